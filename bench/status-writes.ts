@@ -4,7 +4,7 @@
 import { readFileSync } from 'node:fs';
 import { Client } from '../src/client/client.ts';
 import { unixTransport } from '../src/client/transport.ts';
-import { PODS } from '../src/kube/types/types.ts';
+import { PODS } from '../src/kube/types/core.ts';
 import { startLxpod } from '../test/e2e/support/lxpod.ts';
 import { describeMachine, inTurns, report } from './measure.ts';
 

@@ -2,7 +2,7 @@
 import { StatusError } from '../client/status-error.ts';
 import type { FieldError } from '../kube/machinery/field.ts';
 import type { Resource } from '../kube/machinery/schema/schema.ts';
-import type { Status } from '../kube/types/types.ts';
+import type { Status } from '../kube/types/meta.ts';
 
 type GroupResource = Pick<Resource, 'group' | 'plural'>;
 type Cause = Pick<FieldError, 'type' | 'field' | 'message'>;

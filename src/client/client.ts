@@ -1,17 +1,17 @@
 import { Agent, type IncomingMessage, request } from 'node:http';
 
-import { hasCode, LxpodError, errorMessage } from '../base/errors.ts';
+import { errorMessage, hasCode, LxpodError } from '../base/errors.ts';
 import { parseJson, stringifyJson } from '../base/json.ts';
-import type { KubeObject } from '../kube/types/kinds.ts';
 import {
   type DeleteOptions,
+  type KubeObject,
   type List,
   PATCH_TYPES,
   type PatchType,
   type ResourceType,
   type Status,
   type WatchEvent,
-} from '../kube/types/types.ts';
+} from '../kube/types/meta.ts';
 import { StatusError } from './status-error.ts';
 import type { Transport } from './transport.ts';
 

@@ -1,6 +1,6 @@
 import { ignoring } from '../base/errors.ts';
-import type { KubeObject } from '../kube/types/kinds.ts';
-import { type Event, EVENTS, type ObjectReference, timestamp } from '../kube/types/types.ts';
+import { type Event, EVENTS, type ObjectReference } from '../kube/types/core.ts';
+import { type KubeObject, timestamp } from '../kube/types/meta.ts';
 import type { Client } from './client.ts';
 import { hasReason } from './status-error.ts';
 

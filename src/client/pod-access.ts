@@ -1,6 +1,6 @@
 // The way from the API to running Pods. The node's agent implements it, and the API calls it for the subresources.
 import type { Duplex, Readable } from 'node:stream';
-import type { Pod } from '../kube/types/kinds.ts';
+import type { Pod } from '../kube/types/core.ts';
 import type { ExecOptions, Session, SessionOptions } from '../runtime/runtime.ts';
 
 export interface LogOptions {

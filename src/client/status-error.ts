@@ -1,5 +1,5 @@
 import { type ErrorCode, LxpodError } from '../base/errors.ts';
-import type { Status } from '../kube/types/types.ts';
+import type { Status } from '../kube/types/meta.ts';
 
 const CODES: Readonly<Record<string, ErrorCode>> = {
   AlreadyExists: 'exists',

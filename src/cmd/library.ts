@@ -1,16 +1,16 @@
 // The package's library. Whatever is exported here is kept for good, and its types may
 // name nothing from a development dependency.
 import { LxpodError } from '../base/errors.ts';
-import { isObject, formatValue } from '../base/json.ts';
+import { formatValue, isObject } from '../base/json.ts';
 import { decode } from '../kube/machinery/decode/decode.ts';
-import { unknownKindHint, identifyKind } from '../kube/machinery/decode/identify.ts';
+import { identifyKind, unknownKindHint } from '../kube/machinery/decode/identify.ts';
 import { Field, type FieldError, type PathSegment } from '../kube/machinery/field.ts';
 import { Catalog } from '../kube/machinery/schema/catalog.ts';
 import type { Resource } from '../kube/machinery/schema/schema.ts';
 import { checkInputs } from '../kube/manifest/check.ts';
 import type { Diagnostic, Position } from '../kube/manifest/diagnostic.ts';
 import { readManifests } from '../kube/manifest/read.ts';
-import type { CustomResourceDefinition } from '../kube/types/kinds.ts';
+import type { CustomResourceDefinition } from '../kube/types/apiextensions.ts';
 import { decodeAndValidate } from '../kube/validation/create.ts';
 
 export type { FieldError as Fault, FieldErrorType as FaultType, PathSegment as Step } from '../kube/machinery/field.ts';

@@ -3,21 +3,11 @@ import type { Informer } from '../client/cache/informer.ts';
 import { Controller } from '../client/controller/controller.ts';
 import type { Manager } from '../client/controller/manager.ts';
 import type { Plan, Rebase, Write } from '../client/controller/plan.ts';
-import type { KubeObject } from '../kube/types/kinds.ts';
+import { CONTROLLER_REVISIONS, DAEMON_SETS, DEPLOYMENTS, REPLICA_SETS, STATEFUL_SETS } from '../kube/types/apps.ts';
+import { CRON_JOBS, findFinishedCondition, JOBS } from '../kube/types/batch.ts';
+import { NODES, PODS, PVCS, REPLICATION_CONTROLLERS } from '../kube/types/core.ts';
+import type { KubeObject } from '../kube/types/meta.ts';
 import { controllerOf, keyOf, type Stored } from '../kube/types/object-meta.ts';
-import { NODES, PODS } from '../kube/types/types.ts';
-import {
-  PVCS,
-  CONTROLLER_REVISIONS,
-  CRON_JOBS,
-  DAEMON_SETS,
-  DEPLOYMENTS,
-  findFinishedCondition,
-  JOBS,
-  REPLICA_SETS,
-  REPLICATION_CONTROLLERS,
-  STATEFUL_SETS,
-} from '../kube/types/workloads.ts';
 import { planCronJob } from './cronjob/plan.ts';
 import { planDaemonSet } from './daemonset/plan.ts';
 import { planDeployment } from './deployment/plan.ts';

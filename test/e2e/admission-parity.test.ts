@@ -1,6 +1,6 @@
 // One ValidatingAdmissionPolicy, on the local API and on a real kube-apiserver, reports what it is shown of each request.
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { PATCH_TYPES } from '../../src/kube/types/types.ts';
+import { PATCH_TYPES } from '../../src/kube/types/meta.ts';
 import { configMap, pod, send, startApi } from '../support/api.ts';
 import { eventually, HAS_KUBERNETES } from './support/host.ts';
 import { startKubeApiserver } from './support/kube-apiserver.ts';

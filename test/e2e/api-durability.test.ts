@@ -3,7 +3,7 @@ import { mkdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:f
 import { expect, test } from 'vitest';
 import { Client } from '../../src/client/client.ts';
 import { unixTransport } from '../../src/client/transport.ts';
-import { CONFIG_MAPS, PODS } from '../../src/kube/types/types.ts';
+import { CONFIG_MAPS, PODS } from '../../src/kube/types/core.ts';
 import { configMap, namesOf, pod } from '../support/api.ts';
 import { stopDaemon } from './support/auto-start.ts';
 import { ENGINE, eventually, run, scratchDirectory } from './support/host.ts';

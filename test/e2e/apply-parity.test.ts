@@ -1,6 +1,6 @@
 // Server-side apply, on the local API and on a real kube-apiserver. SEQUENCES=500 is the long form.
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { PATCH_TYPES } from '../../src/kube/types/types.ts';
+import { PATCH_TYPES } from '../../src/kube/types/meta.ts';
 import { configMap, pod, send, startApi } from '../support/api.ts';
 import { applySequence, KILNS } from '../support/apply-sequences.ts';
 import { eventually, HAS_KUBERNETES } from './support/host.ts';

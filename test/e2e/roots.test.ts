@@ -1,7 +1,6 @@
 // A system container's root as data: on a volume at `/`, and under `lxpod.io/keep-root`.
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { PERSISTENT_VOLUMES } from '../../src/kube/types/storage.ts';
-import { PODS } from '../../src/kube/types/types.ts';
+import { PERSISTENT_VOLUMES, PODS } from '../../src/kube/types/core.ts';
 import { CLIENT, eventually, run, runAsync, scratchDirectory } from './support/host.ts';
 import { leftovers } from './support/leftovers.ts';
 import { client, startAgent, stopAgent } from './support/local-pods.ts';

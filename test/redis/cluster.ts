@@ -4,9 +4,8 @@ import { closeSync, openSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Valkey } from 'iovalkey';
 import { CLUSTERS } from '../../src/addons/redis/api/names.ts';
-import { ENDPOINT_SLICES } from '../../src/kube/types/services.ts';
-import { PVCS } from '../../src/kube/types/storage.ts';
-import { EVENTS, PODS, SECRETS, SERVICES } from '../../src/kube/types/types.ts';
+import { EVENTS, PODS, PVCS, SECRETS, SERVICES } from '../../src/kube/types/core.ts';
+import { ENDPOINT_SLICES } from '../../src/kube/types/discovery.ts';
 import { eventually } from '../e2e/support/host.ts';
 import { processesIn, signal } from './site.ts';
 

@@ -6,8 +6,7 @@ import { pathsFromEnv } from '../../src/base/host/paths.ts';
 import { Client } from '../../src/client/client.ts';
 import { findCluster } from '../../src/client/cluster/find.ts';
 import { apiSocket, unixTransport } from '../../src/client/transport.ts';
-import { PERSISTENT_VOLUMES } from '../../src/kube/types/storage.ts';
-import { NAMESPACES } from '../../src/kube/types/types.ts';
+import { NAMESPACES, PERSISTENT_VOLUMES } from '../../src/kube/types/core.ts';
 import { eventually, run, scratchDirectory } from '../e2e/support/host.ts';
 import { lxpod, startLxpod, succeed } from '../e2e/support/lxpod.ts';
 

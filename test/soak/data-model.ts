@@ -1,8 +1,8 @@
 // What has been written to claims, less what a command has named for deletion.
 import { readFileSync } from 'node:fs';
 import { expect } from 'vitest';
-import { getRootInstance } from '../../src/kube/types/root-claims.ts';
-import { PVCS, PERSISTENT_VOLUMES } from '../../src/kube/types/storage.ts';
+import { PERSISTENT_VOLUMES, PVCS } from '../../src/kube/types/core.ts';
+import { getRootInstance } from '../../src/kube/types/kept-roots.ts';
 import { ENGINE } from '../e2e/support/host.ts';
 import { lxpod } from '../e2e/support/lxpod.ts';
 import { FILE, placesOf } from './data-subjects.ts';

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { getProcessId, isAlive } from '../../src/base/host/process.ts';
 import { unixTransport } from '../../src/client/transport.ts';
-import { PODS } from '../../src/kube/types/types.ts';
+import { PODS } from '../../src/kube/types/core.ts';
 import { CLIENT, eventually, run, runAsync, scratchDirectory } from '../e2e/support/host.ts';
 import { lxpod, manifestFile, startLxpod, succeed } from '../e2e/support/lxpod.ts';
 import { pod, shell } from '../e2e/support/pods.ts';

@@ -5,7 +5,7 @@ import { connect } from 'node:tls';
 import { expect } from 'vitest';
 import { Client } from '../../src/client/client.ts';
 import { unixTransport } from '../../src/client/transport.ts';
-import { CONFIG_MAPS, EVENTS, NODES, PODS } from '../../src/kube/types/types.ts';
+import { CONFIG_MAPS, EVENTS, NODES, PODS } from '../../src/kube/types/core.ts';
 import { eventually } from '../e2e/support/host.ts';
 import { startLxpod } from '../e2e/support/lxpod.ts';
 import { startCluster } from '../kubelet/cluster.ts';

@@ -3,7 +3,7 @@ import { connect } from 'node:tls';
 import { listenTls } from '../../src/apiserver/server/listener.ts';
 import { Client } from '../../src/client/client.ts';
 import { findBuiltInResource } from '../../src/kube/machinery/schema/catalog.ts';
-import { SERVICE_ACCOUNTS } from '../../src/kube/types/access.ts';
+import { SERVICE_ACCOUNTS } from '../../src/kube/types/core.ts';
 import { send, startApi } from './api.ts';
 
 export const RBAC = 'rbac.authorization.k8s.io';

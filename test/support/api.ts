@@ -8,7 +8,7 @@ import { text } from 'node:stream/consumers';
 import { openApiServer } from '../../src/apiserver/server/server.ts';
 import { Client } from '../../src/client/client.ts';
 import { unixTransport } from '../../src/client/transport.ts';
-import { CONFIG_MAPS, NAMESPACES, PODS } from '../../src/kube/types/types.ts';
+import { CONFIG_MAPS, NAMESPACES, PODS } from '../../src/kube/types/core.ts';
 
 /**
  * `options` are `openApi`'s, and `authenticate`; it is bare unless they say otherwise. `warnings` collects the server's

@@ -1,6 +1,6 @@
 // Seeded sequences of writes to one object: applies by two managers, with updates and patches by others in between.
 import fc from 'fast-check';
-import { PATCH_TYPES } from '../../src/kube/types/types.ts';
+import { PATCH_TYPES } from '../../src/kube/types/meta.ts';
 
 const { constantFrom: oneOf } = fc;
 /** A map with any of these fields, and always those of `fixed`. */

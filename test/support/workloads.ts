@@ -2,8 +2,9 @@
 import { vi } from 'vitest';
 import { Manager } from '../../src/client/controller/manager.ts';
 import { startWorkloads } from '../../src/controllers/controllers.ts';
+import { NODES, PODS } from '../../src/kube/types/core.ts';
+import { timestamp } from '../../src/kube/types/meta.ts';
 import { keyOf } from '../../src/kube/types/object-meta.ts';
-import { NODES, PODS, timestamp } from '../../src/kube/types/types.ts';
 import { startApi } from './api.ts';
 
 export const NODE = 'machine';

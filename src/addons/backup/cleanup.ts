@@ -2,11 +2,11 @@
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { ignoring, LxpodError, errorMessage } from '../../base/errors.ts';
+import { errorMessage, ignoring, LxpodError } from '../../base/errors.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { readRecord, writeRecord } from '../../base/state/record.ts';
 import type { Client } from '../../client/client.ts';
-import { PODS } from '../../kube/types/types.ts';
+import { PODS } from '../../kube/types/core.ts';
 import { containerStatuses, isTerminal } from '../../node/pod/spec.ts';
 import type { EngineAddress } from '../../runtime/engine/discover.ts';
 import { Engine } from '../../runtime/engine/engine.ts';

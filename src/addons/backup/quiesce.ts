@@ -1,7 +1,7 @@
 import { bootId } from '../../base/host/process.ts';
-import { HOLD_ANNOTATION } from '../../kube/types/hold.ts';
+import { NAMESPACES, PODS } from '../../kube/types/core.ts';
+import { HOLD_ANNOTATION } from '../../kube/types/lxpod.ts';
 import { getPvcNames } from '../../kube/types/storage.ts';
-import { NAMESPACES, PODS } from '../../kube/types/types.ts';
 import { isTerminal, type StoredPod } from '../../node/pod/spec.ts';
 import { freeze } from './freezer.ts';
 import { readRunning } from './running.ts';

@@ -1,22 +1,17 @@
 // Gives a backup's claims new volumes, which are filled before any object names them.
 import { randomUUID } from 'node:crypto';
 import { runProgram } from '../../base/host/program.ts';
-import { annotationsFor, type StoredPvc, poolVolumeOf, type StoredPv } from '../../controllers/volume/context.ts';
+import { annotationsFor, poolVolumeOf, type StoredPv, type StoredPvc } from '../../controllers/volume/context.ts';
 import { capacityOf } from '../../controllers/volume/matching.ts';
 import { quantityValue } from '../../kube/machinery/quantity.ts';
+import { PERSISTENT_VOLUMES, PVCS } from '../../kube/types/core.ts';
+import { PROVISIONER } from '../../kube/types/lxpod.ts';
 import type { Stored } from '../../kube/types/object-meta.ts';
-import {
-  PVCS,
-  DEFAULT_CLASS_ANNOTATION,
-  PERSISTENT_VOLUMES,
-  PROVISIONER,
-  STORAGE_CLASSES,
-  type StorageClass,
-} from '../../kube/types/storage.ts';
+import { DEFAULT_CLASS_ANNOTATION, STORAGE_CLASSES, type StorageClass } from '../../kube/types/storage.ts';
 import { enginePools, usablePools } from '../../runtime/storage/pools.ts';
 import { claimMember } from './archive/format.ts';
 import type { Archive } from './archive/read.ts';
-import { filterByType, withAnnotations, findNamed } from './objects/kinds.ts';
+import { filterByType, findNamed, withAnnotations } from './objects/kinds.ts';
 import type { Task } from './task.ts';
 import { unpackDirectory } from './tree/pack.ts';
 

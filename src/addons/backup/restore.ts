@@ -1,12 +1,12 @@
 import { ignoring, LxpodError } from '../../base/errors.ts';
-import { HOLD_ANNOTATION } from '../../kube/types/hold.ts';
+import { NAMESPACES, NODES } from '../../kube/types/core.ts';
+import { HOLD_ANNOTATION } from '../../kube/types/lxpod.ts';
 import { isDeleted, type Stored } from '../../kube/types/object-meta.ts';
-import { NAMESPACES, NODES } from '../../kube/types/types.ts';
 import { choosePool } from '../../runtime/storage/pools.ts';
 import type { Archive } from './archive/read.ts';
 import { DEFAULT_ACCOUNT, listNamespacedObjects } from './objects/collect.ts';
-import { AS_SAVED, createObjects, sortForRestore, type RestoreItem, resolveTypes } from './objects/create.ts';
-import { isBinding, groupKindOf, displayName, findNamed, RELEASE_NAMESPACE } from './objects/kinds.ts';
+import { AS_SAVED, createObjects, resolveTypes, type RestoreItem, sortForRestore } from './objects/create.ts';
+import { displayName, findNamed, groupKindOf, isBinding, RELEASE_NAMESPACE } from './objects/kinds.ts';
 import { prepareForCreate, remapDaemonSetNode } from './objects/prepare.ts';
 import { remapNamespace } from './objects/remap.ts';
 import { holdNamespace } from './quiesce.ts';

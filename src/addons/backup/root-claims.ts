@@ -3,15 +3,14 @@ import { waitUntil } from '../../base/concurrency.ts';
 import { hasCode, ignoring, LxpodError } from '../../base/errors.ts';
 import type { Client } from '../../client/client.ts';
 import { isReservedFor } from '../../controllers/volume/matching.ts';
-import type { PersistentVolumeClaim } from '../../kube/types/kinds.ts';
+import { PERSISTENT_VOLUMES, type PersistentVolumeClaim, PVCS } from '../../kube/types/core.ts';
 import {
+  getRootInstance,
   ROOT_INSTANCE_ANNOTATION,
   ROOT_OF_LABEL,
   ROOT_OF_POD_ANNOTATION,
   rootPvcName,
-  getRootInstance,
-} from '../../kube/types/root-claims.ts';
-import { PVCS, PERSISTENT_VOLUMES } from '../../kube/types/storage.ts';
+} from '../../kube/types/kept-roots.ts';
 import type { Engine } from '../../runtime/engine/engine.ts';
 import { deleteKeptInstance, findInstance, forceStop } from '../../runtime/engine/kept-instance.ts';
 import { removeRoot } from './roots.ts';

@@ -1,7 +1,8 @@
 import { ignoring, LxpodError } from '../../base/errors.ts';
 import { bootId } from '../../base/host/process.ts';
-import { type StoredPvc, poolVolumeOf, type StoredPv } from '../../controllers/volume/context.ts';
-import { getPvcName, PVCS, PERSISTENT_VOLUMES } from '../../kube/types/storage.ts';
+import { poolVolumeOf, type StoredPv, type StoredPvc } from '../../controllers/volume/context.ts';
+import { PERSISTENT_VOLUMES, PVCS } from '../../kube/types/core.ts';
+import { getPvcName } from '../../kube/types/storage.ts';
 import { podContainers, type StoredPod } from '../../node/pod/spec.ts';
 import type { PoolVolume } from '../../runtime/storage/pools.ts';
 import { dateSnapshot, deleteSnapshot, listSnapshots, rollBack } from '../../runtime/storage/snapshots.ts';

@@ -1,14 +1,15 @@
 import { randomBytes } from 'node:crypto';
 import { waitUntil } from '../../base/concurrency.ts';
 import { ignoring, LxpodError } from '../../base/errors.ts';
-import { PODS, timestamp } from '../../kube/types/types.ts';
+import { PODS } from '../../kube/types/core.ts';
+import { timestamp } from '../../kube/types/meta.ts';
 import { findRootClaim, findRootMount } from '../../node/kubelet/runtime-config/mounts.ts';
 import { isTerminal, podContainers, type StoredPod } from '../../node/pod/spec.ts';
 import { instanceName } from '../../runtime/engine/instance-name.ts';
-import { findInstance, getImageName, keptSettings, getRootDisk } from '../../runtime/engine/kept-instance.ts';
+import { findInstance, getImageName, getRootDisk, keptSettings } from '../../runtime/engine/kept-instance.ts';
 import type { ContainerRecord } from '../../runtime/store/records.ts';
 import { findSeed, saveSeed } from '../../runtime/store/seeds.ts';
-import { capture, type RootSource, rootsOf } from './capture.ts';
+import { capture, rootsOf, type RootSource } from './capture.ts';
 import { killAll } from './freezer.ts';
 import { listActivePods, usesAnyPvc } from './quiesce.ts';
 import { commitSwap, type KeptRoot, listKeptRoots } from './root-claims.ts';

@@ -1,6 +1,6 @@
 import type { Paths } from '../../base/host/paths.ts';
 import type { Client } from '../../client/client.ts';
-import type { ResourceType } from '../../kube/types/types.ts';
+import type { ResourceType } from '../../kube/types/meta.ts';
 import type { Engine } from '../../runtime/engine/engine.ts';
 import type { Journal } from './journal.ts';
 

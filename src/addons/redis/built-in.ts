@@ -1,9 +1,8 @@
 import type { Manager } from '../../client/controller/manager.ts';
-import { getHold } from '../../kube/types/hold.ts';
-import { CLUSTER_DOMAIN } from '../../kube/types/services.ts';
-import { NAMESPACES } from '../../kube/types/types.ts';
+import { CLUSTER_DOMAIN, NAMESPACES } from '../../kube/types/core.ts';
+import { getHold } from '../../kube/types/lxpod.ts';
 import { CLUSTERS, LEASES } from './api/names.ts';
-import { LeaseObserver, LEASE_NAME } from './leader-election.ts';
+import { LEASE_NAME, LeaseObserver } from './leader-election.ts';
 
 /** The daemon's operator. It is loaded when the first cluster appears. */
 export async function startBuiltInOperator(control: Manager, onWarning: (error: unknown) => void): Promise<void> {

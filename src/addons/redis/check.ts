@@ -3,7 +3,7 @@ import type { JsonObject } from '../../base/json.ts';
 import { Catalog, redisResources } from '../../kube/machinery/schema/catalog.ts';
 import type { CheckedObject } from '../../kube/manifest/check.ts';
 import type { Diagnostic } from '../../kube/manifest/diagnostic.ts';
-import type { KubeObject } from '../../kube/types/kinds.ts';
+import type { KubeObject } from '../../kube/types/meta.ts';
 import { decodeAndValidate } from '../../kube/validation/create.ts';
 import { findNoEffectFields } from './api/no-effect-fields.ts';
 import type { RedisCluster } from './api/types.ts';

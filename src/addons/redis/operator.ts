@@ -1,9 +1,8 @@
-import { LxpodError, errorMessage } from '../../base/errors.ts';
-import { type Manager, isStale } from '../../client/controller/manager.ts';
+import { errorMessage, LxpodError } from '../../base/errors.ts';
+import { isStale, type Manager } from '../../client/controller/manager.ts';
+import { STATEFUL_SETS } from '../../kube/types/apps.ts';
+import { PODS, PVCS, SECRETS } from '../../kube/types/core.ts';
 import { keyOf } from '../../kube/types/object-meta.ts';
-import { PVCS } from '../../kube/types/storage.ts';
-import { PODS, SECRETS } from '../../kube/types/types.ts';
-import { STATEFUL_SETS } from '../../kube/types/workloads.ts';
 import { CLUSTER_LABEL, CLUSTERS, LEASES } from './api/names.ts';
 import { ClusterReconciler } from './reconciler/cluster.ts';
 import type { OperatorContext } from './reconciler/context.ts';

@@ -1,10 +1,11 @@
 // `kubernetes_pod` and `kubernetes_pods`.
 import { LxpodError } from '../../base/errors.ts';
-import { getOwn, formatValue } from '../../base/json.ts';
+import { formatValue, getOwn } from '../../base/json.ts';
 import { labelValue, qualifiedName } from '../../kube/machinery/formats.ts';
 import { parseLabelSelector } from '../../kube/machinery/selector.ts';
-import type { ObjectMeta, Pod } from '../../kube/types/kinds.ts';
-import { podNameOf, idOf, Session } from './client/session.ts';
+import type { Pod } from '../../kube/types/core.ts';
+import type { ObjectMeta } from '../../kube/types/meta.ts';
+import { idOf, podNameOf, Session } from './client/session.ts';
 import type { Settings } from './client/settings.ts';
 import { expandPod } from './model/expand.ts';
 import { flatten } from './model/flatten.ts';

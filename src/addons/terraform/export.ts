@@ -1,7 +1,7 @@
 // From Pods to the shortest configuration that makes them.
 import { isDeepStrictEqual } from 'node:util';
 import { stringifyJson } from '../../base/json.ts';
-import type { Pod } from '../../kube/types/kinds.ts';
+import type { Pod } from '../../kube/types/core.ts';
 import { type HclBlock, quote, renderBlock } from './hcl.ts';
 import { expandPod } from './model/expand.ts';
 import { flatten } from './model/flatten.ts';

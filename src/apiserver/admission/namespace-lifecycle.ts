@@ -1,5 +1,5 @@
-import { getHold } from '../../kube/types/hold.ts';
-import type { Namespace } from '../../kube/types/types.ts';
+import type { Namespace } from '../../kube/types/core.ts';
+import { getHold } from '../../kube/types/lxpod.ts';
 import { forbidden, notFound } from '../errors.ts';
 import type { AdmissionPlugin } from '../registry/admission-plugin.ts';
 import { namespaceKey, NAMESPACES, SYSTEM_NAMESPACES } from '../registry/strategies/namespace.ts';

@@ -1,10 +1,10 @@
 // The step of admission in which nobody can grant a right that they lack.
 import { isDeepStrictEqual } from 'node:util';
-import { type RoleBinding, RBAC_GROUP, type Role, type PolicyRule } from '../../kube/types/access.ts';
-import type { KubeObject } from '../../kube/types/kinds.ts';
+import { type PolicyRule, RBAC_GROUP, type Role, type RoleBinding } from '../../kube/types/auth.ts';
+import type { KubeObject } from '../../kube/types/meta.ts';
 import { isPrivileged } from '../authn/user.ts';
 import type { RbacAuthorizer } from '../authz/rbac.ts';
-import { type Action, breakDownRule, ruleAllows, resourcePath } from '../authz/rules.ts';
+import { type Action, breakDownRule, resourcePath, ruleAllows } from '../authz/rules.ts';
 import { forbidden, notFound } from '../errors.ts';
 import type { AdmissionPlugin, AdmissionRequest } from '../registry/admission-plugin.ts';
 

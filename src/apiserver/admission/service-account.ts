@@ -1,8 +1,15 @@
 // The step of admission in which a new Pod gets what its account gives it: a token volume, and pull secrets.
 import { randomBytes } from 'node:crypto';
-import { DEFAULT_SERVICE_ACCOUNT, type ServiceAccount, DEFAULT_TOKEN_SECONDS } from '../../kube/types/access.ts';
-import type { Container, Pod, PodSpec, Volume } from '../../kube/types/kinds.ts';
-import { serviceAccountKey, ROOT_CA } from '../authn/names.ts';
+import {
+  type Container,
+  DEFAULT_SERVICE_ACCOUNT,
+  DEFAULT_TOKEN_SECONDS,
+  type Pod,
+  type PodSpec,
+  type ServiceAccount,
+  type Volume,
+} from '../../kube/types/core.ts';
+import { ROOT_CA, serviceAccountKey } from '../authn/names.ts';
 import { forbidden } from '../errors.ts';
 import type { AdmissionPlugin } from '../registry/admission-plugin.ts';
 import type { Store } from '../storage/store.ts';

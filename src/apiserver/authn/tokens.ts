@@ -11,7 +11,8 @@ import { join } from 'node:path';
 import { decodeJwt, errors, type JWTPayload, jwtVerify, SignJWT } from 'jose';
 
 import { readRecord, writeRecord } from '../../base/state/record.ts';
-import type { KubeObject, Pod } from '../../kube/types/kinds.ts';
+import type { Pod } from '../../kube/types/core.ts';
+import type { KubeObject } from '../../kube/types/meta.ts';
 import type { Store } from '../storage/store.ts';
 import { ISSUER } from './names.ts';
 import { type AuthenticatedUser, serviceAccountUser, type UserInfo } from './user.ts';

@@ -1,7 +1,7 @@
 // The roles that every cluster has and that charts bind to, with the rights that Kubernetes 1.34 gives them.
-import { type RoleBinding, RBAC_GROUP, type Role, type PolicyRule } from '../../kube/types/access.ts';
-import type { ObjectMeta } from '../../kube/types/kinds.ts';
-import { SERVICE_ACCOUNTS_GROUP, AUTHENTICATED_GROUP, MASTERS_GROUP, UNAUTHENTICATED_GROUP } from '../authn/user.ts';
+import { type PolicyRule, RBAC_GROUP, type Role, type RoleBinding } from '../../kube/types/auth.ts';
+import type { ObjectMeta } from '../../kube/types/meta.ts';
+import { AUTHENTICATED_GROUP, MASTERS_GROUP, SERVICE_ACCOUNTS_GROUP, UNAUTHENTICATED_GROUP } from '../authn/user.ts';
 
 /** While this is `true`, a start of the daemon gives a default role or binding back what it has lost. */
 export const AUTO_UPDATE = 'rbac.authorization.kubernetes.io/autoupdate';

@@ -1,4 +1,4 @@
-import { type RoleBinding, RBAC_GROUP, type Role, type PolicyRule, type Subject } from '../../kube/types/access.ts';
+import { type PolicyRule, RBAC_GROUP, type Role, type RoleBinding, type Subject } from '../../kube/types/auth.ts';
 import { type Attributes, isPrivileged, MASTERS_GROUP, serviceAccountUser, type UserInfo } from '../authn/user.ts';
 import { forbidden, statusError } from '../errors.ts';
 import type { Store } from '../storage/store.ts';

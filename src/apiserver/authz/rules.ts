@@ -1,5 +1,5 @@
 // What an RBAC rule allows.
-import type { PolicyRule } from '../../kube/types/access.ts';
+import type { PolicyRule } from '../../kube/types/auth.ts';
 import type { Attributes } from '../authn/user.ts';
 
 export type Action = Omit<Attributes, 'user' | 'namespace'>;

@@ -2,18 +2,18 @@ import { createServer, type IncomingMessage, type Server as HttpServer, type Ser
 import type { Duplex } from 'node:stream';
 import { publishTiming } from '../../base/timings.ts';
 import { rejectUpgrade, type Upgrade } from '../../client/streaming/httpstream/upgrade.ts';
-import { PODS_HEALTH_PATH } from '../../kube/types/types.ts';
-import { type Authenticator, ADMIN_USER, type UserInfo } from '../authn/user.ts';
+import { PODS_HEALTH_PATH } from '../../kube/types/lxpod.ts';
+import { ADMIN_USER, type Authenticator, type UserInfo } from '../authn/user.ts';
 import { assertAuthorized } from '../authz/rbac.ts';
 import { methodNotAllowed, pathNotFound, statusError } from '../errors.ts';
 import { FlowControl } from './filters/flow-control.ts';
 import { impersonatedUser } from './filters/impersonation.ts';
 import { StreamRevoker } from './filters/revocation.ts';
-import { serveDiscovery, servePublicPath, HEALTHY } from './handlers/discovery.ts';
-import { serveResource, connectResource } from './handlers/routes.ts';
+import { HEALTHY, serveDiscovery, servePublicPath } from './handlers/discovery.ts';
+import { connectResource, serveResource } from './handlers/routes.ts';
 import { serveIssuerDiscovery } from './handlers/token.ts';
-import { rejectMalformedRequest, writeReply, errorToStatus } from './reply.ts';
-import type { Reply, RequestContext, HandlerOptions } from './request/context.ts';
+import { errorToStatus, rejectMalformedRequest, writeReply } from './reply.ts';
+import type { HandlerOptions, Reply, RequestContext } from './request/context.ts';
 import { metricLabels, parseRequest, splitUrl, toAttributes } from './request/info.ts';
 
 /** What lasts as long as one request does. */

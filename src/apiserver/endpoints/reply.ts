@@ -1,9 +1,9 @@
 import type { ServerResponse } from 'node:http';
 import type { Duplex } from 'node:stream';
-import { hasCode, errorMessage } from '../../base/errors.ts';
+import { errorMessage, hasCode } from '../../base/errors.ts';
 import { stringifyJson } from '../../base/json.ts';
 import { StatusError } from '../../client/status-error.ts';
-import type { Status } from '../../kube/types/types.ts';
+import type { Status } from '../../kube/types/meta.ts';
 import { statusError } from '../errors.ts';
 import type { Reply } from './request/context.ts';
 

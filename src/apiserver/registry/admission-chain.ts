@@ -1,7 +1,7 @@
 // Passes a request through the plugins that `plugins.ts` lists: each one's mutating phase, then each one's validating phase.
 import { formatFieldErrors } from '../../kube/machinery/field.ts';
 import type { Resource } from '../../kube/machinery/schema/schema.ts';
-import type { KubeObject } from '../../kube/types/kinds.ts';
+import type { KubeObject } from '../../kube/types/meta.ts';
 import { badRequest } from '../errors.ts';
 import type { AdmissionPlugin, AdmissionRequest } from './admission-plugin.ts';
 import type { Operation } from './operation.ts';

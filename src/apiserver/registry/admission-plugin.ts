@@ -1,4 +1,4 @@
-import type { KubeObject } from '../../kube/types/kinds.ts';
+import type { KubeObject } from '../../kube/types/meta.ts';
 import type { UserInfo } from '../authn/user.ts';
 import type { Kind } from './kinds.ts';
 

@@ -1,5 +1,5 @@
-import type { Pod } from '../../kube/types/kinds.ts';
-import { timestamp } from '../../kube/types/types.ts';
+import type { Pod } from '../../kube/types/core.ts';
+import { timestamp } from '../../kube/types/meta.ts';
 import { conflict, notFound } from '../errors.ts';
 import { keyOf, type Operation } from './operation.ts';
 

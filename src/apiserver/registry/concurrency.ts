@@ -1,7 +1,7 @@
 // Optimistic concurrency. A write is worked out and admitted with no lock held. It is stored only if its object is still
 // the one that it started from, and otherwise starts again.
 import { Field, type FieldError } from '../../kube/machinery/field.ts';
-import type { KubeObject } from '../../kube/types/kinds.ts';
+import type { KubeObject } from '../../kube/types/meta.ts';
 import { conflict, forbidden, notFound, pathNotFound } from '../errors.ts';
 import type { Entry } from '../storage/history.ts';
 import type { Store, Transaction } from '../storage/store.ts';

@@ -1,9 +1,7 @@
 import { randomInt, randomUUID } from 'node:crypto';
 import { decode } from '../../kube/machinery/decode/decode.ts';
 import { withManagedFields } from '../../kube/machinery/managed-fields/entries.ts';
-import { withoutManagedFields } from '../../kube/types/apply.ts';
-import type { KubeObject } from '../../kube/types/kinds.ts';
-import { timestamp } from '../../kube/types/types.ts';
+import { type KubeObject, timestamp, withoutManagedFields } from '../../kube/types/meta.ts';
 import { validate as faultsOf } from '../../kube/validation/validate.ts';
 import { alreadyExists, badRequest } from '../errors.ts';
 import type { Transaction } from '../storage/store.ts';

@@ -1,11 +1,11 @@
 import { crdResources } from '../../kube/machinery/schema/catalog.ts';
-import type { CustomResourceDefinition as Definition } from '../../kube/types/kinds.ts';
+import type { CustomResourceDefinition as Definition } from '../../kube/types/apiextensions.ts';
 import { resourceName } from '../errors.ts';
 import type { Entry } from '../storage/history.ts';
 import type { Kind } from './kinds.ts';
 import type { Registry } from './operation.ts';
-import { crdStrategy, CRDS } from './strategies/crd.ts';
-import { customResourceStrategy, type CrdVersion } from './strategies/custom-resource.ts';
+import { CRDS, crdStrategy } from './strategies/crd.ts';
+import { type CrdVersion, customResourceStrategy } from './strategies/custom-resource.ts';
 
 /** Serves the kinds of the stored CRDs, from now on. A kind has come or gone before the write of its CRD is answered. */
 export function serveCustomResources({ store, kinds }: Pick<Registry, 'store' | 'kinds'>): void {

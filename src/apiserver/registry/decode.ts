@@ -1,6 +1,6 @@
 import { isObject } from '../../base/json.ts';
 import { formatFieldErrors } from '../../kube/machinery/field.ts';
-import type { KubeObject } from '../../kube/types/kinds.ts';
+import type { KubeObject } from '../../kube/types/meta.ts';
 import { badRequest, invalid } from '../errors.ts';
 import type { Operation } from './operation.ts';
 import { decodeObject } from './strategies/custom-resource.ts';

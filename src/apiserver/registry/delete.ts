@@ -1,13 +1,12 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { KubeObject } from '../../kube/types/kinds.ts';
-import { type DeleteOptions, timestamp } from '../../kube/types/types.ts';
+import { type DeleteOptions, type KubeObject, timestamp } from '../../kube/types/meta.ts';
 import { conflict } from '../errors.ts';
 import type { Transaction } from '../storage/store.ts';
 import { afterCommit, mutate, validate } from './admission-chain.ts';
 import type { AdmissionRequest } from './admission-plugin.ts';
 import { getLatest, ifContentsUnchanged, ifUnchanged, retryOnConflict } from './concurrency.ts';
 import type { Kind } from './kinds.ts';
-import { type Operation, withoutUndefined, toVersion } from './operation.ts';
+import { type Operation, toVersion, withoutUndefined } from './operation.ts';
 
 /** The finalizers by which a deletion leaves work for the collector. */
 export const ORPHAN_FINALIZER = 'orphan';

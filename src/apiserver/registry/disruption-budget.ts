@@ -1,9 +1,9 @@
 // What a PodDisruptionBudget allows. It is worked out from the store, so an eviction never rests on a stale status.
 import type * as k8s from '@kubernetes/client-node';
 import { matchesLabels, toRequirements } from '../../kube/machinery/selector.ts';
-import type { KubeObject, Pod, Wire } from '../../kube/types/kinds.ts';
+import type { Pod } from '../../kube/types/core.ts';
+import { findTrueCondition, type KubeObject, type Wire } from '../../kube/types/meta.ts';
 import { controllerOf, isDeleted } from '../../kube/types/object-meta.ts';
-import { findTrueCondition } from '../../kube/types/workloads.ts';
 import type { Registry } from './operation.ts';
 
 export type Budget = Wire<k8s.V1PodDisruptionBudget>;

@@ -1,11 +1,11 @@
-import type { Pod } from '../../kube/types/kinds.ts';
+import type { Pod } from '../../kube/types/core.ts';
+import { type DeleteOptions, timestamp } from '../../kube/types/meta.ts';
 import { isDeleted } from '../../kube/types/object-meta.ts';
-import { type DeleteOptions, timestamp } from '../../kube/types/types.ts';
 import { statusError } from '../errors.ts';
 import { alreadyAdmitted } from './admission-chain.ts';
 import { deleteObject } from './delete.ts';
-import { type Budget, BUDGETS, covers, isHealthy, countDisruptions } from './disruption-budget.ts';
-import { type Registry, getObject, type Operation } from './operation.ts';
+import { type Budget, BUDGETS, countDisruptions, covers, isHealthy } from './disruption-budget.ts';
+import { getObject, type Operation, type Registry } from './operation.ts';
 import { updateObject } from './update.ts';
 
 /**

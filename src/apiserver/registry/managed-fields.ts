@@ -6,9 +6,7 @@ import {
   parseManagedFields,
 } from '../../kube/machinery/managed-fields/entries.ts';
 import { recordUpdate, type WriteContext } from '../../kube/machinery/managed-fields/field-manager.ts';
-import { withoutManagedFields } from '../../kube/types/apply.ts';
-import type { KubeObject } from '../../kube/types/kinds.ts';
-import { timestamp } from '../../kube/types/types.ts';
+import { type KubeObject, timestamp, withoutManagedFields } from '../../kube/types/meta.ts';
 import { keyOf, type Operation } from './operation.ts';
 
 /** For what the API writes by itself. */

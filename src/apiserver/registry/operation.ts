@@ -1,7 +1,7 @@
 import { LxpodError } from '../../base/errors.ts';
 import { copyJson } from '../../base/json.ts';
 import { type FieldError, formatFieldErrors } from '../../kube/machinery/field.ts';
-import type { KubeObject } from '../../kube/types/kinds.ts';
+import type { KubeObject } from '../../kube/types/meta.ts';
 import { validateLxpodAnnotations } from '../../kube/validation/annotations.ts';
 import { CONTROLLER_USER } from '../authn/user.ts';
 import { invalid, notFound } from '../errors.ts';

@@ -1,7 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { differOnlyInTime, getManagedFields, withManagedFields } from '../../kube/machinery/managed-fields/entries.ts';
-import { withoutManagedFields } from '../../kube/types/apply.ts';
-import type { KubeObject } from '../../kube/types/kinds.ts';
+import { type KubeObject, withoutManagedFields } from '../../kube/types/meta.ts';
 import { validateUpdate } from '../../kube/validation/validate.ts';
 import { conflict } from '../errors.ts';
 import { afterCommit, mutate, type ObjectType, validate } from './admission-chain.ts';
@@ -17,7 +16,7 @@ import {
 import { isFinalized } from './delete.ts';
 import { hasStatus, type Kind } from './kinds.ts';
 import { mergeSubresource, toStorageObject, updatedManagedFields, type WithStatus } from './managed-fields.ts';
-import { assertValid, type Operation, withoutUndefined, toVersion } from './operation.ts';
+import { assertValid, type Operation, toVersion, withoutUndefined } from './operation.ts';
 
 /** Returns the changed copy of a stored object. It runs again if another writer comes first. */
 type UpdateFunction = (stored: KubeObject) => KubeObject;

@@ -7,7 +7,7 @@ import type { Paths } from '../../base/host/paths.ts';
 import { withLock } from '../../base/state/lock.ts';
 import { readRecord, writeRecord } from '../../base/state/record.ts';
 import { issueCertificate, type KeyPair } from '../../base/x509.ts';
-import { API_SERVICE, CLUSTER_DOMAIN } from '../../kube/types/services.ts';
+import { API_SERVICE, CLUSTER_DOMAIN } from '../../kube/types/core.ts';
 import { ADMIN_USER, MASTERS_GROUP } from '../authn/user.ts';
 
 /** The certificates of the external endpoint. A client with the `admin` certificate is `system:admin`. */

@@ -2,9 +2,9 @@
 // and of CRDs. It keeps no state but an index, so after a crash it finds its work again in the objects themselves.
 import { DELETION_HOLD_POLL_MS, type DeletionHolds } from '../../base/state/deletion-hold.ts';
 import { hasReason } from '../../client/status-error.ts';
-import { HOLD_ANNOTATION, getHold } from '../../kube/types/hold.ts';
-import type { KubeObject, ObjectMeta, Part } from '../../kube/types/kinds.ts';
-import type { Namespace } from '../../kube/types/types.ts';
+import type { Namespace } from '../../kube/types/core.ts';
+import { getHold, HOLD_ANNOTATION } from '../../kube/types/lxpod.ts';
+import type { KubeObject, ObjectMeta, Part } from '../../kube/types/meta.ts';
 import { deleteObject, FOREGROUND_FINALIZER, ORPHAN_FINALIZER } from '../registry/delete.ts';
 import { internalOperation, type Registry } from '../registry/operation.ts';
 import { CRD_CLEANUP_FINALIZER, crdKey, CRDS } from '../registry/strategies/crd.ts';

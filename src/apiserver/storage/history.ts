@@ -1,4 +1,4 @@
-import type { KubeObject } from '../../kube/types/kinds.ts';
+import type { KubeObject } from '../../kube/types/meta.ts';
 
 export interface ObjectKey {
   /** The plural and the group, such as `pods` or `deployments.apps`. */

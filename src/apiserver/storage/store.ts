@@ -1,7 +1,7 @@
 import { KeyedMutex } from '../../base/concurrency.ts';
 import { parseJson, stringifyJson } from '../../base/json.ts';
-import type { KubeObject } from '../../kube/types/kinds.ts';
-import { resourceExpired, insufficientStorage, entityTooLarge } from '../errors.ts';
+import type { KubeObject } from '../../kube/types/meta.ts';
+import { entityTooLarge, insufficientStorage, resourceExpired } from '../errors.ts';
 import type { Limits } from '../limits.ts';
 import { Disk } from './disk.ts';
 import { type Change, type Entry, History, type ObjectKey } from './history.ts';

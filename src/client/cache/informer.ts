@@ -1,8 +1,8 @@
 import { EventEmitter, once } from 'node:events';
-import type { KubeObject } from '../../kube/types/kinds.ts';
+import type { KubeObject } from '../../kube/types/meta.ts';
 import { controllerOf, keyOf, type Stored } from '../../kube/types/object-meta.ts';
 import type { Resource } from '../client.ts';
-import { Reflector, type ReflectorOptions, type Change } from './reflector.ts';
+import { type Change, Reflector, type ReflectorOptions } from './reflector.ts';
 
 /** Every object of one kind, shared by the controllers. Don't change what it returns. */
 export class Informer<T extends KubeObject> {

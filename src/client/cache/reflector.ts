@@ -1,6 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { withoutManagedFields } from '../../kube/types/apply.ts';
-import type { KubeObject } from '../../kube/types/kinds.ts';
+import { type KubeObject, withoutManagedFields } from '../../kube/types/meta.ts';
 import type { Resource, Selectors } from '../client.ts';
 import { hasReason } from '../status-error.ts';
 

@@ -1,10 +1,10 @@
 import { isDeepStrictEqual } from 'node:util';
 import { clockStep, MonotonicTimeCache } from '../../base/host/clock.ts';
 import { copyJson } from '../../base/json.ts';
-import { getHold } from '../../kube/types/hold.ts';
-import type { KubeObject } from '../../kube/types/kinds.ts';
+import { type Namespace, NAMESPACES } from '../../kube/types/core.ts';
+import { getHold } from '../../kube/types/lxpod.ts';
+import type { KubeObject, ResourceType } from '../../kube/types/meta.ts';
 import { controllerOf, keyOf, type Stored } from '../../kube/types/object-meta.ts';
-import { type Namespace, NAMESPACES, type ResourceType } from '../../kube/types/types.ts';
 import type { Informer } from '../cache/informer.ts';
 import type { EventRecorder } from '../events.ts';
 import { StatusError } from '../status-error.ts';

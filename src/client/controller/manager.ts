@@ -1,8 +1,7 @@
 import { setMaxListeners } from 'node:events';
-import { LxpodError, errorMessage } from '../../base/errors.ts';
-import type { KubeObject } from '../../kube/types/kinds.ts';
+import { errorMessage, LxpodError } from '../../base/errors.ts';
+import type { KubeObject, ResourceType } from '../../kube/types/meta.ts';
 import { isDeleted, type Stored } from '../../kube/types/object-meta.ts';
-import type { ResourceType } from '../../kube/types/types.ts';
 import { Informer } from '../cache/informer.ts';
 import type { Client } from '../client.ts';
 import { EventRecorder } from '../events.ts';

@@ -1,6 +1,5 @@
 // What a controller decides, as data.
-import type { KubeObject } from '../../kube/types/kinds.ts';
-import type { ResourceType } from '../../kube/types/types.ts';
+import type { KubeObject, ResourceType } from '../../kube/types/meta.ts';
 import type { EventInfo } from '../events.ts';
 
 /**

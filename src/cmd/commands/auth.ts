@@ -2,11 +2,11 @@ import type { Command } from 'commander';
 
 import { ignoring, LxpodError } from '../../base/errors.ts';
 import { Client } from '../../client/client.ts';
-import type { AccessReview, PolicyRule, RulesReview } from '../../kube/types/access.ts';
+import type { AccessReview, PolicyRule, RulesReview } from '../../kube/types/auth.ts';
 import { addApiCommand, collect } from '../cli/flags.ts';
 import { printLine, printWarning } from '../cli/messages.ts';
 import { TabWriter } from '../cli/printers/tab-writer.ts';
-import { namespaceOf, type BuilderFlags } from '../cli/resource/builder.ts';
+import { type BuilderFlags, namespaceOf } from '../cli/resource/builder.ts';
 import { withApi } from '../cli/resource/connect.ts';
 import type { RestMapper } from '../cli/resource/rest-mapper.ts';
 

@@ -3,7 +3,8 @@ import { Argument, type Command, type Option } from 'commander';
 import { pathsFromEnv } from '../../base/host/paths.ts';
 import { Client } from '../../client/client.ts';
 import { apiSocket, unixTransport } from '../../client/transport.ts';
-import { NAMESPACES, PODS, type ResourceType } from '../../kube/types/types.ts';
+import { NAMESPACES, PODS } from '../../kube/types/core.ts';
+import type { ResourceType } from '../../kube/types/meta.ts';
 import { containerNames } from '../cli/resource/pods.ts';
 import { RestMapper } from '../cli/resource/rest-mapper.ts';
 

@@ -4,7 +4,7 @@ import { ignoring, LxpodError } from '../../base/errors.ts';
 import { monotonicNow } from '../../base/host/clock.ts';
 import { pathsFromEnv } from '../../base/host/paths.ts';
 import { areDeletionsHeld } from '../../base/state/deletion-hold.ts';
-import type { DeleteOptions } from '../../kube/types/types.ts';
+import type { DeleteOptions } from '../../kube/types/meta.ts';
 import {
   addApiCommand,
   addSelectorFlags,
@@ -14,14 +14,14 @@ import {
   parseDurationFlag,
   parseIntegerFlag,
 } from '../cli/flags.ts';
-import { printNotice, reportError, reportStatusError, printLine, printWarning } from '../cli/messages.ts';
+import { printLine, printNotice, printWarning, reportError, reportStatusError } from '../cli/messages.ts';
 import { qualifiedKind, qualifiedName } from '../cli/printers/printers.ts';
 import {
+  type BuilderFlags,
   fetchObjects,
+  requireNameOrSelector,
   resolveTargets,
   type ResourceInfo,
-  requireNameOrSelector,
-  type BuilderFlags,
 } from '../cli/resource/builder.ts';
 import { withApi } from '../cli/resource/connect.ts';
 import { waitForDeletion } from '../cli/resource/wait.ts';

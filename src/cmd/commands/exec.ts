@@ -2,13 +2,13 @@ import { Transform } from 'node:stream';
 import { finished } from 'node:stream/promises';
 import type { Command } from 'commander';
 
-import type { Pod } from '../../kube/types/kinds.ts';
+import type { Pod } from '../../kube/types/core.ts';
 import type { Session } from '../../runtime/runtime.ts';
 import { addApiCommand } from '../cli/flags.ts';
 import { printNotice } from '../cli/messages.ts';
 import { namespaceOf } from '../cli/resource/builder.ts';
 import { withApi } from '../cli/resource/connect.ts';
-import { findContainerName, findAttachablePod, containersOf } from '../cli/resource/pods.ts';
+import { containersOf, findAttachablePod, findContainerName } from '../cli/resource/pods.ts';
 import { openSession } from '../cli/resource/streams.ts';
 
 export function register(program: Command): void {

@@ -2,20 +2,19 @@ import { pipeline } from 'node:stream/promises';
 import type { Command } from 'commander';
 
 import { LxpodError } from '../../base/errors.ts';
-import type { KubeObject } from '../../kube/types/kinds.ts';
-import { type Table, TABLE_MEDIA_TYPE } from '../../kube/types/types.ts';
-import { addApiCommand, parseListFlag, addSelectorFlags } from '../cli/flags.ts';
+import { type KubeObject, type Table, TABLE_MEDIA_TYPE } from '../../kube/types/meta.ts';
+import { addApiCommand, addSelectorFlags, parseListFlag } from '../cli/flags.ts';
 import { printNotice } from '../cli/messages.ts';
 import { escapeForTerminal } from '../cli/printers/escape.ts';
 import { getPrinter, type Printer, qualifiedKind } from '../cli/printers/printers.ts';
 import { createSorter } from '../cli/printers/sorter.ts';
 import { TablePrinter } from '../cli/printers/table.ts';
 import {
+  type BuilderFlags,
   fetchObjects,
-  resolveTargets,
   handleNotFound,
   noResourcesMessage,
-  type BuilderFlags,
+  resolveTargets,
   type Target,
 } from '../cli/resource/builder.ts';
 import { type Connection, withApi } from '../cli/resource/connect.ts';

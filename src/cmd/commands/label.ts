@@ -2,17 +2,17 @@ import type { Command } from 'commander';
 
 import { LxpodError } from '../../base/errors.ts';
 import { hasReason } from '../../client/status-error.ts';
-import type { KubeObject } from '../../kube/types/kinds.ts';
+import type { KubeObject } from '../../kube/types/meta.ts';
 import { addApiCommand, addSelectorFlags, DRY_RUN_SUFFIX, dryRunOption, type DryRunStrategy } from '../cli/flags.ts';
-import { printNotice, reportError, printLine } from '../cli/messages.ts';
+import { printLine, printNotice, reportError } from '../cli/messages.ts';
 import { getPrinter, qualifiedName } from '../cli/printers/printers.ts';
 import {
+  type BuilderFlags,
   fetchObjects,
-  resolveTargets,
-  type ResourceInfo,
   noResourcesMessage,
   requireNameOrSelector,
-  type BuilderFlags,
+  resolveTargets,
+  type ResourceInfo,
 } from '../cli/resource/builder.ts';
 import { withApi } from '../cli/resource/connect.ts';
 

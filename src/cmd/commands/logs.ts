@@ -1,16 +1,16 @@
 import { pipeline } from 'node:stream/promises';
 import { type Command, Option } from 'commander';
 
-import { LxpodError, errorMessage } from '../../base/errors.ts';
+import { errorMessage, LxpodError } from '../../base/errors.ts';
 import type { Query } from '../../client/client.ts';
-import type { Pod } from '../../kube/types/kinds.ts';
-import { PODS, timestamp } from '../../kube/types/types.ts';
+import { type Pod, PODS } from '../../kube/types/core.ts';
+import { timestamp } from '../../kube/types/meta.ts';
 import { addApiCommand, parseDurationFlag, parseIntegerFlag } from '../cli/flags.ts';
 import { printNotice, reportError } from '../cli/messages.ts';
 import { escapeForTerminal } from '../cli/printers/escape.ts';
 import { namespaceOf } from '../cli/resource/builder.ts';
 import { type Connection, withApi } from '../cli/resource/connect.ts';
-import { findContainerName, findAttachablePod, containerNames } from '../cli/resource/pods.ts';
+import { containerNames, findAttachablePod, findContainerName } from '../cli/resource/pods.ts';
 
 export function register(program: Command): void {
   const since = new Option('--since <duration>', 'only lines newer than this, such as 10m');

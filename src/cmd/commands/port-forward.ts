@@ -2,16 +2,16 @@ import { once } from 'node:events';
 import { type AddressInfo, createServer, isIP, type Server, type Socket } from 'node:net';
 import type { Command } from 'commander';
 
-import { hasCode, LxpodError, errorMessage } from '../../base/errors.ts';
+import { errorMessage, hasCode, LxpodError } from '../../base/errors.ts';
 import { connectPortForward, type Forwarder } from '../../client/streaming/client.ts';
 import { splice } from '../../client/streaming/portforward.ts';
-import type { KubeObject, Pod, Service } from '../../kube/types/kinds.ts';
-import { PODS } from '../../kube/types/types.ts';
+import { type Pod, PODS, type Service } from '../../kube/types/core.ts';
+import type { KubeObject } from '../../kube/types/meta.ts';
 import { addApiCommand, parseListFlag } from '../cli/flags.ts';
-import { printNotice, printLine } from '../cli/messages.ts';
+import { printLine, printNotice } from '../cli/messages.ts';
 import { namespaceOf } from '../cli/resource/builder.ts';
 import { type Connection, withApi } from '../cli/resource/connect.ts';
-import { findAttachablePod, containersOf } from '../cli/resource/pods.ts';
+import { containersOf, findAttachablePod } from '../cli/resource/pods.ts';
 import { endpointOf } from '../cli/resource/streams.ts';
 
 export function register(program: Command): void {

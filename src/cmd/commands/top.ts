@@ -3,11 +3,12 @@ import { Argument, type Command, Option } from 'commander';
 import { LxpodError } from '../../base/errors.ts';
 import type { Resource } from '../../client/client.ts';
 import { quantityMillis, quantityValue } from '../../kube/machinery/quantity.ts';
-import { NODE_METRICS, NODES, POD_METRICS, type Usage } from '../../kube/types/types.ts';
+import { NODES } from '../../kube/types/core.ts';
+import { NODE_METRICS, POD_METRICS, type Usage } from '../../kube/types/metrics.ts';
 import { addApiCommand } from '../cli/flags.ts';
 import { printNotice } from '../cli/messages.ts';
 import { TabWriter } from '../cli/printers/tab-writer.ts';
-import { namespaceOf, noResourcesMessage, type BuilderFlags } from '../cli/resource/builder.ts';
+import { type BuilderFlags, namespaceOf, noResourcesMessage } from '../cli/resource/builder.ts';
 import { withApi } from '../cli/resource/connect.ts';
 
 export function register(program: Command): void {

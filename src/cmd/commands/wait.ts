@@ -3,19 +3,19 @@ import { type Command, Option } from 'commander';
 import { hasCode, LxpodError } from '../../base/errors.ts';
 import { monotonicNow } from '../../base/host/clock.ts';
 import { evaluate, parsePath, textOf } from '../../client/jsonpath.ts';
-import type { KubeObject } from '../../kube/types/kinds.ts';
-import { addApiCommand, parseDurationFlag, addSelectorFlags } from '../cli/flags.ts';
-import { reportError, printLine } from '../cli/messages.ts';
+import type { KubeObject } from '../../kube/types/meta.ts';
+import { addApiCommand, addSelectorFlags, parseDurationFlag } from '../cli/flags.ts';
+import { printLine, reportError } from '../cli/messages.ts';
 import { getPrinter, qualifiedName } from '../cli/printers/printers.ts';
 import {
+  type BuilderFlags,
   fetchObjects,
+  requireNameOrSelector,
   resolveTargets,
   type ResourceInfo,
-  requireNameOrSelector,
-  type BuilderFlags,
 } from '../cli/resource/builder.ts';
 import { withApi } from '../cli/resource/connect.ts';
-import { waitForObjects, waitForDeletion } from '../cli/resource/wait.ts';
+import { waitForDeletion, waitForObjects } from '../cli/resource/wait.ts';
 
 export function register(program: Command): void {
   const command = addApiCommand(program, 'wait', [

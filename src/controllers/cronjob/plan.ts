@@ -1,10 +1,9 @@
 import { normalEvent, type Plan, warningEvent, type Write } from '../../client/controller/plan.ts';
 import type { EventInfo } from '../../client/events.ts';
 import { parseCron } from '../../kube/machinery/cron.ts';
-import type { Part } from '../../kube/types/kinds.ts';
-import { isDeleted, oldestFirst, newControllerRef, type Stored } from '../../kube/types/object-meta.ts';
-import { timestamp } from '../../kube/types/types.ts';
-import { type CronJob, findFinishedCondition, type Job, JOBS } from '../../kube/types/workloads.ts';
+import { type CronJob, findFinishedCondition, type Job, JOBS } from '../../kube/types/batch.ts';
+import { type Part, timestamp } from '../../kube/types/meta.ts';
+import { isDeleted, newControllerRef, oldestFirst, type Stored } from '../../kube/types/object-meta.ts';
 import { CronSchedule } from './schedule.ts';
 
 type Jobs = readonly Stored<Job>[];

@@ -1,22 +1,21 @@
 // A DaemonSet: one Pod on each Node that its template fits.
 import type { Plan, Rebase, Write } from '../../client/controller/plan.ts';
 import { matchesNodeAffinity, toleratesTaint } from '../../kube/machinery/pod.ts';
-import type { Pod, PodSpec } from '../../kube/types/kinds.ts';
+import { type DaemonSet, REVISION_HASH_LABEL, TEMPLATE_GENERATION_ANNOTATION } from '../../kube/types/apps.ts';
+import type { Node, Pod, PodSpec } from '../../kube/types/core.ts';
 import { isDeleted, oldestFirst, type Stored } from '../../kube/types/object-meta.ts';
-import type { Node } from '../../kube/types/types.ts';
-import { type DaemonSet, REVISION_HASH_LABEL, TEMPLATE_GENERATION_ANNOTATION } from '../../kube/types/workloads.ts';
 import { latestRevision, pruneRevisions, type Revision } from '../workload/history.ts';
 import {
-  resolveIntOrPercent,
   availableAt,
   createPod,
   deletePod,
+  earliestAfter,
   hasEnded,
   isActive,
   isReady,
   podFromTemplate,
   replaceableAt,
-  earliestAfter,
+  resolveIntOrPercent,
   type StoredPod,
 } from '../workload/pods.ts';
 

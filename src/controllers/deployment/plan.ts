@@ -1,27 +1,27 @@
 import type { Plan, Rebase, Write } from '../../client/controller/plan.ts';
+import { type Deployment, DEPLOYMENTS, getRevision, REVISION_ANNOTATION } from '../../kube/types/apps.ts';
 import { isDeleted, type Stored } from '../../kube/types/object-meta.ts';
-import { type Deployment, DEPLOYMENTS, REVISION_ANNOTATION, getRevision } from '../../kube/types/workloads.ts';
 import { hasEnded, type StoredPod } from '../workload/pods.ts';
 import {
+  classifyReplicaSets,
   createReplicaSet,
   isEmpty,
   isRolledBackTo,
-  syncCurrent,
   newReplicaSetName,
   prune,
   resize,
-  classifyReplicaSets,
+  syncCurrent,
 } from './replica-sets.ts';
 import {
   boundsOf,
-  newReplicaSetSize,
   isScalingEvent,
-  rescale,
+  newReplicaSetSize,
   type ReplicaSets,
+  rescale,
   scaleDownOld,
   type StoredReplicaSet,
 } from './sizes.ts';
-import { deadlineOf, isComplete, calculateStatus, type ConditionState } from './status.ts';
+import { calculateStatus, type ConditionState, deadlineOf, isComplete } from './status.ts';
 
 export interface DeploymentView {
   readonly replicaSets: readonly StoredReplicaSet[];

@@ -1,20 +1,20 @@
 // A Deployment's ReplicaSets: which is the current one, and the writes that make, mark, size and prune them.
 import { isDeepStrictEqual } from 'node:util';
 import { normalEvent, warningEvent, type Write } from '../../client/controller/plan.ts';
-import { isDeleted, oldestFirst, newControllerRef, type Stored } from '../../kube/types/object-meta.ts';
 import {
   type Deployment,
-  getDeploymentTemplate,
   DESIRED_REPLICAS_ANNOTATION,
+  getDeploymentTemplate,
+  getRevision,
   MAX_REPLICAS_ANNOTATION,
   REPLICA_SETS,
   type ReplicaSet,
   REVISION_ANNOTATION,
   REVISION_HISTORY_ANNOTATION,
-  getRevision,
   TEMPLATE_HASH_LABEL,
   UNSHARED_ANNOTATIONS,
-} from '../../kube/types/workloads.ts';
+} from '../../kube/types/apps.ts';
+import { isDeleted, newControllerRef, oldestFirst, type Stored } from '../../kube/types/object-meta.ts';
 import { hashedName, templateHash } from '../workload/history.ts';
 import { boundsOf, type ReplicaSets, sizeOf, type Sizes, type StoredReplicaSet } from './sizes.ts';
 

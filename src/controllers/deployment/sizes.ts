@@ -1,11 +1,11 @@
 // How many Pods each of a Deployment's ReplicaSets should have next.
-import { oldestFirst, type Stored } from '../../kube/types/object-meta.ts';
 import {
   type Deployment,
   DESIRED_REPLICAS_ANNOTATION,
   MAX_REPLICAS_ANNOTATION,
   type ReplicaSet,
-} from '../../kube/types/workloads.ts';
+} from '../../kube/types/apps.ts';
+import { oldestFirst, type Stored } from '../../kube/types/object-meta.ts';
 import { resolveIntOrPercent } from '../workload/pods.ts';
 
 export type StoredReplicaSet = Stored<ReplicaSet>;

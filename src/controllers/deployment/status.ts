@@ -1,8 +1,7 @@
 import type { Rebase } from '../../client/controller/plan.ts';
-import type { Part } from '../../kube/types/kinds.ts';
+import type { Deployment } from '../../kube/types/apps.ts';
+import { findTrueCondition, type Part, timestamp } from '../../kube/types/meta.ts';
 import type { Stored } from '../../kube/types/object-meta.ts';
-import { timestamp } from '../../kube/types/types.ts';
-import { type Deployment, findTrueCondition } from '../../kube/types/workloads.ts';
 import { boundsOf, type ReplicaSets, sizeOf, total } from './sizes.ts';
 
 export type Status = Part<Deployment, 'status'>;

@@ -3,20 +3,17 @@ import { createHash } from 'node:crypto';
 import { isIPv4 } from 'node:net';
 import { isDeepStrictEqual } from 'node:util';
 import type { Write } from '../../client/controller/plan.ts';
-import type { KubeObject, Part, Pod, Service } from '../../kube/types/kinds.ts';
-import { controllerOf, isDeleted, newControllerRef, type Stored } from '../../kube/types/object-meta.ts';
+import { type Endpoints, ENDPOINTS, type Pod, type Service, type ServicePort } from '../../kube/types/core.ts';
 import {
   type Endpoint,
   ENDPOINT_SLICES,
-  ENDPOINTS,
-  type Endpoints,
   type EndpointSlice,
   isEndpointReady,
   SERVICE_NAME_LABEL,
-  type ServicePort,
   SKIP_MIRROR_LABEL,
-} from '../../kube/types/services.ts';
-import type { ResourceType } from '../../kube/types/types.ts';
+} from '../../kube/types/discovery.ts';
+import type { KubeObject, Part, ResourceType } from '../../kube/types/meta.ts';
+import { controllerOf, isDeleted, newControllerRef, type Stored } from '../../kube/types/object-meta.ts';
 
 type Port = Part<EndpointSlice, 'ports'>;
 

@@ -1,8 +1,9 @@
 // What the failure of a Pod means for its Job, and how long the next Pod waits.
 import type { Rebase } from '../../client/controller/plan.ts';
-import type { Part, Pod } from '../../kube/types/kinds.ts';
+import type { Job } from '../../kube/types/batch.ts';
+import type { Pod } from '../../kube/types/core.ts';
+import type { Part } from '../../kube/types/meta.ts';
 import { isDeleted } from '../../kube/types/object-meta.ts';
-import type { Job } from '../../kube/types/workloads.ts';
 import { hasEnded, type StoredPod } from '../workload/pods.ts';
 
 /** With `backoffLimitPerIndex`, each Pod carries the failures of its index before it. */

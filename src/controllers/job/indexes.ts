@@ -1,5 +1,5 @@
 // The completion indexes of an Indexed Job, and the form in which a status lists them: `0,2-4`.
-import type { Pod } from '../../kube/types/kinds.ts';
+import type { Pod } from '../../kube/types/core.ts';
 
 export const INDEX = 'batch.kubernetes.io/job-completion-index';
 

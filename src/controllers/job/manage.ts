@@ -1,13 +1,13 @@
 // Keeps as many of a Job's Pods running as it has work and parallelism for.
 import type { Plan, Rebase, Write } from '../../client/controller/plan.ts';
-import type { Container, Pod } from '../../kube/types/kinds.ts';
+import type { Job } from '../../kube/types/batch.ts';
+import type { Container, Pod } from '../../kube/types/core.ts';
 import type { Stored } from '../../kube/types/object-meta.ts';
-import type { Job } from '../../kube/types/workloads.ts';
 import {
   BURST_REPLICAS,
-  deletionOrder,
   createPod,
   deletePod,
+  deletionOrder,
   isActive,
   podFromTemplate,
   type StoredPod,
@@ -21,11 +21,11 @@ import {
   hasSucceeded,
   IGNORED_COUNT,
   isTerminating,
-  retryAt,
   matchFailurePolicy,
+  retryAt,
 } from './failures.ts';
 import { INDEX, indexOf } from './indexes.ts';
-import { isTracked, setTracked, type PodCounts, TRACKING_FINALIZER } from './tracking.ts';
+import { isTracked, type PodCounts, setTracked, TRACKING_FINALIZER } from './tracking.ts';
 
 interface SyncState {
   readonly pods: readonly StoredPod[];

@@ -1,5 +1,5 @@
 // Whether a Job has failed or succeeded. The first answer stands, whatever its remaining Pods still do.
-import type { Job } from '../../kube/types/workloads.ts';
+import type { Job } from '../../kube/types/batch.ts';
 import { isActive, restartsOf, type StoredPod } from '../workload/pods.ts';
 import { hasFailed, matchFailurePolicy } from './failures.ts';
 import { parseRanges } from './indexes.ts';

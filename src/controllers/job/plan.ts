@@ -1,14 +1,7 @@
 import { normalEvent, type Plan, type Rebase, warningEvent } from '../../client/controller/plan.ts';
-import type { Part } from '../../kube/types/kinds.ts';
+import { findFinishedCondition, type Job, JOB_CONTROLLER, JOBS } from '../../kube/types/batch.ts';
+import { findTrueCondition, type Part, timestamp } from '../../kube/types/meta.ts';
 import { isDeleted, type Stored } from '../../kube/types/object-meta.ts';
-import { timestamp } from '../../kube/types/types.ts';
-import {
-  findFinishedCondition,
-  type Job,
-  JOB_CONTROLLER,
-  JOBS,
-  findTrueCondition,
-} from '../../kube/types/workloads.ts';
 import { deletePod, isActive, isReady, type StoredPod } from '../workload/pods.ts';
 import { isTerminating } from './failures.ts';
 import { manageJob } from './manage.ts';

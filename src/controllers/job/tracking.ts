@@ -1,10 +1,10 @@
 // Counts each of a Job's Pods exactly once, whenever the daemon dies and whoever deletes the Pod. It takes three steps:
 // the status lists the Pod's UID, the Pod loses the finalizer that has kept it, and the UID turns into a count.
 import type { Write } from '../../client/controller/plan.ts';
-import type { Part } from '../../kube/types/kinds.ts';
+import { findFinishedCondition, type Job } from '../../kube/types/batch.ts';
+import { PODS } from '../../kube/types/core.ts';
+import { findTrueCondition, type Part } from '../../kube/types/meta.ts';
 import { controllerOf, isDeleted, type Stored } from '../../kube/types/object-meta.ts';
-import { PODS } from '../../kube/types/types.ts';
-import { findFinishedCondition, type Job, findTrueCondition } from '../../kube/types/workloads.ts';
 import type { StoredPod } from '../workload/pods.ts';
 import { attemptOf, countOf, FAILURE_COUNT, hasFailed, hasSucceeded, matchFailurePolicy } from './failures.ts';
 import { formatIndexes, indexOf, parseIndexes } from './indexes.ts';

@@ -1,9 +1,8 @@
 // A LoadBalancer Service gets its ports on the host's own addresses, unless something has them already.
 import { existsSync, readFileSync } from 'node:fs';
 import { type Plan, warningEvent } from '../../client/controller/plan.ts';
-import type { Service } from '../../kube/types/kinds.ts';
+import type { Service, ServicePort } from '../../kube/types/core.ts';
 import { keyOf, oldestFirst, type Stored } from '../../kube/types/object-meta.ts';
-import type { ServicePort } from '../../kube/types/services.ts';
 
 export interface Host {
   /** Its IPv4 addresses, the primary one first. */

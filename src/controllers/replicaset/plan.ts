@@ -1,21 +1,22 @@
 // A ReplicaSet or a ReplicationController: so many Pods of one template.
 import type { Plan, Rebase, Write } from '../../client/controller/plan.ts';
 import { matchesLabels, toRequirements } from '../../kube/machinery/selector.ts';
+import type { ReplicaSet } from '../../kube/types/apps.ts';
+import type { ReplicationController } from '../../kube/types/core.ts';
+import { timestamp } from '../../kube/types/meta.ts';
 import { isDeleted, oldestFirst, type Stored } from '../../kube/types/object-meta.ts';
-import { timestamp } from '../../kube/types/types.ts';
-import type { ReplicaSet, ReplicationController } from '../../kube/types/workloads.ts';
 import {
   availableAt,
   BURST_REPLICAS,
-  deletionOrder,
   createPod,
   deletePod,
+  deletionOrder,
+  earliestAfter,
   hasEnded,
   isActive,
   isReady,
   podFromTemplate,
   replaceableAt,
-  earliestAfter,
   type StoredPod,
 } from '../workload/pods.ts';
 

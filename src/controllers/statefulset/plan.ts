@@ -1,25 +1,25 @@
 import type { Plan, Rebase, Write } from '../../client/controller/plan.ts';
+import { REVISION_HASH_LABEL, type StatefulSet } from '../../kube/types/apps.ts';
 import { isDeleted, type Stored } from '../../kube/types/object-meta.ts';
-import { REVISION_HASH_LABEL, type StatefulSet } from '../../kube/types/workloads.ts';
 import { latestRevision, pruneRevisions, type Revision } from '../workload/history.ts';
 import {
-  resolveIntOrPercent,
   availableAt,
   BURST_REPLICAS,
+  earliestAfter,
   hasEnded,
   isReady,
   replaceableAt,
-  earliestAfter,
+  resolveIntOrPercent,
   type StoredPod,
 } from '../workload/pods.ts';
 import {
+  applyRetentionPolicy,
   createMissingPvcs,
   createStatefulPod,
   deleteStatefulPod,
   type FindPvc,
   isInRange,
   ordinalOf,
-  applyRetentionPolicy,
   propagateKeepRoot,
 } from './pod-control.ts';
 

@@ -1,19 +1,18 @@
 // What one ordinal of a StatefulSet consists of: a Pod with a stable identity, and its claims.
 import { isDeepStrictEqual } from 'node:util';
 import { normalEvent, warningEvent, type Write } from '../../client/controller/plan.ts';
-import type { KubeObject, PersistentVolumeClaim, Pod } from '../../kube/types/kinds.ts';
+import { getRevisionTemplate, REVISION_HASH_LABEL, type StatefulSet } from '../../kube/types/apps.ts';
+import { type PersistentVolumeClaim, type Pod, PODS, PVCS } from '../../kube/types/core.ts';
+import { keepsRoots } from '../../kube/types/kept-roots.ts';
+import { KEEP_ROOT_ANNOTATION, RUN_ANNOTATION } from '../../kube/types/lxpod.ts';
+import type { KubeObject } from '../../kube/types/meta.ts';
 import {
   controllerOf,
   isDeleted,
-  type OwnerReference,
   newControllerRef,
+  type OwnerReference,
   type Stored,
 } from '../../kube/types/object-meta.ts';
-import { keepsRoots } from '../../kube/types/root-claims.ts';
-import { RUN_ANNOTATION } from '../../kube/types/run-mark.ts';
-import { PODS } from '../../kube/types/types.ts';
-import { PVCS, REVISION_HASH_LABEL, getRevisionTemplate, type StatefulSet } from '../../kube/types/workloads.ts';
-import { KEEP_ROOT_ANNOTATION } from '../../kube/validation/annotations.ts';
 import type { Revision } from '../workload/history.ts';
 import { podFromTemplate, type StoredPod } from '../workload/pods.ts';
 

@@ -2,17 +2,12 @@ import { stringifyJson } from '../../base/json.ts';
 import type { Informer } from '../../client/cache/informer.ts';
 import type { Manager } from '../../client/controller/manager.ts';
 import type { EventRecorder } from '../../client/events.ts';
-import type { KubeObject, PersistentVolume, PersistentVolumeClaim, Pod } from '../../kube/types/kinds.ts';
+import type { PersistentVolume, PersistentVolumeClaim, Pod } from '../../kube/types/core.ts';
+import { getRootInstance } from '../../kube/types/kept-roots.ts';
+import { CLAIM_ANNOTATION, POOL_ANNOTATION, PROVISIONED_BY_ANNOTATION, PROVISIONER } from '../../kube/types/lxpod.ts';
+import type { KubeObject, ResourceType } from '../../kube/types/meta.ts';
 import type { Stored } from '../../kube/types/object-meta.ts';
-import { getRootInstance } from '../../kube/types/root-claims.ts';
-import {
-  CLAIM_ANNOTATION,
-  POOL_ANNOTATION,
-  PROVISIONED_BY_ANNOTATION,
-  PROVISIONER,
-  type StorageClass,
-} from '../../kube/types/storage.ts';
-import type { ResourceType } from '../../kube/types/types.ts';
+import type { StorageClass } from '../../kube/types/storage.ts';
 import type { Pools, PoolVolume } from '../../runtime/storage/pools.ts';
 
 export type StoredPvc = Stored<PersistentVolumeClaim>;

@@ -1,21 +1,18 @@
 import { errorMessage } from '../../base/errors.ts';
 import { DELETION_HOLD_POLL_MS, type DeletionHolds } from '../../base/state/deletion-hold.ts';
 import { Controller } from '../../client/controller/controller.ts';
-import { type Manager, isStale } from '../../client/controller/manager.ts';
+import { isStale, type Manager } from '../../client/controller/manager.ts';
 import { warningEvent, type Write } from '../../client/controller/plan.ts';
-import type { Pod } from '../../kube/types/kinds.ts';
-import { isDeleted, keyOf, oldestFirst, newControllerRef, type Stored } from '../../kube/types/object-meta.ts';
+import { PERSISTENT_VOLUMES, type Pod, PODS, PVCS } from '../../kube/types/core.ts';
+import { PROVISIONER } from '../../kube/types/lxpod.ts';
+import { isDeleted, keyOf, newControllerRef, oldestFirst, type Stored } from '../../kube/types/object-meta.ts';
 import {
+  DEFAULT_CLASS_ANNOTATION,
   getPvcName,
   getPvcNames,
-  PVCS,
-  DEFAULT_CLASS_ANNOTATION,
-  PERSISTENT_VOLUMES,
-  PROVISIONER,
   STORAGE_CLASSES,
   type StorageClass,
 } from '../../kube/types/storage.ts';
-import { PODS } from '../../kube/types/types.ts';
 import type { Pools } from '../../runtime/storage/pools.ts';
 import { findBoundPvc, type VolumeContext } from './context.ts';
 import { monitorVolumes } from './monitor.ts';

@@ -1,9 +1,9 @@
 // Keeps each of the engine's volumes labelled and guarded, and notices one that has vanished.
-import { hasCode, errorMessage } from '../../base/errors.ts';
+import { errorMessage, hasCode } from '../../base/errors.ts';
 import { isStale } from '../../client/controller/manager.ts';
 import { warningEvent } from '../../client/controller/plan.ts';
+import { PERSISTENT_VOLUMES } from '../../kube/types/core.ts';
 import { isDeleted } from '../../kube/types/object-meta.ts';
-import { PERSISTENT_VOLUMES } from '../../kube/types/storage.ts';
 import { labelFor } from '../../runtime/storage/label.ts';
 import type { PoolVolume } from '../../runtime/storage/pools.ts';
 import {
@@ -11,9 +11,9 @@ import {
   hasVanished,
   poolVolumeOf,
   setStatus,
-  type VolumeContext,
-  VANISHED,
   type StoredPv,
+  VANISHED,
+  type VolumeContext,
 } from './context.ts';
 
 /** A check costs one `stat` while all is well. */

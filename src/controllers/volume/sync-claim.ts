@@ -2,32 +2,30 @@
 import { LxpodError } from '../../base/errors.ts';
 import { normalEvent, warningEvent } from '../../client/controller/plan.ts';
 import { compareQuantities, quantityValue } from '../../kube/machinery/quantity.ts';
-import type { Pod } from '../../kube/types/kinds.ts';
+import { PERSISTENT_VOLUMES, type Pod, PVCS } from '../../kube/types/core.ts';
+import { isRootPvc } from '../../kube/types/kept-roots.ts';
+import { PROVISIONER } from '../../kube/types/lxpod.ts';
 import { isDeleted, oldestFirst, type Stored } from '../../kube/types/object-meta.ts';
-import { isRootPvc } from '../../kube/types/root-claims.ts';
 import {
-  PVC_PROTECTION,
-  getPvcNames,
-  PVCS,
-  getStorageClassName,
   DEFAULT_CLASS_ANNOTATION,
-  PERSISTENT_VOLUMES,
-  PROVISIONER,
+  getPvcNames,
+  getStorageClassName,
+  PVC_PROTECTION,
   type StorageClass,
 } from '../../kube/types/storage.ts';
 import { labelFor } from '../../runtime/storage/label.ts';
 import {
-  type StoredPvc,
   hasVanished,
+  newPersistentVolume,
   poolVolumeOf,
   removeFinalizer,
   setStatus,
-  type VolumeContext,
-  update,
   type StoredPv,
-  newPersistentVolume,
+  type StoredPvc,
+  update,
+  type VolumeContext,
 } from './context.ts';
-import { findBestMatch, capacityOf, isReservedFor, findMismatch, requestOf } from './matching.ts';
+import { capacityOf, findBestMatch, findMismatch, isReservedFor, requestOf } from './matching.ts';
 
 /** Throws, with the reason, while the claim can't have what it asks for. */
 export async function syncClaim(context: VolumeContext, pvc: StoredPvc): Promise<void> {

@@ -1,6 +1,7 @@
 import { ignoring } from '../../base/errors.ts';
+import { PERSISTENT_VOLUMES, PVCS } from '../../kube/types/core.ts';
 import { isDeleted } from '../../kube/types/object-meta.ts';
-import { PVCS, PERSISTENT_VOLUMES, PV_PROTECTION } from '../../kube/types/storage.ts';
+import { PV_PROTECTION } from '../../kube/types/storage.ts';
 import { labelFor } from '../../runtime/storage/label.ts';
 import {
   findBoundPvc,
@@ -8,8 +9,8 @@ import {
   poolVolumeOf,
   removeFinalizer,
   setStatus,
-  type VolumeContext,
   type StoredPv,
+  type VolumeContext,
 } from './context.ts';
 
 /** Deals with a volume that has no claim: this is the only place where data is deleted. */

@@ -1,10 +1,8 @@
 import type { Informer } from '../../client/cache/informer.ts';
 import type { Write } from '../../client/controller/plan.ts';
-import { matchesLabels } from '../../kube/machinery/selector.ts';
-import type { KubeObject } from '../../kube/types/kinds.ts';
+import { getPodSelector, matchesLabels } from '../../kube/machinery/selector.ts';
+import type { KubeObject, ResourceType } from '../../kube/types/meta.ts';
 import { isDeleted, newControllerRef, type Stored } from '../../kube/types/object-meta.ts';
-import type { ResourceType } from '../../kube/types/types.ts';
-import { getPodSelector } from '../../kube/types/workloads.ts';
 
 /**
  * The writes by which `owner` adopts the orphans that its selector matches, and lets go of what it no longer matches.

@@ -4,16 +4,16 @@ import { createHash } from 'node:crypto';
 
 import { fromInteger, sortKeys, stringifyJson } from '../../base/json.ts';
 import { warningEvent, type Write } from '../../client/controller/plan.ts';
-import type { PodTemplateSpec } from '../../kube/types/kinds.ts';
-import { isDeleted, newControllerRef, type Stored } from '../../kube/types/object-meta.ts';
 import {
   CONTROLLER_REVISIONS,
   type ControllerRevision,
   type DaemonSet,
-  REVISION_HASH_LABEL,
   getRevisionTemplate,
+  REVISION_HASH_LABEL,
   type StatefulSet,
-} from '../../kube/types/workloads.ts';
+} from '../../kube/types/apps.ts';
+import type { PodTemplateSpec } from '../../kube/types/core.ts';
+import { isDeleted, newControllerRef, type Stored } from '../../kube/types/object-meta.ts';
 
 export type Revision = Stored<ControllerRevision>;
 type Owner = Stored<StatefulSet | DaemonSet>;

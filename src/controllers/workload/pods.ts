@@ -1,9 +1,8 @@
 // What every controller asks about its Pods, and how it makes and removes them.
 import { normalEvent, type Rebase, warningEvent, type Write } from '../../client/controller/plan.ts';
-import type { ObjectMeta, Pod, PodTemplateSpec } from '../../kube/types/kinds.ts';
+import { type Pod, PODS, type PodTemplateSpec } from '../../kube/types/core.ts';
+import { findTrueCondition, type ObjectMeta } from '../../kube/types/meta.ts';
 import { isDeleted, newControllerRef, type Stored } from '../../kube/types/object-meta.ts';
-import { PODS } from '../../kube/types/types.ts';
-import { findTrueCondition } from '../../kube/types/workloads.ts';
 
 export type StoredPod = Stored<Pod>;
 

@@ -1,7 +1,8 @@
 import type * as k8s from '@kubernetes/client-node';
 
 import { getOwn, type JsonObject, setOwn } from '../../base/json.ts';
-import type { KubeObject, PodSpec, PodTemplateSpec, ResourceList } from '../types/kinds.ts';
+import type { Container, PodSpec, PodTemplateSpec, ResourceList } from '../types/core.ts';
+import type { KubeObject } from '../types/meta.ts';
 import type { Field } from './field.ts';
 import { addQuantities, compareQuantities } from './quantity.ts';
 import { matchesLabels, toRequirements } from './selector.ts';
@@ -98,4 +99,10 @@ export function matchesNodeAffinity(
   return (
     matchesLabels(toRequirements({ matchLabels: spec.nodeSelector }), labels) && (!terms || terms.some(matchesTerm))
   );
+}
+
+export function allContainers(spec: Field<PodSpec>): readonly Field<Container>[] {
+  const { initContainers, ephemeralContainers } = spec.value;
+  if (!initContainers && !ephemeralContainers) return spec.list('containers');
+  return [...spec.list('initContainers'), ...spec.list('containers'), ...spec.list('ephemeralContainers')];
 }

@@ -1,6 +1,6 @@
 import { LxpodError } from '../../base/errors.ts';
 import { formatValue, fromDecimal, getOwn } from '../../base/json.ts';
-import type { LabelSelector } from '../types/kinds.ts';
+import type { KubeObject, LabelSelector } from '../types/meta.ts';
 import { labelValue, qualifiedName } from './formats.ts';
 
 /** One test of a label. The operators are `In`, `NotIn`, `Exists`, `DoesNotExist`, `Gt` and `Lt`. */
@@ -106,4 +106,10 @@ export function matchesFields(
   getValue: (field: string) => string | undefined,
 ): boolean {
   return requirements.every(({ field, equal, value }) => ((getValue(field) ?? '') === value) === equal);
+}
+
+/** What a workload or a Service asks of its Pods' labels. The core group's selectors are plain maps. */
+export function getPodSelector({ apiVersion, spec }: KubeObject & { spec?: object }): LabelRequirement[] {
+  const { selector = {} } = (spec ?? {}) as { selector?: Record<string, string> };
+  return toRequirements(apiVersion === 'v1' ? { matchLabels: selector } : selector);
 }

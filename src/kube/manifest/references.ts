@@ -2,10 +2,11 @@
 // that is missing counts only if the files have some object of that kind in the namespace.
 import { formatValue } from '../../base/json.ts';
 import { Field } from '../machinery/field.ts';
-import { getPodTemplate } from '../machinery/pod.ts';
+import { allContainers, getPodTemplate } from '../machinery/pod.ts';
 import { didYouMean } from '../machinery/suggest.ts';
-import type { ConfigMap, Ingress, KubeObject, PodSpec, Secret, Service, ServiceSpec } from '../types/kinds.ts';
-import { allContainers } from '../validation/built-in/containers.ts';
+import type { ConfigMap, PodSpec, Secret, Service, ServiceSpec } from '../types/core.ts';
+import type { KubeObject } from '../types/meta.ts';
+import type { Ingress } from '../types/networking.ts';
 import type { Warn } from '../validation/feature-gates.ts';
 
 interface DataReference {

@@ -1,4 +1,4 @@
-import type { KubeObject, ObjectMeta, Part } from './kinds.ts';
+import type { KubeObject, ObjectMeta, Part } from './meta.ts';
 
 export type OwnerReference = Part<ObjectMeta, 'ownerReferences'>;
 

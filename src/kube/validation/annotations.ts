@@ -2,17 +2,16 @@
 // accepts any annotation, so without the check a mistyped `keep-root` would silently keep nothing.
 import { REDIS_GROUP, REDIS_KIND } from '../../addons/redis/api/definition.ts';
 import type { RedisCluster } from '../../addons/redis/api/types.ts';
-import { getOwn, formatValue } from '../../base/json.ts';
+import { formatValue, getOwn } from '../../base/json.ts';
 import { Field, type FieldError } from '../machinery/field.ts';
 import { getPodTemplate } from '../machinery/pod.ts';
 import { editDistance, findClosest } from '../machinery/suggest.ts';
-import type { CronJob, KubeObject, ObjectMeta, StatefulSet } from '../types/kinds.ts';
+import type { StatefulSet } from '../types/apps.ts';
+import type { CronJob } from '../types/batch.ts';
+import { KEEP_ROOT_ANNOTATION, NESTING_ANNOTATION, PROFILES_ANNOTATION } from '../types/lxpod.ts';
+import type { KubeObject, ObjectMeta } from '../types/meta.ts';
 
 const PREFIX = 'lxpod.io';
-
-export const KEEP_ROOT_ANNOTATION = 'lxpod.io/keep-root';
-export const NESTING_ANNOTATION = 'lxpod.io/nesting';
-export const PROFILES_ANNOTATION = 'lxpod.io/profiles';
 
 interface Annotation {
   /** Whether users put it on a Pod. lxpod writes the others itself. */

@@ -1,10 +1,10 @@
-import { type JsonObject, formatValue } from '../../base/json.ts';
+import { formatValue, type JsonObject } from '../../base/json.ts';
 import { decode } from '../machinery/decode/decode.ts';
-import { unknownKindHint, identifyKind } from '../machinery/decode/identify.ts';
+import { identifyKind, unknownKindHint } from '../machinery/decode/identify.ts';
 import { Field, type FieldError, type PathSegment } from '../machinery/field.ts';
 import type { Catalog } from '../machinery/schema/catalog.ts';
 import type { Resource } from '../machinery/schema/schema.ts';
-import type { KubeObject } from '../types/kinds.ts';
+import type { KubeObject } from '../types/meta.ts';
 import { dropDisabledFields, type Warn } from './feature-gates.ts';
 import { validate } from './validate.ts';
 

@@ -1,7 +1,8 @@
 import type { Field, PathSegment } from '../machinery/field.ts';
-import { getPodTemplate } from '../machinery/pod.ts';
-import type { KubeObject, PersistentVolumeClaim, PodSpec, StatefulSet } from '../types/kinds.ts';
-import { allContainers } from './built-in/containers.ts';
+import { allContainers, getPodTemplate } from '../machinery/pod.ts';
+import type { StatefulSet } from '../types/apps.ts';
+import type { PersistentVolumeClaim, PodSpec } from '../types/core.ts';
+import type { KubeObject } from '../types/meta.ts';
 
 export interface Warning {
   /** Names the kind of warning, for SARIF. */

@@ -1,26 +1,23 @@
 import type { Field, Format } from '../machinery/field.ts';
 import { dns1035Label, dnsLabel, dnsSubdomain, pathSegmentName } from '../machinery/formats.ts';
-import type { CustomResourceDefinition, KubeObject, Namespace, ObjectMeta, PodTemplate } from '../types/kinds.ts';
-import * as workloads from './built-in/apps.ts';
-import { validateJobUpdate, validateSelectorUpdate, validateStatefulSetUpdate } from './built-in/apps.ts';
-import { validateCronJob, validateJob } from './built-in/batch.ts';
-import { validateConfigMap, validateSecret } from './built-in/config.ts';
-import { validateImmutable, firstDifference } from './built-in/immutable.ts';
+import type { CustomResourceDefinition } from '../types/apiextensions.ts';
+import type { Namespace, PodTemplate } from '../types/core.ts';
+import type { KubeObject, ObjectMeta } from '../types/meta.ts';
+import { validateSelectorUpdate, validateStatefulSetUpdate } from './built-in/apps.ts';
+import { validateCronJob, validateJob, validateJobUpdate } from './built-in/batch.ts';
+import { validateConfigMap, validateDataUpdate, validateSecret } from './built-in/config.ts';
+import { firstDifference, validateImmutable } from './built-in/immutable.ts';
 import { validateLimitRange } from './built-in/limit-range.ts';
 import { finalizerName } from './built-in/metadata.ts';
 import { validateIngress, validateNetworkPolicy } from './built-in/networking.ts';
-import * as others from './built-in/partial.ts';
 import { validatePodUpdate } from './built-in/pod-update.ts';
 import { validatePod, validatePodTemplate } from './built-in/pod.ts';
-import {
-  validateDataUpdate,
-  validatePersistentVolume,
-  validatePersistentVolumeUpdate,
-  validatePvcUpdate,
-} from './built-in/pv.ts';
-import { validatePvc } from './built-in/pvc.ts';
+import { validatePersistentVolume, validatePersistentVolumeUpdate } from './built-in/pv.ts';
+import { validatePvc, validatePvcUpdate } from './built-in/pvc.ts';
 import { validateService, validateServiceUpdate } from './built-in/service.ts';
 import { validateCrd } from './custom/crd.ts';
+import * as workloads from './built-in/apps.ts';
+import * as others from './built-in/partial.ts';
 
 export interface KindValidator {
   /** The format of its name. The default is a DNS subdomain. */

@@ -1,11 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
 
 import { getOwn, isObject, type JsonObject } from '../../base/json.ts';
-import { type Shape, getShape } from '../machinery/decode/shape.ts';
+import { getShape, type Shape } from '../machinery/decode/shape.ts';
 import { Field, type FieldError } from '../machinery/field.ts';
 import { dnsSubdomain } from '../machinery/formats.ts';
 import type { Resource, Schema } from '../machinery/schema/schema.ts';
-import type { KubeObject } from '../types/kinds.ts';
+import type { KubeObject } from '../types/meta.ts';
 import { validateMetadata } from './built-in/metadata.ts';
 import { validateCelRules } from './custom/cel-rules.ts';
 import { validateAgainstSchema } from './custom/schema.ts';

@@ -1,8 +1,8 @@
 // The cluster's names, as Kubernetes' DNS specification lays them out.
 import { isIPv4 } from 'node:net';
 import type { SoaAnswer, SrvAnswer, StringAnswer, TxtAnswer } from 'dns-packet';
-import type { Service } from '../../kube/types/kinds.ts';
-import { CLUSTER_DOMAIN, getClusterIp, type EndpointSlice, isEndpointReady } from '../../kube/types/services.ts';
+import { CLUSTER_DOMAIN, getClusterIp, type Service } from '../../kube/types/core.ts';
+import { type EndpointSlice, isEndpointReady } from '../../kube/types/discovery.ts';
 import { slicesOf } from '../proxy/routes.ts';
 
 export type DnsRecord = StringAnswer | SrvAnswer | TxtAnswer | SoaAnswer;

@@ -1,9 +1,9 @@
 import { ignoring } from '../../base/errors.ts';
-import { Reflector, type ReflectorOptions, type Change } from '../../client/cache/reflector.ts';
+import { type Change, Reflector, type ReflectorOptions } from '../../client/cache/reflector.ts';
 import type { Client } from '../../client/client.ts';
-import { DEFAULT_SERVICE_ACCOUNT, SERVICE_ACCOUNTS, type TokenRequest } from '../../kube/types/access.ts';
-import type { KubeObject } from '../../kube/types/kinds.ts';
-import { CONFIG_MAPS, SECRETS } from '../../kube/types/types.ts';
+import type { TokenRequest } from '../../kube/types/auth.ts';
+import { CONFIG_MAPS, DEFAULT_SERVICE_ACCOUNT, SECRETS, SERVICE_ACCOUNTS } from '../../kube/types/core.ts';
+import type { KubeObject } from '../../kube/types/meta.ts';
 import type { ObjectRef, ObjectSource, TokenSource } from './worker/context.ts';
 
 /**

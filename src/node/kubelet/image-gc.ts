@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { ignoring } from '../../base/errors.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { readRecord, writeRecord } from '../../base/state/record.ts';
-import type { Pod } from '../../kube/types/kinds.ts';
+import type { Pod } from '../../kube/types/core.ts';
 import type { Image, Images } from '../../runtime/images.ts';
 import type { Container } from '../../runtime/runtime.ts';
 import { podContainers, type StoredPod } from '../pod/spec.ts';

@@ -4,8 +4,8 @@ import { Reflector } from '../../client/cache/reflector.ts';
 import type { Client } from '../../client/client.ts';
 import { EventRecorder } from '../../client/events.ts';
 import type { PodAccess } from '../../client/pod-access.ts';
-import { getHold } from '../../kube/types/hold.ts';
-import { NAMESPACES, PODS } from '../../kube/types/types.ts';
+import { NAMESPACES, PODS } from '../../kube/types/core.ts';
+import { getHold } from '../../kube/types/lxpod.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
 import { Claims } from '../scheduler/volume-binding.ts';
 import { apiObjects, apiTokens } from './api-sources.ts';
@@ -18,7 +18,7 @@ import { createPodAccess } from './pod-access.ts';
 import { PodManager } from './pod-manager.ts';
 import { RootClaims } from './root-claims.ts';
 import type { ClusterServices } from './worker/context.ts';
-import { runPeriodically, HOUSEKEEPING_PERIOD_MS, rotateLegacyLogs } from './worker/housekeeping.ts';
+import { HOUSEKEEPING_PERIOD_MS, rotateLegacyLogs, runPeriodically } from './worker/housekeeping.ts';
 
 export interface KubeletOptions {
   readonly client: Client;

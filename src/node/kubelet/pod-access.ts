@@ -5,7 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { ignoring, LxpodError } from '../../base/errors.ts';
 import { clockStep, monotonicNow } from '../../base/host/clock.ts';
 import type { LogOptions, PodAccess, ResourceUsage, UsageSample } from '../../client/pod-access.ts';
-import type { Pod } from '../../kube/types/kinds.ts';
+import type { Pod } from '../../kube/types/core.ts';
 import type { Container, Runtime, Usage } from '../../runtime/runtime.ts';
 import { containerStatuses } from '../pod/spec.ts';
 import { formatLog } from './logs/format.ts';

@@ -1,16 +1,15 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { Reflector, Change } from '../../client/cache/reflector.ts';
+import type { Change, Reflector } from '../../client/cache/reflector.ts';
 import { hasReason } from '../../client/status-error.ts';
-import { HOLD_ANNOTATION, getHold } from '../../kube/types/hold.ts';
-import type { Pod } from '../../kube/types/kinds.ts';
-import type { Namespace } from '../../kube/types/types.ts';
+import type { Namespace, Pod } from '../../kube/types/core.ts';
+import { getHold, HOLD_ANNOTATION } from '../../kube/types/lxpod.ts';
 import { bindPod, finishDeletion, markRejected, markUnscheduled } from '../pod/api-writes.ts';
 import { isTerminal, type StoredPod } from '../pod/spec.ts';
-import { type NodeInfo, checkAdmission, checkSchedulable } from '../scheduler/filters.ts';
+import { checkAdmission, checkSchedulable, type NodeInfo } from '../scheduler/filters.ts';
 import type { Claims } from '../scheduler/volume-binding.ts';
 import { Coalesced } from './coalesce.ts';
 import { listPodDirectories, PodFiles, readPodRecord, removePod } from './host/pod-files.ts';
-import { ManagedPod, type LocalPodSurroundings } from './managed-pod.ts';
+import { type LocalPodSurroundings, ManagedPod } from './managed-pod.ts';
 import type { NodeStatusManager } from './node-status.ts';
 
 interface NodePodsOptions extends Omit<LocalPodSurroundings, 'siteFor' | 'onRoom' | 'onGone'> {

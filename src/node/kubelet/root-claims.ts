@@ -1,17 +1,17 @@
 import { randomUUID } from 'node:crypto';
 import { ignoring, LxpodError } from '../../base/errors.ts';
 import type { Client } from '../../client/client.ts';
-import type { PersistentVolume, PersistentVolumeClaim } from '../../kube/types/kinds.ts';
+import { PERSISTENT_VOLUMES, type PersistentVolume, type PersistentVolumeClaim, PVCS } from '../../kube/types/core.ts';
 import {
-  isRootPvc,
-  NOMINAL_ROOT_SIZE,
-  newRootPvc,
-  rootPvcName,
   getRootInstance,
-} from '../../kube/types/root-claims.ts';
-import { PVCS, PERSISTENT_VOLUMES, newRootPv } from '../../kube/types/storage.ts';
+  isRootPvc,
+  newRootPv,
+  newRootPvc,
+  NOMINAL_ROOT_SIZE,
+  rootPvcName,
+} from '../../kube/types/kept-roots.ts';
 import type { StoredPod } from '../pod/spec.ts';
-import type { RootToClaim, RootClaimSource } from './worker/context.ts';
+import type { RootClaimSource, RootToClaim } from './worker/context.ts';
 
 interface Binding {
   readonly claim?: PersistentVolumeClaim;

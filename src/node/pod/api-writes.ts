@@ -3,7 +3,8 @@ import { isDeepStrictEqual } from 'node:util';
 import { copyJson } from '../../base/json.ts';
 import type { Client } from '../../client/client.ts';
 import { hasReason } from '../../client/status-error.ts';
-import { PODS, timestamp } from '../../kube/types/types.ts';
+import { PODS } from '../../kube/types/core.ts';
+import { timestamp } from '../../kube/types/meta.ts';
 import type { Reason } from '../kubelet/plan/pod-state.ts';
 import type { PodStatus, StoredPod } from './spec.ts';
 

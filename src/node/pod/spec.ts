@@ -1,5 +1,5 @@
 import type * as k8s from '@kubernetes/client-node';
-import type { ObjectMeta, Wire } from '../../kube/types/kinds.ts';
+import type { ObjectMeta, Wire } from '../../kube/types/meta.ts';
 
 export type PodSpec = Wire<k8s.V1PodSpec>;
 export type PodStatus = Wire<k8s.V1PodStatus>;

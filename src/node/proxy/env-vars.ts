@@ -1,5 +1,4 @@
-import type { Service } from '../../kube/types/kinds.ts';
-import { getClusterIp } from '../../kube/types/services.ts';
+import { getClusterIp, type Service } from '../../kube/types/core.ts';
 
 /** The variables through which Kubernetes tells a container of a Service, Docker's old link variables among them. */
 export function serviceEnvVars(service: Service): [string, string][] {

@@ -2,16 +2,8 @@
 import { isIPv4 } from 'node:net';
 import { formatIpv4Range, parseIpv4Range } from '../../base/net.ts';
 import { hasLoadBalancer } from '../../controllers/loadbalancer/plan.ts';
-import type { Service } from '../../kube/types/kinds.ts';
-import {
-  getClusterIp,
-  type Endpoint,
-  type EndpointSlice,
-  isApiService,
-  isEndpointReady,
-  SERVICE_NAME_LABEL,
-  type ServicePort,
-} from '../../kube/types/services.ts';
+import { getClusterIp, isApiService, type Service, type ServicePort } from '../../kube/types/core.ts';
+import { type Endpoint, type EndpointSlice, isEndpointReady, SERVICE_NAME_LABEL } from '../../kube/types/discovery.ts';
 
 export interface Target {
   readonly address: string;

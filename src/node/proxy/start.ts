@@ -1,18 +1,18 @@
 // Does for one machine what kube-proxy, CoreDNS and the endpoint controllers do for a cluster.
 import { networkInterfaces } from 'node:os';
-import { LxpodError, errorMessage } from '../../base/errors.ts';
+import { errorMessage, LxpodError } from '../../base/errors.ts';
 import { Controller } from '../../client/controller/controller.ts';
 import type { Manager } from '../../client/controller/manager.ts';
 import { planEndpoints, selectsPod } from '../../controllers/endpointslice/plan.ts';
 import {
   hasLoadBalancer,
-  wantsLoadBalancer,
   listeningPorts,
   planLoadBalancer,
+  wantsLoadBalancer,
 } from '../../controllers/loadbalancer/plan.ts';
+import { API_SERVICE, ENDPOINTS, isApiService, PODS, SERVICES } from '../../kube/types/core.ts';
+import { ENDPOINT_SLICES } from '../../kube/types/discovery.ts';
 import { oldestFirst } from '../../kube/types/object-meta.ts';
-import { API_SERVICE, ENDPOINT_SLICES, ENDPOINTS, isApiService } from '../../kube/types/services.ts';
-import { PODS, SERVICES } from '../../kube/types/types.ts';
 import { localBridge } from '../../runtime/cni/bridge.ts';
 import { apiListener, serviceRange } from '../../runtime/cni/service-range.ts';
 import { serveDns } from '../dns/server.ts';

@@ -2,9 +2,16 @@ import { LxpodError } from '../../base/errors.ts';
 import { Reflector, type ReflectorOptions } from '../../client/cache/reflector.ts';
 import type { Client } from '../../client/client.ts';
 import { matchesLabels, toRequirements } from '../../kube/machinery/selector.ts';
-import type { KubeObject, PersistentVolume, PersistentVolumeClaim, Volume } from '../../kube/types/kinds.ts';
-import { rootPvcNames } from '../../kube/types/root-claims.ts';
-import { getPvcName, getPvcNames, PVCS, PERSISTENT_VOLUMES } from '../../kube/types/storage.ts';
+import {
+  PERSISTENT_VOLUMES,
+  type PersistentVolume,
+  type PersistentVolumeClaim,
+  PVCS,
+  type Volume,
+} from '../../kube/types/core.ts';
+import { rootPvcNames } from '../../kube/types/kept-roots.ts';
+import type { KubeObject } from '../../kube/types/meta.ts';
+import { getPvcName, getPvcNames } from '../../kube/types/storage.ts';
 import type { PvcSource } from '../kubelet/worker/context.ts';
 import type { StoredPod } from '../pod/spec.ts';
 import type { NodeInfo } from './filters.ts';

@@ -7,10 +7,10 @@
 // - A folder whose record is missing or damaged: what it had is found by its ID, and removed.
 import { existsSync } from 'node:fs';
 
-import { ignoring, LxpodError, errorMessage } from '../../base/errors.ts';
+import { errorMessage, ignoring, LxpodError } from '../../base/errors.ts';
 import { removeTree } from '../../base/host/mounts.ts';
 import { bootId, isAlive } from '../../base/host/process.ts';
-import { KEEP_ROOT_ANNOTATION } from '../../kube/validation/annotations.ts';
+import { KEEP_ROOT_ANNOTATION } from '../../kube/types/lxpod.ts';
 import { isContainerCgroup, isSandboxCgroup, monitorCgroup } from '../cgroups/paths.ts';
 import { placeholderAttachment } from '../cni/cni.ts';
 import type { InstanceRef } from '../engine/instances.ts';

@@ -1,6 +1,7 @@
 import { LxpodError } from '../../base/errors.ts';
 import { didYouMean } from '../../kube/machinery/suggest.ts';
-import { NESTING_ANNOTATION, PROFILES_ANNOTATION, readSwitch } from '../../kube/validation/annotations.ts';
+import { NESTING_ANNOTATION, PROFILES_ANNOTATION } from '../../kube/types/lxpod.ts';
+import { readSwitch } from '../../kube/validation/annotations.ts';
 import type { Labels, SandboxConfig } from '../config.ts';
 import type { RuntimeOptions } from '../service/context.ts';
 

@@ -1,8 +1,9 @@
 // What an engine's volume says about itself: a description for people, and a record from which `lxpod recover` makes its
 // PersistentVolume and its claim again.
 import { stringifyJson } from '../../base/json.ts';
-import type { StoredPvc, StoredPv } from '../../controllers/volume/context.ts';
-import type { KubeObject, PersistentVolume, PersistentVolumeClaim } from '../../kube/types/kinds.ts';
+import type { StoredPv, StoredPvc } from '../../controllers/volume/context.ts';
+import type { PersistentVolume, PersistentVolumeClaim } from '../../kube/types/core.ts';
+import type { KubeObject } from '../../kube/types/meta.ts';
 
 export interface VolumeLabel {
   readonly description: string;

@@ -1,6 +1,6 @@
 // The engine's own snapshots of a claim's volume.
 import { ignoring } from '../../base/errors.ts';
-import { timestamp } from '../../kube/types/types.ts';
+import { timestamp } from '../../kube/types/meta.ts';
 import type { Engine } from '../engine/engine.ts';
 import { runOperation } from './operate.ts';
 import { listPools, type PoolVolume, volumeUrl } from './pools.ts';

@@ -4,7 +4,7 @@ import { expect } from 'vitest';
 import { pathsFromEnv } from '../../../src/base/host/paths.ts';
 import { Client } from '../../../src/client/client.ts';
 import { apiSocket, unixTransport } from '../../../src/client/transport.ts';
-import { CONFIG_MAPS, EVENTS, NODES, PODS, SECRETS } from '../../../src/kube/types/types.ts';
+import { CONFIG_MAPS, EVENTS, NODES, PODS, SECRETS } from '../../../src/kube/types/core.ts';
 import { eventually } from './host.ts';
 import { startLxpod } from './lxpod.ts';
 

@@ -3,8 +3,7 @@ import { rmSync, statSync } from 'node:fs';
 import { createLocalJWKSet, decodeJwt, jwtVerify, UnsecuredJWT } from 'jose';
 import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from 'vitest';
 import { loadInClusterCertificates } from '../../../src/apiserver/server/certificates.ts';
-import { SERVICE_ACCOUNTS } from '../../../src/kube/types/access.ts';
-import { SECRETS, SERVICES } from '../../../src/kube/types/types.ts';
+import { SECRETS, SERVICE_ACCOUNTS, SERVICES } from '../../../src/kube/types/core.ts';
 import {
   account,
   clusterRole,
@@ -14,7 +13,7 @@ import {
   rule,
   startAccountsApi,
 } from '../../support/access.ts';
-import { namespace, namesOf, pod, startApi } from '../../support/api.ts';
+import { namesOf, namespace, pod, startApi } from '../../support/api.ts';
 import { command } from '../../support/command.ts';
 
 const PATH = '/var/run/secrets/kubernetes.io/serviceaccount';

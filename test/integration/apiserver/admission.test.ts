@@ -5,7 +5,7 @@ import { DEFAULT_LIMITS } from '../../../src/apiserver/limits.ts';
 import { Store } from '../../../src/apiserver/storage/store.ts';
 import { isInAdmissionScope } from '../../../src/base/state/admission-scope.ts';
 import { connectSession } from '../../../src/client/streaming/client.ts';
-import { PATCH_TYPES } from '../../../src/kube/types/types.ts';
+import { PATCH_TYPES } from '../../../src/kube/types/meta.ts';
 import { configMap, namespace, pod, startApi } from '../../support/api.ts';
 import { clusterPolicy, matching } from '../../support/policy.ts';
 

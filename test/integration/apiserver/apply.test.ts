@@ -2,8 +2,8 @@
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { Reflector } from '../../../src/client/cache/reflector.ts';
 import { formatPaths } from '../../../src/kube/machinery/managed-fields/field-set.ts';
-import { PATCH_TYPES } from '../../../src/kube/types/types.ts';
-import { DEPLOYMENTS } from '../../../src/kube/types/workloads.ts';
+import { DEPLOYMENTS } from '../../../src/kube/types/apps.ts';
+import { PATCH_TYPES } from '../../../src/kube/types/meta.ts';
 import { configMap, pod, startApi } from '../../support/api.ts';
 import { KILNS } from '../../support/apply-sequences.ts';
 import { command } from '../../support/command.ts';

@@ -1,5 +1,6 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { EVENTS, TABLE_MEDIA_TYPE } from '../../../src/kube/types/types.ts';
+import { EVENTS } from '../../../src/kube/types/core.ts';
+import { TABLE_MEDIA_TYPE } from '../../../src/kube/types/meta.ts';
 import { startApi } from '../../support/api.ts';
 
 let api;

@@ -1,5 +1,5 @@
 import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest';
-import { EVENTS } from '../../../src/kube/types/types.ts';
+import { EVENTS } from '../../../src/kube/types/core.ts';
 import { configMap, namesOf, namespace, pod, startApi } from '../../support/api.ts';
 
 let api;

@@ -6,7 +6,7 @@ import { ADMIN_USER } from '../../../src/apiserver/authn/user.ts';
 import { statusError } from '../../../src/apiserver/errors.ts';
 import { LxpodError } from '../../../src/base/errors.ts';
 import { connectSession } from '../../../src/client/streaming/client.ts';
-import { PATCH_TYPES } from '../../../src/kube/types/types.ts';
+import { PATCH_TYPES } from '../../../src/kube/types/meta.ts';
 import { configMap, namesOf, pod, startApi } from '../../support/api.ts';
 
 const C = '/api/v1/namespaces/default/configmaps';

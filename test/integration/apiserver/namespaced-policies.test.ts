@@ -1,5 +1,5 @@
 import { afterEach, beforeEach, describe, expect, test } from 'vitest';
-import { PATCH_TYPES } from '../../../src/kube/types/types.ts';
+import { PATCH_TYPES } from '../../../src/kube/types/meta.ts';
 import { binding, clusterRole, RBAC, role, rule, startAccountsApi } from '../../support/access.ts';
 import { configMap, namespace, pod } from '../../support/api.ts';
 import { clusterPolicy, decide, matching } from '../../support/policy.ts';

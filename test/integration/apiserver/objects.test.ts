@@ -1,5 +1,6 @@
 import { afterEach, beforeEach, describe, expect, test } from 'vitest';
-import { EVENTS, NODES, PATCH_TYPES, TABLE_MEDIA_TYPE } from '../../../src/kube/types/types.ts';
+import { EVENTS, NODES } from '../../../src/kube/types/core.ts';
+import { PATCH_TYPES, TABLE_MEDIA_TYPE } from '../../../src/kube/types/meta.ts';
 import { configMap, namesOf, namespace, pod, startApi } from '../../support/api.ts';
 
 const C = '/api/v1/namespaces/default/configmaps';

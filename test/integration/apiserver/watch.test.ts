@@ -3,7 +3,7 @@ import { text } from 'node:stream/consumers';
 import { afterEach, expect, test, vi } from 'vitest';
 import { Reflector } from '../../../src/client/cache/reflector.ts';
 import { EventRecorder } from '../../../src/client/events.ts';
-import { EVENTS } from '../../../src/kube/types/types.ts';
+import { EVENTS } from '../../../src/kube/types/core.ts';
 import { configMap, namesOf, pod, startApi } from '../../support/api.ts';
 
 let api;

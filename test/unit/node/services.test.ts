@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { planLoadBalancer } from '../../../src/controllers/loadbalancer/plan.ts';
-import { ENDPOINT_SLICES, ENDPOINTS } from '../../../src/kube/types/services.ts';
-import { PODS, SERVICES } from '../../../src/kube/types/types.ts';
+import { ENDPOINTS, PODS, SERVICES } from '../../../src/kube/types/core.ts';
+import { ENDPOINT_SLICES } from '../../../src/kube/types/discovery.ts';
 import { serviceEnvVars } from '../../../src/node/proxy/env-vars.ts';
 import { routesOf } from '../../../src/node/proxy/routes.ts';
 import { startControllers } from '../../../src/node/proxy/start.ts';

@@ -2,12 +2,11 @@
 import { isObject, type JsonObject } from '../../../base/json.ts';
 import { poolVolumeOf } from '../../../controllers/volume/context.ts';
 import { dnsLabel, dnsSubdomain } from '../../../kube/machinery/formats.ts';
+import { NAMESPACES, PERSISTENT_VOLUMES, PODS, PVCS } from '../../../kube/types/core.ts';
+import { getRootInstance } from '../../../kube/types/kept-roots.ts';
 import type { Stored } from '../../../kube/types/object-meta.ts';
-import { getRootInstance } from '../../../kube/types/root-claims.ts';
-import { PVCS, PERSISTENT_VOLUMES } from '../../../kube/types/storage.ts';
-import { NAMESPACES, PODS } from '../../../kube/types/types.ts';
-import { filterByType, displayName, findNamed } from '../objects/kinds.ts';
-import { CONTENTS_FILE, type Contents, FORMAT, OBJECTS_FILE } from './format.ts';
+import { displayName, filterByType, findNamed } from '../objects/kinds.ts';
+import { type Contents, CONTENTS_FILE, FORMAT, OBJECTS_FILE } from './format.ts';
 
 const isNonEmptyString = (value: unknown): value is string => typeof value === 'string' && value !== '';
 const fits = (format: typeof dnsLabel, value: unknown): boolean =>

@@ -2,15 +2,15 @@ import { createHash } from 'node:crypto';
 import type { FileHandle } from 'node:fs/promises';
 import { stringifyJson } from '../../../base/json.ts';
 import { paddingSize } from '../../../base/tar/header.ts';
-import type { KubeObject } from '../../../kube/types/kinds.ts';
+import type { KubeObject } from '../../../kube/types/meta.ts';
 import {
-  CONTENTS_FILE,
+  CHECKSUMS_FILE,
   type Contents,
+  CONTENTS_FILE,
   END_OF_ARCHIVE,
   HEADER_BYTES,
   memberHeader,
   OBJECTS_FILE,
-  CHECKSUMS_FILE,
   treeMembers,
 } from './format.ts';
 

@@ -3,20 +3,20 @@ import { ignoring } from '../../../base/errors.ts';
 import type { Client } from '../../../client/client.ts';
 import { Field } from '../../../kube/machinery/field.ts';
 import { getPodTemplate } from '../../../kube/machinery/pod.ts';
-import { HOLD_ANNOTATION } from '../../../kube/types/hold.ts';
-import type { Pod } from '../../../kube/types/kinds.ts';
+import { NAMESPACES, type Pod, PODS, PVCS, SERVICES } from '../../../kube/types/core.ts';
+import { HOLD_ANNOTATION } from '../../../kube/types/lxpod.ts';
+import type { ResourceType } from '../../../kube/types/meta.ts';
 import { controllerOf, isDeleted, type Stored } from '../../../kube/types/object-meta.ts';
-import { PVCS, getStorageClassName } from '../../../kube/types/storage.ts';
-import { NAMESPACES, PODS, type ResourceType, SERVICES } from '../../../kube/types/types.ts';
+import { getStorageClassName } from '../../../kube/types/storage.ts';
 import { isTerminal } from '../../../node/pod/spec.ts';
 import {
-  filterByType,
-  withAnnotations,
   CRDS,
-  isBinding,
-  groupKindOf,
   displayName,
+  filterByType,
+  groupKindOf,
+  isBinding,
   RELEASE_NAMESPACE,
+  withAnnotations,
 } from './kinds.ts';
 
 export interface ObjectSource {

@@ -1,11 +1,11 @@
 // Makes a backup's objects in a Namespace that is held, so that no controller acts on a part of them.
-import { hasCode, ignoring, LxpodError, errorMessage } from '../../../base/errors.ts';
+import { errorMessage, hasCode, ignoring, LxpodError } from '../../../base/errors.ts';
 import type { Client, Resource } from '../../../client/client.ts';
-import type { KubeObject, Service } from '../../../kube/types/kinds.ts';
+import type { Service } from '../../../kube/types/core.ts';
+import type { KubeObject, ResourceType } from '../../../kube/types/meta.ts';
 import type { Stored } from '../../../kube/types/object-meta.ts';
-import type { ResourceType } from '../../../kube/types/types.ts';
-import { filterByType, CRDS, groupOf, groupKindOf, displayName } from './kinds.ts';
-import { statusToRestore, prepareForCreate } from './prepare.ts';
+import { CRDS, displayName, filterByType, groupKindOf, groupOf } from './kinds.ts';
+import { prepareForCreate, statusToRestore } from './prepare.ts';
 
 export interface RestoreItem {
   readonly type: ResourceType;

@@ -1,6 +1,6 @@
-import type { CustomResourceDefinition, KubeObject } from '../../../kube/types/kinds.ts';
+import type { CustomResourceDefinition } from '../../../kube/types/apiextensions.ts';
+import type { KubeObject, ResourceType } from '../../../kube/types/meta.ts';
 import type { Stored } from '../../../kube/types/object-meta.ts';
-import type { ResourceType } from '../../../kube/types/types.ts';
 
 export interface Subject {
   kind: string;

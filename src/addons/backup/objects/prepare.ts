@@ -1,10 +1,12 @@
 // Turns a saved object into the requests that make it anew.
 import { isObject } from '../../../base/json.ts';
-import type { Job, KubeObject, Pod, Secret, StatefulSet } from '../../../kube/types/kinds.ts';
+import type { StatefulSet } from '../../../kube/types/apps.ts';
+import { findFinishedCondition, type Job } from '../../../kube/types/batch.ts';
+import type { Pod, Secret } from '../../../kube/types/core.ts';
+import type { KubeObject } from '../../../kube/types/meta.ts';
 import { controllerOf, type Stored } from '../../../kube/types/object-meta.ts';
-import { findFinishedCondition } from '../../../kube/types/workloads.ts';
 import { isTerminal } from '../../../node/pod/spec.ts';
-import { withAnnotations, groupKindOf } from './kinds.ts';
+import { groupKindOf, withAnnotations } from './kinds.ts';
 
 /** The new UID of each object that has been made, by its old one. */
 export type UidMap = ReadonlyMap<string, string>;
@@ -30,7 +32,7 @@ export function prepareForCreate(saved: Stored, uids: UidMap): KubeObject {
   };
   const fresh = remapUids({ ...object, metadata }, uids, (key) => /uid$/i.test(key)) as KubeObject;
   if (groupKindOf(saved) === 'Pod') resetPod(fresh);
-  if (groupKindOf(saved) === 'Job.batch') resetJob(fresh);
+  if (groupKindOf(saved) === 'Job.batch') resetJob(fresh as Job);
   if (groupKindOf(saved) === 'Secret' && (fresh as Secret).type === TOKEN_TYPE) delete (fresh as Secret).data;
   return fresh;
 }

@@ -1,10 +1,10 @@
 // What changes when objects come back under another namespace. Text that merely mentions the old one stays as it is.
 import { gunzipSync, gzipSync } from 'node:zlib';
-import { LxpodError, errorMessage } from '../../../base/errors.ts';
+import { errorMessage, LxpodError } from '../../../base/errors.ts';
 import { parseJson, stringifyJson } from '../../../base/json.ts';
-import type { Secret } from '../../../kube/types/kinds.ts';
+import type { Secret } from '../../../kube/types/core.ts';
 import type { Stored } from '../../../kube/types/object-meta.ts';
-import { withAnnotations, isBinding, groupKindOf, displayName, RELEASE_NAMESPACE, type Subject } from './kinds.ts';
+import { displayName, groupKindOf, isBinding, RELEASE_NAMESPACE, type Subject, withAnnotations } from './kinds.ts';
 
 export interface NamespaceMapping {
   readonly from: string;

@@ -1,4 +1,4 @@
-import type { CustomResourceDefinition } from '../../../kube/types/kinds.ts';
+import type { CustomResourceDefinition } from '../../../kube/types/apiextensions.ts';
 import { clusterSchema } from './schema.ts';
 
 export const REDIS_GROUP = 'app.redislabs.com';

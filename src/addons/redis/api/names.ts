@@ -1,8 +1,7 @@
 // What the manifest's objects, the Pods' script and the operator must agree on.
 import type * as k8s from '@kubernetes/client-node';
-import type { Wire } from '../../../kube/types/kinds.ts';
+import type { ResourceType, Wire } from '../../../kube/types/meta.ts';
 import type { Stored } from '../../../kube/types/object-meta.ts';
-import type { ResourceType } from '../../../kube/types/types.ts';
 import { REDIS_GROUP, REDIS_KIND, REDIS_PLURAL } from './definition.ts';
 import type { RedisCluster } from './types.ts';
 

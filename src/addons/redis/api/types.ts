@@ -1,6 +1,7 @@
 // The parts of a RedisEnterpriseCluster that take effect. schema.ts has them all.
 import type { JsonNumber } from '../../../base/json.ts';
-import type { Container, KubeObject, Part, PodSpec, Volume } from '../../../kube/types/kinds.ts';
+import type { Container, PodSpec, Volume } from '../../../kube/types/core.ts';
+import type { KubeObject, Part } from '../../../kube/types/meta.ts';
 
 type StringMap = Record<string, string>;
 type Quantities = Record<string, string | number>;

@@ -4,12 +4,12 @@ import { getOwn, isObject, type JsonObject, parseJson, stringifyJson } from '../
 import type { Client, Resource } from '../../../client/client.ts';
 import { hasReason } from '../../../client/status-error.ts';
 import { createThreeWayPatch } from '../../../kube/machinery/patch/three-way.ts';
-import type { KubeObject } from '../../../kube/types/kinds.ts';
+import { STATEFUL_SETS } from '../../../kube/types/apps.ts';
+import { CONFIG_MAPS, SERVICES } from '../../../kube/types/core.ts';
+import type { KubeObject, ResourceType } from '../../../kube/types/meta.ts';
 import type { Stored } from '../../../kube/types/object-meta.ts';
-import { CONFIG_MAPS, type ResourceType, SERVICES } from '../../../kube/types/types.ts';
-import { STATEFUL_SETS } from '../../../kube/types/workloads.ts';
-import { LAST_APPLIED_ANNOTATION, CLUSTER_LABEL, namespacedType, type StoredCluster } from '../api/names.ts';
-import { ownerReferencesFor, belongsTo, isOwnedBy } from './ownership.ts';
+import { CLUSTER_LABEL, LAST_APPLIED_ANNOTATION, namespacedType, type StoredCluster } from '../api/names.ts';
+import { belongsTo, isOwnedBy, ownerReferencesFor } from './ownership.ts';
 
 const PERMANENT_TYPES = [
   namespacedType('v1', 'ServiceAccount'),

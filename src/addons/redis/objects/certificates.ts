@@ -2,12 +2,12 @@
 // written: trust the new certificate too, show it, and trust it alone. So no two nodes ever refuse each other.
 import { createPrivateKey, type KeyObject, type X509Certificate } from 'node:crypto';
 import { LxpodError } from '../../../base/errors.ts';
-import type { Secret } from '../../../kube/types/kinds.ts';
+import type { Secret } from '../../../kube/types/core.ts';
 import { nodesServiceName, serviceHost, TLS_DIRECTORY, tlsSecretName } from '../api/names.ts';
 import { databaseServiceName } from '../render/services.ts';
 import { sha256 } from '../valkey/acl.ts';
-import { parseCertificates, type KeyPair, issueKeyPair, readKeyPair } from './key-pair.ts';
-import { writeInternalSecret, type SecretContext, secretText } from './secrets.ts';
+import { issueKeyPair, type KeyPair, parseCertificates, readKeyPair } from './key-pair.ts';
+import { type SecretContext, secretText, writeInternalSecret } from './secrets.ts';
 
 interface TlsBundle {
   readonly keyPair: KeyPair;

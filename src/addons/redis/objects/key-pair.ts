@@ -1,9 +1,9 @@
 // The certificate that the nodes show: the user's, or one that the operator makes.
 import { createPrivateKey, type KeyObject, randomUUID, X509Certificate } from 'node:crypto';
 import { createSecureContext, rootCertificates } from 'node:tls';
-import { LxpodError, errorMessage } from '../../../base/errors.ts';
+import { errorMessage, LxpodError } from '../../../base/errors.ts';
 import { issueCertificate } from '../../../base/x509.ts';
-import type { Secret } from '../../../kube/types/kinds.ts';
+import type { Secret } from '../../../kube/types/core.ts';
 import { secretText } from './secrets.ts';
 
 export interface KeyPair {

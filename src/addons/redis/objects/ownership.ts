@@ -1,10 +1,10 @@
 import { LxpodError } from '../../../base/errors.ts';
-import type { KubeObject } from '../../../kube/types/kinds.ts';
+import type { KubeObject } from '../../../kube/types/meta.ts';
 import {
   controllerOf,
   isDeleted,
-  type OwnerReference,
   newControllerRef,
+  type OwnerReference,
   type Stored,
 } from '../../../kube/types/object-meta.ts';
 import { CLUSTER_LABEL, type StoredCluster } from '../api/names.ts';

@@ -6,16 +6,15 @@ import type { Informer } from '../../../client/cache/informer.ts';
 import type { Manager } from '../../../client/controller/manager.ts';
 import { warningEvent } from '../../../client/controller/plan.ts';
 import type { EventRecorder } from '../../../client/events.ts';
-import type { Secret } from '../../../kube/types/kinds.ts';
+import { type Secret, SECRETS } from '../../../kube/types/core.ts';
 import { newControllerRef, type Stored } from '../../../kube/types/object-meta.ts';
-import { SECRETS } from '../../../kube/types/types.ts';
 import { INTERNAL_USER, internalSecretName, OPERATOR_USER, type StoredCluster } from '../api/names.ts';
-import { isValkeyUsername, INVALID_USERNAME_REASON } from '../api/no-effect-fields.ts';
+import { INVALID_USERNAME_REASON, isValkeyUsername } from '../api/no-effect-fields.ts';
 import type { IgnoredField } from '../api/types.ts';
 import { labelsOf, metadataOf, type RenderInput } from '../render/input.ts';
 import { credentialsSecret } from '../render/render.ts';
-import { accountFiles, type Accounts, ACCOUNTS_FORMAT, sha256, parseAccounts } from '../valkey/acl.ts';
-import { ownerReferencesFor, belongsTo } from './ownership.ts';
+import { accountFiles, type Accounts, ACCOUNTS_FORMAT, parseAccounts, sha256 } from '../valkey/acl.ts';
+import { belongsTo, ownerReferencesFor } from './ownership.ts';
 
 export interface SecretContext {
   readonly control: Manager;

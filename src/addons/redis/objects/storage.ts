@@ -1,8 +1,8 @@
 // What may change in a cluster's storage, and how far its claims have come.
 import { compareQuantities } from '../../../kube/machinery/quantity.ts';
-import type { PersistentVolumeClaim } from '../../../kube/types/kinds.ts';
+import type { StatefulSet } from '../../../kube/types/apps.ts';
+import type { PersistentVolumeClaim } from '../../../kube/types/core.ts';
 import type { Stored } from '../../../kube/types/object-meta.ts';
-import type { StatefulSet } from '../../../kube/types/workloads.ts';
 import { VOLUME_SIZE_ANNOTATION } from '../api/names.ts';
 import type { IgnoredField, RedisSpec, RedisStatus } from '../api/types.ts';
 import { isPersistent } from '../render/input.ts';

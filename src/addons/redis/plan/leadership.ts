@@ -1,9 +1,9 @@
 // The record of who leads a cluster, and of which nodes may hold confirmed writes. It is an annotation of the
 // StatefulSet, and is written before any order that follows from it. docs/guides/redis.md explains the protocol.
 import { LxpodError } from '../../../base/errors.ts';
-import type { KubeObject } from '../../../kube/types/kinds.ts';
+import type { KubeObject } from '../../../kube/types/meta.ts';
 import { LEADERSHIP_ANNOTATION, majorityOf } from '../api/names.ts';
-import { type ReachableNode, isFollowing, type ValkeyNode } from '../valkey/node.ts';
+import { isFollowing, type ReachableNode, type ValkeyNode } from '../valkey/node.ts';
 
 export const LEADERSHIP_FORMAT = 1;
 

@@ -1,7 +1,8 @@
 // Which Pods to replace, and when the primary must make way first.
-import type { Pod } from '../../../kube/types/kinds.ts';
+import { REVISION_HASH_LABEL, type StatefulSet } from '../../../kube/types/apps.ts';
+import type { Pod } from '../../../kube/types/core.ts';
+import { findTrueCondition } from '../../../kube/types/meta.ts';
 import { isDeleted, type Stored } from '../../../kube/types/object-meta.ts';
-import { REVISION_HASH_LABEL, type StatefulSet, findTrueCondition } from '../../../kube/types/workloads.ts';
 import { BEFORE_RECOVERY_ANNOTATION, SERVER_CONTAINER } from '../api/names.ts';
 import type { RedisSpec } from '../api/types.ts';
 import { nodesUseTls } from '../valkey/connections.ts';

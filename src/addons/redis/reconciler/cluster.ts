@@ -1,17 +1,17 @@
 // One cluster's turn: tend its nodes, build its objects, replace Pods, and report. What it remembers between turns only
 // saves work or adds caution, so an operator can be killed at any point.
 import { isDeepStrictEqual } from 'node:util';
-import { hasCode, errorMessage } from '../../../base/errors.ts';
+import { errorMessage, hasCode } from '../../../base/errors.ts';
 import { copyJson } from '../../../base/json.ts';
 import { warningEvent } from '../../../client/controller/plan.ts';
 import { decode } from '../../../kube/machinery/decode/decode.ts';
 import { redisResources } from '../../../kube/machinery/schema/catalog.ts';
 import type { Resource } from '../../../kube/machinery/schema/schema.ts';
+import { timestamp } from '../../../kube/types/meta.ts';
 import { isDeleted } from '../../../kube/types/object-meta.ts';
-import { timestamp } from '../../../kube/types/types.ts';
 import { validate } from '../../../kube/validation/validate.ts';
 import { CLUSTERS, internalSecretName, type StoredCluster, TLS_ANNOTATION, tlsSecretName } from '../api/names.ts';
-import { hasTls, findNoEffectFields } from '../api/no-effect-fields.ts';
+import { findNoEffectFields, hasTls } from '../api/no-effect-fields.ts';
 import type { IgnoredField, RedisCluster, RedisSpec, RedisStatus } from '../api/types.ts';
 import { isOwnedBy } from '../objects/ownership.ts';
 import { secretText } from '../objects/secrets.ts';
@@ -20,7 +20,7 @@ import { ipFamilyOf } from '../render/input.ts';
 import type { OperatorContext } from './context.ts';
 import { ObjectReconciler } from './objects.ts';
 import { type ObservedCluster, ReplicationReconciler } from './replication.ts';
-import { type StatusInput, hasRestarted, computeStatus, findServingNode } from './status.ts';
+import { computeStatus, findServingNode, hasRestarted, type StatusInput } from './status.ts';
 
 /** What the manifest alone says. */
 interface DecodedSpec {

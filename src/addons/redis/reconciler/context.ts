@@ -1,8 +1,8 @@
 import type { Informer } from '../../../client/cache/informer.ts';
 import type { Manager } from '../../../client/controller/manager.ts';
 import type { EventRecorder } from '../../../client/events.ts';
-import type { PersistentVolumeClaim, Pod, Secret } from '../../../kube/types/kinds.ts';
-import type { StatefulSet } from '../../../kube/types/workloads.ts';
+import type { StatefulSet } from '../../../kube/types/apps.ts';
+import type { PersistentVolumeClaim, Pod, Secret } from '../../../kube/types/core.ts';
 import type { Target } from '../render/input.ts';
 
 /** What the work on all clusters shares. */

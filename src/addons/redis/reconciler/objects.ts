@@ -2,21 +2,21 @@
 import { LxpodError } from '../../../base/errors.ts';
 import { warningEvent } from '../../../client/controller/plan.ts';
 import { hasReason } from '../../../client/status-error.ts';
+import type { StatefulSet } from '../../../kube/types/apps.ts';
+import { PVCS } from '../../../kube/types/core.ts';
 import type { Stored } from '../../../kube/types/object-meta.ts';
-import { PVCS } from '../../../kube/types/storage.ts';
-import type { StatefulSet } from '../../../kube/types/workloads.ts';
 import { DATA_VOLUME, DEFAULT_IMAGE_ANNOTATION, type StoredCluster } from '../api/names.ts';
 import { hasTls } from '../api/no-effect-fields.ts';
 import type { IgnoredField, RedisSpec, RedisStatus } from '../api/types.ts';
 import { type Change, planChanges, prune } from '../objects/apply.ts';
-import { validateUserCertificate, syncCertificates } from '../objects/certificates.ts';
+import { syncCertificates, validateUserCertificate } from '../objects/certificates.ts';
 import { ignoredCredentialFields, syncAccounts } from '../objects/secrets.ts';
 import {
-  validateStorageUpdate,
-  type StoredPvc,
-  pvcsToExpand,
-  persistenceStatus,
   ignoredStorageFields,
+  persistenceStatus,
+  pvcsToExpand,
+  type StoredPvc,
+  validateStorageUpdate,
 } from '../objects/storage.ts';
 import { requiredReplicas } from '../plan/pods.ts';
 import { isPersistent, type RenderInput } from '../render/input.ts';

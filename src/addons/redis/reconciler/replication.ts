@@ -2,13 +2,13 @@
 // manifest, so failover goes on while that is invalid.
 import { randomBytes } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
-import { ignoring, errorMessage } from '../../../base/errors.ts';
+import { errorMessage, ignoring } from '../../../base/errors.ts';
 import { normalEvent } from '../../../client/controller/plan.ts';
 import { hasReason } from '../../../client/status-error.ts';
-import type { ObjectMeta } from '../../../kube/types/kinds.ts';
+import { STATEFUL_SETS, type StatefulSet } from '../../../kube/types/apps.ts';
+import { NODES, PODS } from '../../../kube/types/core.ts';
+import type { ObjectMeta } from '../../../kube/types/meta.ts';
 import { controllerOf, type Stored } from '../../../kube/types/object-meta.ts';
-import { NODES, PODS } from '../../../kube/types/types.ts';
-import { STATEFUL_SETS, type StatefulSet } from '../../../kube/types/workloads.ts';
 import {
   BEFORE_RECOVERY_ANNOTATION,
   internalSecretName,
@@ -23,15 +23,15 @@ import type { RedisSpec } from '../api/types.ts';
 import { tlsSettings, trustedCertificates } from '../objects/certificates.ts';
 import { secretText } from '../objects/secrets.ts';
 import { type Leadership, readLeadership } from '../plan/leadership.ts';
-import { type Topology, planPods, type PodPolicy } from '../plan/pods.ts';
-import { startElection, planRoles, type RolePlan } from '../plan/roles.ts';
+import { planPods, type PodPolicy, type Topology } from '../plan/pods.ts';
+import { planRoles, type RolePlan, startElection } from '../plan/roles.ts';
 import { planAnnouncements, planSentinels } from '../plan/sentinels.ts';
-import { planAccounts, nodesWithOldTls, planServerConfig, planTlsReload } from '../plan/settings.ts';
+import { nodesWithOldTls, planAccounts, planServerConfig, planTlsReload } from '../plan/settings.ts';
 import { Stopwatch } from '../plan/stopwatch.ts';
 import { ipFamilyOf } from '../render/input.ts';
-import { parseAccounts, aclRules } from '../valkey/acl.ts';
+import { aclRules, parseAccounts } from '../valkey/acl.ts';
 import { ConnectionPool } from '../valkey/connections.ts';
-import { type ValkeyNode, type Step, toServer } from '../valkey/node.ts';
+import { type Step, toServer, type ValkeyNode } from '../valkey/node.ts';
 import { observeNode } from '../valkey/observe.ts';
 import type { OperatorContext } from './context.ts';
 

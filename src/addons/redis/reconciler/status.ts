@@ -1,11 +1,10 @@
 // A cluster's status, from what its nodes have just said.
+import { findTrueCondition, timestamp } from '../../../kube/types/meta.ts';
 import { isDeleted } from '../../../kube/types/object-meta.ts';
-import { timestamp } from '../../../kube/types/types.ts';
-import { findTrueCondition } from '../../../kube/types/workloads.ts';
 import { PRIMARY_LABEL, SERVER_CONTAINER, type StoredCluster } from '../api/names.ts';
 import type { RedisSpec, RedisState, RedisStatus } from '../api/types.ts';
 import { isResized } from '../plan/leadership.ts';
-import { unhealthyReason, isOutdated, stuckReason, predatesRecovery } from '../plan/pods.ts';
+import { isOutdated, predatesRecovery, stuckReason, unhealthyReason } from '../plan/pods.ts';
 import { sentinelsPrimaryHost } from '../plan/sentinels.ts';
 import { nodesUseTls } from '../valkey/connections.ts';
 import type { ValkeyNode } from '../valkey/node.ts';

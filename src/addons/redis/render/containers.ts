@@ -1,8 +1,8 @@
 import { quantityValue } from '../../../kube/machinery/quantity.ts';
-import type { Container, ResourceRequirements } from '../../../kube/types/kinds.ts';
+import type { Container, ResourceRequirements } from '../../../kube/types/core.ts';
 import {
-  DATA_VOLUME,
   ALTERNATE_CLIENT_PORT,
+  DATA_VOLUME,
   SENTINEL_PORT,
   SERVER_CONTAINER,
   SERVER_PORT,

@@ -1,4 +1,4 @@
-import type { ObjectMeta } from '../../../kube/types/kinds.ts';
+import type { ObjectMeta } from '../../../kube/types/meta.ts';
 import { CLUSTER_LABEL } from '../api/names.ts';
 import { isOperatorKey } from '../api/no-effect-fields.ts';
 import type { RedisSpec } from '../api/types.ts';

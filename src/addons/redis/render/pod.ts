@@ -1,4 +1,5 @@
-import type { Part, PodSpec, PodTemplateSpec, Volume } from '../../../kube/types/kinds.ts';
+import type { PodSpec, PodTemplateSpec, Volume } from '../../../kube/types/core.ts';
+import type { Part } from '../../../kube/types/meta.ts';
 import { DATA_VOLUME, internalSecretName, TLS_ANNOTATION, tlsSecretName } from '../api/names.ts';
 import { hasTls, RESERVED_ATTRIBUTES } from '../api/no-effect-fields.ts';
 import type { RedisSpec } from '../api/types.ts';

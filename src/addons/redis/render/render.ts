@@ -1,7 +1,8 @@
 import { copyJson } from '../../../base/json.ts';
 import { formatQuantity, mustParseQuantity } from '../../../kube/machinery/quantity.ts';
-import type { KubeObject, PersistentVolumeClaim, Secret } from '../../../kube/types/kinds.ts';
-import type { StatefulSet } from '../../../kube/types/workloads.ts';
+import type { StatefulSet } from '../../../kube/types/apps.ts';
+import type { PersistentVolumeClaim, Secret } from '../../../kube/types/core.ts';
+import type { KubeObject } from '../../../kube/types/meta.ts';
 import { DATA_VOLUME, DEFAULT_IMAGE_ANNOTATION, nodesServiceName, VOLUME_SIZE_ANNOTATION } from '../api/names.ts';
 import type { RedisCluster, RedisSpec } from '../api/types.ts';
 import { DEFAULT_MEMORY } from './containers.ts';

@@ -1,4 +1,5 @@
-import type { KubeObject, Service, ServiceSpec } from '../../../kube/types/kinds.ts';
+import type { Service, ServiceSpec } from '../../../kube/types/core.ts';
+import type { KubeObject } from '../../../kube/types/meta.ts';
 import { nodesServiceName, PRIMARY_LABEL, SENTINEL_PORT, SERVER_PORT, serviceHost } from '../api/names.ts';
 import { ipFamilyOf, metadataOf, nodeLabels, type RenderInput } from './input.ts';
 

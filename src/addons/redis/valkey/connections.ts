@@ -6,10 +6,10 @@ import { isIPv6 } from 'node:net';
 import type { TLSSocket } from 'node:tls';
 import { Valkey } from 'iovalkey';
 import { LxpodError } from '../../../base/errors.ts';
-import type { Pod } from '../../../kube/types/kinds.ts';
+import type { Pod } from '../../../kube/types/core.ts';
 import { INTERNAL_USER, OPERATOR_USER, SENTINEL_PORT, SERVER_PORT, TLS_ANNOTATION } from '../api/names.ts';
-import { ALL_PERMISSIONS, sha256, ROLE_COMMANDS } from './acl.ts';
-import type { Command, Request, Program } from './node.ts';
+import { ALL_PERMISSIONS, ROLE_COMMANDS, sha256 } from './acl.ts';
+import type { Command, Program, Request } from './node.ts';
 
 export interface ConnectionOptions {
   readonly password: string;

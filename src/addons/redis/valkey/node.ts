@@ -1,6 +1,6 @@
 // What is known of a cluster's nodes at one moment, and what they can be told. The planners work on nothing else.
 import type { EventInfo } from '../../../client/events.ts';
-import type { Pod } from '../../../kube/types/kinds.ts';
+import type { Pod } from '../../../kube/types/core.ts';
 import type { Stored } from '../../../kube/types/object-meta.ts';
 import { DETACHED_ADDRESS } from '../api/names.ts';
 import type { Stamp } from './stamp.ts';

@@ -3,9 +3,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { hasCode, LxpodError } from '../../../base/errors.ts';
 import { monotonicNow } from '../../../base/host/clock.ts';
 import { Client, type Resource } from '../../../client/client.ts';
-import { StatusError, hasReason } from '../../../client/status-error.ts';
-import type { Pod } from '../../../kube/types/kinds.ts';
-import { PODS } from '../../../kube/types/types.ts';
+import { hasReason, StatusError } from '../../../client/status-error.ts';
+import { type Pod, PODS } from '../../../kube/types/core.ts';
 import type { CallContext } from '../plugin/provider.ts';
 import type { Settings } from './settings.ts';
 

@@ -1,6 +1,6 @@
 // From Terraform's values to a Pod.
 import { formatValue, fromDecimal, type JsonObject } from '../../../base/json.ts';
-import type { Pod } from '../../../kube/types/kinds.ts';
+import type { Pod } from '../../../kube/types/core.ts';
 import type { Diagnostic } from '../plugin/provider.ts';
 import { hasUnknown, isUnknown, isValues, type Path, type Value, type Values } from '../plugin/values.ts';
 import { type AttributeMapping, type Mapping, RESOURCE_MAPPINGS } from './mapping.ts';

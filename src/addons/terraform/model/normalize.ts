@@ -2,7 +2,7 @@
 import { isDeepStrictEqual } from 'node:util';
 
 import { decode } from '../../../kube/machinery/decode/decode.ts';
-import type { Pod, PodSpec, Volume } from '../../../kube/types/kinds.ts';
+import type { Pod, PodSpec, Volume } from '../../../kube/types/core.ts';
 import { blocksOf, type Values } from '../plugin/values.ts';
 import { expandPod } from './expand.ts';
 import { flatten } from './flatten.ts';

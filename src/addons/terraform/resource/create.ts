@@ -1,13 +1,13 @@
 import { errorMessage, hasCode, LxpodError } from '../../../base/errors.ts';
 import { monotonicNow } from '../../../base/host/clock.ts';
 import { listEventsOf } from '../../../client/events.ts';
-import type { Pod } from '../../../kube/types/kinds.ts';
+import type { Pod } from '../../../kube/types/core.ts';
 import { idOf, isTransient, podNameOf, type Session } from '../client/session.ts';
 import { expandPod } from '../model/expand.ts';
-import { toDiagnostic, type ResourceState } from '../plugin/provider.ts';
+import { type ResourceState, toDiagnostic } from '../plugin/provider.ts';
 import { isUnknown, type Values } from '../plugin/values.ts';
 import { mutableFieldsOf } from './mutable-fields.ts';
-import { timeoutMs, targetPhases, timeoutOf } from './options.ts';
+import { targetPhases, timeoutMs, timeoutOf } from './options.ts';
 import { currentServer } from './server-identity.ts';
 import { newPrivateState, withComputed } from './state.ts';
 

@@ -1,7 +1,7 @@
 import { LxpodError } from '../../../base/errors.ts';
 import { monotonicNow } from '../../../base/host/clock.ts';
 import { hasReason } from '../../../client/status-error.ts';
-import type { Pod } from '../../../kube/types/kinds.ts';
+import type { Pod } from '../../../kube/types/core.ts';
 import { idOf, isPodNotFound, type Session } from '../client/session.ts';
 import type { ResourceState } from '../plugin/provider.ts';
 import { timeoutMs, timeoutOf } from './options.ts';

@@ -1,6 +1,6 @@
 // The single values that may change in a Pod that exists: labels, annotations, images, resources and the deadline.
 import { getOwn, type JsonNumber, type JsonObject, setOwn } from '../../../base/json.ts';
-import type { Pod } from '../../../kube/types/kinds.ts';
+import type { Pod } from '../../../kube/types/core.ts';
 
 /** By the JSON of their paths, in which a container goes by its name. */
 export type MutableFields = Record<string, string | JsonNumber>;

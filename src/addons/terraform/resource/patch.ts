@@ -1,17 +1,18 @@
 // What Kubernetes lets change in a Pod that exists, and the patches that do it. All Pods here are canonical but `live`.
 import { isDeepStrictEqual } from 'node:util';
 import { Field } from '../../../kube/machinery/field.ts';
-import type { KubeObject, Part, Pod, PodSpec } from '../../../kube/types/kinds.ts';
+import type { Pod, PodSpec } from '../../../kube/types/core.ts';
+import type { KubeObject, Part } from '../../../kube/types/meta.ts';
 import { firstDifference } from '../../../kube/validation/built-in/immutable.ts';
 import { validateImmutableFields } from '../../../kube/validation/kinds.ts';
 import { canonicalPod } from '../model/normalize.ts';
 import {
-  mutableFieldsOf,
-  metadataKey,
-  fieldPath,
-  filterFields,
   applyFieldChanges,
   diffFields,
+  fieldPath,
+  filterFields,
+  metadataKey,
+  mutableFieldsOf,
 } from './mutable-fields.ts';
 
 export interface Patch {

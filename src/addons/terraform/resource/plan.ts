@@ -1,7 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
-import { StatusError, hasReason } from '../../../client/status-error.ts';
+import { hasReason, StatusError } from '../../../client/status-error.ts';
 import { Field } from '../../../kube/machinery/field.ts';
-import type { KubeObject, Pod } from '../../../kube/types/kinds.ts';
+import type { Pod } from '../../../kube/types/core.ts';
+import type { KubeObject } from '../../../kube/types/meta.ts';
 import { dropDisabledFields } from '../../../kube/validation/feature-gates.ts';
 import { findUnsupportedFields } from '../../../kube/validation/pod-fields.ts';
 import { podNameOf, type Session } from '../client/session.ts';
@@ -11,10 +12,10 @@ import { canonicalPod, canonicalValues, withDefaults, withoutAdmissionDefaults }
 import { diagnosticForField } from '../model/validate.ts';
 import type { Plan, ResourceState } from '../plugin/provider.ts';
 import { blocksOf, type Path, UNKNOWN, valueAt, type Values } from '../plugin/values.ts';
-import { mutableFieldsOf, filterFields, applyFieldChanges } from './mutable-fields.ts';
+import { applyFieldChanges, filterFields, mutableFieldsOf } from './mutable-fields.ts';
 import { planOptions } from './options.ts';
-import { canChangeInPlace, buildPatches } from './patch.ts';
-import { changedPaths, blockStructure, planBlock } from './plan-modifier.ts';
+import { buildPatches, canChangeInPlace } from './patch.ts';
+import { blockStructure, changedPaths, planBlock } from './plan-modifier.ts';
 import { findOnStoredServer, isAtStoredAddress, plannedServer } from './server-identity.ts';
 import { readPrivateState, storedName } from './state.ts';
 

@@ -1,4 +1,4 @@
-import type { Pod } from '../../../kube/types/kinds.ts';
+import type { Pod } from '../../../kube/types/core.ts';
 import { idOf, type Session } from '../client/session.ts';
 import type { Settings } from '../client/settings.ts';
 import { expandPod } from '../model/expand.ts';
@@ -8,12 +8,12 @@ import { canonicalPod, canonicalValues, withDefaults, withoutAdmissionDefaults }
 import type { ResourceState } from '../plugin/provider.ts';
 import type { Values } from '../plugin/values.ts';
 import {
-  mutableFieldsOf,
-  metadataKey,
-  fieldPath,
-  filterFields,
   applyFieldChanges,
   diffFields,
+  fieldPath,
+  filterFields,
+  metadataKey,
+  mutableFieldsOf,
 } from './mutable-fields.ts';
 import { planOptions } from './options.ts';
 import { blockStructure, planBlock } from './plan-modifier.ts';

@@ -1,8 +1,8 @@
 // What the state file holds of a Pod, beside its configuration.
 import { LxpodError } from '../../../base/errors.ts';
 import { isObject } from '../../../base/json.ts';
-import type { Pod } from '../../../kube/types/kinds.ts';
-import { type PodName, podNameOf, idOf } from '../client/session.ts';
+import type { Pod } from '../../../kube/types/core.ts';
+import { idOf, type PodName, podNameOf } from '../client/session.ts';
 import type { ResourceState } from '../plugin/provider.ts';
 import { blocksOf, stringAt, type Value, type Values } from '../plugin/values.ts';
 import type { MutableFields } from './mutable-fields.ts';

@@ -1,5 +1,4 @@
-import type { KubeObject } from '../../../kube/types/kinds.ts';
-import { timestamp } from '../../../kube/types/types.ts';
+import { type KubeObject, timestamp } from '../../../kube/types/meta.ts';
 import { createObject } from '../../registry/create.ts';
 import { readObject } from '../../registry/decode.ts';
 import { internalOperation, type Registry } from '../../registry/operation.ts';

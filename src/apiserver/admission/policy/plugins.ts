@@ -1,22 +1,22 @@
 // The admission plugins in which Namespaces' Pod Security labels, and the stored policies, have their say.
 import { hasReason } from '../../../client/status-error.ts';
 import {
+  isBlocking,
   isViolation,
   type Phase,
-  type PolicySet,
-  isBlocking,
   type PolicyResult,
+  type PolicySet,
   runPhase,
 } from '../../../kube/policy/engine/engine.ts';
 import type { AnyObject, PolicyRequest } from '../../../kube/policy/engine/types.ts';
 import { ruleName } from '../../../kube/policy/offline/dry-run.ts';
 import { POD_SECURITY_ADMISSION } from '../../../kube/policy/pod-security/admission.ts';
-import type { KubeObject } from '../../../kube/types/kinds.ts';
+import type { KubeObject } from '../../../kube/types/meta.ts';
 import type { RbacAuthorizer } from '../../authz/rbac.ts';
 import { REVIEW_GROUPS } from '../../endpoints/handlers/reviews.ts';
 import { forbidden } from '../../errors.ts';
 import type { AdmissionPlugin, AdmissionRequest } from '../../registry/admission-plugin.ts';
-import { type Registry, keyOf, withoutUndefined } from '../../registry/operation.ts';
+import { keyOf, type Registry, withoutUndefined } from '../../registry/operation.ts';
 import { BackgroundController } from './background.ts';
 import { recordViolations } from './events.ts';
 import { POLICY_RESOURCES } from './kinds.ts';

@@ -3,13 +3,13 @@ import { formatFieldErrors } from '../../../kube/machinery/field.ts';
 import type { PolicySet } from '../../../kube/policy/engine/engine.ts';
 import { apiVersionOf } from '../../../kube/policy/engine/request.ts';
 import { createResolver, findResource } from '../../../kube/policy/engine/resolver.ts';
-import type { AnyObject, Attachment, Resolver, Policy, ResourceType } from '../../../kube/policy/engine/types.ts';
+import type { AnyObject, Attachment, Policy, Resolver, ResourceType } from '../../../kube/policy/engine/types.ts';
 import { compilePolicyObject, toPolicySet } from '../../../kube/policy/loader/compile.ts';
 import { fallbackPolicy } from '../../../kube/policy/loader/fallback.ts';
-import type { KubeObject } from '../../../kube/types/kinds.ts';
+import type { KubeObject } from '../../../kube/types/meta.ts';
 import type { RbacAuthorizer } from '../../authz/rbac.ts';
 import type { Kind } from '../../registry/kinds.ts';
-import { type Registry, withoutUndefined, toVersion } from '../../registry/operation.ts';
+import { type Registry, toVersion, withoutUndefined } from '../../registry/operation.ts';
 import { withAuthorsRights } from './author.ts';
 import { POLICY_RESOURCES } from './kinds.ts';
 

@@ -1,4 +1,4 @@
-import { RBAC_GROUP } from '../../../kube/types/access.ts';
+import { RBAC_GROUP } from '../../../kube/types/auth.ts';
 import type { Change } from '../../storage/history.ts';
 import type { Store } from '../../storage/store.ts';
 

@@ -1,7 +1,7 @@
 // The paths that name no resource: what the server is, whether it is well, and what it serves.
 import { VERSION } from '../../../base/version.ts';
 import type { Resource } from '../../../kube/machinery/schema/schema.ts';
-import { DISCOVERY_MEDIA_TYPE, type GroupDiscovery } from '../../../kube/types/types.ts';
+import { DISCOVERY_MEDIA_TYPE, type GroupDiscovery } from '../../../kube/types/meta.ts';
 import { pathNotFound } from '../../errors.ts';
 import type { Kinds } from '../../registry/kinds.ts';
 import type { Reply } from '../request/context.ts';

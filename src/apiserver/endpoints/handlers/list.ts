@@ -6,8 +6,7 @@ import {
   parseFieldSelector,
   parseLabelSelector,
 } from '../../../kube/machinery/selector.ts';
-import type { KubeObject } from '../../../kube/types/kinds.ts';
-import type { List } from '../../../kube/types/types.ts';
+import type { KubeObject, List } from '../../../kube/types/meta.ts';
 import { badRequest, tooLargeResourceVersion } from '../../errors.ts';
 import type { Kind } from '../../registry/kinds.ts';
 import type { Strategy } from '../../registry/strategies/strategy.ts';

@@ -1,7 +1,7 @@
 // The OpenAPI documents, from which kubectl learns how lists merge, what `explain` shows, and that we validate fields.
 import { BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
 import { getDefinition, OBJECT_META, type Schema } from '../../../kube/machinery/schema/schema.ts';
-import { PATCH_TYPES } from '../../../kube/types/types.ts';
+import { PATCH_TYPES } from '../../../kube/types/meta.ts';
 import { pathNotFound } from '../../errors.ts';
 import type { Kind, Kinds } from '../../registry/kinds.ts';
 import type { Reply } from '../request/context.ts';

@@ -1,10 +1,9 @@
-import type { KubeObject } from '../../../kube/types/kinds.ts';
-import type { DeleteOptions } from '../../../kube/types/types.ts';
+import type { DeleteOptions, KubeObject } from '../../../kube/types/meta.ts';
 import { admit, afterCommit } from '../../registry/admission-chain.ts';
 import { evictPod } from '../../registry/eviction.ts';
 import type { Kind } from '../../registry/kinds.ts';
 import type { Reply, RequestContext } from '../request/context.ts';
-import { validateDeleteOptions, readSubresource, SUCCESS, toWriteOperation } from './write.ts';
+import { readSubresource, SUCCESS, toWriteOperation, validateDeleteOptions } from './write.ts';
 
 const EVICTION = { apiVersion: 'policy/v1', kind: 'Eviction', schema: { $ref: 'io.k8s.api.policy.v1.Eviction' } };
 

@@ -1,7 +1,7 @@
 // The subresources that reach into a running Pod.
 import { pipeline } from 'node:stream/promises';
 
-import { hasCode, errorMessage } from '../../../base/errors.ts';
+import { errorMessage, hasCode } from '../../../base/errors.ts';
 import type { LogOptions } from '../../../client/pod-access.ts';
 import type { Upgrade } from '../../../client/streaming/httpstream/upgrade.ts';
 import { servePortForward } from '../../../client/streaming/portforward.ts';
@@ -9,7 +9,8 @@ import { isPort } from '../../../client/streaming/protocol.ts';
 import { serveRemoteCommand } from '../../../client/streaming/remotecommand.ts';
 import { Field, formatFieldErrors } from '../../../kube/machinery/field.ts';
 import type { Schema } from '../../../kube/machinery/schema/schema.ts';
-import type { KubeObject, Pod } from '../../../kube/types/kinds.ts';
+import type { Pod } from '../../../kube/types/core.ts';
+import type { KubeObject } from '../../../kube/types/meta.ts';
 import { validateAgainstSchema } from '../../../kube/validation/custom/schema.ts';
 import { badRequest } from '../../errors.ts';
 import { admit, afterCommit, type ObjectType } from '../../registry/admission-chain.ts';

@@ -1,16 +1,15 @@
 // metrics.k8s.io, which `top` reads. Nothing is stored: the Pods are measured when someone asks.
 import type { ResourceUsage, UsageSample } from '../../../client/pod-access.ts';
 import type { Resource } from '../../../kube/machinery/schema/schema.ts';
-import type { KubeObject } from '../../../kube/types/kinds.ts';
+import { type KubeObject, timestamp } from '../../../kube/types/meta.ts';
 import {
   NODE_METRICS,
   type NodeMetrics,
   POD_METRICS,
   type PodMetrics,
-  timestamp,
   type Usage,
-} from '../../../kube/types/types.ts';
-import { methodNotAllowed, pathNotFound, notFound } from '../../errors.ts';
+} from '../../../kube/types/metrics.ts';
+import { methodNotAllowed, notFound, pathNotFound } from '../../errors.ts';
 import type { Reply, RequestContext } from '../request/context.ts';
 import { selectionPredicate } from './list.ts';
 import { negotiateView } from './view.ts';

@@ -2,8 +2,8 @@
 import type * as k8s from '@kubernetes/client-node';
 import { BUILT_IN_RESOURCES } from '../../../kube/machinery/schema/catalog.ts';
 import type { Resource } from '../../../kube/machinery/schema/schema.ts';
-import type { AccessReview, RulesReview, TokenReview } from '../../../kube/types/access.ts';
-import type { KubeObject } from '../../../kube/types/kinds.ts';
+import type { AccessReview, RulesReview, TokenReview } from '../../../kube/types/auth.ts';
+import type { KubeObject } from '../../../kube/types/meta.ts';
 import type { Attributes, UserInfo } from '../../authn/user.ts';
 import { resolutionError } from '../../authz/rbac.ts';
 import { badRequest, methodNotAllowed, pathNotFound, resourceName } from '../../errors.ts';

@@ -8,10 +8,9 @@ import {
 } from '../../../kube/machinery/managed-fields/entries.ts';
 import { toFieldSet } from '../../../kube/machinery/managed-fields/merge.ts';
 import { Topology } from '../../../kube/machinery/managed-fields/topology.ts';
-import { formatLabelSelector } from '../../../kube/machinery/selector.ts';
-import type { KubeObject } from '../../../kube/types/kinds.ts';
-import { PATCH_TYPES } from '../../../kube/types/types.ts';
-import { type Scale, getPodSelector } from '../../../kube/types/workloads.ts';
+import { formatLabelSelector, getPodSelector } from '../../../kube/machinery/selector.ts';
+import type { Scale } from '../../../kube/types/apps.ts';
+import { type KubeObject, PATCH_TYPES } from '../../../kube/types/meta.ts';
 import { mergeApply, readIntent } from '../../registry/apply.ts';
 import { readObject } from '../../registry/decode.ts';
 import type { Kind } from '../../registry/kinds.ts';
@@ -22,7 +21,7 @@ import { type Projection, updateObject } from '../../registry/update.ts';
 import { readBody, readJson } from '../request/body.ts';
 import type { Reply, RequestContext } from '../request/context.ts';
 import { negotiateView } from './view.ts';
-import { isApply, toOperation, readPatch, toWriteOperation } from './write.ts';
+import { isApply, readPatch, toOperation, toWriteOperation } from './write.ts';
 
 type Workload = KubeObject & { spec?: { replicas?: number }; status?: { replicas?: number } };
 

@@ -1,9 +1,9 @@
 // A ServiceAccount's `token` subresource, and the two documents by which others can check what it issues.
-import { type TokenRequest, DEFAULT_TOKEN_SECONDS } from '../../../kube/types/access.ts';
-import type { KubeObject, Pod } from '../../../kube/types/kinds.ts';
-import { timestamp } from '../../../kube/types/types.ts';
+import type { TokenRequest } from '../../../kube/types/auth.ts';
+import { DEFAULT_TOKEN_SECONDS, type Pod } from '../../../kube/types/core.ts';
+import { type KubeObject, timestamp } from '../../../kube/types/meta.ts';
 import { ISSUER } from '../../authn/names.ts';
-import { ALGORITHM, type TokenSpec, type ServiceAccountTokens } from '../../authn/tokens.ts';
+import { ALGORITHM, type ServiceAccountTokens, type TokenSpec } from '../../authn/tokens.ts';
 import { badRequest, conflict, notFound } from '../../errors.ts';
 import { afterCommit, mutate, validate } from '../../registry/admission-chain.ts';
 import type { Kind } from '../../registry/kinds.ts';

@@ -1,6 +1,5 @@
 // The forms in which a client can ask for objects: whole, as a table, or only their metadata.
-import type { KubeObject } from '../../../kube/types/kinds.ts';
-import type { List, Table } from '../../../kube/types/types.ts';
+import type { KubeObject, List, Table } from '../../../kube/types/meta.ts';
 import { badRequest, statusError } from '../../errors.ts';
 import { AGE, NAME, type Strategy } from '../../registry/strategies/strategy.ts';
 import type { RequestContext } from '../request/context.ts';

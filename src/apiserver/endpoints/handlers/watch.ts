@@ -1,7 +1,6 @@
 import type { ServerResponse } from 'node:http';
 import { stringifyJson } from '../../../base/json.ts';
-import type { KubeObject } from '../../../kube/types/kinds.ts';
-import type { WatchEvent } from '../../../kube/types/types.ts';
+import type { KubeObject, WatchEvent } from '../../../kube/types/meta.ts';
 import { resourceExpired } from '../../errors.ts';
 import type { Kind } from '../../registry/kinds.ts';
 import type { Change } from '../../storage/history.ts';

@@ -2,8 +2,8 @@ import { errorMessage } from '../../../base/errors.ts';
 import { hasDuplicateKeys, parseJson } from '../../../base/json.ts';
 import { MAX_DEPTH } from '../../../kube/machinery/limits.ts';
 import type { Schema } from '../../../kube/machinery/schema/schema.ts';
-import { PATCH_TYPES } from '../../../kube/types/types.ts';
-import { badRequest, statusError, entityTooLarge } from '../../errors.ts';
+import { PATCH_TYPES } from '../../../kube/types/meta.ts';
+import { badRequest, entityTooLarge, statusError } from '../../errors.ts';
 import type { RequestContext } from './context.ts';
 
 const PROTOBUF = 'application/vnd.kubernetes.protobuf';

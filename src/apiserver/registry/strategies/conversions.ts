@@ -1,8 +1,8 @@
 // Versions that show the objects of another, under other names for their fields.
 import type * as k8s from '@kubernetes/client-node';
 import { getOwn } from '../../../base/json.ts';
-import type { KubeObject, Part, Wire } from '../../../kube/types/kinds.ts';
-import type { Event } from '../../../kube/types/types.ts';
+import type { Event } from '../../../kube/types/core.ts';
+import type { KubeObject, Part, Wire } from '../../../kube/types/meta.ts';
 import { EVENT } from './event.ts';
 import type { Strategy } from './strategy.ts';
 

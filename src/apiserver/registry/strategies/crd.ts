@@ -2,8 +2,8 @@
 import { errorMessage } from '../../../base/errors.ts';
 import { parsePath } from '../../../client/jsonpath.ts';
 import { Field, type Format } from '../../../kube/machinery/field.ts';
-import type { CustomResourceDefinition as Definition } from '../../../kube/types/kinds.ts';
-import { timestamp } from '../../../kube/types/types.ts';
+import type { CustomResourceDefinition as Definition } from '../../../kube/types/apiextensions.ts';
+import { timestamp } from '../../../kube/types/meta.ts';
 import type { ObjectKey } from '../../storage/history.ts';
 import type { Kinds } from '../kinds.ts';
 import type { CrdVersion } from './custom-resource.ts';

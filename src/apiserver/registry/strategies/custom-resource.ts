@@ -5,7 +5,8 @@ import { evaluate, parsePath, textOf } from '../../../client/jsonpath.ts';
 import { decode, type Decoded } from '../../../kube/machinery/decode/decode.ts';
 import { Field } from '../../../kube/machinery/field.ts';
 import type { Resource } from '../../../kube/machinery/schema/schema.ts';
-import type { CustomResourceDefinition, KubeObject, Part } from '../../../kube/types/kinds.ts';
+import type { CustomResourceDefinition } from '../../../kube/types/apiextensions.ts';
+import type { KubeObject, Part } from '../../../kube/types/meta.ts';
 import { AGE, type Column, NAME, type Strategy } from './strategy.ts';
 
 export type CrdVersion = Part<CustomResourceDefinition['spec'], 'versions'>;

@@ -1,5 +1,5 @@
 import { ageOf } from '../../../client/age.ts';
-import type { Event } from '../../../kube/types/types.ts';
+import type { Event } from '../../../kube/types/core.ts';
 import { NAME, type Strategy, wide } from './strategy.ts';
 
 const firstSeen = ({ firstTimestamp, eventTime }: Event): string | undefined => firstTimestamp ?? eventTime;

@@ -1,6 +1,7 @@
 // A controller that runs as a Pod gives these their effect.
 import type * as k8s from '@kubernetes/client-node';
-import type { Ingress, Wire } from '../../../kube/types/kinds.ts';
+import type { Wire } from '../../../kube/types/meta.ts';
+import type { Ingress } from '../../../kube/types/networking.ts';
 import type { Store } from '../../storage/store.ts';
 import type { AdmissionPlugin } from '../admission-plugin.ts';
 import { AGE, NAME, NONE, type Strategy } from './strategy.ts';

@@ -1,4 +1,4 @@
-import type { Namespace } from '../../../kube/types/types.ts';
+import type { Namespace } from '../../../kube/types/core.ts';
 import type { ObjectKey } from '../../storage/history.ts';
 import { AGE, NAME, type Strategy } from './strategy.ts';
 

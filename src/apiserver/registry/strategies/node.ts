@@ -1,5 +1,4 @@
-import { formatNodeRoles } from '../../../kube/types/node-roles.ts';
-import type { Node } from '../../../kube/types/types.ts';
+import { formatNodeRoles, type Node } from '../../../kube/types/core.ts';
 import { AGE, NAME, NONE, type Strategy, wide } from './strategy.ts';
 
 export const NODE: Strategy<Node> = {

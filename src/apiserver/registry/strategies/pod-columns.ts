@@ -1,5 +1,6 @@
 import { ageOf } from '../../../client/age.ts';
-import type { Part, Pod } from '../../../kube/types/kinds.ts';
+import type { Pod } from '../../../kube/types/core.ts';
+import type { Part } from '../../../kube/types/meta.ts';
 import { AGE, type Column, NAME, NONE, wide } from './strategy.ts';
 
 type ContainerStatus = Part<Pod['status'], 'containerStatuses'>;

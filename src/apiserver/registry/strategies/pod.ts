@@ -1,8 +1,8 @@
 import { Field, type FieldError } from '../../../kube/machinery/field.ts';
 import { getPodTemplate, getQosClass } from '../../../kube/machinery/pod.ts';
-import type { Container, KubeObject, Pod, PodSpec } from '../../../kube/types/kinds.ts';
-import { timestamp } from '../../../kube/types/types.ts';
-import { type UnsupportedField, findUnsupportedFields } from '../../../kube/validation/pod-fields.ts';
+import type { Container, Pod, PodSpec } from '../../../kube/types/core.ts';
+import { type KubeObject, timestamp } from '../../../kube/types/meta.ts';
+import { findUnsupportedFields, type UnsupportedField } from '../../../kube/validation/pod-fields.ts';
 import { POD_COLUMNS } from './pod-columns.ts';
 import type { Strategy } from './strategy.ts';
 

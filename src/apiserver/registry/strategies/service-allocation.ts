@@ -1,8 +1,8 @@
 // Gives a Service its address and its node ports. The Services themselves are the record of what is taken.
 import { randomInt } from 'node:crypto';
-import { rangeContains, formatIpv4, formatIpv4Range } from '../../../base/net.ts';
+import { formatIpv4, formatIpv4Range, rangeContains } from '../../../base/net.ts';
 import type { Field } from '../../../kube/machinery/field.ts';
-import type { Service, ServiceSpec } from '../../../kube/types/kinds.ts';
+import type { Service, ServiceSpec } from '../../../kube/types/core.ts';
 import { RESERVED_SERVICE_ADDRESSES, serviceRange } from '../../../runtime/cni/service-range.ts';
 
 const NODE_PORTS = { first: 30_000, last: 32_767 };

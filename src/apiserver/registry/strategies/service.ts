@@ -1,5 +1,5 @@
-import type { Service } from '../../../kube/types/kinds.ts';
-import type { Endpoints, EndpointSlice } from '../../../kube/types/services.ts';
+import type { Endpoints, Service } from '../../../kube/types/core.ts';
+import type { EndpointSlice } from '../../../kube/types/discovery.ts';
 import { allocateService, prepareServiceUpdate } from './service-allocation.ts';
 import { AGE, NAME, NONE, type Strategy, wide } from './strategy.ts';
 

@@ -1,7 +1,8 @@
 import type * as k8s from '@kubernetes/client-node';
 
-import type { RoleBinding, Role, ServiceAccount } from '../../../kube/types/access.ts';
-import type { ConfigMap, Secret, Wire } from '../../../kube/types/kinds.ts';
+import type { Role, RoleBinding } from '../../../kube/types/auth.ts';
+import type { ConfigMap, Secret, ServiceAccount } from '../../../kube/types/core.ts';
+import type { Wire } from '../../../kube/types/meta.ts';
 import type { Budget } from '../disruption-budget.ts';
 import { AGE, type Column, NAME, type Strategy, wide } from './strategy.ts';
 

@@ -1,12 +1,13 @@
-import type { KubeObject, PersistentVolume, PersistentVolumeClaim } from '../../../kube/types/kinds.ts';
-import { getRootInstance } from '../../../kube/types/root-claims.ts';
+import type { PersistentVolume, PersistentVolumeClaim } from '../../../kube/types/core.ts';
+import { getRootInstance } from '../../../kube/types/kept-roots.ts';
+import { PROVISIONER } from '../../../kube/types/lxpod.ts';
+import type { KubeObject } from '../../../kube/types/meta.ts';
 import {
-  PVC_PROTECTION,
-  getStorageClassName,
   DEFAULT_CLASS_ANNOTATION,
-  PROVISIONER,
-  type StorageClass,
+  getStorageClassName,
   PV_PROTECTION,
+  PVC_PROTECTION,
+  type StorageClass,
 } from '../../../kube/types/storage.ts';
 import { AGE, type Column, NAME, type Strategy, wide } from './strategy.ts';
 

@@ -1,8 +1,7 @@
 import type { JsonNumber } from '../../../base/json.ts';
 import { ageOf } from '../../../client/age.ts';
 import type { Field, FieldError } from '../../../kube/machinery/field.ts';
-import type { KubeObject } from '../../../kube/types/kinds.ts';
-import type { TableColumn } from '../../../kube/types/types.ts';
+import type { KubeObject, TableColumn } from '../../../kube/types/meta.ts';
 
 export interface Column<T> extends Partial<TableColumn> {
   readonly name: string;

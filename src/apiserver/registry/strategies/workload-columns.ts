@@ -2,20 +2,11 @@ import type { JsonNumber } from '../../../base/json.ts';
 import { ageOf, humanDuration } from '../../../client/age.ts';
 import { Field } from '../../../kube/machinery/field.ts';
 import { getPodTemplate } from '../../../kube/machinery/pod.ts';
-import { formatLabelSelector, toRequirements } from '../../../kube/machinery/selector.ts';
-import type { KubeObject } from '../../../kube/types/kinds.ts';
-import {
-  type ControllerRevision,
-  type CronJob,
-  type DaemonSet,
-  type Deployment,
-  type Job,
-  type ReplicaSet,
-  type ReplicationController,
-  getPodSelector,
-  type StatefulSet,
-  findTrueCondition,
-} from '../../../kube/types/workloads.ts';
+import { formatLabelSelector, getPodSelector, toRequirements } from '../../../kube/machinery/selector.ts';
+import type { ControllerRevision, DaemonSet, Deployment, ReplicaSet, StatefulSet } from '../../../kube/types/apps.ts';
+import type { CronJob, Job } from '../../../kube/types/batch.ts';
+import type { ReplicationController } from '../../../kube/types/core.ts';
+import { findTrueCondition, type KubeObject } from '../../../kube/types/meta.ts';
 import { AGE, type Column, NAME, NONE, wide } from './strategy.ts';
 
 function integerColumn<T>(name: string, read: (object: T) => JsonNumber | undefined): Column<T> {

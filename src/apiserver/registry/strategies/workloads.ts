@@ -2,16 +2,14 @@ import { isDeepStrictEqual } from 'node:util';
 import { withJobSelector } from '../../../kube/machinery/decode/defaults.ts';
 import {
   type ControllerRevision,
-  type CronJob,
   type DaemonSet,
   type Deployment,
-  type Job,
-  JOB_CONTROLLER,
   type ReplicaSet,
-  type ReplicationController,
   type StatefulSet,
   TEMPLATE_GENERATION_ANNOTATION,
-} from '../../../kube/types/workloads.ts';
+} from '../../../kube/types/apps.ts';
+import { type CronJob, type Job, JOB_CONTROLLER } from '../../../kube/types/batch.ts';
+import type { ReplicationController } from '../../../kube/types/core.ts';
 import { POD_TEMPLATE_CHECKS } from './pod.ts';
 import type { Strategy } from './strategy.ts';
 import * as columns from './workload-columns.ts';

@@ -1,8 +1,7 @@
 import { Field } from '../../../kube/machinery/field.ts';
 import { getPodTemplate } from '../../../kube/machinery/pod.ts';
-import { DEFAULT_SERVICE_ACCOUNT } from '../../../kube/types/access.ts';
-import type { ConfigMap, Secret } from '../../../kube/types/kinds.ts';
-import { serviceAccountKey, ROOT_CA } from '../../authn/names.ts';
+import { type ConfigMap, DEFAULT_SERVICE_ACCOUNT, type Secret } from '../../../kube/types/core.ts';
+import { ROOT_CA, serviceAccountKey } from '../../authn/names.ts';
 import { issuedFor, type ServiceAccountTokens } from '../../authn/tokens.ts';
 import { CLUSTER_ROLES } from '../../authz/rbac.ts';
 import type { Entry } from '../../storage/history.ts';

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { timestamp } from '../../../kube/types/types.ts';
+import { timestamp } from '../../../kube/types/meta.ts';
 import { type Budget, BUDGETS, countDisruptions, type DisruptionCounts } from '../../registry/disruption-budget.ts';
 import type { Kinds } from '../../registry/kinds.ts';
 import type { Chore } from './upkeep.ts';

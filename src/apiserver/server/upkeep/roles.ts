@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { matchesLabels, toRequirements } from '../../../kube/machinery/selector.ts';
-import type { RoleBinding, Role, PolicyRule } from '../../../kube/types/access.ts';
+import type { PolicyRule, Role, RoleBinding } from '../../../kube/types/auth.ts';
 import {
   AUTO_UPDATE,
   DEFAULT_CLUSTER_ROLE_BINDINGS,

@@ -1,7 +1,7 @@
 // Keeps the objects that a cluster makes by itself, such as each Namespace's default account.
-import { LxpodError, errorMessage } from '../../../base/errors.ts';
+import { errorMessage, LxpodError } from '../../../base/errors.ts';
 import { hasReason } from '../../../client/status-error.ts';
-import type { KubeObject } from '../../../kube/types/kinds.ts';
+import type { KubeObject } from '../../../kube/types/meta.ts';
 import { namespaceLifecycle } from '../../admission/namespace-lifecycle.ts';
 import { createObject } from '../../registry/create.ts';
 import { readObject } from '../../registry/decode.ts';

@@ -1,8 +1,9 @@
 // Says in plain words why a Pod isn't running or isn't ready, and what to do about it.
 import type { Client } from '../../../client/client.ts';
 import { hasReason } from '../../../client/status-error.ts';
-import type { Part, Pod } from '../../../kube/types/kinds.ts';
-import { type Event, PODS_HEALTH_PATH } from '../../../kube/types/types.ts';
+import type { Event, Pod } from '../../../kube/types/core.ts';
+import { PODS_HEALTH_PATH } from '../../../kube/types/lxpod.ts';
+import type { Part } from '../../../kube/types/meta.ts';
 import { containersOf } from '../resource/pods.ts';
 
 export interface Evidence {

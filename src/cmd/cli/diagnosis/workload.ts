@@ -2,11 +2,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '../../../client/client.ts';
 import { listEventsOf } from '../../../client/events.ts';
-import type { KubeObject, Pod } from '../../../kube/types/kinds.ts';
+import type { Deployment } from '../../../kube/types/apps.ts';
+import { type Pod, PODS, PVCS } from '../../../kube/types/core.ts';
+import { findTrueCondition, type KubeObject } from '../../../kube/types/meta.ts';
 import { controllerOf, isDeleted } from '../../../kube/types/object-meta.ts';
-import { getPvcName, PVCS } from '../../../kube/types/storage.ts';
-import { PODS } from '../../../kube/types/types.ts';
-import { type Deployment, findTrueCondition } from '../../../kube/types/workloads.ts';
+import { getPvcName } from '../../../kube/types/storage.ts';
 import { listWorkloadPods } from '../resource/owned.ts';
 import { diagnosePod, outage } from './pod.ts';
 

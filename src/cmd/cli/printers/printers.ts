@@ -3,8 +3,7 @@ import { LxpodError } from '../../../base/errors.ts';
 import { sortKeys, stringifyJson } from '../../../base/json.ts';
 import { escapeControlCharacters } from '../../../base/terminal.ts';
 import { evaluate, parsePath, parseTemplate, renderTemplate, textOf } from '../../../client/jsonpath.ts';
-import { withoutManagedFields } from '../../../kube/types/apply.ts';
-import type { KubeObject } from '../../../kube/types/kinds.ts';
+import { type KubeObject, withoutManagedFields } from '../../../kube/types/meta.ts';
 import { TabWriter } from './tab-writer.ts';
 
 /** Turns one object, or several as a List, into text. It may be called again, as a watch does. */

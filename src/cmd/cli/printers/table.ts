@@ -1,5 +1,5 @@
 import { textOf } from '../../../client/jsonpath.ts';
-import type { Table } from '../../../kube/types/types.ts';
+import type { Table } from '../../../kube/types/meta.ts';
 import { TabWriter } from './tab-writer.ts';
 
 export interface TableOptions {

@@ -1,7 +1,7 @@
 // Turns kubectl's ways of naming objects into one form.
 import { hasCode, LxpodError } from '../../../base/errors.ts';
 import type { Resource, Selectors } from '../../../client/client.ts';
-import type { KubeObject } from '../../../kube/types/kinds.ts';
+import type { KubeObject } from '../../../kube/types/meta.ts';
 import { reportError } from '../messages.ts';
 import type { Connection } from './connect.ts';
 import type { FilenameFlags } from './manifests.ts';

@@ -9,8 +9,7 @@ import type { Diagnostic } from '../../../kube/manifest/diagnostic.ts';
 import { loadInputs } from '../../../kube/manifest/load.ts';
 import { eachManifest, type Manifest } from '../../../kube/manifest/read.ts';
 import { renderDiagnostics } from '../../../kube/manifest/report.ts';
-import type { ObjectMeta } from '../../../kube/types/kinds.ts';
-import type { ResourceType } from '../../../kube/types/types.ts';
+import type { ObjectMeta, ResourceType } from '../../../kube/types/meta.ts';
 import type { Connection } from './connect.ts';
 
 export interface FilenameFlags {

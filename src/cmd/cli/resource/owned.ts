@@ -1,16 +1,15 @@
 import type { Client } from '../../../client/client.ts';
-import { formatLabelSelector } from '../../../kube/machinery/selector.ts';
-import type { KubeObject, Pod, PodTemplateSpec } from '../../../kube/types/kinds.ts';
-import { controllerOf } from '../../../kube/types/object-meta.ts';
-import { PODS, type ResourceType } from '../../../kube/types/types.ts';
+import { formatLabelSelector, getPodSelector } from '../../../kube/machinery/selector.ts';
 import {
   CONTROLLER_REVISIONS,
   getDeploymentTemplate,
-  REPLICA_SETS,
   getRevision,
   getRevisionTemplate,
-  getPodSelector,
-} from '../../../kube/types/workloads.ts';
+  REPLICA_SETS,
+} from '../../../kube/types/apps.ts';
+import { type Pod, PODS, type PodTemplateSpec } from '../../../kube/types/core.ts';
+import type { KubeObject, ResourceType } from '../../../kube/types/meta.ts';
+import { controllerOf } from '../../../kube/types/object-meta.ts';
 
 export interface Revision {
   readonly number: number;

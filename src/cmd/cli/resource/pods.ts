@@ -1,9 +1,8 @@
 // Which Pod and which container a command means.
 import { LxpodError } from '../../../base/errors.ts';
-import { formatLabelSelector } from '../../../kube/machinery/selector.ts';
-import type { Container, KubeObject, Pod } from '../../../kube/types/kinds.ts';
-import { PODS } from '../../../kube/types/types.ts';
-import { getPodSelector } from '../../../kube/types/workloads.ts';
+import { formatLabelSelector, getPodSelector } from '../../../kube/machinery/selector.ts';
+import { type Container, type Pod, PODS } from '../../../kube/types/core.ts';
+import type { KubeObject } from '../../../kube/types/meta.ts';
 import { printNotice } from '../messages.ts';
 import type { Connection } from './connect.ts';
 

@@ -2,8 +2,7 @@ import type { Socket } from 'node:net';
 import { LxpodError } from '../../../base/errors.ts';
 import { type Client, pathWithQuery, type Query } from '../../../client/client.ts';
 import { connectSession, type Endpoint } from '../../../client/streaming/client.ts';
-import type { Pod } from '../../../kube/types/kinds.ts';
-import { PODS } from '../../../kube/types/types.ts';
+import { type Pod, PODS } from '../../../kube/types/core.ts';
 import type { Session } from '../../../runtime/runtime.ts';
 
 export interface SessionRequest {

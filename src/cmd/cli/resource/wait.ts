@@ -2,7 +2,7 @@ import { LxpodError } from '../../../base/errors.ts';
 import { monotonicNow } from '../../../base/host/clock.ts';
 import { Reflector } from '../../../client/cache/reflector.ts';
 import type { Resource } from '../../../client/client.ts';
-import type { KubeObject } from '../../../kube/types/kinds.ts';
+import type { KubeObject } from '../../../kube/types/meta.ts';
 import type { Target } from './builder.ts';
 
 /** A timer that is set for longer fires at once. */

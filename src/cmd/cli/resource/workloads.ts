@@ -1,15 +1,15 @@
 import { LxpodError } from '../../../base/errors.ts';
-import type { KubeObject } from '../../../kube/types/kinds.ts';
+import type { KubeObject } from '../../../kube/types/meta.ts';
 import { DRY_RUN_SUFFIX, type DryRunStrategy } from '../flags.ts';
-import { printNotice, reportError, printLine } from '../messages.ts';
+import { printLine, printNotice, reportError } from '../messages.ts';
 import { getPrinter, qualifiedName } from '../printers/printers.ts';
 import {
+  type BuilderFlags,
   fetchObjects,
-  resolveTargets,
-  type ResourceInfo,
   noResourcesMessage,
   requireNameOrSelector,
-  type BuilderFlags,
+  resolveTargets,
+  type ResourceInfo,
 } from './builder.ts';
 import { type Connection, withApi } from './connect.ts';
 

@@ -1,21 +1,21 @@
 import { isDeepStrictEqual } from 'node:util';
 import { ignoring, LxpodError } from '../../../base/errors.ts';
 import type { Client } from '../../../client/client.ts';
-import { StatusError, hasReason } from '../../../client/status-error.ts';
+import { hasReason, StatusError } from '../../../client/status-error.ts';
 import { type Diagnostic, hasErrors } from '../../../kube/manifest/diagnostic.ts';
-import { CLIENT_SIDE_APPLY_MANAGER, KUBECTL_MANAGER } from '../../../kube/types/apply.ts';
-import type { KubeObject, Pod } from '../../../kube/types/kinds.ts';
+import type { Pod } from '../../../kube/types/core.ts';
+import { CLIENT_SIDE_APPLY_MANAGER, KUBECTL_MANAGER, type KubeObject } from '../../../kube/types/meta.ts';
 import { DRY_RUN_SUFFIX, type DryRunStrategy } from '../../cli/flags.ts';
-import { reportStatusError, printLine, printWarning } from '../../cli/messages.ts';
+import { printLine, printWarning, reportStatusError } from '../../cli/messages.ts';
 import { getPrinter, qualifiedKind, qualifiedName } from '../../cli/printers/printers.ts';
 import { withApi } from '../../cli/resource/connect.ts';
 import {
   errorAt,
   type FilenameFlags,
-  type ResolvedManifest,
-  resolveManifests,
   readManifestFiles,
   reportDiagnostics,
+  type ResolvedManifest,
+  resolveManifests,
 } from '../../cli/resource/manifests.ts';
 import { catalogOf, checkManifest, type FieldValidation, isDefinition } from './check.ts';
 import { dataLostWith, deleteForReplacement } from './force.ts';

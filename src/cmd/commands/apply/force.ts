@@ -1,10 +1,10 @@
 // `apply --force` replaces an object by deleting it. No data may go with it.
 import { ignoring } from '../../../base/errors.ts';
 import type { Client, Resource } from '../../../client/client.ts';
-import type { KubeObject, PersistentVolume, PersistentVolumeClaim } from '../../../kube/types/kinds.ts';
+import { CONTROLLER_REVISIONS, type StatefulSet } from '../../../kube/types/apps.ts';
+import { type PersistentVolume, type PersistentVolumeClaim, PODS } from '../../../kube/types/core.ts';
+import type { KubeObject, ResourceType } from '../../../kube/types/meta.ts';
 import { controllerOf } from '../../../kube/types/object-meta.ts';
-import { PODS, type ResourceType } from '../../../kube/types/types.ts';
-import { CONTROLLER_REVISIONS, type StatefulSet } from '../../../kube/types/workloads.ts';
 import { waitForDeletion } from '../../cli/resource/wait.ts';
 
 /** What deleting the object would take along, if that is data. */

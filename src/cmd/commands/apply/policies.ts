@@ -4,14 +4,14 @@ import { ignoring, LxpodError } from '../../../base/errors.ts';
 import { stringifyJson } from '../../../base/json.ts';
 import type { Client } from '../../../client/client.ts';
 import type { Diagnostic } from '../../../kube/manifest/diagnostic.ts';
-import { type PolicySet, isBlocking } from '../../../kube/policy/engine/engine.ts';
+import { isBlocking, type PolicySet } from '../../../kube/policy/engine/engine.ts';
 import { createResolver, withNameLabel } from '../../../kube/policy/engine/resolver.ts';
 import type { AnyObject } from '../../../kube/policy/engine/types.ts';
 import { compilePolicyObject, toPolicySet } from '../../../kube/policy/loader/compile.ts';
 import { POLICY_KINDS } from '../../../kube/policy/loader/kinds.ts';
 import { toDiagnostic } from '../../../kube/policy/offline/check.ts';
 import { dryRunCreate } from '../../../kube/policy/offline/dry-run.ts';
-import type { KubeObject } from '../../../kube/types/kinds.ts';
+import type { KubeObject } from '../../../kube/types/meta.ts';
 import type { ResolvedManifest } from '../../cli/resource/manifests.ts';
 
 /** What the server adds to a new object, and a policy may ask for. */

@@ -3,8 +3,7 @@ import { isObject, type JsonObject, sortKeys, stringifyJson } from '../../../bas
 import { getLastApplied } from '../../../kube/machinery/managed-fields/last-applied.ts';
 import { createThreeWayPatch } from '../../../kube/machinery/patch/three-way.ts';
 import { findBuiltInResource } from '../../../kube/machinery/schema/catalog.ts';
-import { LAST_APPLIED_ANNOTATION, withoutManagedFields } from '../../../kube/types/apply.ts';
-import type { KubeObject } from '../../../kube/types/kinds.ts';
+import { type KubeObject, LAST_APPLIED_ANNOTATION, withoutManagedFields } from '../../../kube/types/meta.ts';
 
 /** All of an object's annotations may take 256 KiB. */
 const MAX_RECORD_BYTES = 200 * 1024;

@@ -2,8 +2,7 @@ import { ignoring } from '../../../base/errors.ts';
 import type { Resource, WriteOptions } from '../../../client/client.ts';
 import { hasReason } from '../../../client/status-error.ts';
 import { upgradeManagedFields } from '../../../kube/machinery/managed-fields/last-applied.ts';
-import { withoutManagedFields } from '../../../kube/types/apply.ts';
-import type { KubeObject } from '../../../kube/types/kinds.ts';
+import { type KubeObject, withoutManagedFields } from '../../../kube/types/meta.ts';
 
 export interface ServerSideOptions extends WriteOptions {
   readonly fieldManager: string;

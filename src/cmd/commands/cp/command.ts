@@ -3,8 +3,8 @@ import { basename, posix, resolve } from 'node:path';
 import { Readable } from 'node:stream';
 import type { Command } from 'commander';
 
-import { ignoring, LxpodError, errorMessage } from '../../../base/errors.ts';
-import { PODS } from '../../../kube/types/types.ts';
+import { errorMessage, ignoring, LxpodError } from '../../../base/errors.ts';
+import { PODS } from '../../../kube/types/core.ts';
 import type { Session } from '../../../runtime/runtime.ts';
 import { addApiCommand } from '../../cli/flags.ts';
 import { printWarning } from '../../cli/messages.ts';

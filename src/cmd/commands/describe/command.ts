@@ -3,23 +3,23 @@ import type { Command } from 'commander';
 import { hasCode } from '../../../base/errors.ts';
 import type { Client } from '../../../client/client.ts';
 import { listEventsOf } from '../../../client/events.ts';
-import type { KubeObject } from '../../../kube/types/kinds.ts';
-import { ENDPOINT_SLICES, SERVICE_NAME_LABEL } from '../../../kube/types/services.ts';
-import { PODS } from '../../../kube/types/types.ts';
+import { PODS } from '../../../kube/types/core.ts';
+import { ENDPOINT_SLICES, SERVICE_NAME_LABEL } from '../../../kube/types/discovery.ts';
+import type { KubeObject } from '../../../kube/types/meta.ts';
 import { diagnosePod, outage } from '../../cli/diagnosis/pod.ts';
 import { addApiCommand, addSelectorFlags } from '../../cli/flags.ts';
 import { printNotice, reportError } from '../../cli/messages.ts';
 import {
-  fetchObjects,
-  resolveTargets,
-  noResourcesMessage,
   type BuilderFlags,
+  fetchObjects,
+  noResourcesMessage,
+  resolveTargets,
   type Target,
 } from '../../cli/resource/builder.ts';
 import { type Connection, withApi } from '../../cli/resource/connect.ts';
 import { render, type Row, section } from './layout.ts';
 import { describeNode } from './node.ts';
-import { describeGeneric, describeConfigMap, describeEvents, describeNamespace, describeSecret } from './object.ts';
+import { describeConfigMap, describeEvents, describeGeneric, describeNamespace, describeSecret } from './object.ts';
 import { describePod } from './pod.ts';
 import { describeService } from './service.ts';
 import { describeWorkload } from './workloads.ts';

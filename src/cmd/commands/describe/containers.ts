@@ -1,4 +1,5 @@
-import type { Container, Part, Pod, Probe } from '../../../kube/types/kinds.ts';
+import type { Container, Pod, Probe } from '../../../kube/types/core.ts';
+import type { Part } from '../../../kube/types/meta.ts';
 import { field, indent, linesOf, optional, optionalSection, type Row, section } from './layout.ts';
 import { formatTime } from './object.ts';
 

@@ -1,11 +1,9 @@
 import { ageOf } from '../../../client/age.ts';
 import { sumContainerResources } from '../../../kube/machinery/pod.ts';
 import { addQuantities, quantityMillis } from '../../../kube/machinery/quantity.ts';
-import type { Pod, ResourceList } from '../../../kube/types/kinds.ts';
-import { formatNodeRoles } from '../../../kube/types/node-roles.ts';
-import type { Node } from '../../../kube/types/types.ts';
+import { formatNodeRoles, type Node, type Pod, type ResourceList } from '../../../kube/types/core.ts';
 import { field, indent, optionalSection, type Row, section } from './layout.ts';
-import { headings, labelsAndAnnotations, formatTime, outline } from './object.ts';
+import { formatTime, headings, labelsAndAnnotations, outline } from './object.ts';
 
 /** `pods` are those that are placed on it and have not ended. */
 export function describeNode(node: Node, pods: readonly Pod[]): Row[] {

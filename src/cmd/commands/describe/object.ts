@@ -2,9 +2,8 @@
 import { isObject, stringifyJson } from '../../../base/json.ts';
 import { ageOf } from '../../../client/age.ts';
 import { lastSeen } from '../../../client/events.ts';
-import { withoutManagedFields } from '../../../kube/types/apply.ts';
-import type { ConfigMap, KubeObject, Namespace, Secret } from '../../../kube/types/kinds.ts';
-import type { Event } from '../../../kube/types/types.ts';
+import type { ConfigMap, Event, Namespace, Secret } from '../../../kube/types/core.ts';
+import { type KubeObject, withoutManagedFields } from '../../../kube/types/meta.ts';
 import { field, indent, linesOf, pairs, type Row, section } from './layout.ts';
 
 const MAX_ANNOTATION_LENGTH = 140;

@@ -1,9 +1,10 @@
 import { getOwn } from '../../../base/json.ts';
 import { humanDuration } from '../../../client/age.ts';
-import type { Part, Pod, PodSpec, PodTemplateSpec, Volume } from '../../../kube/types/kinds.ts';
+import type { Pod, PodSpec, PodTemplateSpec, Volume } from '../../../kube/types/core.ts';
+import type { Part } from '../../../kube/types/meta.ts';
 import { describeContainers, describeResources } from './containers.ts';
 import { field, optional, optionalSection, pairs, type Row, section } from './layout.ts';
-import { nameAndNamespace, labelsAndAnnotations, formatTime, outline } from './object.ts';
+import { formatTime, labelsAndAnnotations, nameAndNamespace, outline } from './object.ts';
 
 const VOLUME_TYPES: Readonly<Record<string, string>> = {
   configMap: 'ConfigMap (a volume populated by a ConfigMap)',

@@ -1,7 +1,7 @@
-import type { Service } from '../../../kube/types/kinds.ts';
-import { type EndpointSlice, isEndpointReady, type ServicePort } from '../../../kube/types/services.ts';
+import type { Service, ServicePort } from '../../../kube/types/core.ts';
+import { type EndpointSlice, isEndpointReady } from '../../../kube/types/discovery.ts';
 import { field, optional, pairs, type Row } from './layout.ts';
-import { nameAndNamespace, labelsAndAnnotations } from './object.ts';
+import { labelsAndAnnotations, nameAndNamespace } from './object.ts';
 
 export function describeService(service: Service, slices: readonly EndpointSlice[]): Row[] {
   const { spec = {}, status } = service;

@@ -1,24 +1,22 @@
 import { getOwn } from '../../../base/json.ts';
 import { humanDuration } from '../../../client/age.ts';
 import type { Client } from '../../../client/client.ts';
-import { formatLabelSelector } from '../../../kube/machinery/selector.ts';
-import type { KubeObject, PersistentVolumeClaim } from '../../../kube/types/kinds.ts';
-import { controllerOf } from '../../../kube/types/object-meta.ts';
+import { formatLabelSelector, getPodSelector } from '../../../kube/machinery/selector.ts';
 import {
-  type CronJob,
   type DaemonSet,
   type Deployment,
-  findFinishedCondition,
-  type Job,
-  type ReplicaSet,
   getRevision,
-  getPodSelector,
+  type ReplicaSet,
   type StatefulSet,
-} from '../../../kube/types/workloads.ts';
+} from '../../../kube/types/apps.ts';
+import { type CronJob, findFinishedCondition, type Job } from '../../../kube/types/batch.ts';
+import type { PersistentVolumeClaim } from '../../../kube/types/core.ts';
+import type { KubeObject } from '../../../kube/types/meta.ts';
+import { controllerOf } from '../../../kube/types/object-meta.ts';
 import { explainWorkload } from '../../cli/diagnosis/workload.ts';
-import { listWorkloadPods, listRevisions } from '../../cli/resource/owned.ts';
+import { listRevisions, listWorkloadPods } from '../../cli/resource/owned.ts';
 import { field, indent, optional, optionalSection, pairs, type Row, section } from './layout.ts';
-import { headings, nameAndNamespace, labelsAndAnnotations, formatTime } from './object.ts';
+import { formatTime, headings, labelsAndAnnotations, nameAndNamespace } from './object.ts';
 import { describeTemplate } from './pod.ts';
 
 type Describer = { describe(workload: KubeObject, client: Client): Row[] | Promise<Row[]> }['describe'];
@@ -48,7 +46,7 @@ export async function describeWorkload(client: Client, object: KubeObject, event
     ...(await describer(object, client)),
     ...events,
     ...optionalSection(
-      findFinishedCondition(object) ? 'Why it has failed' : 'What holds it up',
+      findFinishedCondition(object as Job) ? 'Why it has failed' : 'What holds it up',
       problems.map((line) => [line]),
     ),
   ];

@@ -4,14 +4,14 @@ import { LxpodError } from '../../../base/errors.ts';
 import { parseJson } from '../../../base/json.ts';
 import { newPersistentVolume } from '../../../controllers/volume/context.ts';
 import { formatQuantity, mustParseQuantity } from '../../../kube/machinery/quantity.ts';
+import { getRootInstance } from '../../../kube/types/kept-roots.ts';
 import { controllerOf } from '../../../kube/types/object-meta.ts';
-import { getRootInstance } from '../../../kube/types/root-claims.ts';
 import { getPvcName } from '../../../kube/types/storage.ts';
 import { podContainers, type StoredPod } from '../../../node/pod/spec.ts';
 import type { Engine } from '../../../runtime/engine/engine.ts';
 import { listOwnVolumes } from '../../../runtime/storage/inventory.ts';
 import { RECORD_FORMAT, RECORD_MARK, type VolumeRecord } from '../../../runtime/storage/label.ts';
-import { type Located, filterOwn } from '../../../runtime/storage/ownership.ts';
+import { filterOwn, type Located } from '../../../runtime/storage/ownership.ts';
 import { dataDirectory } from '../../../runtime/storage/pools.ts';
 import type { ContainerRecord } from '../../../runtime/store/records.ts';
 

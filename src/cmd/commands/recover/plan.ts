@@ -4,11 +4,11 @@ import { randomUUID } from 'node:crypto';
 import { CONTENT_FINALIZER } from '../../../apiserver/registry/strategies/namespace.ts';
 import { storageKey } from '../../../apiserver/storage/store.ts';
 import { poolVolumeOf, type StoredPv } from '../../../controllers/volume/context.ts';
-import type { KubeObject, PersistentVolume, PersistentVolumeClaim } from '../../../kube/types/kinds.ts';
+import { REPLICA_SETS, type ReplicaSet, type StatefulSet, TEMPLATE_HASH_LABEL } from '../../../kube/types/apps.ts';
+import type { Namespace, PersistentVolume, PersistentVolumeClaim } from '../../../kube/types/core.ts';
+import { type KubeObject, timestamp } from '../../../kube/types/meta.ts';
 import { controllerOf, isDeleted, keyOf } from '../../../kube/types/object-meta.ts';
-import { PVC_PROTECTION, getStorageClassName, PV_PROTECTION } from '../../../kube/types/storage.ts';
-import { type Namespace, timestamp } from '../../../kube/types/types.ts';
-import { REPLICA_SETS, type ReplicaSet, type StatefulSet, TEMPLATE_HASH_LABEL } from '../../../kube/types/workloads.ts';
+import { getStorageClassName, PV_PROTECTION, PVC_PROTECTION } from '../../../kube/types/storage.ts';
 import { isTerminal, type StoredPod } from '../../../node/pod/spec.ts';
 import type { FoundVolume } from './find-volumes.ts';
 

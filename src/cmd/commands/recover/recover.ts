@@ -6,18 +6,18 @@ import { join } from 'node:path';
 import { readRunning } from '../../../addons/backup/running.ts';
 import { displayName } from '../../../apiserver/storage/contents.ts';
 import { lockStore, replaceStore } from '../../../apiserver/storage/disk.ts';
-import { type StoreInspection, inspectStore } from '../../../apiserver/storage/inspect.ts';
+import { inspectStore, type StoreInspection } from '../../../apiserver/storage/inspect.ts';
 import type { StoredRecord } from '../../../apiserver/storage/store.ts';
 import { LxpodError } from '../../../base/errors.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 import { parseJson, stringifyJson } from '../../../base/json.ts';
-import type { KubeObject } from '../../../kube/types/kinds.ts';
+import type { KubeObject } from '../../../kube/types/meta.ts';
 import { inspectNode } from '../../../node/kubelet/host/local-node.ts';
 import type { Engine } from '../../../runtime/engine/engine.ts';
 import { filterOwn } from '../../../runtime/storage/ownership.ts';
 import { listScopes } from '../../../runtime/store/scopes.ts';
 import { recordedPods, storeDirectory, storeTraces } from '../../daemon/store-traces.ts';
-import { type FoundVolume, findVolumes, type ListedInstance } from './find-volumes.ts';
+import { findVolumes, type FoundVolume, type ListedInstance } from './find-volumes.ts';
 import { planRecovery } from './plan.ts';
 
 export interface RecoveryReport {

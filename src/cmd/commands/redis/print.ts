@@ -3,7 +3,7 @@ import { renderChecked } from '../../../addons/redis/check.ts';
 import { LxpodError } from '../../../base/errors.ts';
 import { checkPaths } from '../../../kube/manifest/check.ts';
 import { renderDiagnostics } from '../../../kube/manifest/report.ts';
-import type { KubeObject } from '../../../kube/types/kinds.ts';
+import type { KubeObject } from '../../../kube/types/meta.ts';
 import { getPrinter } from '../../cli/printers/printers.ts';
 
 export interface PrintFlags {

@@ -2,13 +2,13 @@ import { createInterface } from 'node:readline';
 import { type Command, Option } from 'commander';
 
 import { LxpodError } from '../../../base/errors.ts';
-import { pathsFromEnv, type Paths } from '../../../base/host/paths.ts';
+import { type Paths, pathsFromEnv } from '../../../base/host/paths.ts';
 import { Client } from '../../../client/client.ts';
 import { apiSocket, unixTransport } from '../../../client/transport.ts';
-import { PERSISTENT_VOLUMES } from '../../../kube/types/storage.ts';
+import { PERSISTENT_VOLUMES } from '../../../kube/types/core.ts';
 import { dataDirectory } from '../../../runtime/storage/pools.ts';
 import { parseCountFlag } from '../../cli/flags.ts';
-import { printNotice, printLine, printWarning } from '../../cli/messages.ts';
+import { printLine, printNotice, printWarning } from '../../cli/messages.ts';
 import { hasState } from './files.ts';
 import { findEngines, type Inventory, takeInventory } from './inventory.ts';
 import { reset } from './reset.ts';

@@ -2,7 +2,7 @@
 import { join } from 'node:path';
 import { marksFor } from '../../../addons/backup/roots.ts';
 import type { Paths } from '../../../base/host/paths.ts';
-import { KEEP_ROOT_ANNOTATION } from '../../../kube/validation/annotations.ts';
+import { KEEP_ROOT_ANNOTATION } from '../../../kube/types/lxpod.ts';
 import { PodFiles, readPodRecord } from '../../../node/kubelet/host/pod-files.ts';
 import type { Engine } from '../../../runtime/engine/engine.ts';
 import type { Instance } from '../../../runtime/engine/instances.ts';

@@ -3,8 +3,8 @@ import { isDeepStrictEqual } from 'node:util';
 import { LxpodError } from '../../../base/errors.ts';
 import type { Client } from '../../../client/client.ts';
 import { applyJsonPatch } from '../../../kube/machinery/patch/json-patch.ts';
-import type { KubeObject } from '../../../kube/types/kinds.ts';
-import { type Deployment, UNSHARED_ANNOTATIONS } from '../../../kube/types/workloads.ts';
+import { type Deployment, UNSHARED_ANNOTATIONS } from '../../../kube/types/apps.ts';
+import type { KubeObject } from '../../../kube/types/meta.ts';
 import { qualifiedName } from '../../cli/printers/printers.ts';
 import type { ResourceInfo } from '../../cli/resource/builder.ts';
 import { listRevisions } from '../../cli/resource/owned.ts';
@@ -12,8 +12,8 @@ import {
   forEachWorkload,
   type OperationResult,
   ROLLOUT_KINDS,
-  type WorkloadOperation,
   type WorkloadFlags,
+  type WorkloadOperation,
 } from '../../cli/resource/workloads.ts';
 import { findRevision } from './history.ts';
 

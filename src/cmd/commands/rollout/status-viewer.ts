@@ -1,7 +1,7 @@
 // How far a rollout has come, in kubectl's words.
 import { LxpodError } from '../../../base/errors.ts';
-import type { KubeObject } from '../../../kube/types/kinds.ts';
-import { type DaemonSet, type Deployment, getRevision, type StatefulSet } from '../../../kube/types/workloads.ts';
+import { type DaemonSet, type Deployment, getRevision, type StatefulSet } from '../../../kube/types/apps.ts';
+import type { KubeObject } from '../../../kube/types/meta.ts';
 
 export interface RolloutStatus {
   readonly line: string;

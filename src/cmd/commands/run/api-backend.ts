@@ -1,14 +1,15 @@
 // `lxpod run` for files that need the daemon's controllers: it creates their objects, follows them and removes them.
 import { constants } from 'node:os';
-import { hasCode, LxpodError, errorMessage } from '../../../base/errors.ts';
+import { errorMessage, hasCode, LxpodError } from '../../../base/errors.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 import { Manager } from '../../../client/controller/manager.ts';
 import { Field } from '../../../kube/machinery/field.ts';
 import { getPodTemplate } from '../../../kube/machinery/pod.ts';
 import type { CheckedObject } from '../../../kube/manifest/check.ts';
+import type { ReplicaSet } from '../../../kube/types/apps.ts';
+import type { Job } from '../../../kube/types/batch.ts';
+import { PODS } from '../../../kube/types/core.ts';
 import type { Stored } from '../../../kube/types/object-meta.ts';
-import { PODS } from '../../../kube/types/types.ts';
-import type { Job, ReplicaSet } from '../../../kube/types/workloads.ts';
 import { outage } from '../../cli/diagnosis/pod.ts';
 import { printNotice } from '../../cli/messages.ts';
 import { formatError } from '../../cli/program.ts';

@@ -1,9 +1,8 @@
 import { setMaxListeners } from 'node:events';
 import { hasCode, LxpodError } from '../../../base/errors.ts';
 import type { Client } from '../../../client/client.ts';
-import type { Pod } from '../../../kube/types/kinds.ts';
+import { type Pod, PODS } from '../../../kube/types/core.ts';
 import type { Stored } from '../../../kube/types/object-meta.ts';
-import { PODS } from '../../../kube/types/types.ts';
 import { NEWLINE } from '../../../node/kubelet/logs/format.ts';
 import type { Output, Voice } from './output.ts';
 

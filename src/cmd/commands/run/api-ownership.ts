@@ -6,13 +6,13 @@ import { Field } from '../../../kube/machinery/field.ts';
 import { getManagedFields, type ManagedFieldsEntry } from '../../../kube/machinery/managed-fields/entries.ts';
 import { getPodTemplate } from '../../../kube/machinery/pod.ts';
 import { dataReferences } from '../../../kube/manifest/references.ts';
-import { DEFAULT_SERVICE_ACCOUNT } from '../../../kube/types/access.ts';
-import { LAST_APPLIED_ANNOTATION } from '../../../kube/types/apply.ts';
-import type { CustomResourceDefinition } from '../../../kube/types/kinds.ts';
+import type { CustomResourceDefinition } from '../../../kube/types/apiextensions.ts';
+import type { StatefulSet } from '../../../kube/types/apps.ts';
+import { DEFAULT_SERVICE_ACCOUNT, PVCS } from '../../../kube/types/core.ts';
+import { RUN_ANNOTATION } from '../../../kube/types/lxpod.ts';
+import { LAST_APPLIED_ANNOTATION } from '../../../kube/types/meta.ts';
 import { controllerOf, isDeleted, type Stored } from '../../../kube/types/object-meta.ts';
-import { RUN_ANNOTATION } from '../../../kube/types/run-mark.ts';
-import { getPvcNames, PVCS } from '../../../kube/types/storage.ts';
-import type { StatefulSet } from '../../../kube/types/workloads.ts';
+import { getPvcNames } from '../../../kube/types/storage.ts';
 
 export interface RunIdentity {
   readonly id: string;

@@ -1,16 +1,10 @@
 import { LxpodError } from '../../../base/errors.ts';
 import type { Manager } from '../../../client/controller/manager.ts';
-import type { Pod } from '../../../kube/types/kinds.ts';
+import { REPLICA_SETS, type ReplicaSet } from '../../../kube/types/apps.ts';
+import { findFinishedCondition, type Job, JOBS } from '../../../kube/types/batch.ts';
+import { type Pod, PODS } from '../../../kube/types/core.ts';
+import { findTrueCondition } from '../../../kube/types/meta.ts';
 import { controllerOf, type Stored } from '../../../kube/types/object-meta.ts';
-import { PODS } from '../../../kube/types/types.ts';
-import {
-  findFinishedCondition,
-  type Job,
-  JOBS,
-  REPLICA_SETS,
-  type ReplicaSet,
-  findTrueCondition,
-} from '../../../kube/types/workloads.ts';
 import { explainPod, getStuckReason, StuckPodExplainer } from '../../cli/diagnosis/workload.ts';
 import { printNotice, printWarning } from '../../cli/messages.ts';
 import { qualifiedName } from '../../cli/printers/printers.ts';

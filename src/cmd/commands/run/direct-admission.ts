@@ -5,15 +5,14 @@ import { didYouMean } from '../../../kube/machinery/suggest.ts';
 import type { CheckedObject } from '../../../kube/manifest/check.ts';
 import type { Diagnostic } from '../../../kube/manifest/diagnostic.ts';
 import { dataReferences } from '../../../kube/manifest/references.ts';
-import { DEFAULT_SERVICE_ACCOUNT } from '../../../kube/types/access.ts';
-import type { ConfigMap, KubeObject, Pod, Secret } from '../../../kube/types/kinds.ts';
-import { keepsRoots } from '../../../kube/types/root-claims.ts';
-import { timestamp } from '../../../kube/types/types.ts';
+import { type ConfigMap, DEFAULT_SERVICE_ACCOUNT, type Pod, type Secret } from '../../../kube/types/core.ts';
+import { keepsRoots } from '../../../kube/types/kept-roots.ts';
+import { type KubeObject, timestamp } from '../../../kube/types/meta.ts';
 import { findUnsupportedFields } from '../../../kube/validation/pod-fields.ts';
 import { SYSCTL_HINT } from '../../../node/kubelet/runtime-config/sysctls.ts';
 import type { ObjectSource } from '../../../node/kubelet/worker/context.ts';
 import { type StoredPod, usedVolumes } from '../../../node/pod/spec.ts';
-import { type NodeInfo, checkAdmission, checkSchedulable } from '../../../node/scheduler/filters.ts';
+import { checkAdmission, checkSchedulable, type NodeInfo } from '../../../node/scheduler/filters.ts';
 
 export interface Inputs {
   readonly pods: readonly StoredPod[];

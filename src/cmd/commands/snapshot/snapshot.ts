@@ -3,9 +3,9 @@ import { listPvcSnapshots, pvcSnapshotSource } from '../../../addons/backup/snap
 import { listRootSnapshots, podSnapshotSource } from '../../../addons/backup/snapshot-root.ts';
 import type { Snapshot, SnapshotSource } from '../../../addons/backup/snapshot.ts';
 import { LxpodError } from '../../../base/errors.ts';
-import { PVCS } from '../../../kube/types/storage.ts';
-import { timestamp } from '../../../kube/types/types.ts';
-import { printNotice, printLine } from '../../cli/messages.ts';
+import { PVCS } from '../../../kube/types/core.ts';
+import { timestamp } from '../../../kube/types/meta.ts';
+import { printLine, printNotice } from '../../cli/messages.ts';
 import { TabWriter } from '../../cli/printers/tab-writer.ts';
 import { atPlace, checkName, runTask, untilInterrupted } from '../backup/task.ts';
 

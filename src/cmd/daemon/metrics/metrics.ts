@@ -1,8 +1,8 @@
 // Every metric that the daemon has. docs/guides/troubleshooting.md lists them.
 import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from 'prom-client';
-import { type TimingLabels, subscribeToTiming, type TimingName } from '../../../base/timings.ts';
+import { subscribeToTiming, type TimingLabels, type TimingName } from '../../../base/timings.ts';
 import { VERSION } from '../../../base/version.ts';
-import type { Pod } from '../../../kube/types/kinds.ts';
+import type { Pod } from '../../../kube/types/core.ts';
 import type { Runtime } from '../../../runtime/runtime.ts';
 import { instrumentRuntime } from './runtime.ts';
 

@@ -1,7 +1,7 @@
 import { isObject } from '../../../base/json.ts';
-import type { KubeObject } from '../../types/kinds.ts';
+import type { KubeObject } from '../../types/meta.ts';
 import { Field, type FieldError } from '../field.ts';
-import { MAX_DEPTH, MAX_OBJECT_BYTES, formatMebibytes } from '../limits.ts';
+import { formatMebibytes, MAX_DEPTH, MAX_OBJECT_BYTES } from '../limits.ts';
 import type { Resource } from '../schema/schema.ts';
 import { decodeBuiltIn } from './built-in.ts';
 import { decodeCustom } from './custom.ts';

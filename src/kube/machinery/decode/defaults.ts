@@ -2,20 +2,22 @@ import { isDeepStrictEqual } from 'node:util';
 import type { V1MutatingWebhook } from '@kubernetes/client-node';
 
 import { setOwn } from '../../../base/json.ts';
+import type { CustomResourceDefinition } from '../../types/apiextensions.ts';
+import type { DaemonSet, Deployment, StatefulSet } from '../../types/apps.ts';
+import type { CronJob, Job } from '../../types/batch.ts';
 import type {
   Container,
-  CronJob,
-  DaemonSet,
-  Deployment,
-  Job,
-  Part,
+  LimitRange,
+  Namespace,
   Pod,
   PodSpec,
   ReplicationController,
-  StatefulSet,
+  Secret,
+  ServiceSpec,
   Volume,
-} from '../../types/kinds.ts';
-import type * as kinds from '../../types/kinds.ts';
+} from '../../types/core.ts';
+import type { Part, Wire } from '../../types/meta.ts';
+import type { NetworkPolicy } from '../../types/networking.ts';
 import { isPodLevelResource, sumContainerResources } from '../pod.ts';
 
 /** Fills in a decoded struct, whose children have their defaults already. */
@@ -189,11 +191,11 @@ export const WORKLOAD_DEFAULTERS: Record<string, Defaulter> = {
 };
 
 /** Whether a Service can be reached from outside the cluster. */
-export function isExternallyAccessible({ type, externalIPs }: kinds.ServiceSpec): boolean {
+export function isExternallyAccessible({ type, externalIPs }: ServiceSpec): boolean {
   return type === 'LoadBalancer' || type === 'NodePort' || (type === 'ClusterIP' && externalIPs !== undefined);
 }
 
-function defaultServiceSpec(spec: kinds.ServiceSpec): void {
+function defaultServiceSpec(spec: ServiceSpec): void {
   spec.type ??= 'ClusterIP';
   spec.sessionAffinity ??= 'None';
   if (spec.sessionAffinity === 'None') delete spec.sessionAffinityConfig;
@@ -206,13 +208,13 @@ function defaultServiceSpec(spec: kinds.ServiceSpec): void {
   if (spec.clusterIP) spec.clusterIPs ??= [spec.clusterIP];
 }
 
-function defaultLimitRangeItem(item: kinds.Part<kinds.LimitRange['spec'], 'limits'>): void {
+function defaultLimitRangeItem(item: Part<LimitRange['spec'], 'limits'>): void {
   if (item.type !== 'Container') return;
   if (item.max) item.default = { ...item.max, ...item.default };
   if (item.min ?? item.default) item.defaultRequest = { ...item.min, ...item.default, ...item.defaultRequest };
 }
 
-type Webhook = kinds.Wire<V1MutatingWebhook>;
+type Webhook = Wire<V1MutatingWebhook>;
 
 function defaultWebhook(hook: Webhook): void {
   hook.failurePolicy ??= 'Fail';
@@ -226,14 +228,14 @@ const RBAC = 'rbac.authorization.k8s.io';
 
 export const CORE_DEFAULTERS: Record<string, Defaulter> = {
   'core.ServiceSpec': defaultServiceSpec,
-  'core.Secret': (secret: kinds.Secret) => {
+  'core.Secret': (secret: Secret) => {
     secret.type ??= 'Opaque';
     for (const [key, text] of Object.entries(secret.stringData ?? {})) {
       setOwn((secret.data ??= {}), key, Buffer.from(text).toString('base64'));
     }
     delete secret.stringData;
   },
-  'core.Namespace': ({ metadata, status = {} }: kinds.Namespace) => {
+  'core.Namespace': ({ metadata, status = {} }: Namespace) => {
     if (metadata?.name) (metadata.labels ??= {})['kubernetes.io/metadata.name'] = metadata.name;
     status.phase ??= 'Active';
   },
@@ -244,7 +246,7 @@ export const CORE_DEFAULTERS: Record<string, Defaulter> = {
   'core.PersistentVolumeClaimSpec': constants({ volumeMode: 'Filesystem' }),
   'core.EndpointPort': constants({ protocol: 'TCP' }),
   'networking.NetworkPolicyPort': constants({ protocol: 'TCP' }),
-  'networking.NetworkPolicySpec': (spec: kinds.Part<kinds.NetworkPolicy, 'spec'>) => {
+  'networking.NetworkPolicySpec': (spec: Part<NetworkPolicy, 'spec'>) => {
     spec.policyTypes ??= spec.egress ? ['Ingress', 'Egress'] : ['Ingress'];
   },
   'networking.IngressClassParametersReference': constants({ scope: 'Cluster' }),
@@ -261,7 +263,7 @@ export const CORE_DEFAULTERS: Record<string, Defaulter> = {
   'admissionregistration.ServiceReference': constants({ port: 443 }),
   'scheduling.PriorityClass': constants({ preemptionPolicy: 'PreemptLowerPriority' }),
   'storage.StorageClass': constants({ reclaimPolicy: 'Delete', volumeBindingMode: 'Immediate' }),
-  'apiextensions.CustomResourceDefinitionSpec': (spec: kinds.CustomResourceDefinition['spec']) => {
+  'apiextensions.CustomResourceDefinitionSpec': (spec: CustomResourceDefinition['spec']) => {
     const { names } = spec;
     if (names.kind) names.singular ||= names.kind.toLowerCase();
     if (names.kind) names.listKind ||= `${names.kind}List`;

@@ -2,8 +2,7 @@
 import { isDeepStrictEqual } from 'node:util';
 
 import { isObject } from '../../../base/json.ts';
-import { withoutManagedFields } from '../../types/apply.ts';
-import type { KubeObject } from '../../types/kinds.ts';
+import { type KubeObject, withoutManagedFields } from '../../types/meta.ts';
 import { isDateTime } from '../formats.ts';
 import { childElements, difference, type FieldSet, intersection, parseFieldSet, union } from './field-set.ts';
 

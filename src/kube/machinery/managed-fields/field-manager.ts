@@ -2,22 +2,21 @@
 import { isDeepStrictEqual } from 'node:util';
 
 import type { JsonObject } from '../../../base/json.ts';
-import { BEFORE_FIRST_APPLY_MANAGER } from '../../types/apply.ts';
-import type { KubeObject } from '../../types/kinds.ts';
+import { BEFORE_FIRST_APPLY_MANAGER, type KubeObject } from '../../types/meta.ts';
 import { getDefinition, type Resource, type Schema } from '../schema/schema.ts';
 import {
+  type FieldManager,
   getManagedFields,
   type ManagedFieldsEntry,
+  managerId,
+  sortAndCapEntries,
   toEntries,
   unionOfEntries,
-  managerId,
-  type FieldManager,
-  sortAndCapEntries,
   withoutFields,
 } from './entries.ts';
-import { difference, type FieldSet, intersection, LEAF, childElements, union } from './field-set.ts';
+import { childElements, difference, type FieldSet, intersection, LEAF, union } from './field-set.ts';
 import { compareValues, type Comparison, merge, prune, toFieldSet } from './merge.ts';
-import { type TypedValue, Topology } from './topology.ts';
+import { Topology, type TypedValue } from './topology.ts';
 
 export interface WriteContext {
   readonly resource: Pick<Resource, 'apiVersion' | 'schema' | 'subresources'>;

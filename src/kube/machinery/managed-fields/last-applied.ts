@@ -2,16 +2,16 @@
 import { isObject, type JsonObject, parseJson, sortKeys, stringifyJson } from '../../../base/json.ts';
 import {
   BEFORE_FIRST_APPLY_MANAGER,
+  KUBECTL_MANAGER,
+  type KubeObject,
   LAST_APPLIED_ANNOTATION,
   LAST_APPLIED_MANAGER,
-  KUBECTL_MANAGER,
-} from '../../types/apply.ts';
-import type { KubeObject } from '../../types/kinds.ts';
+} from '../../types/meta.ts';
 import { decode } from '../decode/decode.ts';
 import { MAX_ANNOTATIONS_BYTES } from '../limits.ts';
 import { findBuiltInResource } from '../schema/catalog.ts';
-import { getManagedFields, type ManagedFieldsEntry, toEntries, managerId } from './entries.ts';
-import { compareObjects, appliedFields, type Conflict, type WriteContext } from './field-manager.ts';
+import { getManagedFields, type ManagedFieldsEntry, managerId, toEntries } from './entries.ts';
+import { appliedFields, compareObjects, type Conflict, type WriteContext } from './field-manager.ts';
 import { difference, type FieldSet, intersection, LEAF, union } from './field-set.ts';
 
 const LAST_APPLIED_FIELD: FieldSet = { 'f:metadata': { 'f:annotations': { [`f:${LAST_APPLIED_ANNOTATION}`]: LEAF } } };

@@ -1,5 +1,5 @@
 import { REDIS_KIND, redisDefinition } from '../../../addons/redis/api/definition.ts';
-import type { CustomResourceDefinition } from '../../types/kinds.ts';
+import type { CustomResourceDefinition } from '../../types/apiextensions.ts';
 import { RESOURCES } from './resources.gen.ts';
 import type { Resource, Schema } from './schema.ts';
 

@@ -1,7 +1,7 @@
 import { matchesLabels, toRequirements } from '../../machinery/selector.ts';
-import type { LabelSelector } from '../../types/kinds.ts';
+import type { LabelSelector } from '../../types/meta.ts';
 import { findMatchingVersion } from '../engine/equivalent.ts';
-import { isNamespaceRequest, getRequestObject } from '../engine/request.ts';
+import { getRequestObject, isNamespaceRequest } from '../engine/request.ts';
 import { withNameLabel } from '../engine/resolver.ts';
 import type { AnyObject, PolicyContext, PolicyRequest, ResourceType } from '../engine/types.ts';
 import type { MatchResources, ResourceRule } from './spec.ts';

@@ -1,6 +1,6 @@
 // The specs of the CEL policy kinds, as TypeScript types and as the schemas that objects are validated against.
-import type { LabelSelector } from '../../types/kinds.ts';
-import { BOOLEAN, INTEGER, STRING_MAP, listOf, oneOf, record, STRING, STRINGS } from '../engine/shape.ts';
+import type { LabelSelector } from '../../types/meta.ts';
+import { BOOLEAN, INTEGER, listOf, oneOf, record, STRING, STRING_MAP, STRINGS } from '../engine/shape.ts';
 
 export interface ResourceRule {
   apiGroups?: string[];

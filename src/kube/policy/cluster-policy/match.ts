@@ -1,12 +1,12 @@
 // A rule's `match` and `exclude` blocks.
 import type { Field } from '../../machinery/field.ts';
 import { matchesLabels } from '../../machinery/selector.ts';
-import type { LabelSelector } from '../../types/kinds.ts';
+import type { LabelSelector } from '../../types/meta.ts';
 import { memoize } from '../engine/limits.ts';
 import { getRequestObject } from '../engine/request.ts';
 import type { PolicyContext, PolicyRequest, RequestUser } from '../engine/types.ts';
 import { matchesAny, matchesWildcard } from '../engine/wildcard.ts';
-import type { ResourceFilter, MatchBlock, ResourceDescription } from './spec.ts';
+import type { MatchBlock, ResourceDescription, ResourceFilter } from './spec.ts';
 
 type Labels = Readonly<Record<string, string>>;
 

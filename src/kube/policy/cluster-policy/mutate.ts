@@ -1,10 +1,10 @@
 // `mutate` rules, which patch the request's object, or with `targets` existing objects.
 import { isDeepStrictEqual } from 'node:util';
-import { LxpodError, errorMessage } from '../../../base/errors.ts';
-import { isObject, formatValue } from '../../../base/json.ts';
+import { errorMessage, LxpodError } from '../../../base/errors.ts';
+import { formatValue, isObject } from '../../../base/json.ts';
 import type { Field } from '../../machinery/field.ts';
 import { findBuiltInResource } from '../../machinery/schema/catalog.ts';
-import type { LabelSelector } from '../../types/kinds.ts';
+import type { LabelSelector } from '../../types/meta.ts';
 import type { AnyObject } from '../engine/types.ts';
 import { matchesWildcard } from '../engine/wildcard.ts';
 import { compileElements, compilePreconditions } from './foreach.ts';

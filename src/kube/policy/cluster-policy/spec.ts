@@ -1,6 +1,6 @@
 // ClusterPolicy, Policy and PolicyException as they are written. schema.ts checks them.
 import type { JsonObject } from '../../../base/json.ts';
-import type { LabelSelector } from '../../types/kinds.ts';
+import type { LabelSelector } from '../../types/meta.ts';
 
 export interface ResourceDescription {
   kinds?: string[];

@@ -2,7 +2,7 @@
 // engine API has a name for a thing, the same name is used here.
 import type { JsonObject } from '../../../base/json.ts';
 import type { Field, PathSegment } from '../../machinery/field.ts';
-import type { KubeObject } from '../../types/kinds.ts';
+import type { KubeObject } from '../../types/meta.ts';
 
 /**
  * An object of any kind. Policies never modify an object: a mutation returns a new one, which may share parts with it.

@@ -2,7 +2,7 @@
 import { isObject } from '../../../base/json.ts';
 import { Catalog } from '../../machinery/schema/catalog.ts';
 import type { Resource, Schema } from '../../machinery/schema/schema.ts';
-import type { CustomResourceDefinition } from '../../types/kinds.ts';
+import type { CustomResourceDefinition } from '../../types/apiextensions.ts';
 import { decodeAndValidate } from '../../validation/create.ts';
 import { getFilters, parseKind } from '../cluster-policy/match.ts';
 import type { MatchBlock } from '../cluster-policy/spec.ts';

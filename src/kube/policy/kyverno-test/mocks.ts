@@ -1,12 +1,12 @@
 // A resolver that answers from files, in place of a cluster, a registry and other services.
 import { LxpodError } from '../../../base/errors.ts';
-import { type JsonObject, formatValue } from '../../../base/json.ts';
+import { formatValue, type JsonObject } from '../../../base/json.ts';
 import { crdResources } from '../../machinery/schema/catalog.ts';
-import type { CustomResourceDefinition } from '../../types/kinds.ts';
+import type { CustomResourceDefinition } from '../../types/apiextensions.ts';
 import { parseImageName } from '../engine/image-name.ts';
 import { Budget } from '../engine/limits.ts';
 import { createResolver, staticLookups } from '../engine/resolver.ts';
-import type { AnyObject, Resolver, RequestUser, ResourceType } from '../engine/types.ts';
+import type { AnyObject, RequestUser, Resolver, ResourceType } from '../engine/types.ts';
 import { search } from '../jmespath/search.ts';
 import type { TestFileReader } from './reader.ts';
 import {

@@ -5,8 +5,8 @@ import { isDeepStrictEqual } from 'node:util';
 import { formatValue } from '../../../base/json.ts';
 import { Field } from '../../machinery/field.ts';
 import { getPodTemplate } from '../../machinery/pod.ts';
-import type { Pod } from '../../types/kinds.ts';
-import type { PolicyContext, Policy, PolicyRequest, RuleResponse } from '../engine/types.ts';
+import type { Pod } from '../../types/core.ts';
+import type { Policy, PolicyContext, PolicyRequest, RuleResponse } from '../engine/types.ts';
 import { checkPod, describeViolations, isLevel, isVersion, type Standard } from './standard.ts';
 
 const ACTIONS = { enforce: 'Enforce', warn: 'Warn', audit: 'Audit' } as const;

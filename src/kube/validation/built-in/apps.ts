@@ -1,16 +1,17 @@
 import type { Field } from '../../machinery/field.ts';
 import { dnsLabel } from '../../machinery/formats.ts';
 import { formatLabelSelector, matchesLabels, toRequirements } from '../../machinery/selector.ts';
-import type * as kinds from '../../types/kinds.ts';
-import type { Deployment, Job, PodTemplateSpec, StatefulSet } from '../../types/kinds.ts';
-import { validateImmutable, forbidDifference, omit } from './immutable.ts';
+import type { DaemonSet, Deployment, ReplicaSet, StatefulSet } from '../../types/apps.ts';
+import type { PodTemplateSpec, ReplicationController } from '../../types/core.ts';
+import type { LabelSelector, Part } from '../../types/meta.ts';
+import { forbidDifference, omit, validateImmutable } from './immutable.ts';
 import { validateLabelSelector } from './metadata.ts';
 import { validatePodTemplate } from './pod.ts';
 import { validatePvcSpec } from './pvc.ts';
 
 interface Controller {
-  selector?: kinds.LabelSelector;
-  template?: kinds.PodTemplateSpec;
+  selector?: LabelSelector;
+  template?: PodTemplateSpec;
   replicas?: number;
   minReadySeconds?: number;
 }
@@ -21,8 +22,8 @@ interface RollingUpdate {
 }
 
 export function validateSelectsTemplate(
-  selector: kinds.LabelSelector | undefined,
-  template: Field<kinds.PodTemplateSpec | undefined>,
+  selector: LabelSelector | undefined,
+  template: Field<PodTemplateSpec | undefined>,
 ): void {
   const labels = template.at('metadata').at('labels');
   const unmet = selector && toRequirements(selector).filter((each) => !matchesLabels([each], labels.value));
@@ -34,7 +35,7 @@ export function validateSelectsTemplate(
 }
 
 /** The Pods of these controllers are meant to run for good. */
-function validateLongRunning(template: Field<kinds.PodTemplateSpec | undefined>): void {
+function validateLongRunning(template: Field<PodTemplateSpec | undefined>): void {
   const spec = template.at('spec');
   spec.at('restartPolicy').oneOf(['Always']);
   spec.get('activeDeadlineSeconds')?.forbidden('is not supported in the template of a controller');
@@ -56,12 +57,12 @@ function validateController(spec: Field<Controller>): void {
   validateLongRunning(spec.at('template'));
 }
 
-export function validateReplicaSet(set: Field<kinds.ReplicaSet>): void {
+export function validateReplicaSet(set: Field<ReplicaSet>): void {
   set.at('spec').at('selector').require();
   set.when('spec', validateController);
 }
 
-export function validateReplicationController(controller: Field<kinds.ReplicationController>): void {
+export function validateReplicationController(controller: Field<ReplicationController>): void {
   const spec = controller.at('spec');
   spec.get('replicas')?.atLeast(0);
   spec.get('minReadySeconds')?.atLeast(0);
@@ -99,7 +100,7 @@ function validateRollingUpdate(
     update.at('maxSurge').invalid('may not be set when `maxUnavailable` is non-zero');
 }
 
-export function validateDeployment(deployment: Field<kinds.Deployment>): void {
+export function validateDeployment(deployment: Field<Deployment>): void {
   deployment.when('spec', (spec) => {
     spec.at('selector').require();
     validateController(spec);
@@ -117,7 +118,7 @@ export function validateDeployment(deployment: Field<kinds.Deployment>): void {
   });
 }
 
-export function validateDaemonSet(set: Field<kinds.DaemonSet>): void {
+export function validateDaemonSet(set: Field<DaemonSet>): void {
   set.when('spec', (spec) => {
     validateController(spec);
     const strategy = spec.at('updateStrategy');
@@ -128,7 +129,7 @@ export function validateDaemonSet(set: Field<kinds.DaemonSet>): void {
   });
 }
 
-export function validateStatefulSet(set: Field<kinds.StatefulSet>): void {
+export function validateStatefulSet(set: Field<StatefulSet>): void {
   set.when('spec', (spec) => {
     spec.at('selector').require();
     validateSelection(spec);
@@ -152,7 +153,7 @@ export function validateStatefulSet(set: Field<kinds.StatefulSet>): void {
 }
 
 /** Checks the template as the controller completes it: each claim is a volume, ahead of the others and in place of any of that name. */
-function validateStatefulTemplate(spec: Field<kinds.Part<kinds.StatefulSet, 'spec'>>): void {
+function validateStatefulTemplate(spec: Field<Part<StatefulSet, 'spec'>>): void {
   const template = spec.at('template');
   const claims = new Map(spec.list('volumeClaimTemplates').map((claim) => [claim.value.metadata?.name ?? '', claim]));
   const others = template
@@ -195,33 +196,4 @@ export function validateStatefulSetUpdate(set: Field<StatefulSet>, old: Stateful
     [omit(set.value.spec, MUTABLE_IN_STATEFUL_SET), omit(old.spec, MUTABLE_IN_STATEFUL_SET)],
     `updates to statefulset spec for fields other than ${names} are forbidden`,
   );
-}
-
-// prettier-ignore
-const IMMUTABLE_IN_JOB = [
-  'selector', 'completionMode', 'podFailurePolicy', 'backoffLimitPerIndex', 'managedBy', 'successPolicy',
-] as const;
-
-export function validateJobUpdate(job: Field<Job>, { spec: before, status }: Job): void {
-  const spec = job.get('spec');
-  if (!spec || !before) return;
-  for (const key of IMMUTABLE_IN_JOB) validateImmutable(spec.at(key), before[key]);
-  const { completionMode, completions, parallelism, template } = spec.value;
-  if (completionMode !== 'Indexed') validateImmutable(spec.at('completions'), before.completions);
-  else if (completions !== before.completions && completions !== parallelism) {
-    spec.at('completions').invalid('can only be modified in tandem with spec.parallelism');
-  }
-  // A Job that has never run may still be steered to other nodes.
-  const canReschedule = before.suspend && !status?.startTime;
-  const immutablePart = (each: PodTemplateSpec): object =>
-    canReschedule
-      ? {
-          metadata: omit(each.metadata, ['labels', 'annotations']),
-          spec: {
-            ...omit(each.spec, ['nodeSelector', 'tolerations', 'schedulingGates']),
-            affinity: omit(each.spec?.affinity, ['nodeAffinity']),
-          },
-        }
-      : each;
-  validateImmutable(spec.at('template').with(immutablePart(template)), immutablePart(before.template));
 }

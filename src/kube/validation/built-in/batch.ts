@@ -3,9 +3,12 @@ import { withJobSelector } from '../../machinery/decode/defaults.ts';
 import type { Field, Format } from '../../machinery/field.ts';
 import { dnsLabel, domainPrefixedPath, qualifiedName } from '../../machinery/formats.ts';
 import { matchesLabels, toRequirements } from '../../machinery/selector.ts';
-import type { CronJob, Job, JobSpec, Part } from '../../types/kinds.ts';
+import type { CronJob, Job, JobSpec } from '../../types/batch.ts';
+import type { PodTemplateSpec } from '../../types/core.ts';
+import type { Part } from '../../types/meta.ts';
 import { validateSelectsTemplate } from './apps.ts';
-import { validateLabelSelector, effectiveName } from './metadata.ts';
+import { omit, validateImmutable } from './immutable.ts';
+import { effectiveName, validateLabelSelector } from './metadata.ts';
 import { validatePodTemplate } from './pod.ts';
 
 // prettier-ignore
@@ -178,3 +181,32 @@ export const timeZone: Format = (name) => {
     return problem;
   }
 };
+
+// prettier-ignore
+const IMMUTABLE_IN_JOB = [
+  'selector', 'completionMode', 'podFailurePolicy', 'backoffLimitPerIndex', 'managedBy', 'successPolicy',
+] as const;
+
+export function validateJobUpdate(job: Field<Job>, { spec: before, status }: Job): void {
+  const spec = job.get('spec');
+  if (!spec || !before) return;
+  for (const key of IMMUTABLE_IN_JOB) validateImmutable(spec.at(key), before[key]);
+  const { completionMode, completions, parallelism, template } = spec.value;
+  if (completionMode !== 'Indexed') validateImmutable(spec.at('completions'), before.completions);
+  else if (completions !== before.completions && completions !== parallelism) {
+    spec.at('completions').invalid('can only be modified in tandem with spec.parallelism');
+  }
+  // A Job that has never run may still be steered to other nodes.
+  const canReschedule = before.suspend && !status?.startTime;
+  const immutablePart = (each: PodTemplateSpec): object =>
+    canReschedule
+      ? {
+          metadata: omit(each.metadata, ['labels', 'annotations']),
+          spec: {
+            ...omit(each.spec, ['nodeSelector', 'tolerations', 'schedulingGates']),
+            affinity: omit(each.spec?.affinity, ['nodeAffinity']),
+          },
+        }
+      : each;
+  validateImmutable(spec.at('template').with(immutablePart(template)), immutablePart(before.template));
+}

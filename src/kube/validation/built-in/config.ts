@@ -1,7 +1,8 @@
-import { isObject, getOwn } from '../../../base/json.ts';
+import { getOwn, isObject } from '../../../base/json.ts';
 import type { Field } from '../../machinery/field.ts';
 import { configKey } from '../../machinery/formats.ts';
-import type { ConfigMap, Secret } from '../../types/kinds.ts';
+import type { ConfigMap, Secret } from '../../types/core.ts';
+import { firstDifference, validateImmutable } from './immutable.ts';
 
 const MAX_BYTES = 1024 * 1024;
 
@@ -61,5 +62,14 @@ function isJsonObject(base64: string): boolean {
     return isObject(JSON.parse(Buffer.from(base64, 'base64').toString()) ?? {});
   } catch {
     return false;
+  }
+}
+
+export function validateDataUpdate(object: Field<ConfigMap & Secret>, old: ConfigMap & Secret): void {
+  validateImmutable(object.at('type'), old.type);
+  if (!old.immutable) return;
+  for (const key of ['immutable', 'data', 'binaryData'] as const) {
+    if (firstDifference(object.value[key], old[key]))
+      object.at(key).forbidden('field is immutable when `immutable` is set');
   }
 }

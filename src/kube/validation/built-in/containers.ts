@@ -1,9 +1,10 @@
 import type { Field } from '../../machinery/field.ts';
 import { dnsLabel, portName } from '../../machinery/formats.ts';
-import type { Container, Part, PodSpec } from '../../types/kinds.ts';
+import type { Container, PodSpec } from '../../types/core.ts';
+import type { Part } from '../../types/meta.ts';
 import { validateEnvironment } from './environment.ts';
-import { validateMounts, type PodContext } from './mounts.ts';
-import { validateProbesAndHooks, PROBES } from './probes.ts';
+import { type PodContext, validateMounts } from './mounts.ts';
+import { PROBES, validateProbesAndHooks } from './probes.ts';
 import { validateContainerResources } from './resources.ts';
 import { validateContainerSecurity } from './security.ts';
 
@@ -19,12 +20,6 @@ const NOT_IN_EPHEMERAL = [
   'lifecycle',
   ...PROBES,
 ] as const;
-
-export function allContainers(spec: Field<PodSpec>): readonly Field<Container>[] {
-  const { initContainers, ephemeralContainers } = spec.value;
-  if (!initContainers && !ephemeralContainers) return spec.list('containers');
-  return [...spec.list('initContainers'), ...spec.list('containers'), ...spec.list('ephemeralContainers')];
-}
 
 export function validateContainers(spec: Field<PodSpec>, pod: PodContext): void {
   const names = new Set<string>();

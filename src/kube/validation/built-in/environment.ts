@@ -1,6 +1,7 @@
 import type { Field } from '../../machinery/field.ts';
 import { configKey, descendingPath, dnsLabel, dnsSubdomain, envName, qualifiedName } from '../../machinery/formats.ts';
-import type { Container, Part } from '../../types/kinds.ts';
+import type { Container } from '../../types/core.ts';
+import type { Part } from '../../types/meta.ts';
 import { asPrefix } from './metadata.ts';
 
 type ValueSource = Part<Part<Container, 'env'>, 'valueFrom'>;

@@ -1,7 +1,8 @@
 import type { Field } from '../../machinery/field.ts';
 import { qualifiedName } from '../../machinery/formats.ts';
 import { compareQuantities, quantityMillis } from '../../machinery/quantity.ts';
-import type { LimitRange, Part } from '../../types/kinds.ts';
+import type { LimitRange } from '../../types/core.ts';
+import type { Part } from '../../types/meta.ts';
 import { canOvercommit, containerResourceName, resourceName } from './resources.ts';
 
 type Limit = Part<LimitRange['spec'], 'limits'>;

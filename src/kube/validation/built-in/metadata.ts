@@ -1,7 +1,7 @@
 import type { Field, Format } from '../../machinery/field.ts';
 import { dnsLabel, labelValue, qualifiedName } from '../../machinery/formats.ts';
 import { MAX_ANNOTATIONS_BYTES } from '../../machinery/limits.ts';
-import type { LabelSelector, ObjectMeta } from '../../types/kinds.ts';
+import type { LabelSelector, ObjectMeta } from '../../types/meta.ts';
 
 type StringMap = Record<string, string> | undefined;
 

@@ -1,6 +1,7 @@
 import type { Field } from '../../machinery/field.ts';
 import { descendingPath, noBacksteps } from '../../machinery/formats.ts';
-import type { Container, Part, PodSpec, Volume } from '../../types/kinds.ts';
+import type { Container, PodSpec, Volume } from '../../types/core.ts';
+import type { Part } from '../../types/meta.ts';
 
 /** A Pod's spec, and those of its volumes that have no fault. */
 export interface PodContext {

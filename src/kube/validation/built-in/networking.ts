@@ -1,9 +1,10 @@
 import type { Field, Format } from '../../machinery/field.ts';
-import * as formats from '../../machinery/formats.ts';
-import type { Ingress, NetworkPolicy, Part } from '../../types/kinds.ts';
+import type { Part } from '../../types/meta.ts';
+import type { Ingress, NetworkPolicy } from '../../types/networking.ts';
 import { PROTOCOLS } from './containers.ts';
 import { validateLabelSelector } from './metadata.ts';
 import { validatePortNumberOrName } from './probes.ts';
+import * as formats from '../../machinery/formats.ts';
 
 type IngressRule = Part<Ingress['spec'], 'rules'>;
 type PolicyRule = Part<NetworkPolicy['spec'], 'ingress'>;

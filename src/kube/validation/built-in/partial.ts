@@ -2,10 +2,10 @@
 import type * as k8s from '@kubernetes/client-node';
 import type { Field } from '../../machinery/field.ts';
 import { dnsSubdomain, pathSegmentName } from '../../machinery/formats.ts';
-import type { Wire } from '../../types/kinds.ts';
+import type { Wire } from '../../types/meta.ts';
 import { validateIntOrPercent } from './apps.ts';
 import { validateLabelSelector } from './metadata.ts';
-import { validateQuantity, resourceName } from './resources.ts';
+import { resourceName, validateQuantity } from './resources.ts';
 
 export function validateAutoscaler(autoscaler: Field<Wire<k8s.V1HorizontalPodAutoscaler>>): void {
   const spec = autoscaler.at('spec');

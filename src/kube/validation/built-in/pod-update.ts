@@ -1,7 +1,7 @@
 import { getOwn } from '../../../base/json.ts';
 import type { Field } from '../../machinery/field.ts';
 import { getQosClass } from '../../machinery/pod.ts';
-import type { Container, Pod, PodSpec } from '../../types/kinds.ts';
+import type { Container, Pod, PodSpec } from '../../types/core.ts';
 import { firstDifference, forbidDifference, omit } from './immutable.ts';
 
 const MUTABLE =

@@ -8,9 +8,11 @@ import {
   qualifiedName,
   regexFormat,
 } from '../../machinery/formats.ts';
-import type { Container, Part, Pod, PodSpec, PodTemplateSpec } from '../../types/kinds.ts';
-import { allContainers, RESTART_POLICIES, validateContainers } from './containers.ts';
-import { validateAnnotations, validateLabels, effectiveName } from './metadata.ts';
+import { allContainers } from '../../machinery/pod.ts';
+import type { Container, Pod, PodSpec, PodTemplateSpec } from '../../types/core.ts';
+import type { Part } from '../../types/meta.ts';
+import { RESTART_POLICIES, validateContainers } from './containers.ts';
+import { effectiveName, validateAnnotations, validateLabels } from './metadata.ts';
 import { validateOverhead, validatePodResources } from './resources.ts';
 import { validateScheduling } from './scheduling.ts';
 import { unpadded, validateOperatingSystem, validatePodSecurity } from './security.ts';

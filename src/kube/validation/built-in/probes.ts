@@ -1,6 +1,7 @@
 import type { Field } from '../../machinery/field.ts';
-import { regexFormat, portName } from '../../machinery/formats.ts';
-import type { Container, Part, PodSpec, Probe } from '../../types/kinds.ts';
+import { portName, regexFormat } from '../../machinery/formats.ts';
+import type { Container, PodSpec, Probe } from '../../types/core.ts';
+import type { Part } from '../../types/meta.ts';
 
 export const PROBES = ['livenessProbe', 'readinessProbe', 'startupProbe'] as const;
 export const HOOKS = ['postStart', 'preStop'] as const;

@@ -2,20 +2,12 @@ import { posix } from 'node:path';
 
 import type { Field } from '../../machinery/field.ts';
 import { dnsLabel, dnsSubdomain, noBacksteps } from '../../machinery/formats.ts';
-import { compareQuantities } from '../../machinery/quantity.ts';
-import type {
-  ConfigMap,
-  PersistentVolume,
-  PersistentVolumeClaim,
-  PersistentVolumeClaimSpec,
-  PersistentVolumeSpec,
-  Secret,
-} from '../../types/kinds.ts';
-import { validateImmutable, firstDifference, forbidDifference } from './immutable.ts';
+import type { PersistentVolume, PersistentVolumeSpec } from '../../types/core.ts';
+import { firstDifference, validateImmutable } from './immutable.ts';
 import { validateAccessModes, VOLUME_MODES } from './pvc.ts';
 import { validatePositiveQuantity } from './resources.ts';
 import { validateNodeSelector } from './scheduling.ts';
-import { validateDriverName, validateOneSource, SHARED_SOURCES, type SourceValidators } from './volume-sources.ts';
+import { SHARED_SOURCES, type SourceValidators, validateDriverName, validateOneSource } from './volume-sources.ts';
 
 // prettier-ignore
 export const PERSISTENT_SOURCES = [
@@ -103,45 +95,6 @@ export function validatePersistentVolume(volume: Field<PersistentVolume>): void 
     name.requireMatch(dnsSubdomain);
     if (!csi) spec.at('csi').required('has to be specified when using volumeAttributesClassName');
   });
-}
-
-export function validateDataUpdate(object: Field<ConfigMap & Secret>, old: ConfigMap & Secret): void {
-  validateImmutable(object.at('type'), old.type);
-  if (!old.immutable) return;
-  for (const key of ['immutable', 'data', 'binaryData'] as const) {
-    if (firstDifference(object.value[key], old[key]))
-      object.at(key).forbidden('field is immutable when `immutable` is set');
-  }
-}
-
-export function validatePvcUpdate(pvc: Field<PersistentVolumeClaim>, old: PersistentVolumeClaim): void {
-  const spec = pvc.at('spec').or({});
-  const before = old.spec ?? {};
-  const bound = old.status?.phase === 'Bound';
-  const immutablePart = (each: PersistentVolumeClaimSpec): object => ({
-    ...each,
-    // A name or a class may be filled in once.
-    ...(!before.volumeName && { volumeName: undefined }),
-    ...(before.storageClassName === undefined && { storageClassName: undefined }),
-    ...(bound && {
-      volumeAttributesClassName: undefined,
-      resources: { ...each.resources, requests: { ...each.resources?.requests, storage: undefined } },
-    }),
-  });
-  forbidDifference(
-    spec,
-    [immutablePart(spec.value), immutablePart(before)],
-    'spec is immutable after creation except resources.requests and volumeAttributesClassName for bound claims',
-  );
-  const size = spec.at('resources').at('requests').entry('storage', '.storage');
-  const [asked = '0', granted = '0'] = [before.resources?.requests?.['storage'], old.status?.capacity?.['storage']];
-  // A request that could not be met may be taken back, as far as what the volume has.
-  if (compareQuantities(size.value ?? '0', asked) < 0 && compareQuantities(size.value ?? '0', granted) <= 0) {
-    size.forbidden('field can not be less than status.capacity');
-  }
-  validateImmutable(pvc.at('spec', '').at('volumeMode'), before.volumeMode);
-  const key = 'volume.beta.kubernetes.io/storage-class';
-  validateImmutable(pvc.at('metadata').at('annotations').entry(key, `.${key}`), old.metadata?.annotations?.[key]);
 }
 
 export function validatePersistentVolumeUpdate(

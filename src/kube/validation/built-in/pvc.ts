@@ -1,6 +1,9 @@
 import type { Field } from '../../machinery/field.ts';
 import { dnsLabel, dnsSubdomain } from '../../machinery/formats.ts';
-import type { Part, PersistentVolumeClaim, PersistentVolumeClaimSpec } from '../../types/kinds.ts';
+import { compareQuantities } from '../../machinery/quantity.ts';
+import type { PersistentVolumeClaim, PersistentVolumeClaimSpec } from '../../types/core.ts';
+import type { Part } from '../../types/meta.ts';
+import { forbidDifference, validateImmutable } from './immutable.ts';
 import { validateLabelSelector } from './metadata.ts';
 import { validatePositiveQuantity } from './resources.ts';
 
@@ -53,4 +56,34 @@ function validateDataSource(source: Field<Part<PersistentVolumeClaimSpec, 'dataS
     source.at('kind', '').invalid(`must be 'PersistentVolumeClaim' when there is no apiGroup`);
   }
   if (namespace) source.at('namespace').match(dnsLabel);
+}
+
+export function validatePvcUpdate(pvc: Field<PersistentVolumeClaim>, old: PersistentVolumeClaim): void {
+  const spec = pvc.at('spec').or({});
+  const before = old.spec ?? {};
+  const bound = old.status?.phase === 'Bound';
+  const immutablePart = (each: PersistentVolumeClaimSpec): object => ({
+    ...each,
+    // A name or a class may be filled in once.
+    ...(!before.volumeName && { volumeName: undefined }),
+    ...(before.storageClassName === undefined && { storageClassName: undefined }),
+    ...(bound && {
+      volumeAttributesClassName: undefined,
+      resources: { ...each.resources, requests: { ...each.resources?.requests, storage: undefined } },
+    }),
+  });
+  forbidDifference(
+    spec,
+    [immutablePart(spec.value), immutablePart(before)],
+    'spec is immutable after creation except resources.requests and volumeAttributesClassName for bound claims',
+  );
+  const size = spec.at('resources').at('requests').entry('storage', '.storage');
+  const [asked = '0', granted = '0'] = [before.resources?.requests?.['storage'], old.status?.capacity?.['storage']];
+  // A request that could not be met may be taken back, as far as what the volume has.
+  if (compareQuantities(size.value ?? '0', asked) < 0 && compareQuantities(size.value ?? '0', granted) <= 0) {
+    size.forbidden('field can not be less than status.capacity');
+  }
+  validateImmutable(pvc.at('spec', '').at('volumeMode'), before.volumeMode);
+  const key = 'volume.beta.kubernetes.io/storage-class';
+  validateImmutable(pvc.at('metadata').at('annotations').entry(key, `.${key}`), old.metadata?.annotations?.[key]);
 }

@@ -3,7 +3,7 @@ import type { Field, Format } from '../../machinery/field.ts';
 import { dnsLabel, qualifiedName } from '../../machinery/formats.ts';
 import { isPodLevelResource, sumContainerResources } from '../../machinery/pod.ts';
 import { compareQuantities, parseQuantity, quantityMillis, quantityValue } from '../../machinery/quantity.ts';
-import type { PodSpec, ResourceList, ResourceRequirements } from '../../types/kinds.ts';
+import type { PodSpec, ResourceList, ResourceRequirements } from '../../types/core.ts';
 
 const isHugePages = (name: string): boolean => name.startsWith('hugepages-');
 const isNative = (name: string): boolean => !name.includes('/') || name.includes('kubernetes.io/');

@@ -1,7 +1,8 @@
 import { getOwn } from '../../../base/json.ts';
 import type { Field } from '../../machinery/field.ts';
 import { dnsLabel, dnsSubdomain, labelValue, qualifiedName } from '../../machinery/formats.ts';
-import type { Part, PodSpec } from '../../types/kinds.ts';
+import type { PodSpec } from '../../types/core.ts';
+import type { Part } from '../../types/meta.ts';
 import { validateLabels, validateLabelSelector } from './metadata.ts';
 
 type Affinity = Part<PodSpec, 'affinity'>;

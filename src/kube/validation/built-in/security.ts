@@ -1,6 +1,7 @@
 import type { Field, Format } from '../../machinery/field.ts';
 import { descendingPath, dnsSubdomain, regexFormat } from '../../machinery/formats.ts';
-import type { Container, Part, PodSpec } from '../../types/kinds.ts';
+import type { Container, PodSpec } from '../../types/core.ts';
+import type { Part } from '../../types/meta.ts';
 
 type ContainerSecurity = Part<Container, 'securityContext'>;
 type SharedSecurity = Pick<

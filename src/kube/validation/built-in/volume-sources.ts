@@ -1,7 +1,7 @@
 // The sources that both a Pod's volume and a PersistentVolume can have.
 import type { Field } from '../../machinery/field.ts';
-import { dnsLabel, dnsSubdomain, regexFormat, noBacksteps } from '../../machinery/formats.ts';
-import type { PersistentVolumeSpec, Volume } from '../../types/kinds.ts';
+import { dnsLabel, dnsSubdomain, noBacksteps, regexFormat } from '../../machinery/formats.ts';
+import type { PersistentVolumeSpec, Volume } from '../../types/core.ts';
 
 export type SourceValidators<T> = { [Key in keyof T]?: (source: Field<NonNullable<T[Key]>>) => unknown };
 

@@ -1,16 +1,17 @@
 import type { Field, Format } from '../../machinery/field.ts';
 import { descendingPath, dnsLabel, dnsSubdomain } from '../../machinery/formats.ts';
-import type { ObjectMeta, Part, PodSpec, Volume } from '../../types/kinds.ts';
+import type { PodSpec, Volume } from '../../types/core.ts';
+import type { ObjectMeta, Part } from '../../types/meta.ts';
 import { PULL_POLICIES } from './containers.ts';
 import { validateFieldReference, validateResourceReference, VOLUME_FIELDS } from './environment.ts';
 import { validateAnnotations, validateLabels } from './metadata.ts';
 import { validatePvcSpec } from './pvc.ts';
 import {
-  validateDriverName,
-  validateOneSource,
   requiring,
   SHARED_SOURCES,
   type SourceValidators,
+  validateDriverName,
+  validateOneSource,
 } from './volume-sources.ts';
 
 // prettier-ignore

@@ -1,10 +1,10 @@
 import { isDeepStrictEqual } from 'node:util';
-import { isObject, getOwn } from '../../../base/json.ts';
+import { getOwn, isObject } from '../../../base/json.ts';
 import { Field, type Format } from '../../machinery/field.ts';
 import { dns1035Label, dnsSubdomain } from '../../machinery/formats.ts';
 import { compilePattern } from '../../machinery/re2.ts';
 import type { Schema } from '../../machinery/schema/schema.ts';
-import type { CustomResourceDefinition } from '../../types/kinds.ts';
+import type { CustomResourceDefinition } from '../../types/apiextensions.ts';
 import { validateRuleDefinition } from './cel-rules.ts';
 import { validateAgainstSchema } from './schema.ts';
 

@@ -16,7 +16,7 @@ import { dns1035Label, pathSegmentName } from '../../machinery/formats.ts';
 import { compilePattern } from '../../machinery/re2.ts';
 import type { Schema } from '../../machinery/schema/schema.ts';
 import { STRING_FORMATS } from '../../machinery/schema/string-formats.ts';
-import type { KubeObject } from '../../types/kinds.ts';
+import type { KubeObject } from '../../types/meta.ts';
 import { validateAnnotations, validateLabels } from '../built-in/metadata.ts';
 
 function typeOf(value: unknown): string {

@@ -1,11 +1,11 @@
-import { KEEP_ROOT_ANNOTATION } from '../../../kube/validation/annotations.ts';
+import { KEEP_ROOT_ANNOTATION } from '../../../kube/types/lxpod.ts';
 import type { Container } from '../../../runtime/runtime.ts';
 import { parseBooleanAnnotation } from '../../../runtime/spec/engine-features.ts';
 import { toContainerConfig } from '../convert/container-config.ts';
 import { toResources } from '../convert/resources.ts';
 import { rejectWindows } from '../convert/sandbox-config.ts';
 import { containerAttributes, toCriContainerState, toCriContainerStatus } from '../convert/status.ts';
-import { toNanoseconds, required, toTimeoutSeconds, verboseInfo } from '../convert/values.ts';
+import { required, toNanoseconds, toTimeoutSeconds, verboseInfo } from '../convert/values.ts';
 import { filterContainers } from './filters.ts';
 import { requireSandboxId } from './sandboxes.ts';
 import type { Backend, HandlersFor } from './service.ts';

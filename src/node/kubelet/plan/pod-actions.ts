@@ -1,6 +1,6 @@
 // Decides what to do next for a Pod. It changes nothing, and is asked again after every change.
 import type { JsonNumber } from '../../../base/json.ts';
-import { keepsRoots } from '../../../kube/types/root-claims.ts';
+import { keepsRoots } from '../../../kube/types/kept-roots.ts';
 import type { Container, Sandbox } from '../../../runtime/runtime.ts';
 import { changedResources } from '../../pod/resources.ts';
 import { gracePeriodMs, type PodContainer, podContainers } from '../../pod/spec.ts';
@@ -16,8 +16,8 @@ import {
   runsOf,
   type StopAction,
 } from './pod-state.ts';
-import { restartBackOff, effectiveRestartPolicy, shouldRestart } from './restart.ts';
-import { isTerminated, killDeadline, computeKillActions, computeTerminationActions } from './termination.ts';
+import { effectiveRestartPolicy, restartBackOff, shouldRestart } from './restart.ts';
+import { computeKillActions, computeTerminationActions, isTerminated, killDeadline } from './termination.ts';
 
 export interface PodActions {
   /** All may run at once. */

@@ -1,6 +1,6 @@
 // A Pod's host name, its /etc/hosts and its resolvers.
 import { LxpodError } from '../../../base/errors.ts';
-import { CLUSTER_DOMAIN } from '../../../kube/types/services.ts';
+import { CLUSTER_DOMAIN } from '../../../kube/types/core.ts';
 import type { DnsConfig } from '../../../runtime/config.ts';
 import type { StoredPod } from '../../pod/spec.ts';
 

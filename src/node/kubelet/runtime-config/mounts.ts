@@ -1,7 +1,7 @@
 import { isAbsolute, posix } from 'node:path';
 import { LxpodError } from '../../../base/errors.ts';
-import type { Part } from '../../../kube/types/kinds.ts';
-import { keepsRoots, rootPvcName } from '../../../kube/types/root-claims.ts';
+import { keepsRoots, rootPvcName } from '../../../kube/types/kept-roots.ts';
+import type { Part } from '../../../kube/types/meta.ts';
 import { getPvcName } from '../../../kube/types/storage.ts';
 import type { Device, Mount } from '../../../runtime/config.ts';
 import type { ContainerSpec, PodContainer, StoredPod } from '../../pod/spec.ts';

@@ -1,5 +1,5 @@
 import { LxpodError } from '../../../base/errors.ts';
-import type { Secret } from '../../../kube/types/kinds.ts';
+import type { Secret } from '../../../kube/types/core.ts';
 import type { Credentials } from '../../../runtime/images.ts';
 
 interface DockerConfigEntry {

@@ -1,13 +1,13 @@
-import { timestamp } from '../../../kube/types/types.ts';
+import { timestamp } from '../../../kube/types/meta.ts';
 import { changedResources } from '../../pod/resources.ts';
 import {
   type ContainerStatus,
-  type PodContainer,
   findContainer,
-  podContainers,
-  type PodCondition,
-  type PodStatus,
   isInitContainer,
+  type PodCondition,
+  type PodContainer,
+  podContainers,
+  type PodStatus,
 } from '../../pod/spec.ts';
 import {
   actionKey,

@@ -1,19 +1,19 @@
 // A Pod's status, in kubelet's words.
 import { getQosClass } from '../../../kube/machinery/pod.ts';
-import { timestamp } from '../../../kube/types/types.ts';
+import { timestamp } from '../../../kube/types/meta.ts';
 import type { Container } from '../../../runtime/runtime.ts';
 import {
   type ContainerStatus,
   formatPod,
+  isInitContainer,
   isTerminal,
   type PodContainer,
   podContainers,
   type PodStatus,
-  isInitContainer,
 } from '../../pod/spec.ts';
 import { actionKey, latestRun, type PodState, readySandbox, type Reason, runsOf } from '../plan/pod-state.ts';
-import { restartBackOff, terminalPhase, shouldRestart } from '../plan/restart.ts';
-import { isTerminated, isFinished } from '../plan/termination.ts';
+import { restartBackOff, shouldRestart, terminalPhase } from '../plan/restart.ts';
+import { isFinished, isTerminated } from '../plan/termination.ts';
 import { generateConditions } from './conditions.ts';
 
 type State = NonNullable<ContainerStatus['state']>;

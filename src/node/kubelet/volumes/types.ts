@@ -1,5 +1,6 @@
 import type * as k8s from '@kubernetes/client-node';
-import type { ConfigMap, PersistentVolume, Secret, Wire } from '../../../kube/types/kinds.ts';
+import type { ConfigMap, PersistentVolume, Secret } from '../../../kube/types/core.ts';
+import type { Wire } from '../../../kube/types/meta.ts';
 import type { Mount } from '../../../runtime/config.ts';
 
 export type Volume = Wire<k8s.V1Volume>;

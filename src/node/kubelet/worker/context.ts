@@ -1,7 +1,7 @@
 // What a worker needs of its surroundings. `lxpod run` supplies it from files, and the daemon from the API.
 import type { Paths } from '../../../base/host/paths.ts';
 import type { EventInfo } from '../../../client/events.ts';
-import type { ConfigMap, PersistentVolume, Secret, Volume } from '../../../kube/types/kinds.ts';
+import type { ConfigMap, PersistentVolume, Secret, Volume } from '../../../kube/types/core.ts';
 import type { LogRotation } from '../../../runtime/config.ts';
 import type { Image, PullProgress } from '../../../runtime/images.ts';
 import type { Container, RootInfo, Runtime } from '../../../runtime/runtime.ts';

@@ -1,7 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import { ignoring } from '../../../base/errors.ts';
 import type { Paths } from '../../../base/host/paths.ts';
-import { CLUSTER_DOMAIN } from '../../../kube/types/services.ts';
+import { CLUSTER_DOMAIN } from '../../../kube/types/core.ts';
 import { addDnsForwarding, enableRouteLocalnet, localBridge } from '../../../runtime/cni/bridge.ts';
 import type { DnsConfig } from '../../../runtime/config.ts';
 import type { StoredPod } from '../../pod/spec.ts';

@@ -1,10 +1,10 @@
 // Roots that outlive their container: a volume that is mounted at `/`, and the claims of `lxpod.io/keep-root`.
-import { hasCode, ignoring, LxpodError, errorMessage } from '../../../base/errors.ts';
-import { KEEP_ROOT_ANNOTATION } from '../../../kube/validation/annotations.ts';
+import { errorMessage, hasCode, ignoring, LxpodError } from '../../../base/errors.ts';
+import { KEEP_ROOT_ANNOTATION } from '../../../kube/types/lxpod.ts';
 import type { Mount } from '../../../runtime/config.ts';
 import type { Image } from '../../../runtime/images.ts';
 import { toOriginImage } from '../../../runtime/service/root-source.ts';
-import { type PodContainer, findContainer, podContainers } from '../../pod/spec.ts';
+import { findContainer, type PodContainer, podContainers } from '../../pod/spec.ts';
 import { findRootClaim, findRootMount } from '../runtime-config/mounts.ts';
 import type { PodContext, RootClaimSource } from './context.ts';
 

@@ -1,13 +1,13 @@
 import { errorMessage } from '../../../base/errors.ts';
 import { formatFieldErrors } from '../../../kube/machinery/field.ts';
-import { keepsRoots } from '../../../kube/types/root-claims.ts';
+import { keepsRoots } from '../../../kube/types/kept-roots.ts';
 import { validateLxpodAnnotations } from '../../../kube/validation/annotations.ts';
 import type { SandboxConfig } from '../../../runtime/config.ts';
 import { hasUserNamespace } from '../../../runtime/security/user-namespace.ts';
 import { getHostPorts } from '../../pod/host-ports.ts';
 import { sandboxResources } from '../../pod/resources.ts';
 import { podContainers, type StoredPod } from '../../pod/spec.ts';
-import { reserveHostResources, releaseHostResources } from '../host/reservations.ts';
+import { releaseHostResources, reserveHostResources } from '../host/reservations.ts';
 import { makeHostname, withDnsConfig } from '../runtime-config/hostname-dns.ts';
 import { findRootMount } from '../runtime-config/mounts.ts';
 import { makeSysctls } from '../runtime-config/sysctls.ts';

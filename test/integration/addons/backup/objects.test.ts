@@ -1,11 +1,11 @@
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { collectObjects, listNamespacedObjects } from '../../../../src/addons/backup/objects/collect.ts';
-import { createObjects, sortForRestore, resolveTypes } from '../../../../src/addons/backup/objects/create.ts';
+import { createObjects, resolveTypes, sortForRestore } from '../../../../src/addons/backup/objects/create.ts';
 import { displayName } from '../../../../src/addons/backup/objects/kinds.ts';
 import { remapNamespace } from '../../../../src/addons/backup/objects/remap.ts';
 import { RestMapper } from '../../../../src/cmd/cli/resource/rest-mapper.ts';
-import { HOLD_ANNOTATION } from '../../../../src/kube/types/hold.ts';
+import { HOLD_ANNOTATION } from '../../../../src/kube/types/lxpod.ts';
 import { configMap, pod, startApi } from '../../../support/api.ts';
 import { soon, startCluster } from '../../../support/workloads.ts';
 

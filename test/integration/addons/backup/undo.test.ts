@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { CRDS } from '../../../../src/addons/backup/objects/kinds.ts';
 import { undo } from '../../../../src/addons/backup/undo.ts';
-import { CONFIG_MAPS, SECRETS } from '../../../../src/kube/types/types.ts';
+import { CONFIG_MAPS, SECRETS } from '../../../../src/kube/types/core.ts';
 import { namesOf, startApi } from '../../../support/api.ts';
 
 test('a restore that is undone leaves a CRD that somebody else has begun to use', async ({ onTestFinished }) => {

@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { CLUSTERS } from '../../../../src/addons/redis/api/names.ts';
 import { findNoEffectFields } from '../../../../src/addons/redis/api/no-effect-fields.ts';
-import { TABLE_MEDIA_TYPE } from '../../../../src/kube/types/types.ts';
+import { TABLE_MEDIA_TYPE } from '../../../../src/kube/types/meta.ts';
 import { startApi } from '../../../support/api.ts';
 import { command } from '../../../support/command.ts';
 import { check, rec } from '../../../support/redis.ts';

@@ -3,18 +3,17 @@ import { KeyObject, webcrypto, X509Certificate } from 'node:crypto';
 import { afterAll, beforeAll, expect, onTestFinished, test, vi } from 'vitest';
 import { CLUSTERS, LEASES } from '../../../../src/addons/redis/api/names.ts';
 import { startBuiltInOperator } from '../../../../src/addons/redis/built-in.ts';
-import { LeaderElector, LeaseObserver, LEASE_NAME } from '../../../../src/addons/redis/leader-election.ts';
+import { LeaderElector, LEASE_NAME, LeaseObserver } from '../../../../src/addons/redis/leader-election.ts';
 import { issueKeyPair, readKeyPair } from '../../../../src/addons/redis/objects/key-pair.ts';
-import { validateStorageUpdate, persistenceStatus } from '../../../../src/addons/redis/objects/storage.ts';
+import { persistenceStatus, validateStorageUpdate } from '../../../../src/addons/redis/objects/storage.ts';
 import { startOperator } from '../../../../src/addons/redis/operator.ts';
 import { sha256 } from '../../../../src/addons/redis/valkey/acl.ts';
 import { Manager } from '../../../../src/client/controller/manager.ts';
-import { PVCS } from '../../../../src/kube/types/storage.ts';
-import { EVENTS, SECRETS, SERVICES } from '../../../../src/kube/types/types.ts';
-import { STATEFUL_SETS } from '../../../../src/kube/types/workloads.ts';
+import { STATEFUL_SETS } from '../../../../src/kube/types/apps.ts';
+import { EVENTS, PVCS, SECRETS, SERVICES } from '../../../../src/kube/types/core.ts';
 import { namespace, startApi } from '../../../support/api.ts';
-import { x509 } from '../../../support/x509.ts';
 import { rec, TARGET } from '../../../support/redis.ts';
+import { x509 } from '../../../support/x509.ts';
 
 vi.setConfig({ testTimeout: 90_000, hookTimeout: 90_000 });
 

@@ -1,7 +1,7 @@
 import { afterEach, beforeEach, describe, expect, test } from 'vitest';
 import { podResource } from '../../../../src/addons/terraform/resource/resource.ts';
 import { unixTransport } from '../../../../src/client/transport.ts';
-import { EVENTS } from '../../../../src/kube/types/types.ts';
+import { EVENTS } from '../../../../src/kube/types/core.ts';
 import { pod, startApi } from '../../../support/api.ts';
 import { filled, manage, newCall, settingsFor, web } from '../../../support/terraform-provider.ts';
 

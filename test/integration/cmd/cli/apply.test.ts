@@ -1,6 +1,6 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { afterEach, beforeEach, expect, test } from 'vitest';
-import { SECRETS } from '../../../../src/kube/types/types.ts';
+import { SECRETS } from '../../../../src/kube/types/core.ts';
 import { configMap, namesOf, namespace, pod, startApi } from '../../../support/api.ts';
 import { command } from '../../../support/command.ts';
 

@@ -3,7 +3,7 @@ import { writeFileSync } from 'node:fs';
 import { promisify } from 'node:util';
 import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest';
 import { ADMIN_USER } from '../../../../src/apiserver/authn/user.ts';
-import { EVENTS, SECRETS } from '../../../../src/kube/types/types.ts';
+import { EVENTS, SECRETS } from '../../../../src/kube/types/core.ts';
 import { configMap, namesOf, pod, startApi } from '../../../support/api.ts';
 import { command } from '../../../support/command.ts';
 

@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { DEPLOYMENTS, STATEFUL_SETS } from '../../../../src/kube/types/workloads.ts';
+import { DEPLOYMENTS, STATEFUL_SETS } from '../../../../src/kube/types/apps.ts';
 import { configMap } from '../../../support/api.ts';
 import { command } from '../../../support/command.ts';
 import { BROKEN, job, startCluster, withImage, workload } from '../../../support/workloads.ts';

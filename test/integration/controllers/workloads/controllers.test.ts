@@ -1,7 +1,17 @@
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { StatusError } from '../../../../src/client/status-error.ts';
-import { EVENTS, NODES, timestamp } from '../../../../src/kube/types/types.ts';
-import * as kinds from '../../../../src/kube/types/workloads.ts';
+import {
+  CONTROLLER_REVISIONS,
+  DAEMON_SETS,
+  DEPLOYMENTS,
+  getRevision,
+  REPLICA_SETS,
+  REVISION_ANNOTATION,
+  STATEFUL_SETS,
+} from '../../../../src/kube/types/apps.ts';
+import { CRON_JOBS, JOBS } from '../../../../src/kube/types/batch.ts';
+import { EVENTS, NODES, PVCS, REPLICATION_CONTROLLERS } from '../../../../src/kube/types/core.ts';
+import { timestamp } from '../../../../src/kube/types/meta.ts';
 import { namesOf, pod } from '../../../support/api.ts';
 import { BROKEN, job, NODE, soon, startCluster, template, withImage, workload } from '../../../support/workloads.ts';
 
@@ -46,8 +56,6 @@ const running = (app, count) =>
 const EARLIER = timestamp(Date.now() - 3_600_000);
 
 describe('ReplicaSet', () => {
-  const { REPLICA_SETS, REPLICATION_CONTROLLERS } = kinds;
-
   test('makes each Pod once, across a restart too, and takes them along when it is deleted', async () => {
     await api(REPLICA_SETS).create(workload('ReplicaSet', 'once', { replicas: 20 }));
     await soon(() => expect(createdFor('once').length).toBeGreaterThan(0));
@@ -75,7 +83,6 @@ describe('ReplicaSet', () => {
 });
 
 describe('Deployment', () => {
-  const { DEPLOYMENTS, REPLICA_SETS, REVISION_ANNOTATION: REVISION } = kinds;
   const rolledOut = (name, generation, replicas) =>
     reaches(DEPLOYMENTS, name, {
       status: { observedGeneration: generation, replicas, updatedReplicas: replicas, availableReplicas: replicas },
@@ -93,9 +100,9 @@ describe('Deployment', () => {
     }
     await soon(async () => {
       expect(await imagesOf(name)).toEqual(['app:2', 'app:2', 'app:2']);
-      expect((await listOf(REPLICA_SETS, name)).items.map(kinds.getRevision).sort((a, b) => a - b)).toEqual([3, 4]);
+      expect((await listOf(REPLICA_SETS, name)).items.map(getRevision).sort((a, b) => a - b)).toEqual([3, 4]);
     });
-    expect((await api(DEPLOYMENTS).get(name)).metadata.annotations).toEqual({ [REVISION]: '4' });
+    expect((await api(DEPLOYMENTS).get(name)).metadata.annotations).toEqual({ [REVISION_ANNOTATION]: '4' });
     expect(await conditionsOf(DEPLOYMENTS, name)).toContain('Progressing=True NewReplicaSetAvailable');
     expect(createdFor(name)).toHaveLength(12);
   });
@@ -157,13 +164,12 @@ describe('Deployment', () => {
 });
 
 describe('StatefulSet', () => {
-  const { STATEFUL_SETS, PVCS: CLAIMS, CONTROLLER_REVISIONS } = kinds;
   const spec = { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } };
   const volumeClaimTemplates = [{ metadata: { name: 'data' }, spec }];
   // A deleted claim keeps its protection, as the storage controllers don't run here.
   const claimsAre = (app, names) =>
     soon(async () => {
-      const items = (await listOf(CLAIMS, app)).items.filter(({ metadata }) => !metadata.deletionTimestamp);
+      const items = (await listOf(PVCS, app)).items.filter(({ metadata }) => !metadata.deletionTimestamp);
       expect(namesOf({ items })).toEqual(names);
     });
 
@@ -218,8 +224,6 @@ describe('StatefulSet', () => {
 });
 
 describe('DaemonSet', () => {
-  const { DAEMON_SETS } = kinds;
-
   test("follows the Node's labels, and surges without giving up its Pod", async () => {
     const more = {
       template: template('agent', { nodeSelector: { disk: 'ssd' } }),
@@ -241,7 +245,6 @@ describe('DaemonSet', () => {
 });
 
 describe('Job', () => {
-  const { JOBS } = kinds;
   const ends = (name, ...conditions) => soon(async () => expect(await conditionsOf(JOBS, name)).toEqual(conditions));
   const fails = (name, reason) => ends(name, `FailureTarget=True ${reason}`, `Failed=True ${reason}`);
   const indexed = (pods, index) => pods.find(({ spec }) => spec.hostname.endsWith(`-${index}`));
@@ -335,11 +338,11 @@ describe('Job', () => {
 test('a CronJob runs its Job when it is due, and notes the success', async () => {
   const jobTemplate = { spec: job('tick').spec };
   const spec = { schedule: '@every 1s', concurrencyPolicy: 'Forbid', successfulJobsHistoryLimit: 0, jobTemplate };
-  await api(kinds.CRON_JOBS).create({ metadata: { name: 'tick' }, spec });
+  await api(CRON_JOBS).create({ metadata: { name: 'tick' }, spec });
   const [first] = await running('tick', 1);
-  await reaches(kinds.CRON_JOBS, 'tick', { status: { active: [{ name: first.metadata.labels['job-name'] }] } });
-  await api(kinds.CRON_JOBS).patch('tick', { spec: { suspend: true } });
+  await reaches(CRON_JOBS, 'tick', { status: { active: [{ name: first.metadata.labels['job-name'] }] } });
+  await api(CRON_JOBS).patch('tick', { spec: { suspend: true } });
   await cluster.finish(first, 0);
-  await reaches(kinds.CRON_JOBS, 'tick', { status: { lastSuccessfulTime: expect.any(String) } });
-  await soon(async () => expect((await listOf(kinds.JOBS, 'tick')).items).toEqual([]));
+  await reaches(CRON_JOBS, 'tick', { status: { lastSuccessfulTime: expect.any(String) } });
+  await soon(async () => expect((await listOf(JOBS, 'tick')).items).toEqual([]));
 });

@@ -4,9 +4,8 @@ import { Client } from '../../../../src/client/client.ts';
 import { Manager } from '../../../../src/client/controller/manager.ts';
 import { RestMapper } from '../../../../src/cmd/cli/resource/rest-mapper.ts';
 import { Cleanup } from '../../../../src/cmd/commands/run/api-cleanup.ts';
-import { PVCS } from '../../../../src/kube/types/storage.ts';
-import { CONFIG_MAPS, PODS } from '../../../../src/kube/types/types.ts';
-import { configMap, namespace, namesOf, pod } from '../../../support/api.ts';
+import { CONFIG_MAPS, PODS, PVCS } from '../../../../src/kube/types/core.ts';
+import { configMap, namesOf, namespace, pod } from '../../../support/api.ts';
 import { command } from '../../../support/command.ts';
 import { soon, startCluster, template, workload } from '../../../support/workloads.ts';
 

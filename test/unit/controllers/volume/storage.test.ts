@@ -1,8 +1,8 @@
 import { afterEach, beforeEach, expect, test } from 'vitest';
 import { LxpodError } from '../../../../src/base/errors.ts';
 import { startStorage } from '../../../../src/controllers/volume/controller.ts';
-import { PVCS, PERSISTENT_VOLUMES, STORAGE_CLASSES } from '../../../../src/kube/types/storage.ts';
-import { EVENTS } from '../../../../src/kube/types/types.ts';
+import { EVENTS, PERSISTENT_VOLUMES, PVCS } from '../../../../src/kube/types/core.ts';
+import { STORAGE_CLASSES } from '../../../../src/kube/types/storage.ts';
 import { soon, startCluster } from '../../../support/workloads.ts';
 
 let cluster, claims, volumes, sizes, labels, guards, outage;

@@ -4,7 +4,7 @@ import { expect, test } from 'vitest';
 import { boundsOf, rescale } from '../../../../src/controllers/deployment/sizes.ts';
 import { formatIndexes, indexOf, parseIndexes } from '../../../../src/controllers/job/indexes.ts';
 import { isActive } from '../../../../src/controllers/workload/pods.ts';
-import { findFinishedCondition } from '../../../../src/kube/types/workloads.ts';
+import { findFinishedCondition } from '../../../../src/kube/types/batch.ts';
 import { BROKEN, job, template, workload } from '../../../support/workloads.ts';
 import { imageOf, isServing, Simulation } from './simulation.ts';
 

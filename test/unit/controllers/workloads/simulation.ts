@@ -5,7 +5,7 @@ import { planReplicaSet } from '../../../../src/controllers/replicaset/plan.ts';
 import { planStatefulSet } from '../../../../src/controllers/statefulset/plan.ts';
 import { decode } from '../../../../src/kube/machinery/decode/decode.ts';
 import { findBuiltInResource } from '../../../../src/kube/machinery/schema/catalog.ts';
-import { timestamp } from '../../../../src/kube/types/types.ts';
+import { timestamp } from '../../../../src/kube/types/meta.ts';
 import { BROKEN } from '../../../support/workloads.ts';
 
 export const imageOf = (pod) => pod.spec.containers[0].image;

@@ -1,8 +1,15 @@
 // `lxpod.io/keep-root` gives each system container of a Pod a claim for its root. Such a claim is bound to the engine's
 // instance in which the container runs, and not to a volume, so the root stays on its pool whatever the driver.
 import { createHash } from 'node:crypto';
-import { KEEP_ROOT_ANNOTATION } from '../validation/annotations.ts';
-import type { ObjectMeta, PersistentVolume, PersistentVolumeClaim, Pod } from './kinds.ts';
+import { type PersistentVolume, type PersistentVolumeClaim, type Pod, PVCS } from './core.ts';
+import {
+  CLAIM_ANNOTATION,
+  KEEP_ROOT_ANNOTATION,
+  POOL_ANNOTATION,
+  PROVISIONED_BY_ANNOTATION,
+  PROVISIONER,
+} from './lxpod.ts';
+import type { ObjectMeta } from './meta.ts';
 
 /** A label of the claim, with the container's name. */
 export const ROOT_OF_LABEL = 'lxpod.io/root-of';
@@ -80,4 +87,36 @@ function hasGeneratedName({ name = '', generateName, ownerReferences = [] }: Obj
   if (!generateName || ownerReferences.some(({ kind, controller }) => controller && kind === 'StatefulSet'))
     return false;
   return name.slice(0, -5) === generateName.slice(0, 58);
+}
+
+/**
+ * The PersistentVolume that a kept root's claim names. With `claimUid` it goes with the claim, even if that is deleted
+ * before it is bound. Without, it waits for a claim of that name.
+ */
+export function newRootPv(
+  { metadata: { name, namespace } = {}, spec = {} }: PersistentVolumeClaim,
+  { instance, pool = '', claimUid }: { instance: string; pool?: string; claimUid?: string },
+): PersistentVolume {
+  const { volumeName = '', accessModes, resources } = spec;
+  const handle = volumeName.replace(/^pvc-/, '');
+  return {
+    apiVersion: 'v1',
+    kind: 'PersistentVolume',
+    metadata: {
+      name: volumeName,
+      annotations: {
+        [PROVISIONED_BY_ANNOTATION]: PROVISIONER,
+        [POOL_ANNOTATION]: pool,
+        [CLAIM_ANNOTATION]: handle,
+        [ROOT_INSTANCE_ANNOTATION]: instance,
+      },
+    },
+    spec: {
+      accessModes,
+      capacity: resources?.requests,
+      claimRef: { apiVersion: 'v1', kind: PVCS.kind, namespace, name, uid: claimUid },
+      csi: { driver: ROOT_DRIVER, volumeHandle: handle },
+      persistentVolumeReclaimPolicy: 'Delete',
+    },
+  };
 }

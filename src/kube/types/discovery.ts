@@ -1,0 +1,24 @@
+import type * as k8s from '@kubernetes/client-node';
+import type { ResourceType, Wire } from './meta.ts';
+
+// The API stores no empty list.
+export type EndpointSlice = Omit<Wire<k8s.V1EndpointSlice>, 'endpoints'> & { endpoints?: Endpoint[] };
+export type Endpoint = Partial<Wire<k8s.V1Endpoint>>;
+
+export const ENDPOINT_SLICES: ResourceType<EndpointSlice> = {
+  apiVersion: 'discovery.k8s.io/v1',
+  kind: 'EndpointSlice',
+  plural: 'endpointslices',
+  namespaced: true,
+};
+
+/** The label that ties an EndpointSlice to its Service. */
+export const SERVICE_NAME_LABEL = 'kubernetes.io/service-name';
+
+/** On Endpoints whose writer keeps their EndpointSlice too. */
+export const SKIP_MIRROR_LABEL = 'endpointslice.kubernetes.io/skip-mirror';
+
+/** An endpoint that doesn't say counts as ready. */
+export function isEndpointReady({ conditions }: Endpoint): boolean {
+  return conditions?.ready !== false;
+}
