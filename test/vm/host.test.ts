@@ -1,0 +1,99 @@
+// What the test host lacks and users have: systemd, cgroup v2 and AppArmor. lxpod is installed from its Debian package.
+// The tests share one machine, and run in order.
+import { execFileSync } from 'node:child_process';
+import { copyFileSync } from 'node:fs';
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import { IDLE, pod, shell } from '../e2e/support/pods.ts';
+import { busyboxProgram, TEST_CACHE } from '../support/prerequisites.ts';
+import { VirtualMachine } from './machine.ts';
+
+const CHECKOUT = `${import.meta.dirname}/../..`;
+const ENGINE = process.env.LXPOD_ENGINE ?? 'incus';
+const CLIENT = ENGINE === 'lxd' ? 'lxc' : 'incus';
+
+const vm = new VirtualMachine(ENGINE);
+afterAll(() => vm.close());
+
+const manifest = (objects) => objects.map((object) => JSON.stringify(object, null, 1)).join('\n---\n');
+const apply = (...objects) => vm.run('lxpod apply -f -', manifest(objects));
+const ready = (name) => vm.run(`lxpod wait pod/${name} --for=condition=Ready --timeout=15m`);
+const statusOf = async (name) => JSON.parse(await vm.run(`lxpod get pod ${name} -o json`)).status.containerStatuses[0];
+
+beforeAll(async () => {
+  execFileSync(`${CHECKOUT}/scripts/build-deb`, [vm.share]);
+  const image = [busyboxProgram(), 'busybox:1.36', `${vm.share}/busybox.tar`];
+  execFileSync(`${CHECKOUT}/node_modules/.bin/tsx`, [`${CHECKOUT}/scripts/demo-image.ts`, ...image]);
+  copyFileSync(`${TEST_CACHE}/debian.tar.gz`, `${vm.share}/debian.tar.gz`);
+  await vm.booted();
+  await vm.run(`
+    ${CLIENT} storage create default dir
+    ${CLIENT} profile device add default root disk path=/ pool=default
+    ${CLIENT} image import /mnt/debian.tar.gz --alias debian
+    dpkg --install /mnt/lxpod_*.deb
+    lxpod image import /mnt/busybox.tar`);
+});
+
+test('the machine has cgroup v2 and AppArmor, and the package has started the daemon', async () => {
+  expect(await vm.run('stat -fc %T /sys/fs/cgroup; cat /sys/module/apparmor/parameters/enabled')).toBe('cgroup2fs\nY');
+  expect(await vm.run('systemctl is-enabled lxpod; systemctl is-active lxpod')).toBe('enabled\nactive');
+});
+
+test('limits reach cgroup v2, and a container that exceeds its memory is OOMKilled', async () => {
+  const resources = { limits: { cpu: '500m', memory: '32Mi' } };
+  await apply(pod('hungry', shell('cd /sys/fs/cgroup; cat cpu.max memory.max; exec tail /dev/zero', { resources })));
+  await vm.run(`lxpod wait pod/hungry --for=jsonpath={.status.phase}=Failed --timeout=10m`);
+  expect(await vm.run('lxpod logs hungry')).toBe('50000 100000\n33554432');
+  expect((await statusOf('hungry')).state.terminated).toMatchObject({ reason: 'OOMKilled', exitCode: 137 });
+});
+
+test('AppArmor confines a container and its execs, with the default profile or a loaded one', async () => {
+  const profile = 'profile no-tmp flags=(attach_disconnected) { file, signal, capability, unix, deny /tmp/** w, }';
+  await vm.run('apparmor_parser --add', profile);
+  const container = (name, securityContext) => shell(IDLE, { name, securityContext });
+  const containers = [
+    container('default', { capabilities: { add: ['SYS_ADMIN'] } }),
+    container('own', { appArmorProfile: { type: 'Localhost', localhostProfile: 'no-tmp' } }),
+  ];
+  await apply(pod('confined', containers));
+  await ready('confined');
+  const inContainer = (name, script) => vm.run(`lxpod exec confined -c ${name} -- sh -c '${script}'`);
+  const labels = 'cat /proc/1/attr/current /proc/self/attr/current';
+  expect(await inContainer('default', labels)).toBe('lxpod-default (enforce)\nlxpod-default (enforce)');
+  await expect(inContainer('default', 'mount -t tmpfs none /dev/shm')).rejects.toThrow(/denied/i);
+  expect(await inContainer('own', labels)).toBe('no-tmp (enforce)\nno-tmp (enforce)');
+  await expect(inContainer('own', 'mkdir -p /tmp/a')).rejects.toThrow(/denied/i);
+});
+
+test('a system container boots systemd in cgroups of its own', async () => {
+  await apply(pod('system', { name: 'main', image: 'local/debian' }));
+  await ready('system');
+  const script = 'until systemctl -q is-active multi-user.target; do sleep 5; done; cat /proc/1/cgroup';
+  expect(await vm.run(`lxpod exec system -- sh -c '${script}'`)).toBe('0::/init.scope');
+  await vm.run('lxpod delete pod system confined hungry --grace-period=1');
+});
+
+test('a Pod keeps running while systemd stops, kills and restarts the daemon', async () => {
+  const claim = {
+    apiVersion: 'v1',
+    kind: 'PersistentVolumeClaim',
+    metadata: { name: 'data' },
+    spec: { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '10Mi' } } },
+  };
+  const script = `echo started >>/data/log; trap 'echo stopped >>/data/log; exit' TERM; ${IDLE}`;
+  const main = shell(script, { volumeMounts: [{ name: 'data', mountPath: '/data' }] });
+  const volumes = [{ name: 'data', persistentVolumeClaim: { claimName: 'data' } }];
+  await apply(claim, pod('steady', main, { restartPolicy: 'Always', volumes }));
+  await ready('steady');
+  const { containerID } = await statusOf('steady');
+
+  await vm.run('systemctl stop lxpod; systemctl start lxpod; systemctl kill --kill-whom=main --signal=KILL lxpod');
+  await ready('steady');
+  expect(await statusOf('steady')).toMatchObject({ containerID, restartCount: 0 });
+  expect(await vm.run('lxpod exec steady -- cat /data/log')).toBe('started');
+});
+
+test('a reboot stops the Pod gracefully, and brings it back with its data', async () => {
+  await vm.reboot();
+  const script = 'until lxpod exec steady -- cat /data/log 2>/dev/null; do sleep 5; done';
+  expect(await vm.run(script)).toBe('started\nstopped\nstarted');
+});
