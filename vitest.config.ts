@@ -30,6 +30,7 @@ const ON_ONE_ENGINE = {
     'cri-fuzz',
     'engine-layouts',
     'examples',
+    'generated',
     'helm',
     'image-pull',
     'install',

@@ -14,8 +14,9 @@ import {
   startAccountsApi,
 } from '../support/access.ts';
 import { pod } from '../support/api.ts';
+import { has } from '../support/prerequisites.ts';
 import { accessQuestions } from './support/access-questions.ts';
-import { eventually, HAS_KUBERNETES } from './support/host.ts';
+import { eventually } from './support/host.ts';
 import { startKubeApiserver } from './support/kube-apiserver.ts';
 
 /** Each seed has its own roles and bindings, and 100 questions. */
@@ -85,7 +86,7 @@ async function settle(name) {
   }
 }
 
-describe.runIf(HAS_KUBERNETES)('as in Kubernetes', () => {
+describe.runIf(has('Kubernetes'))('as in Kubernetes', () => {
   beforeAll(async () => {
     const limits = { account: { requests: 100, streams: 100, perSecond: Infinity } };
     [local, real] = await Promise.all([startAccountsApi({ limits }), startKubeApiserver({ rbac: true })]);

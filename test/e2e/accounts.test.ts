@@ -3,7 +3,8 @@ import { readFileSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { account, binding, role, rule } from '../support/access.ts';
 import { namespace } from '../support/api.ts';
-import { eventually, HAS_KUBERNETES, run, runAsync, scratchDirectory } from './support/host.ts';
+import { has } from '../support/prerequisites.ts';
+import { eventually, run, runAsync, scratchDirectory } from './support/host.ts';
 import { addLan, HOST, LAN, removeLan } from './support/lan.ts';
 import { create, pods, READY, startAgent, statusOf, stopAgent, untilLogged } from './support/local-pods.ts';
 import { lxpod, manifestFile, succeed } from './support/lxpod.ts';
@@ -100,7 +101,7 @@ print(web.urlopen(ask, context=ssl.create_default_context(cafile='${FILES}/ca.cr
     expect(await lxpod(['run', manifestFile(namespace('own'), ...objects.map(inOwn))])).toMatchObject({ status: 0 });
   });
 
-  test.runIf(HAS_KUBERNETES)(
+  test.runIf(has('Kubernetes'))(
     'Traefik routes two names over HTTPS from the LAN, and follows a rolling update',
     async () => {
       const names = ['shop', 'blog'];

@@ -2,7 +2,8 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { PATCH_TYPES } from '../../src/kube/types/meta.ts';
 import { configMap, pod, send, startApi } from '../support/api.ts';
-import { eventually, HAS_KUBERNETES } from './support/host.ts';
+import { has } from '../support/prerequisites.ts';
+import { eventually } from './support/host.ts';
 import { startKubeApiserver } from './support/kube-apiserver.ts';
 
 const POLICIES = '/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies';
@@ -232,7 +233,7 @@ const reportIn = (text) =>
     ]),
   );
 
-describe.skipIf(!HAS_KUBERNETES)('a policy is shown what kube-apiserver shows it, and its denial holds', () => {
+describe.runIf(has('Kubernetes'))('a policy is shown what kube-apiserver shows it, and its denial holds', () => {
   let servers;
   const request = ({ client: { transport } }, [method, path, body, type], user) => {
     const as = user && { 'impersonate-user': user, 'impersonate-group': 'system:masters' };

@@ -9,7 +9,8 @@ import { PODS } from '../../src/kube/types/core.ts';
 import { PATCH_TYPES, TABLE_MEDIA_TYPE } from '../../src/kube/types/meta.ts';
 import { configMap, namespace, pod, send, startApi } from '../support/api.ts';
 import { command } from '../support/command.ts';
-import { ENGINE, HAS_KUBERNETES } from './support/host.ts';
+import { has } from '../support/prerequisites.ts';
+import { ENGINE } from './support/host.ts';
 import { startKubeApiserver } from './support/kube-apiserver.ts';
 
 const C = '/api/v1/namespaces/default/configmaps';
@@ -149,7 +150,7 @@ function comparable({ code, headers, body }, { inOtherWords: loosely } = {}) {
 }
 
 // Nothing here touches an engine, so one of the two hosts is enough.
-describe.runIf(HAS_KUBERNETES && ENGINE === 'incus')('beside Kubernetes', () => {
+describe.runIf(has('Kubernetes') && ENGINE === 'incus')('beside Kubernetes', () => {
   let local, real;
   beforeAll(async () => ([local, real] = await Promise.all([startApi(), startKubeApiserver()])));
   afterAll(() => Promise.all([local?.close(), real?.close()]));

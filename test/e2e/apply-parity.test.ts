@@ -3,7 +3,8 @@ import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { PATCH_TYPES } from '../../src/kube/types/meta.ts';
 import { configMap, pod, send, startApi } from '../support/api.ts';
 import { applySequence, KILNS } from '../support/apply-sequences.ts';
-import { eventually, HAS_KUBERNETES } from './support/host.ts';
+import { has } from '../support/prerequisites.ts';
+import { eventually } from './support/host.ts';
 import { startKubeApiserver } from './support/kube-apiserver.ts';
 
 const SEQUENCES = Number(process.env.SEQUENCES ?? 40);
@@ -179,7 +180,7 @@ function comparable({ code, body }) {
   return { code, body: JSON.parse(text) };
 }
 
-describe.runIf(HAS_KUBERNETES)('server-side apply, beside Kubernetes', () => {
+describe.runIf(has('Kubernetes'))('server-side apply, beside Kubernetes', () => {
   let servers = [];
   const both = (request) => Promise.all(servers.map(({ client }) => send(client.transport, request)));
   beforeAll(async () => {

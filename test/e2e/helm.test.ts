@@ -4,7 +4,8 @@ import { mkdirSync, writeFileSync } from 'node:fs';
 import { promisify } from 'node:util';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { configMap, pod } from '../support/api.ts';
-import { HAS_KUBERNETES, scratchDirectory } from './support/host.ts';
+import { has } from '../support/prerequisites.ts';
+import { scratchDirectory } from './support/host.ts';
 import { configMaps, startAgent, stopAgent } from './support/local-pods.ts';
 import { succeed } from './support/lxpod.ts';
 
@@ -46,7 +47,7 @@ const IDLE = [
   ),
 ];
 
-describe.runIf(HAS_KUBERNETES).concurrent('Helm', () => {
+describe.runIf(has('Helm')).concurrent('Helm', () => {
   let daemon;
   beforeAll(async () => {
     daemon = await startAgent();

@@ -5,8 +5,9 @@ import { createServer } from 'node:net';
 import { promisify } from 'node:util';
 import { afterEach, describe, expect, test } from 'vitest';
 import { DEFAULT_ADDRESS } from '../../src/apiserver/server/address.ts';
+import { has } from '../support/prerequisites.ts';
 import { stopDaemon } from './support/auto-start.ts';
-import { ENGINE, HAS_KUBERNETES, run, scratchDirectory } from './support/host.ts';
+import { ENGINE, run, scratchDirectory } from './support/host.ts';
 import { lxpod, startLxpod, succeed } from './support/lxpod.ts';
 
 function saved(kubeconfig) {
@@ -17,7 +18,7 @@ function saved(kubeconfig) {
 const listNodes = (kubeconfig) => run('kubectl', '--kubeconfig', saved(kubeconfig), 'get', '--raw', '/api/v1/nodes');
 
 // Nothing here depends on the engine.
-describe.runIf(HAS_KUBERNETES && ENGINE === 'incus')('kubectl', () => {
+describe.runIf(has('Kubernetes') && ENGINE === 'incus')('kubectl', () => {
   afterEach(() => stopDaemon());
 
   test('its commands work as they do on a cluster', { timeout: 400_000 }, async () => {

@@ -7,8 +7,9 @@ import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { readKubeconfig } from '../../src/client/cluster/kubeconfig.ts';
 import { startApi } from '../support/api.ts';
 import { clusterPolicy } from '../support/policy.ts';
+import { has } from '../support/prerequisites.ts';
 import { awkwardText } from '../support/terraform-pods.ts';
-import { HAS_TOFU, READ_EXAMPLE, SOURCES, withLine, workspace } from '../support/tofu.ts';
+import { READ_EXAMPLE, SOURCES, withLine, workspace } from '../support/tofu.ts';
 import { eventually, scratchDirectory } from './support/host.ts';
 import { create, pods, READY, startAgent, statusOf, stopAgent, untilLogged } from './support/local-pods.ts';
 import { manifestFile, succeed } from './support/lxpod.ts';
@@ -49,7 +50,7 @@ const POLICY = clusterPolicy({
 const uidOf = async (name) => (await pods.get(name)).metadata.uid;
 const isGone = async (name) => (await pods.list({ fieldSelector: `metadata.name=${name}` })).items.length === 0;
 
-describe.runIf(HAS_TOFU).concurrent('OpenTofu', { timeout: 300_000 }, () => {
+describe.runIf(has('OpenTofu')).concurrent('OpenTofu', { timeout: 300_000 }, () => {
   const kubeconfig = `${scratchDirectory()}/kubeconfig`;
   let daemon;
   beforeAll(async () => {

@@ -1,14 +1,13 @@
 // The data that users have stored with the release is taken over by this build: claims, kept roots, Redis and backups.
-import { existsSync } from 'node:fs';
 import { beforeAll, expect, onTestFinished, test } from 'vitest';
-import { buildRelease, HAS_RELEASE } from './support/builds.ts';
+import { has } from '../support/prerequisites.ts';
+import { buildRelease } from './support/builds.ts';
 import { IDLE as CRI_IDLE, problems, removeCriPods, runCriPod, shellIn, startCriDaemon } from './support/cri.ts';
 import { CLIENT, eventually, runAsync, scratchDirectory } from './support/host.ts';
 import { manifestFile, succeed } from './support/lxpod.ts';
 import { IDLE, mounts, pod, shell } from './support/pods.ts';
 import { importSmallSystem, SMALL_SYSTEM } from './support/small-system.ts';
 
-const HAS_VALKEY = existsSync(`${process.env.LXPOD_TEST_CACHE}/valkey`);
 const KEEP = { 'lxpod.io/keep-root': 'true' };
 const WAIT = `trap exit TERM; ${IDLE}`;
 const QUICK = { restartPolicy: 'Always', terminationGracePeriodSeconds: 1 };
@@ -62,7 +61,7 @@ async function askRedis({ must }, ...command) {
 const reset = () => succeed('reset', '--delete-volumes', '--grace-period=1');
 beforeAll(reset);
 
-test.runIf(HAS_RELEASE)(
+test.runIf(has('the git history'))(
   "the release's claims, kept roots, snapshots, Redis cluster and backup are all carried over",
   async () => {
     const image = importSmallSystem();
@@ -73,7 +72,7 @@ test.runIf(HAS_RELEASE)(
     const first = await serve(release);
     const old = using(release, 'shop');
     const oldRedis = using(release, 'default');
-    if (HAS_VALKEY) await oldRedis.must('apply', '-f', manifestFile(REDIS));
+    if (has('Valkey')) await oldRedis.must('apply', '-f', manifestFile(REDIS));
     await old.must('apply', '-f', manifestFile(...SHOP));
     const ofKubelet = await runCriPod(first.cri, { image: SMALL_SYSTEM, pod: { annotations: KEEP } });
     await shellIn(first.cri, ofKubelet, 'echo kubelet >/root/file');
@@ -84,7 +83,7 @@ test.runIf(HAS_RELEASE)(
     await old.must('snapshot', 'create', 'pod/bare', 'one');
     await old.must('backup', archive);
     for (const name of MACHINES) await old.inPod(name, `echo ${name} >/root/file`);
-    if (HAS_VALKEY) {
+    if (has('Valkey')) {
       await oldRedis.must('wait', 'rec/cache', '--for=condition=Ready', '--timeout=200s');
       await soon(async () => expect(await askRedis(oldRedis, 'set', 'word', 'old')).toBe('OK\n'));
     }
@@ -130,7 +129,7 @@ test.runIf(HAS_RELEASE)(
     expect(await shellIn(cri, next, 'cat /root/file')).toBe('kubelet');
     await removeCriPods(cri);
 
-    if (!HAS_VALKEY) return;
+    if (!has('Valkey')) return;
     const redis = using('lxpod', 'default');
     await soon(async () => expect(await askRedis(redis, 'get', 'word')).toBe('old\n'));
     // Its nodes start again on the disks that the release's nodes wrote.

@@ -3,7 +3,8 @@ import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { load } from 'js-yaml';
 import { beforeAll, expect, onTestFinished, test } from 'vitest';
 import { clusterPolicy, matching } from '../support/policy.ts';
-import { buildRelease, CHECKOUT, copyBuild, HAS_RELEASE } from './support/builds.ts';
+import { has } from '../support/prerequisites.ts';
+import { buildRelease, CHECKOUT, copyBuild } from './support/builds.ts';
 import { problems, removeCriPods, runCriPod, shellIn, startCriDaemon } from './support/cri.ts';
 import { CLIENT, ENGINE, eventually, run, runAsync, scratchDirectory } from './support/host.ts';
 import { leftovers } from './support/leftovers.ts';
@@ -99,11 +100,11 @@ async function serve(program = 'lxpod') {
 const reset = () => succeed('reset', '--delete-volumes', '--grace-period=1');
 beforeAll(reset);
 
-const earlier = HAS_RELEASE ? 'the release' : 'a copy of this build, as git lacks the release,';
+const earlier = has('the git history') ? 'the release' : 'a copy of this build, as git lacks the release,';
 test(`an upgrade from ${earlier} leaves Pods running and opens all that is stored`, async () => {
   const image = importSmallSystem();
   onTestFinished(() => reset().then(image.remove));
-  const directory = HAS_RELEASE ? buildRelease() : copyBuild();
+  const directory = has('the git history') ? buildRelease() : copyBuild();
   const program = `${directory}/dist/lxpod.js`;
   const old = (...args) => runAsync(program, ...args);
   const empty = leftovers();

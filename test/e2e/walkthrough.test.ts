@@ -3,13 +3,14 @@ import { execFile } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { promisify } from 'node:util';
 import { expect, onTestFinished, test } from 'vitest';
-import { HAS_KUBERNETES, scratchDirectory } from './support/host.ts';
+import { has } from '../support/prerequisites.ts';
+import { scratchDirectory } from './support/host.ts';
 import { succeed } from './support/lxpod.ts';
 
 const ROOT = `${import.meta.dirname}/../..`;
 const DIVIDER = '--- end of a block ---\n';
 
-test.runIf(HAS_KUBERNETES)(
+test.runIf(has('Kubernetes'))(
   'the walk-through does what it says',
   async () => {
     const page = readFileSync(`${ROOT}/docs/getting-started/walkthrough.md`, 'utf8');

@@ -4,6 +4,7 @@ import { execFileSync } from 'node:child_process';
 import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, normalize } from 'node:path';
 import { ARCHITECTURE, digestOf, image, layer, PATH, programs } from '../support/oci.ts';
+import { busyboxProgram } from '../support/prerequisites.ts';
 import { file, directory, hardLink, program, symlink } from '../support/tar.ts';
 
 const cache = process.argv[2];
@@ -49,7 +50,7 @@ nobody:x:65534:65534::/home:/bin/false
 `;
 const GROUP = 'root:x:0:\nwheel:x:10:root\nwww-data:x:33:\nnogroup:x:65534:\n';
 
-const busyboxFile = ['bin', 'usr/bin'].map((place) => `${cache}/busybox/${place}/busybox`).find(existsSync);
+const busyboxFile = busyboxProgram();
 const applets = execFileSync(busyboxFile, ['--list'], { encoding: 'utf8' }).trim().split('\n');
 const busybox = layer([
   ...programs({ 'bin/busybox': busyboxFile, 'usr/bin/pgrep': '/usr/bin/pgrep', 'usr/bin/ipcs': '/usr/bin/ipcs' }),

@@ -1,11 +1,11 @@
 // Kubernetes' conformance suite for runtimes. No distribution packages it, so this runs only where it is on the PATH.
-import { existsSync, readFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { expect, onTestFinished, test } from 'vitest';
 import { startCriDaemon } from '../e2e/support/cri.ts';
 import { eventually, scratchDirectory } from '../e2e/support/host.ts';
+import { has } from '../support/prerequisites.ts';
 import { output } from './cluster.ts';
 
-const HAS_CRITEST = process.env.PATH.split(':').some((directory) => existsSync(`${directory}/critest`));
 /** docs/guides/kubelet.md says why. */
 const OUT_OF_REACH = [
   'public image with digest should be pulled and removed',
@@ -13,7 +13,7 @@ const OUT_OF_REACH = [
   'should support nil profile, which is unconfined',
 ];
 
-test.runIf(HAS_CRITEST)('critest passes', { timeout: 900_000 }, async () => {
+test.runIf(has('critest'))('critest passes', { timeout: 900_000 }, async () => {
   const daemon = await startCriDaemon();
   onTestFinished(() => daemon.stop());
   await eventually(() => daemon.cri.listPodSandbox());

@@ -3,7 +3,8 @@ import { createHash, randomBytes } from 'node:crypto';
 import { readFileSync, readlinkSync, writeFileSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { startCriDaemon } from '../e2e/support/cri.ts';
-import { CLIENT, ENGINE, HAS_KUBERNETES, run, scratchDirectory } from '../e2e/support/host.ts';
+import { CLIENT, ENGINE, run, scratchDirectory } from '../e2e/support/host.ts';
+import { has } from '../support/prerequisites.ts';
 import {
   apply,
   getPod,
@@ -73,7 +74,7 @@ function tablePod(group, context) {
   return object('Pod', name, { spec: { containers: [main, ...all('sidecar')], ...joined('spec') } });
 }
 
-describe.runIf(HAS_KUBERNETES)('under kubelet', { timeout: 420_000 }, () => {
+describe.runIf(has('Kubernetes'))('under kubelet', { timeout: 420_000 }, () => {
   const hostDirectory = scratchDirectory();
   const disks = [];
   let daemon;

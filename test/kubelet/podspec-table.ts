@@ -18,7 +18,7 @@ These are the fields that LXE's documentation lists, with what it says of each. 
 real kubelet, named after its field, that runs on Incus and on LXD: \`scripts/test kubelet\`. For Pods without a cluster,
 see \`lxpod fields\`.
 
-\`npx tsx scripts/generate-podspec-table.ts\` makes this page from test/kubelet/podspec.ts.
+\`npm run generate podspec\` makes this page from test/kubelet/podspec.ts.
 
 ${section('PodSpec')}
 

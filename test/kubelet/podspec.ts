@@ -1,5 +1,5 @@
 // Every PodSpec and Container field that LXE's documentation lists. kubelet.test.js proves each row that says how it
-// works, with an OCI image and with a system image, and scripts/generate-podspec-table.ts prints the rows for the docs.
+// works, with an OCI image and with a system image, and `npm run generate podspec` prints the rows for the docs.
 //
 // A row adds `spec` and `container` to one of the Pods in PODS. Then the output of `script` in its container, or what
 // `observe` returns, must match `expected`.

@@ -1,10 +1,11 @@
 // What the Pods of the PodSpec table need around them.
 import { once } from 'node:events';
-import { existsSync, readFileSync, truncateSync, writeFileSync } from 'node:fs';
+import { readFileSync, truncateSync, writeFileSync } from 'node:fs';
 import { createServer, request } from 'node:https';
 import { machine } from 'node:os';
 import { CLIENT, run, scratchDirectory } from '../e2e/support/host.ts';
 import { programs } from '../support/oci.ts';
+import { busyboxProgram } from '../support/prerequisites.ts';
 import { file, directory, symlink, tar } from '../support/tar.ts';
 import { object } from './cluster.ts';
 
@@ -32,9 +33,7 @@ export async function privateRegistry() {
 
 /** Makes the system image local/small. An engine unpacks it at once, where Debian takes seconds for each container. */
 export function importSmallImage() {
-  const busybox = ['bin', 'usr/bin']
-    .map((place) => `${process.env.LXPOD_TEST_CACHE}/busybox/${place}/busybox`)
-    .find(existsSync);
+  const busybox = busyboxProgram();
   const applets = run(busybox, '--list')
     .split('\n')
     .filter((name) => name && name !== 'busybox');

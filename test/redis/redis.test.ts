@@ -2,17 +2,17 @@
 // REDIS_ALL=1 adds the steps that take longest, and under kubelet the second cluster.
 import { execSync } from 'node:child_process';
 import { X509Certificate } from 'node:crypto';
-import { existsSync, readFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { LEASES } from '../../src/addons/redis/api/names.ts';
 import { LEASE_NAME } from '../../src/addons/redis/leader-election.ts';
 import { Reflector } from '../../src/client/cache/reflector.ts';
 import { scratchDirectory } from '../e2e/support/host.ts';
+import { has } from '../support/prerequisites.ts';
 import { roundsOf, strike } from './chaos.ts';
 import { call, Cluster, connect, DEATHS, killPrimary, soon, Writer } from './cluster.ts';
 import { openSite, processesIn, signal, UNDER_KUBELET } from './site.ts';
 
-const HAS_VALKEY = existsSync(`${process.env.LXPOD_TEST_CACHE}/valkey`);
 const ALL = Boolean(process.env.REDIS_ALL);
 const step = test.sequential;
 /** Kubelet has no part of its own in these. */
@@ -22,7 +22,7 @@ const base64 = (text) => Buffer.from(text).toString('base64');
 const uidsOf = async (cluster) => (await cluster.pods()).map(({ metadata }) => metadata.uid);
 
 let site, frail;
-beforeAll(async () => void (site = HAS_VALKEY && (await openSite())));
+beforeAll(async () => void (site = has('Valkey') && (await openSite())));
 afterAll(() => site && site.close());
 
 /** Waits until the cluster runs, with none of these Pods. */
@@ -57,7 +57,7 @@ async function upgradeWithKill(cluster, writer, versionTag) {
   expect(await writer.lost()).toEqual([]);
 }
 
-describe.runIf(HAS_VALKEY).concurrent('a cluster that fails', () => {
+describe.runIf(has('Valkey')).concurrent('a cluster that fails', () => {
   let cluster, writer;
   beforeAll(async () => {
     await Promise.all([site.addNamespace('frail'), site.addVolumes(4)]);
@@ -307,7 +307,7 @@ function certificate() {
 }
 
 describe
-  .runIf(HAS_VALKEY && (ALL || !UNDER_KUBELET))
+  .runIf(has('Valkey') && (ALL || !UNDER_KUBELET))
   .concurrent('a cluster that changes, under the shipped operator', () => {
     const [first, second] = [certificate(), certificate()];
     let cluster, writer;
@@ -445,7 +445,7 @@ describe
   });
 
 // On one machine this kills the daemon, so it waits for the rest.
-test.runIf(HAS_VALKEY && ALL)('an upgrade goes on after the daemon or the operator is killed', async () => {
+test.runIf(has('Valkey') && ALL)('an upgrade goes on after the daemon or the operator is killed', async () => {
   const writer = new Writer(frail);
   await upgradeWithKill(frail, writer, '9.0').finally(() => writer.stop());
 });

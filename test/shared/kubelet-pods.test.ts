@@ -1,12 +1,12 @@
 import { resolve } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { startCriDaemon } from '../e2e/support/cri.ts';
-import { HAS_KUBERNETES } from '../e2e/support/host.ts';
 import { kubectl, output, startCluster } from '../kubelet/cluster.ts';
+import { has } from '../support/prerequisites.ts';
 
 const pods = resolve(process.env.SHARED_DIR ?? '../shared', 'pods');
 
-test.runIf(HAS_KUBERNETES)('under kubelet, every recorded Pod behaves as it did with containerd', async () => {
+test.runIf(has('Kubernetes'))('under kubelet, every recorded Pod behaves as it did with containerd', async () => {
   const daemon = await startCriDaemon();
   onTestFinished(() => daemon.stop());
   onTestFinished(await startCluster());

@@ -4,9 +4,10 @@ import { CLUSTERS } from '../../src/addons/redis/api/names.ts';
 import { findBuiltInResource, redisResources } from '../../src/kube/machinery/schema/catalog.ts';
 import { checkPaths } from '../../src/kube/manifest/check.ts';
 import { eachManifest } from '../../src/kube/manifest/read.ts';
-import { eventually, HAS_KUBERNETES } from '../e2e/support/host.ts';
+import { eventually } from '../e2e/support/host.ts';
 import { startKubeApiserver } from '../e2e/support/kube-apiserver.ts';
 import { succeed } from '../e2e/support/lxpod.ts';
+import { has } from '../support/prerequisites.ts';
 
 const directory = `${process.env.SHARED_DIR ?? `${import.meta.dirname}/../../../shared`}/redis`;
 const filesIn = (name) => readdirSync(`${directory}/${name}`).map((file) => `${directory}/${name}/${file}`);
@@ -49,7 +50,7 @@ describe('check', () => {
   test.each(filesIn('invalid'))('refuses %s', async (file) => expect(await errorsIn(file)).toEqual([faultIn(file)]));
 });
 
-test.runIf(HAS_KUBERNETES)(
+test.runIf(has('Kubernetes'))(
   'kube-apiserver takes the CRD, gives the same verdicts, and takes what is rendered',
   async () => {
     const server = await startKubeApiserver();

@@ -9,8 +9,9 @@ import { startCriDaemon } from '../e2e/support/cri.ts';
 import { lxpod, manifestFile, succeed } from '../e2e/support/lxpod.ts';
 import { IDLE, pod as podOf, shell } from '../e2e/support/pods.ts';
 import { apply, getPod, kubectl, object, startCluster } from '../kubelet/cluster.ts';
+import { has } from '../support/prerequisites.ts';
 import { FULL_POD } from '../support/terraform-pods.ts';
-import { ANY_PHASE, HAS_TOFU, importsOf, READ_EXAMPLE, withLine, workspace } from '../support/tofu.ts';
+import { ANY_PHASE, importsOf, READ_EXAMPLE, withLine, workspace } from '../support/tofu.ts';
 
 const shared = resolve(process.env.SHARED_DIR ?? '../shared');
 const settings = `config_path = "${process.env.KUBECONFIG}"`;
@@ -59,7 +60,7 @@ test("the schemas have every path of the page and of HashiCorp's provider, with 
   }
 });
 
-describe.runIf(HAS_TOFU)('on a cluster', () => {
+describe.runIf(has('OpenTofu'))('on a cluster', () => {
   let daemon, stopCluster, pods, tofu;
 
   beforeAll(async () => {

@@ -8,6 +8,7 @@ import { isAlive, signalPid } from '../../src/base/host/process.ts';
 import { CLIENT, eventually, run } from '../e2e/support/host.ts';
 import { newRegistry } from '../e2e/support/images.ts';
 import { image, layer, programs } from '../support/oci.ts';
+import { busyboxProgram } from '../support/prerequisites.ts';
 import { file } from '../support/tar.ts';
 import { startChurn, startWitness } from './churn.ts';
 import { withoutEngine } from './engine.ts';
@@ -155,7 +156,7 @@ describe.concurrent('one Pod', () => {
 // The next pull comes after ten seconds.
 test.runIf(FULL)('the registry drops a pull halfway: the Pod starts after the next', async () => {
   const registry = await newRegistry();
-  const busybox = run('find', `${process.env.LXPOD_TEST_CACHE}/busybox`, '-type', 'f', '-path', '*bin/busybox').trim();
+  const busybox = busyboxProgram();
   const name = registry.push(
     'app:1',
     image([layer([...programs({ 'bin/sh': busybox }), file('big', randomBytes(1 << 20))])]),

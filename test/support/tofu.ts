@@ -3,11 +3,11 @@ import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync, mkdtempSync, readFileSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
+import { TEST_CACHE } from './prerequisites.ts';
 
 const LXPOD = new URL('../../dist/lxpod.js', import.meta.url).pathname;
-const HOME = `${process.env.LXPOD_TEST_CACHE ?? '/var/cache/lxpod-test'}/opentofu`;
+const HOME = `${TEST_CACHE}/opentofu`;
 
-export const HAS_TOFU = existsSync(`${HOME}/bin/tofu`);
 export const SOURCES = {
   lxpod: 'lxpod.local/lxpod/kubernetes',
   hashicorp: 'registry.terraform.io/hashicorp/kubernetes',

@@ -1,15 +1,10 @@
 // Builds of lxpod outside the checkout. None touches dist/, which the tests on another host may be using.
-import { execFileSync, spawnSync } from 'node:child_process';
+import { execFileSync } from 'node:child_process';
 import { appendFileSync, cpSync, symlinkSync } from 'node:fs';
+import { GIT, RELEASE } from '../../support/prerequisites.ts';
 import { scratchDirectory } from './host.ts';
 
 export const CHECKOUT = new URL('../../../', import.meta.url).pathname;
-export const RELEASE = 'ddd8af55078f7de4b7c372ce73318dc8ebbd7858';
-
-// After sudo, the checkout is another user's.
-const GIT = ['-c', 'safe.directory=*', '-C', CHECKOUT];
-/** False in a shallow clone, and in an export. */
-export const HAS_RELEASE = spawnSync('git', [...GIT, 'cat-file', '-e', RELEASE]).status === 0;
 
 /** Returns a new folder, whose dist/ is the release's. */
 export function buildRelease() {

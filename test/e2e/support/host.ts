@@ -11,8 +11,6 @@ if (!process.env.LAB) {
 export const ENGINE = process.env.LXPOD_ENGINE ?? (existsSync('/var/lib/lxd/unix.socket') ? 'lxd' : 'incus');
 /** The engine's own client. */
 export const CLIENT = ENGINE === 'lxd' ? 'lxc' : 'incus';
-/** False where test/host/install had no micromamba. */
-export const HAS_KUBERNETES = process.env.PATH.split(':').some((directory) => existsSync(`${directory}/kubelet`));
 
 /** Runs a program, and returns its output. It throws if the program fails or hangs: no test's own limit can end this. */
 export function run(file, ...args) {

@@ -50,16 +50,16 @@ export async function startKubeApiserver({ rbac = false } = {}) {
     headers: () => ({ authorization: `Bearer ${token}` }),
   });
   await eventually(() => client.json({ path: '/api/v1/namespaces/default' }), { intervalMs: 250 });
+  const kubeconfig = {
+    clusters: [
+      { name: 'a', cluster: { server: `https://${HOST}:${PORT}`, 'certificate-authority': 'pki/apiserver.crt' } },
+    ],
+    users: [{ name: 'a', user: { token } }],
+    contexts: [{ name: 'a', context: { cluster: 'a', user: 'a' } }],
+    'current-context': 'a',
+  };
+  writeFileSync(`${directory}/kubeconfig`, JSON.stringify(kubeconfig));
   if (rbac) {
-    const kubeconfig = {
-      clusters: [
-        { name: 'a', cluster: { server: `https://${HOST}:${PORT}`, 'certificate-authority': 'pki/apiserver.crt' } },
-      ],
-      users: [{ name: 'a', user: { token } }],
-      contexts: [{ name: 'a', context: { cluster: 'a', user: 'a' } }],
-      'current-context': 'a',
-    };
-    writeFileSync(`${directory}/kubeconfig`, JSON.stringify(kubeconfig));
     const flags = {
       kubeconfig: 'kubeconfig',
       controllers: 'clusterrole-aggregation',
@@ -70,6 +70,7 @@ export async function startKubeApiserver({ rbac = false } = {}) {
   }
   return {
     client,
+    kubeconfig: `${directory}/kubeconfig`,
     async close() {
       client.close();
       for (const { child } of programs) child.kill('SIGKILL');

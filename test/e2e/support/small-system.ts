@@ -1,13 +1,14 @@
 // A system image of a few megabytes, for tests that copy a root many times.
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { machine } from 'node:os';
+import { busyboxProgram } from '../../support/prerequisites.ts';
 import { CLIENT, run, scratchDirectory } from './host.ts';
 
 export const SMALL_SYSTEM = 'local/small';
 
 export function packSmallSystem({ created = 1 } = {}) {
   const directory = scratchDirectory();
-  const busybox = run('find', `${process.env.LXPOD_TEST_CACHE}/busybox`, '-type', 'f', '-path', '*bin/busybox').trim();
+  const busybox = busyboxProgram();
   for (const name of ['bin', 'dev', 'etc', 'proc', 'root', 'run', 'sys'])
     mkdirSync(`${directory}/rootfs/${name}`, { recursive: true });
   run('cp', '--parents', '--dereference', ...run('ldd', busybox).match(/\/\S+/g), `${directory}/rootfs`);

@@ -1,6 +1,6 @@
 // Puts the same profile to lxpod's compiler and to libseccomp, which runc uses, and runs both filters on the same calls.
 import { execFileSync } from 'node:child_process';
-import { existsSync, mkdtempSync, rmSync } from 'node:fs';
+import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import fc from 'fast-check';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
@@ -8,6 +8,7 @@ import { ACTION, compile } from '../../../src/runtime/security/seccomp/compile.t
 import { parseProfile } from '../../../src/runtime/security/seccomp/profile.ts';
 import SYSCALLS from '../../../src/runtime/security/seccomp/syscalls.gen.json' with { type: 'json' };
 import { decide } from '../../support/bpf.ts';
+import { has } from '../../support/prerequisites.ts';
 
 const ACTIONS = {
   SCMP_ACT_ALLOW: ACTION.allow,
@@ -55,7 +56,7 @@ function expectSameDecisions(profile, architecture, calls) {
   expect(decisions(byLxpod(profile, architecture))).toEqual(decisions(byLibseccomp(profile, architecture)));
 }
 
-describe.runIf(existsSync('/usr/include/seccomp.h'))("a filter decides as libseccomp's does", () => {
+describe.runIf(has('libseccomp'))("a filter decides as libseccomp's does", () => {
   beforeAll(() => {
     directory = mkdtempSync(`${tmpdir()}/lxpod-seccomp-`);
     execFileSync('cc', [

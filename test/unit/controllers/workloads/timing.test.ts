@@ -62,7 +62,7 @@ describe('a CronJob', () => {
       spec: { schedule: '@hourly', timeZone: 'UTC', jobTemplate: {}, ...spec },
       status,
     };
-    const { writes, events, requeueAt: requeueAt } = planCronJob(cronJob, { jobs, now: at(time) });
+    const { writes, events, requeueAt } = planCronJob(cronJob, { jobs, now: at(time) });
     const timeOf = ({ metadata }) => new Date(metadata.name.slice(5) * 60_000).toISOString().slice(11, 16);
     return {
       does: [...writes.map(({ verb, object }) => `${verb} ${timeOf(object)}`), ...events.map(({ reason }) => reason)],
