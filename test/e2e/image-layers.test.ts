@@ -4,7 +4,7 @@ import { lstatSync, mkdirSync, readdirSync, readFileSync, readlinkSync, truncate
 import { describe, expect, test } from 'vitest';
 import { unpackLayer } from '../../src/runtime/image/layer/apply.ts';
 import { blob, image, layer } from '../support/oci.ts';
-import { file, directory, hardLink, program, symlink, tar } from '../support/tar.ts';
+import { directory, file, hardLink, program, symlink, tar } from '../support/tar.ts';
 import { run, scratchDirectory } from './support/host.ts';
 import { mountImage, newRegistry, newStore } from './support/images.ts';
 
@@ -195,7 +195,7 @@ describe('a pull', () => {
     ['a gzip stream that is cut short', repacked(packed.bytes.subarray(0, 2000)), /layer 2 is damaged: unexpected end/],
     ['a zstd stream that is cut short', repacked(zstd.bytes.subarray(0, 2000)), /layer 2: .*premature end/],
     ['an archive that is cut short', layer(plain.subarray(0, 2000)), /layer 2: .*ends inside a file/],
-    ['something other than an archive', layer(Buffer.alloc(2000, 'text')), /layer 2: its tar archive is damaged/],
+    ['something other than an archive', layer(Buffer.alloc(2000, 'text')), /layer 2: the tar archive is damaged/],
     ['a name that climbs out', layer([file('../x')]), /layer 2: its entry "..\/x" leads out of the image/],
     ['a name that no file system takes', layer([file('x'.repeat(300))]), /layer 2: .*too long/],
   ])('of a layer with %s says so, and keeps nothing', async (_, bad, message) => {

@@ -1,13 +1,13 @@
 import { open } from 'node:fs/promises';
 import { pipeline } from 'node:stream';
 import { createGunzip } from 'node:zlib';
-import { startFilter } from './filter.ts';
+import { pipeThrough } from './pipe-through.ts';
 
 export type Compression = 'gzip' | 'zstd';
 
 const CHUNK_BYTES = 1 << 20;
 
-/** Goes by the first bytes, as other runtimes do: media types and file names are often wrong. */
+/** Detects the format from the magic number, as other runtimes do, because media types and file names are often wrong. */
 export async function detectCompression(path: string): Promise<Compression | undefined> {
   const file = await open(path);
   const { buffer } = await file.read(Buffer.alloc(4), 0, 4, 0).finally(() => file.close());
@@ -17,25 +17,21 @@ export async function detectCompression(path: string): Promise<Compression | und
   return /^(28b52ffd|5.2a4d18)$/.test(magic) ? 'zstd' : undefined;
 }
 
-/** A file's plain content. `onProgress` hears how many of its own bytes are read. */
+/** Yields a file's uncompressed content. `onProgress` receives the number of compressed bytes read so far. */
 export async function* decompress(path: string, onProgress?: (bytes: number) => void): AsyncGenerator<Buffer> {
   const compression = await detectCompression(path);
-  const raw = (await open(path)).createReadStream({ highWaterMark: CHUNK_BYTES });
-  // Node.js 20 has no zstd of its own.
-  const zstd = compression === 'zstd' ? startFilter('zstd', ['--decompress', '--stdout']) : undefined;
-  const gunzip = compression === 'gzip' ? createGunzip({ chunkSize: CHUNK_BYTES }) : undefined;
-  const input = zstd?.input ?? gunzip;
-  // Failures reach the reader through the last stream.
-  if (input) pipeline(raw, input, () => {});
+  const file = (await open(path)).createReadStream({ highWaterMark: CHUNK_BYTES });
+  let chunks: AsyncIterable<Buffer> = file;
+  // The pipeline's errors surface when its last stream is read.
+  if (compression === 'gzip') chunks = pipeline(file, createGunzip({ chunkSize: CHUNK_BYTES }), () => {});
+  // Node.js 20 has no built-in zstd.
+  if (compression === 'zstd') chunks = pipeThrough('zstd', ['--decompress', '--stdout'], file);
   try {
-    for await (const chunk of (zstd?.output ?? gunzip ?? raw) as AsyncIterable<Buffer>) {
-      onProgress?.(raw.bytesRead);
+    for await (const chunk of chunks) {
+      onProgress?.(file.bytesRead);
       yield chunk;
     }
-    const failure = await zstd?.ended;
-    if (failure) throw failure;
   } finally {
-    zstd?.kill();
-    raw.destroy();
+    file.destroy();
   }
 }

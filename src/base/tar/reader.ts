@@ -1,11 +1,13 @@
+// The tar reader for image layers, backups and `lxpod cp`. It is written by hand because layers and backups must keep
+// names and extended attributes that aren't UTF-8, and the tar-stream library decodes those as text.
 import { LxpodError } from '../errors.ts';
-import { BLOCK_SIZE, headerChecksum, type TarHeader, paddingSize, TYPE_FLAG } from './header.ts';
+import { BLOCK_SIZE, headerChecksum, paddingSize, type TarHeader, TYPE_FLAG } from './header.ts';
 
 const MAX_EXTENSION_BYTES = 1 << 20;
 const MAX_ID = 2 ** 32 - 2;
 const ZEROS = Buffer.alloc(BLOCK_SIZE);
 
-/** Takes exact amounts from a stream of chunks. */
+/** Reads given numbers of bytes from a stream of chunks. */
 class ByteReader {
   readonly #chunks: AsyncIterator<Buffer>;
   #rest: Buffer = Buffer.alloc(0);
@@ -14,7 +16,7 @@ class ByteReader {
     this.#chunks = chunks[Symbol.asyncIterator]();
   }
 
-  /** Up to `most` bytes; none only at the end of the stream. */
+  /** Returns up to `max` bytes. The result is empty only at the end of the stream. */
   async read(max: number): Promise<Buffer> {
     while (this.#rest.length === 0) {
       const next = await this.#chunks.next();
@@ -26,7 +28,7 @@ class ByteReader {
     return piece;
   }
 
-  /** Fewer than `count` bytes only at the end of the stream. */
+  /** Returns `count` bytes, or fewer at the end of the stream. */
   async readFull(count: number): Promise<Buffer> {
     const pieces: Buffer[] = [];
     for (let left = count; left > 0;) {
@@ -38,41 +40,53 @@ class ByteReader {
     }
     return Buffer.concat(pieces);
   }
+
+  async close(): Promise<void> {
+    await this.#chunks.return?.();
+  }
 }
 
-/** Reads a ustar, pax or GNU archive as its entries, each followed by its content. It always drains the stream. */
+/**
+ * Reads a ustar, pax or GNU archive, and yields each header followed by the chunks of its content. It reads `chunks`
+ * to the end, so that a caller can hash them, and closes them if it stops early.
+ */
 export async function* readTar(chunks: AsyncIterable<Buffer>): AsyncGenerator<TarHeader | Buffer> {
   const bytes = new ByteReader(chunks);
-  let records: Record<string, string> = {};
-  for (;;) {
-    const header = await bytes.readFull(BLOCK_SIZE);
-    // Some builders leave out the closing blocks, and some the last padding too.
-    if (header.equals(ZEROS.subarray(0, header.length))) break;
-    if (header.length < BLOCK_SIZE) throw damaged('it ends inside a header');
-    if (readNumber(header, 148, 8) !== headerChecksum(header)) throw damaged('a header has the wrong checksum');
+  try {
+    let records: Record<string, string> = {};
+    for (;;) {
+      const header = await bytes.readFull(BLOCK_SIZE);
+      // Some builders leave out the closing blocks, and some the last padding too.
+      if (header.equals(ZEROS.subarray(0, header.length))) break;
+      if (header.length < BLOCK_SIZE) throw damaged('it ends inside a header');
+      if (readNumber(header, 148, 8) !== headerChecksum(header)) throw damaged('a header has the wrong checksum');
 
-    const flag = String.fromCharCode(header[156] ?? 0);
-    if ('xgLK'.includes(flag)) {
-      const size = readNumber(header, 124, 12);
-      if (size < 0 || size > MAX_EXTENSION_BYTES) throw damaged('an extended header is over 1 MiB');
-      const body = (await bytes.readFull(size + paddingSize(size))).subarray(0, size);
-      if (flag === 'x') records = { ...records, ...parseRecords(body.toString('latin1')) };
-      else if (flag !== 'g') records[flag === 'L' ? 'path' : 'linkpath'] = readString(body, 0, size);
-      continue;
-    }
+      const flag = String.fromCharCode(header[156] ?? 0);
+      // pax extensions (x), global pax extensions (g), and GNU's long names (L) and link targets (K).
+      if ('xgLK'.includes(flag)) {
+        const size = readNumber(header, 124, 12);
+        if (size < 0 || size > MAX_EXTENSION_BYTES) throw damaged('an extended header is over 1 MiB');
+        const body = (await bytes.readFull(size + paddingSize(size))).subarray(0, size);
+        if (flag === 'x') records = { ...records, ...parseRecords(body.toString('latin1')) };
+        else if (flag !== 'g') records[flag === 'L' ? 'path' : 'linkpath'] = readString(body, 0, size);
+        continue;
+      }
 
-    const entry = decodeHeader(header, flag, records);
-    records = {};
-    yield entry;
-    for (let left = entry.size; left > 0;) {
-      const piece = await bytes.read(left);
-      if (piece.length === 0) throw damaged('it ends inside a file');
-      left -= piece.length;
-      yield piece;
+      const entry = decodeHeader(header, flag, records);
+      records = {};
+      yield entry;
+      for (let left = entry.size; left > 0;) {
+        const piece = await bytes.read(left);
+        if (piece.length === 0) throw damaged('it ends inside a file');
+        left -= piece.length;
+        yield piece;
+      }
+      if (entry.size % BLOCK_SIZE) await bytes.readFull(paddingSize(entry.size));
     }
-    if (entry.size % BLOCK_SIZE) await bytes.readFull(paddingSize(entry.size));
+    while ((await bytes.read(Infinity)).length > 0);
+  } finally {
+    await bytes.close();
   }
-  while ((await bytes.read(Infinity)).length > 0);
 }
 
 function decodeHeader(header: Buffer, flag: string, records: Record<string, string>): TarHeader {
@@ -126,7 +140,7 @@ function readString(bytes: Buffer, at: number, width: number): string {
   return field.toString('latin1', 0, end < 0 ? width : end);
 }
 
-/** Octal digits, or big-endian two's complement when the first bit is set. */
+/** Reads octal digits, or a big-endian two's complement number if the first bit is set. */
 function readNumber(header: Buffer, at: number, width: number): number {
   if ((header[at] ?? 0) & 0x80)
     return Number(BigInt.asIntN(width * 8 - 1, BigInt(`0x${header.toString('hex', at, at + width)}`)));
@@ -136,5 +150,5 @@ function readNumber(header: Buffer, at: number, width: number): number {
 }
 
 function damaged(reason: string): LxpodError {
-  return new LxpodError('invalid', `its tar archive is damaged: ${reason}`);
+  return new LxpodError('invalid', `the tar archive is damaged: ${reason}`);
 }

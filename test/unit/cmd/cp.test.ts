@@ -7,15 +7,17 @@ import {
   rmSync,
   statSync,
   symlinkSync,
+  utimesSync,
   writeFileSync,
 } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { Readable } from 'node:stream';
+import { buffer } from 'node:stream/consumers';
 import fc from 'fast-check';
 import { afterEach, beforeEach, expect, test } from 'vitest';
 import { packArchive } from '../../../src/cmd/commands/cp/pack.ts';
 import { unpackArchive } from '../../../src/cmd/commands/cp/unpack.ts';
-import { file, directory, hardLink, symlink, tar } from '../../support/tar.ts';
+import { directory, file, hardLink, symlink, tar } from '../../support/tar.ts';
 
 let root, skipped;
 beforeEach(() => {
@@ -60,7 +62,7 @@ test('a copy that fails leaves the destination as it was', async () => {
   complete.catch(() => {});
   await expect(unpack([file('data', 'half')], { destination, complete })).rejects.toThrow('tar failed');
   await expect(unpack(tar([file('data', 'x'.repeat(2000))]).subarray(0, 1024), { destination })).rejects.toThrow(
-    'end of data',
+    'it ends inside a file',
   );
   await expect(unpack([file('data/a')], { destination })).rejects.toThrow(
     "precious is a file, and the container's is a folder",
@@ -112,4 +114,15 @@ test('a pipe or a device is never replaced by the copy', async () => {
   for (const destination of [`${root}/outside/data`, `${root}/outside`])
     await expect(unpack([file('data', 'text')], { destination })).rejects.toThrow('is a device, a pipe or a socket');
   expect(statSync(`${root}/outside/data`).isFIFO()).toBe(true);
+});
+
+test('tar unpacks what is packed, with long names, links, modes and times', async () => {
+  const name = `é ${'long'.repeat(40)}`;
+  writeFileSync(`${root}/outside/${name}`, 'text', { mode: 0o640 });
+  utimesSync(`${root}/outside/${name}`, 1000, 1000);
+  symlinkSync('precious', `${root}/outside/link`);
+  const input = await buffer(packArchive(`${root}/outside`, { name: 'data' }));
+  execFileSync('tar', ['-xf', '-'], { cwd: root, input });
+  expect([content(`data/${name}`), content('data/link')]).toEqual(['text', 'mine']);
+  expect(statSync(`${root}/data/${name}`)).toMatchObject({ mode: 0o100640, mtimeMs: 1_000_000 });
 });

@@ -5,7 +5,8 @@
 //   claims/CLAIM.tar.zst           a claim's files
 //   roots/POD/CONTAINER.tar.zst    a kept root's files
 //   SHA256SUMS                     of all the above, as sha256sum writes them
-import { BLOCK_SIZE, encodeHeader, emptyHeader, TYPE_FLAG } from '../../../base/tar/header.ts';
+import { BLOCK_SIZE, emptyHeader, TYPE_FLAG } from '../../../base/tar/header.ts';
+import { encodeHeader } from '../../../base/tar/writer.ts';
 
 export const FORMAT = 2;
 export const [CONTENTS_FILE, OBJECTS_FILE, CHECKSUMS_FILE] = ['backup.json', 'objects.jsonl', 'SHA256SUMS'] as const;

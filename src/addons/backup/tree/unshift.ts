@@ -1,6 +1,6 @@
 // Where the kernel can't map a container's users on the fly, the engine changes the owners of its files on disk.
+import type { TarItems } from '../../../base/tar/header.ts';
 import type { IdMap, IdRange } from '../../../runtime/config.ts';
-import type { TarItems } from './validate.ts';
 
 const ACL = { headerBytes: 4, entryBytes: 8, userTag: 2, groupTag: 8 };
 /** Version 3 is version 2, followed by the ID of the user who is root for it. */

@@ -1,8 +1,7 @@
 // What a packed folder may hold. A symbolic link may point anywhere, as nothing is ever unpacked through one.
-import { BLOCK_SIZE, paddingSize, type TarHeader, TYPE_FLAG } from '../../../base/tar/header.ts';
+import { BLOCK_SIZE, paddingSize, type TarHeader, type TarItems, TYPE_FLAG } from '../../../base/tar/header.ts';
 
 /** Each entry is followed by its content. */
-export type TarItems = AsyncIterable<TarHeader | Buffer>;
 
 const TOP = '.';
 const XATTR = /^SCHILY\.xattr\.(user\.|trusted\.|security\.capability$|system\.posix_acl_(access|default)$)/;

@@ -1,10 +1,9 @@
 import { createReadStream } from 'node:fs';
 import { lstat, readdir, readlink } from 'node:fs/promises';
 import { join, posix } from 'node:path';
-import type { Writable } from 'node:stream';
-import { pipeline } from 'node:stream/promises';
-import { type Pack, pack } from 'tar-stream';
-import { LxpodError, errorMessage } from '../../../base/errors.ts';
+import { errorMessage, LxpodError } from '../../../base/errors.ts';
+import { emptyHeader, type TarHeader, type TarItems, TYPE_FLAG } from '../../../base/tar/header.ts';
+import { encodePortableHeader, writeTar } from '../../../base/tar/writer.ts';
 
 export interface PackOptions {
   /** What the source is called in the archive. */
@@ -12,36 +11,38 @@ export interface PackOptions {
   readonly onSkip: (message: string) => void;
 }
 
-/** A file or folder as a tar archive, with links kept as links. It throws `failed` if something can't be read. */
+/** Yields a file or directory as a tar archive, in which links stay links. Throws `failed` if a file can't be read. */
 export async function* packArchive(source: string, options: PackOptions): AsyncGenerator<Buffer> {
-  const archive = pack();
-  let failure: unknown;
-  add(archive, source, options).then(
-    () => archive.finalize(),
-    (error: unknown) => {
-      failure = error;
-      archive.destroy();
-    },
-  );
   try {
-    yield* archive as AsyncIterable<Buffer>;
-  } catch (error) {
-    failure ??= error;
+    yield* writeTar(walk(source, options), { encode: encodePortableHeader });
+  } catch (cause) {
+    throw new LxpodError('failed', `cannot read ${source}: ${errorMessage(cause)}`, { cause });
   }
-  if (failure) throw new LxpodError('failed', `cannot read ${source}: ${errorMessage(failure)}`, { cause: failure });
 }
 
-async function add(archive: Pack, path: string, { name, onSkip }: PackOptions): Promise<void> {
+async function* walk(path: string, { name, onSkip }: PackOptions): TarItems {
   const stats = await lstat(path);
-  const header = { name, mode: stats.mode & 0o7777, mtime: stats.mtime, uid: stats.uid, gid: stats.gid };
+  const header = (type: string): TarHeader => ({
+    ...emptyHeader(type, Buffer.from(name).toString('latin1'), stats.mode & 0o7777),
+    mtime: Math.floor(stats.mtimeMs / 1000),
+    uid: stats.uid,
+    gid: stats.gid,
+  });
   if (stats.isFile()) {
-    await pipeline(createReadStream(path), archive.entry({ ...header, size: stats.size }) as unknown as Writable);
+    yield { ...header(TYPE_FLAG.file), size: stats.size };
+    let remaining = stats.size;
+    for await (const chunk of createReadStream(path) as AsyncIterable<Buffer>) {
+      remaining -= chunk.length;
+      // Bytes beyond the size in the header would be read as the next header.
+      if (remaining < 0) break;
+      yield chunk;
+    }
+    if (remaining !== 0) throw new Error(`the size of ${path} changed while it was read`);
   } else if (stats.isSymbolicLink()) {
-    archive.entry({ ...header, type: 'symlink', linkname: await readlink(path) });
+    yield { ...header(TYPE_FLAG.symlink), link: await readlink(path, 'latin1') };
   } else if (stats.isDirectory()) {
-    // The folder that is copied into keeps its own owner and mode.
-    if (name !== '.') archive.entry({ ...header, type: 'directory' });
-    for (const child of await readdir(path))
-      await add(archive, join(path, child), { name: posix.join(name, child), onSkip });
+    // The directory that is copied into keeps its own owner and mode.
+    if (name !== '.') yield header(TYPE_FLAG.directory);
+    for (const child of await readdir(path)) yield* walk(join(path, child), { name: posix.join(name, child), onSkip });
   } else onSkip(`skipping ${path}, which is no file, folder or link`);
 }

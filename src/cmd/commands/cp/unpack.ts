@@ -3,6 +3,7 @@
 import { constants, type Stats } from 'node:fs';
 import {
   copyFile,
+  type FileHandle,
   lstat,
   mkdir,
   mkdtemp,
@@ -12,13 +13,19 @@ import {
   rename,
   rm,
   stat,
-  writeFile,
 } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import type { Readable, Writable } from 'node:stream';
-import { finished } from 'node:stream/promises';
-import { extract, type Header } from 'tar-stream';
+import type { Readable } from 'node:stream';
 import { ignoring, LxpodError } from '../../../base/errors.ts';
+import { type TarHeader, TYPE_FLAG } from '../../../base/tar/header.ts';
+import { readTar } from '../../../base/tar/reader.ts';
+
+const SKIPPED_TYPES: Readonly<Record<string, string>> = {
+  [TYPE_FLAG.symlink]: 'symlink',
+  [TYPE_FLAG.char]: 'character-device',
+  [TYPE_FLAG.block]: 'block-device',
+  [TYPE_FLAG.fifo]: 'fifo',
+};
 
 export interface UnpackOptions {
   /** The one file or folder that was asked for, or `.` for a folder's content. */
@@ -57,32 +64,34 @@ export async function unpackArchive(archive: Readable, options: UnpackOptions): 
 }
 
 async function unpackInto(root: string, archive: Readable, options: UnpackOptions): Promise<void> {
-  const entries = extract();
-  finished(archive, { writable: false }).catch((error: Error) => entries.destroy(error));
-  archive.pipe(entries as unknown as Writable);
-  // An entry that was cut off before its reading began would neither end nor fail.
-  const broken = new Promise((_, reject) => entries.on('error', reject));
-  broken.catch(() => {});
-  for await (const entry of entries) {
-    const { header } = entry;
-    const path = placeOf(header.name, root, options);
-    if (header.type === 'directory') await mkdir(path, { recursive: true, mode: modeOf(header) | 0o700 });
-    else if (header.type === 'file' || header.type === 'contiguous-file' || header.type === 'link') {
-      await mkdir(dirname(path), { recursive: true });
-      if (header.type === 'link')
-        await copyFile(placeOf(header.linkname, root, options), path, constants.COPYFILE_EXCL);
-      else {
-        const file = await open(path, 'w', modeOf(header));
-        await Promise.race([broken, writeFile(file, entry as AsyncIterable<Buffer>)]).finally(() => file.close());
+  let file: FileHandle | undefined;
+  try {
+    for await (const item of readTar(archive)) {
+      if (Buffer.isBuffer(item)) {
+        await file?.writeFile(item);
+        continue;
       }
-    } else options.onSkip(`skipping the ${header.type ?? 'special file'} ${header.name}`);
-    entry.resume();
+      await file?.close();
+      file = await createEntry(item, root, options);
+    }
+  } finally {
+    await file?.close();
   }
 }
 
-/** Without setuid and setgid, which would let a container hand out this user's rights. */
-function modeOf({ mode }: Header): number {
-  return mode & 0o777;
+/** Creates what a header describes. For a regular file, it returns the open file, to which the content goes. */
+async function createEntry(header: TarHeader, root: string, options: UnpackOptions): Promise<FileHandle | undefined> {
+  const decode = (bytes: string): string => Buffer.from(bytes, 'latin1').toString();
+  const path = placeOf(decode(header.path), root, options);
+  // setuid and setgid are dropped, because they would let a container hand out this user's rights.
+  const mode = header.mode & 0o777;
+  if (header.type === TYPE_FLAG.directory) await mkdir(path, { recursive: true, mode: mode | 0o700 });
+  else if (header.type === TYPE_FLAG.file || header.type === TYPE_FLAG.hardLink) {
+    await mkdir(dirname(path), { recursive: true });
+    if (header.type === TYPE_FLAG.file) return open(path, 'w', mode);
+    await copyFile(placeOf(decode(header.link), root, options), path, constants.COPYFILE_EXCL);
+  } else options.onSkip(`skipping the ${SKIPPED_TYPES[header.type] ?? 'special file'} ${decode(header.path)}`);
+  return undefined;
 }
 
 function placeOf(member: string, root: string, { name }: UnpackOptions): string {

@@ -1,13 +1,11 @@
 import { createHash } from 'node:crypto';
 import { link, lutimes, mkdir, rm } from 'node:fs/promises';
-import { pipeline } from 'node:stream/promises';
-
-import { hasCode } from '../../../base/errors.ts';
 import { runProgram } from '../../../base/host/program.ts';
 import { decompress } from '../../../base/tar/decompress.ts';
-import { startFilter } from '../../../base/tar/filter.ts';
-import { BLOCK_SIZE, encodeHeader, paddingSize, TYPE_FLAG } from '../../../base/tar/header.ts';
+import { type TarItems, TYPE_FLAG } from '../../../base/tar/header.ts';
+import { pipeThrough } from '../../../base/tar/pipe-through.ts';
 import { readTar } from '../../../base/tar/reader.ts';
+import { writeTar } from '../../../base/tar/writer.ts';
 import { hostPath, LowerLayers } from './lower.ts';
 import { LayerPlan } from './plan.ts';
 
@@ -30,7 +28,6 @@ export interface UnpackResult {
   readonly inodes: number;
 }
 
-const BATCH_BYTES = 1 << 17;
 const TAR_FLAGS = [
   '--extract',
   '--file=-',
@@ -57,28 +54,15 @@ export async function unpackLayer({
   const hash = createHash('sha256');
   let bytes = 0;
 
-  const source = decompress(blob, onProgress);
   async function* hashed(): AsyncGenerator<Buffer> {
-    for await (const chunk of source) {
+    for await (const chunk of decompress(blob, onProgress)) {
       hash.update(chunk);
       bytes += chunk.length;
       yield chunk;
     }
   }
-
-  const tar = startFilter('tar', [...TAR_FLAGS, `--directory=${directory}`]);
-  tar.output.resume();
-  try {
-    await pipeline(batched(rewriteArchive(hashed(), plan)), tar.input, { signal });
-  } catch (error) {
-    const tarExited = hasCode(error, 'EPIPE', 'ERR_STREAM_PREMATURE_CLOSE', 'ERR_STREAM_DESTROYED');
-    if (!tarExited) tar.kill();
-    await source.return(undefined);
-    const failure = await tar.ended;
-    throw (tarExited && failure) || error;
-  }
-  const failure = await tar.ended;
-  if (failure) throw failure;
+  const archive = writeTar(rewriteArchive(readTar(hashed()), plan), { signal });
+  for await (const _ of pipeThrough('tar', [...TAR_FLAGS, `--directory=${directory}`], archive));
 
   for (const [path, lowerFile] of plan.lowerLinks) {
     await rm(hostPath(directory, path));
@@ -88,35 +72,18 @@ export async function unpackLayer({
   return { diffId: `sha256:${hash.digest('hex')}`, bytes, inodes: plan.inodes };
 }
 
-async function* rewriteArchive(archive: AsyncIterable<Buffer>, plan: LayerPlan): AsyncGenerator<Buffer> {
+async function* rewriteArchive(items: TarItems, plan: LayerPlan): TarItems {
   let keepsContent = false;
-  let padding = 0;
-  for await (const item of readTar(archive)) {
+  for await (const item of items) {
     if (Buffer.isBuffer(item)) {
       if (keepsContent) yield item;
       continue;
     }
-    const entries = plan.add(item);
-    yield Buffer.concat([Buffer.alloc(padding), ...entries.map(encodeHeader)]);
-    keepsContent = entries.at(-1)?.type === TYPE_FLAG.file;
-    padding = keepsContent ? paddingSize(item.size) : 0;
+    const headers = plan.add(item);
+    keepsContent = headers.at(-1)?.type === TYPE_FLAG.file;
+    for (const header of headers) yield header;
   }
-  yield Buffer.concat([Buffer.alloc(padding), ...plan.finish().map(encodeHeader), Buffer.alloc(2 * BLOCK_SIZE)]);
-}
-
-/** Joins small pieces, so that a layer of many small files doesn't cost a system call for each header. */
-async function* batched(pieces: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
-  let batch: Buffer[] = [];
-  let size = 0;
-  for await (const piece of pieces) {
-    batch.push(piece);
-    size += piece.length;
-    if (size < BATCH_BYTES) continue;
-    yield batch.length === 1 ? piece : Buffer.concat(batch);
-    batch = [];
-    size = 0;
-  }
-  if (size > 0) yield Buffer.concat(batch);
+  yield* plan.finish();
 }
 
 const MANY_FILES = 2000;

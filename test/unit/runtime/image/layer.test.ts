@@ -1,8 +1,9 @@
 import { posix } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { encodeHeader, paddingSize, emptyHeader, TYPE_FLAG } from '../../../../src/base/tar/header.ts';
+import { emptyHeader, paddingSize, TYPE_FLAG } from '../../../../src/base/tar/header.ts';
 import { readTar } from '../../../../src/base/tar/reader.ts';
+import { encodeHeader } from '../../../../src/base/tar/writer.ts';
 import { LowerLayers } from '../../../../src/runtime/image/layer/lower.ts';
 import { LayerPlan } from '../../../../src/runtime/image/layer/plan.ts';
 import { file, symlink, tar } from '../../../support/tar.ts';
