@@ -1,7 +1,7 @@
 // The way from the API to running Pods. The node's agent implements it, and the API calls it for the subresources.
 import type { Duplex, Readable } from 'node:stream';
+import type { ExecOptions, Session, SessionOptions } from '../base/session.ts';
 import type { Pod } from '../kube/types/core.ts';
-import type { ExecOptions, Session, SessionOptions } from '../runtime/runtime.ts';
 
 export interface LogOptions {
   /** Goes on until the container exits or `signal` aborts. */

@@ -1,5 +1,6 @@
 // CRI's operations as a plain interface. All times are milliseconds since the epoch, and failures are LxpodErrors.
-import type { Duplex, Readable, Writable } from 'node:stream';
+import type { Duplex } from 'node:stream';
+import type { ExecOptions, Session, SessionOptions } from '../base/session.ts';
 import type { ContainerConfig, Resources, SandboxConfig } from './config.ts';
 import type { DiskUsage, Images } from './images.ts';
 
@@ -84,34 +85,6 @@ export interface RuntimeEvent {
   readonly sandboxId: string;
   /** Left out when the event is the sandbox's own. */
   readonly containerId?: string;
-}
-
-export interface TerminalSize {
-  readonly columns: number;
-  readonly rows: number;
-}
-
-export interface SessionOptions {
-  readonly stdin?: boolean;
-}
-
-export interface ExecOptions extends SessionOptions {
-  readonly command: readonly string[];
-  readonly tty?: boolean;
-}
-
-/** The streams of an exec or an attach. Read both outputs: one that is left unread holds the process up. */
-export interface Session {
-  /** There if it was asked for, and the process has an input. */
-  readonly stdin?: Writable;
-  readonly stdout: Readable;
-  /** Empty with a terminal. */
-  readonly stderr: Readable;
-  /** The command's exit code, or 0 for an attach. Output may still be unread. */
-  readonly exit: Promise<number>;
-  resize(size: TerminalSize): void;
-  /** Detaches, or kills an exec that is still running with all its children. */
-  close(): Promise<void>;
 }
 
 export interface Usage {

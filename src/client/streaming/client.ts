@@ -2,8 +2,8 @@
 import type { Duplex } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { type ClientOptions, createWebSocketStream, WebSocket } from 'ws';
-import { LxpodError, errorMessage } from '../../base/errors.ts';
-import type { Session } from '../../runtime/runtime.ts';
+import { errorMessage, LxpodError } from '../../base/errors.ts';
+import type { Session } from '../../base/session.ts';
 import { SpdyConnection } from './httpstream/spdy.ts';
 import { WebSocketChannels } from './httpstream/websocket.ts';
 import { CHANNEL, decodeResult, encodeSize, TUNNEL_PROTOCOL } from './protocol.ts';

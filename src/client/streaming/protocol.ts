@@ -1,6 +1,6 @@
 // The names and messages of Kubernetes' exec, attach and port-forward protocols, for servers and clients alike.
-import { LxpodError, errorMessage } from '../../base/errors.ts';
-import type { TerminalSize } from '../../runtime/runtime.ts';
+import { errorMessage, LxpodError } from '../../base/errors.ts';
+import type { TerminalSize } from '../../base/session.ts';
 
 /** Which streams a client asks for. A terminal has no separate `stderr`. */
 export interface StreamOptions {

@@ -1,8 +1,7 @@
 import type { Readable } from 'node:stream';
 import { finished } from 'node:stream/promises';
-
 import { LxpodError } from '../../base/errors.ts';
-import type { Session } from '../../runtime/runtime.ts';
+import type { Session } from '../../base/session.ts';
 import { SpdyConnection } from './httpstream/spdy.ts';
 import { LIMITS, type Stream } from './httpstream/stream.ts';
 import { acceptSpdy, acceptWebSocket, isWebSocketRequest, type Upgrade } from './httpstream/upgrade.ts';

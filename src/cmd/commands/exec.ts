@@ -1,9 +1,8 @@
 import { Transform } from 'node:stream';
 import { finished } from 'node:stream/promises';
 import type { Command } from 'commander';
-
+import type { Session } from '../../base/session.ts';
 import type { Pod } from '../../kube/types/core.ts';
-import type { Session } from '../../runtime/runtime.ts';
 import { addApiCommand } from '../cli/flags.ts';
 import { printNotice } from '../cli/messages.ts';
 import { namespaceOf } from '../cli/resource/builder.ts';

@@ -1,6 +1,6 @@
 import type { Socket } from 'node:net';
 import { PassThrough, type Readable } from 'node:stream';
-import type { Session, SessionOptions } from '../runtime.ts';
+import type { Session, SessionOptions } from '../../base/session.ts';
 import { requestShim } from '../shim/client.ts';
 import { containerPaths } from '../store/container-paths.ts';
 import { getRunningContainer } from '../store/records.ts';

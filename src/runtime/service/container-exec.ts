@@ -1,13 +1,13 @@
 import { randomBytes } from 'node:crypto';
 import { LxpodError } from '../../base/errors.ts';
-import type { ExecOptions, Session } from '../runtime.ts';
+import type { ExecOptions, Session } from '../../base/session.ts';
 import { appArmorSteps, type Confinement, confinementSteps } from '../security/confinement.ts';
 import { engineFilter } from '../security/seccomp/filters.ts';
 import { toHostOwner } from '../security/user-namespace.ts';
 import { step, type Step, when } from '../shim/steps.ts';
 import { withDefaultEnv } from '../spec/command.ts';
 import { isUnprivilegedSystem } from '../spec/namespaces.ts';
-import { type RunningContainer, getRunningContainer } from '../store/records.ts';
+import { getRunningContainer, type RunningContainer } from '../store/records.ts';
 import type { Context } from './context.ts';
 
 const KILLED_EXIT_CODE = 137;

@@ -1,9 +1,9 @@
 import type { Socket } from 'node:net';
 import { LxpodError } from '../../../base/errors.ts';
+import type { Session } from '../../../base/session.ts';
 import { type Client, pathWithQuery, type Query } from '../../../client/client.ts';
 import { connectSession, type Endpoint } from '../../../client/streaming/client.ts';
 import { type Pod, PODS } from '../../../kube/types/core.ts';
-import type { Session } from '../../../runtime/runtime.ts';
 
 export interface SessionRequest {
   readonly container: string;

@@ -2,10 +2,9 @@ import { lstat } from 'node:fs/promises';
 import { basename, posix, resolve } from 'node:path';
 import { Readable } from 'node:stream';
 import type { Command } from 'commander';
-
 import { errorMessage, ignoring, LxpodError } from '../../../base/errors.ts';
+import type { Session } from '../../../base/session.ts';
 import { PODS } from '../../../kube/types/core.ts';
-import type { Session } from '../../../runtime/runtime.ts';
 import { addApiCommand } from '../../cli/flags.ts';
 import { printWarning } from '../../cli/messages.ts';
 import { namespaceOf } from '../../cli/resource/builder.ts';

@@ -1,10 +1,9 @@
 import type { Readable } from 'node:stream';
-
 import { LxpodError } from '../../../base/errors.ts';
+import type { Session } from '../../../base/session.ts';
 import { servePortForward } from '../../../client/streaming/portforward.ts';
 import type { StreamOptions } from '../../../client/streaming/protocol.ts';
 import { serveRemoteCommand } from '../../../client/streaming/remotecommand.ts';
-import type { Session } from '../../../runtime/runtime.ts';
 import { required, toTimeoutSeconds } from '../convert/values.ts';
 import { requireContainerId } from './containers.ts';
 import { requireSandboxId } from './sandboxes.ts';
