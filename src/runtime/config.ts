@@ -1,5 +1,5 @@
 // What a caller asks the runtime for. These follow CRI's messages, and are stored as they are in the runtime's records.
-import type { PortMapping } from './cni/types.ts';
+import { posix } from 'node:path';
 
 export type Labels = Readonly<Record<string, string>>;
 
@@ -15,6 +15,13 @@ export interface IdRange {
 export interface IdMap {
   readonly uids: readonly IdRange[];
   readonly gids: readonly IdRange[];
+}
+
+export interface PortMapping {
+  readonly protocol: 'tcp' | 'udp' | 'sctp';
+  readonly containerPort: number;
+  readonly hostPort: number;
+  readonly hostIp?: string;
 }
 
 export interface DnsConfig {
@@ -87,6 +94,13 @@ export interface Mount {
   readonly propagation?: 'private' | 'host-to-container' | 'bidirectional';
   /** Shows the source's owners through the Pod's `idMap`. */
   readonly idMapped?: boolean;
+}
+
+/** lxpod's own directory in a root volume. The container can't see it. */
+export const ROOT_METADATA_DIRECTORY = '.lxpod';
+
+export function isAtRoot({ target }: Pick<Mount, 'target'>): boolean {
+  return posix.resolve('/', target) === '/';
 }
 
 export interface Device {

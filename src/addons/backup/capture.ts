@@ -1,9 +1,9 @@
 // Takes snapshots of several claims and roots as they are at one moment.
 import type { StoredPod } from '../../node/pod/spec.ts';
 import type { Settings } from '../../runtime/engine/instances.ts';
-import { getRootKind } from '../../runtime/service/root-keep.ts';
 import type { PoolVolume } from '../../runtime/storage/pools.ts';
 import { hasAtomicSnapshots, takeSnapshot } from '../../runtime/storage/snapshots.ts';
+import { getRootKind } from '../../runtime/store/records.ts';
 import { listSeeds } from '../../runtime/store/seeds.ts';
 import { listActivePods, quiesce, usesAnyPvc } from './quiesce.ts';
 import { copyRoot } from './roots.ts';

@@ -32,7 +32,7 @@ export async function reserveAddress(engine: Engine, bridge: Bridge, attachment:
       config: { 'boot.autostart': 'false' },
       devices: { root, eth0: { type: 'nic', network: bridge.name, hwaddr, 'ipv4.address': address, ...filter } },
     };
-    await engine.runOperation('POST', '/1.0/instances', { body });
+    await engine.callAndWait('POST', '/1.0/instances', { body });
     // dnsmasq may have leased it in the meantime.
     if ((await leases()).every((lease) => lease.address !== address || lease.hwaddr === hwaddr)) return address;
     await releaseAddress(engine, sandboxId);
@@ -40,7 +40,7 @@ export async function reserveAddress(engine: Engine, bridge: Bridge, attachment:
 }
 
 export async function releaseAddress(engine: Engine, sandboxId: string): Promise<void> {
-  await engine.runOperation('DELETE', `/1.0/instances/${instanceName(sandboxId)}`).catch(ignoring('not-found'));
+  await engine.callAndWait('DELETE', `/1.0/instances/${instanceName(sandboxId)}`).catch(ignoring('not-found'));
 }
 
 /** Starts at a random place, so that a new Pod seldom gets an address that clients still know as another's. */

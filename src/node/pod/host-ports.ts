@@ -1,4 +1,4 @@
-import type { PortMapping } from '../../runtime/cni/types.ts';
+import type { PortMapping } from '../../runtime/config.ts';
 import { podContainers, type StoredPod } from './spec.ts';
 
 const PROTOCOLS: Readonly<Record<string, PortMapping['protocol']>> = { UDP: 'udp', SCTP: 'sctp' };

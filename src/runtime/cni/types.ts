@@ -1,11 +1,5 @@
 import type { ProgramRunner } from '../../base/host/program.ts';
-
-export interface PortMapping {
-  readonly protocol: 'tcp' | 'udp' | 'sctp';
-  readonly containerPort: number;
-  readonly hostPort: number;
-  readonly hostIp?: string;
-}
+import type { PortMapping } from '../config.ts';
 
 /** A CNI network configuration list. */
 export interface NetworkConfig {

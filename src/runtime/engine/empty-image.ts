@@ -20,7 +20,7 @@ export function ensureEmptyImage(engine: Engine, paths: Paths): Promise<string> 
     const archive = await packEmptyImage(join(paths.run, 'empty-image'));
     const fingerprint = createHash('sha256').update(archive).digest('hex');
     if (await engine.call('GET', `/1.0/images/${fingerprint}`).catch(ignoring('not-found'))) return fingerprint;
-    await engine.runOperation('POST', '/1.0/images', {
+    await engine.callAndWait('POST', '/1.0/images', {
       body: archive,
       headers: { 'Content-Type': 'application/octet-stream' },
     });

@@ -1,6 +1,6 @@
 import { type IncomingMessage, request } from 'node:http';
 import { json } from 'node:stream/consumers';
-import { type ErrorCode, hasCode, LxpodError, errorMessage } from '../../base/errors.ts';
+import { type ErrorCode, errorMessage, hasCode, LxpodError } from '../../base/errors.ts';
 import { timed } from '../../base/timings.ts';
 import { ENGINE_KINDS, type EngineAddress, engineAddresses, type EngineKind } from './discover.ts';
 
@@ -100,12 +100,6 @@ export class Engine {
     });
     if (reply.type === 'error') throw this.#error(STATUS_CODES[reply.error_code] ?? 'failed', reply.error);
     return reply;
-  }
-
-  /** Makes a request that starts an operation, and waits for its result. */
-  async runOperation<T>(method: Method, path: string, options: CallOptions = {}): Promise<T> {
-    const { id } = await this.call<Operation<T>>(method, path, options);
-    return this.wait<T>(id, options.signal);
   }
 
   async wait<T>(operationId: string, signal?: AbortSignal): Promise<T> {

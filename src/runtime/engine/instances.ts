@@ -6,7 +6,7 @@ import { hasCode, ignoring, LxpodError } from '../../base/errors.ts';
 import { isAlive, readProcessFile } from '../../base/host/process.ts';
 import type { EngineAddress } from './discover.ts';
 import { Engine } from './engine.ts';
-import { type Installation, inspectInstallation } from './installation.ts';
+import { inspectInstallation, type Installation } from './installation.ts';
 import { instanceSuffix, isInstanceName } from './instance-name.ts';
 import {
   BUSY_TIMEOUT_MS,
@@ -110,7 +110,7 @@ export class Instances {
     const path = member ? `/1.0/instances?target=${encodeURIComponent(member)}` : '/1.0/instances';
     const body = { ...instance, type: 'container', config: { ...instance.config, [CONTAINER_ID_KEY]: id } };
     const queue = options.unpacks ? this.#unpacks : this.#queue;
-    await queue(() => this.#engine.runOperation('POST', path, { body })).catch((error: unknown) => {
+    await queue(() => this.#engine.callAndWait('POST', path, { body })).catch((error: unknown) => {
       this.#pool = undefined;
       throw error;
     });
@@ -182,7 +182,7 @@ export class Instances {
   async start({ instance, engine }: InstanceRef): Promise<void> {
     const body = { action: 'start' };
     await this.#withLock(instance, () =>
-      new Engine(engine).runOperation('PUT', `${instanceUrl(instance)}/state`, { body }),
+      new Engine(engine).callAndWait('PUT', `${instanceUrl(instance)}/state`, { body }),
     );
   }
 
@@ -245,7 +245,7 @@ export class Instances {
       await new Engine(ref.engine).callAndWait('PATCH', instanceUrl(ref.instance), { body });
       return 'left';
     }
-    await new Engine(ref.engine).runOperation('DELETE', `/1.0/instances/${ref.instance}`);
+    await new Engine(ref.engine).callAndWait('DELETE', `/1.0/instances/${ref.instance}`);
     return 'gone';
   }
 

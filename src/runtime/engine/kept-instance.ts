@@ -1,7 +1,6 @@
 // A kept instance outlives its container, and the next container runs in it again. Nothing is copied, and the root stays
 // on its pool, whatever the driver. The engine refuses to delete such an instance.
 import { setTimeout as sleep } from 'node:timers/promises';
-
 import { KeyedMutex } from '../../base/concurrency.ts';
 import { errorMessage, ignoring, LxpodError } from '../../base/errors.ts';
 import { pathsFromEnv } from '../../base/host/paths.ts';
@@ -33,7 +32,7 @@ export function findInstance(engine: Engine, name: string): Promise<KeptInstance
 
 /** Kills whatever runs in the instance. */
 export async function forceStop(engine: Engine, name: string): Promise<void> {
-  await engine.runOperation('PUT', `${instanceUrl(name)}/state`, { body: { action: 'stop', force: true } });
+  await engine.callAndWait('PUT', `${instanceUrl(name)}/state`, { body: { action: 'stop', force: true } });
 }
 
 export function isKept({ name, config }: Pick<KeptInstance, 'name' | 'config'>): boolean {

@@ -1,5 +1,4 @@
 import { readFile } from 'node:fs/promises';
-
 import { errorMessage, hasCode, ignoring, LxpodError } from '../../base/errors.ts';
 import type { Engine, Operation } from '../engine/engine.ts';
 import type { PullOptions, SystemImage } from '../images.ts';
@@ -78,7 +77,7 @@ export class SystemImages {
     if (!record.broughtTo.includes(engine.kind)) return;
     const image = await getEngineImage(engine, toFingerprint(record));
     if (!image || image.aliases?.length) return;
-    await engine.runOperation('DELETE', `/1.0/images/${image.fingerprint}`).catch(ignoring('not-found'));
+    await engine.callAndWait('DELETE', `/1.0/images/${image.fingerprint}`).catch(ignoring('not-found'));
   }
 
   #requireEngine(): Engine {

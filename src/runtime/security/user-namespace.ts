@@ -4,7 +4,6 @@
 import { LxpodError } from '../../base/errors.ts';
 import type { IdMap, IdRange, SandboxConfig } from '../config.ts';
 import type { Owner } from '../shim/steps.ts';
-import type { SandboxRecord } from '../store/records.ts';
 
 /** Far above any real user. Each Pod gets its own, as the kernel counts some resources for a namespace's owner. */
 const FIRST_OWNER_UID = 0x7000_0000;
@@ -14,7 +13,7 @@ export function hasUserNamespace({ idMap, hostNetwork, noSystemContainers }: San
 }
 
 /** The user who makes the Pod's user namespace, if it has one. */
-export function networkOwnerUid({ id, config }: Pick<SandboxRecord, 'id' | 'config'>): number | undefined {
+export function networkOwnerUid({ id, config }: { id: string; config: SandboxConfig }): number | undefined {
   return hasUserNamespace(config) ? FIRST_OWNER_UID + Number.parseInt(id.slice(0, 6), 16) : undefined;
 }
 

@@ -3,8 +3,7 @@ import { PassThrough, type Readable } from 'node:stream';
 import type { Session, SessionOptions } from '../../base/session.ts';
 import { requestShim } from '../shim/client.ts';
 import { containerPaths } from '../store/container-paths.ts';
-import { getRunningContainer } from '../store/records.ts';
-import type { Context } from './context.ts';
+import { type Context, getRunningContainer } from './context.ts';
 
 /** A client whose input has ended still gets the answer to its last line. */
 const LINGER_MS = 500;

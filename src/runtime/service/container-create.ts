@@ -1,6 +1,5 @@
 import { randomBytes } from 'node:crypto';
 import { isAbsolute, resolve } from 'node:path';
-
 import { LxpodError } from '../../base/errors.ts';
 import { bootId } from '../../base/host/process.ts';
 import { toCgroupSettings } from '../cgroups/limits.ts';
@@ -11,14 +10,14 @@ import { resolveConfinement } from '../security/confinement.ts';
 import { networkOwnerUid, parseEngineIdMap } from '../security/user-namespace.ts';
 import { resolveCommand } from '../spec/command.ts';
 import { validateMounts } from '../spec/mounts.ts';
-import { isUnprivilegedSystem, resolveNamespaces } from '../spec/namespaces.ts';
+import { resolveNamespaces } from '../spec/namespaces.ts';
 import { getHostname } from '../spec/sandbox-files.ts';
-import type { ContainerRecord, SandboxRecord } from '../store/records.ts';
+import { type ContainerRecord, getReadyPause, isUnprivilegedSystem, type SandboxRecord } from '../store/records.ts';
 import { destroyContainer, removeUnfinishedContainer, volumeLeaseId } from './container-stop.ts';
 import { type Context, nextCreationTime } from './context.ts';
 import { planInstance } from './instance-plan.ts';
-import { writeIdMap, getReadyPause } from './pause.ts';
-import { createOrReuseInstance, checkInstanceNotInUse, failSupersededContainers } from './root-keep.ts';
+import { writeIdMap } from './pause.ts';
+import { checkInstanceNotInUse, createOrReuseInstance, failSupersededContainers } from './root-keep.ts';
 import { findRootSource, type RootSource } from './root-source.ts';
 import { prepareRootVolume } from './root-volume.ts';
 
@@ -89,7 +88,8 @@ async function createResources(
   let { idMap } = container;
   if (isUnprivilegedSystem(container)) {
     idMap = parseEngineIdMap((await context.instances.get(container)).config['volatile.idmap.next'] ?? '[]');
-    if (resolveNamespaces(context, sandbox, container).user !== undefined) writeIdMap(getReadyPause(sandbox), idMap);
+    if (resolveNamespaces(context.containers, sandbox, container).user !== undefined)
+      writeIdMap(getReadyPause(sandbox), idMap);
   }
   return context.containers.update(id, { state: 'created', volumeLayers, idMap, engineDevices });
 }
@@ -156,7 +156,7 @@ export async function buildRecord(
       networkOwner: networkOwnerUid(sandbox),
     }),
     idMap,
-    sharesPids: resolveNamespaces(context, sandbox, { config, command, layers }).pid !== undefined,
+    sharesPids: resolveNamespaces(context.containers, sandbox, { config, command, layers }).pid !== undefined,
   };
 }
 

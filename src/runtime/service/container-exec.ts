@@ -6,9 +6,8 @@ import { engineFilter } from '../security/seccomp/filters.ts';
 import { toHostOwner } from '../security/user-namespace.ts';
 import { step, type Step, when } from '../shim/steps.ts';
 import { withDefaultEnv } from '../spec/command.ts';
-import { isUnprivilegedSystem } from '../spec/namespaces.ts';
-import { getRunningContainer, type RunningContainer } from '../store/records.ts';
-import type { Context } from './context.ts';
+import { isUnprivilegedSystem } from '../store/records.ts';
+import { type Context, getRunningContainer, type RunningContainer } from './context.ts';
 
 const KILLED_EXIT_CODE = 137;
 

@@ -1,9 +1,8 @@
 import { existsSync, mkdirSync } from 'node:fs';
 import { chown, mkdir, stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-
 import { settleAll } from '../../base/concurrency.ts';
-import { ignoring, LxpodError, errorMessage } from '../../base/errors.ts';
+import { errorMessage, ignoring, LxpodError } from '../../base/errors.ts';
 import { makeTraversableDirectory } from '../../base/host/files.ts';
 import { removeTree } from '../../base/host/mounts.ts';
 import { getProcessId } from '../../base/host/process.ts';
@@ -12,23 +11,23 @@ import { pauseCgroup } from '../cgroups/paths.ts';
 import type { Exit, User } from '../runtime.ts';
 import { readAppArmorLabel } from '../security/apparmor.ts';
 import { appArmorSteps, confinementSteps, usesEngineAppArmor } from '../security/confinement.ts';
-import { toHostOwner, ROOT_OWNER } from '../security/user-namespace.ts';
+import { ROOT_OWNER, toHostOwner } from '../security/user-namespace.ts';
 import type { HelperProcess } from '../shim/helper.ts';
 import { decodeFileContent, step, type Step, when } from '../shim/steps.ts';
 import { withDefaultEnv } from '../spec/command.ts';
-import { resolveDevices, listHostDevices } from '../spec/devices.ts';
+import { listHostDevices, resolveDevices } from '../spec/devices.ts';
 import { deviceStagingSteps, type MountOptions, mountSteps } from '../spec/mounts.ts';
-import { isUnprivilegedSystem, resolveNamespaces } from '../spec/namespaces.ts';
+import { resolveNamespaces } from '../spec/namespaces.ts';
 import { createWritableLayer, layerSteps, stagedMounts } from '../spec/overlay.ts';
-import { getHostname, sandboxFile } from '../spec/sandbox-files.ts';
+import { getHostname } from '../spec/sandbox-files.ts';
 import { resolveUser } from '../spec/user.ts';
 import { containerPaths, type ContainerPaths } from '../store/container-paths.ts';
-import type { ContainerRecord, SandboxRecord } from '../store/records.ts';
+import { type ContainerRecord, getReadyPause, isUnprivilegedSystem, type SandboxRecord } from '../store/records.ts';
 import { recordExit, watchContainer } from './container-exit.ts';
 import type { Context } from './context.ts';
 import { isHostFailure, startInstance } from './instance-start.ts';
-import { getReadyPause, INFRA_OOM_SCORE_ADJ } from './pause.ts';
-import { lockRootVolume, type RootMount, findRootMount } from './root-volume.ts';
+import { INFRA_OOM_SCORE_ADJ } from './pause.ts';
+import { findRootMount, lockRootVolume, type RootMount } from './root-volume.ts';
 
 const START_ERROR_EXIT_CODE = 128;
 
@@ -77,7 +76,7 @@ async function runStartSequence(context: Context, container: ContainerRecord, sh
   const { id, config, command, cgroups } = container;
   const sandbox = context.sandboxes.get(container.sandboxId);
   // The instance names other processes by their PIDs, which must still be theirs.
-  resolveNamespaces(context, sandbox, container);
+  resolveNamespaces(context.containers, sandbox, container);
   await context.containers.update(id, { state: 'starting' });
   const instanceCreated = createDeferredInstance(context, container);
   const started = prepareHost(context, sandbox, container, shim).then(() =>
@@ -86,7 +85,7 @@ async function runStartSequence(context: Context, container: ContainerRecord, sh
   const [processes] = await settleAll(started, instanceCreated);
   context.containers.updateInMemory(id, { processes, dueInstance: undefined });
   // If they still are, liblxc has joined the right ones.
-  resolveNamespaces(context, sandbox, container);
+  resolveNamespaces(context.containers, sandbox, container);
   const { pid } = processes.init;
   await setContainerLimits(context.cgroups, cgroups, config.resources ?? {});
   const accounts = await shim.run([
@@ -146,7 +145,9 @@ async function prepareHost(
   await context.cgroups.create(container.cgroups.outer, shim, [
     ...when(sandbox.config.idMap, step.userNamespace(getReadyPause(sandbox).pid)),
     ...layerSteps(container, paths),
-    ...(rootVolume ? rootVolumeSteps(rootVolume, paths, resolveNamespaces(context, sandbox, container).user) : []),
+    ...(rootVolume
+      ? rootVolumeSteps(rootVolume, paths, resolveNamespaces(context.containers, sandbox, container).user)
+      : []),
     // A user namespace may mount a /proc only if it can see a whole one, and parts of the host's may be covered.
     ...when(isUnprivilegedSystem(container), step.mount('proc', join(paths.staging, 'proc'))),
   ]);
@@ -168,7 +169,7 @@ export async function initSteps(context: Context, { sandbox, container, user, ho
     container,
     places: paths,
     sandbox: sandbox.config,
-    sandboxFile: (name) => sandboxFile(context, sandbox.id, name),
+    sandboxDirectory: context.sandboxes.directoryOf(sandbox.id),
     requestedDevices: await resolveDevices(config.devices),
     hostDevices: config.security?.privileged && !idMap ? await listHostDevices(command) : [],
   };

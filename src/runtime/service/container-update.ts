@@ -1,10 +1,10 @@
-import { LxpodError, errorMessage } from '../../base/errors.ts';
+import { errorMessage, LxpodError } from '../../base/errors.ts';
 import { checkMemoryLimit, setContainerLimits, setLimits, toCgroupSettings } from '../cgroups/limits.ts';
 import type { Resources } from '../config.ts';
 import { requestShim } from '../shim/client.ts';
 import { containerPaths } from '../store/container-paths.ts';
+import { getReadyPause } from '../store/records.ts';
 import type { Context } from './context.ts';
-import { getReadyPause } from './pause.ts';
 
 export function updateContainerResources(context: Context, idOrPrefix: string, change: Resources): Promise<void> {
   const { id } = context.containers.get(idOrPrefix);

@@ -1,16 +1,19 @@
+import { LxpodError } from '../../base/errors.ts';
 import type { Paths } from '../../base/host/paths.ts';
+import { isAlive } from '../../base/host/process.ts';
 import type { CgroupDriver } from '../cgroups/paths.ts';
 import type { CgroupTree } from '../cgroups/tree.ts';
 import type { Network } from '../cni/types.ts';
 import type { Engine } from '../engine/engine.ts';
 import type { Instances } from '../engine/instances.ts';
 import type { Images } from '../images.ts';
-import type { RuntimeEvent } from '../runtime.ts';
+import type { RuntimeEvent, User } from '../runtime.ts';
 import type { Spawner } from '../shim/spawner.ts';
-import type { ContainerRecord, SandboxRecord } from '../store/records.ts';
+import type { FeaturePolicy } from '../spec/engine-features.ts';
+import type { ContainerProcesses, ContainerRecord, SandboxRecord } from '../store/records.ts';
 import type { Store } from '../store/store.ts';
 
-export interface RuntimeOptions {
+export interface RuntimeOptions extends FeaturePolicy {
   /** Names a set of Pods. One process has it open at a time, and sees no Pod of another scope. */
   readonly scope: string;
   readonly paths: Paths;
@@ -19,10 +22,6 @@ export interface RuntimeOptions {
   readonly network: Network;
   /** Without it: systemd where systemd runs the machine. */
   readonly cgroupDriver?: CgroupDriver;
-  /** The engine's profiles that every container gets. */
-  readonly profiles?: readonly string[];
-  /** What a Pod's annotations may ask for. The default is nothing. */
-  readonly allow?: { readonly profiles?: readonly string[]; readonly nesting?: boolean };
   /** Hears of failures in the background, which no caller is waiting for. */
   readonly onWarning: (error: unknown) => void;
 }
@@ -52,4 +51,17 @@ export function nextCreationTime({ sandboxes, containers }: Context, podUid: str
   const own = sandboxes.list().filter(({ config }) => config.uid === podUid);
   const inside = containers.list().filter(({ sandboxId }) => own.some(({ id }) => id === sandboxId));
   return Math.max(Date.now(), ...[...own, ...inside].map(({ createdAt }) => createdAt + 1));
+}
+
+export type RunningContainer = ContainerRecord & {
+  readonly processes: ContainerProcesses;
+  readonly user: User;
+  readonly home: string;
+};
+
+export function getRunningContainer(context: Context, id: string): RunningContainer {
+  const container = context.containers.get(id);
+  const { state, processes, user, home } = container;
+  if (state === 'running' && isAlive(processes?.init) && user && home) return { ...container, processes, user, home };
+  throw new LxpodError('wrong-state', `the container ${container.config.name} is not running`);
 }

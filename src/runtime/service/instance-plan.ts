@@ -10,15 +10,14 @@ import type { Image } from '../images.ts';
 import { usesEngineAppArmor } from '../security/confinement.ts';
 import { resolveDevices, toDeviceRule } from '../spec/devices.ts';
 import { resolveEngineFeatures } from '../spec/engine-features.ts';
-import { isUnprivilegedSystem, resolveNamespaces } from '../spec/namespaces.ts';
+import { resolveNamespaces } from '../spec/namespaces.ts';
 import { getHostname } from '../spec/sandbox-files.ts';
 import { parseSignal } from '../spec/signals.ts';
 import { containerPaths } from '../store/container-paths.ts';
-import type { ContainerRecord, SandboxRecord } from '../store/records.ts';
+import { type ContainerRecord, getRootKind, isUnprivilegedSystem, type SandboxRecord } from '../store/records.ts';
 import { findSeed } from '../store/seeds.ts';
 import type { Context } from './context.ts';
 import { readDirectStartProbe } from './instance-start.ts';
-import { getRootKind } from './root-keep.ts';
 
 export interface InstancePlan {
   readonly instance: NewInstance;
@@ -53,7 +52,7 @@ export async function planInstance(
     noNewPrivileges: container.confinement.noNewPrivileges,
     root: system ? paths.systemRoot : paths.ociRoot,
     rootOnVolume: rootKind === 'volume',
-    namespaces: resolveNamespaces(context, sandbox, container),
+    namespaces: resolveNamespaces(context.containers, sandbox, container),
     cgroupVersion: context.cgroups.version,
     cgroups,
     deviceRules: (await resolveDevices(config.devices)).map(toDeviceRule),

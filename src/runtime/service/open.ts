@@ -1,6 +1,5 @@
 import { EventEmitter, setMaxListeners } from 'node:events';
 import { join } from 'node:path';
-
 import { errorMessage } from '../../base/errors.ts';
 import { podPidsLimit } from '../cgroups/limits.ts';
 import { defaultCgroupDriver } from '../cgroups/paths.ts';
@@ -10,8 +9,8 @@ import type { Container, Runtime, RuntimeEvent, RuntimeStatus, Sandbox } from '.
 import { installHelper } from '../shim/helper.ts';
 import { Spawner } from '../shim/spawner.ts';
 import { SYSTEMD_HALT_SIGNAL } from '../spec/signals.ts';
-import type { ContainerRecord, SandboxRecord } from '../store/records.ts';
-import { acquireScope } from '../store/scopes.ts';
+import { type ContainerRecord, getRootKind, type SandboxRecord } from '../store/records.ts';
+import { acquireScope, listScopes } from '../store/scopes.ts';
 import { Store } from '../store/store.ts';
 import { attach } from './container-attach.ts';
 import { createContainer } from './container-create.ts';
@@ -21,7 +20,7 @@ import { removeContainer, stopContainer } from './container-stop.ts';
 import { reopenContainerLog, updateContainerResources, updateSandboxResources } from './container-update.ts';
 import type { Context, RuntimeOptions } from './context.ts';
 import { markDeadSandboxes, recover, Sweeper } from './recover.ts';
-import { getRootKind, keepContainerRoot } from './root-keep.ts';
+import { keepContainerRoot } from './root-keep.ts';
 import { inspectRoot } from './root-source.ts';
 import { portForward } from './sandbox-port-forward.ts';
 import { runSandbox } from './sandbox-run.ts';

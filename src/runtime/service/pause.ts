@@ -4,7 +4,7 @@
 // The IPC namespace stays with the host's users: message queues refuse users whom theirs doesn't map.
 import { closeSync, readFileSync, writeFileSync } from 'node:fs';
 import { LxpodError } from '../../base/errors.ts';
-import { getProcessId, isAlive, openProcessFile, type ProcessId } from '../../base/host/process.ts';
+import { getProcessId, openProcessFile, type ProcessId } from '../../base/host/process.ts';
 import { pauseCgroup, systemdScopeCommand } from '../cgroups/paths.ts';
 import type { IdMap } from '../config.ts';
 import { formatIdRanges, networkOwnerUid } from '../security/user-namespace.ts';
@@ -28,7 +28,7 @@ export async function startPause(context: Context, sandbox: SandboxRecord): Prom
     // By the time that it takes a step, systemd has made the scope.
     await context.cgroups.create(pauseCgroup(sandbox.cgroup), helper, [
       step.tryWrite('/proc/self/oom_score_adj', INFRA_OOM_SCORE_ADJ),
-      ...shmSteps(context, sandbox),
+      ...shmSteps(context.sandboxes.directoryOf(sandbox.id), config),
     ]);
 
     const owner = networkOwnerUid(sandbox);
@@ -74,10 +74,4 @@ export function writeIdMap(pause: ProcessId, map: IdMap): void {
       closeSync(fd);
     }
   }
-}
-
-/** The holder of a sandbox that can take containers. */
-export function getReadyPause(sandbox: SandboxRecord): ProcessId {
-  if (sandbox.state === 'ready' && isAlive(sandbox.holder)) return sandbox.holder;
-  throw new LxpodError('wrong-state', `the sandbox of the Pod ${sandbox.config.name} is not running`);
 }

@@ -4,12 +4,11 @@ import { ignoring, LxpodError } from '../../base/errors.ts';
 import type { ContainerConfig } from '../config.ts';
 import type { NewInstance } from '../engine/instances.ts';
 import { deleteKeptInstance, findInstance, isKept } from '../engine/kept-instance.ts';
-import type { RootKind } from '../runtime.ts';
-import type { ContainerRecord, SandboxRecord } from '../store/records.ts';
+import { type ContainerRecord, getRootKind, type SandboxRecord } from '../store/records.ts';
 import { waitForMonitorExit } from './container-exit.ts';
 import { failStart } from './container-start.ts';
 import type { Context } from './context.ts';
-import { rootInUseError, findRootMount } from './root-volume.ts';
+import { rootInUseError } from './root-volume.ts';
 
 export function keepContainerRoot(context: Context, id: string): Promise<void> {
   return context.containers.withLock(id, async () => {
@@ -70,12 +69,6 @@ async function reuseInstance(context: Context, container: ContainerRecord, plann
   const earlier = context.containers.list().filter((run) => run.instance === instance && run.id !== id);
   for (const run of earlier) await waitForMonitorExit(run);
   await context.instances.reuse(id, planned, earlier[0]?.config.imageName ?? config.imageName ?? config.image);
-}
-
-export function getRootKind({ layers, config, keptInstance }: ContainerRecord): RootKind {
-  if (layers) return 'layers';
-  if (findRootMount(config)) return 'volume';
-  return keptInstance ? 'kept' : 'instance';
 }
 
 /** The instance in which the Pod's last container of this name ran, if the engine still has it. */

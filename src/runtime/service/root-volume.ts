@@ -8,18 +8,17 @@
 import { statSync } from 'node:fs';
 import { chmod, chown, mkdir, readdir, rename, rm, rmdir, stat } from 'node:fs/promises';
 import { join, posix } from 'node:path';
-
 import { settleAll } from '../../base/concurrency.ts';
-import { hasCode, ignoring, LxpodError, errorMessage } from '../../base/errors.ts';
+import { errorMessage, hasCode, ignoring, LxpodError } from '../../base/errors.ts';
 import { runProgram } from '../../base/host/program.ts';
 import { decodeRecord, writeRecord } from '../../base/state/record.ts';
-import type { ContainerConfig, Mount } from '../config.ts';
+import { type ContainerConfig, isAtRoot, type Mount, ROOT_METADATA_DIRECTORY } from '../config.ts';
 import type { Settings } from '../engine/instances.ts';
 import { idleLxc } from '../engine/lxc-config.ts';
 import type { Image, SystemImage } from '../images.ts';
 import type { RootOrigin } from '../runtime.ts';
 import type { HelperProcess } from '../shim/helper.ts';
-import { step, decodeFileContent } from '../shim/steps.ts';
+import { decodeFileContent, step } from '../shim/steps.ts';
 import { containerPaths } from '../store/container-paths.ts';
 import type { ContainerRecord, SandboxRecord } from '../store/records.ts';
 import type { Context } from './context.ts';
@@ -27,17 +26,12 @@ import { templateSettings } from './instance-plan.ts';
 
 export type RootMount = Mount & { readonly source: string };
 
-export const ROOT_METADATA_DIRECTORY = '.lxpod';
 const [LOCK, RECORD, DRAFT, COMPLETE] = ['lock', 'root.json', 'draft-', 'complete'];
 const FORMAT = 1;
 /** A volume with only these counts as empty. */
 const IGNORED_ENTRIES = [ROOT_METADATA_DIRECTORY, 'lost+found'];
 /** Where cloud-init notes the ID of the machine that it has set up. */
 const CLOUD_INIT_ID = 'var/lib/cloud/data/instance-id';
-
-export function isAtRoot({ target }: Pick<Mount, 'target'>): boolean {
-  return posix.resolve('/', target) === '/';
-}
 
 /** The mount at `/`, if there is one. Refuses one that can't hold a root. */
 export function findRootMount({ mounts = [] }: Pick<ContainerConfig, 'mounts'>): RootMount | undefined {

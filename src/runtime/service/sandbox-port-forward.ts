@@ -1,8 +1,8 @@
 import { Duplex } from 'node:stream';
 import { LxpodError } from '../../base/errors.ts';
 import { step } from '../shim/steps.ts';
+import { getReadyPause } from '../store/records.ts';
 import type { Context } from './context.ts';
-import { getReadyPause } from './pause.ts';
 
 export async function portForward(context: Context, sandboxId: string, port: number): Promise<Duplex> {
   if (!Number.isInteger(port) || port < 1 || port > 65_535) throw new LxpodError('invalid', `${port} is not a port`);

@@ -87,7 +87,7 @@ async function setUpSandbox(context: Context, sandbox: SandboxRecord): Promise<S
     await context.cgroups.delegate(sandbox.cgroup);
     setPidsLimit(context.cgroups, sandbox.cgroup, context.podPids);
     await setLimits(context.cgroups, sandbox.cgroup, config.limits ?? {});
-    writeSandboxFiles(context, sandbox);
+    writeSandboxFiles(context.sandboxes.directoryOf(id), config);
   };
   await settleAll(setUpNetwork(), setUpCgroupAndFiles());
 

@@ -53,7 +53,8 @@ async function releaseResources(context: Context, id: string): Promise<void> {
   const sandbox = context.sandboxes.get(id);
   if (sandbox.state === 'stopped') return;
   await detachNetwork(context, sandbox);
-  const unmounting = context.spawner.runSteps([step.tryUnmount([sandboxFile(context, id, 'shm')])]);
+  const shm = sandboxFile(context.sandboxes.directoryOf(id), 'shm');
+  const unmounting = context.spawner.runSteps([step.tryUnmount([shm])]);
   await settleAll(context.cgroups.remove(sandbox.cgroup), unmounting);
   if (sandbox.state === 'starting') return;
   // A full disk must not keep a Pod from being stopped, and all of the above is safe to repeat.

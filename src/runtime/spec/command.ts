@@ -1,21 +1,8 @@
 import { LxpodError } from '../../base/errors.ts';
 import type { ContainerConfig } from '../config.ts';
 import type { Image, OciImage } from '../images.ts';
+import type { Command } from '../store/records.ts';
 import { parseSignal } from './signals.ts';
-
-/** What a container runs, once its image has filled in what the caller left out. */
-export interface Command {
-  readonly argv: readonly string[];
-  /** Entries of the form `NAME=value`. */
-  readonly env: readonly string[];
-  readonly workingDir: string;
-  /** `user` or `user:group`, each a name or a number; empty for root. */
-  readonly user: string;
-  /** Without it, an init gets the signal that it listens for. */
-  readonly stopSignal?: string;
-  /** Whether it is a system image's own init. */
-  readonly boots: boolean;
-}
 
 /** For a system image, these variables are cloud-init's data and no part of the environment. */
 export const CLOUD_INIT_NAMES: readonly string[] = ['user-data', 'meta-data', 'network-config'];

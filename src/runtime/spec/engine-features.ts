@@ -3,7 +3,6 @@ import { didYouMean } from '../../kube/machinery/suggest.ts';
 import { NESTING_ANNOTATION, PROFILES_ANNOTATION } from '../../kube/types/lxpod.ts';
 import { readSwitch } from '../../kube/validation/annotations.ts';
 import type { Labels, SandboxConfig } from '../config.ts';
-import type { RuntimeOptions } from '../service/context.ts';
 
 /** What only the engine can give. Profiles and nesting can give root on the host, so the operator must allow them. */
 export interface EngineFeatures {
@@ -11,11 +10,16 @@ export interface EngineFeatures {
   readonly nesting: boolean;
 }
 
-export function resolveEngineFeatures(
-  options: Pick<RuntimeOptions, 'profiles' | 'allow'>,
-  { annotations = {} }: SandboxConfig,
-): EngineFeatures {
-  const { profiles: always = [], allow = {} } = options;
+/** The operator's settings for those features. */
+export interface FeaturePolicy {
+  /** The engine's profiles that every container gets. */
+  readonly profiles?: readonly string[];
+  /** What a Pod's annotations may ask for. The default is nothing. */
+  readonly allow?: { readonly profiles?: readonly string[]; readonly nesting?: boolean };
+}
+
+export function resolveEngineFeatures(policy: FeaturePolicy, { annotations = {} }: SandboxConfig): EngineFeatures {
+  const { profiles: always = [], allow = {} } = policy;
   const requested =
     annotations[PROFILES_ANNOTATION]?.split(',')
       .map((name) => name.trim())

@@ -1,21 +1,18 @@
 // Furnishes a container while its launcher waits at the gate. The mounts are made from outside, one after the other
 // in the container's own view, so a target may lie in another volume or behind a link and still can't lead out.
+import { existsSync, readdirSync } from 'node:fs';
 import { realpath } from 'node:fs/promises';
 import { isAbsolute, join, posix } from 'node:path';
-import { existsSync, readdirSync } from 'node:fs';
-
 import { LxpodError } from '../../base/errors.ts';
 import { readMountTable } from '../../base/host/mounts.ts';
-import type { ContainerConfig, Mount, SandboxConfig } from '../config.ts';
+import { type ContainerConfig, isAtRoot, type Mount, ROOT_METADATA_DIRECTORY, type SandboxConfig } from '../config.ts';
 import { INIT_PATH } from '../engine/lxc-config.ts';
 import { hasUserNamespace, ROOT_OWNER, toHostOwner } from '../security/user-namespace.ts';
-import { isAtRoot, ROOT_METADATA_DIRECTORY } from '../service/root-volume.ts';
 import { type DeviceNode, step, type Step, when } from '../shim/steps.ts';
 import type { ContainerPaths } from '../store/container-paths.ts';
-import type { ContainerRecord } from '../store/records.ts';
-import { isUnprivilegedSystem } from './namespaces.ts';
+import { type ContainerRecord, isUnprivilegedSystem } from '../store/records.ts';
 import { imageVolumeMountPoint } from './overlay.ts';
-import type { SandboxFile } from './sandbox-files.ts';
+import { sandboxFile, type SandboxFile } from './sandbox-files.ts';
 
 /** What the engines mount in every instance. It can't be left out of one that gets a profile's devices. */
 const ENGINE_MOUNTS = `/dev/fuse /dev/net/tun /dev/mqueue /proc/sys/fs/binfmt_misc /sys/firmware/efi/efivars
@@ -27,7 +24,7 @@ export interface MountOptions {
   readonly container: ContainerRecord;
   readonly sandbox: SandboxConfig;
   readonly places: ContainerPaths;
-  readonly sandboxFile: (name: SandboxFile) => string;
+  readonly sandboxDirectory: string;
   readonly requestedDevices: readonly DeviceNode[];
   readonly hostDevices: readonly DeviceNode[];
 }
@@ -84,10 +81,10 @@ function unwantedEngineMounts({ layers, engineDevices }: ContainerRecord): reado
   return engineDevices ? ENGINE_MOUNTS : [];
 }
 
-function defaultMounts({ container, sandbox, sandboxFile }: MountOptions): MountStep[] {
+function defaultMounts({ container, sandbox, sandboxDirectory }: MountOptions): MountStep[] {
   const { idMap, command, config } = container;
   const shared = (name: SandboxFile, target: string, ro = config.security?.readOnlyRoot): MountStep =>
-    mountAt(target, step.bind(sandboxFile(name), target, { ro, 'try-idmap': idMap !== undefined }));
+    mountAt(target, step.bind(sandboxFile(sandboxDirectory, name), target, { ro, 'try-idmap': idMap !== undefined }));
   const fresh = (type: string, target: string, flags = {}, options = {}): MountStep =>
     mountAt(target, step.mount(type, target, flags, options));
   const mounts = [

@@ -3,27 +3,21 @@ import { isAlive } from '../../base/host/process.ts';
 import type { PidNamespace } from '../config.ts';
 import type { LxcSpec } from '../engine/lxc-config.ts';
 import { hasUserNamespace } from '../security/user-namespace.ts';
-import type { Context } from '../service/context.ts';
-import { getReadyPause } from '../service/pause.ts';
-import type { ContainerRecord, SandboxRecord } from '../store/records.ts';
+import { type ContainerRecord, getReadyPause, isUnprivilegedSystem, type SandboxRecord } from '../store/records.ts';
+import { Store } from '../store/store.ts';
 
 type ContainerSpec = Pick<ContainerRecord, 'config' | 'command' | 'layers'>;
 
-/** Whether liblxc puts it in a user namespace. An OCI container enters its Pod's later, at the gate. */
-export function isUnprivilegedSystem({ layers, config }: Pick<ContainerSpec, 'layers' | 'config'>): boolean {
-  return !layers && !config.security?.privileged;
-}
-
 /** The namespaces that a container joins, each by a process that is in it. Refuses what can't be had. */
 export function resolveNamespaces(
-  context: Context,
+  containers: Store<ContainerRecord>,
   sandbox: SandboxRecord,
   container: ContainerSpec,
 ): LxcSpec['namespaces'] {
   const { pid: pause } = getReadyPause(sandbox);
   const { hostIpc, idMap } = sandbox.config;
   const mode = container.config.pid ?? (container.layers ? (sandbox.config.pid ?? 'container') : 'container');
-  const pid = resolvePidNamespace(context, sandbox, mode);
+  const pid = resolvePidNamespace(containers, sandbox, mode);
   if (pid !== undefined && container.command.boots) {
     throw new LxpodError('unsupported', "a system image's init must be PID 1, so it cannot share a process namespace", {
       hint: 'Leave out shareProcessNamespace and hostPID, or give the container a command.',
@@ -48,14 +42,18 @@ export function resolveNamespaces(
   return { ...shared, user: pause, ...(idMap && { ipc: pause }) };
 }
 
-function resolvePidNamespace(context: Context, sandbox: SandboxRecord, mode: PidNamespace): number | undefined {
+function resolvePidNamespace(
+  containers: Store<ContainerRecord>,
+  sandbox: SandboxRecord,
+  mode: PidNamespace,
+): number | undefined {
   if (mode === 'container') return undefined;
   if (mode === 'host' || (mode === 'pod' && sandbox.config.pid === 'host')) return 1;
   if (mode === 'pod') {
     if (sandbox.config.pid === 'pod') return getReadyPause(sandbox).pid;
     throw new LxpodError('invalid', "the container asks for the Pod's process namespace, and its sandbox has none");
   }
-  const target = context.containers.get(mode.target);
+  const target = containers.get(mode.target);
   const init = target.processes?.init;
   if (target.sandboxId === sandbox.id && target.state === 'running' && isAlive(init)) return init.pid;
   throw new LxpodError('wrong-state', `the target container ${target.config.name} is not running in this Pod`);

@@ -5,28 +5,26 @@ import { join } from 'node:path';
 import { LxpodError } from '../../base/errors.ts';
 import { readSmallFile } from '../../base/host/files.ts';
 import type { DnsConfig, SandboxConfig } from '../config.ts';
-import type { Context } from '../service/context.ts';
 import { step, type Step, when } from '../shim/steps.ts';
-import type { SandboxRecord } from '../store/records.ts';
 
 export type SandboxFile = 'shm' | 'hostname' | 'hosts' | 'resolv.conf' | 'pod.network';
 
-export function sandboxFile(context: Context, sandboxId: string, name: SandboxFile): string {
-  return join(context.sandboxes.directoryOf(sandboxId), name);
+export function sandboxFile(directory: string, name: SandboxFile): string {
+  return join(directory, name);
 }
 
 export function getHostname(config: SandboxConfig): string {
   return (!config.hostNetwork && config.hostname) || hostname();
 }
 
-export function shmSteps(context: Context, { id, config }: SandboxRecord): Step[] {
-  return when(!config.hostIpc, step.mount('tmpfs', sandboxFile(context, id, 'shm'), {}, { mode: '1777', size: '64m' }));
+export function shmSteps(directory: string, config: SandboxConfig): Step[] {
+  return when(!config.hostIpc, step.mount('tmpfs', sandboxFile(directory, 'shm'), {}, { mode: '1777', size: '64m' }));
 }
 
-export function writeSandboxFiles(context: Context, { id, config }: SandboxRecord): void {
+export function writeSandboxFiles(directory: string, config: SandboxConfig): void {
   const write = (name: SandboxFile, content: string): void => {
-    writeFileSync(sandboxFile(context, id, name), content);
-    chmodSync(sandboxFile(context, id, name), 0o644);
+    writeFileSync(sandboxFile(directory, name), content);
+    chmodSync(sandboxFile(directory, name), 0o644);
   };
   write('resolv.conf', resolvConf(config.dns) || (readSmallFile('/etc/resolv.conf') ?? ''));
   write('hostname', `${checkNoWhitespace(getHostname(config), 'host name')}\n`);

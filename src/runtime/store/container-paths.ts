@@ -1,5 +1,7 @@
 import { join } from 'node:path';
-import type { Context } from '../service/context.ts';
+import type { Paths } from '../../base/host/paths.ts';
+import type { ContainerRecord } from './records.ts';
+import { Store } from './store.ts';
 
 /** The places that belong to one container. */
 export interface ContainerPaths {
@@ -20,7 +22,10 @@ export interface ContainerPaths {
   readonly ociRoot: string;
 }
 
-export function containerPaths(context: Pick<Context, 'containers' | 'paths'>, id: string): ContainerPaths {
+export function containerPaths(
+  context: { containers: Store<ContainerRecord>; paths: Paths },
+  id: string,
+): ContainerPaths {
   const directory = context.containers.directoryOf(id);
   const runDirectory = join(context.paths.run, 'containers', id.slice(0, 16));
   return {

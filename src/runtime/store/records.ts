@@ -3,14 +3,12 @@
 import { LxpodError } from '../../base/errors.ts';
 import { isAlive, type ProcessId } from '../../base/host/process.ts';
 import type { ContainerCgroups } from '../cgroups/paths.ts';
-import type { AttachResult, Attachment } from '../cni/types.ts';
-import type { ContainerConfig, IdMap, SandboxConfig } from '../config.ts';
+import type { Attachment, AttachResult } from '../cni/types.ts';
+import { type ContainerConfig, type IdMap, isAtRoot, type SandboxConfig } from '../config.ts';
 import type { EngineAddress } from '../engine/discover.ts';
 import type { NewInstance } from '../engine/instances.ts';
-import type { Exit, User } from '../runtime.ts';
+import type { Exit, RootKind, User } from '../runtime.ts';
 import type { Confinement } from '../security/confinement.ts';
-import type { Context } from '../service/context.ts';
-import type { Command } from '../spec/command.ts';
 
 export const RECORD_FORMAT = 2;
 
@@ -39,6 +37,20 @@ export interface ContainerProcesses {
   readonly monitor: ProcessId;
   /** Where the monitor writes how `init` ended. */
   readonly lxcLog: string;
+}
+
+/** What a container runs, once its image has filled in what the caller left out. */
+export interface Command {
+  readonly argv: readonly string[];
+  /** Entries of the form `NAME=value`. */
+  readonly env: readonly string[];
+  readonly workingDir: string;
+  /** `user` or `user:group`, each a name or a number; empty for root. */
+  readonly user: string;
+  /** Without it, an init gets the signal that it listens for. */
+  readonly stopSignal?: string;
+  /** Whether it is a system image's own init. */
+  readonly boots: boolean;
 }
 
 export interface ContainerRecord extends BaseRecord {
@@ -81,15 +93,19 @@ export interface ContainerRecord extends BaseRecord {
   readonly exit?: Exit;
 }
 
-export type RunningContainer = ContainerRecord & {
-  readonly processes: ContainerProcesses;
-  readonly user: User;
-  readonly home: string;
-};
+/** The holder of a sandbox that can take containers. */
+export function getReadyPause(sandbox: SandboxRecord): ProcessId {
+  if (sandbox.state === 'ready' && isAlive(sandbox.holder)) return sandbox.holder;
+  throw new LxpodError('wrong-state', `the sandbox of the Pod ${sandbox.config.name} is not running`);
+}
 
-export function getRunningContainer(context: Context, id: string): RunningContainer {
-  const container = context.containers.get(id);
-  const { state, processes, user, home } = container;
-  if (state === 'running' && isAlive(processes?.init) && user && home) return { ...container, processes, user, home };
-  throw new LxpodError('wrong-state', `the container ${container.config.name} is not running`);
+/** Whether liblxc puts it in a user namespace. An OCI container enters its Pod's later, at the gate. */
+export function isUnprivilegedSystem({ layers, config }: Pick<ContainerRecord, 'layers' | 'config'>): boolean {
+  return !layers && !config.security?.privileged;
+}
+
+export function getRootKind({ layers, config, keptInstance }: ContainerRecord): RootKind {
+  if (layers) return 'layers';
+  if (config.mounts?.some(isAtRoot)) return 'volume';
+  return keptInstance ? 'kept' : 'instance';
 }

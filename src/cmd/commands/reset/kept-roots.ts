@@ -7,8 +7,7 @@ import { PodFiles, readPodRecord } from '../../../node/kubelet/host/pod-files.ts
 import type { Engine } from '../../../runtime/engine/engine.ts';
 import type { Instance } from '../../../runtime/engine/instances.ts';
 import { forceStop, instanceUrl, KEPT_KEY } from '../../../runtime/engine/kept-instance.ts';
-import { getRootKind } from '../../../runtime/service/root-keep.ts';
-import type { ContainerRecord, SandboxRecord } from '../../../runtime/store/records.ts';
+import { type ContainerRecord, getRootKind, type SandboxRecord } from '../../../runtime/store/records.ts';
 import { listScopes } from '../../../runtime/store/scopes.ts';
 import { Store } from '../../../runtime/store/store.ts';
 

@@ -1,12 +1,11 @@
 import { LxpodError } from '../../../base/errors.ts';
 import { formatFieldErrors } from '../../../kube/machinery/field.ts';
 import { validateLxpodAnnotations } from '../../../kube/validation/annotations.ts';
-import type { PortMapping } from '../../../runtime/cni/types.ts';
-import type { SandboxConfig } from '../../../runtime/config.ts';
+import type { PortMapping, SandboxConfig } from '../../../runtime/config.ts';
 import type { PortMapping as PortMessage, RunPodSandboxRequest } from '../api/api.gen.ts';
 import { toSandboxNamespaces } from './namespaces.ts';
 import { rejectSelinux } from './security.ts';
-import { toInteger, fromEnum, required } from './values.ts';
+import { fromEnum, required, toInteger } from './values.ts';
 
 /** A RuntimeClass may name the runtime. Kubelet names nothing for a Pod that has no class. */
 export const RUNTIME_HANDLERS: readonly string[] = ['', 'lxpod', 'lxe'];

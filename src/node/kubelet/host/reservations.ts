@@ -5,8 +5,7 @@ import { LxpodError } from '../../../base/errors.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 import { withLock } from '../../../base/state/lock.ts';
 import { readRecord, removeWithTempFiles, writeRecord } from '../../../base/state/record.ts';
-import type { PortMapping } from '../../../runtime/cni/types.ts';
-import type { IdMap } from '../../../runtime/config.ts';
+import type { IdMap, PortMapping } from '../../../runtime/config.ts';
 import { findPortConflict, getHostPorts } from '../../pod/host-ports.ts';
 import type { StoredPod } from '../../pod/spec.ts';
 

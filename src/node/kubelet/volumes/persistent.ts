@@ -3,13 +3,12 @@ import { constants, existsSync } from 'node:fs';
 import { chmod, chown, mkdir, open, readdir, realpath, stat } from 'node:fs/promises';
 import { isIPv6 } from 'node:net';
 import { join } from 'node:path';
-
 import { ignoring, LxpodError } from '../../../base/errors.ts';
 import { listMountsBelow } from '../../../base/host/mounts.ts';
 import { runProgram } from '../../../base/host/program.ts';
 import type { PersistentVolumeSpec, Volume } from '../../../kube/types/core.ts';
 import { ROOT_DRIVER } from '../../../kube/types/kept-roots.ts';
-import { ROOT_METADATA_DIRECTORY } from '../../../runtime/service/root-volume.ts';
+import { ROOT_METADATA_DIRECTORY } from '../../../runtime/config.ts';
 import { SET_GROUP_ID } from './empty-dir.ts';
 import { checkHostPath } from './host-path.ts';
 import type { PreparedVolume, VolumeContext } from './types.ts';
