@@ -250,7 +250,7 @@ test.concurrent('trusts a new certificate before it shows it, and refuses a wron
       .match(/-----BEGIN[^]+?END CERTIFICATE-----/g)
       .map((each) => new X509Certificate(each).subjectAltName[4])
       .join('');
-  (await control.watch(SECRETS)).subscribe(({ after }) => {
+  (await control.informer(SECRETS)).subscribe(({ after }) => {
     if (after?.metadata.name !== 'cache-internal-tls') return;
     const file = (ending) => textOf(after, `${textOf(after, 'version')}.${ending}`);
     versions.push(
@@ -310,7 +310,7 @@ test('one operator holds a namespace, until it resigns or falls silent', async (
     now += 1000 * seconds;
     const answers = [];
     for (const each of candidates) answers.push(await each.isLeader('default'));
-    return [...answers, builtIn.authenticateToken(await api.client.resource(LEASES, 'default').get(LEASE_NAME))];
+    return [...answers, builtIn.holderOf(await api.client.resource(LEASES, 'default').get(LEASE_NAME))];
   };
   expect(await after(0, a, b)).toEqual([true, false, 'a']);
   expect(await after(7, a, b)).toEqual([true, false, 'a']);
