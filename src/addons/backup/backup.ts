@@ -14,6 +14,7 @@ import { isDeleted, type Stored } from '../../kube/types/object-meta.ts';
 import { findContainer, type StoredPod } from '../../node/pod/spec.ts';
 import { inspectKeptRoot } from '../../runtime/engine/kept-instance.ts';
 import { dataDirectory } from '../../runtime/storage/pools.ts';
+import { filesOf, newRootCopyName } from '../../runtime/storage/root-copies.ts';
 import { getRootKind } from '../../runtime/store/records.ts';
 import { claimMember, type Contents, FORMAT, rootMember, type SavedRoot } from './archive/format.ts';
 import { writeArchive } from './archive/write.ts';
@@ -22,7 +23,6 @@ import { collectObjects } from './objects/collect.ts';
 import { filterByType, findNamed } from './objects/kinds.ts';
 import { listActivePods } from './quiesce.ts';
 import { ownerOf } from './root-claims.ts';
-import { filesOf, rootName } from './roots.ts';
 import { readRunning } from './running.ts';
 import type { Task } from './task.ts';
 import { packDirectory, type PackOptions } from './tree/pack.ts';
@@ -125,7 +125,7 @@ function findVolumeData(objects: readonly Stored[], { warn }: Task): { claims: P
       throw new LxpodError('wrong-state', `the claim ${name} has lost its data, so it can't be saved`, { hint });
     }
     if (volume?.instance)
-      found.roots.push({ ...ownerOf(claim), claim: name, instance: volume.instance, copy: rootName() });
+      found.roots.push({ ...ownerOf(claim), claim: name, instance: volume.instance, copy: newRootCopyName() });
     else if (volume) found.claims.push({ name, volume });
     else if (bound)
       warn(`the files of the claim ${name} are not saved, as its volume ${bound.metadata.name} is your own`);

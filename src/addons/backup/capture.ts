@@ -2,11 +2,11 @@
 import type { StoredPod } from '../../node/pod/spec.ts';
 import type { Settings } from '../../runtime/engine/instances.ts';
 import type { PoolVolume } from '../../runtime/storage/pools.ts';
-import { hasAtomicSnapshots, takeSnapshot } from '../../runtime/storage/snapshots.ts';
+import { copyRoot } from '../../runtime/storage/root-copies.ts';
+import { hasAtomicSnapshots, takeSnapshot } from '../../runtime/storage/volume-snapshots.ts';
 import { getRootKind } from '../../runtime/store/records.ts';
 import { listSeeds } from '../../runtime/store/seeds.ts';
 import { listActivePods, quiesce, usesAnyPvc } from './quiesce.ts';
-import { copyRoot } from './roots.ts';
 import { readRunning } from './running.ts';
 import type { Task } from './task.ts';
 

@@ -10,9 +10,9 @@ import { PODS } from '../../kube/types/core.ts';
 import { containerStatuses, isTerminal } from '../../node/pod/spec.ts';
 import type { EngineAddress } from '../../runtime/engine/discover.ts';
 import { Engine } from '../../runtime/engine/engine.ts';
+import { deleteRootCopy } from '../../runtime/storage/root-copies.ts';
 import { deleteSeed, listSeeds, type Seed } from '../../runtime/store/seeds.ts';
 import { Journal, namespacesWithJournals } from './journal.ts';
-import { removeRoot } from './roots.ts';
 import { undo } from './undo.ts';
 
 export interface CleanupOptions {
@@ -60,7 +60,7 @@ export async function startBackupCleanup(options: CleanupOptions): Promise<{ clo
     if (!isAnnounced) await announce();
     for (const seed of await listSeeds(paths)) {
       if (!(await isSeedUsed(client, seed))) continue;
-      await removeRoot(engine(), seed.instance);
+      await deleteRootCopy(engine(), seed.instance);
       await deleteSeed(paths, seed);
     }
   };

@@ -3,7 +3,7 @@ import { NAMESPACES, PODS } from '../../kube/types/core.ts';
 import { HOLD_ANNOTATION } from '../../kube/types/lxpod.ts';
 import { getPvcNames } from '../../kube/types/storage.ts';
 import { isTerminal, type StoredPod } from '../../node/pod/spec.ts';
-import { freeze } from './freezer.ts';
+import { freeze } from '../../runtime/cgroups/freezer.ts';
 import { readRunning } from './running.ts';
 import type { Task } from './task.ts';
 

@@ -12,10 +12,10 @@ import { instanceName } from '../../runtime/engine/instance-name.ts';
 import { Instances } from '../../runtime/engine/instances.ts';
 import { getRootDisk, keptSettings } from '../../runtime/engine/kept-instance.ts';
 import { choosePool, listPools, mountedPools } from '../../runtime/storage/pools.ts';
+import { copyRoot, emptyRoot, deleteRootCopy, newRootCopyName, settleRoot } from '../../runtime/storage/root-copies.ts';
 import { rootMember, type SavedRoot } from './archive/format.ts';
 import type { Archive } from './archive/read.ts';
 import { findNamed } from './objects/kinds.ts';
-import { copyRoot, emptyRoot, removeRoot, rootName, settleRoot } from './roots.ts';
 import type { Task } from './task.ts';
 import { unpackDirectory } from './tree/pack.ts';
 
@@ -76,7 +76,9 @@ async function restoreRootFiles(
   const { engine, journal, signal } = task;
   const instance = instanceName(root.pod, root.container, randomBytes(4).toString('hex'));
   const isDirect = (await mountedPools(engine)).includes(pool);
-  const first = isDirect ? { name: instance, pool } : { name: rootName(), pool: await choosePool(engine, undefined) };
+  const first = isDirect
+    ? { name: instance, pool }
+    : { name: newRootCopyName(), pool: await choosePool(engine, undefined) };
   task.note(`Restoring ${rootMember(root)}`);
   await journal.add(...[...new Set([first.name, instance])].map((name) => ({ type: 'root' as const, instance: name })));
   const directory = await emptyRoot(engine, { ...first, metaData: root.metaData });
@@ -91,7 +93,7 @@ async function restoreRootFiles(
   if (isDirect) await settleRoot(engine, final);
   else {
     await copyRoot(engine, { ...final, source: first.name, signal });
-    await removeRoot(engine, first.name);
+    await deleteRootCopy(engine, first.name);
   }
   return instance;
 }

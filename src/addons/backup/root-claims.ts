@@ -13,7 +13,7 @@ import {
 } from '../../kube/types/kept-roots.ts';
 import type { Engine } from '../../runtime/engine/engine.ts';
 import { deleteKeptInstance, findInstance, forceStop } from '../../runtime/engine/kept-instance.ts';
-import { removeRoot } from './roots.ts';
+import { deleteRootCopy } from '../../runtime/storage/root-copies.ts';
 
 export interface KeptRoot {
   readonly pod: string;
@@ -66,7 +66,7 @@ export async function commitSwap(client: Client, { volume, to }: Swap): Promise<
 /** Deletes the instance that doesn't count, and kills the container that runs in it. */
 export async function finishSwap(client: Client, engine: Engine, { volume, from, to }: Swap): Promise<void> {
   const present = await client.resource(PERSISTENT_VOLUMES).get(volume).catch(ignoring('not-found'));
-  if (!present || getRootInstance(present) !== to) return removeRoot(engine, to);
+  if (!present || getRootInstance(present) !== to) return deleteRootCopy(engine, to);
   // A container that was being made at the moment of the swap may still start in it.
   const isGone = await waitUntil(async () => {
     try {

@@ -5,7 +5,7 @@ import { PERSISTENT_VOLUMES, PVCS } from '../../kube/types/core.ts';
 import { getPvcName } from '../../kube/types/storage.ts';
 import { podContainers, type StoredPod } from '../../node/pod/spec.ts';
 import type { PoolVolume } from '../../runtime/storage/pools.ts';
-import { dateSnapshot, deleteSnapshot, listSnapshots, rollBack } from '../../runtime/storage/snapshots.ts';
+import { dateSnapshot, deleteSnapshot, listSnapshots, rollBack } from '../../runtime/storage/volume-snapshots.ts';
 import type { ContainerRecord } from '../../runtime/store/records.ts';
 import { capture, TEMPORARY_SNAPSHOT_PREFIX } from './capture.ts';
 import { listActivePods, quiesce, usesAnyPvc } from './quiesce.ts';

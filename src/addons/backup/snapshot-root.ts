@@ -5,15 +5,15 @@ import { PODS } from '../../kube/types/core.ts';
 import { timestamp } from '../../kube/types/meta.ts';
 import { findRootClaim, findRootMount } from '../../node/kubelet/runtime-config/mounts.ts';
 import { isTerminal, podContainers, type StoredPod } from '../../node/pod/spec.ts';
+import { killAll } from '../../runtime/cgroups/freezer.ts';
 import { instanceName } from '../../runtime/engine/instance-name.ts';
 import { findInstance, getImageName, getRootDisk, keptSettings } from '../../runtime/engine/kept-instance.ts';
+import { copyRoot, getRoot, listRoots, deleteRootCopy, newRootCopyName } from '../../runtime/storage/root-copies.ts';
 import type { ContainerRecord } from '../../runtime/store/records.ts';
 import { findSeed, saveSeed } from '../../runtime/store/seeds.ts';
 import { capture, rootsOf, type RootSource } from './capture.ts';
-import { killAll } from './freezer.ts';
 import { listActivePods, usesAnyPvc } from './quiesce.ts';
 import { commitSwap, type KeptRoot, listKeptRoots } from './root-claims.ts';
-import { copyRoot, getRoot, listRoots, removeRoot, rootName } from './roots.ts';
 import { readRunning } from './running.ts';
 import { checkRestartable, type Snapshot, type SnapshotSource, waitUntilStopped } from './snapshot.ts';
 import type { NamespaceContext, Task } from './task.ts';
@@ -59,7 +59,7 @@ export async function podSnapshotSource(
       if (isTerminal(pod.status))
         throw new LxpodError('wrong-state', `pod/${podName} has ended, and will not run again`);
       checkRestartable([pod], { ...options, title });
-      const instance = rootName();
+      const instance = newRootCopyName();
       await task.journal.add({ type: 'root', instance });
       await copyRoot(task.engine, { source, name: instance, signal: task.signal });
       await restartFrom(task, { pod, container, instance });
@@ -100,11 +100,11 @@ function rootSnapshotSource(task: Task, { pod, container, title, present, restor
     title,
     list: async () => (await listRootSnapshots(task, pod)).filter((each) => each.container === container),
     async create(name, { freeze }) {
-      const root = { ...present(), copy: rootName(), settings: { [SNAPSHOT_KEY]: keyOf(name) } };
+      const root = { ...present(), copy: newRootCopyName(), settings: { [SNAPSHOT_KEY]: keyOf(name) } };
       await capture(task, { command: 'snapshot', freeze, claims: [], snapshot: name, roots: [root] });
       await journal.commit('root');
     },
-    delete: async (name) => removeRoot(engine, await instanceOf(name)),
+    delete: async (name) => deleteRootCopy(engine, await instanceOf(name)),
     restore: async (name, options) => restore(await instanceOf(name), options),
   };
 }
@@ -171,7 +171,7 @@ async function restartFrom(
   const earlier = await findSeed(paths, run);
   await saveSeed(paths, { ...run, namespace, pod: name, instance });
   await task.journal.commit('root');
-  if (earlier) await removeRoot(task.engine, earlier.instance);
+  if (earlier) await deleteRootCopy(task.engine, earlier.instance);
   if (!last) return;
   await killAll([last.cgroups.inner]);
   await waitUntilStopped(task, [last]);

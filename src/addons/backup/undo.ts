@@ -8,14 +8,14 @@ import { NAMESPACES, PERSISTENT_VOLUMES } from '../../kube/types/core.ts';
 import { getHold, HOLD_ANNOTATION } from '../../kube/types/lxpod.ts';
 import type { ResourceType } from '../../kube/types/meta.ts';
 import type { Stored } from '../../kube/types/object-meta.ts';
+import { killAll, thaw } from '../../runtime/cgroups/freezer.ts';
 import type { Engine } from '../../runtime/engine/engine.ts';
 import { enginePools, type PoolVolume } from '../../runtime/storage/pools.ts';
-import { deleteSnapshot } from '../../runtime/storage/snapshots.ts';
-import { killAll, thaw } from './freezer.ts';
+import { deleteRootCopy } from '../../runtime/storage/root-copies.ts';
+import { deleteSnapshot } from '../../runtime/storage/volume-snapshots.ts';
 import { DEFAULT_ACCOUNT, listNamespacedObjects, type ObjectSource } from './objects/collect.ts';
 import { CRDS, displayName } from './objects/kinds.ts';
 import { finishSwap, type Swap } from './root-claims.ts';
-import { removeRoot } from './roots.ts';
 
 export type Step =
   | { readonly type: 'file'; readonly path: string }
@@ -107,7 +107,7 @@ export async function undoOnHost(step: Step, engine: () => Engine): Promise<void
       return enginePools(engine).remove(step.volume).catch(ignoring('not-found'));
     case 'root':
       await untilIdle(engine(), step.instance);
-      return removeRoot(engine(), step.instance);
+      return deleteRootCopy(engine(), step.instance);
     default:
   }
 }

@@ -14,7 +14,7 @@ import type { StoredPod } from '../../node/pod/spec.ts';
 import type { Engine } from '../../runtime/engine/engine.ts';
 import { hasGuard } from '../../runtime/storage/guard.ts';
 import { listOwnVolumes } from '../../runtime/storage/inventory.ts';
-import { STATE_MARK } from '../../runtime/storage/ownership.ts';
+import { STATE_KEY } from '../../runtime/storage/ownership.ts';
 
 export function storeDirectory(paths: Paths): string {
   return join(paths.state, 'api');
@@ -36,7 +36,7 @@ export async function storeTraces(paths: Paths, engine: () => Engine): Promise<S
   // The whole state folder may be missing, with its disk. A reset takes the guards off the volumes that it keeps.
   const guardedVolume = async (): Promise<string | undefined> => {
     for (const volume of await listOwnVolumes(engine())) {
-      if (volume.config[STATE_MARK] === paths.state && (await hasGuard(engine(), volume)))
+      if (volume.config[STATE_KEY] === paths.state && (await hasGuard(engine(), volume)))
         return `${engine().title} has a claim's volume, ${volume.name}`;
     }
     return undefined;

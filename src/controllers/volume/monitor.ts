@@ -4,7 +4,6 @@ import { isStale } from '../../client/controller/manager.ts';
 import { warningEvent } from '../../client/controller/plan.ts';
 import { PERSISTENT_VOLUMES } from '../../kube/types/core.ts';
 import { isDeleted } from '../../kube/types/object-meta.ts';
-import { labelFor } from '../../runtime/storage/label.ts';
 import type { PoolVolume } from '../../runtime/storage/pools.ts';
 import {
   findBoundPvc,
@@ -15,6 +14,7 @@ import {
   VANISHED,
   type VolumeContext,
 } from './context.ts';
+import { labelFor } from './label.ts';
 
 /** A check costs one `stat` while all is well. */
 const CHECK_MS = 2000;

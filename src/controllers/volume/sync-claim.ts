@@ -13,7 +13,6 @@ import {
   PVC_PROTECTION,
   type StorageClass,
 } from '../../kube/types/storage.ts';
-import { labelFor } from '../../runtime/storage/label.ts';
 import {
   hasVanished,
   newPersistentVolume,
@@ -25,6 +24,7 @@ import {
   update,
   type VolumeContext,
 } from './context.ts';
+import { labelFor } from './label.ts';
 import { capacityOf, findBestMatch, findMismatch, isReservedFor, requestOf } from './matching.ts';
 
 /** Throws, with the reason, while the claim can't have what it asks for. */

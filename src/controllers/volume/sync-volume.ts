@@ -2,7 +2,6 @@ import { ignoring } from '../../base/errors.ts';
 import { PERSISTENT_VOLUMES, PVCS } from '../../kube/types/core.ts';
 import { isDeleted } from '../../kube/types/object-meta.ts';
 import { PV_PROTECTION } from '../../kube/types/storage.ts';
-import { labelFor } from '../../runtime/storage/label.ts';
 import {
   findBoundPvc,
   hasVanished,
@@ -12,6 +11,7 @@ import {
   type StoredPv,
   type VolumeContext,
 } from './context.ts';
+import { labelFor } from './label.ts';
 
 /** Deals with a volume that has no claim: this is the only place where data is deleted. */
 export async function syncVolume(context: VolumeContext, pv: StoredPv): Promise<void> {

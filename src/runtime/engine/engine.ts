@@ -1,5 +1,6 @@
 import { type IncomingMessage, request } from 'node:http';
 import { json } from 'node:stream/consumers';
+
 import { type ErrorCode, errorMessage, hasCode, LxpodError } from '../../base/errors.ts';
 import { timed } from '../../base/timings.ts';
 import { ENGINE_KINDS, type EngineAddress, engineAddresses, type EngineKind } from './discover.ts';
@@ -139,4 +140,18 @@ export async function findEngine(kind?: EngineKind): Promise<Engine> {
   throw new LxpodError('unavailable', `no engine is running: found no ${tried}`, {
     hint: '`lxpod doctor` says how to install or start one.',
   });
+}
+
+/**
+ * Starts an operation and waits for it. `signal` ends only the wait: whoever clears up afterwards can wait for an
+ * operation that the engine lists, but not for a request that is still on its way.
+ */
+export async function postAndWait(
+  engine: Engine,
+  path: string,
+  { body, signal }: { body: object; signal?: AbortSignal },
+): Promise<void> {
+  signal?.throwIfAborted();
+  const { id } = await engine.call<Operation<unknown>>('POST', path, { body });
+  await engine.wait(id, signal);
 }

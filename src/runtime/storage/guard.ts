@@ -12,28 +12,28 @@ interface VolumeRef {
 
 const DESCRIPTION = "Keeps a claim's volume from being deleted. lxpod removes it with the claim.";
 
-const profileOf = ({ name }: VolumeRef): string => `lxpod-${name}`;
-const pathOf = (volume: VolumeRef): string => `/1.0/profiles/${encodeURIComponent(profileOf(volume))}`;
-const devicesOf = ({ pool, name }: VolumeRef): Devices => ({
+const profileName = ({ name }: VolumeRef): string => `lxpod-${name}`;
+const profileUrl = (volume: VolumeRef): string => `/1.0/profiles/${encodeURIComponent(profileName(volume))}`;
+const guardDevices = ({ pool, name }: VolumeRef): Devices => ({
   claim: { type: 'disk', pool, source: name, path: '/mnt' },
 });
 
 export async function hasGuard(engine: Engine, volume: VolumeRef, signal?: AbortSignal): Promise<boolean> {
   const profile = await engine
-    .call<{ devices: Devices }>('GET', pathOf(volume), { signal })
+    .call<{ devices: Devices }>('GET', profileUrl(volume), { signal })
     .catch(ignoring('not-found'));
-  return isDeepStrictEqual(profile?.devices, devicesOf(volume));
+  return isDeepStrictEqual(profile?.devices, guardDevices(volume));
 }
 
 /** Makes the profile, or mends one that someone has edited. */
 export async function addGuard(engine: Engine, volume: VolumeRef, signal?: AbortSignal): Promise<void> {
-  const body = { name: profileOf(volume), description: DESCRIPTION, devices: devicesOf(volume) };
-  const exists = await engine.call('GET', pathOf(volume), { signal }).catch(ignoring('not-found'));
+  const body = { name: profileName(volume), description: DESCRIPTION, devices: guardDevices(volume) };
+  const exists = await engine.call('GET', profileUrl(volume), { signal }).catch(ignoring('not-found'));
   await (exists
-    ? engine.callAndWait('PUT', pathOf(volume), { body, signal })
+    ? engine.callAndWait('PUT', profileUrl(volume), { body, signal })
     : engine.callAndWait('POST', '/1.0/profiles', { body, signal }));
 }
 
 export async function removeGuard(engine: Engine, volume: VolumeRef): Promise<void> {
-  await engine.callAndWait('DELETE', pathOf(volume)).catch(ignoring('not-found'));
+  await engine.callAndWait('DELETE', profileUrl(volume)).catch(ignoring('not-found'));
 }

@@ -2,6 +2,7 @@
 import { lstat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { ignoring, LxpodError } from '../../base/errors.ts';
+import { type VolumeLabel, RECORD_KEY } from '../../controllers/volume/label.ts';
 import type { Engine } from '../engine/engine.ts';
 import { inspectInstallation } from '../engine/installation.ts';
 import { hasContainer, type Settings } from '../engine/instances.ts';
@@ -17,7 +18,6 @@ import {
   keptSettings,
   withInstanceLock,
 } from '../engine/kept-instance.ts';
-import { type VolumeLabel, RECORD_MARK } from './label.ts';
 
 export class InstanceVolumes {
   readonly #engine: () => Engine;
@@ -36,8 +36,8 @@ export class InstanceVolumes {
 
   async label(name: string, { description, record }: VolumeLabel): Promise<void> {
     const instance = await findInstance(this.#engine(), name);
-    if (instance && instance.config[RECORD_MARK] !== record)
-      await this.#patch(name, { description, config: { [RECORD_MARK]: record } });
+    if (instance && instance.config[RECORD_KEY] !== record)
+      await this.#patch(name, { description, config: { [RECORD_KEY]: record } });
   }
 
   async guard(name: string): Promise<void> {

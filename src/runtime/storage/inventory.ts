@@ -1,7 +1,7 @@
 // Finds claims' volumes in the engine by their marks, with no help from the API.
 import type { Engine } from '../engine/engine.ts';
 import { type Located, filterOwn } from './ownership.ts';
-import { listPools, POOL_MARK, type PoolVolume, VOLUME_MARK, volumesPath } from './pools.ts';
+import { listPools, POOL_KEY, type PoolVolume, CLAIM_KEY, volumesPath } from './pools.ts';
 
 export type MarkedVolume = PoolVolume & Located;
 
@@ -11,9 +11,9 @@ export async function listMarkedVolumes(engine: Engine): Promise<MarkedVolume[]>
   for (const { name: pool } of (await listPools(engine)).filter(({ status }) => status !== 'Pending')) {
     const all = await engine.call<(Located & { name: string })[]>('GET', `${volumesPath(pool)}?recursion=1`);
     for (const { name, location, config } of all) {
-      const claim = config[VOLUME_MARK] ?? '';
+      const claim = config[CLAIM_KEY] ?? '';
       // A user's copy of one has its marks, but not the name or the pool that goes with them.
-      if (name === `pvc-${claim}` && (config[POOL_MARK] ?? pool) === pool)
+      if (name === `pvc-${claim}` && (config[POOL_KEY] ?? pool) === pool)
         found.push({ pool, name, claim, location, config });
     }
   }

@@ -6,7 +6,7 @@ import { clusterMember } from '../engine/cluster.ts';
 import type { Engine } from '../engine/engine.ts';
 
 /** Holds the state folder of the lxpod that made an instance or a volume. */
-export const STATE_MARK = 'user.lxpod.state';
+export const STATE_KEY = 'user.lxpod.state';
 
 export interface Located {
   /** The member of the cluster that has it. */
@@ -20,7 +20,7 @@ export async function filterOwn<T extends Located>(engine: Engine, items: readon
   const [member, state] = await Promise.all([clusterMember(engine), real(pathsFromEnv().state)]);
   const own: T[] = [];
   for (const item of items.filter(({ location }) => member === undefined || location === member)) {
-    const home = item.config[STATE_MARK];
+    const home = item.config[STATE_KEY];
     if (((home && (await real(home))) || state) === state) own.push(item);
   }
   return own;

@@ -6,6 +6,7 @@ import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
 import { ignoring, LxpodError } from '../../base/errors.ts';
 import { pathsFromEnv } from '../../base/host/paths.ts';
+import { type VolumeLabel, RECORD_KEY } from '../../controllers/volume/label.ts';
 import { createOnAllMembers, onThisMember } from '../engine/cluster.ts';
 import type { Engine } from '../engine/engine.ts';
 import { inspectInstallation } from '../engine/installation.ts';
@@ -13,8 +14,7 @@ import { Instances, type Settings } from '../engine/instances.ts';
 import { isVisibleToHost, poolPath } from './engine-paths.ts';
 import { addGuard, hasGuard, removeGuard } from './guard.ts';
 import { InstanceVolumes } from './instance-volumes.ts';
-import { type VolumeLabel, RECORD_MARK } from './label.ts';
-import { STATE_MARK } from './ownership.ts';
+import { STATE_KEY } from './ownership.ts';
 
 export interface PoolVolume {
   readonly pool: string;
@@ -43,15 +43,15 @@ export interface Pools {
   remove(volume: PoolVolume): Promise<void>;
 }
 
-export const VOLUME_MARK = 'user.lxpod.claim';
-export { STATE_MARK };
+export const CLAIM_KEY = 'user.lxpod.claim';
+export { STATE_KEY as STATE_MARK };
 /** On a pool, that lxpod made it. On a volume, the pool that it was made in. */
-export const POOL_MARK = 'user.lxpod.pool';
+export const POOL_KEY = 'user.lxpod.pool';
 /** The engines mount other drivers' volumes only while an instance has them as a device. */
-const DRIVERS = ['btrfs', 'dir'];
+const MOUNTED_DRIVERS = ['btrfs', 'dir'];
 export const OWN_POOL = 'lxpod';
 /** Any user of a Pod may write to its volume. The folder above this one keeps the host's users out. */
-const DATA = 'data';
+const DATA_DIRECTORY = 'data';
 /** An engine that hangs holds up the daemon's stop for no longer than this. */
 const MONITOR_TIMEOUT_MS = 10_000;
 const RECHECK_DELAY_MS = 1000;
@@ -78,7 +78,9 @@ export function listPools(engine: Engine, signal?: AbortSignal): Promise<EngineP
 /** The pools whose files the engine has mounted at any time, if only in its own mount namespace. */
 export async function mountedPools(engine: Engine): Promise<string[]> {
   const pools = await listPools(engine);
-  return pools.filter(({ driver, status }) => DRIVERS.includes(driver) && status !== 'Pending').map(({ name }) => name);
+  return pools
+    .filter(({ driver, status }) => MOUNTED_DRIVERS.includes(driver) && status !== 'Pending')
+    .map(({ name }) => name);
 }
 
 /** The pools that can hold claims, as the host can mount their files in a container at any time. */
@@ -108,7 +110,7 @@ export async function dataDirectory(
   const installation = await inspectInstallation(engine);
   const place =
     snapshot === undefined ? ['custom', `default_${name}`] : ['custom-snapshots', `default_${name}`, snapshot];
-  return poolPath(installation, pool, ...place, DATA);
+  return poolPath(installation, pool, ...place, DATA_DIRECTORY);
 }
 
 export function enginePools(engine: () => Engine): Pools {
@@ -134,7 +136,7 @@ function customVolumes(engine: () => Engine): Pools {
   const find = async (volume: PoolVolume, signal?: AbortSignal): Promise<EngineVolume | undefined> => {
     const url = await volumeUrl(engine(), volume, { signal });
     const found = await engine().call<EngineVolume>('GET', url, { signal }).catch(ignoring('not-found'));
-    if (!found || found.config[VOLUME_MARK] === volume.claim) return found;
+    if (!found || found.config[CLAIM_KEY] === volume.claim) return found;
     throw new LxpodError('invalid', `the volume ${volume.name} in the pool ${volume.pool} was not made for this claim`);
   };
   /** Returns whether the volume is there. */
@@ -142,7 +144,7 @@ function customVolumes(engine: () => Engine): Pools {
     const present = await find(volume, signal);
     if (!present) return false;
     const { description = present.description } = wanted;
-    const config = { ...present.config, ...wanted.config, ...marksFor(volume) };
+    const config = { ...present.config, ...wanted.config, ...ownershipSettings(volume) };
     if (description === present.description && isDeepStrictEqual(config, present.config)) return true;
     await engine().callAndWait('PUT', await volumeUrl(engine(), volume, { signal }), {
       body: { description, config },
@@ -168,7 +170,7 @@ function customVolumes(engine: () => Engine): Pools {
       withLock(async () => {
         const { pool, name } = volume;
         await choosePool(engine(), pool);
-        const config = { size: String(bytes), ...marksFor(volume) };
+        const config = { size: String(bytes), ...ownershipSettings(volume) };
         if (!(await change(volume, { config })))
           await engine().callAndWait('POST', await onThisMember(engine(), volumesPath(pool)), {
             body: { name, config },
@@ -183,7 +185,7 @@ function customVolumes(engine: () => Engine): Pools {
       throw new LxpodError('not-found', `the volume ${volume.name} is no longer in the pool ${volume.pool}`);
     },
     async label(volume, { description, record }) {
-      await withLock(() => change(volume, { description, config: { [RECORD_MARK]: record } }, deadline()));
+      await withLock(() => change(volume, { description, config: { [RECORD_KEY]: record } }, deadline()));
     },
     async guard(volume) {
       if (await hasGuard(engine(), volume, deadline())) return;
@@ -206,8 +208,8 @@ function customVolumes(engine: () => Engine): Pools {
   };
 }
 
-function marksFor({ pool, claim }: PoolVolume): Settings {
-  return { [VOLUME_MARK]: claim, [POOL_MARK]: pool, [STATE_MARK]: pathsFromEnv().state };
+function ownershipSettings({ pool, claim }: PoolVolume): Settings {
+  return { [CLAIM_KEY]: claim, [POOL_KEY]: pool, [STATE_KEY]: pathsFromEnv().state };
 }
 
 export async function choosePool(engine: Engine, requested: string | undefined): Promise<string> {
@@ -222,14 +224,15 @@ export async function choosePool(engine: Engine, requested: string | undefined):
   if (chosen) return chosen;
   await createOnAllMembers(engine, '/1.0/storage-pools', {
     perMember: { name: OWN_POOL, driver: 'dir' },
-    rest: { config: { [POOL_MARK]: 'true' } },
+    rest: { config: { [POOL_KEY]: 'true' } },
   });
   return OWN_POOL;
 }
 
 function whyUnusable({ title }: Engine, pool: EnginePool | undefined): string {
   if (!pool) return 'does not exist';
-  if (!DRIVERS.includes(pool.driver)) return `has the driver ${pool.driver}, and claims need ${DRIVERS.join(' or ')}`;
+  if (!MOUNTED_DRIVERS.includes(pool.driver))
+    return `has the driver ${pool.driver}, and claims need ${MOUNTED_DRIVERS.join(' or ')}`;
   if (pool.status === 'Pending') return `is still pending in ${title}'s cluster`;
   return `is mounted only in ${title}'s own mount namespace, as under the snap, where claims need a dir pool with no source`;
 }

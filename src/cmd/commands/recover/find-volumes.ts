@@ -3,6 +3,7 @@ import { posix } from 'node:path';
 import { LxpodError } from '../../../base/errors.ts';
 import { parseJson } from '../../../base/json.ts';
 import { newPersistentVolume } from '../../../controllers/volume/context.ts';
+import { RECORD_FORMAT, RECORD_KEY, type VolumeRecord } from '../../../controllers/volume/label.ts';
 import { formatQuantity, mustParseQuantity } from '../../../kube/machinery/quantity.ts';
 import { getRootInstance } from '../../../kube/types/kept-roots.ts';
 import { controllerOf } from '../../../kube/types/object-meta.ts';
@@ -10,7 +11,6 @@ import { getPvcName } from '../../../kube/types/storage.ts';
 import { podContainers, type StoredPod } from '../../../node/pod/spec.ts';
 import type { Engine } from '../../../runtime/engine/engine.ts';
 import { listOwnVolumes } from '../../../runtime/storage/inventory.ts';
-import { RECORD_FORMAT, RECORD_MARK, type VolumeRecord } from '../../../runtime/storage/label.ts';
 import { filterOwn, type Located } from '../../../runtime/storage/ownership.ts';
 import { dataDirectory } from '../../../runtime/storage/pools.ts';
 import type { ContainerRecord } from '../../../runtime/store/records.ts';
@@ -77,7 +77,7 @@ export async function findVolumes(
 function recordOf({ name, config }: Located & { name: string }): VolumeRecord | undefined {
   let record: Partial<VolumeRecord> | null;
   try {
-    record = parseJson(config[RECORD_MARK] ?? 'null') as Partial<VolumeRecord> | null;
+    record = parseJson(config[RECORD_KEY] ?? 'null') as Partial<VolumeRecord> | null;
   } catch {
     return undefined;
   }

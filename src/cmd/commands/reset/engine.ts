@@ -5,7 +5,7 @@ import type { Engine } from '../../../runtime/engine/engine.ts';
 import type { Settings } from '../../../runtime/engine/instances.ts';
 import { ImageStore } from '../../../runtime/image/store.ts';
 import { listEngineImages, SystemImages } from '../../../runtime/image/system-images.ts';
-import { listPools, OWN_POOL, POOL_MARK } from '../../../runtime/storage/pools.ts';
+import { listPools, OWN_POOL, POOL_KEY } from '../../../runtime/storage/pools.ts';
 import { BRIDGE_MARK, networkPath } from '../../lxe/bridge.ts';
 
 type Warn = (message: string) => void;
@@ -31,7 +31,7 @@ export async function removeEmptyImage(engine: Engine): Promise<void> {
 }
 
 export async function removeOwnPool(engine: Engine, onWarning: Warn): Promise<void> {
-  const pool = (await listPools(engine)).find(({ name, config }) => name === OWN_POOL && config[POOL_MARK]);
+  const pool = (await listPools(engine)).find(({ name, config }) => name === OWN_POOL && config[POOL_KEY]);
   if (!pool) return;
   if (pool.used_by?.length) onWarning(`the pool ${OWN_POOL} stays, as it is not empty`);
   else await engine.callAndWait('DELETE', `/1.0/storage-pools/${OWN_POOL}`);

@@ -2,7 +2,6 @@
 import { existsSync } from 'node:fs';
 import { realpath } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import { isRootCopy } from '../../../addons/backup/roots.ts';
 import { SNAPSHOT_KEY } from '../../../addons/backup/snapshot-root.ts';
 import { hasCode, ignoring } from '../../../base/errors.ts';
 import type { Paths } from '../../../base/host/paths.ts';
@@ -12,10 +11,11 @@ import { instanceSuffix } from '../../../runtime/engine/instance-name.ts';
 import type { InstanceRef, Settings } from '../../../runtime/engine/instances.ts';
 import { isKept } from '../../../runtime/engine/kept-instance.ts';
 import { listMarkedVolumes } from '../../../runtime/storage/inventory.ts';
-import { type Located, STATE_MARK } from '../../../runtime/storage/ownership.ts';
+import { type Located, STATE_KEY } from '../../../runtime/storage/ownership.ts';
 import type { PoolVolume } from '../../../runtime/storage/pools.ts';
+import { isRootCopy } from '../../../runtime/storage/root-copies.ts';
 import { listSeeds } from '../../../runtime/store/seeds.ts';
-import { disposableContainers, LEFT_MARK } from './kept-roots.ts';
+import { disposableContainers, LEFT_KEY } from './kept-roots.ts';
 
 export interface Inventory {
   readonly engine: Engine;
@@ -74,7 +74,7 @@ export async function takeInventory(engine: Engine, paths: Paths): Promise<Inven
     for (const item of items.filter(
       ({ location }) => !environment.server_clustered || location === environment.server_name,
     )) {
-      const stateDirectory = NATIVE_HELPER_MOUNT.exec(item.config['raw.lxc'] ?? '')?.[1] ?? item.config[STATE_MARK];
+      const stateDirectory = NATIVE_HELPER_MOUNT.exec(item.config['raw.lxc'] ?? '')?.[1] ?? item.config[STATE_KEY];
       const directory = stateDirectory && (await real(stateDirectory));
       if (directory && directory !== state) neighbours.add(directory);
       else if (directory || !stateDirectory || stateDirectory === state || !holdsData?.(item)) kept.push(item);
@@ -93,7 +93,7 @@ export async function takeInventory(engine: Engine, paths: Paths): Promise<Inven
     if (seed && !(SNAPSHOT_KEY in config)) return `${seed.namespace}/${seed.pod}/${seed.container}`;
     const owner = config['user.lxpod.pod'] && `${config['user.lxpod.pod']}/${config['user.lxpod.container']}`;
     if (isKept(item)) return owner ?? name;
-    if (isRootCopy(item)) return config[LEFT_MARK];
+    if (isRootCopy(item)) return config[LEFT_KEY];
     // Only a system container has this key.
     return 'user.network-config' in config && !disposable.has(idOf(item)) ? owner : undefined;
   };

@@ -1,18 +1,18 @@
 // Roots that live in a container's own instance and are data all the same: those of Pods with `lxpod.io/keep-root`.
 import { join } from 'node:path';
-import { marksFor } from '../../../addons/backup/roots.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 import { KEEP_ROOT_ANNOTATION } from '../../../kube/types/lxpod.ts';
 import { PodFiles, readPodRecord } from '../../../node/kubelet/host/pod-files.ts';
 import type { Engine } from '../../../runtime/engine/engine.ts';
 import type { Instance } from '../../../runtime/engine/instances.ts';
 import { forceStop, instanceUrl, KEPT_KEY } from '../../../runtime/engine/kept-instance.ts';
+import { rootCopySettings } from '../../../runtime/storage/root-copies.ts';
 import { type ContainerRecord, getRootKind, type SandboxRecord } from '../../../runtime/store/records.ts';
 import { listScopes } from '../../../runtime/store/scopes.ts';
 import { Store } from '../../../runtime/store/store.ts';
 
 /** On an instance that a reset has left behind, whose root it was. */
-export const LEFT_MARK = 'user.lxpod.left';
+export const LEFT_KEY = 'user.lxpod.left';
 
 /**
  * The IDs of the containers whose records show that their root is no data: the Pod keeps none, or a later run of the
@@ -43,7 +43,7 @@ export async function disposableContainers(paths: Paths): Promise<Set<string>> {
 
 /** Takes the container's and the Pod's marks off the instance, so that the removal of its Pod passes it over. */
 export async function releaseInstance(engine: Engine, name: string, owner: string): Promise<void> {
-  const config = { 'user.lxpod.id': '', [KEPT_KEY]: '', [LEFT_MARK]: owner, ...marksFor(name) };
+  const config = { 'user.lxpod.id': '', [KEPT_KEY]: '', [LEFT_KEY]: owner, ...rootCopySettings(name) };
   await engine.callAndWait('PATCH', instanceUrl(name), { body: { config } });
 }
 

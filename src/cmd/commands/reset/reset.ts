@@ -1,18 +1,18 @@
 // Removes all that lxpod has made. Pods go by their records, which is orderly, and then a sweep by marks and names takes
 // whatever a damaged record has hidden. The records go last, so a reset that fails can be run again.
 import { join } from 'node:path';
-import { thaw } from '../../../addons/backup/freezer.ts';
 import { Journal, namespacesWithJournals } from '../../../addons/backup/journal.ts';
-import { removeRoot } from '../../../addons/backup/roots.ts';
 import { undoOnHost } from '../../../addons/backup/undo.ts';
 import { ignoring, LxpodError, errorMessage } from '../../../base/errors.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 import { withLock } from '../../../base/state/lock.ts';
+import { thaw } from '../../../runtime/cgroups/freezer.ts';
 import { isSandboxCgroup } from '../../../runtime/cgroups/paths.ts';
 import { CgroupTree } from '../../../runtime/cgroups/tree.ts';
 import type { Engine } from '../../../runtime/engine/engine.ts';
 import { Instances } from '../../../runtime/engine/instances.ts';
 import { dataDirectory, enginePools } from '../../../runtime/storage/pools.ts';
+import { deleteRootCopy } from '../../../runtime/storage/root-copies.ts';
 import { listScopes } from '../../../runtime/store/scopes.ts';
 import { lockDaemon } from '../../daemon/daemon.ts';
 import { removeEmptyImage, removeEngineBridges, removeOwnPool, removePulledImages } from './engine.ts';
@@ -141,11 +141,11 @@ async function emptyEngine(
   for (const { name } of keptRoots) {
     await attempt(`the instance ${name}`, async () => {
       await detachInstance(engine, name);
-      if (dataToDelete.has(name)) await removeRoot(engine, name);
+      if (dataToDelete.has(name)) await deleteRootCopy(engine, name);
     });
   }
   for (const { name } of roots.filter((root) => !root.snapshot || dataToDelete.has(root.name))) {
-    await attempt(`the instance ${name}`, () => removeRoot(engine, name));
+    await attempt(`the instance ${name}`, () => deleteRootCopy(engine, name));
   }
   for (const volume of volumes) {
     if (!dataToDelete.has(await dataDirectory(engine, volume))) {

@@ -4,17 +4,16 @@ import { randomBytes } from 'node:crypto';
 import { mkdir } from 'node:fs/promises';
 import { ignoring } from '../../base/errors.ts';
 import { pathsFromEnv } from '../../base/host/paths.ts';
-import type { IdMap } from '../../runtime/config.ts';
-import { onThisMember } from '../../runtime/engine/cluster.ts';
-import type { Engine } from '../../runtime/engine/engine.ts';
-import { inspectInstallation } from '../../runtime/engine/installation.ts';
-import type { Devices, Settings } from '../../runtime/engine/instances.ts';
-import { deleteProtected, getRootDisk } from '../../runtime/engine/kept-instance.ts';
-import { parseEngineIdMap } from '../../runtime/security/user-namespace.ts';
-import { poolPath, viaEngineNamespace } from '../../runtime/storage/engine-paths.ts';
-import { runOperation } from '../../runtime/storage/operate.ts';
-import { STATE_MARK, filterOwn } from '../../runtime/storage/ownership.ts';
-import { choosePool, mountedPools } from '../../runtime/storage/pools.ts';
+import type { IdMap } from '../config.ts';
+import { onThisMember } from '../engine/cluster.ts';
+import { type Engine, postAndWait } from '../engine/engine.ts';
+import { inspectInstallation } from '../engine/installation.ts';
+import type { Devices, Settings } from '../engine/instances.ts';
+import { deleteProtected, getRootDisk } from '../engine/kept-instance.ts';
+import { parseEngineIdMap } from '../security/user-namespace.ts';
+import { poolPath, viaEngineNamespace } from './engine-paths.ts';
+import { STATE_KEY, filterOwn } from './ownership.ts';
+import { choosePool, mountedPools } from './pools.ts';
 
 export interface RootCopy {
   readonly name: string;
@@ -27,10 +26,10 @@ export interface RootCopy {
 /** Holds the instance's own name, so that a copy which inherits it is not taken for one of these. */
 const MARK = 'user.lxpod.root';
 const PREFIX = 'lxpod-root-';
-export const META_DATA = 'user.meta-data';
+export const META_DATA_KEY = 'user.meta-data';
 
 /** A new name. It is random, as other lxpods that share the engine draw from the same names. */
-export function rootName(): string {
+export function newRootCopyName(): string {
   return PREFIX + randomBytes(8).toString('hex');
 }
 
@@ -83,8 +82,8 @@ export async function settleRoot(
   { name, disk, settings }: { name: string; disk: Settings; settings?: Settings },
 ): Promise<void> {
   const copy = await getRoot(engine, name);
-  const kept = Object.entries(copy.config).filter(([key]) => /^(volatile|image)\./.test(key) || key === META_DATA);
-  const config = { ...Object.fromEntries(kept), ...settings, ...marksFor(name) };
+  const kept = Object.entries(copy.config).filter(([key]) => /^(volatile|image)\./.test(key) || key === META_DATA_KEY);
+  const config = { ...Object.fromEntries(kept), ...settings, ...rootCopySettings(name) };
   await engine.callAndWait('PUT', `/1.0/instances/${name}`, {
     body: { ...copy, config, devices: devicesFor(disk), profiles: [] },
   });
@@ -95,7 +94,7 @@ export async function emptyRoot(
   engine: Engine,
   { name, pool, metaData }: { name: string; pool: string; metaData: string },
 ): Promise<string> {
-  await create(engine, { name, disk: { pool }, source: { type: 'none' }, config: { [META_DATA]: metaData } });
+  await create(engine, { name, disk: { pool }, source: { type: 'none' }, config: { [META_DATA_KEY]: metaData } });
   const { directory } = await filesOf(engine, name);
   // The volume's own folder is the engine's to make. If it is missing, the pool is not mounted here.
   await mkdir(directory).catch(ignoring('EEXIST'));
@@ -113,12 +112,12 @@ export async function filesOf(
       poolPath(installation, poolOf(root), 'containers', name, 'rootfs'),
     ),
     idMap: parseEngineIdMap(root.config['volatile.last_state.idmap'] ?? '[]'),
-    metaData: root.config[META_DATA] ?? '',
+    metaData: root.config[META_DATA_KEY] ?? '',
   };
 }
 
 /** Succeeds if it is gone, or isn't this lxpod's. */
-export async function removeRoot(engine: Engine, name: string): Promise<void> {
+export async function deleteRootCopy(engine: Engine, name: string): Promise<void> {
   const root = await getRoot(engine, name).catch(ignoring('not-found'));
   if (!root || !isRootCopy(root) || (await filterOwn(engine, [root])).length === 0) return;
   await deleteProtected(engine, name);
@@ -140,15 +139,15 @@ async function create(
     description: "A copy of a system container's root, kept by lxpod",
     source,
     profiles: [],
-    config: { ...config, ...marksFor(name) },
+    config: { ...config, ...rootCopySettings(name) },
     devices: devicesFor(disk),
   };
-  await runOperation(engine, await onThisMember(engine, '/1.0/instances'), { body, signal });
+  await postAndWait(engine, await onThisMember(engine, '/1.0/instances'), { body, signal });
 }
 
-export const marksFor = (name: string): Settings => ({
+export const rootCopySettings = (name: string): Settings => ({
   [MARK]: name,
-  [STATE_MARK]: pathsFromEnv().state,
+  [STATE_KEY]: pathsFromEnv().state,
   'boot.autostart': 'false',
 });
 const devicesFor = (disk: Settings): Devices => ({ root: { ...disk, type: 'disk', path: '/' } });

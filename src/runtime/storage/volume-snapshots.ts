@@ -1,8 +1,7 @@
 // The engine's own snapshots of a claim's volume.
 import { ignoring } from '../../base/errors.ts';
 import { timestamp } from '../../kube/types/meta.ts';
-import type { Engine } from '../engine/engine.ts';
-import { runOperation } from './operate.ts';
+import { type Engine, postAndWait } from '../engine/engine.ts';
 import { listPools, type PoolVolume, volumeUrl } from './pools.ts';
 
 export interface VolumeSnapshot {
@@ -11,7 +10,7 @@ export interface VolumeSnapshot {
 }
 
 /** LXD 5.0 keeps no time for a volume's snapshot, so its description has it. */
-const TAKEN = 'Taken by lxpod at ';
+const DESCRIPTION_PREFIX = 'Taken by lxpod at ';
 
 const snapshotUrl = (engine: Engine, volume: PoolVolume, name: string): Promise<string> =>
   volumeUrl(engine, volume, { below: `/snapshots/${encodeURIComponent(name)}` });
@@ -27,12 +26,12 @@ export async function takeSnapshot(
   name: string,
   signal: AbortSignal,
 ): Promise<void> {
-  return runOperation(engine, await volumeUrl(engine, volume, { below: '/snapshots' }), { body: { name }, signal });
+  return postAndWait(engine, await volumeUrl(engine, volume, { below: '/snapshots' }), { body: { name }, signal });
 }
 
 export async function dateSnapshot(engine: Engine, volume: PoolVolume, name: string): Promise<void> {
   return engine.callAndWait('PUT', await snapshotUrl(engine, volume, name), {
-    body: { description: TAKEN + timestamp() },
+    body: { description: DESCRIPTION_PREFIX + timestamp() },
   });
 }
 
@@ -43,7 +42,9 @@ export async function listSnapshots(engine: Engine, volume: PoolVolume): Promise
     await volumeUrl(engine, volume, { below: '/snapshots?recursion=1' }),
   );
   return (snapshots ?? []).map(({ name, description, created_at: created = '' }) => {
-    const time = Date.parse(description.startsWith(TAKEN) ? description.slice(TAKEN.length) : created);
+    const time = Date.parse(
+      description.startsWith(DESCRIPTION_PREFIX) ? description.slice(DESCRIPTION_PREFIX.length) : created,
+    );
     return { name: name.slice(name.indexOf('/') + 1), createdAt: time > 0 ? timestamp(time) : undefined };
   });
 }

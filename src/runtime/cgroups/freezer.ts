@@ -3,7 +3,7 @@ import { readFile, writeFile } from 'node:fs/promises';
 import { waitUntil } from '../../base/concurrency.ts';
 import { ignoring, LxpodError } from '../../base/errors.ts';
 import { signalPid } from '../../base/host/process.ts';
-import { CgroupTree } from '../../runtime/cgroups/tree.ts';
+import { CgroupTree } from './tree.ts';
 
 const FREEZE_LIMIT_MS = 30_000;
 const FREEZERS = {

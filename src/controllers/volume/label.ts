@@ -1,9 +1,9 @@
 // What an engine's volume says about itself: a description for people, and a record from which `lxpod recover` makes its
 // PersistentVolume and its claim again.
 import { stringifyJson } from '../../base/json.ts';
-import type { StoredPv, StoredPvc } from '../../controllers/volume/context.ts';
 import type { PersistentVolume, PersistentVolumeClaim } from '../../kube/types/core.ts';
 import type { KubeObject } from '../../kube/types/meta.ts';
+import type { StoredPv, StoredPvc } from './context.ts';
 
 export interface VolumeLabel {
   readonly description: string;
@@ -19,7 +19,7 @@ export interface VolumeRecord {
   readonly claim?: PersistentVolumeClaim;
 }
 
-export const RECORD_MARK = 'user.lxpod.record';
+export const RECORD_KEY = 'user.lxpod.record';
 export const RECORD_FORMAT = 1;
 
 export function labelFor(volume: StoredPv, claim?: StoredPvc): VolumeLabel {
