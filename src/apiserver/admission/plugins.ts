@@ -1,9 +1,9 @@
 import type { RbacAuthorizer } from '../authz/rbac.ts';
 import type { AdmissionPlugin } from '../registry/admission-plugin.ts';
 import type { Registry } from '../registry/operation.ts';
-import { defaultIngressClass } from '../registry/strategies/ingress.ts';
 import { awaitUpkeep } from '../server/upkeep/start.ts';
 import type { Upkeep } from '../server/upkeep/upkeep.ts';
+import { defaultIngressClass } from './default-ingress-class.ts';
 import { namespaceLifecycle } from './namespace-lifecycle.ts';
 import { recordPolicyAuthors } from './policy/author.ts';
 import { publishGuarded } from './policy/guarded-namespaces.ts';

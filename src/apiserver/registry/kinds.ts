@@ -47,29 +47,8 @@ const STRATEGIES: Readonly<Record<string, Strategy>> = {
   ...WORKLOADS,
 };
 
-const WITH_GENERATION = [
-  'CSIDriver',
-  'DeviceClass',
-  'FlowSchema',
-  'Ingress',
-  'IngressClass',
-  'MutatingWebhookConfiguration',
-  'NetworkPolicy',
-  'PodDisruptionBudget',
-  'PodTemplate',
-  'PriorityClass',
-  'PriorityLevelConfiguration',
-  'ResourceSlice',
-  'ValidatingAdmissionPolicy',
-  'ValidatingAdmissionPolicyBinding',
-  'ValidatingWebhookConfiguration',
-];
-
 function storeOnlyStrategy({ kind }: Resource): Strategy {
-  return {
-    hasGeneration: WITH_GENERATION.includes(kind),
-    warnings: () => [`${kind} objects are stored, but have no effect here`],
-  };
+  return { warnings: () => [`${kind} objects are stored, but have no effect here`] };
 }
 
 /** The kinds that the API serves. */
@@ -140,8 +119,4 @@ export class Kinds {
     const [, ownerGroup = ''] = owner.apiVersion.split('/').reverse();
     return this.all().find(({ group, kind }) => group === ownerGroup && kind === owner.kind);
   }
-}
-
-export function hasStatus({ subresources }: Resource): boolean {
-  return subresources.some(({ name }) => name === 'status');
 }

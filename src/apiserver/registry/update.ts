@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import { hasGeneration, hasStatus } from '../../kube/admission/prepare.ts';
 import { differOnlyInTime, getManagedFields, withManagedFields } from '../../kube/machinery/managed-fields/entries.ts';
 import { type KubeObject, withoutManagedFields } from '../../kube/types/meta.ts';
 import { validateUpdate } from '../../kube/validation/validate.ts';
@@ -14,7 +15,7 @@ import {
   retryOnConflict,
 } from './concurrency.ts';
 import { isFinalized } from './delete.ts';
-import { hasStatus, type Kind } from './kinds.ts';
+import type { Kind } from './kinds.ts';
 import { mergeSubresource, toStorageObject, updatedManagedFields, type WithStatus } from './managed-fields.ts';
 import { assertValid, type Operation, toVersion, withoutUndefined } from './operation.ts';
 
@@ -97,7 +98,7 @@ function prepareForUpdate(operation: Operation, sent: WithStatus, old: WithStatu
   const { strategy } = kind;
   const object = withoutUndefined(subresource ? mergeSubresource(operation, sent, old) : whole());
   if (subresource === 'status') return object;
-  if (!strategy.hasGeneration || isDeepStrictEqual(generationFields(kind, object), generationFields(kind, old)))
+  if (!hasGeneration(kind) || isDeepStrictEqual(generationFields(kind, object), generationFields(kind, old)))
     return object;
   return { ...object, metadata: { ...object.metadata, generation: (old.metadata?.generation ?? 0) + 1 } };
 

@@ -2,13 +2,14 @@
 // and of CRDs. It keeps no state but an index, so after a crash it finds its work again in the objects themselves.
 import { DELETION_HOLD_POLL_MS, type DeletionHolds } from '../../base/state/deletion-hold.ts';
 import { hasReason } from '../../client/status-error.ts';
+import { CONTENT_FINALIZER } from '../../kube/admission/prepare.ts';
 import type { Namespace } from '../../kube/types/core.ts';
 import { getHold, HOLD_ANNOTATION } from '../../kube/types/lxpod.ts';
 import type { KubeObject, ObjectMeta, Part } from '../../kube/types/meta.ts';
 import { deleteObject, FOREGROUND_FINALIZER, ORPHAN_FINALIZER } from '../registry/delete.ts';
 import { internalOperation, type Registry } from '../registry/operation.ts';
 import { CRD_CLEANUP_FINALIZER, crdKey, CRDS } from '../registry/strategies/crd.ts';
-import { CONTENT_FINALIZER, namespaceKey } from '../registry/strategies/namespace.ts';
+import { namespaceKey } from '../registry/strategies/namespace.ts';
 import { updateObject } from '../registry/update.ts';
 import type { Entry, ObjectKey } from '../storage/history.ts';
 import { storageKey } from '../storage/store.ts';

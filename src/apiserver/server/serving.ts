@@ -1,8 +1,7 @@
 import { rm } from 'node:fs/promises';
-
-import { LxpodError, errorMessage } from '../../base/errors.ts';
+import { errorMessage, LxpodError } from '../../base/errors.ts';
 import type { Paths } from '../../base/host/paths.ts';
-import { apiListener, serviceRange } from '../../runtime/cni/service-range.ts';
+import { apiListener, serviceRange } from '../../base/service-range.ts';
 import { type Address, addressFile, DEFAULT_ADDRESS, recordAddress } from './address.ts';
 import { loadCredentials } from './certificates.ts';
 import { type Listener, type ListenerOptions, listenTls } from './listener.ts';

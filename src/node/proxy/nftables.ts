@@ -1,8 +1,8 @@
 // Writes lxpod's own nftables table. The script replaces all its rules in one transaction, and connections that are
 // open keep their targets, as the kernel decides at the first packet.
-import { rangeContains, formatIpv4Range, parseIpv4Range } from '../../base/net.ts';
+import { formatIpv4Range, parseIpv4Range, rangeContains } from '../../base/net.ts';
+import type { ServiceRange } from '../../base/service-range.ts';
 import type { Bridge } from '../../runtime/cni/bridge.ts';
-import type { ServiceRange } from '../../runtime/cni/service-range.ts';
 import type { Frontend, Route, Target } from './routes.ts';
 
 export const TABLE = 'ip lxpod';

@@ -1,6 +1,7 @@
 // Does for one machine what kube-proxy, CoreDNS and the endpoint controllers do for a cluster.
 import { networkInterfaces } from 'node:os';
 import { errorMessage, LxpodError } from '../../base/errors.ts';
+import { apiListener, serviceRange } from '../../base/service-range.ts';
 import { Controller } from '../../client/controller/controller.ts';
 import type { Manager } from '../../client/controller/manager.ts';
 import { planEndpoints, selectsPod } from '../../controllers/endpointslice/plan.ts';
@@ -14,7 +15,6 @@ import { API_SERVICE, ENDPOINTS, isApiService, PODS, SERVICES } from '../../kube
 import { ENDPOINT_SLICES } from '../../kube/types/discovery.ts';
 import { oldestFirst } from '../../kube/types/object-meta.ts';
 import { localBridge } from '../../runtime/cni/bridge.ts';
-import { apiListener, serviceRange } from '../../runtime/cni/service-range.ts';
 import { serveDns } from '../dns/server.ts';
 import { forwardQuery } from '../dns/upstream.ts';
 import { Zone } from '../dns/zone.ts';

@@ -11,7 +11,6 @@ import type { Strategy } from '../../registry/strategies/strategy.ts';
 export const POLICY_RESOURCES: readonly string[] = POLICY_KINDS.map(resourceName);
 
 const POLICY: Strategy = {
-  hasGeneration: true,
   validate: (object) => compilePolicyObject(object as AnyObject).faults,
   findTypos: (object) => checkMatchedKinds(object as AnyObject),
 };

@@ -1,9 +1,9 @@
 // The CustomResourceDefinition kind. A CRD is established by the write that stores it.
 import { errorMessage } from '../../../base/errors.ts';
 import { parsePath } from '../../../client/jsonpath.ts';
+import { establishCrd, withCrdCondition, withFinalizer } from '../../../kube/admission/prepare.ts';
 import { Field, type Format } from '../../../kube/machinery/field.ts';
 import type { CustomResourceDefinition as Definition } from '../../../kube/types/apiextensions.ts';
-import { timestamp } from '../../../kube/types/meta.ts';
 import type { ObjectKey } from '../../storage/history.ts';
 import type { Kinds } from '../kinds.ts';
 import type { CrdVersion } from './custom-resource.ts';
@@ -14,12 +14,6 @@ export const CRDS = 'customresourcedefinitions.apiextensions.k8s.io';
 /** Keeps a deleted CRD until the collector has removed its objects. */
 export const CRD_CLEANUP_FINALIZER = 'customresourcecleanup.apiextensions.k8s.io';
 
-const CONDITIONS = {
-  NamesAccepted: { reason: 'NoConflicts', message: 'no conflicts found' },
-  Established: { reason: 'InitialNamesAccepted', message: 'the initial names have been accepted' },
-  Terminating: { reason: 'InstanceDeletionInProgress', message: 'CustomResource deletion is in progress' },
-};
-
 /** A CRD has the name by which the store knows its objects. */
 export function crdKey(resource: string): ObjectKey {
   return { resource: CRDS, namespace: '', name: resource };
@@ -27,11 +21,9 @@ export function crdKey(resource: string): ObjectKey {
 
 export function crdStrategy(kinds: Kinds): Strategy<Definition> {
   return {
-    hasGeneration: true,
     returnsDeletedObject: true,
     columns: [NAME, { name: 'Created At', type: 'date', cell: ({ metadata }) => metadata?.creationTimestamp ?? '' }],
-    prepareForCreate: established,
-    prepareForUpdate: established,
+    prepareForUpdate: establishCrd,
     allocate: (crd, others) => checkNames(crd, others, kinds),
     validate(crd) {
       const root = new Field(crd);
@@ -46,25 +38,8 @@ export function crdStrategy(kinds: Kinds): Strategy<Definition> {
         ? ['spec.conversion: no webhook is called here; each version shows the stored fields that its schema has']
         : []),
     ],
-    prepareForDelete(crd) {
-      const finalizers = [...new Set([...(crd.metadata?.finalizers ?? []), CRD_CLEANUP_FINALIZER])];
-      return withCondition({ ...crd, metadata: { ...crd.metadata, finalizers } }, 'Terminating');
-    },
+    prepareForDelete: (crd) => withCrdCondition(withFinalizer(crd, CRD_CLEANUP_FINALIZER), 'Terminating'),
   };
-}
-
-function established(crd: Definition): Definition {
-  const current = crd.spec.versions.filter(({ storage }) => storage).map(({ name }) => name);
-  const storedVersions = [...new Set([...(crd.status?.storedVersions ?? []), ...current])];
-  const accepted = { ...crd, status: { ...crd.status, acceptedNames: crd.spec.names, storedVersions } };
-  return withCondition(withCondition(accepted, 'NamesAccepted'), 'Established');
-}
-
-function withCondition(crd: Definition, type: keyof typeof CONDITIONS): Definition {
-  const conditions = crd.status?.conditions ?? [];
-  if (conditions.some((condition) => condition.type === type)) return crd;
-  const added = { type, status: 'True', lastTransitionTime: timestamp(), ...CONDITIONS[type] };
-  return { ...crd, status: { ...crd.status, conditions: [...conditions, added] } };
 }
 
 /** Within a group, a name must lead to one kind. */

@@ -21,7 +21,6 @@ export function customResourceStrategy(resource: Resource, version: CrdVersion):
     return [jsonPath.slice(1), (object: KubeObject) => textOf(read(object) ?? '')] as const;
   });
   return {
-    hasGeneration: true,
     columns: [NAME, ...(additionalPrinterColumns?.map(toColumn) ?? [AGE])],
     selectableFields: Object.fromEntries(fields),
     fromStorage: converterTo(resource),

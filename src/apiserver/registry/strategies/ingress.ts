@@ -2,19 +2,13 @@
 import type * as k8s from '@kubernetes/client-node';
 import type { Wire } from '../../../kube/types/meta.ts';
 import type { Ingress } from '../../../kube/types/networking.ts';
-import type { Store } from '../../storage/store.ts';
-import type { AdmissionPlugin } from '../admission-plugin.ts';
 import { AGE, NAME, NONE, type Strategy } from './strategy.ts';
 
 type IngressClass = Wire<k8s.V1IngressClass>;
 
-const CLASSES = 'ingressclasses.networking.k8s.io';
-const IS_DEFAULT = 'ingressclass.kubernetes.io/is-default-class';
-const OLD_CLASS = 'kubernetes.io/ingress.class';
 const MAX_HOSTS = 3;
 
 export const INGRESS: Strategy<Ingress> = {
-  hasGeneration: true,
   columns: [
     NAME,
     { name: 'Class', cell: ({ spec }) => spec?.ingressClassName ?? NONE },
@@ -26,7 +20,6 @@ export const INGRESS: Strategy<Ingress> = {
 };
 
 export const INGRESS_CLASS: Strategy<IngressClass> = {
-  hasGeneration: true,
   columns: [
     NAME,
     { name: 'Controller', cell: ({ spec }) => spec?.controller ?? '' },
@@ -34,25 +27,6 @@ export const INGRESS_CLASS: Strategy<IngressClass> = {
     AGE,
   ],
 };
-
-/** Gives a new Ingress that names no class the default one, and warns of one that no controller may ever serve. */
-export function defaultIngressClass(store: Store): AdmissionPlugin {
-  return {
-    reinvoke: true,
-    mutate({ operation, kind, object = {}, warn }) {
-      if (operation !== 'CREATE' || kind.group !== 'networking.k8s.io' || kind.kind !== 'Ingress') return undefined;
-      const { metadata, spec }: Ingress = object;
-      const classes = store.list(CLASSES).map((entry) => entry.object.metadata ?? {});
-      if (classes.length === 0)
-        warn('there is no IngressClass: an Ingress has no effect until a controller is installed');
-      if (spec?.ingressClassName !== undefined || metadata?.annotations?.[OLD_CLASS] !== undefined) return object;
-      const [newest] = classes
-        .filter(({ annotations }) => annotations?.[IS_DEFAULT] === 'true')
-        .sort((a, b) => Date.parse(b.creationTimestamp ?? '') - Date.parse(a.creationTimestamp ?? ''));
-      return newest ? { ...object, spec: { ...spec, ingressClassName: newest.name } } : object;
-    },
-  };
-}
 
 function hostsOf({ spec }: Ingress): string {
   const hosts = spec?.rules?.flatMap(({ host }) => host || []) ?? [];

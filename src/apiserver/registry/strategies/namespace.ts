@@ -8,9 +8,6 @@ export function namespaceKey(name: string): ObjectKey {
   return { resource: NAMESPACES.plural, namespace: '', name };
 }
 
-/** Keeps a deleted Namespace until the collector has emptied it. */
-export const CONTENT_FINALIZER = 'kubernetes';
-
 /** They always exist. */
 export const SYSTEM_NAMESPACES = ['default', 'kube-public', 'kube-system'];
 
@@ -18,11 +15,6 @@ export const NAMESPACE: Strategy<Namespace> = {
   columns: [NAME, { name: 'Status', cell: ({ status }) => status?.phase ?? '' }, AGE],
   selectableFields: { 'status.phase': ({ status }) => status?.phase },
   subresources: { finalize: (stored, { spec }) => ({ ...stored, spec }) },
-  prepareForCreate: (namespace) => ({
-    ...namespace,
-    spec: { finalizers: [...new Set([...(namespace.spec?.finalizers ?? []), CONTENT_FINALIZER])] },
-    status: { phase: 'Active' },
-  }),
   prepareForUpdate: (namespace, { spec }) => ({ ...namespace, spec }),
   prepareForDelete: (namespace) => ({
     ...namespace,

@@ -2,7 +2,6 @@ import { formatNodeRoles, type Node } from '../../../kube/types/core.ts';
 import { AGE, NAME, NONE, type Strategy, wide } from './strategy.ts';
 
 export const NODE: Strategy<Node> = {
-  allowsStatusOnCreate: true,
   selectableFields: { 'spec.unschedulable': ({ spec }) => String(spec?.unschedulable === true) },
   columns: [
     NAME,

@@ -1,7 +1,7 @@
 import { Field, type FieldError } from '../../../kube/machinery/field.ts';
-import { getPodTemplate, getQosClass } from '../../../kube/machinery/pod.ts';
+import { getPodTemplate } from '../../../kube/machinery/pod.ts';
 import type { Container, Pod, PodSpec } from '../../../kube/types/core.ts';
-import { type KubeObject, timestamp } from '../../../kube/types/meta.ts';
+import type { KubeObject } from '../../../kube/types/meta.ts';
 import { findUnsupportedFields, type UnsupportedField } from '../../../kube/validation/pod-fields.ts';
 import { POD_COLUMNS } from './pod-columns.ts';
 import type { Strategy } from './strategy.ts';
@@ -37,7 +37,6 @@ const NO_SPEC: PodSpec = { containers: [] };
 export const POD: Strategy<Pod> = {
   ...POD_TEMPLATE_CHECKS,
   columns: POD_COLUMNS,
-  hasGeneration: true,
   returnsDeletedObject: true,
   selectableFields: {
     'spec.hostNetwork': ({ spec }) => String(spec?.hostNetwork === true),
@@ -63,22 +62,6 @@ export const POD: Strategy<Pod> = {
         initContainers: sent.initContainers && resized(spec.initContainers ?? [], sent.initContainers),
       },
     }),
-  },
-
-  prepareForCreate({ spec = NO_SPEC, ...pod }) {
-    const account = spec.serviceAccountName ?? 'default';
-    const gated = {
-      type: 'PodScheduled',
-      status: 'False',
-      lastTransitionTime: timestamp(),
-      reason: 'SchedulingGated',
-      message: 'Scheduling is blocked due to non-empty scheduling gates',
-    };
-    return {
-      ...pod,
-      spec: { ...spec, serviceAccountName: account, serviceAccount: account },
-      status: { phase: 'Pending', conditions: spec.schedulingGates && [gated], qosClass: getQosClass(spec) },
-    };
   },
 
   /** A Pod that has no containers to stop goes at once. */

@@ -1,6 +1,7 @@
+import { RANDOM } from '../../../kube/admission/prepare.ts';
+import { allocateService, prepareServiceUpdate } from '../../../kube/admission/service-allocation.ts';
 import type { Endpoints, Service } from '../../../kube/types/core.ts';
 import type { EndpointSlice } from '../../../kube/types/discovery.ts';
-import { allocateService, prepareServiceUpdate } from './service-allocation.ts';
 import { AGE, NAME, NONE, type Strategy, wide } from './strategy.ts';
 
 const MAX_LISTED = 3;
@@ -9,7 +10,7 @@ export const SERVICE: Strategy<Service> = {
   returnsDeletedObject: true,
   selectableFields: { 'spec.clusterIP': ({ spec }) => spec?.clusterIP, 'spec.type': ({ spec }) => spec?.type },
   prepareForUpdate: prepareServiceUpdate,
-  allocate: allocateService,
+  allocate: (service, others, old) => allocateService(service, { others, old, entropy: RANDOM }),
   warnings: ({ spec = {} }) => [
     ...(spec.loadBalancerClass
       ? ['spec.loadBalancerClass: lxpod leaves this load balancer to another controller']

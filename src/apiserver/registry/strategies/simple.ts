@@ -62,7 +62,6 @@ export const LEASE: Strategy<Wire<k8s.V1Lease>> = {
 };
 
 export const BUDGET: Strategy<Budget> = {
-  hasGeneration: true,
   columns: [
     NAME,
     { name: 'Min Available', cell: ({ spec }) => String(spec?.minAvailable ?? 'N/A') },

@@ -1,14 +1,7 @@
 import type { PersistentVolume, PersistentVolumeClaim } from '../../../kube/types/core.ts';
 import { getRootInstance } from '../../../kube/types/kept-roots.ts';
 import { PROVISIONER } from '../../../kube/types/lxpod.ts';
-import type { KubeObject } from '../../../kube/types/meta.ts';
-import {
-  DEFAULT_CLASS_ANNOTATION,
-  getStorageClassName,
-  PV_PROTECTION,
-  PVC_PROTECTION,
-  type StorageClass,
-} from '../../../kube/types/storage.ts';
+import { DEFAULT_CLASS_ANNOTATION, getStorageClassName, type StorageClass } from '../../../kube/types/storage.ts';
 import { AGE, type Column, NAME, type Strategy, wide } from './strategy.ts';
 
 type PvOrPvc = PersistentVolume | PersistentVolumeClaim;
@@ -28,7 +21,6 @@ const VOLUME_MODE = wide<PvOrPvc>({ name: 'VolumeMode', cell: ({ spec }) => spec
 
 export const PERSISTENT_VOLUME_CLAIM: Strategy<PersistentVolumeClaim> = {
   returnsDeletedObject: true,
-  prepareForCreate: (pvc) => withFinalizer(PVC_PROTECTION, pvc),
   warnings: attributesWarning,
   columns: [
     NAME,
@@ -44,7 +36,6 @@ export const PERSISTENT_VOLUME_CLAIM: Strategy<PersistentVolumeClaim> = {
 
 export const PERSISTENT_VOLUME: Strategy<PersistentVolume> = {
   returnsDeletedObject: true,
-  prepareForCreate: (pv) => withFinalizer(PV_PROTECTION, pv),
   warnings: (pv) => {
     const { hostPath, local, nfs } = pv.spec ?? {};
     const usable = hostPath ?? local ?? nfs ?? getRootInstance(pv);
@@ -88,13 +79,6 @@ export const STORAGE_CLASS: Strategy<StorageClass> = {
     AGE,
   ],
 };
-
-function withFinalizer<T extends KubeObject>(finalizer: string, object: T): T {
-  return {
-    ...object,
-    metadata: { ...object.metadata, finalizers: [...new Set([...(object.metadata?.finalizers ?? []), finalizer])] },
-  };
-}
 
 function attributesWarning({ spec }: PvOrPvc): string[] {
   return spec?.volumeAttributesClassName ? ['spec.volumeAttributesClassName has no effect here'] : [];

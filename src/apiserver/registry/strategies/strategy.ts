@@ -19,12 +19,8 @@ export interface Strategy<T extends KubeObject = KubeObject> {
   readonly columns?: readonly Column<T>[];
   /** What field selectors may name, beside the name and the namespace. */
   readonly selectableFields?: Readonly<Record<string, { read(object: T): string | undefined }['read']>>;
-  /** Whether `metadata.generation` counts the changes to the spec. */
-  readonly hasGeneration?: boolean;
-  /** Whether that counts the changes to the annotations too, which a write of the status may then make. */
+  /** Whether `metadata.generation` counts the changes to the annotations too, which a write of the status may then make. */
   readonly generationCountsAnnotations?: boolean;
-  /** Whether a new object may bring its own status. */
-  readonly allowsStatusOnCreate?: boolean;
   /** Whether a deletion answers with the object, rather than with a Status. */
   readonly returnsDeletedObject?: boolean;
   /** The subresources, beside `status`, that change a part of the object: each takes its part from `sent`. */
@@ -37,8 +33,6 @@ export interface Strategy<T extends KubeObject = KubeObject> {
   fromStorage?(stored: T): T;
   /** The reverse, for a version whose fields differ from the stored ones. */
   toStorage?(object: T, stored: T | undefined): T;
-  /** Sets what the server owns in a new object, which has its name and UID. */
-  prepareForCreate?(object: T): T;
   /** Restores what only a subresource may change. */
   prepareForUpdate?(object: T, old: T): T;
   /** Gives a copy of the object what no other of its kind may have, such as an address, or reports why it can't. */

@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
-import { withJobSelector } from '../../../kube/machinery/decode/defaults.ts';
+import * as columns from './workload-columns.ts';
+import { withTemplateGeneration } from '../../../kube/admission/prepare.ts';
 import {
   type ControllerRevision,
   type DaemonSet,
@@ -12,12 +13,9 @@ import { type CronJob, type Job, JOB_CONTROLLER } from '../../../kube/types/batc
 import type { ReplicationController } from '../../../kube/types/core.ts';
 import { POD_TEMPLATE_CHECKS } from './pod.ts';
 import type { Strategy } from './strategy.ts';
-import * as columns from './workload-columns.ts';
-
-const TEMPLATED = { ...POD_TEMPLATE_CHECKS, hasGeneration: true };
 
 const SCALABLE = {
-  ...TEMPLATED,
+  ...POD_TEMPLATE_CHECKS,
   subresources: {
     scale: <T extends { spec: { replicas?: number } }>(stored: T, sent: T): T => ({
       ...stored,
@@ -42,13 +40,12 @@ const REPLICATION_CONTROLLER: Strategy<ReplicationController> = {
   selectableFields: REPLICA_FIELDS,
 };
 const STATEFUL_SET: Strategy<StatefulSet> = { ...SCALABLE, columns: columns.STATEFUL_SET };
-const CRON_JOB: Strategy<CronJob> = { ...TEMPLATED, columns: columns.CRON_JOB };
+const CRON_JOB: Strategy<CronJob> = { ...POD_TEMPLATE_CHECKS, columns: columns.CRON_JOB };
 const CONTROLLER_REVISION: Strategy<ControllerRevision> = { columns: columns.CONTROLLER_REVISION };
 
 const DAEMON_SET: Strategy<DaemonSet> = {
-  ...TEMPLATED,
+  ...POD_TEMPLATE_CHECKS,
   columns: columns.DAEMON_SET,
-  prepareForCreate: (set) => withTemplateGeneration(set, 1),
   prepareForUpdate(set, old) {
     const generation = Number(old.metadata?.annotations?.[TEMPLATE_GENERATION_ANNOTATION]) || 1;
     return withTemplateGeneration(set, generation + Number(!isDeepStrictEqual(set.spec.template, old.spec.template)));
@@ -56,14 +53,13 @@ const DAEMON_SET: Strategy<DaemonSet> = {
 };
 
 const JOB: Strategy<Job> = {
-  ...TEMPLATED,
+  ...POD_TEMPLATE_CHECKS,
   columns: columns.JOB,
   selectableFields: { 'status.successful': ({ status }) => String(status?.succeeded ?? 0) },
-  prepareForCreate: (job) => withJobSelector(job) as Job,
   warnings(job) {
     const { managedBy = JOB_CONTROLLER } = job.spec;
     const foreign = managedBy === JOB_CONTROLLER ? [] : [`spec.managedBy: only ${managedBy} will run this Job`];
-    return [...TEMPLATED.warnings(job), ...foreign];
+    return [...POD_TEMPLATE_CHECKS.warnings(job), ...foreign];
   },
 };
 
@@ -77,8 +73,3 @@ export const WORKLOADS: Readonly<Record<string, Strategy>> = {
   replicationcontrollers: REPLICATION_CONTROLLER,
   'statefulsets.apps': STATEFUL_SET,
 };
-
-function withTemplateGeneration(set: DaemonSet, generation: number): DaemonSet {
-  const annotations = { ...set.metadata?.annotations, [TEMPLATE_GENERATION_ANNOTATION]: String(generation) };
-  return { ...set, metadata: { ...set.metadata, annotations } };
-}

@@ -1,7 +1,8 @@
+import { ROOT_CA } from '../../../kube/admission/mutations.ts';
 import { Field } from '../../../kube/machinery/field.ts';
 import { getPodTemplate } from '../../../kube/machinery/pod.ts';
 import { type ConfigMap, DEFAULT_SERVICE_ACCOUNT, type Secret } from '../../../kube/types/core.ts';
-import { ROOT_CA, serviceAccountKey } from '../../authn/names.ts';
+import { serviceAccountKey } from '../../authn/names.ts';
 import { issuedFor, type ServiceAccountTokens } from '../../authn/tokens.ts';
 import { CLUSTER_ROLES } from '../../authz/rbac.ts';
 import type { Entry } from '../../storage/history.ts';

@@ -1,8 +1,8 @@
 // The `kubernetes` Service. The kernel's rules lead its address straight to the daemon, so that is its endpoint too.
 import { formatIpv4 } from '../../../base/net.ts';
+import { serviceRange } from '../../../base/service-range.ts';
 import { API_SERVICE, type Endpoints, getClusterIp, isApiService, type Service } from '../../../kube/types/core.ts';
 import { type EndpointSlice, SERVICE_NAME_LABEL, SKIP_MIRROR_LABEL } from '../../../kube/types/discovery.ts';
-import { serviceRange } from '../../../runtime/cni/service-range.ts';
 import type { ObjectKey } from '../../storage/history.ts';
 import type { Store } from '../../storage/store.ts';
 import { type Chore, ifMissing } from './upkeep.ts';

@@ -1,9 +1,10 @@
-// Gives a Service its address and its node ports. The Services themselves are the record of what is taken.
-import { randomInt } from 'node:crypto';
-import { formatIpv4, formatIpv4Range, rangeContains } from '../../../base/net.ts';
-import type { Field } from '../../../kube/machinery/field.ts';
-import type { Service, ServiceSpec } from '../../../kube/types/core.ts';
-import { RESERVED_SERVICE_ADDRESSES, serviceRange } from '../../../runtime/cni/service-range.ts';
+// Allocates a Service's cluster IP and node ports. There is no separate allocator state: what is taken is read from the
+// other Services.
+import { formatIpv4, formatIpv4Range, rangeContains } from '../../base/net.ts';
+import type { Field } from '../machinery/field.ts';
+import type { Service, ServiceSpec } from '../types/core.ts';
+import { RESERVED_SERVICE_ADDRESSES, serviceRange } from '../../base/service-range.ts';
+import type { Entropy } from './prepare.ts';
 
 const NODE_PORTS = { first: 30_000, last: 32_767 };
 
@@ -11,7 +12,7 @@ const hasNodePorts = ({ type }: ServiceSpec): boolean => type === 'NodePort' || 
 const hasHealthPort = (spec: ServiceSpec): boolean =>
   spec.type === 'LoadBalancer' && spec.externalTrafficPolicy === 'Local';
 
-/** Fills in what an update leaves out, and drops what the server had set for a type that the Service no longer has. */
+/** Keeps the allocations that an update omits, and drops those that the Service's new type doesn't have. */
 export function prepareServiceUpdate(sent: Service, { spec: old = {} }: Service): Service {
   const spec = structuredClone(sent.spec ?? {});
   const dropUnchanged = (...keys: (keyof ServiceSpec)[]): void => {
@@ -38,24 +39,23 @@ export function prepareServiceUpdate(sent: Service, { spec: old = {} }: Service)
   return { ...sent, spec, status: { ...sent.status, loadBalancer: {} } };
 }
 
-export function allocateService(service: Field<Service>, others: readonly Service[], old: Service | undefined): void {
-  const spec = service.at('spec').or({});
-  if (spec.value.type === 'ExternalName') return;
-  const specs = others.map((other) => other.spec ?? {});
-  allocateClusterIp(spec, new Set(specs.map(({ clusterIP }) => clusterIP)), old?.spec?.clusterIP);
-  if (!hasNodePorts(spec.value)) return;
-  const ports = specs.flatMap((each) => [
-    each.healthCheckNodePort,
-    ...(each.ports ?? []).map(({ nodePort }) => nodePort),
-  ]);
-  allocateNodePorts(spec, new Set(ports));
+export interface AllocationOptions {
+  readonly others: readonly Service[];
+  /** For an update, the stored Service. */
+  readonly old?: Service;
+  readonly entropy: Entropy;
 }
 
-function allocateClusterIp(
-  field: Field<ServiceSpec>,
-  taken: ReadonlySet<string | undefined>,
-  current: string | undefined,
-): void {
+/** Fills in the Service in place, and reports on its fields what can't be allocated. */
+export function allocateService(service: Field<Service>, options: AllocationOptions): void {
+  const spec = service.at('spec').or({});
+  if (spec.value.type === 'ExternalName') return;
+  allocateClusterIp(spec, options);
+  if (hasNodePorts(spec.value)) allocateNodePorts(spec, options);
+}
+
+function allocateClusterIp(field: Field<ServiceSpec>, { others, old, entropy }: AllocationOptions): void {
+  const taken = new Set(others.map((other) => other.spec?.clusterIP));
   const spec = field.value;
   const range = serviceRange();
   spec.ipFamilyPolicy ??= 'SingleStack';
@@ -66,7 +66,7 @@ function allocateClusterIp(
     if (family.value === 'IPv6') family.invalid('not configured on this cluster');
 
   const { clusterIP: requested } = spec;
-  if (requested === 'None' || (requested && requested === current)) return;
+  if (requested === 'None' || (requested && requested === old?.spec?.clusterIP)) return;
   const reject = (reason: string): void =>
     field.at('clusterIPs').invalid(`failed to allocate IP${requested ? ` ${requested}` : ''}: ${reason}`);
   if (requested && !rangeContains(range, requested)) {
@@ -80,13 +80,20 @@ function allocateClusterIp(
   const free = pickFree(
     { first: range.first + RESERVED_SERVICE_ADDRESSES, last },
     (each) => !taken.has(formatIpv4(each)),
+    entropy,
   );
   if (free === undefined) return reject('range is full');
   spec.clusterIP = formatIpv4(free);
   spec.clusterIPs = [spec.clusterIP];
 }
 
-function allocateNodePorts(field: Field<ServiceSpec>, taken: Set<number | undefined>): void {
+function allocateNodePorts(field: Field<ServiceSpec>, { others, entropy }: AllocationOptions): void {
+  const taken = new Set(
+    others.flatMap(({ spec = {} }) => [
+      spec.healthCheckNodePort,
+      ...(spec.ports ?? []).map(({ nodePort }) => nodePort),
+    ]),
+  );
   const spec = field.value;
   const requested = [...field.list('ports').map((port) => port.at('nodePort')), field.at('healthCheckNodePort')].filter(
     ({ value }) => value,
@@ -101,7 +108,7 @@ function allocateNodePorts(field: Field<ServiceSpec>, taken: Set<number | undefi
   for (const { value } of requested) taken.add(value);
 
   const next = (): number | undefined => {
-    const port = pickFree(NODE_PORTS, (each) => !taken.has(each));
+    const port = pickFree(NODE_PORTS, (each) => !taken.has(each), entropy);
     if (port === undefined) field.at('ports').forbidden('failed to allocate a nodePort: range is full');
     taken.add(port);
     return port;
@@ -114,13 +121,14 @@ function allocateNodePorts(field: Field<ServiceSpec>, taken: Set<number | undefi
   if (hasHealthPort(spec)) spec.healthCheckNodePort ||= next();
 }
 
-/** Starts anywhere, so that what a deleted Service had is not handed out again at once. */
+/** Starts at a random place, so that a deleted Service's address or port is not reused at once. */
 function pickFree(
   { first, last }: { first: number; last: number },
   isFree: (value: number) => boolean,
+  entropy: Entropy,
 ): number | undefined {
   const size = last - first + 1;
-  const start = randomInt(size);
+  const start = entropy.int(size);
   for (let step = 0; step < size; step++) {
     const value = first + ((start + step) % size);
     if (isFree(value)) return value;
