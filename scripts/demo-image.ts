@@ -1,5 +1,5 @@
 // Writes an OCI archive with this machine's busybox, so that the demo needs no registry.
-// Usage: node demo-image.js BUSYBOX NAME FILE
+//   npx tsx scripts/demo-image.ts BUSYBOX NAME FILE
 import { execFileSync } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
 import { archive, image, layer, programs } from '../test/support/oci.ts';

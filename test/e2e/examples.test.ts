@@ -1,3 +1,5 @@
+import { readFileSync } from 'node:fs';
+import { stripVTControlCharacters } from 'node:util';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { eventually, run } from './support/host.ts';
 import { startAgent, stopAgent } from './support/local-pods.ts';
@@ -18,6 +20,11 @@ test.concurrent('the machine example boots, and its service answers its neighbou
   });
   running.kill('SIGINT');
   expect((await running.ended).stdout).toMatch(/\[system\] .*Reached target .*Shutdown/);
+
+  const readme = readFileSync(`${import.meta.dirname}/../../README.md`, 'utf8');
+  const [, manifest, output] = /```yaml\n(.*?)```.*?machine\.yaml\n(.*?)\n```/s.exec(readme);
+  expect(readFileSync(example('machine'), 'utf8').replace(/^#.*\n/gm, '')).toBe(manifest);
+  for (const line of output.split('\n...\n')) expect(stripVTControlCharacters(running.stdout)).toContain(line);
 });
 
 test.concurrent('the counter example runs in the foreground, and takes its Services and claims with it', async () => {
