@@ -1,29 +1,28 @@
-// `kubernetes_pod` and `kubernetes_pods`.
+// The data sources `kubernetes_pod` and `kubernetes_pods`.
 import { LxpodError } from '../../base/errors.ts';
 import { formatValue, getOwn } from '../../base/json.ts';
 import { labelValue, qualifiedName } from '../../kube/machinery/formats.ts';
 import { parseLabelSelector } from '../../kube/machinery/selector.ts';
 import type { Pod } from '../../kube/types/core.ts';
 import type { ObjectMeta } from '../../kube/types/meta.ts';
-import { idOf, podNameOf, Session } from './client/session.ts';
+import { idOf, podNameOf, Session, withSession } from './client/session.ts';
 import type { Settings } from './client/settings.ts';
 import { expandPod } from './model/expand.ts';
 import { flatten } from './model/flatten.ts';
 import { type BlockMapping, blockSchema, computedType, DATA_SOURCE_MAPPINGS } from './model/mapping.ts';
 import { withoutTokenVolume } from './model/normalize.ts';
-import { type CallContext, type DataSource, toDiagnostic } from './plugin/provider.ts';
+import { attributeError, type CallContext, type DataSource, toDiagnostic } from './plugin/provider.ts';
 import { type Attribute, type Block, conform, type Type } from './plugin/schema.ts';
 import { stringAt, type Values } from './plugin/values.ts';
 
 const [METADATA, SPEC, STATUS] = DATA_SOURCE_MAPPINGS as [BlockMapping, BlockMapping, BlockMapping];
+const METADATA_PATH = ['metadata', 0];
 const PAGE_SIZE = 500;
 
-/** The status's fields stand beside `spec`, as `status` itself is taken for the phase. */
+/** The computed attributes. The status fields sit beside `spec`, because HashiCorp's `status` holds the phase. */
 function resultTypes(): Record<string, Type> {
-  return {
-    id: 'string',
-    ...Object.fromEntries([SPEC, ...STATUS.children].map((mapping) => [mapping.name, computedType(mapping)])),
-  };
+  const types = [SPEC, ...STATUS.children].map((mapping) => [mapping.name, computedType(mapping)] as const);
+  return { id: 'string', ...Object.fromEntries(types) };
 }
 
 function flattenResult(pod: Pod): Values {
@@ -53,31 +52,27 @@ export function podDataSource(settings: () => Settings): DataSource {
       if (pod.metadata?.name) return;
       validateLabels(pod.metadata, call);
       if (pod.metadata?.labels || unknown.length > 0) return;
-      call.report({
-        severity: 'error',
-        summary: 'No Pod is named',
-        detail: 'Set name or labels.',
-        path: ['metadata', 0],
-      });
+      call.report(attributeError(METADATA_PATH, 'No Pod is named', 'Set name or labels.'));
     },
-    read: (config, call) =>
-      Session.run(settings(), call, async (session) => {
-        const query = expandPod(config).pod;
-        const { metadata = {} } = query;
-        const address = podNameOf(query);
-        const pod = await (address.name ? session.find(address) : findByLabels(session, metadata));
-        const what = address.name ? `named ${formatValue(address.name)}` : `with the labels ${selectorOf(metadata)}`;
-        if (pod && !matches(pod, metadata)) {
-          const detail = `The Pod ${what} was read, although its other metadata is not what is given here.`;
-          call.report({ severity: 'warning', summary: 'The name alone counts', detail, path: ['metadata', 0] });
-        }
-        if (pod) return flattenResult(pod);
-        const detail = `The namespace ${address.namespace} at ${session.client.transport.address} has no Pod ${what}. Its spec and status are null.`;
-        call.report({ severity: 'warning', summary: 'Pod not found', detail, path: ['metadata', 0] });
-        const given = { metadata: { ...metadata, namespace: address.namespace } };
-        return conform(podSchema(), { id: idOf(address), ...flatten([METADATA], given, 'data') });
-      }),
+    read: withSession(settings, readOne),
   };
+}
+
+async function readOne(session: Session, config: Values): Promise<Values> {
+  const warn = (summary: string, detail: string): void =>
+    session.call.report({ severity: 'warning', summary, detail, path: METADATA_PATH });
+  const { metadata = {} } = expandPod(config).pod;
+  const { namespace, name } = podNameOf({ metadata });
+  const pod = await (name ? session.find({ namespace, name }) : findByLabels(session, metadata));
+  const what = name ? `named ${formatValue(name)}` : `with the labels ${selectorOf(metadata)}`;
+  if (pod && !matches(pod, metadata)) {
+    warn('The name alone counts', `The Pod ${what} was read, although its other metadata is not what is given here.`);
+  }
+  if (pod) return flattenResult(pod);
+  const { address } = session.client.transport;
+  warn('Pod not found', `The namespace ${namespace} at ${address} has no Pod ${what}. Its spec and status are null.`);
+  const given = flatten([METADATA], { metadata: { ...metadata, namespace } }, 'data');
+  return conform(podSchema(), { id: idOf({ namespace, name }), ...given });
 }
 
 function podsSchema(): Block {
@@ -107,7 +102,7 @@ export function podsDataSource(settings: () => Settings): DataSource {
       validateLabels(expandPod(config).pod.metadata, call);
       if (config.all_namespaces === true && stringAt(config, 'metadata', 0, 'namespace')) {
         const summary = 'all_namespaces and a namespace are both set';
-        call.report({ severity: 'error', summary, detail: 'Keep one of the two.', path: ['all_namespaces'] });
+        call.report(attributeError(['all_namespaces'], summary, 'Keep one of the two.'));
       }
       try {
         parseLabelSelector(stringAt(config, 'label_selector') ?? '');
@@ -115,22 +110,22 @@ export function podsDataSource(settings: () => Settings): DataSource {
         call.report({ ...toDiagnostic(error), path: ['label_selector'] });
       }
     },
-    read: (config, call) =>
-      Session.run(settings(), call, async (session) => {
-        const query = expandPod(config).pod;
-        const pods = await listPods(session, {
-          namespace: config.all_namespaces ? undefined : podNameOf(query).namespace,
-          labelSelector: [selectorOf(query.metadata), stringAt(config, 'label_selector')?.trim()]
-            .filter(Boolean)
-            .join(),
-          fieldSelector: stringAt(config, 'field_selector'),
-        });
-        return { ...config, pods: pods.map(flattenResult) };
-      }),
+    read: withSession(settings, readMany),
   };
 }
 
-/** A Pod that is being deleted counts only if it is the last, as during a rollout its successor is meant. */
+async function readMany(session: Session, config: Values): Promise<Values> {
+  const query = expandPod(config).pod;
+  const selectors = [selectorOf(query.metadata), stringAt(config, 'label_selector')?.trim()];
+  const pods = await listPods(session, {
+    namespace: config.all_namespaces ? undefined : podNameOf(query).namespace,
+    labelSelector: selectors.filter(Boolean).join(),
+    fieldSelector: stringAt(config, 'field_selector'),
+  });
+  return { ...config, pods: pods.map(flattenResult) };
+}
+
+/** Prefers a Pod that isn't terminating, because during a rollout the user means the new Pod. */
 async function findByLabels(session: Session, metadata: ObjectMeta): Promise<Pod | undefined> {
   const labelSelector = selectorOf(metadata);
   const listed = await listPods(session, { namespace: podNameOf({ metadata }).namespace, labelSelector });
@@ -173,16 +168,10 @@ function selectorOf({ labels = {} }: ObjectMeta = {}): string {
     .join();
 }
 
-/** A comma in a label would add to the selector. */
+/** Labels are joined into a selector, so an invalid label that contains a comma would add a requirement. */
 function validateLabels({ labels = {} }: ObjectMeta = {}, call: CallContext): void {
   for (const [key, value] of Object.entries(labels)) {
     const detail = qualifiedName(key) ?? labelValue(value);
-    if (detail)
-      call.report({
-        severity: 'error',
-        summary: `Invalid label ${formatValue(key)}`,
-        detail,
-        path: ['metadata', 0, 'labels'],
-      });
+    if (detail) call.report(attributeError([...METADATA_PATH, 'labels'], `Invalid label ${formatValue(key)}`, detail));
   }
 }

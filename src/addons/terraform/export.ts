@@ -1,4 +1,4 @@
-// From Pods to the shortest configuration that makes them.
+// `lxpod terraform export`: turns Pods into the shortest configuration that creates them.
 import { isDeepStrictEqual } from 'node:util';
 import { stringifyJson } from '../../base/json.ts';
 import type { Pod } from '../../kube/types/core.ts';
@@ -7,22 +7,13 @@ import { expandPod } from './model/expand.ts';
 import { flatten } from './model/flatten.ts';
 import { type AttributeMapping, type Mapping, RESOURCE_MAPPINGS } from './model/mapping.ts';
 import { withDefaults, withoutAdmissionDefaults } from './model/normalize.ts';
-import { blocksOf, type Path, valueAt, type Values } from './plugin/values.ts';
+import { blocksOf, type Path, type Value, valueAt, type Values } from './plugin/values.ts';
 
 const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
-/** These come first in their blocks. The rest follow by name. */
-const LEADING_ATTRIBUTES = [
-  'name',
-  'generate_name',
-  'namespace',
-  'image',
-  'command',
-  'args',
-  'init_container',
-  'container',
-];
+/** These are written first in their block. The other attributes keep the schema's order. */
+const LEADING = ['name', 'generate_name', 'namespace', 'image', 'command', 'args', 'init_container', 'container'];
 
-/** One `kubernetes_pod` for each of these valid Pods. */
+/** Returns HCL with one `kubernetes_pod` resource for each Pod. The Pods must be valid. */
 export function exportPods(pods: readonly Pod[]): string {
   const labels = new Set<string>();
   const resources = pods.map((pod) => {
@@ -39,7 +30,7 @@ export function exportPods(pods: readonly Pod[]): string {
   return resources.map((resource) => `${renderBlock(resource).join('\n')}\n`).join('\n');
 }
 
-/** What a configuration can't carry of a Pod, in words. */
+/** Describes the parts of a Pod that a configuration can't express. */
 export function exportWarnings({ metadata = {}, spec }: Pod): string[] {
   const lost = {
     finalizers: metadata.finalizers,
@@ -58,7 +49,7 @@ export function minimalConfig(original: Pod): Values {
   const { metadata = {}, spec } = pod;
   if (metadata.name) delete metadata.generateName;
   delete metadata.annotations?.[LAST_APPLIED];
-  // In a Pod that a server has stored, these are most likely the server's.
+  // In a Pod that was read from an API server, admission or the scheduler most likely set these fields.
   if (metadata.uid && spec) {
     delete spec.nodeName;
     if (spec.priority === 0) delete spec.priority;
@@ -72,17 +63,17 @@ function configView(pod: Pod): Values {
   return flatten(RESOURCE_MAPPINGS, withDefaults(pod), 'config');
 }
 
-/** Leaves out each attribute that comes back by itself. All the places of one attribute are tried at once. */
+/** Unsets each attribute that defaulting would restore. All occurrences of an attribute are tried in one pass. */
 function withoutDefaults(config: Values): Values {
   const occurrences = new Map<AttributeMapping, { block: Values; path: Path }[]>();
   const collect = (mappings: readonly Mapping[], block: Values, parentPath: Path): void => {
     for (const mapping of mappings) {
-      const path = [...parentPath, mapping.name];
-      if (mapping.children)
-        blocksOf(block, mapping.name).forEach((each, at) => collect(mapping.children, each, [...path, at]));
-      else if (mapping.isComputed) block[mapping.name] = null;
-      else if (mapping.isRequired) block[mapping.name] ??= '';
-      else if (block[mapping.name] !== null && mapping.preset === undefined) {
+      const { name, children } = mapping;
+      const path = [...parentPath, name];
+      if (children) blocksOf(block, name).forEach((child, at) => collect(children, child, [...path, at]));
+      else if (mapping.isComputed) block[name] = null;
+      else if (mapping.isRequired) block[name] ??= '';
+      else if (block[name] !== null && mapping.preset === undefined) {
         if (!occurrences.has(mapping)) occurrences.set(mapping, []);
         occurrences.get(mapping)?.push({ block, path });
       }
@@ -101,17 +92,13 @@ function withoutDefaults(config: Values): Values {
 }
 
 function toHclBlock(header: string, mappings: readonly Mapping[], values: Values): HclBlock {
-  const rank = ({ name }: Mapping): number =>
-    LEADING_ATTRIBUTES.includes(name) ? LEADING_ATTRIBUTES.indexOf(name) : LEADING_ATTRIBUTES.length;
-  const ordered = mappings.toSorted((a, b) => rank(a) - rank(b));
-  return {
-    header,
-    attributes: ordered.flatMap(({ name, children: inner }) => {
-      const value = values[name] ?? null;
-      return inner || value === null ? [] : [[name, value] as const];
-    }),
-    blocks: ordered.flatMap(({ name, children: inner }) =>
-      inner ? blocksOf(values, name).map((each) => toHclBlock(name, inner, each)) : [],
-    ),
-  };
+  const rank = ({ name }: Mapping): number => (LEADING.includes(name) ? LEADING.indexOf(name) : LEADING.length);
+  const attributes: [string, Value][] = [];
+  const blocks: HclBlock[] = [];
+  for (const { name, children } of mappings.toSorted((a, b) => rank(a) - rank(b))) {
+    const value = values[name] ?? null;
+    if (children) blocks.push(...blocksOf(values, name).map((block) => toHclBlock(name, children, block)));
+    else if (value !== null) attributes.push([name, value]);
+  }
+  return { header, attributes, blocks };
 }

@@ -1,9 +1,9 @@
-// Writes HCL, laid out as `tofu fmt` would.
+// Writes HCL in the layout of `tofu fmt`.
 import { stringifyJson } from '../../base/json.ts';
 import { isValues, type Value } from './plugin/values.ts';
 
 export interface HclBlock {
-  /** The type, and any labels in quotes. */
+  /** The block's type, followed by its quoted labels. */
   readonly header: string;
   readonly attributes: readonly (readonly [name: string, value: Value])[];
   readonly blocks: readonly HclBlock[];
@@ -25,9 +25,9 @@ export function renderBlock({ header, attributes, blocks }: HclBlock): string[] 
   return [`${header} {`, ...indent(paragraphs.flatMap((lines) => ['', ...lines]).slice(1)), '}'];
 }
 
-/** A string that stays text, whatever it holds. Characters that don't show, or that drive a terminal, are escaped. */
+/** Quotes a string literal, escaping template sequences and all invisible or control characters. */
 export function quote(text: string): string {
-  // HCL's own `$${` goes wrong after another `$`, so there the brace is escaped instead.
+  // HCL misreads the escape `$${` after another `$`, so in that case the brace is escaped instead.
   const escaped = text.replace(/["\\\p{Cc}\p{Cf}]|(?! )\p{Z}|(?<=[$%]{2})\{|(?<![$%])[$%]\{/gu, (found) => {
     if (/^[$%]/.test(found)) return found[0] + found;
     const code = (found.codePointAt(0) ?? 0).toString(16);
@@ -46,7 +46,7 @@ function expression(value: Value): string {
   return typeof value === 'string' ? quote(value) : stringifyJson(value);
 }
 
-/** A bare `for` would start a loop. */
+/** Quotes a map key unless it is a plain identifier. An unquoted `for` would start a `for` expression. */
 function keyOf(key: string): string {
   return /^[A-Za-z_][\w-]*$/.test(key) && !['for', 'null', 'true', 'false'].includes(key) ? key : quote(key);
 }

@@ -1,7 +1,7 @@
-// Lays the provider out as a file-system mirror.
+// `lxpod terraform install`: writes the provider into a filesystem mirror.
 import { mkdir } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import { LxpodError, errorMessage } from '../../base/errors.ts';
+import { errorMessage, LxpodError } from '../../base/errors.ts';
 import { writeAtomically } from '../../base/state/record.ts';
 import { DIST_DIRECTORY, VERSION } from '../../base/version.ts';
 
@@ -9,8 +9,8 @@ export const PROVIDER_SOURCE = 'lxpod.local/lxpod/kubernetes';
 
 const GO_ARCHITECTURES: Readonly<Record<string, string>> = { x64: 'amd64', ia32: '386', ppc64: 'ppc64le' };
 
-// A lock file holds the hash of this text, so it is the same on every machine, and may change only with lxpod's version.
-// Where lxpod is stands in a file outside the hashed folder.
+// Terraform's lock file holds the hash of this script, so the text must be the same on every host and may change only
+// with lxpod's version. The path to lxpod is therefore kept in a file outside the hashed directory.
 const WRAPPER_SCRIPT = `#!/bin/sh
 # Starts lxpod's provider: from where \`lxpod terraform install\` ran, or else from PATH.
 # Like other providers it trusts the system's authorities, and not those that Node.js would read at every start.
@@ -26,7 +26,7 @@ echo 'lxpod has moved, or this user may not read it. Run \`lxpod terraform insta
 exit 1
 `;
 
-/** Returns the provider's path. Earlier versions stay, as lock files name them; they all start this lxpod. */
+/** Returns the script's path. Scripts of earlier versions stay, because lock files name them; all start this lxpod. */
 export async function installProvider(mirror: string): Promise<string> {
   const root = join(mirror, PROVIDER_SOURCE);
   const platform = `${process.platform}_${GO_ARCHITECTURES[process.arch] ?? process.arch}`;
@@ -37,7 +37,7 @@ export async function installProvider(mirror: string): Promise<string> {
     await writeAtomically(join(root, 'location'), location, { mode: 0o644 });
     await writeAtomically(wrapper, WRAPPER_SCRIPT, { mode: 0o755 });
   } catch (cause) {
-    const hint = 'Choose another folder with --dir.';
+    const hint = 'Choose another directory with --dir.';
     throw new LxpodError('failed', `cannot install the provider in ${mirror}: ${errorMessage(cause)}`, { hint, cause });
   }
   return wrapper;

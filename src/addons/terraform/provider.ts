@@ -1,3 +1,5 @@
+// lxpod's Terraform provider, which is compatible with `hashicorp/kubernetes` for Pods. Terraform starts it as a plugin
+// several times in each run, so the add-on avoids work and large libraries at start-up.
 import { LxpodError } from '../../base/errors.ts';
 import { readSettings, type Settings, SETTINGS_SCHEMA, validateSettings } from './client/settings.ts';
 import { podDataSource, podsDataSource } from './data-sources.ts';

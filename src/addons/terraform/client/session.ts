@@ -1,4 +1,4 @@
-// The requests of one call from Terraform. Each has a time limit, and fails with its cause.
+// Access to the Kubernetes API during one RPC from Terraform, with time-outs and errors that say what to do.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { hasCode, LxpodError } from '../../../base/errors.ts';
 import { monotonicNow } from '../../../base/host/clock.ts';
@@ -14,26 +14,32 @@ export interface PodName {
 }
 
 export interface RequestOptions {
-  /** On the monotonic clock. It shortens the usual limit of a request. */
+  /** The operation's deadline on the monotonic clock. It can shorten the request's time-out. */
   readonly deadline?: number;
-  /** Goes on when the user interrupts, as only its answer can say what exists. */
+  /** Finishes the request even if the user interrupts Terraform. Set it when the state depends on the response. */
   readonly isUninterruptible?: boolean;
 }
 
-const REQUEST_TIMEOUT_MS = { least: 5000, usual: 30_000 };
-const POLL_INTERVAL_MS = { first: 20, last: 1000 };
+const REQUEST_TIMEOUT_MS = { min: 5000, max: 30_000 };
+const POLL_INTERVAL_MS = { initial: 20, max: 1000 };
+
+/** Wraps a method of a resource or data source, so that each call gets its own session. */
+export function withSession<Input, Output>(
+  settings: () => Settings,
+  method: (session: Session, input: Input) => Promise<Output>,
+): (input: Input, call: CallContext) => Promise<Output> {
+  return async (input, call) => {
+    const session = new Session(settings(), call);
+    return method(session, input).finally(() => session.close());
+  };
+}
 
 export class Session {
   readonly settings: Settings;
   readonly call: CallContext;
   #client: Client | undefined;
 
-  static async run<T>(settings: Settings, call: CallContext, work: (session: Session) => Promise<T>): Promise<T> {
-    const session = new Session(settings, call);
-    return work(session).finally(() => session.#client?.close());
-  }
-
-  private constructor(settings: Settings, call: CallContext) {
+  constructor(settings: Settings, call: CallContext) {
     this.settings = settings;
     this.call = call;
   }
@@ -57,9 +63,9 @@ export class Session {
     const { deadline = Infinity, isUninterruptible } = options;
     const { transport } = this.client;
     const stop = isUninterruptible ? [] : [this.call.signal];
-    // A credential plugin may wait for a person, so its time doesn't count.
+    // A credential plugin may prompt the user, so the time-out starts after it has run.
     await transport.prepare?.(stop[0]);
-    const limit = Math.max(REQUEST_TIMEOUT_MS.least, Math.min(REQUEST_TIMEOUT_MS.usual, deadline - monotonicNow()));
+    const limit = Math.max(REQUEST_TIMEOUT_MS.min, Math.min(REQUEST_TIMEOUT_MS.max, deadline - monotonicNow()));
     const timeout = new AbortController();
     const message = `the API at ${transport.address} timed out: no answer in ${Math.round(limit / 1000)} s`;
     const timer = setTimeout(() => timeout.abort(new LxpodError('timeout', message)), limit);
@@ -74,7 +80,7 @@ export class Session {
     }
   }
 
-  /** Nothing only if the server says that this Pod doesn't exist. Any other 404 says nothing about it. */
+  /** Returns `undefined` only if the API server reports that this Pod doesn't exist. Any other 404 throws. */
   async find({ namespace, name }: PodName, options?: RequestOptions): Promise<Pod | undefined> {
     const get = (signal: AbortSignal): Promise<Pod> => this.pods(namespace).get(name, { signal });
     try {
@@ -87,21 +93,25 @@ export class Session {
     }
   }
 
-  /** Reads a Pod until `isDone`, or returns false at the deadline. A server that is away gets until then to return. */
-  async poll(address: PodName, deadline: number, isDone: (pod: Pod | undefined) => boolean): Promise<boolean> {
-    for (let interval = POLL_INTERVAL_MS.first; ; interval = Math.min(1.25 * interval, POLL_INTERVAL_MS.last)) {
+  /** Polls a Pod until `isDone`, or returns false at the deadline. Transient errors are retried until the deadline. */
+  async poll(podName: PodName, deadline: number, isDone: (pod: Pod | undefined) => boolean): Promise<boolean> {
+    for (let interval = POLL_INTERVAL_MS.initial; ; interval = Math.min(1.25 * interval, POLL_INTERVAL_MS.max)) {
       const isLast = monotonicNow() >= deadline;
-      const found = await this.find(address, { deadline }).catch((error: unknown) => {
+      const found = await this.find(podName, { deadline }).catch((error: unknown) => {
         if (monotonicNow() >= deadline || !isTransient(error)) throw error;
-        return 'away' as const;
+        return 'unavailable' as const;
       });
-      if (found !== 'away' && isDone(found)) return true;
+      if (found !== 'unavailable' && isDone(found)) return true;
       if (isLast) return false;
       const { signal } = this.call;
       await sleep(Math.max(0, Math.min(interval, deadline - monotonicNow())), undefined, { signal }).catch(() =>
         signal.throwIfAborted(),
       );
     }
+  }
+
+  close(): void {
+    this.#client?.close();
   }
 
   #withHint(error: unknown): unknown {
@@ -127,7 +137,7 @@ export class Session {
   }
 }
 
-/** Kubernetes refuses with a Status, and says what it hasn't found. */
+/** A Kubernetes API server sends its errors as a Status, and a 404 has details on what was not found. */
 function isNotFromKubernetes({ status: { code = 0, kind, details } }: StatusError): boolean {
   return code === 404 ? !details : code < 500 && kind !== 'Status';
 }
@@ -136,7 +146,7 @@ export function isPodNotFound(error: unknown): boolean {
   return hasReason(error, 'NotFound') && error.status.details?.kind === 'pods';
 }
 
-/** Whether the server gave no verdict, so that a write may or may not have happened. */
+/** Whether the request ended without a definite answer, so that a write may or may not have happened. */
 export function isTransient(error: unknown): boolean {
   return hasCode(error, 'unavailable', 'timeout') || (error instanceof StatusError && (error.status.code ?? 0) >= 500);
 }

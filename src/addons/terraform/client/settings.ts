@@ -1,11 +1,11 @@
-// The provider's own settings, which are those of HashiCorp's.
+// The `provider` block. Its settings are the same as those of HashiCorp's provider.
 import { homedir } from 'node:os';
 import { delimiter } from 'node:path';
 import type { RE2JS } from 're2js';
 import { LxpodError } from '../../../base/errors.ts';
 import { pathsFromEnv } from '../../../base/host/paths.ts';
 import { formatValue } from '../../../base/json.ts';
-import type { RestConfig, ExecConfig } from '../../../client/cluster/rest-config.ts';
+import type { ExecConfig, RestConfig } from '../../../client/cluster/rest-config.ts';
 import { clusterTransport } from '../../../client/cluster/transport.ts';
 import { apiSocket, type Transport, unixTransport } from '../../../client/transport.ts';
 import { compilePattern } from '../../../kube/machinery/re2.ts';
@@ -14,14 +14,15 @@ import type { Attribute, Block } from '../plugin/schema.ts';
 import { blocksOf, hasUnknown, stringAt, type Value, type Values } from '../plugin/values.ts';
 
 export interface Settings {
-  /** None while a setting is unknown, as when the same run makes the cluster. */
+  /** Unset while a connection setting is unknown, for example when the same run creates the cluster. */
   readonly transport?: Transport;
+  /** Whether the provider uses the local API's socket. */
   readonly isLocal: boolean;
-  /** Whether others may set this label or annotation, so long as the configuration doesn't. */
+  /** Whether changes to this label or annotation are ignored when the configuration doesn't set it. */
   isIgnored(kind: 'labels' | 'annotations', key: string): boolean;
 }
 
-/** Each has a variable, which counts where the configuration is silent. */
+/** The scalar settings, each with the environment variable that is its default, and its description. */
 const SCALARS = {
   config_path: ['KUBE_CONFIG_PATH', 'A kubeconfig file.'],
   config_context: ['KUBE_CTX', "A context in place of the kubeconfig's current one."],
@@ -126,7 +127,7 @@ async function resolveClusterAccess(config: Values, env: NodeJS.ProcessEnv): Pro
       ...given,
     };
   }
-  // Half a cluster's settings must not put the Pods on this machine.
+  // Incomplete cluster settings are an error. Falling back to the local API would create the Pods on this host.
   if (!given.server && Object.keys({ ...given, ...overrides }).length > 0) {
     throw new LxpodError('invalid', "some of a cluster's settings are given, but neither host nor config_path", {
       hint: 'Set one of the two. For the local API, remove the others, and any KUBE_* variables.',

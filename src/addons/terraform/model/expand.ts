@@ -1,4 +1,4 @@
-// From Terraform's values to a Pod.
+// Expands Terraform's values into a Pod. flatten.ts is the inverse.
 import { formatValue, fromDecimal, type JsonObject } from '../../../base/json.ts';
 import type { Pod } from '../../../kube/types/core.ts';
 import type { Diagnostic } from '../plugin/provider.ts';
@@ -6,11 +6,11 @@ import { hasUnknown, isUnknown, isValues, type Path, type Value, type Values } f
 import { type AttributeMapping, type Mapping, RESOURCE_MAPPINGS } from './mapping.ts';
 
 export interface Expansion {
-  /** Without defaults, and without what is unknown or at fault. It shares nothing with the values. */
+  /** The Pod, without defaults and without unknown or invalid values. It shares no objects with the input. */
   readonly pod: Pod;
-  /** The attributes and lists of blocks that are not wholly known. */
+  /** The attributes and block lists that are wholly or partly unknown. */
   readonly unknown: Path[];
-  /** Values that no Pod can hold. */
+  /** Values that can't be represented in a Pod. */
   readonly problems: (Pick<Diagnostic, 'severity'> & { path: Path; message: string })[];
 }
 
@@ -36,18 +36,15 @@ function expandBlock(mappings: readonly Mapping[], values: Values, parentPath: P
       const objects = (blocks ?? []).map((each, at) => expandBlock(mapping.children, each, [...path, at], issues));
       object[mapping.key] = mapping.isList ? objects : objects[0];
     } else {
-      const field = expandAttribute(
-        mapping,
-        value,
-        (message) => void issues.problems.push({ severity: 'error', path, message }),
-      );
+      const report = (message: string): undefined => void issues.problems.push({ severity: 'error', path, message });
+      const field = expandAttribute(mapping, value, report);
       if (field !== undefined) object[mapping.key] = field;
     }
   }
   return object;
 }
 
-/** HashiCorp's provider drops all of these. But a volume without its source is an empty folder, which loses data. */
+/** HashiCorp's provider drops these silently. Here a dropped volume source is an error: an emptyDir would lose data. */
 function extraAttributeProblem(mapping: Mapping, path: Path): Expansion['problems'][number] {
   return mapping.children
     ? { severity: 'error', path, message: 'A Pod has no such volume. Use host_path, or a claim on a PersistentVolume.' }
@@ -57,7 +54,7 @@ function extraAttributeProblem(mapping: Mapping, path: Path): Expansion['problem
 function expandAttribute(attribute: AttributeMapping, value: Value, report: (message: string) => undefined): unknown {
   const { type, encoding } = attribute;
   if (typeof type !== 'string') {
-    // An unknown item keeps its place.
+    // An unknown item becomes a placeholder, so that the other items keep their indexes.
     const item = (each: Value): unknown =>
       expandScalar(each === null || isUnknown(each) ? '' : each, type[1] === 'number');
     if (Array.isArray(value)) return value.map(item);
@@ -77,7 +74,7 @@ function expandAttribute(attribute: AttributeMapping, value: Value, report: (mes
   return expandScalar(value, type === 'number' || encoding === 'digits' || (attribute.isPort === true && isInteger));
 }
 
-/** Terraform sends a number as text if neither an int64 nor a float holds it exactly. */
+/** Terraform sends a number as a string if neither an int64 nor a float holds it exactly. */
 function expandScalar(value: Value, isNumeric: boolean): unknown {
   return isNumeric && typeof value === 'string' ? fromDecimal(value) : value;
 }

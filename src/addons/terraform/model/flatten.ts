@@ -1,21 +1,21 @@
-// From a Pod to Terraform's values.
+// Flattens a Pod into Terraform's values. expand.ts is the inverse.
 import type { JsonObject } from '../../../base/json.ts';
 import type { Value, Values } from '../plugin/values.ts';
-import type { BlockMapping, AttributeMapping, Mapping } from './mapping.ts';
+import type { AttributeMapping, BlockMapping, Mapping } from './mapping.ts';
 
 /**
- * What stands for a field that isn't set. In `data`, its type's zero. In `state`, what Kubernetes then does, or a zero
- * where that means the same. In `config`, null.
+ * Decides how an unset field is shown: in `data` as its type's zero value, in `config` as null, and in `state` as the
+ * value that Kubernetes assumes (or the zero value, where that means the same).
  */
 export type View = 'data' | 'state' | 'config';
 
 export function flatten(mappings: readonly Mapping[], object: object, view: View): Values {
   const values: Values = {};
   for (const mapping of mappings) {
+    const { name, children } = mapping;
     const field = fieldOf(object, mapping);
-    if (mapping.children)
-      values[mapping.name] = objectsOf(mapping, field, view).map((each) => flatten(mapping.children, each, view));
-    else values[mapping.name] = field === undefined ? unsetValue(mapping, view) : flattenAttribute(mapping, field);
+    if (children) values[name] = objectsOf(mapping, field, view).map((item) => flatten(children, item, view));
+    else values[name] = field === undefined ? unsetValue(mapping, view) : flattenAttribute(mapping, field);
   }
   return values;
 }
@@ -25,11 +25,11 @@ function fieldOf(object: object, mapping: Mapping): unknown {
   return field === null || (field === '' && mapping.zeroIsUnset) ? undefined : field;
 }
 
-function objectsOf({ isList, ifEmpty, children: mappings }: BlockMapping, field: unknown, view: View): object[] {
+function objectsOf({ isList, ifEmpty, children }: BlockMapping, field: unknown, view: View): object[] {
   if (isList) return (field ?? []) as object[];
   if (ifEmpty === 'always' && view === 'data') return [field ?? {}];
   if (!field) return [];
-  const isHidden = ifEmpty && ifEmpty !== 'idle' && mappings.every((mapping) => fieldOf(field, mapping) === undefined);
+  const isHidden = ifEmpty && ifEmpty !== 'idle' && children.every((child) => fieldOf(field, child) === undefined);
   return isHidden ? [] : [field];
 }
 
@@ -44,7 +44,7 @@ function flattenAttribute({ encoding, isPort, isSet }: AttributeMapping, field: 
   if (encoding === 'octal') return `0${(field as number).toString(8)}`;
   if (encoding === 'digits' || isPort) return (field as number | string).toString();
   if (encoding === 'addresses') return (field as { ip: string }[]).map(({ ip }) => ip);
-  // One order, so that equal sets look equal.
+  // Sorted, so that equal sets compare equal.
   if (isSet) return [...new Set(field as string[])].sort();
   return field as Value;
 }

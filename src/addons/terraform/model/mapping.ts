@@ -1,11 +1,12 @@
-// A Pod as Terraform has it: Kubernetes' schema with the exceptions applied. The schema and both conversions walk this.
-import { type ShapeField, type Shape, getShape, type ShapeType } from '../../../kube/machinery/decode/shape.ts';
+// Maps each Pod field to a Terraform attribute or block. The mappings are derived from Kubernetes' OpenAPI schema and
+// overrides.ts. The provider's schema, `expandPod` and `flatten` all walk this tree.
+import { getShape, type Shape, type ShapeField, type ShapeType } from '../../../kube/machinery/decode/shape.ts';
 import type { Attribute, Block, NestedBlock, Type } from '../plugin/schema.ts';
 import { type Override, OVERRIDES } from './overrides.ts';
 
 interface MappingBase extends Override {
   readonly name: string;
-  /** The field in Kubernetes. A stray has none. */
+  /** The Kubernetes field name. Unset for the attributes in `Override.extras`. */
   readonly key?: string;
 }
 
@@ -13,13 +14,13 @@ export interface AttributeMapping extends MappingBase {
   readonly children?: undefined;
   readonly type: Type;
   readonly isRequired?: boolean;
-  /** A number or a name, held as text. */
+  /** Whether the field is an IntOrString, which Terraform holds as a string. */
   readonly isPort?: boolean;
-  /** What a resource shows where it isn't set, for lack of `implied`: null if that differs from the type's zero. */
+  /** Whether an unset field differs from its zero value. A resource then shows null, unless `implied` is set. */
   readonly isNullable?: boolean;
 }
 
-/** An object, or a list of them. Terraform holds both as a list of blocks. */
+/** An object or a list of objects. Terraform holds both as a list of blocks. */
 export interface BlockMapping extends MappingBase {
   readonly children: readonly Mapping[];
   readonly isList?: boolean;
@@ -31,35 +32,31 @@ export const POD_SCHEMA = { $ref: 'io.k8s.api.core.v1.Pod' };
 
 const TYPES: Partial<Record<ShapeType, Type>> = { boolean: 'bool', int32: 'number', int64: 'number' };
 
-/** `metadata` and `spec`. */
 export const RESOURCE_MAPPINGS = mapPod('resource', ['metadata', 'spec']);
-/** `metadata`, `spec` and `status`. */
 export const DATA_SOURCE_MAPPINGS = mapPod('data', ['metadata', 'spec', 'status']);
 
 function mapPod(usage: 'resource' | 'data', keys: readonly string[]): readonly Mapping[] {
   const mapFields = ({ name: type, fields }: Shape, { only, extras = {} }: Override): Mapping[] => {
     const members = [...fields.values()].filter(({ key }) => only?.includes(key) ?? true);
-    const mappings = members.flatMap((member): Mapping[] => {
+    const mappings = members.flatMap((member): Mapping | [] => {
       const override = { ...OVERRIDES[member.key], ...OVERRIDES[`${type.split('.')[1]}.${member.key}`] };
       if (override.absent === 'everywhere' || (override.absent && usage === 'resource')) return [];
       const { key, shape } = member;
       const object = shape.item ?? shape;
-      if (object.type !== 'struct' || override.encoding) return [mapAttribute(member, override)];
+      if (object.type !== 'struct' || override.encoding) return mapAttribute(member, override);
       const isList = shape.type === 'list';
       const name = snakeCase(isList ? key.replace(/s$/, '') : key);
-      // Made on first use, as most starts of the provider need few of them.
-      let inner: Mapping[] | undefined;
-      return [
-        {
-          name,
-          key,
-          isList,
-          ...override,
-          get children() {
-            return (inner ??= mapFields(object, override));
-          },
+      // Computed on first use, because most starts of the provider need few of the nested blocks.
+      let children: Mapping[] | undefined;
+      return {
+        name,
+        key,
+        isList,
+        ...override,
+        get children() {
+          return (children ??= mapFields(object, override));
         },
-      ];
+      };
     });
     return [...mappings, ...Object.entries(extras).map(([name, kind]) => mapExtra(name, kind))];
   };
@@ -90,7 +87,7 @@ function snakeCase(key: string): string {
   return key.replace(/(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])/g, '_').toLowerCase();
 }
 
-/** The parts on the way along a path of Terraform's names and indexes. */
+/** Returns the mapping for each name in an attribute path. */
 export function mappingsAlong(path: readonly (string | number)[]): Mapping[] {
   const found: Mapping[] = [];
   for (const step of path) {
@@ -100,20 +97,15 @@ export function mappingsAlong(path: readonly (string | number)[]): Mapping[] {
   return found;
 }
 
-/** These parts as a configuration writes them. The provider fills in whatever is optional and left out. */
-export function blockSchema(
-  mappings: readonly Mapping[],
-  { areRequired = false } = {},
-): Required<Omit<Block, 'description'>> {
+/** The schema of configurable blocks. Optional attributes are also computed, so the provider can plan defaults. */
+export function blockSchema(mappings: readonly Mapping[], { areRequired = false } = {}): Block {
   const attributes: Record<string, Attribute> = {};
   const blocks: Record<string, NestedBlock> = {};
+  const single = areRequired ? 'one' : 'at-most-one';
   for (const mapping of mappings) {
-    if (!mapping.children) attributes[mapping.name] = { type: mapping.type, mode: attributeMode(mapping) };
-    else
-      blocks[mapping.name] = {
-        ...blockSchema(mapping.children),
-        count: mapping.isList ? 'any' : areRequired ? 'one' : 'at-most-one',
-      };
+    const { name, children } = mapping;
+    if (children) blocks[name] = { ...blockSchema(children), count: mapping.isList ? 'any' : single };
+    else attributes[name] = { type: mapping.type, mode: attributeMode(mapping) };
   }
   return { attributes, blocks };
 }
@@ -122,7 +114,7 @@ function attributeMode({ isComputed, isRequired }: AttributeMapping): Attribute[
   return isComputed ? 'computed' : isRequired ? 'required' : 'optional-computed';
 }
 
-/** A part as a read-only value. */
+/** The type of a mapping when it is a computed attribute of a data source. */
 export function computedType(mapping: Mapping): Type {
   if (!mapping.children) return mapping.type;
   return ['list', ['object', Object.fromEntries(mapping.children.map((each) => [each.name, computedType(each)]))]];

@@ -1,4 +1,4 @@
-// One spelling for all the ways to write one Pod, so that only what differs looks different.
+// Normalizes Pods, so that a plan shows a difference only where two Pods really differ.
 import { isDeepStrictEqual } from 'node:util';
 
 import { decode } from '../../../kube/machinery/decode/decode.ts';
@@ -8,12 +8,12 @@ import { expandPod } from './expand.ts';
 import { flatten } from './flatten.ts';
 import { type BlockMapping, type Mapping, POD_SCHEMA, RESOURCE_MAPPINGS } from './mapping.ts';
 
-/** A copy with the API server's defaults, and its spelling of quantities. */
+/** Returns a copy with the API server's defaults and its canonical form of quantities. */
 export function withDefaults(pod: Pod): Pod {
   return decode<Pod>(pod, { schema: POD_SCHEMA }).object;
 }
 
-/** With defaults and implied values, and without the blocks that ask for nothing. */
+/** Flattens a Pod with its defaults and implied values, and without empty blocks that have no effect. */
 export function canonicalValues(pod: Pod): Values {
   return pruneEmptyBlocks(RESOURCE_MAPPINGS, flatten(RESOURCE_MAPPINGS, withDefaults(pod), 'state'));
 }
@@ -22,7 +22,7 @@ export function canonicalPod(pod: Pod): Pod {
   return expandPod(canonicalValues(pod)).pod;
 }
 
-/** What a block that sets nothing shows. */
+/** The values of a block that sets nothing. */
 export function emptyBlock({ children: mappings }: BlockMapping): Values {
   return flatten(mappings, {}, 'state');
 }
@@ -38,7 +38,7 @@ function pruneEmptyBlocks(mappings: readonly Mapping[], values: Values): Values 
   return values;
 }
 
-// What every API server adds to a Pod, and its readers would rather not see.
+// The tolerations that the DefaultTolerationSeconds admission plugin adds to every Pod.
 
 const DEFAULT_TOLERATIONS = ['not-ready', 'unreachable'].map((taint) => ({
   key: `node.kubernetes.io/${taint}`,
@@ -47,14 +47,17 @@ const DEFAULT_TOLERATIONS = ['not-ready', 'unreachable'].map((taint) => ({
   tolerationSeconds: 300,
 }));
 
-/** A copy without the token's volume, which data sources know by its name alone, as HashiCorp's do. */
+/** Returns a copy without the ServiceAccount token volume. Like HashiCorp's, data sources detect it by name alone. */
 export function withoutTokenVolume(pod: Pod): Pod {
   const legacy = `${pod.spec?.serviceAccountName || 'default'}-token-`;
   const isLegacy = (name: string): boolean => /^[a-z0-9]{5}/.test(name.split(legacy)[1] ?? '');
   return withoutVolume(pod, (name) => name.startsWith('kube-api-access') || isLegacy(name));
 }
 
-/** A copy as its author may have written it. Here a volume of the author's must not be lost for its name. */
+/**
+ * Returns a copy without what standard admission adds. The token volume is detected by its content too, so that a
+ * user's volume with a similar name is kept.
+ */
 export function withoutAdmissionDefaults(stored: Pod): Pod {
   const token =
     stored.spec?.automountServiceAccountToken === false ? undefined : stored.spec?.volumes?.find(isTokenVolume);
@@ -75,7 +78,7 @@ function isTokenVolume({ name, projected }: Volume): boolean {
   return /^kube-api-access-[a-z0-9]{5}$/.test(name) && projected?.sources?.[0]?.serviceAccountToken?.path === 'token';
 }
 
-/** Takes out the first volume with such a name, and the first such mount of each container. */
+/** Removes the first volume whose name matches, and the first matching mount of each container. */
 function withoutVolume(original: Pod, matches: (name: string) => boolean): Pod {
   const pod = structuredClone(original);
   const { volumes, containers = [], initContainers = [], ephemeralContainers = [] } = pod.spec ?? {};
@@ -87,7 +90,7 @@ function withoutVolume(original: Pod, matches: (name: string) => boolean): Pod {
   return pod;
 }
 
-/** Whether a label or an annotation is one of Kubernetes' own. */
+/** Whether a label or annotation key belongs to Kubernetes itself. */
 export function isInternalKey(key: string): boolean {
   const [prefix = ''] = key.split('/');
   return (

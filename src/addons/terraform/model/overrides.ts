@@ -1,44 +1,49 @@
-// Where Terraform's Pod is not simply Kubernetes' Pod in snake case. All else follows from Kubernetes' schema.
-// Names, types and spellings are those of HashiCorp's provider, so that its configurations work unchanged.
+// The cases where Terraform's schema is not simply Kubernetes' Pod schema in snake case. Names, types and encodings
+// follow HashiCorp's provider, so that its configurations work unchanged.
 
 export interface Override {
-  /** In place of the field's name in snake case, which for a list of blocks is also made singular. */
+  /** Replaces the default name, which is the field's name in snake case, and singular for a list of blocks. */
   readonly name?: string;
-  /** The only fields of this object that Terraform has. */
+  /** Limits this object to these fields. */
   readonly only?: readonly string[];
-  /** Terraform has no such field; or only data sources have it. */
+  /** Leaves the field out altogether, or keeps it only in data sources. */
   readonly absent?: 'everywhere' | 'from-resources';
-  /** Attributes, or blocks with their attributes, that HashiCorp's schema has in this object although no Pod does. */
+  /**
+   * Attributes, or blocks with their attributes, that HashiCorp's schema has here although no Pod field matches them.
+   */
   readonly extras?: Readonly<Record<string, readonly string[] | 'string'>>;
 
-  /** Held as text: a file's mode, an integer, or the `ip` of each item. */
+  /** How the field is held as a string: a file mode, an integer, or the `ip` of each item. */
   readonly encoding?: 'octal' | 'digits' | 'addresses';
   readonly isSet?: true;
-  /** Only the server writes it. */
+  /** Only the API server sets the field. */
   readonly isComputed?: true;
-  /** Its default depends on other values. */
+  /** The field's default depends on other fields. */
   readonly isDerived?: true;
-  /** No rule for another field looks at its value. */
+  /** No validation rule of another field reads this one, so those rules can run while it is unknown. */
   readonly isIndependent?: true;
-  /** A Pod may change it while it runs. */
+  /** The field can be updated on an existing Pod. */
   readonly isMutable?: true;
 
-  /** Sent where the configuration has no value, although Kubernetes demands one. */
+  /** The value to send if the configuration omits a field that Kubernetes requires. */
   readonly preset?: string | number;
-  /** What Kubernetes does where it isn't set. A resource shows this, and going from one to the other is no change. */
+  /** The value that Kubernetes assumes if the field is unset. A resource shows it, and setting it is no change. */
   readonly implied?: string | number | boolean;
-  /** What a data source shows where it isn't set, in place of the type's zero. */
+  /** What a data source shows if the field is unset, instead of the type's zero value. */
   readonly dataSourceDefault?: string;
-  /** Whether '' or 0 means "not set". Unless this says otherwise, '' does and 0 doesn't. */
+  /** Whether the zero value means "unset". By default '' does and 0 doesn't. */
   readonly zeroIsUnset?: boolean;
-  /** An empty object here asks for nothing. One that is `hidden` isn't shown either; one that is `always` is, by data sources. */
+  /**
+   * Set if an empty object means the same as none. `idle` shows the object as the Pod has it, and `hidden` hides it
+   * when it is empty. `always` is like `hidden`, except that data sources always show the block.
+   */
   readonly ifEmpty?: 'idle' | 'hidden' | 'always';
 }
 
 const [isSet, isComputed, isDerived, isIndependent, isMutable] = [true, true, true, true, true] as const;
 const EXTRA_NAMESPACE: Override = { extras: { namespace: 'string' } };
 
-/** By `Type.field`, or by `field` for every type. Both apply. */
+/** Keyed by `Type.field`, or by `field` for all types. If both match, they are merged. */
 export const OVERRIDES: Readonly<Record<string, Override>> = {
   'Pod.metadata': {
     only: ['name', 'generateName', 'namespace', 'labels', 'annotations', 'generation', 'resourceVersion', 'uid'],
@@ -140,7 +145,7 @@ export const OVERRIDES: Readonly<Record<string, Override>> = {
   'Volume.azureFile': { extras: { secret_namespace: 'string' } },
   'Volume.cephfs': { name: 'ceph_fs' },
 
-  // The status, whose fields stand beside `spec` in a data source
+  // Status. In a data source, its fields sit beside `spec`.
   'Pod.status': {
     absent: 'from-resources',
     // prettier-ignore

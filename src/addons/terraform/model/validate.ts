@@ -1,46 +1,46 @@
-// lxpod's validation of a Pod, told in terms of the configuration.
+// Validates a configuration with the API server's rules for Pods, and reports each error at its attribute.
 import type { FieldError, FieldErrorType, PathSegment } from '../../../kube/machinery/field.ts';
 import { Catalog } from '../../../kube/machinery/schema/catalog.ts';
 import { validateLxpodAnnotations } from '../../../kube/validation/annotations.ts';
 import { decodeAndValidate } from '../../../kube/validation/create.ts';
 import type { Diagnostic } from '../plugin/provider.ts';
-import { type Path, formatPath, valueAt, type Values } from '../plugin/values.ts';
+import { formatPath, type Path, valueAt, type Values } from '../plugin/values.ts';
 import { expandPod } from './expand.ts';
 import { type Mapping, mappingsAlong, RESOURCE_MAPPINGS } from './mapping.ts';
 
-/** The faults that are mostly about one value alone. */
+/** The error types that normally depend on one value alone. */
 const SINGLE_VALUE_ERRORS: readonly FieldErrorType[] = ['Malformed', 'Invalid', 'NotSupported', 'TooLong', 'Duplicate'];
-/** Their rules look at other parts of the Pod. */
+/** Fields whose validation rules read other parts of the Pod. */
 const CROSS_FIELD_KEYS = new Set<PathSegment>(['annotations', 'resources', 'volumeDevices', 'fileKeyRef', 'hostPort']);
 
-/** What an unknown value may yet mend is left for the apply, when Terraform asks again. */
+/** Holds back errors that an unknown value might resolve. Terraform validates again at apply, when all are known. */
 export function validateConfig(config: Values): Diagnostic[] {
   const { pod, unknown, problems } = expandPod(config);
-  const { errors: faults, known } = decodeAndValidate({ ...pod }, { catalog: new Catalog(), warn: () => {} });
+  const { errors, known } = decodeAndValidate({ ...pod }, { catalog: new Catalog(), warn: () => {} });
   const missing = [...unknown, ...problems.flatMap(({ severity, path }) => (severity === 'error' ? [path] : []))];
   const missingDependencies = missing.filter((path) => !mappingsAlong(path).at(-1)?.isIndependent);
   const isKnown = (field: readonly PathSegment[]): boolean => {
     const { path } = locate(field);
     return !missing.some((each) => startsWith(each, path) || startsWith(path, each));
   };
-  const isCertain = (fault: FieldError): boolean => {
-    const { path, isAttribute } = locate(fault.path);
-    if (!isKnown(fault.path)) return false;
+  const isCertain = (error: FieldError): boolean => {
+    const { path, isAttribute } = locate(error.path);
+    if (!isKnown(error.path)) return false;
     if (missingDependencies.length === 0) return true;
     const isSelfContained =
-      isAttribute && SINGLE_VALUE_ERRORS.includes(fault.type) && !fault.path.some((step) => CROSS_FIELD_KEYS.has(step));
+      isAttribute && SINGLE_VALUE_ERRORS.includes(error.type) && !error.path.some((step) => CROSS_FIELD_KEYS.has(step));
     const isSibling = (each: Path): boolean => each.length === path.length && startsWith(each, path.slice(0, -1));
     return isSelfContained && valueAt(config, path) !== null && !missingDependencies.some(isSibling);
   };
   const annotationErrors = known && isKnown(['metadata', 'annotations']) ? validateLxpodAnnotations(known.object) : [];
-  const certain = [...faults.filter(isCertain), ...annotationErrors.filter(({ path }) => isKnown(path))];
+  const certain = [...errors.filter(isCertain), ...annotationErrors.filter(({ path }) => isKnown(path))];
   return [
     ...problems.map(({ severity, path, message }) => diagnosticAt(severity, path, message)),
     ...certain.map(({ path, message, hint }) => diagnosticForField(path, { severity: 'error', message, hint })),
   ];
 }
 
-/** A diagnostic at the attribute that stands for a field of the Pod. */
+/** Returns a diagnostic at the attribute that corresponds to a Pod field. */
 export function diagnosticForField(
   field: readonly PathSegment[],
   { severity, message, hint }: { severity: Diagnostic['severity']; message: string; hint?: string },
@@ -55,7 +55,7 @@ function diagnosticAt(severity: Diagnostic['severity'], path: Path, detail: stri
   return { severity, path, summary, detail };
 }
 
-/** The attribute or block for a field, and the keys and indexes that lead further. */
+/** Translates a Pod field path to an attribute path. `rest` has the map keys and indexes below that attribute. */
 function locate(field: readonly PathSegment[]): { path: Path; rest: PathSegment[]; isAttribute: boolean } {
   const path: PathSegment[] = [];
   const rest = [...field];

@@ -1,14 +1,14 @@
-// gRPC's unary calls, on node:http2. Terraform starts a provider three or four times a run, and @grpc/grpc-js would
-// double the time of each start.
+// A server for unary gRPC calls on node:http2. Terraform starts a provider three or four times in each run, and loading
+// @grpc/grpc-js would double the start-up time.
 import type { IncomingHttpHeaders, ServerHttp2Stream } from 'node:http2';
 import { errorMessage } from '../../../base/errors.ts';
 
-/** From the bytes of a request's message to those of the reply's, by path: `/package.Service/Method`. */
+/** Handlers by path (`/package.Service/Method`). Each takes an encoded request and returns the encoded response. */
 export type Methods = Map<string, (request: Uint8Array) => Promise<Uint8Array>>;
 
-/** The same as Terraform's own providers take. */
+/** The limit that HashiCorp's providers use. */
 export const MAX_MESSAGE_BYTES = 256 * 1024 * 1024;
-/** A flag for compression, which is never agreed on, and the message's length. */
+/** A message's prefix: the compression flag, which is always 0 here, and the length. */
 const PREFIX_BYTES = 5;
 const STATUS = { ok: 0, resourceExhausted: 8, unimplemented: 12, internal: 13 };
 const HEADERS = { ':status': 200, 'content-type': 'application/grpc' };
@@ -19,7 +19,7 @@ export function handleUnaryCall(methods: Methods, stream: ServerHttp2Stream, hea
     const trailers = { 'grpc-status': status, 'grpc-message': encodeURIComponent(message) };
     stream.respond({ ...HEADERS, ...trailers }, { endStream: true });
   };
-  // A call that the client has cancelled needs no answer.
+  // A call that the client has cancelled needs no response.
   stream.on('error', () => {});
   const method = methods.get(headers[':path'] ?? '');
   if (!method) return fail(STATUS.unimplemented, `this provider has no ${headers[':path']}`);

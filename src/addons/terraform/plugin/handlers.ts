@@ -1,4 +1,4 @@
-// Turns the handlers of the protocol's calls into gRPC methods, whose failures become diagnostics.
+// Implements the RPCs of plugin protocol 6 on top of a `Provider`, as terraform-plugin-framework's server does.
 import {
   create,
   type DescMethod,
@@ -20,7 +20,7 @@ import {
   type ResourceState,
   toDiagnostic,
 } from './provider.ts';
-import { toProtoBlock, conform } from './schema.ts';
+import { conform, toProtoBlock } from './schema.ts';
 import {
   type AttributePathSchema,
   Diagnostic_Severity,
@@ -31,9 +31,19 @@ import {
 } from './tfplugin.gen.ts';
 import { decodeValue, encodeValue, isValues, type Path, type Values } from './values.ts';
 
+type Handler<Method extends DescMethod> = (
+  request: MessageShape<Method['input']>,
+  call: CallContext,
+) => Promise<MessageInitShape<Method['output']> | void> | MessageInitShape<Method['output']> | void;
+
+type Handlers = { [Name in keyof typeof Service.method]: Handler<(typeof Service.method)[Name]> };
+
 export const SCHEMA_METHOD = `/${Service.typeName}/${Service.method.getProviderSchema.name}`;
 
-/** `onShutdown` hears that Terraform is done with the provider. It would otherwise wait two seconds, and kill it. */
+/**
+ * Returns the gRPC methods. An error that a handler throws is sent as a diagnostic. `onShutdown` should end the
+ * process: Terraform otherwise waits two seconds and then kills it.
+ */
 export function createMethods(provider: Provider, onShutdown: () => void): Methods {
   const methods: Methods = new Map();
   const stopping = new AbortController();
@@ -68,17 +78,7 @@ function toProtoDiagnostic({ severity, summary, detail, path }: Diagnostic): Mes
   };
 }
 
-// The protocol's calls, in terms of a `Provider`.
-
-export type Handler<Method extends DescMethod> = (
-  request: MessageShape<Method['input']>,
-  call: CallContext,
-) => Promise<MessageInitShape<Method['output']> | void> | MessageInitShape<Method['output']> | void;
-
-type ServiceMethods = typeof Service.method;
-export type Handlers = { [Name in keyof ServiceMethods]: Handler<ServiceMethods[Name]> };
-
-export function createHandlers(provider: Provider, stop: () => void): Handlers {
+function createHandlers(provider: Provider, stop: () => void): Handlers {
   const resource = (type: string): Resource => lookUp(provider.resources, type);
   return {
     getProviderSchema: () => ({
@@ -90,44 +90,41 @@ export function createHandlers(provider: Provider, stop: () => void): Handlers {
       dataSources: mapValues(provider.dataSources, (each) => ({ block: toProtoBlock(each.schema) })),
       capabilities: { getProviderSchemaOptional: true, moveResourceState: true },
     }),
-    validateProviderConfig: ({ config }, call) => provider.validate(decodeDynamicValue(config) ?? {}, call),
-    configureProvider: ({ config }, call) => provider.configure(decodeDynamicValue(config) ?? {}, call),
+    validateProviderConfig: ({ config }, call) => provider.validate(unpack(config) ?? {}, call),
+    configureProvider: ({ config }, call) => provider.configure(unpack(config) ?? {}, call),
     stopProvider: stop,
 
     validateDataResourceConfig: ({ type, config }, call) =>
-      lookUp(provider.dataSources, type).validate(decodeDynamicValue(config) ?? {}, call),
+      lookUp(provider.dataSources, type).validate(unpack(config) ?? {}, call),
     readDataSource: async ({ type, config }, call) => ({
-      state: encodeDynamicValue(await lookUp(provider.dataSources, type).read(decodeDynamicValue(config) ?? {}, call)),
+      state: pack(await lookUp(provider.dataSources, type).read(unpack(config) ?? {}, call)),
     }),
 
-    validateResourceConfig: ({ type, config }, call) => resource(type).validate(decodeDynamicValue(config) ?? {}, call),
-    upgradeResourceState: (request) => ({ state: encodeDynamicValue(upgradeState(resource(request.type), request)) }),
+    validateResourceConfig: ({ type, config }, call) => resource(type).validate(unpack(config) ?? {}, call),
+    upgradeResourceState: (request) => ({ state: pack(upgradeState(resource(request.type), request)) }),
     moveResourceState(request) {
       if (provider.resources[request.sourceType] !== resource(request.type)) {
         throw new LxpodError('unsupported', `a ${request.sourceType} cannot become a ${request.type}`);
       }
-      return { state: encodeDynamicValue(upgradeState(resource(request.type), request)), private: request.private };
+      return { state: pack(upgradeState(resource(request.type), request)), private: request.private };
     },
     importResourceState: ({ type, id }) => ({
-      resources: [{ type, state: encodeDynamicValue(conform(resource(type).schema, resource(type).import(id))) }],
+      resources: [{ type, state: pack(conform(resource(type).schema, resource(type).import(id))) }],
     }),
     async readResource(request, call) {
       const state = decodeState(request.state, request.private);
       return encodeState(state && (await resource(request.type).read(state, call)));
     },
     async planResourceChange(request, call) {
-      const config = decodeDynamicValue(request.config);
+      const config = unpack(request.config);
       const prior = decodeState(request.prior, request.private);
       const plan = config && (await resource(request.type).plan({ config, prior }, call));
-      return {
-        state: encodeDynamicValue(plan?.values),
-        private: request.private,
-        requiresReplace: plan?.requiresReplace?.map(toProtoPath),
-      };
+      const requiresReplace = plan?.requiresReplace?.map(toProtoPath);
+      return { state: pack(plan?.values), private: request.private, requiresReplace };
     },
     async applyResourceChange(request, call) {
       const type = resource(request.type);
-      const [config = {}, planned] = [decodeDynamicValue(request.config), decodeDynamicValue(request.next)];
+      const [config = {}, planned] = [unpack(request.config), unpack(request.next)];
       const prior = decodeState(request.prior, request.private);
       try {
         if (planned && prior) return encodeState(await type.update({ config, planned, prior }, call));
@@ -142,7 +139,7 @@ export function createHandlers(provider: Provider, stop: () => void): Handlers {
   };
 }
 
-export function toProtoPath(path: Path): MessageInitShape<typeof AttributePathSchema> {
+function toProtoPath(path: Path): MessageInitShape<typeof AttributePathSchema> {
   return {
     steps: path.map((step) => ({
       selector: typeof step === 'number' ? { case: 'index', value: BigInt(step) } : { case: 'name', value: step },
@@ -150,6 +147,7 @@ export function toProtoPath(path: Path): MessageInitShape<typeof AttributePathSc
   };
 }
 
+/** The state upgrader. Schema versions only add attributes, so any earlier state is fitted to the current schema. */
 function upgradeState(resource: Resource, { version, state }: { version: bigint; state?: RawState }): Values {
   if (version > resource.version) {
     const message = `the state has version ${version}; this provider reads up to ${resource.version}`;
@@ -169,12 +167,12 @@ function mapValues<From, To>(record: Readonly<Record<string, From>>, change: (va
   return Object.fromEntries(Object.entries(record).map(([name, value]) => [name, change(value)]));
 }
 
-function decodeDynamicValue(packed: DynamicValue | undefined): Values | undefined {
+function unpack(packed: DynamicValue | undefined): Values | undefined {
   const value = packed?.msgpack.length ? decodeValue(packed.msgpack) : null;
   return isValues(value) ? value : undefined;
 }
 
-function encodeDynamicValue(values: Values | undefined): { msgpack: Uint8Array } {
+function pack(values: Values | undefined): { msgpack: Uint8Array } {
   return { msgpack: encodeValue(values ?? null) };
 }
 
@@ -183,13 +181,11 @@ function parseJsonBytes(json: Uint8Array): unknown {
 }
 
 function decodeState(state: DynamicValue | undefined, privateState: Uint8Array): ResourceState | undefined {
-  const values = decodeDynamicValue(state);
+  const values = unpack(state);
   return values && { values, privateState: parseJsonBytes(privateState) };
 }
 
 function encodeState(state: ResourceState | undefined): { state: { msgpack: Uint8Array }; private: Uint8Array } {
-  return {
-    state: encodeDynamicValue(state?.values),
-    private: Buffer.from(state?.privateState ? stringifyJson(state.privateState) : ''),
-  };
+  const json = state?.privateState ? stringifyJson(state.privateState) : '';
+  return { state: pack(state?.values), private: Buffer.from(json) };
 }

@@ -1,16 +1,16 @@
-// What a provider tells Terraform of its settings, resources and data sources.
+// Schemas of a provider's settings, resources and data sources.
 import type { MessageInitShape } from '@bufbuild/protobuf';
 import { isNumber } from '../../../base/json.ts';
 import { type BlockSchema, NestedBlock_Nesting } from './tfplugin.gen.ts';
 import { isValues, type Value, type Values } from './values.ts';
 
-/** In the notation that travels. */
+/** A Terraform type, in the JSON notation that the protocol uses. */
 export type Type =
   'string' | 'number' | 'bool' | readonly ['list' | 'set' | 'map', Type] | readonly ['object', Record<string, Type>];
 
 export interface Attribute {
   readonly type: Type;
-  /** Who gives its value. With `either`, the provider does where the configuration doesn't. */
+  /** With `optional-computed`, the provider supplies the value if the configuration doesn't. */
   readonly mode: 'required' | 'optional' | 'optional-computed' | 'computed';
   readonly description?: string;
   readonly sensitive?: boolean;
@@ -23,7 +23,7 @@ export interface Block {
 }
 
 export interface NestedBlock extends Block {
-  /** All are lists, except a `group`: one object, which is there even if the configuration leaves it out. */
+  /** Blocks are held as lists, except that a `group` is one object, which exists even if the configuration omits it. */
   readonly count: 'any' | 'at-most-one' | 'one' | 'group';
 }
 
@@ -52,7 +52,7 @@ export function toProtoBlock({
   };
 }
 
-/** Fits JSON that another schema wrote to this one: what is missing or of another type becomes null, and the rest goes. */
+/** Fits JSON from another schema to this one. Missing or mistyped attributes become null; unknown ones are dropped. */
 export function conform({ attributes = {}, blocks = {} }: Block, json: unknown): Values {
   const given = isValues(json) ? json : {};
   const values: Values = {};

@@ -1,4 +1,4 @@
-// A plugin's life: the handshake on its standard output, and its end.
+// The plugin process, as HashiCorp's go-plugin expects it: the handshake on standard output, mutual TLS and shutdown.
 import { X509Certificate } from 'node:crypto';
 import { once } from 'node:events';
 import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
@@ -12,17 +12,17 @@ import { handleUnaryCall, MAX_MESSAGE_BYTES, type Methods } from './grpc.ts';
 import { createMethods, SCHEMA_METHOD } from './handlers.ts';
 import type { Provider } from './provider.ts';
 
-/** Not a secret: it only tells Terraform from a person who has run the program by mistake. */
+/** Not a secret. It only detects that a person has run the plugin by mistake. */
 const MAGIC_COOKIE = 'd602bf8f470bc67ca7faa0386276bbdd4330efaf76d1a219cb4d6991ca9872b2';
 const PROTOCOL_VERSION = '6';
-/** Leaves room for our own part, within the 108 bytes of a socket's path. */
+/** A socket's path is limited to 108 bytes, and the plugin appends its own directory and file name. */
 const MAX_DIRECTORY_BYTES = 80;
-/** In megabytes. Past it, Node.js would refuse further calls while large replies are on their way. */
+/** In megabytes. With the default, Node.js would refuse new calls while large responses are being sent. */
 const LIMITS = { maxSessionMemory: (4 * MAX_MESSAGE_BYTES) / 1e6 };
 
 /**
- * Serves the Terraform that has started this process, and ends the process with it. `schemaFile` holds the provider's own
- * answer to `SCHEMA_METHOD`, which is quicker to read than to make.
+ * Serves the Terraform process that started this one, and exits with it. `schemaFile` holds the response to
+ * `SCHEMA_METHOD`, which the build writes because reading it is faster than computing it.
  */
 export async function servePlugin(provider: Provider, { schemaFile }: { schemaFile: string }): Promise<void> {
   const { TF_PLUGIN_MAGIC_COOKIE, PLUGIN_PROTOCOL_VERSIONS = PROTOCOL_VERSION, PLUGIN_CLIENT_CERT } = process.env;
@@ -32,7 +32,7 @@ export async function servePlugin(provider: Provider, { schemaFile }: { schemaFi
   if (!PLUGIN_PROTOCOL_VERSIONS.split(',').includes(PROTOCOL_VERSION)) {
     throw new LxpodError('unsupported', 'this provider needs Terraform 1.0 or later, or OpenTofu');
   }
-  // A Ctrl-C reaches the plugin too, but must not cost Terraform the answers that keep its state true.
+  // Ctrl-C reaches the plugin too. It must keep running, or Terraform would lose responses that belong in its state.
   process.on('SIGINT', () => {}).on('SIGTERM', () => {});
   const parent = process.ppid;
   setInterval(() => process.ppid === parent || process.exit(1), 1000).unref();
@@ -47,7 +47,7 @@ export async function servePlugin(provider: Provider, { schemaFile }: { schemaFi
   process.stdout.write(`1|${PROTOCOL_VERSION}|unix|${socket}|grpc|${certificate}\n`);
 }
 
-/** `certificate` is the server's, as the handshake has it. Without a client's, there is no TLS. */
+/** Returns the server's certificate as the handshake encodes it. Without a client certificate, TLS is off. */
 export async function listen(
   methods: Methods,
   { socket, clientCertificate }: { socket: string; clientCertificate?: string },
@@ -61,8 +61,8 @@ export async function listen(
 }
 
 /**
- * It serves only the holder of this very certificate. Given as an authority, that would have Node.js parse all the public
- * ones too, which takes longer than the rest of a start.
+ * Accepts only the client that presents this exact certificate. Passing it as `ca` would make Node.js parse all public
+ * CA certificates too, which takes longer than the rest of the start-up.
  */
 function createTlsServer(client: X509Certificate): { server: Http2Server; certificate: X509Certificate } {
   // Terraform trusts this self-signed certificate because the handshake prints it.

@@ -1,8 +1,8 @@
-// Terraform's values, as its plugins exchange them.
+// Terraform's values, and their MessagePack encoding in the plugin protocol.
 import { decode, encode, ExtData } from '@msgpack/msgpack';
 import { fromFloat, fromInteger, type JsonNumber } from '../../../base/json.ts';
 
-/** A value that is known only at apply. Its bytes may narrow down what it can become. */
+/** A value that is known only at apply. Its bytes may hold refinements, such as "not null". */
 export type Unknown = ExtData;
 export type Value = null | boolean | JsonNumber | string | Unknown | Value[] | Values;
 
@@ -11,7 +11,7 @@ export interface Values {
   [name: string]: Value;
 }
 
-/** Names of attributes and blocks, and the places of blocks in their lists. */
+/** An attribute path: names of attributes and blocks, and list indexes. */
 export type Path = readonly (string | number)[];
 
 export const UNKNOWN: Unknown = new ExtData(0, new Uint8Array(1));
@@ -28,24 +28,24 @@ export function hasUnknown(value: Value | undefined): boolean {
   return isUnknown(value) || (typeof value === 'object' && value !== null && Object.values(value).some(hasUnknown));
 }
 
-/** What stands at `path`, or null. */
+/** Returns the value at `path`, or null. */
 export function valueAt(root: Value | undefined, path: Path): Value {
   return path.reduce<Value>((value, step) => (value as Values | null)?.[step] ?? null, root ?? null);
 }
 
-/** The known blocks of this name. */
+/** Returns the nested blocks with this name, leaving out unknown ones. */
 export function blocksOf(parent: Values | undefined, name: string): Values[] {
   const blocks = parent?.[name];
   return Array.isArray(blocks) ? blocks.filter(isValues) : [];
 }
 
-/** A text that is known and not empty. */
+/** Returns the string at `path` if it is known and not empty. */
 export function stringAt(root: Value | undefined, ...path: Path): string | undefined {
   const value = valueAt(root, path);
   return (typeof value === 'string' && value) || undefined;
 }
 
-/** As a configuration would refer to it: `spec[0].container[1].image`. */
+/** Formats a path as a configuration refers to it: `spec[0].container[1].image`. */
 export function formatPath(path: Path): string {
   return path.map((step, at) => (typeof step === 'number' ? `[${step}]` : at > 0 ? `.${step}` : step)).join('');
 }
@@ -55,7 +55,7 @@ export function encodeValue(value: Value): Uint8Array {
 }
 
 export function decodeValue(bytes: Uint8Array): Value {
-  // The library's own decoding would drop a byte order mark at the start of a long text.
+  // Strings are decoded here, because the library drops a byte order mark at the start of a long string.
   return fromRaw(decode(bytes, { rawStrings: true, useBigInt64: true }));
 }
 

@@ -11,12 +11,16 @@ import { targetPhases, timeoutMs, timeoutOf } from './options.ts';
 import { currentServer } from './server-identity.ts';
 import { newPrivateState, withComputed } from './state.ts';
 
+const MAX_EVENTS = 20;
+const EVENTS_TIMEOUT_MS = 5000;
+
+/** Creates the Pod and waits for a phase in `target_state`. If the wait fails, Terraform taints the resource. */
 export async function createPod(
   session: Session,
   { config, planned }: { config: Values; planned: Values },
 ): Promise<ResourceState> {
   const deadline = monotonicNow() + timeoutMs(planned, 'create');
-  // The plan's defaults are for show. Sent, they would keep admission from filling those fields in.
+  // Send the configuration, not the plan: the plan's defaults would stop admission from filling in those fields.
   const desired = expandPod(config).pod;
   const values = { ...planned, server: await currentServer(session, { deadline }) };
   const created = await postPod(session, desired, deadline);
@@ -24,22 +28,22 @@ export async function createPod(
 
   let pod = created;
   const target = targetPhases(planned);
-  const address = podNameOf(created);
+  const podName = podNameOf(created);
   const hasReachedTarget = (now: Pod | undefined): boolean => {
     if (!now || now.metadata?.uid !== created.metadata?.uid) throw new LxpodError('not-found', 'it was deleted');
     pod = now;
     const phase = now.status?.phase ?? 'Pending';
-    // A quick Pod may pass through Running between two looks.
+    // A short-lived Pod may pass through Running between two polls.
     if (target.includes(phase) || (phase === 'Succeeded' && target.includes('Running'))) return true;
     if (phase === 'Succeeded' || phase === 'Failed') throw new LxpodError('failed', `it has ${phase}`);
     return false;
   };
   try {
-    if (!hasReachedTarget(created) && !(await session.poll(address, deadline, hasReachedTarget))) {
+    if (!hasReachedTarget(created) && !(await session.poll(podName, deadline, hasReachedTarget))) {
       throw new LxpodError('timeout', `timed out after ${timeoutOf(planned, 'create')}, still ${pod.status?.phase}`);
     }
   } catch (error) {
-    const summary = `The Pod ${idOf(address)} did not become ${target.join(' or ')}: ${errorMessage(error)}`;
+    const summary = `The Pod ${idOf(podName)} did not become ${target.join(' or ')}: ${errorMessage(error)}`;
     const detail = await describePodStatus(session, pod);
     if (hasCode(error, 'not-found')) throw new LxpodError('failed', summary, { hint: detail });
     session.call.report({
@@ -51,26 +55,26 @@ export async function createPod(
   return { values: withComputed(values, pod, isUnknown), privateState: newPrivateState(mutableFieldsOf(pod)) };
 }
 
-/** Returns nothing, and reports why, if there is no telling whether the Pod was made. */
+/** Reports an error and returns `undefined` if it is unknown whether the Pod was created. */
 async function postPod(session: Session, pod: Pod, deadline: number): Promise<Pod | undefined> {
-  const address = podNameOf(pod);
-  // After this look, a Pod of this name can be taken for ours.
-  if (address.name && (await session.find(address, { deadline }))) {
-    const hint = `To manage it, import it with the ID ${idOf(address)}.`;
-    throw new LxpodError('exists', `the Pod ${idOf(address)} already exists`, { hint });
+  const podName = podNameOf(pod);
+  // After this check, a Pod with this name can be assumed to be ours if the response to the POST is lost.
+  if (podName.name && (await session.find(podName, { deadline }))) {
+    const hint = `To manage it, import it with the ID ${idOf(podName)}.`;
+    throw new LxpodError('exists', `the Pod ${idOf(podName)} already exists`, { hint });
   }
   session.call.signal.throwIfAborted();
   const requestOptions = { deadline, isUninterruptible: true };
   try {
-    const pods = session.pods(address.namespace);
+    const pods = session.pods(podName.namespace);
     return await session.request((signal) => pods.create(pod, { fieldValidation: 'Strict', signal }), requestOptions);
   } catch (error) {
     if (!isTransient(error) || hasCode((error as Error).cause, 'ECONNREFUSED', 'ENOENT', 'EACCES')) throw error;
-    if (!address.name) {
+    if (!podName.name) {
       const hint = `The Pod may have been made all the same. Look for one whose name starts with ${pod.metadata?.generateName}`;
       throw new LxpodError('failed', errorMessage(error), { hint, cause: error });
     }
-    const found = await session.find(address, requestOptions).catch(() => 'unsure' as const);
+    const found = await session.find(podName, requestOptions).catch(() => 'unsure' as const);
     if (!found) throw error;
     if (found !== 'unsure') return found;
     const detail = 'The Pod may have been made all the same. So the state keeps it, and the next plan finds out.';
@@ -79,11 +83,8 @@ async function postPod(session: Session, pod: Pod, deadline: number): Promise<Po
   }
 }
 
-const MAX_EVENTS = 20;
-const EVENTS_TIMEOUT_MS = 5000;
-
-/** What the Pod's status and its events say of why it is not where it should be. */
-export async function describePodStatus(session: Session, pod: Pod): Promise<string> {
+/** Summarizes the Pod's status and Events, to explain why it has not reached the target phase. */
+async function describePodStatus(session: Session, pod: Pod): Promise<string> {
   const { reason, message, conditions = [], initContainerStatuses = [], containerStatuses = [] } = pod.status ?? {};
   const unscheduled = conditions.find(({ type, status }) => type === 'PodScheduled' && status === 'False');
   const containers = [...initContainerStatuses, ...containerStatuses].map(({ name, state }) => {

@@ -1,11 +1,12 @@
-// The single values that may change in a Pod that exists: labels, annotations, images, resources and the deadline.
+// The scalar fields that can change in an existing Pod: labels, annotations, images, resources and the deadline. They
+// are held as a flat map, which makes it simple to detect drift and to build patches.
 import { getOwn, type JsonNumber, type JsonObject, setOwn } from '../../../base/json.ts';
 import type { Pod } from '../../../kube/types/core.ts';
 
-/** By the JSON of their paths, in which a container goes by its name. */
+/** Keyed by the field's path as a JSON array, such as `["spec","containers","web","image"]`. The keys are stored. */
 export type MutableFields = Record<string, string | JsonNumber>;
 
-/** Null takes a knob away. */
+/** New values by field. Null removes the field. */
 export type FieldChanges = Record<string, string | JsonNumber | null>;
 
 const CONTAINER_LISTS = ['containers', 'initContainers'] as const;
@@ -32,7 +33,7 @@ export function fieldPath(field: string): string[] {
   return JSON.parse(field) as string[];
 }
 
-/** The label or annotation that a knob is, if it is one. */
+/** If the field is a label or an annotation, returns which of the two it is, and its key. */
 export function metadataKey(field: string): ['labels' | 'annotations', string] | undefined {
   const [root, kind, key = ''] = fieldPath(field);
   return root === 'metadata' ? [kind as 'labels' | 'annotations', key] : undefined;
@@ -50,7 +51,7 @@ export function filterFields<T>(
   return Object.fromEntries(Object.entries(fields).filter(([field, value]) => isWanted(field, value)));
 }
 
-/** Changes a Pod. On an empty object, with `isPatch`, it builds the strategic merge patch that would. */
+/** Modifies `pod` in place. Given an empty object and `isPatch`, it builds the equivalent strategic merge patch. */
 export function applyFieldChanges(pod: Pod, changes: FieldChanges, { isPatch = false } = {}): Pod {
   for (const [field, value] of Object.entries(changes)) {
     const path = fieldPath(field);

@@ -1,12 +1,13 @@
-// The resource's settings that are no part of the Pod.
+// The resource's arguments that are not part of the Pod: `target_state` and `timeouts`.
 import { formatValue } from '../../../base/json.ts';
 import { parseDuration } from '../../../kube/policy/engine/duration.ts';
-import type { Diagnostic } from '../plugin/provider.ts';
+import { attributeError, type Diagnostic } from '../plugin/provider.ts';
 import type { Attribute, Block } from '../plugin/schema.ts';
 import { hasUnknown, isUnknown, stringAt, valueAt, type Values } from '../plugin/values.ts';
 
 const PHASES = ['Pending', 'Running', 'Succeeded', 'Failed', 'Unknown'];
 const OPERATIONS = ['create', 'update', 'delete'] as const;
+type Operation = (typeof OPERATIONS)[number];
 const DEFAULT_TIMEOUT = '5m';
 const DEFAULT_TARGET = ['Running'];
 
@@ -29,21 +30,19 @@ export const OPTIONS_SCHEMA = {
 
 export function validateOptions(config: Values): Diagnostic[] {
   const phases = Array.isArray(config.target_state) ? config.target_state : [];
-  const invalidPhases = phases.filter((each) => each === null || (typeof each === 'string' && !PHASES.includes(each)));
-  const invalidTimeouts = OPERATIONS.filter((operation) => !(timeoutMs(config, operation) > 0));
-  return [
-    ...invalidPhases.map((phase): Diagnostic => {
-      const detail = `${formatValue(phase)} is not a phase. Those are ${PHASES.join(', ')}.`;
-      return { severity: 'error', summary: 'Invalid target_state', detail, path: ['target_state'] };
-    }),
-    ...invalidTimeouts.map((operation): Diagnostic => {
-      const detail = `${formatValue(timeoutOf(config, operation))} is not a duration such as 30s, 5m or 1h30m.`;
-      return { severity: 'error', summary: `Invalid timeouts.${operation}`, detail, path: ['timeouts', operation] };
-    }),
-  ];
+  const errors = phases
+    .filter((phase) => phase === null || (typeof phase === 'string' && !PHASES.includes(phase)))
+    .map((phase) => `${formatValue(phase)} is not a phase. Those are ${PHASES.join(', ')}.`)
+    .map((detail) => attributeError(['target_state'], 'Invalid target_state', detail));
+  for (const operation of OPERATIONS) {
+    if (timeoutMs(config, operation) > 0) continue;
+    const detail = `${formatValue(timeoutOf(config, operation))} is not a duration such as 30s, 5m or 1h30m.`;
+    errors.push(attributeError(['timeouts', operation], `Invalid timeouts.${operation}`, detail));
+  }
+  return errors;
 }
 
-/** With their defaults. Those that only creation uses stay as they were, so that changing them changes nothing. */
+/** Plans the options. Those that only affect creation keep their prior value, so editing them is no change. */
 export function planOptions(config: Values, prior?: Values): Values {
   const planned = (path: string[], fallback: string | string[], earlier?: Values): Values[string] => {
     const [wanted, before] = [valueAt(config, path), valueAt(earlier, path)];
@@ -63,10 +62,10 @@ export function targetPhases({ target_state: phases }: Values): string[] {
   return Array.isArray(phases) && phases.length > 0 ? (phases as string[]) : DEFAULT_TARGET;
 }
 
-export function timeoutOf(values: Values, operation: (typeof OPERATIONS)[number]): string {
+export function timeoutOf(values: Values, operation: Operation): string {
   return stringAt(values, 'timeouts', operation) ?? DEFAULT_TIMEOUT;
 }
 
-export function timeoutMs(values: Values, operation: (typeof OPERATIONS)[number]): number {
+export function timeoutMs(values: Values, operation: Operation): number {
   return Number(parseDuration(timeoutOf(values, operation))) / 1e6;
 }

@@ -1,4 +1,4 @@
-// What Kubernetes lets change in a Pod that exists, and the patches that do it. All Pods here are canonical but `live`.
+// Decides whether a Pod can be updated in place, and builds the patches. All Pods here except `live` are canonical.
 import { isDeepStrictEqual } from 'node:util';
 import { Field } from '../../../kube/machinery/field.ts';
 import type { Pod, PodSpec } from '../../../kube/types/core.ts';
@@ -9,6 +9,7 @@ import { canonicalPod } from '../model/normalize.ts';
 import {
   applyFieldChanges,
   diffFields,
+  type FieldChanges,
   fieldPath,
   filterFields,
   metadataKey,
@@ -26,7 +27,8 @@ type Toleration = Part<PodSpec, 'tolerations'>;
 const isResourceQuantity = (field: string): boolean => fieldPath(field)[3] === 'resources';
 
 export function canChangeInPlace(before: Pod, after: Pod): boolean {
-  // Kubernetes lets a Pod's choice of nodes narrow only while a gate holds it, which others may lift at any time.
+  // Kubernetes allows narrowing a Pod's node selection only while it has a scheduling gate. Another client may remove
+  // the gate between plan and apply, so these changes always require replacement.
   const fixedPart = ({ metadata, spec }: Pod): unknown => [metadata?.generateName, spec?.nodeSelector, spec?.affinity];
   if (!isDeepStrictEqual(fixedPart(before), fixedPart(after))) return false;
   const unresized = structuredClone(after);
@@ -44,24 +46,23 @@ function isAllowed(before: Pod, after: Pod, subresource?: string): boolean {
   return root.errors.length === 0;
 }
 
-/** They name only what changes, so what admission has added to `live` stays. `kept` are knobs not to take away. */
-export function buildPatches(change: { before: Pod; after: Pod; live: Pod; kept: readonly string[] }): Patch[] {
-  const { before, after, live, kept: preserved } = change;
+/**
+ * The patches name only what changes, so the fields that admission added to `live` stay. The fields in `foreign` are
+ * never removed.
+ */
+export function buildPatches(change: { before: Pod; after: Pod; live: Pod; foreign: readonly string[] }): Patch[] {
+  const { before, after, live, foreign } = change;
   const changes = filterFields(
     diffFields(mutableFieldsOf(before), mutableFieldsOf(after)),
-    (field, value) => value !== null || (metadataKey(field) && !preserved.includes(field)),
+    (field, value) => value !== null || (metadataKey(field) && !foreign.includes(field)),
   );
-  const [body, resize] = [false, true].map((wanted) =>
-    applyFieldChanges(
-      {},
-      filterFields(changes, (field) => isResourceQuantity(field) === wanted),
-      { isPatch: true },
-    ),
-  ) as [Pod, Pod];
+  const toPatch = (fields: FieldChanges): Pod => applyFieldChanges({}, fields, { isPatch: true });
+  const body = toPatch(filterFields(changes, (field) => !isResourceQuantity(field)));
+  const resize = toPatch(filterFields(changes, isResourceQuantity));
   const lists = { ...tolerationsPatch(change), ...schedulingGatesPatch(change) };
   if (Object.keys(lists).length > 0) body.spec = { ...body.spec, ...lists } as PodSpec;
   const patches: Patch[] = [{ body }, { subresource: 'resize', body: resize }];
-  // The UID keeps a patch from another Pod of this name.
+  // The UID makes a patch fail on another Pod with the same name.
   return patches
     .filter((patch) => Object.keys(patch.body).length > 0)
     .map((patch) => ({
@@ -70,7 +71,10 @@ export function buildPatches(change: { before: Pod; after: Pod; live: Pod; kept:
     }));
 }
 
-/** A patch replaces this list as a whole, and the server takes any new spelling of an item for a change. */
+/**
+ * A patch replaces this list as a whole, and the server rejects even an equivalent rewrite of an existing item. So the
+ * new list is built from the live one.
+ */
 function tolerationsPatch({ before, after, live }: { before: Pod; after: Pod; live: Pod }): Partial<PodSpec> {
   const isNew = (each: Toleration): boolean => !before.spec?.tolerations?.some((old) => isDeepStrictEqual(old, each));
   const changed = after.spec?.tolerations?.filter(isNew) ?? [];

@@ -1,24 +1,23 @@
-// Chooses each value of a plan, within Terraform's rule: the blocks are the configuration's, and an attribute that the
-// configuration sets keeps that value, or else the one that the state has.
+// The plan modifier for all attributes. It follows Terraform's rules for a valid plan: the blocks are those of the
+// configuration, and a configured attribute has either its configured value or its prior one. The prior value is kept
+// whenever both mean the same, which terraform-plugin-framework calls semantic equality.
 import { isDeepStrictEqual } from 'node:util';
 import { type AttributeMapping, type Mapping, RESOURCE_MAPPINGS } from '../model/mapping.ts';
 import { emptyBlock } from '../model/normalize.ts';
 import { blocksOf, hasUnknown, isValues, type Path, UNKNOWN, type Value, type Values } from '../plugin/values.ts';
 
-/** One block, four times. */
+/** A block as configured and as in the prior state, each both as written and in canonical form. */
 export interface BlockVersions {
   readonly config: Values;
-  /** The canonical form of `config`. */
   readonly canonicalConfig: Values;
   readonly prior?: Values;
-  /** The canonical form of `prior`. */
   readonly canonicalPrior?: Values;
 }
 
 export interface PlanModifierOptions {
-  /** Takes the prior value for as good as the wanted one, although they differ. */
+  /** Whether to keep an attribute's prior value even though the configuration differs. */
   readonly keepsPrior?: (attribute: AttributeMapping) => boolean;
-  /** Whether a default that depends on other values can't be told yet. */
+  /** If true, a default that depends on other fields is planned as unknown. */
   readonly hasUnknownInputs?: boolean;
 }
 
@@ -34,20 +33,12 @@ export function planBlock(
     if (!mapping.children) values[name] = planAttribute(mapping, versions, options);
     else if (!Array.isArray(configured)) values[name] = configured;
     else {
-      const [canonicalConfig, prior, canonicalPrior] = [
-        versions.canonicalConfig,
-        versions.prior,
-        versions.canonicalPrior,
-      ].map((version) => blocksOf(version, name));
       values[name] = configured.map((config, at) => {
         if (!isValues(config)) return config;
-        const block = {
-          config,
-          canonicalConfig: canonicalConfig?.[at] ?? emptyBlock(mapping),
-          prior: prior?.[at],
-          canonicalPrior: canonicalPrior?.[at] ?? emptyBlock(mapping),
-        };
-        return planBlock(block, options, mapping.children);
+        const canonicalConfig = blocksOf(versions.canonicalConfig, name)[at] ?? emptyBlock(mapping);
+        const canonicalPrior = blocksOf(versions.canonicalPrior, name)[at] ?? emptyBlock(mapping);
+        const prior = blocksOf(versions.prior, name)[at];
+        return planBlock({ config, canonicalConfig, prior, canonicalPrior }, options, mapping.children);
       });
     }
   }
@@ -74,18 +65,16 @@ function planAttribute(
     : (canonicalConfig[name] ?? null);
 }
 
-/** The blocks of these values, with no attribute set. */
+/** Returns only the nested blocks of `values`, without any attributes. */
 export function blockStructure(values: Values, mappings = RESOURCE_MAPPINGS): Values {
-  const branches = mappings.filter((mapping) => mapping.children !== undefined);
-  return Object.fromEntries(
-    branches.map((mapping) => [
-      mapping.name,
-      blocksOf(values, mapping.name).map((each) => blockStructure(each, mapping.children)),
-    ]),
-  );
+  const structure: Values = {};
+  for (const { name, children } of mappings) {
+    if (children) structure[name] = blocksOf(values, name).map((block) => blockStructure(block, children));
+  }
+  return structure;
 }
 
-/** The attributes that differ, and the lists of blocks whose lengths do. */
+/** Returns the paths of the attributes that differ, and of the block lists whose lengths differ. */
 export function changedPaths(a: Values, b: Values, mappings: readonly Mapping[] = RESOURCE_MAPPINGS): Path[] {
   return mappings.flatMap((mapping): Path[] => {
     const { name } = mapping;

@@ -1,3 +1,4 @@
+// Plans a `kubernetes_pod`: its planned values, and whether a change is made in place or requires replacement.
 import { isDeepStrictEqual } from 'node:util';
 import { hasReason, StatusError } from '../../../client/status-error.ts';
 import { Field } from '../../../kube/machinery/field.ts';
@@ -40,7 +41,7 @@ function planCreate(session: Session, config: Values): Values {
   return { id: UNKNOWN, server: plannedServer(session), ...values, ...planOptions(config) };
 }
 
-/** The local API would refuse these at the apply, and a cluster may drop those without a word. */
+/** Reports at plan time the fields that the local API would refuse, or that a cluster might drop silently. */
 function reportUnsupportedFields({ settings, call }: Session, pod: Pod): void {
   if (!settings.isLocal) {
     dropDisabledFields(new Field<KubeObject>(pod), ({ path }, { message }) =>
@@ -57,12 +58,12 @@ function reportUnsupportedFields({ settings, call }: Session, pod: Pod): void {
 
 async function planUpdate(session: Session, config: Values, state: ResourceState): Promise<Plan> {
   const prior = state.values;
-  // With -refresh=false, nothing has checked the server yet.
+  // With -refresh=false, the server's identity has not been checked yet.
   if (session.settings.transport && !isAtStoredAddress(session, prior)) await findOnStoredServer(session, prior);
   const old = expandPod(prior).pod;
-  const preserved = readPrivateState(state)?.foreign ?? [];
+  const foreign = readPrivateState(state)?.foreign ?? [];
   const { pod, unknown } = expandPod(config);
-  inheritFromPrior(pod, { old, kept: preserved });
+  inheritFromPrior(pod, { old, foreign });
   assumeUnchanged(pod, { old, unknown });
   const [before, after] = [canonicalPod(old), canonicalPod(pod)];
 
@@ -86,8 +87,8 @@ async function planUpdate(session: Session, config: Values, state: ResourceState
   return { values, requiresReplace: isInPlace || isCausedByAdmission ? [] : replacementPaths(changed) };
 }
 
-/** Where the configuration leaves a choice to others, the choice that was made stands. */
-function inheritFromPrior(pod: Pod, { old, kept: preserved }: { old: Pod; kept: readonly string[] }): void {
+/** Copies values from the prior Pod where the configuration leaves the choice to the server. */
+function inheritFromPrior(pod: Pod, { old, foreign }: { old: Pod; foreign: readonly string[] }): void {
   const { metadata, spec } = pod;
   if (!metadata || !spec) return;
   if (metadata.name) metadata.generateName ??= old.metadata?.generateName;
@@ -95,15 +96,15 @@ function inheritFromPrior(pod: Pod, { old, kept: preserved }: { old: Pod; kept: 
   const own = mutableFieldsOf(pod);
   applyFieldChanges(
     pod,
-    filterFields(mutableFieldsOf(old), (field) => preserved.includes(field) && own[field] === undefined),
+    filterFields(mutableFieldsOf(old), (field) => foreign.includes(field) && own[field] === undefined),
   );
   spec.nodeName ??= old.spec?.nodeName;
-  // HashiCorp's provider sends this and `runAsNonRoot: false` unasked.
+  // HashiCorp's provider sends this and `runAsNonRoot: false` even if they are not configured.
   if (old.spec?.automountServiceAccountToken) spec.automountServiceAccountToken ??= true;
   for (const list of ['containers', 'initContainers'] as const) {
     for (const container of spec[list] ?? []) {
       const earlier = old.spec?.[list]?.find(({ name }) => name === container.name);
-      // Its default follows the image, which may change where the policy may not.
+      // The default pull policy depends on the image. The image is mutable, but the policy is not.
       if (earlier?.imagePullPolicy !== 'Never') container.imagePullPolicy ??= earlier?.imagePullPolicy;
       if (earlier?.securityContext?.runAsNonRoot === false && !spec.securityContext?.runAsNonRoot) {
         (container.securityContext ??= {}).runAsNonRoot ??= false;
@@ -112,14 +113,14 @@ function inheritFromPrior(pod: Pod, { old, kept: preserved }: { old: Pod; kept: 
   }
 }
 
-/** Whether any value at all can be put here without a replacement. */
+/** Whether the attribute can take any value without replacing the Pod. */
 function isAlwaysInPlace(path: Path): boolean {
   const mappings = mappingsAlong(path);
   const attribute = mappings.at(-1);
   return mappings.length <= 3 && attribute?.isMutable === true && attribute.isIndependent === true;
 }
 
-/** Stands in for the labels, annotations and images that are unknown. */
+/** Fills in unknown labels, annotations and images from the prior Pod, so that the rest can be compared. */
 function assumeUnchanged(pod: Pod, { old, unknown }: { old: Pod; unknown: readonly Path[] }): void {
   for (const [, , name, at] of unknown.filter(isAlwaysInPlace)) {
     const list = name === 'container' ? 'containers' : 'initContainers';
@@ -131,23 +132,23 @@ function assumeUnchanged(pod: Pod, { old, unknown }: { old: Pod; unknown: readon
 }
 
 /**
- * Whether a new Pod would be like the one that exists. An imported state has all that admission added, and only the server
- * can tell that from what the configuration no longer wants.
+ * Whether a dry run of the configuration yields a Pod like the live one. Imported state includes what admission added,
+ * and only the server can tell those fields from ones that the user has removed from the configuration.
  */
 async function isEquivalentAfterAdmission(session: Session, pod: Pod, prior: Values): Promise<boolean> {
-  const address = storedName(prior);
-  if (!session.settings.transport || !isDeepStrictEqual(podNameOf(pod), address)) return false;
+  const podName = storedName(prior);
+  if (!session.settings.transport || !isDeepStrictEqual(podNameOf(pod), podName)) return false;
   if (pod.metadata?.generateName !== expandPod(prior).pod.metadata?.generateName) return false;
-  // Its own name is taken.
-  const candidate = { ...pod, metadata: { ...pod.metadata, name: undefined, generateName: `${address.name}-` } };
+  // The Pod's own name is taken, so the dry run uses a generated one.
+  const candidate = { ...pod, metadata: { ...pod.metadata, name: undefined, generateName: `${podName.name}-` } };
   const admitted = await tryDryRun(session, (signal) =>
-    session.pods(address.namespace).create(candidate, { dryRun: true, signal }),
+    session.pods(podName.namespace).create(candidate, { dryRun: true, signal }),
   );
-  const live = admitted instanceof StatusError ? undefined : await session.find(address);
+  const live = admitted instanceof StatusError ? undefined : await session.find(podName);
   if (!live || admitted instanceof StatusError) return false;
   const renamed = {
     ...admitted,
-    metadata: { ...admitted.metadata, name: address.name, generateName: live.metadata?.generateName },
+    metadata: { ...admitted.metadata, name: podName.name, generateName: live.metadata?.generateName },
   };
   return canChangeInPlace(
     canonicalPod(withoutAdmissionDefaults(live)),
@@ -155,21 +156,21 @@ async function isEquivalentAfterAdmission(session: Session, pod: Pod, prior: Val
   );
 }
 
-/** A server may be too old to resize, and what admission added may stand in the way. */
+/** Dry-runs the patches. The server may be too old to resize, or fields that admission added may prevent the update. */
 async function serverAllowsPatch(
   session: Session,
   change: { before: Pod; after: Pod; prior: Values },
 ): Promise<boolean> {
-  const address = storedName(change.prior);
+  const podName = storedName(change.prior);
   if (!session.settings.transport || isDeepStrictEqual(withoutImages(change.before), withoutImages(change.after)))
     return true;
-  const live = await session.find(address);
-  for (const { subresource, body } of live ? buildPatches({ ...change, live, kept: [] }) : []) {
+  const live = await session.find(podName);
+  for (const { subresource, body } of live ? buildPatches({ ...change, live, foreign: [] }) : []) {
     const options = { type: 'strategic', subresource, dryRun: true } as const;
     const result = await tryDryRun(session, (signal) =>
-      session.pods(address.namespace).patch(address.name, body, { ...options, signal }),
+      session.pods(podName.namespace).patch(podName.name, body, { ...options, signal }),
     );
-    // It may be a policy's word, which the new Pod would meet too.
+    // Show the reason: if a policy refused the patch, it may refuse the new Pod too.
     if (hasReason(result, 'Invalid')) {
       const summary = 'The API refuses to change the Pod in place, so it is to be replaced';
       session.call.report({ severity: 'warning', summary, detail: result.message });
@@ -184,7 +185,7 @@ function withoutImages({ spec }: Pod): unknown {
   return [{ ...spec, containers: [], initContainers: [] }, lists];
 }
 
-/** A refusal of a dry run is an answer, not a failure: the plan's credential may be one that only reads. */
+/** Returns a StatusError instead of throwing it, because the credential used for a plan may be read-only. */
 function tryDryRun(session: Session, send: (signal: AbortSignal) => Promise<Pod>): Promise<Pod | StatusError> {
   return session.request(send).catch((error: unknown) => {
     if (error instanceof StatusError) return error;
@@ -192,7 +193,7 @@ function tryDryRun(session: Session, send: (signal: AbortSignal) => Promise<Pod>
   });
 }
 
-/** The changes to blame for a replacement: the least mutable of them. */
+/** Chooses the changes that Terraform marks with "forces replacement": the least mutable ones. */
 function replacementPaths(changed: readonly Path[]): Path[] {
   const conditional = changed.filter((path) => !isAlwaysInPlace(path));
   const immutable = conditional.filter((path) => !mappingsAlong(path).some(({ isMutable }) => isMutable));

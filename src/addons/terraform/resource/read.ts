@@ -20,12 +20,13 @@ import { blockStructure, planBlock } from './plan-modifier.ts';
 import { currentServer, findOnStoredServer, isAtStoredAddress } from './server-identity.ts';
 import { newPrivateState, type PrivateState, readPrivateState, storedName, storedUid, withComputed } from './state.ts';
 
+/** Refreshes the state. Returns `undefined` if the Pod is gone. */
 export async function readPod(session: Session, state: ResourceState): Promise<ResourceState | undefined> {
   const { settings, call } = session;
-  const address = storedName(state.values);
+  const podName = storedName(state.values);
   const privateState = readPrivateState(state);
   if (!settings.transport && storedUid(state.values)) {
-    const detail = `The provider's settings are not known yet, so the plan takes ${idOf(address)} as the state has it.`;
+    const detail = `The provider's settings are not known yet, so the plan takes ${idOf(podName)} as the state has it.`;
     call.report({ severity: 'warning', summary: 'The Pod was not read', detail });
     return state;
   }
@@ -33,12 +34,12 @@ export async function readPod(session: Session, state: ResourceState): Promise<R
   if (!live) return undefined;
   const uid = storedUid(state.values);
   if (uid && uid !== live.metadata?.uid) {
-    const detail = `${idOf(address)} was deleted, and another Pod has its name. Import that one to manage it.`;
+    const detail = `${idOf(podName)} was deleted, and another Pod has its name. Import that one to manage it.`;
     call.report({ severity: 'warning', summary: 'The Pod is gone', detail });
     return undefined;
   }
   const read = privateState
-    ? withDrift(live, { prior: state.values, notes: privateState, settings })
+    ? withDrift(live, { prior: state.values, privateState, settings })
     : adopt(live, state.values, settings);
   const server = isAtStoredAddress(session, state.values)
     ? (state.values.server ?? null)
@@ -46,7 +47,7 @@ export async function readPod(session: Session, state: ResourceState): Promise<R
   return { ...read, values: withComputed({ ...planOptions(state.values), ...read.values, server }, live) };
 }
 
-/** The state of a Pod that this provider has not seen made. */
+/** Builds the state of a Pod that this provider didn't create: after an import, or from HashiCorp's state. */
 function adopt(live: Pod, prior: Values, settings: Settings): ResourceState {
   const seen = mutableFieldsOf(live);
   const known = mutableFieldsOf(expandPod(prior).pod);
@@ -57,28 +58,21 @@ function adopt(live: Pod, prior: Values, settings: Settings): ResourceState {
   };
 }
 
-/** Carries into the state what has changed since the Pod was last seen, unless it was never the state's. */
+/** Applies to the state what has changed in the Pod since the last refresh, except for fields that others manage. */
 function withDrift(
   live: Pod,
-  { prior, notes: privateState, settings }: { prior: Values; notes: PrivateState; settings: Settings },
+  { prior, privateState, settings }: { prior: Values; privateState: PrivateState; settings: Settings },
 ): ResourceState {
   const seen = mutableFieldsOf(live);
   const old = expandPod(prior).pod;
   const known = mutableFieldsOf(canonicalPod(old));
   const isNewKey = (field: string): boolean =>
     privateState.seen[field] === undefined && fieldPath(field).length <= 3 && !isIgnored(field, settings);
-  const drift = filterFields(
-    diffFields(privateState.seen, seen),
-    (field) => known[field] !== undefined || isNewKey(field),
-  );
-  const wanted = canonicalValues(applyFieldChanges(canonicalPod(old), drift));
+  const changes = diffFields(privateState.seen, seen);
+  const drift = filterFields(changes, (field) => known[field] !== undefined || isNewKey(field));
+  const canonicalConfig = canonicalValues(applyFieldChanges(canonicalPod(old), drift));
   return {
-    values: planBlock({
-      config: blockStructure(prior),
-      canonicalConfig: wanted,
-      prior,
-      canonicalPrior: canonicalValues(old),
-    }),
+    values: planBlock({ config: blockStructure(prior), canonicalConfig, prior, canonicalPrior: canonicalValues(old) }),
     privateState: newPrivateState(seen, privateState.foreign),
   };
 }

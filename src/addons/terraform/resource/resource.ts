@@ -1,10 +1,10 @@
 // The resource `kubernetes_pod`.
 //
-// Its state is the Pod as it was asked for, with Kubernetes' defaults: what admission made of that stays out of it, and so
-// can never differ from the configuration. What changes later is found by comparing the Pod with notes of how it last was.
+// Its state is the Pod as configured, plus Kubernetes' defaults. What admission adds stays out of the state, so it
+// never shows as a difference. Drift is detected by comparing the live Pod with a record in the private state.
 import { LxpodError } from '../../../base/errors.ts';
 import { formatValue } from '../../../base/json.ts';
-import { Session } from '../client/session.ts';
+import { withSession } from '../client/session.ts';
 import type { Settings } from '../client/settings.ts';
 import { blockSchema, RESOURCE_MAPPINGS } from '../model/mapping.ts';
 import { validateConfig } from '../model/validate.ts';
@@ -21,30 +21,29 @@ import { updatePod } from './update.ts';
 export function podResource(settings: () => Settings): Resource {
   let schema: Block | undefined;
   return {
-    // Version 1 lacks `server`, which the next refresh fills in. It is HashiCorp's too, whose attributes are all among
-    // these, so `state replace-provider` works.
+    // Version 1 lacks `server`, which the next refresh fills in. HashiCorp's provider also writes version 1, with a
+    // subset of these attributes, so `state replace-provider` works.
     version: 2,
     get schema() {
-      return (schema ??= schemaOf());
+      return (schema ??= buildSchema());
     },
     validate(config, call) {
       for (const diagnostic of [...validateConfig(config), ...validateOptions(config)]) call.report(diagnostic);
     },
     import(id) {
       if (/^[^/\s]+\/[^/\s]+$/.test(id)) return { id };
-      throw new LxpodError('invalid', `${formatValue(id)} is not the ID of a Pod`, {
-        hint: 'Write NAMESPACE/NAME, as in default/web.',
-      });
+      const hint = 'Write NAMESPACE/NAME, as in default/web.';
+      throw new LxpodError('invalid', `${formatValue(id)} is not the ID of a Pod`, { hint });
     },
-    read: (state, call) => Session.run(settings(), call, (session) => readPod(session, state)),
-    plan: (change, call) => Session.run(settings(), call, (session) => planPod(session, change)),
-    create: (change, call) => Session.run(settings(), call, (session) => createPod(session, change)),
-    update: (change, call) => Session.run(settings(), call, (session) => updatePod(session, change)),
-    delete: (prior, call) => Session.run(settings(), call, (session) => deletePod(session, prior)),
+    read: withSession(settings, readPod),
+    plan: withSession(settings, planPod),
+    create: withSession(settings, createPod),
+    update: withSession(settings, updatePod),
+    delete: withSession(settings, deletePod),
   };
 }
 
-function schemaOf(): Block {
+function buildSchema(): Block {
   return {
     description: 'A Pod. What Kubernetes lets change is changed in place, and any other change replaces it.',
     attributes: {

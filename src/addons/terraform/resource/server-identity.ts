@@ -1,5 +1,5 @@
-// Which API server a Pod is on. Variables such as KUBE_CONFIG_PATH choose the server, so the next shell may reach another
-// one. That server has no such Pod, and unless the state can tell, the plan makes the Pod again there.
+// Records which API server a Pod is on. Variables such as KUBE_CONFIG_PATH choose the server, so another shell may
+// reach a different one. Without this record, the plan would find the Pod missing there and create it again.
 import { createHash } from 'node:crypto';
 import { hostname } from 'node:os';
 import { LxpodError } from '../../../base/errors.ts';
@@ -15,9 +15,11 @@ import { storedName, storedUid } from './state.ts';
 type ServerIdentity = {
   /** A URL, or the path of the local API's socket. */
   address: string;
-  /** For the local API, its host's name and a hash of its machine ID, as a socket has the same path on every host. */
+  /**
+   * For the local API: the host name and a hash of the machine ID, because the socket's path is the same on every host.
+   */
   machine: string;
-  /** The UID of the Namespace `kube-system`, which is as old as the cluster. Empty if the credential can't read it. */
+  /** The UID of the Namespace `kube-system`, which identifies a cluster. Empty if the credential may not read it. */
   cluster_uid: string;
 };
 
@@ -27,12 +29,12 @@ export const SERVER_SCHEMA: Attribute = {
   description: 'The API server that has the Pod.',
 };
 
-/** For a new Pod. With the address in a saved plan, Terraform refuses to apply that plan to another server. */
+/** The `server` of a new Pod. A saved plan has the address, so Terraform refuses to apply it to another server. */
 export function plannedServer({ settings }: Session): Values {
   return { address: settings.transport?.address ?? UNKNOWN, machine: UNKNOWN, cluster_uid: UNKNOWN };
 }
 
-/** The server that the provider's settings lead to. */
+/** Identifies the server that the provider is configured for. */
 export async function currentServer(session: Session, requestOptions?: RequestOptions): Promise<ServerIdentity> {
   const namespaces = session.client.resource(NAMESPACES);
   const system = await session.request(
@@ -42,15 +44,15 @@ export async function currentServer(session: Session, requestOptions?: RequestOp
   return { ...currentAddress(session), cluster_uid: system?.metadata?.uid ?? '' };
 }
 
-/** Whether the settings lead to the address that the state has. */
+/** Whether the provider is configured for the address that is in the state. */
 export function isAtStoredAddress(session: Session, values: Values): boolean {
   const [stored, current] = [storedServer(values), currentAddress(session)];
   return stored?.address === current.address && stored.machine === current.machine;
 }
 
 /**
- * The Pod that has the state's name, which may be another with that name, or nothing. It throws unless this is the
- * server that the state's Pod was made on.
+ * Gets the Pod by the name in the state; the result may have another UID. Throws if the provider is configured for a
+ * different server than the one where the Pod was created.
  */
 export async function findOnStoredServer(
   session: Session,
@@ -59,7 +61,7 @@ export async function findOnStoredServer(
 ): Promise<Pod | undefined> {
   const live = await session.find(storedName(values), requestOptions);
   const [uid, stored] = [storedUid(values), storedServer(values)];
-  // The Pod itself is proof, at whatever address. An import has neither a UID nor a server yet.
+  // A matching UID proves the server, whatever its address. An import has neither a UID nor a server yet.
   if (uid ? live?.metadata?.uid === uid : !stored) return live;
   const current = await currentServer(session, requestOptions);
   if ((stored && isSameServer(stored, current)) || (await hasEventsForPod(session, values, requestOptions)))
@@ -69,13 +71,13 @@ export async function findOnStoredServer(
 
 function isSameServer(stored: ServerIdentity, current: ServerIdentity): boolean {
   const isSameAddress = stored.address === current.address && stored.machine === current.machine;
-  // `lxpod reset` gives a machine a new cluster, and has removed the old one's Pods. Behind a URL, a new cluster may as
-  // well be the far end of another tunnel.
+  // `lxpod reset` gives a host a new cluster UID and removes the old Pods, so the same socket is the same server. A new
+  // cluster UID at the same URL may instead be a tunnel to another cluster.
   if (isSameAddress && stored.machine) return true;
   return stored.cluster_uid && current.cluster_uid ? stored.cluster_uid === current.cluster_uid : isSameAddress;
 }
 
-/** A Pod's Events outlast it for a while. */
+/** A deleted Pod's Events stay for a while, and prove that it was on this server. */
 async function hasEventsForPod(session: Session, values: Values, requestOptions?: RequestOptions): Promise<boolean> {
   const uid = storedUid(values);
   if (!uid) return false;
@@ -100,7 +102,7 @@ function wrongServerError(values: Values, stored: ServerIdentity | undefined, cu
   return new LxpodError('wrong-state', message, { hint });
 }
 
-/** None just after an import, and in state of version 1, which HashiCorp's provider writes too. */
+/** Unset just after an import, and in state of version 1, which HashiCorp's provider also writes. */
 function storedServer(values: Values): ServerIdentity | undefined {
   return stringAt(values, 'server', 'address') ? (values.server as ServerIdentity) : undefined;
 }
@@ -108,7 +110,7 @@ function storedServer(values: Values): ServerIdentity | undefined {
 function currentAddress({ client, settings }: Session): Omit<ServerIdentity, 'cluster_uid'> {
   const { address } = client.transport;
   if (!settings.isLocal) return { address, machine: '' };
-  // systemd asks that the machine ID is not shown as it is.
+  // machine-id(5) asks applications not to expose the raw ID.
   const hash = createHash('sha256')
     .update(`lxpod ${readSmallFile('/etc/machine-id')}`)
     .digest('hex');

@@ -1,4 +1,4 @@
-// What the state file holds of a Pod, beside its configuration.
+// The parts of the resource's state that don't come from the configuration: computed attributes and private state.
 import { LxpodError } from '../../../base/errors.ts';
 import { isObject } from '../../../base/json.ts';
 import type { Pod } from '../../../kube/types/core.ts';
@@ -7,11 +7,12 @@ import type { ResourceState } from '../plugin/provider.ts';
 import { blocksOf, stringAt, type Value, type Values } from '../plugin/values.ts';
 import type { MutableFields } from './mutable-fields.ts';
 
+/** Stored in Terraform's state file, so the keys must not change. */
 export interface PrivateState {
   readonly format: typeof FORMAT;
-  /** The Pod's knobs when it was last written or read. */
+  /** The Pod's mutable fields when it was last written or read. */
   readonly seen: MutableFields;
-  /** Labels and annotations that an import found, and that are probably not the configuration's. They are left alone. */
+  /** Labels and annotations that an import found and that others probably manage. Updates don't remove them. */
   readonly foreign: readonly string[];
 }
 
@@ -21,7 +22,7 @@ export function newPrivateState(seen: MutableFields, foreign: readonly string[] 
   return { format: FORMAT, seen, foreign };
 }
 
-/** None just after an import, and in state that HashiCorp's provider wrote. */
+/** Returns `undefined` just after an import, and for state that HashiCorp's provider wrote. */
 export function readPrivateState({ privateState }: ResourceState): PrivateState | undefined {
   if (!isObject(privateState) || typeof privateState.format !== 'number') return undefined;
   if (privateState.format === FORMAT) return privateState as unknown as PrivateState;
@@ -39,7 +40,7 @@ export function storedUid(values: Values): string | undefined {
   return stringAt(values, 'metadata', 0, 'uid');
 }
 
-/** A copy with the values that only the server can give, each in place of a value for which `isOpen` holds. */
+/** Returns a copy with the attributes that the server assigns, replacing the values that `shouldFill` accepts. */
 export function withComputed(values: Values, pod: Pod, shouldFill: (value: Value) => boolean = () => true): Values {
   const fill = (block: Values = {}, computed: Values): Values => {
     const entries = Object.entries(computed).filter(([name]) => shouldFill(block[name] ?? null));

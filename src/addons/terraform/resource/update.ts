@@ -5,35 +5,34 @@ import { expandPod } from '../model/expand.ts';
 import { canonicalPod } from '../model/normalize.ts';
 import type { ResourceState } from '../plugin/provider.ts';
 import { isUnknown, type Values } from '../plugin/values.ts';
-import { type MutableFields, mutableFieldsOf, filterFields, diffFields } from './mutable-fields.ts';
+import { diffFields, filterFields, type MutableFields, mutableFieldsOf } from './mutable-fields.ts';
 import { timeoutMs } from './options.ts';
 import { buildPatches } from './patch.ts';
 import { findOnStoredServer } from './server-identity.ts';
 import { newPrivateState, readPrivateState, storedName, storedUid, withComputed } from './state.ts';
 
-/** If it fails between two patches, the notes stay as they were, so the next refresh finds what the first has done. */
+/** If only the first patch succeeds, the private state is unchanged, so the next refresh sees that patch as drift. */
 export async function updatePod(
   session: Session,
   change: { config: Values; planned: Values; prior: ResourceState },
 ): Promise<ResourceState> {
   const { config, planned, prior } = change;
-  const address = storedName(prior.values);
+  const podName = storedName(prior.values);
   const requestOptions = { deadline: monotonicNow() + timeoutMs(planned, 'update') };
   const live = await findOnStoredServer(session, prior.values, requestOptions);
   if (!live || live.metadata?.uid !== storedUid(prior.values)) {
-    throw new LxpodError('not-found', `the Pod ${idOf(address)} was deleted after the plan was made`, {
-      hint: 'Plan again.',
-    });
+    const hint = 'Plan again.';
+    throw new LxpodError('not-found', `the Pod ${idOf(podName)} was deleted after the plan was made`, { hint });
   }
   const { seen, foreign } = readPrivateState(prior) ?? newPrivateState(mutableFieldsOf(live));
   const [before, after] = [canonicalPod(expandPod(prior.values).pod), canonicalPod(expandPod(planned).pod)];
   let pod = live;
-  for (const { subresource, body } of buildPatches({ before, after, live, kept: foreign })) {
+  for (const { subresource, body } of buildPatches({ before, after, live, foreign })) {
     const options = { type: 'strategic', subresource, fieldValidation: 'Strict' } as const;
-    const pods = session.pods(address.namespace);
-    pod = await session.request((signal) => pods.patch(address.name, body, { ...options, signal }), requestOptions);
+    const pods = session.pods(podName.namespace);
+    pod = await session.request((signal) => pods.patch(podName.name, body, { ...options, signal }), requestOptions);
   }
-  // What others have changed since the plan stays out of the notes, so that the next refresh reports it.
+  // Record only this update's own changes, so that the next refresh reports what others changed since the plan.
   const now = { ...seen, ...diffFields(mutableFieldsOf(live), mutableFieldsOf(pod)) };
   const configured = mutableFieldsOf(expandPod(config).pod);
   const stillForeign = foreign.filter((field) => configured[field] === undefined);
