@@ -1,10 +1,16 @@
 import { isIPv4, isIPv6 } from 'node:net';
 
-import type { StreamAddress } from '../node/cri/server/stream-server.ts';
 import { LxpodError } from './errors.ts';
 
+export interface HostPort {
+  /** Empty means every interface. */
+  readonly host: string;
+  /** 0 means any free port. */
+  readonly port: number;
+}
+
 /** Reads `HOST:PORT`, where either may be left out and an IPv6 address stands in brackets. */
-export function parseHostPort(text: string): StreamAddress | undefined {
+export function parseHostPort(text: string): HostPort | undefined {
   const match = /^(?:\[(.+)\]|([\w.-]*))(?::(\d{1,5}))?$/.exec(text.trim());
   const [, ipv6, name = '', port = 0] = match ?? [];
   // A bare number is a port whose colon was forgotten, and no host.
@@ -13,7 +19,7 @@ export function parseHostPort(text: string): StreamAddress | undefined {
 }
 
 /** The same, for a server that others must find: it needs a port, and is on loopback unless a host is named. */
-export function parseListenAddress(text: string): StreamAddress | undefined {
+export function parseListenAddress(text: string): HostPort | undefined {
   const address = parseHostPort(text);
   return address?.port ? { ...address, host: address.host || '127.0.0.1' } : undefined;
 }

@@ -1,6 +1,6 @@
-// Issues the X.509 certificates of the API server, the Redis operator and the Terraform provider. Node.js can parse
-// certificates but not issue them. The DER is written by hand, because a certificate library takes longer to load than
-// the whole provider takes to start.
+// Issues the X.509 certificates of the API server and the add-ons. Node.js can parse certificates but not issue them.
+// The DER is written by hand, because a certificate library takes longer to load than the Terraform provider takes to
+// start.
 import { createHash, generateKeyPairSync, type KeyObject, randomBytes, sign, X509Certificate } from 'node:crypto';
 
 /** A certificate and its private key, both in PEM. */

@@ -12,6 +12,7 @@ import type { Diagnostic, Position } from '../kube/manifest/diagnostic.ts';
 import { readManifests } from '../kube/manifest/read.ts';
 import type { CustomResourceDefinition } from '../kube/types/apiextensions.ts';
 import { decodeAndValidate } from '../kube/validation/create.ts';
+import { ADDON_KINDS } from './cli/addon-kinds.ts';
 
 export type { FieldError as Fault, FieldErrorType as FaultType, PathSegment as Step } from '../kube/machinery/field.ts';
 export type { Diagnostic as Finding, Position } from '../kube/manifest/diagnostic.ts';
@@ -38,7 +39,7 @@ export function read(text: string, file = '<input>'): { manifests: Manifest[]; f
 
 /** All that `lxpod check` reports on these files, taken together. It never throws. */
 export function check(files: readonly { file: string; text: string }[]): Diagnostic[] {
-  return checkInputs(files, { defaultFeatureGates: true }).diagnostics;
+  return checkInputs(files, { addonKinds: ADDON_KINDS, defaultFeatureGates: true }).diagnostics;
 }
 
 /**
@@ -74,7 +75,7 @@ function resourceOf(object: unknown, catalog: Catalog): { resource?: Resource; f
 }
 
 function catalogOf({ crds = [] }: Options): Catalog {
-  const catalog = new Catalog();
+  const catalog = new Catalog(ADDON_KINDS);
   for (const crd of crds) {
     const root = new Field(isObject(crd) ? crd : {});
     root.at('kind').requireOneOf(['CustomResourceDefinition']);

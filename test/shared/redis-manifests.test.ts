@@ -1,7 +1,9 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { REDIS_CLUSTER_KIND } from '../../src/addons/redis/api/kind.ts';
 import { CLUSTERS } from '../../src/addons/redis/api/names.ts';
-import { findBuiltInResource, redisResources } from '../../src/kube/machinery/schema/catalog.ts';
+import { ADDON_KINDS } from '../../src/cmd/cli/addon-kinds.ts';
+import { addonResources, findBuiltInResource } from '../../src/kube/machinery/schema/catalog.ts';
 import { checkPaths } from '../../src/kube/manifest/check.ts';
 import { eachManifest } from '../../src/kube/manifest/read.ts';
 import { eventually } from '../e2e/support/host.ts';
@@ -28,7 +30,10 @@ test('the schema has every field of the reference, with its type', () => {
     const keys = path.split('.').map((key) => key.replace('[]', ''));
     const parent = keys
       .slice(0, -1)
-      .reduce((schema, key) => schema.properties[key].items ?? schema.properties[key], redisResources()[0].schema);
+      .reduce(
+        (schema, key) => schema.properties[key].items ?? schema.properties[key],
+        addonResources(REDIS_CLUSTER_KIND)[0].schema,
+      );
     const schema = parent.properties[keys.at(-1)];
     const required =
       keys.length === 1 ? !['spec', 'status'].includes(path) : (parent.required?.includes(keys.at(-1)) ?? false);
@@ -45,7 +50,9 @@ test('the schema has every field of the reference, with its type', () => {
 
 describe('check', () => {
   const errorsIn = async (file) =>
-    (await checkPaths([file])).diagnostics.filter(({ severity }) => severity === 'error').map(({ field }) => field);
+    (await checkPaths([file], { addonKinds: ADDON_KINDS })).diagnostics
+      .filter(({ severity }) => severity === 'error')
+      .map(({ field }) => field);
   test.each(filesIn('valid'))('accepts %s', async (file) => expect(await errorsIn(file)).toEqual([]));
   test.each(filesIn('invalid'))('refuses %s', async (file) => expect(await errorsIn(file)).toEqual([faultIn(file)]));
 });

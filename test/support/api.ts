@@ -8,6 +8,7 @@ import { text } from 'node:stream/consumers';
 import { openApiServer } from '../../src/apiserver/server/server.ts';
 import { Client } from '../../src/client/client.ts';
 import { unixTransport } from '../../src/client/transport.ts';
+import { ADDON_KINDS } from '../../src/cmd/cli/addon-kinds.ts';
 import { CONFIG_MAPS, NAMESPACES, PODS } from '../../src/kube/types/core.ts';
 
 /**
@@ -21,6 +22,7 @@ export async function startApi({ authenticate, ...options } = {}) {
     openApiServer({
       directory: `${root}/api`,
       pods: () => ({}),
+      addonKinds: ADDON_KINDS,
       isBare: true,
       onWarning: (error) => faults.push(error),
       ...options,

@@ -1,3 +1,4 @@
+import { ADDON_KINDS } from '../../src/cmd/cli/addon-kinds.ts';
 import { checkInputs } from '../../src/kube/manifest/check.ts';
 
 export const TARGET = { oneMachine: false, clusterDomain: 'cluster.local' };
@@ -9,7 +10,8 @@ export const rec = (spec, metadata) => ({
   spec,
 });
 
-export const check = (object) => checkInputs([{ file: 'rec.json', text: JSON.stringify(object) }]);
+export const check = (object) =>
+  checkInputs([{ file: 'rec.json', text: JSON.stringify(object) }], { addonKinds: ADDON_KINDS });
 
 export const hostOf = (ordinal) => `cache-${ordinal}.cache-nodes.default.svc.cluster.local`;
 

@@ -1,10 +1,11 @@
 // Renders checked manifests, and judges the result as the API would: much that a Pod may not have fits the kind's schema.
 import type { JsonObject } from '../../base/json.ts';
-import { Catalog, redisResources } from '../../kube/machinery/schema/catalog.ts';
+import { addonResources, Catalog } from '../../kube/machinery/schema/catalog.ts';
 import type { CheckedObject } from '../../kube/manifest/check.ts';
 import type { Diagnostic } from '../../kube/manifest/diagnostic.ts';
 import type { KubeObject } from '../../kube/types/meta.ts';
 import { decodeAndValidate } from '../../kube/validation/create.ts';
+import { REDIS_CLUSTER_KIND } from './api/kind.ts';
 import { findNoEffectFields } from './api/no-effect-fields.ts';
 import type { RedisCluster } from './api/types.ts';
 import type { Target } from './render/input.ts';
@@ -19,7 +20,9 @@ export interface Rendered {
 export function renderChecked(checked: readonly CheckedObject[], target: Target, namespace?: string): Rendered {
   const rendered: Rendered = { objects: [], findings: [] };
   const catalog = new Catalog();
-  for (const { object: given, manifest } of checked.filter(({ resource }) => redisResources().includes(resource))) {
+  for (const { object: given, manifest } of checked.filter(({ resource }) =>
+    addonResources(REDIS_CLUSTER_KIND).includes(resource),
+  )) {
     const cluster = { ...given, metadata: { namespace, ...given.metadata } } as RedisCluster;
     const known = new Set(findNoEffectFields(cluster.spec).map(({ field }) => field.name));
     for (const { field, reason } of findNoEffectFields(cluster.spec, target).filter(

@@ -3,20 +3,21 @@ import type { DeletionHolds } from '../../base/state/deletion-hold.ts';
 import type { KeyPair } from '../../base/x509.ts';
 import type { PodAccess } from '../../client/pod-access.ts';
 import type { Metrics } from '../../cmd/daemon/metrics/metrics.ts';
+import type { AddonKind } from '../../kube/machinery/schema/catalog.ts';
 import { admissionPlugins } from '../admission/plugins.ts';
 import { servePolicyKinds } from '../admission/policy/kinds.ts';
 import { loadSigningKey, ServiceAccountTokens } from '../authn/tokens.ts';
-import type { Authenticator, AuthenticatedUser } from '../authn/user.ts';
+import type { AuthenticatedUser, Authenticator } from '../authn/user.ts';
 import { RbacAuthorizer } from '../authz/rbac.ts';
 import { ApiHandler } from '../endpoints/handler.ts';
-import { type Limits, DEFAULT_LIMITS } from '../limits.ts';
+import { DEFAULT_LIMITS, type Limits } from '../limits.ts';
+import { serveAddonKind } from '../registry/addon-kinds.ts';
 import type { AdmissionPlugin } from '../registry/admission-plugin.ts';
 import { createObject } from '../registry/create.ts';
 import { serveCustomResources } from '../registry/custom-resources.ts';
 import { readObject } from '../registry/decode.ts';
 import { Kinds } from '../registry/kinds.ts';
 import { internalOperation, type Registry } from '../registry/operation.ts';
-import { serveRedisKind } from '../registry/redis.ts';
 import { namespaceKey, SYSTEM_NAMESPACES } from '../registry/strategies/namespace.ts';
 import { expireEvents } from '../storage/event-ttl.ts';
 import type { StoreEvidence } from '../storage/inspect.ts';
@@ -39,6 +40,8 @@ export interface ApiServerOptions {
   readonly admission?: readonly AdmissionPlugin[];
   /** For tests. It then begins with no object but the system's Namespaces, and gives a Pod nothing from its account. */
   readonly isBare?: boolean;
+  /** Custom kinds to serve without a CRD. */
+  readonly addonKinds?: readonly AddonKind[];
   readonly limits?: Partial<Limits>;
   /** Served at `/metrics`. */
   readonly metrics?: Metrics;
@@ -77,7 +80,7 @@ async function serve(store: Store, limits: Limits, options: ApiServerOptions): P
   const admission: AdmissionPlugin[] = [];
   const registry = { store, kinds: new Kinds(), admission };
   servePolicyKinds(registry.kinds);
-  serveRedisKind(registry.kinds);
+  for (const addon of options.addonKinds ?? []) serveAddonKind(registry.kinds, addon);
   serveCustomResources(registry);
   await createSystemNamespaces(registry);
   const upkeep = certificates && (await startUpkeep(registry, { tokens, certificates, onWarning }));

@@ -2,8 +2,7 @@ import { type Command, InvalidArgumentError, Option } from 'commander';
 import type { Level } from 'pino';
 import { type Address, DEFAULT_ADDRESS } from '../../apiserver/server/address.ts';
 import { pathsFromEnv } from '../../base/host/paths.ts';
-import { parseHostPort, parseListenAddress } from '../../base/net.ts';
-import type { StreamAddress } from '../../node/cri/server/stream-server.ts';
+import { type HostPort, parseHostPort, parseListenAddress } from '../../base/net.ts';
 import type { EngineKind } from '../../runtime/engine/discover.ts';
 import { engineOption } from '../cli/flags.ts';
 import type { LogOptions } from '../daemon/log.ts';
@@ -14,7 +13,7 @@ interface ServeFlags {
   readonly cniConfDir: string;
   readonly cniBinDir?: string[];
   readonly cgroupDriver?: 'systemd' | 'cgroupfs';
-  readonly streamAddress: StreamAddress;
+  readonly streamAddress: HostPort;
   readonly apiAddress?: Address;
   readonly metricsAddress?: Address;
   readonly allowProfile?: string[];
@@ -107,7 +106,7 @@ function metricsAddress(text: string): Address {
   return parsed;
 }
 
-function address(text: string): StreamAddress {
+function address(text: string): HostPort {
   const parsed = parseHostPort(text);
   if (!parsed) throw new InvalidArgumentError('Write it as 127.0.0.1:10010 or [::1]:10010.');
   return { ...parsed, host: parsed.host || '127.0.0.1' };

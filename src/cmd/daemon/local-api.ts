@@ -6,7 +6,7 @@ import type { AdmissionPlugin } from '../../apiserver/registry/admission-plugin.
 import type { Address } from '../../apiserver/server/address.ts';
 import { openApiServer } from '../../apiserver/server/server.ts';
 import { serveExternal, serveInCluster } from '../../apiserver/server/serving.ts';
-import { LxpodError, errorMessage } from '../../base/errors.ts';
+import { errorMessage, LxpodError } from '../../base/errors.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { areDeletionsHeld } from '../../base/state/deletion-hold.ts';
 import { Client } from '../../client/client.ts';
@@ -24,6 +24,7 @@ import { startServices } from '../../node/proxy/start.ts';
 import type { Engine } from '../../runtime/engine/engine.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
 import { enginePools } from '../../runtime/storage/pools.ts';
+import { ADDON_KINDS } from '../cli/addon-kinds.ts';
 import type { Components } from './components.ts';
 import type { Metrics } from './metrics/metrics.ts';
 import { listenOnPrivateSocket } from './private-socket.ts';
@@ -56,6 +57,7 @@ export async function startLocalApi(
       directory: storeDirectory(paths),
       traces: await storeTraces(paths, engine),
       pods,
+      addonKinds: ADDON_KINDS,
       admission: [warnOfOutage(pods)],
       areDeletionsHeld: isHeld,
       metrics,

@@ -1,6 +1,6 @@
 import { formatValue } from '../../base/json.ts';
 import { Field, type FieldError } from '../machinery/field.ts';
-import { Catalog } from '../machinery/schema/catalog.ts';
+import { type AddonKind, Catalog } from '../machinery/schema/catalog.ts';
 import type { Resource } from '../machinery/schema/schema.ts';
 import type { CustomResourceDefinition } from '../types/apiextensions.ts';
 import type { KubeObject } from '../types/meta.ts';
@@ -11,7 +11,7 @@ import { type Diagnostic, emptyFileDiagnostic } from './diagnostic.ts';
 import { type Input, loadInputs, type LoadOptions } from './load.ts';
 import { eachManifest, type Manifest } from './read.ts';
 import { Inventory, warnAboutReferences } from './references.ts';
-import { warnAboutObject } from './warnings.ts';
+import { warnAboutAddonObject, warnAboutObject } from './warnings.ts';
 import { TEMPLATE_HINT } from './yaml-errors.ts';
 
 /** An object that the API server would accept. */
@@ -34,6 +34,7 @@ export interface CheckResult {
 }
 
 export interface CheckOptions {
+  addonKinds?: readonly AddonKind[];
   /** Files whose CRDs say how to check custom resources. Their other objects are passed over. */
   crds?: readonly Input[];
   /** Whether to judge as a server with the default feature gates does. */
@@ -54,11 +55,11 @@ const isCrd = ({ object }: Manifest): boolean => object['kind'] === 'CustomResou
 /** Checks files together, so that their CRDs apply to one another's objects and references between them are followed. */
 export function checkInputs(
   inputs: readonly Input[],
-  { crds = [], defaultFeatureGates }: CheckOptions = {},
+  { addonKinds, crds = [], defaultFeatureGates }: CheckOptions = {},
 ): CheckResult {
   const diagnostics: Diagnostic[] = [];
   const unknown: Manifest[] = [];
-  const catalog = new Catalog();
+  const catalog = new Catalog(addonKinds);
   const inventories = new Map<string, Inventory>();
   const getInventory = ({ metadata: { namespace = 'default' } = {} }: KubeObject): Inventory => {
     const inventory = inventories.get(namespace) ?? new Inventory();
@@ -75,13 +76,15 @@ export function checkInputs(
   const checkManifest = (manifest: Manifest): CheckedObject | undefined => {
     const warn = warnAbout(manifest);
     const { errors, known } = decodeAndValidate(manifest.object, { catalog, defaultFeatureGates, warn });
-    if (known) errors.push(...validateLxpodAnnotations(known.object));
+    const addon = known && catalog.findAddon(known.object);
+    if (known) errors.push(...validateLxpodAnnotations(known.object, addon));
     for (const error of errors) diagnostics.push(toDiagnostic(manifest, error));
     if (!known && errors.length === 0) unknown.push(manifest);
     if (!known) return undefined;
     getInventory(known.object).add(known.object);
     if (errors.length > 0) return undefined;
     if (isCrd(manifest) && known.resource.schema.$ref) catalog.add(known.object as CustomResourceDefinition);
+    if (addon) warnAboutAddonObject(known.object, known.resource, addon, warn);
     warnAboutObject(new Field(known.object), known.resource, warn);
     return { object: known.object, resource: known.resource, manifest };
   };
@@ -119,6 +122,6 @@ export async function checkPaths(
 ): Promise<CheckResult> {
   const crds = await loadInputs(options.crdPaths ?? []);
   const { inputs, diagnostics } = await loadInputs(paths, options);
-  const result = checkInputs(inputs, { crds: crds.inputs, defaultFeatureGates: options.defaultFeatureGates });
+  const result = checkInputs(inputs, { ...options, crds: crds.inputs });
   return { ...result, diagnostics: [...crds.diagnostics, ...diagnostics, ...result.diagnostics] };
 }

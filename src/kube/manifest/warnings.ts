@@ -1,11 +1,8 @@
 // Warnings that need only the one object.
-import { REDIS_KIND } from '../../addons/redis/api/definition.ts';
-import { findNoEffectFields } from '../../addons/redis/api/no-effect-fields.ts';
-import type { RedisCluster } from '../../addons/redis/api/types.ts';
 import { formatValue } from '../../base/json.ts';
 import { Field } from '../machinery/field.ts';
 import { allContainers, getPodTemplate } from '../machinery/pod.ts';
-import { redisResources } from '../machinery/schema/catalog.ts';
+import { type AddonKind, addonResources } from '../machinery/schema/catalog.ts';
 import type { Resource } from '../machinery/schema/schema.ts';
 import { didYouMean } from '../machinery/suggest.ts';
 import type { Container, PodSpec, Probe, Service } from '../types/core.ts';
@@ -17,11 +14,6 @@ import { TEMPLATE_HINT } from './yaml-errors.ts';
 
 export function warnAboutObject(object: Field<KubeObject>, resource: Resource, warn: Warn): void {
   const { kind, schema } = resource;
-  if (kind === REDIS_KIND && redisResources().includes(resource)) {
-    for (const { field, reason } of findNoEffectFields((object.value as RedisCluster).spec)) {
-      warn(field, { rule: 'NoEffect', message: `on lxpod, has no effect: ${reason}` });
-    }
-  }
   if (!schema.$ref) return;
   getPodTemplate(object)?.when('spec', (spec) => warnAboutPod(spec, warn));
   if (kind !== 'Service') return;
@@ -30,6 +22,14 @@ export function warnAboutObject(object: Field<KubeObject>, resource: Resource, w
     if (nodePort >= 30000 && nodePort <= 32767) continue;
     const message = `${nodePort} is outside 30000-32767, so a cluster with the default range of node ports refuses it`;
     warn(port.at('nodePort'), { rule: 'ClusterSetting', message });
+  }
+}
+
+/** Does nothing if a CRD among the checked files has taken the place of the add-on's kind. */
+export function warnAboutAddonObject(object: KubeObject, resource: Resource, addon: AddonKind, warn: Warn): void {
+  if (!addonResources(addon).includes(resource)) return;
+  for (const { field, reason } of addon.findNoEffectFields(object, { oneMachine: false })) {
+    warn(field, { rule: 'NoEffect', message: `on lxpod, has no effect: ${reason}` });
   }
 }
 

@@ -1,10 +1,9 @@
 // The annotations under `lxpod.io/`, and the check that a key or a value is not a slip for one of them. Kubernetes
 // accepts any annotation, so without the check a mistyped `keep-root` would silently keep nothing.
-import { REDIS_GROUP, REDIS_KIND } from '../../addons/redis/api/definition.ts';
-import type { RedisCluster } from '../../addons/redis/api/types.ts';
 import { formatValue, getOwn } from '../../base/json.ts';
 import { Field, type FieldError } from '../machinery/field.ts';
 import { getPodTemplate } from '../machinery/pod.ts';
+import type { AddonKind } from '../machinery/schema/catalog.ts';
 import { editDistance, findClosest } from '../machinery/suggest.ts';
 import type { StatefulSet } from '../types/apps.ts';
 import type { CronJob } from '../types/batch.ts';
@@ -39,17 +38,20 @@ const POD_SETTINGS = Object.keys(ANNOTATIONS).filter((key) => ANNOTATIONS[key]?.
 type StringMapField = Field<Record<string, string> | undefined>;
 
 /** The mistakes in a decoded object's annotations and those of its templates. */
-export function validateLxpodAnnotations(object: KubeObject): FieldError[] {
+export function validateLxpodAnnotations(object: KubeObject, addon?: AddonKind): FieldError[] {
   const root = new Field(object);
   const template = getPodTemplate(root);
   const allMetadata = [root.at('metadata'), ...templateMetadata(root)];
   for (const metadata of allMetadata) validateKeysAndValues(metadata.at('annotations'));
   if (template) validatePlacement(allMetadata, template.at('metadata'));
-  if (object.kind === REDIS_KIND && object.apiVersion?.startsWith(`${REDIS_GROUP}/`)) {
-    const spec = (root as Field<RedisCluster>).at('spec');
-    for (const key of ['podAnnotations', 'redisEnterprisePodAnnotations'] as const) validateKeysAndValues(spec.at(key));
-  }
-  return root.errors;
+  return [...root.errors, ...validateAddonAnnotations(object, addon)];
+}
+
+/** Checks the annotations that an object of an add-on's kind passes on to its Pods. */
+export function validateAddonAnnotations(object: KubeObject, addon: AddonKind | undefined): FieldError[] {
+  const spec = new Field(object as { spec?: Record<string, StringMapField['value']> }).at('spec');
+  for (const key of addon?.podAnnotationKeys ?? []) validateKeysAndValues(spec.at(key));
+  return spec.errors;
 }
 
 /** Whether a switch such as `keep-root` is on, or why its value is neither "true" nor "false". */

@@ -5,11 +5,12 @@ import { errorMessage, hasCode } from '../../../base/errors.ts';
 import { copyJson } from '../../../base/json.ts';
 import { warningEvent } from '../../../client/controller/plan.ts';
 import { decode } from '../../../kube/machinery/decode/decode.ts';
-import { redisResources } from '../../../kube/machinery/schema/catalog.ts';
+import { addonResources } from '../../../kube/machinery/schema/catalog.ts';
 import type { Resource } from '../../../kube/machinery/schema/schema.ts';
 import { timestamp } from '../../../kube/types/meta.ts';
 import { isDeleted } from '../../../kube/types/object-meta.ts';
 import { validate } from '../../../kube/validation/validate.ts';
+import { REDIS_CLUSTER_KIND } from '../api/kind.ts';
 import { CLUSTERS, internalSecretName, type StoredCluster, TLS_ANNOTATION, tlsSecretName } from '../api/names.ts';
 import { findNoEffectFields, hasTls } from '../api/no-effect-fields.ts';
 import type { IgnoredField, RedisCluster, RedisSpec, RedisStatus } from '../api/types.ts';
@@ -100,7 +101,7 @@ export class ClusterReconciler {
   #decode(cluster: StoredCluster): DecodedSpec {
     const { generation } = cluster.metadata;
     if (this.#decoded && this.#decoded.generation === generation) return this.#decoded;
-    const [resource] = redisResources() as [Resource];
+    const [resource] = addonResources(REDIS_CLUSTER_KIND) as [Resource];
     const { object } = decode<RedisCluster>({ ...cluster, status: undefined }, resource);
     const validationError =
       validate(object, resource)

@@ -8,6 +8,7 @@ import type { Pod } from '../../../kube/types/core.ts';
 import { validateLxpodAnnotations } from '../../../kube/validation/annotations.ts';
 import { decodeAndValidate } from '../../../kube/validation/create.ts';
 import { findUnsupportedFields } from '../../../kube/validation/pod-fields.ts';
+import { ADDON_KINDS } from '../../cli/addon-kinds.ts';
 import { errorAt } from '../../cli/resource/manifests.ts';
 
 export type FieldValidation = 'Strict' | 'Warn' | 'Ignore';
@@ -18,7 +19,7 @@ export function isDefinition({ object }: Manifest): boolean {
 
 /** The built-in kinds, and those of the sound CRDs among these manifests. */
 export function catalogOf(manifests: readonly Manifest[]): Catalog {
-  const catalog = new Catalog();
+  const catalog = new Catalog(ADDON_KINDS);
   for (const { object } of manifests.filter(isDefinition)) {
     const { errors: faults, known } = decodeAndValidate(object, { catalog, warn: () => {} });
     if (known && faults.every(({ type }) => type === 'Unknown')) catalog.add(known.object as CustomResourceDefinition);
@@ -29,7 +30,8 @@ export function catalogOf(manifests: readonly Manifest[]): Catalog {
 export function checkManifest(manifest: Manifest, catalog: Catalog, unknownFields: FieldValidation): Diagnostic[] {
   // Whether a kind exists is for the server to say, and it gives the warnings too.
   const { errors: faults, known } = decodeAndValidate(manifest.object, { catalog, warn: () => {} });
-  if (known && unknownFields !== 'Ignore') faults.push(...validateLxpodAnnotations(known.object));
+  if (known && unknownFields !== 'Ignore')
+    faults.push(...validateLxpodAnnotations(known.object, catalog.findAddon(known.object)));
   const pod: Pod | undefined = known?.resource.group === '' && known.resource.kind === 'Pod' ? known.object : undefined;
   const refused = findUnsupportedFields(pod?.spec).filter(({ status }) => status === 'refused');
   return [

@@ -1,6 +1,7 @@
 import { REDIS_KIND } from '../../../addons/redis/api/definition.ts';
 import { checkPaths, type CheckResult } from '../../../kube/manifest/check.ts';
 import { renderDiagnostics, renderJson, renderSarif } from '../../../kube/manifest/report.ts';
+import { ADDON_KINDS } from '../../cli/addon-kinds.ts';
 import { withPolicies, withPoliciesChecked } from '../policy/with-policies.ts';
 
 export interface CheckFlags {
@@ -23,7 +24,7 @@ async function withRedisRendered(checked: CheckResult): Promise<CheckResult> {
 }
 
 export async function check(paths: string[], { crd, policy, output }: CheckFlags): Promise<void> {
-  const checked = await checkPaths(paths, { crdPaths: crd, defaultFeatureGates: true });
+  const checked = await checkPaths(paths, { addonKinds: ADDON_KINDS, crdPaths: crd, defaultFeatureGates: true });
   const { diagnostics: findings, count } = await withPolicies(
     await withPoliciesChecked(await withRedisRendered(checked)),
     policy,

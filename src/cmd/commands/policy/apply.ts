@@ -10,10 +10,11 @@ import { isFailure, type PolicyResult } from '../../../kube/policy/engine/engine
 import type { AnyObject } from '../../../kube/policy/engine/types.ts';
 import { createMockResolver, readContext, readUser } from '../../../kube/policy/kyverno-test/mocks.ts';
 import { TestFileReader } from '../../../kube/policy/kyverno-test/reader.ts';
-import { VALUES, type Values } from '../../../kube/policy/kyverno-test/schema.ts';
-import { checkKind, loadPolicies, loadManifests } from '../../../kube/policy/loader/load.ts';
-import { objectName, type DryRunResult, dryRunCreate, ruleName } from '../../../kube/policy/offline/dry-run.ts';
-import { toPolicyReport, summarize } from '../../../kube/policy/offline/policy-report.ts';
+import { type Values, VALUES } from '../../../kube/policy/kyverno-test/schema.ts';
+import { checkKind, loadManifests, loadPolicies } from '../../../kube/policy/loader/load.ts';
+import { dryRunCreate, type DryRunResult, objectName, ruleName } from '../../../kube/policy/offline/dry-run.ts';
+import { summarize, toPolicyReport } from '../../../kube/policy/offline/policy-report.ts';
+import { ADDON_KINDS } from '../../cli/addon-kinds.ts';
 import { getPrinter } from '../../cli/printers/printers.ts';
 import { oneLine } from './text.ts';
 
@@ -87,10 +88,12 @@ async function reviewFiles(paths: string[], flags: ApplyFlags): Promise<DryRunRe
     .map((review) => ({ ...review, results: review.results.map(soften) }));
 }
 
+const CATALOG = new Catalog(ADDON_KINDS);
+
 /** An unknown field is only dropped, as the API drops it for a lenient client. */
 function decodingFaults(manifest: Manifest): Diagnostic[] {
-  const resource = new Catalog().find(String(manifest.object['apiVersion']), String(manifest.object['kind']));
-  if (!resource) return checkKind(manifest);
+  const resource = CATALOG.find(String(manifest.object['apiVersion']), String(manifest.object['kind']));
+  if (!resource) return checkKind(manifest, CATALOG);
   return decode(manifest.object, resource).errors.map((fault) => ({
     ...toDiagnostic(manifest, fault),
     severity: fault.type === 'Unknown' ? 'warning' : 'error',

@@ -1,8 +1,8 @@
 import { mkdirSync, readdirSync, writeFileSync } from 'node:fs';
 import { join, relative } from 'node:path';
-import { LxpodError, errorMessage } from '../../../base/errors.ts';
+import { errorMessage, LxpodError } from '../../../base/errors.ts';
 import { stringifyJson } from '../../../base/json.ts';
-import { emptyFileDiagnostic, type Diagnostic as FileFinding, hasErrors } from '../../../kube/manifest/diagnostic.ts';
+import { type Diagnostic as FileFinding, emptyFileDiagnostic, hasErrors } from '../../../kube/manifest/diagnostic.ts';
 import { loadInputs } from '../../../kube/manifest/load.ts';
 import { renderDiagnostics } from '../../../kube/manifest/report.ts';
 import type { Policy } from '../../../kube/policy/engine/types.ts';
@@ -10,8 +10,9 @@ import { parseDictionary } from '../../../kube/policy/fuzz/dictionary.ts';
 import type { Finding } from '../../../kube/policy/fuzz/findings.ts';
 import { fuzz as search } from '../../../kube/policy/fuzz/fuzz.ts';
 import { RESOURCE_FILE, toKyvernoTest } from '../../../kube/policy/fuzz/regression-test.ts';
-import { loadPolicies, loadManifests } from '../../../kube/policy/loader/load.ts';
+import { loadManifests, loadPolicies } from '../../../kube/policy/loader/load.ts';
 import { parseStandard } from '../../../kube/policy/pod-security/standard.ts';
+import { ADDON_KINDS } from '../../cli/addon-kinds.ts';
 import { getPrinter } from '../../cli/printers/printers.ts';
 import { oneLine } from './text.ts';
 
@@ -45,6 +46,7 @@ export async function fuzz(paths: string[], flags: FuzzFlags): Promise<void> {
 
   const against = flags.against === undefined ? undefined : parseStandard(flags.against);
   const result = search(set, {
+    addonKinds: ADDON_KINDS,
     seed,
     runs,
     against,

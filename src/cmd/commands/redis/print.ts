@@ -4,6 +4,7 @@ import { LxpodError } from '../../../base/errors.ts';
 import { checkPaths } from '../../../kube/manifest/check.ts';
 import { renderDiagnostics } from '../../../kube/manifest/report.ts';
 import type { KubeObject } from '../../../kube/types/meta.ts';
+import { ADDON_KINDS } from '../../cli/addon-kinds.ts';
 import { getPrinter } from '../../cli/printers/printers.ts';
 
 export interface PrintFlags {
@@ -27,7 +28,7 @@ export async function printObjects(
   paths: string[],
   { output, oneMachine = false, clusterDomain, namespace }: RenderFlags,
 ): Promise<void> {
-  const checked = await checkPaths(paths, { defaultFeatureGates: true });
+  const checked = await checkPaths(paths, { addonKinds: ADDON_KINDS, defaultFeatureGates: true });
   const { objects, findings: more } = renderChecked(checked.objects, { oneMachine, clusterDomain }, namespace);
   const findings = [...checked.diagnostics, ...more];
   process.stderr.write(renderDiagnostics(findings, { color: process.stderr.isTTY && process.stderr.hasColors() }));

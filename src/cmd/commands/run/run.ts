@@ -1,8 +1,8 @@
 // `lxpod run`: what it has to do with the terminal and the process. The rest is in pod/run.
 import { constants } from 'node:os';
 import { join } from 'node:path';
-import { hasCode, LxpodError, errorMessage } from '../../../base/errors.ts';
-import { pathsFromEnv, type Paths } from '../../../base/host/paths.ts';
+import { errorMessage, hasCode, LxpodError } from '../../../base/errors.ts';
+import { type Paths, pathsFromEnv } from '../../../base/host/paths.ts';
 import { isInAdmissionScope } from '../../../base/state/admission-scope.ts';
 import { checkPaths } from '../../../kube/manifest/check.ts';
 import { type Diagnostic, hasErrors } from '../../../kube/manifest/diagnostic.ts';
@@ -14,7 +14,8 @@ import type { Engine } from '../../../runtime/engine/engine.ts';
 import { openImages } from '../../../runtime/image/open.ts';
 import type { PullProgress } from '../../../runtime/images.ts';
 import { openRuntime } from '../../../runtime/service/open.ts';
-import { type ProgressBar, createProgressBar } from '../../cli/printers/progress.ts';
+import { ADDON_KINDS } from '../../cli/addon-kinds.ts';
+import { createProgressBar, type ProgressBar } from '../../cli/printers/progress.ts';
 import { formatError } from '../../cli/program.ts';
 import { withPolicies } from '../policy/with-policies.ts';
 import { type Inputs, inputsOf, missedTokens, runsInProcess } from './direct-admission.ts';
@@ -35,7 +36,7 @@ export async function runFiles(
   policies?: readonly string[],
 ): Promise<number> {
   const paths = pathsFromEnv();
-  const checked = await withPolicies(await checkPaths(files), policies);
+  const checked = await withPolicies(await checkPaths(files, { addonKinds: ADDON_KINDS }), policies);
   // An object of an unknown kind would be left out.
   const findings = checked.diagnostics.map((each): Diagnostic =>
     each.rule === 'UnknownKind' ? { ...each, severity: 'error' } : each,

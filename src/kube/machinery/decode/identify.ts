@@ -1,7 +1,6 @@
-import { REDIS_GROUP } from '../../../addons/redis/api/definition.ts';
-import { type JsonObject, getOwn, formatValue } from '../../../base/json.ts';
+import { formatValue, getOwn, type JsonObject } from '../../../base/json.ts';
 import type { Field } from '../field.ts';
-import { BUILT_IN_RESOURCES, type Catalog, redisResources } from '../schema/catalog.ts';
+import { BUILT_IN_RESOURCES, type Catalog } from '../schema/catalog.ts';
 import type { Resource } from '../schema/schema.ts';
 import { didYouMean, editDistance, findClosest } from '../suggest.ts';
 import { reportWrongType } from './scalar.ts';
@@ -98,7 +97,7 @@ export function identifyKind(object: Field<JsonObject>, catalog: Catalog): Resou
   if (UNSERVED.some((each) => each.apiVersion === apiVersion && each.kind === kind)) return 'unknown';
 
   const group = getGroup(apiVersion);
-  const all = [...UNSERVED, ...catalog.all(), ...(group === REDIS_GROUP ? redisResources() : [])];
+  const all = [...UNSERVED, ...catalog.all(group)];
   const findBestMatch = (name: string): (typeof all)[number] | undefined => {
     const sameKind = all.filter((each) => each.kind === name);
     const inGroup = sameKind.filter((each) => getGroup(each.apiVersion) === group);
@@ -143,7 +142,7 @@ function nearestKind(written: string, group: string, catalog: Catalog): string |
 }
 
 export function unknownKindHint({ apiVersion, kind }: JsonObject, catalog: Catalog): string {
-  const all = [...catalog.all(), ...(String(apiVersion).startsWith(REDIS_GROUP) ? redisResources() : [])];
+  const all = catalog.all(String(apiVersion).split('/')[0]);
   const siblings = all.filter((each) => each.apiVersion === apiVersion).map((each) => each.kind);
   const sameKind = all.filter((each) => each.kind === kind).map((each) => each.apiVersion);
   if (isUnservedKind(String(kind))) return 'It needs a feature gate, or is only sent to a subresource.';

@@ -1,5 +1,6 @@
-import { REDIS_KIND, redisDefinition } from '../../../addons/redis/api/definition.ts';
 import type { CustomResourceDefinition } from '../../types/apiextensions.ts';
+import type { KubeObject } from '../../types/meta.ts';
+import { Field } from '../field.ts';
 import { RESOURCES } from './resources.gen.ts';
 import type { Resource, Schema } from './schema.ts';
 
@@ -38,28 +39,58 @@ export function crdResources({ spec: { group, names, scope, versions } }: Custom
     }));
 }
 
-let redis: Resource[] | undefined;
-
-/** RedisEnterpriseCluster, which lxpod knows without being given its CRD. */
-export function redisResources(): Resource[] {
-  return (redis ??= crdResources(redisDefinition()));
+/**
+ * A custom kind that an add-on builds into lxpod, so that users need not install its CRD. The core knows no add-on:
+ * `cmd/` passes these to each `Catalog` and to the API server, as a Go program adds types to a scheme.
+ */
+export interface AddonKind {
+  readonly group: string;
+  readonly kind: string;
+  /** Builds the CRD. This is a function so that commands which never meet the kind don't pay for its schema. */
+  crd(): CustomResourceDefinition;
+  /** The keys of `spec` whose values become Pod annotations, and so are checked for mistyped `lxpod.io/` keys. */
+  readonly podAnnotationKeys: readonly string[];
+  /** Lists the fields that are set but have no effect. `oneMachine` adds those that only work in a cluster. */
+  findNoEffectFields(object: KubeObject, options: { oneMachine: boolean }): { field: Field; reason: string }[];
 }
 
-/** The built-in kinds, and those that CRDs add. */
-export class Catalog {
-  private readonly custom = new Map<string, Resource>();
+const addonCache = new WeakMap<AddonKind, Resource[]>();
 
-  /** Takes a CRD that is decoded and valid. */
+/** Returns one resource for each version of the kind, and the same objects on every call. */
+export function addonResources(addon: AddonKind): Resource[] {
+  const resources = addonCache.get(addon) ?? crdResources(addon.crd());
+  addonCache.set(addon, resources);
+  return resources;
+}
+
+/** The kinds that are known without asking a server: built-in ones, those of the added CRDs, and those of add-ons. */
+export class Catalog {
+  readonly #custom = new Map<string, Resource>();
+  readonly #addons: readonly AddonKind[];
+
+  constructor(addons: readonly AddonKind[] = []) {
+    this.#addons = addons;
+  }
+
+  /** Adds the kinds of a decoded, valid CRD. They take precedence over an add-on's kind of the same name. */
   add(crd: CustomResourceDefinition): void {
-    for (const resource of crdResources(crd)) this.custom.set(toKey(resource.apiVersion, resource.kind), resource);
+    for (const resource of crdResources(crd)) this.#custom.set(toKey(resource.apiVersion, resource.kind), resource);
   }
 
   find(apiVersion: string, kind: string): Resource | undefined {
-    const found = findBuiltInResource(apiVersion, kind) ?? this.custom.get(toKey(apiVersion, kind));
-    return found ?? (kind === REDIS_KIND ? redisResources().find((each) => each.apiVersion === apiVersion) : undefined);
+    const found = findBuiltInResource(apiVersion, kind) ?? this.#custom.get(toKey(apiVersion, kind));
+    if (found) return found;
+    const addon = this.findAddon({ apiVersion, kind });
+    return addon && addonResources(addon).find((each) => each.apiVersion === apiVersion);
   }
 
-  all(): Resource[] {
-    return [...RESOURCES, ...this.custom.values()];
+  findAddon({ apiVersion = '', kind }: KubeObject): AddonKind | undefined {
+    return this.#addons.find((addon) => addon.kind === kind && apiVersion.startsWith(`${addon.group}/`));
+  }
+
+  /** Lists the built-in and CRD kinds. An add-on's kinds are included only if `group` is their API group. */
+  all(group?: string): Resource[] {
+    const addons = this.#addons.filter((addon) => addon.group === group);
+    return [...RESOURCES, ...this.#custom.values(), ...addons.flatMap(addonResources)];
   }
 }

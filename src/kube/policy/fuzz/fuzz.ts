@@ -1,6 +1,7 @@
 // The policy fuzzer behind `lxpod policy fuzz`. For each kind that the policies match, an `Explorer` edits seed
 // objects, the `Harness` runs the policies on them, and `Findings` collects the defects that show.
 import { stringifyJson } from '../../../base/json.ts';
+import type { AddonKind } from '../../machinery/schema/catalog.ts';
 import type { PolicySet } from '../engine/engine.ts';
 import { createResolver, staticLookups } from '../engine/resolver.ts';
 import type { AnyObject, Policy } from '../engine/types.ts';
@@ -12,12 +13,13 @@ import { defaultDictionary } from './dictionary.ts';
 import { Explorer, type Search } from './explorer.ts';
 import { type Finding, Findings } from './findings.ts';
 import { Harness } from './harness.ts';
-import { buildCatalog, getRules, getMatchedTypes } from './matched-types.ts';
+import { buildCatalog, getMatchedTypes, getRules } from './matched-types.ts';
 import { Random } from './random.ts';
 import { createSeeds } from './seeds.ts';
 import { Vocabulary } from './vocabulary.ts';
 
 export interface FuzzOptions {
+  readonly addonKinds?: readonly AddonKind[];
   seed: number;
   /** The approximate number of objects to evaluate. */
   runs: number;
@@ -40,7 +42,7 @@ const MIN_RUNS_PER_TYPE = 500;
 
 export function fuzz(set: PolicySet, options: FuzzOptions): FuzzResult {
   const { against, samples = [], others = [], dictionary = defaultDictionary() } = options;
-  const catalog = buildCatalog(others, samples);
+  const catalog = buildCatalog(others, samples, options.addonKinds);
   const now = Date.now();
   const resolver = createResolver({ ...staticLookups(others, catalog.all()), now: () => now });
   const harness = new Harness(set, resolver, catalog);

@@ -1,6 +1,6 @@
 // Finds the resource types that the policies match.
 import { isObject } from '../../../base/json.ts';
-import { Catalog } from '../../machinery/schema/catalog.ts';
+import { type AddonKind, Catalog } from '../../machinery/schema/catalog.ts';
 import type { Resource, Schema } from '../../machinery/schema/schema.ts';
 import type { CustomResourceDefinition } from '../../types/apiextensions.ts';
 import { decodeAndValidate } from '../../validation/create.ts';
@@ -12,8 +12,12 @@ import { matchesAny } from '../engine/wildcard.ts';
 import { listAt, valueAt } from './paths.ts';
 
 /** Returns a catalog of the built-in types, the CRDs' types, and a type inferred from each sample that has no CRD. */
-export function buildCatalog(others: readonly AnyObject[], samples: readonly AnyObject[]): Catalog {
-  const catalog = new Catalog();
+export function buildCatalog(
+  others: readonly AnyObject[],
+  samples: readonly AnyObject[],
+  addonKinds?: readonly AddonKind[],
+): Catalog {
+  const catalog = new Catalog(addonKinds);
   for (const object of [...others, ...samples].filter(({ kind }) => kind === 'CustomResourceDefinition')) {
     const { errors: faults, known } = decodeAndValidate(object, { catalog, warn: () => {} });
     if (known && faults.length === 0) catalog.add(known.object as CustomResourceDefinition);

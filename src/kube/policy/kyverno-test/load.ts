@@ -2,12 +2,12 @@ import { isObject } from '../../../base/json.ts';
 import type { PolicySet } from '../engine/engine.ts';
 import { guessResource } from '../engine/request.ts';
 import { findResource } from '../engine/resolver.ts';
-import type { AnyObject, Resolver, RequestUser, ResourceType } from '../engine/types.ts';
+import type { AnyObject, RequestUser, Resolver, ResourceType } from '../engine/types.ts';
 import { findPolicyKind } from '../loader/kinds.ts';
-import { compilePolicies, checkKind } from '../loader/load.ts';
-import { getCustomTypes, createMockResolver, readContext, readUser } from './mocks.ts';
+import { checkKind, compilePolicies } from '../loader/load.ts';
+import { createMockResolver, getCustomTypes, readContext, readUser } from './mocks.ts';
 import type { TestFileReader } from './reader.ts';
-import { type TestFile, VALUES, type Values } from './schema.ts';
+import { type TestFile, type Values, VALUES } from './schema.ts';
 
 /** A test, with the contents of all the files that it names. */
 export interface Suite {
@@ -46,7 +46,7 @@ export async function loadSuite(test: TestFile, reader: TestFileReader): Promise
 
   // An invalid kind is only a warning here, because Kyverno's own suites have some. A result that it spoils fails
   // anyway.
-  for (const finding of (await reader.manifests(...(test.resources ?? []))).flatMap(checkKind))
+  for (const finding of (await reader.manifests(...(test.resources ?? []))).flatMap((each) => checkKind(each)))
     reader.findings.push({ ...finding, severity: 'warning' });
   const subjects = await read(...(test.resources ?? []));
   const targets = await read(...(test.targetResources ?? []));

@@ -4,14 +4,14 @@ import { Field } from '../../machinery/field.ts';
 import { Catalog } from '../../machinery/schema/catalog.ts';
 import { findClosest } from '../../machinery/suggest.ts';
 import { toDiagnostic } from '../../manifest/check.ts';
-import { emptyFileDiagnostic, type Diagnostic, hasErrors } from '../../manifest/diagnostic.ts';
+import { type Diagnostic, emptyFileDiagnostic, hasErrors } from '../../manifest/diagnostic.ts';
 import { loadInputs } from '../../manifest/load.ts';
 import { eachManifest, type Manifest } from '../../manifest/read.ts';
 import type { PolicySet } from '../engine/engine.ts';
 import { splitApiVersion } from '../engine/request.ts';
 import type { AnyObject, Policy } from '../engine/types.ts';
 import { compilePolicyObject, isPolicyObject, toPolicySet } from './compile.ts';
-import { POLICY_KINDS, findPolicyKind } from './kinds.ts';
+import { findPolicyKind, POLICY_KINDS } from './kinds.ts';
 import { checkMatchedKinds } from './matched-kinds.ts';
 
 export interface LoadedPolicies {
@@ -34,9 +34,9 @@ export async function loadManifests(
  * Reports an invalid `kind` or `apiVersion`, which no rule would match. A version that Kubernetes has removed is only a
  * warning, because some policies look for those.
  */
-export function checkKind(manifest: Manifest): Diagnostic[] {
+export function checkKind(manifest: Manifest, catalog = new Catalog()): Diagnostic[] {
   const root = new Field(manifest.object);
-  identifyKind(root, new Catalog());
+  identifyKind(root, catalog);
   const severity = removedIn(String(root.value['apiVersion']), String(root.value['kind'])) ? 'warning' : 'error';
   return root.errors.map((fault) => ({ ...toDiagnostic(manifest, fault), severity }));
 }
@@ -76,7 +76,7 @@ export async function loadPolicies(paths: readonly string[]): Promise<LoadedPoli
   const others = new Set(loaded.others);
   const mistyped = read.manifests
     .filter(({ object }) => others.has(object) && !isMistypedPolicy(object))
-    .flatMap(checkKind)
+    .flatMap((each) => checkKind(each))
     .filter(({ rule }) => rule === 'NotSupported');
   const findings = [...read.findings, ...loaded.findings, ...mistyped];
   if (loaded.set.policies.length === 0 && !hasErrors(findings))

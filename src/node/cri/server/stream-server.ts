@@ -2,21 +2,15 @@ import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { type AddressInfo, isIPv6, type Socket } from 'node:net';
-import { LxpodError, errorMessage } from '../../../base/errors.ts';
+import { errorMessage, LxpodError } from '../../../base/errors.ts';
+import type { HostPort } from '../../../base/net.ts';
 import { rejectUpgrade, type Upgrade } from '../../../client/streaming/httpstream/upgrade.ts';
 import { MAX_TOKENS, TOKEN_TTL_MS } from './service.ts';
 
-export interface StreamAddress {
-  /** Empty for every interface. */
-  readonly host: string;
-  /** 0 for any free one. */
-  readonly port: number;
-}
-
 export interface StreamServerOptions {
-  readonly listen: StreamAddress;
+  readonly listen: HostPort;
   /** Where kubelet reaches the server, if that is elsewhere. An empty host or port 0 is the listener's own. */
-  readonly advertise?: StreamAddress;
+  readonly advertise?: HostPort;
   readonly onWarning: (error: unknown) => void;
 }
 
