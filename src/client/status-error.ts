@@ -28,3 +28,10 @@ export class StatusError extends LxpodError {
 export function hasReason(error: unknown, ...reasons: string[]): error is StatusError {
   return error instanceof StatusError && reasons.includes(error.status.reason ?? '');
 }
+
+/** Whether a write failed only because it was based on an outdated cache. The informer's next change sets that right. */
+export function isStale(error: unknown): boolean {
+  const isNamespaceTerminating =
+    hasReason(error, 'Forbidden') && error.status.details?.causes?.[0]?.reason === 'NamespaceTerminating';
+  return isNamespaceTerminating || hasReason(error, 'Conflict', 'AlreadyExists', 'NotFound');
+}

@@ -1,10 +1,9 @@
 // The real API and the real controllers, with a node that only pretends to run Pods.
 import { vi } from 'vitest';
 import { Manager } from '../../src/client/controller/manager.ts';
-import { startWorkloads } from '../../src/controllers/controllers.ts';
+import { startControllers } from '../../src/controllers/controllers.ts';
 import { NODES, PODS } from '../../src/kube/types/core.ts';
 import { timestamp } from '../../src/kube/types/meta.ts';
-import { keyOf } from '../../src/kube/types/object-meta.ts';
 import { startApi } from './api.ts';
 
 export const NODE = 'machine';
@@ -15,23 +14,23 @@ export const BROKEN = 'broken:1';
 export const soon = (check) => vi.waitFor(check, { timeout: 60_000, interval: 25 });
 
 /** `start` starts the controllers under test; the other options are `startApi`'s. */
-export async function startCluster({ start = startWorkloads, ...options } = {}) {
+export async function startCluster({ start = (manager) => startControllers(manager, 'workloads'), ...options } = {}) {
   const api = await startApi(options);
-  const newControl = () => new Manager(api.client, (error) => api.faults.push(error));
+  const newManager = () => new Manager(api.client, (error) => api.faults.push(error));
   await api.client.resource(NODES).create({ metadata: { name: NODE } });
-  const node = newControl();
+  const node = newManager();
   const pods = await node.informer(PODS);
-  const queue = node.queue('Pod', async (key) => pods.getByKey(key) && runPod(node, pods.getByKey(key)));
-  pods.subscribe(({ after }) => after && queue.add(keyOf(after)));
-  let control = newControl();
-  await start(control);
+  const reconcile = async (key) => pods.getByKey(key) && runPod(node, pods.getByKey(key));
+  node.controller({ subject: 'Pod', reconcile }).for(pods);
+  let manager = newManager();
+  await start(manager);
   return {
     ...api,
     /** Stops the controllers, runs `meanwhile`, and starts new ones that remember nothing. */
     async restartControllers(meanwhile) {
-      await control.close();
+      await manager.close();
       await meanwhile?.();
-      await start((control = newControl()));
+      await start((manager = newManager()));
     },
     /** Ends a running Pod's container with this code. */
     finish({ metadata: { name, namespace } }, exitCode, finishedAt = timestamp()) {
@@ -40,7 +39,7 @@ export async function startCluster({ start = startWorkloads, ...options } = {}) 
       return api.client.resource(PODS, namespace).patch(name, { status }, { subresource: 'status' });
     },
     async close() {
-      await Promise.all([control.close(), node.close()]);
+      await Promise.all([manager.close(), node.close()]);
       await api.close();
     },
   };
@@ -50,13 +49,13 @@ function containerStatus(state) {
   return { name: 'main', image: '', imageID: '', restartCount: 0, ready: Boolean(state.running), state };
 }
 
-async function runPod(control, pod) {
+async function runPod(manager, pod) {
   const { name, namespace, uid, deletionTimestamp, deletionGracePeriodSeconds } = pod.metadata;
-  const pods = control.client.resource(PODS, namespace);
+  const pods = manager.client.resource(PODS, namespace);
   if (deletionGracePeriodSeconds) await pods.delete(name, { gracePeriodSeconds: 0, preconditions: { uid } });
   if (deletionTimestamp || pod.status.containerStatuses) return;
   if (pod.spec.nodeName) {
-    await control.write({
+    await manager.write({
       verb: 'update',
       type: PODS,
       object: { ...pod, status: started(pod) },
@@ -64,7 +63,7 @@ async function runPod(control, pod) {
     });
   } else {
     const body = { metadata: { name, uid }, target: { name: NODE } };
-    await control.client.json({ method: 'POST', path: pods.path(name, 'binding'), body });
+    await manager.client.json({ method: 'POST', path: pods.path(name, 'binding'), body });
   }
 }
 

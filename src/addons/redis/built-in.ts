@@ -8,7 +8,7 @@ import { LEASE_NAME, LeaseObserver } from './leader-election.ts';
 export async function startBuiltInOperator(control: Manager, onWarning: (error: unknown) => void): Promise<void> {
   const clusters = await control.informer(CLUSTERS);
   const start = async (): Promise<void> => {
-    await clusters.waitUntil(() => clusters.list().length > 0);
+    await clusters.waitUntil(() => clusters.list().length > 0, control.signal);
     const [{ startOperator }, leases, namespaces] = await Promise.all([
       import('./operator.ts'),
       control.informer(LEASES),
@@ -23,5 +23,5 @@ export async function startBuiltInOperator(control: Manager, onWarning: (error: 
       onWarning,
     });
   };
-  start().catch((error: unknown) => control.isClosed || onWarning(error));
+  start().catch((error: unknown) => control.signal.aborted || onWarning(error));
 }

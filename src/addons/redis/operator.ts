@@ -1,5 +1,7 @@
 import { errorMessage, LxpodError } from '../../base/errors.ts';
-import { isStale, type Manager } from '../../client/controller/manager.ts';
+import type { Manager } from '../../client/controller/manager.ts';
+import type { Result } from '../../client/controller/work-queue.ts';
+import { isStale } from '../../client/status-error.ts';
 import { STATEFUL_SETS } from '../../kube/types/apps.ts';
 import { PODS, PVCS, SECRETS } from '../../kube/types/core.ts';
 import { keyOf } from '../../kube/types/object-meta.ts';
@@ -59,34 +61,32 @@ export async function startOperator(
     return (await reconciler.reconcile(cluster)) ? FAST_POLL_INTERVAL_MS : POLL_INTERVAL_MS;
   };
   // The queue's pauses after a failure grow to a minute, and a failover can't wait that long.
-  const queue = control.queue(CLUSTERS.kind, async (key) => {
+  const poll = async (key: string): Promise<Result | undefined> => {
     try {
       const pause = await reconcile(key);
       failures.delete(key);
-      return Date.now() + pause;
+      return { requeueAfterMs: pause };
     } catch (cause) {
-      if (control.isClosed) return undefined;
-      if (isStale(cause)) return Date.now() + FAST_POLL_INTERVAL_MS;
+      if (control.signal.aborted) return undefined;
+      if (isStale(cause)) return { requeueAfterMs: FAST_POLL_INTERVAL_MS };
       const message = `cannot reconcile ${CLUSTERS.kind} ${key}: ${errorMessage(cause)}`;
       if (failures.get(key) !== message) onWarning(new LxpodError('failed', message, { cause }));
       failures.set(key, message);
-      return Date.now() + POLL_INTERVAL_MS;
+      return { requeueAfterMs: POLL_INTERVAL_MS };
     }
-  });
-
-  clusters.subscribe(({ before, after }) => {
-    if (before?.metadata.generation !== after?.metadata.generation) queue.add(keyOf(after ?? before));
-  });
-  pods.subscribe(({ before, after }) => {
-    const { namespace, labels } = (after ?? before).metadata;
-    const cluster = clusters.get(labels?.[CLUSTER_LABEL] ?? '', namespace);
-    if (cluster) queue.add(keyOf(cluster));
-  });
-  for (const cluster of clusters.list()) queue.add(keyOf(cluster));
-  const standBy = async (namespace: string): Promise<number> => {
-    if (clusters.list().length === 0) await isLeader(namespace);
-    return Date.now() + POLL_INTERVAL_MS;
   };
-  if (only) control.queue(LEASES.kind, standBy).add(only);
+
+  control
+    .controller({ subject: CLUSTERS.kind, reconcile: poll })
+    .for(clusters, ({ before, after }) => before?.metadata.generation !== after?.metadata.generation)
+    .watches(pods, ({ metadata: { namespace, labels } }) => {
+      const cluster = clusters.get(labels?.[CLUSTER_LABEL] ?? '', namespace);
+      return cluster ? [keyOf(cluster)] : [];
+    });
+  const standBy = async (namespace: string): Promise<Result> => {
+    if (clusters.list().length === 0) await isLeader(namespace);
+    return { requeueAfterMs: POLL_INTERVAL_MS };
+  };
+  if (only) control.controller({ subject: LEASES.kind, reconcile: standBy }).queue.add(only);
   control.onClose(() => reconcilers.forEach((reconciler) => reconciler.close()));
 }

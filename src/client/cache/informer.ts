@@ -1,89 +1,158 @@
 import { EventEmitter, once } from 'node:events';
-import type { KubeObject } from '../../kube/types/meta.ts';
+import type { KubeObject, ResourceType } from '../../kube/types/meta.ts';
 import { controllerOf, keyOf, type Stored } from '../../kube/types/object-meta.ts';
 import type { Resource } from '../client.ts';
-import { type Change, Reflector, type ReflectorOptions } from './reflector.ts';
+import { type Change, Reflector } from './reflector.ts';
 
-/** Every object of one kind, shared by the controllers. Don't change what it returns. */
-export class Informer<T extends KubeObject> {
-  readonly #changes = new EventEmitter().setMaxListeners(0);
-  /** By namespace and controller, then by key. */
-  readonly #families = new Map<string, Map<string, Stored<T>>>();
-  readonly #signal: AbortSignal;
-  #cache!: Reflector<Stored<T>>;
+/** A set of things that changes over time, and that a Controller can watch. An Informer is the usual source. */
+export interface Source<T> {
+  list(): Iterable<T>;
+  /** Calls `handler` for every later change, once `list` shows it. Returns a function that unsubscribes. */
+  subscribe(handler: (change: Change<T>) => void): () => void;
+}
 
-  static async open<T extends KubeObject>(
-    resource: Resource<Stored<T>>,
-    options: Pick<ReflectorOptions<T>, 'signal' | 'onError'>,
-  ): Promise<Informer<T>> {
-    const watched = new Informer<T>(options.signal);
-    watched.#cache = await Reflector.open(resource, {
+/** Gives the values under which an index files an object. */
+export type IndexFunction<T> = (object: T) => readonly string[];
+
+export interface InformerOptions {
+  /** Stops the informer. */
+  readonly signal: AbortSignal;
+  /** Called when a connection or a handler fails. The informer carries on. */
+  readonly onError: (error: unknown) => void;
+}
+
+const byNamespace: IndexFunction<Stored> = ({ metadata }) => [metadata.namespace ?? ''];
+const byController: IndexFunction<Stored> = (object) => [
+  controllerIndexValue(object.metadata.namespace, controllerOf(object)?.uid),
+];
+
+/**
+ * A cache of every object of one kind, with indexes and any number of subscribers: client-go's SharedIndexInformer.
+ * Get one from `Manager.informer`, so that the process watches and parses each kind only once.
+ *
+ * All subscribers share the objects, so treat them as read-only. The cache can lag behind the API, and two informers can
+ * lag by different amounts. Where a stale answer would do harm, such as before deleting data, ask the API instead.
+ */
+export class Informer<T extends KubeObject> implements Source<Stored<T>> {
+  readonly type: ResourceType<T>;
+  readonly #options: InformerOptions;
+  readonly #handlers = new Set<(change: Change<Stored<T>>) => void>();
+  readonly #indexes = new Map<IndexFunction<Stored<T>>, Index<Stored<T>>>();
+  /** Emits `progress` whenever the cache has advanced. */
+  readonly #emitter = new EventEmitter().setMaxListeners(0);
+  #reflector!: Reflector<Stored<T>>;
+
+  /** Resolves once the cache is synced, and throws if the first list fails. */
+  static async open<T extends KubeObject>(resource: Resource<T>, options: InformerOptions): Promise<Informer<T>> {
+    const informer = new Informer(resource.type, options);
+    informer.#reflector = await Reflector.open(resource as Resource<Stored<T>>, {
       ...options,
-      onChange: (change) => watched.#notice(change),
-      onRelist: () => watched.#changes.emit('progress'),
+      onChange: (change) => informer.#distribute(change),
+      onRelist: () => informer.#emitter.emit('progress'),
     });
-    for (const after of watched.list()) watched.#notice({ after });
-    return watched;
+    return informer;
   }
 
-  private constructor(signal: AbortSignal) {
-    this.#signal = signal;
+  private constructor(type: ResourceType<T>, options: InformerOptions) {
+    this.type = type;
+    this.#options = options;
   }
 
-  /** The `resourceVersion` up to which every change is here. */
+  /** The `resourceVersion` up to which the cache has every change. */
   get version(): bigint {
-    return BigInt(this.#cache.version ?? 0);
+    return BigInt(this.#reflector.version ?? 0);
   }
 
   get(name: string, namespace?: string): Stored<T> | undefined {
-    return this.#cache.get(name, namespace);
+    return this.#reflector.get(name, namespace);
   }
 
-  /** By what `keyOf` gives. */
+  /** Looks an object up by the key that `keyOf` gives. */
   getByKey(key: string): Stored<T> | undefined {
-    const [namespace, name = ''] = key.split('/');
-    return this.get(name, namespace);
+    return this.#reflector.getByKey(key);
   }
 
+  /** Returns a new array of the objects in `namespace`, or of all objects. */
   list(namespace?: string): Stored<T>[] {
-    return this.#cache.list().filter(({ metadata }) => namespace === undefined || metadata.namespace === namespace);
+    return namespace === undefined ? this.#reflector.list() : this.byIndex(byNamespace, namespace);
   }
 
+  /** The objects whose controller is `owner`. */
   controlledBy({ metadata }: Stored): Stored<T>[] {
-    return [...(this.#families.get(familyOf(metadata.namespace, metadata.uid))?.values() ?? [])];
+    return this.byIndex(byController, controllerIndexValue(metadata.namespace, metadata.uid));
   }
 
-  /** Those that have no controller. */
+  /** The objects in `namespace` that have no controller. */
   orphansIn(namespace: string | undefined): Stored<T>[] {
-    return [...(this.#families.get(familyOf(namespace, undefined))?.values() ?? [])];
+    return this.byIndex(byController, controllerIndexValue(namespace, undefined));
   }
 
-  /** `listener` hears of every later change, once it shows here. */
-  subscribe(listener: (change: Change<Stored<T>>) => void): void {
-    this.#changes.on('change', listener);
+  /**
+   * The objects for which `indexFunction` gives `value`. The first call builds the index, which is then kept up to date.
+   * The function identifies its index, so pass a constant and not a new closure each time.
+   */
+  byIndex(indexFunction: IndexFunction<Stored<T>>, value: string): Stored<T>[] {
+    const index = this.#indexes.get(indexFunction) ?? new Index(indexFunction, this.list());
+    this.#indexes.set(indexFunction, index);
+    return index.get(value);
   }
 
-  /** Waits for the change that makes `test` hold. Throws if the watch is ended first. */
-  async waitUntil(test: () => boolean): Promise<void> {
-    while (!test()) await once(this.#changes, 'progress', { signal: this.#signal });
+  subscribe(handler: (change: Change<Stored<T>>) => void): () => void {
+    this.#handlers.add(handler);
+    return () => void this.#handlers.delete(handler);
   }
 
-  #notice(change: Change<Stored<T>>): void {
-    const { before, after } = change;
-    if (before) {
-      const family = familyOf(before.metadata.namespace, controllerOf(before)?.uid);
-      this.#families.get(family)?.delete(keyOf(before));
-      if (this.#families.get(family)?.size === 0) this.#families.delete(family);
+  /** Resolves once `condition` holds, testing it after each change. Throws if `signal` aborts first. */
+  async waitUntil(condition: () => boolean, signal = this.#options.signal): Promise<void> {
+    while (!condition()) await once(this.#emitter, 'progress', { signal });
+  }
+
+  #distribute(change: Change<Stored<T>>): void {
+    const key = keyOf(change.after ?? change.before ?? {});
+    for (const index of this.#indexes.values()) index.update(key, change.after);
+    this.#emitter.emit('progress');
+    for (const handler of this.#handlers) {
+      try {
+        handler(change);
+      } catch (error) {
+        this.#options.onError(error);
+      }
     }
-    if (after) {
-      const family = familyOf(after.metadata.namespace, controllerOf(after)?.uid);
-      this.#families.set(family, (this.#families.get(family) ?? new Map<string, Stored<T>>()).set(keyOf(after), after));
-    }
-    this.#changes.emit('progress');
-    this.#changes.emit('change', change);
   }
 }
 
-function familyOf(namespace: string | undefined, controller: string | undefined): string {
-  return `${namespace ?? ''}/${controller ?? ''}`;
+function controllerIndexValue(namespace: string | undefined, controllerUid: string | undefined): string {
+  return `${namespace ?? ''}/${controllerUid ?? ''}`;
+}
+
+class Index<T extends KubeObject> {
+  readonly #indexFunction: IndexFunction<T>;
+  /** By index value, then by the object's key. */
+  readonly #buckets = new Map<string, Map<string, T>>();
+  /** The values under which each key is filed. A deletion's `before` can be newer than the object that was filed. */
+  readonly #values = new Map<string, readonly string[]>();
+
+  constructor(indexFunction: IndexFunction<T>, objects: readonly T[]) {
+    this.#indexFunction = indexFunction;
+    for (const after of objects) this.update(keyOf(after), after);
+  }
+
+  get(value: string): T[] {
+    return [...(this.#buckets.get(value)?.values() ?? [])];
+  }
+
+  /** Files `after` under the key, or with no object removes the key. */
+  update(key: string, after: T | undefined): void {
+    const values = after ? this.#indexFunction(after) : [];
+    for (const value of this.#values.get(key)?.filter((old) => !values.includes(old)) ?? []) {
+      const bucket = this.#buckets.get(value);
+      bucket?.delete(key);
+      if (bucket?.size === 0) this.#buckets.delete(value);
+    }
+    if (!after) return void this.#values.delete(key);
+    this.#values.set(key, values);
+    for (const value of values) {
+      this.#buckets.set(value, (this.#buckets.get(value) ?? new Map<string, T>()).set(key, after));
+    }
+  }
 }

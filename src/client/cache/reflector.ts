@@ -1,28 +1,32 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type KubeObject, withoutManagedFields } from '../../kube/types/meta.ts';
+import { keyOf } from '../../kube/types/object-meta.ts';
 import type { Resource, Selectors } from '../client.ts';
 import { hasReason } from '../status-error.ts';
 
-/** `before` is left out for a new object, and `after` for one that is gone; then `before` is its last known state. */
+/** An addition has no `before`. A deletion has no `after`, and its `before` is the object's last known state. */
 export type Change<T> = { before?: T; after: T } | { before: T; after?: undefined };
 
 export interface ReflectorOptions<T> extends Selectors {
-  /** Ends the cache's watch. */
+  /** Stops the reflector. */
   readonly signal: AbortSignal;
-  /** Called once the cache shows the change. An object that was replaced by another of its name goes first. */
+  /** Called once the cache shows the change. An object that is replaced under its name is a deletion, then an addition. */
   readonly onChange?: (change: Change<T>) => void;
-  /** Called when the cache has had to list again, after the changes that this showed. */
+  /** Called after the reflector has had to list again, and has reported the changes that the list showed. */
   readonly onRelist?: () => void;
-  /** Hears why a connection failed. The cache tries again by itself. */
+  /** Called when a connection or `onChange` fails. The reflector carries on by itself. */
   readonly onError?: (error: unknown) => void;
 }
 
-const FIRST_RETRY_MS = 100;
-const LAST_RETRY_MS = 10_000;
+const INITIAL_BACKOFF_MS = 100;
+const MAX_BACKOFF_MS = 10_000;
 
 /**
- * A copy of a set of objects that follows the server, across lost connections too. Don't change what it returns.
- * Its objects lack `managedFields`, which would double its size, and which an update that leaves it out keeps.
+ * Keeps a local cache of objects up to date: it lists them once, then watches, and reconnects or lists again as needed.
+ * It is client-go's Reflector together with its Store. Commands use it directly, and controllers through an Informer.
+ *
+ * Treat the objects as read-only. They lack `managedFields`, which would double their size. They can still be sent back
+ * in an update, as the API keeps the stored `managedFields` when an update leaves them out.
  */
 export class Reflector<T extends KubeObject> {
   readonly #objects = new Map<string, T>();
@@ -30,12 +34,12 @@ export class Reflector<T extends KubeObject> {
   readonly #options: ReflectorOptions<T>;
   #version: string | undefined;
 
-  /** Returns once the cache holds the first list, whose objects `onChange` doesn't hear of. Throws if that fails. */
+  /** Resolves once the cache holds the first list, and throws if that fails. `onChange` is not called for that list. */
   static async open<T extends KubeObject>(resource: Resource<T>, options: ReflectorOptions<T>): Promise<Reflector<T>> {
-    const cache = new Reflector(resource, options);
-    for (const object of await cache.#fetch()) cache.#objects.set(keyOf(object), object);
-    void cache.#follow();
-    return cache;
+    const reflector = new Reflector(resource, options);
+    for (const object of await reflector.#listFromServer()) reflector.#objects.set(keyOf(object), object);
+    void reflector.#watch();
+    return reflector;
   }
 
   private constructor(resource: Resource<T>, options: ReflectorOptions<T>) {
@@ -43,53 +47,57 @@ export class Reflector<T extends KubeObject> {
     this.#options = options;
   }
 
-  /** The `resourceVersion` up to which the cache has every change. None while it waits for a new list. */
+  /** The `resourceVersion` up to which the cache has every change. Undefined while the reflector has to list again. */
   get version(): string | undefined {
     return this.#version;
   }
 
   get(name: string, namespace?: string): T | undefined {
-    return this.#objects.get(keyOf({ metadata: { name, namespace } }));
+    return this.getByKey(keyOf({ metadata: { name, namespace } }));
+  }
+
+  getByKey(key: string): T | undefined {
+    return this.#objects.get(key);
   }
 
   list(): T[] {
     return [...this.#objects.values()];
   }
 
-  async #fetch(): Promise<T[]> {
+  async #listFromServer(): Promise<T[]> {
     const { labelSelector, fieldSelector, signal } = this.#options;
     const list = await this.#resource.list({ labelSelector, fieldSelector, signal });
     this.#version = list.metadata.resourceVersion;
     return list.items.map(withoutManagedFields);
   }
 
-  async #follow(): Promise<void> {
+  async #watch(): Promise<void> {
     const { labelSelector, fieldSelector, signal, onError } = this.#options;
-    let delay = FIRST_RETRY_MS;
+    let backoffMs = INITIAL_BACKOFF_MS;
     while (!signal.aborted) {
       try {
-        if (this.#version === undefined) this.#replace(await this.#fetch());
+        if (this.#version === undefined) this.#replace(await this.#listFromServer());
         const events = this.#resource.watch({ labelSelector, fieldSelector, signal, resourceVersion: this.#version });
         for await (const { type, object } of events) {
-          delay = FIRST_RETRY_MS;
+          backoffMs = INITIAL_BACKOFF_MS;
           this.#version = object.metadata?.resourceVersion;
           if (type === 'DELETED') this.#remove(object);
           else if (type !== 'BOOKMARK') this.#store(withoutManagedFields(object));
         }
       } catch (error) {
         if (signal.aborted) return;
-        // `Timeout` means that our version is ahead of the server's, as after its store was replaced.
+        // `Timeout` means that the cache's version is ahead of the server's, as when the server's store was replaced.
         if (hasReason(error, 'Expired', 'Gone', 'Timeout')) this.#version = undefined;
         else onError?.(error);
       }
-      await sleep(delay, undefined, { signal }).catch(() => {});
-      delay = Math.min(2 * delay, LAST_RETRY_MS);
+      await sleep(backoffMs, undefined, { signal }).catch(() => {});
+      backoffMs = Math.min(2 * backoffMs, MAX_BACKOFF_MS);
     }
   }
 
   #replace(objects: T[]): void {
-    const present = new Set(objects.map(keyOf));
-    for (const [key, object] of this.#objects) if (!present.has(key)) this.#remove(object);
+    const listed = new Set(objects.map(keyOf));
+    for (const [key, object] of this.#objects) if (!listed.has(key)) this.#remove(object);
     for (const object of objects) this.#store(object);
     this.#options.onRelist?.();
   }
@@ -102,23 +110,19 @@ export class Reflector<T extends KubeObject> {
     }
     if (before && before.metadata?.resourceVersion === after.metadata?.resourceVersion) return;
     this.#objects.set(keyOf(after), after);
-    this.#tell({ before, after });
+    this.#notify({ before, after });
   }
 
   #remove(before: T): void {
-    if (this.#objects.delete(keyOf(before))) this.#tell({ before });
+    if (this.#objects.delete(keyOf(before))) this.#notify({ before });
   }
 
-  /** A listener's failure must not make the cache skip the changes that follow. */
-  #tell(change: Change<T>): void {
+  /** Catches a failure of `onChange`, which would otherwise make the reflector skip the changes that follow. */
+  #notify(change: Change<T>): void {
     try {
       this.#options.onChange?.(change);
     } catch (error) {
       this.#options.onError?.(error);
     }
   }
-}
-
-function keyOf({ metadata }: KubeObject): string {
-  return `${metadata?.namespace ?? ''}/${metadata?.name}`;
 }

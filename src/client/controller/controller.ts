@@ -1,142 +1,100 @@
-import { isDeepStrictEqual } from 'node:util';
-import { clockStep, MonotonicTimeCache } from '../../base/host/clock.ts';
-import { copyJson } from '../../base/json.ts';
-import { type Namespace, NAMESPACES } from '../../kube/types/core.ts';
-import { getHold } from '../../kube/types/lxpod.ts';
-import type { KubeObject, ResourceType } from '../../kube/types/meta.ts';
+import { errorMessage, LxpodError } from '../../base/errors.ts';
+import type { KubeObject } from '../../kube/types/meta.ts';
 import { controllerOf, keyOf, type Stored } from '../../kube/types/object-meta.ts';
-import type { Informer } from '../cache/informer.ts';
-import type { EventRecorder } from '../events.ts';
-import { StatusError } from '../status-error.ts';
-import type { Manager } from './manager.ts';
-import type { Plan, Rebase, Write } from './plan.ts';
-import type { WorkQueue } from './work-queue.ts';
+import type { Informer, Source } from '../cache/informer.ts';
+import type { Change } from '../cache/reflector.ts';
+import { isStale } from '../status-error.ts';
+import { type Reconcile, WorkQueue, type WorkQueueOptions } from './work-queue.ts';
 
-export interface ControllerOptions<T> {
-  /** The source of its Events, such as `job-controller`. */
-  readonly component: string;
-  readonly type: ResourceType<T>;
-  /** Reads the watches, and changes nothing. `now` is in milliseconds since the epoch. */
-  readonly plan: (object: Stored<T>, now: number, rebase: Rebase) => Plan<T>;
+export interface ControllerOptions extends Omit<WorkQueueOptions, 'onError'> {
+  /** What the controller reconciles, such as `Job`. A failure is logged as `cannot reconcile SUBJECT KEY: ...`. */
+  readonly subject: string;
+  readonly reconcile: Reconcile;
 }
 
-const LARGEST_BATCH = 32;
+/** Says whether a change is worth a reconcile. */
+export type Predicate<T> = (change: Change<T>) => boolean;
 
-/** Plans for each object of a kind at the start and whenever it changes, and carries the plans out. */
-export class Controller<T extends KubeObject> {
-  readonly objects: Informer<T>;
-  readonly #namespaces: Informer<Namespace>;
-  readonly #control: Manager;
-  readonly #options: ControllerOptions<T>;
-  readonly #queue: WorkQueue;
-  readonly #recorder: EventRecorder;
-  /** By the object's key. */
-  readonly #pastTimes = new Map<string, MonotonicTimeCache>();
+/** The only key of a controller that reconciles everything in one pass. */
+export const SINGLETON_KEY = '';
 
-  /** Call `follow` before awaiting anything else, so that no change falls between the first plans and it. */
-  static async start<T extends KubeObject>(control: Manager, options: ControllerOptions<T>): Promise<Controller<T>> {
-    const [objects, namespaces] = await Promise.all([control.informer(options.type), control.informer(NAMESPACES)]);
-    return new Controller(control, { objects, namespaces }, options);
+/**
+ * A control loop, as in controller-runtime: watches turn changes into keys, a WorkQueue collects the keys, and a
+ * reconcile function brings the thing that each key names up to date. It runs from its creation until it is closed.
+ *
+ *     manager
+ *       .controller({ subject: 'Job', reconcile })
+ *       .for(jobs)
+ *       .owns(pods)
+ *       .watches(nodes, () => jobs.list().map(keyOf));
+ *
+ * A controller whose work is only to write API objects is better written as a pure function: see `startPlanController`.
+ */
+export class Controller {
+  readonly queue: WorkQueue;
+  readonly #unsubscribes: (() => void)[] = [];
+  #primary: Pick<Informer<KubeObject>, 'type' | 'list'> | undefined;
+
+  /** `Manager.controller` also closes the controller with the manager. */
+  constructor({ subject, reconcile, ...queueOptions }: ControllerOptions, onWarning: (error: unknown) => void) {
+    // A key that keeps failing in the same way is logged once, and not at every retry.
+    const lastFailures = new Map<string, string>();
+    const onError = (cause: unknown, key: string): void => {
+      const message = `cannot reconcile ${`${subject} ${key}`.trim()}: ${errorMessage(cause)}`;
+      if (isStale(cause) || lastFailures.get(key) === message) return;
+      lastFailures.set(key, message);
+      onWarning(new LxpodError('failed', message, { cause }));
+    };
+    const run: Reconcile = async (key) => {
+      const result = await reconcile(key);
+      lastFailures.delete(key);
+      return result;
+    };
+    this.queue = new WorkQueue(run, { ...queueOptions, onError });
   }
 
-  private constructor(
-    control: Manager,
-    { objects, namespaces }: { objects: Informer<T>; namespaces: Informer<Namespace> },
-    options: ControllerOptions<T>,
-  ) {
-    this.objects = objects;
-    this.#namespaces = namespaces;
-    this.#control = control;
-    this.#options = options;
-    this.#recorder = control.recorder(options.component);
-    this.#queue = control.queue(options.type.kind, (key) => this.#reconcile(key));
-    objects.subscribe(({ before, after }) => {
-      if (after) this.#queue.add(keyOf(after));
-      else if (before) this.#pastTimes.delete(keyOf(before));
-    });
-    for (const object of objects.list()) this.#queue.add(keyOf(object));
-    this.follow(namespaces, ({ metadata }) => objects.list(metadata.name));
+  /** Sets the primary kind: each of its objects is reconciled under its `keyOf`, also once after it is deleted. */
+  for<T extends KubeObject>(informer: Informer<T>, predicate?: Predicate<Stored<T>>): this {
+    this.#primary = informer;
+    return this.watches(informer, (object) => [keyOf(object)], predicate);
   }
 
-  /** When one of `others` changes, plans again for the objects that `affected` gives for its old state and its new. */
-  follow<Other extends KubeObject>(others: Informer<Other>, affected: (other: Stored<Other>) => KubeObject[]): this {
-    others.subscribe(({ before, after }) => {
-      for (const other of [before, after])
-        for (const each of other ? affected(other) : []) this.#queue.add(keyOf(each));
+  /**
+   * Watches a kind that the primary kind controls. A change reconciles the object's controller. If the object is an
+   * orphan, it reconciles every primary object in the namespace, as any of them may want to adopt it.
+   */
+  owns<T extends KubeObject>(informer: Informer<T>): this {
+    const owners = this.#primary;
+    if (!owners) throw new Error('`for` must come before `owns`');
+    return this.watches(informer, (object) => {
+      const { namespace } = object.metadata;
+      const owner = controllerOf(object);
+      if (!owner) return owners.list(namespace).map(keyOf);
+      return owner.kind === owners.type.kind ? [keyOf({ metadata: { name: owner.name, namespace } })] : [];
     });
+  }
+
+  /**
+   * Reconciles the keys that `toKeys` gives: at once for each item that the source has, and then for both the old and
+   * the new state in each change that passes `predicate`.
+   */
+  watches<T>(source: Source<T>, toKeys: (item: T) => Iterable<string>, predicate?: Predicate<T>): this {
+    const enqueue = (item: T | undefined): void => {
+      if (item) for (const key of toKeys(item)) this.queue.add(key);
+    };
+    for (const item of source.list()) enqueue(item);
+    const unsubscribe = source.subscribe((change) => {
+      if (predicate && !predicate(change)) return;
+      enqueue(change.before);
+      enqueue(change.after);
+    });
+    this.#unsubscribes.push(unsubscribe);
     return this;
   }
 
-  /** Follows the objects that ours control, and those without a controller, which one of ours might adopt. */
-  owns<Other extends KubeObject>(others: Informer<Other>): this {
-    return this.follow(others, (other) => {
-      const { namespace } = other.metadata;
-      const controller = controllerOf(other);
-      if (!controller) return this.objects.list(namespace);
-      return controller.kind === this.#options.type.kind ? [{ metadata: { name: controller.name, namespace } }] : [];
-    });
+  /** Stops watching, and waits for the reconciles that have begun. */
+  close(): Promise<void> {
+    for (const unsubscribe of this.#unsubscribes.splice(0)) unsubscribe();
+    return this.queue.close();
   }
-
-  async #reconcile(key: string): Promise<number | undefined> {
-    const object = this.objects.getByKey(key);
-    if (!object || this.#isHeld(object)) return undefined;
-    const plan = this.#options.plan(object, Date.now(), this.#rebaseFor(key));
-    if (plan.requiresLiveCheck && (await this.#hasChanged(object))) return undefined;
-    // The batches grow, so that a write that the API refuses isn't sent a hundred times.
-    const writes = [...(plan.writes ?? [])];
-    for (let size = 1; writes.length > 0; size = Math.min(4 * size, LARGEST_BATCH)) {
-      const failures = await Promise.all(writes.splice(0, size).map((write) => this.#attempt(object, write)));
-      const failure = failures.find((each) => each !== undefined);
-      if (!failure) continue;
-      if (isRefusal(failure.error)) {
-        await this.#writeStatus(object, plan.statusIfRejected?.(failure.write, failure.error.message));
-      }
-      throw failure.error;
-    }
-    await this.#writeStatus(object, plan.status);
-    for (const event of plan.events ?? []) this.#recorder.record(object, event);
-    return plan.requeueAt;
-  }
-
-  #rebaseFor(key: string): Rebase {
-    const step = clockStep();
-    return (time) => {
-      const past = this.#pastTimes.get(key) ?? new MonotonicTimeCache();
-      this.#pastTimes.set(key, past);
-      return past.toMonotonic(time) + step;
-    };
-  }
-
-  /** A Namespace that the watch has yet to show may come with a hold. */
-  #isHeld({ metadata: { namespace } }: Stored): boolean {
-    const home = namespace === undefined ? {} : this.#namespaces.get(namespace);
-    return !home || getHold(home) !== undefined;
-  }
-
-  async #hasChanged({ metadata: { name, namespace, resourceVersion } }: Stored): Promise<boolean> {
-    const { metadata } = await this.#control.client.resource(this.#options.type, namespace).get(name);
-    return metadata?.resourceVersion !== resourceVersion;
-  }
-
-  async #attempt(object: Stored, write: Write): Promise<{ write: Write; error: unknown } | undefined> {
-    try {
-      const { metadata } = await this.#control.write(write);
-      if (write.successEvent) this.#recorder.record(object, write.successEvent(metadata.name));
-      return undefined;
-    } catch (error) {
-      if (write.failureEvent && isRefusal(error)) this.#recorder.record(object, write.failureEvent(error.message));
-      return { write, error };
-    }
-  }
-
-  async #writeStatus(object: Stored & { status?: unknown }, status: unknown): Promise<void> {
-    if (status === undefined || isDeepStrictEqual(copyJson(status), object.status)) return;
-    const changed = { ...object, status };
-    await this.#control.write({ verb: 'update', type: this.#options.type, object: changed, subresource: 'status' });
-  }
-}
-
-/** The watches hold all of a controller's own work, so a name that is taken is taken by someone else. */
-function isRefusal(error: unknown): error is StatusError {
-  return error instanceof StatusError && error.status.reason !== 'Conflict' && error.status.reason !== 'NotFound';
 }

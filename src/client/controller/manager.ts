@@ -1,107 +1,137 @@
 import { setMaxListeners } from 'node:events';
-import { errorMessage, LxpodError } from '../../base/errors.ts';
 import type { KubeObject, ResourceType } from '../../kube/types/meta.ts';
 import { isDeleted, type Stored } from '../../kube/types/object-meta.ts';
 import { Informer } from '../cache/informer.ts';
 import type { Client } from '../client.ts';
 import { EventRecorder } from '../events.ts';
-import { hasReason } from '../status-error.ts';
+import { Controller, type ControllerOptions } from './controller.ts';
 import type { Write } from './plan.ts';
-import { type Reconcile, WorkQueue } from './work-queue.ts';
 
-/** Whether a write failed only because it rested on a cache that was about to learn better. */
-export function isStale(error: unknown): boolean {
-  const isDoomed =
-    hasReason(error, 'Forbidden') && error.status.details?.causes?.[0]?.reason === 'NamespaceTerminating';
-  return isDoomed || hasReason(error, 'Conflict', 'AlreadyExists', 'NotFound');
-}
-
-/** What a set of controllers shares: one watch of each kind, and an end. It keeps nothing that the API doesn't have. */
+/**
+ * Gives controllers what they share, and stops them together: controller-runtime's Manager. A process has one root
+ * manager, which owns one informer for each kind. A component that writes under its own identity, or that must stop
+ * before the others, gets a `child`. A manager keeps no state that the API doesn't have, so a restart loses nothing.
+ */
 export class Manager {
+  /** Makes this manager's writes and uncached reads. */
   readonly client: Client;
-  readonly #onWarning: (error: unknown) => void;
-  readonly #namespace: string | undefined;
+  /** Logs a failure in the background. */
+  readonly onWarning: (error: unknown) => void;
   readonly #closing = new AbortController();
-  readonly #watched = new Map<string, Promise<unknown>>();
-  readonly #queues: WorkQueue[] = [];
-  readonly #ends: (() => void)[] = [];
+  /** The controllers and the children. */
+  readonly #runnables = new Set<{ close(): Promise<void> }>();
+  readonly #cleanups: (() => void)[] = [];
   readonly #recorders: EventRecorder[] = [];
+  #informers: InformerFactory;
 
-  /** With `namespace`, its watches see no other. */
+  /** With `namespace`, the informers of namespaced kinds see only that namespace. */
   constructor(client: Client, onWarning: (error: unknown) => void, namespace?: string) {
-    this.#namespace = namespace;
     this.client = client;
-    this.#onWarning = onWarning;
-    setMaxListeners(0, this.#closing.signal);
+    this.onWarning = onWarning;
+    this.#informers = new InformerFactory(this, namespace);
+    setMaxListeners(0, this.signal);
   }
 
-  get isClosed(): boolean {
-    return this.#closing.signal.aborted;
+  /** Aborts when the manager begins to close. */
+  get signal(): AbortSignal {
+    return this.#closing.signal;
   }
 
-  /** Returns once it holds every object of the kind. */
+  /** A manager that shares this one's informers, but writes through `client`. It closes with this one, or sooner. */
+  child(client = this.client): Manager {
+    const child = this.#add(new Manager(client, this.onWarning));
+    child.#informers = this.#informers;
+    child.onClose(() => this.#runnables.delete(child));
+    return child;
+  }
+
+  /** The shared informer of a kind. The first call starts it. Resolves once its cache is synced. */
   informer<T extends KubeObject>(type: ResourceType<T>): Promise<Informer<T>> {
-    const resource = this.client.resource(type as ResourceType<Stored<T>>, this.#namespace);
-    const watched =
-      this.#watched.get(idOf(type)) ??
-      Informer.open<T>(resource, { signal: this.#closing.signal, onError: this.#onWarning });
-    this.#watched.set(idOf(type), watched);
-    return watched as Promise<Informer<T>>;
+    return this.#informers.find(type) ?? this.#informers.start(type);
   }
 
-  /** `subject` says in a warning what the keys name, such as `Service`. */
-  queue(subject: string, reconcile: Reconcile): WorkQueue {
-    const onError = (cause: unknown, key: string): void => {
-      if (isStale(cause)) return;
-      this.#onWarning(
-        new LxpodError('failed', `cannot reconcile ${subject} ${key}: ${errorMessage(cause)}`, { cause }),
-      );
-    };
-    const queue = new WorkQueue(reconcile, { onError });
-    this.#queues.push(queue);
-    return queue;
+  /** Starts a controller that runs until this manager closes. */
+  controller(options: ControllerOptions): Controller {
+    return this.#add(new Controller(options, this.onWarning));
   }
 
-  recorder(component: string): EventRecorder {
-    const recorder = new EventRecorder(this.client, { component, onError: this.#onWarning });
+  /** A recorder for the Events of `component`, such as `job-controller`. It is flushed when this manager closes. */
+  recorder(component: string, host?: string): EventRecorder {
+    const recorder = new EventRecorder(this.client, { component, host, onError: this.onWarning });
     this.#recorders.push(recorder);
     return recorder;
   }
 
   /**
-   * Makes a change, and returns the object once the kind's watch, if there is one, shows it. So a controller never
-   * decides on a view that lacks its own work, and never creates a thing twice.
+   * Makes one write and returns the object. If the kind has an informer, it first waits until that shows the write.
+   * The next reconcile therefore sees the controller's own work and never creates an object twice, which is what
+   * kube-controller-manager uses expectations for.
    */
   async write({ verb, type, object, subresource }: Write): Promise<Stored> {
     const { name = '', namespace, uid } = object.metadata ?? {};
-    const resource = this.client.resource(type as ResourceType<KubeObject>, namespace);
-    const watched = (await this.#watched.get(idOf(type))) as Informer<KubeObject> | undefined;
-    const cached = (): Stored | undefined => [watched?.get(name, namespace)].find((each) => each?.metadata.uid === uid);
+    const resource = this.client.resource(type as ResourceType, namespace);
+    const informer = await this.#informers.find(resource.type);
+    const getCached = (): Stored | undefined => {
+      const cached = informer?.get(name, namespace);
+      return cached?.metadata.uid === uid ? cached : undefined;
+    };
     if (verb === 'delete') {
       await resource.delete(name, { preconditions: { uid }, propagationPolicy: 'Background' });
-      await watched?.waitUntil(() => [cached()].every((each) => !each || isDeleted(each)));
+      await informer?.waitUntil(() => [getCached()].every((cached) => !cached || isDeleted(cached)), this.signal);
       return object as Stored;
     }
-    // A controller copies what the API has accepted, which from an earlier release may be a mistyped annotation.
+    // Controllers copy what the API has stored, and an earlier release may have stored a mistyped annotation.
     const written = (await resource[verb](object, { subresource, fieldValidation: 'Ignore' })) as Stored;
     const { resourceVersion, deletionGracePeriodSeconds, finalizers } = written.metadata;
-    // An update that takes the last finalizer removes the object, and its answer has no new version.
+    // An update that removes the last finalizer removes the object, and the response then has no new version.
     const isGone = isDeleted(written) && !deletionGracePeriodSeconds && !finalizers?.length;
-    await watched?.waitUntil(() => (isGone ? !cached() : watched.version >= BigInt(resourceVersion)));
+    await informer?.waitUntil(() => (isGone ? !getCached() : informer.version >= BigInt(resourceVersion)), this.signal);
     return written;
   }
 
-  /** `end` runs when this closes, once the queues' work has ended. */
-  onClose(end: () => void): void {
-    this.#ends.push(end);
+  /** Runs `cleanup` on `close`, after the controllers have stopped. */
+  onClose(cleanup: () => void): void {
+    this.#cleanups.push(cleanup);
   }
 
+  /** Stops the controllers and the children, waits for the reconciles that have begun, and flushes the Events. */
   async close(): Promise<void> {
-    const closed = this.#queues.map((queue) => queue.close());
+    const stopped = [...this.#runnables].map((runnable) => runnable.close());
     this.#closing.abort();
-    await Promise.all(closed);
-    for (const end of this.#ends.splice(0)) end();
+    await Promise.all(stopped);
+    for (const cleanup of this.#cleanups.splice(0)) cleanup();
     await Promise.all(this.#recorders.map((recorder) => recorder.flush()));
+  }
+
+  #add<T extends { close(): Promise<void> }>(runnable: T): T {
+    if (this.signal.aborted) void runnable.close();
+    else this.#runnables.add(runnable);
+    return runnable;
+  }
+}
+
+/** Holds a root manager's informers, one for each kind: client-go's SharedInformerFactory. They run until it closes. */
+class InformerFactory {
+  readonly #root: Manager;
+  readonly #namespace: string | undefined;
+  readonly #informers = new Map<string, Promise<unknown>>();
+
+  constructor(root: Manager, namespace: string | undefined) {
+    this.#root = root;
+    this.#namespace = namespace;
+  }
+
+  find<T extends KubeObject>(type: ResourceType<T>): Promise<Informer<T>> | undefined {
+    return this.#informers.get(idOf(type)) as Promise<Informer<T>> | undefined;
+  }
+
+  start<T extends KubeObject>(type: ResourceType<T>): Promise<Informer<T>> {
+    const { client, signal, onWarning } = this.#root;
+    const informer = Informer.open(client.resource(type, this.#namespace), { signal, onError: onWarning });
+    this.#informers.set(idOf(type), informer);
+    // If the first list fails, the next caller tries again.
+    informer.catch(() => this.#informers.delete(idOf(type)));
+    return informer;
   }
 }
 

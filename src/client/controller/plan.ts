@@ -1,39 +1,51 @@
-// What a controller decides, as data.
+// What a controller decides, as data. `startPlanController` carries it out.
 import type { KubeObject, ResourceType } from '../../kube/types/meta.ts';
 import type { EventInfo } from '../events.ts';
 
 /**
- * One change. An update replaces the object, and is refused if it has changed since it was read. A deletion is refused
- * if another object has taken the name, and takes the object's dependents too.
+ * One write to the API. An update replaces the object, and fails if the object has changed since it was read.
+ * A deletion fails if another object has taken the name, and also deletes the object's dependents.
  */
 export interface Write {
   readonly verb: 'create' | 'update' | 'delete';
   readonly type: ResourceType<unknown>;
   readonly object: KubeObject;
   readonly subresource?: string;
-  /** Recorded on the controller's own object. It is given the written object's name, which may be a generated one. */
+  /** The Event to record on the reconciled object. It gets the written object's name, which the API may have generated. */
   readonly successEvent?: (name: string) => EventInfo;
-  /** Likewise, with the API's message. */
+  /** The Event to record if the API rejects the write. It gets the API's message. */
   readonly failureEvent?: (message: string) => EventInfo;
 }
 
 export type StatusOf<T> = T extends { status?: infer Status } ? Status : never;
 
-/** One step towards what an object asks for. The changes that it makes bring the object back for the next. */
+/** One step towards an object's desired state. Its writes trigger the controller's watches, and so the next step. */
 export interface Plan<T> {
-  /** They may be made in any order, so what depends on one of them belongs in a later step. */
+  /** Made in any order, so a write that depends on another belongs in a later step. */
   readonly writes?: readonly Write[];
-  /** Written after them, unless it is the present one. Leave it out if a write changes the object itself. */
+  /** Written after the writes, if it differs from the current status. Leave it out if a write changes the object itself. */
   readonly status?: StatusOf<T>;
-  /** The status to write instead if the API refuses a write. Without it, none is written. */
+  /** The status to write instead if the API rejects a write. Without it, no status is written in that case. */
   readonly statusIfRejected?: (write: Write, message: string) => StatusOf<T>;
-  /** Recorded once all the rest is done. */
+  /** Recorded once everything else has succeeded. */
   readonly events?: readonly EventInfo[];
   /** When to plan again even if nothing changes, in milliseconds since the epoch. */
   readonly requeueAt?: number;
-  /** For a step that must not rest on a stale copy of the object: the API is asked first whether it has changed. */
+  /** If true, the object is first read from the API, and the plan is dropped if the cached copy was out of date. */
   readonly requiresLiveCheck?: boolean;
 }
+
+/** The time as a plan function sees it, in milliseconds since the epoch. It is passed in to keep the function pure. */
+export interface PlanClock {
+  readonly now: number;
+  readonly rebase: Rebase;
+}
+
+/**
+ * Shifts a past timestamp by as much as the clock has been set since, so that `now` minus the result is its true age.
+ * Apply it to every timestamp that a delay or a deadline counts from.
+ */
+export type Rebase = (time: number) => number;
 
 export function normalEvent(reason: string, message: string): EventInfo {
   return { type: 'Normal', reason, message };
@@ -42,9 +54,3 @@ export function normalEvent(reason: string, message: string): EventInfo {
 export function warningEvent(reason: string, message: string): EventInfo {
   return { type: 'Warning', reason, message };
 }
-
-/**
- * Moves a past time from an object by as much as the clock has been set since, so that `now` minus the result is its true
- * age. A plan passes every time through it that a delay or a deadline counts from.
- */
-export type Rebase = (time: number) => number;

@@ -13,18 +13,17 @@ import { Client } from '../../client/client.ts';
 import { Manager } from '../../client/controller/manager.ts';
 import type { PodAccess } from '../../client/pod-access.ts';
 import { apiSocket, unixTransport } from '../../client/transport.ts';
-import { startWorkloads } from '../../controllers/controllers.ts';
-import { startStorage } from '../../controllers/volume/controller.ts';
+import { startControllers } from '../../controllers/controllers.ts';
 import { Field } from '../../kube/machinery/field.ts';
 import { getPodTemplate } from '../../kube/machinery/pod.ts';
-import { inspectNode } from '../../node/kubelet/host/local-node.ts';
+import { getNodeAddresses, inspectNode } from '../../node/kubelet/host/local-node.ts';
 import { LOCAL_SCOPE } from '../../node/kubelet/host/pod-files.ts';
 import { startKubelet } from '../../node/kubelet/kubelet.ts';
-import { startServices } from '../../node/proxy/start.ts';
 import type { Engine } from '../../runtime/engine/engine.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
 import { enginePools } from '../../runtime/storage/pools.ts';
 import { ADDON_KINDS } from '../cli/addon-kinds.ts';
+import { startClusterServices } from './cluster-services.ts';
 import type { Components } from './components.ts';
 import type { Metrics } from './metrics/metrics.ts';
 import { listenOnPrivateSocket } from './private-socket.ts';
@@ -73,17 +72,21 @@ export async function startLocalApi(
   components.add(await serveInCluster(api, onWarning));
   const clientNamed = (name: string): Client => new Client(unixTransport(ownSocket), { name });
   const client = clientNamed('lxpod-controller');
-  // These stop after the agent, so that Pods keep their Services and names while a shutdown stops them.
-  const services = components.add(await startServices(components.add(new Manager(client, onWarning)), onWarning));
+  // The root manager owns the informers, which every component shares through a child of it. The components that run
+  // on the root itself stop after the kubelet, so that Pods keep their Services and names while a shutdown stops them.
+  const manager = components.add(new Manager(client, onWarning));
+  const dependencies = { pools: enginePools(engine), areDeletionsHeld: isHeld, nodeAddresses: getNodeAddresses };
+  await startControllers(manager, 'services', dependencies);
+  const services = await startClusterServices(manager);
   const runtime = await components.startWithRetry(() => openRuntime(LOCAL_SCOPE));
   agent = await components.startWithRetry(() =>
     startKubelet({ client: clientNamed(AGENT), runtime: runtime(), paths, services, onWarning }),
   );
-  // The controllers stop before the agent, so that they don't replace the Pods that a shutdown stops.
-  const manager = components.add(new Manager(client, onWarning));
-  await startWorkloads(manager);
-  await startBuiltInOperator(manager, onWarning);
-  await startStorage(manager, enginePools(engine), isHeld);
+  // These controllers stop before the kubelet, so that they don't replace the Pods that a shutdown stops.
+  const workloadManager = components.add(manager.child());
+  await startControllers(workloadManager, 'workloads', dependencies);
+  await startControllers(workloadManager, 'volumes', dependencies);
+  await startBuiltInOperator(workloadManager, onWarning);
   components.add(await startBackupCleanup({ client, engine, paths, onWarning }));
   components.add(await serveExternal({ api, paths, address, onWarning }));
   components.add(await listenOnPrivateSocket(apiSocket(paths), (socket) => api.accept(socket), onWarning));

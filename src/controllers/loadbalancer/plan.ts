@@ -1,7 +1,6 @@
 // A LoadBalancer Service gets its ports on the host's own addresses, unless something has them already.
-import { existsSync, readFileSync } from 'node:fs';
 import { type Plan, warningEvent } from '../../client/controller/plan.ts';
-import type { Service, ServicePort } from '../../kube/types/core.ts';
+import { hasLoadBalancer, type Service, type ServicePort } from '../../kube/types/core.ts';
 import { keyOf, oldestFirst, type Stored } from '../../kube/types/object-meta.ts';
 
 export interface Host {
@@ -13,14 +12,6 @@ export interface Host {
 
 /** Neither a program that ends nor an address that changes tells anyone. */
 const RESYNC_MS = 30_000;
-
-export function wantsLoadBalancer({ spec }: Service): boolean {
-  return spec?.type === 'LoadBalancer' && !spec.loadBalancerClass;
-}
-
-export function hasLoadBalancer(service: Service): boolean {
-  return wantsLoadBalancer(service) && Boolean(service.status?.loadBalancer?.ingress?.length);
-}
 
 export function planLoadBalancer(
   service: Stored<Service>,
@@ -56,25 +47,4 @@ function findConflict(service: Stored<Service>, services: readonly Stored<Servic
 
 function nameOf({ port, protocol }: ServicePort): string {
   return `${port}/${protocol}`;
-}
-
-/** The ports on which the host's programs can be reached from outside, or else those that they have on loopback. */
-export function listeningPorts(where: 'outside' | 'loopback'): Set<string> {
-  const [LISTENING, UNCONNECTED] = ['0A', '07'];
-  const loopback = /^(.{6}7F|0{24}01000000|0{16}FFFF0000.{6}7F)$/;
-  const ports = ['tcp', 'tcp6', 'udp', 'udp6'].flatMap((name) => {
-    const protocol = name.slice(0, 3).toUpperCase();
-    return [...tableOf(name).matchAll(/^ *\d+: (\w+):(\w+) \S+ (\w+)/gm)]
-      .filter(
-        ([, address = '', , state]) =>
-          state === (protocol === 'TCP' ? LISTENING : UNCONNECTED) && loopback.test(address) === (where === 'loopback'),
-      )
-      .map(([, , port = '']) => `${Number.parseInt(port, 16)}/${protocol}`);
-  });
-  return new Set(ports);
-}
-
-function tableOf(name: string): string {
-  const path = `/proc/net/${name}`;
-  return existsSync(path) ? readFileSync(path, 'utf8') : '';
 }

@@ -1,5 +1,5 @@
 import { stringifyJson } from '../../base/json.ts';
-import type { Informer } from '../../client/cache/informer.ts';
+import type { IndexFunction, Informer } from '../../client/cache/informer.ts';
 import type { Manager } from '../../client/controller/manager.ts';
 import type { EventRecorder } from '../../client/events.ts';
 import type { PersistentVolume, PersistentVolumeClaim, Pod } from '../../kube/types/core.ts';
@@ -7,7 +7,7 @@ import { getRootInstance } from '../../kube/types/kept-roots.ts';
 import { CLAIM_ANNOTATION, POOL_ANNOTATION, PROVISIONED_BY_ANNOTATION, PROVISIONER } from '../../kube/types/lxpod.ts';
 import type { KubeObject, ResourceType } from '../../kube/types/meta.ts';
 import type { Stored } from '../../kube/types/object-meta.ts';
-import type { StorageClass } from '../../kube/types/storage.ts';
+import { getPvcNames, type StorageClass } from '../../kube/types/storage.ts';
 import type { Pools, PoolVolume } from '../../runtime/storage/pools.ts';
 
 export type StoredPvc = Stored<PersistentVolumeClaim>;
@@ -66,6 +66,13 @@ export function findBoundPvc({ pvcs: claims }: VolumeContext, { spec }: StoredPv
   const { name = '', namespace, uid } = spec?.claimRef ?? {};
   const claim = claims.get(name, namespace);
   return claim?.metadata.uid === uid ? claim : undefined;
+}
+
+const byPvc: IndexFunction<Pod> = (pod) => getPvcNames(pod).map((name) => `${pod.metadata?.namespace}/${name}`);
+
+/** The Pods that have the PVC as a volume, including those that have ended. */
+export function podsUsing(pods: Informer<Pod>, { metadata }: StoredPvc): Stored<Pod>[] {
+  return pods.byIndex(byPvc, `${metadata.namespace}/${metadata.name}`);
 }
 
 export async function update<T extends KubeObject>(

@@ -8,7 +8,6 @@ import { PROVISIONER } from '../../kube/types/lxpod.ts';
 import { isDeleted, oldestFirst, type Stored } from '../../kube/types/object-meta.ts';
 import {
   DEFAULT_CLASS_ANNOTATION,
-  getPvcNames,
   getStorageClassName,
   PVC_PROTECTION,
   type StorageClass,
@@ -16,6 +15,7 @@ import {
 import {
   hasVanished,
   newPersistentVolume,
+  podsUsing,
   poolVolumeOf,
   removeFinalizer,
   setStatus,
@@ -31,7 +31,7 @@ import { capacityOf, findBestMatch, findMismatch, isReservedFor, requestOf } fro
 export async function syncClaim(context: VolumeContext, pvc: StoredPvc): Promise<void> {
   if (isDeleted(pvc)) {
     // A Pod that has no node yet will get none while the claim is being deleted, and so must not hold that up.
-    const isInUse = podsUsing(context, pvc).some(({ spec }) => spec?.nodeName);
+    const isInUse = livePodsUsing(context, pvc).some(({ spec }) => spec?.nodeName);
     return isInUse ? undefined : removeFinalizer(context, PVCS, pvc, PVC_PROTECTION);
   }
   const { volumeName } = pvc.spec ?? {};
@@ -60,11 +60,8 @@ async function markLost(context: VolumeContext, pvc: StoredPvc, reason: string, 
   context.recorder.record(pvc, warningEvent(reason, message));
 }
 
-function podsUsing({ pods }: VolumeContext, { metadata: { name, namespace } }: StoredPvc): Pod[] {
-  const living = pods
-    .list(namespace)
-    .filter(({ status }) => status?.phase !== 'Succeeded' && status?.phase !== 'Failed');
-  return living.filter((pod) => getPvcNames(pod).includes(name));
+function livePodsUsing({ pods }: VolumeContext, pvc: StoredPvc): Pod[] {
+  return podsUsing(pods, pvc).filter(({ status }) => status?.phase !== 'Succeeded' && status?.phase !== 'Failed');
 }
 
 async function syncUnboundClaim(context: VolumeContext, pvc: StoredPvc): Promise<void> {
@@ -83,7 +80,7 @@ async function syncUnboundClaim(context: VolumeContext, pvc: StoredPvc): Promise
   }
 
   const storageClass = className ? context.classes.get(className) : undefined;
-  if (storageClass?.volumeBindingMode === 'WaitForFirstConsumer' && podsUsing(context, pvc).length === 0) return;
+  if (storageClass?.volumeBindingMode === 'WaitForFirstConsumer' && livePodsUsing(context, pvc).length === 0) return;
   const pv = findBestMatch(pvc, context.pvs.list());
   if (pv) return bind(context, pvc, pv);
   // An empty volume in the place of the claim's own would look like lost data.

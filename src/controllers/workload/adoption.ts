@@ -1,28 +1,39 @@
+// Decides which objects a workload controls: upstream's ControllerRefManager.
 import type { Informer } from '../../client/cache/informer.ts';
-import type { Write } from '../../client/controller/plan.ts';
+import type { Plan, Write } from '../../client/controller/plan.ts';
 import { getPodSelector, matchesLabels } from '../../kube/machinery/selector.ts';
-import type { KubeObject, ResourceType } from '../../kube/types/meta.ts';
-import { isDeleted, newControllerRef, type Stored } from '../../kube/types/object-meta.ts';
+import type { KubeObject } from '../../kube/types/meta.ts';
+import { controllerOf, isDeleted, newControllerRef, type Stored } from '../../kube/types/object-meta.ts';
 
-/**
- * The writes by which `owner` adopts the orphans that its selector matches, and lets go of what it no longer matches.
- * They need a plan's `confirm`: an owner that is being deleted would take back the orphans that it is meant to leave.
- */
+/** The writes by which `owner` adopts the orphans that match its selector, and releases the objects that stop matching. */
 export function claimObjects<T extends KubeObject>(
   owner: Stored,
-  from: { type: ResourceType<T>; watched: Pick<Informer<T>, 'controlledBy' | 'orphansIn'> },
+  informer: Informer<T>,
   isMember: (object: Stored<T>) => boolean = () => true,
 ): Write[] {
   if (isDeleted(owner)) return [];
   const requirements = getPodSelector(owner);
   const matches = (object: Stored<T>): boolean =>
     matchesLabels(requirements, object.metadata.labels) && isMember(object);
-  const rewrite = (object: Stored<T>, added: Stored[]): Write => {
+  const setOwner = (object: Stored<T>, isOwned: boolean): Write => {
     const others = (object.metadata.ownerReferences ?? []).filter(({ uid }) => uid !== owner.metadata.uid);
-    const metadata = { ...object.metadata, ownerReferences: [...others, ...added.map(newControllerRef)] };
-    return { verb: 'update', type: from.type, object: { ...object, metadata } };
+    const metadata = { ...object.metadata, ownerReferences: isOwned ? [...others, newControllerRef(owner)] : others };
+    return { verb: 'update', type: informer.type, object: { ...object, metadata } };
   };
-  const strays = from.watched.controlledBy(owner).filter((object) => !matches(object));
-  const orphans = from.watched.orphansIn(owner.metadata.namespace).filter((each) => matches(each) && !isDeleted(each));
-  return [...strays.map((object) => rewrite(object, [])), ...orphans.map((object) => rewrite(object, [owner]))];
+  const released = informer.controlledBy(owner).filter((object) => !matches(object));
+  const adopted = informer.orphansIn(owner.metadata.namespace).filter((each) => matches(each) && !isDeleted(each));
+  return [...released.map((object) => setOwner(object, false)), ...adopted.map((object) => setOwner(object, true))];
+}
+
+/**
+ * The plan for the writes of `claimObjects`, if there are any. It comes before a workload's other plans. It needs a live
+ * check: an owner that was just deleted with `--cascade=orphan` would otherwise adopt its orphans again.
+ */
+export function planClaims(writes: readonly Write[]): Plan<never> | undefined {
+  return writes.length > 0 ? { writes, requiresLiveCheck: true } : undefined;
+}
+
+/** The object in `owners` that has the name of `object`'s controller. Its UID is not compared. */
+export function findOwner<T extends KubeObject>(owners: Informer<T>, object: Stored): Stored<T> | undefined {
+  return owners.get(controllerOf(object)?.name ?? '', object.metadata.namespace);
 }

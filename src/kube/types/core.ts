@@ -95,3 +95,13 @@ export function formatNodeRoles({ metadata }: Node): string {
   );
   return [...new Set(roles.filter(Boolean))].sort().join(',') || '<none>';
 }
+
+/** Whether lxpod provides the Service's load balancer. One with a `loadBalancerClass` is left to another controller. */
+export function wantsLoadBalancer({ spec }: Service): boolean {
+  return spec?.type === 'LoadBalancer' && !spec.loadBalancerClass;
+}
+
+/** Whether lxpod has given the Service a load balancer's address. */
+export function hasLoadBalancer(service: Service): boolean {
+  return wantsLoadBalancer(service) && Boolean(service.status?.loadBalancer?.ingress?.length);
+}

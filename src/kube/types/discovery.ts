@@ -1,4 +1,5 @@
 import type * as k8s from '@kubernetes/client-node';
+import type { Service } from './core.ts';
 import type { ResourceType, Wire } from './meta.ts';
 
 // The API stores no empty list.
@@ -21,4 +22,14 @@ export const SKIP_MIRROR_LABEL = 'endpointslice.kubernetes.io/skip-mirror';
 /** An endpoint that doesn't say counts as ready. */
 export function isEndpointReady({ conditions }: Endpoint): boolean {
   return conditions?.ready !== false;
+}
+
+/** The IPv4 EndpointSlices of a Service, among `slices`. */
+export function slicesOf({ metadata }: Service, slices: readonly EndpointSlice[]): EndpointSlice[] {
+  return slices.filter(
+    (slice) =>
+      slice.metadata?.namespace === metadata?.namespace &&
+      slice.metadata?.labels?.[SERVICE_NAME_LABEL] === metadata?.name &&
+      slice.addressType === 'IPv4',
+  );
 }

@@ -2,9 +2,9 @@ import { createSocket } from 'node:dgram';
 import { once } from 'node:events';
 import { createServer, type Socket } from 'node:net';
 import { pipeline } from 'node:stream/promises';
-import type { Target } from '../proxy/routes.ts';
 import { frame, readFrames } from './framing.ts';
-import { resolve, type Sources, type Protocol } from './resolver.ts';
+import { type Protocol, resolve, type Sources } from './resolver.ts';
+import type { SocketAddress } from './upstream.ts';
 
 /** Past these, a query that must be forwarded fails at once, and a connection is closed. */
 const MAX_FORWARDED = 500;
@@ -12,10 +12,10 @@ const MAX_CONNECTIONS = 200;
 const IDLE_MS = 10_000;
 
 export async function serveDns(
-  { address, port }: Target,
+  { address, port }: SocketAddress,
   sources: Sources,
   onWarning: (error: unknown) => void,
-): Promise<{ close(): Promise<void> }> {
+): Promise<{ close(): void }> {
   let forwarded = 0;
   const forward: Sources['forward'] = async (query, protocol) => {
     if (forwarded >= MAX_FORWARDED) return undefined;
@@ -49,7 +49,7 @@ export async function serveDns(
       .then(() => connections.delete(socket));
   });
   streams.maxConnections = MAX_CONNECTIONS;
-  const close = async (): Promise<void> => {
+  const close = (): void => {
     open = false;
     datagrams.close();
     streams.close();
@@ -60,7 +60,7 @@ export async function serveDns(
     await once(datagrams.bind(port, address), 'listening');
     await once(streams.listen(port, address), 'listening');
   } catch (error) {
-    await close();
+    close();
     throw error;
   }
   datagrams.on('error', onWarning);

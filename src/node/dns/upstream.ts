@@ -1,15 +1,19 @@
 import { createSocket } from 'node:dgram';
 import { once } from 'node:events';
 import { connect, isIPv6 } from 'node:net';
-import type { Target } from '../proxy/routes.ts';
 import { frame, readFrames } from './framing.ts';
 import type { Protocol } from './resolver.ts';
+
+export interface SocketAddress {
+  readonly address: string;
+  readonly port: number;
+}
 
 const TIMEOUT_MS = 2000;
 
 /** Passes a query on, as it is, to one server after the other until one answers. */
 export async function forwardQuery(
-  servers: readonly Target[],
+  servers: readonly SocketAddress[],
   query: Buffer,
   protocol: Protocol,
 ): Promise<Buffer | undefined> {
@@ -21,7 +25,7 @@ export async function forwardQuery(
   return undefined;
 }
 
-async function overUdp({ address, port }: Target, query: Buffer, signal: AbortSignal): Promise<Buffer> {
+async function overUdp({ address, port }: SocketAddress, query: Buffer, signal: AbortSignal): Promise<Buffer> {
   // A new socket has a new port, which a forged answer would have to guess.
   const socket = createSocket(isIPv6(address) ? 'udp6' : 'udp4');
   try {
@@ -35,7 +39,11 @@ async function overUdp({ address, port }: Target, query: Buffer, signal: AbortSi
   }
 }
 
-async function overTcp({ address, port }: Target, query: Buffer, signal: AbortSignal): Promise<Buffer | undefined> {
+async function overTcp(
+  { address, port }: SocketAddress,
+  query: Buffer,
+  signal: AbortSignal,
+): Promise<Buffer | undefined> {
   const socket = connect({ host: address, port, signal });
   socket.write(frame(query));
   for await (const answer of readFrames(socket)) return answer;

@@ -2,8 +2,7 @@
 import { isIPv4 } from 'node:net';
 import type { SoaAnswer, SrvAnswer, StringAnswer, TxtAnswer } from 'dns-packet';
 import { CLUSTER_DOMAIN, getClusterIp, type Service } from '../../kube/types/core.ts';
-import { type EndpointSlice, isEndpointReady } from '../../kube/types/discovery.ts';
-import { slicesOf } from '../proxy/routes.ts';
+import { type EndpointSlice, isEndpointReady, slicesOf } from '../../kube/types/discovery.ts';
 
 export type DnsRecord = StringAnswer | SrvAnswer | TxtAnswer | SoaAnswer;
 

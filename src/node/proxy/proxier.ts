@@ -1,48 +1,120 @@
 import { readFile } from 'node:fs/promises';
 import pLimit from 'p-limit';
 import { ignoring } from '../../base/errors.ts';
+import { listeningPorts } from '../../base/host/listening-ports.ts';
 import { runProgram, tryProgram } from '../../base/host/program.ts';
-import { enableRouteLocalnet } from '../../runtime/cni/bridge.ts';
+import { apiListener, type ServiceRange } from '../../base/service-range.ts';
+import type { Informer } from '../../client/cache/informer.ts';
+import { SINGLETON_KEY } from '../../client/controller/controller.ts';
+import type { Manager } from '../../client/controller/manager.ts';
+import type { Result } from '../../client/controller/work-queue.ts';
+import { API_SERVICE, hasLoadBalancer, PODS, type Service, SERVICES } from '../../kube/types/core.ts';
+import { ENDPOINT_SLICES, type EndpointSlice } from '../../kube/types/discovery.ts';
+import { oldestFirst } from '../../kube/types/object-meta.ts';
+import { enableRouteLocalnet, localBridge } from '../../runtime/cni/bridge.ts';
 import { renderRules, type RulesConfig, TABLE } from './nftables.ts';
-import type { Route } from './routes.ts';
+import { type Route, routesOf, type Target } from './routes.ts';
 
-/** Keeps the kernel's rules in step with the routes. They stay, and go on forwarding, when lxpod ends. */
+export interface ProxierOptions {
+  readonly range: ServiceRange;
+  /** Where the cluster's DNS server listens. */
+  readonly dnsListener: Target;
+  /** The `kubernetes` Service, whose address leads to the daemon. */
+  readonly apiService: Service | undefined;
+}
+
+/** Reloading a firewall can delete the table, so the rules are checked this often even when nothing changes. */
+const RESYNC_MS = 30_000;
+
+/** Starts a proxier, which syncs the rules whenever a Service or an EndpointSlice changes, until `manager` closes. */
+export async function startProxier(
+  manager: Manager,
+  { range, dnsListener, apiService }: ProxierOptions,
+): Promise<Proxier> {
+  const [services, slices, pods] = await Promise.all([
+    manager.informer(SERVICES),
+    manager.informer(ENDPOINT_SLICES),
+    manager.informer(PODS),
+  ]);
+  const api = apiService && {
+    service: { address: apiService.spec?.clusterIP ?? '', port: API_SERVICE.port },
+    listener: apiListener(range),
+  };
+  const proxier = new Proxier({ bridge: localBridge(), services: range, dns: dnsListener, api }, services, slices);
+  const reconcile = async (): Promise<Result> => {
+    proxier.forgetLoopbackPorts();
+    await proxier.sync({ hasPods: pods.list().length > 0 });
+    return { requeueAfterMs: RESYNC_MS };
+  };
+  manager
+    .controller({ subject: 'the rules of Services', reconcile })
+    .watches(services, () => [SINGLETON_KEY])
+    .watches(slices, () => [SINGLETON_KEY])
+    .queue.add(SINGLETON_KEY);
+  return proxier;
+}
+
+/**
+ * Programs nftables to forward each Service's addresses to its endpoints, as kube-proxy does in its nftables mode.
+ * No traffic passes through lxpod, so Services keep working while the daemon is down.
+ */
 export class Proxier {
-  readonly #setting: Omit<RulesConfig, 'bridgeIsFiltered'>;
-  readonly #routes: () => Route[];
-  readonly #inTurn = pLimit(1);
+  readonly #config: Omit<RulesConfig, 'bridgeIsFiltered'>;
+  readonly #services: Informer<Service>;
+  readonly #slices: Informer<EndpointSlice>;
+  readonly #withLock = pLimit(1);
   #applied: { script: string; routes: readonly Route[] } | undefined;
+  /** Cached because reading the kernel's sockets is slow, and every Pod's start waits for a sync. */
+  #loopbackPorts: Set<string> | undefined;
 
-  constructor(config: Omit<RulesConfig, 'bridgeIsFiltered'>, routes: () => Route[]) {
-    this.#setting = config;
-    this.#routes = routes;
+  constructor(
+    config: Omit<RulesConfig, 'bridgeIsFiltered'>,
+    services: Informer<Service>,
+    slices: Informer<EndpointSlice>,
+  ) {
+    this.#config = config;
+    this.#services = services;
+    this.#slices = slices;
   }
 
-  /** Unless `needed`, a machine that has no table is left without one. */
-  sync({ needed }: { needed: boolean }): Promise<void> {
-    return this.#inTurn(async () => {
+  /** Brings the rules up to date. On a host with no Pods and no Services, the table is updated but never created. */
+  sync({ hasPods }: { hasPods: boolean }): Promise<void> {
+    return this.#withLock(async () => {
       const routes = this.#routes();
-      const script = renderRules(routes, { ...this.#setting, bridgeIsFiltered: await isBridgeFiltered() });
-      const wanted = needed || routes.length > 0;
-      const changed = script !== this.#applied?.script;
-      // Reloading a firewall can take the table away.
-      if (wanted ? changed || !(await hasTable()) : changed && (await hasTable())) await this.#apply(script, routes);
+      const script = renderRules(routes, { ...this.#config, bridgeIsFiltered: await isBridgeFiltered() });
+      const isNeeded = hasPods || routes.length > 0;
+      const hasChanged = script !== this.#applied?.script;
+      const mustApply = isNeeded ? hasChanged || !(await hasTable()) : hasChanged && (await hasTable());
+      if (mustApply) await this.#apply(script, routes);
       if (this.#applied) await this.openBridge();
     });
   }
 
-  /** Only after a `sync`, whose rules keep Pods from the rest of the host's loopback. The first Pod makes the bridge. */
+  /**
+   * Lets the bridge carry loopback addresses. Call it only after `sync`, whose rules keep Pods away from the rest of the
+   * host's loopback. It does nothing until the first Pod has created the bridge.
+   */
   async openBridge(): Promise<void> {
-    await enableRouteLocalnet(this.#setting.bridge).catch(ignoring('ENOENT'));
+    await enableRouteLocalnet(this.#config.bridge).catch(ignoring('ENOENT'));
+  }
+
+  forgetLoopbackPorts(): void {
+    this.#loopbackPorts = undefined;
+  }
+
+  #routes(): Route[] {
+    const services = this.#services.list().sort(oldestFirst);
+    if (services.some(hasLoadBalancer)) this.#loopbackPorts ??= listeningPorts('loopback');
+    return routesOf(services, this.#slices.list(), this.#loopbackPorts);
   }
 
   async #apply(script: string, routes: readonly Route[]): Promise<void> {
     await runProgram('nft', ['-f', '-'], { input: script });
     const kept = udpTargets(routes);
-    const gone = [...udpTargets(this.#applied?.routes ?? [])].filter((target) => !kept.has(target));
+    const removed = [...udpTargets(this.#applied?.routes ?? [])].filter((target) => !kept.has(target));
     this.#applied = { script, routes };
-    // A flow of datagrams never ends by itself, and would go on to a Pod that is gone.
-    for (const [address = '', port = ''] of gone.map((target) => target.split(':'))) {
+    // A busy UDP flow never expires from conntrack, and would keep going to a Pod that is gone.
+    for (const [address = '', port = ''] of removed.map((target) => target.split(':'))) {
       const flows = ['--proto', 'udp', '--reply-src', address, '--reply-port-src', port, '--dst-nat'];
       await tryProgram('conntrack', ['--delete', ...flows]).catch(ignoring('unavailable'));
     }
@@ -50,10 +122,8 @@ export class Proxier {
 }
 
 async function hasTable(): Promise<boolean> {
-  const listing = await tryProgram('nft', ['list', 'chain', ...TABLE.split(' '), 'guard']).catch(
-    ignoring('unavailable'),
-  );
-  return listing?.status === 0;
+  const args = ['list', 'chain', ...TABLE.split(' '), 'guard'];
+  return (await tryProgram('nft', args).catch(ignoring('unavailable')))?.status === 0;
 }
 
 async function isBridgeFiltered(): Promise<boolean> {

@@ -1,9 +1,8 @@
 // What Services ask of the kernel, as data. Only checked addresses and numbers get through, so no text reaches nftables.
 import { isIPv4 } from 'node:net';
 import { formatIpv4Range, parseIpv4Range } from '../../base/net.ts';
-import { hasLoadBalancer } from '../../controllers/loadbalancer/plan.ts';
-import { getClusterIp, isApiService, type Service, type ServicePort } from '../../kube/types/core.ts';
-import { type Endpoint, type EndpointSlice, isEndpointReady, SERVICE_NAME_LABEL } from '../../kube/types/discovery.ts';
+import { getClusterIp, hasLoadBalancer, isApiService, type Service, type ServicePort } from '../../kube/types/core.ts';
+import { type Endpoint, type EndpointSlice, isEndpointReady, slicesOf } from '../../kube/types/discovery.ts';
 
 export interface Target {
   readonly address: string;
@@ -34,17 +33,6 @@ const PROTOCOLS = new Map<unknown, Route['protocol']>([
   ['UDP', 'udp'],
   ['SCTP', 'sctp'],
 ]);
-
-export function slicesOf({ metadata }: Service, slices: readonly EndpointSlice[]): EndpointSlice[] {
-  return slices.filter((slice) => {
-    const { namespace, labels } = slice.metadata ?? {};
-    return (
-      namespace === metadata?.namespace &&
-      labels?.[SERVICE_NAME_LABEL] === metadata?.name &&
-      slice.addressType === 'IPv4'
-    );
-  });
-}
 
 /** `onLoopback` has the ports, such as `443/TCP`, at which the host's own programs listen there. */
 export function routesOf(

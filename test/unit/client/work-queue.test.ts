@@ -31,7 +31,7 @@ test('the pause after a failure doubles, and a success ends the retries', async 
 
 test('a distant time is kept to, even if the clock is set meanwhile', async () => {
   const year = 365 * 86_400_000;
-  const { queue, turns } = queueOf((turn) => (turn === 1 ? year : undefined));
+  const { queue, turns } = queueOf((turn) => (turn === 1 ? { requeueAfterMs: year } : undefined));
   queue.add('a');
   await vi.advanceTimersByTimeAsync(3_600_000);
   expect(turns).toHaveLength(1);

@@ -1,10 +1,11 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
+import { startControllers } from '../../../src/controllers/controllers.ts';
 import { planLoadBalancer } from '../../../src/controllers/loadbalancer/plan.ts';
 import { ENDPOINTS, PODS, SERVICES } from '../../../src/kube/types/core.ts';
 import { ENDPOINT_SLICES } from '../../../src/kube/types/discovery.ts';
+import { getNodeAddresses } from '../../../src/node/kubelet/host/local-node.ts';
 import { serviceEnvVars } from '../../../src/node/proxy/env-vars.ts';
 import { routesOf } from '../../../src/node/proxy/routes.ts';
-import { startControllers } from '../../../src/node/proxy/start.ts';
 import { soon, startCluster } from '../../support/workloads.ts';
 
 let cluster, services;
@@ -18,7 +19,9 @@ const targetsOf = async (name) =>
   );
 
 beforeAll(async () => {
-  cluster = await startCluster({ start: startControllers });
+  cluster = await startCluster({
+    start: (manager) => startControllers(manager, 'services', { nodeAddresses: getNodeAddresses }),
+  });
   services = resource(SERVICES);
 });
 afterAll(async () => {

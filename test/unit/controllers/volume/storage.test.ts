@@ -1,6 +1,6 @@
 import { afterEach, beforeEach, expect, test } from 'vitest';
 import { LxpodError } from '../../../../src/base/errors.ts';
-import { startStorage } from '../../../../src/controllers/volume/controller.ts';
+import { startControllers } from '../../../../src/controllers/controllers.ts';
 import { EVENTS, PERSISTENT_VOLUMES, PVCS } from '../../../../src/kube/types/core.ts';
 import { STORAGE_CLASSES } from '../../../../src/kube/types/storage.ts';
 import { soon, startCluster } from '../../../support/workloads.ts';
@@ -49,7 +49,7 @@ const podWith = (source) => ({
 
 beforeEach(async () => {
   [sizes, labels, guards, outage] = [new Map(), new Map(), new Set(), undefined];
-  cluster = await startCluster({ start: (control) => startStorage(control, pools) });
+  cluster = await startCluster({ start: (manager) => startControllers(manager, 'volumes', { pools }) });
   claims = cluster.client.resource(PVCS, 'default');
   volumes = cluster.client.resource(PERSISTENT_VOLUMES);
 });

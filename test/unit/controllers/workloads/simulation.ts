@@ -108,7 +108,7 @@ export class Simulation {
       revisions: owned('ControllerRevision'),
       podsOf: (set) => owned('Pod', set),
       isTaken: () => false,
-      findClaim: () => undefined,
+      findPvc: () => undefined,
     };
   }
 

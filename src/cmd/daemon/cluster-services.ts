@@ -1,0 +1,45 @@
+import { errorMessage, LxpodError } from '../../base/errors.ts';
+import { serviceRange } from '../../base/service-range.ts';
+import type { Manager } from '../../client/controller/manager.ts';
+import { isApiService, SERVICES } from '../../kube/types/core.ts';
+import { startClusterDns } from '../../node/dns/cluster-dns.ts';
+import type { ClusterServices } from '../../node/kubelet/worker/context.ts';
+import { getHostNameservers } from '../../node/kubelet/worker/dns.ts';
+import { serviceEnvVars } from '../../node/proxy/env-vars.ts';
+import { startProxier } from '../../node/proxy/proxier.ts';
+
+/** A privileged port, so that no other user can answer Pods while the daemon is down. 53 may be taken on every address. */
+const DNS_PORT = 553;
+
+/** Starts the proxy and cluster DNS, which run until `manager` closes, and returns what the kubelet needs from them. */
+export async function startClusterServices(manager: Manager): Promise<ClusterServices> {
+  const range = serviceRange();
+  const services = await manager.informer(SERVICES);
+  // The API creates this Service before it serves requests, and recreates it at the same address if it is deleted.
+  const apiService = services.list().find(isApiService);
+  // Pods query an address in the Service range, and the proxy translates it to this one on loopback.
+  const dnsListener = { address: range.dns.replace(/^\d+/, '127'), port: DNS_PORT };
+
+  const proxier = await startProxier(manager, { range, dnsListener, apiService });
+  const upstreams = async (): Promise<string[]> =>
+    (await getHostNameservers()).filter((address) => address !== range.dns);
+  let hasDns = true;
+  await startClusterDns(manager, { listener: dnsListener, upstreams }).catch((cause: unknown) => {
+    hasDns = false;
+    manager.onWarning(new LxpodError('failed', `cannot serve cluster DNS: ${errorMessage(cause)}`, { cause }));
+  });
+
+  return {
+    async resolver() {
+      const { address, port } = dnsListener;
+      if (!hasDns) throw new LxpodError('unavailable', `cluster DNS could not listen at ${address}:${port}`);
+      await proxier.sync({ hasPods: true });
+      return { address: range.dns, connect: () => proxier.openBridge() };
+    },
+    connect: () => proxier.sync({ hasPods: true }),
+    variables(namespace) {
+      const inNamespace = namespace === undefined ? [] : services.list(namespace);
+      return new Map([...(apiService ? [apiService] : []), ...inNamespace].flatMap(serviceEnvVars));
+    },
+  };
+}
