@@ -1,6 +1,7 @@
 // What the commands that call the API share: kubectl's flags, and its ways of spelling them.
 import { Command, InvalidArgumentError, Option, type ParseOptionsResult } from 'commander';
 
+import { parseDurationMs } from '../../base/duration.ts';
 import { ENGINE_KINDS } from '../../runtime/engine/discover.ts';
 
 class KubectlCommand extends Command {
@@ -82,16 +83,11 @@ export function parseCountFlag(text: string): number {
   throw new InvalidArgumentError('It must be a whole number from 0 to 999999999.');
 }
 
-const MILLISECONDS: Readonly<Record<string, number>> = { h: 3_600_000, m: 60_000, s: 1000, ms: 1 };
-
 /** Milliseconds from a duration as kubectl takes it, such as `90s` or `1h30m`. */
 export function parseDurationFlag(text: string): number {
-  if (!/^-?(0|(\d+(\.\d+)?(ms|[hms]))+)$/.test(text)) {
-    throw new InvalidArgumentError('It must be a duration with a unit, such as 30s, 5m or 1h30m.');
-  }
-  const parts = [...text.matchAll(/([\d.]+)([a-z]+)/g)];
-  const total = parts.reduce((sum, [, amount, unit = '']) => sum + Number(amount) * (MILLISECONDS[unit] ?? 0), 0);
-  return text.startsWith('-') ? -total : total;
+  const milliseconds = parseDurationMs(text);
+  if (milliseconds !== undefined) return milliseconds;
+  throw new InvalidArgumentError('It must be a duration with a unit, such as 30s, 5m or 1h30m.');
 }
 
 export type DryRunStrategy = 'none' | 'client' | 'server';

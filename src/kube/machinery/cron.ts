@@ -1,4 +1,5 @@
 // Cron libraries each take their own dialect (seconds, L, W, #, 7 for Sunday), and none takes just Kubernetes'.
+import { parseDurationMs } from '../../base/duration.ts';
 import { getOwn } from '../../base/json.ts';
 
 /** The times on a wall clock that a schedule names. Sunday is 0. */
@@ -32,14 +33,13 @@ const DESCRIPTORS: Readonly<Record<string, string>> = {
   '@hourly': '0 * * * *',
 };
 
-const EVERY = /^@every [+-]?(?:0|(?:(?:\d+(?:\.\d*)?|\.\d+)(?:[nu\u00b5\u03bcm]?s|m|h))+)$/;
-const SECONDS: Readonly<Record<string, number>> = { h: 3600, m: 60, s: 1, ms: 1e-3, ns: 1e-9 };
 const UNRESTRICTED = /(?:^|,)[*?][^,/]*(?:\/\+?0*1)?(?:,|$)/;
 
 /** Returns the schedule, or what is wrong with it. */
 export function parseCron(text: string): Schedule | string {
   if (text.includes('TZ')) return 'cannot use TZ or CRON_TZ in schedule, use timeZone field instead';
-  if (EVERY.test(text)) return { everyMs: 1000 * Math.max(1, Math.floor(secondsOf(text))) };
+  const everyMs = text.startsWith('@every ') ? parseDurationMs(text.slice('@every '.length)) : undefined;
+  if (everyMs !== undefined) return { everyMs: 1000 * Math.max(1, Math.floor(everyMs / 1000)) };
   const expanded = text.startsWith('@') ? getOwn(DESCRIPTORS, text) : text;
   if (expanded === undefined) return 'must be @hourly, @daily, @weekly, @monthly, @yearly or @every DURATION';
   const parts = expanded.split(/\s+/).filter(Boolean);
@@ -67,10 +67,4 @@ function expandRange(text: string, { min, max, words }: (typeof FIELDS)[number])
   });
   if (!(ends.length <= 2 && start >= min && start <= end && end <= max)) return [NaN];
   return Array.from({ length: Math.floor((end - start) / stride) + 1 }, (_, at) => start + at * stride);
-}
-
-function secondsOf(every: string): number {
-  const terms = [...every.matchAll(/([\d.]+)([^\d.]+)/g)];
-  const total = terms.reduce((sum, [, count, unit = '']) => sum + Number(count) * (SECONDS[unit] ?? 1e-6), 0);
-  return every.includes('-') ? -total : total;
 }

@@ -1,6 +1,6 @@
 // The resource's arguments that are not part of the Pod: `target_state` and `timeouts`.
+import { parseDurationMs } from '../../../base/duration.ts';
 import { formatValue } from '../../../base/json.ts';
-import { parseDuration } from '../../../kube/policy/engine/duration.ts';
 import { attributeError, type Diagnostic } from '../plugin/provider.ts';
 import type { Attribute, Block } from '../plugin/schema.ts';
 import { hasUnknown, isUnknown, stringAt, valueAt, type Values } from '../plugin/values.ts';
@@ -67,5 +67,5 @@ export function timeoutOf(values: Values, operation: Operation): string {
 }
 
 export function timeoutMs(values: Values, operation: Operation): number {
-  return Number(parseDuration(timeoutOf(values, operation))) / 1e6;
+  return parseDurationMs(timeoutOf(values, operation)) ?? NaN;
 }

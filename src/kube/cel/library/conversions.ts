@@ -1,8 +1,9 @@
 import { isUtf8 } from 'node:buffer';
+import { SECOND } from '../../../base/duration.ts';
 import { formatValue } from '../../../base/json.ts';
 import { isBase64 } from '../../machinery/formats.ts';
 import type { Library } from '../interpreter/dispatcher.ts';
-import { Duration, floorDivide, SECOND, Timestamp } from '../types/time.ts';
+import { Duration, floorDivide, Timestamp } from '../types/time.ts';
 import { fail, int, typeOf, typeValue, Uint, type Value } from '../types/values.ts';
 
 const identity = (value: Value): Value => value;

@@ -1,7 +1,8 @@
+import { HOUR, MILLISECOND, MINUTE, SECOND } from '../../../base/duration.ts';
 import { formatValue } from '../../../base/json.ts';
 import type { Library } from '../interpreter/dispatcher.ts';
 import { charge } from '../types/cost.ts';
-import { type Duration, HOUR, MILLISECOND, MINUTE, SECOND, type Timestamp } from '../types/time.ts';
+import type { Duration, Timestamp } from '../types/time.ts';
 import { fail } from '../types/values.ts';
 
 const DAY_MS = 86_400_000;

@@ -1,23 +1,8 @@
+import { MILLISECOND, parseDuration, SECOND } from '../../../base/duration.ts';
 import { formatValue } from '../../../base/json.ts';
 import { isDateTime } from '../../machinery/formats.ts';
 import { fail, Opaque, type Value } from './values.ts';
 
-export const MILLISECOND = 1_000_000n;
-export const SECOND = 1000n * MILLISECOND;
-export const MINUTE = 60n * SECOND;
-export const HOUR = 60n * MINUTE;
-
-const UNITS: Record<string, bigint> = {
-  ns: 1n,
-  us: 1000n,
-  µs: 1000n,
-  μs: 1000n,
-  ms: MILLISECOND,
-  s: SECOND,
-  m: MINUTE,
-  h: HOUR,
-};
-const DURATION_PART = /(\d{0,30})(?:\.(\d{0,30}))?([nu\u00b5\u03bcm]?s|m|h)/gy;
 const YEAR_1 = -62_135_596_800n * SECOND;
 const YEAR_10000 = 253_402_300_800n * SECOND;
 
@@ -37,16 +22,7 @@ export class Duration extends Opaque {
 
   /** In Go's notation, such as `1h30m`. */
   static parse(text: string): Duration {
-    const body = text.replace(/^[+-]/, '');
-    if (body === '0') return new Duration(0n);
-    let [nanos, read] = [0n, 0];
-    for (const [part, whole = '', fraction = '', unit = ''] of body.matchAll(DURATION_PART)) {
-      if (whole + fraction === '') break;
-      nanos += (BigInt(whole + fraction) * (UNITS[unit] ?? 0n)) / 10n ** BigInt(fraction.length);
-      read += part.length;
-    }
-    if (read === 0 || read < body.length) fail(`${formatValue(text)} is not a duration, such as 1h30m`);
-    return new Duration(text.startsWith('-') ? -nanos : nanos);
+    return new Duration(parseDuration(text) ?? fail(`${formatValue(text)} is not a duration, such as 1h30m`));
   }
 
   get identity(): Value {

@@ -1,13 +1,14 @@
 // The CEL variables through which policies look things up, such as `resource` and `image`, and their methods.
+import { MILLISECOND } from '../../../base/duration.ts';
 import { LxpodError } from '../../../base/errors.ts';
-import { isObject, formatValue } from '../../../base/json.ts';
+import { formatValue, isObject } from '../../../base/json.ts';
 import type { Library } from '../../cel/interpreter/dispatcher.ts';
 import { charge } from '../../cel/types/cost.ts';
 import { fromJson, toJson } from '../../cel/types/json.ts';
-import { MILLISECOND, Timestamp } from '../../cel/types/time.ts';
+import { Timestamp } from '../../cel/types/time.ts';
 import { CelMap, fail, type List, noOverload, type Value, Wrapped } from '../../cel/types/values.ts';
 import { MAX_GENERATED } from '../engine/limits.ts';
-import type { AnyObject, Resolver, ObjectQuery } from '../engine/types.ts';
+import type { AnyObject, ObjectQuery, Resolver } from '../engine/types.ts';
 
 export interface LookupState {
   resolver: Resolver;

@@ -1,11 +1,11 @@
 // The operators of conditions. An operand of the wrong type makes a condition false, even for a negated operator.
 import { isDeepStrictEqual } from 'node:util';
+import { parseDuration, SECOND } from '../../../base/duration.ts';
 import { isNumber, type JsonNumber, parseJson } from '../../../base/json.ts';
-import { parseDuration, SECOND } from '../engine/duration.ts';
 import { matchesWildcard } from '../engine/wildcard.ts';
 import { compareVersions } from '../jmespath/semver.ts';
 import { parseNumber, toText } from '../jmespath/strings.ts';
-import { parseAmount, isRange, matchesValue, ORDERS } from './pattern-value.ts';
+import { isRange, matchesValue, ORDERS, parseAmount } from './pattern-value.ts';
 
 export type Operator = (key: unknown, value: unknown) => boolean;
 

@@ -1,7 +1,7 @@
 // Matches the scalar values in a pattern, such as `?*`, `>=1Gi & <4Gi` or `1-10 | !default`.
+import { parseDuration } from '../../../base/duration.ts';
 import { isNumber } from '../../../base/json.ts';
 import { parseQuantity } from '../../machinery/quantity.ts';
-import { parseDuration } from '../engine/duration.ts';
 import { memoize } from '../engine/limits.ts';
 import { matchesWildcard } from '../engine/wildcard.ts';
 import { parseNumber } from '../jmespath/strings.ts';

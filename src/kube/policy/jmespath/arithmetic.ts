@@ -1,7 +1,7 @@
 // Arithmetic on numbers, quantities such as `1Gi`, and durations such as `1h`. `5m` is a quantity.
+import { formatDuration, parseDuration } from '../../../base/duration.ts';
 import { formatValue, fromFloat, fromInteger, isInt64, isNumber, type JsonNumber } from '../../../base/json.ts';
 import { formatQuantity, parseQuantity, type Quantity } from '../../machinery/quantity.ts';
-import { formatDuration, parseDuration } from '../engine/duration.ts';
 import { define, type Functions, type PolicyFunction } from './signature.ts';
 
 /** A quantity or a duration, in billionths of its unit. */

@@ -1,6 +1,6 @@
 // Go's time layouts, which describe a format by how it shows one reference time: Mon Jan 2 15:04:05 MST 2006.
+import { SECOND } from '../../../base/duration.ts';
 import { formatValue } from '../../../base/json.ts';
-import { SECOND } from '../engine/duration.ts';
 
 export interface Time {
   /** Nanoseconds since 1970. */

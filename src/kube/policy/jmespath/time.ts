@@ -1,6 +1,6 @@
+import { formatDuration, parseDuration, SECOND } from '../../../base/duration.ts';
 import { formatValue } from '../../../base/json.ts';
-import { formatDuration, parseDuration, SECOND } from '../engine/duration.ts';
-import { define, type Functions, type FunctionContext } from './signature.ts';
+import { define, type FunctionContext, type Functions } from './signature.ts';
 import { formatTime, parseTime, RFC_3339, type Time, wallClock } from './time-layout.ts';
 
 /** Go's `Truncate` counts from the year 1. */

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { formatDuration, parseDuration } from '../../../../src/kube/policy/engine/duration.ts';
+import { formatDuration, parseDuration } from '../../../../src/base/duration.ts';
 import { Budget } from '../../../../src/kube/policy/engine/limits.ts';
 import { matchesWildcard } from '../../../../src/kube/policy/engine/wildcard.ts';
 import { FUNCTIONS } from '../../../../src/kube/policy/jmespath/functions.ts';
