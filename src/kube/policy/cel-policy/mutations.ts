@@ -5,12 +5,13 @@ import { chargeText } from '../../cel/types/cost.ts';
 import { toJson } from '../../cel/types/json.ts';
 import { fail } from '../../cel/types/values.ts';
 import type { Field } from '../../machinery/field.ts';
-import { MAX_OBJECT_BYTES, formatMebibytes } from '../../machinery/limits.ts';
+import { formatMebibytes, MAX_OBJECT_BYTES } from '../../machinery/limits.ts';
+import { findUnmergeableItems, merge } from '../../machinery/managed-fields/merge.ts';
+import { Topology } from '../../machinery/managed-fields/topology.ts';
 import { applyJsonPatch } from '../../machinery/patch/json-patch.ts';
 import { findBuiltInResource } from '../../machinery/schema/catalog.ts';
 import type { Schema } from '../../machinery/schema/schema.ts';
 import type { AnyObject } from '../engine/types.ts';
-import { applyConfiguration } from './apply-configuration.ts';
 import type { Variant } from './autogen.ts';
 import { checkExpression, type Evaluator } from './evaluator.ts';
 import type { Outcome } from './kyverno-policy.ts';
@@ -61,7 +62,12 @@ function applyMutation(
   // As in Kyverno, metadata goes into a controller's template only if the expression is a plain `Object{…}`.
   const path = 'spec' in result || /^\s*Object\s*\{/.test(expression) ? template : [];
   const configuration = path.reduceRight<unknown>((inner, key) => ({ [key]: inner }), result);
-  return applyConfiguration(object, configuration, findSchema(object, evaluator));
+  // This is the merge of server-side apply, without its record of who owns each field.
+  const schema = findSchema(object, evaluator);
+  const topology = schema ? Topology.ofObject(schema) : Topology.UNTYPED;
+  const [problem] = findUnmergeableItems({ value: configuration, topology });
+  if (problem) throw new LxpodError('invalid', `the apply configuration can't be merged: ${problem}`);
+  return merge(object, configuration, topology);
 }
 
 /** Applies a policy's mutations to the evaluator's object. Each mutation sees the result of the previous one. */
