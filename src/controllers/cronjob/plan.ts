@@ -47,7 +47,7 @@ export function planCronJob(cronJob: Stored<CronJob>, view: { jobs: Jobs; now: n
 
   // The name says which minute a Job is for, so no minute gets two.
   const name = `${metadata.name}-${Math.floor(last / 60_000)}`;
-  const started = { ...idle, status: { ...status, lastScheduleTime: timestamp(last) }, wakeAt: requeueAt };
+  const started = { ...idle, status: { ...status, lastScheduleTime: timestamp(last) }, requeueAt };
   if (jobs.some((job) => job.metadata.name === name)) return started;
   if (running.length > 0 && spec.concurrencyPolicy === 'Forbid') {
     const message = 'Not starting job because prior execution is running and concurrency policy is Forbid';

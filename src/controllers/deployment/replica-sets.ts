@@ -100,7 +100,7 @@ export function resize(deployment: Deployment, sizes: Sizes): Write[] {
     const annotations = { ...set.metadata.annotations, ...replicasAnnotations(deployment) };
     const isAnnotated = replicas === 0 || isDeepStrictEqual(annotations, set.metadata.annotations);
     if (replicas === sizeOf(set) && isAnnotated) return [];
-    return [{ ...update(set, annotations, { replicas }), done: scalingEvent(sizeOf(set), replicas) }];
+    return [{ ...update(set, annotations, { replicas }), successEvent: scalingEvent(sizeOf(set), replicas) }];
   });
 }
 

@@ -201,3 +201,14 @@ test('a list of indexes reads back as it was written', () => {
     expect(parseIndexes(formatIndexes(new Set(list)), 31)).toEqual(new Set(list));
   });
 });
+
+test("a Deployment records an Event for each change of a ReplicaSet's size", () => {
+  const messages = [];
+  const onWrite = ({ type, successEvent }) =>
+    type.kind === 'ReplicaSet' && messages.push(successEvent?.('web-1').message);
+  const simulation = new Simulation(workload('Deployment', 'web', { replicas: 1 }), { onWrite });
+  simulation.settle();
+  simulation.change({ replicas: 3 });
+  simulation.settle();
+  expect(messages).toEqual(['Scaled up replica set web-1 from 0 to 1', 'Scaled up replica set web-1 from 1 to 3']);
+});

@@ -72,6 +72,10 @@ describe('a CronJob', () => {
 
   test('waits for its first time', () => expect(plan('00:59')).toEqual({ does: [], requeueAt: at('01:00') }));
 
+  test('waits for the next time once it has started a Job', () => {
+    expect(plan('05:00')).toEqual({ does: ['create 05:00'], requeueAt: at('06:00') });
+  });
+
   test.each([
     ['makes up for only the last of the missed times', '05:10', {}, [], ['create 05:00']],
     ['starts within its deadline', '05:01', { startingDeadlineSeconds: 60 }, [], ['create 05:00']],
