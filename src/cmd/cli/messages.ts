@@ -1,4 +1,4 @@
-import { escapeControlCharacters } from '../../base/terminal.ts';
+import { escapeControlCharacters } from '../../base/text.ts';
 import { StatusError } from '../../client/status-error.ts';
 import { formatError } from './program.ts';
 

@@ -2,7 +2,7 @@ import { setMaxListeners } from 'node:events';
 import { Command, CommanderError } from 'commander';
 
 import { hasCode, LxpodError, errorMessage } from '../../base/errors.ts';
-import { escapeControlCharacters } from '../../base/terminal.ts';
+import { escapeControlCharacters } from '../../base/text.ts';
 import { VERSION } from '../../base/version.ts';
 
 /** A program whose subcommands inherit lxpod's handling of wrong usage. */

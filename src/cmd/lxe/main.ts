@@ -1,6 +1,6 @@
 #!/usr/bin/env node
 import { Argument, Option } from 'commander';
-import { escapeControlCharacters } from '../../base/terminal.ts';
+import { escapeControlCharacters } from '../../base/text.ts';
 import { VERSION } from '../../base/version.ts';
 import { main, createProgram } from '../cli/program.ts';
 import { completionScript, SHELLS } from './completion.ts';

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
+import { timerDelay } from '../../base/concurrency.ts';
 import { errorMessage } from '../../base/errors.ts';
 import { monotonicNow } from '../../base/host/clock.ts';
-import { timerDelay } from '../../base/host/timeout.ts';
 import type { Client } from '../../client/client.ts';
 import type { EventRecorder } from '../../client/events.ts';
 import { finishDeletion, updatePodStatus } from '../pod/api-writes.ts';

@@ -1,7 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { applyJsonPatch } from '../../../src/kube/machinery/patch/json-patch.ts';
-import { applyMergePatch } from '../../../src/kube/machinery/patch/merge-patch.ts';
+import { applyJsonPatch, applyMergePatch } from '../../../src/kube/machinery/patch/json-patch.ts';
 import { applyStrategicMergePatch } from '../../../src/kube/machinery/patch/strategic-merge.ts';
 import { createThreeWayPatch } from '../../../src/kube/machinery/patch/three-way.ts';
 import { findBuiltInResource } from '../../../src/kube/machinery/schema/catalog.ts';

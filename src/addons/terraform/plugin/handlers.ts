@@ -10,7 +10,7 @@ import {
 
 import { LxpodError } from '../../../base/errors.ts';
 import { parseJson, stringifyJson } from '../../../base/json.ts';
-import { escapeControlCharacters } from '../../../base/terminal.ts';
+import { escapeControlCharacters } from '../../../base/text.ts';
 import type { Methods } from './grpc.ts';
 import {
   type CallContext,

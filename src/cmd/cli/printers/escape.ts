@@ -1,6 +1,6 @@
 import { PassThrough, Transform } from 'node:stream';
 import { StringDecoder } from 'node:string_decoder';
-import { escapeControlCharacters } from '../../../base/terminal.ts';
+import { escapeControlCharacters } from '../../../base/text.ts';
 
 // oxlint-disable no-control-regex
 const ALLOWED_SEQUENCE = /(\x1b\[[\d;]{0,32}m|\r\n)/;

@@ -1,7 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import { LxpodError } from '../../../base/errors.ts';
 import { sortKeys, stringifyJson } from '../../../base/json.ts';
-import { escapeControlCharacters } from '../../../base/terminal.ts';
+import { escapeControlCharacters } from '../../../base/text.ts';
 import { evaluate, parsePath, parseTemplate, renderTemplate, textOf } from '../../../client/jsonpath.ts';
 import { type KubeObject, withoutManagedFields } from '../../../kube/types/meta.ts';
 import { TabWriter } from './tab-writer.ts';

@@ -1,4 +1,4 @@
-import { escapeControlCharacters } from '../../../base/terminal.ts';
+import { escapeControlCharacters } from '../../../base/text.ts';
 import type { PullProgress } from '../../../runtime/images.ts';
 
 export interface ProgressBar {

@@ -1,4 +1,4 @@
-import { escapeControlCharacters } from '../../../base/terminal.ts';
+import { escapeControlCharacters } from '../../../base/text.ts';
 
 const GAP = 3;
 const MIN_WIDTH = 6;

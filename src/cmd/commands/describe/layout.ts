@@ -1,6 +1,6 @@
 // The layout of `describe`: rows of cells, where the cells of neighbouring rows line up.
 import type { JsonNumber } from '../../../base/json.ts';
-import { escapeControlCharacters } from '../../../base/terminal.ts';
+import { escapeControlCharacters } from '../../../base/text.ts';
 
 export type Row = readonly string[];
 

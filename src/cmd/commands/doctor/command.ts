@@ -2,7 +2,7 @@ import { type Command, Option } from 'commander';
 
 import { LxpodError, errorMessage } from '../../../base/errors.ts';
 import { pathsFromEnv, type Paths } from '../../../base/host/paths.ts';
-import { escapeControlCharacters } from '../../../base/terminal.ts';
+import { escapeControlCharacters } from '../../../base/text.ts';
 import { localBridge } from '../../../runtime/cni/bridge.ts';
 import type { EngineKind } from '../../../runtime/engine/discover.ts';
 import { engineOption } from '../../cli/flags.ts';

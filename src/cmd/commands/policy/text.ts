@@ -1,4 +1,4 @@
-import { escapeControlCharacters } from '../../../base/terminal.ts';
+import { escapeControlCharacters } from '../../../base/text.ts';
 
 /** A line of a report, in which users' text can neither drive the terminal nor pass for another line. */
 export function oneLine(text: string): string {

@@ -1,4 +1,4 @@
-import { GO_ESCAPES } from '../../machinery/go-escapes.ts';
+import { GO_ESCAPES } from '../../../base/text.ts';
 import type { Library } from '../interpreter/dispatcher.ts';
 import { charge, chargeText } from '../types/cost.ts';
 import { fail, type List, noOverload, type Value } from '../types/values.ts';

@@ -1,4 +1,5 @@
 import jsonPatch, { type Operation } from 'fast-json-patch';
+
 import { LxpodError, errorMessage } from '../../../base/errors.ts';
 import { isObject, withBigintsHidden } from '../../../base/json.ts';
 import { MAX_OBJECT_BYTES, formatMebibytes } from '../limits.ts';
@@ -33,4 +34,15 @@ function applyInPlace(target: unknown, operations: readonly unknown[]): unknown 
     }
   }
   return document;
+}
+
+/** RFC 7386: maps merge, null removes a key, and anything else replaces. Changes neither argument. */
+export function applyMergePatch(target: unknown, patch: unknown): unknown {
+  if (!isObject(patch)) return patch;
+  const result = new Map(isObject(target) ? Object.entries(target) : []);
+  for (const [key, value] of Object.entries(patch)) {
+    if (value === null) result.delete(key);
+    else result.set(key, applyMergePatch(result.get(key), value));
+  }
+  return Object.fromEntries(result);
 }

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { timerDelay } from '../../../base/concurrency.ts';
 import { hasCode, errorMessage } from '../../../base/errors.ts';
-import { timerDelay } from '../../../base/host/timeout.ts';
 import type { LifecycleHandler, PodContainer } from '../../pod/spec.ts';
 import type { PodContext } from '../worker/context.ts';
 import { resolveEndpoint, execCommand, httpGet, formatUrl } from './requests.ts';

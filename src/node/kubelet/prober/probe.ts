@@ -1,5 +1,5 @@
+import { withTimeout } from '../../../base/concurrency.ts';
 import { errorMessage } from '../../../base/errors.ts';
-import { withTimeout } from '../../../base/host/timeout.ts';
 import type { ContainerSpec, Probe } from '../../pod/spec.ts';
 import { expandVariables } from '../runtime-config/environment.ts';
 import type { PodContext } from '../worker/context.ts';

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { timerDelay } from '../../../base/concurrency.ts';
 import { monotonicNow } from '../../../base/host/clock.ts';
-import { timerDelay } from '../../../base/host/timeout.ts';
 import type { Probe } from '../../pod/spec.ts';
 
 export interface ProbeWorkerOptions {

@@ -1,6 +1,6 @@
 // The downward API: what a Pod can read of itself.
 import { LxpodError } from '../../../base/errors.ts';
-import { GO_ESCAPES } from '../../../kube/machinery/go-escapes.ts';
+import { GO_ESCAPES } from '../../../base/text.ts';
 import { parseAmount, parseAmounts, containerLimits } from '../../pod/resources.ts';
 import { findContainer, type StoredPod } from '../../pod/spec.ts';
 import type { LocalNode } from '../host/local-node.ts';

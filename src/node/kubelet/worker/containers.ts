@@ -2,9 +2,9 @@ import { constants } from 'node:fs';
 import { chmod, link, mkdir, open, readFile, realpath, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 
+import { withTimeout } from '../../../base/concurrency.ts';
 import { errorMessage, ignoring, LxpodError } from '../../../base/errors.ts';
 import { monotonicNow } from '../../../base/host/clock.ts';
-import { withTimeout } from '../../../base/host/timeout.ts';
 import type { ContainerConfig, Mount } from '../../../runtime/config.ts';
 import type { Image } from '../../../runtime/images.ts';
 import type { Container, Runtime } from '../../../runtime/runtime.ts';

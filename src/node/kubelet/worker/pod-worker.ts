@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
+import { timerDelay } from '../../../base/concurrency.ts';
 import { monotonicNow, MonotonicTimeCache } from '../../../base/host/clock.ts';
 import { removeTree } from '../../../base/host/mounts.ts';
-import { timerDelay } from '../../../base/host/timeout.ts';
 import { hasReason } from '../../../client/status-error.ts';
 import { type Container, type Sandbox, wasInterrupted } from '../../../runtime/runtime.ts';
 import { containerFieldPath, gracePeriodMs, findContainer, type StoredPod } from '../../pod/spec.ts';
