@@ -1,22 +1,23 @@
-// The way from the API to running Pods. The node's agent implements it, and the API calls it for the subresources.
+// The interface through which the API server reaches running Pods, for their subresources and for metrics. The kubelet
+// implements it.
 import type { Duplex, Readable } from 'node:stream';
 import type { ExecOptions, Session, SessionOptions } from '../base/session.ts';
 import type { Pod } from '../kube/types/core.ts';
 
 export interface LogOptions {
-  /** Goes on until the container exits or `signal` aborts. */
+  /** Keeps streaming until the container exits or `signal` aborts. */
   readonly follow?: boolean;
-  /** The log of the run before the current one. */
+  /** Returns the log of the container's previous run. */
   readonly previous?: boolean;
   /** Leaves out lines from before this time, in milliseconds since the epoch. */
   readonly since?: number;
-  /** Puts each line's time, in RFC 3339 with nanoseconds, and a space before it. */
+  /** Prefixes each line with its time, in RFC 3339 with nanoseconds, and a space. */
   readonly timestamps?: boolean;
-  /** Without it, both. */
+  /** The default is both streams. */
   readonly stream?: 'stdout' | 'stderr';
   readonly tailLines?: number;
   readonly limitBytes?: number;
-  /** Aborts when the client has gone. */
+  /** Aborts when the client disconnects. */
   readonly signal: AbortSignal;
 }
 
@@ -32,7 +33,7 @@ export interface UsageSample {
   readonly time: number;
   readonly windowMs: number;
   readonly node: ResourceUsage & { readonly name: string };
-  /** Only running containers, and only the Pods that have one. */
+  /** Lists only running containers, and only the Pods that have one. */
   readonly pods: readonly {
     readonly uid: string;
     readonly containers: readonly (ResourceUsage & { readonly name: string })[];
@@ -40,16 +41,17 @@ export interface UsageSample {
 }
 
 /**
- * The API has checked that `pod` is placed on a node and has a container of that name. A method throws `wrong-state`
- * or `not-found` with kubelet's words, such as `container "web" in pod "shop" is waiting to start: ErrImagePull`, and
- * the client gets them as a bad request.
+ * The API server has already checked that `pod` is bound to a node and has a container of that name.
+ *
+ * A method throws `wrong-state` or `not-found` with kubelet's message, such as `container "web" in pod "shop" is
+ * waiting to start: ErrImagePull`. The client receives it as a BadRequest.
  */
 export interface PodAccess {
-  /** The text as `kubectl logs` prints it. */
+  /** Returns the log as `kubectl logs` prints it. */
   logs(pod: Pod, container: string, options: LogOptions): Promise<Readable>;
   exec(pod: Pod, container: string, options: ExecOptions): Promise<Session>;
   attach(pod: Pod, container: string, options: SessionOptions): Promise<Session>;
   dial(pod: Pod, port: number): Promise<Duplex>;
-  /** Called only when someone asks, so it may take a second to measure. */
+  /** Measures CPU and memory use. It is only called on request, so it may take a second. */
   usage(): Promise<UsageSample>;
 }

@@ -1,4 +1,5 @@
-// The client's side of exec, attach and port-forward. It works against lxpod's API and a cluster's alike.
+// The client side of exec, attach and port-forward, like client-go's remotecommand and portforward packages. It works
+// against lxpod's API and against a real cluster.
 import type { Duplex } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { type ClientOptions, createWebSocketStream, WebSocket } from 'ws';
@@ -9,12 +10,12 @@ import { WebSocketChannels } from './httpstream/websocket.ts';
 import { CHANNEL, decodeResult, encodeSize, TUNNEL_PROTOCOL } from './protocol.ts';
 
 export interface Endpoint extends ClientOptions {
-  /** With the query that the server wants. For a Unix socket, add `agent: new Agent({ socketPath })`. */
+  /** The URL, including its query. For a Unix socket, also pass `agent: new Agent({ socketPath })`. */
   readonly url: string;
 }
 
 export interface Forwarder {
-  /** A new connection to a port of the Pod. It fails with the server's words if the port can't be reached. */
+  /** Opens a connection to a port of the Pod. If the port can't be reached, the stream emits the server's error. */
   dial(port: number): Promise<Duplex>;
   readonly closed: Promise<unknown>;
   close(): void;
@@ -26,7 +27,7 @@ export function connectSession(endpoint: Endpoint, options: { stdin: boolean }):
     const channels = new WebSocketChannels(socket, protocol);
     const sizes = channels.stream(CHANNEL.resize);
     const exit = text(channels.stream(CHANNEL.error)).then(decodeResult);
-    // A caller that closes the session has no reason to look at its exit.
+    // Avoid an unhandled rejection if the caller closes the session without awaiting `exit`.
     exit.catch(() => {});
     return {
       stdin: options.stdin ? channels.stream(CHANNEL.stdin, { announceEnd: true }) : undefined,
@@ -46,7 +47,7 @@ export function connectPortForward(endpoint: Endpoint): Promise<Forwarder> {
   return connect(endpoint, [TUNNEL_PROTOCOL], (socket) => createForwarder(createWebSocketStream(socket)));
 }
 
-/** Forwards ports over a connection that speaks SPDY already. */
+/** Forwards ports over a connection that has already been upgraded to SPDY. */
 export function createForwarder(socket: Duplex): Forwarder {
   const connection = new SpdyConnection(socket);
   let requests = 0;
@@ -57,7 +58,8 @@ export function createForwarder(socket: Duplex): Forwarder {
       const headers = { port: String(port), requestid: String(requests++) };
       const error = await connection.open({ ...headers, streamtype: 'error' });
       const data = await connection.open({ ...headers, streamtype: 'data' });
-      // A lane has no failures of its own, so the server's is raised on it. The caller may no longer be listening.
+      // A `Stream` never fails by itself, so the server's error is emitted on it below. The caller may have stopped
+      // listening.
       data.on('error', () => {});
       error.end().once('data', (reason: Buffer) => {
         data.emit('error', new LxpodError('failed', reason.toString()));
@@ -68,14 +70,14 @@ export function createForwarder(socket: Duplex): Forwarder {
   };
 }
 
-/** `begin` runs in the tick of the handshake, as the first messages may come with it. */
+/** Opens a WebSocket. `begin` runs synchronously after the handshake, as the first messages may arrive with it. */
 function connect<T>(
   { url, ...options }: Endpoint,
   protocols: string[],
   begin: (socket: WebSocket, protocol: string) => T,
 ): Promise<T> {
   return new Promise((resolve, reject) => {
-    // ws would refuse the slash in the tunnel's name, so it sees neither the offer nor the answer.
+    // ws rejects the slash in the tunnel protocol's name, so the protocol header is set and read without its help.
     const headers = { ...options.headers, 'Sec-WebSocket-Protocol': protocols.join(', ') };
     const socket = new WebSocket(url, { perMessageDeflate: false, ...options, headers });
     let protocol = '';

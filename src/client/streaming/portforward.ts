@@ -1,3 +1,4 @@
+// The server side of port-forward, like the portforward package of kubelet's streaming server.
 import type { Duplex } from 'node:stream';
 import { finished } from 'node:stream/promises';
 import { createWebSocketStream } from 'ws';
@@ -10,10 +11,10 @@ import { WebSocketChannels } from './httpstream/websocket.ts';
 import { BASE64_PROTOCOLS, PORT_FORWARD_PROTOCOL, isPort, TUNNEL_PROTOCOL } from './protocol.ts';
 
 export interface PortForwardOptions {
-  /** Only the older WebSocket form needs them beforehand; the others name a port for each connection. */
+  /** Only WebSocket channels need the ports in advance. With SPDY, each connection names its port. */
   readonly ports: readonly number[];
   readonly dial: (port: number) => Promise<Duplex>;
-  /** Hears of a connection that failed, where the client can't be told. */
+  /** Receives the error of a failed connection when it can't be sent to the client. */
   readonly onWarning?: (error: unknown) => void;
 }
 
@@ -27,8 +28,8 @@ interface StreamPair {
 const MAX_CHANNEL_PORTS = 127;
 
 /**
- * Serves one port-forward: over SPDY, SPDY tunnelled in WebSocket, or WebSocket channels. It throws if the client
- * breaks the protocol, and has dealt with the socket by then.
+ * Serves one port-forward request over SPDY, SPDY tunnelled in WebSocket, or WebSocket channels. If the client violates
+ * the protocol, it closes the socket and throws.
  */
 export async function servePortForward(upgrade: Upgrade, options: PortForwardOptions): Promise<void> {
   if (!isWebSocketRequest(upgrade)) {
@@ -57,7 +58,8 @@ async function forwardStreams(socket: Duplex, { dial, onWarning }: PortForwardOp
       await splice(data, pod);
       activeConnections--;
     } catch (cause) {
-      // kubectl gives up every connection at the first word on an error stream.
+      // kubectl drops all its connections when anything arrives on an error stream, so only report if no other is
+      // active.
       if (activeConnections > 0) onWarning?.(cause);
       else error.write(errorMessage(cause));
       data.resume().end();
@@ -101,7 +103,7 @@ async function forwardChannels(channels: WebSocketChannels, { ports, dial }: Por
       error.write(errorMessage(cause));
       data.resume().end();
     }
-    // These channels have no half-close, so the Pod's end of a connection is the end of it.
+    // These channels have no half-close, so a connection ends when the Pod closes its side.
     await Promise.allSettled([data, error.end()].map((stream) => finished(stream, { readable: false })));
   });
   await Promise.all(forwards);
@@ -115,8 +117,8 @@ async function dialChecked(dial: PortForwardOptions['dial'], port: number): Prom
 }
 
 /**
- * Joins a client's stream to a connection in a Pod, with half-closes both ways, and settles when both are done with.
- * If the Pod resets its side, the client still gets what had been read, and then an ordinary end.
+ * Pipes a client's stream and a connection to a Pod into each other, passing on half-closes. Resolves when both are
+ * finished. If the Pod resets its side, the client still gets the data that was read, followed by a normal end.
  */
 export function splice(client: Duplex, pod: Duplex): Promise<void> {
   return new Promise((resolve) => {
@@ -124,7 +126,7 @@ export function splice(client: Duplex, pod: Duplex): Promise<void> {
       client.unpipe().resume().end();
       resolve();
     };
-    // A client that closes with both halves ended may have left bytes that the Pod has yet to take.
+    // After a clean close by the client, the Pod may still have data to read, so its connection is left to finish.
     const abandon = (): unknown => (client.readableEnded && client.writableFinished) || pod.destroy();
     pod.on('error', () => {}).on('close', close);
     client.on('close', abandon);

@@ -1,4 +1,5 @@
-// The names and messages of Kubernetes' exec, attach and port-forward protocols, for servers and clients alike.
+// The constants and messages of Kubernetes' remotecommand and portforward protocols, shared by the servers and the
+// client.
 import { errorMessage, LxpodError } from '../../base/errors.ts';
 import type { TerminalSize } from '../../base/session.ts';
 
@@ -18,7 +19,7 @@ export const BASE64_PROTOCOLS = ['v4.base64.channel.k8s.io', 'base64.channel.k8s
 export const PORT_FORWARD_PROTOCOL = 'portforward.k8s.io';
 export const TUNNEL_PROTOCOL = `SPDY/3.1+${PORT_FORWARD_PROTOCOL}`;
 
-/** Version 3 brought resizing, 4 exit codes, and 5 the end of stdin over WebSocket. */
+/** Version 3 added resizing, version 4 exit codes, and version 5 closing stdin over WebSocket. */
 export function protocolVersion(protocol: string): number {
   return Number(/^v(\d)\./.exec(protocol)?.[1] ?? 1);
 }
@@ -31,7 +32,7 @@ interface Status {
   readonly details?: { readonly causes?: readonly { readonly reason?: string; readonly message?: string }[] };
 }
 
-/** What goes on the error stream: a Status, or before version 4 a failure's text. */
+/** Encodes the content of the error stream: a Status, or before version 4 just the text of a failure. */
 export function encodeResult(result: ExecResult, version: number): string {
   if ('code' in result && result.code === 0) {
     return version < 4 ? '' : JSON.stringify({ metadata: {}, status: 'Success' });
@@ -47,7 +48,7 @@ export function encodeResult(result: ExecResult, version: number): string {
   return version < 4 ? failure.message : JSON.stringify({ metadata: {}, status: 'Failure', ...failure });
 }
 
-/** The exit code in a Status. Throws the failure that it tells of instead. */
+/** Returns the exit code in a Status. Throws if the Status reports any other failure. */
 export function decodeResult(text: string): number {
   if (text === '') throw new LxpodError('unavailable', 'the connection closed before the command had ended');
   const { status, message, details } = JSON.parse(text) as Status;
@@ -63,14 +64,15 @@ export function encodeSize({ columns, rows }: TerminalSize): string {
 
 const MAX_SIZE_CHARACTERS = 1024;
 
-/** Reads the resize stream: flat JSON objects, one after another. Throws at anything else. */
+/** Reads the resize stream, which is a sequence of flat JSON objects. Throws on anything else. */
 export async function* decodeSizes(stream: AsyncIterable<Buffer>): AsyncGenerator<TerminalSize> {
   let rest = '';
   for await (const chunk of stream) {
     const objects = (rest + chunk.toString()).split('}');
     rest = objects.pop() ?? '';
     if (rest.length > MAX_SIZE_CHARACTERS) throw new LxpodError('invalid', 'a terminal size is too long');
-    // Go reads JSON keys in any case, and clients rely on it. Of sizes that come together, only the last matters.
+    // Go matches JSON keys case-insensitively, and clients rely on that. If several sizes arrive together, only the
+    // last matters.
     const last = objects.at(-1)?.toLowerCase();
     if (last === undefined) continue;
     const { width = 0, height = 0 } = JSON.parse(`${last}}`) as Record<string, unknown>;

@@ -1,3 +1,4 @@
+// The server side of exec and attach, like the remotecommand package of kubelet's streaming server.
 import type { Readable } from 'node:stream';
 import { finished } from 'node:stream/promises';
 import { LxpodError } from '../../base/errors.ts';
@@ -19,8 +20,8 @@ import {
 } from './protocol.ts';
 
 /**
- * Serves one exec or attach, over SPDY or WebSocket. The client is told if `start` fails. It throws if the client breaks
- * the protocol, and has dealt with the socket by then.
+ * Serves one exec or attach over SPDY or WebSocket. If `start` fails, the error goes to the client. If the client
+ * violates the protocol, it closes the socket and throws.
  */
 export async function serveRemoteCommand(
   upgrade: Upgrade,
@@ -28,7 +29,8 @@ export async function serveRemoteCommand(
   start: () => Promise<Session>,
 ): Promise<void> {
   const accepted = acceptClient(upgrade, options);
-  // Opening SPDY's streams takes as long as a whole exec. A session waits for them only if it has input or a size to miss.
+  // Opening the SPDY streams takes as long as a whole exec. Wait for them only if the command could miss input or a
+  // terminal size.
   const starting = (options.stdin || options.tty ? accepted : Promise.resolve()).then(start);
   const started = starting.catch(() => undefined);
   const client = await accepted.catch(async (error: unknown) => {
@@ -36,7 +38,7 @@ export async function serveRemoteCommand(
     throw error;
   });
   const { streams } = client;
-  // Nobody reads these, and what a client put there would otherwise hold the whole connection up.
+  // Discard anything that the client sends on the output streams. Left unread, it would block the whole connection.
   for (const name of ['stdout', 'stderr', 'error'] as const) streams.get(name)?.resume();
 
   const result = await pipeSession(client, starting).catch((error: unknown): ExecResult => ({ error }));
@@ -48,7 +50,7 @@ export async function serveRemoteCommand(
   if (protocolError) throw protocolError;
 }
 
-/** Returns nothing if the client went first. */
+/** Connects the session to the client's streams until it ends. Returns undefined if the client disconnects first. */
 async function pipeSession(
   { streams, closed }: ClientConnection,
   starting: Promise<Session>,
@@ -57,7 +59,7 @@ async function pipeSession(
   try {
     pipeInput(streams.get('stdin'), session);
     const sizes = streams.get('resize');
-    // A client that sends nonsense for a size loses resizing, but not its shell.
+    // A client that sends an invalid size loses resizing, but keeps its shell.
     if (sizes) handleResizes(sizes, session).catch(() => {});
     const outputs = [
       pipeOutput(session.stdout, streams.get('stdout')),
@@ -72,7 +74,7 @@ async function pipeSession(
 
 function pipeInput(stream: Stream | undefined, { stdin }: Session): void {
   if (!stream || !stdin) return void stream?.resume();
-  // A command may close its input and run on.
+  // A command may close its input and keep running.
   const discard = (): unknown => stream.unpipe().resume();
   stdin.on('error', discard).on('close', discard);
   if (stream.destroyed) stdin.end();
@@ -82,7 +84,7 @@ function pipeInput(stream: Stream | undefined, { stdin }: Session): void {
 async function pipeOutput(output: Readable, stream: Stream | undefined): Promise<void> {
   if (!stream || stream.destroyed) output.resume();
   else output.pipe(stream, { end: false }).on('close', () => output.resume());
-  // An output that is cut off has ended too: the exit code tells the rest.
+  // Treat an output that fails as ended. The exit code reports what happened.
   await finished(output, { writable: false }).catch(() => {});
 }
 
@@ -90,7 +92,7 @@ async function handleResizes(stream: Stream, session: Session): Promise<void> {
   for await (const size of decodeSizes(stream)) session.resize(size);
 }
 
-/** The client of an exec or an attach, whichever transport it came by. */
+/** The connection of an exec or attach client, over either transport. */
 export interface ClientConnection {
   readonly version: number;
   readonly streams: ReadonlyMap<StreamName, Stream>;
@@ -98,7 +100,10 @@ export interface ClientConnection {
   close(): void;
 }
 
-/** Throws at once if it refuses the upgrade, and resolves when the client's streams are there. */
+/**
+ * Upgrades the connection, and resolves when the client has opened its streams. Throws synchronously if it rejects the
+ * upgrade.
+ */
 export function acceptClient(upgrade: Upgrade, options: StreamOptions): Promise<ClientConnection> {
   const names: StreamName[] = ['error'];
   if (options.stdin) names.push('stdin');

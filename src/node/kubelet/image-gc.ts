@@ -8,85 +8,83 @@ import type { Image, Images } from '../../runtime/images.ts';
 import type { Container } from '../../runtime/runtime.ts';
 import { podContainers, type StoredPod } from '../pod/spec.ts';
 
-/** By image ID. */
+/** The contents of `pulled-images.json`, by image ID. */
 type ImageRecords = Record<string, { tags: readonly string[]; usedAt: number }>;
 
+const FILE_NAME = 'pulled-images.json';
 const FORMAT = 1;
-// Kubelet's thresholds.
+// Kubelet's defaults for imageGCHighThresholdPercent, imageGCLowThresholdPercent and imageMinimumGCAge.
 const HIGH_THRESHOLD = 0.85;
 const LOW_THRESHOLD = 0.8;
 const MIN_AGE_MS = 120_000;
 
 /**
- * Removes unused images when the disk runs short, the least recently used first. It knows only those that came to the
- * machine for a Pod of the local API, so what the user or kubelet brought stays.
+ * Removes unused images when the disk is nearly full, least recently used first, as kubelet's image GC does. It only
+ * considers images that were pulled for a Pod of the local API, so it leaves the user's images and a real kubelet's alone.
  */
 export class ImageGcManager {
   readonly #images: Images;
-  readonly #file: string;
+  readonly #paths: Paths;
   readonly #records: ImageRecords;
-  readonly #diskUsage: () => Promise<number>;
   #saved = Promise.resolve();
 
-  /** `fullness` is the used share of the disk, from 0 to 1. */
-  static async open(
-    images: Images,
-    paths: Paths,
-    diskUsage = () => readDiskUsage(paths.state),
-  ): Promise<ImageGcManager> {
-    const file = join(paths.state, 'pulled-images.json');
-    const pulled = (await readRecord<ImageRecords>(file, FORMAT).catch(ignoring('invalid'))) ?? {};
-    return new ImageGcManager({ images, file, pulled, fullness: diskUsage });
+  static async open(images: Images, paths: Paths): Promise<ImageGcManager> {
+    const records = await readRecord<ImageRecords>(join(paths.state, FILE_NAME), FORMAT).catch(ignoring('invalid'));
+    return new ImageGcManager(images, paths, records ?? {});
   }
 
-  private constructor(parts: { images: Images; file: string; pulled: ImageRecords; fullness: () => Promise<number> }) {
-    this.#images = parts.images;
-    this.#file = parts.file;
-    this.#records = parts.pulled;
-    this.#diskUsage = parts.fullness;
+  private constructor(images: Images, paths: Paths, records: ImageRecords) {
+    this.#images = images;
+    this.#paths = paths;
+    this.#records = records;
   }
 
+  /** Makes a pulled image eligible for garbage collection, unless it was on the host before the pull. */
   async recordPull({ id, tags }: Image, isNew: boolean): Promise<void> {
-    // With a second name, it was here under the first.
+    // An image with several tags was already present under another tag.
     if (!isNew || tags.length > 1 || this.#records[id]) return;
     this.#records[id] = { tags, usedAt: Date.now() };
     await this.#save();
   }
 
-  /** Spares the images of these containers and Pods, and any that a container of another scope holds. */
-  async garbageCollect(containers: readonly Container[], pods: readonly Pod[], now = Date.now()): Promise<void> {
+  /** Keeps the images of the given containers and Pods, and any image that a container in another scope has leased. */
+  async garbageCollect(containers: readonly Container[], pods: readonly Pod[]): Promise<void> {
+    const now = Date.now();
     for (const { imageId } of containers) if (this.#records[imageId]) this.#records[imageId].usedAt = now;
-    // After the clock is set back, an image would seem to be in use until then.
-    for (const pulled of Object.values(this.#records)) pulled.usedAt = Math.min(pulled.usedAt, now);
+    // If the clock was set back, a time in the future would make the image look recently used until then.
+    for (const record of Object.values(this.#records)) record.usedAt = Math.min(record.usedAt, now);
     if ((await this.#diskUsage()) < HIGH_THRESHOLD) return;
+
     const names = new Set((pods as StoredPod[]).flatMap(podImages));
-    const wanted = await Promise.all([...names].map((name) => this.#images.find(name)));
+    const needed = await Promise.all([...names].map((name) => this.#images.find(name)));
     const unused = Object.entries(this.#records)
-      .filter(([id, { usedAt }]) => now - usedAt >= MIN_AGE_MS && !wanted.some((image) => image?.id === id))
+      .filter(([id, { usedAt }]) => now - usedAt >= MIN_AGE_MS && !needed.some((image) => image?.id === id))
       .sort(([, a], [, b]) => a.usedAt - b.usedAt);
     for (const [id, { tags }] of unused) {
       if ((await this.#diskUsage()) < LOW_THRESHOLD) break;
       const image = await this.#images.find(id);
       if (image && (await this.#images.isLeased(image))) continue;
-      // Someone who gave it a further name has made it theirs.
+      // If the image has gained a tag since the pull, it now belongs to the user. Keep it and stop tracking it.
       if (image?.tags.every((tag) => tags.includes(tag))) await this.#images.remove(id);
       delete this.#records[id];
       await this.#save();
     }
   }
 
+  /** Returns the used fraction of the disk, from 0 to 1. */
+  async #diskUsage(): Promise<number> {
+    const { blocks, bavail } = await statfs(this.#paths.state);
+    return 1 - bavail / blocks;
+  }
+
   #save(): Promise<void> {
-    this.#saved = this.#saved.catch(() => {}).then(() => writeRecord(this.#file, FORMAT, this.#records));
+    const file = join(this.#paths.state, FILE_NAME);
+    this.#saved = this.#saved.catch(() => {}).then(() => writeRecord(file, FORMAT, this.#records));
     return this.#saved;
   }
 }
 
 function podImages(pod: StoredPod): string[] {
-  const ofVolumes = (pod.spec.volumes ?? []).flatMap(({ image }) => image?.reference ?? []);
-  return [...podContainers(pod).flatMap(({ spec }) => spec.image ?? []), ...ofVolumes];
-}
-
-async function readDiskUsage(directory: string): Promise<number> {
-  const { blocks, bavail } = await statfs(directory);
-  return 1 - bavail / blocks;
+  const volumeImages = (pod.spec.volumes ?? []).flatMap(({ image }) => image?.reference ?? []);
+  return [...podContainers(pod).flatMap(({ spec }) => spec.image ?? []), ...volumeImages];
 }

@@ -6,12 +6,19 @@ import { monotonicNow } from '../../base/host/clock.ts';
 import type { Client } from '../../client/client.ts';
 import type { EventRecorder } from '../../client/events.ts';
 import { finishDeletion, updatePodStatus } from '../pod/api-writes.ts';
-import { type ContainerSpec, gracePeriodMs, isTerminal, type PodStatus, type StoredPod } from '../pod/spec.ts';
-import { type NodeInfo, checkResize } from '../scheduler/filters.ts';
+import {
+  type ContainerSpec,
+  gracePeriodMs,
+  isTerminal,
+  type PodStatus,
+  type Reason,
+  type StoredPod,
+} from '../pod/spec.ts';
+import type { NodeInfo } from '../scheduler/filters.ts';
+import { checkResize } from './admission.ts';
 import { Coalesced } from './coalesce.ts';
 import { removePod } from './host/pod-files.ts';
 import type { ImageGcManager } from './image-gc.ts';
-import type { Reason } from './plan/pod-state.ts';
 import { mergeConditions } from './status/conditions.ts';
 import type { PodHost, PodObserver } from './worker/context.ts';
 import { PodWorker } from './worker/pod-worker.ts';

@@ -1,3 +1,4 @@
+// Serves logs, exec, attach, port-forward and metrics to the API server. In a cluster, kubelet's HTTP server does this.
 import { Readable } from 'node:stream';
 import { cpus, freemem, totalmem } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -51,7 +52,10 @@ export function createPodAccess(
   };
 }
 
-/** As under kubelet, a container that waits to run again shows its last run, with or without `previous`. */
+/**
+ * Picks the run whose log to show. As under kubelet, a container that waits to restart shows its last run, with or
+ * without `previous`.
+ */
 function findLogContainer(
   local: ManagedPod | undefined,
   { pod, name, previous }: { pod?: string; name: string } & Pick<LogOptions, 'previous'>,
@@ -77,7 +81,7 @@ function findLogContainer(
 
 const WINDOW_MS = 1000;
 
-/** Measures twice, a second apart, as the kernel counts only the CPU time used so far. */
+/** Takes two samples a second apart, because the kernel only reports cumulative CPU time. */
 export async function sampleUsage(runtime: Runtime, nodeName: string): Promise<UsageSample> {
   const running = runtime.listContainers().filter(({ state }) => state === 'running');
   const uids = new Map(runtime.listSandboxes().map(({ id, config }) => [id, config.uid]));

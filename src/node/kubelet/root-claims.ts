@@ -18,7 +18,10 @@ interface Binding {
   readonly volume?: PersistentVolume;
 }
 
-/** The claims of kept roots. They are read from the API each time, as a stale "there is none" would mean a fresh root. */
+/**
+ * Manages the PVCs of kept roots. It always reads from the API: a stale cache could miss a PVC, and start a Pod on a
+ * fresh root.
+ */
 export class RootClaims implements RootClaimSource {
   readonly #client: Client;
 
@@ -36,12 +39,12 @@ export class RootClaims implements RootClaimSource {
     throw new LxpodError('wrong-state', `the claim ${name} ${problem}`);
   }
 
-  /** The claim comes first, as policies may refuse it. Each step is safe to repeat. */
+  /** Creates the PVC before its PersistentVolume, as a policy may reject the PVC. Each step is safe to repeat. */
   async ensureClaim(pod: StoredPod, root: RootToClaim): Promise<{ name: string; usualName: string }> {
     const { namespace, name: podName } = pod.metadata;
     const { container, instance, pool } = root;
     const usualName = rootPvcName(podName, container);
-    // If an earlier Pod's root has that claim, this one needs another.
+    // The fallback is for when the usual PVC already holds the root of an earlier Pod with this name.
     const fallbackName = rootPvcName(podName, container, `root-${instance.slice(instance.lastIndexOf('-') + 1)}`);
     for (const name of [usualName, fallbackName]) {
       const binding = await this.#readBinding(pod, name);
@@ -69,7 +72,7 @@ export class RootClaims implements RootClaimSource {
     const volume = volumeName
       ? await this.#client.resource(PERSISTENT_VOLUMES).get(volumeName).catch(missing)
       : undefined;
-    // Anyone can name a volume in a claim, so it counts only if it names the claim in turn.
+    // Any user can name any volume in a PVC, so the binding only counts if the volume's `claimRef` points back.
     const { uid = claim?.metadata?.uid, ...reference } = volume?.spec?.claimRef ?? {};
     const isBound = reference.namespace === namespace && reference.name === name && uid === claim?.metadata?.uid;
     if (volume && !isBound)
@@ -78,13 +81,13 @@ export class RootClaims implements RootClaimSource {
   }
 }
 
-/** Whether there is no claim, or only one that was made just before a crash. */
+/** Whether the name is free: there is no PVC, or a crash left one whose volume was never created. */
 function isAvailable({ claim, volume }: Binding): boolean {
   if (!claim) return true;
   return !volume && isRootPvc(claim) && claim.spec?.volumeName !== undefined && claim.status?.phase === 'Pending';
 }
 
-/** The engines write `20GiB` and `500MB` for Kubernetes' `20Gi` and `500M`. */
+/** Converts an engine's size, such as `20GiB` or `500MB`, to a quantity, such as `20Gi` or `500M`. */
 function toQuantity(size: string | undefined): string {
   return size && size !== '0' ? size.replace(/B$/, '') : NOMINAL_ROOT_SIZE;
 }

@@ -5,8 +5,7 @@ import type { Client } from '../../client/client.ts';
 import { hasReason } from '../../client/status-error.ts';
 import { PODS } from '../../kube/types/core.ts';
 import { timestamp } from '../../kube/types/meta.ts';
-import type { Reason } from '../kubelet/plan/pod-state.ts';
-import type { PodStatus, StoredPod } from './spec.ts';
+import type { PodStatus, Reason, StoredPod } from './spec.ts';
 
 async function tryWrite(write: Promise<unknown>): Promise<boolean> {
   try {

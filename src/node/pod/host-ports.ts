@@ -3,7 +3,7 @@ import { podContainers, type StoredPod } from './spec.ts';
 
 const PROTOCOLS: Readonly<Record<string, PortMapping['protocol']>> = { UDP: 'udp', SCTP: 'sctp' };
 
-/** The ports that the Pod takes on the host. */
+/** Returns the host ports of the Pod's regular containers and sidecars. */
 export function getHostPorts(pod: StoredPod): PortMapping[] {
   return podContainers(pod)
     .filter(({ role }) => role === 'main' || role === 'sidecar')
@@ -15,7 +15,7 @@ export function getHostPorts(pod: StoredPod): PortMapping[] {
     );
 }
 
-/** The first of `wanted` that one of `taken` stands in the way of. */
+/** Returns the first port in `wanted` that conflicts with a port in `taken`. */
 export function findPortConflict(
   wanted: readonly PortMapping[],
   taken: readonly PortMapping[],

@@ -12,12 +12,11 @@ import {
 import { rootPvcNames } from '../../kube/types/kept-roots.ts';
 import type { KubeObject } from '../../kube/types/meta.ts';
 import { getPvcName, getPvcNames } from '../../kube/types/storage.ts';
-import type { PvcSource } from '../kubelet/worker/context.ts';
 import type { StoredPod } from '../pod/spec.ts';
 import type { NodeInfo } from './filters.ts';
 
 /** The claims of the local API, for placing Pods and for mounting their volumes. */
-export class Claims implements PvcSource {
+export class Claims {
   readonly #claims: Reflector<PersistentVolumeClaim>;
   readonly #volumes: Reflector<PersistentVolume>;
 

@@ -1,8 +1,9 @@
+// Encodes and decodes SPDY/3 frames.
 import { LxpodError, errorMessage } from '../../../base/errors.ts';
 import { HeaderReader, type Headers, HeaderWriter, uint32 } from './spdy-headers.ts';
 import { LIMITS } from './stream.ts';
 
-/** The frames that Kubernetes acts on. `fin` ends the sender's half of the stream. */
+/** The frame types that Kubernetes uses. `fin` closes the sender's half of the stream. */
 export type Frame =
   | { readonly type: 'open'; readonly stream: number; readonly headers: Headers; readonly fin: boolean }
   | { readonly type: 'reply'; readonly stream: number; readonly fin: boolean }
@@ -20,7 +21,7 @@ const FIN = 1;
 const ID_MASK = 0x7fff_ffff;
 const EMPTY: Buffer = Buffer.alloc(0);
 
-/** Turns one direction's frames into bytes, which must be sent in the same order. */
+/** Encodes the frames of one direction. Send them in the order of encoding, as their headers share a zlib stream. */
 export class FrameWriter {
   readonly #headers = new HeaderWriter();
 
@@ -50,7 +51,7 @@ export class FrameWriter {
   }
 }
 
-/** Turns one direction's bytes into frames. A data frame comes out in pieces as it arrives, and is never held. */
+/** Decodes the frames of one direction. A data frame is yielded in pieces as it arrives, and is never buffered. */
 export class FrameReader {
   readonly #headers = new HeaderReader();
   #pending = EMPTY;
@@ -104,7 +105,7 @@ export class FrameReader {
       switch (kind) {
         case KIND.open:
           return { type: 'open', stream: stream(), headers: this.#headers.decode(body.subarray(10)), fin };
-        // Their headers mean nothing here, but later blocks refer back to them.
+        // These frames' headers are unused, but must be decompressed because later header blocks refer back to them.
         case KIND.reply:
           this.#headers.decode(body.subarray(4));
           return { type: 'reply', stream: stream(), fin };
@@ -115,7 +116,7 @@ export class FrameReader {
           return { type: 'reset', stream: stream(), status: body.readUInt32BE(4) };
         case KIND.ping:
           return { type: 'ping', id: body.readUInt32BE(0) };
-        // Kubernetes has no use for settings or flow control, and hangs up right after its GOAWAY.
+        // Kubernetes doesn't use SETTINGS or WINDOW_UPDATE, and closes the connection right after a GOAWAY.
         default:
           return undefined;
       }

@@ -1,6 +1,6 @@
-// SPDY compresses all of a direction's header blocks as one zlib stream, flushed after each block. A flush ends on a
-// byte boundary, so the last 32 KiB of plain text is all the state there is, and zlib's synchronous calls suffice.
-// That keeps frames in order without a queue.
+// SPDY compresses all header blocks of one direction as a single zlib stream, with a flush after each block. A flush
+// ends on a byte boundary, so the only state is the last 32 KiB of plain text. zlib's synchronous functions are
+// therefore enough, and frames stay in order without a queue.
 import { constants, deflateRawSync, deflateSync, inflateRawSync, inflateSync } from 'node:zlib';
 
 import { LIMITS } from './stream.ts';

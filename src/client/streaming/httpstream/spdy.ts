@@ -6,12 +6,12 @@ import { Backpressure, LIMITS, Stream } from './stream.ts';
 
 export type OnStream = (stream: Stream, headers: Headers) => void;
 
-/** Past this many control frames that the peer hasn't taken, it may not ask for more. */
+/** If the peer leaves more control frames than this unread, the connection is paused so that it can't request more. */
 const MAX_UNSENT_CONTROL_FRAMES = 1024;
 
-/** SPDY/3.1 as Kubernetes speaks it: the client opens every stream, and neither side has flow control. */
+/** A SPDY/3.1 connection as Kubernetes uses it: the client opens every stream, and there is no flow control. */
 export class SpdyConnection {
-  /** Settles once the socket has closed, with the peer's breach of the protocol if that was the cause. */
+  /** Resolves when the socket has closed. The value is the peer's protocol error, if that was the cause. */
   readonly closed: Promise<LxpodError | undefined>;
   readonly #socket: Duplex;
   readonly #onStream: OnStream | undefined;
@@ -24,7 +24,7 @@ export class SpdyConnection {
   #lastStream = -1;
   #unsentControlFrames = 0;
 
-  /** With `onStream` it is the server's side, and without it the client's. */
+  /** Pass `onStream` for the server side, and omit it for the client side. */
   constructor(socket: Duplex, onStream?: OnStream) {
     this.#socket = socket;
     this.#onStream = onStream;
@@ -45,7 +45,7 @@ export class SpdyConnection {
         socket.destroy();
       }
     });
-    // A peer that vanishes is an everyday ending, which `closed` reports.
+    // A peer that disconnects abruptly is normal, and `closed` reports it.
     socket.on('error', () => {}).on('end', () => socket.destroy());
     this.closed = new Promise((resolve) => {
       socket.on('close', () => {
@@ -55,7 +55,9 @@ export class SpdyConnection {
     });
   }
 
-  /** Opens a stream from the client's side. It waits for the server's reply, as Go's drops data that comes sooner. */
+  /**
+   * Opens a stream from the client side. It waits for the reply, because Go's server drops data that arrives before it.
+   */
   async open(headers: Record<string, string>): Promise<Stream> {
     const id = (this.#lastStream += 2);
     const stream = this.#add(id);
@@ -70,7 +72,10 @@ export class SpdyConnection {
     return stream;
   }
 
-  /** Hanging up first could make a proxy on the way drop output that the client hasn't read, so it gets its time. */
+  /**
+   * Gives the client time to close the connection. If the server closed first, a proxy might drop output that is still
+   * unread.
+   */
   linger(): void {
     const timer = setTimeout(() => this.destroy(), LIMITS.lingerMs).unref();
     void this.closed.then(() => clearTimeout(timer));

@@ -1,15 +1,19 @@
+// What SPDY and WebSocket connections have in common: multiplexed streams, backpressure and limits.
 import { Duplex } from 'node:stream';
 
-/** How a lane reaches its peer. `done` is called once the bytes have left, or can't. */
+/** How a stream sends to its peer. `done` is called when the bytes have been written, or can no longer be. */
 export interface Transport {
   readonly backpressure: Backpressure;
   send(data: Buffer, done: () => void): void;
   end(done: () => void): void;
-  /** `early` says that one half was still open. */
+  /** `early` is true if either direction was still open. */
   close(early: boolean): void;
 }
 
-/** One of the streams that share a connection: a SPDY stream or a WebSocket channel. It closes, but never fails. */
+/**
+ * One of the streams in a multiplexed connection: a SPDY stream or a WebSocket channel. It never emits an error, only
+ * `close`.
+ */
 export class Stream extends Duplex {
   readonly #transport: Transport;
   #peerEnded = false;
@@ -30,7 +34,7 @@ export class Stream extends Duplex {
     this.#transport.backpressure.release(this);
   }
 
-  /** The peer can no longer be reached. What it had sent in full can still be read. */
+  /** Called when the peer is unreachable. If both directions had already ended, the buffered data stays readable. */
   disconnect(): void {
     if (this.#peerEnded && this.writableEnded) return;
     this.destroy();
@@ -58,13 +62,13 @@ export class Stream extends Duplex {
 export interface PausableSource {
   pause(): unknown;
   resume(): unknown;
-  /** Sends something harmless, which fails if the peer has gone. */
+  /** Sends a harmless message, which fails if the peer has disconnected. */
   probe(): void;
 }
 
 /**
- * Stops reading a connection while any stream in it is full. Kubernetes' protocols have no flow control of their
- * own, so TCP's is the only way to slow a sender.
+ * Pauses a connection while any of its streams has a full buffer. Kubernetes' streaming protocols have no flow control,
+ * so TCP's is the only way to slow a sender down.
  */
 export class Backpressure {
   readonly #source: PausableSource;
@@ -89,18 +93,18 @@ export class Backpressure {
   }
 }
 
-/** What one streaming connection may ask of its peer. docs/guides/kubelet.md lists them. */
+/** The limits on one streaming connection. docs/guides/kubelet.md lists them. */
 export const LIMITS = {
-  /** From the upgrade until the client has opened every stream of an exec, or both of a forwarded connection. */
+  /** How long the client has to open all streams of an exec, or both streams of a forwarded connection. */
   streamCreationTimeoutMs: 30_000,
   idleTimeoutMs: 4 * 60 * 60_000,
-  /** How long a finished connection waits for the client to hang up. */
+  /** How long a finished connection waits for the client to close it. */
   lingerMs: 30_000,
-  /** A socket that isn't read can't show that its peer has gone, so it is written to this often. */
+  /** A paused socket doesn't notice that its peer has gone, so something is written to it at this interval. */
   probeIntervalMs: 2000,
-  /** A SPDY control frame, and its headers once they are inflated. */
+  /** The maximum size of a SPDY control frame, and of its headers after decompression. */
   controlFrameBytes: 64 * 1024,
-  /** A forwarded connection takes two. */
+  /** The maximum number of SPDY streams. A forwarded connection uses two. */
   streams: 2048,
   webSocketMessageBytes: 16 * 1024 * 1024,
 } as const;

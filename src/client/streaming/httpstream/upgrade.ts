@@ -1,3 +1,4 @@
+// The server side of the HTTP upgrade to SPDY or WebSocket, including the choice of the subprotocol.
 import { type IncomingMessage, STATUS_CODES } from 'node:http';
 import { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
@@ -23,7 +24,10 @@ export function isWebSocketRequest({ request }: Upgrade): boolean {
   return request.headers.upgrade?.toLowerCase() === 'websocket';
 }
 
-/** Switches to SPDY, and returns the client's first choice among `protocols`. Refuses and throws if it can't. */
+/**
+ * Upgrades to SPDY, and returns the client's first choice among `protocols`. On failure, it rejects the request and
+ * throws.
+ */
 export function acceptSpdy(upgrade: Upgrade, protocols: readonly string[]): string {
   const { request, socket, head } = upgrade;
   if (request.headers.upgrade?.toLowerCase() !== 'spdy/3.1') {
@@ -37,7 +41,10 @@ export function acceptSpdy(upgrade: Upgrade, protocols: readonly string[]): stri
   return protocol;
 }
 
-/** Switches to WebSocket, with the client's first choice among `protocols`. Refuses and throws if it can't. */
+/**
+ * Upgrades to WebSocket with the client's first choice among `protocols`. On failure, it rejects the request and
+ * throws.
+ */
 export function acceptWebSocket(upgrade: Upgrade, protocols: readonly string[]): [WebSocket, protocol: string] {
   const protocol = negotiate(upgrade, 'sec-websocket-protocol', protocols);
   const server = new WebSocketServer({
@@ -45,11 +52,11 @@ export function acceptWebSocket(upgrade: Upgrade, protocols: readonly string[]):
     clientTracking: false,
     maxPayload: LIMITS.webSocketMessageBytes,
   });
-  // ws would refuse the slash in the tunnel's name, which RFC 6455 doesn't allow, so it is kept out of the choice.
+  // ws rejects the slash in the tunnel protocol's name, as RFC 6455 forbids it. So the header is hidden from ws.
   delete upgrade.request.headers['sec-websocket-protocol'];
   if (protocol) server.on('headers', (lines) => lines.push(`Sec-WebSocket-Protocol: ${protocol}`));
   let accepted: WebSocket | undefined;
-  // With no extensions or verifier, ws has either called back or refused the client by the time it returns.
+  // Without extensions or a verifier, ws calls back or rejects the client synchronously.
   server.handleUpgrade(upgrade.request, upgrade.socket, upgrade.head, (webSocket) => (accepted = webSocket));
   if (!accepted) throw new LxpodError('invalid', 'the WebSocket handshake is malformed');
   configureSocket(upgrade);
@@ -61,7 +68,7 @@ function rejectAndThrow(upgrade: Upgrade, status: number, reason: string): never
   throw new LxpodError('invalid', reason);
 }
 
-/** A client that names no protocol gets the oldest, whose name is empty. */
+/** Picks the protocol. A client that offers none gets the oldest version, whose name is empty. */
 function negotiate(upgrade: Upgrade, header: string, protocols: readonly string[]): string {
   const offered = upgrade.request.headersDistinct[header]?.flatMap((line) => line.split(',')) ?? [];
   if (offered.length === 0) return '';

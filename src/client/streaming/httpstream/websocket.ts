@@ -5,7 +5,9 @@ import { Backpressure, Stream } from './stream.ts';
 const END_OF_CHANNEL = 255;
 const ZERO = '0'.charCodeAt(0);
 
-/** Kubernetes' numbered channels in a WebSocket: each message starts with its channel's number. */
+/**
+ * Multiplexes streams over a WebSocket, like apimachinery's wsstream. Each message starts with its channel's number.
+ */
 export class WebSocketChannels {
   readonly closed: Promise<void>;
   readonly #socket: WebSocket;
@@ -14,12 +16,12 @@ export class WebSocketChannels {
   readonly #base64: boolean;
   readonly #halfClose: boolean;
 
-  /** Make the lanes in the same tick: a message for a channel that has none is dropped. */
+  /** Create all streams in the same tick as this object. A message for a channel without a stream is dropped. */
   constructor(socket: WebSocket, protocol: string) {
     this.#socket = socket;
     this.#base64 = protocol.includes('base64.');
     this.#halfClose = protocol.startsWith('v5.');
-    // The pong also keeps kubectl waiting, whose pings go unread meanwhile.
+    // The pong also keeps kubectl from timing out while its pings go unread.
     this.#backpressure = new Backpressure({
       pause: () => socket.pause(),
       resume: () => socket.resume(),
@@ -36,7 +38,10 @@ export class WebSocketChannels {
     });
   }
 
-  /** A lane ends when the connection does. Only a client tells its peer of the end of one. */
+  /**
+   * Creates the stream for a channel. With `announceEnd`, which only clients set, ending the stream also notifies the
+   * peer.
+   */
   stream(channel: number, options: { announceEnd?: boolean } = {}): Stream {
     const stream = new Stream({
       backpressure: this.#backpressure,
@@ -58,7 +63,7 @@ export class WebSocketChannels {
     this.#socket.send(message, done);
   }
 
-  /** Drops what is still unread, so that the peer's answer to the closing handshake gets through. */
+  /** Discards unread data, so that the peer's reply to the closing handshake can be received. */
   close(code = 1000, reason?: string): void {
     for (const stream of this.#streams.values()) stream.destroy();
     this.#socket.close(code, reason);

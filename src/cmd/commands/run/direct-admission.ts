@@ -9,10 +9,11 @@ import { type ConfigMap, DEFAULT_SERVICE_ACCOUNT, type Pod, type Secret } from '
 import { keepsRoots } from '../../../kube/types/kept-roots.ts';
 import { type KubeObject, timestamp } from '../../../kube/types/meta.ts';
 import { findUnsupportedFields } from '../../../kube/validation/pod-fields.ts';
+import { checkAdmission } from '../../../node/kubelet/admission.ts';
 import { SYSCTL_HINT } from '../../../node/kubelet/runtime-config/sysctls.ts';
 import type { ObjectSource } from '../../../node/kubelet/worker/context.ts';
 import { type StoredPod, usedVolumes } from '../../../node/pod/spec.ts';
-import { checkAdmission, checkSchedulable, type NodeInfo } from '../../../node/scheduler/filters.ts';
+import { checkSchedulable, type NodeInfo } from '../../../node/scheduler/filters.ts';
 
 export interface Inputs {
   readonly pods: readonly StoredPod[];

@@ -9,6 +9,7 @@ import { fromEnum, required, STOP_SIGNALS, toInteger } from './values.ts';
 
 const PROPAGATIONS = ['private', 'host-to-container', 'bidirectional'] as const;
 
+/** Validates the config in a CreateContainer request, and converts it to the runtime's. */
 export function toContainerConfig(config: ConfigMessage, sandbox: SandboxConfig): ContainerConfig {
   const { resources, securityContext } = config.linux ?? {};
   rejectWindows(config.windows);
@@ -25,7 +26,7 @@ export function toContainerConfig(config: ConfigMessage, sandbox: SandboxConfig)
     annotations: config.annotations,
     image: required('config.image.image', config.image?.image),
     imageName: config.image?.userSpecifiedImage || undefined,
-    // The wire can't tell an empty list from none, and both leave the choice to the image.
+    // Protobuf can't distinguish an empty list from an absent one. Both mean that the image's default applies.
     command: config.command.length > 0 ? config.command : undefined,
     args: config.args.length > 0 ? config.args : undefined,
     workingDir: config.workingDir || undefined,

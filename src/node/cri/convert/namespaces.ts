@@ -1,3 +1,4 @@
+// Converts CRI's namespace options to and from the runtime's configuration.
 import { isDeepStrictEqual } from 'node:util';
 import { LxpodError } from '../../../base/errors.ts';
 import type { IdMap, IdRange, PidNamespace, SandboxConfig } from '../../../runtime/config.ts';
@@ -8,7 +9,7 @@ const MODES = ['pod', 'container', 'host', 'target'] as const;
 
 type SandboxNamespaces = Pick<SandboxConfig, 'hostNetwork' | 'hostIpc' | 'pid' | 'idMap'>;
 
-/** POD is the zero of CRI's modes, so it holds where a sandbox names none. */
+/** POD is the zero value of CRI's namespace modes, so it applies wherever a sandbox specifies none. */
 export function toSandboxNamespaces(options: NamespaceOption | undefined): SandboxNamespaces {
   const pid = fromEnum('namespace_options.pid', options?.pid ?? NamespaceMode.POD, MODES);
   if (pid === 'target') throw new LxpodError('invalid', 'a sandbox has no container whose PID namespace it could join');
@@ -20,7 +21,10 @@ export function toSandboxNamespaces(options: NamespaceOption | undefined): Sandb
   };
 }
 
-/** A container chooses its PID namespace. It shares the others with its sandbox, and may not ask for different ones. */
+/**
+ * A container can only choose its PID namespace. Throws if it asks for any other namespace that differs from its
+ * sandbox's.
+ */
 export function toPidNamespace(options: NamespaceOption | undefined, sandbox: SandboxConfig): PidNamespace | undefined {
   if (!options) return undefined;
   if (isHostNamespace('network', options.network) && !sandbox.hostNetwork) throw namespaceMismatch('network');

@@ -3,9 +3,9 @@ import type { Resources } from '../../../runtime/config.ts';
 import type { LinuxContainerResources, LinuxContainerResourcesSchema } from '../api/api.gen.ts';
 import { toInteger } from './values.ts';
 
-/** Zero means "not set" on the wire, and such a field is left out, so that an update doesn't touch it. */
+/** Zero means "not set" in CRI. Such a field is omitted from the result, so that an update leaves it unchanged. */
 export function toResources(linux: LinuxContainerResources): Resources {
-  // A limit past 2^53 is no limit on any machine, and Kubernetes lets it through.
+  // Kubernetes accepts limits above 2^53. No host can reach them, so they are capped instead of rejected.
   const amount = (field: string, value: bigint, min = 0): number =>
     Math.min(toInteger(`resources.${field}`, value, min, Infinity), Number.MAX_SAFE_INTEGER);
   const resources: Resources = {

@@ -7,12 +7,14 @@ import { toSandboxNamespaces } from './namespaces.ts';
 import { rejectSelinux } from './security.ts';
 import { fromEnum, required, toInteger } from './values.ts';
 
-/** A RuntimeClass may name the runtime. Kubelet names nothing for a Pod that has no class. */
+/** The handlers that a RuntimeClass may name. Kubelet sends an empty name for a Pod without a RuntimeClass. */
 export const RUNTIME_HANDLERS: readonly string[] = ['', 'lxpod', 'lxe'];
 
 /**
- * The sandbox's user and confinement are not read: they are meant for a process of its own, and it has none that
- * containers could reach. Nor are its resources, which kubelet has put on the Pod's cgroup already.
+ * Validates a RunPodSandbox request, and converts it to the runtime's config.
+ *
+ * The sandbox's user and security profiles are ignored: they would confine the pause process, which containers can't
+ * reach. Its resources are ignored too, because kubelet has already set them on the Pod's cgroup.
  */
 export function toSandboxConfig(request: RunPodSandboxRequest): SandboxConfig {
   const config = required('config', request.config);
@@ -21,7 +23,8 @@ export function toSandboxConfig(request: RunPodSandboxRequest): SandboxConfig {
   validateRuntimeHandler(request.runtimeHandler);
   rejectWindows(config.windows);
   rejectSelinux(linux?.securityContext?.selinuxOptions);
-  // A later attempt is for a Pod that has run, perhaps under a release that accepted any annotation.
+  // Validate only the first attempt. A later one is for a Pod that already ran, perhaps under a release that accepted
+  // any annotation.
   if (metadata.attempt === 0) validateAnnotations(config);
   return {
     name: required('config.metadata.name', metadata.name),

@@ -8,7 +8,7 @@ import type {
 } from '../api/api.gen.ts';
 import { toInteger, fromEnum, required } from './values.ts';
 
-/** The kernel keeps the last 32-bit value to mean "no ID". */
+/** The kernel reserves the last 32-bit value to mean "no ID". */
 const MAX_ID = 2 ** 32 - 2;
 
 export function toSecurity(context: LinuxContainerSecurityContext): Security {
@@ -30,7 +30,7 @@ export function toSecurity(context: LinuxContainerSecurityContext): Security {
     privileged: context.privileged,
     readOnlyRoot: context.readonlyRootfs,
     noNewPrivileges: context.noNewPrivs,
-    // Kubelet always sends the lists, so empty ones are its way to say `procMount: Unmasked`.
+    // Kubelet always sends both lists. Empty lists mean `procMount: Unmasked`.
     maskedPaths: context.maskedPaths,
     readOnlyPaths: context.readonlyPaths,
     seccomp: toProfile('seccomp', context.seccomp, context.seccompProfilePath),
@@ -38,7 +38,9 @@ export function toSecurity(context: LinuxContainerSecurityContext): Security {
   };
 }
 
-/** Labels mean nothing on a host without SELinux, where every runtime passes over them. */
+/**
+ * Rejects SELinux labels only if the host has SELinux. Elsewhere they have no effect, and every runtime ignores them.
+ */
 export function rejectSelinux(options: SELinuxOption | undefined): void {
   const wanted = options && (options.user || options.role || options.type || options.level);
   if (wanted && existsSync('/sys/fs/selinux/enforce')) {
@@ -46,7 +48,7 @@ export function rejectSelinux(options: SELinuxOption | undefined): void {
   }
 }
 
-/** `older` is the deprecated string that `profile` replaces. */
+/** `deprecated` is the string field that `profile` replaced. It applies only if `profile` is absent. */
 function toProfile(
   field: string,
   profile: ProfileMessage | undefined,

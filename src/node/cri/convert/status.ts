@@ -1,4 +1,4 @@
-// The runtime's sandboxes and containers as CRI's messages.
+// Converts the runtime's sandboxes and containers to CRI's status messages.
 import type { MessageInitShape } from '@bufbuild/protobuf';
 import type { Labels, Mount } from '../../../runtime/config.ts';
 import { type Container, type Sandbox, wasInterrupted } from '../../../runtime/runtime.ts';
@@ -45,7 +45,10 @@ export function containerAttributes(container: Container): Attributes<{ name: st
   return { id: container.id, metadata: { name, attempt }, labels, annotations };
 }
 
-/** Kubelet replaces a container that was created and never started, where an exit could end its Pod for good. */
+/**
+ * Reports an interrupted start as CREATED. Kubelet then replaces the container, whereas an exit could fail the Pod for
+ * good.
+ */
 export function toCriContainerState(container: Container): ContainerState {
   return CONTAINER_STATES[wasInterrupted(container) ? 'created' : container.state];
 }
@@ -78,7 +81,8 @@ export function toCriContainerStatus(container: Container): MessageInitShape<typ
     exitCode: exit?.code,
     reason: exit?.reason,
     message: exit?.message,
-    // Kubelet creates a container from an image's ID, and shows this name in the Pod's status.
+    // Kubelet creates containers by image ID, but shows this field in the Pod's status, so prefer the user's name for
+    // the image.
     image: { image: config.imageName ?? config.image, userSpecifiedImage: config.imageName },
     imageRef: container.imageRef,
     imageId: container.imageId,

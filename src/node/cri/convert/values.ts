@@ -1,4 +1,4 @@
-// Between protobuf's values and the runtime's.
+// Validates and converts single values between CRI's protobuf types and the runtime's.
 import { LxpodError } from '../../../base/errors.ts';
 
 export function required<T>(field: string, value: T | undefined): T {
@@ -11,14 +11,17 @@ export function toInteger(field: string, value: bigint, min = 0, max = Number.MA
   return Number(value);
 }
 
-/** Looks an enum's number up in a list of its meanings. A newer client may send one that is not there. */
+/**
+ * Maps an enum's number to the entry of `values` at that index. Throws for an unknown number, which a newer client may
+ * send.
+ */
 export function fromEnum<T>(field: string, value: number, values: readonly T[]): T {
   const found = values[value];
   if (found === undefined) throw new LxpodError('invalid', `${field} has the unknown value ${value}`);
   return found;
 }
 
-/** A timer can't wait for longer than 24 days, which is as good as for ever. */
+/** Caps a timeout at 24 days, which is about the longest that a Node.js timer can wait. */
 export function toTimeoutSeconds(value: bigint): number {
   return Math.min(Math.max(Number(value), 0), 24 * 86_400);
 }
@@ -31,7 +34,7 @@ export function toUInt64Value(value: number): { value: bigint } {
   return { value: BigInt(Math.max(0, Math.round(value))) };
 }
 
-/** The `info` of a verbose status: crictl reads each value as JSON. */
+/** Builds the `info` map of a verbose status. crictl parses each value as JSON. */
 export function verboseInfo(verbose: boolean, info: object): Record<string, string> {
   return verbose ? { info: JSON.stringify(info) } : {};
 }
@@ -40,7 +43,7 @@ const NAMED_SIGNALS =
   `ABRT ALRM BUS CHLD CLD CONT FPE HUP ILL INT IO IOT KILL PIPE POLL PROF PWR QUIT SEGV STKFLT STOP SYS TERM
   TRAP TSTP TTIN TTOU URG USR1 USR2 VTALRM WINCH XCPU XFSZ`.split(/\s+/);
 
-/** Stop signals by CRI's numbers, which are not the kernel's. Number 0 leaves the choice to the image. */
+/** Signal names, indexed by CRI's enum, whose numbers differ from the kernel's. Index 0 means the image's default. */
 export const STOP_SIGNALS: readonly string[] = [
   '',
   ...NAMED_SIGNALS.map((name) => `SIG${name}`),

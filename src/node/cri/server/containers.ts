@@ -1,3 +1,4 @@
+// CRI's container RPCs.
 import { KEEP_ROOT_ANNOTATION } from '../../../kube/types/lxpod.ts';
 import type { Container } from '../../../runtime/runtime.ts';
 import { parseBooleanAnnotation } from '../../../runtime/spec/engine-features.ts';
@@ -18,7 +19,7 @@ type ContainerHandlers = HandlersFor<
   | 'reopenContainerLog'
 >;
 
-/** An empty ID would be a prefix of every ID. */
+/** Rejects an empty ID, which as a prefix would match every container. */
 export function requireContainerId(request: { containerId: string }): string {
   return required('container_id', request.containerId);
 }
@@ -28,7 +29,7 @@ export function containerHandlers({ runtime }: Backend): ContainerHandlers {
   return {
     async createContainer(request, { signal }) {
       const sandbox = runtime().getSandbox(requireSandboxId(request));
-      // Kubelet sends the Pod's annotations as they are now, so one that was added to a running Pod counts too.
+      // Kubelet sends the Pod's current annotations, so an annotation that was added to a running Pod takes effect too.
       const annotations = { ...sandbox.config.annotations, ...request.sandboxConfig?.annotations };
       const config = {
         ...toContainerConfig(required('config', request.config), sandbox.config),
@@ -78,9 +79,11 @@ export function containerHandlers({ runtime }: Backend): ContainerHandlers {
 type CreationRequest = Pick<Container, 'sandboxId' | 'config'>;
 
 /**
- * Unpacking a system image can outlast kubelet's deadline. If kubelet then saw the container, it would take it for a
- * failed start and make another, for ever. So one that no caller has received is kept out of the lists, and the retry
- * gets it.
+ * Lets a retried CreateContainer pick up the result of a call that timed out.
+ *
+ * Unpacking a system image can take longer than kubelet's deadline. If kubelet then found the container in a list, it
+ * would assume a failed start and create another, forever. So a container stays out of the lists until a caller has
+ * received its ID.
  */
 export class PendingCreations {
   readonly #undelivered = new Map<string, Promise<Container>>();

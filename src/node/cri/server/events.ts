@@ -12,11 +12,13 @@ const EVENT_TYPES = {
   deleted: ContainerEventType.CONTAINER_DELETED_EVENT,
 } as const;
 
+/** Implements GetContainerEvents, the stream that kubelet's evented PLEG subscribes to. */
 export function eventHandlers(backend: Backend): HandlersFor<'getContainerEvents'> {
   return {
     async getContainerEvents(_request, { signal, send }) {
       const runtime = backend.runtime();
-      // Kubelet finds an event's Pod through the sandbox's status, which a deleted sandbox no longer has.
+      // Kubelet identifies an event's Pod by the sandbox's status, so keep the last status for the event of a deleted
+      // sandbox.
       const lastSeen = new Map(runtime.listSandboxes().map((sandbox) => [sandbox.id, sandbox]));
       const unsubscribe = runtime.subscribe(({ type, sandboxId, containerId }) => {
         const [current] = filterSandboxes(runtime, { id: sandboxId });

@@ -2,7 +2,7 @@ import type { Labels } from '../../../runtime/config.ts';
 import type { Container, Runtime, Sandbox } from '../../../runtime/runtime.ts';
 import { toCriContainerState, toCriSandboxState } from '../convert/status.ts';
 
-/** What the filters of CRI's lists have in common. An ID may be cut short. */
+/** The fields that the filters of CRI's list RPCs have in common. An ID matches as a prefix. */
 interface Filter {
   readonly id?: string;
   readonly podSandboxId?: string;

@@ -1,3 +1,4 @@
+// CRI's ImageService.
 import type { MessageInitShape } from '@bufbuild/protobuf';
 import { LxpodError } from '../../../base/errors.ts';
 import type { Credentials, Image } from '../../../runtime/images.ts';
@@ -54,13 +55,13 @@ function toCredentials({
 }
 
 function toCriImage(image: Image): MessageInitShape<typeof ImageSchema> {
-  // Kubelet holds this user against `runAsNonRoot`.
+  // Kubelet checks this user against `runAsNonRoot`.
   const [user = ''] = image.kind === 'oci' && image.user ? image.user.split(':') : [];
   return {
     id: image.id,
     repoTags: [...image.tags],
     repoDigests: [...image.digests],
-    // Clients take an image of size 0 for a broken answer.
+    // Clients treat a size of 0 as an invalid response.
     size: BigInt(Math.max(1, image.bytes)),
     ...(/^\d{1,10}$/.test(user) ? { uid: { value: BigInt(user) } } : { username: user }),
   };

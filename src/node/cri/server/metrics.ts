@@ -1,4 +1,5 @@
-// The metrics have cAdvisor's names and labels, so that dashboards keep working when kubelet takes them from CRI.
+// CRI's metrics RPCs. They use cAdvisor's names and labels, so that dashboards keep working when kubelet gets its
+// metrics from CRI.
 import { create } from '@bufbuild/protobuf';
 import type { ContainerStats, InterfaceStats, Sandbox, Usage } from '../../../runtime/runtime.ts';
 import { type Metric, MetricSchema, MetricType } from '../api/api.gen.ts';
@@ -72,7 +73,7 @@ export function metricHandlers({ runtime }: Backend): HandlersFor<'listMetricDes
   };
 }
 
-/** The timestamps stay 0, which is how CRI marks a value as read just now. */
+/** The timestamps stay 0, which in CRI means that a value is live, not cached. */
 function toMetrics<T>(table: MetricTable<T>, source: T | undefined, labelValues: string[]): Metric[] {
   if (source === undefined) return [];
   return table.map(([name, , read]) => {

@@ -1,3 +1,4 @@
+// The CRI RPCs that describe and configure the runtime itself.
 import { errorMessage } from '../../../base/errors.ts';
 import { VERSION } from '../../../base/version.ts';
 import type { RuntimeStatus } from '../../../runtime/runtime.ts';
@@ -5,7 +6,7 @@ import { CgroupDriver } from '../api/api.gen.ts';
 import { RUNTIME_HANDLERS } from '../convert/sandbox-config.ts';
 import type { Backend, HandlersFor } from './service.ts';
 
-/** Kubelet refuses to start with any other. */
+/** Kubelet refuses to start if the runtime reports any other version. */
 const KUBELET_API_VERSION = '0.1.0';
 
 export function runtimeStatusHandlers(

@@ -1,3 +1,4 @@
+// CRI's sandbox RPCs.
 import { toSandboxConfig } from '../convert/sandbox-config.ts';
 import { toCriContainerStatus, sandboxAttributes, toCriSandboxState, toCriSandboxStatus } from '../convert/status.ts';
 import { toNanoseconds, required, verboseInfo } from '../convert/values.ts';
@@ -8,7 +9,7 @@ type SandboxHandlers = HandlersFor<
   `${'run' | 'stop' | 'remove' | 'list'}PodSandbox` | 'podSandboxStatus' | 'updatePodSandboxResources'
 >;
 
-/** An empty ID would be a prefix of every ID. */
+/** Rejects an empty ID, which as a prefix would match every sandbox. */
 export function requireSandboxId(request: { podSandboxId: string }): string {
   return required('pod_sandbox_id', request.podSandboxId);
 }
@@ -41,8 +42,8 @@ export function sandboxHandlers({ runtime }: Backend): SandboxHandlers {
       })),
     }),
 
-    // Kubelet has resized the Pod's cgroup itself. The figures that it sends leave out containers that have no limit,
-    // so they would be wrong as a limit on the whole sandbox.
+    // This only checks the ID. Kubelet resizes the Pod's cgroup itself, and the totals that it sends omit containers
+    // without a limit, so they would be wrong as limits on the sandbox.
     updatePodSandboxResources: (request) => void runtime().getSandbox(requireSandboxId(request)),
   };
 }

@@ -1,4 +1,5 @@
-// The one place where CRI's calls meet gRPC: decoding, limits, status codes, the log and the metrics.
+// The CRI gRPC server, the counterpart of containerd's CRI plugin. It decodes each request, calls its handler, and
+// takes care of status codes, logging and metrics. The handlers translate each RPC to calls on `Runtime`.
 import type { Socket } from 'node:net';
 import { create, type DescMethod, fromBinary, type Message, toBinary } from '@bufbuild/protobuf';
 import { configureTextEncoding, getTextEncoding } from '@bufbuild/protobuf/wire';
@@ -19,7 +20,7 @@ import { streamingHandlers } from './streaming.ts';
 
 export interface CriServer {
   accept(socket: Socket): void;
-  /** Cancels pulls, execs and event streams, and gives the other calls `graceMs` to finish. */
+  /** Cancels pulls, execs and event streams, and gives the other RPCs `graceMs` to finish. */
   close(graceMs: number): Promise<void>;
 }
 
@@ -29,7 +30,7 @@ const GRPC_STATUS: Readonly<Record<ErrorCode, status>> = {
   'not-found': status.NOT_FOUND,
   exists: status.ALREADY_EXISTS,
   'wrong-state': status.FAILED_PRECONDITION,
-  // Kubelet takes UNIMPLEMENTED to mean that the whole call is missing.
+  // Not UNIMPLEMENTED, which kubelet takes to mean that the whole RPC is missing.
   unsupported: status.FAILED_PRECONDITION,
   unavailable: status.UNAVAILABLE,
   timeout: status.DEADLINE_EXCEEDED,
@@ -37,12 +38,15 @@ const GRPC_STATUS: Readonly<Record<ErrorCode, status>> = {
   failed: status.UNKNOWN,
 };
 
-/** Calls that change something. Kubelet makes the others every second. */
+/**
+ * The RPCs that change something are logged at `info`. The others are logged at `trace`, as kubelet polls them every
+ * second.
+ */
 const MUTATING_METHODS = /^(Run|Create|Start|Stop|Remove|Update|Pull)/;
-/** The reason travels in a header, and a client drops a connection whose headers are too large. */
+/** An error's message is sent in a header, and clients drop a connection whose headers are too large. */
 const MAX_REASON_CHARACTERS = 2000;
 
-// A variable's value may start with a byte order mark, which the library's own decoder would drop.
+// An environment variable's value may start with a byte order mark, which the library's default decoder would drop.
 const utf8 = new TextDecoder('utf-8', { fatal: true, ignoreBOM: true });
 configureTextEncoding({ ...getTextEncoding(), decodeUtf8: (bytes) => utf8.decode(bytes) });
 
@@ -60,13 +64,13 @@ export function createCriServer(backend: Backend, log: Logger): CriServer {
   const server = new Server({
     'grpc.max_receive_message_length': MAX_MESSAGE_BYTES,
     'grpc.enable_channelz': 0,
-    // After some malformed frames Node.js stops reading a connection, and only an unanswered ping then closes it.
+    // After certain malformed frames, Node.js stops reading a connection. Only an unanswered ping then closes it.
     'grpc.keepalive_time_ms': 60_000,
     'grpc.keepalive_timeout_ms': 60_000,
   });
   const running = new Set<AbortController>();
 
-  // On the wire, a single reply is a stream of one.
+  // Every RPC is served as a server stream. On the wire, a unary response is a stream of one message.
   async function serve(method: DescMethod, call: ServerWritableStream<Buffer, Buffer>): Promise<void> {
     const started = performance.now();
     const controller = new AbortController();
@@ -92,7 +96,7 @@ export function createCriServer(backend: Backend, log: Logger): CriServer {
       const failure = toGrpcError(error);
       code = failure.code;
       call.emit('error', failure);
-      // Only a fault of lxpod's own needs its stack. Kubelet often asks after what has just been removed.
+      // Log a stack only for bugs. NotFound from a read is routine, as kubelet often asks about what was just removed.
       if (!(error instanceof LxpodError)) log.error({ ...entry(), err: error }, `${method.name} failed`);
       else if (error.code === 'not-found' && !MUTATING_METHODS.test(method.name)) log.debug(entry(), failure.details);
       else log[error.code === 'cancelled' ? 'debug' : 'warn'](entry(), `${method.name}: ${failure.details}`);
@@ -105,7 +109,7 @@ export function createCriServer(backend: Backend, log: Logger): CriServer {
 
   const bytes = (message: Buffer): Buffer => message;
   for (const method of [...RuntimeService.methods, ...ImageService.methods]) {
-    // grpc-js answers UNIMPLEMENTED for a call that it wasn't given.
+    // grpc-js answers UNIMPLEMENTED for a method that isn't registered.
     if (!handlers[method.localName as keyof Handlers]) continue;
     const handle = (call: ServerWritableStream<Buffer, Buffer>): void => void serve(method, call);
     server.register(`/${method.parent.typeName}/${method.name}`, handle, bytes, bytes, 'serverStream');
@@ -141,12 +145,12 @@ function encode(method: DescMethod, reply: object | void): Buffer {
 function toGrpcError(error: unknown): { code: status; details: string } {
   const known = error instanceof LxpodError;
   const text = known && error.hint ? `${error.message}. ${error.hint}` : errorMessage(error);
-  // Going through bytes mends a surrogate pair that the cut has split.
+  // The round trip through UTF-8 repairs a surrogate pair that the truncation has split.
   const details = Buffer.from(text.slice(0, MAX_REASON_CHARACTERS)).toString();
   return { code: known ? GRPC_STATUS[error.code] : status.INTERNAL, details };
 }
 
-/** The little of a request that may be logged: the rest can hold secrets. */
+/** Picks the few fields of a request that are safe to log. The rest may contain secrets. */
 function logFields(request: object = {}): object {
   const { podSandboxId, containerId, config, image } = request as {
     podSandboxId?: string;

@@ -1,25 +1,25 @@
+// The types and limits that the CRI server and its handlers share.
 import type { DescMethod, MessageInitShape, MessageShape } from '@bufbuild/protobuf';
-
 import type { Images } from '../../../runtime/images.ts';
 import type { Runtime } from '../../../runtime/runtime.ts';
 import type { ImageService, RuntimeService } from '../api/api.gen.ts';
 import type { StreamServer } from './stream-server.ts';
 
-/** What the calls stand on. `runtime` throws `unavailable`, with the reason, until there is one. */
+/** What the handlers depend on. Until the runtime is open, `runtime` throws `unavailable` with the reason. */
 export interface Backend {
   readonly name: string;
   readonly cgroupDriver: Runtime['cgroupDriver'];
   readonly runtime: () => Runtime;
   readonly images: () => Images;
   readonly streams: StreamServer;
-  /** Hears of the address range that the cluster has given this node. */
+  /** Called with the Pod CIDR that the cluster has assigned to this node. */
   readonly onPodCidr?: (cidr: string) => void;
 }
 
 export interface CallContext<Reply> {
-  /** Aborts when the client gives up, or the daemon stops. */
+  /** Aborts when the client cancels the RPC or the daemon stops. */
   readonly signal: AbortSignal;
-  /** For a call that answers with a stream. */
+  /** Sends one message of a streaming response. */
   readonly send: (reply: Reply) => void;
 }
 
@@ -31,18 +31,15 @@ export type Handler<M extends DescMethod> = (
   call: CallContext<Reply<M>>,
 ) => Reply<M> | void | Promise<Reply<M> | void>;
 
-/** A handler for each of CRI's calls but checkpointing. The compiler sees to it that none is missing. */
+/** One handler for each CRI RPC except CheckpointContainer. The compiler checks that none is missing. */
 export type Handlers = { readonly [Name in Exclude<keyof Methods, 'checkpointContainer'>]: Handler<Methods[Name]> };
 export type HandlersFor<Name extends keyof Handlers> = Pick<Handlers, Name>;
 
-// docs/guides/kubelet.md lists these.
+// docs/guides/kubelet.md lists these limits.
 
-/** What kubelet and crictl send and take. */
+/** The largest message that kubelet and crictl send or accept. */
 export const MAX_MESSAGE_BYTES = 16 * 1024 * 1024;
-/** ExecSync keeps this much of each output. */
+/** ExecSync keeps this much of stdout, and as much of stderr. */
 export const MAX_OUTPUT_BYTES = 16_000_000;
-/** Events that a subscriber may leave unread. */
+/** How many events a subscriber may leave unread before its stream is ended. */
 export const MAX_UNSENT_REPLIES = 1000;
-/** Streaming URLs that nobody has used yet. */
-export const MAX_TOKENS = 1000;
-export const TOKEN_TTL_MS = 60_000;

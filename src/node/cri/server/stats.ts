@@ -1,3 +1,4 @@
+// CRI's stats RPCs.
 import { create } from '@bufbuild/protobuf';
 
 import { ignoring } from '../../../base/errors.ts';
@@ -74,7 +75,7 @@ export function statsHandlers({ runtime }: Backend): StatsHandlers {
   };
 }
 
-/** Leaves out what is removed while the list is being made. */
+/** Reads all items concurrently, and skips those that are removed meanwhile. */
 export async function mapExisting<T, R>(items: readonly T[], read: (item: T) => Promise<R>): Promise<R[]> {
   const results = await Promise.all(items.map((item) => read(item).catch(ignoring('not-found'))));
   return results.filter((result) => result !== undefined);
@@ -118,10 +119,12 @@ interface Sample {
   readonly rate: number;
 }
 
-/** Over a shorter span, the scheduler's granularity would show as spikes. */
+/** Over a shorter interval, the granularity of the kernel's scheduler would show up as spikes. */
 const MIN_SAMPLE_INTERVAL_MS = 500;
 
-/** Turns CPU time into billionths of a core, since the last look or else since the start. */
+/**
+ * Computes `usageNanoCores`: the rate of CPU use since the previous sample, or since the start for the first sample.
+ */
 export class CpuUsageTracker {
   readonly #samples = new Map<string, Sample>();
 

@@ -5,20 +5,26 @@ import { type AddressInfo, isIPv6, type Socket } from 'node:net';
 import { errorMessage, LxpodError } from '../../../base/errors.ts';
 import type { HostPort } from '../../../base/net.ts';
 import { rejectUpgrade, type Upgrade } from '../../../client/streaming/httpstream/upgrade.ts';
-import { MAX_TOKENS, TOKEN_TTL_MS } from './service.ts';
+
+/** How many streaming URLs may be unused at one time. */
+export const MAX_TOKENS = 1000;
+export const TOKEN_TTL_MS = 60_000;
 
 export interface StreamServerOptions {
   readonly listen: HostPort;
-  /** Where kubelet reaches the server, if that is elsewhere. An empty host or port 0 is the listener's own. */
+  /** The address to put in URLs, if kubelet can't use `listen`. An empty host or port 0 defaults to the listener's. */
   readonly advertise?: HostPort;
   readonly onWarning: (error: unknown) => void;
 }
 
 type Serve = (upgrade: Upgrade, onWarning: (error: unknown) => void) => Promise<void>;
 
-/** Exec, Attach and PortForward answer with a URL on this server. Its token is the only credential. */
+/**
+ * The streaming server. Exec, Attach and PortForward respond with a URL on it, and the token in that URL is the only
+ * credential.
+ */
 export interface StreamServer {
-  /** Makes a URL that `serve` answers once, within a minute. */
+  /** Returns a single-use URL that `serve` will handle. The URL expires after a minute. */
   register(kind: string, serve: Serve): string;
   close(): Promise<void>;
 }
@@ -45,7 +51,7 @@ export async function openStreamServer({ listen, advertise, onWarning }: StreamS
   server.on('error', onWarning);
 
   const { address, port } = server.address() as AddressInfo;
-  // Kubelet is on this machine, so a server on every interface can be reached on loopback.
+  // Kubelet runs on this host, so it can reach a server that listens on every interface through loopback.
   const host = advertise?.host || (['::', '0.0.0.0'].includes(address) ? '127.0.0.1' : address);
   const base = `http://${isIPv6(host) ? `[${host}]` : host}:${advertise?.port || port}`;
   return {

@@ -1,3 +1,4 @@
+// CRI's ExecSync, Exec, Attach and PortForward RPCs.
 import type { Readable } from 'node:stream';
 import { LxpodError } from '../../../base/errors.ts';
 import type { Session } from '../../../base/session.ts';
@@ -67,10 +68,12 @@ interface ExecResult {
   readonly exitCode: number;
 }
 
-/** Room in the reply for the fields' tags and the exit code. */
+/** Space reserved in the response for the field tags and the exit code. */
 const ENVELOPE_BYTES = 64;
 
-/** Collects a command's output. At the timeout, where 0 means none, it is killed with all its children. */
+/**
+ * Collects a command's output. At the timeout, the command is killed with all its children. A timeout of 0 means none.
+ */
 export async function collectOutput(
   session: Session,
   timeoutSeconds: number,
@@ -93,7 +96,7 @@ export async function collectOutput(
   }
 }
 
-/** Reads to the end, so that the command is never held up, and keeps the start. */
+/** Returns the first `MAX_OUTPUT_BYTES`. It reads and discards the rest, so that the command never blocks. */
 async function readCapped(output: Readable): Promise<Buffer> {
   const chunks: Buffer[] = [];
   let bytes = 0;

@@ -1,3 +1,4 @@
+// Facts about the host that lxpod runs on, and the local copy of its Node's settings.
 import { existsSync, readdirSync, readFileSync, statfsSync, statSync } from 'node:fs';
 import { availableParallelism, hostname, networkInterfaces, totalmem } from 'node:os';
 import { dirname, join } from 'node:path';
@@ -11,22 +12,22 @@ import { readRecord, writeRecord } from '../../../base/state/record.ts';
 import type { ResourceAmounts } from '../../pod/resources.ts';
 import type { NodeInfo } from '../../scheduler/filters.ts';
 
-/** What Pods are told of the machine, and what they can have of it. */
+/** The host's name, addresses and capacity. Kubelet gets the same facts from cAdvisor's MachineInfo. */
 export interface LocalNode {
   readonly name: string;
   /** At most one address of each family, the primary one first. */
   readonly ips: readonly string[];
   readonly capacity: ResourceAmounts;
-  /** The labels that a Node has from the start. */
+  /** The well-known labels that the Node is registered with. */
   readonly labels: Readonly<Record<string, string>>;
 }
 
 const ARCHITECTURES: Readonly<Record<string, string>> = { x64: 'amd64', ia32: '386', ppc64: 'ppc64le' };
 const HUGE_PAGES_DIRECTORY = '/sys/kernel/mm/hugepages';
-/** What a /24 network has room for. */
+/** About as many Pods as a /24 network has addresses for. */
 const MAX_PODS = 250;
 
-/** `stateFolder` is where volumes and logs go. */
+/** Inspects the host. The disk that holds `stateDirectory`, with its volumes and logs, gives the ephemeral storage. */
 export function inspectNode(stateDirectory: string): LocalNode {
   const name = hostname().toLowerCase();
   const disk = statfsSync(nearestExistingPath(stateDirectory));
@@ -52,7 +53,7 @@ function nearestExistingPath(path: string): string {
   return existsSync(path) ? path : nearestExistingPath(dirname(path));
 }
 
-/** Those of the interface with the default route, as kubelet chooses. */
+/** Returns the addresses of the interface that has the default route, as kubelet does. */
 export function getNodeAddresses(): string[] {
   const defaultInterface = /^(\S+)\t00000000\t/m.exec(readFileSync('/proc/net/route', 'utf8'))?.[1];
   const interfaces = networkInterfaces();
@@ -74,14 +75,16 @@ function readHugePageCapacity(): ResourceAmounts {
   );
 }
 
-/** Bytes in the largest unit that divides them, such as `2Mi`. */
+/** Formats bytes in the largest binary unit that divides them evenly, such as `2Mi`. */
 export function formatBinaryQuantity(bytes: number): string {
   const power = [3, 2, 1].find((each) => bytes > 0 && bytes % 1024 ** each === 0) ?? 0;
   return `${bytes / 1024 ** power}${['', 'Ki', 'Mi', 'Gi'][power]}`;
 }
 
-// What the user has set on the Node, copied to a file so that `lxpod run` obeys it with no daemon.
-
+/**
+ * What the user has set on the Node. The daemon copies it to `node.json`, so that `lxpod run` can obey it without the
+ * API.
+ */
 export type NodeSettings = Pick<NodeInfo, 'labels' | 'taints' | 'unschedulable'>;
 
 const NODE_SETTINGS_FORMAT = 1;
@@ -99,7 +102,7 @@ export async function writeNodeSettings(paths: Paths, settings: NodeSettings): P
   await writeRecord(path, NODE_SETTINGS_FORMAT, settings);
 }
 
-/** Tells a shutdown from a restart of the daemon, which get the same signal. */
+/** Distinguishes a shutdown of the host from a restart of the daemon. The daemon gets SIGTERM in both cases. */
 export async function isHostShuttingDown(): Promise<boolean> {
   if (!isSystemdRunning()) return false;
   const { stdout } = await tryProgram('systemctl', ['is-system-running']);

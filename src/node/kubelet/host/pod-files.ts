@@ -1,14 +1,13 @@
-import { join } from 'node:path';
+// Each Pod's directory on the host, and the record in it that lets a new pod worker take the Pod over.
 import { mkdir } from 'node:fs/promises';
-
+import { join } from 'node:path';
 import { ignoring } from '../../../base/errors.ts';
 import { removeTree } from '../../../base/host/mounts.ts';
 import { listMatching, POD_UID, SCOPE_NAME } from '../../../base/host/own-files.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 import { readRecord, writeRecord } from '../../../base/state/record.ts';
-import type { StoredPod } from '../../pod/spec.ts';
-import type { PodState } from '../plan/pod-state.ts';
-import type { PodHost } from '../worker/context.ts';
+import type { Runtime } from '../../../runtime/runtime.ts';
+import type { Reason, StoredPod } from '../../pod/spec.ts';
 import { releaseHostResources } from './reservations.ts';
 
 /** The scope of the local API's Pods. */
@@ -22,12 +21,12 @@ export function listScopeDirectories(paths: Paths): Promise<string[]> {
   return listMatching(scopeDirectory(paths, ''), SCOPE_NAME);
 }
 
-/** The UIDs of the Pods that have files in a scope. */
+/** Returns the UIDs of the Pods that have a directory in the scope. */
 export function listPodDirectories(paths: Paths, scope: string): Promise<string[]> {
   return listMatching(scopeDirectory(paths, scope), POD_UID);
 }
 
-/** Where one Pod's files are. All of them go with `folder`. */
+/** The paths of one Pod's files. All of them are inside `directory`. */
 export class PodFiles {
   readonly directory: string;
   readonly record: string;
@@ -54,17 +53,18 @@ export class PodFiles {
 
 const POD_RECORD_FORMAT = 1;
 
-/** What the runtime's own records can't tell of a Pod. */
+/** The contents of `pod.json`: the state of a Pod that can't be rebuilt from the runtime's records. */
 export interface PodRecord {
-  /** As it was admitted: with the resources that it was granted. */
+  /** The Pod as admitted. While a resize is pending, it has the allocated resources instead of the requested ones. */
   readonly pod: StoredPod;
   readonly startTime: number;
+  /** The IDs of the containers that were stopped in order to be restarted. */
   readonly replaced: readonly string[];
-  /** Here `killAt` is on the wall clock. */
-  readonly failure?: PodState['failure'];
+  /** Why the Pod has failed. Unlike in `PodState`, `killAt` is a wall-clock time here. */
+  readonly failure?: Reason & { readonly killAt: number };
 }
 
-/** A record that a power cut has damaged counts as missing: the Pod's containers say nearly all that it did. */
+/** A damaged record, as after a power cut, counts as missing. The Pod's containers hold nearly all of its facts. */
 export function readPodRecord(files: PodFiles): Promise<PodRecord | undefined> {
   return readRecord<PodRecord>(files.record, POD_RECORD_FORMAT).catch(ignoring('invalid'));
 }
@@ -76,7 +76,7 @@ export class PodRecordStore {
   #saved = Promise.resolve();
   #isClosed = false;
 
-  /** The record of a new Pod is on disk before anything else is made for it. */
+  /** Loads the Pod's record. For a new Pod it writes the record first, so that a crash leaves nothing untracked. */
   static async open(files: PodFiles, pod: StoredPod): Promise<PodRecordStore> {
     const stored = await readPodRecord(files);
     const store = new PodRecordStore(files, { startTime: Date.now(), replaced: [], ...stored, pod });
@@ -89,7 +89,7 @@ export class PodRecordStore {
     this.current = record;
   }
 
-  /** Takes effect at once, and reaches the disk in order. */
+  /** Updates `current` immediately. Writes reach the disk in the order of the calls. */
   save(changes: Partial<PodRecord>): Promise<void> {
     this.current = { ...this.current, ...changes };
     const saving = this.#isClosed ? this.#saved : this.#saved.then(() => writePodRecord(this.#files, this.current));
@@ -97,7 +97,7 @@ export class PodRecordStore {
     return saving;
   }
 
-  /** After this nothing is written, so the Pod's folder can go. */
+  /** Waits for pending writes and prevents new ones, so that the Pod's directory can be removed. */
   close(): Promise<void> {
     this.#isClosed = true;
     return this.#saved;
@@ -109,8 +109,8 @@ async function writePodRecord(files: PodFiles, record: PodRecord): Promise<void>
   await writeRecord(files.record, POD_RECORD_FORMAT, { ...record, pod: { ...record.pod, status: undefined } });
 }
 
-/** Removes all that a Pod has on the machine, and kills what still runs. The Pod must have no worker. */
-export async function removePod(host: Pick<PodHost, 'runtime' | 'paths' | 'scope'>, uid: string): Promise<void> {
+/** Removes the Pod's sandboxes, reservation and files, killing whatever still runs. Close its pod worker first. */
+export async function removePod(host: { runtime: Runtime; paths: Paths; scope: string }, uid: string): Promise<void> {
   const { runtime, paths, scope } = host;
   const sandboxes = runtime.listSandboxes().filter(({ config }) => config.uid === uid);
   await Promise.all(sandboxes.map(({ id }) => runtime.removeSandbox(id)));

@@ -1,4 +1,5 @@
-// What only one Pod on the machine can have, whichever `lxpod run` or daemon it belongs to: host ports and user IDs.
+// Reserves host ports and user ID ranges. The reservations are files under a lock, because the daemon and every `lxpod
+// run` on the host compete for them.
 import { readdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { LxpodError } from '../../../base/errors.ts';
@@ -17,14 +18,19 @@ interface Reservation {
 
 const FORMAT = 1;
 const IDS_PER_POD = 65_536;
-/** Above the engines' default maps and systemd's range for containers, and below 2^31, which trips up some programs. */
+/**
+ * This range lies above the engines' default maps and systemd's range for containers. It stays below 2^31, as some
+ * programs mishandle larger IDs.
+ */
 const ID_RANGE = { first: 0x7000_0000, end: 0x7ffe_0000 };
 
 function reservationDirectory(paths: Paths): string {
   return join(paths.run, 'reservations');
 }
 
-/** Reserves the Pod's host ports, and returns its user namespace if it asks for one. */
+/**
+ * Reserves the Pod's host ports. With `hostUsers: false`, it also reserves a range of user IDs and returns its mapping.
+ */
 export async function reserveHostResources(paths: Paths, pod: StoredPod): Promise<IdMap | undefined> {
   const ports = getHostPorts(pod);
   const needsUserNamespace = pod.spec.hostUsers === false;

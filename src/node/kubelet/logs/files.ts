@@ -1,13 +1,14 @@
-// A container's log is its current file, `N.log`, and before it the rotated ones, `N.log.NUMBER`, in rising order.
+// The files of a container's log. `N.log` is the current file, and `N.log.NUMBER` are the rotated ones. A higher number
+// is newer.
 import { type FileHandle, open, readdir, rename, rm, stat } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { ignoring } from '../../../base/errors.ts';
 import type { LogRotation } from '../../../runtime/config.ts';
 
-/** Kubelet's. */
+/** Kubelet's defaults for `containerLogMaxSize` and `containerLogMaxFiles`. */
 export const DEFAULT_ROTATION: LogRotation = { maxBytes: 10 * 1024 * 1024, maxFiles: 5 };
 
-/** The oldest first. */
+/** Lists the log's files, oldest first. */
 async function listLogFiles(path: string): Promise<string[]> {
   const names = (await readdir(dirname(path)).catch(ignoring('ENOENT'))) ?? [];
   const own = names
@@ -24,10 +25,13 @@ function rotationNumber(file: string, path: string): number {
   return file === path ? Infinity : Number(file.slice(path.length + 1));
 }
 
-/** For a relay that can't rotate. Starts a new file if the current one is full. `reopen` makes the writer let go of the old one. */
+/**
+ * Rotates the log if its current file is full. Only needed where the shim doesn't rotate. `reopen` must make the shim
+ * switch to a new file.
+ */
 export async function rotateLog(path: string, rotation: LogRotation, reopen: () => Promise<void>): Promise<void> {
   const current = await stat(path).catch(ignoring('ENOENT'));
-  // No current file means that a crash came between the two steps.
+  // The current file is missing if lxpod crashed between renaming and reopening it.
   if (!current) return reopen();
   if (current.size < rotation.maxBytes) return;
   const older = await listRotatedFiles(path);
@@ -42,13 +46,15 @@ export async function removeLog(path: string): Promise<void> {
 }
 
 /**
- * Opens the files after `previous`, or without it all, the oldest first and with none missing between them. The writer may
- * rotate meanwhile, which renames the current file, so files are told apart by inode. An open one keeps its inode to itself.
+ * Opens the files that follow `previous`, or all files, oldest first and without gaps.
+ *
+ * The shim may rotate the log meanwhile, which renames the current file, so files are identified by inode. An inode
+ * can't be reused while its file is open.
  */
 export async function openFilesAfter(path: string, previous?: FileHandle): Promise<FileHandle[]> {
   const last = await inodeOf(previous);
   if (previous && (await inodeAt(path)) === last) return [];
-  // The current one first: all that is older has its final name by then.
+  // Open the current file first: by then, every older file has its final name.
   const current = await open(path).catch(ignoring('ENOENT'));
   const rotated: (FileHandle | undefined)[] = [];
   let wanted: (FileHandle | undefined)[] = [];
@@ -65,7 +71,7 @@ export async function openFilesAfter(path: string, previous?: FileHandle): Promi
   }
 }
 
-/** Removes the files that are older than this one. */
+/** Removes the rotated files that are older than `file`. */
 export async function removeFilesBefore(path: string, file: FileHandle): Promise<void> {
   const own = await inodeOf(file);
   for (const name of await listRotatedFiles(path)) {

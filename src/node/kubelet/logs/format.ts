@@ -1,10 +1,11 @@
-// CRI's log format. An entry is a time, `stdout` or `stderr`, `F` for a line's end or `P` for a part, and the text.
+// CRI's log format. Each entry is one line: a timestamp, `stdout` or `stderr`, a tag, and the text. The tag is `F` if
+// the text ends a line of output, and `P` if it is partial.
 
 export interface LogEntry {
   /** RFC 3339, with nanoseconds. */
   readonly time: string;
   readonly stream: 'stdout' | 'stderr';
-  /** Ends in a newline, unless the line goes on in a later entry. */
+  /** Ends in a newline, unless the entry is partial. */
   readonly text: Buffer;
 }
 
@@ -12,7 +13,7 @@ export const NEWLINE = 0x0a;
 const SPACE = 0x20;
 const PARTIAL_TAG = 'P'.charCodeAt(0);
 
-/** `bytes` ends with a whole entry. One that a full disk has garbled is left out, as kubelet does. */
+/** Parses complete entries. Like kubelet, it skips a malformed entry, which a full disk can cause. */
 export function parseEntries(bytes: Buffer): LogEntry[] {
   const entries: LogEntry[] = [];
   for (let start = 0, end = 0; start < bytes.length; start = end + 1) {
@@ -27,20 +28,20 @@ export function parseEntries(bytes: Buffer): LogEntry[] {
   return entries;
 }
 
-/** Whether the entry that begins at `start` leaves its line unfinished. */
+/** Whether the entry at offset `start` has the tag `P`. */
 export function isPartial(bytes: Buffer, start: number): boolean {
   return bytes[bytes.indexOf(SPACE, start) + ' stdout '.length] === PARTIAL_TAG;
 }
 
 export interface TextOptions {
-  /** Milliseconds since the epoch. */
+  /** Skips entries before this time, in milliseconds since the epoch. */
   readonly since?: number;
   readonly stream?: LogEntry['stream'];
   readonly timestamps?: boolean;
   readonly limitBytes?: number;
 }
 
-/** Both streams as one text, as `kubectl logs` prints it. */
+/** Formats log entries as `kubectl logs` prints them, with stdout and stderr interleaved. */
 export async function* formatLog(log: AsyncIterable<LogEntry[]>, options: TextOptions = {}): AsyncGenerator<Buffer> {
   const { since, timestamps } = options;
   let remaining = options.limitBytes ?? Infinity;

@@ -1,3 +1,4 @@
+// Reads and follows a container's log across rotations.
 import { type FSWatcher, watch } from 'node:fs';
 import type { FileHandle } from 'node:fs/promises';
 import { dirname } from 'node:path';
@@ -8,7 +9,7 @@ import { isPartial, type LogEntry, NEWLINE, parseEntries } from './format.ts';
 export interface ReadOptions {
   /** Starts this many lines from the end. */
   readonly tail?: number;
-  /** Follows the log until this settles, and then reads what is left. */
+  /** Follows the log until this promise settles, and then reads the remainder. */
   readonly until?: Promise<unknown>;
   /** Removes each rotated file once it is read. */
   readonly consume?: boolean;
@@ -18,7 +19,7 @@ export interface ReadOptions {
 interface Cursor {
   readonly file: FileHandle;
   position: number;
-  /** The start of a line whose end is not written yet. */
+  /** The beginning of an entry that is not completely written yet. */
   rest: Buffer;
 }
 
@@ -26,7 +27,7 @@ const CHUNK_BYTES = 256 * 1024;
 const POLL_MS = 250;
 const EMPTY = Buffer.alloc(0);
 
-/** Yields the entries in order, some at a time, across every rotation. Without `until`, it reads the files that are there now. */
+/** Yields the log's entries in order, in batches. Without `until`, it stops at the end of the files that exist now. */
 export async function* readLog(path: string, options: ReadOptions = {}): AsyncGenerator<LogEntry[]> {
   const { tail, until, consume, signal } = options;
   const changes = until && new ChangeNotifier(dirname(path), until, signal);
@@ -34,7 +35,8 @@ export async function* readLog(path: string, options: ReadOptions = {}): AsyncGe
   let waiting: FileHandle[] = [];
   try {
     for (let isFirstRound = true; !signal?.aborted; isFirstRound = false) {
-      // The order matters: once the writer has ended or moved on, one more read gets all that this file will hold.
+      // Check for the end and for rotation before reading. If either has happened, the next read gets the whole rest of
+      // the file.
       const isLastRound = !changes || changes.ended;
       waiting = await openFilesAfter(path, cursor?.file);
       const hasRotated = waiting.length > 0;
@@ -72,7 +74,7 @@ async function* drain(cursor: Cursor, signal: AbortSignal | undefined): AsyncGen
   }
 }
 
-/** Tells a follower when there may be more to read. */
+/** Wakes a reader that follows a log when the log's directory changes, or when it is time to stop. */
 class ChangeNotifier {
   ended = false;
   #pending = false;
@@ -92,7 +94,7 @@ class ChangeNotifier {
     try {
       this.#watcher = watch(directory, this.#notify).on('error', this.#notify);
     } catch {
-      // Hosts with many system containers often have no inotify instance left.
+      // Fall back to polling. Hosts with many system containers often run out of inotify instances.
       this.#poll = setInterval(this.#notify, POLL_MS);
     }
   }
@@ -114,10 +116,10 @@ class ChangeNotifier {
   };
 }
 
-/** Many times the longest entry. */
+/** Much larger than the longest entry, so that every chunk holds complete entries. */
 const TAIL_CHUNK_BYTES = 256 * 1024;
 
-/** Where the last `count` lines of these files begin. A line in parts counts once. */
+/** Finds the file and offset at which the last `count` lines begin. A line made of partial entries counts once. */
 export async function seekTail(
   files: readonly FileHandle[],
   count: number,
@@ -132,14 +134,14 @@ export async function seekTail(
   return { index: 0, position: 0 };
 }
 
-/** Where each whole entry ends, the last one first. */
+/** Yields the end offset of each complete entry, starting from the end of the file. */
 async function* readEntriesBackwards(file: FileHandle): AsyncGenerator<{ end: number; endsLine: boolean }[]> {
   const buffer = Buffer.allocUnsafe(TAIL_CHUNK_BYTES);
   let { size: end } = await file.stat();
   while (end > 0) {
     const offset = Math.max(end - TAIL_CHUNK_BYTES, 0);
     const bytes = buffer.subarray(0, (await file.read(buffer, 0, end - offset, offset)).bytesRead);
-    // The entry that the chunk cuts is left to the next one.
+    // The chunk may begin inside an entry. The next chunk will cover that entry.
     const first = offset === 0 ? 0 : bytes.indexOf(NEWLINE) + 1;
     const entries = [];
     for (let start = first, next; (next = bytes.indexOf(NEWLINE, start) + 1) > 0; start = next) {

@@ -1,9 +1,10 @@
-// Decides what to do next for a Pod. It changes nothing, and is asked again after every change.
+// Decides what to do next for a Pod, like kubelet's computePodActions. These functions are pure. The pod worker calls
+// them again after every change.
 import type { JsonNumber } from '../../../base/json.ts';
 import { keepsRoots } from '../../../kube/types/kept-roots.ts';
 import type { Container, Sandbox } from '../../../runtime/runtime.ts';
-import { changedResources } from '../../pod/resources.ts';
 import { gracePeriodMs, type PodContainer, podContainers } from '../../pod/spec.ts';
+import { changedResources } from '../runtime-config/cgroups.ts';
 import {
   type Action,
   actionKey,
@@ -20,11 +21,13 @@ import { effectiveRestartPolicy, restartBackOff, shouldRestart } from './restart
 import { computeKillActions, computeTerminationActions, isTerminated, killDeadline } from './termination.ts';
 
 export interface PodActions {
-  /** All may run at once. */
+  /** The actions to start now. They may run concurrently. */
   readonly actions: readonly Action[];
-  /** When to ask again if nothing else happens. */
+  /** When to compute the actions again even if nothing changes, on the monotonic clock. */
   readonly wakeAt?: number;
-  /** `ending`: nothing more may start. `down`: nothing runs either, and the Pod holds no address. */
+  /**
+   * `ending` means that no container may start. `down` means that none runs either, and that the sandboxes are stopped.
+   */
   readonly stage: 'up' | 'ending' | 'down';
 }
 
@@ -34,7 +37,7 @@ const DEADLINE_EXCEEDED = {
   message: 'Pod was active on the node longer than the specified deadline',
 } as const;
 
-/** The run that counts, and the one before it for `lastState` and `logs --previous`. */
+/** Keep the latest run, and the previous one for `lastState` and `logs --previous`. */
 const MAX_RUNS_PER_CONTAINER = 2;
 
 export function computePodActions(podState: PodState): PodActions {
@@ -58,7 +61,7 @@ export function computePodActions(podState: PodState): PodActions {
   };
 }
 
-/** The roots that the Pod asks to keep, and that would still go with their container. */
+/** Returns an action for each root that the Pod asks to keep and that has no PVC yet. */
 export function rootsToKeep(podState: PodState): KeepRootAction[] {
   if (!keepsRoots(podState.pod)) return [];
   return podContainers(podState.pod).flatMap(({ name, role }) => {
@@ -67,12 +70,18 @@ export function rootsToKeep(podState: PodState): KeepRootAction[] {
   });
 }
 
-/** A container runs on a root only once that has its claim. A claim that is refused doesn't keep a Pod from ending. */
+/**
+ * Whether `action` must wait until `keep` has created the root's PVC. A container can't start before that. Its removal
+ * waits too, unless the attempt has failed, so that a rejected PVC doesn't block the Pod's deletion.
+ */
 function mustWaitForRoot(podState: PodState, action: Action, keep: KeepRootAction): boolean {
   if (action.type === 'create' || action.type === 'start') return action.name === keep.name;
   return action.type === 'remove' && action.id === keep.id && !podState.syncErrors.has(actionKey(keep));
 }
 
+/**
+ * False while the same action is running or backing off. Only a stop with an earlier deadline replaces a running one.
+ */
 function canStart(podState: PodState, action: Action): boolean {
   const inFlight = podState.inFlight.get(actionKey(action));
   if (inFlight) return inFlight.type === 'stop' && action.type === 'stop' && action.killAt < inFlight.killAt;
@@ -90,6 +99,7 @@ function restartTimes(podState: PodState): number[] {
   });
 }
 
+/** Computes the actions for a Pod that should be running. */
 function computeRunActions(podState: PodState): Action[] {
   if (podState.now >= activeDeadline(podState)) return [DEADLINE_EXCEEDED];
   if (isInFlight(podState, 'run-sandbox')) return [];
@@ -98,6 +108,7 @@ function computeRunActions(podState: PodState): Action[] {
   return [...volumes, ...(sandbox ? computeContainerActions(podState, sandbox) : computeSandboxActions(podState))];
 }
 
+/** For a Pod with no ready sandbox: stops what is left of the old one, and then creates a new one. */
 function computeSandboxActions(podState: PodState): Action[] {
   const killActions = computeKillActions(podState, {
     killAt: podState.now + gracePeriodMs(podState.pod),
@@ -111,7 +122,7 @@ function computeSandboxActions(podState: PodState): Action[] {
 function* computeContainerActions(podState: PodState, sandbox: Sandbox): Generator<Action> {
   const blockingInit = findBlockingInitContainer(podState, sandbox)?.name;
   let isBlocked = false;
-  // Containers are made side by side but start in order, as a postStart hook may hold back those after it.
+  // Containers are created concurrently but started in order, because a postStart hook blocks the containers after it.
   let earlierIsStarting = false;
   for (const container of podContainers(podState.pod)) {
     const { name, role } = container;
@@ -128,7 +139,7 @@ function* computeContainerActions(podState: PodState, sandbox: Sandbox): Generat
   }
 }
 
-/** One whose start was abandoned keeps its place in the order while it is cleared away. */
+/** An interrupted container counts as starting until it is removed, so that it keeps its place in the start order. */
 function isStarting({ inFlight, interrupted }: PodState, name: string): boolean {
   return (
     interrupted.some(({ config }) => config.name === name) ||
@@ -138,6 +149,7 @@ function isStarting({ inFlight, interrupted }: PodState, name: string): boolean 
   );
 }
 
+/** Returns the next step for a container that isn't running, or undefined if it is finished or backing off. */
 function computeStartAction(
   podState: PodState,
   container: PodContainer,
@@ -153,6 +165,7 @@ function computeStartAction(
   return { type: 'create', name, sandboxId, attempt: (run.config.attempt ?? 0) + 1, streak: streak + 1 };
 }
 
+/** Decides whether a running container must be stopped or resized. */
 function computeRunningActions(podState: PodState, container: PodContainer, { id, config }: Container): Action[] {
   const { name, spec } = container;
   const stop = (message: string, replace: boolean, graceSeconds?: JsonNumber): StopAction[] => {
@@ -181,6 +194,7 @@ function computeRunningActions(podState: PodState, container: PodContainer, { id
   return changed.length > 0 ? [{ type: 'resize', name, id }] : [];
 }
 
+/** Yields the removal of interrupted containers, of old runs, and of old sandboxes that have become empty. */
 function* computeGarbage(podState: PodState): Generator<Action> {
   for (const { id, config } of podState.interrupted) yield { type: 'remove', name: config.name, id };
   for (const { name } of podContainers(podState.pod)) {

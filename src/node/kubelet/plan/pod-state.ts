@@ -1,57 +1,56 @@
-// All that is known of one Pod at one moment. The plan and the status are pure functions of it.
+// The input and the output of `computePodActions`: a snapshot of one Pod, and the actions that a pod worker can take.
 import type { Container, Sandbox } from '../../../runtime/runtime.ts';
-import { type PodContainer, podContainers, isInitContainer, type StoredPod } from '../../pod/spec.ts';
+import { isInitContainer, type PodContainer, podContainers, type Reason, type StoredPod } from '../../pod/spec.ts';
 
-export interface Reason {
-  readonly reason: string;
-  readonly message: string;
-}
-
-/** An action that failed, and when it may be tried again. */
+/** The last failure of an action, and the time at which the action may be retried. */
 export interface SyncError extends Reason {
   readonly retryAt: number;
 }
 
-/** What its probes and its postStart hook say of a running container. */
+/** The results of a running container's probes and of its postStart hook. */
 export interface ProbeStatus {
   readonly started: boolean;
   readonly ready: boolean;
   readonly failed?: 'startupProbe' | 'livenessProbe' | 'postStart';
 }
 
+/** Everything that is known about one Pod at one moment. Its next actions and its status are pure functions of this. */
 export interface PodState {
-  /** On the monotonic clock, as is every deadline in the view and in the plan. */
+  /** The current time on the monotonic clock. Every deadline in the state and in the actions uses that clock. */
   readonly now: number;
-  /** The wall clock's time, for the status. */
+  /** The current wall-clock time, for the timestamps in the status. */
   readonly wallNow: number;
-  /** Converts `startTime` and the containers' times, which are the wall clock's. */
+  /** Converts a wall-clock time, such as `startTime` or a container's times, to the monotonic clock. */
   readonly toMonotonic: (wallTime: number) => number;
   readonly pod: StoredPod;
   readonly startTime: number;
-  /** The newest first. */
+  /** Newest first. */
   readonly sandboxes: readonly Sandbox[];
-  /** The IDs of the sandboxes that have given up their addresses. */
+  /** The IDs of the sandboxes that have been stopped, which releases their addresses. */
   readonly stoppedSandboxes: ReadonlySet<string>;
-  /** The newest first. */
+  /** Newest first. */
   readonly containers: readonly Container[];
-  /** Containers whose start a fault of the machine cut short. Their command never ran, so they count as no run. */
+  /**
+   * Containers whose start was interrupted by a fault of the host. Their command never ran, so they don't count as
+   * runs.
+   */
   readonly interrupted: readonly Container[];
   readonly volumes: 'missing' | 'ready' | 'stale' | 'removed';
-  /** By container ID. A container has none until its postStart hook has ended. */
+  /** Probe results by container ID. A container has no entry until its postStart hook has finished. */
   readonly probes: ReadonlyMap<string, ProbeStatus>;
-  /** The IDs of the containers that were stopped in order to run again, however they exit. */
+  /** The IDs of the containers that were stopped in order to be restarted. They restart whatever their exit code is. */
   readonly replaced: ReadonlySet<string>;
-  /** By the action's key. */
+  /** The actions that are running, by `actionKey`. */
   readonly inFlight: ReadonlyMap<string, Action>;
-  /** By the action's key. */
+  /** The actions whose last attempt failed, by `actionKey`. */
   readonly syncErrors: ReadonlyMap<string, SyncError>;
-  /** Why the Pod as a whole has failed, such as its deadline. */
+  /** Set if the Pod itself has failed, because it was evicted or passed its active deadline. */
   readonly failure?: Reason & { readonly killAt: number };
-  /** An order to stop. After a shutdown the Pod goes on; after a deletion it doesn't. */
+  /** Set once the Pod must stop. After a `shutdown` it runs again at the next boot; a `deletion` is final. */
   readonly stopRequest?: { readonly cause: 'deletion' | 'shutdown'; readonly killAt: number };
 }
 
-/** The newest first. */
+/** Returns the runs of the named container, newest first. */
 export function runsOf(podState: PodState, name: string): Container[] {
   return podState.containers.filter((container) => container.config.name === name);
 }
@@ -68,7 +67,7 @@ export function isInFlight(podState: PodState, ...types: Action['type'][]): bool
   return [...podState.inFlight.values()].some((action) => types.includes(action.type));
 }
 
-/** The init container or sidecar that the rest of the Pod waits for. Each new sandbox runs them all again. */
+/** Returns the init container or sidecar that blocks the later containers. In a new sandbox, all of them run again. */
 export function findBlockingInitContainer(podState: PodState, sandbox: Sandbox): PodContainer | undefined {
   const members = podContainers(podState.pod).filter((container) => container.role !== 'ephemeral');
   const runInSandbox = ({ name }: PodContainer): Container | undefined => {
@@ -94,27 +93,27 @@ export interface CreateAction {
   readonly name: string;
   readonly sandboxId: string;
   readonly attempt: number;
-  /** How many restarts in a row led to this one. */
+  /** The number of consecutive restarts up to this one, which determines the next back-off. */
   readonly streak: number;
 }
 
 export interface StopAction extends ContainerTarget {
   readonly type: 'stop';
-  /** When the grace period ends. */
+  /** The end of the grace period, on the monotonic clock. */
   readonly killAt: number;
-  /** The IDs of the containers that must have exited before this one gets its signal. */
+  /** The IDs of the containers that must exit before this container gets its stop signal. */
   readonly after: readonly string[];
-  /** Whether it is to run again, however it exits. */
+  /** If true, the container is restarted afterwards, whatever its exit code is. */
   readonly replace: boolean;
   readonly message: string;
 }
 
-/** Gives the container's root a claim. */
+/** Creates a PVC for the container's root, so that the root outlives the container. */
 export interface KeepRootAction extends ContainerTarget {
   readonly type: 'keep-root';
 }
 
-/** One step that the worker can take for a Pod. */
+/** One step that the pod worker can take. */
 export type Action =
   | CreateAction
   | StopAction
@@ -125,10 +124,10 @@ export type Action =
   | { readonly type: 'stop-sandbox' | 'remove-sandbox'; readonly id: string }
   | ({ readonly type: 'fail' } & Reason);
 
-/** As a `killAt`: skips hooks, and the short grace that every other stop has. */
+/** A value for `killAt` that skips the preStop hook and the minimum grace period. */
 export const KILL_IMMEDIATELY = 0;
 
-/** Actions with one key do the same thing, so only one is underway at a time. */
+/** Identifies an action by its type and its target. Only one action with a given key runs at a time. */
 export function actionKey(action: { type: Action['type']; id?: string; name?: string }): string {
   return `${action.type}/${action.id ?? action.name ?? ''}`;
 }

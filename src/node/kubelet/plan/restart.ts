@@ -1,16 +1,20 @@
-// Whether a container that has exited runs again, when, and what that makes of its Pod.
+// Restart policies and the crash loop back-off: whether and when an exited container restarts, and when the Pod is
+// finished.
 import type { Container } from '../../../runtime/runtime.ts';
 import { type PodContainer, podContainers, type StoredPod } from '../../pod/spec.ts';
 import { latestRun, readySandbox, type PodState } from './pod-state.ts';
 
-/** The annotation in which a container carries its place in a series of restarts, so that it outlives the daemon. */
+/**
+ * The container annotation that counts consecutive restarts. Storing it there lets the back-off survive a daemon
+ * restart.
+ */
 export const RESTART_STREAK_ANNOTATION = 'lxpod/restart-streak';
 
 const INITIAL_BACK_OFF_MS = 10_000;
 const MAX_BACK_OFF_MS = 300_000;
 const BACK_OFF_RESET_MS = 600_000;
 
-/** Kubelet's delays: 10 s after the first failure, doubled each time up to five minutes. */
+/** Returns kubelet's back-off: 10 s after the first failure, doubling each time up to five minutes. */
 export function backOffMs(failures: number): number {
   return failures === 0 ? 0 : Math.min(INITIAL_BACK_OFF_MS * 2 ** (failures - 1), MAX_BACK_OFF_MS);
 }
@@ -21,7 +25,7 @@ export function effectiveRestartPolicy(pod: StoredPod, { role, spec }: PodContai
   return role === 'init' && policy === 'Always' ? 'OnFailure' : policy;
 }
 
-/** Whether `run` has exited, and its policy asks for another. */
+/** Whether `run` has exited and must be followed by a new run. */
 export function shouldRestart(podState: PodState, container: PodContainer, run: Container): boolean {
   if (!run.exit) return false;
   const { code } = run.exit;
@@ -40,7 +44,7 @@ export interface BackOff {
   readonly until: number;
 }
 
-/** The wait after `run`. A long run, a new image or a new sandbox starts the series afresh. */
+/** Returns the back-off that follows `run`. A run of over ten minutes, a new image or a new sandbox resets it. */
 export function restartBackOff(podState: PodState, container: PodContainer, run: Container): BackOff {
   const finishedAt = run.exit ? podState.toMonotonic(run.exit.finishedAt) : podState.now;
   const isReset =
@@ -52,7 +56,7 @@ export function restartBackOff(podState: PodState, container: PodContainer, run:
   return { streak, delayMs, until: delayMs === 0 ? 0 : finishedAt + delayMs };
 }
 
-/** How the Pod ends, once its own containers have decided that. Sidecars may still be running. */
+/** Returns the Pod's final phase once its containers' exits have decided it. Sidecars may still be running. */
 export function terminalPhase(podState: PodState): 'Succeeded' | 'Failed' | undefined {
   const finalCodes = (role: PodContainer['role']): (number | undefined)[] =>
     podContainers(podState.pod)
@@ -64,7 +68,7 @@ export function terminalPhase(podState: PodState): 'Succeeded' | 'Failed' | unde
   const main = finalCodes('main');
   if (main.every((code) => code === 0)) return 'Succeeded';
   if (main.every((code) => code !== undefined) || finalCodes('init').some(Boolean)) return 'Failed';
-  // A new sandbox would run the init containers again, which this policy forbids.
+  // The sandbox is gone. A new one would run the init containers again, which `Never` forbids.
   const hasRun = podState.containers.some((container) => container.state !== 'created');
   return podState.pod.spec.restartPolicy === 'Never' && hasRun && !readySandbox(podState) ? 'Failed' : undefined;
 }

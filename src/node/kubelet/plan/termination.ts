@@ -1,16 +1,16 @@
-// The part of the plan that brings a Pod down.
+// The part of `computePodActions` that terminates a Pod, like kubelet's SyncTerminatingPod and SyncTerminatedPod.
 import { gracePeriodMs, type PodContainer, podContainers } from '../../pod/spec.ts';
 import { type Action, actionKey, isInFlight, latestRun, type PodState } from './pod-state.ts';
 import { terminalPhase, effectiveRestartPolicy } from './restart.ts';
 
-/** When whatever still runs is to be killed, if the Pod is ending. */
+/** Returns the time at which the remaining containers are killed, or undefined if the Pod isn't terminating. */
 export function killDeadline(podState: PodState): number | undefined {
   const times = [podState.stopRequest?.killAt, podState.failure?.killAt].filter((time) => time !== undefined);
   if (times.length > 0) return Math.min(...times);
   return terminalPhase(podState) ? podState.now + gracePeriodMs(podState.pod) : undefined;
 }
 
-/** Whether the Pod is over for good. A shutdown only interrupts one that has work left. */
+/** Whether the Pod will never run again. A host shutdown doesn't finish a Pod that has work left. */
 export function isFinished(podState: PodState): boolean {
   return (
     podState.stopRequest?.cause === 'deletion' ||
@@ -19,7 +19,7 @@ export function isFinished(podState: PodState): boolean {
   );
 }
 
-/** Whether nothing runs or is about to, and the Pod holds no address. */
+/** Whether no container is running or about to start, and every sandbox is stopped. */
 export function isTerminated(podState: PodState): boolean {
   return isIdle(podState) && podState.sandboxes.every(({ id }) => podState.stoppedSandboxes.has(id));
 }
@@ -36,7 +36,7 @@ export function computeTerminationActions(podState: PodState, killAt: number): A
   return canRemoveVolumes ? [{ type: 'remove-volumes' }] : [];
 }
 
-/** Stops the containers, sidecars last and in reverse order, and then the sandboxes. */
+/** Stops the containers, with the sidecars last and in reverse order. Once all have exited, it stops the sandboxes. */
 export function computeKillActions(
   podState: PodState,
   { killAt, replace }: { killAt: number; replace: boolean },

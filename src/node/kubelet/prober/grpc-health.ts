@@ -4,7 +4,9 @@ import { joinHostPort, type Endpoint } from './requests.ts';
 
 const STATUSES = ['UNKNOWN', 'SERVING', 'NOT_SERVING', 'SERVICE_UNKNOWN'];
 
-/** Asks gRPC's health service, whose request and answer each have one field: the service's name, and its status. */
+/**
+ * Calls the standard gRPC health service and returns its status. Each message has one field, so it is encoded by hand.
+ */
 export async function checkGrpcHealth(endpoint: Endpoint, service: string, signal: AbortSignal): Promise<string> {
   const options = {
     'grpc.enable_http_proxy': 0,

@@ -1,36 +1,36 @@
 import { errorMessage } from '../../../base/errors.ts';
 import { toMonotonic } from '../../../base/host/clock.ts';
 import type { Container } from '../../../runtime/runtime.ts';
-import { containerStatuses, type PodContainer, findContainer } from '../../pod/spec.ts';
+import { containerStatuses, findContainer, type PodContainer } from '../../pod/spec.ts';
 import type { ProbeStatus } from '../plan/pod-state.ts';
 import { formatContainerId } from '../status/pod-status.ts';
-import type { PodContext } from '../worker/context.ts';
 import { runProbe } from './probe.ts';
+import type { ProbeContext } from './requests.ts';
 import { runProbeWorker } from './worker.ts';
 
 const PROBE_NAMES = { startupProbe: 'Startup', livenessProbe: 'Liveness', readinessProbe: 'Readiness' } as const;
 
 interface ProbeTarget {
-  readonly container: Container;
-  readonly member: PodContainer;
-  /** On the monotonic clock. */
+  readonly id: string;
+  readonly container: PodContainer;
+  /** When the container started, on the monotonic clock. */
   readonly startedAt: number;
   readonly signal: AbortSignal;
 }
 
-/** Probes the running containers of one Pod. */
+/** Runs the startup, readiness and liveness probes of one Pod's containers, like kubelet's prober manager. */
 export class ProbeManager {
-  readonly #context: PodContext;
+  readonly #context: ProbeContext;
   readonly #onChange: () => void;
   readonly #statuses = new Map<string, ProbeStatus>();
   readonly #workers = new Map<string, AbortController>();
 
-  constructor(context: PodContext, onChange: () => void) {
+  constructor(context: ProbeContext, onChange: () => void) {
     this.#context = context;
     this.#onChange = onChange;
   }
 
-  /** Makes these the containers that are probed, and returns their health by ID. */
+  /** Starts and stops probing so that exactly these containers are probed. Returns their results by container ID. */
   sync(containers: readonly Container[]): ReadonlyMap<string, ProbeStatus> {
     for (const id of this.#statuses.keys()) {
       if (containers.some((each) => each.id === id)) continue;
@@ -50,27 +50,26 @@ export class ProbeManager {
     this.sync([]);
   }
 
-  #startProbing(container: Container): void {
+  #startProbing(running: Container): void {
     const { pod, host } = this.#context;
-    const member = findContainer(pod, container.config.name);
-    if (!member) return;
-    // A daemon that restarts goes on from what it last reported, so that no Pod drops out of service meanwhile.
-    const reported = containerStatuses(pod.status).find(
-      (status) => status.containerID === formatContainerId(container),
-    );
-    const started = !member.spec.startupProbe || reported?.started === true;
-    this.#statuses.set(container.id, { started, ready: !member.spec.readinessProbe || reported?.ready === true });
+    const container = findContainer(pod, running.config.name);
+    if (!container) return;
+    const { id } = running;
+    // After a daemon restart, continue from the last reported status, so that a ready Pod stays in its Services.
+    const reported = containerStatuses(pod.status).find((status) => status.containerID === formatContainerId(running));
+    const started = !container.spec.startupProbe || reported?.started === true;
+    this.#statuses.set(id, { started, ready: !container.spec.readinessProbe || reported?.ready === true });
     const controller = new AbortController();
-    this.#workers.set(container.id, controller);
-    const startedAt = toMonotonic(container.startedAt ?? container.createdAt);
-    this.#probe({ container, member, startedAt, signal: controller.signal }, started).catch(host.onWarning);
+    this.#workers.set(id, controller);
+    const startedAt = toMonotonic(running.startedAt ?? running.createdAt);
+    this.#probe({ id, container, startedAt, signal: controller.signal }, started).catch(host.onWarning);
   }
 
   async #probe(target: ProbeTarget, started: boolean): Promise<void> {
     const set = (changes: Partial<ProbeStatus>): void => {
-      const health = this.#statuses.get(target.container.id);
+      const health = this.#statuses.get(target.id);
       if (!health || (changes.ready !== undefined && changes.ready === health.ready)) return;
-      this.#statuses.set(target.container.id, { ...health, ...changes });
+      this.#statuses.set(target.id, { ...health, ...changes });
       this.#onChange();
     };
     if (!started) {
@@ -90,20 +89,20 @@ export class ProbeManager {
   }
 
   async *#results(
-    { container, member, startedAt, signal }: ProbeTarget,
+    { id, container, startedAt, signal }: ProbeTarget,
     kind: keyof typeof PROBE_NAMES,
   ): AsyncGenerator<boolean> {
-    const probe = member.spec[kind];
+    const probe = container.spec[kind];
     if (!probe) return;
     const isHeld = (): boolean => this.#context.host.isHeld?.(this.#context.pod.metadata.namespace) === true;
     const attempt = async (failureCounts: boolean): Promise<boolean | undefined> => {
       if (isHeld()) return undefined;
       const warn = (text: string): void => {
         if (failureCounts && !signal.aborted)
-          this.#context.recordEvent('Warning', 'Unhealthy', `${PROBE_NAMES[kind]} probe ${text}`, member);
+          this.#context.recordEvent('Warning', 'Unhealthy', `${PROBE_NAMES[kind]} probe ${text}`, container);
       };
       try {
-        const failure = await runProbe(this.#context, { probe, id: container.id, spec: member.spec, signal });
+        const failure = await runProbe(this.#context, { probe, id, spec: container.spec, signal });
         if (isHeld()) return undefined;
         if (failure !== undefined) warn(`failed: ${failure}`);
         return failure === undefined;

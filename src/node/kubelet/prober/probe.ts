@@ -2,8 +2,15 @@ import { withTimeout } from '../../../base/concurrency.ts';
 import { errorMessage } from '../../../base/errors.ts';
 import type { ContainerSpec, Probe } from '../../pod/spec.ts';
 import { expandVariables } from '../runtime-config/environment.ts';
-import type { PodContext } from '../worker/context.ts';
-import { joinHostPort, resolveEndpoint, execCommand, httpGet, tcpConnect, formatUrl } from './requests.ts';
+import {
+  execCommand,
+  formatUrl,
+  httpGet,
+  joinHostPort,
+  type ProbeContext,
+  resolveEndpoint,
+  tcpConnect,
+} from './requests.ts';
 
 interface ProbeRun {
   readonly probe: Probe;
@@ -12,8 +19,11 @@ interface ProbeRun {
   readonly signal: AbortSignal;
 }
 
-/** Probes once, and returns why it failed, if it did. Throws if the probe couldn't be made, which counts as neither. */
-export function runProbe(context: PodContext, run: ProbeRun): Promise<string | undefined> {
+/**
+ * Runs a probe once, and returns the reason if it failed. Throws if the probe couldn't be run; its result is then
+ * unknown.
+ */
+export function runProbe(context: ProbeContext, run: ProbeRun): Promise<string | undefined> {
   return withTimeout(1000 * timeoutSeconds(run), run.signal, (signal) => probeOnce(context, { ...run, signal }));
 }
 
@@ -21,7 +31,7 @@ function timeoutSeconds({ probe }: ProbeRun): number {
   return probe.timeoutSeconds ?? 1;
 }
 
-async function probeOnce(context: PodContext, run: ProbeRun): Promise<string | undefined> {
+async function probeOnce(context: ProbeContext, run: ProbeRun): Promise<string | undefined> {
   const { probe, id, spec, signal } = run;
   const failure = (what: string) => (error: unknown) =>
     `${what}: ${signal.aborted ? `timed out after ${timeoutSeconds(run)}s` : errorMessage(error)}`;
@@ -45,7 +55,7 @@ async function probeOnce(context: PodContext, run: ProbeRun): Promise<string | u
       failure(`health rpc to "${joinHostPort(endpoint)}" failed`),
     );
   }
-  // Kubelet expands only the variables whose values stand in the spec.
+  // Like kubelet, expand only the variables that have a literal value in the spec.
   const variables = new Map((spec.env ?? []).map(({ name, value = '' }) => [name, value]));
   const command = (probe.exec?.command ?? []).map((arg) => expandVariables(arg, variables));
   const { code, output } = await execCommand(context.host.runtime, { id, command, signal });

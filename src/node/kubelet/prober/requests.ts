@@ -1,4 +1,4 @@
-// The ways to ask a container something, which probes and hooks share.
+// The exec, TCP and HTTP requests that probes and lifecycle handlers send to a container.
 import { once } from 'node:events';
 import type { IncomingMessage } from 'node:http';
 import { connect, isIPv6 } from 'node:net';
@@ -8,8 +8,20 @@ import type * as k8s from '@kubernetes/client-node';
 import { withTimeout } from '../../../base/concurrency.ts';
 import { LxpodError } from '../../../base/errors.ts';
 import type { Runtime } from '../../../runtime/runtime.ts';
-import type { ContainerSpec } from '../../pod/spec.ts';
-import type { PodContext } from '../worker/context.ts';
+import type { ContainerSpec, PodContainer, StoredPod } from '../../pod/spec.ts';
+import type { LocalNode } from '../host/local-node.ts';
+
+/** The part of a pod worker's context that probes and lifecycle handlers use. */
+export interface ProbeContext {
+  readonly pod: StoredPod;
+  readonly host: {
+    readonly runtime: Runtime;
+    readonly node: LocalNode;
+    readonly isHeld?: (namespace: string) => boolean;
+    readonly onWarning: (error: unknown) => void;
+  };
+  recordEvent(type: 'Warning', reason: string, message: string, container: PodContainer): void;
+}
 
 export interface Endpoint {
   readonly host: string;
@@ -18,11 +30,12 @@ export interface Endpoint {
 
 const MAX_OUTPUT_BYTES = 10 * 1024;
 const MAX_REDIRECTS = 10;
-/** A command's last output may follow its exit, but a child that it left behind may hold the pipe for ever. */
+/** How long to wait for output after a command exits. A child that it left behind may keep the pipe open forever. */
 const OUTPUT_WAIT_MS = 200;
 
+/** Resolves a handler's port, which may be a name, and its host, which defaults to the Pod's IP. */
 export function resolveEndpoint(
-  context: PodContext,
+  context: ProbeContext,
   container: { id: string; spec: ContainerSpec },
   { host, port }: { host?: string; port: k8s.IntOrString },
 ): Endpoint {
@@ -41,7 +54,10 @@ export function joinHostPort({ host, port }: Endpoint): string {
   return `${isIPv6(host) ? `[${host}]` : host}:${port}`;
 }
 
-/** Runs a command to its end, or kills it when `signal` aborts; then there is no `code`. Throws if it can't start. */
+/**
+ * Runs a command in a container. If `signal` aborts, the command is killed and `code` is absent. Throws if it can't
+ * start.
+ */
 export async function execCommand(
   runtime: Runtime,
   { id, command, signal }: { id: string; command: readonly string[]; signal: AbortSignal },
@@ -79,7 +95,10 @@ export function formatUrl(endpoint: Endpoint, { scheme = 'HTTP', path = '' }: k8
   return new URL(`${scheme.toLowerCase()}://${joinHostPort(endpoint)}${path.startsWith('/') ? '' : '/'}${path}`);
 }
 
-/** The status of a GET. As kubelet does, it follows redirects to the same host, and takes any certificate. */
+/**
+ * Sends a GET and returns the status code. Like kubelet, it follows redirects to the same host and accepts any
+ * certificate.
+ */
 export async function httpGet(
   first: URL,
   { headers, userAgent, signal }: { headers?: k8s.V1HTTPHeader[]; userAgent: string; signal: AbortSignal },
@@ -88,7 +107,7 @@ export async function httpGet(
   for (const { name, value } of headers ?? [])
     custom.set(name.toLowerCase(), [...(custom.get(name.toLowerCase()) ?? []), value]);
   const all = new Map([['user-agent', [userAgent]], ['accept', ['*/*']], ...custom]);
-  // An empty value takes one of the two defaults away.
+  // An empty value removes a default header.
   for (const name of ['user-agent', 'accept']) if (all.get(name)?.[0] === '') all.delete(name);
   const sent = Object.fromEntries([...all].map(([name, values]) => [name, values.length === 1 ? values[0] : values]));
 
@@ -99,7 +118,7 @@ export async function httpGet(
     const response = await new Promise<IncomingMessage>((resolve, reject) =>
       get(url, options, resolve).on('error', reject),
     );
-    // Reading the start of the body spares the server a reset in the middle of a short answer.
+    // Read the start of the body, so that the server doesn't see a reset in the middle of a short response.
     let bytes = 0;
     for await (const chunk of response as AsyncIterable<Buffer>) if ((bytes += chunk.length) > MAX_OUTPUT_BYTES) break;
     const {

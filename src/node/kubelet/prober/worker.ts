@@ -5,11 +5,11 @@ import type { Probe } from '../../pod/spec.ts';
 
 export interface ProbeWorkerOptions {
   readonly probe: Probe;
-  /** On the monotonic clock. */
+  /** When the container started, on the monotonic clock. */
   readonly startedAt: number;
-  /** Whether a success is waited for, as by a startup or a readiness probe. */
+  /** If true, probe early and often until the first success. Set for startup and readiness probes. */
   readonly isEager: boolean;
-  /** Probes once. Nothing means that the probe couldn't be made. `counts` is false while a failure wouldn't. */
+  /** Probes once, and returns undefined if the result is unknown. `failureCounts` is false during the eager phase. */
   readonly attempt: (failureCounts: boolean) => Promise<boolean | undefined>;
   readonly signal: AbortSignal;
 }
@@ -18,10 +18,11 @@ const INITIAL_EAGER_INTERVAL_MS = 100;
 const MAX_EAGER_INTERVAL_MS = 1000;
 
 /**
- * Yields a verdict at each probe that has reached its threshold, until `signal` aborts.
+ * Runs one probe periodically until `signal` aborts. Yields each result that has reached its success or failure
+ * threshold.
  *
- * Kubelet's first probe comes about one period after the start, and manifests rely on that time. So no failure before
- * then counts; but a success that is waited for is looked for from the initial delay on, and taken at once.
+ * Kubelet first probes about one period after the start, and manifests rely on that delay, so an earlier failure
+ * doesn't count. An eager probe still runs from the initial delay on, and its first success counts immediately.
  */
 export async function* runProbeWorker(options: ProbeWorkerOptions): AsyncGenerator<boolean> {
   const { probe, startedAt, isEager, attempt, signal } = options;

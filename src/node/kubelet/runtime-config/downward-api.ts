@@ -1,4 +1,4 @@
-// The downward API: what a Pod can read of itself.
+// The downward API: resolves a `fieldRef` or a `resourceFieldRef`, for a variable or for a file in a volume.
 import { LxpodError } from '../../../base/errors.ts';
 import { GO_ESCAPES } from '../../../base/text.ts';
 import { parseAmount, parseAmounts, containerLimits } from '../../pod/resources.ts';
@@ -14,7 +14,7 @@ export interface DownwardContext {
   readonly pod: StoredPod;
   readonly node: LocalNode;
   readonly podIps?: readonly string[];
-  /** Whose resources are meant, where the source names no container. */
+  /** The container to use if a `resourceFieldRef` names none. */
   readonly container?: string;
 }
 
@@ -60,7 +60,7 @@ function resourceValue(source: NonNullable<DownwardSource['resourceFieldRef']>, 
   return String(Math.ceil((amount ?? 0) / divisor));
 }
 
-/** As Go's `%q`, which is what programs that parse these files expect. */
+/** Quotes like Go's `%q`, which is the format that readers of these files expect. */
 function goQuote(text: string): string {
   const escaped = text.replace(/["\\]|[^ \p{L}\p{M}\p{N}\p{P}\p{S}]/gu, (char) => {
     const code = char.codePointAt(0) ?? 0;

@@ -1,3 +1,4 @@
+// Resolves a container's `env` and `envFrom`, like kubelet's makeEnvironmentVariables.
 import { isUtf8 } from 'node:buffer';
 import type * as k8s from '@kubernetes/client-node';
 import { LxpodError } from '../../../base/errors.ts';
@@ -9,22 +10,22 @@ export type Environment = ReadonlyMap<string, string>;
 
 export interface EnvironmentSources extends DownwardContext {
   readonly objects: ObjectLookup;
-  /** Those that tell of Services. The container's own win over them. */
+  /** The variables that describe Services. The container's own variables override them. */
   readonly serviceVariables?: Environment;
-  /** The text of a file in one of the Pod's volumes. */
+  /** Reads a file in one of the Pod's volumes, for `fileKeyRef`. */
   readonly readFile: (volume: string, path: string) => Promise<string>;
 }
 
 type Kind = keyof ObjectLookup;
 
-/** Replaces each `$(NAME)` that `variables` knows. `$$` stands for `$`. */
+/** Expands each `$(NAME)` that is in `variables`, and leaves the others as they are. `$$` is an escaped `$`. */
 export function expandVariables(text: string, variables: Environment): string {
   return text.replace(/\$\$|\$\(([^)]*)\)/g, (whole, name?: string) =>
     name === undefined ? '$' : (variables.get(name) ?? whole),
   );
 }
 
-/** A container's own variables. Throws, in kubelet's words, if something that isn't optional is missing. */
+/** Returns a container's variables. Throws with kubelet's message if a required object or key is missing. */
 export async function makeEnvironment(spec: ContainerSpec, sources: EnvironmentSources): Promise<Environment> {
   const variables = new Map(sources.serviceVariables);
   for (const { prefix = '', configMapRef, secretRef } of spec.envFrom ?? []) {

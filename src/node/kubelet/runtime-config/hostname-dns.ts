@@ -1,4 +1,4 @@
-// A Pod's host name, its /etc/hosts and its resolvers.
+// A Pod's host name, its `/etc/hosts` and its DNS settings.
 import { LxpodError } from '../../../base/errors.ts';
 import { CLUSTER_DOMAIN } from '../../../kube/types/core.ts';
 import type { DnsConfig } from '../../../runtime/config.ts';
@@ -9,14 +9,14 @@ const MAX_FQDN_LENGTH = 64;
 const MAX_SERVERS = 3;
 const MAX_SEARCHES = 32;
 
-/** The full name first, if there is one. */
+/** Returns the fully qualified name, if the Pod has one, and then the short name. */
 function podHostnames({ metadata, spec }: StoredPod): [string] | [string, string] {
   if (spec.hostnameOverride) return [spec.hostnameOverride];
   const short = (spec.hostname || metadata.name).slice(0, MAX_HOSTNAME_LENGTH).replace(/[-.]+$/, '');
   return spec.subdomain ? [`${short}.${spec.subdomain}.${metadata.namespace}.svc.${CLUSTER_DOMAIN}`, short] : [short];
 }
 
-/** What `uname -n` says in the Pod. On the host's network, that is left to the host. */
+/** Returns the Pod's host name. On the host network it returns undefined, and the Pod keeps the host's name. */
 export function makeHostname(pod: StoredPod): string | undefined {
   if (pod.spec.hostNetwork) return undefined;
   const [full, short = full] = podHostnames(pod);
@@ -29,7 +29,7 @@ export function makeHostname(pod: StoredPod): string | undefined {
   );
 }
 
-/** `base` is the Pod's addresses, or on the host's network the host's own file. */
+/** Returns the text of `/etc/hosts`. `base` has the Pod's IPs, or the host's own file for a Pod on the host network. */
 export function makeHostsFile(pod: StoredPod, base: { ips: readonly string[] } | { hostFile: string }): string {
   const lines = (rows: string[][]): string => rows.map((row) => `${row.join('\t')}\n`).join('');
   const own =
@@ -65,7 +65,7 @@ export function parseResolvConf(text: string): DnsConfig {
   };
 }
 
-/** Adds the Pod's `dnsConfig` to the resolvers that its policy gives it. */
+/** Merges the Pod's `dnsConfig` into the settings that follow from its `dnsPolicy`. */
 export function withDnsConfig({ spec: { dnsConfig = {} } }: StoredPod, base: DnsConfig): DnsConfig {
   const added = (dnsConfig.options ?? []).map(({ name = '', value }) => (value ? `${name}:${value}` : name));
   const options = new Map([...base.options, ...added].map((option) => [option.split(':')[0], option]));

@@ -1,3 +1,4 @@
+// Converts `volumeMounts` and `volumeDevices`, like kubelet's makeMounts and makeBlockVolumes.
 import { isAbsolute, posix } from 'node:path';
 import { LxpodError } from '../../../base/errors.ts';
 import { keepsRoots, rootPvcName } from '../../../kube/types/kept-roots.ts';
@@ -22,19 +23,24 @@ const PROPAGATIONS: Readonly<Record<string, Mount['propagation']>> = {
   Bidirectional: 'bidirectional',
 };
 
-/** The mount that gives a container its root, if it has one. */
+/** Returns the container's volume mount at `/`, if it has one. */
 export function findRootMount({ volumeMounts }: ContainerSpec): Part<ContainerSpec, 'volumeMounts'> | undefined {
   return volumeMounts?.find(({ mountPath }) => posix.resolve('/', mountPath) === '/');
 }
 
-/** The claim that holds a container's root: the one that it mounts at `/`, or else the one that `keep-root` stands for. */
+/**
+ * Returns the name of the PVC that holds a container's root: the PVC mounted at `/`, or else the one that `keep-root`
+ * implies.
+ */
 export function findRootClaim(pod: StoredPod, { name, role, spec }: PodContainer): string | undefined {
   const volume = pod.spec.volumes?.find((each) => each.name === findRootMount(spec)?.name);
   if (volume) return getPvcName(pod, volume);
   return keepsRoots(pod) && role !== 'ephemeral' ? rootPvcName(pod.metadata.name, name) : undefined;
 }
 
-/** A container's volumes, then the files that kubelet adds wherever no volume takes their place. */
+/**
+ * Returns the container's volume mounts, plus `/etc/hosts` and the termination log unless a volume is mounted there.
+ */
 export function makeMounts(spec: ContainerSpec, sources: MountSources): Mount[] {
   const { volumes, variables, hostsFile, messageFile, idMapped } = sources;
   const volumeMounts = (spec.volumeMounts ?? []).flatMap((mount): Mount | [] => {

@@ -1,3 +1,4 @@
+// Finds registry credentials in `imagePullSecrets`, like kubelet's credential keyring.
 import { LxpodError } from '../../../base/errors.ts';
 import type { Secret } from '../../../kube/types/core.ts';
 import type { Credentials } from '../../../runtime/images.ts';
@@ -12,7 +13,7 @@ type DockerConfig = Readonly<Record<string, DockerConfigEntry | null>>;
 
 const DOCKER_HUB = /^(index|registry-1)\.docker\.io$/;
 
-/** The logins in a Secret that apply to a repository such as `docker.io/library/nginx`, the most specific first. */
+/** Returns the Secret's credentials for a repository such as `docker.io/library/nginx`, most specific first. */
 export function lookUpCredentials(repository: string, secret: Secret): Credentials[] {
   const matching = Object.entries(parseDockerConfig(secret)).flatMap(([address, entry]) => {
     const url = parseRegistryUrl(address);
@@ -28,7 +29,7 @@ function parseDockerConfig({ type, data = {}, metadata }: Secret): DockerConfig 
     try {
       return JSON.parse(Buffer.from(data[key] ?? '', 'base64').toString());
     } catch {
-      // The parser's own message would quote the secret.
+      // Don't pass the parser's message on: it would quote the secret.
       throw new LxpodError('invalid', `the key ${key} of the Secret ${metadata?.name} is not JSON`);
     }
   };
@@ -48,7 +49,7 @@ function parseRegistryUrl(address: string): RegistryUrl {
   return { labels: host.replace(DOCKER_HUB, 'docker.io').split('.'), port, path };
 }
 
-/** As in kubelet, `*` stands for part or all of one label of the host, and a path is a prefix. */
+/** As in kubelet, `*` matches part or all of one label of the host name, and the path matches as a prefix. */
 function urlsMatch(pattern: RegistryUrl, target: RegistryUrl): boolean {
   const labelMatches = (glob: string, label = ''): boolean => {
     const [start = '', end] = glob.split('*');

@@ -4,7 +4,10 @@ import type { Security, SecurityProfile } from '../../../runtime/config.ts';
 import type { Image } from '../../../runtime/images.ts';
 import { type ContainerSpec, formatPod, type StoredPod } from '../../pod/spec.ts';
 
-/** A container's confinement, where its own settings win over the Pod's. `seccompFolder` holds Localhost profiles. */
+/**
+ * Converts the security context. The container's settings override the Pod's. Localhost profiles are in
+ * `seccompDirectory`.
+ */
 export function makeSecurity(
   pod: StoredPod,
   spec: ContainerSpec,
@@ -27,7 +30,7 @@ export function makeSecurity(
   };
 }
 
-/** Kubelet passes on only the user of an image's `user:group`. */
+/** Returns the user of the image's `user:group`. Kubelet ignores the group too. */
 function imageUser(image: Image): number | string | undefined {
   const user = (image.kind === 'oci' && image.user?.split(':')[0]) || undefined;
   return user && /^\d+$/.test(user) ? Number(user) : user;
@@ -41,7 +44,7 @@ function toProfile(
   return profile && (profile.type === 'Unconfined' ? 'unconfined' : 'default');
 }
 
-/** Throws unless `runAsNonRoot` is sure to hold. */
+/** Throws if `runAsNonRoot` is set and the container would run as root, or as a user name that can't be verified. */
 export function verifyRunAsNonRoot(pod: StoredPod, spec: ContainerSpec, image: Image): void {
   const { runAsNonRoot, runAsUser } = { ...pod.spec.securityContext, ...spec.securityContext };
   if (!runAsNonRoot) return;

@@ -1,6 +1,6 @@
 import type { StoredPod } from '../../pod/spec.ts';
 
-/** Kubelet's list: those that can't harm other Pods or the machine. */
+/** Kubelet's safe sysctls, which can't affect other Pods or the host. */
 const SAFE_SYSCTLS = [
   'kernel.shm_rmid_forced',
   'net.ipv4.ip_local_port_range',
@@ -20,7 +20,7 @@ const IPC_SYSCTL = /^(kernel\.(shm|msg|sem$)|fs\.mqueue\.)/;
 export const SYSCTL_HINT =
   "LXPOD_ALLOWED_UNSAFE_SYSCTLS allows others of a Pod's own namespaces, such as `net.core.*`.";
 
-/** A name that begins with slashes has the two separators the other way round. */
+/** Converts a name to the dotted form. If its first separator is a slash, slashes and dots swap roles. */
 function normalizeName(name: string): string {
   return /^[^.]*\//.test(name) ? name.replace(/[./]/g, (char) => (char === '.' ? '/' : '.')) : name;
 }
@@ -31,8 +31,12 @@ export function makeSysctls({ spec }: StoredPod): Record<string, string> {
   );
 }
 
-/** Why the Pod may not set its sysctls. `allowed` is a list with commas, whose names may end in `*`. */
-export function checkSysctls(pod: StoredPod, allowed = process.env.LXPOD_ALLOWED_UNSAFE_SYSCTLS): string | undefined {
+/**
+ * Returns why the Pod may not set its sysctls. The variable allows more: it is a comma-separated list, and a name may
+ * end in `*`.
+ */
+export function checkSysctls(pod: StoredPod): string | undefined {
+  const allowed = process.env.LXPOD_ALLOWED_UNSAFE_SYSCTLS;
   const patterns = [...SAFE_SYSCTLS, ...(allowed?.split(',') ?? []).map((each) => normalizeName(each.trim()))];
   for (const name of Object.keys(makeSysctls(pod))) {
     const namespace = name.startsWith('net.') ? 'net' : IPC_SYSCTL.test(name) ? 'ipc' : undefined;

@@ -1,5 +1,5 @@
+// Generates the Pod conditions that the kubelet owns, with kubelet's reasons and messages.
 import { timestamp } from '../../../kube/types/meta.ts';
-import { changedResources } from '../../pod/resources.ts';
 import {
   type ContainerStatus,
   findContainer,
@@ -8,15 +8,10 @@ import {
   type PodContainer,
   podContainers,
   type PodStatus,
-} from '../../pod/spec.ts';
-import {
-  actionKey,
-  findBlockingInitContainer,
-  latestRun,
-  type PodState,
-  readySandbox,
   type Reason,
-} from '../plan/pod-state.ts';
+} from '../../pod/spec.ts';
+import { actionKey, findBlockingInitContainer, latestRun, type PodState, readySandbox } from '../plan/pod-state.ts';
+import { changedResources } from '../runtime-config/cgroups.ts';
 
 interface ConditionInputs {
   readonly phase: string;
@@ -39,13 +34,12 @@ const KUBELET_CONDITION_TYPES = [
   'PodScheduled',
 ] as const;
 
-/** Adds the conditions that others have set in `stored`, such as those of readiness gates. */
+/** Adds the conditions of `stored` that the kubelet doesn't own, such as those of readiness gates. */
 export function mergeConditions(status: PodStatus, stored: PodStatus | undefined): PodStatus {
   const others = (stored?.conditions ?? []).filter(({ type }) => !KUBELET_CONDITION_TYPES.some((own) => own === type));
   return { ...status, conditions: [...others, ...(status.conditions ?? [])] };
 }
 
-/** The node's own conditions. */
 export function generateConditions(podState: PodState, inputs: ConditionInputs): PodCondition[] {
   const containersReady = containersReadyCondition(podState, inputs);
   const resizeError = findResizeError(podState);

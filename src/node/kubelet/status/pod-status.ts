@@ -1,4 +1,4 @@
-// A Pod's status, in kubelet's words.
+// Generates a Pod's status from its state, like kubelet's generateAPIPodStatus. These functions are pure.
 import { getQosClass } from '../../../kube/machinery/pod.ts';
 import { timestamp } from '../../../kube/types/meta.ts';
 import type { Container } from '../../../runtime/runtime.ts';
@@ -10,8 +10,9 @@ import {
   type PodContainer,
   podContainers,
   type PodStatus,
+  type Reason,
 } from '../../pod/spec.ts';
-import { actionKey, latestRun, type PodState, readySandbox, type Reason, runsOf } from '../plan/pod-state.ts';
+import { actionKey, latestRun, type PodState, readySandbox, runsOf } from '../plan/pod-state.ts';
 import { restartBackOff, shouldRestart, terminalPhase } from '../plan/restart.ts';
 import { isFinished, isTerminated } from '../plan/termination.ts';
 import { generateConditions } from './conditions.ts';
@@ -22,9 +23,9 @@ export interface StatusInputs {
   readonly hostIps: readonly string[];
   /** Termination messages, by container ID. */
   readonly messages: ReadonlyMap<string, string>;
-  /** Why the resources that the Pod now asks for are not granted. */
+  /** Why the resize that the Pod asks for has not been accepted. */
   readonly pendingResize?: Reason;
-  /** The status before this one. */
+  /** The status that was last reported. */
   readonly previous?: PodStatus;
 }
 
@@ -37,7 +38,8 @@ const NEVER_RAN = {
 export function generatePodStatus(podState: PodState, inputs: StatusInputs): PodStatus {
   const { pod } = podState;
   const members = podContainers(pod);
-  // A new worker doesn't know yet that an ended Pod has given up its address.
+  // After a daemon restart, the worker doesn't yet know that a finished Pod's sandbox is stopped. Trust the last
+  // status.
   const ended = isFinished(podState) && (isTerminated(podState) || isTerminal(inputs.previous));
   const statuses = new Map(
     members.map((container) => [container.name, generateContainerStatus(podState, container, inputs)]),
@@ -72,7 +74,7 @@ function hasStarted({ state, lastState }: ContainerStatus): boolean {
   return !state?.waiting || lastState?.terminated !== undefined;
 }
 
-/** In a Pod that has ended, kubelet shows as terminated each container whose turn had come. */
+/** In a finished Pod, kubelet reports the containers that were next to start as terminated instead of waiting. */
 function terminateWaitingContainers(init: readonly ContainerStatus[], main: readonly ContainerStatus[]): void {
   const last = init.at(-1);
   const wasInitialized = !last || last.state?.terminated?.exitCode === 0 || main.some(hasStarted);
@@ -98,7 +100,7 @@ export function formatContainerId(container: Container): string {
 
 function generateContainerStatus(podState: PodState, container: PodContainer, inputs: StatusInputs): ContainerStatus {
   const { name, spec, role } = container;
-  // As under kubelet, a container counts from the end of its postStart hook.
+  // As under kubelet, a container isn't reported as running until its postStart hook has finished.
   const [run, earlier] = runsOf(podState, name).filter(
     ({ id, state }) =>
       state === 'exited' || (state === 'running' && !podState.inFlight.has(actionKey({ type: 'start', id }))),
@@ -130,6 +132,7 @@ function generateContainerStatus(podState: PodState, container: PodContainer, in
   };
 }
 
+/** Returns the container's waiting reason, or undefined if the status should show the state of `run`. */
 function waitingState(podState: PodState, container: PodContainer, run: Container | undefined): State['waiting'] {
   const keepRootError =
     run && !isFinished(podState) && podState.syncErrors.get(actionKey({ type: 'keep-root', id: run.id }));

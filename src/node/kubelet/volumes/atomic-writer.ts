@@ -1,5 +1,6 @@
-// Kubelet's layout, which programs that watch their configuration rely on: each name is a link through `..data`, a link
-// to the current version's folder. One rename of `..data` changes every file at once.
+// Writes a volume's files in the layout of kubelet's AtomicWriter, which programs that watch their configuration rely
+// on. Each top-level name is a symlink through `..data`, and `..data` is a symlink to the current version's directory.
+// Renaming `..data` therefore updates every file at once.
 import {
   chmod,
   chown,
@@ -33,7 +34,7 @@ export async function writeAtomically(directory: string, files: Payload, fsGroup
   }
 }
 
-/** The current version's name, if it holds exactly these files. */
+/** Returns the name of the current version's directory if it already holds exactly these files. */
 async function findCurrentVersion(directory: string, files: Payload): Promise<string | undefined> {
   const current = await realpath(join(directory, DATA_LINK)).catch(ignoring('ENOENT'));
   if (!current) return undefined;

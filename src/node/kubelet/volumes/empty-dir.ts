@@ -4,9 +4,9 @@ import { ignoring, LxpodError } from '../../../base/errors.ts';
 import { runProgram } from '../../../base/host/program.ts';
 
 export interface EmptyDirOptions {
-  /** As an emptyDir's: empty for the disk, `Memory`, `HugePages` or `HugePages-SIZE`. */
+  /** As in an emptyDir: empty for the disk, or `Memory`, `HugePages` or `HugePages-SIZE`. */
   readonly medium?: string;
-  /** The size of a file system in memory. */
+  /** The size of the tmpfs, if the medium is `Memory`. */
   readonly bytes: number;
   readonly fsGroup?: number;
 }
@@ -14,13 +14,14 @@ export interface EmptyDirOptions {
 export const SET_GROUP_ID = 0o2000;
 const STICKY = 0o1000;
 
-/** Makes an empty folder that any user may write to. One that is there is left as the containers have made it. */
+/** Creates a world-writable directory on the given medium. If it exists already, it is left unchanged. */
 export async function setUpEmptyDir(directory: string, { medium, bytes, fsGroup }: EmptyDirOptions): Promise<void> {
   const mode = 0o777 | (fsGroup === undefined ? 0 : SET_GROUP_ID);
   const existing = await stat(directory).catch(ignoring('ENOENT'));
   if (!medium) {
     if (existing) return;
-    // A crash must not leave a folder with the wrong owner under the volume's name, which has no dot.
+    // Prepare it under a temporary name, so that a crash can't leave the volume with the wrong owner. No volume's name
+    // has a dot.
     const temporary = `${directory}.draft`;
     await mkdir(temporary, { recursive: true });
     await chown(temporary, -1, fsGroup ?? -1);

@@ -23,7 +23,7 @@ const HOST_PATH_TYPES: Readonly<Record<string, PathType>> = {
   BlockDevice: { noun: 'block device', matches: (found) => found.isBlockDevice() },
 };
 
-/** Throws unless `path` is of this hostPath type. A missing one is made, where the type says so. */
+/** Throws unless `path` is of the given hostPath type. Creates a missing path if the type allows that. */
 export async function checkHostPath(path: string, typeName: string): Promise<void> {
   const type = HOST_PATH_TYPES[typeName];
   if (!type) throw new LxpodError('invalid', `${typeName} is an invalid volume type`);

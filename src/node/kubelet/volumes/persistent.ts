@@ -1,6 +1,6 @@
-// Volumes that outlive their Pod: what a claim is bound to, and NFS.
-import { constants, existsSync } from 'node:fs';
-import { chmod, chown, mkdir, open, readdir, realpath, stat } from 'node:fs/promises';
+// Sets up the volumes that outlive their Pod: PersistentVolumes and NFS.
+import { existsSync } from 'node:fs';
+import { mkdir, realpath, stat } from 'node:fs/promises';
 import { isIPv6 } from 'node:net';
 import { join } from 'node:path';
 import { ignoring, LxpodError } from '../../../base/errors.ts';
@@ -9,8 +9,8 @@ import { runProgram } from '../../../base/host/program.ts';
 import type { PersistentVolumeSpec, Volume } from '../../../kube/types/core.ts';
 import { ROOT_DRIVER } from '../../../kube/types/kept-roots.ts';
 import { ROOT_METADATA_DIRECTORY } from '../../../runtime/config.ts';
-import { SET_GROUP_ID } from './empty-dir.ts';
 import { checkHostPath } from './host-path.ts';
+import { DIRECTORY_MODE, setGroupRecursively } from './safe-access.ts';
 import type { PreparedVolume, VolumeContext } from './types.ts';
 
 const MOUNT_TIMEOUT_MS = 120_000;
@@ -48,7 +48,8 @@ export async function mountNfs(
   if ((await listMountsBelow(directory)).length === 0) {
     const source = `${isIPv6(server) ? `[${server}]` : server}:${path}`;
     const signal = AbortSignal.timeout(MOUNT_TIMEOUT_MS);
-    // mount(8) would take options such as `bind` for itself, and mount anything.
+    // Call mount.nfs directly. mount(8) would interpret options such as `bind` itself, and could then mount any host
+    // path.
     await runProgram(
       'mount.nfs',
       ['-o', ['retry=0', ...options, readOnly ? 'ro' : 'rw'].join(','), '--', source, directory],
@@ -58,39 +59,17 @@ export async function mountNfs(
   return { source: directory, readOnly };
 }
 
-/** Once for each Pod, which its folder for the volume records: a database that runs must not have its modes changed. */
+/**
+ * Applies `fsGroup` once per Pod, so that a daemon restart doesn't change the modes under a running database. The Pod's
+ * directory for the volume is the marker that it was done.
+ */
 async function applyFsGroup(link: string, { directory, fsGroup, fsGroupChangePolicy }: VolumeContext): Promise<void> {
   if (fsGroup === undefined || existsSync(directory)) return;
   const path = await realpath(link);
-  // A root that some Pod mounts elsewhere, to mend it, must keep its owners and modes too.
+  // This volume holds a kept root, mounted somewhere other than `/` for repair. Its owners and modes must not change.
   if (existsSync(join(path, ROOT_METADATA_DIRECTORY))) return;
   const { gid, mode } = await stat(path);
   const rootMatches = gid === fsGroup && (mode & DIRECTORY_MODE) === DIRECTORY_MODE;
   if (fsGroupChangePolicy !== 'OnRootMismatch' || !rootMatches) await setGroupRecursively(path, fsGroup);
   await mkdir(directory, { recursive: true });
-}
-
-/** Opens a name without opening what it names. Node.js has no constant for it. */
-const O_PATH = 0o10_000_000;
-const FILE_MODE = 0o660;
-export const DIRECTORY_MODE = 0o770 | SET_GROUP_ID;
-
-/**
- * Gives a tree to a group, as `fsGroup` asks. Another Pod may be changing it meanwhile, so each file is held by a
- * descriptor, and no link that is slipped in can lead the change to the host's files.
- */
-export async function setGroupRecursively(path: string | Buffer, gid: number): Promise<void> {
-  const handle = await open(path, O_PATH | constants.O_NOFOLLOW).catch(ignoring('ENOENT'));
-  if (!handle) return;
-  try {
-    const status = await handle.stat();
-    if (status.isSymbolicLink()) return;
-    const fdPath = `/proc/self/fd/${handle.fd}`;
-    await chown(fdPath, -1, gid);
-    await chmod(fdPath, (status.mode & 0o7777) | (status.isDirectory() ? DIRECTORY_MODE : FILE_MODE));
-    const names = status.isDirectory() ? await readdir(fdPath, 'buffer') : [];
-    for (const name of names) await setGroupRecursively(Buffer.concat([Buffer.from(`${fdPath}/`), name]), gid);
-  } finally {
-    await handle.close();
-  }
 }

@@ -1,18 +1,22 @@
 import { LxpodError } from '../../../base/errors.ts';
 import { quantityValue } from '../../../kube/machinery/quantity.ts';
+import type { Volume } from '../../../kube/types/core.ts';
 import { writeAtomically } from './atomic-writer.ts';
 import { setUpEmptyDir } from './empty-dir.ts';
 import { checkHostPath } from './host-path.ts';
 import { mountNfs, preparePersistent } from './persistent.ts';
 import { collectPayload, toProjectedSources } from './projected.ts';
-import type { PreparedVolume, Volume, VolumeContext } from './types.ts';
+import type { PreparedVolume, VolumeContext } from './types.ts';
 
-/** Whether the volume shows objects or fields that may change. */
+/** Whether the volume's files come from objects or fields that can change while the Pod runs. */
 export function isProjection(volume: Volume): boolean {
   return toProjectedSources(volume) !== undefined;
 }
 
-/** Makes a volume ready to mount, or brings it up to date. It is safe to repeat while containers use it. */
+/**
+ * Sets up or updates one volume, like a kubelet volume plugin's SetUp. It is safe to repeat while containers use the
+ * volume.
+ */
 export async function prepareVolume(volume: Volume, context: VolumeContext): Promise<PreparedVolume> {
   const { directory, fsGroup, memoryBytes } = context;
   const { emptyDir, hostPath, image, nfs, persistentVolumeClaim: pvc, ephemeral } = volume;
@@ -33,7 +37,7 @@ export async function prepareVolume(volume: Volume, context: VolumeContext): Pro
   const sources = toProjectedSources(volume);
   if (!sources) throw new LxpodError('unsupported', 'this kind of volume is not supported');
   const files = await collectPayload(sources, context);
-  // As under kubelet, only a ConfigMap's own volume is on disk: any other may show a Secret.
+  // As under kubelet, only a `configMap` volume is on disk. The other kinds may contain secrets, so they use tmpfs.
   await setUpEmptyDir(directory, { medium: volume.configMap ? '' : 'Memory', bytes: memoryBytes, fsGroup });
   await writeAtomically(directory, files, fsGroup);
   return { source: directory, readOnly: true };

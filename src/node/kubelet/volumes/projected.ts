@@ -1,14 +1,15 @@
-// The files that a ConfigMap, Secret, downward or projected volume should hold.
+// Computes the files of a `configMap`, `secret`, `downwardAPI` or `projected` volume.
 import { posix } from 'node:path';
 import type * as k8s from '@kubernetes/client-node';
 import { LxpodError } from '../../../base/errors.ts';
-import type { ProjectedFile, Payload, Volume, VolumeContext } from './types.ts';
+import type { Volume } from '../../../kube/types/core.ts';
+import type { Payload, ProjectedFile, VolumeContext } from './types.ts';
 
 type Sources = k8s.V1ProjectedVolumeSource;
 type Item = { path: string; mode?: number; owner?: number; content: Buffer };
 type Context = Pick<VolumeContext, 'objects' | 'resolveDownward' | 'getToken' | 'user' | 'fsGroup'>;
 
-/** Each of the three simple kinds is a projected volume with one source. */
+/** Expresses any of the four kinds as a projected volume. Returns undefined for other kinds. */
 export function toProjectedSources({ configMap, secret, downwardAPI, projected }: Volume): Sources | undefined {
   if (configMap) return { defaultMode: configMap.defaultMode, sources: [{ configMap }] };
   if (secret) return { defaultMode: secret.defaultMode, sources: [{ secret: { ...secret, name: secret.secretName } }] };
@@ -16,7 +17,7 @@ export function toProjectedSources({ configMap, secret, downwardAPI, projected }
   return projected;
 }
 
-/** Of two files with one path, the later counts. */
+/** If two files have the same path, the later one wins. */
 export async function collectPayload(
   { sources = [], defaultMode = 0o644 }: Sources,
   context: Context,
@@ -34,7 +35,7 @@ async function collectItems(
   { objects, resolveDownward: downward, getToken: token, user, fsGroup }: Context,
 ): Promise<Item[]> {
   if (serviceAccountToken) {
-    // As under kubelet, a token is private wherever it is known who must read it.
+    // As under kubelet, the token gets mode 0600 if the user or the group that must read it is known.
     const mode = user === undefined && fsGroup === undefined ? undefined : 0o600;
     return [
       { path: serviceAccountToken.path, mode, owner: user, content: Buffer.from(await token(serviceAccountToken)) },

@@ -1,9 +1,7 @@
 import type * as k8s from '@kubernetes/client-node';
 import type { ConfigMap, PersistentVolume, Secret } from '../../../kube/types/core.ts';
-import type { Wire } from '../../../kube/types/meta.ts';
 import type { Mount } from '../../../runtime/config.ts';
 
-export type Volume = Wire<k8s.V1Volume>;
 export type TokenProjection = k8s.V1ServiceAccountTokenProjection;
 
 /** Finds objects in the Pod's namespace. */
@@ -12,31 +10,32 @@ export interface ObjectLookup {
   secret(name: string): Promise<Secret | undefined>;
 }
 
-/** What a volume needs to know of its Pod. */
+/** What setting up a volume needs from its Pod. */
 export interface VolumeContext {
-  /** The volume's own folder, for the kinds that need one. It may not exist yet. */
+  /** The volume's directory, for the kinds that need one. It may not exist yet. */
   readonly directory: string;
   readonly fsGroup?: number;
   readonly fsGroupChangePolicy?: string;
-  /** Whom all the containers run as, if the Pod says so. */
+  /** The `runAsUser` of the containers, if it is the same for all. */
   readonly user?: number;
-  /** What the volume's claim is bound to. */
+  /** Returns the PersistentVolume that the volume's PVC is bound to. */
   readonly getBoundVolume: () => PersistentVolume;
-  /** The most that a volume in memory may hold. */
+  /** The maximum size of a volume in memory. */
   readonly memoryBytes: number;
   readonly objects: ObjectLookup;
-  /** Gives the same token again, until that is due for replacement. */
+  /** Returns a ServiceAccount token, which is cached until it needs refreshing. */
   readonly getToken: (wanted: TokenProjection) => Promise<string>;
   readonly resolveDownward: (item: k8s.V1DownwardAPIVolumeFile) => string;
-  /** Makes sure that an image is on the machine, and returns its ID. */
+  /** Pulls an image if necessary, and returns its ID. */
   readonly ensureImage: (name: string, pullPolicy: string | undefined) => Promise<string>;
 }
 
+/** A volume that is ready to be mounted into containers. */
 export interface PreparedVolume {
   readonly source: Mount['source'];
-  /** Whatever the mount says. */
+  /** If true, the volume is read-only even where the mount doesn't ask for that. */
   readonly readOnly: boolean;
-  /** Whether it is a device, for `volumeDevices`. */
+  /** Whether it is a block device, for `volumeDevices`. */
   readonly block?: boolean;
   /** Whether it is a kept root, which has no `source` and can only be mounted at `/`. */
   readonly isInstance?: boolean;
@@ -45,9 +44,9 @@ export interface PreparedVolume {
 export interface ProjectedFile {
   readonly content: Buffer;
   readonly mode: number;
-  /** Without it, root. */
+  /** The owner's UID. The default is root. */
   readonly owner?: number;
 }
 
-/** By path within the volume. */
+/** The files of a projected volume, by their path inside the volume. */
 export type Payload = ReadonlyMap<string, ProjectedFile>;

@@ -9,7 +9,7 @@ interface RunningAction {
 }
 
 export interface ActionRunnerOptions {
-  /** `hastens` is set for a stop that takes the place of a slower one. */
+  /** Carries out an action. `isEscalation` is true for a stop that replaces one with a later deadline. */
   readonly perform: (action: Action, signal: AbortSignal, isEscalation: boolean) => Promise<void>;
   readonly onError: (action: Action, error: unknown) => void;
   readonly onDone: () => void;
@@ -18,7 +18,7 @@ export interface ActionRunnerOptions {
 const INITIAL_RETRY_MS = 1000;
 const MAX_RETRY_MS = 30_000;
 
-/** The actions that are underway for one Pod, and those that failed. */
+/** Runs one Pod's actions concurrently. It remembers each failure, and when that action may be retried. */
 export class ActionRunner {
   readonly syncErrors = new Map<string, SyncError & { count: number }>();
   readonly #running = new Map<string, RunningAction>();
@@ -50,7 +50,7 @@ export class ActionRunner {
     this.#running.set(key, { action, controller, done });
   }
 
-  /** Cuts short their pulls, hooks and waits. A call to the runtime runs to its end. */
+  /** Aborts the matching actions' pulls, hooks and waits. A call to the runtime is never interrupted. */
   abort(predicate: (action: Action) => boolean): void {
     for (const { action, controller } of this.#running.values()) if (predicate(action)) controller.abort();
   }
@@ -59,12 +59,12 @@ export class ActionRunner {
     await Promise.all([...this.#running.values()].filter(({ action }) => predicate(action)).map(({ done }) => done));
   }
 
-  /** Something that they may have lacked has changed. */
+  /** Clears every back-off, because something that the failed actions lacked may have appeared. */
   retryNow(): void {
     for (const [key, syncError] of this.syncErrors) this.syncErrors.set(key, { ...syncError, retryAt: 0 });
   }
 
-  /** Holds an action back, as if it had failed. */
+  /** Records a failure for the action with this key, and delays its next attempt. */
   backOff(key: string, error: unknown): void {
     const count = (this.syncErrors.get(key)?.count ?? 0) + 1;
     const known = error instanceof WaitingError ? error : undefined;
@@ -78,10 +78,10 @@ export class ActionRunner {
   }
 }
 
-/** A failure for which kubelet has a name, such as `ErrImagePull`. A waiting container shows it as its reason. */
+/** An error with one of kubelet's waiting reasons, such as `ErrImagePull`, which the container's status then shows. */
 export class WaitingError extends LxpodError {
   readonly reason: string;
-  /** On the monotonic clock. Without it, the worker chooses. */
+  /** When to retry, on the monotonic clock. The default is an exponential back-off. */
   readonly retryAt: number | undefined;
 
   constructor(reason: string, cause: unknown, options: { retryAt?: number; hint?: string } = {}) {
@@ -92,7 +92,7 @@ export class WaitingError extends LxpodError {
   }
 }
 
-/** For `.catch()`: gives a failure its reason, unless it has one. */
+/** Returns a `catch` handler that rethrows an error with this waiting reason, unless it already has one. */
 export function withWaitingReason(reason: string): (error: unknown) => never {
   return (error) => {
     throw error instanceof WaitingError ? error : new WaitingError(reason, error);

@@ -1,47 +1,48 @@
-import { constants } from 'node:fs';
-import { chmod, link, mkdir, open, readFile, realpath, rm, writeFile } from 'node:fs/promises';
+// Carries out the actions on one container: create, start, stop, resize and remove, with their hooks and Events.
+import { chmod, link, mkdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-
 import { withTimeout } from '../../../base/concurrency.ts';
 import { errorMessage, ignoring, LxpodError } from '../../../base/errors.ts';
 import { monotonicNow } from '../../../base/host/clock.ts';
 import type { ContainerConfig, Mount } from '../../../runtime/config.ts';
 import type { Image } from '../../../runtime/images.ts';
 import type { Container, Runtime } from '../../../runtime/runtime.ts';
-import { containerResources, oomScoreAdjust, sandboxResources } from '../../pod/resources.ts';
-import { findContainer, type PodContainer } from '../../pod/spec.ts';
+import { type ContainerSpec, findContainer } from '../../pod/spec.ts';
 import { removeLog } from '../logs/files.ts';
 import { type CreateAction, KILL_IMMEDIATELY, type StopAction } from '../plan/pod-state.ts';
 import { RESTART_STREAK_ANNOTATION } from '../plan/restart.ts';
 import { runLifecycleHandler } from '../prober/lifecycle-handlers.ts';
-import { type Environment, makeEnvironment, expandVariables } from '../runtime-config/environment.ts';
+import { containerResources, sandboxResources } from '../runtime-config/cgroups.ts';
+import { type Environment, makeEnvironment } from '../runtime-config/environment.ts';
+import { generateContainerConfig } from '../runtime-config/generate.ts';
 import { makeHostsFile } from '../runtime-config/hostname-dns.ts';
-import { makeBlockDevices, makeMounts } from '../runtime-config/mounts.ts';
-import { verifyRunAsNonRoot, makeSecurity } from '../runtime-config/security.ts';
+import { makeMounts } from '../runtime-config/mounts.ts';
+import { verifyRunAsNonRoot } from '../runtime-config/security.ts';
+import { readFileInVolume } from '../volumes/safe-access.ts';
 import { WaitingError, withWaitingReason } from './action-runner.ts';
 import type { PodContext } from './context.ts';
 import { ensureImage } from './image-manager.ts';
-import { findKeptRoot } from './kept-roots.ts';
+import { findKeptRoot, type KeptRoot } from './kept-roots.ts';
 import { needsNewSandbox } from './sandboxes.ts';
 
-const MAX_ENV_FILE_BYTES = 1024 * 1024;
-
+/** Finds the container's kept root or pulls its image, generates its configuration, and creates it in the runtime. */
 export async function createContainer(context: PodContext, action: CreateAction, signal: AbortSignal): Promise<void> {
   const container = findContainer(context.pod, action.name);
   if (!container) return;
+  const asConfigError = withWaitingReason('CreateContainerConfigError');
   try {
     const { image: name = '', imagePullPolicy: policy } = container.spec;
-    const mounts = async (): Promise<Mount[]> => (await resolveEnvAndMounts(context, action, container)).mounts;
-    const root = await findKeptRoot(context, container, mounts).catch(withWaitingReason('CreateContainerConfigError'));
-    const image = root.image ?? (await ensureImage(context, { name, policy, member: container, signal }));
-    if (image.kind === 'system' && (await needsNewSandbox(context, action.sandboxId)))
-      return void context.staleSandboxes.add(action.sandboxId);
-    const config = await generateContainerConfig(context, { action, member: container, image }).catch(
-      withWaitingReason('CreateContainerConfigError'),
-    );
+    const getMounts = async (): Promise<Mount[]> => (await resolveEnvAndMounts(context, action, container.spec)).mounts;
+    const root = await findKeptRoot(context, container, getMounts).catch(asConfigError);
+    const image = root.image ?? (await ensureImage(context, { name, policy, container, signal }));
+    if (image.kind === 'system' && (await needsNewSandbox(context, action.sandboxId))) {
+      context.staleSandboxes.add(action.sandboxId);
+      return;
+    }
+    const config = await prepareConfig(context, action, { spec: container.spec, image, root }).catch(asConfigError);
     await writeContainerFiles(context, action);
     signal.throwIfAborted();
-    await context.host.runtime.createContainer(action.sandboxId, { ...config, rootInstance: root.instance });
+    await context.host.runtime.createContainer(action.sandboxId, config);
     context.recordEvent('Normal', 'Created', `Created container: ${container.name}`, container);
   } catch (error) {
     signal.throwIfAborted();
@@ -51,45 +52,31 @@ export async function createContainer(context: PodContext, action: CreateAction,
   }
 }
 
-async function generateContainerConfig(
+async function prepareConfig(
   context: PodContext,
-  { action, member: container, image }: { action: CreateAction; member: PodContainer; image: Image },
+  action: CreateAction,
+  { spec, image, root }: { spec: ContainerSpec; image: Image; root: KeptRoot },
 ): Promise<ContainerConfig> {
   const { pod, host, volumes } = context;
-  const { name, attempt, sandboxId } = action;
-  const { spec } = container;
   verifyRunAsNonRoot(pod, spec, image);
-  const { variables, mounts } = await resolveEnvAndMounts(context, action, container);
-  const expandAll = (args?: string[]): string[] | undefined =>
-    args?.length ? args.map((arg) => expandVariables(arg, variables)) : undefined;
-  return {
-    name,
-    attempt,
+  return generateContainerConfig(pod, spec, {
+    ...(await resolveEnvAndMounts(context, action, spec)),
+    attempt: action.attempt,
     annotations: { [RESTART_STREAK_ANNOTATION]: String(action.streak) },
-    image: image.id,
-    imageName: spec.image,
-    command: expandAll(spec.command),
-    args: expandAll(spec.args),
-    workingDir: spec.workingDir || undefined,
-    env: [...variables].map(([key, value]) => ({ name: key, value })),
-    mounts,
-    devices: makeBlockDevices(spec, volumes),
-    logPath: `${name}/${attempt}.log`,
+    image,
+    rootInstance: root.instance,
+    volumes,
+    pid: findTargetPidNamespace(context, action.sandboxId, spec.targetContainerName),
     logRotation: host.logRotation,
-    stdin: spec.stdin,
-    stdinOnce: spec.stdinOnce,
-    tty: spec.tty,
-    stopSignal: spec.lifecycle?.stopSignal,
-    resources: { ...containerResources(pod, spec), oomScoreAdj: oomScoreAdjust(pod, container, host.node.capacity) },
-    security: makeSecurity(pod, spec, { image, seccompDirectory: join(host.paths.state, 'seccomp') }),
-    pid: findTargetPidNamespace(context, sandboxId, spec.targetContainerName),
-  };
+    nodeCapacity: host.node.capacity,
+    seccompDirectory: join(host.paths.state, 'seccomp'),
+  });
 }
 
 async function resolveEnvAndMounts(
   { pod, host, files, objects, volumes }: PodContext,
   action: CreateAction,
-  { spec }: PodContainer,
+  spec: ContainerSpec,
 ): Promise<{ variables: Environment; mounts: Mount[] }> {
   const { name, sandboxId } = action;
   const variables = await makeEnvironment(spec, {
@@ -111,7 +98,7 @@ async function resolveEnvAndMounts(
   return { variables, mounts };
 }
 
-/** A Pod that shares its processes already shows the target's. */
+/** Finds the PID namespace of an ephemeral container's target. There is no need if the Pod shares one PID namespace. */
 function findTargetPidNamespace(
   { host, pod }: PodContext,
   sandboxId: string,
@@ -125,7 +112,10 @@ function findTargetPidNamespace(
   return { target: target.id };
 }
 
-/** Any user of the container may write the message. The Pod's containers share one hosts file, and may edit it. */
+/**
+ * Creates the log directory, the termination message file, which any user may write, and the hosts file. The Pod's
+ * containers share the hosts file and may edit it, so an existing one is kept.
+ */
 async function writeContainerFiles({ pod, host, files }: PodContext, action: CreateAction): Promise<void> {
   const writeWithMode = async (path: string, text: string, mode: number): Promise<void> => {
     await writeFile(path, text);
@@ -145,37 +135,21 @@ async function writeContainerFiles({ pod, host, files }: PodContext, action: Cre
   ]);
 }
 
-/** Containers write to the volume, so a path in it may lead anywhere. What counts is the file that was opened. */
-async function readFileInVolume(directory: string, path: string): Promise<string> {
-  // O_PATH, which Node.js has no name for, opens no device or pipe.
-  const handle = await open(join(directory, path), constants.O_RDONLY | 0o10000000).catch(ignoring('ENOENT'));
-  if (!handle) return '';
-  try {
-    const opened = `/proc/self/fd/${handle.fd}`;
-    const [found, real, root] = await Promise.all([handle.stat(), realpath(opened), realpath(directory)]);
-    if (!found.isFile() || !real.startsWith(`${root}/`) || found.size > MAX_ENV_FILE_BYTES) {
-      throw new LxpodError('invalid', `"${path}" is not a file of up to 1 MiB within its volume`);
-    }
-    return await readFile(opened, 'utf8');
-  } finally {
-    await handle.close();
-  }
-}
-
-// Starting, stopping, resizing and removing a container, with its hooks and Events.
-
 interface ContainerRef {
   readonly id: string;
   readonly name: string;
 }
 
-/** Kubelet leaves every container this long between its signal and the kill. */
+/** Kubelet gives every container at least this long between the stop signal and SIGKILL. */
 const MIN_GRACE_SECONDS = 2;
 
-/** How long to wait after a start that the machine, and not the container, made fail. */
+/** How long to wait after a start that failed because of the host, not because of the container. */
 const INTERRUPTED_START_RETRY_MS = 5000;
 
-/** An obstacle means that another container is to take this one's place. */
+/**
+ * Starts a container and runs its postStart hook. Returns a `WaitingError` if the start was interrupted, in which case
+ * a new container must replace this one.
+ */
 export async function startContainer(
   context: PodContext,
   { id, name }: ContainerRef,
@@ -190,19 +164,19 @@ export async function startContainer(
     const { exit } = runtime.getContainer(id);
     if (exit?.interrupted)
       return new WaitingError('RunContainerError', error, { retryAt: monotonicNow() + INTERRUPTED_START_RETRY_MS });
-    // Any other exit is for the restart policy to deal with.
+    // The restart policy handles every other exit.
     if (exit) return undefined;
     throw error;
   }
   context.recordEvent('Normal', 'Started', `Started container ${name}`, container);
   const hook = container?.spec.lifecycle?.postStart;
-  const failure = hook && (await runLifecycleHandler(context, { hook, member: container, id, signal }));
+  const failure = hook && (await runLifecycleHandler(context, { hook, container, id, signal }));
   if (!failure || signal.aborted) return undefined;
   context.recordEvent('Warning', 'FailedPostStartHook', `PostStartHook failed: ${failure}`, container);
   return 'hook-failed';
 }
 
-/** The preStop hook and the wait for other containers both come out of the grace period. */
+/** Runs the preStop hook, waits for the containers in `after`, and stops the container, all within the grace period. */
 export async function stopContainer(
   context: PodContext,
   { id, name, killAt, after, message }: StopAction,
@@ -214,8 +188,7 @@ export async function stopContainer(
   if (!options.isEscalation) context.recordEvent('Normal', 'Killing', message, container);
   if (killAt > monotonicNow()) {
     await withTimeout(killAt - monotonicNow(), options.signal, async (signal) => {
-      const failure =
-        hook && container && (await runLifecycleHandler(context, { hook, member: container, id, signal }));
+      const failure = hook && container && (await runLifecycleHandler(context, { hook, container, id, signal }));
       if (failure && !signal.aborted)
         context.recordEvent('Warning', 'FailedPreStopHook', `PreStopHook failed: ${failure}`, container);
       await waitForExit(runtime, after, signal);
@@ -251,7 +224,7 @@ export async function removeContainer({ host, observer, files }: PodContext, con
   await host.runtime.removeContainer(container.id);
 }
 
-/** Resolves when each of these containers has exited or is gone, or when `signal` aborts. */
+/** Resolves when each of these containers has exited or been removed, or when `signal` aborts. */
 export function waitForExit(runtime: Runtime, ids: readonly string[], signal?: AbortSignal): Promise<void> {
   return new Promise((resolve) => {
     const check = (): void => {

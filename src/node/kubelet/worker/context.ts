@@ -1,4 +1,5 @@
-// What a worker needs of its surroundings. `lxpod run` supplies it from files, and the daemon from the API.
+// The interfaces between a pod worker and its owner. The daemon implements them with the API, and `lxpod run` with the
+// objects in the user's files.
 import type { Paths } from '../../../base/host/paths.ts';
 import type { EventInfo } from '../../../client/events.ts';
 import type { ConfigMap, PersistentVolume, Secret, Volume } from '../../../kube/types/core.ts';
@@ -17,29 +18,35 @@ export interface ObjectRef {
   readonly name: string;
 }
 
+/** Provides ConfigMaps and Secrets. */
 export interface ObjectSource {
   inNamespace(namespace: string): ObjectLookup;
-  /** Calls `listener` when an object comes, changes or goes, until the returned function is called. */
+  /** Calls `listener` whenever an object is added, updated or deleted. Returns a function that unsubscribes. */
   subscribe(listener: (changed: ObjectRef) => void): () => void;
 }
 
-/** What Services mean to a Pod. */
+/** What Pods need from the Service proxy and from cluster DNS. */
 export interface ClusterServices {
-  /** Cluster DNS, which a Pod can reach once it has joined the bridge and `connect` has been called. */
+  /** Returns the address of cluster DNS. Call `connect` once the Pod has joined the bridge, to make it reachable. */
   resolver(): Promise<{ address: string; connect: () => Promise<void> }>;
-  /** Makes Services reachable for a Pod that has its network, and doesn't use cluster DNS. */
+  /** Makes Services reachable for a Pod that doesn't use cluster DNS. Call it once the Pod's network is up. */
   connect(): Promise<void>;
-  /** Those of the API's Service and, given a namespace, of the Services in it. */
+  /**
+   * Returns the environment variables for the `kubernetes` Service, and for the Services in `namespace` if it is given.
+   */
   variables(namespace: string | undefined): ReadonlyMap<string, string>;
 }
 
 export interface TokenSource {
-  /** A token of the Pod's account, which dies with the Pod. */
+  /**
+   * Requests a token for the Pod's ServiceAccount. The token is bound to the Pod, and is invalid once the Pod is
+   * deleted.
+   */
   request(pod: StoredPod, wanted: { audience?: string; expirationSeconds: number }): Promise<string>;
 }
 
 export interface PvcSource {
-  /** Throws, with the reason, unless the volume's claim is bound. */
+  /** Returns the PersistentVolume of the volume's PVC. Throws with the reason if the PVC isn't bound. */
   getBoundVolume(pod: StoredPod, volume: Volume): PersistentVolume;
 }
 
@@ -48,63 +55,64 @@ export interface RootToClaim extends RootInfo {
   readonly instance: string;
 }
 
+/** Reads and creates the PVCs that hold kept roots. */
 export interface RootClaimSource {
-  /** The instance that holds the claim's root, or nothing if there is no such claim. */
+  /** Returns the instance that holds the PVC's root, or undefined if the PVC doesn't exist. */
   findInstance(pod: StoredPod, claim: string): Promise<string | undefined>;
-  /** Makes a claim for the root, unless it has one. It gets the usual name if that is free. */
+  /** Creates a PVC for the root unless it has one. The PVC gets `usualName` if that name is free. */
   ensureClaim(pod: StoredPod, root: RootToClaim): Promise<{ name: string; usualName: string }>;
 }
 
-/** The same for all Pods of one scope. */
+/** The dependencies that all pod workers of one scope share. */
 export interface PodHost {
   readonly scope: string;
   readonly runtime: Runtime;
   readonly paths: Paths;
   readonly node: LocalNode;
   readonly objects: ObjectSource;
-  /** Only the daemon has these four. */
+  /** Only the daemon provides `tokens`, `pvcs`, `rootClaims` and `services`. */
   readonly tokens?: TokenSource;
   readonly pvcs?: PvcSource;
   readonly rootClaims?: RootClaimSource;
   readonly services?: ClusterServices;
-  /** Whether a namespace's Pods may be frozen just now, for a snapshot. */
+  /** Whether the namespace is on hold for a snapshot. Its Pods may then be frozen, so their probes are suspended. */
   readonly isHeld?: (namespace: string) => boolean;
   readonly logRotation: LogRotation;
-  /** Hears of failures that no Pod's status or Events can tell. */
+  /** Receives the errors that can't be reported in a Pod's status or Events. */
   readonly onWarning: (error: unknown) => void;
 }
 
-/** Hears what becomes of one Pod. */
+/** Receives one Pod's statuses and Events from its worker. */
 export interface PodObserver {
   onStatus(status: PodStatus): void;
   onEvent(occurrence: EventInfo): void;
-  /** An action has failed, and will be tried again. */
+  /** Called when an action has failed. The worker will retry it. */
   onSyncError?(action: Action, error: unknown): void;
   onPullProgress?(image: string, progress: PullProgress): void;
-  /** `isNew` unless the machine had that image already. */
+  /** Called after a pull. `isNew` is false if the host already had that image. */
   onPulled?(name: string, image: Image, isNew: boolean): void;
-  /** A container's log is removed only when this has settled. */
+  /** The worker waits for this before it removes a container and its log. */
   beforeRemove?(container: Container): Promise<void>;
 }
 
-/** One Pod, as the operations on it see it. */
+/** The state that a pod worker shares with the functions that carry out its actions. */
 export interface PodContext {
   readonly host: PodHost;
   readonly observer: PodObserver;
   readonly files: PodFiles;
-  /** Follows changes to the Pod. */
+  /** The latest version of the Pod. */
   pod: StoredPod;
   readonly objects: ObjectLookup;
-  /** By name. */
+  /** The volumes that have been set up, by name. */
   readonly volumes: Map<string, PreparedVolume>;
-  /** The IDs of the sandboxes that must give way to a new one. */
+  /** The IDs of the sandboxes that must be replaced although they still run. See `needsNewSandbox`. */
   readonly staleSandboxes: Set<string>;
-  /** Pulls that failed, by the image's name. */
+  /** The back-off of each failed pull, by image name. */
   readonly failedPulls: Map<string, { count: number; retryAt: number; message: string }>;
   recordEvent(type: EventInfo['type'], reason: string, message: string, about?: PodContainer): void;
 }
 
-/** Looks objects up for one Pod, and tells when one that was asked for changes, whether it was there or not. */
+/** Looks up ConfigMaps and Secrets for one Pod. Calls `onChange` when one that was looked up changes or appears. */
 export class ReferencedObjects implements ObjectLookup {
   readonly close: () => void;
   readonly #lookup: ObjectLookup;

@@ -1,3 +1,4 @@
+// Chooses a Pod's DNS servers from its `dnsPolicy` and the host's configuration, like kubelet's dns.Configurer.
 import { readFile } from 'node:fs/promises';
 import { ignoring } from '../../../base/errors.ts';
 import type { Paths } from '../../../base/host/paths.ts';
@@ -10,7 +11,9 @@ import type { PodHost } from './context.ts';
 
 export interface PodDns {
   readonly dns: DnsConfig;
-  /** Makes the servers and the Services reachable, given a Pod that is joining the bridge. */
+  /**
+   * Makes the DNS servers and the Services reachable. Takes the promise of the sandbox's start, to run alongside it.
+   */
   readonly connect?: (sandboxStarted: Promise<unknown>) => Promise<void>;
 }
 
@@ -19,7 +22,10 @@ const SYSTEMD_RESOLVED_STUB = '127.0.0.53';
 
 const isLoopback = (server: string): boolean => server.startsWith('127.') || server === '::1' || server === '0.0.0.0';
 
-/** The resolvers that a Pod's `dnsPolicy` gives it. With no cluster DNS, each policy but `None` means the host's. */
+/**
+ * Returns the DNS settings for the Pod's `dnsPolicy`. Without cluster DNS, every policy but `None` uses the host's
+ * settings.
+ */
 export async function getPodDns(pod: StoredPod, { paths, services, onWarning }: PodHost): Promise<PodDns> {
   const { dnsPolicy, hostNetwork } = pod.spec;
   const wantsCluster = dnsPolicy === 'ClusterFirstWithHostNet' || (dnsPolicy === 'ClusterFirst' && !hostNetwork);
@@ -45,7 +51,7 @@ export async function getPodDns(pod: StoredPod, { paths, services, onWarning }: 
   };
 }
 
-/** The servers that the host's own programs ask. */
+/** Returns the name servers that programs on the host use. */
 export async function getHostNameservers(): Promise<readonly string[]> {
   const { servers } = await readResolvConf('/etc/resolv.conf');
   return servers.length > 0 ? servers : ['127.0.0.1'];
@@ -54,12 +60,12 @@ export async function getHostNameservers(): Promise<readonly string[]> {
 async function getHostDns({ spec }: StoredPod, paths: Paths): Promise<PodDns> {
   const own = await readResolvConf('/etc/resolv.conf');
   if (spec.hostNetwork) return { dns: own };
-  // Its own servers spare the Pod a way through the host's firewall.
+  // Prefer the servers behind systemd-resolved's stub, so that the Pod's queries needn't pass the host's firewall.
   const behindStub =
     own.servers.includes(SYSTEMD_RESOLVED_STUB) && (await readResolvConf('/run/systemd/resolve/resolv.conf'));
   const dns = behindStub && behindStub.servers.some((server) => !server.includes(':')) ? behindStub : own;
 
-  // With no server named, the C library asks this machine.
+  // If the file names no server, the C library uses localhost.
   const servers = dns.servers.length > 0 ? dns.servers : ['127.0.0.1'];
   if (!servers.some(isLoopback)) return { dns };
   const bridge = localBridge();

@@ -1,3 +1,4 @@
+// Enforces limits on local storage, like the localStorageEviction part of kubelet's eviction manager.
 import { join } from 'node:path';
 import { ignoring } from '../../../base/errors.ts';
 import { tryProgram } from '../../../base/host/program.ts';
@@ -9,7 +10,10 @@ import type { PodContext } from './context.ts';
 
 const EPHEMERAL_STORAGE = 'ephemeral-storage';
 
-/** In kubelet's words, the first limit on disk space that the Pod has passed. Only what has a limit is measured. */
+/**
+ * Returns kubelet's eviction message for the first storage limit that the Pod exceeds. Only what has a limit is
+ * measured.
+ */
 export async function checkStorageLimits(
   context: PodContext,
   running: readonly Container[],
@@ -42,7 +46,7 @@ export async function checkStorageLimits(
   return containerMessage;
 }
 
-/** du fails when a file goes while it counts, and still prints the sum. */
+/** Ignores du's exit code: du fails if a file disappears while it counts, but it still prints the total. */
 async function diskUsage(directory: string): Promise<number> {
   const { stdout } = await tryProgram('du', ['--summarize', '--one-file-system', '--block-size=1', directory]);
   return Number.parseInt(stdout) || 0;

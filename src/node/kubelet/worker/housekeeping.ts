@@ -2,10 +2,10 @@ import { ignoring } from '../../../base/errors.ts';
 import { rotateLog } from '../logs/files.ts';
 import type { PodHost } from './context.ts';
 
-/** How often a worker's owner calls `housekeep`. */
+/** How often the owner of a pod worker should call its `housekeep`. */
 export const HOUSEKEEPING_PERIOD_MS = 10_000;
 
-/** For the containers that 0.2.0 made, whose relays don't rotate. One that exits meanwhile has nothing more to write. */
+/** Rotates the logs of containers that version 0.2.0 started, whose shims don't rotate logs themselves. */
 export async function rotateLegacyLogs({ runtime, logRotation: rotation, onWarning }: PodHost): Promise<void> {
   for (const { id, logPath } of runtime
     .listContainers()
@@ -15,7 +15,7 @@ export async function rotateLegacyLogs({ runtime, logRotation: rotation, onWarni
   }
 }
 
-/** Calls `work` at intervals, but never twice at once, until the returned function is called. */
+/** Calls `work` every `ms`, skipping a turn while the last call still runs. Returns a function that stops it. */
 export function runPeriodically(
   ms: number,
   work: () => Promise<unknown>,

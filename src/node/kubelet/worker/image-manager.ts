@@ -1,4 +1,5 @@
-import { hasCode, errorMessage } from '../../../base/errors.ts';
+// Pulls images for a Pod, like kubelet's image manager: pull policies, pull secrets, back-off and Events.
+import { errorMessage, hasCode } from '../../../base/errors.ts';
 import { monotonicNow } from '../../../base/host/clock.ts';
 import { parseReference } from '../../../runtime/image/reference.ts';
 import type { Credentials, Image, Images, PullOptions } from '../../../runtime/images.ts';
@@ -12,15 +13,17 @@ interface ImageRequest {
   readonly name: string;
   readonly policy: string | undefined;
   readonly signal: AbortSignal;
-  readonly member?: PodContainer;
+  readonly container?: PodContainer;
 }
 
-/** How long a failed pull shows as `ErrImagePull`, before it shows as `ImagePullBackOff`. */
+/** How long the status shows `ErrImagePull` before it changes to `ImagePullBackOff`. */
 const PULL_ERROR_VISIBLE_MS = 2000;
 
-/** Finds or pulls an image as its pull policy says. After a failed pull it refuses until the back-off has passed. */
+/**
+ * Finds or pulls an image according to its pull policy. After a failed pull, it throws until the back-off has passed.
+ */
 export async function ensureImage(context: PodContext, request: ImageRequest): Promise<Image> {
-  const { name, policy, member: container, signal } = request;
+  const { name, policy, container, signal } = request;
   const present = await context.host.runtime.images.find(name);
   if (present && policy !== 'Always') {
     context.recordEvent('Normal', 'Pulled', `Container image "${name}" already present on machine`, container);
@@ -65,7 +68,7 @@ export async function ensureImage(context: PodContext, request: ImageRequest): P
   return image;
 }
 
-/** Tries each of the Pod's credentials for the registry, or the user's own if it has none. */
+/** Tries each of the Pod's credentials for the registry in turn. If it has none, the user's own credentials apply. */
 async function pullImage(context: PodContext, { name, signal }: ImageRequest): Promise<Image> {
   const attempt = (credentials?: Credentials): Promise<Image> =>
     sharedPull(context.host.runtime.images, name, {
@@ -107,8 +110,8 @@ interface SharedPull {
 const inFlight = new WeakMap<Images, Map<string, SharedPull>>();
 
 /**
- * Joins a pull of the same name with the same credentials, so that a hundred replicas ask the registry once. The pull
- * ends when the last who waits for it gives up.
+ * Pulls an image, or joins a running pull of the same name with the same credentials, so that a hundred replicas cause
+ * one download. The pull is cancelled only when every caller has aborted.
  */
 export async function sharedPull(
   images: Images,
@@ -132,7 +135,7 @@ export async function sharedPull(
     };
     const onAbort = (): void => {
       leave();
-      // The last one stays until the pull has cleaned up after itself.
+      // The last caller waits until the cancelled pull has cleaned up.
       if (pull.waiters.size === 0) pull.controller.abort(signal.reason);
       else reject(signal.reason);
     };

@@ -1,4 +1,4 @@
-// Roots that outlive their container: a volume that is mounted at `/`, and the claims of `lxpod.io/keep-root`.
+// Kept roots, which outlive their container. A root is kept by mounting a volume at `/`, or by `lxpod.io/keep-root`.
 import { errorMessage, hasCode, ignoring, LxpodError } from '../../../base/errors.ts';
 import { KEEP_ROOT_ANNOTATION } from '../../../kube/types/lxpod.ts';
 import type { Mount } from '../../../runtime/config.ts';
@@ -11,11 +11,11 @@ import type { PodContext, RootClaimSource } from './context.ts';
 export interface KeptRoot {
   /** The kept instance that the container runs in. */
   readonly instance?: string;
-  /** Set if the root has its files already. It stands in for the image that they came from. */
+  /** Set if the root is already populated. It describes the image that the root came from, so nothing needs pulling. */
   readonly image?: Image;
 }
 
-/** What the container's next run goes on with. `mounts` is asked only for a container with a volume at `/`. */
+/** Finds the kept root for the container's next run. `mounts` is only called if the container has a volume at `/`. */
 export async function findKeptRoot(
   context: PodContext,
   container: PodContainer,
@@ -51,13 +51,16 @@ export async function findKeptRoot(
   return { instance, image: toOriginImage(origin) };
 }
 
-/** Gives a container's root a claim. The runtime's mark comes last, as that is what says that nothing is left to do. */
+/**
+ * Creates the PVC for a container's root. The runtime marks the root as kept last, because the mark stops further
+ * retries.
+ */
 export async function keepRoot(context: PodContext, { id, name }: { id: string; name: string }): Promise<void> {
   const { pod, host } = context;
   const container = findContainer(pod, name);
   try {
     const { instance } = host.runtime.getContainer(id);
-    // Someone may have deleted the instance of a container that has exited. Then there is no root to keep.
+    // The instance of an exited container may have been deleted by hand. Then there is no root to keep.
     const root = await host.runtime.inspectRoot({ rootInstance: instance }).catch(ignoring('not-found'));
     const pvc = root && (await requireRootClaims(context).ensureClaim(pod, { ...root, container: name, instance }));
     await host.runtime.keepRoot(id);

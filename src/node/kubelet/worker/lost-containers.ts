@@ -1,15 +1,15 @@
-// A power cut can take the runtime's record of a container, where the API's store keeps the Pod's status. A run that only
-// the status knows of still counts: its command must not be run again as if for the first time.
+// A power cut can destroy the runtime's record of a container, while the API still has the Pod's status. Such a run is
+// rebuilt from the status, so that its command isn't started again as if it had never run.
 import { join } from 'node:path';
 import type { Container, Exit, Sandbox } from '../../../runtime/runtime.ts';
 import { type ContainerStatus, containerStatuses, findContainer } from '../../pod/spec.ts';
 import type { PodContext } from './context.ts';
 
 const LOST_EXIT = { code: 255, reason: 'Unknown', message: "lxpod's record of the container was lost" } as const;
-/** The status has whole seconds. */
+/** Timestamps in a status are rounded down to whole seconds. */
 const ROUNDING_MS = 1000;
 
-/** `sandboxes` come with the newest first. */
+/** Returns an exited container for each run that only the Pod's status knows of. Pass `sandboxes` newest first. */
 export function recoverLostContainers(
   context: PodContext,
   known: { sandboxes: readonly Sandbox[]; containers: readonly Container[] },
@@ -43,7 +43,7 @@ export function recoverLostContainers(
   });
 }
 
-/** A container that waits to run again shows its last run as the state before. */
+/** For a container that is waiting to restart, the last run is in `lastState`. */
 function lastTermination({ state, lastState }: ContainerStatus): NonNullable<ContainerStatus['state']>['terminated'] {
   return (state?.waiting ? lastState : state)?.terminated;
 }

@@ -4,10 +4,10 @@ import { monotonicNow, MonotonicTimeCache } from '../../../base/host/clock.ts';
 import { removeTree } from '../../../base/host/mounts.ts';
 import { hasReason } from '../../../client/status-error.ts';
 import { type Container, type Sandbox, wasInterrupted } from '../../../runtime/runtime.ts';
-import { containerFieldPath, gracePeriodMs, findContainer, type StoredPod } from '../../pod/spec.ts';
+import { containerFieldPath, findContainer, gracePeriodMs, type Reason, type StoredPod } from '../../pod/spec.ts';
 import { PodFiles, PodRecordStore } from '../host/pod-files.ts';
 import { computePodActions, rootsToKeep } from '../plan/pod-actions.ts';
-import { type Action, actionKey, type PodState, type Reason } from '../plan/pod-state.ts';
+import { type Action, actionKey, type PodState } from '../plan/pod-state.ts';
 import { ProbeManager } from '../prober/manager.ts';
 import { ActionRunner } from './action-runner.ts';
 import { createContainer, removeContainer, resizeContainer, startContainer, stopContainer } from './containers.ts';
@@ -20,14 +20,17 @@ import { StatusManager } from './status-manager.ts';
 import { VolumeManager } from './volume-manager.ts';
 
 /**
- * Keeps one Pod as its spec asks. Each change leads to one step: look, plan, launch what the plan holds, and report.
- * It has no loop, and an idle Pod has no timer but its probes'.
+ * Runs one Pod, like one of kubelet's pod workers. The daemon and `lxpod run` both drive Pods through this class.
+ *
+ * Every change to the Pod, its containers, its probes or the objects that it uses triggers one `#syncPod`: observe the
+ * state, compute the actions, start them, and report the status. There is no periodic resync, so an idle Pod has no
+ * timers except for its probes.
  */
 export class PodWorker {
   #markTerminated = (): void => {};
-  /** Settles once nothing runs or is left to do: the Pod has ended, or was told to stop. */
+  /** Resolves when the Pod has finished or been stopped, no action is running, and its final status is reported. */
   readonly terminated = new Promise<void>((resolve) => (this.#markTerminated = resolve));
-  /** Converts the times of this Pod's containers. */
+  /** Converts the wall-clock times of this Pod's containers to the monotonic clock. */
   readonly toMonotonic = new MonotonicTimeCache().toMonotonic;
   readonly #context: PodContext;
   readonly #actions: ActionRunner;
@@ -46,7 +49,7 @@ export class PodWorker {
   #isSyncRequested = false;
   #isClosed = false;
 
-  /** Starts a new Pod, or takes one up where its last worker left it. */
+  /** Starts a new Pod, or takes over a Pod from an earlier worker. */
   static async open(host: PodHost, pod: StoredPod, observer: PodObserver): Promise<PodWorker> {
     const files = new PodFiles(host.paths, host.scope, pod.metadata.uid);
     return new PodWorker({ host, observer, files, pod }, await PodRecordStore.open(files, pod));
@@ -57,7 +60,7 @@ export class PodWorker {
     const objects = new ReferencedObjects(host.objects, pod.metadata.namespace, () => this.#inputsChanged());
     this.#record = record;
     const { failure } = record.current;
-    // The clock may have been set back since that was stored.
+    // Cap the wait at the grace period, as the clock may have been set back since the failure was stored.
     this.#failure = failure && {
       ...failure,
       killAt: monotonicNow() + Math.min(failure.killAt - Date.now(), gracePeriodMs(pod)),
@@ -94,20 +97,23 @@ export class PodWorker {
     return this.#context.pod;
   }
 
-  /** The newest first. */
+  /** Returns the Pod's sandboxes, newest first. */
   sandboxes(): Sandbox[] {
     const own = this.#context.host.runtime.listSandboxes().filter(({ config }) => config.uid === this.pod.metadata.uid);
     return own.sort(newestFirst);
   }
 
-  /** Of those with one name, the newest first. */
+  /** Returns the runs of all the Pod's containers. The runs of each container are ordered newest first. */
   containers(): Container[] {
     const ids = new Set(this.sandboxes().map(({ id }) => id));
     const own = this.#context.host.runtime.listContainers().filter(({ sandboxId }) => ids.has(sandboxId));
     return [...own, ...this.#lostContainers].sort(newestFirst);
   }
 
-  /** `pod` has the resources that it is granted, and `resizeRefusal` says why those are not the ones it asks for. */
+  /**
+   * Takes a new version of the Pod. If a resize is pending, `pod` has the allocated resources and `pendingResize` says
+   * why.
+   */
   update(pod: StoredPod, pendingResize?: Reason): void {
     const before = this.pod;
     this.#context.pod = pod;
@@ -121,7 +127,7 @@ export class PodWorker {
     this.#inputsChanged();
   }
 
-  /** A later order can only hasten an earlier one, or make it final. */
+  /** Terminates the Pod. A later call can only bring the deadline forward, or turn a shutdown into a deletion. */
   stop({ cause, killAt }: NonNullable<PodState['stopRequest']>): void {
     const earlier = this.#stopRequest ?? { cause, killAt };
     this.#stopRequest = {
@@ -131,7 +137,10 @@ export class PodWorker {
     this.#requestSync();
   }
 
-  /** Rotates the tokens, and evicts the Pod if it takes more of the disk than it may. */
+  /**
+   * Refreshes the Pod's tokens, and evicts the Pod if it exceeds a storage limit. Call it every
+   * `HOUSEKEEPING_PERIOD_MS`.
+   */
   async housekeep(): Promise<void> {
     if (this.#volumes.tokensNeedRefresh && this.#volumes.state === 'ready') {
       this.#volumes.markStale();
@@ -143,7 +152,10 @@ export class PodWorker {
     if (message) await this.#fail({ reason: 'Evicted', message }, 0);
   }
 
-  /** The last chance, before the Pod is removed. If the API refuses a claim, as in a Namespace that is going, the root goes too. */
+  /**
+   * Makes a last attempt to create the PVCs of kept roots before the Pod is removed. If the API rejects a PVC, as it
+   * does in a terminating namespace, that root is removed with the Pod.
+   */
   async keepRoots(): Promise<void> {
     for (const action of rootsToKeep(this.#observe())) {
       await keepRoot(this.#context, action).catch((error: unknown) => {
@@ -152,14 +164,14 @@ export class PodWorker {
     }
   }
 
-  /** Lets go of the Pod, which runs on. */
+  /** Stops managing the Pod. Its containers keep running. */
   async close(): Promise<void> {
     this.#isClosed = true;
     clearTimeout(this.#timer);
     for (const unsubscribe of this.#unsubscribe.splice(0)) unsubscribe();
     this.#probes.close();
     this.#actions.abort(() => true);
-    // A stop may have minutes of grace left, and the next worker will repeat it.
+    // Don't wait for stops: their grace period may last minutes, and the next worker repeats them.
     await this.#actions.settled(({ type }) => type !== 'stop');
     await this.#record.close();
   }
@@ -170,6 +182,7 @@ export class PodWorker {
     this.#requestSync();
   }
 
+  /** Schedules one sync for all the changes of the current turn of the event loop. */
   #requestSync(): void {
     if (this.#isSyncRequested) return;
     this.#isSyncRequested = true;
@@ -213,7 +226,7 @@ export class PodWorker {
     const started = containers.filter(
       ({ id, state }) => state === 'running' && !inFlight.has(actionKey({ type: 'start', id })),
     );
-    // Each time is converted as soon as it appears, before the clock can be set.
+    // Convert each time as soon as it appears, so that a later change of the clock doesn't affect it.
     for (const time of [startTime, ...all.flatMap(({ createdAt, exit }) => [createdAt, exit?.finishedAt ?? createdAt])])
       this.toMonotonic(time);
     return {
@@ -284,7 +297,7 @@ export class PodWorker {
     const others = this.containers().filter(
       (each) => each.id !== id && this.#record.current.replaced.includes(each.id),
     );
-    // A full disk must not keep a sick container alive.
+    // Go on if the write fails: a full disk must not keep an unhealthy container alive.
     await this.#record.save({ replaced: [...others.map((each) => each.id), id] }).catch(this.#context.host.onWarning);
   }
 

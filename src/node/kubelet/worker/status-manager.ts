@@ -1,29 +1,35 @@
-import { isDeepStrictEqual } from 'node:util';
 import { open } from 'node:fs/promises';
 import { buffer } from 'node:stream/consumers';
-
+import { isDeepStrictEqual } from 'node:util';
 import { ignoring } from '../../../base/errors.ts';
 import type { Container } from '../../../runtime/runtime.ts';
-import { containerStatuses, findContainer, formatPod, podContainers, type PodStatus } from '../../pod/spec.ts';
+import {
+  containerStatuses,
+  findContainer,
+  formatPod,
+  podContainers,
+  type PodStatus,
+  type Reason,
+} from '../../pod/spec.ts';
 import { formatLog } from '../logs/format.ts';
 import { readLog } from '../logs/read.ts';
-import type { PodState, Reason } from '../plan/pod-state.ts';
+import type { PodState } from '../plan/pod-state.ts';
 import { generatePodStatus } from '../status/pod-status.ts';
 import type { PodContext } from './context.ts';
 
-/** Tells a Pod's observer each new status. */
+/** Generates the Pod's status, and passes it to the observer whenever it has changed. */
 export class StatusManager {
   readonly #context: PodContext;
   readonly #messages: TerminationMessages;
   #last: PodStatus | undefined;
 
-  /** `onReady` is called when a report that had to wait can be made. */
+  /** `onReady` is called when a report that had to wait for a termination message can be repeated. */
   constructor(context: PodContext, onReady: () => void) {
     this.#context = context;
     this.#messages = new TerminationMessages(context, onReady);
   }
 
-  /** Returns false if the report has to wait. */
+  /** Returns false, and reports nothing, while a termination message is still being read. */
   report(view: PodState, pendingResize: Reason | undefined): boolean {
     const { host, observer, pod } = this.#context;
     const messages = this.#messages.get(view.containers);
@@ -47,13 +53,13 @@ function namesInBackOff(status: PodStatus | undefined): string[] {
   );
 }
 
-// Kubelet's limits.
+// Kubelet's limits on termination messages.
 const MAX_MESSAGE_BYTES = 4096;
 const MAX_POD_MESSAGE_BYTES = 12 * 1024;
 const MAX_LOG_LINES = 80;
 const MAX_LOG_BYTES = 2048;
 
-/** What a Pod's exited containers left as their last words. Each is read once. */
+/** Reads and caches the termination messages of a Pod's exited containers. */
 export class TerminationMessages {
   readonly #context: PodContext;
   readonly #onRead: () => void;
@@ -65,7 +71,10 @@ export class TerminationMessages {
     this.#onRead = onRead;
   }
 
-  /** By container ID, or nothing while one is still being read: an exit is reported together with its message. */
+  /**
+   * Returns the messages by container ID, or undefined while one is being read, so that no exit is reported without its
+   * message.
+   */
   get(containers: readonly Container[]): ReadonlyMap<string, string> | undefined {
     for (const id of this.#messages.keys()) if (!containers.some((each) => each.id === id)) this.#messages.delete(id);
     for (const container of containers) {

@@ -9,11 +9,11 @@ interface CachedToken {
   readonly expiresAt: number;
 }
 
-/** As under kubelet, a token is replaced after this share of its life, and at least once a day. */
+/** As under kubelet, a token is refreshed after this fraction of its lifetime, and at least once a day. */
 const REFRESH_AT_FRACTION = 0.8;
 const DAY_MS = 24 * 3600 * 1000;
 
-/** The tokens in one Pod's volumes. */
+/** Requests and caches the ServiceAccount tokens in one Pod's projected volumes. */
 export class TokenManager {
   readonly #context: Pick<PodContext, 'host' | 'pod'>;
   readonly #cache = new Map<string, CachedToken>();
@@ -22,7 +22,7 @@ export class TokenManager {
     this.#context = context;
   }
 
-  /** Whether `get` would replace one. */
+  /** Whether `get` would refresh any of the tokens. */
   get needsRefresh(): boolean {
     return [...this.#cache.values()].some(requiresRefresh);
   }
@@ -46,7 +46,7 @@ export class TokenManager {
   }
 }
 
-/** After the clock is set back, a token seems to come from the future, and is refused. */
+/** Also true after the clock is set back: the token then seems to be issued in the future, and the API rejects it. */
 function requiresRefresh({ issuedAt, refreshAt }: CachedToken): boolean {
   return Date.now() >= refreshAt || Date.now() < issuedAt;
 }

@@ -1,18 +1,19 @@
-import { LxpodError, errorMessage } from '../../../base/errors.ts';
+import { settleAll } from '../../../base/concurrency.ts';
+import { errorMessage, LxpodError } from '../../../base/errors.ts';
 import { removeTree } from '../../../base/host/mounts.ts';
+import type { Volume } from '../../../kube/types/core.ts';
 import { podLimits } from '../../pod/resources.ts';
 import { podContainers, type StoredPod, usedVolumes } from '../../pod/spec.ts';
 import type { PodState } from '../plan/pod-state.ts';
 import { resolveDownwardValue } from '../runtime-config/downward-api.ts';
 import { findRootMount } from '../runtime-config/mounts.ts';
 import { isProjection, prepareVolume } from '../volumes/prepare.ts';
-import type { Volume } from '../volumes/types.ts';
 import { WaitingError } from './action-runner.ts';
 import type { PodContext } from './context.ts';
 import { ensureImage } from './image-manager.ts';
 import { TokenManager } from './token-manager.ts';
 
-/** The volumes of one Pod. */
+/** Sets up, updates and removes the volumes of one Pod, like kubelet's volume manager. */
 export class VolumeManager {
   readonly #context: PodContext;
   readonly #tokens: TokenManager;
@@ -39,14 +40,13 @@ export class VolumeManager {
     this.#generation++;
   }
 
-  /** Sets up what is missing and updates the rest. One that fails doesn't keep the others from it. */
+  /** Sets up the missing volumes and updates the projected ones. A volume that fails doesn't stop the others. */
   async prepare(signal: AbortSignal): Promise<void> {
     const generation = this.#generation;
     const pending = usedVolumes(this.#context.pod).filter(
       (volume) => isProjection(volume) || !this.#context.volumes.has(volume.name),
     );
-    const results = await Promise.allSettled(pending.map((volume) => this.#prepareOne(volume, signal)));
-    for (const result of results) if (result.status === 'rejected') throw result.reason;
+    await settleAll(...pending.map((volume) => this.#prepareOne(volume, signal)));
     this.#observedGeneration = generation;
   }
 
@@ -62,7 +62,7 @@ export class VolumeManager {
     try {
       const prepared = await prepareVolume(volume, {
         directory: files.volume(volume.name),
-        // A system doesn't work once all its files are writable by a group.
+        // Don't apply fsGroup to a root: an operating system breaks if all its files are group-writable.
         fsGroup: isRoot ? undefined : pod.spec.securityContext?.fsGroup,
         user: commonRunAsUser(pod),
         fsGroupChangePolicy: pod.spec.securityContext?.fsGroupChangePolicy,
@@ -86,7 +86,7 @@ export class VolumeManager {
   }
 }
 
-/** The user that every container is told to run as, if there is one. Ephemeral ones come too late to count. */
+/** Returns the `runAsUser` that all containers share, if any. Ephemeral containers are added too late to count. */
 function commonRunAsUser(pod: StoredPod): number | undefined {
   const members = podContainers(pod).filter(({ role }) => role !== 'ephemeral');
   const users = members.map(({ spec }) => spec.securityContext?.runAsUser ?? pod.spec.securityContext?.runAsUser);

@@ -1,10 +1,13 @@
 import { mkdtempSync, rmSync } from 'node:fs';
+import { statfs } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { afterEach, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { LxpodError } from '../../../../src/base/errors.ts';
 import { ImageGcManager } from '../../../../src/node/kubelet/image-gc.ts';
 import { ensureImage, sharedPull } from '../../../../src/node/kubelet/worker/image-manager.ts';
 import { base64, lookupOf, podOf } from './pods.ts';
+
+vi.mock('node:fs/promises', async (original) => ({ ...(await original()), statfs: vi.fn() }));
 
 describe('a pull', () => {
   const loginOf = (username) => ({
@@ -13,7 +16,7 @@ describe('a pull', () => {
   });
 
   /** A registry that lets in only `admits`. `logins` lists who has tried. */
-  function setting({ present, admits, imagePullSecrets, name = 'r.test/app:1' }) {
+  function setUp({ present, admits, imagePullSecrets, name = 'r.test/app:1' }) {
     const seen = { logins: [], events: [] };
     const images = {
       find: async () => present && { id: 'old' },
@@ -46,11 +49,11 @@ describe('a pull', () => {
     ['Never', true, 'old'],
     ['Never', false, 'ErrImageNeverPull'],
   ])('under %s, with the image present: %s', async (policy, present, result) => {
-    expect(await setting({ present: present || undefined }).ensure(policy)).toBe(result);
+    expect(await setUp({ present: present || undefined }).ensure(policy)).toBe(result);
   });
 
   test('tries each secret, and says which are missing', async () => {
-    const { ensure, logins, events } = setting({
+    const { ensure, logins, events } = setUp({
       admits: 'bob',
       imagePullSecrets: ['a', 'absent', 'b'].map((name) => ({ name })),
     });
@@ -62,7 +65,7 @@ describe('a pull', () => {
   });
 
   test('that failed leaves the registry alone for a while', async () => {
-    const { ensure, logins } = setting({ admits: 'nobody' });
+    const { ensure, logins } = setUp({ admits: 'nobody' });
     expect([await ensure('Always'), await ensure('Always'), logins.length]).toEqual([
       'ErrImagePull',
       'ImagePullBackOff',
@@ -71,7 +74,7 @@ describe('a pull', () => {
   });
 
   test('of a malformed name says so', async () => {
-    expect(await setting({ admits: 'nobody', name: 'Not An Image' }).ensure('Always')).toBe('InvalidImageName');
+    expect(await setUp({ admits: 'nobody', name: 'Not An Image' }).ensure('Always')).toBe('InvalidImageName');
   });
 });
 
@@ -96,11 +99,12 @@ test('pulls of one image are one pull, which goes on until all have given up', a
   }
 });
 
-describe('collection', () => {
+describe('image garbage collection', () => {
   const LATER = Date.now() + 3_600_000;
+  afterEach(() => vi.useRealTimers());
 
   /** Each image takes a tenth of the disk. The daemon has pulled them in this order, and restarted. */
-  async function setting(ids, { base, own = ids }) {
+  async function setUp(ids, { base, own = ids }) {
     const state = mkdtempSync(`${tmpdir()}/images-`);
     onTestFinished(() => rmSync(state, { recursive: true }));
     const stored = new Map(ids.map((id) => [id, { id, tags: [id] }]));
@@ -109,28 +113,32 @@ describe('collection', () => {
       remove: async (id) => stored.delete(id),
       isLeased: async ({ id }) => id === 'leased',
     };
-    const open = () => ImageGcManager.open(images, { state }, async () => base + stored.size / 10);
+    statfs.mockImplementation(async () => ({ blocks: 1, bavail: 1 - base - stored.size / 10 }));
+    const open = () => ImageGcManager.open(images, { state });
     const first = await open();
     for (const id of ids) await first.recordPull(stored.get(id), own.includes(id));
     return { stored, collector: await open() };
   }
 
   test('begins at 85% and stops below 80%, with the least recently used', async () => {
-    const { stored, collector } = await setting(['a', 'b', 'c'], { base: 0.54 });
-    await collector.garbageCollect([{ imageId: 'a' }], [], LATER);
+    const { stored, collector } = await setUp(['a', 'b', 'c'], { base: 0.54 });
+    vi.setSystemTime(LATER);
+    await collector.garbageCollect([{ imageId: 'a' }], []);
     expect(stored.size).toBe(3);
     stored.set('other', {});
-    await collector.garbageCollect([], [], 2 * LATER);
+    vi.setSystemTime(2 * LATER);
+    await collector.garbageCollect([], []);
     expect([...stored.keys()]).toEqual(['a', 'other']);
   });
 
   test("spares what is new, in use, wanted or someone else's, however full the disk is", async () => {
     const own = ['running', 'wanted', 'leased', 'renamed', 'spare'];
-    const { stored, collector } = await setting([...own, 'imported'], { base: 1, own });
+    const { stored, collector } = await setUp([...own, 'imported'], { base: 1, own });
     await collector.garbageCollect([], []);
     expect(stored.size).toBe(6);
     stored.set('renamed', { id: 'renamed', tags: ['renamed', 'mine'] });
-    await collector.garbageCollect([{ imageId: 'running' }], [podOf({ containers: [{ image: 'wanted' }] })], LATER);
+    vi.setSystemTime(LATER);
+    await collector.garbageCollect([{ imageId: 'running' }], [podOf({ containers: [{ image: 'wanted' }] })]);
     expect([...stored.keys()]).toEqual(['running', 'wanted', 'leased', 'renamed', 'imported']);
   });
 });

@@ -1,5 +1,6 @@
 import { describe, expect, test } from 'vitest';
-import { checkResize, checkAdmission, checkSchedulable } from '../../../../src/node/scheduler/filters.ts';
+import { checkAdmission, checkResize } from '../../../../src/node/kubelet/admission.ts';
+import { checkSchedulable } from '../../../../src/node/scheduler/filters.ts';
 import { NODE, podOf } from './pods.ts';
 
 const labels = { ...NODE.labels, disk: 'ssd', cores: '2' };

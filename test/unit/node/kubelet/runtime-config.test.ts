@@ -1,6 +1,11 @@
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
+import {
+  containerResources,
+  oomScoreAdjust,
+  sandboxResources,
+} from '../../../../src/node/kubelet/runtime-config/cgroups.ts';
 import { resolveDownwardValue } from '../../../../src/node/kubelet/runtime-config/downward-api.ts';
-import { makeEnvironment, expandVariables } from '../../../../src/node/kubelet/runtime-config/environment.ts';
+import { expandVariables, makeEnvironment } from '../../../../src/node/kubelet/runtime-config/environment.ts';
 import {
   makeHostname,
   makeHostsFile,
@@ -9,10 +14,8 @@ import {
 } from '../../../../src/node/kubelet/runtime-config/hostname-dns.ts';
 import { makeMounts } from '../../../../src/node/kubelet/runtime-config/mounts.ts';
 import { lookUpCredentials } from '../../../../src/node/kubelet/runtime-config/pull-secrets.ts';
-import { verifyRunAsNonRoot, makeSecurity } from '../../../../src/node/kubelet/runtime-config/security.ts';
+import { makeSecurity, verifyRunAsNonRoot } from '../../../../src/node/kubelet/runtime-config/security.ts';
 import { checkSysctls, makeSysctls } from '../../../../src/node/kubelet/runtime-config/sysctls.ts';
-import { containerResources, oomScoreAdjust, sandboxResources } from '../../../../src/node/pod/resources.ts';
-import { podContainers } from '../../../../src/node/pod/spec.ts';
 import { base64, lookupOf, NODE, podOf } from './pods.ts';
 
 test.each([
@@ -92,7 +95,7 @@ describe('resources', () => {
     [{ requests: resources.requests, limits: resources.requests }, -997],
   ])('%j give the OOM score %i', (own, score) => {
     const pod = podOf({ containers: [{ resources: own }] });
-    expect(oomScoreAdjust(pod, podContainers(pod)[0], NODE.capacity)).toBe(score);
+    expect(oomScoreAdjust(pod, pod.spec.containers[0], NODE.capacity)).toBe(score);
   });
 });
 
@@ -144,7 +147,8 @@ describe('security', () => {
     ['kernel.shm_rmid_forced', { hostIPC: true }, '', 'not allowed with host ipc enabled'],
   ])('the sysctl %s with %j, where "%s" is allowed', (name, spec, allowed, fault) => {
     const pod = podOf({ ...spec, securityContext: { sysctls: [{ name, value: '1' }] } });
-    expect(checkSysctls(pod, allowed)).toBe(fault && `forbidden sysctl: "${name}" ${fault}`);
+    vi.stubEnv('LXPOD_ALLOWED_UNSAFE_SYSCTLS', allowed);
+    expect(checkSysctls(pod)).toBe(fault && `forbidden sysctl: "${name}" ${fault}`);
     expect(makeSysctls(pod)).toEqual({ [name.replaceAll('/', '.')]: '1' });
   });
 });

@@ -2,9 +2,9 @@
 import { computePodActions } from '../../../../src/node/kubelet/plan/pod-actions.ts';
 import { actionKey } from '../../../../src/node/kubelet/plan/pod-state.ts';
 import { RESTART_STREAK_ANNOTATION } from '../../../../src/node/kubelet/plan/restart.ts';
+import { containerResources } from '../../../../src/node/kubelet/runtime-config/cgroups.ts';
 import { generatePodStatus } from '../../../../src/node/kubelet/status/pod-status.ts';
-import { containerResources } from '../../../../src/node/pod/resources.ts';
-import { gracePeriodMs, findContainer } from '../../../../src/node/pod/spec.ts';
+import { findContainer, gracePeriodMs } from '../../../../src/node/pod/spec.ts';
 
 export class Simulation {
   now = 1_000_000;

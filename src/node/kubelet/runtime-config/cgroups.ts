@@ -1,0 +1,56 @@
+// Converts requests and limits to cgroup settings and an OOM score, with the formulas that kubelet uses.
+import { getQosClass } from '../../../kube/machinery/pod.ts';
+import type { Resources } from '../../../runtime/config.ts';
+import { containerLimits, parseAmounts, podRequests, type ResourceAmounts } from '../../pod/resources.ts';
+import type { ContainerSpec, StoredPod } from '../../pod/spec.ts';
+
+const CPU_PERIOD = 100_000;
+const MIN_QUOTA = 1000;
+const SHARES = { min: 2, max: 262_144, perCore: 1024 };
+
+export function containerResources(pod: StoredPod, spec: ContainerSpec): Resources {
+  return cgroupSettings(parseAmounts(spec.resources?.requests), containerLimits(pod, spec));
+}
+
+/**
+ * Returns the settings of the Pod's cgroup. Only Pod-level limits are set, as the containers' limits already bound
+ * their sum.
+ */
+export function sandboxResources(pod: StoredPod): Resources {
+  return cgroupSettings(podRequests(pod), parseAmounts(pod.spec.resources?.limits));
+}
+
+function cgroupSettings(requests: ResourceAmounts, { cpu, memory, ...others }: ResourceAmounts): Resources {
+  const shares = Math.floor(((requests.cpu ?? 0) * SHARES.perCore) / 1000);
+  const hugepages = Object.entries(others)
+    .filter(([name]) => name.startsWith('hugepages-'))
+    .map(([name, bytes]): [string, number] => [name.replace('hugepages-', '').replace('i', 'B'), bytes]);
+  return {
+    cpuShares: Math.min(Math.max(shares, SHARES.min), SHARES.max),
+    ...(cpu && { cpuPeriod: CPU_PERIOD, cpuQuota: Math.max((cpu * CPU_PERIOD) / 1000, MIN_QUOTA) }),
+    ...(memory && { memoryBytes: memory, memorySwapBytes: memory }),
+    ...(hugepages.length > 0 && { hugepages: Object.fromEntries(hugepages) }),
+  };
+}
+
+/** Returns which of `cpu` and `memory` differ between the spec and a running container's `actual` settings. */
+export function changedResources(pod: StoredPod, spec: ContainerSpec, actual: Resources = {}): string[] {
+  const wanted = containerResources(pod, spec);
+  const differs = (key: keyof Resources): boolean => wanted[key] !== undefined && wanted[key] !== actual[key];
+  return [
+    ...(differs('cpuShares') || differs('cpuQuota') ? ['cpu'] : []),
+    ...(differs('memoryBytes') ? ['memory'] : []),
+  ];
+}
+
+/**
+ * Returns kubelet's `oom_score_adj` for the QoS class. A Burstable container that requests more memory is killed later.
+ */
+export function oomScoreAdjust(pod: StoredPod, spec: ContainerSpec, capacity: ResourceAmounts): number {
+  const qos = getQosClass(pod.spec);
+  if (qos !== 'Burstable') return qos === 'Guaranteed' ? -997 : 1000;
+  const share = Math.floor(
+    (1000 * (parseAmounts(spec.resources?.requests).memory ?? 0)) / (capacity.memory ?? Infinity),
+  );
+  return Math.min(Math.max(1000 - share, 3), 999);
+}

@@ -1,0 +1,81 @@
+// Turns PodSpec fields into the runtime's configuration, as kubelet's generatePodSandboxConfig and
+// generateContainerConfig do. Both functions are pure: the pod worker first collects what they need from the host.
+import type { ContainerConfig, DnsConfig, SandboxConfig } from '../../../runtime/config.ts';
+import type { Image } from '../../../runtime/images.ts';
+import { getHostPorts } from '../../pod/host-ports.ts';
+import type { ResourceAmounts } from '../../pod/resources.ts';
+import type { ContainerSpec, StoredPod } from '../../pod/spec.ts';
+import type { PreparedVolume } from '../volumes/types.ts';
+import { containerResources, oomScoreAdjust, sandboxResources } from './cgroups.ts';
+import { type Environment, expandVariables } from './environment.ts';
+import { makeHostname, withDnsConfig } from './hostname-dns.ts';
+import { makeBlockDevices } from './mounts.ts';
+import { makeSecurity } from './security.ts';
+import { makeSysctls } from './sysctls.ts';
+
+/** What the pod worker has prepared for a new sandbox. */
+export type SandboxInputs = Pick<SandboxConfig, 'attempt' | 'logDirectory' | 'idMap' | 'noSystemContainers'> & {
+  /** The DNS settings that follow from `dnsPolicy`, before `dnsConfig` is added. */
+  readonly dns: DnsConfig;
+};
+
+/** What the pod worker has prepared for a new container. */
+export interface ContainerInputs extends Pick<
+  ContainerConfig,
+  'annotations' | 'logRotation' | 'mounts' | 'pid' | 'rootInstance'
+> {
+  readonly attempt: number;
+  readonly image: Image;
+  readonly variables: Environment;
+  readonly volumes: ReadonlyMap<string, PreparedVolume>;
+  readonly nodeCapacity: ResourceAmounts;
+  readonly seccompDirectory: string;
+}
+
+/** Converts the fields that apply to the whole Pod. */
+export function generateSandboxConfig(pod: StoredPod, inputs: SandboxInputs): SandboxConfig {
+  const { metadata, spec } = pod;
+  return {
+    ...inputs,
+    name: metadata.name,
+    namespace: metadata.namespace,
+    uid: metadata.uid,
+    labels: metadata.labels,
+    annotations: metadata.annotations,
+    hostname: makeHostname(pod),
+    dns: withDnsConfig(pod, inputs.dns),
+    ports: spec.hostNetwork ? [] : getHostPorts(pod),
+    limits: sandboxResources(pod),
+    sysctls: makeSysctls(pod),
+    hostNetwork: spec.hostNetwork,
+    hostIpc: spec.hostIPC,
+    pid: spec.hostPID ? 'host' : spec.shareProcessNamespace ? 'pod' : 'container',
+    // This only permits privileged containers. It is always set because an ephemeral container may need it later.
+    privileged: true,
+  };
+}
+
+/** Converts the fields of one container. */
+export function generateContainerConfig(pod: StoredPod, spec: ContainerSpec, inputs: ContainerInputs): ContainerConfig {
+  const { image, variables, volumes, nodeCapacity, seccompDirectory, ...prepared } = inputs;
+  const expandAll = (args?: string[]): string[] | undefined =>
+    args?.length ? args.map((arg) => expandVariables(arg, variables)) : undefined;
+  return {
+    ...prepared,
+    name: spec.name,
+    image: image.id,
+    imageName: spec.image,
+    command: expandAll(spec.command),
+    args: expandAll(spec.args),
+    workingDir: spec.workingDir || undefined,
+    env: [...variables].map(([name, value]) => ({ name, value })),
+    devices: makeBlockDevices(spec, volumes),
+    logPath: `${spec.name}/${inputs.attempt}.log`,
+    stdin: spec.stdin,
+    stdinOnce: spec.stdinOnce,
+    tty: spec.tty,
+    stopSignal: spec.lifecycle?.stopSignal,
+    resources: { ...containerResources(pod, spec), oomScoreAdj: oomScoreAdjust(pod, spec, nodeCapacity) },
+    security: makeSecurity(pod, spec, { image, seccompDirectory }),
+  };
+}
