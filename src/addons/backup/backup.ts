@@ -12,10 +12,6 @@ import { isRootPvc, keepsRoots } from '../../kube/types/kept-roots.ts';
 import { timestamp } from '../../kube/types/meta.ts';
 import { isDeleted, type Stored } from '../../kube/types/object-meta.ts';
 import { findContainer, type StoredPod } from '../../node/pod/spec.ts';
-import { inspectKeptRoot } from '../../runtime/engine/kept-instance.ts';
-import { dataDirectory } from '../../runtime/storage/pools.ts';
-import { filesOf, newRootCopyName } from '../../runtime/storage/root-copies.ts';
-import { getRootKind } from '../../runtime/store/records.ts';
 import { claimMember, type Contents, FORMAT, rootMember, type SavedRoot } from './archive/format.ts';
 import { writeArchive } from './archive/write.ts';
 import { capture, type PvcSource, type RootSource, TEMPORARY_SNAPSHOT_PREFIX } from './capture.ts';
@@ -23,7 +19,6 @@ import { collectObjects } from './objects/collect.ts';
 import { filterByType, findNamed } from './objects/kinds.ts';
 import { listActivePods } from './quiesce.ts';
 import { ownerOf } from './root-claims.ts';
-import { readRunning } from './running.ts';
 import type { Task } from './task.ts';
 import { packDirectory, type PackOptions } from './tree/pack.ts';
 
@@ -55,7 +50,7 @@ export async function backUp(
     const { claims, roots } = findVolumeData(objects, task);
     const snapshot = `${TEMPORARY_SNAPSHOT_PREFIX}backup-${id}`;
     const createdAt = timestamp();
-    await capture(task, { command: 'backup', freeze, claims, snapshot, roots, toRead: true });
+    await capture(task, { command: 'backup', freeze, claims, snapshot, roots, readable: true });
 
     const { trees, saved } = await locateFiles(task, { claims, snapshot, roots });
     const contents = {
@@ -93,15 +88,13 @@ async function waitForRootPvcs(task: Task): Promise<void> {
   let waiting: StoredPod | undefined;
   await waitUntil(async () => {
     const pods = (await listActivePods(task)).filter(keepsRoots);
-    const running = pods.length > 0 ? await readRunning(task.paths) : undefined;
+    const running = pods.length > 0 ? await task.runtime.pods.read() : undefined;
     waiting = pods.find((pod) =>
       running
-        ?.runsOf(pod.metadata.uid)
+        ?.containersOf(pod.metadata.uid)
         .some(
           (run) =>
-            run.startedAt &&
-            getRootKind(run) === 'instance' &&
-            findContainer(pod, run.config.name)?.role !== 'ephemeral',
+            run.startedAt && run.root === 'instance' && findContainer(pod, run.config.name)?.role !== 'ephemeral',
         ),
     );
     return !waiting;
@@ -113,7 +106,10 @@ async function waitForRootPvcs(task: Task): Promise<void> {
   });
 }
 
-function findVolumeData(objects: readonly Stored[], { warn }: Task): { claims: PvcSource[]; roots: RootToSave[] } {
+function findVolumeData(
+  objects: readonly Stored[],
+  { runtime, warn }: Task,
+): { claims: PvcSource[]; roots: RootToSave[] } {
   const found = { claims: [] as PvcSource[], roots: [] as RootToSave[] };
   for (const claim of filterByType(objects, PVCS)) {
     const { name } = claim.metadata;
@@ -125,7 +121,7 @@ function findVolumeData(objects: readonly Stored[], { warn }: Task): { claims: P
       throw new LxpodError('wrong-state', `the claim ${name} has lost its data, so it can't be saved`, { hint });
     }
     if (volume?.instance)
-      found.roots.push({ ...ownerOf(claim), claim: name, instance: volume.instance, copy: newRootCopyName() });
+      found.roots.push({ ...ownerOf(claim), claim: name, instance: volume.instance, copy: runtime.roots.newName() });
     else if (volume) found.claims.push({ name, volume });
     else if (bound)
       warn(`the files of the claim ${name} are not saved, as its volume ${bound.metadata.name} is your own`);
@@ -135,16 +131,16 @@ function findVolumeData(objects: readonly Stored[], { warn }: Task): { claims: P
 
 /** Where the captured files are, by their member's name. */
 async function locateFiles(
-  { engine }: Task,
+  { runtime }: Task,
   { claims, snapshot, roots }: { claims: readonly PvcSource[]; snapshot: string; roots: readonly RootToSave[] },
 ): Promise<{ trees: Map<string, Tree>; saved: SavedRoot[] }> {
   const trees = new Map<string, Tree>();
   const saved: SavedRoot[] = [];
   for (const { name, volume } of claims)
-    trees.set(claimMember(name), { directory: await dataDirectory(engine, volume, snapshot) });
+    trees.set(claimMember(name), { directory: await runtime.volumes.snapshotDirectory(volume, snapshot) });
   for (const { pod, container, claim, instance, copy } of roots) {
-    const { image, size } = await inspectKeptRoot(engine, instance);
-    const { metaData, ...tree } = await filesOf(engine, copy);
+    const { image, size } = await runtime.roots.inspectKept(instance);
+    const { metaData, ...tree } = await runtime.roots.files(copy);
     trees.set(rootMember({ pod, container }), tree);
     saved.push({ pod, container, metaData, claim, image, size });
   }

@@ -1,13 +1,7 @@
 // Takes snapshots of several claims and roots as they are at one moment.
 import type { StoredPod } from '../../node/pod/spec.ts';
-import type { Settings } from '../../runtime/engine/instances.ts';
-import type { PoolVolume } from '../../runtime/storage/pools.ts';
-import { copyRoot } from '../../runtime/storage/root-copies.ts';
-import { hasAtomicSnapshots, takeSnapshot } from '../../runtime/storage/volume-snapshots.ts';
-import { getRootKind } from '../../runtime/store/records.ts';
-import { listSeeds } from '../../runtime/store/seeds.ts';
+import type { PoolVolume } from '../../runtime/volumes.ts';
 import { listActivePods, quiesce, usesAnyPvc } from './quiesce.ts';
-import { readRunning } from './running.ts';
 import type { Task } from './task.ts';
 
 export interface PvcSource {
@@ -31,9 +25,9 @@ export interface CaptureOptions {
   readonly claims: readonly PvcSource[];
   /** The name of each claim's snapshot. */
   readonly snapshot: string;
-  readonly roots: readonly (RootSource & { readonly copy: string; readonly settings?: Settings })[];
+  readonly roots: readonly (RootSource & { readonly copy: string; readonly snapshotKey?: string })[];
   /** Whether the roots' files will be read. */
-  readonly toRead?: boolean;
+  readonly readable?: boolean;
 }
 
 /** Snapshots whose name starts with this last only as long as a command. */
@@ -41,12 +35,12 @@ export const TEMPORARY_SNAPSHOT_PREFIX = 'lxpod-';
 
 /** The instances of the Pods' system containers. One that waits for its container to start counts, as it is the newest. */
 export async function rootsOf(
-  { paths }: Task,
+  { runtime }: Task,
   pods: readonly { metadata: { name: string; uid: string } }[],
 ): Promise<RootSource[]> {
-  const [running, seeds] = await Promise.all([readRunning(paths), listSeeds(paths)]);
+  const [running, seeds] = await Promise.all([runtime.pods.read(), runtime.roots.listSeeds()]);
   return pods.flatMap(({ metadata: { name: pod, uid } }) => {
-    const runs = running.runsOf(uid).filter((run) => ['instance', 'kept'].includes(getRootKind(run)));
+    const runs = running.containersOf(uid).filter((run) => ['instance', 'kept'].includes(run.root));
     const isPast = ({ container, attempt }: { container: string; attempt: number }): boolean =>
       runs.some(
         ({ config, state }) => config.name === container && state !== 'creating' && (config.attempt ?? 0) >= attempt,
@@ -63,20 +57,20 @@ export async function rootsOf(
 
 /** The snapshots and copies go again when the command ends, unless it keeps them. */
 export async function capture(task: Task, options: CaptureOptions): Promise<void> {
-  const { engine, journal, signal } = task;
-  const { command, claims, snapshot, roots, toRead } = options;
+  const { runtime, journal, signal } = task;
+  const { command, claims, snapshot, roots, readable } = options;
   await journal.add(
     ...claims.map(({ volume }) => ({ type: 'snapshot' as const, volume, name: snapshot })),
     ...roots.map(({ copy }) => ({ type: 'root' as const, instance: copy })),
   );
   const take = async (): Promise<void> => {
-    for (const { volume } of claims) await takeSnapshot(engine, volume, snapshot, signal);
-    for (const { instance, copy, settings } of roots)
-      await copyRoot(engine, { source: instance, name: copy, toRead, settings, signal });
+    for (const { volume } of claims) await runtime.volumes.takeSnapshot(volume, snapshot, signal);
+    for (const { instance, copy, snapshotKey } of roots)
+      await runtime.roots.copy({ source: instance, name: copy, readable, snapshotKey, signal });
   };
 
   const [only, ...others] = claims;
-  if (roots.length + others.length === 0 && (!only || (await hasAtomicSnapshots(engine, only.volume)))) return take();
+  if (roots.length + others.length === 0 && (!only || (await runtime.volumes.isAtomic(only.volume)))) return take();
   const names = [...claims.map(({ name }) => name), ...roots.flatMap(({ claim }) => claim ?? [])];
   const isWriter = (pod: StoredPod): boolean =>
     usesAnyPvc(pod, names) || roots.some((root) => root.pod === pod.metadata.name);

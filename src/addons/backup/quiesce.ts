@@ -3,8 +3,6 @@ import { NAMESPACES, PODS } from '../../kube/types/core.ts';
 import { HOLD_ANNOTATION } from '../../kube/types/lxpod.ts';
 import { getPvcNames } from '../../kube/types/storage.ts';
 import { isTerminal, type StoredPod } from '../../node/pod/spec.ts';
-import { freeze } from '../../runtime/cgroups/freezer.ts';
-import { readRunning } from './running.ts';
 import type { Task } from './task.ts';
 
 export async function listActivePods({ client, namespace }: Task): Promise<StoredPod[]> {
@@ -32,10 +30,10 @@ export function quiesce<T>(
   return task.journal.scope(async () => {
     await holdNamespace(task, command);
     const pods = (await listActivePods(task)).filter(isWriter);
-    const running = await readRunning(task.paths);
+    const running = await task.runtime.pods.read();
     const cgroups = pods.flatMap(({ metadata }) => running.cgroupsOf(metadata.uid));
     await task.journal.add({ type: 'freeze', cgroups, bootId: bootId() });
-    await freeze(cgroups);
+    await task.runtime.pods.freeze(cgroups);
     return work(pods);
   });
 }

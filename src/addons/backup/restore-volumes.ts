@@ -8,7 +8,6 @@ import { PERSISTENT_VOLUMES, PVCS } from '../../kube/types/core.ts';
 import { PROVISIONER } from '../../kube/types/lxpod.ts';
 import type { Stored } from '../../kube/types/object-meta.ts';
 import { DEFAULT_CLASS_ANNOTATION, STORAGE_CLASSES, type StorageClass } from '../../kube/types/storage.ts';
-import { enginePools, usablePools } from '../../runtime/storage/pools.ts';
 import { claimMember } from './archive/format.ts';
 import type { Archive } from './archive/read.ts';
 import { filterByType, findNamed, withAnnotations } from './objects/kinds.ts';
@@ -21,7 +20,7 @@ export async function restoreVolumes(
   { archive, objects, pool }: { archive: Archive; objects: readonly Stored[]; pool: string | undefined },
 ): Promise<Stored[]> {
   const present = (await task.client.resource(STORAGE_CLASSES).list()).items as Stored<StorageClass>[];
-  const usable = await usablePools(task.engine);
+  const usable = await task.runtime.volumes.usablePools();
   const hasDefault = present.some(({ metadata }) => metadata.annotations?.[DEFAULT_CLASS_ANNOTATION] === 'true');
   const changed = new Map<Stored, Stored>();
   const classes = [...present];
@@ -65,7 +64,7 @@ function withUsablePool(
   if (pool !== undefined) return { ...storageClass, parameters: { ...others, pool } };
   if (usable.includes(own)) return storageClass;
   task.warn(
-    `the class ${storageClass.metadata.name} gets the default pool, as ${task.engine.title} has no pool ${own} for claims`,
+    `the class ${storageClass.metadata.name} gets the default pool, as ${task.runtime.engineTitle()} has no pool ${own} for claims`,
   );
   return { ...storageClass, parameters: others };
 }
@@ -79,7 +78,7 @@ async function restoreVolumeFiles(
     pool: requestedPool,
   }: { archive: Archive; claim: StoredPvc; volume: StoredPv; pool: string | undefined },
 ): Promise<StoredPv> {
-  const pools = enginePools(() => task.engine);
+  const pools = task.runtime.volumes;
   const mark = randomUUID();
   const name = `pvc-${mark}`;
   const { pool, path } = await pools.place(name, requestedPool);

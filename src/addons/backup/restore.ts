@@ -2,7 +2,6 @@ import { ignoring, LxpodError } from '../../base/errors.ts';
 import { NAMESPACES, NODES } from '../../kube/types/core.ts';
 import { HOLD_ANNOTATION } from '../../kube/types/lxpod.ts';
 import { isDeleted, type Stored } from '../../kube/types/object-meta.ts';
-import { choosePool } from '../../runtime/storage/pools.ts';
 import type { Archive } from './archive/read.ts';
 import { DEFAULT_ACCOUNT, listNamespacedObjects } from './objects/collect.ts';
 import { AS_SAVED, createObjects, resolveTypes, type RestoreItem, sortForRestore } from './objects/create.ts';
@@ -19,14 +18,14 @@ const POD_SECURITY_ENFORCE = 'pod-security.kubernetes.io/enforce';
 
 /** Brings all of a backup into the task's namespace, or nothing. No Pod starts before the last step. */
 export async function restore(task: Task, archive: Archive, { pool }: { pool?: string }): Promise<void> {
-  const { client, engine, journal, namespace } = task;
+  const { client, runtime, journal, namespace } = task;
   const mapping = { from: archive.contents.namespace, to: namespace };
   const node = (await client.resource(NODES).list()).items[0]?.metadata?.name ?? '';
   const all = archive.objects.map((object) => remapDaemonSetNode(node, remapNamespace(object, mapping)));
   const savedNamespace = findNamed(all, NAMESPACES, namespace) as Stored;
   const saved = all.filter((object) => object !== savedNamespace);
   resolveTypes(saved, task.types);
-  if (pool !== undefined) await choosePool(engine, pool);
+  if (pool !== undefined) await runtime.volumes.checkPool(pool);
   const exists = await checkNamespaceEmpty(task);
 
   const uids = new Map([[savedNamespace.metadata.uid, await prepareNamespace(task, savedNamespace, { exists })]]);

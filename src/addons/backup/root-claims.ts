@@ -1,6 +1,5 @@
 // The claims of kept roots, as backups and snapshots see them.
-import { waitUntil } from '../../base/concurrency.ts';
-import { hasCode, ignoring, LxpodError } from '../../base/errors.ts';
+import { ignoring } from '../../base/errors.ts';
 import type { Client } from '../../client/client.ts';
 import { isReservedFor } from '../../controllers/volume/matching.ts';
 import { PERSISTENT_VOLUMES, type PersistentVolumeClaim, PVCS } from '../../kube/types/core.ts';
@@ -11,9 +10,7 @@ import {
   ROOT_OF_POD_ANNOTATION,
   rootPvcName,
 } from '../../kube/types/kept-roots.ts';
-import type { Engine } from '../../runtime/engine/engine.ts';
-import { deleteKeptInstance, findInstance, forceStop } from '../../runtime/engine/kept-instance.ts';
-import { deleteRootCopy } from '../../runtime/storage/root-copies.ts';
+import type { RootCopies } from '../../runtime/snapshots.ts';
 
 export interface KeptRoot {
   readonly pod: string;
@@ -30,8 +27,6 @@ export interface Swap {
   readonly from: string;
   readonly to: string;
 }
-
-const STOP_TIMEOUT_MS = 60_000;
 
 /** The names under which a claim's root is saved. A second claim for one container goes by its own name. */
 export function ownerOf({ metadata = {} }: PersistentVolumeClaim): { pod: string; container: string } {
@@ -64,20 +59,7 @@ export async function commitSwap(client: Client, { volume, to }: Swap): Promise<
 }
 
 /** Deletes the instance that doesn't count, and kills the container that runs in it. */
-export async function finishSwap(client: Client, engine: Engine, { volume, from, to }: Swap): Promise<void> {
+export async function finishSwap(client: Client, roots: RootCopies, { volume, from, to }: Swap): Promise<void> {
   const present = await client.resource(PERSISTENT_VOLUMES).get(volume).catch(ignoring('not-found'));
-  if (!present || getRootInstance(present) !== to) return deleteRootCopy(engine, to);
-  // A container that was being made at the moment of the swap may still start in it.
-  const isGone = await waitUntil(async () => {
-    try {
-      const instance = await findInstance(engine, from);
-      if (instance && instance.status !== 'Stopped') await forceStop(engine, from);
-      await deleteKeptInstance(engine, from);
-      return true;
-    } catch (error) {
-      if (hasCode(error, 'failed', 'wrong-state')) return false;
-      throw error;
-    }
-  }, STOP_TIMEOUT_MS);
-  if (!isGone) throw new LxpodError('timeout', `the instance ${from}, whose root was replaced, cannot be deleted`);
+  await (present && getRootInstance(present) === to ? roots.deleteReplaced(from) : roots.delete(to));
 }

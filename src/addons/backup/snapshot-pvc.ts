@@ -4,13 +4,11 @@ import { poolVolumeOf, type StoredPv, type StoredPvc } from '../../controllers/v
 import { PERSISTENT_VOLUMES, PVCS } from '../../kube/types/core.ts';
 import { getPvcName } from '../../kube/types/storage.ts';
 import { podContainers, type StoredPod } from '../../node/pod/spec.ts';
-import type { PoolVolume } from '../../runtime/storage/pools.ts';
-import { dateSnapshot, deleteSnapshot, listSnapshots, rollBack } from '../../runtime/storage/volume-snapshots.ts';
-import type { ContainerRecord } from '../../runtime/store/records.ts';
+import type { RecordedContainer } from '../../runtime/snapshots.ts';
+import type { PoolVolume } from '../../runtime/volumes.ts';
 import { capture, TEMPORARY_SNAPSHOT_PREFIX } from './capture.ts';
 import { listActivePods, quiesce, usesAnyPvc } from './quiesce.ts';
 import { type KeptRoot, listKeptRoots } from './root-claims.ts';
-import { readRunning } from './running.ts';
 import { keptRootSnapshotSource, listRootSnapshots } from './snapshot-root.ts';
 import { checkRestartable, type Snapshot, type SnapshotSource, waitUntilStopped } from './snapshot.ts';
 import type { NamespaceContext, Task } from './task.ts';
@@ -35,23 +33,25 @@ export async function listPvcSnapshots(place: NamespaceContext, name?: string): 
 
 /** Those that people have taken of a claim's volume, with lxpod or with the engine's client. */
 export async function listVolumeSnapshots(
-  place: Pick<NamespaceContext, 'client' | 'engine'>,
+  place: Pick<NamespaceContext, 'client' | 'runtime'>,
   claim: StoredPvc,
 ): Promise<Snapshot[]> {
   const volume = await volumeOf(place, claim);
-  const all = (volume && (await listSnapshots(place.engine, volume).catch(ignoring('not-found')))) ?? [];
+  const all = (volume && (await place.runtime.volumes.listSnapshots(volume).catch(ignoring('not-found')))) ?? [];
   const permanent = all.filter((each) => !each.name.startsWith(TEMPORARY_SNAPSHOT_PREFIX));
   return permanent.map((each) => ({ ...each, source: `pvc/${claim.metadata.name}` }));
 }
 
 export async function pvcSnapshotSource(task: Task, claim: string): Promise<SnapshotSource> {
-  const { client, engine, journal, namespace } = task;
+  const { client, runtime, journal, namespace } = task;
   const root = await findKeptRoot(task, claim);
   if (root) return keptRootSnapshotSource(task, root);
   const volume = await volumeOf(task, (await client.resource(PVCS, namespace).get(claim)) as StoredPvc);
   if (!volume) {
     const hint = `Only a claim that is bound to a volume of lxpod's own making has snapshots.`;
-    throw new LxpodError('unsupported', `the claim ${claim} has no volume on a pool of ${engine.title}`, { hint });
+    throw new LxpodError('unsupported', `the claim ${claim} has no volume on a pool of ${runtime.engineTitle()}`, {
+      hint,
+    });
   }
   return {
     title: `pvc/${claim}`,
@@ -64,10 +64,10 @@ export async function pvcSnapshotSource(task: Task, claim: string): Promise<Snap
         snapshot: name,
         roots: [],
       });
-      await dateSnapshot(engine, volume, name);
+      await runtime.volumes.dateSnapshot(volume, name);
       await journal.commit('snapshot');
     },
-    delete: (name) => deleteSnapshot(engine, volume, name),
+    delete: (name) => runtime.volumes.deleteSnapshot(volume, name),
     async restore(name, options) {
       const isWriter = (pod: StoredPod): boolean => pod.spec.nodeName !== undefined && usesAnyPvc(pod, [claim]);
       const check = (pods: StoredPod[]): void => checkRestartable(pods, { ...options, title: `pvc/${claim}` });
@@ -75,13 +75,13 @@ export async function pvcSnapshotSource(task: Task, claim: string): Promise<Snap
       check((await listActivePods(task)).filter(isWriter));
       const stopped = await quiesce(task, { command: 'snapshot', isWriter }, async (pods) => {
         check(pods);
-        const running = await readRunning(task.paths);
+        const running = await runtime.pods.read();
         const users = pods.flatMap((pod) =>
-          running.runsOf(pod.metadata.uid).filter((run) => mountsPvc(pod, run, claim)),
+          running.containersOf(pod.metadata.uid).filter((run) => mountsPvc(pod, run, claim)),
         );
         task.signal.throwIfAborted();
-        await journal.add({ type: 'outdate', cgroups: users.map(({ cgroups }) => cgroups.inner), bootId: bootId() });
-        await rollBack(engine, volume, name);
+        await journal.add({ type: 'outdate', cgroups: users.map(({ cgroup }) => cgroup), bootId: bootId() });
+        await runtime.volumes.rollBack(volume, name);
         return users;
       });
       await waitUntilStopped(task, stopped);
@@ -103,7 +103,7 @@ async function findKeptRoot(place: NamespaceContext, name: string): Promise<Kept
   return (await listKeptRoots(place)).find(({ claim }) => claim === name);
 }
 
-function mountsPvc(pod: StoredPod, { config }: ContainerRecord, claim: string): boolean {
+function mountsPvc(pod: StoredPod, { config }: RecordedContainer, claim: string): boolean {
   const volumes = pod.spec.volumes?.filter((volume) => getPvcName(pod, volume) === claim).map(({ name }) => name);
   const member = podContainers(pod).find(({ name }) => name === config.name);
   return member?.spec.volumeMounts?.some(({ name }) => volumes?.includes(name)) === true;

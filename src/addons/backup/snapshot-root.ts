@@ -1,33 +1,24 @@
-import { randomBytes } from 'node:crypto';
 import { waitUntil } from '../../base/concurrency.ts';
 import { ignoring, LxpodError } from '../../base/errors.ts';
 import { PODS } from '../../kube/types/core.ts';
 import { timestamp } from '../../kube/types/meta.ts';
 import { findRootClaim, findRootMount } from '../../node/kubelet/runtime-config/mounts.ts';
 import { isTerminal, podContainers, type StoredPod } from '../../node/pod/spec.ts';
-import { killAll } from '../../runtime/cgroups/freezer.ts';
-import { instanceName } from '../../runtime/engine/instance-name.ts';
-import { findInstance, getImageName, getRootDisk, keptSettings } from '../../runtime/engine/kept-instance.ts';
-import { copyRoot, getRoot, listRoots, deleteRootCopy, newRootCopyName } from '../../runtime/storage/root-copies.ts';
-import type { ContainerRecord } from '../../runtime/store/records.ts';
-import { findSeed, saveSeed } from '../../runtime/store/seeds.ts';
+import type { RecordedContainer } from '../../runtime/snapshots.ts';
 import { capture, rootsOf, type RootSource } from './capture.ts';
 import { listActivePods, usesAnyPvc } from './quiesce.ts';
 import { commitSwap, type KeptRoot, listKeptRoots } from './root-claims.ts';
-import { readRunning } from './running.ts';
 import { checkRestartable, type Snapshot, type SnapshotSource, waitUntilStopped } from './snapshot.ts';
 import type { NamespaceContext, Task } from './task.ts';
 
-/** Holds `NAMESPACE/POD/CONTAINER/NAME`. */
-export const SNAPSHOT_KEY = 'user.lxpod.snapshot';
 const START_TIMEOUT_MS = 120_000;
 
 /** Those of one Pod, or of all in the namespace, including Pods that are gone. */
-export async function listRootSnapshots({ engine, namespace }: NamespaceContext, only?: string): Promise<Snapshot[]> {
-  return (await listRoots(engine)).flatMap(({ config, created_at: created }) => {
-    const [snapshotNamespace, pod, container, name] = config[SNAPSHOT_KEY]?.split('/') ?? [];
+export async function listRootSnapshots({ runtime, namespace }: NamespaceContext, only?: string): Promise<Snapshot[]> {
+  return (await runtime.roots.listSnapshots()).flatMap(({ key, createdAt }) => {
+    const [snapshotNamespace, pod, container, name] = key.split('/');
     if (snapshotNamespace !== namespace || !name || (only ?? pod) !== pod) return [];
-    return [{ name, source: `pod/${pod}`, container, createdAt: timestamp(Date.parse(created)) }];
+    return [{ name, source: `pod/${pod}`, container, createdAt: timestamp(createdAt) }];
   });
 }
 
@@ -59,9 +50,9 @@ export async function podSnapshotSource(
       if (isTerminal(pod.status))
         throw new LxpodError('wrong-state', `pod/${podName} has ended, and will not run again`);
       checkRestartable([pod], { ...options, title });
-      const instance = newRootCopyName();
+      const instance = task.runtime.roots.newName();
       await task.journal.add({ type: 'root', instance });
-      await copyRoot(task.engine, { source, name: instance, signal: task.signal });
+      await task.runtime.roots.copy({ source, name: instance, signal: task.signal });
       await restartFrom(task, { pod, container, instance });
     },
   });
@@ -89,22 +80,22 @@ interface RootTarget {
 }
 
 function rootSnapshotSource(task: Task, { pod, container, title, present, restore }: RootTarget): SnapshotSource {
-  const { engine, journal, namespace } = task;
+  const { runtime, journal, namespace } = task;
   const keyOf = (name: string): string => [namespace, pod, container, name].join('/');
   const instanceOf = async (name: string): Promise<string> => {
-    const found = (await listRoots(engine)).find(({ config }) => config[SNAPSHOT_KEY] === keyOf(name));
+    const found = (await runtime.roots.listSnapshots()).find(({ key }) => key === keyOf(name));
     if (!found) throw new LxpodError('not-found', `${title} has no snapshot ${name}`);
-    return found.name;
+    return found.instance;
   };
   return {
     title,
     list: async () => (await listRootSnapshots(task, pod)).filter((each) => each.container === container),
     async create(name, { freeze }) {
-      const root = { ...present(), copy: newRootCopyName(), settings: { [SNAPSHOT_KEY]: keyOf(name) } };
+      const root = { ...present(), copy: runtime.roots.newName(), snapshotKey: keyOf(name) };
       await capture(task, { command: 'snapshot', freeze, claims: [], snapshot: name, roots: [root] });
       await journal.commit('root');
     },
-    delete: async (name) => deleteRootCopy(engine, await instanceOf(name)),
+    delete: async (name) => runtime.roots.delete(await instanceOf(name)),
     restore: async (name, options) => restore(await instanceOf(name), options),
   };
 }
@@ -126,23 +117,20 @@ async function replaceKeptRoot(
   { pod, container, claim, volume, instance: from }: KeptRoot,
   { source, ...options }: { source: string; restart: boolean; title: string },
 ): Promise<void> {
-  const { client, engine, journal, signal } = task;
-  const users = async (): Promise<{ pods: StoredPod[]; runs: ContainerRecord[] }> => {
-    const running = await readRunning(task.paths);
-    const runsOf = ({ metadata }: StoredPod): ContainerRecord[] =>
-      running.runsOf(metadata.uid).filter(({ instance }) => instance === from);
+  const { client, runtime, journal, signal } = task;
+  const users = async (): Promise<{ pods: StoredPod[]; runs: RecordedContainer[] }> => {
+    const running = await runtime.pods.read();
+    const runsOf = ({ metadata }: StoredPod): RecordedContainer[] =>
+      running.containersOf(metadata.uid).filter(({ instance }) => instance === from);
     const pods = (await listActivePods(task)).filter((each) => usesAnyPvc(each, [claim]) || runsOf(each).length > 0);
     checkRestartable(pods, options);
     return { pods, runs: pods.flatMap(runsOf) };
   };
   await users();
-  // The root may be gone, and this the way to get it back.
-  const [present, snapshot] = [await findInstance(engine, from), await getRoot(engine, source)];
-  const swap = { volume, from, to: instanceName(pod, container, randomBytes(4).toString('hex')) };
+  const swap = { volume, from, to: runtime.roots.newName({ pod, container }) };
   const killed = await journal.scope(async () => {
     await journal.add({ type: 'swap', ...swap });
-    const settings = keptSettings(swap.to, getImageName(present ?? snapshot));
-    await copyRoot(engine, { source, name: swap.to, disk: getRootDisk(present ?? snapshot)[1], settings, signal });
+    await runtime.roots.copyAsKept({ source, name: swap.to, replaces: from, signal });
     // Again, for a Pod that has come during the copy.
     const { runs } = await users();
     signal.throwIfAborted();
@@ -156,24 +144,23 @@ async function restartFrom(
   task: Task,
   { pod, container, instance }: { pod: StoredPod; container: string; instance: string },
 ): Promise<void> {
-  const { paths, namespace } = task;
+  const { runtime, namespace } = task;
   const { name, uid } = pod.metadata;
-  let last: ContainerRecord | undefined;
+  let last: RecordedContainer | undefined;
   // A run that is being made has chosen its root already, so the seed is for the one after it.
   const isSettled = await waitUntil(async () => {
     task.signal.throwIfAborted();
-    last = (await readRunning(paths)).runsOf(uid).find(({ config }) => config.name === container);
+    last = (await runtime.pods.read()).containersOf(uid).find(({ config }) => config.name === container);
     return !last || last.startedAt !== undefined || last.state === 'exited';
   }, START_TIMEOUT_MS);
   if (!isSettled) throw new LxpodError('timeout', `the container ${container} of pod/${name} is still starting`);
 
-  const run = { uid, container, attempt: last ? (last.config.attempt ?? 0) + 1 : 0 };
-  const earlier = await findSeed(paths, run);
-  await saveSeed(paths, { ...run, namespace, pod: name, instance });
+  const attempt = last ? (last.config.attempt ?? 0) + 1 : 0;
+  const earlier = await runtime.roots.saveSeed({ uid, container, attempt, namespace, pod: name, instance });
   await task.journal.commit('root');
-  if (earlier) await deleteRootCopy(task.engine, earlier.instance);
+  if (earlier) await runtime.roots.delete(earlier.instance);
   if (!last) return;
-  await killAll([last.cgroups.inner]);
+  await runtime.pods.kill([last.cgroup]);
   await waitUntilStopped(task, [last]);
 }
 

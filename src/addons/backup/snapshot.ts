@@ -2,7 +2,7 @@
 import { waitUntil } from '../../base/concurrency.ts';
 import { LxpodError } from '../../base/errors.ts';
 import { containerStatuses, type StoredPod } from '../../node/pod/spec.ts';
-import type { ContainerRecord } from '../../runtime/store/records.ts';
+import type { RecordedContainer } from '../../runtime/snapshots.ts';
 import { listActivePods } from './quiesce.ts';
 import type { Task } from './task.ts';
 
@@ -43,7 +43,7 @@ export function checkRestartable(
 }
 
 /** So that a script's next `lxpod wait` or `lxpod exec` doesn't take a killed container for a running one. */
-export async function waitUntilStopped(task: Task, killed: readonly ContainerRecord[]): Promise<void> {
+export async function waitUntilStopped(task: Task, killed: readonly RecordedContainer[]): Promise<void> {
   await waitUntil(async () => {
     const running = (await listActivePods(task))
       .flatMap(({ status }) => containerStatuses(status))

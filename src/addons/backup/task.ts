@@ -1,13 +1,12 @@
 import type { Paths } from '../../base/host/paths.ts';
 import type { Client } from '../../client/client.ts';
 import type { ResourceType } from '../../kube/types/meta.ts';
-import type { Engine } from '../../runtime/engine/engine.ts';
+import type { SnapshotService } from '../../runtime/snapshots.ts';
 import type { Journal } from './journal.ts';
 
 export interface NamespaceContext {
   readonly client: Client;
-  /** The daemon's. */
-  readonly engine: Engine;
+  readonly runtime: SnapshotService;
   readonly paths: Paths;
   readonly namespace: string;
 }

@@ -8,11 +8,8 @@ import { NAMESPACES, PERSISTENT_VOLUMES } from '../../kube/types/core.ts';
 import { getHold, HOLD_ANNOTATION } from '../../kube/types/lxpod.ts';
 import type { ResourceType } from '../../kube/types/meta.ts';
 import type { Stored } from '../../kube/types/object-meta.ts';
-import { killAll, thaw } from '../../runtime/cgroups/freezer.ts';
-import type { Engine } from '../../runtime/engine/engine.ts';
-import { enginePools, type PoolVolume } from '../../runtime/storage/pools.ts';
-import { deleteRootCopy } from '../../runtime/storage/root-copies.ts';
-import { deleteSnapshot } from '../../runtime/storage/volume-snapshots.ts';
+import type { SnapshotService } from '../../runtime/snapshots.ts';
+import type { PoolVolume } from '../../runtime/volumes.ts';
 import { DEFAULT_ACCOUNT, listNamespacedObjects, type ObjectSource } from './objects/collect.ts';
 import { CRDS, displayName } from './objects/kinds.ts';
 import { finishSwap, type Swap } from './root-claims.ts';
@@ -33,8 +30,7 @@ export type Step =
 
 export interface UndoContext {
   readonly client: Client;
-  /** Throws while there is none. */
-  readonly engine: () => Engine;
+  readonly runtime: SnapshotService;
   readonly namespace: string;
 }
 
@@ -42,7 +38,7 @@ const DELETE_TIMEOUT_MS = 60_000;
 
 const isVolume = ({ kind }: ResourceType): boolean => kind === PERSISTENT_VOLUMES.kind;
 
-export async function undo(step: Step, { client, engine, namespace }: UndoContext): Promise<void> {
+export async function undo(step: Step, { client, runtime, namespace }: UndoContext): Promise<void> {
   const namespaces = client.resource(NAMESPACES);
   // If someone has taken the hold off, or made the Namespace anew, what is in it is theirs.
   const isUnfinished = async (): Promise<boolean> =>
@@ -64,13 +60,13 @@ export async function undo(step: Step, { client, engine, namespace }: UndoContex
       await forceDelete(client.resource(type, namespace), name);
     }
   } else if (step.type === 'swap') {
-    await untilIdle(engine(), step.to);
-    await finishSwap(client, engine(), step);
+    await runtime.waitUntilIdle(step.to);
+    await finishSwap(client, runtime.roots, step);
   } else if (step.type === 'volume') {
     // Its PersistentVolume has been removed by now, unless someone has taken the Namespace over.
     const volume = await client.resource(PERSISTENT_VOLUMES).get(step.volume.name).catch(ignoring('not-found'));
-    if (!volume) await undoOnHost(step, engine);
-  } else await undoOnHost(step, engine);
+    if (!volume) await undoOnHost(step, runtime);
+  } else await undoOnHost(step, runtime);
 }
 
 /** The restore's own objects have gone by now, though what the controllers made for them may linger. */
@@ -92,34 +88,24 @@ async function hasCustomResources(client: Client, definition: string): Promise<b
 }
 
 /** Passes over the steps that were taken in the API. */
-export async function undoOnHost(step: Step, engine: () => Engine): Promise<void> {
+export async function undoOnHost(step: Step, runtime: SnapshotService): Promise<void> {
   switch (step.type) {
     case 'file':
       return rm(step.path, { force: true });
     case 'freeze':
-      return step.bootId === bootId() ? thaw(step.cgroups) : undefined;
+      return step.bootId === bootId() ? runtime.pods.thaw(step.cgroups) : undefined;
     case 'outdate':
-      return step.bootId === bootId() ? killAll(step.cgroups) : undefined;
+      return step.bootId === bootId() ? runtime.pods.kill(step.cgroups) : undefined;
     case 'snapshot':
-      await untilIdle(engine(), step.volume.name);
-      return deleteSnapshot(engine(), step.volume, step.name);
+      await runtime.waitUntilIdle(step.volume.name);
+      return runtime.volumes.deleteSnapshot(step.volume, step.name);
     case 'volume':
-      return enginePools(engine).remove(step.volume).catch(ignoring('not-found'));
+      return runtime.volumes.remove(step.volume).catch(ignoring('not-found'));
     case 'root':
-      await untilIdle(engine(), step.instance);
-      return deleteRootCopy(engine(), step.instance);
+      await runtime.waitUntilIdle(step.instance);
+      return runtime.roots.delete(step.instance);
     default:
   }
-}
-
-/** The engine goes on with a copy after its client has left. */
-async function untilIdle(engine: Engine, name: string): Promise<void> {
-  type Running = { id: string; class: string; resources: object | null; metadata: { entity_url?: string } | null };
-  const { running = [] } = await engine.call<{ running?: Running[] }>('GET', '/1.0/operations?recursion=1');
-  // Since LXD 6.8, `resources` is empty, and the metadata names the subject.
-  const subjectsOf = ({ resources, metadata }: Running): string => JSON.stringify([resources, metadata?.entity_url]);
-  const related = running.filter((each) => each.class === 'task' && subjectsOf(each).includes(name));
-  for (const { id } of related) await engine.wait(id).catch(ignoring('failed', 'not-found'));
 }
 
 /** Nothing has run yet that a finalizer could have to clear up after. */

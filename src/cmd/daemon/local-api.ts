@@ -21,6 +21,7 @@ import { LOCAL_SCOPE } from '../../node/kubelet/host/pod-files.ts';
 import { startKubelet } from '../../node/kubelet/kubelet.ts';
 import type { Engine } from '../../runtime/engine/engine.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
+import { openSnapshotService } from '../../runtime/service/snapshots.ts';
 import { enginePools } from '../../runtime/storage/pools.ts';
 import { ADDON_KINDS } from '../cli/addon-kinds.ts';
 import { startClusterServices } from './cluster-services.ts';
@@ -87,7 +88,9 @@ export async function startLocalApi(
   await startControllers(workloadManager, 'workloads', dependencies);
   await startControllers(workloadManager, 'volumes', dependencies);
   await startBuiltInOperator(workloadManager, onWarning);
-  components.add(await startBackupCleanup({ client, engine, paths, onWarning }));
+  components.add(
+    await startBackupCleanup({ client, runtime: openSnapshotService(paths, LOCAL_SCOPE, engine), paths, onWarning }),
+  );
   components.add(await serveExternal({ api, paths, address, onWarning }));
   components.add(await listenOnPrivateSocket(apiSocket(paths), (socket) => api.accept(socket), onWarning));
 }

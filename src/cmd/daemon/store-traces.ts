@@ -12,9 +12,9 @@ import {
 } from '../../node/kubelet/host/pod-files.ts';
 import type { StoredPod } from '../../node/pod/spec.ts';
 import type { Engine } from '../../runtime/engine/engine.ts';
+import { STATE_KEY } from '../../runtime/engine/keys.ts';
 import { hasGuard } from '../../runtime/storage/guard.ts';
 import { listOwnVolumes } from '../../runtime/storage/inventory.ts';
-import { STATE_KEY } from '../../runtime/storage/ownership.ts';
 
 export function storeDirectory(paths: Paths): string {
   return join(paths.state, 'api');

@@ -8,7 +8,7 @@ import { CLAIM_ANNOTATION, POOL_ANNOTATION, PROVISIONED_BY_ANNOTATION, PROVISION
 import type { KubeObject, ResourceType } from '../../kube/types/meta.ts';
 import type { Stored } from '../../kube/types/object-meta.ts';
 import { getPvcNames, type StorageClass } from '../../kube/types/storage.ts';
-import type { Pools, PoolVolume } from '../../runtime/storage/pools.ts';
+import type { Pools, PoolVolume } from '../../runtime/volumes.ts';
 
 export type StoredPvc = Stored<PersistentVolumeClaim>;
 export type StoredPv = Stored<PersistentVolume>;

@@ -9,7 +9,7 @@ import { PERSISTENT_VOLUMES, PODS, PVCS } from '../../kube/types/core.ts';
 import { PROVISIONER } from '../../kube/types/lxpod.ts';
 import { isDeleted, keyOf, oldestFirst, type Stored } from '../../kube/types/object-meta.ts';
 import { DEFAULT_CLASS_ANNOTATION, getPvcNames, STORAGE_CLASSES, type StorageClass } from '../../kube/types/storage.ts';
-import type { Pools } from '../../runtime/storage/pools.ts';
+import type { Pools } from '../../runtime/volumes.ts';
 import { findBoundPvc, type VolumeContext } from './context.ts';
 import { startVolumeMonitor } from './monitor.ts';
 import { syncClaim } from './sync-claim.ts';

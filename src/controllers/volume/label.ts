@@ -3,13 +3,8 @@
 import { stringifyJson } from '../../base/json.ts';
 import type { PersistentVolume, PersistentVolumeClaim } from '../../kube/types/core.ts';
 import type { KubeObject } from '../../kube/types/meta.ts';
+import type { VolumeLabel } from '../../runtime/volumes.ts';
 import type { StoredPv, StoredPvc } from './context.ts';
-
-export interface VolumeLabel {
-  readonly description: string;
-  /** The value of `RECORD_MARK`: a `VolumeRecord` as JSON. */
-  readonly record: string;
-}
 
 /** The objects keep their UIDs, but have no status and nothing that tells of a deletion. */
 export interface VolumeRecord {
@@ -19,7 +14,6 @@ export interface VolumeRecord {
   readonly claim?: PersistentVolumeClaim;
 }
 
-export const RECORD_KEY = 'user.lxpod.record';
 export const RECORD_FORMAT = 1;
 
 export function labelFor(volume: StoredPv, claim?: StoredPvc): VolumeLabel {

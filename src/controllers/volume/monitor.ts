@@ -4,7 +4,7 @@ import type { Reconcile } from '../../client/controller/work-queue.ts';
 import { isStale } from '../../client/status-error.ts';
 import { PERSISTENT_VOLUMES } from '../../kube/types/core.ts';
 import { isDeleted } from '../../kube/types/object-meta.ts';
-import type { PoolVolume } from '../../runtime/storage/pools.ts';
+import type { PoolVolume } from '../../runtime/volumes.ts';
 import {
   findBoundPvc,
   hasVanished,

@@ -1,7 +1,6 @@
 import { type IncomingMessage, request } from 'node:http';
 import { json } from 'node:stream/consumers';
-
-import { type ErrorCode, errorMessage, hasCode, LxpodError } from '../../base/errors.ts';
+import { type ErrorCode, errorMessage, hasCode, ignoring, LxpodError } from '../../base/errors.ts';
 import { timed } from '../../base/timings.ts';
 import { ENGINE_KINDS, type EngineAddress, engineAddresses, type EngineKind } from './discover.ts';
 
@@ -154,4 +153,14 @@ export async function postAndWait(
   signal?.throwIfAborted();
   const { id } = await engine.call<Operation<unknown>>('POST', path, { body });
   await engine.wait(id, signal);
+}
+
+/** Waits for the running operations whose subject has this name, and ignores how they end. */
+export async function waitForOperations(engine: Engine, name: string): Promise<void> {
+  type Running = { id: string; class: string; resources: object | null; metadata: { entity_url?: string } | null };
+  const { running = [] } = await engine.call<{ running?: Running[] }>('GET', '/1.0/operations?recursion=1');
+  // Since LXD 6.8, `resources` is empty, and the metadata names the subject.
+  const subjects = ({ resources, metadata }: Running): string => JSON.stringify([resources, metadata?.entity_url]);
+  const related = running.filter((each) => each.class === 'task' && subjects(each).includes(name));
+  for (const { id } of related) await engine.wait(id).catch(ignoring('failed', 'not-found'));
 }

@@ -17,8 +17,10 @@ import {
   instanceUrl,
   isKept,
   keptSettings,
+  releaseInstance,
   withInstanceLock,
 } from './kept-instance.ts';
+import { CONTAINER_ID_KEY, META_DATA_KEY } from './keys.ts';
 import { INIT_PATH } from './lxc-config.ts';
 
 export type Settings = Readonly<Record<string, string>>;
@@ -54,8 +56,6 @@ export interface InstanceRef {
   readonly keptInstance?: boolean;
 }
 
-/** Holds the container's ID. lxpod touches no instance without it. */
-const CONTAINER_ID_KEY = 'user.lxpod.id';
 /** What follows from a container's configuration, and so must not pass on to the next one in a kept instance. */
 const PER_CONTAINER_KEYS = /^(security\.(nesting|idmap\.\w+)|(user|cloud-init)\.user-data)$/;
 /** Past this, the engines get slower with each further call. */
@@ -152,7 +152,7 @@ export class Instances {
     const otherDisks = Object.entries(Object.assign({}, ...inherited, devices) as Devices).filter(
       ([, { path }]) => path === '/',
     );
-    const { 'user.meta-data': _, ...settings } = config;
+    const { [META_DATA_KEY]: _, ...settings } = config;
     const body = {
       ...present,
       profiles,
@@ -172,11 +172,11 @@ export class Instances {
   }
 
   get({ instance, engine }: InstanceRef): Promise<Instance> {
-    return new Engine(engine).call('GET', `/1.0/instances/${instance}`);
+    return new Engine(engine).call('GET', instanceUrl(instance));
   }
 
   state({ instance, engine }: InstanceRef): Promise<InstanceState> {
-    return new Engine(engine).call('GET', `/1.0/instances/${instance}/state`);
+    return new Engine(engine).call('GET', `${instanceUrl(instance)}/state`);
   }
 
   async start({ instance, engine }: InstanceRef): Promise<void> {
@@ -205,7 +205,7 @@ export class Instances {
 
   /** Finds the instance of a container whose record is lost. */
   async findByContainer(id: string): Promise<InstanceRef | undefined> {
-    const instance = (await this.#names()).find((name) => name.endsWith(`-${instanceSuffix(id)}`));
+    const instance = (await listInstanceNames(this.#engine)).find((name) => name.endsWith(`-${instanceSuffix(id)}`));
     return instance === undefined ? undefined : { id, instance, engine: this.#engine };
   }
 
@@ -219,7 +219,7 @@ export class Instances {
     const list = async (path: string): Promise<string[]> => (await readdir(path).catch(ignoring('ENOENT'))) ?? [];
     // In this order, as the engine lists an instance before it makes the folder.
     const directories = (await list(logDirectory)).filter(isInstanceName);
-    const present = new Set(await this.#names());
+    const present = new Set(await listInstanceNames(this.#engine));
     for (const name of directories.filter((each) => !present.has(each))) {
       const directory = join(logDirectory, name);
       if (String(await list(directory)) === 'lxc.log') await rm(directory, { recursive: true, force: true });
@@ -230,22 +230,17 @@ export class Instances {
     return withInstanceLock(name, () => this.#queue(change));
   }
 
-  async #names(): Promise<string[]> {
-    return (await this.#engine.call<string[]>('GET', '/1.0/instances')).map((url) => basename(url));
-  }
-
   async #tryRemove(ref: InstanceRef): Promise<'gone' | 'left'> {
     const present = await this.get(ref);
     const { status, config } = present;
     if (config[CONTAINER_ID_KEY] !== ref.id) return 'left';
-    if (status === 'Running' || status === 'Frozen') await forceStop(new Engine(ref.engine), ref.instance);
+    const engine = new Engine(ref.engine);
     if (ref.keptInstance || isKept(present)) {
-      // Its `raw.lxc` names processes and cgroups of a Pod that is going.
-      const body = { config: { ...keptSettings(ref.instance), [CONTAINER_ID_KEY]: '', 'raw.lxc': '' } };
-      await new Engine(ref.engine).callAndWait('PATCH', instanceUrl(ref.instance), { body });
+      await releaseInstance(engine, ref.instance, keptSettings(ref.instance));
       return 'left';
     }
-    await new Engine(ref.engine).callAndWait('DELETE', `/1.0/instances/${ref.instance}`);
+    if (status === 'Running' || status === 'Frozen') await forceStop(engine, ref.instance);
+    await engine.callAndWait('DELETE', instanceUrl(ref.instance));
     return 'gone';
   }
 
@@ -256,6 +251,10 @@ export class Instances {
     for (const directory of new Set([configDirectory, logDirectory]))
       await rm(join(directory, instance), { recursive: true, force: true, maxRetries: 5 });
   }
+}
+
+export async function listInstanceNames(engine: Engine): Promise<string[]> {
+  return (await engine.call<string[]>('GET', '/1.0/instances')).map((url) => basename(url));
 }
 
 export function hasContainer({ config }: Pick<Instance, 'config'>): boolean {

@@ -1,11 +1,12 @@
 // A kept instance outlives its container, and the next container runs in it again. Nothing is copied, and the root stays
 // on its pool, whatever the driver. The engine refuses to delete such an instance.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { KeyedMutex } from '../../base/concurrency.ts';
-import { errorMessage, ignoring, LxpodError } from '../../base/errors.ts';
+import { KeyedMutex, waitUntil } from '../../base/concurrency.ts';
+import { errorMessage, hasCode, ignoring, LxpodError } from '../../base/errors.ts';
 import { pathsFromEnv } from '../../base/host/paths.ts';
 import type { RootInfo } from '../runtime.ts';
 import type { Engine } from './engine.ts';
+import { CONTAINER_ID_KEY, DELETE_PROTECTION_KEY, IMAGE_KEY, KEPT_KEY, STATE_KEY } from './keys.ts';
 
 type Settings = Readonly<Record<string, string>>;
 
@@ -15,12 +16,6 @@ export interface KeptInstance {
   readonly config: Settings;
   readonly expanded_devices: Readonly<Record<string, Settings>>;
 }
-
-/** Holds the instance's own name, so that a copy which inherits the mark is not taken for it. */
-export const KEPT_KEY = 'user.lxpod.kept';
-/** The name of the image that the root was made from, as the Pod had it. */
-const IMAGE_KEY = 'user.lxpod.image';
-export const DELETE_PROTECTION_KEY = 'security.protection.delete';
 
 export function instanceUrl(name: string): string {
   return `/1.0/instances/${encodeURIComponent(name)}`;
@@ -41,7 +36,7 @@ export function isKept({ name, config }: Pick<KeptInstance, 'name' | 'config'>):
 
 /** Without an image's name, these leave alone the one that the instance has. */
 export function keptSettings(name: string, image?: string): Settings {
-  const marks = { [KEPT_KEY]: name, [DELETE_PROTECTION_KEY]: 'true', 'user.lxpod.state': pathsFromEnv().state };
+  const marks = { [KEPT_KEY]: name, [DELETE_PROTECTION_KEY]: 'true', [STATE_KEY]: pathsFromEnv().state };
   return image ? { ...marks, [IMAGE_KEY]: image } : marks;
 }
 
@@ -63,12 +58,40 @@ export async function inspectKeptRoot(engine: Engine, name: string): Promise<Roo
   return { image: getImageName(instance), imageId: fingerprint ? `sha256:${fingerprint}` : '', pool, size };
 }
 
+/**
+ * Parts an instance from its container and leaves the root in place. It stops the instance, and clears `raw.lxc`, which
+ * names the processes and cgroups of a Pod that is going away. `settings` are stored in the same request.
+ */
+export async function releaseInstance(engine: Engine, name: string, settings: Settings = {}): Promise<void> {
+  const { status } = await engine.call<KeptInstance>('GET', instanceUrl(name));
+  if (status !== 'Stopped') await forceStop(engine, name);
+  const config = { ...settings, [CONTAINER_ID_KEY]: '', 'raw.lxc': '' };
+  await engine.callAndWait('PATCH', instanceUrl(name), { body: { config } });
+}
+
 /** Succeeds if it is gone, or isn't a kept instance. Refuses one that runs. */
 export async function deleteKeptInstance(engine: Engine, name: string): Promise<void> {
   const instance = await findInstance(engine, name);
   if (!instance || !isKept(instance)) return;
   if (instance.status !== 'Stopped') throw new LxpodError('wrong-state', `the instance ${name} is still running`);
   await deleteProtected(engine, name);
+}
+
+/** Kills the container that runs in a kept instance, if there is one, and deletes the instance. */
+export async function forceDeleteKeptInstance(engine: Engine, name: string): Promise<void> {
+  // This retries, because a container that was being created may still start in the instance.
+  const isDeleted = await waitUntil(async () => {
+    try {
+      const instance = await findInstance(engine, name);
+      if (instance && instance.status !== 'Stopped') await forceStop(engine, name);
+      await deleteKeptInstance(engine, name);
+      return true;
+    } catch (error) {
+      if (hasCode(error, 'failed', 'wrong-state')) return false;
+      throw error;
+    }
+  }, BUSY_TIMEOUT_MS);
+  if (!isDeleted) throw new LxpodError('timeout', `the instance ${name}, whose root was replaced, cannot be deleted`);
 }
 
 /** Deletes a stopped instance, whether or not the engine protects it. */

@@ -5,6 +5,7 @@ import type { IdMap } from '../config.ts';
 import { ensureEmptyImage } from '../engine/empty-image.ts';
 import type { Installation } from '../engine/installation.ts';
 import type { Devices, NewInstance, Settings } from '../engine/instances.ts';
+import { CONTAINER_KEY, META_DATA_KEY, POD_KEY } from '../engine/keys.ts';
 import { rawLxc } from '../engine/lxc-config.ts';
 import type { Image } from '../images.ts';
 import { usesEngineAppArmor } from '../security/confinement.ts';
@@ -62,8 +63,8 @@ export async function planInstance(
   const settings: Record<string, string> = {
     'raw.lxc': raw,
     'boot.autostart': 'false',
-    'user.lxpod.pod': `${sandbox.config.namespace}/${sandbox.config.name}`,
-    'user.lxpod.container': config.name,
+    [POD_KEY]: `${sandbox.config.namespace}/${sandbox.config.name}`,
+    [CONTAINER_KEY]: config.name,
     // To an engine, "privileged" only means that it makes no user namespace.
     'security.privileged': String(!isUnprivilegedSystem(container)),
     // Nesting exposes a whole /proc and /sys, which only a user namespace makes safe.
@@ -78,7 +79,7 @@ export async function planInstance(
   const run = { uid: sandbox.config.uid, container: config.name, attempt: config.attempt ?? 0 };
   const seed = rootKind === 'instance' ? await findSeed(context.paths, run) : undefined;
   // A copy inherits this, and with it the ID that cloud-init has seen, which may be that of an earlier Pod.
-  if (seed) delete settings['user.meta-data'];
+  if (seed) delete settings[META_DATA_KEY];
   const source = seed
     ? { type: 'copy', source: seed.instance }
     : image.kind === 'system' && rootKind !== 'volume'
@@ -147,7 +148,7 @@ function cloudInitSettings(sandbox: SandboxRecord, { config }: ContainerRecord, 
   const network = env.get('network-config') ?? 'config: disabled\n';
   // Older images read the `user.` keys, and newer ones prefer the others.
   return {
-    'user.meta-data': metaData.join('') + (env.get('meta-data') ?? ''),
+    [META_DATA_KEY]: metaData.join('') + (env.get('meta-data') ?? ''),
     'user.network-config': network,
     'cloud-init.network-config': network,
     ...(userData && { 'user.user-data': userData, 'cloud-init.user-data': userData }),

@@ -1,5 +1,4 @@
 import { EventEmitter, setMaxListeners } from 'node:events';
-import { join } from 'node:path';
 import { errorMessage } from '../../base/errors.ts';
 import { podPidsLimit } from '../cgroups/limits.ts';
 import { defaultCgroupDriver } from '../cgroups/paths.ts';
@@ -10,8 +9,7 @@ import { installHelper } from '../shim/helper.ts';
 import { Spawner } from '../shim/spawner.ts';
 import { SYSTEMD_HALT_SIGNAL } from '../spec/signals.ts';
 import { type ContainerRecord, getRootKind, type SandboxRecord } from '../store/records.ts';
-import { acquireScope, listScopes } from '../store/scopes.ts';
-import { Store } from '../store/store.ts';
+import { acquireScope, listScopes, scopeStores } from '../store/scopes.ts';
 import { attach } from './container-attach.ts';
 import { createContainer } from './container-create.ts';
 import { exec } from './container-exec.ts';
@@ -51,8 +49,7 @@ export async function openRuntime(options: RuntimeOptions): Promise<Runtime> {
     spawner,
     cgroups,
     instances: new Instances(options.engine),
-    sandboxes: new Store('sandbox', join(scope.directory, 'sandboxes')),
-    containers: new Store('container', join(scope.directory, 'containers')),
+    ...scopeStores(options.paths, options.scope),
     exits: new Map(),
     closing: closing.signal,
     emit: (event) => void events.emit('event', event),

@@ -6,7 +6,6 @@
 // - A container that is `running`: it may have exited since. Watching it finds that out from liblxc's log.
 // - A folder whose record is missing or damaged: what it had is found by its ID, and removed.
 import { existsSync } from 'node:fs';
-
 import { errorMessage, ignoring, LxpodError } from '../../base/errors.ts';
 import { removeTree } from '../../base/host/mounts.ts';
 import { bootId, isAlive } from '../../base/host/process.ts';
@@ -15,6 +14,7 @@ import { isContainerCgroup, isSandboxCgroup, monitorCgroup } from '../cgroups/pa
 import { placeholderAttachment } from '../cni/cni.ts';
 import type { InstanceRef } from '../engine/instances.ts';
 import { isKept } from '../engine/kept-instance.ts';
+import { CONTAINER_ID_KEY, POD_KEY } from '../engine/keys.ts';
 import { INTERRUPTED_START } from '../runtime.ts';
 import { containerPaths } from '../store/container-paths.ts';
 import type { ContainerRecord } from '../store/records.ts';
@@ -130,7 +130,7 @@ function removeLostContainer(context: Context, id: string): Promise<void> {
 async function keepIfAnnotated({ instances, sandboxes }: Context, ref: InstanceRef): Promise<boolean> {
   const instance = await instances.get(ref).catch(ignoring('not-found'));
   if (!instance || isKept(instance)) return instance !== undefined;
-  const { 'user.lxpod.pod': pod, 'user.network-config': ofSystemContainer, 'user.lxpod.id': id } = instance.config;
+  const { [POD_KEY]: pod, 'user.network-config': ofSystemContainer, [CONTAINER_ID_KEY]: id } = instance.config;
   const isAnnotated = sandboxes
     .list()
     .some(

@@ -2,12 +2,10 @@
 import { lstat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { ignoring, LxpodError } from '../../base/errors.ts';
-import { type VolumeLabel, RECORD_KEY } from '../../controllers/volume/label.ts';
 import type { Engine } from '../engine/engine.ts';
 import { inspectInstallation } from '../engine/installation.ts';
 import { hasContainer, type Settings } from '../engine/instances.ts';
 import {
-  DELETE_PROTECTION_KEY,
   deleteKeptInstance,
   findInstance,
   getImageName,
@@ -18,6 +16,8 @@ import {
   keptSettings,
   withInstanceLock,
 } from '../engine/kept-instance.ts';
+import { DELETE_PROTECTION_KEY, RECORD_KEY } from '../engine/keys.ts';
+import type { VolumeLabel } from '../volumes.ts';
 
 export class InstanceVolumes {
   readonly #engine: () => Engine;

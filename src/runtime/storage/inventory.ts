@@ -1,7 +1,9 @@
 // Finds claims' volumes in the engine by their marks, with no help from the API.
 import type { Engine } from '../engine/engine.ts';
-import { type Located, filterOwn } from './ownership.ts';
-import { listPools, POOL_KEY, type PoolVolume, CLAIM_KEY, volumesPath } from './pools.ts';
+import { CLAIM_KEY, POOL_KEY } from '../engine/keys.ts';
+import type { PoolVolume } from '../volumes.ts';
+import { filterOwn, type Located } from './ownership.ts';
+import { listPools, volumesPath } from './pools.ts';
 
 export type MarkedVolume = PoolVolume & Located;
 

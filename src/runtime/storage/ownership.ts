@@ -4,9 +4,7 @@ import { ignoring } from '../../base/errors.ts';
 import { pathsFromEnv } from '../../base/host/paths.ts';
 import { clusterMember } from '../engine/cluster.ts';
 import type { Engine } from '../engine/engine.ts';
-
-/** Holds the state folder of the lxpod that made an instance or a volume. */
-export const STATE_KEY = 'user.lxpod.state';
+import { STATE_KEY } from '../engine/keys.ts';
 
 export interface Located {
   /** The member of the cluster that has it. */

@@ -6,47 +6,16 @@ import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
 import { ignoring, LxpodError } from '../../base/errors.ts';
 import { pathsFromEnv } from '../../base/host/paths.ts';
-import { type VolumeLabel, RECORD_KEY } from '../../controllers/volume/label.ts';
 import { createOnAllMembers, onThisMember } from '../engine/cluster.ts';
 import type { Engine } from '../engine/engine.ts';
 import { inspectInstallation } from '../engine/installation.ts';
 import { Instances, type Settings } from '../engine/instances.ts';
+import { CLAIM_KEY, POOL_KEY, RECORD_KEY, STATE_KEY } from '../engine/keys.ts';
+import type { Pools, PoolVolume } from '../volumes.ts';
 import { isVisibleToHost, poolPath } from './engine-paths.ts';
 import { addGuard, hasGuard, removeGuard } from './guard.ts';
 import { InstanceVolumes } from './instance-volumes.ts';
-import { STATE_KEY } from './ownership.ts';
 
-export interface PoolVolume {
-  readonly pool: string;
-  readonly name: string;
-  /** The UID of its claim. lxpod changes no volume that lacks it. */
-  readonly claim: string;
-  /** For a kept root, the instance that takes the volume's place. */
-  readonly instance?: string;
-}
-
-export interface Pools {
-  /** Chooses the pool unless one is asked for, and says where the volume's data will be. It makes no volume. */
-  place(name: string, pool: string | undefined): Promise<{ pool: string; path: string }>;
-  /** Makes the volume with its guard, or finishes making it. With 0 bytes it has no quota. Never for one that had data. */
-  ensure(volume: PoolVolume, bytes: number): Promise<void>;
-  /** Throws if the volume is gone. */
-  resize(volume: PoolVolume, bytes: number): Promise<void>;
-  /** These two do nothing for a volume that is gone. */
-  label(volume: PoolVolume, label: VolumeLabel): Promise<void>;
-  /** Makes the engine refuse to delete it. It is called every half minute, so it must be cheap. */
-  guard(volume: PoolVolume): Promise<void>;
-  /** Leaves the volume to the user. */
-  unguard(volume: PoolVolume): Promise<void>;
-  /** Whether the data at `path`, which `place` gave, is gone. Throws `unavailable` while that can't be known. */
-  hasVanished(volume: PoolVolume, path: string): Promise<boolean>;
-  remove(volume: PoolVolume): Promise<void>;
-}
-
-export const CLAIM_KEY = 'user.lxpod.claim';
-export { STATE_KEY as STATE_MARK };
-/** On a pool, that lxpod made it. On a volume, the pool that it was made in. */
-export const POOL_KEY = 'user.lxpod.pool';
 /** The engines mount other drivers' volumes only while an instance has them as a device. */
 const MOUNTED_DRIVERS = ['btrfs', 'dir'];
 export const OWN_POOL = 'lxpod';

@@ -1,157 +1,164 @@
-// A copy of a system container's root is an instance of its own. The engine's snapshots would go with the container's
-// instance, and ZFS can return only to the latest.
+// Implements `RootCopies`, whose declaration says what each operation does.
 import { randomBytes } from 'node:crypto';
 import { mkdir } from 'node:fs/promises';
 import { ignoring } from '../../base/errors.ts';
 import { pathsFromEnv } from '../../base/host/paths.ts';
-import type { IdMap } from '../config.ts';
+import { runProgram } from '../../base/host/program.ts';
 import { onThisMember } from '../engine/cluster.ts';
 import { type Engine, postAndWait } from '../engine/engine.ts';
 import { inspectInstallation } from '../engine/installation.ts';
-import type { Devices, Settings } from '../engine/instances.ts';
-import { deleteProtected, getRootDisk } from '../engine/kept-instance.ts';
+import { instanceName } from '../engine/instance-name.ts';
+import { Instances, listInstanceNames, type Settings } from '../engine/instances.ts';
+import {
+  deleteProtected,
+  findInstance,
+  getImageName,
+  getRootDisk,
+  instanceUrl,
+  type KeptInstance,
+  keptSettings,
+} from '../engine/kept-instance.ts';
+import { META_DATA_KEY, ROOT_COPY_KEY, SNAPSHOT_KEY, STATE_KEY } from '../engine/keys.ts';
 import { parseEngineIdMap } from '../security/user-namespace.ts';
+import type { CopyRootOptions, ImportRootOptions, RootCopies, RootFiles } from '../snapshots.ts';
 import { poolPath, viaEngineNamespace } from './engine-paths.ts';
-import { STATE_KEY, filterOwn } from './ownership.ts';
-import { choosePool, mountedPools } from './pools.ts';
+import { filterOwn } from './ownership.ts';
+import { choosePool, listPools, mountedPools } from './pools.ts';
 
-export interface RootCopy {
-  readonly name: string;
-  readonly config: Settings;
+interface RootCopy extends KeptInstance {
   readonly location: string;
   readonly created_at: string;
-  readonly expanded_devices: Devices;
 }
 
-/** Holds the instance's own name, so that a copy which inherits it is not taken for one of these. */
-const MARK = 'user.lxpod.root';
-const PREFIX = 'lxpod-root-';
-export const META_DATA_KEY = 'user.meta-data';
+/** A copy's name, its root disk's pool and quota, and further configuration. */
+interface Target {
+  readonly name: string;
+  readonly disk: Settings;
+  readonly settings?: Settings;
+}
 
-/** A new name. It is random, as other lxpods that share the engine draw from the same names. */
-export function newRootCopyName(): string {
-  return PREFIX + randomBytes(8).toString('hex');
+const NAME_PREFIX = 'lxpod-root-';
+
+/** Names are random, because other lxpods may share the engine. */
+export function newRootName(owner?: { pod: string; container: string }): string {
+  const id = randomBytes(8).toString('hex');
+  return owner ? instanceName(owner.pod, owner.container, id) : NAME_PREFIX + id;
 }
 
 export function isRootCopy({ name, config }: Pick<RootCopy, 'name' | 'config'>): boolean {
-  return config[MARK] === name;
+  return config[ROOT_COPY_KEY] === name;
 }
 
-export function getRoot(engine: Engine, name: string): Promise<RootCopy> {
-  return engine.call('GET', `/1.0/instances/${name}`);
+export function rootCopySettings(name: string): Settings {
+  return { [ROOT_COPY_KEY]: name, [STATE_KEY]: pathsFromEnv().state, 'boot.autostart': 'false' };
 }
 
-/** Those of this lxpod. */
-export async function listRoots(engine: Engine): Promise<RootCopy[]> {
-  const names = (await engine.call<string[]>('GET', '/1.0/instances')).map((url) =>
-    url.slice(url.lastIndexOf('/') + 1),
-  );
-  const found = names
-    .filter((name) => name.startsWith(PREFIX))
-    .map((name) => getRoot(engine, name).catch(ignoring('not-found')));
-  const all = (await Promise.all(found)).flatMap((root) => (root && isRootCopy(root) ? [root] : []));
-  return filterOwn(engine, all);
+export async function copyRoot(engine: Engine, options: CopyRootOptions): Promise<void> {
+  const { source, name, readable, snapshotKey, signal } = options;
+  let pool = getPool(await getRoot(engine, source));
+  if (readable && !(await mountedPools(engine)).includes(pool)) pool = await choosePool(engine, undefined);
+  const settings = snapshotKey ? { [SNAPSHOT_KEY]: snapshotKey } : undefined;
+  await copyInstance(engine, source, { name, disk: { pool }, settings }, signal);
 }
 
-export interface CopyOptions {
-  readonly source: string;
-  readonly name: string;
-  /** Whether its files will be read from the host, which not every pool allows. */
-  readonly toRead?: boolean;
-  /** Its pool and its quota. Without this it has the source's pool, and no quota. */
-  readonly disk?: Settings;
-  /** Further settings, which it gets once it is complete. */
-  readonly settings?: Settings;
-  readonly signal: AbortSignal;
-}
-
-/** The caller has frozen the source, or does without a consistent copy. */
-export async function copyRoot(engine: Engine, options: CopyOptions): Promise<void> {
-  const { source, name, toRead, settings, signal } = options;
-  const own = poolOf(await getRoot(engine, source));
-  const pool = !toRead || (await mountedPools(engine)).includes(own) ? own : await choosePool(engine, undefined);
-  const { disk = { pool } } = options;
-  const from = { type: 'copy', source, instance_only: true, allow_inconsistent: true };
-  await create(engine, { name, disk, source: from, signal });
-  await settleRoot(engine, { name, disk, settings });
-}
-
-/** Replaces what a copy has inherited, which would run it as the container, and pass on to whatever is copied from it. */
-export async function settleRoot(
+export async function copyAsKeptRoot(
   engine: Engine,
-  { name, disk, settings }: { name: string; disk: Settings; settings?: Settings },
+  { source, name, replaces, signal }: Pick<CopyRootOptions, 'source' | 'name' | 'signal'> & { replaces: string },
 ): Promise<void> {
-  const copy = await getRoot(engine, name);
-  const kept = Object.entries(copy.config).filter(([key]) => /^(volatile|image)\./.test(key) || key === META_DATA_KEY);
-  const config = { ...Object.fromEntries(kept), ...settings, ...rootCopySettings(name) };
-  await engine.callAndWait('PUT', `/1.0/instances/${name}`, {
-    body: { ...copy, config, devices: devicesFor(disk), profiles: [] },
-  });
+  const model = (await findInstance(engine, replaces)) ?? (await getRoot(engine, source));
+  const [, disk] = getRootDisk(model);
+  await copyInstance(engine, source, { name, disk, settings: keptSettings(name, getImageName(model)) }, signal);
 }
 
-/** Makes one with no files, and returns their folder. The engine shifts their owners when a container starts from it. */
-export async function emptyRoot(
+export async function chooseRootPool(
   engine: Engine,
-  { name, pool, metaData }: { name: string; pool: string; metaData: string },
+  { previous, profiles }: { previous?: string; profiles: readonly string[] },
 ): Promise<string> {
-  await create(engine, { name, disk: { pool }, source: { type: 'none' }, config: { [META_DATA_KEY]: metaData } });
-  const { directory } = await filesOf(engine, name);
-  // The volume's own folder is the engine's to make. If it is missing, the pool is not mounted here.
-  await mkdir(directory).catch(ignoring('EEXIST'));
-  return directory;
+  if (previous && (await listPools(engine)).some(({ name }) => name === previous)) return previous;
+  const instances = new Instances(engine);
+  for (const name of profiles.toReversed()) {
+    const profile = await instances.profile(name).catch(ignoring('invalid'));
+    const pool = getPool({ expanded_devices: profile?.devices ?? {} });
+    if (pool) return pool;
+  }
+  return instances.pool();
 }
 
-export async function filesOf(
-  engine: Engine,
-  name: string,
-): Promise<{ directory: string; idMap: IdMap; metaData: string }> {
+/** The host can't write to a ZFS or LVM volume, so the files go there by way of a copy on another pool. */
+export async function importKeptRoot(engine: Engine, options: ImportRootOptions): Promise<void> {
+  const { name, pool, size, image, metaData, signal } = options;
+  const isDirect = (await mountedPools(engine)).includes(pool);
+  const staging = isDirect
+    ? { name, disk: { pool } }
+    : { name: newRootName(), disk: { pool: await choosePool(engine, undefined) } };
+  await options.beforeCreate(isDirect ? [name] : [staging.name, name]);
+  await createInstance(engine, { type: 'none' }, { ...staging, settings: { [META_DATA_KEY]: metaData } });
+  const { directory } = await locateRootFiles(engine, staging.name);
+  // This isn't recursive. The engine creates the parent, which is missing only if the pool is not mounted here.
+  await mkdir(directory).catch(ignoring('EEXIST'));
+  await options.writeFiles(directory);
+  await runProgram('sync', ['--file-system', directory]);
+
+  const target = { name, disk: { pool, ...(size && { size }) }, settings: keptSettings(name, image) };
+  if (isDirect) return replaceConfig(engine, target);
+  await copyInstance(engine, staging.name, target, signal);
+  await deleteRootCopy(engine, staging.name);
+}
+
+export async function locateRootFiles(engine: Engine, name: string): Promise<RootFiles> {
   const [installation, root] = await Promise.all([inspectInstallation(engine), getRoot(engine, name)]);
+  const path = poolPath(installation, getPool(root), 'containers', name, 'rootfs');
   return {
-    directory: await viaEngineNamespace(
-      installation,
-      poolPath(installation, poolOf(root), 'containers', name, 'rootfs'),
-    ),
+    directory: await viaEngineNamespace(installation, path),
     idMap: parseEngineIdMap(root.config['volatile.last_state.idmap'] ?? '[]'),
     metaData: root.config[META_DATA_KEY] ?? '',
   };
 }
 
-/** Succeeds if it is gone, or isn't this lxpod's. */
-export async function deleteRootCopy(engine: Engine, name: string): Promise<void> {
-  const root = await getRoot(engine, name).catch(ignoring('not-found'));
-  if (!root || !isRootCopy(root) || (await filterOwn(engine, [root])).length === 0) return;
-  await deleteProtected(engine, name);
+export async function listRootSnapshots(engine: Engine): ReturnType<RootCopies['listSnapshots']> {
+  const names = (await listInstanceNames(engine)).filter((name) => name.startsWith(NAME_PREFIX));
+  const found = await Promise.all(names.map((name) => getRoot(engine, name).catch(ignoring('not-found'))));
+  const copies = found.filter((root) => root !== undefined).filter(isRootCopy);
+  return (await filterOwn(engine, copies)).flatMap(({ name, config: { [SNAPSHOT_KEY]: key }, created_at: created }) =>
+    key ? [{ instance: name, key, createdAt: Date.parse(created) }] : [],
+  );
 }
 
-async function create(
-  engine: Engine,
-  {
-    name,
-    disk,
-    source,
-    config,
-    signal,
-  }: { name: string; disk: Settings; source: object; config?: Settings; signal?: AbortSignal },
-): Promise<void> {
-  const body = {
-    name,
-    type: 'container',
-    description: "A copy of a system container's root, kept by lxpod",
-    source,
-    profiles: [],
-    config: { ...config, ...rootCopySettings(name) },
-    devices: devicesFor(disk),
-  };
+export async function deleteRootCopy(engine: Engine, name: string): Promise<void> {
+  const root = await getRoot(engine, name).catch(ignoring('not-found'));
+  if (root && isRootCopy(root) && (await filterOwn(engine, [root])).length > 0) await deleteProtected(engine, name);
+}
+
+async function copyInstance(engine: Engine, source: string, target: Target, signal: AbortSignal): Promise<void> {
+  const from = { type: 'copy', source, instance_only: true, allow_inconsistent: true };
+  // The copy gets its settings only once it is complete, so that half a copy is never taken for a snapshot.
+  await createInstance(engine, from, { ...target, settings: undefined }, signal);
+  await replaceConfig(engine, target);
+}
+
+async function createInstance(engine: Engine, source: object, target: Target, signal?: AbortSignal): Promise<void> {
+  const description = "A copy of a system container's root, kept by lxpod";
+  const body = { name: target.name, type: 'container', description, source, ...toInstanceFields(target) };
   await postAndWait(engine, await onThisMember(engine, '/1.0/instances'), { body, signal });
 }
 
-export const rootCopySettings = (name: string): Settings => ({
-  [MARK]: name,
-  [STATE_KEY]: pathsFromEnv().state,
-  'boot.autostart': 'false',
-});
-const devicesFor = (disk: Settings): Devices => ({ root: { ...disk, type: 'disk', path: '/' } });
+/** Drops the configuration that a copy has inherited. It would start the copy as the container, and pass on to further copies. */
+async function replaceConfig(engine: Engine, target: Target): Promise<void> {
+  const copy = await getRoot(engine, target.name);
+  const kept = Object.entries(copy.config).filter(([key]) => /^(volatile|image)\./.test(key) || key === META_DATA_KEY);
+  const fields = toInstanceFields({ ...target, settings: { ...Object.fromEntries(kept), ...target.settings } });
+  await engine.callAndWait('PUT', instanceUrl(target.name), { body: { ...copy, ...fields } });
+}
 
-function poolOf(root: RootCopy): string {
-  return getRootDisk(root)[1].pool ?? '';
+function toInstanceFields({ name, disk, settings }: Target): object {
+  const devices = { root: { ...disk, type: 'disk', path: '/' } };
+  return { profiles: [], config: { ...settings, ...rootCopySettings(name) }, devices };
+}
+
+function getRoot(engine: Engine, name: string): Promise<RootCopy> {
+  return engine.call('GET', instanceUrl(name));
+}
+
+function getPool(instance: Pick<RootCopy, 'expanded_devices'>): string {
+  return getRootDisk(instance)[1].pool ?? '';
 }

@@ -2,12 +2,9 @@
 import { ignoring } from '../../base/errors.ts';
 import { timestamp } from '../../kube/types/meta.ts';
 import { type Engine, postAndWait } from '../engine/engine.ts';
-import { listPools, type PoolVolume, volumeUrl } from './pools.ts';
-
-export interface VolumeSnapshot {
-  readonly name: string;
-  readonly createdAt: string | undefined;
-}
+import type { VolumeSnapshot } from '../snapshots.ts';
+import type { PoolVolume } from '../volumes.ts';
+import { listPools, volumeUrl } from './pools.ts';
 
 /** LXD 5.0 keeps no time for a volume's snapshot, so its description has it. */
 const DESCRIPTION_PREFIX = 'Taken by lxpod at ';

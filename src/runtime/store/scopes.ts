@@ -7,9 +7,10 @@ import { makeTraversableDirectory, removeIfEmpty } from '../../base/host/files.t
 import { listMatching, SCOPE_NAME } from '../../base/host/own-files.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { type Lock, tryLock } from '../../base/state/lock.ts';
+import type { ContainerRecord, SandboxRecord } from './records.ts';
+import { Store } from './store.ts';
 
 export interface Scope {
-  readonly directory: string;
   /** A short path for a socket, which only the owner uses. */
   readonly socket: string;
   release(): Promise<void>;
@@ -20,6 +21,18 @@ const LOCK_FILE = 'lock';
 /** The names of the scopes on this machine, open or not. */
 export function listScopes(paths: Paths): Promise<string[]> {
   return listMatching(join(paths.state, 'runtime'), SCOPE_NAME);
+}
+
+/** Returns a scope's stores, which are empty until they are loaded. Only the scope's owner may write to them. */
+export function scopeStores(
+  paths: Paths,
+  scope: string,
+): { sandboxes: Store<SandboxRecord>; containers: Store<ContainerRecord> } {
+  const directory = join(paths.state, 'runtime', scope);
+  return {
+    sandboxes: new Store('sandbox', join(directory, 'sandboxes')),
+    containers: new Store('container', join(directory, 'containers')),
+  };
 }
 
 /** Makes this process the only owner of a scope's records. */
@@ -34,7 +47,6 @@ export async function acquireScope(paths: Paths, name: string): Promise<Scope> {
     : await createLocked(parent, directory);
   if (!lock) throw new LxpodError('exists', `another lxpod is in charge of the Pods in ${directory}`);
   return {
-    directory,
     socket: join(paths.run, `spawner-${createHash('sha256').update(directory).digest('hex').slice(0, 16)}`),
     async release() {
       const parts = ['sandboxes', 'containers'].map((part) => join(directory, part));

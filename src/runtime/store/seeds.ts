@@ -4,21 +4,11 @@ import { join } from 'node:path';
 import { ignoring } from '../../base/errors.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { readRecord, writeRecord } from '../../base/state/record.ts';
+import type { Seed } from '../snapshots.ts';
 
 const FORMAT = 1;
 
-export interface ContainerAttempt {
-  /** The Pod's. */
-  readonly uid: string;
-  readonly container: string;
-  readonly attempt: number;
-}
-
-export interface Seed extends ContainerAttempt {
-  readonly namespace: string;
-  readonly pod: string;
-  readonly instance: string;
-}
+type ContainerAttempt = Pick<Seed, 'uid' | 'container' | 'attempt'>;
 
 const seedDirectory = (paths: Paths): string => join(paths.state, 'seeds');
 const seedFile = (paths: Paths, { uid, container, attempt }: ContainerAttempt): string =>
@@ -38,9 +28,12 @@ export async function listSeeds(paths: Paths): Promise<Seed[]> {
   return (await Promise.all(reads)).filter((seed) => seed !== undefined);
 }
 
-export async function saveSeed(paths: Paths, seed: Seed): Promise<void> {
+/** Returns the seed that it replaces. */
+export async function saveSeed(paths: Paths, seed: Seed): Promise<Seed | undefined> {
+  const previous = await findSeed(paths, seed);
   await mkdir(seedDirectory(paths), { recursive: true, mode: 0o700 });
   await writeRecord(seedFile(paths, seed), FORMAT, seed, { durable: true });
+  return previous;
 }
 
 export function deleteSeed(paths: Paths, run: ContainerAttempt): Promise<void> {

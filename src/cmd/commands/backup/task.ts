@@ -1,10 +1,11 @@
-import { connectToDaemonEngine } from '../../../addons/backup/cleanup.ts';
 import { Journal } from '../../../addons/backup/journal.ts';
 import type { NamespaceContext, Task } from '../../../addons/backup/task.ts';
 import { type Step, undo } from '../../../addons/backup/undo.ts';
 import { LxpodError } from '../../../base/errors.ts';
 import { pathsFromEnv } from '../../../base/host/paths.ts';
 import { dnsLabel } from '../../../kube/machinery/formats.ts';
+import { LOCAL_SCOPE } from '../../../node/kubelet/host/pod-files.ts';
+import { connectToSnapshotService } from '../../../runtime/service/snapshots.ts';
 import { printNotice, printWarning } from '../../cli/messages.ts';
 import { interruptible } from '../../cli/program.ts';
 import { type Connection, withApi } from '../../cli/resource/connect.ts';
@@ -34,14 +35,15 @@ export function atPlace(
     // The reader of the output may leave, but the work must be finished or undone.
     process.stdout.removeAllListeners('error').on('error', () => {});
     process.stderr.on('error', () => {});
-    await work({ client: connection.client, engine: await connectToDaemonEngine(paths), paths, namespace }, connection);
+    const runtime = await connectToSnapshotService(paths, LOCAL_SCOPE);
+    await work({ client: connection.client, runtime, paths, namespace }, connection);
   });
 }
 
 export function runTask(namespace: string, signal: AbortSignal, work: (task: Task) => Promise<void>): Promise<void> {
   return atPlace(namespace, (place, { discovery }) => {
-    const { client, engine, paths } = place;
-    const site = { paths, namespace, undo: (step: Step) => undo(step, { client, engine: () => engine, namespace }) };
+    const { client, runtime, paths } = place;
+    const site = { paths, namespace, undo: (step: Step) => undo(step, { client, runtime, namespace }) };
     const onWait = (): void =>
       printNotice(`Waiting for another backup, restore or snapshot in the namespace ${namespace}.`);
     return Journal.run(site, { signal, onWait }, async (journal) => {

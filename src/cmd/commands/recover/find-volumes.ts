@@ -3,17 +3,18 @@ import { posix } from 'node:path';
 import { LxpodError } from '../../../base/errors.ts';
 import { parseJson } from '../../../base/json.ts';
 import { newPersistentVolume } from '../../../controllers/volume/context.ts';
-import { RECORD_FORMAT, RECORD_KEY, type VolumeRecord } from '../../../controllers/volume/label.ts';
+import { RECORD_FORMAT, type VolumeRecord } from '../../../controllers/volume/label.ts';
 import { formatQuantity, mustParseQuantity } from '../../../kube/machinery/quantity.ts';
 import { getRootInstance } from '../../../kube/types/kept-roots.ts';
 import { controllerOf } from '../../../kube/types/object-meta.ts';
 import { getPvcName } from '../../../kube/types/storage.ts';
 import { podContainers, type StoredPod } from '../../../node/pod/spec.ts';
 import type { Engine } from '../../../runtime/engine/engine.ts';
+import { RECORD_KEY } from '../../../runtime/engine/keys.ts';
+import type { RecordedContainer } from '../../../runtime/snapshots.ts';
 import { listOwnVolumes } from '../../../runtime/storage/inventory.ts';
 import { filterOwn, type Located } from '../../../runtime/storage/ownership.ts';
 import { dataDirectory } from '../../../runtime/storage/pools.ts';
-import type { ContainerRecord } from '../../../runtime/store/records.ts';
 
 export interface FoundVolume extends Omit<VolumeRecord, 'format'> {
   /** Otherwise it was made by version 0.2.0 or earlier, and the objects are a guess. */
@@ -27,7 +28,7 @@ export interface ListedInstance extends Located {
 
 export interface PodRuns {
   readonly pod: StoredPod;
-  readonly runs: readonly ContainerRecord[];
+  readonly runs: readonly RecordedContainer[];
 }
 
 /** The class of a volume whose claim is unknown. No claim gets it without asking for it. */

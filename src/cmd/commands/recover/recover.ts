@@ -3,7 +3,6 @@ import { randomUUID } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { link } from 'node:fs/promises';
 import { join } from 'node:path';
-import { readRunning } from '../../../addons/backup/running.ts';
 import { displayName } from '../../../apiserver/storage/contents.ts';
 import { lockStore, replaceStore } from '../../../apiserver/storage/disk.ts';
 import { inspectStore, type StoreInspection } from '../../../apiserver/storage/inspect.ts';
@@ -13,7 +12,10 @@ import type { Paths } from '../../../base/host/paths.ts';
 import { parseJson, stringifyJson } from '../../../base/json.ts';
 import type { KubeObject } from '../../../kube/types/meta.ts';
 import { inspectNode } from '../../../node/kubelet/host/local-node.ts';
+import { LOCAL_SCOPE } from '../../../node/kubelet/host/pod-files.ts';
 import type { Engine } from '../../../runtime/engine/engine.ts';
+import { CONTAINER_ID_KEY } from '../../../runtime/engine/keys.ts';
+import { readPods } from '../../../runtime/service/snapshots.ts';
 import { filterOwn } from '../../../runtime/storage/ownership.ts';
 import { listScopes } from '../../../runtime/store/scopes.ts';
 import { recordedPods, storeDirectory, storeTraces } from '../../daemon/store-traces.ts';
@@ -43,7 +45,7 @@ export async function recoverStore(
   const lock = await lockStore(directory);
   try {
     const store = await inspectStore(directory, await storeTraces(paths, () => engines[0]), { salvage: true });
-    const [recorded, running] = await Promise.all([recordedPods(paths), readRunning(paths)]);
+    const [recorded, running] = await Promise.all([recordedPods(paths), readPods(paths, LOCAL_SCOPE)]);
     const { name: nodeName } = inspectNode(paths.state);
     // A Pod's first record is from before it had its node.
     const pods = [...recorded.values()].flatMap((pod) => (pod ? { ...pod, spec: { nodeName, ...pod.spec } } : []));
@@ -51,7 +53,7 @@ export async function recoverStore(
     for (const engine of engines) {
       const instances = await engine.call<ListedInstance[]>('GET', '/1.0/instances?recursion=1');
       await assertAllContainersRecorded(paths, engine, instances);
-      const withRuns = pods.map((pod) => ({ pod, runs: running.runsOf(pod.metadata.uid) }));
+      const withRuns = pods.map((pod) => ({ pod, runs: running.containersOf(pod.metadata.uid) }));
       volumes.push(...(await findVolumes(engine, { instances, pods: withRuns })));
     }
 
@@ -112,7 +114,7 @@ async function assertAllContainersRecorded(
 ): Promise<void> {
   const scopes = await listScopes(paths);
   const names = (await filterOwn(engine, instances)).flatMap(({ name, status, config }) => {
-    const id = config['user.lxpod.id'];
+    const id = config[CONTAINER_ID_KEY];
     const isOurs = id && config['raw.lxc']?.includes(`${paths.state}/bin/lxpod-`);
     const hasDirectory = scopes.some((scope) =>
       existsSync(join(paths.state, 'runtime', scope, 'containers', id ?? '')),

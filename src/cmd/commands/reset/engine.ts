@@ -3,9 +3,10 @@ import { ignoring } from '../../../base/errors.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 import type { Engine } from '../../../runtime/engine/engine.ts';
 import type { Settings } from '../../../runtime/engine/instances.ts';
+import { POOL_KEY } from '../../../runtime/engine/keys.ts';
 import { ImageStore } from '../../../runtime/image/store.ts';
 import { listEngineImages, SystemImages } from '../../../runtime/image/system-images.ts';
-import { listPools, OWN_POOL, POOL_KEY } from '../../../runtime/storage/pools.ts';
+import { listPools, OWN_POOL } from '../../../runtime/storage/pools.ts';
 import { BRIDGE_MARK, networkPath } from '../../lxe/bridge.ts';
 
 type Warn = (message: string) => void;

@@ -2,7 +2,6 @@
 import { existsSync } from 'node:fs';
 import { realpath } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import { SNAPSHOT_KEY } from '../../../addons/backup/snapshot-root.ts';
 import { hasCode, ignoring } from '../../../base/errors.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 import { ENGINE_KINDS, engineAddresses } from '../../../runtime/engine/discover.ts';
@@ -10,12 +9,20 @@ import { Engine, findEngine } from '../../../runtime/engine/engine.ts';
 import { instanceSuffix } from '../../../runtime/engine/instance-name.ts';
 import type { InstanceRef, Settings } from '../../../runtime/engine/instances.ts';
 import { isKept } from '../../../runtime/engine/kept-instance.ts';
+import {
+  CONTAINER_ID_KEY,
+  CONTAINER_KEY,
+  LEFT_KEY,
+  POD_KEY,
+  SNAPSHOT_KEY,
+  STATE_KEY,
+} from '../../../runtime/engine/keys.ts';
 import { listMarkedVolumes } from '../../../runtime/storage/inventory.ts';
-import { type Located, STATE_KEY } from '../../../runtime/storage/ownership.ts';
-import type { PoolVolume } from '../../../runtime/storage/pools.ts';
+import type { Located } from '../../../runtime/storage/ownership.ts';
 import { isRootCopy } from '../../../runtime/storage/root-copies.ts';
 import { listSeeds } from '../../../runtime/store/seeds.ts';
-import { disposableContainers, LEFT_KEY } from './kept-roots.ts';
+import type { PoolVolume } from '../../../runtime/volumes.ts';
+import { disposableContainers } from './kept-roots.ts';
 
 export interface Inventory {
   readonly engine: Engine;
@@ -84,14 +91,14 @@ export async function takeInventory(engine: Engine, paths: Paths): Promise<Inven
 
   // A user's copy of one of lxpod's instances or volumes has its marks, but not the name or the pool that goes with them.
   const instances = await engine.call<ListedInstance[]>('GET', '/1.0/instances?recursion=1');
-  const idOf = ({ config }: ListedInstance): string => config['user.lxpod.id'] ?? '';
+  const idOf = ({ config }: ListedInstance): string => config[CONTAINER_ID_KEY] ?? '';
   const disposable = await disposableContainers(paths);
   const seeds = new Map((await listSeeds(paths).catch(ignoring('unsupported')))?.map((seed) => [seed.instance, seed]));
   const keptRootOwner = (item: ListedInstance): string | undefined => {
     const { name, config } = item;
     const seed = seeds.get(name);
     if (seed && !(SNAPSHOT_KEY in config)) return `${seed.namespace}/${seed.pod}/${seed.container}`;
-    const owner = config['user.lxpod.pod'] && `${config['user.lxpod.pod']}/${config['user.lxpod.container']}`;
+    const owner = config[POD_KEY] && `${config[POD_KEY]}/${config[CONTAINER_KEY]}`;
     if (isKept(item)) return owner ?? name;
     if (isRootCopy(item)) return config[LEFT_KEY];
     // Only a system container has this key.

@@ -3,14 +3,17 @@
 import { join } from 'node:path';
 import { Journal, namespacesWithJournals } from '../../../addons/backup/journal.ts';
 import { undoOnHost } from '../../../addons/backup/undo.ts';
-import { ignoring, LxpodError, errorMessage } from '../../../base/errors.ts';
+import { errorMessage, ignoring, LxpodError } from '../../../base/errors.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 import { withLock } from '../../../base/state/lock.ts';
+import { LOCAL_SCOPE } from '../../../node/kubelet/host/pod-files.ts';
 import { thaw } from '../../../runtime/cgroups/freezer.ts';
 import { isSandboxCgroup } from '../../../runtime/cgroups/paths.ts';
 import { CgroupTree } from '../../../runtime/cgroups/tree.ts';
 import type { Engine } from '../../../runtime/engine/engine.ts';
 import { Instances } from '../../../runtime/engine/instances.ts';
+import { releaseInstance } from '../../../runtime/engine/kept-instance.ts';
+import { openSnapshotService } from '../../../runtime/service/snapshots.ts';
 import { dataDirectory, enginePools } from '../../../runtime/storage/pools.ts';
 import { deleteRootCopy } from '../../../runtime/storage/root-copies.ts';
 import { listScopes } from '../../../runtime/store/scopes.ts';
@@ -19,7 +22,7 @@ import { removeEmptyImage, removeEngineBridges, removeOwnPool, removePulledImage
 import { removeFiles } from './files.ts';
 import { removeDeadSockets, unloadProfiles } from './host.ts';
 import { type Inventory, takeInventory } from './inventory.ts';
-import { detachInstance, releaseInstance } from './kept-roots.ts';
+import { markLeftBehind } from './kept-roots.ts';
 import { detachLost, hasBridge, removeHostPortChains, removeSharedNetwork } from './network.ts';
 import { podCgroups, removePods, sandboxIds } from './pods.ts';
 import { stopProcesses } from './processes.ts';
@@ -80,7 +83,7 @@ async function removeAll(options: ResetOptions, attempt: Attempt): Promise<void>
   ]);
   // A failure here ends the reset, as these roots would go with their Pods.
   for (const { engine, keptRoots } of before)
-    for (const { name, owner } of keptRoots) await releaseInstance(engine, name, owner);
+    for (const { name, owner } of keptRoots) await markLeftBehind(engine, name, owner);
   const recorded = await removeByRecords(options);
 
   const inventories = await surveyAll();
@@ -119,8 +122,9 @@ async function removeByRecords({ paths, engines, graceSeconds, onProgress }: Res
   const [engine] = engines;
   const { all, damaged } = await sandboxIds(paths);
   if (!engine) return all;
+  const runtime = openSnapshotService(paths, LOCAL_SCOPE, () => engine);
   for (const namespace of await namespacesWithJournals(paths)) {
-    await Journal.recover({ paths, namespace, undo: (step) => undoOnHost(step, () => engine) }).catch(() => {});
+    await Journal.recover({ paths, namespace, undo: (step) => undoOnHost(step, runtime) }).catch(() => {});
   }
   if (all.length > 0) onProgress(`Stopping and removing ${all.length} ${all.length === 1 ? 'Pod' : 'Pods'}`);
   await Promise.allSettled(
@@ -140,7 +144,7 @@ async function emptyEngine(
   await Promise.all(removals);
   for (const { name } of keptRoots) {
     await attempt(`the instance ${name}`, async () => {
-      await detachInstance(engine, name);
+      await releaseInstance(engine, name);
       if (dataToDelete.has(name)) await deleteRootCopy(engine, name);
     });
   }

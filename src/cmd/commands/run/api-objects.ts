@@ -2,7 +2,6 @@
 import { randomBytes } from 'node:crypto';
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { connectToDaemonEngine } from '../../../addons/backup/cleanup.ts';
 import { listVolumeSnapshots } from '../../../addons/backup/snapshot-pvc.ts';
 import { waitUntil } from '../../../base/concurrency.ts';
 import { hasCode, ignoring } from '../../../base/errors.ts';
@@ -18,6 +17,7 @@ import { RUN_ANNOTATION } from '../../../kube/types/lxpod.ts';
 import { type KubeObject, LAST_APPLIED_ANNOTATION } from '../../../kube/types/meta.ts';
 import { controllerOf, type Stored } from '../../../kube/types/object-meta.ts';
 import { listPodDirectories, LOCAL_SCOPE } from '../../../node/kubelet/host/pod-files.ts';
+import { connectToSnapshotService } from '../../../runtime/service/snapshots.ts';
 import { printNotice } from '../../cli/messages.ts';
 import { qualifiedName } from '../../cli/printers/printers.ts';
 import type { Connection } from '../../cli/resource/connect.ts';
@@ -133,7 +133,7 @@ export class RunObjects {
   }
 
   async #hasSnapshot(claim: Stored): Promise<boolean> {
-    const place = { client: this.#api.client, engine: await connectToDaemonEngine(this.#paths) };
+    const place = { client: this.#api.client, runtime: await connectToSnapshotService(this.#paths, LOCAL_SCOPE) };
     return (await listVolumeSnapshots(place, claim as StoredPvc)).length > 0;
   }
 

@@ -1,0 +1,33 @@
+// The configuration keys by which lxpod recognizes its instances, volumes and pools. The engine stores them, so they
+// must not change. A copy inherits its source's keys, so the keys that mark an instance hold that instance's own name.
+
+/** The ID of the container that has the instance. lxpod removes a container's instance only if this matches. */
+export const CONTAINER_ID_KEY = 'user.lxpod.id';
+/** The container's Pod, as `NAMESPACE/POD`. */
+export const POD_KEY = 'user.lxpod.pod';
+export const CONTAINER_KEY = 'user.lxpod.container';
+/** The state directory of the lxpod that made a kept instance, a root copy or a volume. */
+export const STATE_KEY = 'user.lxpod.state';
+
+/** Marks a kept instance. */
+export const KEPT_KEY = 'user.lxpod.kept';
+/** The name of the image that a kept root was made from, as the Pod wrote it. */
+export const IMAGE_KEY = 'user.lxpod.image';
+/** Marks a root copy. */
+export const ROOT_COPY_KEY = 'user.lxpod.root';
+/** On a root copy that is a snapshot: `NAMESPACE/POD/CONTAINER/NAME`. */
+export const SNAPSHOT_KEY = 'user.lxpod.snapshot';
+/** On a root that `lxpod reset` left behind: the container whose root it was. */
+export const LEFT_KEY = 'user.lxpod.left';
+
+/** On a volume: the UID of its PVC. */
+export const CLAIM_KEY = 'user.lxpod.claim';
+/** On a pool, it says that lxpod made the pool. On a volume, it names the pool that the volume was made in. */
+export const POOL_KEY = 'user.lxpod.pool';
+/** On a volume or a kept instance: the `record` of its `VolumeLabel`. */
+export const RECORD_KEY = 'user.lxpod.record';
+
+/** The engine's own key, which makes it refuse to delete an instance. */
+export const DELETE_PROTECTION_KEY = 'security.protection.delete';
+/** cloud-init's meta-data. Its instance ID decides whether cloud-init runs again. */
+export const META_DATA_KEY = 'user.meta-data';

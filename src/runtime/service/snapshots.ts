@@ -1,0 +1,102 @@
+// Implements `SnapshotService`. It is apart from open.ts so that a backup command doesn't load the container operations.
+import { rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import { LxpodError } from '../../base/errors.ts';
+import type { Paths } from '../../base/host/paths.ts';
+import { readRecord, writeRecord } from '../../base/state/record.ts';
+import { freeze, killAll, thaw } from '../cgroups/freezer.ts';
+import type { EngineAddress } from '../engine/discover.ts';
+import { Engine, waitForOperations } from '../engine/engine.ts';
+import { forceDeleteKeptInstance, inspectKeptRoot } from '../engine/kept-instance.ts';
+import type { RecordedPods, SnapshotService } from '../snapshots.ts';
+import { choosePool, dataDirectory, enginePools, usablePools } from '../storage/pools.ts';
+import * as copies from '../storage/root-copies.ts';
+import {
+  dateSnapshot,
+  deleteSnapshot,
+  hasAtomicSnapshots,
+  listSnapshots,
+  rollBack,
+  takeSnapshot,
+} from '../storage/volume-snapshots.ts';
+import { getRootKind } from '../store/records.ts';
+import { scopeStores } from '../store/scopes.ts';
+import { deleteSeed, listSeeds, saveSeed } from '../store/seeds.ts';
+
+const ENGINE_FILE = 'engine.json';
+const ENGINE_FILE_FORMAT = 1;
+
+/** For a command: opens the service on the engine that the daemon has published. */
+export async function connectToSnapshotService(paths: Paths, scope: string): Promise<SnapshotService> {
+  const address = await readRecord<EngineAddress>(join(paths.run, ENGINE_FILE), ENGINE_FILE_FORMAT);
+  if (address) return openSnapshotService(paths, scope, () => new Engine(address));
+  const hint = '`lxpod doctor` says what is missing. After an upgrade, restart the daemon; its Pods run on.';
+  throw new LxpodError('unavailable', 'the daemon has found no engine, or is older than this command', { hint });
+}
+
+/** `engine` may throw while there is none. Opening touches nothing, and there is nothing to close. */
+export function openSnapshotService(paths: Paths, scope: string, engine: () => Engine): SnapshotService {
+  /** Supplies an operation's first argument at each call. */
+  const withEngine =
+    <Args extends unknown[], Result>(operation: (engine: Engine, ...args: Args) => Promise<Result>) =>
+    async (...args: Args): Promise<Result> =>
+      operation(engine(), ...args);
+
+  return {
+    pods: { read: () => readPods(paths, scope), freeze, thaw, kill: killAll },
+    volumes: {
+      ...enginePools(engine),
+      usablePools: withEngine(usablePools),
+      checkPool: async (pool) => void (await choosePool(engine(), pool)),
+      isAtomic: withEngine(hasAtomicSnapshots),
+      takeSnapshot: withEngine(takeSnapshot),
+      dateSnapshot: withEngine(dateSnapshot),
+      listSnapshots: withEngine(listSnapshots),
+      snapshotDirectory: withEngine(dataDirectory),
+      rollBack: withEngine(rollBack),
+      deleteSnapshot: withEngine(deleteSnapshot),
+    },
+    roots: {
+      newName: copies.newRootName,
+      copy: withEngine(copies.copyRoot),
+      files: withEngine(copies.locateRootFiles),
+      listSnapshots: withEngine(copies.listRootSnapshots),
+      delete: withEngine(copies.deleteRootCopy),
+      inspectKept: withEngine(inspectKeptRoot),
+      copyAsKept: withEngine(copies.copyAsKeptRoot),
+      choosePool: withEngine(copies.chooseRootPool),
+      importKept: withEngine(copies.importKeptRoot),
+      deleteReplaced: withEngine(forceDeleteKeptInstance),
+      listSeeds: () => listSeeds(paths),
+      saveSeed: (seed) => saveSeed(paths, seed),
+      async deleteSeed(seed) {
+        await copies.deleteRootCopy(engine(), seed.instance);
+        await deleteSeed(paths, seed);
+      },
+    },
+    engineTitle: () => engine().title,
+    async publishEngine() {
+      const file = join(paths.run, ENGINE_FILE);
+      await rm(file, { force: true });
+      const { kind, socket } = engine();
+      await writeRecord(file, ENGINE_FILE_FORMAT, { kind, socket });
+    },
+    waitUntilIdle: withEngine(waitForOperations),
+  };
+}
+
+/** Reads a scope's records without taking its lock. */
+export async function readPods(paths: Paths, scope: string): Promise<RecordedPods> {
+  const { sandboxes, containers } = scopeStores(paths, scope);
+  await Promise.all([sandboxes.load(), containers.load()]);
+  return {
+    cgroupsOf: (uid) => sandboxes.list().flatMap(({ config, cgroup }) => (config.uid === uid ? [cgroup] : [])),
+    containersOf(uid) {
+      const attempts = containers.list().filter(({ sandboxId }) => sandboxes.find(sandboxId)?.config.uid === uid);
+      const latest = new Map(
+        attempts.sort((a, b) => a.createdAt - b.createdAt).map((each) => [each.config.name, each]),
+      );
+      return [...latest.values()].map((each) => ({ ...each, root: getRootKind(each), cgroup: each.cgroups.inner }));
+    },
+  };
+}
