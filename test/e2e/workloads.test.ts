@@ -121,6 +121,32 @@ test('run takes over nothing, sweeps what a killed one left, and removes its Dep
   expect(await podsOf('front')).toEqual([]);
 });
 
+test('a run through the daemon removes the Pods of a killed direct run', async () => {
+  const direct = manifestFile(pod('abandoned', greeter('up')));
+  const killed = startLxpod(['run', direct]);
+  await killed.printed('up');
+  killed.kill('SIGKILL');
+  await killed.ended;
+  expect(await lxpod(['run', manifestFile(task('next', shell('true')))])).toMatchObject({ status: 0, stderr: '' });
+  expect(leftovers().instances.join()).not.toContain('abandoned');
+});
+
+test('run through the daemon labels the lines of its only Pod by container, and ignores a sidecar', async () => {
+  const sidecar = shell('sleep 1; exit 9', { name: 'sidecar', restartPolicy: 'Always' });
+  const containers = [shell('sleep 3; echo failing; exit 5'), shell('true', { name: 'other' })];
+  const file = manifestFile(pod('two', containers, { initContainers: [sidecar], automountServiceAccountToken: true }));
+  expect(await lxpod(['run', file])).toMatchObject({ status: 5, stdout: '[main] failing\n' });
+});
+
+test('run through the daemon cuts the grace period short when its reader goes', async () => {
+  const chatty = shell('while :; do echo y; usleep 10000; done');
+  const spec = { terminationGracePeriodSeconds: 600, automountServiceAccountToken: true };
+  const running = startLxpod(['run', manifestFile(pod('chatty', chatty, spec))]);
+  await running.printed('y');
+  running.child.stdout.destroy();
+  expect(await running.ended).toMatchObject({ status: 141, stderr: '' });
+});
+
 test('run leaves a kept root with its Namespace, and ends though an apply has adopted its Pod', async ({
   onTestFinished,
 }) => {

@@ -3,7 +3,7 @@ import { hasCode, LxpodError } from '../../../base/errors.ts';
 import { pathsFromEnv } from '../../../base/host/paths.ts';
 import { Client } from '../../../client/client.ts';
 import { apiSocket, unixTransport } from '../../../client/transport.ts';
-import { reportError, reportStatusError, printWarning } from '../messages.ts';
+import { printWarning, reportError, reportStatusError } from '../messages.ts';
 import { RestMapper } from './rest-mapper.ts';
 
 export interface Connection {
@@ -11,13 +11,18 @@ export interface Connection {
   readonly discovery: RestMapper;
 }
 
-/** Runs a command's work against the local API, starting the daemon first if none runs. */
+/** Runs a command against the local API. It prints a StatusError as kubectl does, and exits when stdout is closed. */
 export async function withApi(work: (connection: Connection) => Promise<void>): Promise<void> {
-  // A reader such as `head` may leave before we have said everything.
+  // A reader such as `head` may close the pipe before the command has printed everything.
   process.stdout.on('error', (error) => {
     if (!hasCode(error, 'EPIPE')) reportError(error);
     process.exit();
   });
+  await withClient((client) => work({ client, discovery: new RestMapper(client) })).catch(reportStatusError);
+}
+
+/** Calls `work` with a client of the local API, and starts the daemon first if it isn't running. */
+export async function withClient<T>(work: (client: Client) => Promise<T>): Promise<T> {
   const paths = pathsFromEnv();
   const socket = apiSocket(paths);
   if (!(await isListening(socket))) {
@@ -25,13 +30,7 @@ export async function withApi(work: (connection: Connection) => Promise<void>): 
     await startDaemon(paths, () => isListening(socket));
   }
   const client = new Client(unixTransport(socket), { onWarning: printWarning });
-  try {
-    await work({ client, discovery: new RestMapper(client) });
-  } catch (error) {
-    reportStatusError(error);
-  } finally {
-    client.close();
-  }
+  return work(client).finally(() => client.close());
 }
 
 function isListening(path: string): Promise<boolean> {

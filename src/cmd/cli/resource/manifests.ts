@@ -111,10 +111,14 @@ export function errorAt(manifest: Manifest, path: PathSegment[], message: string
   return manifest.diagnostic(path, { severity: 'error', rule: 'Refused', field, message, hint });
 }
 
-/** Prints findings, and throws if one of them is an error. */
-export function reportDiagnostics(findings: readonly Diagnostic[]): void {
+export function printDiagnostics(diagnostics: readonly Diagnostic[]): void {
   const color = process.stderr.isTTY && process.stderr.hasColors();
-  process.stderr.write(renderDiagnostics(findings, { color }));
+  if (diagnostics.length > 0) process.stderr.write(renderDiagnostics(diagnostics, { color }));
+}
+
+/** Prints the diagnostics, and throws if one of them is an error. */
+export function reportDiagnostics(findings: readonly Diagnostic[]): void {
+  printDiagnostics(findings);
   const errors = findings.filter(({ severity }) => severity === 'error').length;
   if (errors > 0)
     throw new LxpodError(

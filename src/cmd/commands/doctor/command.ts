@@ -1,7 +1,7 @@
 import { type Command, Option } from 'commander';
 
-import { LxpodError, errorMessage } from '../../../base/errors.ts';
-import { pathsFromEnv, type Paths } from '../../../base/host/paths.ts';
+import { errorMessage, LxpodError } from '../../../base/errors.ts';
+import { type Paths, pathsFromEnv } from '../../../base/host/paths.ts';
 import { escapeControlCharacters } from '../../../base/text.ts';
 import { localBridge } from '../../../runtime/cni/bridge.ts';
 import type { EngineKind } from '../../../runtime/engine/discover.ts';
@@ -9,7 +9,7 @@ import { engineOption } from '../../cli/flags.ts';
 import { checkEngine, checkStart, checkStoragePool, checkSubordinateIds } from './engine.ts';
 import { checkAppArmor, checkDiskSpace, checkKernel, checkOverlay, checkProgram, checkRoot, PROGRAMS } from './host.ts';
 import { checkFirewall, checkPlugins, checkRange } from './network.ts';
-import { fail, type NamedResult, skip, type CheckResult } from './result.ts';
+import { type DoctorResult, fail, type NamedResult, skip } from './result.ts';
 import { selfTest } from './self-test.ts';
 
 interface DoctorFlags {
@@ -58,8 +58,8 @@ export interface CheckOptions {
 /** Checks the machine, and yields each finding as soon as it is known. */
 export async function* runChecks({ paths, engineKind }: CheckOptions): AsyncGenerator<NamedResult> {
   let failed = false;
-  async function run(check: string, work: () => CheckResult | Promise<CheckResult>): Promise<NamedResult> {
-    let result: CheckResult;
+  async function run(check: string, work: () => DoctorResult | Promise<DoctorResult>): Promise<NamedResult> {
+    let result: DoctorResult;
     try {
       result = await work();
     } catch (error) {
@@ -70,7 +70,7 @@ export async function* runChecks({ paths, engineKind }: CheckOptions): AsyncGene
     return { check, ...result };
   }
   const isRoot = checkRoot().status === 'ok';
-  const asRoot = (work: () => Promise<CheckResult>) => () => (isRoot ? work() : skip('needs root'));
+  const asRoot = (work: () => Promise<DoctorResult>) => () => (isRoot ? work() : skip('needs root'));
 
   yield await run('root', checkRoot);
   yield await run('kernel', checkKernel);

@@ -1,12 +1,12 @@
 import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
-import { hasCode, ignoring, LxpodError, errorMessage } from '../../../base/errors.ts';
+import { errorMessage, hasCode, ignoring, LxpodError } from '../../../base/errors.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 import { ENGINE_KINDS, type EngineKind } from '../../../runtime/engine/discover.ts';
 import { type Engine, findEngine } from '../../../runtime/engine/engine.ts';
 import { inspectInstallation } from '../../../runtime/engine/installation.ts';
 import { readDirectStartProbe } from '../../../runtime/service/instance-start.ts';
-import { fail, ok, skip, type CheckResult, warn } from './result.ts';
+import { type DoctorResult, fail, ok, skip, warn } from './result.ts';
 
 /** Each way that an engine is installed: a file that shows it, and what starts it. */
 const INSTALLS = [
@@ -18,7 +18,7 @@ const INSTALLS = [
 
 const IDS_PER_CONTAINER = 65536;
 
-export async function checkEngine(kind: EngineKind | undefined): Promise<{ engine?: Engine; verdict: CheckResult }> {
+export async function checkEngine(kind: EngineKind | undefined): Promise<{ engine?: Engine; verdict: DoctorResult }> {
   try {
     const engine = await findEngine(kind);
     const { server_version: version, driver_version: liblxc } = (await engine.info()).environment;
@@ -44,7 +44,7 @@ async function installCommand(kind: EngineKind | undefined): Promise<string> {
   return `apt install${source} incus && incus admin init --auto`;
 }
 
-export async function checkStoragePool(engine: Engine): Promise<CheckResult> {
+export async function checkStoragePool(engine: Engine): Promise<DoctorResult> {
   const pools = await engine.call<{ name: string; driver: string }[] | null>('GET', '/1.0/storage-pools?recursion=1');
   if (pools?.length) return ok(pools.map(({ name, driver }) => `${name} (${driver})`).join(', '));
   return fail(
@@ -54,7 +54,7 @@ export async function checkStoragePool(engine: Engine): Promise<CheckResult> {
 }
 
 /** Either way works, so neither is a warning. */
-export async function checkStart(paths: Paths, engine: Engine): Promise<CheckResult> {
+export async function checkStart(paths: Paths, engine: Engine): Promise<DoctorResult> {
   const result = await readDirectStartProbe(paths, await inspectInstallation(engine));
   if (!result) return skip('no container has started yet');
   if (!result.obstacle) return ok('OCI containers start directly, through lxc-start');
@@ -63,7 +63,7 @@ export async function checkStart(paths: Paths, engine: Engine): Promise<CheckRes
   return { ...ok(detail), fix: isMissing ? `apt install lxc && systemctl restart ${engine.kind}` : undefined };
 }
 
-export async function checkSubordinateIds(engine: Engine): Promise<CheckResult> {
+export async function checkSubordinateIds(engine: Engine): Promise<DoctorResult> {
   // Without the shadow tools, and inside its snap, an engine takes a range by itself.
   if (engine.socket.includes('/snap/') || !existsSync('/usr/bin/newuidmap')) return ok(`${engine.title} has its own`);
   const extraRangeLines = new Map<string, number[]>();

@@ -4,7 +4,7 @@ import { release } from 'node:os';
 import { dirname, join } from 'node:path';
 import { ignoring } from '../../../base/errors.ts';
 import { tryProgram } from '../../../base/host/program.ts';
-import { fail, ok, type CheckResult, warn } from './result.ts';
+import { type DoctorResult, fail, ok, warn } from './result.ts';
 
 export interface Program {
   readonly name: string;
@@ -28,11 +28,11 @@ export const PROGRAMS: readonly Program[] = [
 
 const GB = 1e9;
 
-export function checkRoot(): CheckResult {
+export function checkRoot(): DoctorResult {
   return process.getuid?.() === 0 ? ok('running as root') : fail('lxpod runs Pods only as root', 'sudo lxpod doctor');
 }
 
-export function checkKernel(version: string = release()): CheckResult {
+export function checkKernel(version: string = release()): DoctorResult {
   const [major = 0, minor = 0] = version.split('.').map((part) => Number.parseInt(part));
   if (major > 5 || (major === 5 && minor >= 12)) return ok(`Linux ${version}`);
   return fail(
@@ -41,7 +41,7 @@ export function checkKernel(version: string = release()): CheckResult {
   );
 }
 
-export async function checkProgram({ name, purpose, flavour = '', optional, ...rest }: Program): Promise<CheckResult> {
+export async function checkProgram({ name, purpose, flavour = '', optional, ...rest }: Program): Promise<DoctorResult> {
   const result = await tryProgram(name, ['--version']).catch(ignoring('unavailable'));
   const version = result?.stdout.split('\n')[0]?.replace(/^\W+|\W+\*$/g, '');
   if (version?.includes(flavour)) return ok(version);
@@ -49,14 +49,14 @@ export async function checkProgram({ name, purpose, flavour = '', optional, ...r
   return (optional ? warn : fail)(`${what}; it ${purpose}`, `apt install ${rest.package}`);
 }
 
-export async function checkAppArmor(): Promise<CheckResult> {
+export async function checkAppArmor(): Promise<DoctorResult> {
   const enabled = await readFile('/sys/module/apparmor/parameters/enabled', 'utf8').catch(ignoring('ENOENT'));
   if (enabled?.trim() !== 'Y') return ok('off in this kernel');
   return checkProgram({ name: 'apparmor_parser', package: 'apparmor', purpose: "loads containers' profile" });
 }
 
 /** Mounts a real overlay, since which file systems can carry one differs from kernel to kernel. */
-export async function checkOverlay(state: string): Promise<CheckResult> {
+export async function checkOverlay(state: string): Promise<DoctorResult> {
   await mkdir(state, { recursive: true, mode: 0o755 });
   const directory = await mkdtemp(join(state, 'doctor-'));
   try {
@@ -76,7 +76,7 @@ export async function checkOverlay(state: string): Promise<CheckResult> {
   }
 }
 
-export async function checkDiskSpace(state: string): Promise<CheckResult> {
+export async function checkDiskSpace(state: string): Promise<DoctorResult> {
   let directory = state;
   while (!existsSync(directory)) directory = dirname(directory);
   const { bavail, bsize, ffree, files } = await statfs(directory);

@@ -1,15 +1,15 @@
 import { dirname } from 'node:path';
 import { readFile } from 'node:fs/promises';
 
-import { hasCode, ignoring, errorMessage } from '../../../base/errors.ts';
+import { errorMessage, hasCode, ignoring } from '../../../base/errors.ts';
 import { tryProgram } from '../../../base/host/program.ts';
-import { formatIpv4Range, rangesOverlap, parseIpv4Range } from '../../../base/net.ts';
+import { formatIpv4Range, parseIpv4Range, rangesOverlap } from '../../../base/net.ts';
 import type { Bridge } from '../../../runtime/cni/bridge.ts';
 import { findPlugin, PLUGIN_DIRS } from '../../../runtime/cni/plugin.ts';
 import { hostRoutes, type Route } from '../../../runtime/cni/routes.ts';
-import { fail, ok, type CheckResult, warn } from './result.ts';
+import { type DoctorResult, fail, ok, warn } from './result.ts';
 
-export function checkPlugins(): CheckResult {
+export function checkPlugins(): DoctorResult {
   try {
     const files = ['bridge', 'host-local', 'portmap', 'bandwidth'].map((type) => findPlugin(type, PLUGIN_DIRS));
     return ok(`in ${[...new Set(files.map((file) => dirname(file)))].join(' and ')}`);
@@ -19,7 +19,7 @@ export function checkPlugins(): CheckResult {
   }
 }
 
-export async function checkRange({ name, range }: Bridge): Promise<CheckResult> {
+export async function checkRange({ name, range }: Bridge): Promise<DoctorResult> {
   const routes = await hostRoutes();
   const former = routes.find((route) => route.device === name && formatIpv4Range(route.range) !== range);
   if (former) {
@@ -40,7 +40,7 @@ export async function checkRange({ name, range }: Bridge): Promise<CheckResult> 
 }
 
 /** Reads the rules, and sends no packet. A drop in any one of the kernel's rule sets is final, so all are read. */
-export async function checkFirewall(bridge: Bridge): Promise<CheckResult> {
+export async function checkFirewall(bridge: Bridge): Promise<DoctorResult> {
   // Asking the legacy program would load its tables, after which the other one complains at every call.
   const legacy = (await readFile('/proc/net/ip_tables_names', 'utf8').catch(ignoring('ENOENT')))?.includes('filter');
   for (const program of legacy ? ['iptables', 'iptables-legacy'] : ['iptables']) {
@@ -72,7 +72,7 @@ async function checkDnsRules(
   rules: readonly string[],
   bridge: Bridge,
   program: string,
-): Promise<CheckResult | undefined> {
+): Promise<DoctorResult | undefined> {
   const resolvers = (await readFile('/etc/resolv.conf', 'utf8').catch(ignoring('ENOENT'))) ?? '';
   if (!/^nameserver\s+127\.(?!0\.0\.53\b)/m.test(resolvers) || !dropsBridgeTraffic(rules, 'INPUT', bridge))
     return undefined;
@@ -84,7 +84,7 @@ async function checkDnsRules(
   );
 }
 
-function checkForwardRules(rules: readonly string[], bridge: Bridge, program: string): CheckResult | undefined {
+function checkForwardRules(rules: readonly string[], bridge: Bridge, program: string): DoctorResult | undefined {
   if (!dropsBridgeTraffic(rules, 'FORWARD', bridge)) return undefined;
   const { name } = bridge;
   if (rules.includes('-N ufw-user-forward')) {
@@ -100,7 +100,7 @@ function checkForwardRules(rules: readonly string[], bridge: Bridge, program: st
 }
 
 /** `ruleset` is what `nft list ruleset` prints. */
-function checkNftables(ruleset: string, { name, range }: Bridge): CheckResult | undefined {
+function checkNftables(ruleset: string, { name, range }: Bridge): DoctorResult | undefined {
   for (const [table, family, title] of ruleset.matchAll(/^table (ip|inet) (\S+) \{$.*?^\}/gms)) {
     const isIptables = family === 'ip' && title === 'filter' && table.includes('chain FORWARD');
     if (isIptables || table.includes(`"${name}"`) || table.includes(range)) continue;
@@ -119,6 +119,6 @@ function checkNftables(ruleset: string, { name, range }: Bridge): CheckResult | 
   return undefined;
 }
 
-function warnOfDrop(firewall: string, fix: string): CheckResult {
+function warnOfDrop(firewall: string, fix: string): DoctorResult {
   return warn(`${firewall} drops forwarded packets, so Pods can't reach the outside`, fix);
 }

@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { ignoring, LxpodError, errorMessage } from '../../../base/errors.ts';
+import { errorMessage, ignoring, LxpodError } from '../../../base/errors.ts';
 import { makeTraversableDirectory } from '../../../base/host/files.ts';
 import { removeTree } from '../../../base/host/mounts.ts';
 import type { Paths } from '../../../base/host/paths.ts';
@@ -12,14 +12,14 @@ import type { Engine } from '../../../runtime/engine/engine.ts';
 import type { Images, OciImage } from '../../../runtime/images.ts';
 import type { Runtime } from '../../../runtime/runtime.ts';
 import { openRuntime } from '../../../runtime/service/open.ts';
-import { fail, ok, type CheckResult, warn } from './result.ts';
+import { type DoctorResult, fail, ok, warn } from './result.ts';
 
 const EXIT_CODE = 42;
 const GREETING = 'hello from lxpod';
 const TIMEOUT_MS = 60_000;
 
 /** Runs this machine's own shell in a Pod, so that it needs no registry, and reads its output and exit code. */
-export function selfTest(paths: Paths, engine: Engine): Promise<CheckResult> {
+export function selfTest(paths: Paths, engine: Engine): Promise<DoctorResult> {
   return withLock(join(paths.run, 'doctor.lock'), {}, async () => {
     const directory = join(paths.state, 'doctor-self-test');
     const warnings: string[] = [];
@@ -47,7 +47,7 @@ export function selfTest(paths: Paths, engine: Engine): Promise<CheckResult> {
   });
 }
 
-async function runShell(runtime: Runtime, logDirectory: string): Promise<CheckResult> {
+async function runShell(runtime: Runtime, logDirectory: string): Promise<DoctorResult> {
   const startedAt = performance.now();
   const sandbox = await runtime.runSandbox({ name: 'doctor', namespace: 'lxpod', uid: 'doctor', logDirectory });
   const directories = ['/usr', '/bin', '/lib', '/lib64'].filter((path) => existsSync(path));

@@ -5,9 +5,10 @@ import { CgroupTree } from '../../../runtime/cgroups/tree.ts';
 import { localNetwork } from '../../../runtime/cni/networks.ts';
 import type { Engine } from '../../../runtime/engine/engine.ts';
 import { openImages } from '../../../runtime/image/open.ts';
-import { listScopes, openRuntime } from '../../../runtime/service/open.ts';
+import { openRuntime } from '../../../runtime/service/open.ts';
+import { listScopes } from '../../../runtime/store/scopes.ts';
 import { Store } from '../../../runtime/store/store.ts';
-import { removeScope } from '../run/direct-scope.ts';
+import { removeScope } from '../run/sweep.ts';
 
 /** The IDs of the sandboxes that have a folder, and of those among them whose record can't be read. */
 export async function sandboxIds(paths: Paths): Promise<{ all: string[]; damaged: string[] }> {

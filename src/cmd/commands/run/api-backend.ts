@@ -1,121 +1,177 @@
-// `lxpod run` for files that need the daemon's controllers: it creates their objects, follows them and removes them.
-import { constants } from 'node:os';
-import { errorMessage, hasCode, LxpodError } from '../../../base/errors.ts';
+import { listVolumeSnapshots } from '../../../addons/backup/snapshot-pvc.ts';
+import { waitUntil } from '../../../base/concurrency.ts';
+import { hasCode, ignoring, LxpodError } from '../../../base/errors.ts';
 import type { Paths } from '../../../base/host/paths.ts';
-import { Manager } from '../../../client/controller/manager.ts';
-import { Field } from '../../../kube/machinery/field.ts';
-import { getPodTemplate } from '../../../kube/machinery/pod.ts';
+import type { Client } from '../../../client/client.ts';
+import type { StoredPvc } from '../../../controllers/volume/context.ts';
+import { formatLabelSelector, getPodSelector } from '../../../kube/machinery/selector.ts';
 import type { CheckedObject } from '../../../kube/manifest/check.ts';
-import type { ReplicaSet } from '../../../kube/types/apps.ts';
-import type { Job } from '../../../kube/types/batch.ts';
-import { PODS } from '../../../kube/types/core.ts';
-import type { Stored } from '../../../kube/types/object-meta.ts';
+import type { Diagnostic } from '../../../kube/manifest/diagnostic.ts';
+import { REPLICA_SETS } from '../../../kube/types/apps.ts';
+import { DEFAULT_SERVICE_ACCOUNT, PODS } from '../../../kube/types/core.ts';
+import { RUN_ANNOTATION } from '../../../kube/types/lxpod.ts';
+import { type KubeObject, LAST_APPLIED_ANNOTATION } from '../../../kube/types/meta.ts';
+import { controllerOf, type Stored } from '../../../kube/types/object-meta.ts';
+import { listPodDirectories, LOCAL_SCOPE } from '../../../node/kubelet/host/pod-files.ts';
+import { connectToSnapshotService } from '../../../runtime/service/snapshots.ts';
 import { outage } from '../../cli/diagnosis/pod.ts';
-import { printNotice } from '../../cli/messages.ts';
-import { formatError } from '../../cli/program.ts';
-import { type Connection, withApi } from '../../cli/resource/connect.ts';
-import { reportDiagnostics } from '../../cli/resource/manifests.ts';
-import { runsPods } from './api-cleanup.ts';
-import { Logs } from './api-logs.ts';
-import { RunObjects } from './api-objects.ts';
-import { type Ending, Follower } from './api-tracker.ts';
-import { Output } from './output.ts';
+import { qualifiedName } from '../../cli/printers/printers.ts';
+import { withClient } from '../../cli/resource/connect.ts';
+import { Cleanup, creationRank } from './api-cleanup.ts';
+import { LogCopier } from './api-logs.ts';
+import { WorkloadTracker } from './api-tracker.ts';
+import { type Backend, namespaceOf, refuseField, type RunContext, type RunResult, runsPods } from './backend.ts';
+import type { Output } from './output.ts';
+import { lockNewRun } from './sweep.ts';
+/** How long to wait for the daemon to remove deleted Pods from the host. After this, it goes on trying by itself. */
+const POD_REMOVAL_TIMEOUT_MS = 30_000;
 
-const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
-
-const complain = (error: unknown): void => void process.stderr.write(formatError('lxpod', error));
-
-/** Returns the exit code. */
-export async function runThroughDaemon(inputs: readonly CheckedObject[], paths: Paths): Promise<number> {
-  if (!inputs.some(({ object }) => runsPods(object)))
-    throw new LxpodError('invalid', 'there is no Pod or workload to run');
-  let code = 1;
-  await withApi(async (api) => {
-    // Unlike other commands, this one has work left when its reader goes.
-    process.stdout.removeAllListeners('error');
-    const trouble = await outage(api.client);
-    if (trouble)
-      throw new LxpodError('unavailable', `the daemon can't run Pods: ${trouble}`, { hint: 'Run `lxpod doctor`.' });
-    code = await new Run(api, inputs, await RunObjects.begin(api, paths)).run();
-  });
-  return code;
-}
-
-/** Removes what killed runs have left in the API. */
-export function sweepRuns(paths: Paths): Promise<void> {
-  return withApi(async (api) => {
-    process.stdout.removeAllListeners('error');
-    await (await RunObjects.begin(api, paths)).remove();
-  });
-}
-
-class Run {
-  readonly #api: Connection;
-  readonly #inputs: readonly CheckedObject[];
-  readonly #objects: RunObjects;
+/**
+ * Runs objects through the daemon's API: it creates them, follows their Pods, and deletes them at the end. Each object
+ * is annotated with the run's ID, so that only the run's own are ever deleted.
+ */
+export class ApiBackend implements Backend {
+  readonly #context: RunContext;
   readonly #stopping = new AbortController();
-  readonly #stopped: Promise<Ending>;
-  #follower: Follower | undefined;
+  /** Set while the run may have objects in the API. */
+  #cleanup: Cleanup | undefined;
 
-  constructor(api: Connection, inputs: readonly CheckedObject[], objects: RunObjects) {
-    this.#api = api;
-    this.#objects = objects;
-    this.#inputs = inputs;
-    const { signal } = this.#stopping;
-    this.#stopped = new Promise((resolve) => signal.addEventListener('abort', () => resolve(signal.reason as Ending)));
+  constructor(context: RunContext) {
+    this.#context = context;
   }
 
-  async run(): Promise<number> {
-    const objects = this.#objects;
-    const { client } = this.#api;
-    const output = new Output(process, (cause) => this.#stopping.abort(endingOfBroken(cause)));
-    const logs = new Logs(client, { output, isAlone: hasOneContainer(this.#inputs), onError: complain });
-    // The watches outlast a restart of the daemon by themselves.
-    const control = new Manager(client, () => {});
-    for (const signal of SIGNALS) process.on(signal, this.#interrupt);
-    try {
-      reportDiagnostics(await objects.clashes(this.#inputs));
-      this.#follower = new Follower(control, {
-        created: await objects.create(this.#inputs, this.#stopping.signal),
-        logs,
+  check(): Promise<Diagnostic[]> {
+    return withClient(async (client) => {
+      const reason = await outage(client);
+      if (reason) {
+        throw new LxpodError('unavailable', `the daemon can't run Pods: ${reason}`, { hint: 'Run `lxpod doctor`.' });
+      }
+      const diagnostics: Diagnostic[] = [];
+      for (const each of this.#context.objects) diagnostics.push(...(await findConflicts(client, each)));
+      return diagnostics;
+    });
+  }
+
+  run(): Promise<RunResult> {
+    const { paths, output } = this.#context;
+    return withClient(async (client) => {
+      const lock = await lockNewRun(paths);
+      const cleanup = (this.#cleanup = createCleanup(client, this.#context, lock.id));
+      const logs = new LogCopier(client, output);
+      const tracker = new WorkloadTracker(client, logs);
+      try {
+        return await this.#follow(tracker, await this.#createObjects(client, lock.id));
+      } finally {
+        const pods = tracker.pods();
+        // The tracker stays open meanwhile, to copy what the Pods write as they stop.
+        await lock.release(() => removeObjects(cleanup, output)).finally(() => tracker.close());
+        this.#cleanup = undefined;
+        await logs.close();
+        await waitForPodRemoval(client, paths, pods);
+      }
+    });
+  }
+
+  stop(): void {
+    this.#stopping.abort();
+  }
+
+  kill(): void {
+    this.#cleanup?.killPods().catch(this.#context.output.note);
+  }
+
+  async #createObjects(client: Client, runId: string): Promise<Stored[]> {
+    const created: Stored[] = [];
+    for (const each of this.#context.objects.toSorted((a, b) => creationRank(a.object) - creationRank(b.object))) {
+      if (this.#stopping.signal.aborted) break;
+      const resource = client.resource<KubeObject>(each.resource, namespaceOf(each));
+      const wanted = withRunId(each.object, runId);
+      const object = await resource.create(wanted).catch((error: unknown) => {
+        if (hasCode(error, 'exists') && wanted.kind === 'Namespace') return undefined;
+        // `check` found no conflict, so this account came with a Namespace that the run has just created.
+        if (hasCode(error, 'exists') && isDefaultServiceAccount(wanted)) return resource.update(wanted);
+        throw error;
       });
-      await this.#follower.start();
-      const { code, error } = await Promise.race([this.#follower.ended, this.#stopped]);
-      await Promise.race([this.#follower.readEnded(), this.#stopped]);
-      if (error) complain(error);
-      return code;
-    } finally {
-      const pods = this.#follower?.pods() ?? [];
-      await objects.remove().finally(() => control.close());
-      await logs.close((await this.#api.client.resource(PODS).list()).items as Stored[]);
-      await objects.untilCleared(pods);
-      for (const signal of SIGNALS) process.off(signal, this.#interrupt);
+      if (object) created.push(object as Stored);
     }
+    return created;
   }
 
-  readonly #interrupt = (signal: (typeof SIGNALS)[number]): void => {
-    if (!this.#stopping.signal.aborted) {
-      if (process.stderr.isTTY) printNotice('lxpod: stopping; a second Ctrl-C kills');
-      const wasMeantToEnd = this.#follower?.awaited.length !== 0;
-      return this.#stopping.abort({ code: wasMeantToEnd ? 128 + constants.signals[signal] : 0 });
-    }
-    // A terminal that closes sends SIGHUP twice.
-    if (signal === 'SIGHUP') return;
-    // A third ends this process, and leaves the rest to the next run.
-    process.off(signal, this.#interrupt);
-    this.#objects.killPods().catch(complain);
+  /** Waits until the created objects have finished, or the run is stopped. */
+  async #follow(tracker: WorkloadTracker, created: readonly Stored[]): Promise<RunResult> {
+    const { signal } = this.#stopping;
+    if (signal.aborted) return { code: 0, wasCutShort: true };
+    const stopped = new Promise<undefined>((resolve) => signal.addEventListener('abort', () => resolve(undefined)));
+    await tracker.start(created);
+    const result = await Promise.race([tracker.finished, stopped]);
+    if (!result) return { code: 0, wasCutShort: tracker.canFinish };
+    await Promise.race([tracker.drainFinishedPods(), stopped]);
+    if (result.error) this.#context.output.note(result.error);
+    return { code: result.code, wasCutShort: false };
+  }
+}
+
+/** Deletes the objects that a killed run has left. */
+export function removeRunObjects(context: RunContext, runId: string): Promise<void> {
+  return withClient((client) => removeObjects(createCleanup(client, context, runId), context.output));
+}
+
+/** Refuses an object that would replace or adopt an existing one. A Namespace that exists is simply used. */
+async function findConflicts(client: Client, checked: CheckedObject): Promise<Diagnostic[]> {
+  const { object, resource: type } = checked;
+  if (object.kind === 'Namespace') return [];
+  const conflicts: Diagnostic[] = [];
+  const [namespace, name] = [namespaceOf(checked), object.metadata?.name];
+  if (name && (await client.resource(type, namespace).get(name).catch(ignoring('not-found')))) {
+    const hint = 'A run removes its objects, so it takes over none. Delete it, or use `lxpod apply`.';
+    conflicts.push(refuseField(checked, ['metadata', 'name'], `${qualifiedName(object)} exists already`, hint));
+  }
+  const labelSelector = runsPods(object) && formatLabelSelector(getPodSelector(object));
+  if (!labelSelector) return conflicts;
+  const adoptable = client.resource<KubeObject>(object.kind === 'Deployment' ? REPLICA_SETS : PODS, namespace);
+  const orphan = (await adoptable.list({ labelSelector })).items.find((each) => !controllerOf(each));
+  if (orphan) {
+    const message = `it would adopt ${qualifiedName(orphan)}, which exists already`;
+    conflicts.push(refuseField(checked, ['spec', 'selector'], message));
+  }
+  return conflicts;
+}
+
+/** Only the object's own metadata changes, so that `lxpod apply` of the same file can take it over with no restart. */
+function withRunId(object: KubeObject, runId: string): KubeObject {
+  const { [LAST_APPLIED_ANNOTATION]: _lastApplied, ...annotations } = object.metadata?.annotations ?? {};
+  const metadata = {
+    ...object.metadata,
+    resourceVersion: undefined,
+    managedFields: undefined,
+    annotations: { ...annotations, [RUN_ANNOTATION]: runId },
   };
+  return { ...object, metadata };
 }
 
-function endingOfBroken(cause: Error): Ending {
-  if (hasCode(cause, 'EPIPE')) return { code: 128 + constants.signals.SIGPIPE };
-  return { code: 1, error: new LxpodError('failed', `cannot write the output: ${errorMessage(cause)}`, { cause }) };
+function isDefaultServiceAccount({ kind, metadata }: KubeObject): boolean {
+  return kind === 'ServiceAccount' && metadata?.name === DEFAULT_SERVICE_ACCOUNT;
 }
 
-function hasOneContainer(inputs: readonly CheckedObject[]): boolean {
-  const [only, ...others] = inputs.map(({ object }) => object).filter(runsPods);
-  if (!only || others.length > 0 || only.kind === 'CronJob') return false;
-  const { replicas = 1, parallelism = 1, completions = 1 } = (only as ReplicaSet & Job).spec;
-  const containers = getPodTemplate(new Field(only))?.value.spec?.containers.length;
-  return [replicas, parallelism, completions, containers].every((count) => count === 1);
+function createCleanup(client: Client, { paths }: RunContext, runId: string): Cleanup {
+  return new Cleanup(client, runId, {
+    waitForPodRemoval: (pods) => waitForPodRemoval(client, paths, pods),
+    async hasSnapshot(pvc) {
+      const runtime = await connectToSnapshotService(paths, LOCAL_SCOPE);
+      return (await listVolumeSnapshots({ client, runtime }, pvc as StoredPvc)).length > 0;
+    },
+  });
+}
+
+async function removeObjects(cleanup: Cleanup, output: Output): Promise<void> {
+  for (const line of await cleanup.run()) output.note(line);
+}
+
+/** A finished Pod leaves the API before the daemon has removed its files, so this waits for those of the deleted `pods`. */
+async function waitForPodRemoval(client: Client, paths: Paths, pods: readonly Stored[]): Promise<void> {
+  const deleted = new Set(pods.map(({ metadata }) => metadata.uid));
+  for (const { metadata } of (await client.resource(PODS).list()).items) deleted.delete(metadata?.uid ?? '');
+  const areRemoved = async (): Promise<boolean> =>
+    !(await listPodDirectories(paths, LOCAL_SCOPE)).some((uid) => deleted.has(uid));
+  await waitUntil(areRemoved, POD_REMOVAL_TIMEOUT_MS);
 }

@@ -1,5 +1,5 @@
-// Decides which of the API's objects a run may delete: those that it created, or that controllers made for them, unless
-// somebody has adopted them or an object that stays needs them.
+// Decides which objects a run may delete: those that it created, or that controllers created for them, unless another
+// client has adopted them or an object that stays needs them.
 import { referencesOf } from '../../../addons/backup/objects/collect.ts';
 import { groupKindOf, RELEASE_NAMESPACE } from '../../../addons/backup/objects/kinds.ts';
 import { Field } from '../../../kube/machinery/field.ts';
@@ -16,18 +16,18 @@ import { getPvcNames } from '../../../kube/types/storage.ts';
 
 export interface RunIdentity {
   readonly id: string;
-  /** The UIDs of the objects that it has deleted, whose dependents may still be there. */
+  /** The UIDs of the objects that the run has deleted, whose dependents may still exist. */
   readonly deleted: ReadonlySet<string>;
-  /** The claims of which somebody has taken a snapshot, which would go with them. */
+  /** The PVCs that have a snapshot, which would be deleted with them. */
   readonly snapshotted?: ReadonlySet<Stored>;
 }
 
-/** The run's own field manager, and those of the daemon's parts. */
+/** The field managers of the run itself and of the daemon's components. */
 const OWN_MANAGER = /^lxpod(-(agent|api|controller|policies|redis-operator))?$/;
-/** The tools by which people take an object over, as opposed to an operator that manages what it has made. */
-const USERS_MANAGER = /^(kubectl|helm)/i;
+/** The tools with which users take an object over, as opposed to an operator that manages what it has created. */
+const USER_TOOL_MANAGER = /^(kubectl|helm)/i;
 
-const markOf = ({ metadata }: Stored): string | undefined => metadata.annotations?.[RUN_ANNOTATION];
+const runIdOf = ({ metadata }: Stored): string | undefined => metadata.annotations?.[RUN_ANNOTATION];
 const isOwnManager = ({ manager = '' }: ManagedFieldsEntry): boolean => OWN_MANAGER.test(manager);
 
 /** An apply, a Helm release or a new owner adopts an object. A change such as `scale` or `label` doesn't. */
@@ -36,30 +36,34 @@ export function isAdopted(object: Stored): boolean {
   // A controller may copy this annotation from a template.
   if (!isControlled && object.metadata.annotations?.[LAST_APPLIED_ANNOTATION] !== undefined) return true;
   return getManagedFields(object).some((entry) => {
-    if (entry.subresource || (isControlled ? !USERS_MANAGER.test(entry.manager ?? '') : isOwnManager(entry)))
+    if (entry.subresource || (isControlled ? !USER_TOOL_MANAGER.test(entry.manager ?? '') : isOwnManager(entry)))
       return false;
     const { 'f:annotations': annotations = {}, 'f:ownerReferences': owners } = entry.fieldsV1['f:metadata'] ?? {};
-    // Whoever else has written the run's mark has made a copy of one of its objects.
+    // Another manager that has written the run's annotation has made a copy of one of the run's objects.
     const keys = [LAST_APPLIED_ANNOTATION, RELEASE_NAMESPACE, RUN_ANNOTATION];
     return entry.operation === 'Apply' || owners !== undefined || keys.some((key) => `f:${key}` in annotations);
   });
 }
 
+/** Splits the objects that a run has created into those that it may delete, and those that it must keep. */
 export class Ownership {
-  /** What the run may delete. */
+  /** The objects that the run may delete. */
   readonly own = new Set<Stored>();
-  /** What it made and must leave, each with an object that needs it, or with nothing if it is adopted or has a snapshot. */
-  readonly left = new Map<Stored, Stored | undefined>();
+  /**
+   * The objects that it must keep, each with an object that needs it, or `undefined` if it is adopted or has a
+   * snapshot.
+   */
+  readonly kept = new Map<Stored, Stored | undefined>();
   /** By the owner's UID. */
   readonly #dependents = new Map<string, Stored[]>();
 
   constructor(objects: readonly Stored[], { id, deleted, snapshotted }: RunIdentity) {
     for (const object of objects) for (const uid of ownersOf(object)) append(this.#dependents, uid, object);
-    for (const object of objects) if (markOf(object) === id) this.own.add(object);
-    // A loop over a Set also visits what is added meanwhile.
+    for (const object of objects) if (runIdOf(object) === id) this.own.add(object);
+    // Iterating over a Set also visits the members that are added meanwhile, so this finds all descendants.
     const lineage = new Set([...deleted, ...[...this.own].map(({ metadata }) => metadata.uid)]);
     for (const uid of lineage) {
-      for (const dependent of this.#dependents.get(uid)?.filter((each) => makerOf(each) === uid) ?? []) {
+      for (const dependent of this.#dependents.get(uid)?.filter((each) => creatorOf(each) === uid) ?? []) {
         this.own.add(dependent);
         lineage.add(dependent.metadata.uid);
       }
@@ -67,18 +71,18 @@ export class Ownership {
 
     const byKey = new Map<string, Stored[]>();
     for (const object of this.own) for (const key of keysOf(object)) append(byKey, key, object);
-    for (const object of this.own) if (isAdopted(object) || snapshotted?.has(object)) this.#leave(object, undefined);
-    const staying = new Set(objects.filter((each) => !this.own.has(each) && !isDeleted(each) && !isProvided(each)));
+    for (const object of this.own) if (isAdopted(object) || snapshotted?.has(object)) this.#keep(object, undefined);
+    const staying = new Set(objects.filter((each) => !this.own.has(each) && !isDeleted(each) && !isAutoCreated(each)));
     for (const object of staying) {
-      const needed = needsOf(object).flatMap((key) => byKey.get(key) ?? []);
+      const needed = dependenciesOf(object).flatMap((key) => byKey.get(key) ?? []);
       for (const other of [...needed, ...this.dependentsOf(object)].filter((each) => this.own.has(each))) {
-        this.#leave(other, object);
+        this.#keep(other, object);
         staying.add(other);
       }
     }
   }
 
-  /** The run's objects that none of its others owns. */
+  /** The objects that the run may delete, and that no other such object owns. */
   roots(): Stored[] {
     const uids = new Set([...this.own].map(({ metadata }) => metadata.uid));
     return [...this.own].filter((object) => !ownersOf(object).some((uid) => uids.has(uid)));
@@ -95,43 +99,48 @@ export class Ownership {
     return [...found];
   }
 
-  #leave(object: Stored, needer: Stored | undefined): void {
+  #keep(object: Stored, neededBy: Stored | undefined): void {
     this.own.delete(object);
-    this.left.set(object, needer);
+    this.kept.set(object, neededBy);
   }
 }
 
-/** A claim that a run's StatefulSet has made bears that set's UID as its mark. */
+/** The UIDs of the object's owners, and of the object that it was created for. */
 function ownersOf(object: Stored): string[] {
   const references = object.metadata.ownerReferences?.map(({ uid }) => uid) ?? [];
-  return [...new Set([...references, makerOf(object) ?? []].flat())];
+  return [...new Set([...references, creatorOf(object) ?? []].flat())];
 }
 
-/** The UID of the object that a controller has made this one for. */
-function makerOf(object: Stored): string | undefined {
+/**
+ * The UID of the object that a controller created this one for. A PVC that a run's StatefulSet has created holds that
+ * UID in its run annotation.
+ */
+function creatorOf(object: Stored): string | undefined {
   const controller = controllerOf(object);
   if (groupKindOf(object) !== PVCS.kind) return controller?.uid;
-  // A StatefulSet's retention policy also gives an owner to claims that were there before the set.
-  const isRetention = controller?.kind === 'StatefulSet' || (controller?.kind === 'Pod' && !isPodsOwn(object));
-  return markOf(object) ?? (isRetention ? undefined : controller?.uid);
+  // A StatefulSet's retention policy also gives an owner to PVCs that existed before the StatefulSet did.
+  const isRetention = controller?.kind === 'StatefulSet' || (controller?.kind === 'Pod' && !isCreatedForPod(object));
+  return runIdOf(object) ?? (isRetention ? undefined : controller?.uid);
 }
 
-/** An ephemeral volume's claim and a kept root's begin with their Pod's name, and a StatefulSet's ends with it. */
-function isPodsOwn(claim: Stored): boolean {
-  return claim.metadata.name.startsWith(controllerOf(claim)?.name ?? '');
+/**
+ * The name of an ephemeral volume's or a kept root's PVC begins with its Pod's name. A StatefulSet's PVC ends with it.
+ */
+function isCreatedForPod(pvc: Stored): boolean {
+  return pvc.metadata.name.startsWith(controllerOf(pvc)?.name ?? '');
 }
 
-/** What the daemon puts in a Namespace by itself, and so is no reason to keep it. */
-function isProvided(object: Stored): boolean {
+/** Whether the daemon creates this object by itself. Such an object is no reason to keep its Namespace. */
+function isAutoCreated(object: Stored): boolean {
   const label = `${groupKindOf(object)}/${object.metadata.name}`;
   if ([`ServiceAccount/${DEFAULT_SERVICE_ACCOUNT}`, 'ConfigMap/kube-root-ca.crt'].includes(label))
     return !isAdopted(object);
   const managers = getManagedFields(object).map(({ manager }) => manager);
-  const maker = groupKindOf(object) === 'Endpoints' ? 'lxpod-controller' : 'lxpod-policies';
-  return groupKindOf(object) !== PVCS.kind && managers.length > 0 && managers.every((manager) => manager === maker);
+  const creator = groupKindOf(object) === 'Endpoints' ? 'lxpod-controller' : 'lxpod-policies';
+  return groupKindOf(object) !== PVCS.kind && managers.length > 0 && managers.every((manager) => manager === creator);
 }
 
-/** The keys by which `needsOf` names this object. */
+/** The keys by which `dependenciesOf` names this object. */
 function keysOf(object: Stored): string[] {
   const { namespace, name } = object.metadata;
   const key = `${namespace ? `${namespace}/` : ''}${object.kind}/${name}`;
@@ -142,8 +151,10 @@ function keysOf(object: Stored): string[] {
   return groupKindOf(object) === PVCS.kind ? [key, key.replace(/-\d+$/, '-*')] : [key];
 }
 
-/** Its Namespace, its CRD, and the objects that it or its Pods name. */
-function needsOf(object: Stored): string[] {
+/**
+ * The keys of the objects that this one needs: its Namespace, its CRD, and the objects that it or its Pods refer to.
+ */
+function dependenciesOf(object: Stored): string[] {
   const { namespace, name } = object.metadata;
   const template = getPodTemplate(new Field(object));
   const spec = template?.get('spec');

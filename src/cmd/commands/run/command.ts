@@ -1,14 +1,16 @@
 import type { Command } from 'commander';
 import type { EngineKind } from '../../../runtime/engine/discover.ts';
 import { collect, engineOption } from '../../cli/flags.ts';
+import { reportStatusError } from '../../cli/messages.ts';
 
-const DESCRIPTION = `Run Pods or workloads in the foreground, with the other objects in the same files.
+const DESCRIPTION = `Run Pods or workloads in the foreground, with the other objects in the same files, and remove them \
+on exit.
 
-Ctrl-C stops the Pods with their grace period, and a second one kills them. The exit code is the first failing \
-container's. Only cached images stay behind.
+Ctrl-C stops the Pods with their grace period, and a second Ctrl-C kills them. The exit code is that of the first \
+container that fails.
 
-Files with more than Pods, ConfigMaps and Secrets, and Pods that ask for a token, run through the daemon, which is \
-started if need be. Their Jobs end the run; without any, it lasts until Ctrl-C.`;
+Pods, ConfigMaps and Secrets need no daemon. Other kinds, and Pods that ask for a token, run through the daemon, which \
+is started if necessary. A run with Jobs ends when they do; a run with only other workloads lasts until Ctrl-C.`;
 
 const EXAMPLES = `
 Examples:
@@ -21,18 +23,18 @@ export function register(program: Command): void {
   program
     .command('run')
     .description(DESCRIPTION)
-    .argument('<file...>', 'manifests, folders of them, or - for standard input')
-    .option('--policy <path>', 'a file or folder of policies that the objects must pass (repeatable)', collect)
+    .argument('<file...>', 'manifests, directories of them, or - for standard input')
+    .option('--policy <path>', 'a file or directory of policies that the objects must pass (repeatable)', collect)
     .addOption(engineOption())
     .addHelpText('after', EXAMPLES)
     .action(async (files: string[], flags: { engine?: EngineKind; policy?: string[] }) => {
-      // A daemon that the run starts takes its engine from here.
+      // A daemon that this run starts inherits the variable.
       if (flags.engine) process.env.LXPOD_ENGINE = flags.engine;
-      // The engine answers while the rest loads.
+      // The engine is contacted first, so that it answers while the rest of the command loads.
       const { findEngine } = await import('../../../runtime/engine/engine.ts');
       const engine = findEngine(flags.engine);
       engine.catch(() => {});
       const { runFiles } = await import('./run.ts');
-      process.exitCode = await runFiles(files, engine, flags.policy);
+      process.exitCode = (await runFiles(files, { engine, policies: flags.policy }).catch(reportStatusError)) ?? 1;
     });
 }

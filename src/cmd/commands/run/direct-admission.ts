@@ -1,95 +1,69 @@
-// From the objects in the user's files to Pods that can run, or to findings that say why they can't.
+// What the API server and the scheduler would do for the Pods of a direct run: store them, admit them and place them.
 import { randomBytes, randomUUID } from 'node:crypto';
 import { Field } from '../../../kube/machinery/field.ts';
 import { didYouMean } from '../../../kube/machinery/suggest.ts';
 import type { CheckedObject } from '../../../kube/manifest/check.ts';
 import type { Diagnostic } from '../../../kube/manifest/diagnostic.ts';
 import { dataReferences } from '../../../kube/manifest/references.ts';
-import { type ConfigMap, DEFAULT_SERVICE_ACCOUNT, type Pod, type Secret } from '../../../kube/types/core.ts';
+import { type ConfigMap, DEFAULT_SERVICE_ACCOUNT, type Pod } from '../../../kube/types/core.ts';
 import { keepsRoots } from '../../../kube/types/kept-roots.ts';
 import { type KubeObject, timestamp } from '../../../kube/types/meta.ts';
 import { findUnsupportedFields } from '../../../kube/validation/pod-fields.ts';
 import { checkAdmission } from '../../../node/kubelet/admission.ts';
 import { SYSCTL_HINT } from '../../../node/kubelet/runtime-config/sysctls.ts';
+import type { ObjectLookup } from '../../../node/kubelet/volumes/types.ts';
 import type { ObjectSource } from '../../../node/kubelet/worker/context.ts';
 import { type StoredPod, usedVolumes } from '../../../node/pod/spec.ts';
 import { checkSchedulable, type NodeInfo } from '../../../node/scheduler/filters.ts';
+import { namespaceOf, refuseField } from './backend.ts';
 
-export interface Inputs {
-  readonly pods: readonly StoredPod[];
-  readonly objects: ObjectSource;
-  /** All are errors. */
-  readonly findings: readonly Diagnostic[];
-}
+const DIRECT_KINDS = ['Pod', 'ConfigMap', 'Secret', 'Namespace'];
 
-type Path = readonly (string | number)[];
-type Refuse = (path: Path, message: string, hint?: string) => void;
-
-const KINDS = ['Pod', 'ConfigMap', 'Secret', 'Namespace'];
-
-/** Any other kind needs the daemon, and so does a Pod that asks for the API in so many words or keeps its roots. */
-export function runsInProcess(object: KubeObject): boolean {
+/** Any other kind needs the daemon. So does a Pod that explicitly asks for a token, or that keeps its roots. */
+export function canRunDirectly(object: KubeObject): boolean {
   const { apiVersion, kind = '' } = object;
-  return apiVersion === 'v1' && KINDS.includes(kind) && !(kind === 'Pod' && (asksForApi(object) || keepsRoots(object)));
+  if (apiVersion !== 'v1' || !DIRECT_KINDS.includes(kind)) return false;
+  return kind !== 'Pod' || !(asksForToken(object) || keepsRoots(object));
 }
 
-function asksForApi({ spec }: Pod): boolean {
+function asksForToken({ spec }: Pod): boolean {
   const sources = spec?.volumes?.flatMap(({ projected }) => projected?.sources ?? []) ?? [];
   return spec?.automountServiceAccountToken === true || sources.some(({ serviceAccountToken }) => serviceAccountToken);
 }
 
-/** Warns of each Pod that names an account, as it would have had a token under the daemon. */
-export function missedTokens(checked: readonly CheckedObject[]): Diagnostic[] {
-  return checked.flatMap(({ object, manifest }) => {
-    const { serviceAccountName = DEFAULT_SERVICE_ACCOUNT, automountServiceAccountToken } = (object as Pod).spec ?? {};
-    if (serviceAccountName === DEFAULT_SERVICE_ACCOUNT || automountServiceAccountToken === false) return [];
-    const message = 'has no effect: this run has no API, so no token is mounted';
-    const hint = 'Give lxpod run the ServiceAccount too, or set automountServiceAccountToken to true.';
-    const field = 'spec.serviceAccountName';
-    return [
-      manifest.diagnostic(field.split('.'), { severity: 'warning', rule: 'NoEffect', field, message, hint }, 'key'),
-    ];
-  });
-}
+/** The objects of the run's files, in place of the API. They never change. */
+export class ObjectStore implements ObjectSource {
+  /** Each Pod as the API server would have stored it, with the manifest that it came from. */
+  readonly pods = new Map<StoredPod, CheckedObject>();
+  readonly #objects = new Map<string, KubeObject>();
 
-export function inputsOf(
-  checked: readonly CheckedObject[],
-  machine: Omit<NodeInfo, 'pods' | 'namespaceLabels'>,
-): Inputs {
-  const findings: Diagnostic[] = [];
-  const byName = new Map<string, KubeObject>();
-  const pods = new Map<StoredPod, Refuse>();
-  for (const { object, manifest } of checked) {
-    const refuse: Refuse = (path, message, hint) => {
-      const field = path.reduce<Field>((parent, step) => new Field(undefined, parent, step), new Field(undefined)).name;
-      findings.push(manifest.diagnostic(path, { severity: 'error', rule: 'Refused', field, message, hint }, 'key'));
+  constructor(objects: readonly CheckedObject[]) {
+    for (const each of objects) {
+      const { object } = each;
+      const metadata = createMetadata(object);
+      this.#objects.set([object.kind, namespaceOf(each), metadata.name].join('/'), object);
+      if (object.kind === 'Pod') this.pods.set({ ...(object as StoredPod), metadata, status: undefined }, each);
+    }
+  }
+
+  get(kind: string, namespace: string | undefined, name: string): KubeObject | undefined {
+    return this.#objects.get([kind, namespace, name].join('/'));
+  }
+
+  inNamespace(namespace: string): ObjectLookup {
+    return {
+      configMap: async (name) => this.get('ConfigMap', namespace, name),
+      secret: async (name) => this.get('Secret', namespace, name),
     };
-    const { kind = '' } = object;
-    const metadata = identify(object);
-    const key = keyOf(kind, kind === 'Namespace' ? '' : metadata.namespace, metadata.name);
-    if (byName.has(key)) refuse(['metadata', 'name'], `there is already a ${kind} called "${metadata.name}"`);
-    else if (kind === 'Pod') pods.set({ ...(object as StoredPod), metadata, status: undefined }, refuse);
-    byName.set(key, object);
   }
-  for (const [pod, refuse] of pods) {
-    for (const { path, status, message } of findUnsupportedFields(pod.spec))
-      if (status === 'refused') refuse(['spec', ...path], message);
-    checkReferences(pod, byName, refuse);
+
+  subscribe(): () => void {
+    return () => {};
   }
-  const namespaceLabels = (name: string): Record<string, string> => ({
-    ...byName.get(keyOf('Namespace', '', name))?.metadata?.labels,
-    'kubernetes.io/metadata.name': name,
-  });
-  place(pods, { ...machine, namespaceLabels });
-  return { pods: [...pods.keys()], objects: fixedObjects(byName), findings };
 }
 
-function keyOf(kind: string, namespace: string, name: string): string {
-  return `${kind}/${namespace}/${name}`;
-}
-
-/** What the API server adds to a new object. */
-function identify({ metadata = {} }: KubeObject): StoredPod['metadata'] {
+/** Adds the metadata that the API server gives a new object. */
+function createMetadata({ metadata = {} }: KubeObject): StoredPod['metadata'] {
   return {
     ...metadata,
     name: metadata.name || `${metadata.generateName?.slice(0, 58)}${randomBytes(3).toString('hex').slice(1)}`,
@@ -100,52 +74,82 @@ function identify({ metadata = {} }: KubeObject): StoredPod['metadata'] {
   };
 }
 
-/** A Pod would wait for ever for what the files lack. */
-function checkReferences(pod: StoredPod, byName: ReadonlyMap<string, KubeObject>, refuse: Refuse): void {
+/** Returns an error for everything that would keep a Pod from starting on this node, and the warnings. */
+export function admitPods(store: ObjectStore, node: Omit<NodeInfo, 'pods' | 'namespaceLabels'>): Diagnostic[] {
+  const diagnostics = [...store.pods].flatMap(([pod, source]) => [
+    ...findUnsupportedFields(pod.spec)
+      .filter(({ status }) => status === 'refused')
+      .map(({ path, message }) => refuseField(source, ['spec', ...path], message)),
+    ...checkReferences(pod, source, store),
+    ...warnOfMissingToken(pod, source),
+  ]);
+  const namespaceLabels = (name: string): Record<string, string> => ({
+    ...store.get('Namespace', undefined, name)?.metadata?.labels,
+    'kubernetes.io/metadata.name': name,
+  });
+  return [...diagnostics, ...schedule(store.pods, { ...node, namespaceLabels })];
+}
+
+/** A Pod would wait for ever for a ConfigMap, a Secret or a key that the files lack. */
+function checkReferences(pod: StoredPod, source: CheckedObject, store: ObjectStore): Diagnostic[] {
+  const { namespace } = pod.metadata;
+  // Kubelet doesn't set up a volume that no container mounts, so its references don't count.
   const used = usedVolumes(pod);
   const volumes = pod.spec.volumes?.map((volume) => (used.includes(volume) ? volume : { name: volume.name }));
-  for (const { kind, name, keys } of dataReferences(new Field({ spec: { ...pod.spec, volumes } }).at('spec'))) {
-    const object: ConfigMap | undefined = byName.get(keyOf(kind, pod.metadata.namespace, name.value ?? ''));
+  return dataReferences(new Field({ spec: { ...pod.spec, volumes } }).at('spec')).flatMap(({ kind, name, keys }) => {
+    const object: ConfigMap | undefined = store.get(kind, namespace, name.value ?? '');
     if (!object) {
       const hint = 'Give lxpod run the file that has it too, or make the reference optional.';
-      refuse(name.path, `there is no ${kind} "${name.value}" in the namespace ${pod.metadata.namespace}`, hint);
-      continue;
+      return refuseField(source, name.path, `there is no ${kind} "${name.value}" in the namespace ${namespace}`, hint);
     }
     const present = Object.keys({ ...object.data, ...object.binaryData });
-    for (const { path, value } of keys.filter((key) => !present.includes(key.value))) {
-      refuse(path, `the ${kind} "${name.value}" has no key "${value}"`, didYouMean(value, present));
+    return keys
+      .filter(({ value }) => !present.includes(value))
+      .map(({ path, value }) =>
+        refuseField(source, path, `the ${kind} "${name.value}" has no key "${value}"`, didYouMean(value, present)),
+      );
+  });
+}
+
+/** A Pod that names a ServiceAccount would get a token under the daemon, but gets none here. */
+function warnOfMissingToken({ spec }: StoredPod, source: CheckedObject): Diagnostic[] {
+  const { serviceAccountName = DEFAULT_SERVICE_ACCOUNT, automountServiceAccountToken } = spec;
+  if (serviceAccountName === DEFAULT_SERVICE_ACCOUNT || automountServiceAccountToken === false) return [];
+  const message = 'has no effect: this run has no API, so no token is mounted';
+  const hint = 'Give lxpod run the ServiceAccount too, or set automountServiceAccountToken to true.';
+  const diagnostic = refuseField(source, ['spec', 'serviceAccountName'], message, hint);
+  return [{ ...diagnostic, severity: 'warning', rule: 'NoEffect' }];
+}
+
+/** All Pods run at once, so all must fit together. It goes in rounds, because a Pod may have affinity to a later one. */
+function schedule(pods: ObjectStore['pods'], emptyNode: Omit<NodeInfo, 'pods'>): Diagnostic[] {
+  const scheduled: StoredPod[] = [];
+  const node = { ...emptyNode, pods: scheduled };
+  const pending = new Map(pods);
+  for (let before = Infinity; pending.size < before;) {
+    before = pending.size;
+    for (const [pod, source] of pending) {
+      if (checkFit(pod, source, node)) continue;
+      pending.delete(pod);
+      scheduled.push(pod);
     }
   }
+  return [...pending].flatMap(([pod, source]) => checkFit(pod, source, node) ?? []);
 }
 
-/** All Pods run at once, so all must fit together. One may need a later one to be there first. */
-function place(pods: ReadonlyMap<StoredPod, Refuse>, machine: Omit<NodeInfo, 'pods'>): void {
-  const placed: StoredPod[] = [];
-  const site = { ...machine, pods: placed };
-  const objection = (pod: StoredPod): Parameters<Refuse> | undefined => {
-    const { nodeName } = pod.spec;
-    if (nodeName && nodeName !== site.name) return [['spec', 'nodeName'], `this machine is called "${site.name}"`];
-    const why = (nodeName ? undefined : checkSchedulable(pod, site)) ?? checkAdmission(pod, site);
-    if (why?.reason === 'SysctlForbidden') return [['spec', 'securityContext', 'sysctls'], why.message, SYSCTL_HINT];
-    return why && [['spec'], `the Pod "${pod.metadata.name}" can't run on this machine: ${why.message}`];
-  };
-  const waiting = new Map(pods);
-  for (let before = Infinity; waiting.size < before;) {
-    before = waiting.size;
-    for (const pod of waiting.keys()) if (!objection(pod) && waiting.delete(pod)) placed.push(pod);
+function checkFit(pod: StoredPod, source: CheckedObject, node: NodeInfo): Diagnostic | undefined {
+  const { nodeName } = pod.spec;
+  if (nodeName && nodeName !== node.name) {
+    return refuseField(source, ['spec', 'nodeName'], `this machine is called "${node.name}"`);
   }
-  for (const [pod, refuse] of waiting) {
-    const reason = objection(pod);
-    if (reason) refuse(...reason);
+  const rejection = (nodeName ? undefined : checkSchedulable(pod, node)) ?? checkAdmission(pod, node);
+  if (!rejection) return undefined;
+  if (rejection.reason === 'SysctlForbidden') {
+    return refuseField(source, ['spec', 'securityContext', 'sysctls'], rejection.message, SYSCTL_HINT);
   }
-}
-
-function fixedObjects(byName: ReadonlyMap<string, KubeObject>): ObjectSource {
-  return {
-    inNamespace: (namespace) => ({
-      configMap: async (name): Promise<ConfigMap | undefined> => byName.get(keyOf('ConfigMap', namespace, name)),
-      secret: async (name): Promise<Secret | undefined> => byName.get(keyOf('Secret', namespace, name)),
-    }),
-    subscribe: () => () => {},
-  };
+  return refuseField(
+    source,
+    ['spec'],
+    `the Pod "${pod.metadata.name}" can't run on this machine: ${rejection.message}`,
+  );
 }

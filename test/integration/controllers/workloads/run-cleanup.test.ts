@@ -60,7 +60,7 @@ function scene(home) {
     },
     untilPods: (count) =>
       soon(async () => expect((await cluster.client.resource(PODS, home).list()).items).toHaveLength(count)),
-    end: () => new Cleanup(cluster.client, id, async () => false).run(async () => {}),
+    end: () => new Cleanup(cluster.client, id, { hasSnapshot: async () => false, waitForPodRemoval: async () => {} }).run(),
     left: async (kinds) => (await lxpod(`get ${kinds} -o name`)).split('\n').filter(Boolean),
     exists: async () => namesOf(await cluster.namespaces.list()).includes(home),
   };
@@ -200,7 +200,7 @@ test('an object that is created while its Namespace is deleted is either refused
       if (turns === 0) await creation;
       return send(request);
     };
-    await new Cleanup(client, `run-${home}`, async () => false).run(async () => {}).finally(() => client.close());
+    await new Cleanup(client, `run-${home}`, { hasSnapshot: async () => false, waitForPodRemoval: async () => {} }).run().finally(() => client.close());
     const [isCreated] = await Promise.all(creations);
     expect([await exists(), namesOf(await maps.list()).includes('late')], home).toEqual([isCreated, isCreated]);
     outcomes.add(isCreated);
