@@ -10,9 +10,10 @@ type Jobs = readonly Stored<Job>[];
 
 const SCHEDULED_AT = 'batch.kubernetes.io/cronjob-scheduled-timestamp';
 
-/** None for a Job that was made by hand from the CronJob. */
+/** Undefined for a Job that was created by hand, as with `kubectl create job --from`. */
 const scheduledAt = ({ metadata }: Stored<Job>): string | undefined => metadata.annotations?.[SCHEDULED_AT];
 
+/** Starts a Job for the latest due time that has none. Earlier missed times are skipped, as upstream. */
 export function planCronJob(cronJob: Stored<CronJob>, view: { jobs: Jobs; now: number }): Plan<CronJob> {
   const { now } = view;
   const { metadata, spec } = cronJob;
@@ -20,7 +21,7 @@ export function planCronJob(cronJob: Stored<CronJob>, view: { jobs: Jobs; now: n
   const running = jobs.filter((job) => !findFinishedCondition(job) && scheduledAt(job));
   const status = calculateStatus(cronJob, jobs, running);
   const events = finishedJobEvents(cronJob, jobs);
-  // A Job is pruned only once the status knows of its run, or the run would be made again.
+  // A Job is deleted only once the status records its run. Otherwise that run would be started again.
   const isRecorded = status.lastScheduleTime === cronJob.status?.lastScheduleTime && events.length === 0;
   const idle = { writes: isRecorded && !isDeleted(cronJob) ? cleanupFinishedJobs(cronJob, jobs) : [], status, events };
   if (isDeleted(cronJob) || spec.suspend) return idle;
@@ -31,21 +32,18 @@ export function planCronJob(cronJob: Stored<CronJob>, view: { jobs: Jobs; now: n
     return withEvent(warningEvent('UnparseableSchedule', `unparseable schedule: "${spec.schedule}" : ${schedule}`));
   }
   const cronSchedule = new CronSchedule(schedule, spec.timeZone);
-  const { last, next: requeueAt } = cronSchedule.around(
-    Date.parse(status.lastScheduleTime ?? metadata.creationTimestamp),
-    now,
-  );
+  const since = Date.parse(status.lastScheduleTime ?? metadata.creationTimestamp);
+  const { last, next: requeueAt } = cronSchedule.around(since, now);
   if (last === undefined) {
-    return requeueAt
-      ? { ...idle, requeueAt }
-      : withEvent(warningEvent('InvalidSchedule', `"${spec.schedule}" is never due`));
+    if (requeueAt) return { ...idle, requeueAt };
+    return withEvent(warningEvent('InvalidSchedule', `"${spec.schedule}" is never due`));
   }
   if (Math.floor((now - last) / 1000) > (spec.startingDeadlineSeconds ?? Infinity)) {
     const when = new Date(last).toUTCString().replace('GMT', '+0000');
     return { ...withEvent(warningEvent('MissSchedule', `Missed scheduled time to start a job: ${when}`)), requeueAt };
   }
 
-  // The name says which minute a Job is for, so no minute gets two.
+  // The name contains the scheduled minute, so the API refuses a second Job for the same minute.
   const name = `${metadata.name}-${Math.floor(last / 60_000)}`;
   const started = { ...idle, status: { ...status, lastScheduleTime: timestamp(last) }, requeueAt };
   if (jobs.some((job) => job.metadata.name === name)) return started;
@@ -57,7 +55,7 @@ export function planCronJob(cronJob: Stored<CronJob>, view: { jobs: Jobs; now: n
   if (replaced.length > 0) {
     return { writes: replaced.map(deleteJob), status: { ...status, active: undefined }, events, requeueAt };
   }
-  return { ...started, writes: [createJob(cronJob, { name, time: cronSchedule.format(last) })] };
+  return { ...started, writes: [createJob(cronJob, name, cronSchedule.format(last))] };
 }
 
 function calculateStatus({ status: before = {} }: CronJob, jobs: Jobs, running: Jobs): Part<CronJob, 'status'> {
@@ -75,7 +73,7 @@ function calculateStatus({ status: before = {} }: CronJob, jobs: Jobs, running: 
   };
 }
 
-/** What has become of the Jobs that were active. */
+/** The Events for the Jobs that the stored status lists as active, and that have finished or disappeared. */
 function finishedJobEvents({ status }: CronJob, jobs: Jobs): EventInfo[] {
   return (status?.active ?? []).flatMap(({ name, uid }) => {
     const job = jobs.find(({ metadata }) => metadata.uid === uid);
@@ -86,17 +84,19 @@ function finishedJobEvents({ status }: CronJob, jobs: Jobs): EventInfo[] {
 }
 
 function cleanupFinishedJobs({ spec }: CronJob, jobs: Jobs): Write[] {
-  const beyond = (type: string, limit = Infinity): Stored<Job>[] =>
+  const beyondLimit = (type: string, limit = Infinity): Stored<Job>[] =>
     jobs
       .filter((job) => findFinishedCondition(job)?.type === type && !isDeleted(job))
       .reverse()
       .slice(limit);
-  return [...beyond('Complete', spec.successfulJobsHistoryLimit), ...beyond('Failed', spec.failedJobsHistoryLimit)].map(
-    deleteJob,
-  );
+  const expired = [
+    ...beyondLimit('Complete', spec.successfulJobsHistoryLimit),
+    ...beyondLimit('Failed', spec.failedJobsHistoryLimit),
+  ];
+  return expired.map(deleteJob);
 }
 
-function createJob(cronJob: Stored<CronJob>, { name, time }: { name: string; time: string }): Write {
+function createJob(cronJob: Stored<CronJob>, name: string, time: string): Write {
   const { metadata: { labels, annotations } = {}, spec } = cronJob.spec.jobTemplate;
   const metadata = {
     name,

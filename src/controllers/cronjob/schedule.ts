@@ -1,18 +1,20 @@
-// The instants at which a schedule is due. As in Kubernetes, a time that a change of the clocks skips is never due,
-// and one that it repeats is due twice.
 import type { Calendar, Schedule } from '../../kube/machinery/cron.ts';
 
 const MINUTE_MS = 60_000;
-/** The longest that a schedule can be silent is from one 29 February to the next, across a century. */
+/** How far to search. The longest gap in a schedule is between two leap days around a century: eight years. */
 const HORIZON_MS = 9 * 365 * 86_400_000;
-/** No change of the clocks is larger, so a jump that stops this far from midnight stays within its day. */
-const SHIFT_MINUTES = 180;
+/** The largest daylight-saving shift. A jump that stops this far short of midnight can't overshoot into another day. */
+const MAX_SHIFT_MINUTES = 180;
 
+/**
+ * Finds the times at which a schedule is due in a time zone. As in Kubernetes, a time that daylight saving skips is
+ * never due, and a time that it repeats is due twice.
+ */
 export class CronSchedule {
   readonly #schedule: Schedule;
   readonly #format: Intl.DateTimeFormat;
 
-  /** Without a time zone, the machine's own holds. */
+  /** Without a time zone, the host's is used. */
   constructor(schedule: Schedule, timeZone: string | undefined) {
     this.#schedule = schedule;
     this.#format = new Intl.DateTimeFormat('en', { timeZone, timeZoneName: 'longOffset' });
@@ -32,22 +34,23 @@ export class CronSchedule {
     };
   }
 
-  /** In RFC 3339, with the zone's offset. */
+  /** Formats a time in RFC 3339, with the zone's offset. */
   format(time: number): string {
     const offset = this.#offsetAt(time);
     return `${this.#wallClock(time).toISOString().slice(0, -5)}${offset === '+00:00' ? 'Z' : offset}`;
   }
 
-  /** Walks forwards or backwards, and stops short of `until`. */
+  /** Finds the first due minute, searching forwards or backwards from `from`. `until` is excluded. */
   #search(calendar: Calendar, { from, until }: { from: number; until: number }): number | undefined {
     const direction = Math.sign(until - from);
     for (let time = from; direction * (until - time) > 0;) {
       const wall = this.#wallClock(time);
       const [hour, minute] = [wall.getUTCHours(), wall.getUTCMinutes()];
-      const leftOf = (span: number, passed: number): number => (direction > 0 ? span - passed : passed + 1);
-      // Clocks change by half hours too.
-      let minutes = leftOf(30, minute % 30);
-      if (!isDueOn(calendar, wall)) minutes = Math.max(minutes, leftOf(24 * 60, 60 * hour + minute) - SHIFT_MINUTES);
+      const toBoundary = (span: number, passed: number): number => (direction > 0 ? span - passed : passed + 1);
+      // Skip at most to the next half hour, as some zones shift by 30 minutes.
+      let minutes = toBoundary(30, minute % 30);
+      if (!isDueOn(calendar, wall))
+        minutes = Math.max(minutes, toBoundary(24 * 60, 60 * hour + minute) - MAX_SHIFT_MINUTES);
       else if (calendar.hours.has(hour) && calendar.minutes.has(minute)) return time;
       else if (calendar.hours.has(hour)) minutes = 1;
       time += direction * minutes * MINUTE_MS;

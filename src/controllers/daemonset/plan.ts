@@ -1,58 +1,54 @@
-// A DaemonSet: one Pod on each Node that its template fits.
-import type { Plan, Rebase, Write } from '../../client/controller/plan.ts';
+import type { Plan, PlanClock, Write } from '../../client/controller/plan.ts';
 import { matchesNodeAffinity, toleratesTaint } from '../../kube/machinery/pod.ts';
 import { type DaemonSet, REVISION_HASH_LABEL, TEMPLATE_GENERATION_ANNOTATION } from '../../kube/types/apps.ts';
 import type { Node, Pod, PodSpec } from '../../kube/types/core.ts';
 import { isDeleted, oldestFirst, type Stored } from '../../kube/types/object-meta.ts';
 import { latestRevision, pruneRevisions, type Revision } from '../workload/history.ts';
 import {
-  availableAt,
   createPod,
   deletePod,
-  earliestAfter,
   hasEnded,
   isActive,
+  isAvailable,
   isReady,
+  nextTransition,
   podFromTemplate,
+  type PodsView,
   replaceableAt,
   resolveIntOrPercent,
   type StoredPod,
 } from '../workload/pods.ts';
 
-export interface DaemonSetView {
+export interface DaemonSetView extends PodsView {
   readonly nodes: readonly Stored<Node>[];
-  readonly pods: readonly StoredPod[];
   readonly revisions: readonly Revision[];
-  readonly now: number;
-  readonly rebase: Rebase;
 }
 
-/** A Node with the set's Pods on it, the oldest first. */
+/** A Node and the set's Pods on it, oldest first. */
 interface NodeState {
   readonly name: string;
   readonly pods: readonly StoredPod[];
   readonly shouldRun: boolean;
-  /** A `NoSchedule` taint keeps new Pods off, and lets a running one stay. */
+  /** Differs from `shouldRun` under a `NoSchedule` taint, which keeps new Pods off but lets a running Pod stay. */
   readonly shouldContinueRunning: boolean;
 }
 
-interface SyncState {
+interface SyncState extends PlanClock {
   readonly set: Stored<DaemonSet>;
   readonly hash: string;
-  readonly now: number;
-  readonly rebase: Rebase;
 }
 
-/** A Node's troubles are no reason to do without its daemons. */
-const TOLERATED = {
+/** The `node.kubernetes.io/` taints that every daemon Pod tolerates, so that it also runs on a Node that has problems. */
+const TOLERATED_TAINTS = {
   NoExecute: ['not-ready', 'unreachable'],
   NoSchedule: ['disk-pressure', 'memory-pressure', 'pid-pressure', 'unschedulable'],
 };
 
 const hashOf = ({ metadata }: Stored): string => metadata.labels?.[REVISION_HASH_LABEL] ?? '';
-const isAvailable = ({ set, now, rebase }: SyncState, pod: StoredPod): boolean =>
-  isActive(pod) && availableAt(pod, rebase, set.spec.minReadySeconds) <= now;
+const isPodAvailable = (state: SyncState, pod: StoredPod): boolean =>
+  isAvailable(pod, state, state.set.spec.minReadySeconds);
 
+/** First gives each eligible Node exactly one Pod. Only when that holds does it advance a rolling update. */
 export function planDaemonSet(set: Stored<DaemonSet>, view: DaemonSetView): Plan<DaemonSet> {
   const { nodes, pods, revisions, now, rebase } = view;
   const history = latestRevision(set, revisions);
@@ -66,16 +62,11 @@ export function planDaemonSet(set: Stored<DaemonSet>, view: DaemonSetView): Plan
   const corrections = [...nodeless.map(deletePod), ...nodeStates.flatMap((node) => manageNode(state, node))];
   const isUsed = (each: Revision): boolean =>
     each === history.latest || pods.some((pod) => hashOf(pod) === hashOf(each));
-  const times = pods.map((pod) =>
-    hasEnded(pod) ? replaceableAt(pod, rebase) : availableAt(pod, rebase, set.spec.minReadySeconds),
-  );
+  const podWrites = corrections.length > 0 ? corrections : rollingUpdateWrites(state, nodeStates);
   return {
-    writes: [
-      ...(corrections.length > 0 ? corrections : rollingUpdateWrites(state, nodeStates)),
-      ...pruneRevisions(set, revisions, isUsed),
-    ],
+    writes: [...podWrites, ...pruneRevisions(set, revisions, isUsed)],
     status,
-    requeueAt: earliestAfter(times, now),
+    requeueAt: nextTransition(pods, view, set.spec.minReadySeconds),
   };
 }
 
@@ -93,12 +84,13 @@ function toNodeState(set: DaemonSet, node: Stored<Node>, pods: readonly StoredPo
   };
 }
 
+/** The Node that the Pod is on or, before it is scheduled, the Node that `newDaemonPod` pinned it to. */
 function nodeOf({ spec }: Pod): string | undefined {
   const terms = spec?.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms;
   return spec?.nodeName ?? terms?.[0]?.matchFields?.[0]?.values?.[0];
 }
 
-/** Leaves a Node one Pod. While an update surges, the old one stays until the new one is available. */
+/** Leaves the Node with one Pod. During an update with `maxSurge`, the old Pod stays until the new one is available. */
 function manageNode(state: SyncState, { name, pods, shouldRun, shouldContinueRunning }: NodeState): Write[] {
   const { set, hash, now, rebase } = state;
   if (!shouldContinueRunning) return pods.filter((pod) => !isDeleted(pod)).map(deletePod);
@@ -106,13 +98,14 @@ function manageNode(state: SyncState, { name, pods, shouldRun, shouldContinueRun
   const active = pods.filter(isActive);
   const updated = active.find((pod) => hashOf(pod) === hash);
   const outdated = active.filter((pod) => hashOf(pod) !== hash);
-  const old = outdated.find((pod) => isAvailable(state, pod)) ?? outdated[0];
-  const needsOld = old && (!updated || (isAvailable(state, old) && !isAvailable(state, updated)));
+  const old = outdated.find((pod) => isPodAvailable(state, pod)) ?? outdated[0];
+  const needsOld = old && (!updated || (isPodAvailable(state, old) && !isPodAvailable(state, updated)));
   const kept = surgeOf(set, 1) > 0 ? [updated, needsOld && old] : [active[0]];
   const mustGo = (pod: StoredPod): boolean => (hasEnded(pod) ? now >= replaceableAt(pod, rebase) : !kept.includes(pod));
   return pods.filter((pod) => !isDeleted(pod) && mustGo(pod)).map(deletePod);
 }
 
+/** Replaces outdated Pods within the budget of `maxSurge` or `maxUnavailable`. Unavailable Pods cost no budget. */
 function rollingUpdateWrites(state: SyncState, all: readonly NodeState[]): Write[] {
   const { set, hash } = state;
   const { type, rollingUpdate } = set.spec.updateStrategy ?? {};
@@ -120,28 +113,27 @@ function rollingUpdateWrites(state: SyncState, all: readonly NodeState[]): Write
   const nodeStates = all.filter(({ shouldRun }) => shouldRun);
   const surge = surgeOf(set, nodeStates.length);
   const isUpdating = ({ pods }: NodeState): boolean =>
-    surge > 0 ? pods.filter(isActive).length > 1 : !pods.some((pod) => isAvailable(state, pod));
+    surge > 0 ? pods.filter(isActive).length > 1 : !pods.some((pod) => isPodAvailable(state, pod));
   const limit = surge || Math.max(1, resolveIntOrPercent(rollingUpdate?.maxUnavailable, nodeStates.length, Math.ceil));
   let budget = limit - nodeStates.filter(isUpdating).length;
   return nodeStates.flatMap(({ name, pods }) => {
     const old = pods.find(isActive);
     if (!old || pods.some((pod) => hashOf(pod) === hash && !isDeleted(pod))) return [];
-    if (isAvailable(state, old) && budget-- <= 0) return [];
+    if (isPodAvailable(state, old) && budget-- <= 0) return [];
     return [surge > 0 ? createPod(newDaemonPod(state, name)) : deletePod(old)];
   });
 }
 
 function surgeOf({ spec: { updateStrategy } }: DaemonSet, nodes: number): number {
-  return updateStrategy?.type === 'OnDelete'
-    ? 0
-    : resolveIntOrPercent(updateStrategy?.rollingUpdate?.maxSurge, nodes, Math.ceil);
+  if (updateStrategy?.type === 'OnDelete') return 0;
+  return resolveIntOrPercent(updateStrategy?.rollingUpdate?.maxSurge, nodes, Math.ceil);
 }
 
 function withDaemonTolerations({ spec: { template } }: DaemonSet): PodSpec {
   const { spec = { containers: [] } } = template;
   const tolerated = {
-    ...TOLERATED,
-    NoSchedule: [...TOLERATED.NoSchedule, ...(spec.hostNetwork ? ['network-unavailable'] : [])],
+    ...TOLERATED_TAINTS,
+    NoSchedule: [...TOLERATED_TAINTS.NoSchedule, ...(spec.hostNetwork ? ['network-unavailable'] : [])],
   };
   const added = Object.entries(tolerated).flatMap(([effect, names]) =>
     names.map((name) => ({ key: `node.kubernetes.io/${name}`, operator: 'Exists', effect })),
@@ -164,18 +156,15 @@ function newDaemonPod({ set, hash }: SyncState, node: string): Pod {
     [REVISION_HASH_LABEL]: hash,
     'pod-template-generation': set.metadata.annotations?.[TEMPLATE_GENERATION_ANNOTATION] ?? '1',
   };
-  return podFromTemplate(
-    set,
-    { ...set.spec.template, spec: { ...spec, affinity: { ...spec.affinity, nodeAffinity } } },
-    { labels },
-  );
+  const affinity = { ...spec.affinity, nodeAffinity };
+  return podFromTemplate(set, { ...set.spec.template, spec: { ...spec, affinity } }, { labels });
 }
 
-/** A Node counts by its oldest Pod, so an update is over only when the old one has gone. */
+/** Each Node is judged by its oldest Pod, so an update counts as done only when the old Pod is gone. */
 function calculateStatus(state: SyncState, nodeStates: readonly NodeState[]): NonNullable<DaemonSet['status']> {
   const eligible = nodeStates.filter(({ shouldRun }) => shouldRun);
   const pods = eligible.flatMap((node) => node.pods.filter((pod) => !hasEnded(pod)).slice(0, 1));
-  const available = pods.filter((pod) => isAvailable(state, pod)).length;
+  const available = pods.filter((pod) => isPodAvailable(state, pod)).length;
   return {
     observedGeneration: state.set.metadata.generation,
     desiredNumberScheduled: eligible.length,

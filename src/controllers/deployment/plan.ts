@@ -1,4 +1,4 @@
-import type { Plan, Rebase, Write } from '../../client/controller/plan.ts';
+import type { Plan, PlanClock, Write } from '../../client/controller/plan.ts';
 import { type Deployment, DEPLOYMENTS, getRevision, REVISION_ANNOTATION } from '../../kube/types/apps.ts';
 import { isDeleted, type Stored } from '../../kube/types/object-meta.ts';
 import { hasEnded, type StoredPod } from '../workload/pods.ts';
@@ -23,22 +23,23 @@ import {
 } from './sizes.ts';
 import { calculateStatus, type ConditionState, deadlineOf, isComplete } from './status.ts';
 
-export interface DeploymentView {
+export interface DeploymentView extends PlanClock {
   readonly replicaSets: readonly StoredReplicaSet[];
   readonly podsOf: (set: StoredReplicaSet) => readonly StoredPod[];
   /** Whether the namespace has a ReplicaSet of this name. */
   readonly isTaken: (name: string) => boolean;
-  readonly now: number;
-  readonly rebase: Rebase;
 }
 
+/**
+ * Returns the first step that applies: update the current ReplicaSet's metadata, follow a change of `replicas`, advance
+ * the rollout, or create a ReplicaSet for a new template.
+ */
 export function planDeployment(deployment: Stored<Deployment>, view: DeploymentView): Plan<Deployment> {
-  const { now, rebase } = view;
   const sets = classifyReplicaSets(deployment, view.replicaSets);
   const { current } = sets;
-  const step = (writes: Write[], progressOverride?: ConditionState): Plan<Deployment> => {
-    const status = calculateStatus(deployment, { sets, now, rebase, news: progressOverride });
-    return { writes, status, requeueAt: deadlineOf(deployment, status, rebase) };
+  const step = (writes: Write[], progress?: ConditionState): Plan<Deployment> => {
+    const status = calculateStatus(deployment, sets, view, progress);
+    return { writes, status, requeueAt: deadlineOf(deployment, status, view.rebase) };
   };
   if (isDeleted(deployment)) return step([]);
 
@@ -57,13 +58,13 @@ export function planDeployment(deployment: Stored<Deployment>, view: DeploymentV
   if (isScalingEvent(sets, bounds)) return step(resize(deployment, rescale(sets, bounds)));
 
   if (deployment.spec.strategy?.type === 'Recreate') {
-    const isOver = (set: StoredReplicaSet): boolean => isEmpty(set) && view.podsOf(set).every(hasEnded);
-    if (!sets.old.every(isOver)) return step(resize(deployment, new Map(sets.old.map((set) => [set, 0]))));
+    const hasStopped = (set: StoredReplicaSet): boolean => isEmpty(set) && view.podsOf(set).every(hasEnded);
+    if (!sets.old.every(hasStopped)) return step(resize(deployment, new Map(sets.old.map((set) => [set, 0]))));
   }
   const size = newReplicaSetSize(sets, bounds);
   if (current) {
     const writes = resize(deployment, scaleDownOld(sets, bounds).set(current, size));
-    const isDone = writes.length === 0 && isComplete(deployment, calculateStatus(deployment, { sets, now, rebase }));
+    const isDone = writes.length === 0 && isComplete(deployment, calculateStatus(deployment, sets, view));
     return step(isDone ? prune(deployment, sets) : writes);
   }
 
@@ -76,22 +77,17 @@ export function planDeployment(deployment: Stored<Deployment>, view: DeploymentV
     ...step([createReplicaSet(deployment, sets, size)], created),
     statusIfRejected(_, cause) {
       const message = `Failed to create new replica set "${name}": ${cause}`;
-      return calculateStatus(deployment, {
-        sets,
-        now,
-        rebase,
-        news: { status: 'False', reason: 'ReplicaSetCreateError', message },
-      });
+      return calculateStatus(deployment, sets, view, { status: 'False', reason: 'ReplicaSetCreateError', message });
     },
   };
 }
 
-/** With no current set, the latest old one is what a paused Deployment scales. */
+/** Spares the newest old set if there is no current one, because a paused Deployment then scales that set. */
 function pruneWhilePaused(deployment: Deployment, sets: ReplicaSets): Write[] {
   return prune(deployment, sets).filter(({ object }) => sets.current || object !== sets.old.at(-1));
 }
 
-/** Through the status, as any other change of an annotation would be a new generation. */
+/** Writes through the status subresource, because any other change of an annotation would raise the generation. */
 function setRevision(deployment: Stored<Deployment>, current: StoredReplicaSet): Write {
   const annotations = { ...deployment.metadata.annotations, [REVISION_ANNOTATION]: String(getRevision(current)) };
   return {

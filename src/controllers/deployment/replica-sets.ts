@@ -1,4 +1,4 @@
-// A Deployment's ReplicaSets: which is the current one, and the writes that make, mark, size and prune them.
+// Finds a Deployment's current ReplicaSet, and builds the writes that create, update, scale and prune its sets.
 import { isDeepStrictEqual } from 'node:util';
 import { normalEvent, warningEvent, type Write } from '../../client/controller/plan.ts';
 import {
@@ -28,7 +28,8 @@ export function classifyReplicaSets(deployment: Deployment, owned: readonly Stor
   const all = owned.toSorted((a, b) => getRevision(a) - getRevision(b) || oldestFirst(a, b));
   const hash = hashOf(deployment);
   const template = getDeploymentTemplate(deployment as ReplicaSet);
-  // Admission may have changed the set's template, and making another would then never end.
+  // Fall back on the hash: admission may have mutated the set's template, and the controller would then create sets
+  // forever.
   const current =
     all.findLast((set) => isDeepStrictEqual(getDeploymentTemplate(set), template)) ??
     all.find(({ metadata }) => metadata.labels?.[TEMPLATE_HASH_LABEL] === hash);
@@ -73,7 +74,7 @@ export function createReplicaSet(deployment: Stored<Deployment>, { old }: Replic
   };
 }
 
-/** Whether the set is an earlier one that the template has come back to. */
+/** Whether the current set is an older one whose template the Deployment has returned to. */
 export function isRolledBackTo(current: StoredReplicaSet, { old }: ReplicaSets): boolean {
   return getRevision(current) < nextRevision(old);
 }
@@ -83,9 +84,8 @@ export function syncCurrent(deployment: Deployment, current: StoredReplicaSet, s
   const before = current.metadata.annotations ?? {};
   const annotations = { ...before, ...inheritedAnnotations(deployment) };
   if (isRolledBackTo(current, sets)) {
-    const former = [...(before[REVISION_HISTORY_ANNOTATION]?.split(',') ?? []), before[REVISION_ANNOTATION]].filter(
-      Boolean,
-    );
+    const { [REVISION_HISTORY_ANNOTATION]: history, [REVISION_ANNOTATION]: revision } = before;
+    const former = [...(history?.split(',') ?? []), revision].filter(Boolean);
     if (former.length > 0) annotations[REVISION_HISTORY_ANNOTATION] = former.slice(-MAX_FORMER_REVISIONS).join(',');
     annotations[REVISION_ANNOTATION] = String(nextRevision(sets.old));
   }
@@ -94,7 +94,7 @@ export function syncCurrent(deployment: Deployment, current: StoredReplicaSet, s
   return update(current, annotations, { minReadySeconds });
 }
 
-/** A set that has Pods also notes the Deployment's size, by which a later change of that is recognised and shared. */
+/** Scales the sets. Those with Pods are also annotated with the Deployment's size, which `isScalingEvent` compares. */
 export function resize(deployment: Deployment, sizes: Sizes): Write[] {
   return [...sizes].flatMap(([set, replicas]) => {
     const annotations = { ...set.metadata.annotations, ...replicasAnnotations(deployment) };
@@ -108,6 +108,7 @@ export function isEmpty(set: StoredReplicaSet): boolean {
   return sizeOf(set) === 0 && !set.status?.replicas && set.status?.observedGeneration === set.metadata.generation;
 }
 
+/** Deletes the empty old sets beyond `revisionHistoryLimit`. */
 export function prune({ spec: { revisionHistoryLimit = Infinity } }: Deployment, { old }: ReplicaSets): Write[] {
   const kept = old.filter((set) => !isDeleted(set));
   const beyond = kept.slice(0, Math.max(0, kept.length - revisionHistoryLimit));

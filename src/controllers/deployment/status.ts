@@ -1,4 +1,4 @@
-import type { Rebase } from '../../client/controller/plan.ts';
+import type { PlanClock, Rebase } from '../../client/controller/plan.ts';
 import type { Deployment } from '../../kube/types/apps.ts';
 import { findTrueCondition, type Part, timestamp } from '../../kube/types/meta.ts';
 import type { Stored } from '../../kube/types/object-meta.ts';
@@ -8,20 +8,32 @@ export type Status = Part<Deployment, 'status'>;
 type Condition = Part<Status, 'conditions'>;
 export type ConditionState = Pick<Condition, 'status' | 'reason' | 'message'>;
 
-/** The value by which a Deployment says that it has no deadline, and so no `Progressing` condition. */
+/** The `progressDeadlineSeconds` that means no deadline. Such a Deployment has no `Progressing` condition. */
 const NO_DEADLINE = 2 ** 31 - 1;
-/** While the progress has one of these reasons, the deadline doesn't run. */
+/** The deadline doesn't run while the `Progressing` condition has one of these reasons. */
 const NO_DEADLINE_REASONS = ['NewReplicaSetAvailable', 'ProgressDeadlineExceeded', 'DeploymentPaused'];
+
+const AVAILABLE = {
+  status: 'True',
+  reason: 'MinimumReplicasAvailable',
+  message: 'Deployment has minimum availability.',
+};
+const UNAVAILABLE = {
+  status: 'False',
+  reason: 'MinimumReplicasUnavailable',
+  message: 'Deployment does not have minimum availability.',
+};
 
 const progressOf = (status: Status | undefined): Condition | undefined =>
   status?.conditions?.find(({ type }) => type === 'Progressing');
 
-/** `news` is what the present step does for the progress, where the counts don't show it. */
+/** Pass `progress` when the plan itself decides the `Progressing` condition, as by creating a ReplicaSet. */
 export function calculateStatus(
   deployment: Stored<Deployment>,
-  view: { sets: ReplicaSets; now: number; rebase: Rebase; news?: ConditionState },
+  sets: ReplicaSets,
+  clock: PlanClock,
+  progress?: ConditionState,
 ): Status {
-  const { sets, now, rebase, news: progressOverride } = view;
   const { all, current } = sets;
   const available = total(all, ({ status }) => status?.availableReplicas);
   const counts: Status = {
@@ -35,29 +47,20 @@ export function calculateStatus(
   };
 
   let conditions = deployment.status?.conditions ?? [];
-  const set = (type: string, state: ConditionState | undefined, isRenewed = false): void => {
+  const setCondition = (type: string, state: ConditionState | undefined, refresh = false): void => {
     const earlier = conditions.find((condition) => condition.type === type);
     const isSame = earlier?.status === state?.status;
-    if (isSame && earlier?.reason === state?.reason && !isRenewed) return;
-    const lastTransitionTime = isSame ? earlier?.lastTransitionTime : timestamp(now);
+    if (isSame && earlier?.reason === state?.reason && !refresh) return;
+    const lastTransitionTime = isSame ? earlier?.lastTransitionTime : timestamp(clock.now);
     conditions = conditions.filter((condition) => condition !== earlier);
-    if (state) conditions.push({ type, ...state, lastUpdateTime: timestamp(now), lastTransitionTime });
+    if (state) conditions.push({ type, ...state, lastUpdateTime: timestamp(clock.now), lastTransitionTime });
   };
-  set(
-    'Available',
-    available >= boundsOf(deployment).minAvailable
-      ? { status: 'True', reason: 'MinimumReplicasAvailable', message: 'Deployment has minimum availability.' }
-      : {
-          status: 'False',
-          reason: 'MinimumReplicasUnavailable',
-          message: 'Deployment does not have minimum availability.',
-        },
-  );
-  const progress = progressOverride ?? evaluateProgress(deployment, { counts, sets, now, rebase });
-  if (deployment.spec.progressDeadlineSeconds === NO_DEADLINE) set('Progressing', undefined);
-  else if (progress) set('Progressing', progress, progress.status === 'True');
+  setCondition('Available', available >= boundsOf(deployment).minAvailable ? AVAILABLE : UNAVAILABLE);
+  progress ??= evaluateProgress(deployment, counts, sets, clock);
+  if (deployment.spec.progressDeadlineSeconds === NO_DEADLINE) setCondition('Progressing', undefined);
+  else if (progress) setCondition('Progressing', progress, progress.status === 'True');
   const failure = all.map((each) => findTrueCondition(each, 'ReplicaFailure')).findLast(Boolean);
-  set('ReplicaFailure', failure && { status: 'True', reason: failure.reason, message: failure.message });
+  setCondition('ReplicaFailure', failure && { status: 'True', reason: failure.reason, message: failure.message });
   return { ...counts, conditions };
 }
 
@@ -69,14 +72,16 @@ export function isComplete({ spec: { replicas = 1 } }: Deployment, status: Statu
 export function deadlineOf({ spec }: Deployment, status: Status | undefined, rebase: Rebase): number {
   const { reason = '', lastUpdateTime } = progressOf(status) ?? {};
   if (!lastUpdateTime || NO_DEADLINE_REASONS.includes(reason)) return Infinity;
-  // The time of the last progress is rounded down to a second.
+  // `lastUpdateTime` is rounded down to a second, so one is added.
   return rebase(Date.parse(lastUpdateTime)) + 1000 * ((spec.progressDeadlineSeconds ?? Infinity) + 1);
 }
 
-/** Returns nothing where the condition stays as it is. */
+/** The new `Progressing` condition, or undefined if it stays as it is. */
 function evaluateProgress(
   deployment: Stored<Deployment>,
-  { counts, sets: { current }, now, rebase }: { counts: Status; sets: ReplicaSets; now: number; rebase: Rebase },
+  counts: Status,
+  { current }: ReplicaSets,
+  { now, rebase }: PlanClock,
 ): ConditionState | undefined {
   const { metadata, spec, status: before = {} } = deployment;
   const reason = progressOf(before)?.reason;
@@ -92,7 +97,7 @@ function evaluateProgress(
   if (reason === 'DeploymentPaused') {
     return { status: 'Unknown', reason: 'DeploymentResumed', message: 'Deployment is resumed' };
   }
-  // A Recreate rollout begins before it has a set, and its deadline must begin with it.
+  // A Recreate rollout stops the old Pods before it has a new set, and its deadline already runs during that.
   const hasBegun = !current && before.observedGeneration !== metadata.generation;
   if (!reason || hasBegun || hasAdvanced(before, counts)) {
     return { status: 'True', reason: 'ReplicaSetUpdated', message: `${subject} is progressing.` };

@@ -1,4 +1,3 @@
-// Keeps a Service's EndpointSlices, and the older Endpoints object, in step with its Pods.
 import { createHash } from 'node:crypto';
 import { isIPv4 } from 'node:net';
 import { isDeepStrictEqual } from 'node:util';
@@ -14,44 +13,46 @@ import {
 } from '../../kube/types/discovery.ts';
 import type { KubeObject, Part, ResourceType } from '../../kube/types/meta.ts';
 import { controllerOf, isDeleted, newControllerRef, type Stored } from '../../kube/types/object-meta.ts';
+import { hasEnded, isReady } from '../workload/pods.ts';
 
 type Port = Part<EndpointSlice, 'ports'>;
 
-/** Endpoints that have the same ports. A named port can have another number in each Pod. */
+/** The endpoints that share one list of ports, and so one slice. A named port can have another number in each Pod. */
 interface Group {
   readonly ports: Port[];
   readonly endpoints: Endpoint[];
 }
 
 export interface EndpointsView {
-  /** Of the Service's namespace. */
+  /** The Pods in the Service's namespace. */
   readonly pods: readonly Stored<Pod>[];
-  /** Those that the Service controls. */
+  /** The slices that the Service controls. */
   readonly slices: readonly Stored<EndpointSlice>[];
   readonly endpoints: Stored<Endpoints> | undefined;
 }
 
 export function selectsPod({ spec }: Service, pod: Pod): boolean {
-  const wanted = Object.entries(spec?.selector ?? {});
-  return wanted.length > 0 && wanted.every(([key, value]) => pod.metadata?.labels?.[key] === value);
+  const selector = Object.entries(spec?.selector ?? {});
+  return selector.length > 0 && selector.every(([key, value]) => pod.metadata?.labels?.[key] === value);
 }
 
+/** The writes that make a Service's EndpointSlices and its Endpoints match its Pods. */
 export function planEndpoints(service: Stored<Service>, view: EndpointsView): Write[] {
   const { spec = {}, metadata } = service;
   if (isDeleted(service)) return [];
   const hasSelector = spec.type !== 'ExternalName' && Object.keys(spec.selector ?? {}).length > 0;
-  // With no selector, the user keeps the Endpoints, and the slices mirror it.
+  // Without a selector, the user writes the Endpoints, and the slices mirror that.
   const isMirrored = spec.type !== 'ExternalName' && view.endpoints?.metadata.labels?.[SKIP_MIRROR_LABEL] !== 'true';
   const groups = hasSelector
     ? groupsOfPods(service, view.pods)
     : groupsOfEndpoints(isMirrored ? (view.endpoints ?? {}) : {});
   const labels = { ...metadata.labels, ...(spec.clusterIP === 'None' && { 'service.kubernetes.io/headless': '' }) };
-  const own = { namespace: metadata.namespace, ownerReferences: [newControllerRef(service)] };
-  const manager = hasSelector ? 'endpointslice-controller.k8s.io' : 'endpointslicemirroring-controller.k8s.io';
+  const owned = { namespace: metadata.namespace, ownerReferences: [newControllerRef(service)] };
+  const managedBy = hasSelector ? 'endpointslice-controller.k8s.io' : 'endpointslicemirroring-controller.k8s.io';
   const sliceLabels = {
     ...labels,
     [SERVICE_NAME_LABEL]: metadata.name,
-    'endpointslice.kubernetes.io/managed-by': manager,
+    'endpointslice.kubernetes.io/managed-by': managedBy,
   };
 
   const slices = groups.map(({ ports, endpoints }): EndpointSlice => {
@@ -60,60 +61,55 @@ export function planEndpoints(service: Stored<Service>, view: EndpointsView): Wr
       .digest('hex')
       .slice(0, 5);
     return {
-      metadata: { ...own, name: `${metadata.name}-${suffix}`, labels: sliceLabels },
+      metadata: { ...owned, name: `${metadata.name}-${suffix}`, labels: sliceLabels },
       addressType: 'IPv4',
       ports,
       endpoints,
     };
   });
-  const named = (name: string | undefined): Stored<EndpointSlice> | undefined =>
-    view.slices.find((each) => each.metadata.name === name);
+  const writes = slices.flatMap((slice) => {
+    const old = view.slices.find((each) => each.metadata.name === slice.metadata?.name);
+    return createOrUpdate(ENDPOINT_SLICES, slice, old, ['ports', 'endpoints']);
+  });
   const stale = view.slices.filter((old) => !slices.some((each) => each.metadata?.name === old.metadata.name));
-  const writes = [
-    ...slices.flatMap((slice) =>
-      createOrUpdate(ENDPOINT_SLICES, slice, named(slice.metadata?.name), ['ports', 'endpoints']),
-    ),
-    ...stale.map((object): Write => ({ verb: 'delete', type: ENDPOINT_SLICES, object })),
-  ];
-  // One that an earlier Service of this name left is about to be collected.
+  writes.push(...stale.map((object): Write => ({ verb: 'delete', type: ENDPOINT_SLICES, object })));
+  // Leave alone an Endpoints that belongs to an earlier Service of this name. The garbage collector will delete it.
   const owner = view.endpoints && controllerOf(view.endpoints);
   if (!hasSelector || (owner && owner.uid !== metadata.uid)) return writes;
-  const endpoints = { metadata: { ...own, name: metadata.name, labels }, subsets: subsetsOf(groups) };
+  const endpoints = { metadata: { ...owned, name: metadata.name, labels }, subsets: subsetsOf(groups) };
   return [...writes, ...createOrUpdate(ENDPOINTS, endpoints, view.endpoints, ['subsets'])];
 }
 
 function createOrUpdate<T extends KubeObject>(
   type: ResourceType<T>,
-  wanted: T,
+  desired: T,
   old: Stored<T> | undefined,
   keys: (keyof T)[],
 ): Write[] {
-  if (!old) return [{ verb: 'create', type, object: wanted }];
-  // The API stores neither an empty list nor an empty name.
+  if (!old) return [{ verb: 'create', type, object: desired }];
+  // The API drops empty lists and empty names, so the comparison must ignore them.
   const normalize = (object: T): unknown =>
     JSON.parse(
       JSON.stringify([object.metadata?.labels ?? {}, ...keys.map((key) => object[key] ?? [])], (_, value: unknown) =>
         value === '' ? undefined : value,
       ),
     );
-  if (isDeepStrictEqual(normalize(wanted), normalize(old))) return [];
-  return [{ verb: 'update', type, object: { ...old, ...wanted, metadata: { ...old.metadata, ...wanted.metadata } } }];
+  if (isDeepStrictEqual(normalize(desired), normalize(old))) return [];
+  return [{ verb: 'update', type, object: { ...old, ...desired, metadata: { ...old.metadata, ...desired.metadata } } }];
 }
 
 function groupsOfPods(service: Stored<Service>, pods: readonly Stored<Pod>[]): Group[] {
   const { ports: servicePorts = [] } = service.spec ?? {};
   const groups = new Map<string, Group>();
-  for (const pod of pods
-    .filter((each) => selectsPod(service, each))
-    .sort((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1))) {
-    const { podIP, phase } = pod.status ?? {};
+  const selected = pods.filter((pod) => selectsPod(service, pod) && !hasEnded(pod));
+  for (const pod of selected.sort((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1))) {
+    const podIP = pod.status?.podIP;
     const ports = servicePorts.flatMap((port) => findPort(pod, port));
-    if (!podIP || phase === 'Succeeded' || phase === 'Failed' || (ports.length === 0 && servicePorts.length > 0))
-      continue;
+    if (!podIP || (ports.length === 0 && servicePorts.length > 0)) continue;
     const key = JSON.stringify(ports);
     groups.set(key, { ports, endpoints: [...(groups.get(key)?.endpoints ?? []), endpointOf(service, pod, podIP)] });
   }
-  // An empty slice tells a Service with no Pods from one that hasn't been looked at.
+  // As upstream, a Service without Pods gets an empty slice, which shows that it has been reconciled.
   return groups.size > 0 ? [...groups.values()] : [{ ports: [], endpoints: [] }];
 }
 
@@ -127,7 +123,7 @@ function findPort({ spec }: Pod, { name = '', protocol, appProtocol, targetPort 
 
 function endpointOf(service: Stored<Service>, pod: Stored<Pod>, address: string): Endpoint {
   const { name, namespace, uid } = pod.metadata;
-  const serving = pod.status?.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True') ?? false;
+  const serving = isReady(pod);
   const terminating = isDeleted(pod);
   return {
     addresses: [address],
@@ -139,20 +135,13 @@ function endpointOf(service: Stored<Service>, pod: Stored<Pod>, address: string)
 }
 
 function subsetsOf(groups: readonly Group[]): Endpoints['subsets'] {
-  const list = <T>(items: T[]): T[] | undefined => (items.length > 0 ? items : undefined);
+  const nonEmpty = <T>(items: T[]): T[] | undefined => (items.length > 0 ? items : undefined);
   const addressesOf = (endpoints: Endpoint[]): Part<Endpoints, 'subsets'>['addresses'] =>
-    list(
-      endpoints.map(({ addresses: [ip = ''] = [], hostname, nodeName, targetRef }) => ({
-        ip,
-        hostname,
-        nodeName,
-        targetRef,
-      })),
-    );
+    nonEmpty(endpoints.map(({ addresses: [ip = ''] = [], conditions: _, ...rest }) => ({ ip, ...rest })));
   const subsets = groups.map(({ ports, endpoints }) => ({
     addresses: addressesOf(endpoints.filter(isEndpointReady)),
     notReadyAddresses: addressesOf(endpoints.filter((each) => !isEndpointReady(each) && !each.conditions?.terminating)),
-    ports: list(ports.map(({ port = 0, ...rest }) => ({ ...rest, port }))),
+    ports: nonEmpty(ports.map(({ port = 0, ...rest }) => ({ ...rest, port }))),
   }));
   return subsets.filter(({ addresses, notReadyAddresses }) => addresses ?? notReadyAddresses);
 }

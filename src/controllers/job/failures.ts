@@ -1,4 +1,4 @@
-// What the failure of a Pod means for its Job, and how long the next Pod waits.
+// Decides what a Pod's failure means for its Job, and how long the next Pod must wait.
 import type { Rebase } from '../../client/controller/plan.ts';
 import type { Job } from '../../kube/types/batch.ts';
 import type { Pod } from '../../kube/types/core.ts';
@@ -6,7 +6,7 @@ import type { Part } from '../../kube/types/meta.ts';
 import { isDeleted } from '../../kube/types/object-meta.ts';
 import { hasEnded, type StoredPod } from '../workload/pods.ts';
 
-/** With `backoffLimitPerIndex`, each Pod carries the failures of its index before it. */
+/** With `backoffLimitPerIndex`, these annotations tell a Pod how often its index has failed before. */
 export const FAILURE_COUNT = 'batch.kubernetes.io/job-index-failure-count';
 export const IGNORED_COUNT = 'batch.kubernetes.io/job-index-ignored-failure-count';
 
@@ -15,18 +15,18 @@ const MAX_BACKOFF_MS = 600_000;
 
 export const hasSucceeded = ({ status }: Pod): boolean => status?.phase === 'Succeeded';
 
-/** Deleted, with containers that may still run. A Pod that was never placed has no grace period. */
+/** Whether the Pod is deleted but may still be running. A Pod that was never scheduled has no grace period. */
 export function isTerminating(pod: Pod): boolean {
   return !hasEnded(pod) && Boolean(pod.metadata?.deletionGracePeriodSeconds);
 }
 
-/** A Pod that someone deletes has failed, at once or, if its replacement must wait for it, once it has stopped. */
+/** A deleted Pod counts as failed: at once or, with `podReplacementPolicy: Failed`, when it has stopped. */
 export function hasFailed({ spec }: Job, pod: Pod): boolean {
   if (hasEnded(pod)) return !hasSucceeded(pod);
   return isDeleted(pod) && !(spec.podReplacementPolicy === 'Failed' && isTerminating(pod));
 }
 
-/** What the first matching rule of the failure policy says about a failed Pod. */
+/** The action of the first rule of `podFailurePolicy` that matches a failed Pod. */
 export function matchFailurePolicy({ spec }: Job, pod: StoredPod): { action: string; message?: string } {
   for (const [at, rule] of (spec.podFailurePolicy?.rules ?? []).entries()) {
     const match = matchRule(rule, pod);
@@ -57,11 +57,12 @@ export function countOf({ metadata }: Pod, key: typeof FAILURE_COUNT | typeof IG
   return Number(metadata?.annotations?.[key]) || 0;
 }
 
-/** How many Pods of its index came before this one. */
+/** How many Pods its index had before this Pod. */
 export function attemptOf(pod: Pod): number {
   return countOf(pod, FAILURE_COUNT) + countOf(pod, IGNORED_COUNT);
 }
 
+/** When the Pod's last container ended. Failing that, when the Pod was deleted, or else created. */
 export function finishedAt({ metadata, status }: StoredPod, rebase: Rebase): number {
   const { deletionTimestamp, deletionGracePeriodSeconds = 0, creationTimestamp } = metadata;
   const containers = [...(status?.containerStatuses ?? []), ...(status?.initContainerStatuses ?? [])];

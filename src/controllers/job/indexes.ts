@@ -3,17 +3,17 @@ import type { Pod } from '../../kube/types/core.ts';
 
 export const INDEX = 'batch.kubernetes.io/job-completion-index';
 
-/** NaN for a Pod that has none. */
+/** The Pod's completion index, or NaN. */
 export function indexOf({ metadata }: Pod): number {
   return Number(/^\d+$/.exec(metadata?.annotations?.[INDEX] ?? '')?.[0]);
 }
 
-/** Each range's first and last index. */
+/** Parses a list of indexes into the first and last index of each range. */
 export function parseRanges(text = ''): [number, number][] {
   return [...text.matchAll(/(\d+)(?:-\+?(\d+))?/g)].map(([, first, last = first]) => [Number(first), Number(last)]);
 }
 
-/** Leaves out those from `completions` on, which a Job that has shrunk no longer has. */
+/** Parses a list of indexes. It drops those from `completions` on, which a Job that was scaled down has lost. */
 export function parseIndexes(text: string | undefined, completions: number): Set<number> {
   const indexes = new Set<number>();
   for (const [first, last] of parseRanges(text)) {

@@ -1,5 +1,5 @@
-// Keeps as many of a Job's Pods running as it has work and parallelism for.
-import type { Plan, Rebase, Write } from '../../client/controller/plan.ts';
+// Creates and deletes a Job's Pods, so that as many run as its parallelism and its remaining completions allow.
+import type { Plan, Write } from '../../client/controller/plan.ts';
 import type { Job } from '../../kube/types/batch.ts';
 import type { Container, Pod } from '../../kube/types/core.ts';
 import type { Stored } from '../../kube/types/object-meta.ts';
@@ -10,6 +10,7 @@ import {
   deletionOrder,
   isActive,
   podFromTemplate,
+  type PodsView,
   type StoredPod,
 } from '../workload/pods.ts';
 import {
@@ -27,26 +28,23 @@ import {
 import { INDEX, indexOf } from './indexes.ts';
 import { isTracked, type PodCounts, setTracked, TRACKING_FINALIZER } from './tracking.ts';
 
-interface SyncState {
-  readonly pods: readonly StoredPod[];
+interface SyncState extends PodsView {
   readonly counts: PodCounts;
-  readonly now: number;
-  readonly rebase: Rebase;
 }
 
 type Step = Required<Pick<Plan<Job>, 'writes' | 'requeueAt'>>;
 
-/** The room for a generated name's prefix. */
-const MAX_PREFIX = 58;
+/** The API truncates a longer `generateName`, which would cut the index off. */
+const MAX_PREFIX_LENGTH = 58;
 
 export function manageJob(job: Stored<Job>, state: SyncState): Step {
   const { pods, counts, now } = state;
   const { parallelism = 1, completions, suspend, completionMode, podReplacementPolicy } = job.spec;
   const active = pods.filter(isActive);
-  // Without `completions`, the first success says that the work has run out.
-  const work =
+  // Without `completions` the Job is a work queue, and the first success means that no new Pods are needed.
+  const remaining =
     completions === undefined ? (counts.succeeded > 0 ? active.length : Infinity) : completions - counts.succeeded;
-  const wanted = suspend ? 0 : Math.max(0, Math.min(parallelism, work));
+  const wanted = suspend ? 0 : Math.max(0, Math.min(parallelism, remaining));
 
   // A Pod that isn't needed loses its finalizer before it is deleted, so that it doesn't count as a failure.
   const kept = usefulPods(job, active, counts).slice(0, wanted);
@@ -60,12 +58,12 @@ export function manageJob(job: Stored<Job>, state: SyncState): Step {
   const vacancies = Math.min(wanted - busy.length, BURST_REPLICAS);
   const backoffUntil = vacancies > 0 ? backoffEnd(job, state) : Infinity;
   if (now < backoffUntil) return { writes: [], requeueAt: backoffUntil };
-  if (completionMode === 'Indexed') return startIndexes(job, state, { room: vacancies, busy });
+  if (completionMode === 'Indexed') return startIndexes(job, state, vacancies, busy);
   const pod = podFromTemplate(job, job.spec.template, { finalizers: [TRACKING_FINALIZER] });
   return { writes: Array.from({ length: vacancies }, () => createPod(pod)), requeueAt: Infinity };
 }
 
-/** The most valuable first. An index needs one Pod, and only while it is open. */
+/** The active Pods, those most worth keeping first. An Indexed Job keeps only one Pod for each unfinished index. */
 function usefulPods({ spec }: Job, active: readonly StoredPod[], counts: PodCounts): StoredPod[] {
   const ordered = active.toSorted((a, b) => Number(isTracked(b)) - Number(isTracked(a)) || deletionOrder(b, a));
   if (spec.completionMode !== 'Indexed') return ordered;
@@ -75,7 +73,7 @@ function usefulPods({ spec }: Job, active: readonly StoredPod[], counts: PodCoun
   );
 }
 
-/** The failures since the last success delay the whole Job, unless each index has a back-off of its own. */
+/** When the back-off for the failures since the last success ends. With `backoffLimitPerIndex`, each index has its own. */
 function backoffEnd(job: Job, { pods, rebase }: SyncState): number {
   if (job.spec.backoffLimitPerIndex !== undefined) return 0;
   const lastSuccess = pods.filter(hasSucceeded).reduce((last, pod) => Math.max(last, finishedAt(pod, rebase)), 0);
@@ -87,11 +85,7 @@ function backoffEnd(job: Job, { pods, rebase }: SyncState): number {
   return failures[0] ? retryAt(failures[0], failures.length) : 0;
 }
 
-function startIndexes(
-  job: Stored<Job>,
-  state: SyncState,
-  { room: vacancies, busy }: { room: number; busy: StoredPod[] },
-): Step {
+function startIndexes(job: Stored<Job>, state: SyncState, vacancies: number, busy: StoredPod[]): Step {
   const { pods, counts, now, rebase } = state;
   const { completions = 0, backoffLimitPerIndex } = job.spec;
   const taken = new Set([...counts.completedIndexes, ...counts.failedIndexes, ...busy.map(indexOf)]);
@@ -114,16 +108,14 @@ function indexedPod(job: Stored<Job>, index: number, failure: StoredPod | undefi
   const { name } = job.metadata;
   const labels = { [INDEX]: String(index) };
   const { metadata, spec = { containers: [] } } = podFromTemplate(job, job.spec.template, {
-    generateName: `${name.slice(0, MAX_PREFIX - `-${index}-`.length)}-${index}-`,
+    generateName: `${name.slice(0, MAX_PREFIX_LENGTH - `-${index}-`.length)}-${index}-`,
     labels,
     annotations: { ...labels, ...failureCounts(job, failure) },
     finalizers: [TRACKING_FINALIZER],
   });
-  const containers = {
-    containers: spec.containers.map(withIndex),
-    initContainers: spec.initContainers?.map(withIndex),
-  };
-  return { metadata, spec: { ...spec, ...containers, hostname: `${name}-${index}` } };
+  const containers = spec.containers.map(withIndexVariable);
+  const initContainers = spec.initContainers?.map(withIndexVariable);
+  return { metadata, spec: { ...spec, containers, initContainers, hostname: `${name}-${index}` } };
 }
 
 function failureCounts(job: Job, failure: StoredPod | undefined): Record<string, string> {
@@ -137,7 +129,7 @@ function failureCounts(job: Job, failure: StoredPod | undefined): Record<string,
   };
 }
 
-function withIndex({ env = [], ...container }: Container): Container {
+function withIndexVariable({ env = [], ...container }: Container): Container {
   const variable = {
     name: 'JOB_COMPLETION_INDEX',
     valueFrom: { fieldRef: { fieldPath: `metadata.labels['${INDEX}']` } },

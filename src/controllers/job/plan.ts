@@ -1,8 +1,8 @@
-import { normalEvent, type Plan, type Rebase, warningEvent } from '../../client/controller/plan.ts';
+import { normalEvent, type Plan, warningEvent } from '../../client/controller/plan.ts';
 import { findFinishedCondition, type Job, JOB_CONTROLLER, JOBS } from '../../kube/types/batch.ts';
 import { findTrueCondition, type Part, timestamp } from '../../kube/types/meta.ts';
 import { isDeleted, type Stored } from '../../kube/types/object-meta.ts';
-import { deletePod, isActive, isReady, type StoredPod } from '../workload/pods.ts';
+import { deletePod, isActive, isReady, type PodsView } from '../workload/pods.ts';
 import { isTerminating } from './failures.ts';
 import { manageJob } from './manage.ts';
 import { outcomeOf } from './outcome.ts';
@@ -11,14 +11,13 @@ import { countPods } from './tracking.ts';
 type Status = Part<Job, 'status'>;
 type Condition = Part<Status, 'conditions'>;
 
+/** False if `spec.managedBy` hands the Job to another controller. */
 export function isManagedHere({ spec }: Job): boolean {
   return (spec.managedBy ?? JOB_CONTROLLER) === JOB_CONTROLLER;
 }
 
-export function planJob(
-  job: Stored<Job>,
-  { pods, now, rebase }: { pods: readonly StoredPod[]; now: number; rebase: Rebase },
-): Plan<Job> {
+/** Counts the Job's finished Pods, decides whether the Job has failed or succeeded, and otherwise starts more Pods. */
+export function planJob(job: Stored<Job>, { pods, now, rebase }: PodsView): Plan<Job> {
   if (isDeleted(job)) return {};
   const end = findFinishedCondition(job);
   if (end) return planTtl(job, rebase(Date.parse(end.lastTransitionTime ?? '')), now);
@@ -34,22 +33,22 @@ export function planJob(
     ready: active.filter(isReady).length,
     terminating: pods.filter(isTerminating).length,
   };
-  const withCondition = (condition: Condition, more?: Status): Status => {
+  const withCondition = (condition: Condition, extra?: Status): Status => {
     const others = (status.conditions ?? []).filter(({ type }) => type !== condition.type);
     const times = { lastProbeTime: timestamp(now), lastTransitionTime: timestamp(now) };
-    return { ...status, ...more, conditions: [...others, { ...condition, ...times }] };
+    return { ...status, ...extra, conditions: [...others, { ...condition, ...times }] };
   };
 
-  // The outcome is stored before any Pod is stopped for it, and the Job ends only once all have stopped.
-  const decided = findTrueCondition(job, 'FailureTarget', 'SuccessCriteriaMet');
-  if (decided) {
+  // The outcome is first stored as an interim condition. Then the Pods are stopped, and only then does the Job finish.
+  const interim = findTrueCondition(job, 'FailureTarget', 'SuccessCriteriaMet');
+  if (interim) {
     if (active.length > 0 || status.terminating || !counts.isSettled) {
       return { writes: [...counts.finalizerRemovals, ...active.map(deletePod)], status };
     }
-    const { type, reason = '', message = '' } = decided;
+    const { type, reason = '', message = '' } = interim;
     if (type === 'FailureTarget')
-      return { status: withCondition({ ...decided, type: 'Failed' }), events: [warningEvent(reason, message)] };
-    const completed = withCondition({ ...decided, type: 'Complete' }, { completionTime: timestamp(now) });
+      return { status: withCondition({ ...interim, type: 'Failed' }), events: [warningEvent(reason, message)] };
+    const completed = withCondition({ ...interim, type: 'Complete' }, { completionTime: timestamp(now) });
     return { status: completed, events: [normalEvent('Completed', 'Job completed')] };
   }
 
@@ -61,9 +60,8 @@ export function planJob(
     return { status: withCondition(condition, restarted), events: [normalEvent(word, condition.message)] };
   }
   if (!suspend) status.startTime ??= timestamp(now);
-  const deadline = suspend
-    ? Infinity
-    : rebase(Date.parse(status.startTime ?? '')) + 1000 * Number(activeDeadlineSeconds);
+  const startedAt = suspend ? Infinity : rebase(Date.parse(status.startTime ?? ''));
+  const deadline = startedAt + 1000 * Number(activeDeadlineSeconds);
   const outcome = outcomeOf(job, { pods, counts, isOverdue: now >= deadline });
   if (outcome) return { status: withCondition({ ...outcome, status: 'True' }) };
 
@@ -76,9 +74,9 @@ export function planJob(
   };
 }
 
+/** Deletes a finished Job after `ttlSecondsAfterFinished`, as upstream's TTL-after-finished controller does. */
 function planTtl(job: Stored<Job>, endedAt: number, now: number): Plan<Job> {
   const time = endedAt + 1000 * (job.spec.ttlSecondsAfterFinished ?? Infinity);
-  return now >= time
-    ? { writes: [{ verb: 'delete', type: JOBS, object: job }], requiresLiveCheck: true }
-    : { requeueAt: time };
+  if (now >= time) return { writes: [{ verb: 'delete', type: JOBS, object: job }], requiresLiveCheck: true };
+  return { requeueAt: time };
 }

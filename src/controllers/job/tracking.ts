@@ -1,5 +1,6 @@
-// Counts each of a Job's Pods exactly once, whenever the daemon dies and whoever deletes the Pod. It takes three steps:
-// the status lists the Pod's UID, the Pod loses the finalizer that has kept it, and the UID turns into a count.
+// Counts each of a Job's Pods exactly once, even if the daemon crashes or the Pod is deleted. As upstream, it takes
+// three steps: the Pod's UID is listed in `status.uncountedTerminatedPods`, the Pod loses its tracking finalizer, and
+// the UID is replaced by a count.
 import type { Write } from '../../client/controller/plan.ts';
 import { findFinishedCondition, type Job } from '../../kube/types/batch.ts';
 import { PODS } from '../../kube/types/core.ts';
@@ -12,14 +13,14 @@ import { formatIndexes, indexOf, parseIndexes } from './indexes.ts';
 export const TRACKING_FINALIZER = 'batch.kubernetes.io/job-tracking';
 
 export interface PodCounts {
-  /** These two include the Pods that the status doesn't count yet. */
+  /** `succeeded` and `failed` include the Pods that the status doesn't count yet. */
   readonly succeeded: number;
   readonly failed: number;
   readonly completedIndexes: ReadonlySet<number>;
   readonly failedIndexes: ReadonlySet<number>;
-  /** The Pods that the stored status has taken note of. */
+  /** Removes the finalizer from the Pods that the stored status already accounts for. */
   readonly finalizerRemovals: Write[];
-  /** Whether no finished Pod waits for a further step. */
+  /** Whether every finished Pod has lost its finalizer. */
   readonly isSettled: boolean;
   readonly status: Part<Job, 'status'>;
 }
@@ -34,11 +35,12 @@ export function setTracked(pod: StoredPod, tracked: boolean): Write {
   return { verb: 'update', type: PODS, object: { ...pod, metadata } };
 }
 
+/** Whether the Job still counts its Pods. */
 export function isCounting(job: Job | undefined): boolean {
   return job !== undefined && !isDeleted(job) && !findFinishedCondition(job);
 }
 
-/** Lets go of a Pod that no Job will count any more. `job` has the name of the Pod's controller. */
+/** Removes the finalizer from a Pod that no Job will count. `job` is the Job with the name of the Pod's controller. */
 export function releaseOrphanPod(pod: StoredPod, job: Stored<Job> | undefined): Write[] {
   const isCounted = isCounting(job) && job?.metadata.uid === controllerOf(pod)?.uid;
   return isTracked(pod) && !isCounted ? [setTracked(pod, false)] : [];
@@ -62,27 +64,26 @@ export function countPods(job: Job, pods: readonly StoredPod[]): PodCounts {
   const succeeded = (stored.succeeded ?? 0) + listedSucceeded.length - uncounted.succeeded.length;
   const failed = (stored.failed ?? 0) + listedFailed.length - uncounted.failed.length;
   const finished = tracked.filter((pod) => hasSucceeded(pod) || hasFailed(job, pod));
-  const finalizerRemovals: Write[] = [];
+  const released: StoredPod[] = [];
   let awaitingReplacement = 0;
   for (const pod of finished) {
     const { uid } = pod.metadata;
     const index = indexOf(pod);
     const isOpen = !hasMetCriteria && !isFailing && !completedIndexes.has(index) && !failedIndexes.has(index);
     const isCounted = hasSucceeded(pod) || (!hasMetCriteria && matchFailurePolicy(job, pod).action !== 'Ignore');
-    if (listed.has(uid) || (isIndexed && !(index < (spec.completions ?? 0))))
-      finalizerRemovals.push(setTracked(pod, false));
-    else if (isIndexed && hasSucceeded(pod))
-      finalizerRemovals.push(...(wasCompleted(index) ? [setTracked(pod, false)] : []));
+    const isOutOfRange = isIndexed && !(index < (spec.completions ?? 0));
+    if (listed.has(uid) || isOutOfRange) released.push(pod);
+    else if (isIndexed && hasSucceeded(pod)) released.push(...(wasCompleted(index) ? [pod] : []));
     else if (isOpen && carriesCount(job, pod, pods)) awaitingReplacement += Number(isCounted);
     else if (isCounted) uncounted[hasSucceeded(pod) ? 'succeeded' : 'failed'].push(uid);
-    else finalizerRemovals.push(setTracked(pod, false));
+    else released.push(pod);
   }
   return {
     succeeded: isIndexed ? completedIndexes.size : succeeded + uncounted.succeeded.length,
     failed: failed + uncounted.failed.length + awaitingReplacement,
     completedIndexes,
     failedIndexes,
-    finalizerRemovals,
+    finalizerRemovals: released.map((pod) => setTracked(pod, false)),
     isSettled: finished.length === 0,
     status: {
       succeeded: (isIndexed ? completedIndexes.size : succeeded) || undefined,
@@ -115,7 +116,10 @@ function countIndexes(
   };
 }
 
-/** An index's failures are counted only in its latest Pod, which must therefore stay until the next one is there. */
+/**
+ * Only an index's latest Pod records how often the index has failed, so that Pod must stay until its replacement
+ * exists.
+ */
 function carriesCount({ spec }: Job, pod: StoredPod, pods: readonly StoredPod[]): boolean {
   if (spec.backoffLimitPerIndex === undefined) return false;
   return !pods.some((other) => indexOf(other) === indexOf(pod) && attemptOf(other) > attemptOf(pod));

@@ -1,18 +1,18 @@
-// A LoadBalancer Service gets its ports on the host's own addresses, unless something has them already.
 import { type Plan, warningEvent } from '../../client/controller/plan.ts';
 import { hasLoadBalancer, type Service, type ServicePort } from '../../kube/types/core.ts';
 import { keyOf, oldestFirst, type Stored } from '../../kube/types/object-meta.ts';
 
 export interface Host {
-  /** Its IPv4 addresses, the primary one first. */
+  /** The host's IPv4 addresses, the primary one first. */
   readonly addresses: readonly string[];
-  /** Such as `22/TCP`. */
+  /** The ports on which the host's programs listen, such as `22/TCP`. */
   readonly listening: ReadonlySet<string>;
 }
 
-/** Neither a program that ends nor an address that changes tells anyone. */
+/** No watch reports that a program has freed a port or that an address has changed, so the host is polled. */
 const RESYNC_MS = 30_000;
 
+/** Gives the Service an address of the host, unless another Service or a program already has one of its ports there. */
 export function planLoadBalancer(
   service: Stored<Service>,
   view: { services: readonly Stored<Service>[]; host: Host; now: number },
@@ -30,21 +30,22 @@ function findConflict(service: Stored<Service>, services: readonly Stored<Servic
   const { loadBalancerIP, ports = [] } = service.spec ?? {};
   if (loadBalancerIP && !host.addresses.includes(loadBalancerIP))
     return `${loadBalancerIP} is not an address of this machine`;
-  // Whoever has a port keeps it. Of two that got it at the same moment, the older does.
-  const rivals = services.filter((other) => {
-    const apart = loadBalancerIP && other.spec?.loadBalancerIP && other.spec.loadBalancerIP !== loadBalancerIP;
-    const outranks = hasLoadBalancer(other) && (!hasLoadBalancer(service) || oldestFirst(other, service) < 0);
-    return other.metadata.uid !== service.metadata.uid && !apart && outranks;
+  // A Service that has a port keeps it. If two got it at the same moment, the older Service keeps it.
+  const competitors = services.filter((other) => {
+    const hasOtherAddress =
+      loadBalancerIP && other.spec?.loadBalancerIP && other.spec.loadBalancerIP !== loadBalancerIP;
+    const hasPrecedence = hasLoadBalancer(other) && (!hasLoadBalancer(service) || oldestFirst(other, service) < 0);
+    return other.metadata.uid !== service.metadata.uid && !hasOtherAddress && hasPrecedence;
   });
-  for (const port of ports.map(nameOf)) {
-    const rival = rivals.find(({ spec }) => spec?.ports?.map(nameOf).includes(port));
-    if (rival) return `the Service ${keyOf(rival)} already has the port ${port}`;
-    // The rules would take its traffic, and it may be the machine's only way in.
+  for (const port of ports.map(formatPort)) {
+    const holder = competitors.find(({ spec }) => spec?.ports?.map(formatPort).includes(port));
+    if (holder) return `the Service ${keyOf(holder)} already has the port ${port}`;
+    // The proxy's rules would take the program's traffic, and the program may be the host's only way in, such as sshd.
     if (host.listening.has(port)) return `a program on this machine listens on the port ${port}`;
   }
   return undefined;
 }
 
-function nameOf({ port, protocol }: ServicePort): string {
+function formatPort({ port, protocol }: ServicePort): string {
   return `${port}/${protocol}`;
 }

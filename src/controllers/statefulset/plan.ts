@@ -1,13 +1,15 @@
-import type { Plan, Rebase, Write } from '../../client/controller/plan.ts';
+import type { Plan, Write } from '../../client/controller/plan.ts';
 import { REVISION_HASH_LABEL, type StatefulSet } from '../../kube/types/apps.ts';
 import { isDeleted, type Stored } from '../../kube/types/object-meta.ts';
 import { latestRevision, pruneRevisions, type Revision } from '../workload/history.ts';
 import {
   availableAt,
   BURST_REPLICAS,
-  earliestAfter,
   hasEnded,
+  isAvailable,
   isReady,
+  nextTransition,
+  type PodsView,
   replaceableAt,
   resolveIntOrPercent,
   type StoredPod,
@@ -23,14 +25,12 @@ import {
   propagateKeepRoot,
 } from './pod-control.ts';
 
-export interface StatefulSetView {
-  readonly pods: readonly StoredPod[];
+export interface StatefulSetView extends PodsView {
   readonly revisions: readonly Revision[];
   readonly findPvc: FindPvc;
-  readonly now: number;
-  readonly rebase: Rebase;
 }
 
+/** The view with its Pods sorted from the highest ordinal down, and the two revisions that a rollout moves between. */
 interface SyncState extends StatefulSetView {
   readonly set: Stored<StatefulSet>;
   /** The revision of the Pods that a rollout has not reached. */
@@ -41,11 +41,12 @@ interface SyncState extends StatefulSetView {
 const hasRevision = (pod: StoredPod, revision: Revision): boolean =>
   pod.metadata.labels?.[REVISION_HASH_LABEL] === revision.metadata.name;
 
-const isAvailable = ({ set, now, rebase }: SyncState, pod: StoredPod): boolean =>
-  !isDeleted(pod) && !hasEnded(pod) && availableAt(pod, rebase, set.spec.minReadySeconds) <= now;
+const isPodAvailable = (state: SyncState, pod: StoredPod): boolean =>
+  isAvailable(pod, state, state.set.spec.minReadySeconds);
 
+/** First creates the missing Pods and deletes the surplus ones. Only then does it advance a rolling update. */
 export function planStatefulSet(set: Stored<StatefulSet>, view: StatefulSetView): Plan<StatefulSet> {
-  const { revisions, findPvc, now, rebase } = view;
+  const { revisions, findPvc } = view;
   const history = latestRevision(set, revisions);
   if ('write' in history) return { writes: isDeleted(set) ? [] : [history.write] };
   const { latest } = history;
@@ -55,22 +56,19 @@ export function planStatefulSet(set: Stored<StatefulSet>, view: StatefulSetView)
   const status = calculateStatus(state);
   if (isDeleted(set)) return { status };
 
-  // Before a Pod is deleted, its claims must have their right owner, and a root that is to be kept must be asked for.
+  // These writes come before any deletion of a Pod, because they decide which of its data outlives it.
   const retention = pods.flatMap((pod) => [...applyRetentionPolicy(set, pod, findPvc), ...propagateKeepRoot(set, pod)]);
   if (retention.length > 0) return { writes: retention, status };
   const isUsed = (each: Revision): boolean =>
     each === current || each === latest || pods.some((pod) => hasRevision(pod, each));
-  const times = pods.map((pod) =>
-    hasEnded(pod) ? replaceableAt(pod, rebase) : availableAt(pod, rebase, set.spec.minReadySeconds),
-  );
   return {
     writes: [...nextWrites(state), ...pruneRevisions(set, revisions, isUsed)],
     status,
-    requeueAt: earliestAfter(times, now),
+    requeueAt: nextTransition(pods, view, set.spec.minReadySeconds),
   };
 }
 
-/** In order, the first thing that is not yet as it should be holds up the rest. In parallel, nothing does. */
+/** With the `OrderedReady` policy, the first unfinished task blocks the rest. With `Parallel`, all run at once. */
 function nextWrites(state: SyncState): Write[] {
   const writes: Write[] = [];
   for (const task of scalingTasks(state)) {
@@ -81,49 +79,51 @@ function nextWrites(state: SyncState): Write[] {
   return writes.length > 0 ? writes : rollingUpdateWrites(state);
 }
 
-/** One task for each Pod that is missing, unavailable or surplus. A task without writes is a wait. */
+/** Yields the writes for each Pod that is missing, unavailable or surplus. An empty list means waiting for that Pod. */
 function* scalingTasks(state: SyncState): Generator<Write[]> {
   const { set, pods, findPvc, now, rebase } = state;
   const byOrdinal = new Map(pods.map((pod) => [ordinalOf(set, pod), pod]));
   for (let ordinal = set.spec.ordinals?.start ?? 0; isInRange(set, ordinal); ordinal++) {
     const pod = byOrdinal.get(ordinal);
-    if (!pod) yield createStatefulPod(set, { ordinal, revision: revisionFor(state, ordinal) }, findPvc);
+    if (!pod) yield createStatefulPod(set, ordinal, revisionFor(state, ordinal), findPvc);
     else if (isDeleted(pod)) yield [];
     else if (hasEnded(pod)) yield now < replaceableAt(pod, rebase) ? [] : [deleteStatefulPod(set, pod)];
     else if (pod.status?.phase === 'Pending') yield createMissingPvcs(set, pod.metadata.name, findPvc);
-    else if (!isAvailable(state, pod)) yield [];
+    else if (!isPodAvailable(state, pod)) yield [];
   }
   const surplus = pods.filter((pod) => !isInRange(set, ordinalOf(set, pod)));
-  const firstUnavailable = surplus.findLast((pod) => !isAvailable(state, pod));
+  const firstUnavailable = surplus.findLast((pod) => !isPodAvailable(state, pod));
   for (const pod of surplus) {
-    const waits = set.spec.podManagementPolicy !== 'Parallel' && !isAvailable(state, pod) && pod !== firstUnavailable;
-    yield isDeleted(pod) || waits ? [] : [deleteStatefulPod(set, pod)];
+    const mustWait =
+      set.spec.podManagementPolicy !== 'Parallel' && !isPodAvailable(state, pod) && pod !== firstUnavailable;
+    yield isDeleted(pod) || mustWait ? [] : [deleteStatefulPod(set, pod)];
   }
 }
 
+/** A Pod below the partition is recreated at the current revision, and any other at the latest. */
 function revisionFor({ set: { spec, status }, current, latest }: SyncState, ordinal: number): Revision {
   const { type, rollingUpdate } = spec.updateStrategy ?? {};
   const kept = rollingUpdate?.partition ?? (type === 'RollingUpdate' ? (status?.currentReplicas ?? 0) : 0);
   return ordinal < (spec.ordinals?.start ?? 0) + kept ? current : latest;
 }
 
-/** Deletes outdated Pods from the highest ordinal down to the partition. They come back with the latest revision. */
+/** Deletes outdated Pods from the highest ordinal down to the partition. The next plan recreates them. */
 function rollingUpdateWrites(state: SyncState): Write[] {
   const { set, latest } = state;
   const { replicas = 1, updateStrategy } = set.spec;
   if (updateStrategy?.type === 'OnDelete') return [];
   const { partition = 0, maxUnavailable } = updateStrategy?.rollingUpdate ?? {};
-  const members = state.pods.filter((pod) => isInRange(set, ordinalOf(set, pod)));
-  if (members.length < replicas) return [];
+  const inRange = state.pods.filter((pod) => isInRange(set, ordinalOf(set, pod)));
+  if (inRange.length < replicas) return [];
   const limit = Math.max(1, resolveIntOrPercent(maxUnavailable, replicas, Math.floor));
-  // Without `maxUnavailable`, only the Pods that the rollout has passed can hold it up.
-  let budget = maxUnavailable === undefined ? 1 : limit - members.filter((pod) => !isAvailable(state, pod)).length;
+  // Without `maxUnavailable`, an unavailable Pod blocks the rollout only if the rollout has already reached it.
+  let budget = maxUnavailable === undefined ? 1 : limit - inRange.filter((pod) => !isPodAvailable(state, pod)).length;
   let updating = 0;
   const writes: Write[] = [];
-  for (const pod of members.slice(0, Math.max(0, replicas - partition))) {
+  for (const pod of inRange.slice(0, Math.max(0, replicas - partition))) {
     if (updating >= limit) break;
     const isOutdated = !hasRevision(pod, latest) && !isDeleted(pod);
-    if (isAvailable(state, pod) && !(isOutdated && budget-- > 0)) continue;
+    if (isPodAvailable(state, pod) && !(isOutdated && budget-- > 0)) continue;
     if (isOutdated) writes.push(deleteStatefulPod(set, pod));
     updating++;
   }

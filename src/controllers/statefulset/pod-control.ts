@@ -1,11 +1,10 @@
-// What one ordinal of a StatefulSet consists of: a Pod with a stable identity, and its claims.
+// The writes for one ordinal of a StatefulSet: its Pod, which has a stable identity, and its PVCs.
 import { isDeepStrictEqual } from 'node:util';
 import { normalEvent, warningEvent, type Write } from '../../client/controller/plan.ts';
 import { getRevisionTemplate, REVISION_HASH_LABEL, type StatefulSet } from '../../kube/types/apps.ts';
 import { type PersistentVolumeClaim, type Pod, PODS, PVCS } from '../../kube/types/core.ts';
 import { keepsRoots } from '../../kube/types/kept-roots.ts';
 import { KEEP_ROOT_ANNOTATION, RUN_ANNOTATION } from '../../kube/types/lxpod.ts';
-import type { KubeObject } from '../../kube/types/meta.ts';
 import {
   controllerOf,
   isDeleted,
@@ -17,9 +16,11 @@ import type { Revision } from '../workload/history.ts';
 import { podFromTemplate, type StoredPod } from '../workload/pods.ts';
 
 type StoredSet = Stored<StatefulSet>;
+/** A PVC made from a template, with the name of the Pod's volume that it backs. */
+type TemplatePvc = PersistentVolumeClaim & { volume: string; metadata: { name: string } };
 export type FindPvc = (name: string) => Stored<PersistentVolumeClaim> | undefined;
 
-/** NaN for a Pod whose name is none of the set's. */
+/** The number at the end of the Pod's name, or NaN if the name doesn't belong to the set. */
 export function ordinalOf(set: StoredSet, { metadata: { name } }: Stored): number {
   const [, parent, ordinal] = /^(.*)-(0|[1-9]\d*)$/.exec(name) ?? [];
   return parent === set.metadata.name ? Number(ordinal) : NaN;
@@ -30,26 +31,19 @@ export function isInRange({ spec: { ordinals, replicas = 1 } }: StoredSet, ordin
   return ordinal >= start && ordinal < start + replicas;
 }
 
-/** The next writes towards a missing Pod: its claims first. None while a claim of its name is on its way out. */
-export function createStatefulPod(
-  set: StoredSet,
-  member: { ordinal: number; revision: Revision },
-  findPvc: FindPvc,
-): Write[] {
-  const name = `${set.metadata.name}-${member.ordinal}`;
+/** Creates a missing Pod's PVCs or, once they exist, the Pod. Waits while one of those PVCs is about to be deleted. */
+export function createStatefulPod(set: StoredSet, ordinal: number, revision: Revision, findPvc: FindPvc): Write[] {
+  const name = `${set.metadata.name}-${ordinal}`;
   const pvcs = pvcsOf(set, name).map(({ metadata }) => findPvc(metadata.name));
-  if (pvcs.some((pvc) => pvc && (isDeleted(pvc) || referenceToPod(pvc, name)))) return [];
+  if (pvcs.some((pvc) => pvc && (isDeleted(pvc) || isOwnedByPod(pvc, name)))) return [];
   if (pvcs.includes(undefined)) return createMissingPvcs(set, name, findPvc);
 
   const labels = {
-    [REVISION_HASH_LABEL]: member.revision.metadata.name,
+    [REVISION_HASH_LABEL]: revision.metadata.name,
     'statefulset.kubernetes.io/pod-name': name,
-    'apps.kubernetes.io/pod-index': String(member.ordinal),
+    'apps.kubernetes.io/pod-index': String(ordinal),
   };
-  const { metadata, spec = { containers: [] } } = podFromTemplate(set, getRevisionTemplate(member.revision), {
-    name,
-    labels,
-  });
+  const { metadata, spec = { containers: [] } } = podFromTemplate(set, getRevisionTemplate(revision), { name, labels });
   const pvcVolumes = pvcsOf(set, name).map((pvc) => ({
     name: pvc.volume,
     persistentVolumeClaim: { claimName: pvc.metadata.name },
@@ -79,7 +73,7 @@ export function createMissingPvcs(set: StoredSet, podName: string, findPvc: Find
     }));
 }
 
-/** The retention policy works through owners: a claim goes with its set, with its surplus Pod, or with neither. */
+/** Applies the retention policy by giving each PVC an owner: the set, the Pod if that is surplus, or neither. */
 export function applyRetentionPolicy(set: StoredSet, pod: StoredPod, findPvc: FindPvc): Write[] {
   const { whenDeleted, whenScaled } = set.spec.persistentVolumeClaimRetentionPolicy ?? {};
   const goesWithPod = whenScaled === 'Delete' && !isInRange(set, ordinalOf(set, pod));
@@ -96,7 +90,10 @@ export function applyRetentionPolicy(set: StoredSet, pod: StoredPod, findPvc: Fi
   });
 }
 
-/** Whoever adds `keep-root` to the template wants to keep the machines that run now, and the rollout would replace them. */
+/**
+ * Copies `keep-root` from the template to a running Pod. Otherwise the rollout that adding the annotation starts would
+ * delete the very roots that the user wants to keep.
+ */
 export function propagateKeepRoot(set: StoredSet, pod: StoredPod): Write[] {
   const { annotations = {} } = pod.metadata;
   if (!keepsRoots(set.spec.template) || KEEP_ROOT_ANNOTATION in annotations || isDeleted(pod)) return [];
@@ -104,13 +101,9 @@ export function propagateKeepRoot(set: StoredSet, pod: StoredPod): Write[] {
   return [{ verb: 'update', type: PODS, object: { ...pod, metadata } }];
 }
 
-function pvcsOf(
-  set: StoredSet,
-  podName: string,
-): (PersistentVolumeClaim & { volume: string; metadata: { name: string } })[] {
-  // By this, `lxpod run` tells the claims that its set has made from those that were there before.
-  const mark =
-    set.metadata.annotations?.[RUN_ANNOTATION] === undefined ? undefined : { [RUN_ANNOTATION]: set.metadata.uid };
+function pvcsOf(set: StoredSet, podName: string): TemplatePvc[] {
+  // `lxpod run` uses the annotation to tell the PVCs that its own set created from those that existed before.
+  const isRun = set.metadata.annotations?.[RUN_ANNOTATION] !== undefined;
   return (set.spec.volumeClaimTemplates ?? []).map(
     ({ metadata: { name = '', labels, annotations, finalizers } = {}, spec }) => ({
       volume: name,
@@ -118,7 +111,7 @@ function pvcsOf(
         name: `${name}-${podName}`,
         namespace: set.metadata.namespace,
         labels: { ...labels, ...set.spec.selector.matchLabels },
-        annotations: mark ? { ...annotations, ...mark } : annotations,
+        annotations: isRun ? { ...annotations, [RUN_ANNOTATION]: set.metadata.uid } : annotations,
         finalizers,
       },
       spec,
@@ -126,19 +119,16 @@ function pvcsOf(
   );
 }
 
-function referenceToPod({ metadata }: KubeObject, podName: string): OwnerReference | undefined {
-  return metadata?.ownerReferences?.find(({ kind, name }) => kind === 'Pod' && name === podName);
+function isOwnedByPod({ metadata }: Stored, podName: string): boolean {
+  return (metadata.ownerReferences ?? []).some(({ kind, name }) => kind === 'Pod' && name === podName);
 }
 
-function writeEvents(
-  set: StoredSet,
-  verb: 'Create' | 'Delete',
-  subject: string,
-): Pick<Write, 'successEvent' | 'failureEvent'> {
+/** The Events for a write, in upstream's wording. */
+function writeEvents(set: StoredSet, verb: 'Create' | 'Delete', subject: string): Partial<Write> {
   const text = `${verb.toLowerCase()} ${subject} in StatefulSet ${set.metadata.name}`;
+  const result = subject.startsWith('Claim') ? 'success' : 'successful';
   return {
-    successEvent: () =>
-      normalEvent(`Successful${verb}`, `${text} ${subject.startsWith('Claim') ? 'success' : 'successful'}`),
+    successEvent: () => normalEvent(`Successful${verb}`, `${text} ${result}`),
     failureEvent: (message) => warningEvent(`Failed${verb}`, `${text} failed error: ${message}`),
   };
 }

@@ -1,7 +1,6 @@
-// The ControllerRevisions in which a StatefulSet or a DaemonSet keeps its templates.
-import { isDeepStrictEqual } from 'node:util';
+// The history of a workload's Pod templates: their hashes, and a StatefulSet's or a DaemonSet's ControllerRevisions.
 import { createHash } from 'node:crypto';
-
+import { isDeepStrictEqual } from 'node:util';
 import { fromInteger, sortKeys, stringifyJson } from '../../base/json.ts';
 import { warningEvent, type Write } from '../../client/controller/plan.ts';
 import {
@@ -18,7 +17,11 @@ import { isDeleted, newControllerRef, type Stored } from '../../kube/types/objec
 export type Revision = Stored<ControllerRevision>;
 type Owner = Stored<StatefulSet | DaemonSet>;
 
-/** The revision that holds the owner's template and has the highest number, or the write that makes it so. */
+/** No vowels, so that a hash never spells a word. */
+const HASH_CHARACTERS = 'bcdfghjklmnpqrstvwxz2456789';
+const HASH_LENGTH = 10;
+
+/** Returns the revision of the owner's current template, or the write that creates it or renumbers it as the newest. */
 export function latestRevision(owner: Owner, revisions: readonly Revision[]): { latest: Revision } | { write: Write } {
   const { template } = owner.spec;
   const hash = templateHash(template);
@@ -53,7 +56,7 @@ function newestFirst(a: Revision, b: Revision): number {
   return Number(a.revision < b.revision) - Number(a.revision > b.revision);
 }
 
-/** Revisions that are in use don't count towards the limit. */
+/** Deletes the oldest revisions beyond `revisionHistoryLimit`. Revisions that are in use don't count towards it. */
 export function pruneRevisions(
   owner: Owner,
   revisions: readonly Revision[],
@@ -66,19 +69,15 @@ export function pruneRevisions(
     .map((object) => ({ verb: 'delete', type: CONTROLLER_REVISIONS, object }));
 }
 
-/** No vowels, so that a name spells no word. */
-const CHARACTERS = 'bcdfghjklmnpqrstvwxz2456789';
-const LENGTH = 10;
-
-/** Names a template in labels and in the names of its revisions. A higher `collisionCount` gives another name. */
+/** Identifies a template in labels and in the names of its revisions. Each `collisionCount` gives another hash. */
 export function templateHash(template: PodTemplateSpec, collisionCount = 0): string {
   const digest = createHash('sha256')
     .update(stringifyJson([sortKeys(template), collisionCount]))
     .digest();
-  return Array.from(digest.subarray(0, LENGTH), (byte) => CHARACTERS[byte % CHARACTERS.length]).join('');
+  return Array.from(digest.subarray(0, HASH_LENGTH), (byte) => HASH_CHARACTERS[byte % HASH_CHARACTERS.length]).join('');
 }
 
-/** Within the 253 characters of a name. */
+/** `OWNER-HASH`, with the owner's name shortened to fit the limit of 253 characters. */
 export function hashedName(owner: string, hash: string): string {
-  return `${owner.slice(0, 252 - LENGTH).replace(/\.$/, '')}-${hash}`;
+  return `${owner.slice(0, 252 - HASH_LENGTH).replace(/\.$/, '')}-${hash}`;
 }

@@ -1,14 +1,20 @@
-// What every controller asks about its Pods, and how it makes and removes them.
-import { normalEvent, type Rebase, warningEvent, type Write } from '../../client/controller/plan.ts';
+// What the workload controllers share about Pods: their states, their order of deletion, and the writes for them.
+import { normalEvent, type PlanClock, type Rebase, warningEvent, type Write } from '../../client/controller/plan.ts';
 import { type Pod, PODS, type PodTemplateSpec } from '../../kube/types/core.ts';
 import { findTrueCondition, type ObjectMeta } from '../../kube/types/meta.ts';
 import { isDeleted, newControllerRef, type Stored } from '../../kube/types/object-meta.ts';
 
 export type StoredPod = Stored<Pod>;
 
-/** The most Pods that one step makes or removes. */
+/** What a workload's plan is made from, besides the workload itself. */
+export interface PodsView extends PlanClock {
+  /** The Pods that the workload controls. */
+  readonly pods: readonly StoredPod[];
+}
+
+/** The most Pods that one plan creates or deletes. */
 export const BURST_REPLICAS = 500;
-/** A Pod that the machine rejects ends at once, so replacing it at once would never stop. */
+/** A Pod that the kubelet rejects ends at once, so replacing it without a delay would be a busy loop. */
 const REPLACEMENT_DELAY_MS = 10_000;
 
 export function hasEnded({ status }: Pod): boolean {
@@ -23,23 +29,33 @@ export function isReady(pod: Pod): boolean {
   return findTrueCondition(pod, 'Ready') !== undefined;
 }
 
-/** When the Pod counts as available if it stays ready. */
+/** Whether the Pod is active, and has been ready for `minReadySeconds`. */
+export function isAvailable(pod: Pod, { now, rebase }: PlanClock, minReadySeconds?: number): boolean {
+  return isActive(pod) && availableAt(pod, rebase, minReadySeconds) <= now;
+}
+
+/** When the Pod becomes available if it stays ready. */
 export function availableAt(pod: Pod, rebase: Rebase, minReadySeconds = 0): number {
   const ready = findTrueCondition(pod, 'Ready');
   if (!ready) return Infinity;
-  return minReadySeconds === 0
-    ? -Infinity
-    : rebase(Date.parse(ready.lastTransitionTime ?? '')) + 1000 * minReadySeconds;
+  if (minReadySeconds === 0) return -Infinity;
+  return rebase(Date.parse(ready.lastTransitionTime ?? '')) + 1000 * minReadySeconds;
 }
 
-/** When a Pod that has ended may give way to another. */
+/** When a Pod that has ended may be replaced. */
 export function replaceableAt({ metadata }: StoredPod, rebase: Rebase): number {
   return rebase(Date.parse(metadata.creationTimestamp)) + REPLACEMENT_DELAY_MS;
 }
 
-/** The first of `times` that is still to come. */
-export function earliestAfter(times: readonly number[], now: number): number {
-  return times.reduce((first, time) => (time > now && time < first ? time : first), Infinity);
+/** The next time at which one of the Pods becomes available or replaceable. No watch reports these transitions. */
+export function nextTransition(
+  pods: readonly StoredPod[],
+  { now, rebase }: PlanClock,
+  minReadySeconds?: number,
+): number {
+  return pods
+    .map((pod) => (hasEnded(pod) ? replaceableAt(pod, rebase) : availableAt(pod, rebase, minReadySeconds)))
+    .reduce((earliest, time) => (time > now && time < earliest ? time : earliest), Infinity);
 }
 
 export function restartsOf({ status }: Pod): number {
@@ -47,10 +63,10 @@ export function restartsOf({ status }: Pod): number {
   return containers.reduce((sum, { restartCount }) => sum + restartCount, 0);
 }
 
-/** Puts first the Pods whose loss hurts least. */
+/** Sorts the Pods that should be deleted first to the front, as upstream's ActivePodsWithRanks does. */
 export function deletionOrder(a: StoredPod, b: StoredPod): number {
-  const theirs = deletionRank(b);
-  return deletionRank(a).reduce((order, rank, at) => order || rank - (theirs[at] ?? 0), 0);
+  const ranksOfB = deletionRank(b);
+  return deletionRank(a).reduce((order, rank, index) => order || rank - (ranksOfB[index] ?? 0), 0);
 }
 
 function deletionRank(pod: StoredPod): number[] {
@@ -66,7 +82,7 @@ function deletionRank(pod: StoredPod): number[] {
   ];
 }
 
-/** A Pod of `owner`. The labels, annotations and finalizers of `more` are added to the template's. */
+/** A new Pod for `owner`. The labels, annotations and finalizers of `extra` are added to the template's. */
 export function podFromTemplate(
   owner: Stored,
   { metadata = {}, spec }: PodTemplateSpec = {},
@@ -106,7 +122,7 @@ export function deletePod(object: StoredPod): Write {
   };
 }
 
-/** A count, or a percentage of `total`. */
+/** Resolves a value such as `maxSurge`, which is a count or a percentage of `total`. */
 export function resolveIntOrPercent(
   value: number | string | undefined,
   total: number,
