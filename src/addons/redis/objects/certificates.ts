@@ -1,5 +1,6 @@
-// The TLS files that the Pods mount. They change in three versions, each of which all nodes load before the next is
-// written: trust the new certificate too, show it, and trust it alone. So no two nodes ever refuse each other.
+// Rotates the TLS files that the Pods mount. A rotation writes three versions of the Secret: one that also trusts the
+// new certificate, one that serves it, and one that trusts only it. All nodes load each version before the next is
+// written, so no two nodes ever reject each other.
 import { createPrivateKey, type KeyObject, type X509Certificate } from 'node:crypto';
 import { LxpodError } from '../../../base/errors.ts';
 import type { Secret } from '../../../kube/types/core.ts';
@@ -18,7 +19,7 @@ const pem = (certificates: readonly X509Certificate[]): string => [...new Set(ce
 const includes = (all: readonly X509Certificate[], some: readonly X509Certificate[]): boolean =>
   pem([...all, ...some]) === pem(all);
 
-/** Valkey's settings for the files that the Secret now holds. */
+/** Valkey's settings for the Secret's current version. */
 export function tlsSettings(secret: Secret | undefined): Record<string, string> {
   return settingsFor(secretText(secret, 'version'));
 }
@@ -33,8 +34,8 @@ export function trustedCertificates(secret: Secret | undefined): X509Certificate
 }
 
 /**
- * Writes the next version, if one is due. `isLoaded` says whether every node runs on the present one. Returns whether
- * the Secret was already as it is to stay.
+ * Writes the next version if one is due. `isLoaded` says whether every node has loaded the current one. Returns true if
+ * the rotation is complete.
  */
 export async function syncCertificates(
   context: SecretContext,
@@ -79,11 +80,7 @@ function nextBundle(current: TlsBundle, desired: KeyPair, isLoaded: boolean): Tl
 }
 
 /** Throws `invalid` if the user's certificate is missing or can't be used. */
-export function validateUserCertificate(context: SecretContext): void {
-  readUserKeyPair(context);
-}
-
-function readUserKeyPair({ secrets, input: { namespace, spec } }: SecretContext): KeyPair | undefined {
+export function readUserKeyPair({ secrets, input: { namespace, spec } }: SecretContext): KeyPair | undefined {
   const name = spec.certificates?.proxyCertificateSecretName;
   if (!name) return undefined;
   const secret = secrets.get(name, namespace);
@@ -97,7 +94,7 @@ function readStoredKeyPair(secret: Secret | undefined, stem: string, passphrase:
     const key = createPrivateKey({ key: secretText(secret, `${stem}.key`), passphrase });
     return { chain: parseCertificates(secretText(secret, `${stem}.crt`)), key };
   } catch {
-    // There is none yet, or its passphrase went with the internal Secret.
+    // There is no such key yet, or its passphrase was lost with the internal Secret.
     return undefined;
   }
 }

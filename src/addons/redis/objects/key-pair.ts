@@ -1,4 +1,4 @@
-// The certificate that the nodes show: the user's, or one that the operator makes.
+// The certificate and key that the nodes serve: the user's, or a self-signed pair.
 import { createPrivateKey, type KeyObject, randomUUID, X509Certificate } from 'node:crypto';
 import { createSecureContext, rootCertificates } from 'node:tls';
 import { errorMessage, LxpodError } from '../../../base/errors.ts';
@@ -7,7 +7,7 @@ import type { Secret } from '../../../kube/types/core.ts';
 import { secretText } from './secrets.ts';
 
 export interface KeyPair {
-  /** The node's own certificate comes first. */
+  /** The leaf certificate comes first. */
   readonly chain: readonly X509Certificate[];
   readonly key: KeyObject;
 }
@@ -23,7 +23,9 @@ export function issueKeyPair(dnsNames: readonly string[]): KeyPair {
   return { chain: parseCertificates(cert), key: createPrivateKey(key) };
 }
 
-/** From a Secret in Redis's form or in Kubernetes'. With `toRoot`, the chain must end in an authority, as replicas check it. */
+/**
+ * Reads a Secret with Redis's or Kubernetes' keys. With `toRoot`, the chain must end in a CA, for replicas to verify.
+ */
 export function readKeyPair(secret: Secret, { toRoot }: { toRoot: boolean }): KeyPair {
   const fail = (reason: string, cause?: unknown): never => {
     throw new LxpodError('invalid', `the Secret ${secret.metadata?.name} ${reason}`, { cause });
@@ -55,13 +57,13 @@ export function readKeyPair(secret: Secret, { toRoot }: { toRoot: boolean }): Ke
   return { chain, key };
 }
 
-/** Why the nodes, or their clients, would not take it. */
+/** Says why the nodes or their clients would reject the certificate. */
 function findCertificateProblem(leaf: X509Certificate, key: KeyObject): string | undefined {
   const [from, to] = [new Date(leaf.validFrom), new Date(leaf.validTo)];
   if (Date.now() < from.getTime()) return `is not valid before ${from.toISOString()}`;
   if (Date.now() > to.getTime()) return `expired at ${to.toISOString()}`;
   try {
-    // The level of Debian's OpenSSL, which Valkey's image has.
+    // The security level of Debian's OpenSSL, which Valkey's image uses.
     const ciphers = 'DEFAULT@SECLEVEL=2';
     createSecureContext({ ciphers, cert: String(leaf), key: key.export({ type: 'pkcs8', format: 'pem' }) });
     return undefined;

@@ -13,12 +13,12 @@ export function isOwnedBy(cluster: StoredCluster, object: KubeObject): boolean {
   return controllerOf(object)?.uid === cluster.metadata.uid;
 }
 
-/** Whether it was made for a cluster of this name: this one, or one that was deleted and left it behind. */
+/** Whether the object was created for a cluster with this name: this one, or a deleted one that left it behind. */
 export function belongsTo(cluster: StoredCluster, object: KubeObject): boolean {
   return isOwnedBy(cluster, object) || object.metadata?.labels?.[CLUSTER_LABEL] === cluster.metadata.name;
 }
 
-/** The owners to give an object of the cluster's. It throws if `present`, which has that name, is another's. */
+/** Returns the owner references for one of the cluster's objects, adopting an orphan. Throws if `live` is not ours. */
 export function ownerReferencesFor(cluster: StoredCluster, live: Stored | undefined): OwnerReference[] {
   const owners = live?.metadata.ownerReferences ?? [];
   if (!live) return [newControllerRef(cluster)];

@@ -1,4 +1,4 @@
-// A cluster's Secrets: the users' credentials, and the internal ones that its Pods mount.
+// Reconciles a cluster's Secrets: the credentials Secret that users read, and the internal ones that the Pods mount.
 import { randomBytes } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { LxpodError } from '../../../base/errors.ts';
@@ -24,14 +24,14 @@ export interface SecretContext {
   readonly input: RenderInput;
 }
 
-/** On the users' Secret: the name that the manifest last asked for. */
+/** On the credentials Secret: the user name that the manifest last asked for. */
 const USERNAME_ANNOTATION = 'redis.lxpod.io/username';
 const MAX_RETIRED = 16;
 
 const encode = (text: string): string => Buffer.from(text).toString('base64');
 const newPassword = (): string => randomBytes(18).toString('hex');
 
-export function secretBytes(secret: Secret | undefined, key: string): Buffer {
+function secretBytes(secret: Secret | undefined, key: string): Buffer {
   return Buffer.from(secret?.data?.[key] ?? '', 'base64');
 }
 
@@ -40,8 +40,8 @@ export function secretText(secret: Secret | undefined, key: string): string {
 }
 
 /**
- * Brings the users' credentials into the internal Secret, and returns the internal password. If that Secret was
- * deleted, it gets the `known` password again, which the running nodes have.
+ * Copies the credentials into the internal Secret, and returns the internal password. If that Secret was deleted, it is
+ * created again with `knownPassword`, which the running nodes still use.
  */
 export async function syncAccounts(context: SecretContext, knownPassword: string | undefined): Promise<string> {
   const { secrets, input, recorder, cluster } = context;
@@ -52,10 +52,8 @@ export async function syncAccounts(context: SecretContext, knownPassword: string
   const username = secretText(given, 'username') || secretText(credentialsSecret(input), 'username');
   if ([INTERNAL_USER, OPERATOR_USER].includes(username))
     fail(`has the user name ${username}, which is the operator's own`);
-  if (secretBytes(given, 'password').length === 0) fail('has no password');
-  const passwords = ['password', 'old_password']
-    .map((key) => secretBytes(given, key))
-    .filter(({ length }) => length > 0);
+  const passwords = ['password', 'old_password'].map((key) => secretBytes(given, key));
+  if (!passwords[0]?.length) fail('has no password');
 
   const name = internalSecretName(input.name);
   const internal = secrets.get(name, input.namespace);
@@ -68,7 +66,7 @@ export async function syncAccounts(context: SecretContext, knownPassword: string
   const accounts: Accounts = {
     format: ACCOUNTS_FORMAT,
     username,
-    hashes: [...new Set(passwords.map(sha256))].sort(),
+    hashes: [...new Set(passwords.filter(({ length }) => length > 0).map(sha256))].sort(),
     retired: earlier.filter((each) => each !== username && each !== 'default').slice(-MAX_RETIRED),
   };
   const password = secretText(internal, 'password') || knownPassword || newPassword();
@@ -76,7 +74,7 @@ export async function syncAccounts(context: SecretContext, knownPassword: string
   return password;
 }
 
-/** `spec.username`, if the Secret names someone else. */
+/** Reports `spec.username` as ignored if the credentials Secret has another user name. */
 export function ignoredCredentialFields(secrets: Informer<Secret>, input: RenderInput): IgnoredField[] {
   const { username } = input.spec;
   const name = credentialsSecret(input).metadata?.name ?? '';
@@ -86,14 +84,14 @@ export function ignoredCredentialFields(secrets: Informer<Secret>, input: Render
     : [];
 }
 
-/** A Secret that was not made for this cluster is only read. In its own, a new `spec.username` replaces the name. */
+/** Creates the credentials Secret, or applies a new `spec.username` to it. A Secret of the user's own is only read. */
 async function syncCredentials({ control, secrets, cluster, input }: SecretContext): Promise<Secret> {
   const desired = credentialsSecret(input);
   const name = desired.metadata?.name ?? '';
   const live = secrets.get(name, input.namespace);
   const appliedUsername = live?.metadata.annotations?.[USERNAME_ANNOTATION];
   if (live && (appliedUsername === undefined || !belongsTo(cluster, live))) return live;
-  // A new password would shut all clients out, for what may be a typing mistake.
+  // The name may be a typo, and generating a new password would lock all clients out.
   if (!live && name !== input.name && secrets.get(internalSecretName(input.name), input.namespace))
     throw new LxpodError('invalid', `spec.clusterCredentialSecretName: there is no Secret ${name}`);
   const base = live ?? {
@@ -109,7 +107,7 @@ async function syncCredentials({ control, secrets, cluster, input }: SecretConte
   return control.write({ verb: live ? 'update' : 'create', type: SECRETS, object });
 }
 
-/** Has an internal Secret hold exactly these files. */
+/** Creates or updates an internal Secret so that it holds exactly these files. */
 export async function writeInternalSecret(
   { control, secrets, cluster, input }: SecretContext,
   name: string,

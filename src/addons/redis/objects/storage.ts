@@ -1,4 +1,4 @@
-// What may change in a cluster's storage, and how far its claims have come.
+// Validates changes to a cluster's storage, and reports the state of its PVCs.
 import { compareQuantities } from '../../../kube/machinery/quantity.ts';
 import type { StatefulSet } from '../../../kube/types/apps.ts';
 import type { PersistentVolumeClaim } from '../../../kube/types/core.ts';
@@ -15,7 +15,7 @@ const requestOf = ({ spec }: PersistentVolumeClaim): string => spec?.resources?.
 const capacityOf = ({ status }: StoredPvc): string => status?.capacity?.['storage'] ?? '0';
 const isLess = (a: string, b: string): boolean => compareQuantities(a, b) < 0;
 
-/** Why a running cluster can't be changed to `spec`. */
+/** Says why an existing cluster can't be changed to `spec`. */
 export function validateStorageUpdate(
   spec: RedisSpec,
   set: StatefulSet,
@@ -30,7 +30,7 @@ export function validateStorageUpdate(
       : 'spec.dataInternodeEncryption: a change restarts all nodes at once, which loses the data without persistence';
   }
   const { storageClassName, volumeSize, enablePersistentVolumeResize } = spec.persistentSpec ?? {};
-  // Naming the default class, which the claims have got, changes nothing.
+  // Naming the default class explicitly, which the PVCs already have, is no change.
   const isDefault =
     !template.spec?.storageClassName &&
     pvcs.length > 0 &&
@@ -38,10 +38,8 @@ export function validateStorageUpdate(
   if ((storageClassName || undefined) !== template.spec?.storageClassName && !isDefault)
     return 'spec.persistentSpec.storageClassName: cannot be changed';
 
-  const [size, before] = [
-    volumeSizeOf(spec),
-    set.metadata?.annotations?.[VOLUME_SIZE_ANNOTATION] ?? requestOf(template),
-  ];
+  const size = volumeSizeOf(spec);
+  const before = set.metadata?.annotations?.[VOLUME_SIZE_ANNOTATION] ?? requestOf(template);
   if (volumeSize === undefined) return undefined;
   const larger = pvcs.map(requestOf).find((request) => isLess(size, request));
   if (larger && isLess(size, before)) return `spec.persistentSpec.volumeSize: cannot shrink from ${larger} to ${size}`;
@@ -51,7 +49,7 @@ export function validateStorageUpdate(
     : undefined;
 }
 
-/** The fields that don't reach claims which an earlier cluster of this name has left. */
+/** The fields that have no effect on PVCs which an earlier cluster with this name left behind. */
 export function ignoredStorageFields({ persistentSpec = {} }: RedisSpec, pvcs: readonly StoredPvc[]): IgnoredField[] {
   const { storageClassName, volumeSize, enablePersistentVolumeResize } = persistentSpec;
   const other = pvcs.find(({ spec }) => storageClassName && spec?.storageClassName !== storageClassName);
@@ -65,13 +63,13 @@ export function ignoredStorageFields({ persistentSpec = {} }: RedisSpec, pvcs: r
   ];
 }
 
-/** Only a bound claim can grow. */
+/** Only a bound PVC can be expanded. */
 export function pvcsToExpand(spec: RedisSpec, pvcs: readonly StoredPvc[]): StoredPvc[] {
   if (!spec.persistentSpec?.enablePersistentVolumeResize) return [];
   return pvcs.filter((pvc) => pvc.status?.phase === 'Bound' && isLess(requestOf(pvc), volumeSizeOf(spec)));
 }
 
-/** `refused` are the claims that the API would not let grow. */
+/** `refused` are the PVCs whose expansion the API server rejected. */
 export function persistenceStatus(
   pvcs: readonly StoredPvc[],
   nodes: number,
@@ -81,12 +79,8 @@ export function persistenceStatus(
   const hasFailed = (pvc: StoredPvc): boolean =>
     refused.includes(pvc) || /Infeasible|Failed/.test(pvc.status?.allocatedResourceStatuses?.['storage'] ?? '');
   const done = bound.filter((pvc) => !hasFailed(pvc) && !isLess(capacityOf(pvc), requestOf(pvc)));
-  const status = bound.some(hasFailed)
-    ? 'ResizeFailed'
-    : done.length < bound.length
-      ? 'Resizing'
-      : done.length < nodes
-        ? 'Provisioning'
-        : 'Provisioned';
-  return { status, succeeded: `${done.length}/${nodes}` };
+  const succeeded = `${done.length}/${nodes}`;
+  if (bound.some(hasFailed)) return { status: 'ResizeFailed', succeeded };
+  if (done.length < bound.length) return { status: 'Resizing', succeeded };
+  return { status: done.length < nodes ? 'Provisioning' : 'Provisioned', succeeded };
 }

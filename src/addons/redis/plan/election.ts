@@ -1,8 +1,8 @@
-// Chooses a primary that provably has every confirmed write, or none.
+// Elects a primary that provably has every confirmed write, or none. No clock decides whose data is newer.
 //
-// Only detached servers take part: they follow nobody, so their data stands still and they confirm nothing more. Each
-// confirmed write is on `quorum` of the `voters`, so any `voters - quorum + 1` witnesses include one that has it. A
-// server that covers that many therefore has them all, and the old primary has too few replicas left to confirm another.
+// Only detached servers take part: they replicate from no one, so their data is fixed and they confirm no more writes.
+// Each confirmed write is on `quorum` of the `voters`, so any `voters - quorum + 1` witnesses include one that has it.
+// A server that covers that many has every confirmed write, and the old primary has too few replicas to confirm more.
 import { isDeleted } from '../../../kube/types/object-meta.ts';
 import { majorityOf } from '../api/names.ts';
 import { isDetached, isReachable, type ReachableNode, type ServerState, type ValkeyNode } from '../valkey/node.ts';
@@ -10,20 +10,20 @@ import { formatStamp } from '../valkey/stamp.ts';
 import type { Leadership } from './leadership.ts';
 import type { Elapsed } from './stopwatch.ts';
 
-export interface ElectionInput {
+interface ElectionInput {
   readonly nodes: readonly ValkeyNode[];
   readonly record: Leadership;
   readonly elapsed: Elapsed;
-  /** Whether the user has asked to go on without proof. */
+  /** Whether `spec.clusterRecovery` is set, which allows a primary without proof. */
   readonly acceptsLoss: boolean;
 }
 
-/** How long an absent node that may have newer data is waited for, where the rest may go on without it. */
+/** How long to wait for an unreachable node that may have newer data, where the election may proceed without it. */
 export const ABSENT_NODE_TIMEOUT_MS = 30_000;
-/** How long the Pods' probes get to measure their files. */
+/** How long the readiness probes get to measure the append-only files. */
 export const MEASURE_TIMEOUT_MS = 5000;
 
-/** Returns the winner, or why there is none yet. */
+/** Returns the winner, or a message that says why there is none yet. */
 export function elect({ nodes, record, elapsed, acceptsLoss }: ElectionInput): ReachableNode | string {
   const voters = nodes.slice(0, record.voters);
   const detached = voters.filter(isReachable).filter(isDetached);
@@ -50,18 +50,14 @@ export function elect({ nodes, record, elapsed, acceptsLoss }: ElectionInput): R
 
   const loading = voters.find(({ server }) => server?.isLoading);
   if (winner) {
-    // After a restart of all, the last primary is worth a wait: it also has the writes that were never confirmed.
+    // After all nodes restarted, wait for the last primary, because it also has the unconfirmed writes.
     const isAhead = last ? !isMeasured && !covers(winner.server, last.server) : record.primary !== undefined;
     const waits = !winner.server.isLive && isAhead && elapsed(`awaiting ${record.term}`) < ABSENT_NODE_TIMEOUT_MS;
     return waits ? `waiting for ${record.primary}, the last primary` : winner;
   }
   if (loading) return `${loading.name} is loading its data`;
-  if (
-    acceptsLoss &&
-    detached.length >= majorityOf(record.voters) &&
-    elapsed(`recovering ${record.term}`) >= ABSENT_NODE_TIMEOUT_MS
-  )
-    return bestGuess(eligible) ?? 'all nodes are stopping';
+  const mayGuess = acceptsLoss && detached.length >= majorityOf(record.voters);
+  if (mayGuess && elapsed(`recovering ${record.term}`) >= ABSENT_NODE_TIMEOUT_MS) return bestGuess(eligible) ?? 'all nodes are stopping';
   const absent = voters.filter((node) => !eligible.some((each) => each === node)).map(({ name }) => name);
   if (absent.length > 0) return `waiting for ${absent.join(', ')}, as the other nodes may lack confirmed writes`;
   return isMeasured
@@ -70,8 +66,8 @@ export function elect({ nodes, record, elapsed, acceptsLoss }: ElectionInput): R
 }
 
 /**
- * A primary saves each write before it sends it on, so the last one has them all, unless its volume has been emptied or
- * replaced. Data without this cluster's stamp is believed only once every other node has been heard.
+ * Whether the last primary still has every write. It saved each one before replicating it, so it does unless its volume
+ * was emptied or replaced. Data without this cluster's stamp is trusted only once every voter has answered.
  */
 function isIntact({ server }: ReachableNode, detached: readonly ReachableNode[], record: Leadership): boolean {
   const isBehind = detached.some((other) => (compareData(server, other.server) ?? 0) < 0);
@@ -80,26 +76,28 @@ function isIntact({ server }: ReachableNode, detached: readonly ReachableNode[],
   );
 }
 
-/** Among equals, a server that has not restarted spares the others a full copy. */
+/**
+ * Breaks ties: first the chosen successor, then a server that has not restarted, which spares the others a full sync.
+ */
 function rankOf({ name, server }: ReachableNode, { successor }: Leadership): number {
   return 2 * Number(name === successor) + Number(server.isLive);
 }
 
+/** The node that most likely has the newest data, for a recovery. */
 function bestGuess(nodes: readonly ReachableNode[]): ReachableNode | undefined {
   const beaten = (node: ReachableNode): number =>
     nodes.filter(({ server }) => (compareData(node.server, server) ?? 0) < 0).length + Number(isBlank(node.server));
   return nodes.toSorted((a, b) => beaten(a) - beaten(b) || b.server.keys - a.server.keys)[0];
 }
 
-// What the servers' own words prove about whose data is newer. No clock has a part in it.
 
-/** It has never had the cluster's data, or has lost it with its volume. */
-export function isBlank({ stamp, history, keys }: ServerState): boolean {
+/** Whether the server never had the cluster's data, or lost it with its volume. */
+function isBlank({ stamp, history, keys }: ServerState): boolean {
   return !stamp && !history && keys === 0;
 }
 
-/** Whether it still has each write that it has ever confirmed. */
-export function isWitness(server: ServerState): boolean {
+/** Whether the server still has every write that it ever confirmed. */
+function isWitness(server: ServerState): boolean {
   return !isBlank(server) && (server.isLive || server.hasCompleteFiles);
 }
 
@@ -107,8 +105,10 @@ function haveSameStamp(a: ServerState, b: ServerState): boolean {
   return a.stamp !== undefined && b.stamp !== undefined && formatStamp(a.stamp) === formatStamp(b.stamp);
 }
 
-/** Above zero if `a` is newer than `b`, below if it is older, and `undefined` if nothing shows which. */
-export function compareData(a: ServerState, b: ServerState): number | undefined {
+/**
+ * Positive if the data of `a` is newer than that of `b`, negative if it is older, and `undefined` if that is unknown.
+ */
+function compareData(a: ServerState, b: ServerState): number | undefined {
   if (a === b) return 0;
   if (isBlank(a) || isBlank(b)) return Number(isBlank(b)) - Number(isBlank(a));
   if (a.history && a.history.id === b.history?.id) return a.offset - b.offset;
@@ -120,7 +120,7 @@ export function compareData(a: ServerState, b: ServerState): number | undefined 
 }
 
 /** Whether `a` is known to have each confirmed write that `b` has. */
-export function covers(a: ServerState, b: ServerState): boolean {
+function covers(a: ServerState, b: ServerState): boolean {
   const order = compareData(a, b);
   if (order !== undefined) return order >= 0;
   const { parent } = a.history ?? {};

@@ -1,5 +1,6 @@
-// The record of who leads a cluster, and of which nodes may hold confirmed writes. It is an annotation of the
-// StatefulSet, and is written before any order that follows from it. docs/guides/redis.md explains the protocol.
+// The leadership record: which node is the primary, and which nodes may hold confirmed writes. It is stored as JSON in
+// an annotation of the StatefulSet, before any command that follows from it is sent. docs/internals/addons.md explains
+// the protocol.
 import { LxpodError } from '../../../base/errors.ts';
 import type { KubeObject } from '../../../kube/types/meta.ts';
 import { LEADERSHIP_ANNOTATION, majorityOf } from '../api/names.ts';
@@ -9,22 +10,23 @@ export const LEADERSHIP_FORMAT = 1;
 
 export interface Leadership {
   readonly format: typeof LEADERSHIP_FORMAT;
+  /** Identifies the cluster's data. See `Stamp.lineage`. */
   readonly lineage: string;
-  /** Rises with each election. A term has at most one primary. */
+  /** Increases with each election. A term has at most one primary. */
   readonly term: number;
-  /** The node that was last made the primary. */
+  /** The name of the node that was last promoted. */
   readonly primary?: string;
-  /** The run of its server that was. There is none during an election. */
+  /** The `run_id` of the promoted server process. Unset during an election. */
   readonly runId?: string;
   /** During an election: the node that wins a tie. */
   readonly successor?: string;
   /** During an election: whether the last primary wins only if no other node can. */
   readonly avoidsPrimary?: boolean;
-  /** Only the nodes with an ordinal below this may replicate, and so confirm writes. */
+  /** Only nodes whose ordinal is below this number may replicate, and so confirm writes. */
   readonly voters: number;
-  /** How many of the voters each confirmed write has reached, at least. */
+  /** The minimum number of voters that each confirmed write has reached. */
   readonly quorum: number;
-  /** The cluster has `nodes` voters once a majority of those have reached this offset of the primary. */
+  /** A pending change to `nodes` voters. It completes once a majority of them has reached the primary's `offset`. */
   readonly resize?: { readonly nodes: number; readonly offset: number };
 }
 
@@ -32,18 +34,14 @@ export function readLeadership(set: KubeObject): Leadership | undefined {
   const text = set.metadata?.annotations?.[LEADERSHIP_ANNOTATION];
   const record = text ? (JSON.parse(text) as Leadership) : undefined;
   if (!record || record.format === LEADERSHIP_FORMAT) return record;
-  throw new LxpodError(
-    'unsupported',
-    `${LEADERSHIP_ANNOTATION} has format ${String(record.format)}, which is a later lxpod's`,
-  );
+  const message = `${LEADERSHIP_ANNOTATION} has format ${String(record.format)}, which is a later lxpod's`;
+  throw new LxpodError('unsupported', message);
 }
 
-// Changes which nodes vote, without a moment at which an election could overlook a confirmed write. A node becomes a
-// voter before it first replicates, and stops being one only when a majority of those that stay have all that it has.
 
-export interface Membership {
+interface Membership {
   readonly record: Leadership;
-  /** The nodes that are to replicate, the primary among them. */
+  /** The primary, and the nodes that should replicate from it. */
   readonly attached: readonly ValkeyNode[];
 }
 
@@ -51,6 +49,10 @@ export function isResized({ voters, quorum }: Leadership, wanted: number): boole
   return voters === wanted && quorum === majorityOf(wanted);
 }
 
+/**
+ * Changes which nodes vote, such that no election can overlook a confirmed write. A node becomes a voter before it
+ * first replicates, and stops being one only when a majority of the remaining nodes has all of its data.
+ */
 export function planMembership(
   { resize, ...before }: Leadership,
   { nodes, primary, wanted }: { nodes: readonly ValkeyNode[]; primary: ReachableNode; wanted: number },

@@ -1,4 +1,4 @@
-// Which Pods to replace, and when the primary must make way first.
+// Plans which Pods to replace, and when the primary must hand over first. The StatefulSet's strategy is OnDelete.
 import { REVISION_HASH_LABEL, type StatefulSet } from '../../../kube/types/apps.ts';
 import type { Pod } from '../../../kube/types/core.ts';
 import { findTrueCondition } from '../../../kube/types/meta.ts';
@@ -14,34 +14,29 @@ import type { Elapsed } from './stopwatch.ts';
 export interface Topology {
   readonly set: Stored<StatefulSet>;
   readonly nodes: readonly ValkeyNode[];
-  /** Only while the roles are settled. */
+  /** Unset during an election, and while the primary is unreachable. */
   readonly primary: ValkeyNode | undefined;
 }
 
-export interface Replacement {
-  readonly pod: Stored<Pod>;
-  readonly reason: string;
-}
-
 export interface PodPlan {
-  readonly replace?: readonly Replacement[];
+  readonly replace?: readonly { readonly pod: Stored<Pod>; readonly reason: string }[];
   readonly handOverTo?: ValkeyNode;
 }
 
 export interface PodPolicy {
   readonly spec: RedisSpec;
   readonly elapsed: Elapsed;
-  /** Whether the Pods from before the recovery are to restart, all at once. */
+  /** Whether a recovery is under way, which restarts all earlier Pods at once. */
   readonly isRecovering: boolean;
-  /** When the internal Secrets were made. A Pod from before may hold others. */
+  /** When the internal Secrets were created. An older Pod may have mounted earlier ones. */
   readonly secretsCreatedAt: string;
 }
 
 const DEFAULT_REBUILD_SECONDS = 1800;
-/** For how long an outdated replica may be unready before it is taken for the work of a bad template. */
+/** If an outdated replica is unready for this long, its template is assumed to be at fault. */
 const UNREADY_SECONDS = 30;
 
-/** Why a node doesn't do its part, if it doesn't. */
+/** Says why a node is unhealthy, as the end of a sentence that starts with its name. */
 export function unhealthyReason(node: ValkeyNode, { nodes, primary }: Omit<Topology, 'set'>): string | undefined {
   const { pod, server, sentinel } = node;
   if (!pod) return 'has no Pod';
@@ -60,15 +55,11 @@ function hasCaughtUp(node: ValkeyNode, primary: ValkeyNode): boolean {
   return isFollowing(node, primary) && node.server?.isLive === true;
 }
 
-/** What keeps a Pod from running, and won't pass by itself. */
-export function stuckReason({ status }: Pod): string | undefined {
-  const unschedulable = status?.conditions?.find(
-    ({ type, status: value }) => type === 'PodScheduled' && value === 'False',
-  );
+/** Says why a Pod can't run, if the cause is unlikely to resolve by itself. */
+export function stuckReason(pod: Pod): string | undefined {
+  const unschedulable = findCondition(pod, 'PodScheduled', 'False');
   if (unschedulable) return `cannot be scheduled: ${unschedulable.message}`;
-  const waits = [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])].map(
-    ({ state }) => state?.waiting,
-  );
+  const waits = containerStatuses(pod.status).map(({ state }) => state?.waiting);
   const stuck = waits.find((each) => each?.reason && !['ContainerCreating', 'PodInitializing'].includes(each.reason));
   return stuck && `cannot start: ${stuck.reason}`;
 }
@@ -82,12 +73,13 @@ export function predatesRecovery({ pod }: ValkeyNode): boolean {
   return pod?.metadata.annotations?.[BEFORE_RECOVERY_ANNOTATION] !== undefined;
 }
 
+/** A rolling update replaces one replica at a time. When only the primary is outdated, it hands over. */
 export function planPods(topology: Topology, policy: PodPolicy): PodPlan {
   const { set, nodes, primary } = topology;
   const replace = nodes.flatMap((node) => {
-    const reason =
-      node.pod && !isDeleted(node.pod) && urgentReplacementReason({ ...node, pod: node.pod }, topology, policy);
-    return node.pod && reason ? [{ pod: node.pod, reason }] : [];
+    const { pod } = node;
+    const reason = pod && !isDeleted(pod) && urgentReplacementReason({ ...node, pod }, topology, policy);
+    return pod && reason ? [{ pod, reason }] : [];
   });
   if (replace.length > 0 || !primary) return { replace };
 
@@ -103,23 +95,17 @@ export function planPods(topology: Topology, policy: PodPolicy): PodPlan {
 }
 
 function staysUnready({ pod, server }: ValkeyNode, elapsed: Elapsed): boolean {
-  return Boolean(
-    pod &&
-    !isDeleted(pod) &&
-    !server?.isLoading &&
-    secondsInCondition(pod, 'Ready', 'False', elapsed) > UNREADY_SECONDS,
-  );
+  if (!pod || isDeleted(pod) || server?.isLoading) return false;
+  return secondsInCondition(pod, 'Ready', 'False', elapsed) > UNREADY_SECONDS;
 }
 
-/** The condition's own time only tells one spell from the next, as it comes from a clock that can be set. */
+/** Measured on the monotonic clock. `lastTransitionTime` is wall-clock time, so it only identifies the transition. */
 function secondsInCondition(pod: Pod, type: string, status: string, elapsed: Elapsed): number {
-  const since = pod.status?.conditions?.find(
-    (each) => each.type === type && each.status === status,
-  )?.lastTransitionTime;
+  const since = findCondition(pod, type, status)?.lastTransitionTime;
   return since ? elapsed(`${pod.metadata?.uid} ${type} ${since}`) / 1000 : 0;
 }
 
-/** The reasons that don't wait for the other nodes to be well. */
+/** The reasons to replace a Pod even while other nodes are unhealthy. */
 function urgentReplacementReason(
   node: ValkeyNode & { pod: Stored<Pod> },
   { set, primary }: Topology,
@@ -129,14 +115,14 @@ function urgentReplacementReason(
   const { spec, elapsed, isRecovering, secretsCreatedAt } = policy;
   const { creationTimestamp } = pod.metadata;
   if (isRecovering && predatesRecovery(node)) return 'the cluster is being recovered';
-  // All nodes are locked out together, and without persistence their data would end with them.
+  // This affects all nodes at once, so without persistence the restart would lose the data.
   if (node.isLockedOut && creationTimestamp <= secretsCreatedAt && set.spec.volumeClaimTemplates?.length)
     return "the cluster's internal Secret was lost";
   if (isOutdated(node, set)) {
     if (nodesUseTls(pod) !== nodesUseTls(set.spec.template))
       return 'the nodes must all change their encryption at once';
-    // A stuck side container can keep an update from ever going on, too.
-    // A server that runs may hold the only data, even if it has not answered.
+    // A stuck sidecar can block the update too. But a running server may hold the only copy of the data, even if it has
+    // not answered, so it is replaced only while another node is the primary.
     const isRunning = pod.status?.containerStatuses?.some(
       ({ name, state }) => name === SERVER_CONTAINER && state?.running,
     );
@@ -160,11 +146,10 @@ function urgentReplacementReason(
   return isLost && hasBeenFor('Ready', 'False', grace) ? 'the replica has been lost for too long' : undefined;
 }
 
-/** How many Pods the cluster must have. Those past `wanted` stay for as long as they vote. */
+/** The StatefulSet's replica count. Nodes beyond `wanted` stay for as long as they are voters. */
 export function requiredReplicas(nodes: readonly ValkeyNode[], record: Leadership | undefined, wanted: number): number {
   if (record) return Math.max(record.voters, wanted);
-  const mayLead = nodes
-    .slice(wanted)
-    .some(({ host, server }) => server?.isPrimary || host === sentinelsPrimaryHost(nodes));
+  const primaryHost = sentinelsPrimaryHost(nodes);
+  const mayLead = nodes.slice(wanted).some(({ host, server }) => server?.isPrimary || host === primaryHost);
   return mayLead ? nodes.length : wanted;
 }

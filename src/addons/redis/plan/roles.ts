@@ -1,5 +1,6 @@
-// Who the primary is, and when to replace it. Only the operator changes a server's role: no server starts as a primary,
-// and Sentinel, which would promote a replica without proof that it has the confirmed writes, lacks the right to.
+// Plans each server's role, and decides when to elect a new primary. Only the operator changes a role. No server starts
+// as a primary, and Sentinel's user may not promote one, because Sentinel can't prove that a replica has every
+// confirmed write.
 import { normalEvent } from '../../../client/controller/plan.ts';
 import { DETACHED_ADDRESS, DOWN_AFTER_MS, majorityOf, SERVER_PORT } from '../api/names.ts';
 import {
@@ -20,29 +21,29 @@ import type { Elapsed } from './stopwatch.ts';
 
 export interface RolePlanInput {
   readonly nodes: readonly ValkeyNode[];
-  /** As it was before the nodes were asked. A new cluster has none, nor has one that lxpod 0.2 ran. */
+  /** The record from before the nodes were observed. A new cluster has none, nor has one that lxpod 0.2 ran. */
   readonly record: Leadership | undefined;
   /** How many nodes the manifest asks for. */
   readonly wanted: number;
   readonly elapsed: Elapsed;
   readonly acceptsLoss: boolean;
-  /** For a cluster that has none yet. */
+  /** The lineage to use if the cluster has none yet. */
   readonly newLineage: string;
 }
 
-/** The steps may be taken only once `record` is stored, and only over the connections on which the nodes answered. */
+/** The steps may run only after `record` is stored, and only over the connections on which the nodes were observed. */
 export interface RolePlan {
   readonly record: Leadership | undefined;
   readonly steps: readonly Step[];
-  /** The server that is the primary now. */
+  /** The current primary. */
   readonly primary?: ReachableNode;
-  /** Why there is none. */
+  /** Why there is no primary. */
   readonly reason?: string;
 }
 
 /** A primary pings its replicas every two seconds. */
 const RECENT_CONTACT_SECONDS = 3;
-/** How long a primary may answer the operator while its replicas can't reach it. */
+/** How long a primary may be reachable by the operator but not by its replicas. */
 const ISOLATION_TIMEOUT_MS = 10_000;
 
 export function planRoles(input: RolePlanInput): RolePlan {
@@ -54,10 +55,8 @@ export function planRoles(input: RolePlanInput): RolePlan {
   const primary = voters.find(({ name }) => name === record.primary);
   if (!primary || !isReachable(primary)) {
     const isOverdue = elapsed(`silence ${record.term}`) >= DOWN_AFTER_MS;
-    const inContact = voters.filter(
-      (node) =>
-        primary && isFollowing(node, primary) && (node.server?.secondsSinceContact ?? 0) <= RECENT_CONTACT_SECONDS,
-    );
+    const followers = primary ? voters.filter((node) => isFollowing(node, primary)) : [];
+    const inContact = followers.filter(({ server }) => (server?.secondsSinceContact ?? 0) <= RECENT_CONTACT_SECONDS);
     const majority = majorityOf(record.voters);
     return isOverdue && inContact.length < majority - 1 && voters.filter(isReachable).length >= majority
       ? startElection(nodes, record, `${record.primary} does not answer`)
@@ -69,7 +68,7 @@ export function planRoles(input: RolePlanInput): RolePlan {
     const successor = voters.find(({ host }) => host === server.follows)?.name;
     return startElection(nodes, record, `${primary.name} is no longer the primary`, { successor });
   }
-  // The record is older than the data, as after a restore.
+  // The record can be older than the data, for example after a restore.
   if (voters.some((node) => termOf(node, record) > record.term))
     return startElection(nodes, record, 'a node has data of a later term');
   const cutOff = voters.filter(
@@ -89,7 +88,7 @@ function termOf({ server }: ValkeyNode, { lineage }: Pick<Leadership, 'lineage'>
 }
 
 function planSteadyState({ nodes, wanted }: RolePlanInput, before: Leadership, primary: ReachableNode): RolePlan {
-  // No replica may get a write of this term before its first stamp.
+  // The term's first stamp must reach each replica before any other write of this term.
   if (termOf(primary, before) !== before.term) return { record: before, steps: [writeStamp(primary, before)], primary };
   const { record, attached } = planMembership(before, { nodes, primary, wanted });
   const steps = nodes.filter(isReachable).flatMap((node) => {
@@ -100,15 +99,15 @@ function planSteadyState({ nodes, wanted }: RolePlanInput, before: Leadership, p
   return { record, steps: [...steps, ...(isStampDue(nodes, primary) ? [writeStamp(primary, record)] : [])], primary };
 }
 
-/** An idle cluster writes nothing, once each node has a stamp in the part of its files that can be measured. */
+/** A stamp is due after any write, or if a node lacks one in the measurable part of its append-only file. */
 function isStampDue(nodes: readonly ValkeyNode[], primary: ReachableNode): boolean {
   const { changes, stamp: latest, minReplicas } = primary.server;
   const replicas = nodes.filter(isReachable).filter((node) => isFollowing(node, primary));
-  const lacksOne = [primary, ...replicas].some(({ server }) => !server.isLive || server.isJustRewritten);
-  return replicas.length >= minReplicas && (lacksOne || changes !== (latest?.changes ?? NaN) + 1);
+  const lacksStamp = [primary, ...replicas].some(({ server }) => !server.isLive || server.isJustRewritten);
+  return replicas.length >= minReplicas && (lacksStamp || changes !== (latest?.changes ?? NaN) + 1);
 }
 
-/** Ends the term. Only what the nodes say after this has been stored counts in the election. */
+/** Ends the term. The election counts only observations that are made after the new record is stored. */
 export function startElection(
   nodes: readonly ValkeyNode[],
   { runId: _runId, resize: _resize, ...before }: Leadership,
@@ -120,7 +119,7 @@ export function startElection(
   return { record, steps: [announcement, ...planDetachments(nodes, false)], reason: 'a primary is being elected' };
 }
 
-/** A primary that steps down goes on sending what it has, so unless it is late its replicas stay until they have that. */
+/** A demoted primary keeps sending its backlog, so its replicas stay attached until they catch up, unless `isLate`. */
 function planDetachments(nodes: readonly ValkeyNode[], isLate: boolean): Step[] {
   const reachable = nodes.filter(isReachable);
   const isDraining = (node: ReachableNode): boolean =>
@@ -145,9 +144,8 @@ function planElection({ nodes, elapsed, acceptsLoss, wanted }: RolePlanInput, be
   const replicas = nodes
     .slice(0, Math.min(record.voters, wanted))
     .filter((node) => node !== winner && isDetached(node));
-  const requests = [promote(winner, record), ...replicas.map((node) => follow(node, winner))].flatMap(
-    (step) => step.requests,
-  );
+  const steps = [promote(winner, record), ...replicas.map((node) => follow(node, winner))];
+  const requests = steps.flatMap((step) => step.requests);
   const event = normalEvent('Elected', `${winner.name} is the primary of term ${record.term}`);
   return { record, steps: [{ requests, event }], reason: `${winner.name} is being promoted` };
 }
@@ -159,8 +157,8 @@ function withPrimary(before: Leadership, { name, server }: ReachableNode, nodes:
 }
 
 /**
- * Without a record, nothing says how many nodes the confirmed writes have reached. So a primary that a majority follows
- * carries on, and otherwise every node must be heard. Sentinel's files tell which was the last primary.
+ * Plans for a cluster without a record, whose quorum is unknown. A primary that a majority follows stays the primary.
+ * Otherwise every node must answer, and the Sentinels' files say which node was the last primary.
  */
 function planBootstrap({ nodes, newLineage, acceptsLoss }: RolePlanInput): RolePlan {
   const majority = majorityOf(nodes.length);
@@ -180,37 +178,33 @@ function planBootstrap({ nodes, newLineage, acceptsLoss }: RolePlanInput): RoleP
   if (absent.length > (acceptsLoss ? nodes.length - majority : 0))
     return { record: undefined, steps: [], reason: `waiting for ${absent.join(', ')}` };
   const primary = nodes.find(({ host }) => host === sentinelsPrimaryHost(nodes))?.name;
-  // The volumes may be those of a larger cluster. Then more nodes must run for a while, until they meet each majority of it.
+  // The volumes may come from a larger cluster. Then enough nodes must vote to overlap with each of its majorities.
   const voters = Math.max(nodes.length, ...reachable.map(({ server }) => majorityOf(server.stamp?.voters ?? 0)));
   return startElection(nodes, { ...first, term: 0, primary, voters }, 'there is none');
 }
 
-// The orders that change a server's role, and that stamp its data.
 
-export function follow(node: ValkeyNode, primary: ValkeyNode): Step {
+function follow(node: ValkeyNode, primary: ValkeyNode): Step {
   return { requests: [toServer(node, 'REPLICAOF', primary.host, SERVER_PORT)] };
 }
 
-/** The server keeps its data and its offset, and neither takes nor confirms another write. */
-export function detach(node: ReachableNode): Step {
+/** A detached server keeps its data and offset, and neither accepts nor confirms further writes. */
+function detach(node: ReachableNode): Step {
   const abort = node.server.isFailingOver ? [toServer(node, 'FAILOVER', 'ABORT')] : [];
   return { requests: [...abort, toServer(node, 'REPLICAOF', ...DETACHED_ADDRESS)] };
 }
 
-/** Clients that have stayed connected since an earlier term go, as their WAIT would count offsets of that term. */
-export function promote(node: ReachableNode, record: Leadership): Step {
-  return pipelined(node, [
-    ['CLIENT', 'KILL', 'TYPE', 'normal'],
-    ['REPLICAOF', 'NO', 'ONE'],
-    ...stampCommands(node, record),
-  ]);
+/** Disconnects existing clients, because their WAIT would count offsets from an earlier term. */
+function promote(node: ReachableNode, record: Leadership): Step {
+  const disconnect = ['CLIENT', 'KILL', 'TYPE', 'normal'];
+  return pipelined(node, [disconnect, ['REPLICAOF', 'NO', 'ONE'], ...stampCommands(node, record)]);
 }
 
-export function writeStamp(node: ReachableNode, record: Leadership): Step {
+function writeStamp(node: ReachableNode, record: Leadership): Step {
   return pipelined(node, stampCommands(node, record));
 }
 
-/** Lifts the limits that would refuse the stamp, for that one command. */
+/** Lifts the limits that would reject the stamp, for that one command only. */
 function stampCommands({ server }: ReachableNode, { lineage, term, voters }: Leadership): Command[] {
   const isFirst = server.stamp?.lineage !== lineage || server.stamp.term !== term;
   const limits = Object.entries({

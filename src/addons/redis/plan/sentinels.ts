@@ -1,4 +1,4 @@
-// Keeps the Sentinels informed. They tell clients where the primary is, and have no say in which node that is.
+// Keeps the Sentinels up to date. They tell clients where the primary is, but take no part in choosing it.
 import { INTERNAL_USER, SENTINEL_PORT, SERVER_PORT, DOWN_AFTER_MS } from '../api/names.ts';
 import {
   isFollowing,
@@ -10,7 +10,7 @@ import {
 } from '../valkey/node.ts';
 
 export interface Group {
-  /** What Sentinel calls the primary. */
+  /** The name under which Sentinel monitors the primary. */
   readonly name: string;
   readonly nodes: readonly ValkeyNode[];
   readonly primary: ValkeyNode;
@@ -20,14 +20,14 @@ function monitoredPrimaries(nodes: readonly ValkeyNode[]): MonitoredPrimary[] {
   return nodes.flatMap(({ sentinel }) => sentinel?.primary ?? []);
 }
 
-/** The Sentinels' latest word. */
+/** The primary according to the Sentinel with the highest epoch. */
 export function sentinelsPrimaryHost(nodes: readonly ValkeyNode[]): string | undefined {
   return monitoredPrimaries(nodes).sort((a, b) => b.epoch - a.epoch)[0]?.host;
 }
 
 /**
- * Tells the Sentinels of a new primary as they tell each other: by a hello with a higher epoch. To monitor it afresh
- * would set the epoch to 0, and a Sentinel that has been away would then bring the old primary back.
+ * Announces a new primary as Sentinels do among themselves: by a hello message with a higher epoch. Monitoring it anew
+ * would reset the epoch to 0, and a Sentinel that had been down would then restore the old primary.
  */
 export function planAnnouncements({ name, nodes, primary }: Group): Step[] {
   const views = monitoredPrimaries(nodes);
@@ -36,21 +36,13 @@ export function planAnnouncements({ name, nodes, primary }: Group): Step[] {
   return nodes.flatMap((node) => {
     const sender = nodes.find((other) => other !== node && other.sentinel);
     if (!node.sentinel?.primary || !sender) return [];
-    const hello = [
-      sender.host,
-      SENTINEL_PORT,
-      sender.sentinel?.id,
-      latest + 1,
-      name,
-      primary.host,
-      SERVER_PORT,
-      latest + 1,
-    ];
-    return [{ requests: [toSentinel(node, 'PUBLISH', '__sentinel__:hello', hello.join(','))] }];
+    const from = [sender.host, SENTINEL_PORT, sender.sentinel?.id, latest + 1];
+    const hello = [...from, name, primary.host, SERVER_PORT, latest + 1].join(',');
+    return [{ requests: [toSentinel(node, 'PUBLISH', '__sentinel__:hello', hello)] }];
   });
 }
 
-/** Has each Sentinel watch the primary, and forget nodes that are gone. */
+/** Makes each Sentinel monitor the primary, and forget nodes that were removed. */
 export function planSentinels({ name, nodes, primary }: Group, settings: { quorum: number; password: string }): Step[] {
   const { quorum, password } = settings;
   const options = {
@@ -63,22 +55,20 @@ export function planSentinels({ name, nodes, primary }: Group, settings: { quoru
   };
   const configure = (node: ValkeyNode): Request =>
     toSentinel(node, 'SENTINEL', 'SET', name, ...Object.entries(options).flat());
-  // A Sentinel asks the primary for its replicas at once, and then only every ten seconds.
+  // A Sentinel discovers replicas when it starts monitoring, and then only every ten seconds.
   const allFollow = nodes.every((node) => node === primary || !node.server || isFollowing(node, primary));
   const mayMonitor = allFollow || sentinelsPrimaryHost(nodes) === primary.host;
 
   const steps = nodes.flatMap((node): Step[] => {
     const monitored = node.sentinel?.primary;
-    if (monitored)
-      return monitored.quorum === quorum && monitored.timeoutMs === DOWN_AFTER_MS
-        ? []
-        : [{ requests: [configure(node)] }];
+    if (monitored?.quorum === quorum && monitored.timeoutMs === DOWN_AFTER_MS) return [];
+    if (monitored) return [{ requests: [configure(node)] }];
     const monitor = toSentinel(node, 'SENTINEL', 'MONITOR', name, primary.host, SERVER_PORT, quorum);
     return node.sentinel && mayMonitor ? [{ requests: [monitor, configure(node)] }] : [];
   });
   if (steps.length > 0 || !allFollow) return steps;
 
-  // One at a time, as a Sentinel can name no replicas until it has found them again.
+  // Reset one Sentinel at a time, because it reports no replicas until it has discovered them again.
   const others = nodes.length - 1;
   const haveDiscoveredPeers = nodes.every(
     ({ server, sentinel }) => server && (sentinel?.primary?.otherSentinels ?? 0) >= others,
@@ -89,7 +79,7 @@ export function planSentinels({ name, nodes, primary }: Group, settings: { quoru
     : [];
 }
 
-/** The run ID shows a Sentinel that has been given an old address for the primary's name. */
+/** Comparing the run ID detects a Sentinel that resolved the primary's name to an old address. */
 export function isSentinelUpToDate({ sentinel }: ValkeyNode, { nodes, primary }: Omit<Group, 'name'>): boolean {
   const { host, runId, replicas, otherSentinels } = sentinel?.primary ?? {};
   const others = nodes.length - 1;

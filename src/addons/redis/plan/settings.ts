@@ -1,4 +1,4 @@
-// The steps that bring running nodes to the present users, certificate and settings, with no restart.
+// Plans the commands that give running nodes the current users, certificate and settings without a restart.
 import { isDeepStrictEqual } from 'node:util';
 import { TLS_ANNOTATION } from '../api/names.ts';
 import { type Accounts, aclRules } from '../valkey/acl.ts';
@@ -25,7 +25,7 @@ export function hasTlsFiles({ pod }: ValkeyNode): boolean {
   return pod?.metadata.annotations?.[TLS_ANNOTATION] !== undefined;
 }
 
-/** The nodes that don't run on these settings yet. Each version of the files has names of its own. */
+/** The nodes that have not loaded these TLS files yet. Each version of the files has its own names. */
 export function nodesWithOldTls(
   nodes: readonly ValkeyNode[],
   settings: Readonly<Record<string, string>>,
@@ -33,13 +33,14 @@ export function nodesWithOldTls(
   return nodes.filter((node) => hasTlsFiles(node) && node.server?.certificateFile !== settings['tls-cert-file']);
 }
 
-/** One node at a time. The first order fails until the files have reached the Pod. */
+/** Reloads one node at a time. The first command fails until kubelet has put the files into the Pod. */
 export function planTlsReload(nodes: readonly ValkeyNode[], settings: Readonly<Record<string, string>>): Step[] {
   const node = nodesWithOldTls(nodes, settings).find(({ server }) => server);
   if (!node || nodes.some(({ server, sentinel }) => server && !sentinel)) return [];
   const load = (values: typeof settings): Request => toServer(node, 'CONFIG', 'SET', ...Object.entries(values).flat());
   if (!nodesUseTls(node.pod)) return [{ requests: [load(settings)] }];
-  // A Sentinel reads the files only when it starts. Until then the path is spelled otherwise, so the node stays behind.
+  // Sentinel reads the files only at start-up. Until it has been restarted, the server gets a different spelling of the
+  // same path, so that an interrupted reload leaves the node in `nodesWithOldTls`.
   const interim = { ...settings, 'tls-cert-file': `/.${settings['tls-cert-file']}` };
   return [{ requests: [load(interim), toSentinel(node, 'SHUTDOWN'), load(settings)] }];
 }

@@ -1,23 +1,20 @@
-/** For how many milliseconds a condition has held. Asking says that it holds now. */
+/** Returns for how many milliseconds a named condition has held. Calling it asserts that the condition holds now. */
 export type Elapsed = (condition: string) => number;
 
-/** Times conditions across rounds, on the monotonic clock. One that a round doesn't ask about starts again from zero. */
+/**
+ * Times conditions across reconciles, on the monotonic clock. A condition that one reconcile skips restarts at zero.
+ */
 export class Stopwatch {
-  readonly #now: () => number;
   #since = new Map<string, number>();
 
-  constructor(now = (): number => performance.now()) {
-    this.#now = now;
-  }
-
-  /** Starts a round. A condition that is new in it counts from this moment. */
+  /** Starts a reconcile. A condition that is new in it counts from this moment. */
   lap(): Elapsed {
-    const [start, before, since] = [this.#now(), this.#since, new Map<string, number>()];
+    const [start, before, since] = [performance.now(), this.#since, new Map<string, number>()];
     this.#since = since;
     return (condition) => {
       const first = before.get(condition) ?? start;
       since.set(condition, first);
-      return this.#now() - first;
+      return performance.now() - first;
     };
   }
 }

@@ -9,7 +9,7 @@ import { DATA_VOLUME, DEFAULT_IMAGE_ANNOTATION, type StoredCluster } from '../ap
 import { hasTls } from '../api/no-effect-fields.ts';
 import type { IgnoredField, RedisSpec, RedisStatus } from '../api/types.ts';
 import { type Change, planChanges, prune } from '../objects/apply.ts';
-import { syncCertificates, validateUserCertificate } from '../objects/certificates.ts';
+import { syncCertificates, readUserKeyPair } from '../objects/certificates.ts';
 import { ignoredCredentialFields, syncAccounts } from '../objects/secrets.ts';
 import {
   ignoredStorageFields,
@@ -50,7 +50,7 @@ export class ObjectReconciler {
       : set?.metadata.annotations?.[DEFAULT_IMAGE_ANNOTATION];
     const input = toRenderInput({ ...cluster, spec }, { ...target, defaultImage: pinnedImage ?? target.defaultImage });
     const secretContext = { control, recorder, secrets, cluster, input };
-    validateUserCertificate(secretContext);
+    readUserKeyPair(secretContext);
     const replicas = observed ? requiredReplicas(observed.nodes, observed.record, spec.nodes) : spec.nodes;
     const key = JSON.stringify([cluster.metadata.generation, set?.metadata.uid, replicas]);
     const isDue = this.#last?.key !== key || performance.now() - this.#last.at > RECHECK_MS;

@@ -15,7 +15,7 @@ import { DIRECTORIES, SCRIPT } from './script.ts';
 
 export const DEFAULT_MEMORY = '4Gi';
 const SERVER_LIMITS = { cpu: '2', memory: DEFAULT_MEMORY };
-/** The rest is for replication's buffers, and for the pages that change while a copy is saved. */
+/** The remaining memory is for replication buffers, and for pages that are copied on write during a save. */
 const DATA_SHARE_OF_MEMORY = 0.75;
 
 export function serverContainer(input: RenderInput): Container {
@@ -28,7 +28,7 @@ export function serverContainer(input: RenderInput): Container {
   const clientPort = clientsUseTls === nodesUseTls ? undefined : ALTERNATE_CLIENT_PORT;
   const base = container(input, 'server', [
     ...listeners(spec, SERVER_PORT, clientPort),
-    // Replicas on one machine lose power together, so nothing less keeps a confirmed write.
+    // Replicas on one host lose power together, so only an fsync of each write keeps confirmed writes safe.
     ...(isPersistent(spec) ? ['appendonly yes', 'appendfsync always'] : ['appendonly no']),
     ...(memory ? [`maxmemory ${Math.floor(DATA_SHARE_OF_MEMORY * quantityValue(memory))}`] : []),
   ]);
@@ -55,7 +55,7 @@ export function sentinelContainer(input: RenderInput): Container {
   const { spec, oneMachine } = input;
   const server = imageOf(spec.redisEnterpriseImageSpec, input.defaultImage ?? DEFAULT_IMAGE);
   const { image, imagePullPolicy = server.imagePullPolicy } = imageOf(spec.bootstrapperImageSpec, server.image);
-  // A Sentinel that is held back by a limit of CPU takes its own delays for failures.
+  // Sentinel gets no CPU limit, because it would mistake its own throttling for failures of the nodes.
   const defaults = {
     limits: { memory: '128Mi' },
     requests: oneMachine ? { cpu: '20m', memory: '16Mi' } : { cpu: '100m', memory: '128Mi' },
@@ -69,7 +69,7 @@ export function sentinelContainer(input: RenderInput): Container {
   };
 }
 
-/** `config` goes in the template and not in the ConfigMap, so that a change of it replaces the Pods. */
+/** `config` is part of the Pod template and not of the ConfigMap, so that changing it replaces the Pods. */
 function container({ spec }: RenderInput, name: 'server' | 'sentinel', config: string[]): Container {
   const { timezoneName, propagateHost } = spec.containerTimezone ?? {};
   const own = [
@@ -123,7 +123,7 @@ function imageOf(wanted: ImageSpec = {}, fallback: string): { image: string; ima
   return { image: `${repository || defaultRepository}:${versionTag || defaultTag}${digest}`, imagePullPolicy };
 }
 
-/** What the manifest says stands alone: a default beside it could be a request above its limit. */
+/** The manifest's resources replace the defaults entirely. Merging them could put a request above its limit. */
 function resourcesOf(
   { limits, requests, claims }: Resources = {},
   defaults: ResourceRequirements,

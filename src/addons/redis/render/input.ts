@@ -5,16 +5,16 @@ import type { RedisSpec } from '../api/types.ts';
 
 export const DEFAULT_IMAGE = 'valkey/valkey:9';
 
-/** Where a cluster is to run. */
+/** The environment that a cluster is rendered for. */
 export interface Target {
-  /** Whether all nodes must fit on one small machine. */
+  /** Whether all nodes must fit on one small host. */
   readonly oneMachine: boolean;
   readonly clusterDomain: string;
-  /** For a cluster that stays on the default of an earlier operator. */
+  /** Overrides `DEFAULT_IMAGE`, for a cluster that stays on an earlier operator's default. */
   readonly defaultImage?: string;
 }
 
-/** All that the objects are made from. */
+/** Everything that rendering depends on. */
 export interface RenderInput extends Target {
   readonly name: string;
   readonly namespace: string;

@@ -10,7 +10,7 @@ type Attributes = NonNullable<RedisSpec['redisEnterpriseAdditionalPodSpecAttribu
 type Affinity = NonNullable<PodSpec['affinity']>;
 
 const USER = 1001;
-/** A node has nothing to save when it stops. This is for the handover, and for replicas to catch up. */
+/** A node has nothing to save when it stops. This is the time for the handover, and for replicas to catch up. */
 const GRACE_SECONDS = 60;
 
 export const scriptMapName = (cluster: string): string => `${cluster}-script`;
@@ -46,7 +46,7 @@ function podSpec(input: RenderInput): PodSpec {
   const user = extra.securityContext?.runAsUser ?? USER;
   const hasOwnAccount = serviceAccountOf(input) !== input.name;
   return {
-    // Valkey has no use for a token, but a side container or the user's own account may have.
+    // Valkey needs no token, but a sidecar or a ServiceAccount that the user chose may.
     automountServiceAccountToken: hasOwnAccount || spec.sideContainersSpec?.length ? undefined : false,
     dnsPolicy: extra.hostNetwork ? 'ClusterFirstWithHostNet' : undefined,
     ...extra,
@@ -117,7 +117,7 @@ function affinityOf({ name, spec, oneMachine }: RenderInput, extra: Affinity = {
   return Object.values(affinity).some(Boolean) ? affinity : undefined;
 }
 
-/** Anti-affinity says nothing of a machine that lacks its key. */
+/** Requires a node label, because anti-affinity doesn't exclude nodes that lack its topology key. */
 function requiringLabel(given: Affinity['nodeAffinity'], key: string): Part<Affinity, 'nodeAffinity'> {
   const terms = given?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms ?? [{}];
   const nodeSelectorTerms = terms.map((term) => ({

@@ -1,3 +1,5 @@
+// Renders a RedisEnterpriseCluster into Kubernetes objects. The output must stay the same from one version of lxpod to
+// the next, because any change to the Pod template restarts the nodes of every cluster.
 import { copyJson } from '../../../base/json.ts';
 import { formatQuantity, mustParseQuantity } from '../../../kube/machinery/quantity.ts';
 import type { StatefulSet } from '../../../kube/types/apps.ts';
@@ -21,7 +23,7 @@ import { routes, services } from './services.ts';
 
 const DEFAULT_USERNAME = 'demo@redis.com';
 const VOLUME_TO_REQUEST = 5n;
-/** The data can grow with the limit, and is on the disk twice while its file is rewritten. */
+/** The data can grow up to the memory limit, and is on disk twice during a rewrite of the append-only file. */
 const VOLUME_TO_LIMIT = 2n;
 
 export function toRenderInput(
@@ -31,7 +33,7 @@ export function toRenderInput(
   return { ...target, name, namespace, spec };
 }
 
-/** The objects for a valid cluster, in the order in which to make them. What is random, the operator adds. */
+/** Returns the objects of a valid cluster, in creation order. The operator adds passwords and certificates. */
 export function render(input: RenderInput): KubeObject[] {
   const { name, spec } = input;
   const object = (apiVersion: string, kind: string, objectName: string, rest: object = {}): KubeObject => ({
@@ -95,9 +97,9 @@ function statefulSet(input: RenderInput): StatefulSet {
       replicas: spec.nodes,
       serviceName: nodesServiceName(name),
       selector: { matchLabels: nodeLabels(name) },
-      // No node is ready before a majority runs.
+      // No node becomes ready until a majority is running.
       podManagementPolicy: 'Parallel',
-      // Only the operator knows which Pod is the primary, and so must go last.
+      // The operator deletes the Pods, because only it knows which one is the primary and must go last.
       updateStrategy: { type: 'OnDelete' },
       template: podTemplate(input),
       volumeClaimTemplates: isPersistent(spec) ? [claim] : undefined,

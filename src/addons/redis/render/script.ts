@@ -1,5 +1,5 @@
-// What runs in a node's containers. It needs only a POSIX shell, Valkey's programs and what busybox has, and it holds no
-// text of the manifest but names that are DNS labels.
+// The script and configuration in a node's containers. The script needs only a POSIX shell, Valkey's programs and
+// busybox's tools. The only manifest values in it are names that are DNS labels, so it needs no quoting.
 import {
   majorityOf,
   INTERNAL_USER,

@@ -37,13 +37,13 @@ export function services(input: RenderInput): Service[] {
   ]);
   return [
     service(name, { type: spec.services?.apiService?.type ?? 'ClusterIP', ports: sentinels }),
-    // The nodes need their names before they can become ready.
+    // The nodes must resolve each other's names before they can become ready.
     service(nodesServiceName(name), { clusterIP: 'None', publishNotReadyAddresses: true, ports: sentinels }),
     ...[...databases].map(([serviceName, more]) => service(serviceName, { ...primary, ...more })),
   ];
 }
 
-/** The way in from outside. Each kind passes TLS through, and picks the database by the name that the client asks for. */
+/** The objects for external access. Each kind passes TLS through, and routes by the client's SNI host name. */
 export function routes(input: RenderInput): (KubeObject & { spec: object })[] {
   if (!input.spec.ingressOrRouteSpec) return [];
   const { method, dbFqdnSuffix, ingressAnnotations } = input.spec.ingressOrRouteSpec;

@@ -1,14 +1,15 @@
-// Who may log in, as the internal Secret holds it: for the operator, and as the files that a node starts with.
+// Valkey's ACL users, and the configuration files in the internal Secret that define them when a node starts.
 import { createHash } from 'node:crypto';
 import { LxpodError } from '../../../base/errors.ts';
 import { INTERNAL_USER } from '../api/names.ts';
 import { isValkeyUsername } from '../api/no-effect-fields.ts';
 import type { Program } from './node.ts';
 
+/** Stored as JSON in the internal Secret. */
 export interface Accounts {
   readonly format: typeof ACCOUNTS_FORMAT;
   readonly username: string;
-  /** Of the passwords that are accepted, in order. */
+  /** The sorted SHA-256 hashes of the accepted passwords. */
   readonly hashes: readonly string[];
   /** Earlier user names, which a running node may still have. */
   readonly retired: readonly string[];
@@ -17,9 +18,9 @@ export interface Accounts {
 export const ACCOUNTS_FORMAT = 1;
 
 export const ALL_PERMISSIONS = ['~*', '&*', '+@all'];
-/** The commands that a server refuses from Sentinel. */
+/** The commands that change a server's role. Sentinel's user may not run them. */
 export const ROLE_COMMANDS = ['replicaof', 'slaveof', 'failover'];
-/** What a client needs to find the primary. As in Redis Enterprise, that takes no password. */
+/** The commands that a client needs to find the primary. As in Redis Enterprise, they need no password. */
 const DISCOVERY_COMMANDS = [
   'auth hello ping info role command client|setname client|setinfo subscribe psubscribe unsubscribe punsubscribe',
   'sentinel|get-master-addr-by-name sentinel|master sentinel|masters sentinel|slaves',
@@ -34,13 +35,11 @@ export function sha256(password: Buffer | string): string {
 export function parseAccounts(text: string): Accounts {
   const accounts = JSON.parse(text) as Accounts;
   if (accounts.format === ACCOUNTS_FORMAT) return accounts;
-  throw new LxpodError(
-    'unsupported',
-    `the internal Secret has format ${String(accounts.format)}, which is a later lxpod's`,
-  );
+  const message = `the internal Secret has format ${String(accounts.format)}, which is a later lxpod's`;
+  throw new LxpodError('unsupported', message);
 }
 
-/** The ACL rules of the users' accounts, by name. A server takes the password with no name too. */
+/** The ACL rules for each client user. A server also accepts the password for the `default` user. */
 export function aclRules({ username, hashes }: Accounts, program: Program): Map<string, string[]> {
   const names = [
     ...(program === 'server' ? ['default'] : []),
@@ -76,7 +75,7 @@ export function accountFiles(accounts: Accounts, password: string): Record<strin
   };
 }
 
-/** One word of Valkey's configuration, whatever the text holds. */
+/** Quotes arbitrary text as one word of Valkey's configuration. */
 export function quoteConfigWord(text: string): string {
   if (/^[\w@.+|~&*#/-]+$/.test(text)) return text;
   return `"${[...Buffer.from(text)].map((byte) => `\\x${byte.toString(16).padStart(2, '0')}`).join('')}"`;

@@ -1,7 +1,8 @@
 // The operator's connections to the servers and Sentinels of one cluster.
 //
-// A new connection to a server closes all earlier ones of any operator, and an order never opens one. So an order reaches
-// only the run of the server that was asked, and only if no operator has looked at that server anew in the meantime.
+// The connections also fence stale operators. A new connection to a server closes all earlier ones from any operator,
+// and `send` never reconnects. So a command reaches only the server process that was observed, and only if no operator
+// has connected to it since.
 import { isIPv6 } from 'node:net';
 import type { TLSSocket } from 'node:tls';
 import { Valkey } from 'iovalkey';
@@ -13,19 +14,19 @@ import type { Command, Program, Request } from './node.ts';
 
 export interface ConnectionOptions {
   readonly password: string;
-  /** The fingerprints of the certificates that a node may show. */
+  /** The fingerprints of the certificates that a node may present. */
   readonly fingerprints: readonly string[];
   readonly ipFamily?: string;
 }
 
 interface Connection {
-  /** Tells when the Pod has been replaced or has moved. */
+  /** The Pod's UID and IP address. A change of either needs a new connection. */
   readonly endpoint: string;
   readonly client: Valkey;
   readonly ready: Promise<unknown>;
 }
 
-/** A node that is cut off holds up each look at the cluster by this long. */
+/** An unreachable node delays each reconcile by this long. */
 const TIMEOUT_MS = 1000;
 const PORTS = { server: SERVER_PORT, sentinel: SENTINEL_PORT };
 
@@ -35,10 +36,10 @@ export function nodesUseTls(podOrTemplate: Pick<Pod, 'metadata'> | undefined): b
 
 export class ConnectionPool {
   options: ConnectionOptions = { password: '', fingerprints: [] };
-  /** By Pod and program. */
+  /** Keyed by Pod name and program. */
   readonly #connections = new Map<string, Connection>();
 
-  /** Connects if it must. Throws if the node refuses the command, or doesn't answer. */
+  /** Sends a request, connecting first if needed. Throws if the node rejects the command or doesn't answer. */
   async query(request: Request): Promise<unknown> {
     const { node, program } = request;
     const { podIP, podIPs = [] } = node.pod?.status ?? {};
@@ -54,7 +55,7 @@ export class ConnectionPool {
     return this.send(request);
   }
 
-  /** Also throws if the connection on which the node was last asked has ended. */
+  /** Sends a request over the connection of the last `query`. Throws if that connection has ended. */
   async send({ node, program, command, pipeline = [] }: Request): Promise<unknown> {
     const key = `${node.name} ${program}`;
     const connection = this.#connections.get(key);
@@ -65,7 +66,7 @@ export class ConnectionPool {
       isOpen = true;
       return await run(connection.client, [command, ...pipeline]);
     } catch (error) {
-      // A command that waits in a silent connection must not arrive when the cluster has long moved on.
+      // Drop the connection, so that a command that is stuck in it can't arrive much later.
       if (!isOpen || (error as Error).name !== 'ReplyError') this.#drop(key, connection.client);
       throw error;
     }
@@ -85,7 +86,7 @@ export class ConnectionPool {
     const client = new Valkey({
       host,
       port: PORTS[program],
-      // The certificate is compared with the known ones instead, so that one that has expired can still be replaced.
+      // The certificate is pinned by fingerprint instead, so that an expired one can still be replaced.
       tls: isTls ? { rejectUnauthorized: false } : undefined,
       lazyConnect: true,
       enableReadyCheck: false,
@@ -94,7 +95,7 @@ export class ConnectionPool {
       connectTimeout: TIMEOUT_MS,
       commandTimeout: TIMEOUT_MS,
     });
-    // Each failure also rejects the call that it strikes.
+    // Each error also rejects the pending call, which reports it.
     client.on('error', () => {});
     const ready = client.connect().then(() => {
       const fingerprint = isTls && (client.stream as TLSSocket).getPeerX509Certificate()?.fingerprint256;
@@ -110,7 +111,10 @@ export class ConnectionPool {
   }
 }
 
-/** A server that was started for lxpod 0.2 still lets Sentinel change its role. */
+/**
+ * Logs in as the operator and closes its other connections. Also revokes Sentinel's right to change roles, which a
+ * server that was started by lxpod 0.2 still grants.
+ */
 function fencingCommands(password: string): Command[] {
   return [
     ['ACL', 'SETUSER', OPERATOR_USER, 'reset', 'on', `#${sha256(password)}`, ...ALL_PERMISSIONS],
@@ -120,7 +124,7 @@ function fencingCommands(password: string): Command[] {
   ];
 }
 
-/** Sends the commands in one write. Returns the first one's answer, or throws the first failure. */
+/** Sends the commands in one write. Returns the first reply, or throws the first error. */
 async function run(client: Valkey, commands: readonly Command[]): Promise<unknown> {
   const pipeline = client.pipeline();
   for (const [name = '', ...args] of commands) pipeline.call(String(name), ...args);

@@ -1,4 +1,5 @@
-// What is known of a cluster's nodes at one moment, and what they can be told. The planners work on nothing else.
+// The observed state of a cluster's nodes, and the commands that can be sent to them. A node is one Pod, with a Valkey
+// server and a Sentinel. The functions in plan/ turn the former into the latter.
 import type { EventInfo } from '../../../client/events.ts';
 import type { Pod } from '../../../kube/types/core.ts';
 import type { Stored } from '../../../kube/types/object-meta.ts';
@@ -7,46 +8,46 @@ import type { Stamp } from './stamp.ts';
 
 export type Program = 'server' | 'sentinel';
 
-/** The hashes of each user's passwords. */
+/** The password hashes of each ACL user. */
 export type Users = ReadonlyMap<string, readonly string[]>;
 
 export interface ServerState {
   readonly version: string;
   readonly runId: string;
   readonly isPrimary: boolean;
-  /** The host that a replica is told to follow. */
+  /** The host that a replica is configured to replicate from. */
   readonly follows?: string;
-  /** Whether that primary has just been heard from. */
+  /** Whether the replication link is up, and the primary was heard from recently. */
   readonly isLinked: boolean;
-  /** The seconds since it was, if the link is up. */
+  /** The seconds since the primary was last heard from, if the link is up. */
   readonly secondsSinceContact: number;
-  /** The hosts that replicate from it. */
+  /** The hosts that replicate from this server. */
   readonly replicas: readonly string[];
-  /** It is reading its files, or getting a primary's copy. */
+  /** Whether the server is loading its files or receiving a full sync. */
   readonly isLoading: boolean;
-  /** It is reading data into memory, and refuses a change of role meanwhile. */
+  /** Whether the server is reading data into memory. It rejects a change of role meanwhile. */
   readonly isReading: boolean;
-  /** It is in a FAILOVER command that a user has given. */
+  /** Whether a user's FAILOVER command is in progress. */
   readonly isFailingOver: boolean;
-  /** Whether Sentinel would try to promote it. */
+  /** Whether Sentinel would try to promote this server. */
   readonly isPromotable: boolean;
-  /** The stream of replication that its data comes from, and the one that this was forked from. A restart loses both. */
+  /** The replication ID of the data, and the ID and offset that it was forked from. A restart loses both. */
   readonly history?: { readonly id: string; readonly parent?: { readonly id: string; readonly offset: number } };
-  /** Its place in that stream. */
+  /** The replication offset. */
   readonly offset: number;
-  /** The latest stamp in its data. */
+  /** The latest stamp in the data. */
   readonly stamp?: Stamp;
-  /** How much its files hold after that stamp, if its probe has been able to measure that. */
+  /** How much the append-only files hold after that stamp, if the readiness probe could measure it. */
   readonly tail?: number;
-  /** How much they hold at least, which is known even if a rewrite has taken the stamp with it. */
+  /** A lower bound for `tail`, which is known even if a rewrite has moved the stamp into the base file. */
   readonly minTail: number;
-  /** Whether it has been given a stamp since it started, so that its data comes from a primary and not from its files. */
+  /** Whether the server received a stamp since it started, so that its data comes from a primary and not from disk. */
   readonly isLive: boolean;
-  /** Whether the files that it started from held all that it had confirmed before. */
+  /** Whether the files that the server started from held every write that it had confirmed. */
   readonly hasCompleteFiles: boolean;
-  /** Nothing has been appended to its files since they were rewritten. */
+  /** Whether nothing was appended to the append-only file since its last rewrite. */
   readonly isJustRewritten: boolean;
-  /** Rises with each write. */
+  /** A counter that increases with each write. */
   readonly changes: number;
   readonly maxMemory: string;
   readonly isFull: boolean;
@@ -59,7 +60,7 @@ export interface ServerState {
 
 export interface MonitoredPrimary {
   readonly host: string;
-  /** Rises with each change of the primary. */
+  /** Increases with each change of the primary. */
   readonly epoch: number;
   readonly runId: string;
   readonly replicas: number;
@@ -71,19 +72,19 @@ export interface MonitoredPrimary {
 export interface SentinelState {
   readonly id: string;
   readonly users: Users;
-  /** A Sentinel on a new volume has not been told of one. */
+  /** Unset if the Sentinel monitors nothing yet, as on a new volume. */
   readonly primary?: MonitoredPrimary;
 }
 
 export interface ValkeyNode {
-  /** Its Pod's. */
+  /** The Pod's name. */
   readonly name: string;
   readonly host: string;
   readonly pod?: Stored<Pod>;
-  /** Each is missing if it didn't answer. */
+  /** `server` and `sentinel` are each unset if that program didn't answer. */
   readonly server?: ServerState;
   readonly sentinel?: SentinelState;
-  /** Whether the server has refused the operator's password. */
+  /** Whether the server rejected the operator's password, or presented an unknown certificate. */
   readonly isLockedOut?: boolean;
 }
 
@@ -95,11 +96,11 @@ export interface Request {
   readonly node: ValkeyNode;
   readonly program: Program;
   readonly command: Command;
-  /** These go in the same packet, so the server runs them with no other client's command in between. */
+  /** Further commands, sent in the same packet so that no other client's command runs in between. */
   readonly pipeline?: readonly Command[];
 }
 
-/** Orders that are given one after the other, until one fails. */
+/** Requests that are sent in order until one fails. If all succeed, `event` is recorded. */
 export interface Step {
   readonly requests: readonly Request[];
   readonly event?: EventInfo;
@@ -107,7 +108,7 @@ export interface Step {
 
 export const isReachable = (node: ValkeyNode): node is ReachableNode => node.server !== undefined;
 
-/** It follows nobody, so its data stands still until the operator gives it a role. */
+/** Whether the server replicates from no one, so that its data is fixed until the operator gives it a role. */
 export function isDetached(node: ValkeyNode): boolean {
   return node.server?.follows === DETACHED_ADDRESS[0] && !node.server.isLoading && !node.server.isFailingOver;
 }
@@ -116,13 +117,10 @@ export function isFollowing({ server }: ValkeyNode, primary: ValkeyNode): boolea
   return server?.follows === primary.host && server.isLinked;
 }
 
-export const toServer = (node: ValkeyNode, ...command: (string | number)[]): Request => ({
-  node,
-  program: 'server',
-  command,
-});
-export const toSentinel = (node: ValkeyNode, ...command: (string | number)[]): Request => ({
-  node,
-  program: 'sentinel',
-  command,
-});
+export function toServer(node: ValkeyNode, ...command: Command): Request {
+  return { node, program: 'server', command };
+}
+
+export function toSentinel(node: ValkeyNode, ...command: Command): Request {
+  return { node, program: 'sentinel', command };
+}

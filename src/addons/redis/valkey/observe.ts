@@ -1,4 +1,4 @@
-// Asks a node's server and Sentinel how they are.
+// Queries a node's server and Sentinel for their state.
 import { LxpodError, errorMessage } from '../../../base/errors.ts';
 import type { ConnectionPool } from './connections.ts';
 import {
@@ -40,7 +40,7 @@ export async function observeNode(connections: ConnectionPool, node: ValkeyNode,
   };
 }
 
-/** INFO comes first: if it shows a detached server, the later answers are about the same data. */
+/** INFO comes first: if it shows a detached server, the later replies describe the same data. */
 async function queryServer(connections: ConnectionPool, node: ValkeyNode): Promise<ServerState> {
   const [info, settings, users, stamp] = await Promise.all([
     connections.query(toServer(node, 'INFO', ...SECTIONS)),
@@ -54,7 +54,7 @@ async function queryServer(connections: ConnectionPool, node: ValkeyNode): Promi
     ([, key = '', value = '']) => [key, value] as const,
   );
   const fields = new Map([...lines, ...pairs(settings)]);
-  // After a reboot, a Pod's status may still show an address that another node has got. None may vote twice.
+  // After a reboot, a Pod's status may show an address that another node now has. That node must not vote twice.
   if (fields.get('replica-announce-ip') !== node.host)
     throw new LxpodError('unavailable', `another server answers at the address of ${node.name}`);
   return { ...parseServerState(fields), stamp: parseStamp(stamp), users: parseAclList(users) };
@@ -70,7 +70,7 @@ function parseServerState(fields: Fields): Omit<ServerState, 'users'> {
   const isReading = number('loading') === 1 || number('async_loading') === 1;
   const [id, offset, forkedAt] = [text('master_replid'), number('master_repl_offset'), number('second_repl_offset')];
   const parent = forkedAt < 0 ? undefined : { id: text('master_replid2'), offset: forkedAt - 1 };
-  // A measurement holds only for the data that was measured.
+  // A measurement is valid only for the replication ID and offset at which it was taken.
   const measurement = new RegExp(`^${id}\\.${offset}\\.(exactly|least)\\.(\\d+)$`);
   const [, accuracy, count = 0] = measurement.exec(text(TAIL_SETTING)) ?? [];
   const hasFiles = number('aof_enabled') === 1;
@@ -86,7 +86,7 @@ function parseServerState(fields: Fields): Omit<ServerState, 'users'> {
     isReading,
     isFailingOver: text('master_failover_state') !== 'no-failover',
     isPromotable: number('replica-priority') > 0,
-    // A full copy that fails drops the backlog with the data, and leaves the ID behind.
+    // A failed full sync drops the backlog with the data, but leaves the replication ID set.
     history: number('repl_backlog_active') === 1 ? { id, parent } : undefined,
     offset,
     tail: accuracy === 'exactly' ? Number(count) : undefined,
@@ -116,11 +116,8 @@ async function querySentinel(connections: ConnectionPool, node: ValkeyNode, clus
     .map((each) => new Map(pairs(each)))
     .find((each) => each.get('name') === cluster);
   const host = (address as string[] | null)?.[0];
-  return {
-    id: id as string,
-    users: parseAclList(users),
-    primary: fields && host ? parseMonitoredPrimary(fields, host) : undefined,
-  };
+  const primary = fields && host ? parseMonitoredPrimary(fields, host) : undefined;
+  return { id: id as string, users: parseAclList(users), primary };
 }
 
 function parseMonitoredPrimary(fields: Fields, host: string): MonitoredPrimary {
@@ -141,7 +138,7 @@ function pairs(reply: unknown): [string, string][] {
   return list.flatMap((key, index) => (index % 2 === 0 ? [[key, list[index + 1] ?? ''] as [string, string]] : []));
 }
 
-/** From lines such as `user NAME on #HASH ~* +@all`. A name has no spaces. */
+/** Parses lines such as `user NAME on #HASH ~* +@all`. A name has no spaces. */
 function parseAclList(reply: unknown): Users {
   return new Map(
     (reply as string[]).map((line) => {

@@ -1,17 +1,17 @@
-// A stamp says how far a server's data has come. Valkey forgets its replication offset at a restart, so the operator
-// writes stamps into the data itself, as a library of functions: that is replicated and saved like any write, is no
-// key, and outlives FLUSHALL.
+// A stamp marks how far a server's data has advanced. Valkey forgets its replication offset at a restart, so the
+// operator writes stamps into the data itself. A stamp is a function library, which is replicated and saved like any
+// write, but is not a key and survives FLUSHALL.
 
 export interface Stamp {
-  /** Random. Stamps of different lineages come from different clusters, and can't be compared. */
+  /** A random ID of the cluster's data. Stamps of different lineages can't be compared. */
   readonly lineage: string;
   /** The term of the primary that wrote it. */
   readonly term: number;
   /** That primary's replication offset, which orders the stamps of one term. */
   readonly offset: number;
-  /** That primary's count of changes, which tells whether anything has been written since. */
+  /** That primary's change counter, which shows whether anything was written since. */
   readonly changes: number;
-  /** How many nodes voted, for a cluster that is made again on these volumes. */
+  /** The number of voters. It is needed if a cluster is created again on these volumes. */
   readonly voters: number;
 }
 
@@ -35,7 +35,7 @@ export function parseStamp(text: unknown): Stamp | undefined {
     : undefined;
 }
 
-/** The stamp is the last word, as the Pods' script counts what follows it in the append-only file. */
+/** The stamp must be the last word, because the Pod's script counts what follows it in the append-only file. */
 export function stampLibrary(stamp: Stamp): string {
   return `#!lua name=lxpod
 local function show(text)
