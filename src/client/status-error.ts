@@ -29,6 +29,11 @@ export function hasReason(error: unknown, ...reasons: string[]): error is Status
   return error instanceof StatusError && reasons.includes(error.status.reason ?? '');
 }
 
+/** For `.catch`: treats an object that is missing, or that the client may not read, as `undefined`. */
+export function ignoreInaccessible(error: unknown): undefined {
+  if (!hasReason(error, 'Forbidden', 'NotFound')) throw error;
+}
+
 /** Whether a write failed only because it was based on an outdated cache. The informer's next change sets that right. */
 export function isStale(error: unknown): boolean {
   const isNamespaceTerminating =

@@ -1,4 +1,5 @@
-// Renders checked manifests, and judges the result as the API would: much that a Pod may not have fits the kind's schema.
+// Renders the clusters in checked manifests and validates the result, for `lxpod check` and `lxpod redis render`. The
+// kind's schema accepts many values that are invalid in a Pod.
 import type { JsonObject } from '../../base/json.ts';
 import { addonResources, Catalog } from '../../kube/machinery/schema/catalog.ts';
 import type { CheckedObject } from '../../kube/manifest/check.ts';
@@ -13,43 +14,35 @@ import { render, toRenderInput } from './render/render.ts';
 
 export interface Rendered {
   readonly objects: KubeObject[];
-  /** Those that checking the manifests alone doesn't give. */
-  readonly findings: Diagnostic[];
+  /** The problems that checking the manifests alone doesn't find. */
+  readonly diagnostics: Diagnostic[];
 }
 
 export function renderChecked(checked: readonly CheckedObject[], target: Target, namespace?: string): Rendered {
-  const rendered: Rendered = { objects: [], findings: [] };
+  const objects: KubeObject[] = [];
+  const diagnostics: Diagnostic[] = [];
   const catalog = new Catalog();
-  for (const { object: given, manifest } of checked.filter(({ resource }) =>
-    addonResources(REDIS_CLUSTER_KIND).includes(resource),
-  )) {
+  for (const { object: given, manifest, resource } of checked) {
+    if (!addonResources(REDIS_CLUSTER_KIND).includes(resource)) continue;
     const cluster = { ...given, metadata: { namespace, ...given.metadata } } as RedisCluster;
     const known = new Set(findNoEffectFields(cluster.spec).map(({ field }) => field.name));
-    for (const { field, reason } of findNoEffectFields(cluster.spec, target).filter(
-      (each) => !known.has(each.field.name),
-    )) {
-      const message = `has no effect: ${reason}`;
-      rendered.findings.push(
-        manifest.diagnostic(field.path, { severity: 'warning', rule: 'NoEffect', field: field.name, message }),
-      );
+    for (const { field, reason } of findNoEffectFields(cluster.spec, target)) {
+      if (known.has(field.name)) continue;
+      const warning = { rule: 'NoEffect', field: field.name, message: `has no effect: ${reason}` };
+      diagnostics.push(manifest.diagnostic(field.path, { severity: 'warning', ...warning }));
     }
+    // An invalid label is in every object, but is reported once.
     const reported = new Set<string>();
     for (const object of render(toRenderInput(cluster, target))) {
-      rendered.objects.push(object);
-      for (const fault of decodeAndValidate(object as JsonObject, { catalog, warn: () => {} }).errors) {
-        // A bad label is in every object.
-        if (reported.has(fault.message)) continue;
-        reported.add(fault.message);
-        const message = `its ${object.kind} ${object.metadata?.name} would be refused: ${fault.field}: ${fault.message}`;
-        rendered.findings.push(
-          manifest.diagnostic(
-            ['spec'],
-            { severity: 'error', rule: 'Rendered', field: 'spec', message, hint: fault.hint },
-            'key',
-          ),
-        );
+      objects.push(object);
+      for (const error of decodeAndValidate(object as JsonObject, { catalog, warn: () => {} }).errors) {
+        if (reported.has(error.message)) continue;
+        reported.add(error.message);
+        const message = `its ${object.kind} ${object.metadata?.name} would be refused: ${error.field}: ${error.message}`;
+        const details = { rule: 'Rendered', field: 'spec', message, hint: error.hint };
+        diagnostics.push(manifest.diagnostic(['spec'], { severity: 'error', ...details }, 'key'));
       }
     }
   }
-  return rendered;
+  return { objects, diagnostics };
 }

@@ -1,4 +1,5 @@
-// One operator works on a namespace at a time: the one that holds its Lease, or with none, the daemon's own.
+// Leader election for each namespace, like client-go's leaderelection package. The leader is the standalone operator
+// that holds the namespace's Lease. If none does, it is the operator that is built into the daemon.
 import { ignoring } from '../../base/errors.ts';
 import type { Client } from '../../client/client.ts';
 import { hasReason } from '../../client/status-error.ts';
@@ -8,73 +9,54 @@ export const LEASE_NAME = 'lxpod-redis-operator';
 const LEASE_DURATION_SECONDS = 8;
 const RENEW_INTERVAL_MS = 2000;
 
-/** Tells whether a Lease is still held by how long it has gone unchanged, so that no two clocks need to agree. */
+/** Decides whether a Lease has expired by how long it was seen unchanged, so that clocks need not agree. */
 export class LeaseObserver {
   readonly #seen = new Map<string | undefined, { version: string | undefined; at: number }>();
-  readonly #now: () => number;
-
-  constructor(now = (): number => performance.now()) {
-    this.#now = now;
-  }
 
   holderOf(lease: Lease | undefined): string | undefined {
     const { namespace, resourceVersion: version } = lease?.metadata ?? {};
     const { holderIdentity, leaseDurationSeconds = LEASE_DURATION_SECONDS } = lease?.spec ?? {};
     if (!holderIdentity) return undefined;
-    const seen = [this.#seen.get(namespace)].find((each) => each?.version === version) ?? { version, at: this.#now() };
+    const earlier = this.#seen.get(namespace);
+    const seen = earlier && earlier.version === version ? earlier : { version, at: performance.now() };
     this.#seen.set(namespace, seen);
-    return this.#now() - seen.at < 1000 * leaseDurationSeconds ? holderIdentity : undefined;
+    return performance.now() - seen.at < 1000 * leaseDurationSeconds ? holderIdentity : undefined;
   }
 }
 
-export interface LeaderElectorOptions {
-  /** Whether the API has an operator built in, which is given time to end its turn. */
-  readonly hasBuiltInOperator?: boolean;
-  readonly now?: () => number;
-}
-
-/** Takes and renews Leases as it is asked about them. An operator that has stalled thus loses its own. */
+/** Acquires and renews Leases only when `isLeader` is called, so an operator that has stalled loses them. */
 export class LeaderElector {
   readonly #client: Client;
   readonly #identity: string;
-  readonly #observer: LeaseObserver;
-  readonly #now: () => number;
   readonly #handoverMs: number;
+  readonly #observer = new LeaseObserver();
   readonly #acquiredAt = new Map<string, number>();
+  /** The latest attempt in each namespace. Its `lease` is undefined if another operator holds it. */
   readonly #attempts = new Map<string, { at: number; lease: Promise<Lease | undefined> }>();
 
-  constructor(
-    client: Client,
-    identity: string,
-    { hasBuiltInOperator, now = (): number => performance.now() }: LeaderElectorOptions = {},
-  ) {
-    this.#handoverMs = hasBuiltInOperator ? RENEW_INTERVAL_MS : 0;
+  /** With `hasBuiltInOperator`, a new leader waits for the daemon's operator to finish its last reconcile. */
+  constructor(client: Client, identity: string, { hasBuiltInOperator = false } = {}) {
     this.#client = client;
     this.#identity = identity;
-    this.#observer = new LeaseObserver(now);
-    this.#now = now;
+    this.#handoverMs = hasBuiltInOperator ? RENEW_INTERVAL_MS : 0;
   }
 
   async isLeader(namespace: string): Promise<boolean> {
     let attempt = this.#attempts.get(namespace);
-    if (!attempt || this.#now() - attempt.at >= RENEW_INTERVAL_MS) {
-      attempt = { at: this.#now(), lease: this.#tryAcquireOrRenew(namespace) };
+    if (!attempt || performance.now() - attempt.at >= RENEW_INTERVAL_MS) {
+      attempt = { at: performance.now(), lease: this.#tryAcquireOrRenew(namespace) };
       this.#attempts.set(namespace, attempt);
     }
-    return (
-      (await attempt.lease) !== undefined &&
-      this.#now() - (this.#acquiredAt.get(namespace) ?? -Infinity) >= this.#handoverMs
-    );
+    if (!(await attempt.lease)) return false;
+    return performance.now() - (this.#acquiredAt.get(namespace) ?? -Infinity) >= this.#handoverMs;
   }
 
-  /** Spares the next operator its wait. A Lease that can't be given up runs out. */
+  /** Releases the Leases, so that the next operator need not wait. If that fails, they expire. */
   async release(): Promise<void> {
     const releases = [...this.#attempts.values()].map(async (attempt) => {
       const lease = await attempt.lease;
-      if (lease)
-        await this.#client
-          .resource(LEASES)
-          .update({ ...lease, spec: {} }, { signal: AbortSignal.timeout(RENEW_INTERVAL_MS) });
+      const signal = AbortSignal.timeout(RENEW_INTERVAL_MS);
+      if (lease) await this.#client.resource(LEASES).update({ ...lease, spec: {} }, { signal });
     });
     await Promise.allSettled(releases);
   }
@@ -85,7 +67,7 @@ export class LeaderElector {
     const lease = await leases.get(LEASE_NAME, options).catch(ignoring('not-found'));
     const holder = this.#observer.holderOf(lease);
     if ((holder ?? this.#identity) !== this.#identity) return undefined;
-    if (holder === undefined) this.#acquiredAt.set(namespace, this.#now());
+    if (holder === undefined) this.#acquiredAt.set(namespace, performance.now());
     const renewTime = new Date().toISOString().replace('Z', '000Z');
     const spec = { holderIdentity: this.#identity, leaseDurationSeconds: LEASE_DURATION_SECONDS, renewTime };
     try {

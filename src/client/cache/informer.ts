@@ -107,6 +107,11 @@ export class Informer<T extends KubeObject> implements Source<Stored<T>> {
     while (!condition()) await once(this.#emitter, 'progress', { signal });
   }
 
+  /** Resolves once the cache shows the write that returned `object`. */
+  waitForWrite(object: KubeObject | undefined): Promise<void> {
+    return this.waitUntil(() => this.version >= BigInt(object?.metadata?.resourceVersion ?? 0));
+  }
+
   #distribute(change: Change<Stored<T>>): void {
     const key = keyOf(change.after ?? change.before ?? {});
     for (const index of this.#indexes.values()) index.update(key, change.after);

@@ -87,7 +87,7 @@ export async function startLocalApi(
   const workloadManager = components.add(manager.child());
   await startControllers(workloadManager, 'workloads', dependencies);
   await startControllers(workloadManager, 'volumes', dependencies);
-  await startBuiltInOperator(workloadManager, onWarning);
+  await startBuiltInOperator(workloadManager);
   components.add(
     await startBackupCleanup({ client, runtime: openSnapshotService(paths, LOCAL_SCOPE, engine), paths, onWarning }),
   );

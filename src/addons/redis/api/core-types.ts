@@ -1,4 +1,4 @@
-// Kubernetes' own types, in the form that a CRD takes: with no references, and with no defaults that Go's types imply.
+// Kubernetes' own types in the form that a CRD needs: references are inlined, and implicit defaults left out.
 import { getDefinition, OBJECT_META, type Schema, shortName } from '../../../kube/machinery/schema/schema.ts';
 
 export const STRING: Schema = { type: 'string' };
@@ -21,7 +21,7 @@ const withFields = (schema: Schema, more: Record<string, Schema>): Schema => ({
   properties: { ...schema.properties, ...more },
 });
 
-/** Where the kind differs from Kubernetes 1.34, as its types are those of an earlier release. */
+/** Where Redis's CRD differs from Kubernetes 1.34, because it was generated from an earlier release. */
 const OVERRIDES: Readonly<Record<string, (schema: Schema) => Schema>> = {
   'core.ContainerPort': (schema) => withFields(schema, { protocol: { ...STRING, default: 'TCP' } }),
   'core.HostAlias': ({ required: _required, ...schema }) => schema,

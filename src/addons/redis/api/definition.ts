@@ -3,7 +3,7 @@ import { clusterSchema } from './schema.ts';
 
 export const REDIS_GROUP = 'app.redislabs.com';
 export const REDIS_KIND = 'RedisEnterpriseCluster';
-export const REDIS_PLURAL = 'redisenterpriseclusters';
+const REDIS_PLURAL = 'redisenterpriseclusters';
 
 const COLUMNS = [
   { name: 'Nodes', type: 'integer', jsonPath: '.spec.nodes' },
@@ -18,7 +18,7 @@ const COLUMNS = [
   { name: 'Message', type: 'string', jsonPath: '.status.message', priority: 1 },
 ];
 
-/** `v1alpha1` has the same fields as `v1`, unless `olderSchema` stands in for them. */
+/** The CustomResourceDefinition. `v1alpha1` has the same fields as `v1`, unless `olderSchema` replaces them. */
 export function redisDefinition(olderSchema: object = clusterSchema()): CustomResourceDefinition {
   const version = (name: string, openAPIV3Schema: object): CustomResourceDefinition['spec']['versions'][number] => ({
     name,

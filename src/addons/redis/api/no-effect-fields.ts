@@ -1,5 +1,5 @@
-// The fields that a RedisEnterpriseCluster sets in vain, as Valkey has nothing that they could mean.
-import { isObject, getOwn } from '../../../base/json.ts';
+// Finds the fields of a RedisEnterpriseCluster that are set but have no effect, each with the reason.
+import { getOwn, isObject } from '../../../base/json.ts';
 import { Field, type PathSegment } from '../../../kube/machinery/field.ts';
 import { findUnsupportedFields } from '../../../kube/validation/pod-fields.ts';
 import type { ImageSpec, RedisSpec } from './types.ts';
@@ -9,12 +9,12 @@ export interface NoEffectField {
   readonly reason: string;
 }
 
-/** Keys below `spec`, with dots between them or as a list. `*` stands for each item of a list. */
+/** A path below `spec`, as a dotted string or a list. `*` matches each item of a list. */
 type FieldPattern = string | readonly PathSegment[];
 type Reasons = [reason: string, ...places: FieldPattern[]][];
 
 const EXTRA = 'redisEnterpriseAdditionalPodSpecAttributes';
-/** Attributes of the Pods that the operator can't leave to the manifest. */
+/** Pod fields that the operator controls, and that a manifest can't set. */
 export const RESERVED_ATTRIBUTES = [
   'activeDeadlineSeconds',
   'ephemeralContainers',
@@ -22,9 +22,9 @@ export const RESERVED_ATTRIBUTES = [
   'restartPolicy',
   'subdomain',
 ];
-/** The variables by which the Pods' script knows its node. */
+/** The environment variables that the operator sets for the Pod's script. */
 export const OWN_VARIABLES = ['POD_NAME', 'LXPOD_CONFIG'];
-/** Attributes of the Pods that a field of the cluster also sets. */
+/** Pod fields that a top-level field of the cluster overrides. */
 const OWN_FIELDS = {
   priorityClassName: 'priorityClassName',
   serviceAccountName: 'serviceAccountName',
@@ -58,7 +58,7 @@ const ALWAYS: Reasons = [
   ['Kubernetes has removed this field', OLD_CLAIMS, `${EXTRA}.${OLD_CLAIMS}`],
 ];
 
-/** Whether it names one of Redis's own images, or only a tag in the form that those have. */
+/** Whether the image is one of Redis Enterprise's, by its repository or by the format of its tag. */
 export function isEnterpriseImage({ repository, versionTag = '' }: ImageSpec = {}): boolean {
   return repository ? /(^|\/)redislabs\//.test(repository) : /^\d+\.\d+\.\d+-\d+/.test(versionTag);
 }
@@ -73,7 +73,7 @@ export function hasTls(spec: RedisSpec): boolean {
   return Boolean(spec.certificates?.proxyCertificateSecretName || spec.dataInternodeEncryption);
 }
 
-/** With `oneMachine`, also those that only a cluster can honour. */
+/** With `oneMachine`, this includes the fields that have an effect only in a Kubernetes cluster. */
 export function findNoEffectFields(spec: RedisSpec, { oneMachine = false } = {}): NoEffectField[] {
   const root = new Field({ spec }).at('spec');
   return [...ALWAYS, ...conditionalReasons(spec), ...(oneMachine ? singleNodeReasons(spec) : [])].flatMap(

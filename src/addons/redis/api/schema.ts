@@ -1,8 +1,8 @@
-// The fields of a RedisEnterpriseCluster. Its rules are CEL, so that a cluster's API server applies the same ones.
+// The schema of a RedisEnterpriseCluster. Its rules are in CEL, so that a Kubernetes API server applies them too.
 import type { Schema, ValidationRule } from '../../../kube/machinery/schema/schema.ts';
 import { coreType, listOf, object, QUANTITY, STRING, STRING_MAP } from './core-types.ts';
 
-/** The nodes and the operator log in as this user, so a change of the users' password can't cut them off. */
+/** The nodes and the operator log in as this user, so that changing the clients' password can't lock them out. */
 export const INTERNAL_USER = 'lxpod-internal';
 
 const BOOLEAN: Schema = { type: 'boolean' };
@@ -29,10 +29,10 @@ const notBoth = (first: string, second: string, message: string, fieldPath?: str
   ...(fieldPath && { fieldPath }),
 });
 
-/** A StatefulSet adds a hash to its name, and the result must fit in a label. Services begin with a letter. */
+/** The name plus a StatefulSet's revision hash must fit in a label, and a Service's name starts with a letter. */
 const NAME: Schema = { ...STRING, maxLength: 52, pattern: '^[a-z]([-a-z0-9]*[a-z0-9])?$' };
 
-/** Every Sentinel talks to every other, and the operator asks each node once a second. */
+/** Bounded because every Sentinel talks to every other, and the operator polls each node once a second. */
 const MAX_NODES = 99;
 
 const IMAGE = withRules(
@@ -237,7 +237,7 @@ const STATUS = object({
     each(STRING, 'certStatus', 'nextUpdate', 'producedAt', 'responderUrl', 'revocationTime', 'thisUpdate'),
   ),
   persistenceStatus: object(each(STRING, 'status', 'succeeded')),
-  // The rest are lxpod's own.
+  // The remaining fields are lxpod's additions.
   ...each(STRING, 'message', 'primary', 'recoveryStartTime', 'version'),
   observedGeneration: INT64,
   ignoredFields: listOf(allRequired({ field: STRING, reason: STRING })),
@@ -252,7 +252,7 @@ const STATUS = object({
 
 let cachedSchema: Schema | undefined;
 
-/** Built on first use, so that other kinds don't wait for it. */
+/** Built on first use, so that commands on other kinds don't pay for it. */
 export function clusterSchema(): Schema {
   return (cachedSchema ??= object({
     ...each(STRING, 'apiVersion', 'kind'),

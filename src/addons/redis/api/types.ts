@@ -1,4 +1,4 @@
-// The parts of a RedisEnterpriseCluster that take effect. schema.ts has them all.
+// The fields of a RedisEnterpriseCluster that have an effect. schema.ts has all of them.
 import type { JsonNumber } from '../../../base/json.ts';
 import type { Container, PodSpec, Volume } from '../../../kube/types/core.ts';
 import type { KubeObject, Part } from '../../../kube/types/meta.ts';

@@ -1,14 +1,14 @@
-// Brings the API's objects to what `render` gave, and leaves alone what others have added to them.
+// Applies the rendered objects as `kubectl apply` does, leaving alone the fields that others have added.
 import { ignoring, LxpodError } from '../../../base/errors.ts';
 import { getOwn, isObject, type JsonObject, parseJson, stringifyJson } from '../../../base/json.ts';
 import type { Client, Resource } from '../../../client/client.ts';
-import { hasReason } from '../../../client/status-error.ts';
+import { hasReason, ignoreInaccessible } from '../../../client/status-error.ts';
 import { createThreeWayPatch } from '../../../kube/machinery/patch/three-way.ts';
 import { STATEFUL_SETS } from '../../../kube/types/apps.ts';
 import { CONFIG_MAPS, SERVICES } from '../../../kube/types/core.ts';
-import type { KubeObject, ResourceType } from '../../../kube/types/meta.ts';
+import { type KubeObject, namespacedType, type ResourceType } from '../../../kube/types/meta.ts';
 import type { Stored } from '../../../kube/types/object-meta.ts';
-import { CLUSTER_LABEL, LAST_APPLIED_ANNOTATION, namespacedType, type StoredCluster } from '../api/names.ts';
+import { CLUSTER_LABEL, LAST_APPLIED_ANNOTATION, type StoredCluster } from '../api/names.ts';
 import { belongsTo, isOwnedBy, ownerReferencesFor } from './ownership.ts';
 
 const PERMANENT_TYPES = [
@@ -17,10 +17,10 @@ const PERMANENT_TYPES = [
   namespacedType('policy/v1', 'PodDisruptionBudget'),
   STATEFUL_SETS,
 ];
-/** Objects of these kinds come and go with the manifest's fields. */
+/** Objects of these kinds depend on the spec, so they are pruned when it no longer asks for them. */
 const OPTIONAL_TYPES = [
   SERVICES,
-  namespacedType('networking.k8s.io/v1', 'Ingress', 'ingresses'),
+  { ...namespacedType('networking.k8s.io/v1', 'Ingress'), plural: 'ingresses' },
   namespacedType('route.openshift.io/v1', 'Route'),
   namespacedType('networking.istio.io/v1beta1', 'Gateway'),
   namespacedType('networking.istio.io/v1beta1', 'VirtualService'),
@@ -30,7 +30,7 @@ const TYPES = [...PERMANENT_TYPES, ...OPTIONAL_TYPES] as ResourceType<KubeObject
 
 export type Change = (options?: { dryRun?: boolean }) => Promise<KubeObject>;
 
-/** The writes that are due. They have all been tried, so an invalid one throws here, before anything has changed. */
+/** Returns the writes that are needed. Each has passed a dry run, so an invalid one throws before anything changes. */
 export async function planChanges(
   client: Client,
   cluster: StoredCluster,
@@ -56,37 +56,33 @@ async function planChange(resource: Resource, cluster: StoredCluster, object: Ku
   const live = (await resource.get(name).catch(ignoring('not-found'))) as Stored | undefined;
   if (live && object.kind === 'ServiceAccount' && !belongsTo(cluster, live)) return undefined;
   const ownerReferences = ownerReferencesFor(cluster, live);
-  const withOwnership = (applied: KubeObject): KubeObject => {
-    const annotations = {
-      ...applied.metadata?.annotations,
-      [LAST_APPLIED_ANNOTATION]: stringifyJson(withoutImmutableFields(object)),
-    };
-    return { ...applied, metadata: { ...applied.metadata, annotations, ownerReferences } };
-  };
-  if (!live) return (options) => resource.create(withOwnership(object), options);
+  const mutable = withoutImmutableFields(object);
+  const annotations = { ...object.metadata?.annotations, [LAST_APPLIED_ANNOTATION]: stringifyJson(mutable) };
+  const metadata = { ...object.metadata, annotations, ownerReferences };
+  if (!live) return (options) => resource.create({ ...object, metadata }, options);
 
-  const desired = withOwnership(withoutImmutableFields(object));
-  if (isSubsetApplied(live, desired)) return undefined;
+  const desired = { ...mutable, metadata };
+  if (includes(live, desired)) return undefined;
   const last = parseJson(live.metadata.annotations?.[LAST_APPLIED_ANNOTATION] ?? '{}') as JsonObject;
   return (options) => resource.patch(name, createThreeWayPatch(last, desired as JsonObject), options);
 }
 
-/** A StatefulSet keeps its claims' template. The claims themselves are grown. */
+/** A StatefulSet's volumeClaimTemplates are immutable. The PVCs are expanded directly instead. */
 function withoutImmutableFields(object: KubeObject & { spec?: object }): KubeObject {
   if (object.kind !== 'StatefulSet') return object;
   const { volumeClaimTemplates: _fixed, ...spec } = object.spec as JsonObject;
   return { ...object, spec } as KubeObject;
 }
 
-/** Whether `present` has all that `wanted` has. The API adds defaults, and drops what is empty. */
-function isSubsetApplied(live: unknown, desired: unknown): boolean {
+/** Whether `live` has everything in `desired`, given that the API server adds defaults and drops empty values. */
+function includes(live: unknown, desired: unknown): boolean {
   if (Array.isArray(desired)) {
     const items = Array.isArray(live) ? live : [];
-    return items.length === desired.length && desired.every((item, index) => isSubsetApplied(items[index], item));
+    return items.length === desired.length && desired.every((item, index) => includes(items[index], item));
   }
   if (!isObject(desired)) return live === desired || (live === undefined && !desired);
   return Object.entries(desired).every(([key, value]) =>
-    isSubsetApplied(isObject(live) ? getOwn(live, key) : undefined, value),
+    includes(isObject(live) ? getOwn(live, key) : undefined, value),
   );
 }
 
@@ -95,9 +91,7 @@ export async function prune(client: Client, cluster: StoredCluster, objects: rea
   const { name: clusterName, namespace } = cluster.metadata;
   for (const type of OPTIONAL_TYPES) {
     const resource = client.resource(type, namespace);
-    const list = await resource.list({ labelSelector: `${CLUSTER_LABEL}=${clusterName}` }).catch((error: unknown) => {
-      if (!hasReason(error, 'NotFound', 'Forbidden')) throw error;
-    });
+    const list = await resource.list({ labelSelector: `${CLUSTER_LABEL}=${clusterName}` }).catch(ignoreInaccessible);
     for (const item of (list?.items ?? []).filter((each) => isOwnedBy(cluster, each))) {
       const { name = '', uid } = item.metadata ?? {};
       if (objects.some(({ kind, metadata }) => kind === type.kind && metadata?.name === name)) continue;

@@ -17,7 +17,7 @@ import { accountFiles, type Accounts, ACCOUNTS_FORMAT, parseAccounts, sha256 } f
 import { belongsTo, ownerReferencesFor } from './ownership.ts';
 
 export interface SecretContext {
-  readonly control: Manager;
+  readonly manager: Manager;
   readonly recorder: EventRecorder;
   readonly secrets: Informer<Secret>;
   readonly cluster: StoredCluster;
@@ -85,7 +85,7 @@ export function ignoredCredentialFields(secrets: Informer<Secret>, input: Render
 }
 
 /** Creates the credentials Secret, or applies a new `spec.username` to it. A Secret of the user's own is only read. */
-async function syncCredentials({ control, secrets, cluster, input }: SecretContext): Promise<Secret> {
+async function syncCredentials({ manager, secrets, cluster, input }: SecretContext): Promise<Secret> {
   const desired = credentialsSecret(input);
   const name = desired.metadata?.name ?? '';
   const live = secrets.get(name, input.namespace);
@@ -104,12 +104,12 @@ async function syncCredentials({ control, secrets, cluster, input }: SecretConte
   const data = { ...base.data, ...(appliedUsername !== desired.data.username && desired.data) };
   const object = { ...base, metadata: { ...base.metadata, annotations, labels }, data };
   if (live && isDeepStrictEqual(object, live)) return live;
-  return control.write({ verb: live ? 'update' : 'create', type: SECRETS, object });
+  return manager.write({ verb: live ? 'update' : 'create', type: SECRETS, object });
 }
 
 /** Creates or updates an internal Secret so that it holds exactly these files. */
 export async function writeInternalSecret(
-  { control, secrets, cluster, input }: SecretContext,
+  { manager, secrets, cluster, input }: SecretContext,
   name: string,
   files: Record<string, string>,
 ): Promise<void> {
@@ -120,5 +120,5 @@ export async function writeInternalSecret(
   const metadata = { ...(live?.metadata ?? metadataOf(input, name)), labels, ownerReferences };
   if (isDeepStrictEqual([live?.metadata, live?.data], [metadata, data])) return;
   const object = { metadata, data };
-  await control.write({ verb: live ? 'update' : 'create', type: SECRETS, object });
+  await manager.write({ verb: live ? 'update' : 'create', type: SECRETS, object });
 }

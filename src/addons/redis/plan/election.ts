@@ -57,7 +57,8 @@ export function elect({ nodes, record, elapsed, acceptsLoss }: ElectionInput): R
   }
   if (loading) return `${loading.name} is loading its data`;
   const mayGuess = acceptsLoss && detached.length >= majorityOf(record.voters);
-  if (mayGuess && elapsed(`recovering ${record.term}`) >= ABSENT_NODE_TIMEOUT_MS) return bestGuess(eligible) ?? 'all nodes are stopping';
+  if (mayGuess && elapsed(`recovering ${record.term}`) >= ABSENT_NODE_TIMEOUT_MS)
+    return bestGuess(eligible) ?? 'all nodes are stopping';
   const absent = voters.filter((node) => !eligible.some((each) => each === node)).map(({ name }) => name);
   if (absent.length > 0) return `waiting for ${absent.join(', ')}, as the other nodes may lack confirmed writes`;
   return isMeasured
@@ -89,7 +90,6 @@ function bestGuess(nodes: readonly ReachableNode[]): ReachableNode | undefined {
     nodes.filter(({ server }) => (compareData(node.server, server) ?? 0) < 0).length + Number(isBlank(node.server));
   return nodes.toSorted((a, b) => beaten(a) - beaten(b) || b.server.keys - a.server.keys)[0];
 }
-
 
 /** Whether the server never had the cluster's data, or lost it with its volume. */
 function isBlank({ stamp, history, keys }: ServerState): boolean {

@@ -38,7 +38,6 @@ export function readLeadership(set: KubeObject): Leadership | undefined {
   throw new LxpodError('unsupported', message);
 }
 
-
 interface Membership {
   readonly record: Leadership;
   /** The primary, and the nodes that should replicate from it. */

@@ -1,7 +1,7 @@
 // Plans which Pods to replace, and when the primary must hand over first. The StatefulSet's strategy is OnDelete.
 import { REVISION_HASH_LABEL, type StatefulSet } from '../../../kube/types/apps.ts';
 import type { Pod } from '../../../kube/types/core.ts';
-import { findTrueCondition } from '../../../kube/types/meta.ts';
+import { findTrueCondition, type Part } from '../../../kube/types/meta.ts';
 import { isDeleted, type Stored } from '../../../kube/types/object-meta.ts';
 import { BEFORE_RECOVERY_ANNOTATION, SERVER_CONTAINER } from '../api/names.ts';
 import type { RedisSpec } from '../api/types.ts';
@@ -59,7 +59,8 @@ function hasCaughtUp(node: ValkeyNode, primary: ValkeyNode): boolean {
 export function stuckReason(pod: Pod): string | undefined {
   const unschedulable = findCondition(pod, 'PodScheduled', 'False');
   if (unschedulable) return `cannot be scheduled: ${unschedulable.message}`;
-  const waits = containerStatuses(pod.status).map(({ state }) => state?.waiting);
+  const { initContainerStatuses = [], containerStatuses = [] } = pod.status ?? {};
+  const waits = [...initContainerStatuses, ...containerStatuses].map(({ state }) => state?.waiting);
   const stuck = waits.find((each) => each?.reason && !['ContainerCreating', 'PodInitializing'].includes(each.reason));
   return stuck && `cannot start: ${stuck.reason}`;
 }
@@ -97,6 +98,10 @@ export function planPods(topology: Topology, policy: PodPolicy): PodPlan {
 function staysUnready({ pod, server }: ValkeyNode, elapsed: Elapsed): boolean {
   if (!pod || isDeleted(pod) || server?.isLoading) return false;
   return secondsInCondition(pod, 'Ready', 'False', elapsed) > UNREADY_SECONDS;
+}
+
+function findCondition(pod: Pod, type: string, status: string): Part<Pod['status'], 'conditions'> | undefined {
+  return pod.status?.conditions?.find((condition) => condition.type === type && condition.status === status);
 }
 
 /** Measured on the monotonic clock. `lastTransitionTime` is wall-clock time, so it only identifies the transition. */

@@ -183,7 +183,6 @@ function planBootstrap({ nodes, newLineage, acceptsLoss }: RolePlanInput): RoleP
   return startElection(nodes, { ...first, term: 0, primary, voters }, 'there is none');
 }
 
-
 function follow(node: ValkeyNode, primary: ValkeyNode): Step {
   return { requests: [toServer(node, 'REPLICAOF', primary.host, SERVER_PORT)] };
 }

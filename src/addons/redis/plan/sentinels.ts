@@ -1,12 +1,12 @@
 // Keeps the Sentinels up to date. They tell clients where the primary is, but take no part in choosing it.
-import { INTERNAL_USER, SENTINEL_PORT, SERVER_PORT, DOWN_AFTER_MS } from '../api/names.ts';
+import { DOWN_AFTER_MS, INTERNAL_USER, SENTINEL_PORT, SERVER_PORT } from '../api/names.ts';
 import {
   isFollowing,
   type MonitoredPrimary,
-  type ValkeyNode,
   type Request,
   type Step,
   toSentinel,
+  type ValkeyNode,
 } from '../valkey/node.ts';
 
 export interface Group {

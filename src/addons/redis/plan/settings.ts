@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { TLS_ANNOTATION } from '../api/names.ts';
 import { type Accounts, aclRules } from '../valkey/acl.ts';
 import { nodesUseTls } from '../valkey/connections.ts';
-import { type ValkeyNode, type Request, type Program, type Step, toSentinel, toServer } from '../valkey/node.ts';
+import { type Program, type Request, type Step, toSentinel, toServer, type ValkeyNode } from '../valkey/node.ts';
 
 export function planAccounts(nodes: readonly ValkeyNode[], accounts: Accounts): Step[] {
   const stepsFor = (node: ValkeyNode, program: Program): Step[] => {

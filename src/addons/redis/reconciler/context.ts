@@ -5,9 +5,9 @@ import type { StatefulSet } from '../../../kube/types/apps.ts';
 import type { PersistentVolumeClaim, Pod, Secret } from '../../../kube/types/core.ts';
 import type { Target } from '../render/input.ts';
 
-/** What the work on all clusters shares. */
+/** What the reconcilers of all clusters share. */
 export interface OperatorContext {
-  readonly control: Manager;
+  readonly manager: Manager;
   readonly target: Target;
   readonly recorder: EventRecorder;
   readonly sets: Informer<StatefulSet>;

@@ -1,4 +1,4 @@
-// Makes one cluster's objects what its manifest asks for.
+// Reconciles the Kubernetes objects of one cluster: the rendered ones, its Secrets, and the size of its PVCs.
 import { LxpodError } from '../../../base/errors.ts';
 import { warningEvent } from '../../../client/controller/plan.ts';
 import { hasReason } from '../../../client/status-error.ts';
@@ -9,7 +9,7 @@ import { DATA_VOLUME, DEFAULT_IMAGE_ANNOTATION, type StoredCluster } from '../ap
 import { hasTls } from '../api/no-effect-fields.ts';
 import type { IgnoredField, RedisSpec, RedisStatus } from '../api/types.ts';
 import { type Change, planChanges, prune } from '../objects/apply.ts';
-import { syncCertificates, readUserKeyPair } from '../objects/certificates.ts';
+import { readUserKeyPair, syncCertificates } from '../objects/certificates.ts';
 import { ignoredCredentialFields, syncAccounts } from '../objects/secrets.ts';
 import {
   ignoredStorageFields,
@@ -24,22 +24,22 @@ import { render, toRenderInput, volumeSizeOf } from '../render/render.ts';
 import type { OperatorContext } from './context.ts';
 import type { ObservedCluster } from './replication.ts';
 
-/** How soon an object that someone has changed or deleted is put right, and a refused change is tried again. */
-const RECHECK_MS = 10_000;
+/** How often the objects are compared with the spec to correct drift, and a rejected change is retried. */
+const RESYNC_INTERVAL_MS = 10_000;
 
 export class ObjectReconciler {
   readonly #context: OperatorContext;
-  /** The last time that the objects were compared with the manifest. */
-  #last: { key: string; at: number; refusal?: LxpodError } | undefined;
+  /** The last comparison of the objects with the spec. `key` identifies its inputs. */
+  #last: { key: string; at: number; error?: LxpodError } | undefined;
   #failedExpansions: string[] = [];
 
   constructor(context: OperatorContext) {
     this.#context = context;
   }
 
-  /** Throws `invalid` before it has changed anything. Returns whether the certificates are as they are to stay. */
+  /** Throws `invalid` before it changes anything. Returns false while a certificate rotation is under way. */
   async reconcile(cluster: StoredCluster, spec: RedisSpec, observed: ObservedCluster | undefined): Promise<boolean> {
-    const { control, recorder, secrets, target } = this.#context;
+    const { target } = this.#context;
     const set = observed?.set;
     const pvcs = this.#pvcsOf(set);
     const updateError = set && validateStorageUpdate(spec, set, pvcs);
@@ -49,31 +49,29 @@ export class ObjectReconciler {
       ? undefined
       : set?.metadata.annotations?.[DEFAULT_IMAGE_ANNOTATION];
     const input = toRenderInput({ ...cluster, spec }, { ...target, defaultImage: pinnedImage ?? target.defaultImage });
-    const secretContext = { control, recorder, secrets, cluster, input };
+    const secretContext = { ...this.#context, cluster, input };
+    // Throws if the user's certificate can't be used.
     readUserKeyPair(secretContext);
     const replicas = observed ? requiredReplicas(observed.nodes, observed.record, spec.nodes) : spec.nodes;
     const key = JSON.stringify([cluster.metadata.generation, set?.metadata.uid, replicas]);
-    const isDue = this.#last?.key !== key || performance.now() - this.#last.at > RECHECK_MS;
-    if (!isDue && this.#last?.refusal) throw this.#last.refusal;
+    const isDue = this.#last?.key !== key || performance.now() - this.#last.at > RESYNC_INTERVAL_MS;
+    if (!isDue && this.#last?.error) throw this.#last.error;
     const apply = isDue ? await this.#prepare(cluster, input, { key, replicas }) : undefined;
 
     const passphrase = await syncAccounts(secretContext, observed?.password);
-    const areCertificatesSettled =
-      !hasTls(spec) ||
-      (await syncCertificates(secretContext, { passphrase, isLoaded: observed?.hasLoadedTls ?? true }));
+    const isLoaded = observed?.hasLoadedTls ?? true;
+    const isRotated = !hasTls(spec) || (await syncCertificates(secretContext, { passphrase, isLoaded }));
     await apply?.();
     if (isDue) await this.#expandPvcs(cluster, spec, pvcs);
-    return areCertificatesSettled;
+    return isRotated;
   }
 
-  /** The fields that have no effect because of objects which were there before. */
-  overriddenFields(cluster: StoredCluster, spec: RedisSpec, set: Stored<StatefulSet> | undefined): IgnoredField[] {
+  /** The fields that have no effect because of a Secret or PVCs that existed before the cluster. */
+  ignoredFields(cluster: StoredCluster, spec: RedisSpec, set: Stored<StatefulSet> | undefined): IgnoredField[] {
     const { secrets, target } = this.#context;
     const pvcs = isPersistent(spec) ? this.#pvcsOf(set) : [];
-    return [
-      ...ignoredCredentialFields(secrets, toRenderInput({ ...cluster, spec }, target)),
-      ...ignoredStorageFields(spec, pvcs),
-    ];
+    const input = toRenderInput({ ...cluster, spec }, target);
+    return [...ignoredCredentialFields(secrets, input), ...ignoredStorageFields(spec, pvcs)];
   }
 
   persistenceStatus(
@@ -86,42 +84,42 @@ export class ObjectReconciler {
     return persistenceStatus(pvcs, set?.spec.replicas ?? spec?.nodes ?? 0, refused);
   }
 
-  /** Tries the changes, and returns what makes them. */
+  /** Dry-runs the changes, and returns a function that applies them. */
   async #prepare(
     cluster: StoredCluster,
     input: RenderInput,
     { key, replicas }: { key: string; replicas: number },
   ): Promise<() => Promise<void>> {
-    const { control, sets } = this.#context;
+    const { manager, sets } = this.#context;
     const objects = render(input).map((object) =>
       object.kind === 'StatefulSet' ? { ...object, spec: { ...(object as StatefulSet).spec, replicas } } : object,
     );
     let changes: Change[];
     try {
-      changes = await planChanges(control.client, cluster, objects);
+      changes = await planChanges(manager.client, cluster, objects);
     } catch (error) {
-      if (error instanceof LxpodError && error.code === 'invalid')
-        this.#last = { key, at: performance.now(), refusal: error };
+      if (error instanceof LxpodError && error.code === 'invalid') this.#last = { key, at: performance.now(), error };
       throw error;
     }
     return async () => {
       for (const change of changes) {
-        const { kind, metadata } = await change();
-        if (kind === 'StatefulSet') await sets.waitUntil(() => sets.version >= BigInt(metadata?.resourceVersion ?? 0));
+        const written = await change();
+        if (written.kind === 'StatefulSet') await sets.waitForWrite(written);
       }
-      if (this.#last?.key !== key || this.#last.refusal) await prune(control.client, cluster, objects);
+      if (this.#last?.key !== key || this.#last.error) await prune(manager.client, cluster, objects);
       this.#last = { key, at: performance.now() };
     };
   }
 
   async #expandPvcs(cluster: StoredCluster, spec: RedisSpec, pvcs: readonly StoredPvc[]): Promise<void> {
-    const { control, recorder, pvcs: watched } = this.#context;
+    const { manager, recorder, pvcs: informer } = this.#context;
     const refused: string[] = [];
     for (const { metadata } of pvcsToExpand(spec, pvcs)) {
       const patch = { spec: { resources: { requests: { storage: volumeSizeOf(spec) } } } };
       try {
-        const written = await control.client.resource(PVCS, metadata.namespace).patch(metadata.name, patch);
-        await watched.waitUntil(() => watched.version >= BigInt(written.metadata?.resourceVersion ?? 0));
+        await informer.waitForWrite(
+          await manager.client.resource(PVCS, metadata.namespace).patch(metadata.name, patch),
+        );
       } catch (error) {
         if (!hasReason(error, 'Forbidden', 'Invalid')) throw error;
         refused.push(metadata.name);

@@ -1,12 +1,13 @@
-// Looks after one cluster's running nodes. It goes by the StatefulSet and the internal Secrets, and hardly by the
-// manifest, so failover goes on while that is invalid.
+// Reconciles the running nodes of one cluster: observes them, runs the planners in plan/, and executes their steps. It
+// relies on the StatefulSet and the internal Secrets, so failover keeps working while the spec is invalid.
 import { randomBytes } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { errorMessage, ignoring } from '../../../base/errors.ts';
 import { normalEvent } from '../../../client/controller/plan.ts';
-import { hasReason } from '../../../client/status-error.ts';
+import type { EventInfo } from '../../../client/events.ts';
+import { ignoreInaccessible } from '../../../client/status-error.ts';
 import { STATEFUL_SETS, type StatefulSet } from '../../../kube/types/apps.ts';
-import { NODES, PODS } from '../../../kube/types/core.ts';
+import { NODES, PODS, type Secret } from '../../../kube/types/core.ts';
 import type { ObjectMeta } from '../../../kube/types/meta.ts';
 import { controllerOf, type Stored } from '../../../kube/types/object-meta.ts';
 import {
@@ -23,7 +24,7 @@ import type { RedisSpec } from '../api/types.ts';
 import { tlsSettings, trustedCertificates } from '../objects/certificates.ts';
 import { secretText } from '../objects/secrets.ts';
 import { type Leadership, readLeadership } from '../plan/leadership.ts';
-import { planPods, type PodPolicy, type Topology } from '../plan/pods.ts';
+import { planPods, type Topology } from '../plan/pods.ts';
 import { planRoles, type RolePlan, startElection } from '../plan/roles.ts';
 import { planAnnouncements, planSentinels } from '../plan/sentinels.ts';
 import { nodesWithOldTls, planAccounts, planServerConfig, planTlsReload } from '../plan/settings.ts';
@@ -31,7 +32,7 @@ import { Stopwatch } from '../plan/stopwatch.ts';
 import { ipFamilyOf } from '../render/input.ts';
 import { aclRules, parseAccounts } from '../valkey/acl.ts';
 import { ConnectionPool } from '../valkey/connections.ts';
-import { type Step, toServer, type ValkeyNode } from '../valkey/node.ts';
+import { isReachable, type Step, toServer, type ValkeyNode } from '../valkey/node.ts';
 import { observeNode } from '../valkey/observe.ts';
 import type { OperatorContext } from './context.ts';
 
@@ -39,18 +40,18 @@ export interface ObservedCluster extends Topology {
   readonly record: Leadership | undefined;
   /** Why there is no primary. */
   readonly reason: string | undefined;
-  /** What a node refused to do. */
+  /** The first command that a node rejected. */
   readonly failure: string | undefined;
-  /** Whether the nodes are still to get a change of roles, users or settings. */
+  /** Whether a change of roles, users or settings is in progress. */
   readonly isAdjusting: boolean;
   readonly hasLoadedTls: boolean;
-  /** The internal password that was last known, even if its Secret is gone. */
+  /** The last known internal password, even if its Secret is gone. */
   readonly password: string;
 }
 
-/** Kubelet brings a Pod's volumes up to date once a minute, or when the Pod changes. */
+/** Changing a Pod's annotation makes kubelet refresh its volumes at once, instead of within a minute. */
 const TLS_VERSION_ANNOTATION = 'redis.lxpod.io/tls-files';
-/** For how long a Service may still lead to a Pod that has lost its label. */
+/** How long a Service may still route to a Pod that has lost its label. */
 const ENDPOINT_LAG_MS = 3000;
 
 export class ReplicationReconciler {
@@ -61,31 +62,26 @@ export class ReplicationReconciler {
   readonly #podTimes = new Stopwatch();
   #proposed = new Set<string>();
   readonly #demotedAt = new Map<string, number>();
-  /** By machine and label. */
+  /** Cached values of a Node's label, keyed by Node name and label. */
   readonly #zones = new Map<string, string | undefined>();
 
   constructor(context: OperatorContext) {
     this.#context = context;
   }
 
-  /** `spec` is left out while it is invalid. */
+  /** `spec` is undefined while it is invalid. */
   async reconcile(
     cluster: StoredCluster,
     set: Stored<StatefulSet>,
     spec: RedisSpec | undefined,
   ): Promise<ObservedCluster> {
     this.#cluster = cluster;
-    const { name, namespace } = cluster.metadata;
-    const [internal, tls] = [internalSecretName(name), tlsSecretName(name)].map((each) =>
-      this.#context.secrets.get(each, namespace),
-    );
+    const { name } = cluster.metadata;
+    const [internal, tls] = this.#internalSecrets();
     const password = secretText(internal, 'password') || this.#connections.options.password;
     const fingerprints = trustedCertificates(tls).map(({ fingerprint256 }) => fingerprint256);
-    this.#connections.options = {
-      password,
-      fingerprints,
-      ipFamily: spec ? ipFamilyOf(spec) : this.#connections.options.ipFamily,
-    };
+    const ipFamily = spec ? ipFamilyOf(spec) : this.#connections.options.ipFamily;
+    this.#connections.options = { password, fingerprints, ipFamily };
     const [before, elapsed] = [readLeadership(set), this.#roleTimes.lap()];
     const nodes = await Promise.all(this.#nodesOf(set).map((node) => observeNode(this.#connections, node, name)));
 
@@ -104,7 +100,7 @@ export class ReplicationReconciler {
     if (isStored && record) await this.#labelPrimary(nodes, record);
 
     const group = primary && { name, nodes, primary };
-    // A quorum of one is no number that clients wait for: it says that the real one is not known yet.
+    // A quorum of 1 means that the real quorum is not known yet.
     const minReplicas = record && record.quorum > 1 ? record.quorum - 1 : (primary?.server.minReplicas ?? 1);
     const accounts = internal && parseAccounts(secretText(internal, 'accounts'));
     const adjustments = [
@@ -120,10 +116,10 @@ export class ReplicationReconciler {
     ]);
 
     const behind = tls ? nodesWithOldTls(nodes, tlsSettings(tls)) : [];
-    for (const node of behind.filter(
-      ({ server, pod }) => server && pod?.metadata.annotations?.[TLS_VERSION_ANNOTATION] !== secretText(tls, 'version'),
-    )) {
-      await this.#patchPod(node, { annotations: { [TLS_VERSION_ANNOTATION]: secretText(tls, 'version') } });
+    const version = secretText(tls, 'version');
+    for (const node of behind.filter(isReachable)) {
+      if (node.pod?.metadata.annotations?.[TLS_VERSION_ANNOTATION] === version) continue;
+      await this.#patchPod(node, { annotations: { [TLS_VERSION_ANNOTATION]: version } });
     }
     return {
       set,
@@ -138,25 +134,28 @@ export class ReplicationReconciler {
     };
   }
 
-  async replacePods(observed: ObservedCluster, policy: Omit<PodPolicy, 'elapsed'>): Promise<void> {
+  async replacePods(observed: ObservedCluster, spec: RedisSpec): Promise<void> {
     const { set, nodes, record, primary } = observed;
-    const { replace = [], handOverTo } = planPods(observed, { ...policy, elapsed: this.#podTimes.lap() });
+    const creationTimes = this.#internalSecrets().map((secret) => secret?.metadata.creationTimestamp ?? '');
+    const { replace = [], handOverTo } = planPods(observed, {
+      spec,
+      elapsed: this.#podTimes.lap(),
+      isRecovering: Boolean(spec.clusterRecovery && this.#cluster.status?.recoveryStartTime),
+      secretsCreatedAt: creationTimes.sort().at(-1) ?? '',
+    });
     if (record && primary && handOverTo) {
       const cause = `${primary.name} is to be replaced`;
       const plan = startElection(nodes, record, cause, { successor: handOverTo.name });
       if (await this.#storeRecord(set, record, plan)) await this.#execute(plan.steps);
     }
     const deletions = replace.map(async ({ pod, reason }) => {
-      await this.#context.control.write({ verb: 'delete', type: PODS, object: pod });
-      this.#context.recorder.record(
-        this.#cluster,
-        normalEvent('Replacing', `Replacing ${pod.metadata.name}, as ${reason}`),
-      );
+      await this.#context.manager.write({ verb: 'delete', type: PODS, object: pod });
+      this.#recordEvent(normalEvent('Replacing', `Replacing ${pod.metadata.name}, as ${reason}`));
     });
     await Promise.all(deletions);
   }
 
-  /** A Pod's age would not tell whether it has restarted, as clocks can differ or be set. */
+  /** Marks the Pods that a recovery must restart. Their age can't tell, because clocks may differ or be set. */
   async markForRecovery(nodes: readonly ValkeyNode[]): Promise<void> {
     for (const node of nodes.filter(({ pod }) => pod))
       await this.#patchPod(node, { annotations: { [BEFORE_RECOVERY_ANNOTATION]: 'true' } });
@@ -164,6 +163,15 @@ export class ReplicationReconciler {
 
   close(): void {
     this.#connections.close();
+  }
+
+  #recordEvent(event: EventInfo): void {
+    this.#context.recorder.record(this.#cluster, event);
+  }
+
+  #internalSecrets(): (Stored<Secret> | undefined)[] {
+    const { name, namespace } = this.#cluster.metadata;
+    return [internalSecretName(name), tlsSecretName(name)].map((each) => this.#context.secrets.get(each, namespace));
   }
 
   #nodesOf({ metadata: { name, namespace = '', uid }, spec }: Stored<StatefulSet>): ValkeyNode[] {
@@ -179,8 +187,8 @@ export class ReplicationReconciler {
   }
 
   /**
-   * Stores the plan's record, unless the one that it started from has changed meanwhile. Returns whether the plan may be
-   * carried out. A stamp alone is harmless even if it is late, and needs no trip to the API.
+   * Stores the plan's record, unless the stored one is no longer `before`. Returns whether the plan may be executed. A
+   * plan that only writes a stamp is harmless even when stale, so it needs no request to the API.
    */
   async #storeRecord(
     set: Stored<StatefulSet>,
@@ -190,19 +198,18 @@ export class ReplicationReconciler {
     const isSame = isDeepStrictEqual(record, before);
     if (isSame && !steps.some(({ requests }) => requests.some(({ command }) => command[0] === 'REPLICAOF')))
       return true;
-    const { control, sets } = this.#context;
-    const resource = control.client.resource(STATEFUL_SETS, set.metadata.namespace);
-    const present = await resource.get(set.metadata.name);
-    const { uid, resourceVersion } = present.metadata ?? {};
-    if (uid !== set.metadata.uid || JSON.stringify(readLeadership(present)) !== JSON.stringify(before)) return false;
+    const { manager, sets } = this.#context;
+    const resource = manager.client.resource(STATEFUL_SETS, set.metadata.namespace);
+    const live = await resource.get(set.metadata.name);
+    const { uid, resourceVersion } = live.metadata ?? {};
+    if (uid !== set.metadata.uid || JSON.stringify(readLeadership(live)) !== JSON.stringify(before)) return false;
     if (isSame) return true;
     const annotations = { [LEADERSHIP_ANNOTATION]: JSON.stringify(record) };
-    const written = await resource.patch(set.metadata.name, { metadata: { resourceVersion, annotations } });
-    await sets.waitUntil(() => sets.version >= BigInt(written.metadata?.resourceVersion ?? 0));
+    await sets.waitForWrite(await resource.patch(set.metadata.name, { metadata: { resourceVersion, annotations } }));
     return true;
   }
 
-  /** The nodes answer at different moments, so one look may mix before and after. Sentinels change only if two agree. */
+  /** Keeps only the steps that the previous reconcile planned too, because one observation may span a change. */
   #plannedTwice(steps: readonly Step[]): Step[] {
     const keyOf = ({ requests }: Step): string =>
       JSON.stringify(requests.map(({ node, command }) => [node.name, command]));
@@ -211,7 +218,7 @@ export class ReplicationReconciler {
     return confirmed;
   }
 
-  /** The old primary loses its label before the new one gets it. */
+  /** Moves the label that the database Service selects. The old primary loses it before the new one gets it. */
   async #labelPrimary(nodes: readonly ValkeyNode[], { primary, runId }: Leadership): Promise<void> {
     const isLabelled = ({ pod }: ValkeyNode): boolean => pod?.metadata.labels?.[PRIMARY_LABEL] !== undefined;
     const chosen = nodes.find(({ server }) => runId && server?.runId === runId);
@@ -222,31 +229,28 @@ export class ReplicationReconciler {
     if (!chosen || isLabelled(chosen)) return;
     this.#demotedAt.delete(chosen.name);
     await this.#patchPod(chosen, { labels: { [PRIMARY_LABEL]: '1' } });
-    this.#context.recorder.record(this.#cluster, normalEvent('NewPrimary', `${chosen.name} is the primary`));
+    this.#recordEvent(normalEvent('NewPrimary', `${chosen.name} is the primary`));
   }
 
-  /** A client that came for the primary would stay on what is now a replica, and be refused for good. */
+  /** Disconnects the clients of a demoted primary. They would otherwise stay, and have every write rejected. */
   #disconnectClients(nodes: readonly ValkeyNode[], users: readonly string[]): Step[] {
     return nodes.flatMap((node) => {
       const since = this.#demotedAt.get(node.name);
       if (since === undefined || !node.server || node.server.isPrimary || node.server.isFailingOver) return [];
       if (performance.now() - since > ENDPOINT_LAG_MS) this.#demotedAt.delete(node.name);
-      const present = users.filter((user) => node.server?.users.has(user));
-      return [{ requests: present.map((user) => toServer(node, 'CLIENT', 'KILL', 'TYPE', 'normal', 'USER', user)) }];
+      const live = users.filter((user) => node.server?.users.has(user));
+      return [{ requests: live.map((user) => toServer(node, 'CLIENT', 'KILL', 'TYPE', 'normal', 'USER', user)) }];
     });
   }
 
   async #patchPod({ name, pod }: ValkeyNode, change: Partial<Record<keyof ObjectMeta, object>>): Promise<void> {
-    const { pods, control } = this.#context;
+    const { pods, manager } = this.#context;
     const { namespace, uid } = pod?.metadata ?? {};
-    const written = await control.client
-      .resource(PODS, namespace)
-      .patch(name, { metadata: { uid, ...change } })
-      .catch(ignoring('not-found'));
-    await pods.waitUntil(() => pods.version >= BigInt(written?.metadata?.resourceVersion ?? 0));
+    const patching = manager.client.resource(PODS, namespace).patch(name, { metadata: { uid, ...change } });
+    await pods.waitForWrite(await patching.catch(ignoring('not-found')));
   }
 
-  /** Returns the first failure. The next round sees what is still to do. */
+  /** Runs the steps in parallel, and returns the first failure. The next reconcile plans what is left to do. */
   async #execute(steps: readonly Step[]): Promise<string | undefined> {
     const failures = steps.map(async ({ requests, event }) => {
       for (const request of requests) {
@@ -254,17 +258,17 @@ export class ReplicationReconciler {
           await this.#connections.send(request);
         } catch (error) {
           const [verb] = request.command;
-          // Its only answer is that the connection ends.
+          // SHUTDOWN has no reply: it closes the connection.
           if (verb !== 'SHUTDOWN') return `${verb} failed on ${request.node.name}: ${errorMessage(error)}`;
         }
       }
-      if (event) this.#context.recorder.record(this.#cluster, event);
+      if (event) this.#recordEvent(event);
       return undefined;
     });
     return (await Promise.all(failures)).find(Boolean);
   }
 
-  /** Each node's rack, if the operator may read Nodes. */
+  /** Returns each node's rack, if the operator may read Nodes. */
   async #zonesOf(nodes: readonly ValkeyNode[], spec: RedisSpec | undefined): Promise<Map<string, string>> {
     const zones = new Map<string, string>();
     const label = spec?.rackAwarenessNodeLabel;
@@ -273,12 +277,7 @@ export class ReplicationReconciler {
       if (!label || !nodeName) continue;
       const key = `${nodeName} ${label}`;
       if (!this.#zones.has(key)) {
-        const found = await this.#context.control.client
-          .resource(NODES)
-          .get(nodeName)
-          .catch((error: unknown) => {
-            if (!hasReason(error, 'Forbidden', 'NotFound')) throw error;
-          });
+        const found = await this.#context.manager.client.resource(NODES).get(nodeName).catch(ignoreInaccessible);
         this.#zones.set(key, found?.metadata?.labels?.[label]);
       }
       zones.set(name, this.#zones.get(key) ?? '');

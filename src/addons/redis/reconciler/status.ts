@@ -1,4 +1,4 @@
-// A cluster's status, from what its nodes have just said.
+// Computes a cluster's state, message and Ready condition from the latest observation of its nodes.
 import { findTrueCondition, timestamp } from '../../../kube/types/meta.ts';
 import { isDeleted } from '../../../kube/types/object-meta.ts';
 import { PRIMARY_LABEL, SERVER_CONTAINER, type StoredCluster } from '../api/names.ts';
@@ -7,20 +7,20 @@ import { isResized } from '../plan/leadership.ts';
 import { isOutdated, predatesRecovery, stuckReason, unhealthyReason } from '../plan/pods.ts';
 import { sentinelsPrimaryHost } from '../plan/sentinels.ts';
 import { nodesUseTls } from '../valkey/connections.ts';
-import type { ValkeyNode } from '../valkey/node.ts';
+import { isReachable, type ValkeyNode } from '../valkey/node.ts';
 import type { ObservedCluster } from './replication.ts';
 
-export interface StatusInput {
-  /** Missing until there is a StatefulSet. */
+interface StatusInput {
+  /** Unset until the StatefulSet exists. */
   readonly observed?: ObservedCluster;
-  /** Missing while it is invalid. */
+  /** Unset while the spec is invalid. */
   readonly spec?: RedisSpec;
-  /** Why it is, or why it could not be applied. */
+  /** Why the spec is invalid, or why it could not be applied. */
   readonly problem?: string;
   readonly now: number;
 }
 
-/** The node that takes writes through the cluster's Service. */
+/** The primary, once the database Service routes to it. */
 export function findServingNode({ primary }: ObservedCluster): ValkeyNode | undefined {
   const pod = primary?.pod;
   return pod?.metadata.labels?.[PRIMARY_LABEL] && findTrueCondition(pod, 'Ready') ? primary : undefined;
@@ -71,16 +71,13 @@ function computeState(cluster: StoredCluster, { observed, spec }: StatusInput): 
   if (isUpgrade) return isStuck ? 'InvalidUpgrade' : 'Upgrade';
   if (outdated.length > 0 || set.status?.observedGeneration !== set.metadata.generation) return 'RunningRollingUpdate';
   const wanted = spec?.nodes ?? nodes.length;
-  const isComplete =
-    nodes.length === wanted &&
-    record &&
-    isResized(record, wanted) &&
-    !nodes.some((node) => unhealthyReason(node, observed));
-  if (isComplete) return 'Running';
-  // An update lasts until its last Pod is back.
+  const isHealthy = !nodes.some((node) => unhealthyReason(node, observed));
+  if (isHealthy && nodes.length === wanted && record && isResized(record, wanted)) return 'Running';
+  // An update lasts until its last Pod is healthy again.
   return before === 'Upgrade' || before === 'RunningRollingUpdate' ? before : 'Initializing';
 }
 
+/** Whether all Pods have been replaced since the recovery began. */
 export function hasRestarted({ status }: StoredCluster, nodes: readonly ValkeyNode[]): boolean {
   return status?.recoveryStartTime !== undefined && !nodes.some(predatesRecovery);
 }
@@ -89,12 +86,12 @@ function computeMessage(observed: ObservedCluster): string | undefined {
   const { set, nodes, reason, failure } = observed;
   if (!set.spec.volumeClaimTemplates?.length && nodes.every(({ isLockedOut }) => isLockedOut))
     return "the cluster's internal Secret was lost: put it back, or delete the Pods and their data with them";
-  const unhealthy = nodes
-    .map((node) => ({ node, ailment: unhealthyReason(node, observed) }))
-    .filter(({ ailment: problem }) => problem);
-  const stuck = unhealthy.find(({ node }) => node.pod && stuckReason(node.pod));
-  const { node, ailment: problem } = stuck ?? unhealthy.find((each) => !each.node.server) ?? unhealthy[0] ?? {};
-  if (!stuck && reason) return reason;
-  const unserved = findServingNode(observed) ? undefined : 'the Service does not lead to the primary yet';
-  return (stuck ? undefined : failure) ?? (node ? `${node.name} ${problem}` : unserved);
+  const unhealthy = nodes.filter((node) => unhealthyReason(node, observed));
+  const describe = (node: ValkeyNode): string => `${node.name} ${unhealthyReason(node, observed)}`;
+  const stuck = unhealthy.find(({ pod }) => pod && stuckReason(pod));
+  if (stuck) return describe(stuck);
+  if (reason ?? failure) return reason ?? failure;
+  const worst = unhealthy.find((node) => !isReachable(node)) ?? unhealthy[0];
+  if (worst) return describe(worst);
+  return findServingNode(observed) ? undefined : 'the Service does not lead to the primary yet';
 }

@@ -1,14 +1,14 @@
 // The script and configuration in a node's containers. The script needs only a POSIX shell, Valkey's programs and
 // busybox's tools. The only manifest values in it are names that are DNS labels, so it needs no quoting.
 import {
-  majorityOf,
-  INTERNAL_USER,
   DETACHED_ADDRESS,
+  DOWN_AFTER_MS,
+  INTERNAL_USER,
+  majorityOf,
   nodesServiceName,
   OPERATOR_USER,
   PRIMARY_LABEL,
   serviceHost,
-  DOWN_AFTER_MS,
   TLS_DIRECTORY,
 } from '../api/names.ts';
 import { FILES_SETTING, PARTIAL_FILES, STAMP_FUNCTION, TAIL_SETTING } from '../valkey/stamp.ts';

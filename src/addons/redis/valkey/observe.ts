@@ -1,14 +1,14 @@
 // Queries a node's server and Sentinel for their state.
-import { LxpodError, errorMessage } from '../../../base/errors.ts';
+import { errorMessage, LxpodError } from '../../../base/errors.ts';
 import type { ConnectionPool } from './connections.ts';
 import {
   type MonitoredPrimary,
-  type ValkeyNode,
   type SentinelState,
   type ServerState,
   toSentinel,
   toServer,
   type Users,
+  type ValkeyNode,
 } from './node.ts';
 import { FILES_SETTING, parseStamp, PARTIAL_FILES, STAMP_FUNCTION, TAIL_SETTING } from './stamp.ts';
 

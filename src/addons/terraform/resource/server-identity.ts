@@ -5,7 +5,7 @@ import { hostname } from 'node:os';
 import { LxpodError } from '../../../base/errors.ts';
 import { readSmallFile } from '../../../base/host/files.ts';
 import { listEventsOf } from '../../../client/events.ts';
-import { hasReason } from '../../../client/status-error.ts';
+import { ignoreInaccessible } from '../../../client/status-error.ts';
 import { NAMESPACES, type Pod } from '../../../kube/types/core.ts';
 import { idOf, type RequestOptions, type Session } from '../client/session.ts';
 import type { Attribute } from '../plugin/schema.ts';
@@ -38,7 +38,7 @@ export function plannedServer({ settings }: Session): Values {
 export async function currentServer(session: Session, requestOptions?: RequestOptions): Promise<ServerIdentity> {
   const namespaces = session.client.resource(NAMESPACES);
   const system = await session.request(
-    (signal) => namespaces.get('kube-system', { signal }).catch(ignoreDenied),
+    (signal) => namespaces.get('kube-system', { signal }).catch(ignoreInaccessible),
     requestOptions,
   );
   return { ...currentAddress(session), cluster_uid: system?.metadata?.uid ?? '' };
@@ -83,7 +83,7 @@ async function hasEventsForPod(session: Session, values: Values, requestOptions?
   if (!uid) return false;
   const pod = { kind: 'Pod', metadata: { ...storedName(values), uid } };
   const events = await session.request(
-    (signal) => listEventsOf(session.client, pod, signal).catch(ignoreDenied),
+    (signal) => listEventsOf(session.client, pod, signal).catch(ignoreInaccessible),
     requestOptions,
   );
   return events?.some(({ involvedObject }) => involvedObject.uid === uid) ?? false;
@@ -115,8 +115,4 @@ function currentAddress({ client, settings }: Session): Omit<ServerIdentity, 'cl
     .update(`lxpod ${readSmallFile('/etc/machine-id')}`)
     .digest('hex');
   return { address, machine: `${hostname()} (${hash.slice(0, 8)})` };
-}
-
-function ignoreDenied(error: unknown): undefined {
-  if (!hasReason(error, 'Forbidden', 'NotFound')) throw error;
 }

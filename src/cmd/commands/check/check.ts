@@ -16,7 +16,7 @@ const counted = (count: number, noun: string): string => `${count} ${noun}${coun
 async function withRedisRendered(checked: CheckResult): Promise<CheckResult> {
   if (!checked.objects.some(({ resource }) => resource.kind === REDIS_KIND)) return checked;
   const { renderChecked } = await import('../../../addons/redis/check.ts');
-  const { findings } = renderChecked(checked.objects, { oneMachine: false, clusterDomain: 'cluster.local' });
+  const { diagnostics: findings } = renderChecked(checked.objects, { oneMachine: false, clusterDomain: 'cluster.local' });
   return {
     ...checked,
     diagnostics: [...checked.diagnostics, ...findings.map((each) => ({ ...each, severity: 'warning' as const }))],

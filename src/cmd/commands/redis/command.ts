@@ -53,7 +53,7 @@ export function register(program: Command): void {
 
   withTarget(redis.command('render'))
     .description('print the objects that the operator makes for a manifest')
-    .argument('<path...>', 'files, folders, or - for standard input; other kinds in them are passed over')
+    .argument('<path...>', 'files, directories, or - for standard input; other kinds in them are passed over')
     .option('-n, --namespace <name>', 'the namespace of a manifest that names none (default: "default")', namespace)
     .addOption(outputOption())
     .addHelpText('after', RENDER_HELP)

@@ -21,18 +21,18 @@ export interface OperatorFlags extends FindOptions {
 export async function runOperator(flags: OperatorFlags): Promise<void> {
   const { namespace, clusterDomain } = flags;
   const log = openLog({ level: 'info', format: flags.logFormat, target: 2 });
-  const onWarning = warningsTo(log);
+
   const transport = (await findCluster(flags))?.transport ?? unixTransport(apiSocket(pathsFromEnv()));
   const client = new Client(transport, { name: 'lxpod-redis-operator' });
-  const control = new Manager(client, onWarning, namespace);
-  let candidate: LeaderElector | undefined;
+  const manager = new Manager(client, warningsTo(log), namespace);
+  let elector: LeaderElector | undefined;
   try {
     const { gitVersion } = await client.json<{ gitVersion: string }>({ path: '/version' });
     const isLocal = gitVersion.includes('+lxpod');
     const target = { oneMachine: flags.oneMachine ?? isLocal, clusterDomain };
-    // In a Pod this stays the same across restarts of the container, which then has no Lease to wait for.
-    candidate = new LeaderElector(client, `${hostname()}_${process.pid}`, { hasBuiltInOperator: isLocal });
-    await startOperator(control, { target, isLeader: candidate.isLeader.bind(candidate), namespace, onWarning });
+    // In a Pod, the identity survives a restart of the container, which then need not wait for its own Lease.
+    elector = new LeaderElector(client, `${hostname()}_${process.pid}`, { hasBuiltInOperator: isLocal });
+    await startOperator(manager, { target, isLeader: elector.isLeader.bind(elector), namespace });
     const signalled = new Promise<string>((resolve) => process.once('SIGTERM', resolve).once('SIGINT', resolve));
     log.info({ server: client.transport.address, namespace, ...target, version: VERSION }, 'the operator is running');
     log.info({ signal: await signalled }, 'stopping; the clusters run on');
@@ -41,8 +41,8 @@ export async function runOperator(flags: OperatorFlags): Promise<void> {
     const hint = 'Define the kind with: lxpod redis crd | kubectl apply -f -';
     throw new LxpodError('not-found', 'the cluster has no RedisEnterpriseCluster kind', { hint, cause });
   } finally {
-    await control.close();
-    await candidate?.release();
+    await manager.close();
+    await elector?.release();
     client.close();
   }
 }

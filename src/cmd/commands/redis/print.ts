@@ -17,7 +17,10 @@ export interface RenderFlags extends PrintFlags {
   readonly namespace?: string;
 }
 
-/** With the schema twice, the CRD would outgrow the annotation in which `kubectl apply` keeps it. The operator checks these. */
+/**
+ * The schema of `v1alpha1`. A second full schema would make the CRD too large for `kubectl apply`'s annotation, so the
+ * operator validates these objects itself.
+ */
 const ANY_FIELDS = { type: 'object', 'x-kubernetes-preserve-unknown-fields': true };
 
 export async function printDefinition({ output }: PrintFlags): Promise<void> {
@@ -29,10 +32,11 @@ export async function printObjects(
   { output, oneMachine = false, clusterDomain, namespace }: RenderFlags,
 ): Promise<void> {
   const checked = await checkPaths(paths, { addonKinds: ADDON_KINDS, defaultFeatureGates: true });
-  const { objects, findings: more } = renderChecked(checked.objects, { oneMachine, clusterDomain }, namespace);
-  const findings = [...checked.diagnostics, ...more];
-  process.stderr.write(renderDiagnostics(findings, { color: process.stderr.isTTY && process.stderr.hasColors() }));
-  const errors = findings.filter(({ severity }) => severity === 'error').length;
+  const rendered = renderChecked(checked.objects, { oneMachine, clusterDomain }, namespace);
+  const { objects } = rendered;
+  const diagnostics = [...checked.diagnostics, ...rendered.diagnostics];
+  process.stderr.write(renderDiagnostics(diagnostics, { color: process.stderr.isTTY && process.stderr.hasColors() }));
+  const errors = diagnostics.filter(({ severity }) => severity === 'error').length;
   if (errors > 0) throw new LxpodError('invalid', `${errors} ${errors === 1 ? 'error' : 'errors'} in the manifests`);
   if (objects.length === 0)
     throw new LxpodError('invalid', `there is no RedisEnterpriseCluster in ${paths.join(', ')}`);

@@ -20,16 +20,16 @@ vi.setConfig({ testTimeout: 90_000, hookTimeout: 90_000 });
 const soon = (check) => vi.waitFor(check, { timeout: 60_000, interval: 50 });
 const textOf = ({ data }, key) => Buffer.from(data[key], 'base64').toString();
 
-let api, control;
+let api, manager;
 const warnings = [];
 const target = { ...TARGET };
 beforeAll(async () => {
   api = await startApi();
-  control = new Manager(api.client, (error) => warnings.push(error));
-  await startOperator(control, { target, isLeader: () => true, onWarning: (error) => warnings.push(error) });
+  manager = new Manager(api.client, (error) => warnings.push(error));
+  await startOperator(manager, { target, isLeader: () => true });
 });
 afterAll(async () => {
-  await control.close();
+  await manager.close();
   await api.close();
   expect(warnings).toEqual([]);
 });
@@ -250,7 +250,7 @@ test.concurrent('trusts a new certificate before it shows it, and refuses a wron
       .match(/-----BEGIN[^]+?END CERTIFICATE-----/g)
       .map((each) => new X509Certificate(each).subjectAltName[4])
       .join('');
-  (await control.informer(SECRETS)).subscribe(({ after }) => {
+  (await manager.informer(SECRETS)).subscribe(({ after }) => {
     if (after?.metadata.name !== 'cache-internal-tls') return;
     const file = (ending) => textOf(after, `${textOf(after, 'version')}.${ending}`);
     versions.push(
@@ -303,11 +303,12 @@ test('claims only grow, and only when that is enabled', () => {
 });
 
 test('one operator holds a namespace, until it resigns or falls silent', async () => {
-  let now = 0;
-  const [a, b] = ['a', 'b'].map((name) => new LeaderElector(api.client, name, { now: () => now }));
-  const builtIn = new LeaseObserver(() => now);
+  vi.useFakeTimers({ toFake: ['performance'] });
+  onTestFinished(() => void vi.useRealTimers());
+  const [a, b] = ['a', 'b'].map((name) => new LeaderElector(api.client, name));
+  const builtIn = new LeaseObserver();
   const after = async (seconds, ...candidates) => {
-    now += 1000 * seconds;
+    vi.advanceTimersByTime(1000 * seconds);
     const answers = [];
     for (const each of candidates) answers.push(await each.isLeader('default'));
     return [...answers, builtIn.holderOf(await api.client.resource(LEASES, 'default').get(LEASE_NAME))];
@@ -321,7 +322,7 @@ test('one operator holds a namespace, until it resigns or falls silent', async (
   expect(await after(0, a)).toEqual([true, 'a']);
   await a.release();
 
-  const polite = new LeaderElector(api.client, 'c', { hasBuiltInOperator: true, now: () => now });
+  const polite = new LeaderElector(api.client, 'c', { hasBuiltInOperator: true });
   expect(await after(0, polite)).toEqual([false, 'c']);
   expect(await after(2, polite)).toEqual([true, 'c']);
 });
@@ -338,7 +339,7 @@ test('the built-in operator leaves alone a namespace whose Lease is held', async
   const served = async () =>
     (await own.client.resource(STATEFUL_SETS).list()).items.map((each) => each.metadata.namespace);
 
-  await startBuiltInOperator(builtIn, (error) => warnings.push(error));
+  await startBuiltInOperator(builtIn);
   await soon(async () => expect((await own.client.resource(CLUSTERS, 'free').get('cache')).status).toBeDefined());
   expect(await served()).toEqual(['free']);
   await leases.delete(LEASE_NAME);

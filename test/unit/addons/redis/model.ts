@@ -104,7 +104,6 @@ class Server {
 }
 
 export class World {
-  now = 0;
   record;
   confirmed = new Set();
   elections = 0;
@@ -174,10 +173,12 @@ export class World {
     this.#rounds[operator] = this.#stopwatches[operator] = undefined;
   }
 
-  /** As `Tender` does it. Anything can happen wherever this yields, another operator's round too. */
+  /**
+   * One reconcile, as `ReplicationReconciler` does it. Any event can happen at each yield, even a rival's reconcile.
+   */
   *#round(operator) {
     const { record, wanted } = this;
-    const elapsed = (this.#stopwatches[operator] ??= new Stopwatch(() => this.now)).lap();
+    const elapsed = (this.#stopwatches[operator] ??= new Stopwatch()).lap();
     const nodes = [];
     for (const server of this.running) {
       yield;

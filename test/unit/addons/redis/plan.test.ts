@@ -1,4 +1,4 @@
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { MEASURE_TIMEOUT_MS, ABSENT_NODE_TIMEOUT_MS } from '../../../../src/addons/redis/plan/election.ts';
 import { planPods, requiredReplicas } from '../../../../src/addons/redis/plan/pods.ts';
 import { planRoles } from '../../../../src/addons/redis/plan/roles.ts';
@@ -170,9 +170,13 @@ test('a primary is stamped after a write or a rewrite, even when it is full, and
 });
 
 test('a stopwatch forgets a condition that has not held for a round', () => {
-  let now = 0;
-  const stopwatch = new Stopwatch(() => now);
-  const after = (...conditions) => conditions.map(((now += 10), stopwatch.lap()));
+  vi.useFakeTimers({ toFake: ['performance'] });
+  onTestFinished(() => void vi.useRealTimers());
+  const stopwatch = new Stopwatch();
+  const after = (...conditions) => {
+    vi.advanceTimersByTime(10);
+    return conditions.map(stopwatch.lap());
+  };
   expect([after('a'), after('a', 'b'), after('b'), after('a', 'b')]).toEqual([[0], [10, 0], [10], [0, 20]]);
 });
 

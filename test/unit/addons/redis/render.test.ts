@@ -13,7 +13,7 @@ import { check, rec, TARGET } from '../../../support/redis.ts';
 /** The objects as `KIND NAME`, and short ways to their parts. They must all be valid. */
 function rendered(spec, target) {
   const checked = check(rec(spec));
-  const { objects, findings } = renderChecked(checked.objects, { ...TARGET, ...target });
+  const { objects, diagnostics: findings } = renderChecked(checked.objects, { ...TARGET, ...target });
   expect([...checked.diagnostics, ...findings].filter(({ severity }) => severity === 'error')).toEqual([]);
   const all = Object.fromEntries(objects.map((object) => [`${object.kind} ${object.metadata.name}`, object]));
   const set = all['StatefulSet cache'].spec;

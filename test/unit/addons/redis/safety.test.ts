@@ -1,14 +1,16 @@
 // No history of faults loses a confirmed write. MODEL_RUNS and MODEL_SEED try more of them.
 import fc from 'fast-check';
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { isResized } from '../../../../src/addons/redis/plan/leadership.ts';
 import { World } from './model.ts';
 
 const [numRuns, seed] = [process.env.MODEL_RUNS ?? 300, process.env.MODEL_SEED ?? 1].map(Number);
 
+vi.useFakeTimers({ toFake: ['performance'] });
+
 function round(world, operator = 0) {
   while (!world.step(operator));
-  world.now += 1000;
+  vi.advanceTimersByTime(1000);
 }
 
 function replicateAll(world) {
@@ -23,7 +25,7 @@ const EVENTS = {
   step: [8, (world, _, coin) => world.step(Number(coin))],
   rivalsRound: [2, (world) => round(world, 1)],
   killOperator: [1, (world, _, coin) => world.killOperator(Number(coin))],
-  wait: [3, (world, _, coin) => (world.now += coin ? 5000 : 30_000)],
+  wait: [3, (_world, _server, coin) => vi.advanceTimersByTime(coin ? 5000 : 30_000)],
   write: [10, (world) => world.running.forEach((server) => world.write(server))],
   replicate: [9, (world, server) => [0, 1, 2].forEach(() => world.replicate(server))],
   replicateUnsaved: [4, (world, server) => [0, 1, 2].forEach(() => world.replicate(server, false))],
