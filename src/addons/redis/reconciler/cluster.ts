@@ -14,14 +14,14 @@ import { REDIS_CLUSTER_KIND } from '../api/kind.ts';
 import { CLUSTERS, type StoredCluster, TLS_ANNOTATION, tlsSecretName } from '../api/names.ts';
 import { findNoEffectFields, hasTls } from '../api/no-effect-fields.ts';
 import type { IgnoredField, RedisCluster, RedisSpec, RedisStatus } from '../api/types.ts';
-import { isOwnedBy } from '../objects/ownership.ts';
-import { secretText } from '../objects/secrets.ts';
 import { hasTlsFiles } from '../plan/settings.ts';
 import { ipFamilyOf } from '../render/input.ts';
 import { isReachable } from '../valkey/node.ts';
+import { isOwnedBy } from './apply.ts';
 import type { OperatorContext } from './context.ts';
 import { ObjectReconciler } from './objects.ts';
 import { type ObservedCluster, ReplicationReconciler } from './replication.ts';
+import { secretText } from './secrets.ts';
 import { computeStatus, findServingNode, hasRestarted } from './status.ts';
 
 /** The spec of one generation, decoded and validated. */

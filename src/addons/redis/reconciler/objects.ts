@@ -8,21 +8,21 @@ import type { Stored } from '../../../kube/types/object-meta.ts';
 import { DATA_VOLUME, DEFAULT_IMAGE_ANNOTATION, type StoredCluster } from '../api/names.ts';
 import { hasTls } from '../api/no-effect-fields.ts';
 import type { IgnoredField, RedisSpec, RedisStatus } from '../api/types.ts';
-import { type Change, planChanges, prune } from '../objects/apply.ts';
-import { readUserKeyPair, syncCertificates } from '../objects/certificates.ts';
-import { ignoredCredentialFields, syncAccounts } from '../objects/secrets.ts';
+import { requiredReplicas } from '../plan/pods.ts';
+import { isPersistent, type RenderInput } from '../render/input.ts';
+import { render, toRenderInput, volumeSizeOf } from '../render/render.ts';
+import { type Change, planChanges, prune } from './apply.ts';
+import { readUserKeyPair, syncCertificates } from './certificates.ts';
+import type { OperatorContext } from './context.ts';
+import type { ObservedCluster } from './replication.ts';
+import { ignoredCredentialFields, syncAccounts } from './secrets.ts';
 import {
   ignoredStorageFields,
   persistenceStatus,
   pvcsToExpand,
   type StoredPvc,
   validateStorageUpdate,
-} from '../objects/storage.ts';
-import { requiredReplicas } from '../plan/pods.ts';
-import { isPersistent, type RenderInput } from '../render/input.ts';
-import { render, toRenderInput, volumeSizeOf } from '../render/render.ts';
-import type { OperatorContext } from './context.ts';
-import type { ObservedCluster } from './replication.ts';
+} from './storage.ts';
 
 /** How often the objects are compared with the spec to correct drift, and a rejected change is retried. */
 const RESYNC_INTERVAL_MS = 10_000;

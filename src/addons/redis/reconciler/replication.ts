@@ -21,8 +21,6 @@ import {
   tlsSecretName,
 } from '../api/names.ts';
 import type { RedisSpec } from '../api/types.ts';
-import { tlsSettings, trustedCertificates } from '../objects/certificates.ts';
-import { secretText } from '../objects/secrets.ts';
 import { type Leadership, readLeadership } from '../plan/leadership.ts';
 import { planPods, type Topology } from '../plan/pods.ts';
 import { planRoles, type RolePlan, startElection } from '../plan/roles.ts';
@@ -34,7 +32,9 @@ import { aclRules, parseAccounts } from '../valkey/acl.ts';
 import { ConnectionPool } from '../valkey/connections.ts';
 import { isReachable, type Step, toServer, type ValkeyNode } from '../valkey/node.ts';
 import { observeNode } from '../valkey/observe.ts';
+import { tlsSettings, trustedCertificates } from './certificates.ts';
 import type { OperatorContext } from './context.ts';
+import { secretText } from './secrets.ts';
 
 export interface ObservedCluster extends Topology {
   readonly record: Leadership | undefined;

@@ -14,7 +14,7 @@ import type { IgnoredField } from '../api/types.ts';
 import { labelsOf, metadataOf, type RenderInput } from '../render/input.ts';
 import { credentialsSecret } from '../render/render.ts';
 import { accountFiles, type Accounts, ACCOUNTS_FORMAT, parseAccounts, sha256 } from '../valkey/acl.ts';
-import { belongsTo, ownerReferencesFor } from './ownership.ts';
+import { belongsTo, ownerReferencesFor } from './apply.ts';
 
 export interface SecretContext {
   readonly manager: Manager;

@@ -7,9 +7,14 @@ import { createThreeWayPatch } from '../../../kube/machinery/patch/three-way.ts'
 import { STATEFUL_SETS } from '../../../kube/types/apps.ts';
 import { CONFIG_MAPS, SERVICES } from '../../../kube/types/core.ts';
 import { type KubeObject, namespacedType, type ResourceType } from '../../../kube/types/meta.ts';
-import type { Stored } from '../../../kube/types/object-meta.ts';
+import {
+  controllerOf,
+  isDeleted,
+  newControllerRef,
+  type OwnerReference,
+  type Stored,
+} from '../../../kube/types/object-meta.ts';
 import { CLUSTER_LABEL, LAST_APPLIED_ANNOTATION, type StoredCluster } from '../api/names.ts';
-import { belongsTo, isOwnedBy, ownerReferencesFor } from './ownership.ts';
 
 const PERMANENT_TYPES = [
   namespacedType('v1', 'ServiceAccount'),
@@ -98,4 +103,24 @@ export async function prune(client: Client, cluster: StoredCluster, objects: rea
       await resource.delete(name, { preconditions: { uid } }).catch(ignoring('not-found'));
     }
   }
+}
+
+export function isOwnedBy(cluster: StoredCluster, object: KubeObject): boolean {
+  return controllerOf(object)?.uid === cluster.metadata.uid;
+}
+
+/** Whether the object was created for a cluster with this name: this one, or a deleted one that left it behind. */
+export function belongsTo(cluster: StoredCluster, object: KubeObject): boolean {
+  return isOwnedBy(cluster, object) || object.metadata?.labels?.[CLUSTER_LABEL] === cluster.metadata.name;
+}
+
+/** Returns the owner references for one of the cluster's objects, adopting an orphan. Throws if `live` is not ours. */
+export function ownerReferencesFor(cluster: StoredCluster, live: Stored | undefined): OwnerReference[] {
+  const owners = live?.metadata.ownerReferences ?? [];
+  if (!live) return [newControllerRef(cluster)];
+  const what = `the ${live.kind} ${live.metadata.name}`;
+  if (!belongsTo(cluster, live)) throw new LxpodError('invalid', `${what} exists, and is not this cluster's`);
+  if (isOwnedBy(cluster, live) && !isDeleted(live)) return owners;
+  if (isDeleted(live) || controllerOf(live)) throw new LxpodError('wrong-state', `waiting for ${what} to be deleted`);
+  return [...owners, newControllerRef(cluster)];
 }
