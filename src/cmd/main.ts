@@ -1,17 +1,18 @@
 #!/usr/bin/env node
-// Editors, hooks and scripts run `lxpod check` and `lxpod get` often, Terraform starts its provider several times a run, and
-// loading them would take longer than their work. So each has a bundle of its own, with V8's compiled code, which Node.js 20
-// doesn't cache. See scripts/precompile.js.
+// The entry point of `lxpod`. Most commands start in lxpod.ts. Editors, hooks and scripts run `check` and `get` often,
+// and Terraform starts its provider several times per run, so loading these three would take longer than their work.
+// Each has a bundle of its own in precompiled/, which is shipped with V8's compiled code, because Node.js 20 has no
+// compile cache. scripts/precompile.js builds them.
 import type * as CheckProgram from './precompiled/check-program.ts';
 
 const command = process.argv[2];
 if (command === 'check' || command === 'get' || command === 'terraform-provider') {
-  // An import of one of these would also load all that it exports lazily.
+  // Importing a built-in module as an ES module would also load everything that it exports lazily.
   const { readFileSync } = process.getBuiltinModule('node:fs');
   const { createRequire } = process.getBuiltinModule('node:module');
   const { Script } = process.getBuiltinModule('node:vm');
   const filename = `${import.meta.dirname}/${command}-program.cjs`;
-  // Another version of V8 passes over the cache, and compiles the text as usual.
+  // Another version of V8 ignores the cache, and compiles the source as usual.
   const script = new Script(readFileSync(filename, 'utf8'), {
     filename,
     cachedData: readFileSync(`${filename}.cache`),

@@ -1,16 +1,20 @@
-// What the commands that call the API share: kubectl's flags, and its ways of spelling them.
+// The flags that several commands share, and kubectl's flag syntax on top of commander.
 import { Command, InvalidArgumentError, Option, type ParseOptionsResult } from 'commander';
 
 import { parseDurationMs } from '../../base/duration.ts';
 import { ENGINE_KINDS } from '../../runtime/engine/discover.ts';
 
+/** A command that parses flags as kubectl does. */
 class KubectlCommand extends Command {
   override parseOptions(args: string[]): ParseOptionsResult {
     const end = args.includes('--') ? args.indexOf('--') : args.length;
     return super.parseOptions([...args.slice(0, end).flatMap((arg) => this.#normalize(arg)), ...args.slice(end)]);
   }
 
-  /** kubectl takes `-o=json` and `--wait=false`, and never takes an optional value from the next argument. */
+  /**
+   * Rewrites a flag for commander. kubectl accepts `-o=json` and `--wait=false`, and never takes an optional value from
+   * the next argument.
+   */
   #normalize(arg: string): string[] {
     const [, flag = '', value] = /^(-[^=]+)(?:=(.*))?$/s.exec(arg) ?? [];
     const findOption = (name: string | undefined): Option | undefined =>
@@ -26,7 +30,7 @@ class KubectlCommand extends Command {
   }
 }
 
-/** Adds a subcommand that has `-n`, and these examples in its help. */
+/** Adds a command that calls the API: it has kubectl's flag syntax and `-n`. The examples omit the command's name. */
 export function addApiCommand(
   program: Command,
   name: string,
@@ -41,34 +45,67 @@ export function addApiCommand(
     .addHelpText('after', `\nExamples:\n${examples.map((line) => `  lxpod ${words} ${line}`).join('\n')}`);
 }
 
-/** Adds the flags that choose objects, which `findTargets` reads. */
+/** Adds the flags that select objects, for `resolveTargets`. */
 export function addSelectorFlags(command: Command): Command {
   return addFilenameFlags(command)
     .option('-A, --all-namespaces', 'look in every namespace')
-    .option('-l, --selector <labels>', 'only objects with these labels, such as app=web,tier!=db')
+    .addOption(selectorOption())
     .option('--field-selector <fields>', 'only objects with these fields, such as status.phase=Running');
 }
 
 export function addFilenameFlags(command: Command): Command {
   return command
-    .option('-f, --filename <path>', 'a manifest, a folder of them, or - for stdin; may be repeated', parseListFlag)
-    .option('-R, --recursive', 'read the folders below a folder too');
+    .option('-f, --filename <path>', 'a manifest, a directory of them, or - for stdin (repeatable)', parseListFlag)
+    .option('-R, --recursive', 'read subdirectories too');
 }
 
+export function selectorOption(): Option {
+  return new Option('-l, --selector <labels>', 'only objects with these labels, such as app=web,tier!=db');
+}
+
+export function allOption(): Option {
+  return new Option('--all', 'select every object of the type in the namespace');
+}
+
+/** `-o` for a command that changes objects. `getResultPrinter` reads it. */
+export function outputOption(): Option {
+  return new Option('-o, --output <format>', 'print the objects as json, yaml, name or jsonpath=TEMPLATE');
+}
+
+export function engineOption(): Option {
+  return new Option('--engine <name>', 'the engine to use if both are running')
+    .choices(ENGINE_KINDS)
+    .env('LXPOD_ENGINE');
+}
+
+export type DryRunStrategy = 'none' | 'client' | 'server';
+
+/** Follows the message about a change that was not made. */
+export const DRY_RUN_SUFFIX: Readonly<Record<DryRunStrategy, string>> = {
+  none: '',
+  client: ' (dry run)',
+  server: ' (server dry run)',
+};
+
 export function dryRunOption(): Option {
-  return new Option('--dry-run [where]', 'change nothing; "server" still has the API check the change')
+  return new Option('--dry-run [where]', 'change nothing; with "server", the API still validates the change')
     .choices(['none', 'client', 'server'])
     .preset('client')
     .default('none');
 }
 
-/** kubectl takes `-n` before the command's name too, where commander doesn't. */
+/** kubectl accepts `-n` before the command's name too, but commander doesn't, so this moves it in `argv`. */
 export function moveNamespaceAfterCommand(argv: string[]): void {
   const flag = /^(?:-n|--namespace(?==|$))(.)?/.exec(argv[2] ?? '');
   if (flag) argv.splice(3, 0, ...argv.splice(2, flag[1] ? 1 : 2));
 }
 
-/** For a flag that may be repeated, and that takes a list with commas. */
+/** Parses a repeatable flag. */
+export function collect(value: string, earlier: string[] = []): string[] {
+  return [...earlier, value];
+}
+
+/** Parses a repeatable flag whose values may also be separated by commas. */
 export function parseListFlag(value: string, earlier: string[] = []): string[] {
   return [...earlier, ...value.split(',')];
 }
@@ -83,27 +120,9 @@ export function parseCountFlag(text: string): number {
   throw new InvalidArgumentError('It must be a whole number from 0 to 999999999.');
 }
 
-/** Milliseconds from a duration as kubectl takes it, such as `90s` or `1h30m`. */
+/** Parses a Go duration, such as `90s` or `1h30m`, to milliseconds. */
 export function parseDurationFlag(text: string): number {
   const milliseconds = parseDurationMs(text);
   if (milliseconds !== undefined) return milliseconds;
   throw new InvalidArgumentError('It must be a duration with a unit, such as 30s, 5m or 1h30m.');
-}
-
-export type DryRunStrategy = 'none' | 'client' | 'server';
-
-/** What follows the report of a change that wasn't made. */
-export const DRY_RUN_SUFFIX: Readonly<Record<DryRunStrategy, string>> = {
-  none: '',
-  client: ' (dry run)',
-  server: ' (server dry run)',
-};
-
-export function engineOption(): Option {
-  return new Option('--engine <name>', 'the engine to use, if both run').choices(ENGINE_KINDS).env('LXPOD_ENGINE');
-}
-
-/** Gathers the values of a flag that may be given several times. */
-export function collect(value: string, earlier: string[] = []): string[] {
-  return [...earlier, value];
 }

@@ -1,33 +1,36 @@
+// Messages for the terminal. Control characters are escaped, because names and errors may hold users' text.
 import { escapeControlCharacters } from '../../base/text.ts';
 import { StatusError } from '../../client/status-error.ts';
 import { formatError } from './program.ts';
 
-/** A line of results. */
+/** Prints a line of results, on stdout. */
 export function printLine(line: string): void {
   process.stdout.write(escapeControlCharacters(`${line}\n`));
 }
 
-/** A line that is no part of the results. */
+/** Prints a line that is not part of the results, on stderr. */
 export function printNotice(line: string): void {
   process.stderr.write(escapeControlCharacters(`${line}\n`));
 }
 
 const warned = new Set<string>();
 
-/** Each warning is printed once. */
+/** Prints a warning on stderr, unless it has been printed before. */
 export function printWarning(message: string): void {
   if (!warned.has(message)) printNotice(`Warning: ${message}`);
   warned.add(message);
 }
 
-/** Prints a failure and makes the command exit with 1, but lets it go on with its other objects. */
+/** Prints an error and sets the exit code to 1, but lets the command go on with its other objects. */
 export function reportError(error: unknown): void {
   const reason = error instanceof StatusError && error.status.reason;
   process.stderr.write(formatError(reason ? `Error from server (${reason})` : 'lxpod', error));
   process.exitCode = 1;
 }
 
-/** For `.catch()`: reports that the server refused one object. Any other failure would strike them all, and is thrown. */
+/**
+ * For `.catch()`: reports the API's refusal of one object. Any other error would affect every object, and is rethrown.
+ */
 export function reportStatusError(error: unknown): undefined {
   if (!(error instanceof StatusError)) throw error;
   reportError(error);

@@ -1,21 +1,26 @@
+// What every program shares: how it is created and run, and how its errors become messages and exit codes.
 import { setMaxListeners } from 'node:events';
 import { Command, CommanderError } from 'commander';
 
-import { hasCode, LxpodError, errorMessage } from '../../base/errors.ts';
+import { errorMessage, hasCode, LxpodError } from '../../base/errors.ts';
 import { escapeControlCharacters } from '../../base/text.ts';
 import { VERSION } from '../../base/version.ts';
 
-/** A program whose subcommands inherit lxpod's handling of wrong usage. */
+/**
+ * Creates a program. On wrong usage, it and its subcommands throw instead of exiting, so that `main` sets the exit
+ * code.
+ */
 export function createProgram(name: string): Command {
   return new Command(name).version(VERSION).exitOverride().showHelpAfterError('Add --help to see the usage.');
 }
 
 /** Runs a program, and turns its failure into one message and an exit code: 1, or 2 for wrong usage. */
 export async function main(program: Command): Promise<void> {
-  // Every Pod and container listens to the same few signals, which Node.js would report as a leak.
+  // Every Pod and container listens to the same few AbortSignals, which Node.js would report as a leak.
   setMaxListeners(0);
   process.stdout.on('error', (error) => {
-    // A reader such as `head` may leave early. A command that streams has a listener of its own, which decides.
+    // EPIPE is no error: a reader such as `head` may close the pipe early. A command that has added a listener of its
+    // own handles all errors there.
     if (hasCode(error, 'EPIPE') || process.stdout.listenerCount('error') > 1) return;
     process.stderr.write(formatError(program.name(), `cannot write the output: ${errorMessage(error)}`));
     process.exit(1);
@@ -37,7 +42,10 @@ export function formatError(prefix: string, error: unknown): string {
   return escapeControlCharacters(`${prefix}: ${errorMessage(error)}\n${hint}`);
 }
 
-/** Runs `work` with a signal that the first Ctrl-C or SIGTERM aborts, so that it can clean up. A second ends lxpod. */
+/**
+ * Runs `work` with an AbortSignal that the first Ctrl-C or SIGTERM aborts, so that it can clean up. A second one ends
+ * the process.
+ */
 export async function interruptible<T>(work: (signal: AbortSignal) => Promise<T>): Promise<T> {
   const controller = new AbortController();
   const restore = (): void => void process.off('SIGINT', abort).off('SIGTERM', abort);

@@ -18,21 +18,22 @@ const EXAMPLES = [
 
 export function register(program: Command): void {
   const auth = addApiCommand(program, 'auth', [`can-i ${EXAMPLES[0]}`]).description(
-    'Inspect the rights that roles give.',
+    'Inspect the permissions that roles grant.',
   );
   addApiCommand(auth, 'can-i', EXAMPLES)
-    .description('Say whether something is allowed, and exit with 1 if not. Without --as, it asks for root.')
+    .description('Say whether an action is allowed, and exit with 1 if not. Without --as, the answer is for root.')
     .argument('[verb]', 'such as get, list, create or *')
     .argument('[what]', 'TYPE, TYPE/NAME, or a path such as /healthz')
     .option('--as <user>', 'a user, or system:serviceaccount:NAMESPACE:NAME')
     .option('--as-group <group>', "one of that user's groups (repeatable)", collect)
     .option('--subresource <name>', 'such as log, exec or scale')
     .option('-A, --all-namespaces', 'ask whether it is allowed in every namespace')
-    .option('--list', 'list all that is allowed in the namespace')
+    .option('--list', 'list everything that is allowed in the namespace')
     .option('-q, --quiet', 'print nothing')
-    .action(async (verb: string | undefined, what: string | undefined, _, command: Command) => {
-      await canI({ verb, what }, command.optsWithGlobals());
-    });
+    // `-n` may stand before `can-i`, so the parent's options count too.
+    .action((verb: string | undefined, what: string | undefined, _, command: Command) =>
+      canI({ verb, what }, command.optsWithGlobals()),
+    );
 }
 
 export interface CanIFlags extends BuilderFlags {
@@ -70,10 +71,10 @@ export async function canI({ verb, what }: Partial<Question>, flags: CanIFlags):
 
 function impersonationHeaders({ as, asGroup = [] }: CanIFlags): Record<string, string | string[]> {
   if (as === undefined && asGroup.length === 0) return {};
-  // An empty name, as from a variable that isn't set, would get root's answer.
+  // An empty name, as from an unset shell variable, would otherwise get the answer for root.
   if (!as) throw new LxpodError('usage', 'name the user with --as');
   if (/\p{Cc}/u.test([as, ...asGroup].join())) throw new LxpodError('usage', 'a name cannot hold a control character');
-  // Node.js writes a header's characters as Latin-1.
+  // Node.js writes headers as Latin-1, so this makes it send the UTF-8 bytes.
   const bytes = (name: string): string => Buffer.from(name).toString('latin1');
   return { 'Impersonate-User': bytes(as), 'Impersonate-Group': asGroup.map(bytes) };
 }
@@ -87,7 +88,7 @@ async function toAccessReviewSpec(
   const [, word = '', name] = /^([^/]*)(?:\/(.*))?$/s.exec(what) ?? [];
   const [type, ...others] = word === '*' ? [] : ((await discovery.resolve(word).catch(ignoring('not-found'))) ?? []);
   if (others.length > 0) throw new LxpodError('usage', `"${word}" stands for several types; name one`);
-  // A rule may name what the server doesn't have, such as `users`.
+  // An RBAC rule may name a resource that the server doesn't serve, such as `users`.
   if (!type && !['*', 'users', 'groups'].includes(word))
     printWarning(`the server doesn't have a resource type "${word}"`);
   const [resource, ...domain] = word.split('.');
@@ -129,7 +130,7 @@ async function printRulesReview(client: Client, flags: CanIFlags): Promise<void>
   );
 }
 
-/** The first three cells of each row that a rule makes. */
+/** The rows for one rule, without their verbs. */
 function ruleCells({
   apiGroups = [],
   resources = [],

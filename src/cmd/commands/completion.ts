@@ -5,6 +5,7 @@ import { Client } from '../../client/client.ts';
 import { apiSocket, unixTransport } from '../../client/transport.ts';
 import { NAMESPACES, PODS } from '../../kube/types/core.ts';
 import type { ResourceType } from '../../kube/types/meta.ts';
+import { printLine } from '../cli/messages.ts';
 import { containerNames } from '../cli/resource/pods.ts';
 import { RestMapper } from '../cli/resource/rest-mapper.ts';
 
@@ -14,16 +15,10 @@ export function register(program: Command): void {
     .description("Print a script that completes commands, flags and objects' names in a shell.")
     .addArgument(new Argument('<shell>').choices(['bash', 'zsh', 'fish']))
     .addHelpText('after', '\nExamples:\n  source <(lxpod completion bash)\n  lxpod completion fish | source')
-    .action(async (shell: 'bash' | 'zsh' | 'fish') => {
-      process.stdout.write(SCRIPTS[shell]);
-    });
+    .action((shell: keyof typeof SCRIPTS) => void process.stdout.write(SCRIPTS[shell]));
 }
 
-export async function printCompletions(program: Command, words: readonly string[]): Promise<void> {
-  for (const candidate of await complete(program, words)) process.stdout.write(`${candidate}\n`);
-}
-
-// Each script hands the words up to the cursor to `lxpod __complete`, and offers files if that prints nothing.
+// Each script passes the words up to the cursor to `lxpod __complete`, and offers file names if that prints nothing.
 export const SCRIPTS = {
   bash: `_lxpod() {
   local line=\${COMP_LINE:0:COMP_POINT} words
@@ -72,22 +67,22 @@ const TAKES_POD = ['logs', 'exec', 'attach', 'port-forward'];
 const FORMATS = ['json', 'yaml', 'wide', 'name', 'jsonpath=', 'custom-columns='];
 const TIMEOUT_MS = 2000;
 
-/** The ways to go on with the last of `words`. It never starts the daemon. */
-export async function complete(program: Command, words: readonly string[]): Promise<string[]> {
+/** Prints the completions for the last of `words`. It never starts the daemon. */
+export async function printCompletions(program: Command, words: readonly string[]): Promise<void> {
   const before = words.slice(0, -1);
-  if (before.includes('--')) return [];
+  if (before.includes('--')) return;
   const current = words.at(-1) ?? '';
   const flag = /^(-[^=]+)=/.exec(current)?.[1];
   const line = parseCommandLine(program, before);
   if (flag) line.pending = findOption(line.command, flag);
   const client = new Client(unixTransport(apiSocket(pathsFromEnv())));
   setTimeout(() => client.close(), TIMEOUT_MS).unref();
-  // With no daemon, or no right to ask it, there are simply no names to offer.
+  // Without a daemon, or without permission to ask it, there are no names to offer.
   const found = await listCandidates(line, flag ? '' : current, client).catch(() => []);
-  // Names of some kinds may hold any character, and bash would put them on the command line unquoted.
-  return found
-    .map((candidate) => (flag ? `${flag}=${candidate}` : candidate))
-    .filter((candidate) => candidate.startsWith(current) && /^[\w.:/=-]+$/.test(candidate));
+  for (const candidate of found.map((each) => (flag ? `${flag}=${each}` : each))) {
+    // Names of some kinds may hold any character, and bash would put them on the command line unquoted.
+    if (candidate.startsWith(current) && /^[\w.:/=-]+$/.test(candidate)) printLine(candidate);
+  }
 }
 
 function parseCommandLine(program: Command, words: readonly string[]): CommandLine {

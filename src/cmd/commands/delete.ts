@@ -8,6 +8,7 @@ import type { DeleteOptions } from '../../kube/types/meta.ts';
 import {
   addApiCommand,
   addSelectorFlags,
+  allOption,
   DRY_RUN_SUFFIX,
   dryRunOption,
   type DryRunStrategy,
@@ -27,24 +28,22 @@ import { withApi } from '../cli/resource/connect.ts';
 import { waitForDeletion } from '../cli/resource/wait.ts';
 
 export function register(program: Command): void {
-  const cascade = new Option('--cascade [how]', 'what becomes of the objects that it owns');
+  const cascade = new Option('--cascade [how]', 'how to treat the objects that it owns');
   addSelectorFlags(addApiCommand(program, 'delete', ['pod web', '-f web.yaml', 'pods -l app=web --now']))
     .description('Delete objects, and wait until they are gone.')
     .argument('[objects...]', 'TYPE[,TYPE...] [NAME...], or TYPE/NAME...')
-    .option('--all', 'every object of the type in the namespace')
+    .addOption(allOption())
     .option('--grace-period <seconds>', 'how long a Pod may take to stop (default: its own period)', parseIntegerFlag)
     .option('--now', 'the same as --grace-period=1')
     .option('--force', 'remove the object at once, before its containers have stopped')
     .addOption(cascade.choices(['background', 'foreground', 'orphan', 'true', 'false']).preset('background'))
     .option('--wait', 'wait until the objects are gone', true)
-    .option('--no-wait', 'return at once')
+    .option('--no-wait', 'return without waiting')
     .option('--timeout <duration>', 'give up waiting after this long, such as 30s', parseDurationFlag)
-    .option('--ignore-not-found', 'succeed although an object is missing')
+    .option('--ignore-not-found', 'succeed even if an object does not exist')
     .addOption(new Option('-o, --output <format>', 'print only the names').choices(['name']))
     .addOption(dryRunOption())
-    .action(async (args: string[], options: DeleteFlags) => {
-      await deleteObjects(args, options);
-    });
+    .action(deleteObjects);
 }
 
 export interface DeleteFlags extends BuilderFlags {
@@ -83,7 +82,7 @@ export async function deleteObjects(args: readonly string[], flags: DeleteFlags)
     const deleted: ResourceInfo[] = [];
     const deleteOne = async (info: ResourceInfo): Promise<void> => {
       const preconditions = { uid: info.object.metadata?.uid };
-      // It may have gone since it was listed, together with an owner or its namespace.
+      // The object may have been deleted since it was listed, together with its owner or its namespace.
       if (flags.dryRun !== 'client')
         await info.resource.delete(info.name, { ...options, preconditions }).catch(ignoring('not-found'));
       printLine(flags.output ? qualifiedName(info.object) : deletedMessage(info, flags));
@@ -97,6 +96,7 @@ export async function deleteObjects(args: readonly string[], flags: DeleteFlags)
   });
 }
 
+/** A backup, a restore or a snapshot delays the deletion of its namespace and of the PVCs in it, so this says why it waits. */
 async function reportHeldDeletions(deleted: readonly ResourceInfo[]): Promise<void> {
   const namespaces = deleted.map(({ name, object: { kind, metadata } }) =>
     kind === 'Namespace' ? name : kind === 'PersistentVolumeClaim' && metadata?.namespace,
@@ -107,7 +107,10 @@ async function reportHeldDeletions(deleted: readonly ResourceInfo[]): Promise<vo
   }
 }
 
-/** Only `--force` may skip the wait for a Pod's containers, which a period of 0 means to the API. */
+/**
+ * To the API, a period of 0 means not waiting for the Pod's containers. Only `--force` may ask for that, so otherwise 0
+ * becomes 1.
+ */
 function gracePeriod({ gracePeriod: seconds = -1, now, force }: DeleteFlags): number | undefined {
   if (now && seconds >= 0) throw new LxpodError('usage', '--now and --grace-period cannot be specified together');
   if (force && seconds > 0)

@@ -21,10 +21,10 @@ function addExecCommand(program: Command): void {
     .usage('[options] <pod> -- <command...>')
     .argument('<pod>', 'NAME or TYPE/NAME')
     .argument('<command...>')
-    .action(async (pod: string, command: string[], options: SessionFlags) => {
-      // Without the dashes, a flag that is meant for the command could be taken for one of ours.
+    .action(async (pod: string, command: string[], flags: SessionFlags) => {
+      // Without `--`, a flag that is meant for the command could be taken for one of lxpod's.
       if (process.argv.at(-command.length - 1) !== '--') exec.error('error: put -- between the Pod and the command');
-      await runSession(pod, command, options);
+      await runSession(pod, command, flags);
     });
 }
 
@@ -32,16 +32,14 @@ function addAttachCommand(program: Command): void {
   withSessionFlags(addApiCommand(program, 'attach', ['web', '-it shell']))
     .description("Connect to a container's main process. In a terminal, Ctrl-P Ctrl-Q detaches.")
     .argument('<pod>', 'NAME or TYPE/NAME')
-    .action(async (pod: string, options: SessionFlags) => {
-      await runSession(pod, undefined, options);
-    });
+    .action((pod: string, flags: SessionFlags) => runSession(pod, undefined, flags));
 }
 
 function withSessionFlags(command: Command): Command {
   return command
     .option('-c, --container <name>', 'the container (default: the first)')
-    .option('-i, --stdin', 'pass the standard input on')
-    .option('-t, --tty', 'the input is a terminal')
+    .option('-i, --stdin', 'pass standard input to the container')
+    .option('-t, --tty', 'allocate a terminal')
     .option('-q, --quiet', "print only the container's output");
 }
 
@@ -58,7 +56,7 @@ interface Streams {
   readonly tty: boolean;
 }
 
-/** Runs `command` in a container, or without one attaches to its main process. */
+/** Runs `command` in a container. Without a command, it attaches to the container's main process. */
 export async function runSession(reference: string, command: string[] | undefined, flags: SessionFlags): Promise<void> {
   const notify = flags.quiet ? (): void => {} : printNotice;
   await withApi(async (api) => {
@@ -79,7 +77,7 @@ function execStreams({ stdin = false, tty = false }: SessionFlags, notify: (line
   return { stdin, tty: tty && stdin && process.stdin.isTTY === true };
 }
 
-/** The container's spec has decided whether it has an input and a terminal. */
+/** For `attach`, the container's spec decides whether it has stdin and a terminal. */
 function attachStreams(pod: Pod, name: string, flags: SessionFlags, notify: (line: string) => void): Streams {
   const { stdin = false, tty = false } = containersOf(pod).find((container) => container.name === name) ?? {};
   if (flags.stdin && !stdin) notify(`Unable to pass input - container ${name} doesn't set stdin`);
@@ -87,6 +85,7 @@ function attachStreams(pod: Pod, name: string, flags: SessionFlags, notify: (lin
   return { stdin: stdin && flags.stdin === true, tty };
 }
 
+/** Connects this process's streams to the session, and returns the exit code. */
 async function connectStdio(session: Session, options: Streams & { detachable: boolean }): Promise<number> {
   const { stdin, stdout, stderr } = process;
   const isRaw = options.tty && options.stdin && stdin.isTTY;
@@ -117,7 +116,7 @@ async function connectStdio(session: Session, options: Streams & { detachable: b
 
 const [CTRL_P, CTRL_Q] = ['\x10', '\x11'];
 
-/** Holds a Ctrl-P back until the next key shows whether it begins the keys that detach. */
+/** Calls `detach` on Ctrl-P Ctrl-Q. A Ctrl-P is held back until the next key shows whether it starts that sequence. */
 function watchForDetach(detach: () => void): Transform {
   let held = '';
   return new Transform({

@@ -13,28 +13,36 @@ export function register(program: Command): void {
   program
     .command('fields')
     .description(
-      'List the fields of a PodSpec in Kubernetes 1.34. Each works, has no meaning on one machine, or is refused. ' +
-        'One that does not work stands for all that is nested in it.',
+      'List the fields of a PodSpec in Kubernetes 1.34. Each one works, has no meaning on one host, or is refused. ' +
+        "The status of a field that doesn't work also holds for the fields nested in it.",
     )
     .argument('[field]', 'only this field and those nested in it')
     .addOption(
       new Option('--status <status>', 'only those with this status').choices(['works', 'no-meaning', 'refused']),
     )
-    .addOption(new Option('-o, --output <format>', 'in place of the table').choices(['json']))
+    .addOption(new Option('-o, --output <format>', 'print this format instead of the table').choices(['json']))
     .addHelpText('after', EXAMPLES)
-    .action(async (field: string | undefined, flags: { status?: string; output?: 'json' }) => {
-      process.stdout.write(describeFields({ field, ...flags }));
-    });
+    .action(
+      (field: string | undefined, flags: FieldsFlags) => void process.stdout.write(describeFields({ field, ...flags })),
+    );
+}
+
+interface FieldsFlags {
+  readonly status?: string;
+  readonly output?: 'json';
 }
 
 type Row = Pick<FieldSupport, 'status' | 'note'> & { readonly field: string };
 
-/** The table of fields, as text or JSON. Where no field is named, the text has the containers' fields only once. */
-export function describeFields(filter: { field?: string; status?: string; output?: 'json' }): string {
+/**
+ * The table of fields, as text or JSON. Unless a field is named, the text omits the fields that init and ephemeral
+ * containers share with ordinary ones.
+ */
+export function describeFields(filter: FieldsFlags & { field?: string }): string {
   const wanted = filter.field?.replace(/\[\d*\]/g, '').replace(/^(pod\.)?(spec\.)?/, 'spec.') ?? 'spec';
   const all = rowsOf(POD_SPEC_FIELDS, 'spec');
   const below = all.filter(({ field }) => `${field}.`.startsWith(`${wanted}.`));
-  // A field inside one that doesn't work has no row of its own.
+  // A field that is nested in an unsupported one has no row of its own, so its parent's row is shown.
   const found =
     below.length > 0 ? below : all.filter(({ field, status }) => status !== 'works' && wanted.startsWith(`${field}.`));
   if (found.length === 0) {

@@ -30,20 +30,18 @@ export function register(program: Command): void {
     .description('List objects, or print them in full.')
     .argument('[objects...]', 'TYPE[,TYPE...] [NAME...], or TYPE/NAME...')
     .option('-o, --output <format>', 'wide, json, yaml, name, jsonpath=TEMPLATE or custom-columns=HEADER:PATH,...')
-    .option('-w, --watch', 'go on, and print each change')
+    .option('-w, --watch', 'after listing, print each change')
     .option('--watch-only', 'print only the changes')
-    .option('--output-watch-events', 'say whether each change added, modified or deleted its object')
+    .option('--output-watch-events', 'show whether each change added, modified or deleted its object')
     .option('--sort-by <path>', 'sort by a field, such as .metadata.creationTimestamp')
     .option('-L, --label-columns <keys>', 'add a column for each of these labels', parseListFlag)
     .option('--show-labels', 'add a column with all labels')
     .option('--show-managed-fields', 'keep metadata.managedFields in json and yaml')
     .option('--show-kind', 'put the kind before each name')
-    .option('--no-headers', 'leave out the line of headers')
-    .option('--ignore-not-found', 'succeed although an object is missing')
-    .option('--raw <path>', "print the API's answer at this path, such as /version")
-    .action(async (args: string[], flags: GetFlags) => {
-      await get(args, flags);
-    });
+    .option('--no-headers', 'omit the header line')
+    .option('--ignore-not-found', 'succeed even if an object does not exist')
+    .option('--raw <path>', "print the API's response for this path, such as /version")
+    .action(get);
 }
 
 export interface GetFlags extends BuilderFlags {
@@ -84,6 +82,7 @@ async function printObjects(api: Connection, targets: Target[], printer: Printer
   process.stdout.write(printer(isSingleObject && first ? first : objects));
 }
 
+/** Prints one table for each kind. The API server chooses the columns. */
 async function printTables(api: Connection, targets: Target[], flags: GetFlags): Promise<void> {
   const sort = createSorter(flags.sortBy);
   const byKind = new Map<string, { target: Target; table: Table }>();
@@ -148,7 +147,7 @@ async function watch(api: Connection, targets: Target[], printer: Printer | unde
     const rows = flags.watchOnly ? [] : sort(table.rows, ({ object }) => object);
     print('ADDED', { ...table, rows } as Table);
   }
-  // The server ends each watch after a while.
+  // The server closes each watch after a while, so it is resumed from the last version seen.
   for (;;) {
     const accept = printer ? undefined : TABLE_MEDIA_TYPE;
     for await (const { type, object } of resource.watch({ ...selection, resourceVersion, accept })) {

@@ -7,9 +7,10 @@ import { findEngine } from '../../runtime/engine/engine.ts';
 import { openImages } from '../../runtime/image/open.ts';
 import type { Image, ImageLibrary, PullOptions } from '../../runtime/images.ts';
 import { engineOption } from '../cli/flags.ts';
-import { formatBytes, createProgressBar } from '../cli/printers/progress.ts';
+import { reportError } from '../cli/messages.ts';
+import { createProgressBar, formatBytes } from '../cli/printers/progress.ts';
 import { TabWriter } from '../cli/printers/tab-writer.ts';
-import { formatError, interruptible } from '../cli/program.ts';
+import { interruptible } from '../cli/program.ts';
 
 const NAMING_HELP = `
 A name is a system image when it starts with local/ or with one of the engine's
@@ -26,7 +27,7 @@ Examples:
 export function register(program: Command): void {
   const image = program
     .command('image')
-    .description('pull, list, import and remove images')
+    .description('Pull, list, import and remove images.')
     .addHelpText('after', NAMING_HELP);
   const add = (name: string, description: string, example: string): Command =>
     image
@@ -35,24 +36,24 @@ export function register(program: Command): void {
       .addOption(engineOption())
       .addHelpText('after', `\nExample:\n  ${example}`);
 
-  add('pull', 'fetch images, and print their IDs', 'lxpod image pull nginx:1.27 images/debian/12')
+  add('pull', 'pull images, and print their IDs', 'lxpod image pull nginx:1.27 images/debian/12')
     .argument('<name...>', 'an OCI image, or REMOTE/ALIAS for a system image')
-    .action(async (names: string[], flags: ImageFlags) => pullImages(names, flags));
+    .action(pullImages);
 
-  add('list', 'show the images on this machine', 'lxpod image list -o json')
+  add('list', 'list the images on this host', 'lxpod image list -o json')
     .alias('ls')
-    .addOption(new Option('-o, --output <format>', 'in place of the table').choices(['json', 'name']))
-    .action(async (flags: ImageFlags) => listImages(flags));
+    .addOption(new Option('-o, --output <format>', 'print this format instead of the table').choices(['json', 'name']))
+    .action(listImages);
 
-  add('import', 'take in an OCI or Docker archive', 'docker save app:1 -o app.tar && lxpod image import app.tar')
+  add('import', 'import an OCI or Docker archive', 'docker save app:1 -o app.tar && lxpod image import app.tar')
     .argument('<file>', 'from `docker save`, `podman save` or `skopeo copy`')
-    .option('--name <name>', 'the name for its image, in place of those in the archive')
-    .action(async (file: string, flags: ImageFlags) => importImages(file, flags));
+    .option('--name <name>', 'the name for the image, instead of the names in the archive')
+    .action(importImages);
 
-  add('remove', 'take names off images, and delete those that have no other', 'lxpod image remove nginx:1.27')
+  add('remove', 'remove image names, and delete images that have no name left', 'lxpod image remove nginx:1.27')
     .alias('rm')
     .argument('<name...>', 'a name, or an ID of 12 digits or more. Running containers keep their files.')
-    .action(async (names: string[], flags: ImageFlags) => removeImages(names, flags));
+    .action(removeImages);
 }
 
 export interface ImageFlags {
@@ -116,7 +117,7 @@ function namesOf({ tags, digests }: Image): readonly string[] {
   return [tags, digests].find((names) => names.length > 0) ?? [NO_NAME];
 }
 
-/** OCI images need no engine, so only one that the user asked for has to be there. */
+/** OCI images need no engine, so a missing engine is an error only if `--engine` names it. */
 async function openImageStore({ engine: kind }: ImageFlags): Promise<ImageLibrary> {
   const engine = await (kind ? findEngine(kind) : findEngine().catch(ignoring('unavailable')));
   return openImages({ paths: pathsFromEnv(), engine });
@@ -127,7 +128,7 @@ async function withProgress<T>(label: string, work: (onProgress: PullOptions['on
   return work(bar.update).finally(bar.done);
 }
 
-/** One name's failure doesn't keep the others from being tried. */
+/** A failure is reported, and the remaining names are still processed. */
 async function forEachName(
   names: readonly string[],
   signal: AbortSignal | undefined,
@@ -135,10 +136,7 @@ async function forEachName(
 ): Promise<void> {
   for (const name of names) {
     if (signal?.aborted) return;
-    await work(name).catch((error: unknown) => {
-      process.stderr.write(formatError('lxpod', error));
-      process.exitCode = 1;
-    });
+    await work(name).catch(reportError);
   }
 }
 

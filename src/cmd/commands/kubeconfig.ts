@@ -18,26 +18,24 @@ Examples:
 export function register(program: Command): void {
   program
     .command('kubeconfig')
-    .description('Print a kubeconfig for the local API. Whoever holds it is root on this machine.')
+    .description('Print a kubeconfig for the local API. It gives root access to this host, so keep it secret.')
     .option(
       '--server <host[:port]>',
-      'where the client will reach this machine (default: where the API listens)',
-      server,
+      'the address at which the client reaches this host (default: where the API listens)',
+      parseServer,
     )
     .addHelpText('after', EXAMPLES)
-    .action(async (options: KubeconfigFlags) => {
-      await printKubeconfig(options);
-    });
+    .action(printKubeconfig);
 }
 
-function server(text: string): KubeconfigFlags['server'] {
+function parseServer(text: string): KubeconfigFlags['server'] {
   const parsed = parseHostPort(text.trim().replace(/^https:\/\/(.*?)\/?$/, '$1'));
   if (!parsed?.host) throw new InvalidArgumentError('Write it as pi.example.net, 192.0.2.7:26443 or [2001:db8::7].');
   return parsed;
 }
 
 export interface KubeconfigFlags {
-  /** A port of 0 stands for the daemon's own. */
+  /** A port of 0 means the port that the daemon listens on. */
   readonly server?: Address;
 }
 

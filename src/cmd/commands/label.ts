@@ -3,9 +3,16 @@ import type { Command } from 'commander';
 import { LxpodError } from '../../base/errors.ts';
 import { hasReason } from '../../client/status-error.ts';
 import type { KubeObject } from '../../kube/types/meta.ts';
-import { addApiCommand, addSelectorFlags, DRY_RUN_SUFFIX, dryRunOption, type DryRunStrategy } from '../cli/flags.ts';
+import {
+  addApiCommand,
+  addSelectorFlags,
+  allOption,
+  dryRunOption,
+  type DryRunStrategy,
+  outputOption,
+} from '../cli/flags.ts';
 import { printLine, printNotice, reportError } from '../cli/messages.ts';
-import { getPrinter, qualifiedName } from '../cli/printers/printers.ts';
+import { getResultPrinter } from '../cli/printers/printers.ts';
 import {
   type BuilderFlags,
   fetchObjects,
@@ -20,16 +27,14 @@ export function register(program: Command): void {
   addSelectorFlags(
     addApiCommand(program, 'label', ['node --all disk=ssd', 'pod web tier=front --overwrite', 'pod web tier-']),
   )
-    .description("Set or remove labels, on the host's Node too.")
+    .description("Set or remove labels on objects, including the host's Node.")
     .argument('[arguments...]', 'the objects, then KEY=VALUE to set a label and KEY- to remove one')
-    .option('--all', 'every object of the type in the namespace')
-    .option('--overwrite', 'change a label that has a value already')
+    .addOption(allOption())
+    .option('--overwrite', 'allow changing a label that already has a value')
     .option('--list', 'print the labels')
-    .option('-o, --output <format>', 'print the objects as json, yaml, name or jsonpath=TEMPLATE')
+    .addOption(outputOption())
     .addOption(dryRunOption())
-    .action(async (args: string[], flags: LabelFlags) => {
-      await label(args, flags);
-    });
+    .action(label);
 }
 
 export interface LabelFlags extends BuilderFlags {
@@ -39,7 +44,7 @@ export interface LabelFlags extends BuilderFlags {
   readonly dryRun: DryRunStrategy;
 }
 
-/** Null removes a label. */
+/** The new value of each label. `null` removes the label. */
 type Changes = Map<string, string | null>;
 
 export async function label(args: readonly string[], flags: LabelFlags): Promise<void> {
@@ -47,7 +52,7 @@ export async function label(args: readonly string[], flags: LabelFlags): Promise
   const names = args.filter((arg) => !isChange(arg));
   const changes = parseChanges(args.filter(isChange));
   if (changes.size === 0 && !flags.list) throw new LxpodError('usage', 'at least one label update is required');
-  const print = flags.output ? await getPrinter(flags.output) : undefined;
+  const printResult = await getResultPrinter(flags);
   await withApi(async (api) => {
     const targets = await resolveTargets(api, names, flags);
     requireNameOrSelector(targets, flags);
@@ -56,8 +61,7 @@ export async function label(args: readonly string[], flags: LabelFlags): Promise
     const labelOne = async (info: ResourceInfo): Promise<void> => {
       const { object, outcome } = await relabel(info, changes, flags);
       if (flags.list) for (const pair of Object.entries(object.metadata?.labels ?? {})) printLine(pair.join('='));
-      else if (print) process.stdout.write(print(object));
-      else printLine(`${qualifiedName(object)} ${outcome}${DRY_RUN_SUFFIX[flags.dryRun]}`);
+      else printResult(object, outcome);
     };
     for (const info of found) await labelOne(info).catch(reportError);
   });
@@ -93,7 +97,7 @@ async function relabel(
   if (flags.dryRun === 'client') {
     return { object: { ...object, metadata: { ...object.metadata, labels: Object.fromEntries(labels) } }, outcome };
   }
-  // The version keeps us from overwriting a label that was set after we looked.
+  // The resourceVersion keeps the patch from overwriting a label that was set since the object was read.
   const metadata = { resourceVersion: object.metadata?.resourceVersion, labels: Object.fromEntries(changes) };
   try {
     return { object: await resource.patch(name, { metadata }, { dryRun: flags.dryRun === 'server' }), outcome };

@@ -21,19 +21,17 @@ export function register(program: Command): void {
     .option('-c, --container <name>', 'the container (default: the first)')
     .option('--all-containers', "all the Pod's containers")
     .option('-l, --selector <labels>', 'all Pods with these labels')
-    .option('-f, --follow', 'go on until the container exits')
-    .option('-p, --previous', 'the run before the current one')
+    .option('-f, --follow', 'keep printing until the container exits')
+    .option('-p, --previous', "print the container's previous run")
     .option('--tail <lines>', 'only the last lines (default: all, or 10 with -l)', parseIntegerFlag)
     .addOption(since.argParser(parseDurationFlag).conflicts('sinceTime'))
     .option('--since-time <time>', 'only lines from this time on, such as 2030-01-31T12:00:00Z')
     .option('--limit-bytes <bytes>', 'stop after this many bytes', parseIntegerFlag)
     .option('--timestamps', 'put the time before each line')
     .option('--prefix', 'put the Pod and the container before each line')
-    .option('--ignore-errors', "succeed although a log can't be read")
+    .option('--ignore-errors', "succeed even if a log can't be read")
     .option('--max-log-requests <count>', 'follow at most this many logs', parseIntegerFlag, 5)
-    .action(async (pod: string | undefined, container: string | undefined, flags: LogsFlags) => {
-      await logs({ pod, container }, flags);
-    });
+    .action(logs);
 }
 
 export interface LogsFlags {
@@ -58,21 +56,25 @@ interface Source {
   readonly container: string;
 }
 
-/** A longer line is passed on in pieces, between which another log's lines may come. */
+/** A longer line is written in pieces, and lines of another log may come between them. */
 const MAX_BUFFERED_BYTES = 1024 * 1024;
 
-export async function logs(args: { pod?: string; container?: string }, flags: LogsFlags): Promise<void> {
-  if ((args.pod === undefined) === (flags.selector === undefined)) {
+export async function logs(
+  reference: string | undefined,
+  containerArg: string | undefined,
+  flags: LogsFlags,
+): Promise<void> {
+  if ((reference === undefined) === (flags.selector === undefined)) {
     throw new LxpodError('usage', 'name either one Pod, or a selector with -l');
   }
-  if ([args.container, flags.container, flags.allContainers].filter(Boolean).length > 1) {
+  if ([containerArg, flags.container, flags.allContainers].filter(Boolean).length > 1) {
     throw new LxpodError('usage', 'choose the container in one way: by an argument, -c or --all-containers');
   }
   const query = logQuery(flags);
   const namespace = namespaceOf(flags);
   await withApi(async (api) => {
-    const sources = (await findPods(api, args.pod, flags)).flatMap((pod) => {
-      const container = args.container ?? flags.container;
+    const sources = (await findPods(api, reference, flags)).flatMap((pod) => {
+      const container = containerArg ?? flags.container;
       const containers = flags.allContainers ? containerNames(pod) : [findContainerName(pod, { container })];
       return containers.map((name) => ({ pod: pod.metadata?.name ?? '', container: name }));
     });
@@ -96,7 +98,7 @@ export async function logs(args: { pod?: string; container?: string }, flags: Lo
     const onError = flags.ignoreErrors
       ? (error: unknown): void => printNotice(`error: ${errorMessage(error)}`)
       : reportError;
-    // Each log adds its own listeners.
+    // Each log adds its own listeners to stdout.
     process.stdout.setMaxListeners(0);
     if (isInterleaved) await Promise.all(sources.map((source) => print(source).catch(onError)));
     else for (const source of sources) await print(source).catch(onError);
@@ -131,7 +133,10 @@ function logQuery({ follow, previous, timestamps, limitBytes, since, sinceTime, 
   };
 }
 
-/** Yields only whole lines, so that those of several logs don't cut into each other. Latin-1 keeps every byte. */
+/**
+ * Yields prefixed whole lines, so that concurrent logs don't mix within a line. Decoding as Latin-1 preserves every
+ * byte.
+ */
 async function* wholeLines(log: AsyncIterable<Buffer>, prefix: string): AsyncGenerator<Buffer> {
   let buffered = prefix;
   let isMidLine = false;

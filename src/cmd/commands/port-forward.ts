@@ -20,9 +20,7 @@ export function register(program: Command): void {
     .argument('<pod>', 'NAME or TYPE/NAME')
     .argument('<ports...>', '[LOCAL:]REMOTE, or :REMOTE for a free local port; REMOTE may be a name')
     .option('--address <addresses>', 'the IP addresses to listen on (default: localhost)', parseListFlag)
-    .action(async (pod: string, ports: string[], options: ForwardFlags) => {
-      await portForward(pod, ports, options);
-    });
+    .action(portForward);
 }
 
 export interface ForwardFlags {
@@ -31,7 +29,7 @@ export interface ForwardFlags {
 }
 
 interface PortMapping {
-  /** 0 takes any free port. */
+  /** 0 means any free port. */
   readonly local: number;
   readonly remote: number;
 }
@@ -49,7 +47,7 @@ export async function portForward(reference: string, ports: readonly string[], f
       throw new LxpodError('wrong-state', message);
     }
     const forwarder = await connectPortForward(endpointOf(api.client, pod, 'portforward'));
-    // One refused connection is no reason to stop, but the Pod's end is.
+    // A refused connection doesn't end the forwarding, but the end of the Pod does.
     const onFailure = (error: unknown): void => {
       printNotice(errorMessage(error));
       void isRunning(api, pod).then((running) => running || forwarder.close());
@@ -77,7 +75,10 @@ function isRunning({ client }: Connection, { metadata: { name = '', namespace, u
     .then(isSameAndRunning, () => false);
 }
 
-/** `localhost` means both loopback addresses, of which a machine may lack the IPv6 one. */
+/**
+ * Yields a listening server for each address. `localhost` means both loopback addresses, but a host may lack the IPv6
+ * one.
+ */
 async function* listen({ local, remote }: PortMapping, addresses: readonly string[]): AsyncGenerator<Server> {
   let port = local;
   for (const address of addresses) {
@@ -103,7 +104,7 @@ async function forwardConnection(
   onFailure: (error: unknown) => void,
 ): Promise<void> {
   printLine(`Handling connection for ${socket.localPort}`);
-  // A local program may reset its connection, which only ends it.
+  // A local client may reset its connection, which ends only that connection.
   socket.on('error', () => {});
   try {
     await splice(socket, (await forwarder.dial(port)).on('error', onFailure));

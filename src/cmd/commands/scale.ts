@@ -5,7 +5,16 @@ import { monotonicNow } from '../../base/host/clock.ts';
 import { hasReason } from '../../client/status-error.ts';
 import type { ReplicaSet } from '../../kube/types/apps.ts';
 import type { KubeObject } from '../../kube/types/meta.ts';
-import { addApiCommand, addFilenameFlags, dryRunOption, parseCountFlag, parseDurationFlag } from '../cli/flags.ts';
+import {
+  addApiCommand,
+  addFilenameFlags,
+  allOption,
+  dryRunOption,
+  outputOption,
+  parseCountFlag,
+  parseDurationFlag,
+  selectorOption,
+} from '../cli/flags.ts';
 import type { ResourceInfo } from '../cli/resource/builder.ts';
 import { waitForObjects } from '../cli/resource/wait.ts';
 import { forEachWorkload, type OperationResult, type WorkloadFlags } from '../cli/resource/workloads.ts';
@@ -16,16 +25,14 @@ export function register(program: Command): void {
     .description('Set the size of a Deployment, ReplicaSet, ReplicationController or StatefulSet.')
     .argument('[objects...]', 'TYPE [NAME...], or TYPE/NAME...')
     .requiredOption('--replicas <count>', 'the new number of Pods', parseCountFlag)
-    .option('--current-replicas <count>', 'only if this is the present number', parseCountFlag)
-    .option('--resource-version <version>', 'only if the object is still at this version')
-    .option('--timeout <duration>', 'wait this long for the Pods to be there', parseDurationFlag)
-    .option('-l, --selector <labels>', 'only objects with these labels, such as app=web,tier!=db')
-    .option('--all', 'every object of the type in the namespace')
-    .option('-o, --output <format>', 'print the objects as json, yaml, name or jsonpath=TEMPLATE')
+    .option('--current-replicas <count>', 'scale only if this is the current number', parseCountFlag)
+    .option('--resource-version <version>', 'scale only if the object is still at this version')
+    .option('--timeout <duration>', 'wait up to this long for the new number of Pods', parseDurationFlag)
+    .addOption(selectorOption())
+    .addOption(allOption())
+    .addOption(outputOption())
     .addOption(dryRunOption())
-    .action(async (args: string[], flags: ScaleFlags) => {
-      await scale(args, flags);
-    });
+    .action(scale);
 }
 
 export interface ScaleFlags extends WorkloadFlags {
@@ -52,7 +59,8 @@ async function scaleOne({ resource, name, object }: ResourceInfo, flags: ScaleFl
   checkPrecondition('replicas', currentReplicas, spec.replicas);
   checkPrecondition('resource version', resourceVersion, metadata?.resourceVersion);
   if (dryRun !== 'client') {
-    // The version changes with the status too, but a Scale leaves out a size of 0, which so can't be tested.
+    // Testing the replicas is preferred, because the resourceVersion also changes with the status. But a Scale omits 0
+    // replicas, so that count can't be tested.
     const needsVersion = resourceVersion !== undefined || currentReplicas === 0;
     const patch = [
       ...(currentReplicas ? [{ op: 'test', path: '/spec/replicas', value: currentReplicas }] : []),

@@ -33,42 +33,54 @@ Examples:
 export function register(program: Command): void {
   program
     .command('serve')
-    .description('Run the daemon: the runtime for kubelet, and the local API. Pods run on when it stops.')
+    .description('Run the daemon, which serves CRI for kubelet, and the local API. Pods keep running when it stops.')
     .addOption(new Option('--socket <path>', 'where to serve CRI (default: /run/lxpod.sock)').env('LXPOD_SOCKET'))
     .addOption(engineOption())
-    .option('--cni-conf-dir <folder>', "the network configuration of kubelet's Pods", '/etc/cni/net.d')
+    .option('--cni-conf-dir <directory>', "the network configuration of kubelet's Pods", '/etc/cni/net.d')
     .option(
-      '--cni-bin-dir <folder>',
-      'where the CNI plugins are, in place of the usual folders (repeatable)',
+      '--cni-bin-dir <directory>',
+      'where the CNI plugins are, instead of the default directories (repeatable)',
       parseNames,
     )
     .addOption(
-      new Option('--cgroup-driver <name>', 'the default is systemd where it runs').choices(['systemd', 'cgroupfs']),
+      new Option('--cgroup-driver <name>', 'the cgroup driver (default: systemd if it is running)').choices([
+        'systemd',
+        'cgroupfs',
+      ]),
     )
     .addOption(
       new Option('--stream-address <host:port>', 'where kubelet connects for exec, attach and port-forward')
-        .argParser(address)
+        .argParser(parseStreamAddress)
         .default({ host: '127.0.0.1', port: 0 }, 'a free port on 127.0.0.1'),
     )
     .option(
       '--api-address <host:port>',
       `where kubectl connects, over TLS (default: ${DEFAULT_ADDRESS.host}:${DEFAULT_ADDRESS.port})`,
-      apiAddress,
+      parseApiAddress,
     )
-    .option('--metrics-address <host:port>', 'also serve /metrics there, over HTTP and to anyone', metricsAddress)
+    .option(
+      '--metrics-address <host:port>',
+      'also serve /metrics at this address, over HTTP and without authentication',
+      parseMetricsAddress,
+    )
     .option('--allow-profile <name>', "an engine's profile that Pods may ask for (repeatable)", parseNames)
-    .option('--allow-nesting', 'let Pods ask to run containers of their own')
+    .option('--allow-nesting', 'allow Pods to ask for nested containers')
     .addOption(
-      new Option('--log-level <level>', 'the least that is logged')
+      new Option('--log-level <level>', 'the lowest level that is logged')
         .choices(['trace', 'debug', 'info', 'warn', 'error'])
         .default('info'),
     )
-    .addOption(new Option('--log-format <format>', 'of the log on stderr').choices(['json', 'pretty']).default('json'))
+    .addOption(
+      new Option('--log-format <format>', 'the format of the log on stderr')
+        .choices(['json', 'pretty'])
+        .default('json'),
+    )
     .addHelpText('after', EXAMPLES)
     .action(serve);
 }
 
 async function serve(flags: ServeFlags): Promise<void> {
+  // Loaded here, so that `--help` and usage errors don't wait for the whole daemon.
   const [{ runDaemon }, { openLog }, { findEngine }, { configuredNetwork }] = await Promise.all([
     import('../daemon/daemon.ts'),
     import('../daemon/log.ts'),
@@ -95,18 +107,18 @@ function parseNames(value: string, earlier: string[] = []): string[] {
   return [...earlier, ...value.split(',').flatMap((item) => item.trim() || [])];
 }
 
-function apiAddress(text: string): Address {
-  const { host, port } = address(text);
+function parseApiAddress(text: string): Address {
+  const { host, port } = parseStreamAddress(text);
   return { host, port: /:\d+\s*$/.test(text) ? port : DEFAULT_ADDRESS.port };
 }
 
-function metricsAddress(text: string): Address {
+function parseMetricsAddress(text: string): Address {
   const parsed = parseListenAddress(text);
   if (!parsed) throw new InvalidArgumentError('Write it with a port, as 127.0.0.1:9745 or [::1]:9745.');
   return parsed;
 }
 
-function address(text: string): HostPort {
+function parseStreamAddress(text: string): HostPort {
   const parsed = parseHostPort(text);
   if (!parsed) throw new InvalidArgumentError('Write it as 127.0.0.1:10010 or [::1]:10010.');
   return { ...parsed, host: parsed.host || '127.0.0.1' };

@@ -19,13 +19,13 @@ export function register(program: Command): void {
     .option('-A, --all-namespaces', 'look in every namespace')
     .option('-l, --selector <labels>', 'only objects with these labels')
     .option('--field-selector <fields>', 'only objects with this name or namespace')
-    .option('--containers', 'a line for each container')
+    .option('--containers', 'print a line for each container')
     .option('--sum', 'add a line with the totals')
-    .addOption(new Option('--sort-by <resource>', 'the largest first').choices(['cpu', 'memory']))
-    .option('--no-headers', 'leave out the line of headers')
-    .action(async (type: string, name: string | undefined, flags: TopFlags) => {
-      await (type.startsWith('po') ? topPods : topNodes)(name, flags);
-    });
+    .addOption(new Option('--sort-by <resource>', 'sort by this usage, largest first').choices(['cpu', 'memory']))
+    .option('--no-headers', 'omit the header line')
+    .action((type: string, name: string | undefined, flags: TopFlags) =>
+      (type.startsWith('po') ? topPods : topNodes)(name, flags),
+    );
 }
 
 export interface TopFlags extends BuilderFlags {
@@ -35,7 +35,7 @@ export interface TopFlags extends BuilderFlags {
   readonly headers: boolean;
 }
 
-/** Millicores and bytes. */
+/** CPU in millicores, and memory in bytes. */
 type Amounts = Record<keyof Usage, number>;
 
 export async function topPods(name: string | undefined, flags: TopFlags): Promise<void> {
@@ -62,11 +62,8 @@ export async function topPods(name: string | undefined, flags: TopFlags): Promis
 export async function topNodes(name: string | undefined, flags: TopFlags): Promise<void> {
   await withApi(async ({ client }) => {
     const rows = flags.headers ? [['NAME', 'CPU(cores)', 'CPU(%)', 'MEMORY(bytes)', 'MEMORY(%)']] : [];
-    for (const { metadata: { name: node = '' } = {}, usage } of await fetchMetrics(
-      client.resource(NODE_METRICS),
-      name,
-      flags,
-    )) {
+    const metrics = await fetchMetrics(client.resource(NODE_METRICS), name, flags);
+    for (const { metadata: { name: node = '' } = {}, usage } of metrics) {
       const { allocatable } = (await client.resource(NODES).get(node)).status ?? {};
       const [used, available] = [amounts(usage), amounts({ cpu: '0', memory: '0', ...allocatable })];
       const share = (key: keyof Usage): string =>

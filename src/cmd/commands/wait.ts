@@ -4,9 +4,9 @@ import { hasCode, LxpodError } from '../../base/errors.ts';
 import { monotonicNow } from '../../base/host/clock.ts';
 import { evaluate, parsePath, textOf } from '../../client/jsonpath.ts';
 import type { KubeObject } from '../../kube/types/meta.ts';
-import { addApiCommand, addSelectorFlags, parseDurationFlag } from '../cli/flags.ts';
-import { printLine, reportError } from '../cli/messages.ts';
-import { getPrinter, qualifiedName } from '../cli/printers/printers.ts';
+import { addApiCommand, addSelectorFlags, allOption, collect, outputOption, parseDurationFlag } from '../cli/flags.ts';
+import { reportError } from '../cli/messages.ts';
+import { getResultPrinter } from '../cli/printers/printers.ts';
 import {
   type BuilderFlags,
   fetchObjects,
@@ -23,21 +23,19 @@ export function register(program: Command): void {
     "pod/job --for=jsonpath='{.status.phase}'=Succeeded --timeout=5m",
     'pods -l app=web --for=delete',
   ]);
-  const timeout = new Option('--timeout <duration>', 'give up after this long; 0 looks once, and -1s waits a week');
+  const timeout = new Option('--timeout <duration>', 'give up after this long; 0 checks once, and -1s waits a week');
   addSelectorFlags(command)
     .description('Wait until objects meet a condition.')
     .argument('[objects...]', 'TYPE [NAME...], or TYPE/NAME...')
     .requiredOption(
       '--for <condition>',
-      "create, delete, condition=TYPE[=STATUS] or jsonpath='{PATH}'[=VALUE]; may be repeated",
-      (value: string, earlier: string[] | undefined) => [...(earlier ?? []), value],
+      "create, delete, condition=TYPE[=STATUS] or jsonpath='{PATH}'[=VALUE] (repeatable)",
+      collect,
     )
-    .option('--all', 'every object of the type in the namespace')
+    .addOption(allOption())
     .addOption(timeout.argParser(parseDurationFlag).default(30_000, '30s'))
-    .option('-o, --output <format>', 'print the objects as json, yaml, name or jsonpath=TEMPLATE')
-    .action(async (args: string[], flags: WaitFlags) => {
-      await wait(args, flags);
-    });
+    .addOption(outputOption())
+    .action(wait);
 }
 
 export interface WaitFlags extends BuilderFlags {
@@ -61,7 +59,7 @@ export async function wait(args: readonly string[], flags: WaitFlags): Promise<v
   const wants = (word: string): boolean => flags.for.some((text) => text.toLowerCase() === word);
   const conditions = flags.for.filter((text) => !/^(create|delete)$/i.test(text)).map(parseCondition);
   const passes = (object: KubeObject): boolean => conditions.every((test) => test(object));
-  const print = flags.output ? await getPrinter(flags.output) : undefined;
+  const printResult = await getResultPrinter(flags);
   await withApi(async (api) => {
     const deadline = monotonicNow() + (flags.timeout < 0 ? WEEK_MS : flags.timeout);
     const targets = await resolveTargets(api, args, flags);
@@ -77,8 +75,7 @@ export async function wait(args: readonly string[], flags: WaitFlags): Promise<v
         ? []
         : await waitForObjects({ resource, name, deadline }, (now) => now.some(passes));
       if (wants('delete')) await waitForDeletion(resource, met, deadline);
-      if (print) process.stdout.write(print(met));
-      else printLine(`${qualifiedName(met)} condition met`);
+      printResult(met, 'condition met');
     };
     for (const info of found) await waitForOne(info).catch(reportError);
   });
@@ -87,7 +84,7 @@ export async function wait(args: readonly string[], flags: WaitFlags): Promise<v
 function parseCondition(text: string): Condition {
   const [, type, status = 'True'] = /^condition=([^=]+)(?:=(.+))?$/is.exec(text) ?? [];
   if (type) return (object) => hasCondition(object, type, status);
-  // A filter's `==` is inside brackets, and so is not the sign that the value follows.
+  // The `==` of a JSONPath filter is inside brackets, so it is not taken for the `=` before the value.
   const [, path, value] = /^jsonpath=(\{.*?\}|(?:\[[^\]]*\]|[^=[])+)(?:=(.+))?$/s.exec(text) ?? [];
   if (path) return hasValue(path, value?.replace(/^(['"])(.*)\1$/s, '$2'));
   throw new LxpodError('usage', `unrecognized condition: "${text}"`, {
@@ -95,7 +92,7 @@ function parseCondition(text: string): Condition {
   });
 }
 
-/** A condition that was judged for an older spec says nothing about the current one. */
+/** A condition counts only if it was observed at the object's current generation. */
 function hasCondition({ metadata, status }: WithConditions, type: string, wanted: string): boolean {
   const condition = status?.conditions?.find((candidate) => candidate.type.toLowerCase() === type.toLowerCase());
   const observed = condition?.observedGeneration ?? status?.observedGeneration ?? Infinity;
@@ -109,7 +106,7 @@ function hasValue(pathText: string, wanted: string | undefined): Condition {
     try {
       values = evaluate(path, object);
     } catch (error) {
-      // A list may yet grow to the index that the path names.
+      // The path's index may be out of range only for now.
       if (hasCode(error, 'not-found')) return false;
       throw error;
     }

@@ -4,7 +4,7 @@ import { register } from '../commands/get.ts';
 
 export { main } from '../cli/program.ts';
 
-/** lxpod with only its `get` command, for ../main.ts. */
+/** The `lxpod` program with only its `get` command. ../main.ts runs it from a precompiled bundle. */
 export function program(): Command {
   const lxpod = createProgram('lxpod');
   register(lxpod);

@@ -1,4 +1,4 @@
-// Says in plain words why a Pod isn't running or isn't ready, and what to do about it.
+// Explains in plain words why a Pod isn't running or isn't ready, and what to do about it.
 import type { Client } from '../../../client/client.ts';
 import { hasReason } from '../../../client/status-error.ts';
 import type { Event, Pod } from '../../../kube/types/core.ts';
@@ -8,9 +8,9 @@ import { containersOf } from '../resource/pods.ts';
 
 export interface Evidence {
   readonly pod: Pod;
-  /** The oldest first. */
+  /** The Pod's Events, oldest first. */
   readonly events: readonly Event[];
-  /** Why the daemon can run no Pod at all, if it can't. */
+  /** The result of `getOutage`. */
   readonly outage?: string;
 }
 
@@ -30,7 +30,7 @@ const EXIT_CODES: Readonly<Record<number, string>> = {
   143: 'it was told to stop',
 };
 
-/** Returns nothing for a Pod that runs and is ready. */
+/** Returns `undefined` for a Pod that is running and ready. */
 export function diagnosePod(evidence: Evidence): Diagnosis | undefined {
   const stopped = whyNotRunning(evidence);
   if (stopped.length > 0) return { heading: "Why it isn't running", lines: stopped };
@@ -182,10 +182,8 @@ function asSentence(text: string): string {
   return `${text.trim().replace(/\s+/g, ' ').replace(/[.:]$/, '')}.`;
 }
 
-// What the API knows about an object's troubles, beside the object itself.
-
-/** Why the daemon can run no Pod at all, if it can't. */
-export async function outage(client: Client): Promise<string | undefined> {
+/** The reason why the daemon can't run any Pod, such as a stopped engine, or `undefined` if it can. */
+export async function getOutage(client: Client): Promise<string | undefined> {
   try {
     (await client.stream({ path: PODS_HEALTH_PATH })).resume();
     return undefined;

@@ -1,4 +1,4 @@
-// Why a workload doesn't have the Pods that it asks for.
+// Explains why a workload doesn't have the ready Pods that it asks for. `describe`, `rollout status` and `run` use it.
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '../../../client/client.ts';
 import { listEventsOf } from '../../../client/events.ts';
@@ -8,14 +8,14 @@ import { findTrueCondition, type KubeObject } from '../../../kube/types/meta.ts'
 import { controllerOf, isDeleted } from '../../../kube/types/object-meta.ts';
 import { getPvcName } from '../../../kube/types/storage.ts';
 import { listWorkloadPods } from '../resource/owned.ts';
-import { diagnosePod, outage } from './pod.ts';
+import { diagnosePod, getOutage } from './pod.ts';
 
-/** Replicas mostly share their trouble, so a few say enough. */
+/** Replicas usually fail for the same reason, so only this many Pods are explained. */
 const MAX_EXPLAINED = 3;
-const CLAIM_POLL_MS = 500;
+const PVC_POLL_MS = 500;
 const STARTING_REASONS = ['ContainerCreating', 'PodInitializing'];
 
-/** Names a trouble that time alone is unlikely to mend, such as `ErrImagePull`. */
+/** The Pod's waiting or scheduling reason, if waiting is unlikely to resolve it. An example is `ErrImagePull`. */
 export function getStuckReason(pod: Pod): string | undefined {
   const { conditions = [], initContainerStatuses = [], containerStatuses = [] } = pod.status ?? {};
   if (isDeleted(pod)) return undefined;
@@ -29,13 +29,13 @@ export function getStuckReason(pod: Pod): string | undefined {
   return reason === 'ImagePullBackOff' ? 'ErrImagePull' : reason;
 }
 
-/** Nothing for a Pod that runs and is ready. */
+/** The lines of the Pod's diagnosis. A Pod that is running and ready has none. */
 export async function explainPod(client: Client, pod: Pod): Promise<string[]> {
-  const diagnosis = diagnosePod({ pod, events: await listEventsOf(client, pod), outage: await outage(client) });
+  const diagnosis = diagnosePod({ pod, events: await listEventsOf(client, pod), outage: await getOutage(client) });
   return (diagnosis?.lines ?? []).map((line, at) => (at === 0 ? `Pod ${pod.metadata?.name}: ${line}` : `  ${line}`));
 }
 
-/** Explains each trouble once for all the Pods of one controller. */
+/** Explains stuck Pods as they are seen, but each reason only once for all the Pods of one controller. */
 export class StuckPodExplainer {
   readonly #client: Client;
   readonly #explained = new Set<string>();
@@ -48,46 +48,49 @@ export class StuckPodExplainer {
     const reason = getStuckReason(pod);
     const key = `${(controllerOf(pod) ?? pod.metadata)?.uid} ${reason}`;
     if (!reason || this.#explained.has(key)) return [];
-    if (awaitsClaim(pod)) return this.#explainPendingClaims(pod);
+    if (awaitsPvc(pod)) return this.#explainPendingPvcs(pod);
     this.#explained.add(key);
     return explainPod(this.#client, pod);
   }
 
-  /** Every new claim is unbound for a moment. So this returns only when one of them fails, or the Pod has got past them. */
-  async #explainPendingClaims(pod: Pod): Promise<string[]> {
+  /**
+   * Every new PVC is unbound for a moment, so this polls until one of them has a problem or the Pod no longer waits for
+   * them.
+   */
+  async #explainPendingPvcs(pod: Pod): Promise<string[]> {
     const { name = '', namespace, uid } = pod.metadata ?? {};
     const key = `${(controllerOf(pod) ?? pod.metadata)?.uid} claims`;
     for (;;) {
       // The daemon may be restarting.
-      const problems = await findClaimProblems(this.#client, pod).catch(() => []);
+      const problems = await findPvcProblems(this.#client, pod).catch(() => []);
       if (this.#explained.has(key)) return [];
       if (problems.length > 0) {
         this.#explained.add(key);
         return problems.map((problem) => `Pod ${name}: ${problem}`);
       }
-      await sleep(CLAIM_POLL_MS, undefined, { ref: false });
+      await sleep(PVC_POLL_MS, undefined, { ref: false });
       const now = await this.#client
         .resource(PODS, namespace)
         .get(name)
         .catch(() => undefined);
-      if (!now || now.metadata?.uid !== uid || !awaitsClaim(now)) return [];
+      if (!now || now.metadata?.uid !== uid || !awaitsPvc(now)) return [];
     }
   }
 }
 
-function awaitsClaim({ status }: Pod): boolean {
+function awaitsPvc({ status }: Pod): boolean {
   const message = status?.conditions?.find(({ type }) => type === 'PodScheduled')?.message ?? '';
   return /unbound immediate PersistentVolumeClaims|persistentvolumeclaim ".*" not found/.test(message);
 }
 
-async function findClaimProblems(client: Client, pod: Pod): Promise<string[]> {
+async function findPvcProblems(client: Client, pod: Pod): Promise<string[]> {
   const { items: pvcs } = await client.resource(PVCS, pod.metadata?.namespace).list();
   const problems = (pod.spec?.volumes ?? []).map(async (volume) => {
     const name = getPvcName(pod, volume);
     const pvc = pvcs.find(({ metadata }) => metadata?.name === name);
     if (!name || pvc?.status?.phase === 'Bound') return [];
     if (!pvc && !volume.ephemeral) return [`Its claim "${name}" does not exist.`];
-    // An ephemeral volume's claim that is refused is told of on the Pod.
+    // If an ephemeral volume's PVC could not be created, the Event is on the Pod.
     const warnings = (await listEventsOf(client, pvc ?? pod)).filter(
       ({ type, reason }) => type === 'Warning' && reason !== 'FailedScheduling',
     );
@@ -99,7 +102,7 @@ async function findClaimProblems(client: Client, pod: Pod): Promise<string[]> {
 export async function explainWorkload(client: Client, workload: KubeObject): Promise<string[]> {
   const { spec, status } = workload as Deployment;
   if (findTrueCondition(workload as Deployment, 'Complete')) return [];
-  // A failed Pod is kept after its replacement has come.
+  // A failed Pod stays after it has been replaced, so it is ignored once all replicas are ready.
   const ignoredPhases = status?.readyReplicas === (spec.replicas ?? NaN) ? ['Succeeded', 'Failed'] : ['Succeeded'];
   const unready = (await listWorkloadPods(client, workload)).filter(
     (pod) => !findTrueCondition(pod, 'Ready') && !ignoredPhases.includes(pod.status?.phase ?? '') && !isDeleted(pod),
@@ -118,7 +121,10 @@ export async function explainWorkload(client: Client, workload: KubeObject): Pro
   ];
 }
 
-/** Only some kinds have a condition for a refusal. For the others, it stands until a later Event. */
+/**
+ * Why the controller could not create a Pod or a ReplicaSet. Only some kinds have a condition for that; for the others,
+ * the latest Event tells.
+ */
 async function getCreateFailure(client: Client, workload: KubeObject): Promise<string | undefined> {
   const failure = findTrueCondition(workload as Deployment, 'ReplicaFailure');
   if (failure) return failure.message;

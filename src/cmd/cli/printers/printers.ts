@@ -1,12 +1,15 @@
+// The printers that `-o` selects, like those of kubectl's cli-runtime. table.ts prints the default format.
 import { readFile } from 'node:fs/promises';
 import { LxpodError } from '../../../base/errors.ts';
 import { sortKeys, stringifyJson } from '../../../base/json.ts';
 import { escapeControlCharacters } from '../../../base/text.ts';
 import { evaluate, parsePath, parseTemplate, renderTemplate, textOf } from '../../../client/jsonpath.ts';
 import { type KubeObject, withoutManagedFields } from '../../../kube/types/meta.ts';
+import { DRY_RUN_SUFFIX, type DryRunStrategy } from '../flags.ts';
+import { printLine } from '../messages.ts';
 import { TabWriter } from './tab-writer.ts';
 
-/** Turns one object, or several as a List, into text. It may be called again, as a watch does. */
+/** Formats one object, or several as a List. A watch calls it again for each change. */
 export type Printer = (objects: KubeObject | KubeObject[]) => string;
 
 const FORMAT_NAMES =
@@ -17,7 +20,7 @@ export interface PrinterOptions {
   readonly showManagedFields?: boolean;
 }
 
-/** The format that `-o` names. */
+/** The printer for a value of `-o`, such as `yaml` or `jsonpath={.metadata.name}`. */
 export async function getPrinter(output: string, options: PrinterOptions = {}): Promise<Printer> {
   const [, name, argument = ''] = /^([^=]*)(?:=(.*))?$/s.exec(output) ?? [];
   const requireArgument = (): string => {
@@ -34,13 +37,7 @@ export async function getPrinter(output: string, options: PrinterOptions = {}): 
     case 'yaml':
       return omittingManagedFields(await yamlPrinter());
     case 'name':
-      return (objects) =>
-        escapeControlCharacters(
-          [objects]
-            .flat()
-            .map((object) => `${qualifiedName(object)}\n`)
-            .join(''),
-        );
+      return printNames;
     case 'jsonpath':
       return jsonPathPrinter(requireArgument());
     case 'jsonpath-file':
@@ -63,16 +60,34 @@ export async function getPrinter(output: string, options: PrinterOptions = {}): 
   }
 }
 
+/** Prints what a command has done to an object: `pod/web labeled`, or with `-o` the object itself. */
+export async function getResultPrinter(flags: {
+  output?: string;
+  dryRun?: DryRunStrategy;
+}): Promise<(object: KubeObject, operation: string) => void> {
+  const print = flags.output ? await getPrinter(flags.output) : undefined;
+  return (object, operation) => {
+    if (print) process.stdout.write(print(object));
+    else printLine(`${qualifiedName(object)} ${operation}${DRY_RUN_SUFFIX[flags.dryRun ?? 'none']}`);
+  };
+}
+
+function printNames(objects: KubeObject | KubeObject[]): string {
+  const lines = [objects].flat().map((object) => `${qualifiedName(object)}\n`);
+  return escapeControlCharacters(lines.join(''));
+}
+
 /** Such as `pod/web` or `deployment.apps/web`. */
 export function qualifiedName({ apiVersion = '', kind = '', metadata }: KubeObject): string {
   return `${qualifiedKind({ apiVersion, kind })}/${metadata?.name}`;
 }
 
+/** Such as `pod` or `deployment.apps`. */
 export function qualifiedKind({ apiVersion, kind }: { apiVersion: string; kind: string }): string {
   return [kind.toLowerCase(), ...apiVersion.split('/').slice(0, -1)].join('.');
 }
 
-/** An event of a watch has its object one level down. */
+/** `document` is an object, or a watch event that holds one. */
 function omitManagedFields(document: KubeObject & { object?: KubeObject }): KubeObject & { object?: KubeObject } {
   const { kind, object } = document;
   return object && !kind ? { ...document, object: withoutManagedFields(object) } : withoutManagedFields(document);
@@ -83,7 +98,7 @@ function asDocument(objects: KubeObject | KubeObject[]): unknown {
   return { apiVersion: 'v1', items: objects, kind: 'List', metadata: { resourceVersion: '' } };
 }
 
-/** JSON.stringify leaves the control characters from 0x7f up as they are, and some terminals obey them. */
+/** JSON.stringify doesn't escape DEL and the C1 control characters, but some terminals interpret them. */
 function toJson(value: unknown): string {
   const text = stringifyJson(sortKeys(value), undefined, 4);
   return `${text.replace(/[\x7f-\x9f]/g, (char) => `\\u00${char.charCodeAt(0).toString(16)}`)}\n`;
@@ -91,6 +106,7 @@ function toJson(value: unknown): string {
 
 async function yamlPrinter(): Promise<Printer> {
   const { dump, DUMP_SCHEMA, intCoreTag, intYaml11Tag } = await import('js-yaml');
+  // Integers beyond 2^53 are BigInts, and a string that YAML 1.1 or 1.2 would read as an integer must be quoted.
   const schema = DUMP_SCHEMA.withTags({
     ...intYaml11Tag,
     checkPattern: (text) => intYaml11Tag.checkPattern(text) || intCoreTag.checkPattern(text),
@@ -101,7 +117,7 @@ async function yamlPrinter(): Promise<Printer> {
   return (objects) => `${documents++ > 0 ? '---\n' : ''}${dump(sortKeys(asDocument(objects)), { ...style, schema })}`;
 }
 
-/** A script gets the values as they are; only a terminal needs guarding. */
+/** Control characters are escaped only for a terminal. A script gets the values unchanged. */
 function jsonPathPrinter(text: string): Printer {
   const template = parseTemplate(text);
   return (objects) =>

@@ -13,10 +13,10 @@ const REDRAW_MS = 80;
 const BAR_WIDTH = 24;
 const CLEAR_LINE = '\r\x1b[K';
 
-/** The bars on each terminal share its last line, so that pulls running at once don't garble each other. */
+/** The bars on a terminal share its last line, so that concurrent pulls don't garble each other. */
 const lines = new WeakMap<Terminal, Map<object, string>>();
 
-/** Shows how far a pull is. Where stderr is no terminal, it prints nothing. */
+/** A progress bar for an image pull. It prints nothing unless stderr is a terminal. */
 export function createProgressBar(label: string, terminal: Terminal = process.stderr): ProgressBar {
   const shown = lines.get(terminal) ?? new Map<object, string>();
   lines.set(terminal, shown);

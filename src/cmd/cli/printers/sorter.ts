@@ -4,13 +4,15 @@ import { parseQuantity } from '../../../kube/machinery/quantity.ts';
 
 export type Sorter = <T>(items: readonly T[], objectOf: (item: T) => unknown) => T[];
 
-/** Sorts as `--sort-by` does: numbers and quantities by size, and objects without the field first. */
+/**
+ * The sorter for `--sort-by`. Numbers and quantities are compared by size, and objects without the field come first.
+ */
 export function createSorter(pathText: string | undefined): Sorter {
   if (pathText === undefined) return (items) => [...items];
   const path = parsePath(pathText);
   const compare = (a: unknown, b: unknown): number => {
     if (a == null || b == null) return Number(a != null) - Number(b != null);
-    // Kubernetes reads a bare `m` or `k` as an amount too, but here it is more likely a name.
+    // A bare `m` or `k` is a valid quantity too, but here it is more likely to be a name.
     const [first, second] = [a, b].map(textOf).map((text) => (/\d/.test(text) ? parseQuantity(text) : undefined));
     return first && second
       ? Number(first.nanos - second.nanos)

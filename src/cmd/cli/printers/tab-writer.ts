@@ -3,7 +3,10 @@ import { escapeControlCharacters } from '../../../base/text.ts';
 const GAP = 3;
 const MIN_WIDTH = 6;
 
-/** Lays rows out as kubectl does. Columns never narrow between calls, so the later rows of a watch stay in line. */
+/**
+ * Aligns rows in columns, as kubectl's tabwriter does. Columns never narrow between calls, so the later rows of a watch
+ * stay aligned.
+ */
 export class TabWriter {
   readonly #widths: number[] = [];
 
@@ -19,7 +22,7 @@ export class TabWriter {
   }
 }
 
-/** A cell can't pass for a further row or column. */
+/** Removes line breaks and tabs, so that a cell's text can't pose as another row or column. */
 function oneLine(text: string): string {
   return escapeControlCharacters(text.replace(/[\n\r\f].*/s, '...').replaceAll('\t', ' '));
 }

@@ -6,13 +6,13 @@ export interface TableOptions {
   readonly wide: boolean;
   readonly headers: boolean;
   readonly withNamespace: boolean;
-  /** Such as `pod/`, where several kinds are listed. */
+  /** What goes before each name when several kinds are listed, such as `pod/`. */
   readonly namePrefix: string;
   readonly labelColumns: readonly string[];
   readonly showLabels: boolean;
 }
 
-/** Prints the tables that the server makes for one kind, under one line of headers. */
+/** Prints the Tables that the API server returns for one kind, under a single header line. */
 export class TablePrinter {
   readonly #options: TableOptions;
   readonly #writer = new TabWriter();
@@ -23,7 +23,7 @@ export class TablePrinter {
     this.#options = options;
   }
 
-  /** `event`, the type of a watch's event, gets the first column. */
+  /** `event` is the type of a watch event. If it is given, it becomes the first column. */
   format(table: Table, event?: string): string {
     // In a watch, only the first table describes the columns.
     this.#definitions ??= table.columnDefinitions;
@@ -38,14 +38,7 @@ export class TablePrinter {
         ...(withNamespace ? [object?.metadata?.namespace ?? ''] : []),
         ...shown.map(([at, { format }]) => (format === 'name' ? namePrefix : '') + textOf(cells[at] ?? '')),
         ...labelColumns.map((key) => labels.get(key) ?? ''),
-        ...(showLabels
-          ? [
-              [...labels]
-                .map(([key, value]) => `${key}=${value}`)
-                .sort()
-                .join(',') || '<none>',
-            ]
-          : []),
+        ...(showLabels ? [formatLabels(labels)] : []),
       ];
     });
     const names = [
@@ -59,4 +52,9 @@ export class TablePrinter {
     this.#hasPrinted = true;
     return this.#writer.format(rows);
   }
+}
+
+function formatLabels(labels: ReadonlyMap<string, string>): string {
+  const pairs = [...labels].map(([key, value]) => `${key}=${value}`);
+  return pairs.sort().join(',') || '<none>';
 }

@@ -1,4 +1,4 @@
-// Turns kubectl's ways of naming objects into one form.
+// Resolves a command's arguments, selectors and `-f` files to objects in the API, as kubectl's resource builder does.
 import { hasCode, LxpodError } from '../../../base/errors.ts';
 import type { Resource, Selectors } from '../../../client/client.ts';
 import type { KubeObject } from '../../../kube/types/meta.ts';
@@ -13,14 +13,14 @@ export interface BuilderFlags extends FilenameFlags {
   readonly ignoreNotFound?: boolean;
 }
 
-/** One object, or without `name` all of a type that match `selection`. */
+/** What the user has asked for: one object by `name`, or else all objects of a type that match `selection`. */
 export interface Target {
   readonly resource: Resource;
   readonly name?: string;
   readonly selection?: Selectors;
 }
 
-/** An object that exists, with the resource in its own namespace. */
+/** An object that has been fetched, with a client for its type in its own namespace. */
 export interface ResourceInfo {
   readonly resource: Resource;
   readonly name: string;
@@ -57,14 +57,14 @@ export async function resolveTargets(api: Connection, args: readonly string[], f
   return targets;
 }
 
-/** A command that changes objects must be told which, so that a forgotten name never means all of them. */
+/** A command that changes objects calls this, so that a forgotten name never means every object of the type. */
 export function requireNameOrSelector(targets: readonly Target[], flags: BuilderFlags): void {
   const hasSelector = /[^\s,]/.test(`${flags.selector ?? ''}${flags.fieldSelector ?? ''}`);
   if (flags.all || hasSelector || targets.every(({ name }) => name !== undefined)) return;
   throw usageError('resource(s) were provided, but no name was specified', 'Add names, a selector with -l, or --all.');
 }
 
-/** The objects that exist. Each named one that doesn't is reported, unless the flags say to ignore it. */
+/** Fetches the targets' objects. A named object that doesn't exist is reported, unless `--ignore-not-found` is set. */
 export async function fetchObjects(
   { client }: Connection,
   targets: readonly Target[],
@@ -84,7 +84,7 @@ export async function fetchObjects(
   return found;
 }
 
-/** For `.catch()` of a request for one named object. */
+/** For `.catch()` of a request for one named object: reports NotFound and goes on. */
 export function handleNotFound({ ignoreNotFound }: BuilderFlags): (error: unknown) => undefined {
   return (error) => {
     if (!hasCode(error, 'not-found')) throw error;

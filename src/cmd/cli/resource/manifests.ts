@@ -1,4 +1,4 @@
-// The objects that `-f` names.
+// Reads the manifests that `-f` names, and resolves each to its resource and namespace in the API.
 import { LxpodError } from '../../../base/errors.ts';
 import { isObject } from '../../../base/json.ts';
 import type { Resource } from '../../../client/client.ts';
@@ -22,11 +22,11 @@ export interface FilenameFlags {
 export interface ManifestFiles {
   readonly manifests: Manifest[];
   readonly findings: Diagnostic[];
-  /** Knows the kinds that the server will have once the files' CRDs are applied. */
+  /** Has the kinds that the server will serve once the files' CRDs are applied. */
   readonly catalog?: Catalog;
 }
 
-/** A manifest with its place in the API. */
+/** A manifest, with a client for its type and namespace. */
 export interface ResolvedManifest {
   readonly manifest: Manifest;
   readonly resource: Resource;
@@ -55,7 +55,9 @@ export async function readManifestFiles({
   return { manifests, findings };
 }
 
-/** Finds each manifest's kind and namespace. It throws unless every file is sound and every manifest has a place. */
+/**
+ * Finds each manifest's type and namespace. It prints all errors and throws, unless every file and manifest is valid.
+ */
 export async function resolveManifests(
   { client, discovery }: Connection,
   files: ManifestFiles,
@@ -71,21 +73,11 @@ export async function resolveManifests(
       typeof kind === 'string' &&
       ((await discovery.forKind(apiVersion, kind)) ?? definedType(files, apiVersion, kind));
     if (!type) {
-      findings.push(
-        errorAt(
-          manifest,
-          ['kind'],
-          `no matches for kind ${JSON.stringify(kind)} in version ${JSON.stringify(apiVersion)}`,
-        ),
-      );
+      const message = `no matches for kind ${JSON.stringify(kind)} in version ${JSON.stringify(apiVersion)}`;
+      findings.push(errorAt(manifest, ['kind'], message));
     } else if (typeof name !== 'string' || !name) {
-      findings.push(
-        errorAt(
-          manifest,
-          ['metadata', 'name'],
-          `Required value${generateName ? ': generateName names no object' : ''}`,
-        ),
-      );
+      const message = `Required value${generateName ? ': generateName names no object' : ''}`;
+      findings.push(errorAt(manifest, ['metadata', 'name'], message));
     } else if (type.namespaced && ownNamespace && flags.namespace && ownNamespace !== flags.namespace) {
       const message = `the namespace from the provided object "${ownNamespace}" does not match the namespace "${flags.namespace}"`;
       findings.push(errorAt(manifest, ['metadata', 'namespace'], message));
@@ -98,6 +90,7 @@ export async function resolveManifests(
   return resolved;
 }
 
+/** A type that a CRD in the same files defines. Built-in kinds, which have a `$ref`, are left to discovery. */
 function definedType({ catalog }: ManifestFiles, apiVersion: string, kind: string): ResourceType | undefined {
   const resource = catalog?.find(apiVersion, kind);
   return resource?.schema.$ref ? undefined : resource;
@@ -120,11 +113,9 @@ export function printDiagnostics(diagnostics: readonly Diagnostic[]): void {
 export function reportDiagnostics(findings: readonly Diagnostic[]): void {
   printDiagnostics(findings);
   const errors = findings.filter(({ severity }) => severity === 'error').length;
-  if (errors > 0)
-    throw new LxpodError(
-      'invalid',
-      `${errors} ${errors === 1 ? 'error' : 'errors'} in the manifests; nothing was changed`,
-    );
+  if (errors === 0) return;
+  const count = `${errors} ${errors === 1 ? 'error' : 'errors'}`;
+  throw new LxpodError('invalid', `${count} in the manifests; nothing was changed`);
 }
 
 function metadataOf({ object: { metadata } }: Manifest): ObjectMeta {

@@ -1,3 +1,4 @@
+// Lists what a workload controls: its revisions and its Pods.
 import type { Client } from '../../../client/client.ts';
 import { formatLabelSelector, getPodSelector } from '../../../kube/machinery/selector.ts';
 import {
@@ -28,7 +29,7 @@ async function listControlled<T extends KubeObject>(
   return items.filter((item) => owners.some(({ metadata }) => metadata?.uid === controllerOf(item)?.uid));
 }
 
-/** The oldest first. */
+/** The revisions of a Deployment, DaemonSet or StatefulSet, oldest first. */
 export async function listRevisions(client: Client, workload: KubeObject): Promise<Revision[]> {
   const revisions =
     workload.kind === 'Deployment'

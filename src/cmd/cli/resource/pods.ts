@@ -1,4 +1,4 @@
-// Which Pod and which container a command means.
+// Finds the Pod and the container that `logs`, `exec`, `attach`, `cp` and `port-forward` act on.
 import { LxpodError } from '../../../base/errors.ts';
 import { formatLabelSelector, getPodSelector } from '../../../kube/machinery/selector.ts';
 import { type Container, type Pod, PODS } from '../../../kube/types/core.ts';
@@ -6,7 +6,10 @@ import type { KubeObject } from '../../../kube/types/meta.ts';
 import { printNotice } from '../messages.ts';
 import type { Connection } from './connect.ts';
 
-/** The object that `NAME` or `TYPE/NAME` means, and its Pod: for a workload or a Service, the best that it selects. */
+/**
+ * Fetches the object that `NAME` or `TYPE/NAME` refers to, and its Pod. For a workload or a Service, that is the
+ * healthiest Pod that it selects.
+ */
 export async function findAttachablePod(
   api: Connection,
   reference: string,
@@ -26,7 +29,7 @@ export async function findAttachablePod(
   return { pod, named };
 }
 
-/** The container that the user named, that the Pod's annotation names, or else the first. */
+/** The container that `-c` names, or else the one in the Pod's default-container annotation, or else the first. */
 export function findContainerName(pod: Pod, flags: { container?: string; quiet?: boolean }): string {
   const names = containerNames(pod);
   if (flags.container) {
@@ -57,6 +60,7 @@ export function containersOf({ spec }: Pod): Container[] {
   return [...(spec?.initContainers ?? []), ...(spec?.containers ?? []), ...(spec?.ephemeralContainers ?? [])];
 }
 
+/** Prefers a Pod that is not being deleted, then one that is running, then one that is ready. */
 function scorePod({ metadata, status }: Pod): number {
   const isReady = status?.conditions?.some((condition) => condition.type === 'Ready' && condition.status === 'True');
   return 4 * Number(!metadata?.deletionTimestamp) + 2 * Number(status?.phase === 'Running') + Number(isReady === true);

@@ -9,7 +9,10 @@ export interface DiscoveredType extends ResourceType {
   readonly verbs: readonly string[];
 }
 
-/** Asks the server which kinds it has. The groups beyond the core one are fetched only if they are needed. */
+/**
+ * Maps the names that users write to resource types, through the API's discovery, as client-go's RESTMapper does. The
+ * groups beyond the core group are fetched only when they are needed.
+ */
 export class RestMapper {
   readonly #client: Client;
   readonly #cache = new Map<string, Promise<DiscoveredType[]>>();
@@ -22,7 +25,9 @@ export class RestMapper {
     return (await Promise.all([this.#fetch('/api'), this.#fetch('/apis')])).flat();
   }
 
-  /** The type that a word such as `po`, `Pod` or `deployments.v1.apps` names, or those of a category such as `all`. */
+  /**
+   * The type that a word such as `po`, `Pod` or `deployments.v1.apps` names, or all types in a category such as `all`.
+   */
   async resolve(word: string): Promise<DiscoveredType[]> {
     const [name = '', ...rest] = word.toLowerCase().split('.');
     const matches = ({ names, apiVersion }: DiscoveredType): boolean => {
@@ -33,7 +38,7 @@ export class RestMapper {
     if (type) return [type];
     const members = (await this.all()).filter(({ categories }) => categories.includes(word));
     if (members.length === 0) throw new LxpodError('not-found', `the server doesn't have a resource type "${word}"`);
-    // Of a kind's versions, the preferred one is listed first.
+    // Keeps one version of each kind. Discovery lists the preferred one first.
     return members.filter((member) => members.find(({ kind }) => kind === member.kind) === member);
   }
 

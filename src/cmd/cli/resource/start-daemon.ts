@@ -10,27 +10,27 @@ import { tryProgram } from '../../../base/host/program.ts';
 import { tryLock, withLock } from '../../../base/state/lock.ts';
 import { printNotice } from '../messages.ts';
 
-/** A daemon that is on its way. */
+/** A daemon that this command has started, and that may not be listening yet. */
 interface StartingDaemon {
-  /** Why it is no longer, if it has ended. */
+  /** The reason why the daemon has exited, or `undefined` while it is running. */
   failure(): Promise<string | undefined>;
-  /** Where to read more. */
+  /** Tells the user where the daemon's log is. */
   readonly hint: string;
 }
 
 const UNIT = 'lxpod.service';
 const TIMEOUT_MS = 60_000;
 const POLL_MS = 20;
-/** A larger log is set aside when the daemon starts. */
+/** A larger log is rotated when the daemon starts. */
 const MAX_LOG_BYTES = 10 * 1024 * 1024;
 
-/** Starts the daemon, and returns once it `answers`. Of several commands that do so at once, one starts it. */
+/** Starts the daemon, and returns once it is listening. If several commands call this at once, only one starts it. */
 export async function startDaemon(paths: Paths, isListening: () => Promise<boolean>): Promise<void> {
   const start = async (): Promise<void> => {
     let daemon: StartingDaemon | undefined;
     for (const deadline = monotonicNow() + TIMEOUT_MS; !(await isListening()); await sleep(POLL_MS)) {
       const failure = monotonicNow() > deadline ? `no answer in ${TIMEOUT_MS / 1000} s` : await daemon?.failure();
-      // One that someone else has started may be about to listen, or about to end.
+      // A daemon that another process has started may be about to listen or about to exit, so wait for that one.
       if ((!daemon || failure) && monotonicNow() <= deadline && (await isRunning(paths))) daemon = undefined;
       else if (failure)
         throw new LxpodError('unavailable', `the daemon did not start: ${failure}`, { hint: daemon?.hint });
@@ -50,7 +50,7 @@ async function isRunning(paths: Paths): Promise<boolean> {
   return !lock;
 }
 
-/** The unit serves the usual folders, so it is of no use to someone who has chosen others. */
+/** The unit uses the default directories, so it doesn't count if the environment names others. */
 async function hasUnit(): Promise<boolean> {
   if (!isSystemdRunning() || process.env.LXPOD_RUN_DIR || process.env.LXPOD_STATE_DIR) return false;
   const { stdout } = await tryProgram('systemctl', ['show', '--property=LoadState', '--value', UNIT]);
@@ -70,7 +70,7 @@ async function startUnit(): Promise<StartingDaemon> {
       const log = await tryProgram('journalctl', [`--unit=${UNIT}`, '--output=cat', since]).catch(
         ignoring('unavailable'),
       );
-      // The daemon's error and its hint, without the lines that systemd adds.
+      // Takes the daemon's error and its hint, without the lines that systemd adds.
       return /^lxpod: (.*(?:\n(?!lxpod\b).+)?)/m.exec(log?.stdout ?? '')?.[1] ?? `${UNIT} has ended`;
     },
   };
@@ -84,7 +84,7 @@ async function startDetached(paths: Paths): Promise<StartingDaemon> {
   const log = await open(path, 'a', 0o600);
   if (process.stderr.isTTY) printNotice(`Starting the daemon, which logs to ${path}.`);
   const child = spawn(process.execPath, [...process.execArgv, process.argv[1] ?? '', 'serve', '--log-format=pretty'], {
-    // It must keep no folder busy, so the paths can't stay relative.
+    // The daemon must not keep the user's directory busy, so it gets absolute paths instead.
     cwd: '/',
     env: { ...process.env, LXPOD_STATE_DIR: paths.state, LXPOD_RUN_DIR: paths.run },
     detached: true,

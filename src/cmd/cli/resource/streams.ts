@@ -1,3 +1,4 @@
+// Opens the streaming subresources of a Pod: exec, attach and portforward.
 import type { Socket } from 'node:net';
 import { LxpodError } from '../../../base/errors.ts';
 import type { Session } from '../../../base/session.ts';
@@ -7,7 +8,7 @@ import { type Pod, PODS } from '../../../kube/types/core.ts';
 
 export interface SessionRequest {
   readonly container: string;
-  /** Without it, the session attaches. */
+  /** The command to exec. Without one, the session attaches to the container's main process. */
   readonly command?: readonly string[];
   readonly stdin: boolean;
   readonly tty?: boolean;
@@ -29,7 +30,7 @@ export function endpointOf(client: Client, { metadata }: Pod, subresource: strin
   return {
     url: `http://localhost${pathWithQuery({ path, query })}`,
     createConnection: () => client.transport.connect() as Socket,
-    // ws hands them to node:http, which takes lists too.
+    // ws passes the headers on to node:http, which also accepts arrays as values.
     headers: client.transport.headers?.() as Endpoint['headers'],
   };
 }

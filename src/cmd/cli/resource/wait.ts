@@ -5,15 +5,15 @@ import type { Resource } from '../../../client/client.ts';
 import type { KubeObject } from '../../../kube/types/meta.ts';
 import type { Target } from './builder.ts';
 
-/** A timer that is set for longer fires at once. */
+/** Node.js fires a timer with a longer delay at once. */
 const MAX_TIMER_MS = 2 ** 31 - 1;
 
 export interface WaitTarget extends Target {
-  /** On the monotonic clock. Even past it, the objects are looked at once. */
+  /** On the monotonic clock. The objects are tested once even if it has passed. */
   readonly deadline: number;
 }
 
-/** Waits until `test` holds for the chosen objects, and returns them. It outlasts a restart of the daemon. */
+/** Watches the target's objects until `test` holds, and returns them. The watch survives a restart of the daemon. */
 export async function waitForObjects(
   target: WaitTarget,
   test: (objects: KubeObject[]) => boolean,
@@ -45,7 +45,7 @@ export async function waitForObjects(
   }
 }
 
-/** A new object of the same name doesn't count as the old one. */
+/** Waits until the object is gone. A new object with the same name counts as a deletion too. */
 export async function waitForDeletion(resource: Resource, { metadata }: KubeObject, deadline: number): Promise<void> {
   await waitForObjects(
     { resource, name: metadata?.name, deadline },

@@ -1,8 +1,9 @@
+// The loop that `scale` and the `rollout` commands share.
 import { LxpodError } from '../../../base/errors.ts';
 import type { KubeObject } from '../../../kube/types/meta.ts';
-import { DRY_RUN_SUFFIX, type DryRunStrategy } from '../flags.ts';
-import { printLine, printNotice, reportError } from '../messages.ts';
-import { getPrinter, qualifiedName } from '../printers/printers.ts';
+import type { DryRunStrategy } from '../flags.ts';
+import { printNotice, reportError } from '../messages.ts';
+import { getResultPrinter, qualifiedName } from '../printers/printers.ts';
 import {
   type BuilderFlags,
   fetchObjects,
@@ -18,36 +19,36 @@ export interface WorkloadFlags extends BuilderFlags {
   readonly dryRun?: DryRunStrategy;
 }
 
-/** What has become of an object, such as `scaled`. */
+/** An object after an operation, and the word for what happened to it, such as `scaled`. */
 export interface OperationResult {
   readonly object: KubeObject;
   readonly outcome: string;
 }
 
 export interface WorkloadOperation {
-  /** As in "cannot be scaled". */
+  /** The past participle for error messages, as in "cannot be scaled". */
   readonly verb: string;
   readonly kinds: readonly string[];
-  /** Whether a type alone is refused, instead of meaning all its objects. */
+  /** If true, a type alone is refused. Otherwise it means all objects of the type. */
   readonly requiresNameOrSelector?: boolean;
   readonly run: (found: ResourceInfo, api: Connection) => Promise<OperationResult | void>;
 }
 
 export const ROLLOUT_KINDS = ['Deployment', 'DaemonSet', 'StatefulSet'];
 
-/** Does the work for each chosen object. One that fails doesn't keep the others from their turn. */
+/** Runs the operation on each selected workload. A failure is reported, and the other workloads are still processed. */
 export async function forEachWorkload(
   args: readonly string[],
   flags: WorkloadFlags,
   operation: WorkloadOperation,
 ): Promise<void> {
-  const print = flags.output ? await getPrinter(flags.output) : undefined;
+  const printResult = await getResultPrinter(flags);
   const isSupported = ({ resource }: Pick<ResourceInfo, 'resource'>): boolean =>
     operation.kinds.includes(resource.type.kind);
   await withApi(async (api) => {
     const named = await resolveTargets(api, args, flags);
     if (operation.requiresNameOrSelector) requireNameOrSelector(named, flags);
-    // A manifest holds a workload's Services and ConfigMaps too.
+    // A manifest may hold a workload's Services and ConfigMaps too, which are skipped.
     const targets = flags.filename && named.some(isSupported) ? named.filter(isSupported) : named;
     const found = await fetchObjects(api, targets, flags);
     if (found.length === 0 && !process.exitCode) {
@@ -60,9 +61,7 @@ export async function forEachWorkload(
         throw new LxpodError('unsupported', `${qualifiedName(info.object)} cannot be ${operation.verb}`, { hint });
       }
       const result = await operation.run(info, api);
-      if (result && print) process.stdout.write(print(result.object));
-      else if (result)
-        printLine(`${qualifiedName(result.object)} ${result.outcome}${DRY_RUN_SUFFIX[flags.dryRun ?? 'none']}`);
+      if (result) printResult(result.object, result.outcome);
     };
     for (const info of found) await runOne(info).catch(reportError);
   });

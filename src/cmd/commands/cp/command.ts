@@ -16,14 +16,12 @@ import { unpackArchive } from './unpack.ts';
 
 export function register(program: Command): void {
   addApiCommand(program, 'cp', ['site/. web:/usr/share/nginx/html', 'web:/etc/nginx/nginx.conf nginx.conf -c app'])
-    .description('Copy files to or from a container, which must have tar.')
+    .description('Copy files to or from a container. The container must have tar.')
     .argument('<source>', 'a local path, or [NAMESPACE/]POD:PATH')
-    .argument('<destination>', 'the other of the two')
+    .argument('<destination>', '[NAMESPACE/]POD:PATH if the source is local, and otherwise a local path')
     .option('-c, --container <name>', 'the container (default: the first)')
     .option('--no-preserve', "don't keep owners and modes in the container")
-    .action(async (source: string, destination: string, options: CopyFlags) => {
-      await copy(source, destination, options);
-    });
+    .action(copy);
 }
 
 export interface CopyFlags {
@@ -67,7 +65,7 @@ function parseRemote(argument: string): RemotePath | undefined {
   return pod ? { namespace, pod, path } : undefined;
 }
 
-/** With `./` before it, a name that begins with a dash can't pass for one of tar's options. */
+/** Splits a path for `tar -C`. The `./` keeps a name that begins with a dash from being read as an option. */
 function splitPath(path: string): { directory: string; name: string } {
   const plain = posix.normalize(path);
   const last = posix.basename(plain);
@@ -87,7 +85,7 @@ async function download(exec: Exec, path: string, destination: string): Promise<
 
 async function upload(exec: Exec, source: string, path: string, { preserve }: CopyFlags): Promise<void> {
   const intoDirectory = path.endsWith('/') || (await isDirectory(exec, path));
-  // As with cp(1), `folder/.` means what is in the folder.
+  // As with cp(1), `DIRECTORY/.` means the directory's content.
   const ownName = /(^|\/)\.\/*$/.test(source) ? '.' : basename(resolve(source));
   const { directory, name } = splitPath(intoDirectory ? posix.join(path, ownName) : path);
   const flags = preserve ? [] : ['--no-same-permissions', '--no-same-owner'];
@@ -95,7 +93,7 @@ async function upload(exec: Exec, source: string, path: string, { preserve }: Co
   const archive = Readable.from(packArchive(source, { name, onSkip: printWarning }));
   try {
     session.stdout.resume();
-    // If tar fails, sending fails too, but only tar knows why.
+    // If tar fails, the write fails too, but only tar's message has the reason.
     if (session.stdin) archive.pipe(session.stdin).on('error', () => {});
     await Promise.race([waitForTar(session), new Promise((_, reject) => archive.on('error', reject))]);
   } finally {
@@ -104,7 +102,7 @@ async function upload(exec: Exec, source: string, path: string, { preserve }: Co
   }
 }
 
-/** An image may have no `test`; tar then says what is wrong, if anything is. */
+/** An image may lack `test`. The path then counts as a file, and tar reports any problem. */
 async function isDirectory(exec: Exec, path: string): Promise<boolean> {
   const session = await exec(['test', '-d', path]);
   for (const output of [session.stdout, session.stderr]) output.resume();
@@ -113,7 +111,7 @@ async function isDirectory(exec: Exec, path: string): Promise<boolean> {
   return code === 0;
 }
 
-/** Settles when tar ends, and rejects with its words if it failed. */
+/** Resolves when tar exits, or rejects with its stderr if it failed. */
 function waitForTar(session: Session): Promise<void> {
   let stderr = '';
   session.stderr.setEncoding('utf8').on('data', (more: string) => (stderr = (stderr + more).slice(-MAX_STDERR_LENGTH)));
@@ -128,7 +126,7 @@ function waitForTar(session: Session): Promise<void> {
       });
     },
   );
-  // It may fail before the caller is ready to look.
+  // It may reject before the caller awaits it, which must not count as an unhandled rejection.
   outcome.catch(() => {});
   return outcome;
 }

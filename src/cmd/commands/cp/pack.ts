@@ -44,5 +44,5 @@ async function* walk(path: string, { name, onSkip }: PackOptions): TarItems {
     // The directory that is copied into keeps its own owner and mode.
     if (name !== '.') yield header(TYPE_FLAG.directory);
     for (const child of await readdir(path)) yield* walk(join(path, child), { name: posix.join(name, child), onSkip });
-  } else onSkip(`skipping ${path}, which is no file, folder or link`);
+  } else onSkip(`skipping ${path}, which is not a file, a directory or a link`);
 }

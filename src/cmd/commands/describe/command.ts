@@ -6,7 +6,7 @@ import { listEventsOf } from '../../../client/events.ts';
 import { PODS } from '../../../kube/types/core.ts';
 import { ENDPOINT_SLICES, SERVICE_NAME_LABEL } from '../../../kube/types/discovery.ts';
 import type { KubeObject } from '../../../kube/types/meta.ts';
-import { diagnosePod, outage } from '../../cli/diagnosis/pod.ts';
+import { diagnosePod, getOutage } from '../../cli/diagnosis/pod.ts';
 import { addApiCommand, addSelectorFlags } from '../../cli/flags.ts';
 import { printNotice, reportError } from '../../cli/messages.ts';
 import {
@@ -30,9 +30,7 @@ export function register(program: Command): void {
     .argument('[objects...]', 'TYPE [NAME or its beginning...], or TYPE/NAME...')
     .option('--show-events', "show each object's events", true)
     .option('--no-show-events', 'leave them out')
-    .action(async (args: string[], flags: DescribeFlags) => {
-      await describe(args, flags);
-    });
+    .action(describe);
 }
 
 export interface DescribeFlags extends BuilderFlags {
@@ -71,7 +69,7 @@ async function describeObject(client: Client, object: KubeObject, { showEvents }
   const eventRows = showEvents ? describeEvents(events) : [];
   switch (object.apiVersion === 'v1' ? object.kind : undefined) {
     case 'Pod': {
-      const diagnosis = diagnosePod({ pod: object, events, outage: await outage(client) });
+      const diagnosis = diagnosePod({ pod: object, events, outage: await getOutage(client) });
       const why = diagnosis
         ? section(
             diagnosis.heading,

@@ -29,7 +29,7 @@ export function register(program: Command): void {
     .command('doctor')
     .description('Say what this machine lacks and the command that mends it, then start a container as a test.')
     .addOption(engineOption())
-    .addOption(new Option('-o, --output <format>', 'in place of the list').choices(['json']))
+    .addOption(new Option('-o, --output <format>', 'print this format instead of the list').choices(['json']))
     .addHelpText('after', EXAMPLES)
     .action(doctor);
 }

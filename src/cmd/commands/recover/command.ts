@@ -8,7 +8,7 @@ import { withLock } from '../../../base/state/lock.ts';
 import { printLine, printWarning } from '../../cli/messages.ts';
 import { lockDaemon } from '../../daemon/daemon.ts';
 import { findEngines } from '../reset/inventory.ts';
-import { type RecoveryReport, recoverStore } from './recover.ts';
+import { recoverStore, type RecoveryReport } from './recover.ts';
 
 const EXAMPLES = `
 The daemon must not be running. Pods run on, and nothing is deleted.
@@ -26,7 +26,7 @@ export function register(program: Command): void {
     )
     .option('--dry-run', 'only say what would be recovered')
     .addHelpText('after', EXAMPLES)
-    .action(async (flags: RecoverFlags) => recover(flags));
+    .action(recover);
 }
 
 export interface RecoverFlags {

@@ -40,7 +40,7 @@ export function register(program: Command): void {
     .option('--without-engine', 'go on even if an engine is not running, and leave what is in it')
     .option('--dry-run', 'only say what would go')
     .addHelpText('after', EXAMPLES)
-    .action(async (flags: ResetFlags) => runReset(flags));
+    .action(runReset);
 }
 
 export interface ResetFlags {

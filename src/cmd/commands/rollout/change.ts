@@ -17,22 +17,29 @@ import {
 } from '../../cli/resource/workloads.ts';
 import { findRevision } from './history.ts';
 
-export interface ChangeFlags extends WorkloadFlags {
+interface UndoFlags extends WorkloadFlags {
   readonly toRevision?: number;
 }
 
-export function changeRollout(
-  change: 'undo' | 'restart' | 'pause' | 'resume',
-  args: readonly string[],
-  flags: ChangeFlags,
-): Promise<void> {
-  const operations: Record<typeof change, WorkloadOperation> = {
-    undo: { verb: 'rolled back', kinds: ROLLOUT_KINDS, run: (found, { client }) => undo(client, found, flags) },
-    restart: { verb: 'restarted', kinds: ROLLOUT_KINDS, run: restart },
-    pause: { verb: 'paused', kinds: ['Deployment'], run: (found) => setPaused(found, true) },
-    resume: { verb: 'resumed', kinds: ['Deployment'], run: (found) => setPaused(found, false) },
-  };
-  return forEachWorkload(args, flags, operations[change]);
+export function rolloutUndo(args: readonly string[], flags: UndoFlags): Promise<void> {
+  const run: WorkloadOperation['run'] = (info, { client }) => undo(client, info, flags);
+  return forEachWorkload(args, flags, { verb: 'rolled back', kinds: ROLLOUT_KINDS, run });
+}
+
+export function rolloutRestart(args: readonly string[], flags: WorkloadFlags): Promise<void> {
+  return forEachWorkload(args, flags, { verb: 'restarted', kinds: ROLLOUT_KINDS, run: restart });
+}
+
+export function rolloutPause(args: readonly string[], flags: WorkloadFlags): Promise<void> {
+  return forEachWorkload(args, flags, { verb: 'paused', kinds: ['Deployment'], run: (info) => setPaused(info, true) });
+}
+
+export function rolloutResume(args: readonly string[], flags: WorkloadFlags): Promise<void> {
+  return forEachWorkload(args, flags, {
+    verb: 'resumed',
+    kinds: ['Deployment'],
+    run: (info) => setPaused(info, false),
+  });
 }
 
 async function setPaused({ resource, name, object }: ResourceInfo, paused: boolean): Promise<OperationResult> {
@@ -54,7 +61,7 @@ async function restart({ resource, name, object }: ResourceInfo): Promise<Operat
 async function undo(
   client: Client,
   { resource, name, object }: ResourceInfo,
-  flags: ChangeFlags,
+  flags: UndoFlags,
 ): Promise<OperationResult> {
   assertNotPaused(object, 'roll back');
   const revisions = await listRevisions(client, object);
@@ -64,7 +71,7 @@ async function undo(
     return { object, outcome: `skipped rollback (current template already matches revision ${revision.number})` };
   }
   const patch: object[] = [{ op: 'replace', path: '/spec/template', value: revision.template }];
-  // A Deployment's annotations, such as the cause of the change, belong to the revision.
+  // Most of a Deployment's annotations, such as the change cause, belong to the revision and are rolled back with it.
   if (object.kind === 'Deployment') {
     const from = ({ metadata }: KubeObject, areShared: boolean): [string, string][] =>
       Object.entries(metadata?.annotations ?? {}).filter(([key]) => UNSHARED_ANNOTATIONS.includes(key) !== areShared);

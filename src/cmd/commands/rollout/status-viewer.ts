@@ -1,4 +1,4 @@
-// How far a rollout has come, in kubectl's words.
+// Reads a rollout's progress from its workload's status. The messages are those of kubectl's StatusViewers.
 import { LxpodError } from '../../../base/errors.ts';
 import { type DaemonSet, type Deployment, getRevision, type StatefulSet } from '../../../kube/types/apps.ts';
 import type { KubeObject } from '../../../kube/types/meta.ts';
@@ -10,7 +10,7 @@ export interface RolloutStatus {
 
 const waiting = (line: string): RolloutStatus => ({ line: `${line}...`, isDone: false });
 
-/** Throws if waiting is of no use. */
+/** Throws if the rollout can never finish, or has no status to follow. */
 export function getRolloutStatus(workload: KubeObject, revision: number | undefined): RolloutStatus {
   const { kind, metadata, spec, status } = workload as DaemonSet;
   if (spec.updateStrategy?.type === 'OnDelete') {

@@ -59,12 +59,12 @@ async function watchRollout(
   }
 }
 
-/** The deadline may be ten minutes away, so what holds a Pod up is said as soon as it shows. */
+/** Prints why a Pod is stuck as soon as it is, because the progress deadline may be ten minutes away. */
 async function reportStuckPods(client: Client, workload: KubeObject, signal: AbortSignal): Promise<void> {
   const explainer = new StuckPodExplainer(client);
   const explain = (pod: Pod | undefined): void => {
     const print = (lines: string[]): void => (signal.aborted ? undefined : lines.forEach(printNotice));
-    // The wait outlasts a restart of the daemon, so a lost explanation must not end it.
+    // The wait survives a restart of the daemon, so an explanation that fails meanwhile must not end it.
     if (pod) explainer.explainOnce(pod).then(print, () => {});
   };
   const pods = await Reflector.open(client.resource(PODS, workload.metadata?.namespace), {

@@ -14,7 +14,7 @@ import { type KubeObject, LAST_APPLIED_ANNOTATION } from '../../../kube/types/me
 import { controllerOf, type Stored } from '../../../kube/types/object-meta.ts';
 import { listPodDirectories, LOCAL_SCOPE } from '../../../node/kubelet/host/pod-files.ts';
 import { connectToSnapshotService } from '../../../runtime/service/snapshots.ts';
-import { outage } from '../../cli/diagnosis/pod.ts';
+import { getOutage } from '../../cli/diagnosis/pod.ts';
 import { qualifiedName } from '../../cli/printers/printers.ts';
 import { withClient } from '../../cli/resource/connect.ts';
 import { Cleanup, creationRank } from './api-cleanup.ts';
@@ -42,7 +42,7 @@ export class ApiBackend implements Backend {
 
   check(): Promise<Diagnostic[]> {
     return withClient(async (client) => {
-      const reason = await outage(client);
+      const reason = await getOutage(client);
       if (reason) {
         throw new LxpodError('unavailable', `the daemon can't run Pods: ${reason}`, { hint: 'Run `lxpod doctor`.' });
       }
