@@ -77,7 +77,7 @@ try {
     const [resolver, count] = [createResolver(), 200];
     const sample = () => {
       const begun = process.cpuUsage();
-      for (let done = 0; done < count; done++) runEngine(set, podRequest(), { resolver });
+      for (let done = 0; done < count; done++) runEngine(set, podRequest(), resolver);
       const { user, system } = process.cpuUsage(begun);
       return (user + system) / 1000 / count;
     };

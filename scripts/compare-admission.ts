@@ -33,7 +33,7 @@ async function theirs({ object }) {
 
 function ours({ policy, binding, object }) {
   const parts = [policy, binding].map((each) => compilePolicyObject(each));
-  const [fault] = parts.flatMap(({ faults }) => faults);
+  const [fault] = parts.flatMap(({ errors }) => errors);
   if (fault) return `invalid: ${fault.message}`;
   const resolver = createResolver(staticLookups([PARAMETERS]));
   const { results } = dryRunCreate(toPolicySet(parts.map(({ compiled }) => compiled)), object, { resolver });

@@ -166,6 +166,8 @@ export interface WriteOptions {
   /** Such as `status`. */
   readonly subresource?: string;
   readonly dryRun?: boolean;
+  /** For a dry run, a Namespace or a ServiceAccount to treat as existing. Only the local API has this. */
+  readonly assume?: readonly KubeObject[];
   readonly fieldValidation?: 'Strict' | 'Warn' | 'Ignore';
   readonly fieldManager?: string;
   readonly signal?: AbortSignal;
@@ -262,9 +264,10 @@ function segment(name: string): string {
   return encodeURIComponent(name);
 }
 
-function writeQuery({ dryRun, fieldValidation, fieldManager, type, force }: PatchOptions): Query {
+function writeQuery({ dryRun, assume, fieldValidation, fieldManager, type, force }: PatchOptions): Query {
   return {
     dryRun: dryRun ? 'All' : undefined,
+    assume: assume?.map((object) => stringifyJson(object)),
     fieldValidation,
     fieldManager,
     force: type === 'apply' ? force : undefined,

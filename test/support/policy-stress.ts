@@ -7,7 +7,7 @@ import { createResolver, staticLookups } from '../../src/kube/policy/engine/reso
 import { defaultDictionary } from '../../src/kube/policy/fuzz/dictionary.ts';
 import { randomEdit } from '../../src/kube/policy/fuzz/edits.ts';
 import { listFields } from '../../src/kube/policy/fuzz/fields.ts';
-import { pathsIn, valueAt, withValue } from '../../src/kube/policy/fuzz/paths.ts';
+import { pathsIn, valueAt, withValue } from '../../src/kube/policy/engine/paths.ts';
 import { Random } from '../../src/kube/policy/fuzz/random.ts';
 import { createSeeds } from '../../src/kube/policy/fuzz/seeds.ts';
 import { compilePolicyObject, toPolicySet } from '../../src/kube/policy/loader/compile.ts';

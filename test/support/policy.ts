@@ -26,8 +26,8 @@ export const podWith = (spec = {}, metadata = {}) => ({
 
 export function compileAll(objects) {
   const parts = [objects].flat().map((object) => {
-    const { compiled, faults } = compilePolicyObject(object);
-    if (!compiled) throw new Error(faults.map(({ field, message }) => `${field}: ${message}`).join('\n'));
+    const { compiled, errors } = compilePolicyObject(object);
+    if (!compiled) throw new Error(errors.map(({ field, message }) => `${field}: ${message}`).join('\n'));
     return compiled;
   });
   return toPolicySet(parts);
@@ -36,7 +36,7 @@ export function compileAll(objects) {
 /** Creates `object` under these policies. `request` changes the request, and the rest is for `mockEnvironment`. */
 export function decide(policies, object = podWith(), { request, ...mocks } = {}) {
   const resolver = createMockResolver({ objects: [], ...mocks });
-  return runEngine(compileAll(policies), { ...createRequest(object), ...request }, { resolver });
+  return runEngine(compileAll(policies), { ...createRequest(object), ...request }, resolver);
 }
 
 /** The one result of a policy with this rule, if it gives any. */

@@ -11,12 +11,12 @@ import type { Store } from '../storage/store.ts';
  */
 export function namespaceLifecycle(store: Store): AdmissionPlugin {
   return {
-    mutate({ operation, kind, namespace, name }) {
+    mutate({ operation, kind, namespace, name, assumed }) {
       if (operation === 'DELETE' && kind.name === NAMESPACES.plural && SYSTEM_NAMESPACES.includes(name))
         throw forbidden(kind, name, 'this namespace may not be deleted');
       // An access review stores nothing, and must not tell its sender which Namespaces exist.
       if (operation !== 'CREATE' || !kind.namespaced || kind.kind === 'LocalSubjectAccessReview') return undefined;
-      const home = store.get(namespaceKey(namespace))?.object;
+      const home = store.get(namespaceKey(namespace))?.object ?? assumed?.namespace;
       if (!home) throw notFound(NAMESPACES, namespace);
       // A deletion waits for a restore.
       if (!home.metadata?.deletionTimestamp || getHold(home as Namespace) === 'restore') return undefined;

@@ -6,7 +6,7 @@ import type { Upkeep } from '../server/upkeep/upkeep.ts';
 import { defaultIngressClass } from './default-ingress-class.ts';
 import { namespaceLifecycle } from './namespace-lifecycle.ts';
 import { recordPolicyAuthors } from './policy/author.ts';
-import { publishGuarded } from './policy/guarded-namespaces.ts';
+import { publishGuarded } from './policy/admission-scope.ts';
 import { enforcePodSecurity, enforcePolicies } from './policy/plugins.ts';
 import { rbacEscalation } from './rbac-escalation.ts';
 import { serviceAccount } from './service-account.ts';

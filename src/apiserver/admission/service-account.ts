@@ -10,13 +10,13 @@ import type { Store } from '../storage/store.ts';
 export function serviceAccount(store: Store): AdmissionPlugin {
   return {
     reinvoke: true,
-    mutate({ operation, kind, subresource, namespace, name, object }) {
+    mutate({ operation, kind, subresource, namespace, name, object, assumed }) {
       if (operation !== 'CREATE' || kind.name !== 'pods' || subresource || !object) return undefined;
       const { spec, metadata }: Pod = object;
       const accountName = spec?.serviceAccountName ?? DEFAULT_SERVICE_ACCOUNT;
-      const account = store.get(serviceAccountKey(namespace, accountName))?.object;
-      // A missing default account is about to be created again.
-      if (!account && accountName !== DEFAULT_SERVICE_ACCOUNT) {
+      const account = store.get(serviceAccountKey(namespace, accountName))?.object ?? assumed?.serviceAccount;
+      // A missing default account is about to be created again. In an assumed Namespace, a policy may yet generate any account.
+      if (!account && accountName !== DEFAULT_SERVICE_ACCOUNT && !assumed?.namespace) {
         const reason = `error looking up service account ${namespace}/${accountName}`;
         const subject = name || (metadata?.generateName ?? '');
         throw forbidden(kind, subject, `${reason}: serviceaccount "${accountName}" not found`);

@@ -13,6 +13,8 @@ export interface AdmissionRequest {
   readonly name: string;
   readonly user: UserInfo;
   readonly dryRun: boolean;
+  /** For a dry run, a Namespace or a ServiceAccount that doesn't exist yet, and that plugins treat as if it did. */
+  readonly assumed?: AssumedObjects;
   /** With its defaults. A subresource may have a kind of its own, such as Scale or PodExecOptions. A deletion has none. */
   readonly object?: KubeObject;
   /** The stored object, for an update or a deletion, in the same kind and version as `object`. */
@@ -24,6 +26,11 @@ export interface AdmissionRequest {
   /** Whether a policy makes this write, as a result of another. */
   readonly isByPolicy?: boolean;
   readonly warn: (message: string) => void;
+}
+
+export interface AssumedObjects {
+  readonly namespace?: KubeObject;
+  readonly serviceAccount?: KubeObject;
 }
 
 /**

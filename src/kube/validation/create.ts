@@ -4,6 +4,7 @@ import { identifyKind, unknownKindHint } from '../machinery/decode/identify.ts';
 import { Field, type FieldError, type PathSegment } from '../machinery/field.ts';
 import type { Catalog } from '../machinery/schema/catalog.ts';
 import type { Resource } from '../machinery/schema/schema.ts';
+import type { CustomResourceDefinition } from '../types/apiextensions.ts';
 import type { KubeObject } from '../types/meta.ts';
 import { dropDisabledFields, type Warn } from './feature-gates.ts';
 import { validate } from './validate.ts';
@@ -47,4 +48,14 @@ export function decodeAndValidate(
     ({ path }) => !ignoredPaths.some((start) => startsWith(path, start)),
   );
   return { errors: errors.concat(validationErrors), known: { object, resource } };
+}
+
+/** Adds the kinds of the valid CRDs among `objects` to the catalog, and returns it. */
+export function addCrds(catalog: Catalog, objects: readonly JsonObject[]): Catalog {
+  for (const object of objects.filter(({ kind }) => kind === 'CustomResourceDefinition')) {
+    const { errors, known } = decodeAndValidate(object, { catalog, warn: () => {} });
+    if (known?.resource.schema.$ref && errors.every(({ type }) => type === 'Unknown'))
+      catalog.add(known.object as CustomResourceDefinition);
+  }
+  return catalog;
 }

@@ -184,15 +184,56 @@ describe('an apply that creates its Namespace', () => {
     return command(api, 'apply -f -', { input });
   };
 
-  test('changes nothing if a policy, or the labels of that Namespace, refuse an object in it', async () => {
+  test.each([
+    ['a policy', {}, /no sharing[^]*nothing was/],
+    [
+      "that Namespace's labels",
+      { 'pod-security.kubernetes.io/enforce': 'baseline' },
+      /violates PodSecurity[^]*nothing was/,
+    ],
+  ])('changes nothing if an object in it is denied by %s', async (_, labels, message) => {
     await store(clusterPolicy({ validate: { message: 'no sharing', pattern: { spec: { 'X(hostPID)': null } } } }));
-    const labels = { 'pod-security.kubernetes.io/enforce': 'baseline' };
     const { status, stderr } = await applyIn(labels, pod('web', { hostPID: true }));
-    expect([status, stderr]).toEqual([1, expect.stringMatching(/violates PodSecurity[^]*no sharing[^]*nothing was/)]);
+    expect([status, stderr]).toEqual([1, expect.stringMatching(message)]);
     expect((await api.send('GET', '/api/v1/namespaces/fresh')).code).toBe(404);
   });
 
-  test('leaves a rule that looks something up to the API', async () => {
+  test('changes nothing if a rule about a field that the server sets denies an object', async () => {
+    const pattern = { spec: { serviceAccountName: '!default' } };
+    await store(clusterPolicy({ validate: { message: 'name an account', pattern } }));
+    expect((await applyIn({}, pod('web'))).stderr).toMatch(/name an account[^]*nothing was/);
+    expect((await api.send('GET', '/api/v1/namespaces/fresh')).code).toBe(404);
+  });
+
+  test.each(['validation', 'mutation'])(
+    'leaves a %s that looks into that Namespace to the real request',
+    async (phase) => {
+      const context = [{ name: 'settings', configMap: { name: 'settings', namespace: 'fresh' } }];
+      const team = '{{ settings.data.team }}';
+      const rules = {
+        validation: [
+          { context, validate: { deny: { conditions: [{ key: team, operator: 'NotEquals', value: 'red' }] } } },
+        ],
+        mutation: [
+          { context, mutate: { patchStrategicMerge: { metadata: { labels: { team } } } } },
+          { validate: { pattern: { metadata: { labels: { team: 'red' } } } } },
+        ],
+      };
+      await store(clusterPolicy(rules[phase]));
+      const input = [namespace('fresh'), configMap('settings', { team: 'red' }), pod('web')];
+      expect(await command(api, 'apply -n fresh -f -', { input })).toMatchObject({ status: 0, stderr: '' });
+    },
+  );
+
+  test('only a dry run may assume a Namespace', async () => {
+    const post = async (query) =>
+      (await api.send('POST', `/api/v1/namespaces/fresh/configmaps?${query}`, { body: configMap('a') })).code;
+    const assume = `assume=${encodeURIComponent(JSON.stringify(namespace('fresh')))}`;
+    const queries = [`dryRun=All&${assume}`, 'dryRun=All', assume, 'dryRun=All&assume={', 'dryRun=All&assume=[]'];
+    expect(await Promise.all(queries.map(post))).toEqual([201, 404, 400, 400, 400]);
+  });
+
+  test('evaluates a rule that looks into another Namespace', async () => {
     await api.send('POST', '/api/v1/namespaces/default/configmaps', { body: configMap('open') });
     const apiCall = { urlPath: '/api/v1/namespaces/default/configmaps', jmesPath: 'items[].metadata.name' };
     const conditions = [{ key: 'open', operator: 'AnyNotIn', value: '{{ names }}' }];

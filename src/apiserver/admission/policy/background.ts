@@ -1,12 +1,18 @@
 // What policies do once a write is stored: they generate objects, keep those in step, and change existing ones.
 import { errorMessage, ignoring, LxpodError } from '../../../base/errors.ts';
-import { isViolation, type PolicyResult, type PolicySet, runPhase } from '../../../kube/policy/engine/engine.ts';
+import {
+  isViolation,
+  objectName,
+  type PolicyResult,
+  type PolicySet,
+  ruleName,
+  runPhase,
+} from '../../../kube/policy/engine/engine.ts';
 import { createRequest, getRequestObject } from '../../../kube/policy/engine/request.ts';
 import { findResource } from '../../../kube/policy/engine/resolver.ts';
 import type { AnyObject, PolicyRequest, Resolver } from '../../../kube/policy/engine/types.ts';
 import { compilePolicyObject } from '../../../kube/policy/loader/compile.ts';
 import { findPolicyKind } from '../../../kube/policy/loader/kinds.ts';
-import { objectName, ruleName } from '../../../kube/policy/offline/dry-run.ts';
 import type { KubeObject } from '../../../kube/types/meta.ts';
 import type { UserInfo } from '../../authn/user.ts';
 import { assertAuthorized, type RbacAuthorizer } from '../../authz/rbac.ts';

@@ -11,7 +11,7 @@ import type { Strategy } from '../../registry/strategies/strategy.ts';
 export const POLICY_RESOURCES: readonly string[] = POLICY_KINDS.map(resourceName);
 
 const POLICY: Strategy = {
-  validate: (object) => compilePolicyObject(object as AnyObject).faults,
+  validate: (object) => compilePolicyObject(object as AnyObject).errors,
   findTypos: (object) => checkMatchedKinds(object as AnyObject),
 };
 

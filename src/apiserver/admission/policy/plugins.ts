@@ -6,21 +6,21 @@ import {
   type Phase,
   type PolicyResult,
   type PolicySet,
+  ruleName,
   runPhase,
 } from '../../../kube/policy/engine/engine.ts';
 import type { AnyObject, PolicyRequest } from '../../../kube/policy/engine/types.ts';
-import { ruleName } from '../../../kube/policy/offline/dry-run.ts';
 import { POD_SECURITY_ADMISSION } from '../../../kube/policy/pod-security/admission.ts';
 import type { KubeObject } from '../../../kube/types/meta.ts';
 import type { RbacAuthorizer } from '../../authz/rbac.ts';
 import { REVIEW_GROUPS } from '../../endpoints/handlers/reviews.ts';
 import { forbidden } from '../../errors.ts';
-import type { AdmissionPlugin, AdmissionRequest } from '../../registry/admission-plugin.ts';
+import type { AdmissionPlugin, AdmissionRequest, AssumedObjects } from '../../registry/admission-plugin.ts';
 import { keyOf, type Registry, withoutUndefined } from '../../registry/operation.ts';
 import { BackgroundController } from './background.ts';
 import { recordViolations } from './events.ts';
 import { POLICY_RESOURCES } from './kinds.ts';
-import { createPolicyCache, createStoreResolver } from './store.ts';
+import { createPolicyCache, createStoreResolver, withAssumedObjects } from './store.ts';
 
 interface PolicyPluginOptions {
   readonly rbac: RbacAuthorizer;
@@ -72,31 +72,42 @@ function createPlugin(
 } {
   const resolver = createStoreResolver(registry);
   /** The Events to leave if the request is carried out, for the rules that it breaks and that don't refuse it. */
-  const violations = new WeakMap<AdmissionRequest, { subject: KubeObject; messages: string[] }>();
+  const pendingEvents = new WeakMap<AdmissionRequest, { subject: KubeObject; messages: string[] }>();
+  /** The dry runs with assumed objects in which a mutation could not be evaluated. Their final object is unknown. */
+  const inconclusive = new WeakSet<AssumedObjects>();
 
-  const run = (phase: Phase, request: AdmissionRequest): { object?: KubeObject; adverse: PolicyResult[] } => {
+  const run = (phase: Phase, request: AdmissionRequest): { object?: KubeObject; violations: PolicyResult[] } => {
+    const { assumed, kind, namespace, name } = request;
     const set = policiesFor(request);
-    if (!set.policies.some((policy) => policy[phase])) return { adverse: [] };
-    const { object, results } = runPhase(phase, set, toPolicyRequest(request, rbac), resolver);
-    const refusals = results.filter(isBlocking);
-    if (refusals.length > 0) throw forbidden(request.kind, request.name, refusals.map(describe).join('; '));
-    const adverse = results.filter(isViolation);
-    for (const result of adverse) if (result.action === 'Warn') request.warn(describe(result));
-    return { object, adverse };
+    if (!set.policies.some((policy) => policy[phase]) || (assumed && inconclusive.has(assumed)))
+      return { violations: [] };
+    const lookups = assumed ? withAssumedObjects(resolver, assumed, namespace) : resolver;
+    const { object, results } = runPhase(phase, set, toPolicyRequest(request, rbac), lookups);
+
+    let violations = results.filter(isViolation);
+    if (assumed) {
+      // A rule that can't be evaluated yet is left to the real request.
+      if (phase === 'mutate' && violations.some(({ status }) => status === 'error')) inconclusive.add(assumed);
+      violations = violations.filter(({ status }) => status !== 'error');
+    }
+    const denials = violations.filter(isBlocking);
+    if (denials.length > 0) throw forbidden(kind, name, denials.map(describe).join('; '));
+    for (const result of violations) if (result.action === 'Warn') request.warn(describe(result));
+    return { object, violations };
   };
   return {
     mutate: (request) => request.object && run('mutate', request).object,
     validate(request) {
       const messages = run('validate', request)
-        .adverse.filter(({ policy, action }) => policy !== POD_SECURITY_ADMISSION || action === 'Audit')
+        .violations.filter(({ policy, action }) => policy !== POD_SECURITY_ADMISSION || action === 'Audit')
         .map(describe);
       if (messages.length === 0) return;
       // An Event about an exec or a Scale belongs with the Pod or the workload.
       const subject = registry.store.get(keyOf(request))?.object ?? request.object;
-      if (subject) violations.set(request, { subject, messages });
+      if (subject) pendingEvents.set(request, { subject, messages });
     },
     async afterCommit(request) {
-      const { subject, messages = [] } = violations.get(request) ?? {};
+      const { subject, messages = [] } = pendingEvents.get(request) ?? {};
       if (!subject) return;
       await recordViolations(registry, subject, messages).catch((error: unknown) => {
         // A Namespace that is being deleted takes no Events.

@@ -1,13 +1,22 @@
 // The policies in the store, and the store as they see it.
+import { LxpodError } from '../../../base/errors.ts';
 import { formatFieldErrors } from '../../../kube/machinery/field.ts';
 import type { PolicySet } from '../../../kube/policy/engine/engine.ts';
 import { apiVersionOf } from '../../../kube/policy/engine/request.ts';
-import { createResolver, findResource } from '../../../kube/policy/engine/resolver.ts';
-import type { AnyObject, Attachment, Policy, Resolver, ResourceType } from '../../../kube/policy/engine/types.ts';
+import { createResolver, findResource, withNameLabel } from '../../../kube/policy/engine/resolver.ts';
+import type {
+  AnyObject,
+  Attachment,
+  ObjectQuery,
+  Policy,
+  Resolver,
+  ResourceType,
+} from '../../../kube/policy/engine/types.ts';
 import { compilePolicyObject, toPolicySet } from '../../../kube/policy/loader/compile.ts';
 import { fallbackPolicy } from '../../../kube/policy/loader/fallback.ts';
 import type { KubeObject } from '../../../kube/types/meta.ts';
 import type { RbacAuthorizer } from '../../authz/rbac.ts';
+import type { AssumedObjects } from '../../registry/admission-plugin.ts';
 import type { Kind } from '../../registry/kinds.ts';
 import { type Registry, toVersion, withoutUndefined } from '../../registry/operation.ts';
 import { withAuthorsRights } from './author.ts';
@@ -34,8 +43,8 @@ export function createPolicyCache({ store }: Source, rbac: RbacAuthorizer): () =
 }
 
 function compile(source: AnyObject): Policy | Attachment {
-  const { compiled, faults } = compilePolicyObject(source);
-  return compiled ?? fallbackPolicy(source, formatFieldErrors(faults));
+  const { compiled, errors } = compilePolicyObject(source);
+  return compiled ?? fallbackPolicy(source, formatFieldErrors(errors));
 }
 
 export function createStoreResolver({ store, kinds }: Source): Resolver {
@@ -69,6 +78,26 @@ export function createStoreResolver({ store, kinds }: Source): Resolver {
       return target ? (withoutUndefined(toVersion(target, stored)) as AnyObject) : object;
     },
   });
+}
+
+/**
+ * The resolver for a dry run with assumed objects. It returns the assumed Namespace. A lookup that could reach into the
+ * request's namespace throws, because what will be there by the time of the real request is not known yet.
+ */
+export function withAssumedObjects(resolver: Resolver, assumed: AssumedObjects, namespace: string): Resolver {
+  const check = <T extends ObjectQuery>(query: T): T => {
+    if (query.namespace && query.namespace !== namespace) return query;
+    throw new LxpodError('unsupported', `${query.plural} can't be looked up in a dry run with assumed objects`);
+  };
+  return {
+    ...resolver,
+    get: (query) => resolver.get(check(query)),
+    list: (query) => resolver.list(check(query)),
+    namespace: (name) =>
+      name === namespace && assumed.namespace
+        ? withNameLabel(name, assumed.namespace as AnyObject)
+        : resolver.namespace(name),
+  };
 }
 
 /** Where it can, it returns the stored object itself, whose conversion for CEL is cached. */

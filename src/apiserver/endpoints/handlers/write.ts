@@ -1,5 +1,5 @@
 import { errorMessage, hasCode, ignoring } from '../../../base/errors.ts';
-import { isObject } from '../../../base/json.ts';
+import { isObject, parseJson } from '../../../base/json.ts';
 import { decode } from '../../../kube/machinery/decode/decode.ts';
 import { formatFieldErrors } from '../../../kube/machinery/field.ts';
 import { MAX_MANAGER_BYTES, validateManagerName } from '../../../kube/machinery/managed-fields/entries.ts';
@@ -7,8 +7,10 @@ import { applyJsonPatch, applyMergePatch } from '../../../kube/machinery/patch/j
 import { applyStrategicMergePatch } from '../../../kube/machinery/patch/strategic-merge.ts';
 import type { Schema } from '../../../kube/machinery/schema/schema.ts';
 import { type DeleteOptions, type KubeObject, PATCH_TYPES, type Status } from '../../../kube/types/meta.ts';
+import { isPrivileged } from '../../authn/user.ts';
 import { badRequest, invalid, statusDetails } from '../../errors.ts';
 import { admit, afterCommit, type ObjectType } from '../../registry/admission-chain.ts';
+import type { AssumedObjects } from '../../registry/admission-plugin.ts';
 import { applyObject, readIntent } from '../../registry/apply.ts';
 import { bindPod } from '../../registry/binding.ts';
 import { createObject } from '../../registry/create.ts';
@@ -54,7 +56,31 @@ export function toWriteOperation(context: RequestContext, kind: Kind, optionsKin
   );
   const manager = fieldManager ?? managerFromUserAgent(context);
   const options = { dryRun: dryRun.length > 0 ? dryRun : undefined, fieldManager, fieldValidation };
-  return { ...toOperation(context, kind), dryRun: dryRun.length > 0, fieldValidation, manager, options };
+  const assumed = readAssumed(context, dryRun.length > 0);
+  return { ...toOperation(context, kind), dryRun: dryRun.length > 0, assumed, fieldValidation, manager, options };
+}
+
+/** Reads `?assume=`, with which `lxpod apply` tries an object before it creates the object's Namespace or account. */
+function readAssumed({ parameters, user }: RequestContext, isDryRun: boolean): AssumedObjects | undefined {
+  const texts = parameters.all('assume');
+  if (texts.length === 0) return undefined;
+  if (!isDryRun || !isPrivileged(user)) throw badRequest('assume is only for dry runs by root');
+  const objects = texts.map((text) => {
+    let json: unknown;
+    try {
+      json = parseJson(text);
+    } catch (error) {
+      throw badRequest(`assume: ${errorMessage(error)}`);
+    }
+    const kind = isObject(json) ? json.kind : undefined;
+    if (kind !== 'Namespace' && kind !== 'ServiceAccount')
+      throw badRequest('assume takes a Namespace or a ServiceAccount');
+    return decode(json, { schema: { $ref: `io.k8s.api.core.v1.${kind}` } }).object;
+  });
+  return {
+    namespace: objects.find(({ kind }) => kind === 'Namespace'),
+    serviceAccount: objects.find(({ kind }) => kind === 'ServiceAccount'),
+  };
 }
 
 /** The start of the user agent, such as `kubectl`. */

@@ -1,25 +1,38 @@
+// `lxpod apply`. It sends every object as a dry run first, and writes only if the API accepts them all.
 import { isDeepStrictEqual } from 'node:util';
 import { ignoring, LxpodError } from '../../../base/errors.ts';
 import type { Client } from '../../../client/client.ts';
-import { hasReason, StatusError } from '../../../client/status-error.ts';
+import { StatusError } from '../../../client/status-error.ts';
+import { Catalog } from '../../../kube/machinery/schema/catalog.ts';
 import { type Diagnostic, hasErrors } from '../../../kube/manifest/diagnostic.ts';
-import type { Pod } from '../../../kube/types/core.ts';
-import { CLIENT_SIDE_APPLY_MANAGER, KUBECTL_MANAGER, type KubeObject } from '../../../kube/types/meta.ts';
+import { DEFAULT_SERVICE_ACCOUNT, type Pod } from '../../../kube/types/core.ts';
+import {
+  CLIENT_SIDE_APPLY_MANAGER,
+  KUBECTL_MANAGER,
+  type KubeObject,
+  withoutManagedFields,
+} from '../../../kube/types/meta.ts';
+import { addCrds } from '../../../kube/validation/create.ts';
+import { ADDON_KINDS } from '../../cli/addon-kinds.ts';
 import { DRY_RUN_SUFFIX, type DryRunStrategy } from '../../cli/flags.ts';
 import { printLine, printWarning, reportStatusError } from '../../cli/messages.ts';
 import { getPrinter, qualifiedKind, qualifiedName } from '../../cli/printers/printers.ts';
 import { withApi } from '../../cli/resource/connect.ts';
 import {
-  errorAt,
   type FilenameFlags,
   readManifestFiles,
   reportDiagnostics,
   type ResolvedManifest,
   resolveManifests,
 } from '../../cli/resource/manifests.ts';
-import { catalogOf, checkManifest, type FieldValidation, isDefinition } from './check.ts';
-import { dataLostWith, deleteForReplacement } from './force.ts';
-import { patchFor, withRecord } from './request.ts';
+import { applyClientSide, type ApplyResult, withLastApplied } from './client-side.ts';
+import {
+  explainRejection,
+  type FieldValidation,
+  isWellFormed,
+  type LocalCheck,
+  validateLocally,
+} from './diagnostics.ts';
 import { applyServerSide, type ServerSideOptions } from './server-side.ts';
 
 export interface ApplyOptions extends FilenameFlags {
@@ -30,20 +43,16 @@ export interface ApplyOptions extends FilenameFlags {
   readonly fieldManager?: string;
   readonly showManagedFields?: boolean;
   readonly dryRun: DryRunStrategy;
-  readonly validate: keyof typeof VALIDATIONS;
+  readonly validate: keyof typeof FIELD_VALIDATIONS;
 }
 
-interface Sending extends ServerSideOptions {
+interface Settings extends ServerSideOptions {
   readonly serverSide?: boolean;
   readonly force?: boolean;
+  readonly fieldValidation: FieldValidation;
 }
 
-interface Result {
-  readonly object: KubeObject;
-  readonly outcome: 'created' | 'configured' | 'unchanged';
-}
-
-const VALIDATIONS = {
+const FIELD_VALIDATIONS = {
   strict: 'Strict',
   true: 'Strict',
   warn: 'Warn',
@@ -54,39 +63,37 @@ const VALIDATIONS = {
 export async function apply(options: ApplyOptions): Promise<void> {
   if (!options.filename) throw new LxpodError('usage', 'name the manifests with -f');
   const format = options.output ? await getPrinter(options.output, options) : undefined;
-  const sending = sendingOf(options);
+  const settings = toSettings(options);
   const files = await readManifestFiles(options);
-  const catalog = catalogOf(files.manifests);
-  for (const manifest of files.manifests)
-    files.findings.push(...checkManifest(manifest, catalog, sending.fieldValidation));
-  if (hasErrors(files.findings)) reportDiagnostics(files.findings);
+  const catalog = addCrds(
+    new Catalog(ADDON_KINDS),
+    files.manifests.map(({ object }) => object),
+  );
+  const check = { catalog, fieldValidation: settings.fieldValidation };
+  if (hasErrors(files.findings) || !files.manifests.every((manifest) => isWellFormed(manifest, check)))
+    reportDiagnostics([...files.findings, ...files.manifests.flatMap((manifest) => validateLocally(manifest, check))]);
 
   await withApi(async (api) => {
-    const placed = inOrder(await resolveManifests(api, { ...files, catalog }, options));
-    const rehearsed = await rehearse(api.client, placed, sending);
+    const targets = sortForApply(await resolveManifests(api, { ...files, catalog }, options));
+    // A single request succeeds or changes nothing, so it needs no dry run. --force and --server-side may make several.
+    const isOneRequest = targets.length === 1 && !options.force && !options.serverSide;
+    const dryRun = options.dryRun !== 'none' || !isOneRequest;
+    const firstPass = await applyAll(api.client, targets, { settings: { ...settings, dryRun }, check });
+
     const objects: KubeObject[] = [];
-    for (const [one, rehearsal] of rehearsed) {
-      const result =
-        options.dryRun === 'none' ? await send(api.client, one, sending).catch(reportStatusError) : rehearsal;
-      if (result && format) objects.push(options.dryRun === 'client' ? wantedOf(one) : result.object);
-      else if (result)
-        printLine(
-          `${qualifiedName(result.object)} ${options.serverSide ? 'serverside-applied' : result.outcome}${DRY_RUN_SUFFIX[options.dryRun]}`,
-        );
+    for (const [target, first] of firstPass) {
+      const needsWrite = dryRun && options.dryRun === 'none';
+      const result = needsWrite ? await applyOne(api.client, target, settings).catch(reportStatusError) : first;
+      if (!result) continue;
+      if (format) objects.push(options.dryRun === 'client' ? toSentObject(target) : result.object);
+      else printLine(`${qualifiedName(result.object)} ${result.outcome}${DRY_RUN_SUFFIX[options.dryRun]}`);
     }
     const [only] = objects;
-    if (format && only) process.stdout.write(format(placed.length === 1 ? only : objects));
+    if (format && only) process.stdout.write(format(targets.length === 1 ? only : objects));
   });
 }
 
-function sendingOf({
-  serverSide,
-  forceConflicts,
-  force,
-  fieldManager,
-  dryRun,
-  validate,
-}: ApplyOptions): Sending & { fieldValidation: FieldValidation } {
+function toSettings({ serverSide, forceConflicts, force, fieldManager, dryRun, validate }: ApplyOptions): Settings {
   if (forceConflicts && !serverSide) throw new LxpodError('usage', '--force-conflicts only works with --server-side');
   if (serverSide && force) {
     throw new LxpodError('usage', '--force cannot be used with --server-side', {
@@ -99,148 +106,93 @@ function sendingOf({
     });
   }
   const manager = fieldManager || (serverSide ? KUBECTL_MANAGER : CLIENT_SIDE_APPLY_MANAGER);
-  return { serverSide, forceConflicts, force, fieldManager: manager, fieldValidation: VALIDATIONS[validate] };
+  return { serverSide, forceConflicts, force, fieldManager: manager, fieldValidation: FIELD_VALIDATIONS[validate] };
 }
 
 /**
  * Namespaces and CRDs go first, then accounts. Of two manifests for one object, the later counts, as it would if both
  * were applied.
  */
-function inOrder(placed: readonly ResolvedManifest[]): ResolvedManifest[] {
+function sortForApply(targets: readonly ResolvedManifest[]): ResolvedManifest[] {
   const latest = new Map<string, ResolvedManifest>();
-  const placeOf = ({ manifest }: ResolvedManifest): string => `${manifest.file}:${manifest.locate().line}`;
-  for (const one of placed) {
-    const name = `${qualifiedKind(one.resource.type)}/${one.name}`;
-    const earlier = latest.get(`${one.namespace} ${name}`);
-    if (earlier && !isDeepStrictEqual(earlier.manifest.object, one.manifest.object)) {
-      printWarning(`${name} is in ${placeOf(earlier)} and in ${placeOf(one)}; the later one is applied`);
+  const position = ({ manifest }: ResolvedManifest): string => `${manifest.file}:${manifest.locate().line}`;
+  for (const target of targets) {
+    const name = `${qualifiedKind(target.resource.type)}/${target.name}`;
+    const earlier = latest.get(`${target.namespace} ${name}`);
+    if (earlier && !isDeepStrictEqual(earlier.manifest.object, target.manifest.object)) {
+      printWarning(`${name} is in ${position(earlier)} and in ${position(target)}; the later one is applied`);
     }
-    latest.set(`${one.namespace} ${name}`, one);
+    latest.set(`${target.namespace} ${name}`, target);
   }
-  const rank = (one: ResolvedManifest): number =>
-    isCore(one, 'Namespace') || isDefinition(one.manifest) ? 0 : isCore(one, 'ServiceAccount') ? 1 : 2;
+  const rank = (target: ResolvedManifest): number =>
+    isCore(target, 'Namespace') || isCrd(target) ? 0 : isCore(target, 'ServiceAccount') ? 1 : 2;
   return [...latest.values()].sort((a, b) => rank(a) - rank(b));
 }
 
-/** Has the server try every change without making it, and throws if it refuses one. */
-async function rehearse(
+/**
+ * Sends each object, normally as a dry run. If the API rejects any, reports them all and throws.
+ *
+ * A dry run creates nothing, so later requests ask the API to assume the Namespaces and ServiceAccounts that are new. The
+ * API can't assume a CRD, so the objects of a new or changed CRD are validated locally instead.
+ */
+async function applyAll(
   client: Client,
-  placed: readonly ResolvedManifest[],
-  sending: Sending,
-): Promise<Map<ResolvedManifest, Result>> {
-  const results = new Map<ResolvedManifest, Result>();
-  const findings: Diagnostic[] = [];
-  const newNamespaces = new Map<string | undefined, KubeObject>();
-  /** By their CRDs' names. */
-  const newKinds = new Set<string>();
-  const newAccounts = new Set<string>();
-  for (const one of placed) {
+  targets: readonly ResolvedManifest[],
+  { settings, check }: { settings: Settings; check: LocalCheck },
+): Promise<Map<ResolvedManifest, ApplyResult>> {
+  const results = new Map<ResolvedManifest, ApplyResult>();
+  const diagnostics: Diagnostic[] = [];
+  const prerequisites: KubeObject[] = [];
+  const pendingCrds = new Set<string>();
+  const getLive = ({ resource, name }: ResolvedManifest): Promise<KubeObject | undefined> =>
+    resource.get(name).catch(ignoring('not-found'));
+
+  for (const target of targets) {
+    const { apiVersion, plural } = target.resource.type;
+    if (pendingCrds.has(`${plural}.${apiVersion.split('/')[0]}`)) {
+      diagnostics.push(...validateLocally(target.manifest, check));
+      const isNew = !(await getLive(target));
+      const outcome = settings.serverSide ? 'serverside-applied' : isNew ? 'created' : 'configured';
+      results.set(target, { object: toSentObject(target), outcome, isNew });
+      continue;
+    }
+    if (isCrd(target)) pendingCrds.add(target.name);
     try {
-      const { apiVersion, plural } = one.resource.type;
-      // The server can try nothing in a namespace, by a schema or with an account that it doesn't have yet.
-      const isUntriable =
-        newNamespaces.has(one.namespace) ||
-        newKinds.has(`${plural}.${apiVersion.split('/')[0]}`) ||
-        newAccounts.has(`${one.namespace}/${accountOf(one)}`);
-      const result = isUntriable ? await foresee(one) : await send(client, one, { ...sending, dryRun: true });
-      if (isDefinition(one.manifest) && result.outcome !== 'unchanged') newKinds.add(one.name);
-      results.set(one, result);
-      if (result.outcome !== 'created') continue;
-      if (isCore(one, 'Namespace')) newNamespaces.set(one.name, result.object);
-      if (isCore(one, 'ServiceAccount')) newAccounts.add(`${one.namespace}/${one.name}`);
+      const assume = prerequisites.filter((each) => dependsOn(target, each));
+      const result = await applyOne(client, target, { ...settings, assume });
+      results.set(target, result);
+      if (isCrd(target) && result.outcome === 'unchanged') pendingCrds.delete(target.name);
+      if (result.isNew && (isCore(target, 'Namespace') || isCore(target, 'ServiceAccount')))
+        prerequisites.push(withoutManagedFields(result.object));
     } catch (error) {
       if (!(error instanceof StatusError)) throw error;
-      const live = await one.resource.get(one.name).catch(ignoring('not-found'));
-      findings.push(...findingsOf(one, error, live && dataLostWith(live)));
+      diagnostics.push(...explainRejection(target.manifest, error, { ...check, live: await getLive(target) }));
     }
   }
-  const untried = placed.filter(({ namespace }) => newNamespaces.has(namespace));
-  if (untried.length > 0)
-    findings.push(...(await (await import('./policies.ts')).foreseeRefusals(client, untried, newNamespaces)));
-  reportDiagnostics(findings);
+  reportDiagnostics(diagnostics);
   return results;
 }
 
-async function foresee(one: ResolvedManifest): Promise<Result> {
-  const live = await one.resource.get(one.name).catch(ignoring('not-found'));
-  return { object: wantedOf(one), outcome: live ? 'configured' : 'created' };
+function applyOne(client: Client, target: ResolvedManifest, settings: Settings): Promise<ApplyResult> {
+  return settings.serverSide ? applyServerSide(target, settings) : applyClientSide(client, target, settings);
 }
 
-async function send(client: Client, one: ResolvedManifest, sending: Sending): Promise<Result> {
-  const { resource, name, manifest } = one;
-  if (sending.serverSide) {
-    const { metadata, ...rest }: KubeObject = manifest.object;
-    const { object, isNew } = await applyServerSide(
-      resource,
-      { ...rest, metadata: { ...metadata, namespace: one.namespace } },
-      sending,
-    );
-    return { object, outcome: isNew ? 'created' : 'configured' };
-  }
-  const wanted = wantedOf(one);
-  const create = (): Promise<KubeObject> =>
-    resource.create({ ...wanted, metadata: { ...wanted.metadata, resourceVersion: undefined } }, sending);
-  const live = await resource.get(name).catch(ignoring('not-found'));
-  if (!live) {
-    // Someone else may be applying it at this moment.
-    const object = await create().catch(ignoring('exists'));
-    return object ? { object, outcome: 'created' } : send(client, one, sending);
-  }
-  if (live.metadata?.deletionTimestamp)
-    printWarning(`Detected changes to resource ${name} which is currently being deleted.`);
-  try {
-    const { type, patch } = patchFor(live, wanted);
-    const object = await resource.patch(name, patch, { ...sending, type });
-    return { object, outcome: isDeepStrictEqual(declared(object), declared(live)) ? 'unchanged' : 'configured' };
-  } catch (error) {
-    if (!sending.force || dataLostWith(live) || !hasReason(error, 'Invalid')) throw error;
-  }
-  // A trial is refused for the name last of all, and so has shown that the new object is sound.
-  if (sending.dryRun) return { object: (await create().catch(ignoring('exists'))) ?? wanted, outcome: 'configured' };
-  await deleteForReplacement(client, resource, live);
-  return { object: await create(), outcome: 'configured' };
+function toSentObject({ manifest, namespace }: ResolvedManifest): KubeObject {
+  return withLastApplied(manifest.object, namespace);
 }
 
-function wantedOf({ manifest, namespace }: ResolvedManifest): KubeObject {
-  return withRecord(manifest.object, namespace);
+/** Whether the API needs this Namespace or ServiceAccount to admit the target. */
+function dependsOn(target: ResolvedManifest, { kind, metadata: { name, namespace } = {} }: KubeObject): boolean {
+  if (kind === 'Namespace') return name === target.namespace;
+  if (!isCore(target, 'Pod') || namespace !== target.namespace) return false;
+  const { spec }: Pod = target.manifest.object;
+  return name === (spec?.serviceAccountName || spec?.serviceAccount || DEFAULT_SERVICE_ACCOUNT);
 }
 
 function isCore({ resource: { type } }: ResolvedManifest, kind: string): boolean {
   return type.apiVersion === 'v1' && type.kind === kind;
 }
 
-/** The account that a Pod names, or else the empty name. */
-function accountOf(one: ResolvedManifest): string {
-  const { spec }: Pod = isCore(one, 'Pod') ? one.manifest.object : {};
-  return spec?.serviceAccountName ?? spec?.serviceAccount ?? '';
-}
-
-/** Without what changes by itself while we apply. */
-function declared(object: KubeObject): object {
-  return {
-    ...object,
-    metadata: { ...object.metadata, resourceVersion: undefined, managedFields: undefined },
-    status: undefined,
-  };
-}
-
-function findingsOf(
-  { manifest }: ResolvedManifest,
-  { status, message }: StatusError,
-  loss: string | undefined,
-): Diagnostic[] {
-  const causes = ['Invalid', 'Conflict'].includes(status.reason ?? '') ? (status.details?.causes ?? []) : [];
-  if (causes.length === 0) return [{ ...errorAt(manifest, ['metadata'], message), field: '' }];
-  return causes.map(({ field = '', message: why = '' }) => {
-    const path = (field.match(/[^.[\]]+/g) ?? []).map((step) => (/^\d+$/.test(step) ? Number(step) : step));
-    return { ...errorAt(manifest, path, why, hintFor(why, loss)), field: field.replace(/^\./, '') };
-  });
-}
-
-function hintFor(cause: string, loss: string | undefined): string | undefined {
-  if (cause.startsWith('conflict with')) return 'Leave the field out, or add --force-conflicts to take it over.';
-  const isFixed = /immutable|may not (change|add|be changed)/.test(cause);
-  if (!isFixed) return undefined;
-  if (loss) return `Not even --force replaces this object, as ${loss} would go. If you mean that, delete it first.`;
-  return 'Add --force to delete the object and create it again.';
+function isCrd({ resource: { type } }: ResolvedManifest): boolean {
+  return type.apiVersion === 'apiextensions.k8s.io/v1' && type.kind === 'CustomResourceDefinition';
 }

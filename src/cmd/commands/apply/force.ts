@@ -8,7 +8,7 @@ import { controllerOf } from '../../../kube/types/object-meta.ts';
 import { waitForDeletion } from '../../cli/resource/wait.ts';
 
 /** What deleting the object would take along, if that is data. */
-export function dataLostWith(live: KubeObject): string | undefined {
+export function describeDataLoss(live: KubeObject): string | undefined {
   switch (`${live.apiVersion} ${live.kind}`) {
     case 'v1 PersistentVolumeClaim':
       return (live as PersistentVolumeClaim).spec?.volumeName ? 'its files' : undefined;

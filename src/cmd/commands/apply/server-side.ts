@@ -1,8 +1,10 @@
 import { ignoring } from '../../../base/errors.ts';
-import type { Resource, WriteOptions } from '../../../client/client.ts';
+import type { WriteOptions } from '../../../client/client.ts';
 import { hasReason } from '../../../client/status-error.ts';
 import { upgradeManagedFields } from '../../../kube/machinery/managed-fields/last-applied.ts';
 import { type KubeObject, withoutManagedFields } from '../../../kube/types/meta.ts';
+import type { ResolvedManifest } from '../../cli/resource/manifests.ts';
+import type { ApplyResult } from './client-side.ts';
 
 export interface ServerSideOptions extends WriteOptions {
   readonly fieldManager: string;
@@ -11,20 +13,21 @@ export interface ServerSideOptions extends WriteOptions {
 
 /** Has the server merge a manifest. What client-side apply had set, and the manifest no longer has, goes too. */
 export async function applyServerSide(
-  resource: Resource,
-  manifest: KubeObject,
+  { resource, name, namespace, manifest }: ResolvedManifest,
   { forceConflicts: force, ...options }: ServerSideOptions,
-): Promise<{ object: KubeObject; isNew: boolean }> {
-  const name = manifest.metadata?.name ?? '';
+): Promise<ApplyResult> {
+  const { metadata, ...rest } = withoutManagedFields<KubeObject>(manifest.object);
   const apply = (): Promise<KubeObject> =>
-    resource.patch(name, withoutManagedFields(manifest), { ...options, type: 'apply', force });
+    resource.patch(name, { ...rest, metadata: { ...metadata, namespace } }, { ...options, type: 'apply', force });
   const before = await resource.get(name).catch(ignoring('not-found'));
+  const toResult = (object: KubeObject): ApplyResult => ({ object, outcome: 'serverside-applied', isNew: !before });
   const applied = await apply();
-  if (!before || options.dryRun) return { object: applied, isNew: !before };
+  if (!before || options.dryRun) return toResult(applied);
 
+  // Take over the fields that client-side apply owns, and apply again to remove those that the manifest lacks.
   for (let object = applied; ; object = await resource.get(name)) {
     const managedFields = upgradeManagedFields(object, { to: options.fieldManager, before });
-    if (!managedFields) return { object, isNew: false };
+    if (!managedFields) return toResult(object);
     try {
       await resource.patch(name, { metadata: { managedFields, resourceVersion: object.metadata?.resourceVersion } });
       break;
@@ -32,5 +35,5 @@ export async function applyServerSide(
       if (!hasReason(error, 'Conflict')) throw error;
     }
   }
-  return { object: await apply(), isNew: false };
+  return toResult(await apply());
 }

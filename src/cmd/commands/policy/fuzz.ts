@@ -2,9 +2,8 @@ import { mkdirSync, readdirSync, writeFileSync } from 'node:fs';
 import { join, relative } from 'node:path';
 import { errorMessage, LxpodError } from '../../../base/errors.ts';
 import { stringifyJson } from '../../../base/json.ts';
-import { type Diagnostic as FileFinding, emptyFileDiagnostic, hasErrors } from '../../../kube/manifest/diagnostic.ts';
+import { type Diagnostic, emptyFileDiagnostic, hasErrors } from '../../../kube/manifest/diagnostic.ts';
 import { loadInputs } from '../../../kube/manifest/load.ts';
-import { renderDiagnostics } from '../../../kube/manifest/report.ts';
 import type { Policy } from '../../../kube/policy/engine/types.ts';
 import { parseDictionary } from '../../../kube/policy/fuzz/dictionary.ts';
 import type { Finding } from '../../../kube/policy/fuzz/findings.ts';
@@ -14,7 +13,7 @@ import { loadManifests, loadPolicies } from '../../../kube/policy/loader/load.ts
 import { parseStandard } from '../../../kube/policy/pod-security/standard.ts';
 import { ADDON_KINDS } from '../../cli/addon-kinds.ts';
 import { getPrinter } from '../../cli/printers/printers.ts';
-import { oneLine } from './text.ts';
+import { oneLine, printDiagnostics } from './output.ts';
 
 export interface FuzzFlags {
   readonly against?: string;
@@ -30,15 +29,15 @@ export async function fuzz(paths: string[], flags: FuzzFlags): Promise<void> {
   const { seed, runs, save } = flags;
   if (save && paths.includes('-'))
     throw new LxpodError('usage', "a saved test names its policies' files, so they can't come from standard input");
-  const { set, others, findings: faults } = await loadPolicies(paths);
+  const { set, others, diagnostics } = await loadPolicies(paths);
   const samples = await loadManifests(flags.sample ?? []);
-  faults.push(...samples.findings);
-  if (flags.sample && samples.manifests.length === 0 && !hasErrors(samples.findings))
-    faults.push(emptyFileDiagnostic(flags.sample.join(', '), 'there is no sample in it'));
-  const dictionary = flags.dict && (await readDictionaries(flags.dict, faults));
-  process.stderr.write(renderDiagnostics(faults, { color: process.stderr.isTTY && process.stderr.hasColors() }));
+  diagnostics.push(...samples.diagnostics);
+  if (flags.sample && samples.manifests.length === 0 && !hasErrors(samples.diagnostics))
+    diagnostics.push(emptyFileDiagnostic(flags.sample.join(', '), 'there is no sample in it'));
+  const dictionary = flags.dict && (await readDictionaries(flags.dict, diagnostics));
+  printDiagnostics(diagnostics);
   const [first] = set.policies;
-  if (hasErrors(faults) || !first) {
+  if (hasErrors(diagnostics) || !first) {
     process.exitCode = 1;
     return;
   }
@@ -71,20 +70,20 @@ export async function fuzz(paths: string[], flags: FuzzFlags): Promise<void> {
 
 const asYaml = async (object: object): Promise<string> => (await getPrinter('yaml'))(object);
 
-function asJson({ type, message, object, refused, about }: Finding): unknown {
+function asJson({ type, message, object, refused, culprit }: Finding): unknown {
   return {
     type,
     message,
     object,
     refused,
-    policy: about?.policy.source.metadata?.name,
-    rule: about?.rule || undefined,
+    policy: culprit?.policy.source.metadata?.name,
+    rule: culprit?.rule || undefined,
   };
 }
 
-async function readDictionaries(paths: string[], faults: FileFinding[]): Promise<string[]> {
-  const { inputs, diagnostics: findings } = await loadInputs(paths);
-  faults.push(...findings);
+async function readDictionaries(paths: string[], diagnostics: Diagnostic[]): Promise<string[]> {
+  const { inputs, diagnostics: unreadable } = await loadInputs(paths);
+  diagnostics.push(...unreadable);
   return inputs.flatMap(({ file, text }) => {
     const { tokens, badLines } = parseDictionary(text);
     const [line] = badLines;
@@ -97,9 +96,10 @@ async function readDictionaries(paths: string[], faults: FileFinding[]): Promise
       hint: 'Write each entry as "token" or name="token".',
     };
     const more = badLines.length > 1 ? `, and so are ${badLines.length - 1} more` : '';
-    if (tokens.length === 0) faults.push({ ...where, severity: 'error', message: 'the dictionary has no entries' });
+    if (tokens.length === 0)
+      diagnostics.push({ ...where, severity: 'error', message: 'the dictionary has no entries' });
     else if (line)
-      faults.push({ ...where, severity: 'warning', message: `this line is not an entry and is left out${more}` });
+      diagnostics.push({ ...where, severity: 'warning', message: `this line is not an entry and is left out${more}` });
     return tokens;
   });
 }

@@ -1,7 +1,6 @@
-import { renderDiagnostics } from '../../../kube/manifest/report.ts';
 import { caseName, renderJson, renderJunit } from '../../../kube/policy/kyverno-test/report.ts';
 import { countResults, findTests, runTest, type SuiteResult } from '../../../kube/policy/kyverno-test/run.ts';
-import { oneLine } from './text.ts';
+import { oneLine, printDiagnostics } from './output.ts';
 
 export interface TestFlags {
   readonly output: 'text' | 'json' | 'junit';
@@ -12,7 +11,7 @@ export async function test(paths: string[], { output }: TestFlags): Promise<void
   for (const file of new Set(paths.flatMap(findTests))) {
     const suite = await runTest(file);
     suites.push(suite);
-    if (output === 'text') process.stdout.write(renderFailures(suite));
+    if (output === 'text') printFailures(suite);
   }
   const { passed, failed } = countResults(suites);
   if (failed > 0) process.exitCode = 1;
@@ -23,9 +22,8 @@ export async function test(paths: string[], { output }: TestFlags): Promise<void
     );
 }
 
-function renderFailures({ file, cases, errors }: SuiteResult): string {
-  const failures = cases
-    .filter(({ failure }) => failure)
-    .map((each) => oneLine(`${file}:${each.line}: ${caseName(each)}: ${each.failure}`));
-  return renderDiagnostics(errors, { color: process.stdout.isTTY && process.stdout.hasColors() }) + failures.join('');
+function printFailures({ file, cases, errors }: SuiteResult): void {
+  printDiagnostics(errors, process.stdout);
+  for (const each of cases.filter(({ failure }) => failure))
+    process.stdout.write(oneLine(`${file}:${each.line}: ${caseName(each)}: ${each.failure}`));
 }

@@ -25,14 +25,6 @@ export interface EngineResponse {
   readonly results: readonly PolicyResult[];
 }
 
-export interface EngineOptions {
-  readonly resolver: Resolver;
-  /** Runs after a mutation has changed the object, where the API server fills in defaults. */
-  readonly complete?: (mutated: AnyObject) => AnyObject;
-  /** Whether to generate for a refused request too, as a test of each rule wants. */
-  readonly exhaustive?: boolean;
-}
-
 export const isFailure = ({ status }: RuleResponse): boolean => status === 'fail' || status === 'error';
 
 /** Whether the rule failed or could not be evaluated, even if its policy is not scored. */
@@ -41,17 +33,13 @@ export const isViolation = (result: RuleResponse): boolean => isFailure(result) 
 /** Whether the response denies the request. */
 export const isBlocking = (result: RuleResponse): boolean => result.action === 'Enforce' && isViolation(result);
 
-/** Mutates, validates, then generates. The API runs the same phases one by one, with its own checks between them. */
-export function runEngine(set: PolicySet, request: PolicyRequest, options: EngineOptions): EngineResponse {
-  const { resolver, complete, exhaustive } = options;
-  const mutation = runPhase('mutate', set, request, resolver);
-  const changed = mutation.object !== request.object;
-  const object = changed && mutation.object && complete ? complete(mutation.object) : mutation.object;
-  const mutated = changed ? { ...request, object } : request;
-  const results = [...mutation.results, ...runPhase('validate', set, mutated, resolver).results];
+/** Runs the three phases with nothing between them, even for a denied request, as Kyverno's CLI does in a test. */
+export function runEngine(set: PolicySet, request: PolicyRequest, resolver: Resolver): EngineResponse {
+  const { object, results: mutations } = runPhase('mutate', set, request, resolver);
+  const mutated = { ...request, object };
+  const results = [...mutations, ...runPhase('validate', set, mutated, resolver).results];
   const allowed = !results.some(isBlocking);
-  if (allowed || exhaustive) results.push(...runPhase('generate', set, mutated, resolver).results);
-  return { allowed, object, results };
+  return { allowed, object, results: [...results, ...runPhase('generate', set, mutated, resolver).results] };
 }
 
 /** Runs one phase of every policy, in order. In the mutate phase, each policy sees the result of the previous ones. */
@@ -90,6 +78,21 @@ export function runPhase(
   return { allowed: !results.some(isBlocking), object: request.object, results };
 }
 
-function isScored({ source }: Policy): boolean {
+export function isScored({ source }: Policy): boolean {
   return source.metadata?.annotations?.['policies.kyverno.io/scored'] !== 'false';
+}
+
+/** Returns the objects that a result of the `generate` phase writes: a mutated target, or the generated objects. */
+export function getWrittenObjects({ target, patched, generated = [] }: RuleResponse): readonly AnyObject[] {
+  return target && patched ? [patched] : generated;
+}
+
+/** Names a result's rule in messages, such as `require-labels/check-team`. */
+export function ruleName({ policy, rule }: Pick<PolicyResult, 'policy' | 'rule'>): string {
+  return [policy.source.metadata?.name, rule].filter(Boolean).join('/');
+}
+
+/** Names an object in messages, such as `Pod/default/web`. */
+export function objectName({ kind, metadata: { namespace, name, generateName } = {} }: AnyObject): string {
+  return [kind, namespace, name ?? generateName].filter(Boolean).join('/');
 }

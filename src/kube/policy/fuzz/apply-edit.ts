@@ -5,17 +5,17 @@ import type { FieldError } from '../../machinery/field.ts';
 import type { Resource } from '../../machinery/schema/schema.ts';
 import { validate } from '../../validation/validate.ts';
 import { parseImageName } from '../engine/image-name.ts';
+import { listAt, namesIn, type Path, valueAt, withValue } from '../engine/paths.ts';
 import type { AnyObject } from '../engine/types.ts';
 import type { Edit } from './edits.ts';
-import { withRequiredFields, schemaAt, defaultValues } from './fields.ts';
-import { listAt, namesIn, type Path, valueAt, withValue } from './paths.ts';
+import { defaultValues, schemaAt, withRequiredFields } from './fields.ts';
 import { CONTAINER_LISTS, podSpecPath, withContainer } from './pods.ts';
 
 const MAX_REPAIRS = 3;
 
 export function validateObject(written: AnyObject, resource: Resource): FieldError[] {
-  const { object, errors: faults } = decode(written, resource);
-  if (faults.length > 0) return faults;
+  const { object, errors } = decode(written, resource);
+  if (errors.length > 0) return errors;
   // A new Pod can't have ephemeral containers, but policies see exactly such a Pod when one is added later.
   return validate(object, resource).filter(
     ({ type, field }) => type !== 'Forbidden' || field !== 'spec.ephemeralContainers',
@@ -30,13 +30,13 @@ export function applyEdit(base: AnyObject, edit: Edit, resource: Resource): AnyO
   if (object === base || !object.kind || !object.apiVersion) return undefined;
   if (edit.value !== undefined) object = withDependentFields(object, edit);
   for (let round = 0; ; round++) {
-    const [fault] = validateObject(object, resource);
-    if (!fault) return object;
-    if (round === MAX_REPAIRS || edit.value === undefined || fault.type !== 'Required') return undefined;
-    const [value] = defaultValues(schemaAt(resource.schema, fault.path), fault.path);
-    const present = valueAt(object, fault.path);
+    const [error] = validateObject(object, resource);
+    if (!error) return object;
+    if (round === MAX_REPAIRS || edit.value === undefined || error.type !== 'Required') return undefined;
+    const [value] = defaultValues(schemaAt(resource.schema, error.path), error.path);
+    const present = valueAt(object, error.path);
     // If a "required" field is present, it lacks one of several alternatives, such as a probe without a handler.
-    object = withValue(object, fault.path, isObject(present) ? { ...present, exec: { command: ['x'] } } : value);
+    object = withValue(object, error.path, isObject(present) ? { ...present, exec: { command: ['x'] } } : value);
   }
 }
 

@@ -1,11 +1,11 @@
 import { stringifyJson } from '../../../base/json.ts';
 import type { Resource } from '../../machinery/schema/schema.ts';
 import type { PolicyResult } from '../engine/engine.ts';
+import { valueAt } from '../engine/paths.ts';
 import type { AnyObject, Policy } from '../engine/types.ts';
 import type { Finding } from './findings.ts';
 import { originalRuleName } from './harness.ts';
-import { getRules, getMatchedTypes } from './matched-types.ts';
-import { valueAt } from './paths.ts';
+import { getMatchedTypes, getRules } from './matched-types.ts';
 
 /**
  * Matches the inputs that the fuzzer doesn't vary. It only creates objects, with no user, in Namespaces without labels.
@@ -81,7 +81,7 @@ export class RuleCoverage {
         notes.push(`${name} never fired, but it depends on more than a new object`);
       else {
         const message = `${name} never fires: ${heard ? 'it refused and changed none of the objects' : 'it matched none of the objects'}`;
-        findings.push({ type: 'never-fires', message, object: example, about: { policy, rule } });
+        findings.push({ type: 'never-fires', message, object: example, culprit: { policy, rule } });
       }
     }
     return { findings, notes };

@@ -1,9 +1,9 @@
 // Chooses the edits to try on an object, guided by the field names and constants in a policy.
 import { dnsSubdomain, qualifiedName } from '../../machinery/formats.ts';
 import type { Schema } from '../../machinery/schema/schema.ts';
-import { asValue, type SchemaField, defaultValues, mapValueSchema } from './fields.ts';
+import { listAt, namesIn, type Path, pathsIn, valueAt, withValue } from '../engine/paths.ts';
+import { asValue, defaultValues, mapValueSchema, type SchemaField } from './fields.ts';
 import { INVALID_LABEL_VALUES, KNOWN_KEYS, STANDARD_FIELDS } from './known-values.ts';
-import { listAt, namesIn, type Path, pathsIn, valueAt, withValue } from './paths.ts';
 import { CONTAINER_LISTS } from './pods.ts';
 import type { Random } from './random.ts';
 import type { Vocabulary } from './vocabulary.ts';

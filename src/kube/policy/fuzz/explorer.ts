@@ -3,21 +3,21 @@
 import { stringifyJson } from '../../../base/json.ts';
 import type { Resource } from '../../machinery/schema/schema.ts';
 import type { PolicyResult } from '../engine/engine.ts';
+import { formatPath, pathsIn, valueAt } from '../engine/paths.ts';
 import type { AnyObject, Policy } from '../engine/types.ts';
 import { applyEdit } from './apply-edit.ts';
-import { type Edit, editsFor, growListEdit, isStandardField, standardEdits, randomEdit } from './edits.ts';
-import { type SchemaField, listFields } from './fields.ts';
+import { type Edit, editsFor, growListEdit, isStandardField, randomEdit, standardEdits } from './edits.ts';
+import { listFields, type SchemaField } from './fields.ts';
 import type { Findings } from './findings.ts';
-import { isAdmitted, type Harness, type Trial } from './harness.ts';
-import { pathsIn, formatPath, valueAt } from './paths.ts';
+import { type Harness, isAdmitted, type Trial } from './harness.ts';
 import {
   CONTAINER_LISTS,
-  wrapInController,
   CONTROLLERS,
   INHERITED,
   podSpecPath,
   withContainer,
   withSettingsLifted,
+  wrapInController,
 } from './pods.ts';
 import type { Random } from './random.ts';
 import type { Vocabulary } from './vocabulary.ts';
@@ -225,6 +225,6 @@ export class Explorer {
 }
 
 /** Ranks a trial. Fewer violations score higher; among equals, more passing rules (as opposed to skipped ones) do. */
-function score({ violations, result: { results, faults } }: Trial): number {
-  return results.filter(({ status }) => status === 'pass').length / 1000 - violations.length - Math.sign(faults.length);
+function score({ violations, result: { results, errors } }: Trial): number {
+  return results.filter(({ status }) => status === 'pass').length / 1000 - violations.length - Math.sign(errors.length);
 }

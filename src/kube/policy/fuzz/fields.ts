@@ -1,8 +1,8 @@
 // Lists the fields of a kind from its schema, and values to put in them.
 import { fromDecimal } from '../../../base/json.ts';
 import { resolveRef, type Schema } from '../../machinery/schema/schema.ts';
+import { namesIn, type Path } from '../engine/paths.ts';
 import { KNOWN_OBJECTS, KNOWN_VALUES, QUANTITIES } from './known-values.ts';
-import { namesIn, type Path } from './paths.ts';
 
 /** A field that objects of a kind can have. The path goes through the first item of each list. */
 export interface SchemaField {

@@ -1,15 +1,14 @@
 import { isDeepStrictEqual } from 'node:util';
 import { formatValue } from '../../../base/json.ts';
 import { CEL_ERROR } from '../cluster-policy/cel.ts';
-import type { PolicyResult } from '../engine/engine.ts';
+import { type PolicyResult, ruleName } from '../engine/engine.ts';
+import { formatPath, pathsIn, valueAt, withValue } from '../engine/paths.ts';
 import type { AnyObject, Policy } from '../engine/types.ts';
-import { ruleName } from '../offline/dry-run.ts';
 import { checkPod, type Standard } from '../pod-security/standard.ts';
 import { applyEdit } from './apply-edit.ts';
 import type { Edit } from './edits.ts';
-import { isAdmitted, type Harness, findDenial, type Trial, originalRuleName } from './harness.ts';
-import { type Move, listMoves } from './moves.ts';
-import { pathsIn, shrink, formatPath, valueAt, withValue } from './paths.ts';
+import { findDenial, type Harness, isAdmitted, originalRuleName, type Trial } from './harness.ts';
+import { listMoves, type Move } from './moves.ts';
 import { withPlainContainers } from './pods.ts';
 
 export type FindingType = 'moved' | 'standard' | 'invalid-mutation' | 'unstable-mutation' | 'error' | 'never-fires';
@@ -27,7 +26,7 @@ export interface Finding {
   /** For `moved`: an object with the same content in the place where it is denied. */
   refused?: AnyObject;
   /** The rule responsible, if it is known. */
-  about: RuleId | undefined;
+  culprit: RuleId | undefined;
 }
 
 /** A defect that one object shows. Symptoms with the same key belong to the same finding. */
@@ -55,7 +54,7 @@ export class Findings {
   get all(): Finding[] {
     return [...this.#found].map(([key, finding]) => ({
       ...finding,
-      about: finding.about ?? this.#enforcingRules.get(key),
+      culprit: finding.culprit ?? this.#enforcingRules.get(key),
     }));
   }
 
@@ -75,7 +74,7 @@ export class Findings {
     if (!trial) return [];
     const errors = trial.violations.filter(isError).map((result): Symptom => {
       const message = `${nameOf(result)} fails with an error: ${result.message}`;
-      return { key: `error ${nameOf(result)}`, type: 'error', message, about: idOf(result) };
+      return { key: `error ${nameOf(result)}`, type: 'error', message, culprit: idOf(result) };
     });
     return [...errors, ...this.#mutationSymptoms(trial), ...this.#breaches(trial)];
   }
@@ -83,17 +82,17 @@ export class Findings {
   #mutationSymptoms({ result: review, resource }: Trial): Symptom[] {
     const lastMutation = (results: readonly PolicyResult[]): PolicyResult | undefined =>
       results.findLast(({ patched, phase }) => patched && phase === 'mutate');
-    const [first, [fault]] = [lastMutation(review.results), review.faults];
+    const [first, [error]] = [lastMutation(review.results), review.errors];
     if (!first) return [];
-    if (fault) {
-      const message = `after ${nameOf(first)}, the object is invalid: ${fault.field}: ${fault.message}`;
-      return [{ key: `invalid ${nameOf(first)}`, type: 'invalid-mutation', message, about: idOf(first) }];
+    if (error) {
+      const message = `after ${nameOf(first)}, the object is invalid: ${error.field}: ${error.message}`;
+      return [{ key: `invalid ${nameOf(first)}`, type: 'invalid-mutation', message, culprit: idOf(first) }];
     }
     const again = this.#harness.runValid(review.object, resource).result;
     const second = lastMutation(again.results);
     if (!second || isDeepStrictEqual(again.object, review.object)) return [];
     const message = `${nameOf(second)} changes the object again when it is repeated`;
-    return [{ key: `unstable ${nameOf(second)}`, type: 'unstable-mutation', message, about: idOf(second) }];
+    return [{ key: `unstable ${nameOf(second)}`, type: 'unstable-mutation', message, culprit: idOf(second) }];
   }
 
   #breaches(trial: Trial): Symptom[] {
@@ -106,7 +105,7 @@ export class Findings {
     if (!isAdmitted(trial)) return [];
     return violations.map(({ control, detail }) => {
       const message = `the policies admit a Pod that the ${level} standard refuses (${control}): ${detail}`;
-      return { key: control, type: 'standard', message, about: undefined };
+      return { key: control, type: 'standard', message, culprit: undefined };
     });
   }
 
@@ -146,7 +145,7 @@ export class Findings {
         message,
         object: this.#withoutEmptyContexts(object),
         refused,
-        about: idOf(denial),
+        culprit: idOf(denial),
       });
     }
   }
@@ -168,4 +167,17 @@ export class Findings {
     if (trial && inspect) this.inspect(trial);
     return isAdmitted(trial) && controls.some((control) => findDenial(this.#harness.run(control)));
   }
+}
+
+/** Minimizes a value: removes every part that it can while `holds` stays true. */
+function shrink<T>(start: T, holds: (smaller: T) => boolean): T {
+  let best = start;
+  for (let changed = true; changed;) {
+    changed = false;
+    for (const path of pathsIn(best)) {
+      const smaller = withValue(best, path, undefined);
+      if (smaller !== best && holds(smaller)) [best, changed] = [smaller, true];
+    }
+  }
+  return best;
 }

@@ -2,10 +2,9 @@
 // objects, the `Harness` runs the policies on them, and `Findings` collects the defects that show.
 import { stringifyJson } from '../../../base/json.ts';
 import type { AddonKind } from '../../machinery/schema/catalog.ts';
-import type { PolicySet } from '../engine/engine.ts';
+import { objectName, type PolicySet } from '../engine/engine.ts';
 import { createResolver, staticLookups } from '../engine/resolver.ts';
 import type { AnyObject, Policy } from '../engine/types.ts';
-import { objectName } from '../offline/dry-run.ts';
 import type { Standard } from '../pod-security/standard.ts';
 import { validateObject } from './apply-edit.ts';
 import { RuleCoverage } from './coverage.ts';
@@ -66,8 +65,8 @@ export function fuzz(set: PolicySet, options: FuzzOptions): FuzzResult {
   const types = new Set([...(pod ? [pod] : []), ...[...typesByPolicy.values()].flat()]);
   for (const sample of samples.filter(({ kind }) => kind !== 'CustomResourceDefinition')) {
     const type = catalog.find(sample.apiVersion ?? '', sample.kind ?? '');
-    const [fault] = type ? validateObject(sample, type) : [];
-    const reason = type && types.has(type) ? fault && `${fault.field}: ${fault.message}` : 'no policy is for its kind';
+    const [error] = type ? validateObject(sample, type) : [];
+    const reason = type && types.has(type) ? error && `${error.field}: ${error.message}` : 'no policy is for its kind';
     if (reason) notes.push(`the sample ${objectName(sample)} was not used: ${reason}`);
   }
   for (const type of types) {

@@ -15,7 +15,7 @@ export interface Trial {
 }
 
 export const isAdmitted = (trial: Trial | undefined): boolean =>
-  trial?.violations.length === 0 && trial.result.faults.length === 0;
+  trial?.violations.length === 0 && trial.result.errors.length === 0;
 
 export const findDenial = (trial: Trial | undefined): PolicyResult | undefined =>
   trial?.violations.find(({ status }) => status !== 'error');
@@ -45,8 +45,8 @@ export class Harness {
 
   runValid(object: AnyObject, resource: Resource): Trial {
     this.runs++;
-    const review = dryRunCreate(this.#set, object, { resolver: this.#resolver, resource });
-    const violations = review.results.filter((result) => isFailure(result) || result.status === 'warn');
-    return { object, resource, result: review, violations };
+    const result = dryRunCreate(this.#set, object, { resolver: this.#resolver, resource });
+    const violations = result.results.filter((result) => isFailure(result) || result.status === 'warn');
+    return { object, resource, result, violations };
   }
 }

@@ -3,13 +3,13 @@ import { isObject } from '../../../base/json.ts';
 import { type AddonKind, Catalog } from '../../machinery/schema/catalog.ts';
 import type { Resource, Schema } from '../../machinery/schema/schema.ts';
 import type { CustomResourceDefinition } from '../../types/apiextensions.ts';
-import { decodeAndValidate } from '../../validation/create.ts';
+import { addCrds } from '../../validation/create.ts';
 import { getFilters, parseKind } from '../cluster-policy/match.ts';
 import type { MatchBlock } from '../cluster-policy/spec.ts';
+import { listAt, valueAt } from '../engine/paths.ts';
 import { guessResource } from '../engine/request.ts';
 import type { AnyObject } from '../engine/types.ts';
 import { matchesAny } from '../engine/wildcard.ts';
-import { listAt, valueAt } from './paths.ts';
 
 /** Returns a catalog of the built-in types, the CRDs' types, and a type inferred from each sample that has no CRD. */
 export function buildCatalog(
@@ -17,11 +17,7 @@ export function buildCatalog(
   samples: readonly AnyObject[],
   addonKinds?: readonly AddonKind[],
 ): Catalog {
-  const catalog = new Catalog(addonKinds);
-  for (const object of [...others, ...samples].filter(({ kind }) => kind === 'CustomResourceDefinition')) {
-    const { errors: faults, known } = decodeAndValidate(object, { catalog, warn: () => {} });
-    if (known && faults.length === 0) catalog.add(known.object as CustomResourceDefinition);
-  }
+  const catalog = addCrds(new Catalog(addonKinds), [...others, ...samples]);
   for (const sample of samples) {
     if (
       typeof sample.apiVersion !== 'string' ||

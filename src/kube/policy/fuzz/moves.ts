@@ -1,16 +1,16 @@
 // Moves content that a policy denies to another place where it has the same effect, such as an init container.
 import { isDeepStrictEqual } from 'node:util';
+import { listAt, type Path, valueAt, withValue } from '../engine/paths.ts';
 import type { AnyObject } from '../engine/types.ts';
-import { listAt, type Path, valueAt, withValue } from './paths.ts';
 import {
   CONTAINER_LISTS,
-  wrapInController,
   CONTROLLERS,
   fitToList,
   INHERITED,
   podFromTemplate,
   podSpecPath,
   withContainer,
+  wrapInController,
 } from './pods.ts';
 
 /** An admitted object, and a denied one that differs from it at `path`. */

@@ -1,8 +1,8 @@
 // Edits of Pods' container lists, and conversions between a Pod and its controllers.
 import { isObject, type JsonObject } from '../../../base/json.ts';
 import { templatePath } from '../cluster-policy/autogen.ts';
+import { listAt, type Path, valueAt, withValue } from '../engine/paths.ts';
 import type { AnyObject } from '../engine/types.ts';
-import { listAt, type Path, valueAt, withValue } from './paths.ts';
 
 export const CONTAINER_LISTS = ['containers', 'initContainers', 'ephemeralContainers'] as const;
 export type ContainerList = (typeof CONTAINER_LISTS)[number];

@@ -1,7 +1,7 @@
 import type { JsonObject } from '../../../base/json.ts';
+import { listAt, valueAt } from '../engine/paths.ts';
 import type { Policy } from '../engine/types.ts';
 import type { Finding } from './findings.ts';
-import { listAt, valueAt } from './paths.ts';
 
 export const RESOURCE_FILE = 'resource.yaml';
 
@@ -10,11 +10,11 @@ export const RESOURCE_FILE = 'resource.yaml';
  * names the policy `fallback` if no rule is known to be responsible.
  */
 export function toKyvernoTest(
-  { type, object, about }: Finding,
+  { type, object, culprit }: Finding,
   policies: readonly string[],
   fallback: Policy,
 ): JsonObject {
-  const { policy, rule } = about ?? {
+  const { policy, rule } = culprit ?? {
     policy: fallback,
     rule: valueAt(listAt(fallback.source, ['spec', 'rules'])[0], ['name']),
   };

@@ -1,8 +1,7 @@
 import RandExp from 'randexp';
-
 import { isNumber, isObject } from '../../../base/json.ts';
+import { listAt, valueAt } from '../engine/paths.ts';
 import type { AnyObject } from '../engine/types.ts';
-import { listAt, valueAt } from './paths.ts';
 
 /** Policy fields that say nothing about the values which the policy tests. */
 const IRRELEVANT = new Set(

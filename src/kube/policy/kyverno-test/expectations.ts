@@ -1,11 +1,10 @@
 // Compares a test's expected results with what its policies did.
 import { formatValue, getOwn, isObject, type JsonObject } from '../../../base/json.ts';
 import type { ClusterPolicySpec } from '../cluster-policy/spec.ts';
-import type { PolicyResult } from '../engine/engine.ts';
+import { objectName, type PolicyResult } from '../engine/engine.ts';
 import type { AnyObject, Policy, RuleStatus } from '../engine/types.ts';
-import { objectName } from '../offline/dry-run.ts';
 import { normalize, type Suite } from './load.ts';
-import { type RequestRunner, createRequestRunner } from './requests.ts';
+import { createRequestRunner, type RequestRunner } from './requests.ts';
 import type { Expectation } from './schema.ts';
 
 export interface TestCase {

@@ -29,10 +29,10 @@ export interface Suite {
 export async function loadSuite(test: TestFile, reader: TestFileReader): Promise<Suite> {
   const raw = async (...files: (string | undefined)[]): Promise<AnyObject[]> =>
     (await reader.manifests(...files)).map(({ object }) => object);
-  const { set, others, findings } = compilePolicies(
+  const { set, others, diagnostics } = compilePolicies(
     await reader.manifests(...test.policies, ...(test.exceptions ?? [])),
   );
-  reader.findings.push(...findings);
+  reader.diagnostics.push(...diagnostics);
 
   const context = await readContext(reader, test.context);
   const cluster: AnyObject[] = [...context.objects, ...others];
@@ -46,8 +46,8 @@ export async function loadSuite(test: TestFile, reader: TestFileReader): Promise
 
   // An invalid kind is only a warning here, because Kyverno's own suites have some. A result that it spoils fails
   // anyway.
-  for (const finding of (await reader.manifests(...(test.resources ?? []))).flatMap((each) => checkKind(each)))
-    reader.findings.push({ ...finding, severity: 'warning' });
+  for (const diagnostic of (await reader.manifests(...(test.resources ?? []))).flatMap((each) => checkKind(each)))
+    reader.diagnostics.push({ ...diagnostic, severity: 'warning' });
   const subjects = await read(...(test.resources ?? []));
   const targets = await read(...(test.targetResources ?? []));
   const sources = await read(...(test.paramResources ?? []), ...test.results.map((each) => each.cloneSourceResource));

@@ -10,7 +10,7 @@ import { loadManifests } from '../loader/load.ts';
 
 /** Reads the files that a test names, each only once, and collects their diagnostics. */
 export class TestFileReader {
-  readonly findings: Diagnostic[] = [];
+  readonly diagnostics: Diagnostic[] = [];
   readonly #directory: string;
   readonly #read = new Map<string, Manifest[]>();
 
@@ -23,10 +23,12 @@ export class TestFileReader {
     for (const name of names.filter((each) => each !== undefined)) {
       const path = isAbsolute(name) ? name : join(this.#directory, name);
       if (!this.#read.has(path)) {
-        const { manifests, findings } = await loadManifests([path]);
+        const { manifests, diagnostics } = await loadManifests([path]);
         // A duplicate key is only a warning, because Kyverno accepts it and uses the last value.
-        this.findings.push(
-          ...findings.map((each): Diagnostic => (each.rule === 'Duplicate' ? { ...each, severity: 'warning' } : each)),
+        this.diagnostics.push(
+          ...diagnostics.map((each): Diagnostic =>
+            each.rule === 'Duplicate' ? { ...each, severity: 'warning' } : each,
+          ),
         );
         this.#read.set(path, manifests);
       }
@@ -40,7 +42,7 @@ export class TestFileReader {
     return (await this.manifests(name)).flatMap((manifest) => {
       const root = new Field(normalizeKeys(manifest.object, schema));
       const value = validateShape<T>(root, schema)?.value;
-      this.findings.push(...root.errors.map((fault) => toDiagnostic(manifest, fault)));
+      this.diagnostics.push(...root.errors.map((error) => toDiagnostic(manifest, error)));
       return value === undefined ? [] : [{ value, manifest }];
     });
   }

@@ -28,9 +28,9 @@ export function createRequestRunner(suite: Suite): RequestRunner {
       const { [OPERATION]: own, ...others } = resolver.values(asked) ?? {};
       return own === given[OPERATION] ? others : { ...others, [OPERATION]: own };
     };
-    const options = { resolver: { ...resolver, values }, exhaustive: true };
     const [known, key] = [cache.get(object) ?? new Map<string, readonly PolicyResult[]>(), stringifyJson(changes)];
-    const results = known.get(key) ?? runEngine(set, buildRequest(object, changes, suite), options).results;
+    const results =
+      known.get(key) ?? runEngine(set, buildRequest(object, changes, suite), { ...resolver, values }).results;
     cache.set(object, known.set(key, results));
     return results;
   };

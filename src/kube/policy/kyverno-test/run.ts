@@ -45,11 +45,11 @@ export async function runTest(file: string): Promise<SuiteResult> {
   const cases: SuiteResult['cases'][number][] = [];
   for (const { value, manifest } of tests) {
     const suite = await loadSuite(value, reader);
-    if (hasErrors(reader.findings)) break;
+    if (hasErrors(reader.diagnostics)) break;
     const lineOf = ({ index }: TestCase): number => manifest.locate(['results', index]).line;
     cases.push(...checkExpectations(suite).map((each) => (each.failure ? { ...each, line: lineOf(each) } : each)));
   }
-  const errors = reader.findings.filter(({ severity }) => severity === 'error');
+  const errors = reader.diagnostics.filter(({ severity }) => severity === 'error');
   if (tests.length === 0 && errors.length === 0) errors.push(emptyFileDiagnostic(file, 'there is no test in it'));
   const name = tests[0]?.value.metadata?.name ?? tests[0]?.value.name ?? file;
   return { file, name, cases: errors.length > 0 ? [] : cases, errors };

@@ -11,7 +11,7 @@ import { confineToNamespace } from './restrict.ts';
 export interface CompileResult {
   /** Undefined if there are errors. */
   readonly compiled?: Policy | Attachment;
-  readonly faults: FieldError[];
+  readonly errors: FieldError[];
 }
 
 const KYVERNO_GROUPS = ['kyverno.io', 'policies.kyverno.io', 'json.kyverno.io'];
@@ -29,7 +29,7 @@ export function isPolicyObject(object: AnyObject): boolean {
 /** Validates and compiles a policy, an exception or a binding. A namespaced policy is confined to its namespace. */
 export function compilePolicyObject(object: AnyObject): CompileResult {
   const root = new Field(object);
-  const { errors: faults } = root;
+  const { errors } = root;
   const kind = findPolicyKind(object);
   if (!kind) {
     const hint = didYouMean(
@@ -41,16 +41,16 @@ export function compilePolicyObject(object: AnyObject): CompileResult {
     root
       .at('kind')
       .report('NotSupported', `lxpod can't evaluate a ${object.kind} of ${object.apiVersion}`, place ?? hint);
-    return { faults };
+    return { errors };
   }
   root.at('apiVersion').oneOf(kind.versions.map((version) => `${kind.group}/${version}`));
   const { name, generateName } = isObject(object.metadata) ? object.metadata : {};
   if (typeof (name ?? generateName) !== 'string') root.at('metadata').at('name').required();
   if (stringifyJson(object).length > MAX_OBJECT_BYTES)
     root.invalid(`a policy may have ${formatMebibytes(MAX_OBJECT_BYTES)} at most`);
-  const compiled = faults.length === 0 ? kind.compile(root) : undefined;
-  if (faults.length > 0) return { faults };
-  return { compiled: kind.namespaced && compiled?.role === 'policy' ? confineToNamespace(compiled) : compiled, faults };
+  const compiled = errors.length === 0 ? kind.compile(root) : undefined;
+  if (errors.length > 0) return { errors };
+  return { compiled: kind.namespaced && compiled?.role === 'policy' ? confineToNamespace(compiled) : compiled, errors };
 }
 
 /** Separates policies from attachments. The order is kept, because mutations run in that order. */

@@ -19,15 +19,15 @@ export interface LoadedPolicies {
   /** The other objects in the files, such as ConfigMaps and parameters, which rules can look up. */
   readonly others: readonly AnyObject[];
   /** If there is an error among these, the set is incomplete and must not be used. */
-  readonly findings: Diagnostic[];
+  readonly diagnostics: Diagnostic[];
 }
 
 /** Reads files, the manifests in directories, and standard input for `-`. */
 export async function loadManifests(
   paths: readonly string[],
-): Promise<{ manifests: Manifest[]; findings: Diagnostic[] }> {
-  const { inputs, diagnostics: findings } = await loadInputs(paths);
-  return { manifests: inputs.flatMap((input) => [...eachManifest(input, findings)]), findings };
+): Promise<{ manifests: Manifest[]; diagnostics: Diagnostic[] }> {
+  const { inputs, diagnostics } = await loadInputs(paths);
+  return { manifests: inputs.flatMap((input) => [...eachManifest(input, diagnostics)]), diagnostics };
 }
 
 /**
@@ -38,23 +38,23 @@ export function checkKind(manifest: Manifest, catalog = new Catalog()): Diagnost
   const root = new Field(manifest.object);
   identifyKind(root, catalog);
   const severity = removedIn(String(root.value['apiVersion']), String(root.value['kind'])) ? 'warning' : 'error';
-  return root.errors.map((fault) => ({ ...toDiagnostic(manifest, fault), severity }));
+  return root.errors.map((error) => ({ ...toDiagnostic(manifest, error), severity }));
 }
 
 export function compilePolicies(manifests: readonly Manifest[]): LoadedPolicies {
-  const findings: Diagnostic[] = [];
+  const diagnostics: Diagnostic[] = [];
   const parts = manifests
     .filter(({ object }) => isPolicyObject(object) || isMistypedPolicy(object))
     .flatMap((manifest) => {
-      const { compiled, faults } = compilePolicyObject(manifest.object);
-      if (compiled) faults.push(...checkMatchedKinds(manifest.object));
-      findings.push(...faults.map((fault) => toDiagnostic(manifest, fault)));
+      const { compiled, errors } = compilePolicyObject(manifest.object);
+      if (compiled) errors.push(...checkMatchedKinds(manifest.object));
+      diagnostics.push(...errors.map((error) => toDiagnostic(manifest, error)));
       return compiled ?? [];
     });
   return {
     set: toPolicySet(parts),
     others: manifests.map(({ object }) => object).filter((each) => !isPolicyObject(each)),
-    findings,
+    diagnostics,
   };
 }
 
@@ -78,10 +78,10 @@ export async function loadPolicies(paths: readonly string[]): Promise<LoadedPoli
     .filter(({ object }) => others.has(object) && !isMistypedPolicy(object))
     .flatMap((each) => checkKind(each))
     .filter(({ rule }) => rule === 'NotSupported');
-  const findings = [...read.findings, ...loaded.findings, ...mistyped];
-  if (loaded.set.policies.length === 0 && !hasErrors(findings))
-    findings.push(emptyFileDiagnostic(paths.join(', '), 'there is no policy in it'));
-  return { ...loaded, set: { ...loaded.set, policies: loaded.set.policies.toSorted(byStorageOrder) }, findings };
+  const diagnostics = [...read.diagnostics, ...loaded.diagnostics, ...mistyped];
+  if (loaded.set.policies.length === 0 && !hasErrors(diagnostics))
+    diagnostics.push(emptyFileDiagnostic(paths.join(', '), 'there is no policy in it'));
+  return { ...loaded, set: { ...loaded.set, policies: loaded.set.policies.toSorted(byStorageOrder) }, diagnostics };
 }
 
 /** Sorts as the API server does, so that the result of mutations doesn't depend on the order of the files. */

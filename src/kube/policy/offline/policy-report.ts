@@ -1,5 +1,5 @@
 import type { JsonObject } from '../../../base/json.ts';
-import type { PolicyResult } from '../engine/engine.ts';
+import { isScored, type PolicyResult } from '../engine/engine.ts';
 import type { AnyObject, RuleStatus } from '../engine/types.ts';
 
 export interface ReportedObject {
@@ -41,7 +41,7 @@ function toReportResult(
     rule: rule || undefined,
     result: status,
     message,
-    scored: annotations['policies.kyverno.io/scored'] !== 'false',
+    scored: isScored(policy),
     category: annotations['policies.kyverno.io/category'],
     severity: annotations['policies.kyverno.io/severity'],
     properties,

@@ -51,13 +51,13 @@ function isRelevant({ resource, subresource, object, oldObject }: PolicyRequest)
 function checkLabels({ request: { object, oldObject, name }, resolver }: PolicyContext): RuleResponse[] {
   if (!object) return [];
   const [labels, oldLabels] = [object.metadata?.labels, oldObject?.metadata?.labels];
-  const faults = validateNamespaceLabels(labels).filter(({ key }) => labels?.[key] !== oldLabels?.[key]);
-  const results = faults.map(({ key, message }): RuleResponse => {
+  const errors = validateNamespaceLabels(labels).filter(({ key }) => labels?.[key] !== oldLabels?.[key]);
+  const results = errors.map(({ key, message }): RuleResponse => {
     const path = ['metadata', 'labels', key];
     return { rule: 'labels', status: 'fail', action: 'Enforce', message: `metadata.labels[${key}]: ${message}`, path };
   });
   const { enforce } = getNamespaceStandards(labels);
-  if (faults.length > 0 || !oldObject || isDeepStrictEqual(enforce, getNamespaceStandards(oldLabels).enforce))
+  if (errors.length > 0 || !oldObject || isDeepStrictEqual(enforce, getNamespaceStandards(oldLabels).enforce))
     return results;
   const pods = resolver.list({ apiVersion: 'v1', plural: 'pods', namespace: name });
   const names = pods.filter((pod) => checkPod(pod, enforce).length > 0).map(({ metadata }) => metadata?.name);

@@ -134,3 +134,39 @@ test('takes back what `get -o yaml` printed', async () => {
   await api.pods.delete('web');
   expect((await apply(stdout)).stdout).toBe('pod/web created\n');
 });
+
+test.for([
+  ['creation', false],
+  ['update', true],
+])("explains the API's rejection of a %s with a line and a hint", async ([, exists]) => {
+  const withKeys = (...names) => pod('web', { containers: names.map((name) => ({ name, image: 'busybox' })) });
+  const template = (spec) => ({ apiVersion: 'v1', kind: 'PodTemplate', metadata: { name: 'web' }, template: { spec } });
+  if (exists) await apply(template(withKeys('a').spec));
+  expect((await apply(template({ ...withKeys('a').spec, dnsPolicy: 'Defualt' }))).stderr).toMatch(
+    /<stdin>:\d+:\d+: error: template.spec.dnsPolicy: Unsupported.*hint: .*"Default".*nothing was changed/s,
+  );
+  expect((await apply(template(withKeys('a', 'a').spec))).stderr).toContain('containers[1].name: Duplicate value');
+});
+
+test('has the API admit one object once, and each of several twice', async () => {
+  const seen = [];
+  const validate = ({ kind, name, dryRun }) => {
+    if (kind.kind === 'ConfigMap' && name.length === 1) seen.push(`${name}${dryRun ? ' dry run' : ''}`);
+  };
+  await api.restart({ admission: [{ validate }] });
+  await apply(configMap('a'));
+  await apply([namespace('shop'), configMap('b', {}, { namespace: 'shop' }), configMap('c')]);
+  expect(seen).toEqual(['a', 'b dry run', 'c dry run', 'b', 'c']);
+});
+
+test('tries a Pod with the ServiceAccount that comes in the same call', async () => {
+  await api.restart({ isBare: false });
+  const account = {
+    apiVersion: 'v1',
+    kind: 'ServiceAccount',
+    metadata: { name: 'a' },
+    imagePullSecrets: [{ name: 'b' }],
+  };
+  const { stdout } = await apply([pod('web', { serviceAccountName: 'a' }), account], '--dry-run=server -o json');
+  expect(JSON.parse(stdout).items[1].spec.imagePullSecrets).toEqual([{ name: 'b' }]);
+});

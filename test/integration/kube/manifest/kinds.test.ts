@@ -57,7 +57,7 @@ const policy = (kinds) => ({
 });
 
 describe('in a policy', () => {
-  const faults = (source) => compilePolicies(readManifests(JSON.stringify(source)).manifests).findings;
+  const faults = (source) => compilePolicies(readManifests(JSON.stringify(source)).manifests).diagnostics;
   const celPolicy = (apiGroups, resources) => ({
     ...object('policies.kyverno.io/v1', 'ValidatingPolicy'),
     spec: {

@@ -37,12 +37,12 @@ const SETTINGS = {
 
 function decide(documents, object = POD, request = {}) {
   const parts = documents.map((each) => compilePolicyObject(each));
-  expect(parts.flatMap(({ faults }) => faults)).toEqual([]);
+  expect(parts.flatMap(({ errors }) => errors)).toEqual([]);
   const resolver = createResolver({ ...staticLookups([SETTINGS]), now: () => Date.UTC(2030, 0, 2, 3, 4) });
   return runEngine(
     toPolicySet(parts.map(({ compiled }) => compiled)),
     { ...createRequest(object), ...request },
-    { resolver },
+    resolver,
   );
 }
 const statuses = (...args) => decide(...args).results.map(({ status }) => status);
@@ -120,7 +120,7 @@ describe('ValidatingPolicy', () => {
     [requiring('true', { validatons: [] }), 'spec.validatons', 'nknown field'],
     [requiring('true', { matchConstraints: {} }), 'spec.matchConstraints.resourceRules', 'Required'],
   ])('a fault is reported on its field, %#', (policy, field, message) => {
-    expect(compilePolicyObject(policy).faults).toMatchObject([{ field, message: expect.stringContaining(message) }]);
+    expect(compilePolicyObject(policy).errors).toMatchObject([{ field, message: expect.stringContaining(message) }]);
   });
 });
 

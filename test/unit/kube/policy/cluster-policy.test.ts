@@ -146,7 +146,7 @@ describe('a malformed policy is refused at its line', () => {
   const START =
     'apiVersion: kyverno.io/v1\nkind: ClusterPolicy\nmetadata: {name: p}\nspec:\n  rules:\n  - name: a\n    match: {resources: {kinds: [Pod]}}\n';
   const faultsIn = (text) =>
-    compilePolicies(readManifests(text).manifests).findings.map(
+    compilePolicies(readManifests(text).manifests).diagnostics.map(
       ({ line, message, hint }) => `${line}: ${message} ${hint}`,
     );
   test.each([

@@ -30,13 +30,13 @@ describe.each(WEAKENED.filter(({ hard }, at) => at < FIRST.length || hard))(
       const set = load(weak);
       const apply = (object) => {
         const review = dryRunCreate(set, object, { resolver: createResolver() });
-        return { ...review, mutated: review.isMutated ? review.object : undefined };
+        return { ...review, faults: review.errors, mutated: review.isMutated ? review.object : undefined };
       };
       const { findings } = fuzz(set, { ...options, runs: 1500 });
       expect(findings.map((finding) => finding.type)).toContain(type);
       expect(
         findings
-          .filter((finding) => !confirms({ ...finding, policy: finding.about?.policy }, apply))
+          .filter((finding) => !confirms({ ...finding, policy: finding.culprit?.policy }, apply))
           .map(({ message }) => message),
       ).toEqual([]);
       const faults = findings.flatMap(({ object }) => validate(object));

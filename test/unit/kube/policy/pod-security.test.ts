@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { matchesWildcard } from '../../../../src/kube/policy/engine/wildcard.ts';
-import { withValue } from '../../../../src/kube/policy/fuzz/paths.ts';
+import { withValue } from '../../../../src/kube/policy/engine/paths.ts';
 import { validateNamespaceLabels, getNamespaceStandards } from '../../../../src/kube/policy/pod-security/admission.ts';
 import { applyExclusions } from '../../../../src/kube/policy/pod-security/exclusions.ts';
 import { checkPod, describeViolations, parseStandard } from '../../../../src/kube/policy/pod-security/standard.ts';

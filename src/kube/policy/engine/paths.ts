@@ -46,16 +46,3 @@ export const formatPath = (path: Path): string =>
     .map((step) => (typeof step === 'number' ? `[${step}]` : `.${step}`))
     .join('')
     .slice(1);
-
-/** Minimizes a value: removes every part that it can while `holds` stays true. */
-export function shrink<T>(start: T, holds: (smaller: T) => boolean): T {
-  let best = start;
-  for (let changed = true; changed;) {
-    changed = false;
-    for (const path of pathsIn(best)) {
-      const smaller = withValue(best, path, undefined);
-      if (smaller !== best && holds(smaller)) [best, changed] = [smaller, true];
-    }
-  }
-  return best;
-}
