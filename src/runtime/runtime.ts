@@ -23,11 +23,8 @@ export interface Exit {
   readonly interrupted?: boolean;
 }
 
-export const INTERRUPTED_START = 'lxpod was stopped during the start';
-
-/** Earlier releases stored only the message. */
 export function wasInterrupted({ exit }: Pick<Container, 'exit'>): boolean {
-  return exit?.interrupted ?? exit?.message === INTERRUPTED_START;
+  return exit?.interrupted === true;
 }
 
 export interface User {

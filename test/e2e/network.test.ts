@@ -2,8 +2,8 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
-import { removeBridge } from '../../src/runtime/cni/bridge.ts';
-import { configuredNetwork, localBridge, localNetwork } from '../../src/runtime/cni/networks.ts';
+import { localBridge, removeBridge } from '../../src/runtime/cni/bridge.ts';
+import { configuredNetwork, localNetwork } from '../../src/runtime/cni/networks.ts';
 import { run, runAsync, scratchDirectory } from './support/host.ts';
 import { leftovers } from './support/leftovers.ts';
 

@@ -14,7 +14,7 @@ import type { StoredPod } from '../../node/pod/spec.ts';
 import type { Engine } from '../../runtime/engine/engine.ts';
 import { STATE_KEY } from '../../runtime/engine/keys.ts';
 import { hasGuard } from '../../runtime/storage/guard.ts';
-import { listOwnVolumes } from '../../runtime/storage/inventory.ts';
+import { listOwnVolumes } from '../../runtime/storage/ownership.ts';
 
 export function storeDirectory(paths: Paths): string {
   return join(paths.state, 'api');

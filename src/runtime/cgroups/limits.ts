@@ -1,6 +1,5 @@
-import { readFile, writeFile } from 'node:fs/promises';
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
-
+import { readFile, writeFile } from 'node:fs/promises';
 import { errorMessage, hasCode, LxpodError } from '../../base/errors.ts';
 import type { Resources } from '../config.ts';
 import type { CgroupTree } from './tree.ts';
@@ -33,14 +32,8 @@ export function toCgroupSettings(version: 1 | 2, resources: Resources): CgroupSe
   return settings;
 }
 
-function toV1Settings({
-  cpuPeriod,
-  cpuQuota,
-  cpuShares,
-  memoryBytes,
-  memorySwapBytes,
-  unified = {},
-}: Resources): CgroupSetting[] {
+function toV1Settings(resources: Resources): CgroupSetting[] {
+  const { cpuPeriod, cpuQuota, cpuShares, memoryBytes, memorySwapBytes, unified = {} } = resources;
   const [key] = Object.keys(unified);
   if (key) throw new LxpodError('unsupported', `the limit ${key} needs cgroup v2, and this machine has v1`);
   const settings: CgroupSetting[] = [];
@@ -62,14 +55,8 @@ function toV1Settings({
   return settings;
 }
 
-function toV2Settings({
-  cpuPeriod,
-  cpuQuota,
-  cpuShares,
-  memoryBytes,
-  memorySwapBytes,
-  unified = {},
-}: Resources): CgroupSetting[] {
+function toV2Settings(resources: Resources): CgroupSetting[] {
+  const { cpuPeriod, cpuQuota, cpuShares, memoryBytes, memorySwapBytes, unified = {} } = resources;
   const settings: CgroupSetting[] = [];
   if (cpuShares) settings.push({ file: 'cpu.weight', value: sharesToWeight(cpuShares) });
   if (cpuQuota)

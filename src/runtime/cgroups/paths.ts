@@ -34,13 +34,9 @@ function sandboxCgroupName(sandboxId: string): string {
 /** `a-b.slice` lives at `/a.slice/a-b.slice`. */
 function expandSlice(slice: string): string {
   if (!slice.endsWith('.slice')) {
-    throw new LxpodError(
-      'invalid',
-      `the cgroup parent ${slice} is not a slice, which the systemd cgroup driver needs`,
-      {
-        hint: 'Give kubelet and lxpod the same cgroup driver.',
-      },
-    );
+    const message = `the cgroup parent ${slice} is not a slice, which the systemd cgroup driver needs`;
+    const hint = 'Give kubelet and lxpod the same cgroup driver.';
+    throw new LxpodError('invalid', message, { hint });
   }
   const parts = posix.basename(slice, '.slice').split('-').filter(Boolean);
   return posix.join('/', ...parts.map((_, index) => `${parts.slice(0, index + 1).join('-')}.slice`));
@@ -52,15 +48,8 @@ export function systemdScopeCommand(path: string, pids: number): string[] {
   // With its default dependencies, systemd would kill the Pod at shutdown before anyone could stop it in good order.
   const properties = ['Delegate=yes', `TasksMax=${pids}`, 'DefaultDependencies=no'];
   const names = [`--unit=${posix.basename(path)}`, `--slice=${slice}`, '--description=lxpod Pod'];
-  return [
-    'systemd-run',
-    '--scope',
-    '--quiet',
-    '--collect',
-    ...names,
-    ...properties.map((each) => `--property=${each}`),
-    '--',
-  ];
+  const flags = ['--scope', '--quiet', '--collect', ...names, ...properties.map((each) => `--property=${each}`)];
+  return ['systemd-run', ...flags, '--'];
 }
 
 export function pauseCgroup(sandbox: string): string {

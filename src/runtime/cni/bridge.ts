@@ -1,8 +1,7 @@
 import { existsSync } from 'node:fs';
-import { join } from 'node:path';
 import { writeFile } from 'node:fs/promises';
-
-import { LxpodError, errorMessage } from '../../base/errors.ts';
+import { join } from 'node:path';
+import { errorMessage, LxpodError } from '../../base/errors.ts';
 import { readSmallFile } from '../../base/host/files.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { type ProgramRunner, runProgram, tryProgram } from '../../base/host/program.ts';
@@ -124,7 +123,7 @@ export function enableRouteLocalnet({ name }: Bridge): Promise<void> {
 }
 
 /** Removes the rules, whichever resolver they were made for. */
-export async function removeDnsForwarding(bridge: Bridge): Promise<void> {
+async function removeDnsForwarding(bridge: Bridge): Promise<void> {
   for (const table of ['nat', 'raw']) {
     const { stdout } = await tryProgram('iptables', ['--wait', '-t', table, '-S']);
     const own = stdout
@@ -135,26 +134,15 @@ export async function removeDnsForwarding(bridge: Bridge): Promise<void> {
 }
 
 function dnsRules({ gateway }: Bridge, resolver: string): IptablesRule[] {
+  const toResolver = ['-d', gateway, '--dport', '53', '-j', 'DNAT', '--to', resolver];
   return [
     // Nothing else on the host's loopback may come within a Pod's reach.
     ['raw', 'PREROUTING', '-d', LOOPBACK, '-j', 'DROP'],
     ['raw', 'PREROUTING', '-s', LOOPBACK, '-j', 'DROP'],
     // Such resolvers answer only clients on loopback.
     ['nat', 'INPUT', '-d', LOOPBACK, '-j', 'SNAT', '--to-source', '127.0.0.1'],
-    ...['tcp', 'udp'].map((protocol): IptablesRule => [
-      'nat',
-      'PREROUTING',
-      '-d',
-      gateway,
-      '-p',
-      protocol,
-      '--dport',
-      '53',
-      '-j',
-      'DNAT',
-      '--to',
-      resolver,
-    ]),
+    ['nat', 'PREROUTING', '-p', 'tcp', ...toResolver],
+    ['nat', 'PREROUTING', '-p', 'udp', ...toResolver],
   ];
 }
 

@@ -1,5 +1,4 @@
 import { existsSync } from 'node:fs';
-
 import { LxpodError } from '../../base/errors.ts';
 import { parseQuantity, quantityValue } from '../../kube/machinery/quantity.ts';
 import { execPlugin, findPlugin, type PluginCall } from './plugin.ts';
@@ -9,9 +8,9 @@ export interface CniOptions {
   readonly binDirs: readonly string[];
   /** The configuration that a new Pod gets. */
   readonly config: () => Promise<NetworkConfig>;
-  /** How long one call of a plugin may take. The default is a minute. */
-  readonly timeoutMs?: number;
 }
+
+type CallContext = Pick<PluginCall, 'command' | 'netns' | 'run'> & { prevResult: unknown };
 
 interface PluginInput {
   readonly type: string;
@@ -26,12 +25,11 @@ interface CniResult {
   readonly ip6?: { readonly ip: string };
 }
 
+const PLUGIN_TIMEOUT_MS = 60_000;
+
 /** A network that a chain of CNI plugins makes. */
-export function cniNetwork({ binDirs, config, timeoutMs = 60_000 }: CniOptions): Network {
-  function call(
-    attachment: Attachment,
-    rest: Pick<PluginCall, 'command' | 'netns' | 'run'> & PluginInput,
-  ): Promise<unknown> {
+export function cniNetwork({ binDirs, config }: CniOptions): Network {
+  function call(attachment: Attachment, { type, config }: PluginInput, rest: CallContext): Promise<unknown> {
     const { pod, sandboxId } = attachment;
     const args = {
       K8S_POD_NAMESPACE: pod.namespace,
@@ -39,7 +37,17 @@ export function cniNetwork({ binDirs, config, timeoutMs = 60_000 }: CniOptions):
       K8S_POD_INFRA_CONTAINER_ID: sandboxId,
       K8S_POD_UID: pod.uid,
     };
-    return execPlugin({ ...rest, containerId: sandboxId, args, binDirs, timeoutMs });
+    const { prevResult, ...options } = rest;
+    const input = { ...config, prevResult };
+    return execPlugin({
+      ...options,
+      type,
+      config: input,
+      containerId: sandboxId,
+      args,
+      binDirs,
+      timeoutMs: PLUGIN_TIMEOUT_MS,
+    });
   }
 
   return {
@@ -51,15 +59,8 @@ export function cniNetwork({ binDirs, config, timeoutMs = 60_000 }: CniOptions):
 
     async attach(attachment, netns, run) {
       let result: unknown;
-      for (const { type, config } of pluginInputs(attachment, 'ADD')) {
-        result = await call(attachment, {
-          command: 'ADD',
-          netns,
-          run,
-          type,
-          config: { ...config, prevResult: result },
-        });
-      }
+      for (const plugin of pluginInputs(attachment, 'ADD'))
+        result = await call(attachment, plugin, { command: 'ADD', netns, run, prevResult: result });
       return { ips: getPodIps(result as CniResult | undefined), result };
     },
 
@@ -67,11 +68,9 @@ export function cniNetwork({ binDirs, config, timeoutMs = 60_000 }: CniOptions):
       const netns = path && existsSync(path) ? path : '';
       // One plugin's failure must not keep the others from giving back what they hold.
       const errors: unknown[] = [];
-      for (const { type, config } of pluginInputs(attachment, 'DEL').reverse()) {
-        await call(attachment, { command: 'DEL', netns, run, type, config: { ...config, prevResult: result } }).catch(
-          (error: unknown) => errors.push(error),
-        );
-      }
+      const options = { command: 'DEL', netns, run, prevResult: result } as const;
+      for (const plugin of pluginInputs(attachment, 'DEL').reverse())
+        await call(attachment, plugin, options).catch((error: unknown) => errors.push(error));
       if (errors.length > 0) throw errors[0];
     },
   };
@@ -108,7 +107,7 @@ const BURST_BITS = 2 ** 32 - 1;
  * What a plugin may ask for by name under `capabilities`. One that this Pod has no use for is undefined. Leaving a
  * network is `lenient`, since an annotation that kept the Pod out must not keep it in.
  */
-export function capabilityArgs(attachment: Attachment, { lenient }: { lenient: boolean }): Record<string, unknown> {
+function capabilityArgs(attachment: Attachment, { lenient }: { lenient: boolean }): Record<string, unknown> {
   const { annotations } = attachment;
   const portMappings = attachment.ports
     .filter(({ hostPort }) => hostPort > 0)

@@ -1,15 +1,13 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-
 import { settleAll } from '../../base/concurrency.ts';
-import { LxpodError, errorMessage } from '../../base/errors.ts';
+import { errorMessage, LxpodError } from '../../base/errors.ts';
 import type { Paths } from '../../base/host/paths.ts';
+import { isObject, type JsonObject } from '../../base/json.ts';
 import { type Bridge, bridgeConfig, ensureNat, localBridge, withBridgeAlias } from './bridge.ts';
 import { cniNetwork } from './cni.ts';
 import { PLUGIN_DIRS } from './plugin.ts';
 import type { Network, NetworkConfig } from './types.ts';
-
-export { type Bridge, localBridge } from './bridge.ts';
 
 /** lxpod's own bridge, with NAT and host ports. The first Pod brings it up. */
 export function localNetwork(paths: Paths, bridge: Bridge = localBridge()): Network {
@@ -28,19 +26,16 @@ export interface ConfiguredNetworkOptions {
   /** The default is /etc/cni/net.d. */
   readonly confDir?: string;
   readonly binDirs?: readonly string[];
-  readonly timeoutMs?: number;
 }
 
 /** The network that a cluster's add-on configured. Its file is read for each Pod, so a change needs no restart. */
 export function configuredNetwork(options: ConfiguredNetworkOptions = {}): Network {
-  const { confDir = '/etc/cni/net.d', binDirs = PLUGIN_DIRS, timeoutMs } = options;
-  return cniNetwork({ binDirs, timeoutMs, config: async () => readNetworkConfig(confDir) });
+  const { confDir = '/etc/cni/net.d', binDirs = PLUGIN_DIRS } = options;
+  return cniNetwork({ binDirs, config: async () => readNetworkConfig(confDir) });
 }
 
-type JsonObject = Record<string, unknown>;
-
 /** Reads the first configuration by name in a folder such as /etc/cni/net.d. */
-export function readNetworkConfig(directory: string): NetworkConfig {
+function readNetworkConfig(directory: string): NetworkConfig {
   const names = existsSync(directory) ? readdirSync(directory) : [];
   const [first] = names.filter((name) => /\.(conf|conflist|json)$/.test(name)).sort();
   if (!first) {
@@ -57,7 +52,7 @@ export function readNetworkConfig(directory: string): NetworkConfig {
 }
 
 function toConfigList(document: unknown): NetworkConfig {
-  if (!isJsonObject(document)) throw new Error('it is not a JSON object');
+  if (!isObject(document)) throw new Error('it is not a JSON object');
   const { name, cniVersion = '', plugins = [document] } = document;
   if (typeof name !== 'string' || !name) throw new Error('it has no name');
   if (typeof cniVersion !== 'string') throw new Error('its cniVersion is not a string');
@@ -66,10 +61,6 @@ function toConfigList(document: unknown): NetworkConfig {
   return { cniVersion, name, plugins };
 }
 
-function isJsonObject(value: unknown): value is JsonObject {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
-}
-
 function isPlugin(value: unknown): value is JsonObject {
-  return isJsonObject(value) && typeof value.type === 'string';
+  return isObject(value) && typeof value.type === 'string';
 }

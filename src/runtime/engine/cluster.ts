@@ -34,6 +34,6 @@ export async function createOnAllMembers(
   await engine.callAndWait('POST', path, { body: { ...perMember, ...rest } });
 }
 
-function withTarget(path: string, member: string): string {
+export function withTarget(path: string, member: string): string {
   return `${path}${path.includes('?') ? '&' : '?'}target=${encodeURIComponent(member)}`;
 }

@@ -34,16 +34,9 @@ async function packEmptyImage(directory: string): Promise<Buffer> {
     await mkdir(join(directory, 'rootfs'), { recursive: true });
     await writeFile(join(directory, 'metadata.yaml'), METADATA);
     const fixed = ['--format=ustar', '--mtime=@1', '--owner=0', '--group=0', '--numeric-owner', '--mode=u=rwX,go=rX'];
-    await runProgram('tar', [
-      ...fixed,
-      '-C',
-      directory,
-      '-cf',
-      join(directory, 'image.tar'),
-      'metadata.yaml',
-      'rootfs',
-    ]);
-    return await readFile(join(directory, 'image.tar'));
+    const archive = join(directory, 'image.tar');
+    await runProgram('tar', [...fixed, '-C', directory, '-cf', archive, 'metadata.yaml', 'rootfs']);
+    return await readFile(archive);
   } finally {
     await rm(directory, { recursive: true, force: true });
   }

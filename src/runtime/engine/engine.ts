@@ -80,6 +80,12 @@ export class Engine {
     if (type === 'async') await this.wait(metadata.id, options.signal);
   }
 
+  async wait<T>(operationId: string, signal?: AbortSignal): Promise<T> {
+    const done = await this.call<Operation<T>>('GET', `/1.0/operations/${operationId}/wait`, { signal });
+    if (done.status_code !== OPERATION_SUCCEEDED) throw this.#error('failed', done.err);
+    return done.metadata;
+  }
+
   #timedRequest<T>(method: Method, path: string, options: CallOptions): Promise<EngineResponse<T>> {
     const resource = /^\/1\.0\/([a-z-]+)/.exec(path)?.[1] ?? 'server';
     return timed(
@@ -100,12 +106,6 @@ export class Engine {
     });
     if (reply.type === 'error') throw this.#error(STATUS_CODES[reply.error_code] ?? 'failed', reply.error);
     return reply;
-  }
-
-  async wait<T>(operationId: string, signal?: AbortSignal): Promise<T> {
-    const done = await this.call<Operation<T>>('GET', `/1.0/operations/${operationId}/wait`, { signal });
-    if (done.status_code !== OPERATION_SUCCEEDED) throw this.#error('failed', done.err);
-    return done.metadata;
   }
 
   #error(code: ErrorCode, text: string): LxpodError {

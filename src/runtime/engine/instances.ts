@@ -1,51 +1,32 @@
 import { readdir, rm } from 'node:fs/promises';
-import { basename, join } from 'node:path';
+import { join } from 'node:path';
 import pLimit from 'p-limit';
 import { waitUntil } from '../../base/concurrency.ts';
 import { hasCode, ignoring, LxpodError } from '../../base/errors.ts';
 import { isAlive, readProcessFile } from '../../base/host/process.ts';
+import { withTarget } from './cluster.ts';
 import type { EngineAddress } from './discover.ts';
 import { Engine } from './engine.ts';
 import { inspectInstallation, type Installation } from './installation.ts';
-import { instanceSuffix, isInstanceName } from './instance-name.ts';
 import {
   BUSY_TIMEOUT_MS,
+  type Devices,
   findInstance,
   forceStop,
-  getImageName,
   getRootDisk,
+  type Instance,
+  type InstanceState,
+  instanceSuffix,
   instanceUrl,
-  isKept,
-  keptSettings,
-  releaseInstance,
+  isInstanceName,
+  listInstanceNames,
+  type NewInstance,
+  type Settings,
   withInstanceLock,
-} from './kept-instance.ts';
+} from './instance-api.ts';
+import { getImageName, isKept, keptSettings, releaseInstance } from './kept-instance.ts';
 import { CONTAINER_ID_KEY, META_DATA_KEY } from './keys.ts';
 import { INIT_PATH } from './lxc-config.ts';
-
-export type Settings = Readonly<Record<string, string>>;
-export type Devices = Readonly<Record<string, Settings>>;
-
-export interface NewInstance {
-  readonly name: string;
-  readonly source: Settings;
-  readonly profiles: readonly string[];
-  readonly config: Settings;
-  readonly devices: Devices;
-}
-
-export interface Instance {
-  readonly name: string;
-  readonly status: string;
-  readonly config: Settings;
-  readonly expanded_config: Settings;
-}
-
-export interface InstanceState {
-  readonly status: string;
-  readonly pid: number;
-  readonly disk: { readonly root?: { readonly usage: number } } | null;
-}
 
 /** Names one of lxpod's instances. */
 export interface InstanceRef {
@@ -107,7 +88,7 @@ export class Instances {
 
   async create(id: string, instance: NewInstance, options: { unpacks: boolean }): Promise<void> {
     const { member } = await this.installation();
-    const path = member ? `/1.0/instances?target=${encodeURIComponent(member)}` : '/1.0/instances';
+    const path = member ? withTarget('/1.0/instances', member) : '/1.0/instances';
     const body = { ...instance, type: 'container', config: { ...instance.config, [CONTAINER_ID_KEY]: id } };
     const queue = options.unpacks ? this.#unpacks : this.#queue;
     await queue(() => this.#engine.callAndWait('POST', path, { body })).catch((error: unknown) => {
@@ -251,10 +232,6 @@ export class Instances {
     for (const directory of new Set([configDirectory, logDirectory]))
       await rm(join(directory, instance), { recursive: true, force: true, maxRetries: 5 });
   }
-}
-
-export async function listInstanceNames(engine: Engine): Promise<string[]> {
-  return (await engine.call<string[]>('GET', '/1.0/instances')).map((url) => basename(url));
 }
 
 export function hasContainer({ config }: Pick<Instance, 'config'>): boolean {

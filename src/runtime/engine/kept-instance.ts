@@ -1,36 +1,23 @@
 // A kept instance outlives its container, and the next container runs in it again. Nothing is copied, and the root stays
 // on its pool, whatever the driver. The engine refuses to delete such an instance.
-import { setTimeout as sleep } from 'node:timers/promises';
-import { KeyedMutex, waitUntil } from '../../base/concurrency.ts';
-import { errorMessage, hasCode, ignoring, LxpodError } from '../../base/errors.ts';
+import { waitUntil } from '../../base/concurrency.ts';
+import { hasCode, ignoring, LxpodError } from '../../base/errors.ts';
 import { pathsFromEnv } from '../../base/host/paths.ts';
 import type { RootInfo } from '../runtime.ts';
 import type { Engine } from './engine.ts';
+import {
+  BUSY_TIMEOUT_MS,
+  findInstance,
+  forceStop,
+  getRootDisk,
+  type Instance,
+  instanceUrl,
+  type Settings,
+  withInstanceLock,
+} from './instance-api.ts';
 import { CONTAINER_ID_KEY, DELETE_PROTECTION_KEY, IMAGE_KEY, KEPT_KEY, STATE_KEY } from './keys.ts';
 
-type Settings = Readonly<Record<string, string>>;
-
-export interface KeptInstance {
-  readonly name: string;
-  readonly status: string;
-  readonly config: Settings;
-  readonly expanded_devices: Readonly<Record<string, Settings>>;
-}
-
-export function instanceUrl(name: string): string {
-  return `/1.0/instances/${encodeURIComponent(name)}`;
-}
-
-export function findInstance(engine: Engine, name: string): Promise<KeptInstance | undefined> {
-  return engine.call<KeptInstance>('GET', instanceUrl(name)).catch(ignoring('not-found'));
-}
-
-/** Kills whatever runs in the instance. */
-export async function forceStop(engine: Engine, name: string): Promise<void> {
-  await engine.callAndWait('PUT', `${instanceUrl(name)}/state`, { body: { action: 'stop', force: true } });
-}
-
-export function isKept({ name, config }: Pick<KeptInstance, 'name' | 'config'>): boolean {
+export function isKept({ name, config }: Pick<Instance, 'name' | 'config'>): boolean {
   return config[KEPT_KEY] === name;
 }
 
@@ -40,13 +27,8 @@ export function keptSettings(name: string, image?: string): Settings {
   return image ? { ...marks, [IMAGE_KEY]: image } : marks;
 }
 
-export function getImageName({ config }: Pick<KeptInstance, 'config'>): string {
+export function getImageName({ config }: Pick<Instance, 'config'>): string {
   return config[IMAGE_KEY] ?? '';
-}
-
-/** The root disk, under the name that it has in the instance or in its profile. */
-export function getRootDisk({ expanded_devices: devices }: Pick<KeptInstance, 'expanded_devices'>): [string, Settings] {
-  return Object.entries(devices).find(([, { type, path }]) => type === 'disk' && path === '/') ?? ['root', {}];
 }
 
 export async function inspectKeptRoot(engine: Engine, name: string): Promise<RootInfo> {
@@ -63,7 +45,7 @@ export async function inspectKeptRoot(engine: Engine, name: string): Promise<Roo
  * names the processes and cgroups of a Pod that is going away. `settings` are stored in the same request.
  */
 export async function releaseInstance(engine: Engine, name: string, settings: Settings = {}): Promise<void> {
-  const { status } = await engine.call<KeptInstance>('GET', instanceUrl(name));
+  const { status } = await engine.call<Instance>('GET', instanceUrl(name));
   if (status !== 'Stopped') await forceStop(engine, name);
   const config = { ...settings, [CONTAINER_ID_KEY]: '', 'raw.lxc': '' };
   await engine.callAndWait('PATCH', instanceUrl(name), { body: { config } });
@@ -101,27 +83,4 @@ export async function deleteProtected(engine: Engine, name: string): Promise<voi
     await engine.callAndWait('PATCH', instanceUrl(name), { body });
     await engine.callAndWait('DELETE', instanceUrl(name));
   }).catch(ignoring('not-found'));
-}
-
-// The runtime and the volume controller both change a kept instance. An engine fails an operation that meets another on
-// the same instance, and it stores the whole configuration with each update, so one update can undo another.
-
-export const BUSY_TIMEOUT_MS = 60_000;
-const RETRY_MS = 100;
-const locks = new KeyedMutex();
-
-/** Runs `change` after this process's earlier changes to the instance, and again while someone else keeps it busy. */
-export function withInstanceLock<T>(name: string, change: () => Promise<T>): Promise<T> {
-  return locks.run(name, async () => {
-    const deadline = performance.now() + BUSY_TIMEOUT_MS;
-    for (;;) {
-      try {
-        return await change();
-      } catch (error) {
-        // The engines have no code for this.
-        if (!errorMessage(error).includes('Instance is busy') || performance.now() > deadline) throw error;
-        await sleep(RETRY_MS);
-      }
-    }
-  });
 }

@@ -2,13 +2,13 @@ import { mkdir, open, readFile, stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { LxpodError } from '../../base/errors.ts';
 import { tryProgram } from '../../base/host/program.ts';
-import { detectCompression, decompress } from '../../base/tar/decompress.ts';
+import { decompress, detectCompression } from '../../base/tar/decompress.ts';
 import type { ImportOptions } from '../images.ts';
-import { asObject, asObjects, parseDocument, text, asStrings, parseManifest } from './manifest.ts';
+import { asObject, asObjects, asString, asStrings, parseDocument, parseManifest } from './manifest.ts';
 import { parseReference } from './reference.ts';
 import { PASSED_FILE, skopeo } from './skopeo.ts';
 import type { ImageStore } from './store.ts';
-import { unpackImage, blobDirectory } from './unpack.ts';
+import { blobDirectory, unpackImage } from './unpack.ts';
 
 interface ArchiveImage {
   /** How skopeo names it. */
@@ -69,9 +69,9 @@ async function listImages(archive: Archive): Promise<ArchiveImage[]> {
   const manifests = asObjects(asObject(await readJson(archive, 'index.json')).manifests);
   if (manifests.length > 0) {
     return manifests.map(({ annotations }) => {
-      const label = text(asObject(annotations)['org.opencontainers.image.ref.name']);
+      const label = asString(asObject(annotations)['org.opencontainers.image.ref.name']);
       // The label is often a bare tag, which names no repository.
-      const name = text(asObject(annotations)['io.containerd.image.name']) || (/[/:]/.test(label) ? label : '');
+      const name = asString(asObject(annotations)['io.containerd.image.name']) || (/[/:]/.test(label) ? label : '');
       return {
         source: `oci-archive:${PASSED_FILE}${manifests.length > 1 ? `:${label}` : ''}`,
         names: name ? [name] : [],

@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import { LxpodError } from '../../base/errors.ts';
+import { isObject, type JsonObject } from '../../base/json.ts';
 import type { ProcessConfig } from './catalog.ts';
 import { isDigest } from './reference.ts';
 
@@ -13,10 +14,8 @@ export interface Manifest {
   readonly layers: readonly Descriptor[];
 }
 
-type JsonObject = Readonly<Record<string, unknown>>;
-
 /** What fits the options of one mount call, and Docker's limit too. */
-export const MAX_LAYERS = 127;
+const MAX_LAYERS = 127;
 
 const ARCHITECTURES: Readonly<Record<string, string>> = { x64: 'amd64', ia32: '386', ppc64: 'ppc64le' };
 /** The variants that every processor of an architecture runs, the best first. */
@@ -44,7 +43,7 @@ export function selectPlatform(document: JsonObject, nodeArch: string = process.
   const architecture = ARCHITECTURES[nodeArch] ?? nodeArch;
   const candidates = asObjects(document.manifests).map(({ digest, platform }) => {
     const { os = 'linux', architecture: offered = architecture, variant = '' } = asObject(platform);
-    return { digest, variant, platform: `${text(os)}/${text(offered)}` };
+    return { digest, variant, platform: `${asString(os)}/${asString(offered)}` };
   });
   const matching = candidates.filter(({ platform }) => platform === `linux/${architecture}`);
   const preferred = (VARIANTS[architecture] ?? []).flatMap((best) =>
@@ -62,7 +61,7 @@ export function parseManifest(document: JsonObject): Manifest {
       hint: 'Push it again with a current tool.',
     });
   }
-  const type = text(asObject(document.config).mediaType);
+  const type = asString(asObject(document.config).mediaType);
   if (!/image\.(config\.)?v1\+json$|^application\/octet-stream$/.test(type)) {
     throw new LxpodError('unsupported', `it is not a container image: its configuration is ${type || 'missing'}`);
   }
@@ -74,7 +73,7 @@ export function parseManifest(document: JsonObject): Manifest {
 }
 
 export function parseImageConfig(document: JsonObject): { diffIds: string[]; process: ProcessConfig } {
-  const os = text(document.os);
+  const os = asString(document.os);
   if (os && os !== 'linux') throw new LxpodError('unsupported', `it is built for ${os}, not for Linux`);
   const config = asObject(document.config);
   return {
@@ -83,9 +82,9 @@ export function parseImageConfig(document: JsonObject): { diffIds: string[]; pro
       entrypoint: asStrings(config.Entrypoint, 'Entrypoint'),
       cmd: asStrings(config.Cmd, 'Cmd'),
       env: asStrings(config.Env, 'Env'),
-      workingDir: text(config.WorkingDir) || undefined,
-      user: text(config.User) || undefined,
-      stopSignal: text(config.StopSignal) || undefined,
+      workingDir: asString(config.WorkingDir) || undefined,
+      user: asString(config.User) || undefined,
+      stopSignal: asString(config.StopSignal) || undefined,
     },
   };
 }
@@ -96,14 +95,14 @@ function parseDescriptor({ digest, size }: JsonObject): Descriptor {
 }
 
 export function asObject(value: unknown): JsonObject {
-  return typeof value === 'object' && value !== null ? (value as JsonObject) : {};
+  return isObject(value) ? value : {};
 }
 
 export function asObjects(value: unknown): JsonObject[] {
   return Array.isArray(value) ? value.map(asObject) : [];
 }
 
-export function text(value: unknown): string {
+export function asString(value: unknown): string {
   return typeof value === 'string' ? value : '';
 }
 

@@ -25,7 +25,7 @@ export interface LxeNaming {
 }
 
 /** Reads as a registry's host to kubelet, and is none. */
-export const SYSTEM_PREFIX = 'system.lxpod/';
+const SYSTEM_PREFIX = 'system.lxpod/';
 const LOCAL = 'local';
 
 /**

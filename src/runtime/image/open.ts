@@ -3,12 +3,12 @@ import type { Paths } from '../../base/host/paths.ts';
 import { timed } from '../../base/timings.ts';
 import type { Engine } from '../engine/engine.ts';
 import type { DiskUsage, Image, ImageLibrary, ImportOptions, PullOptions } from '../images.ts';
-import { type Catalog, findById, findByName, type ImageRecord, getLayers, withoutTags } from './catalog.ts';
+import { type Catalog, findById, findByName, getLayers, type ImageRecord, withoutTags } from './catalog.ts';
 import { type ImageName, type LxeNaming, parseImageName } from './name.ts';
 import { parseIdPrefix } from './reference.ts';
 import { readRemotes } from './remotes.ts';
 import { ImageStore } from './store.ts';
-import { toFingerprint, SystemImages } from './system-images.ts';
+import { SystemImages, toFingerprint } from './system-images.ts';
 
 export interface ImagesOptions {
   readonly paths: Paths;
@@ -198,7 +198,7 @@ function imageNotFound(text: string): LxpodError {
   });
 }
 
-export interface ErrorContext {
+interface ErrorContext {
   /** Such as `pull busybox`. */
   readonly action: string;
   /** The store's folder. */
@@ -210,10 +210,7 @@ export interface ErrorContext {
 const FULL_DISK = /no space left on device|disk quota exceeded|wrote only \d+ of/i;
 
 /** Runs `work`, and turns its failure into one message that names what was tried. */
-export async function withErrorContext<T>(
-  { action, directory, signal }: ErrorContext,
-  work: () => Promise<T>,
-): Promise<T> {
+async function withErrorContext<T>({ action, directory, signal }: ErrorContext, work: () => Promise<T>): Promise<T> {
   try {
     signal?.throwIfAborted();
     return await work();

@@ -1,9 +1,9 @@
 import { readFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { dirname, join } from 'node:path';
-import { ignoring, LxpodError, errorMessage } from '../../base/errors.ts';
+import { errorMessage, ignoring, LxpodError } from '../../base/errors.ts';
 import type { EngineKind } from '../engine/discover.ts';
-import { asObject, text } from './manifest.ts';
+import { asObject, asString } from './manifest.ts';
 
 /** A server of system images. */
 export interface Remote {
@@ -73,8 +73,8 @@ async function readConfig(file: string): Promise<[string, Remote][] | undefined>
     throw new LxpodError('invalid', `cannot read the remotes in ${file}: ${errorMessage(cause)}`, { cause });
   }
   return Object.entries(asObject(asObject(document).remotes)).flatMap(([name, value]): [string, Remote][] => {
-    const server = text(asObject(value).addr);
-    const protocol = text(asObject(value).protocol);
+    const server = asString(asObject(value).addr);
+    const protocol = asString(asObject(value).protocol);
     if (!server.startsWith('https://') || protocol === 'oci') return [];
     return [[name, { server, protocol, certificateFile: join(dirname(file), 'servercerts', `${name}.crt`) }]];
   });

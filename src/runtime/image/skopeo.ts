@@ -28,7 +28,7 @@ export async function skopeo(args: readonly string[], { signal, file }: SkopeoOp
 }
 
 /** Says in a few words what skopeo's chain of wrapped messages comes to. */
-export function toSkopeoError(stderr: string): LxpodError {
+function toSkopeoError(stderr: string): LxpodError {
   const logged = /level=fatal msg="(.*)"/.exec(stderr)?.[1]?.replace(/\\n/g, ' ').replace(/\\(.)/g, '$1');
   const message = (logged ?? stderr)
     .replace(/^(error )?parsing image name "[^"]*": |^initializing source \S+ /i, '')

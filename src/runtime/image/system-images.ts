@@ -98,7 +98,7 @@ function toSystemImage(catalog: Catalog, image: EngineImage | undefined): System
 }
 
 /** The part of `GET /1.0/images/FINGERPRINT` that lxpod reads. */
-export interface EngineImage {
+interface EngineImage {
   readonly fingerprint: string;
   readonly size: number;
   readonly type: string;
@@ -111,7 +111,7 @@ interface DownloadMetadata {
 
 const REPORT_MS = 250;
 
-export function getEngineImage(engine: Engine, fingerprint: string): Promise<EngineImage | undefined> {
+function getEngineImage(engine: Engine, fingerprint: string): Promise<EngineImage | undefined> {
   return engine.call<EngineImage>('GET', `/1.0/images/${fingerprint}`).catch(ignoring('not-found'));
 }
 
@@ -120,7 +120,7 @@ export function listEngineImages(engine: Engine): Promise<EngineImage[]> {
 }
 
 /** Looks an alias up, or else a fingerprint, as the engine's client does. */
-export async function getImageByAlias(engine: Engine, alias: string): Promise<EngineImage | undefined> {
+async function getImageByAlias(engine: Engine, alias: string): Promise<EngineImage | undefined> {
   const entry = await engine
     .call<{ target: string }>('GET', `/1.0/images/aliases/${encodeURIComponent(alias)}`)
     .catch(ignoring('not-found'));
@@ -131,7 +131,7 @@ export async function getImageByAlias(engine: Engine, alias: string): Promise<En
 }
 
 /** Has the engine download an image, and returns its fingerprint. */
-export async function downloadImage(
+async function downloadImage(
   engine: Engine,
   { remote, alias }: { remote: Remote; alias: string },
   { signal, onProgress }: PullOptions,

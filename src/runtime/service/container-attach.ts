@@ -11,11 +11,11 @@ const LINGER_MS = 500;
 export async function attach(context: Context, id: string, options: SessionOptions): Promise<Session> {
   const container = getRunningContainer(context, id);
   const { config } = container;
-  const { shimSocket: relaySocket } = containerPaths(context, container.id);
+  const { shimSocket } = containerPaths(context, container.id);
   const sockets: Socket[] = [];
   const detach = (): void => sockets.forEach((socket) => socket.destroy());
   const open = async (stream: 'stdin' | 'stdout' | 'stderr'): Promise<Socket> => {
-    const socket = await requestShim(relaySocket, stream).catch((error: unknown) => {
+    const socket = await requestShim(shimSocket, stream).catch((error: unknown) => {
       detach();
       throw error;
     });
@@ -36,7 +36,7 @@ export async function attach(context: Context, id: string, options: SessionOptio
     exit: Promise.all([stdout.ended, stderr.ended]).then(() => 0),
     resize({ columns, rows }) {
       // A container that has just ended needs no size.
-      requestShim(relaySocket, `resize ${columns} ${rows}`).then(
+      requestShim(shimSocket, `resize ${columns} ${rows}`).then(
         (socket) => socket.destroy(),
         () => {},
       );

@@ -5,7 +5,7 @@ import { bootId } from '../../base/host/process.ts';
 import { toCgroupSettings } from '../cgroups/limits.ts';
 import { containerCgroups } from '../cgroups/paths.ts';
 import type { ContainerConfig } from '../config.ts';
-import { instanceName } from '../engine/instance-name.ts';
+import { instanceName } from '../engine/instance-api.ts';
 import { resolveConfinement } from '../security/confinement.ts';
 import { networkOwnerUid, parseEngineIdMap } from '../security/user-namespace.ts';
 import { resolveCommand } from '../spec/command.ts';
@@ -49,6 +49,59 @@ export async function createContainer(
       throw error;
     }
   });
+}
+
+/** Works out all that needs no side effect, and so refuses most of what is wrong before anything is made. */
+async function buildRecord(
+  context: Context,
+  sandbox: SandboxRecord,
+  { id, config, source }: { id: string; config: ContainerConfig; source: RootSource },
+): Promise<ContainerRecord> {
+  const { image } = source;
+  const { security = {} } = config;
+  if (security.privileged && !sandbox.config.privileged) {
+    throw new LxpodError('invalid', 'a privileged container needs a privileged sandbox');
+  }
+  toCgroupSettings(context.cgroups.version, config.resources ?? {});
+  await validateMounts(config, sandbox.config);
+  const layers = image.kind === 'oci' ? image.layers : undefined;
+  const command = resolveCommand(config, image, getHostname(sandbox.config));
+  const { idMap } = sandbox.config;
+  if (idMap && !layers && security.privileged) {
+    throw new LxpodError('unsupported', 'a system container cannot be privileged in a Pod that has users of its own');
+  }
+  const mapped = idMap !== undefined || isUnprivilegedSystem({ layers, config });
+  const instance = instanceName(sandbox.config.name, config.name, id);
+  return {
+    id,
+    state: 'creating',
+    sandboxId: sandbox.id,
+    config,
+    createdAt: nextCreationTime(context, sandbox.config.uid),
+    bootId: bootId(),
+    engine: { kind: context.engine.kind, socket: context.engine.socket },
+    instance: source.instance ?? instance,
+    keptInstance: source.instance === undefined ? undefined : true,
+    cgroups: containerCgroups(sandbox.cgroup, id, instance),
+    logPath: resolveLogPath(sandbox, config),
+    imageId: image.id,
+    imageRef: image.digests[0] ?? image.id,
+    rootImage: source.origin?.image || undefined,
+    layers,
+    volumeLayers: {},
+    command,
+    confinement: await resolveConfinement(security, {
+      system: !layers,
+      mapped,
+      networkOwner: networkOwnerUid(sandbox),
+    }),
+    idMap,
+    sharesPids: resolveNamespaces(context.containers, sandbox, { config, command, layers }).pid !== undefined,
+  };
+}
+
+function resolveLogPath({ config: { logDirectory } }: SandboxRecord, { logPath }: ContainerConfig): string | undefined {
+  return logPath && (logDirectory || isAbsolute(logPath)) ? resolve(logDirectory ?? '/', logPath) : undefined;
 }
 
 function findDuplicate(
@@ -107,59 +160,4 @@ async function leaseVolumeImages(
     layers[index] = image.layers;
   }
   return layers;
-}
-
-// The record of a container that is about to be made.
-
-/** Works out all that needs no side effect, and so refuses most of what is wrong before anything is made. */
-export async function buildRecord(
-  context: Context,
-  sandbox: SandboxRecord,
-  { id, config, source }: { id: string; config: ContainerConfig; source: RootSource },
-): Promise<ContainerRecord> {
-  const { image } = source;
-  const { security = {} } = config;
-  if (security.privileged && !sandbox.config.privileged) {
-    throw new LxpodError('invalid', 'a privileged container needs a privileged sandbox');
-  }
-  toCgroupSettings(context.cgroups.version, config.resources ?? {});
-  await validateMounts(config, sandbox.config);
-  const layers = image.kind === 'oci' ? image.layers : undefined;
-  const command = resolveCommand(config, image, getHostname(sandbox.config));
-  const { idMap } = sandbox.config;
-  if (idMap && !layers && security.privileged) {
-    throw new LxpodError('unsupported', 'a system container cannot be privileged in a Pod that has users of its own');
-  }
-  const mapped = idMap !== undefined || isUnprivilegedSystem({ layers, config });
-  const instance = instanceName(sandbox.config.name, config.name, id);
-  return {
-    id,
-    state: 'creating',
-    sandboxId: sandbox.id,
-    config,
-    createdAt: nextCreationTime(context, sandbox.config.uid),
-    bootId: bootId(),
-    engine: { kind: context.engine.kind, socket: context.engine.socket },
-    instance: source.instance ?? instance,
-    keptInstance: source.instance === undefined ? undefined : true,
-    cgroups: containerCgroups(sandbox.cgroup, id, instance),
-    logPath: resolveLogPath(sandbox, config),
-    imageId: image.id,
-    imageRef: image.digests[0] ?? image.id,
-    rootImage: source.origin?.image || undefined,
-    layers,
-    volumeLayers: {},
-    command,
-    confinement: await resolveConfinement(security, {
-      system: !layers,
-      mapped,
-      networkOwner: networkOwnerUid(sandbox),
-    }),
-    idMap,
-    sharesPids: resolveNamespaces(context.containers, sandbox, { config, command, layers }).pid !== undefined,
-  };
-}
-
-function resolveLogPath({ config: { logDirectory } }: SandboxRecord, { logPath }: ContainerConfig): string | undefined {
-  return logPath && (logDirectory || isAbsolute(logPath)) ? resolve(logDirectory ?? '/', logPath) : undefined;
 }

@@ -21,13 +21,13 @@ import { resolveNamespaces } from '../spec/namespaces.ts';
 import { createWritableLayer, layerSteps, stagedMounts } from '../spec/overlay.ts';
 import { getHostname } from '../spec/sandbox-files.ts';
 import { resolveUser } from '../spec/user.ts';
-import { containerPaths, type ContainerPaths } from '../store/container-paths.ts';
+import { containerPaths } from '../store/container-paths.ts';
 import { type ContainerRecord, getReadyPause, isUnprivilegedSystem, type SandboxRecord } from '../store/records.ts';
 import { recordExit, watchContainer } from './container-exit.ts';
 import type { Context } from './context.ts';
 import { isHostFailure, startInstance } from './instance-start.ts';
 import { INFRA_OOM_SCORE_ADJ } from './pause.ts';
-import { findRootMount, lockRootVolume, type RootMount } from './root-volume.ts';
+import { findRootMount, lockRootVolume } from './root-volume.ts';
 
 const START_ERROR_EXIT_CODE = 128;
 
@@ -36,10 +36,8 @@ export function startContainer(context: Context, idOrPrefix: string): Promise<vo
   return context.containers.withLock(id, async () => {
     const container = context.containers.get(id);
     if (container.state !== 'created') {
-      throw new LxpodError(
-        'wrong-state',
-        `the container ${container.config.name} cannot start: it is ${container.state}`,
-      );
+      const message = `the container ${container.config.name} cannot start: it is ${container.state}`;
+      throw new LxpodError('wrong-state', message);
     }
     const shim = await context.spawner.start('relay');
     try {
@@ -56,29 +54,15 @@ export function startContainer(context: Context, idOrPrefix: string): Promise<vo
   });
 }
 
-/** Ends a container whose start has failed. */
-export async function failStart(
-  context: Context,
-  id: string,
-  failure: Pick<Exit, 'message' | 'interrupted'>,
-): Promise<void> {
-  await context.cgroups.kill(context.containers.get(id).cgroups.outer).catch(context.onWarning);
-  const { staging, runDirectory: shared, shimSocket: relaySocket } = containerPaths(context, id);
-  // Only after the kill is it certain that the gate never opened.
-  const interrupted = failure.interrupted && !existsSync(relaySocket);
-  for (const directory of [staging, shared]) await removeTree(directory).catch(context.onWarning);
-  context.containers.updateInMemory(id, { startedAt: undefined });
-  const exit = { code: START_ERROR_EXIT_CODE, message: failure.message, interrupted, finishedAt: Date.now() };
-  await recordExit(context, id, { ...exit, reason: 'StartError' });
-}
-
 async function runStartSequence(context: Context, container: ContainerRecord, shim: HelperProcess): Promise<void> {
-  const { id, config, command, cgroups } = container;
+  const { id, config, command, cgroups, dueInstance } = container;
   const sandbox = context.sandboxes.get(container.sandboxId);
   // The instance names other processes by their PIDs, which must still be theirs.
   resolveNamespaces(context.containers, sandbox, container);
   await context.containers.update(id, { state: 'starting' });
-  const instanceCreated = createDeferredInstance(context, container);
+  const instanceCreated = dueInstance
+    ? context.instances.create(id, dueInstance, { unpacks: false })
+    : Promise.resolve();
   const started = prepareHost(context, sandbox, container, shim).then(() =>
     startInstance(context, container, instanceCreated),
   );
@@ -101,23 +85,7 @@ async function runStartSequence(context: Context, container: ContainerRecord, sh
 
   // Stored as it must be found if lxpod dies from here on: the starter opens the gate whether or not anyone listens.
   const ready = await context.containers.update(id, { user, home, engineLabel, startedAt: Date.now() });
-  await shim.run(await initSteps(context, { sandbox, container: ready, user, home }));
-}
-
-async function createDeferredInstance(context: Context, { id, dueInstance }: ContainerRecord): Promise<void> {
-  if (dueInstance) await context.instances.create(id, dueInstance, { unpacks: false });
-}
-
-/** With the process whose user namespace the container joins, the volume's owners are mapped to that namespace. */
-function rootVolumeSteps(
-  { source, subPath }: RootMount,
-  paths: ContainerPaths,
-  userNamespacePid: number | undefined,
-): Step[] {
-  return [
-    ...when(userNamespacePid, step.userNamespace(userNamespacePid ?? 0)),
-    step.bind(source, paths.systemRoot, { subPath, nodev: true, idmap: userNamespacePid !== undefined }),
-  ];
+  await shim.run(await initSteps(context, sandbox, { ...ready, user, home }));
 }
 
 async function prepareHost(
@@ -145,29 +113,34 @@ async function prepareHost(
   await context.cgroups.create(container.cgroups.outer, shim, [
     ...when(sandbox.config.idMap, step.userNamespace(getReadyPause(sandbox).pid)),
     ...layerSteps(container, paths),
-    ...(rootVolume
-      ? rootVolumeSteps(rootVolume, paths, resolveNamespaces(context.containers, sandbox, container).user)
-      : []),
+    ...rootVolumeSteps(context, sandbox, container),
     // A user namespace may mount a /proc only if it can see a whole one, and parts of the host's may be covered.
     ...when(isUnprivilegedSystem(container), step.mount('proc', join(paths.staging, 'proc'))),
   ]);
   await context.cgroups.delegate(container.cgroups.outer);
 }
 
-export interface InitOptions {
-  readonly sandbox: SandboxRecord;
-  readonly container: ContainerRecord;
-  readonly user: User;
-  readonly home: string;
+/** Mounts the container's root volume, if it has one, with its owners mapped to the user namespace that the container joins. */
+function rootVolumeSteps(context: Context, sandbox: SandboxRecord, container: ContainerRecord): Step[] {
+  const mount = findRootMount(container.config);
+  if (!mount) return [];
+  const { user: pid } = resolveNamespaces(context.containers, sandbox, container);
+  const options = { subPath: mount.subPath, nodev: true, idmap: pid !== undefined };
+  const bind = step.bind(mount.source, containerPaths(context, container.id).systemRoot, options);
+  return pid === undefined ? [bind] : [step.userNamespace(pid), bind];
 }
 
 /** All that happens between a launcher at its gate, which is the target, and a running command with a relay on its streams. */
-export async function initSteps(context: Context, { sandbox, container, user, home }: InitOptions): Promise<Step[]> {
-  const { config, command, confinement, idMap } = container;
+async function initSteps(
+  context: Context,
+  sandbox: SandboxRecord,
+  container: ContainerRecord & { user: User; home: string },
+): Promise<Step[]> {
+  const { config, command, confinement, idMap, user, home } = container;
   const paths = containerPaths(context, container.id);
   const mountOptions: MountOptions = {
     container,
-    places: paths,
+    paths,
     sandbox: sandbox.config,
     sandboxDirectory: context.sandboxes.directoryOf(sandbox.id),
     requestedDevices: await resolveDevices(config.devices),
@@ -213,4 +186,20 @@ function logSteps({ logPath, config: { logRotation } }: ContainerRecord): Step[]
   if (!logPath) return [];
   const reader = logRotation?.keepsUnread ? getProcessId(process.pid) : undefined;
   return [step.log(logPath), ...(logRotation ? [step.rotateLog(logRotation, reader)] : [])];
+}
+
+/** Ends a container whose start has failed. */
+export async function failStart(
+  context: Context,
+  id: string,
+  failure: Pick<Exit, 'message' | 'interrupted'>,
+): Promise<void> {
+  await context.cgroups.kill(context.containers.get(id).cgroups.outer).catch(context.onWarning);
+  const { staging, runDirectory, shimSocket } = containerPaths(context, id);
+  // Only after the kill is it certain that the gate never opened.
+  const interrupted = failure.interrupted && !existsSync(shimSocket);
+  for (const directory of [staging, runDirectory]) await removeTree(directory).catch(context.onWarning);
+  context.containers.updateInMemory(id, { startedAt: undefined });
+  const exit = { code: START_ERROR_EXIT_CODE, message: failure.message, interrupted, finishedAt: Date.now() };
+  await recordExit(context, id, { ...exit, reason: 'StartError' });
 }

@@ -1,5 +1,4 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-
 import { removeTree } from '../../base/host/mounts.ts';
 import { isAlive, type ProcessId } from '../../base/host/process.ts';
 import { step } from '../shim/steps.ts';
@@ -22,11 +21,7 @@ export async function stopContainer(context: Context, id: string, graceSeconds: 
   if (container) await terminateContainer(context, container, graceSeconds);
 }
 
-export async function terminateContainer(
-  context: Context,
-  container: ContainerRecord,
-  graceSeconds: number,
-): Promise<void> {
+async function terminateContainer(context: Context, container: ContainerRecord, graceSeconds: number): Promise<void> {
   const exit = context.exits.get(container.id);
   if (!exit) return;
   if (graceSeconds > 0) {

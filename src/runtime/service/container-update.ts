@@ -16,9 +16,8 @@ export function updateContainerResources(context: Context, idOrPrefix: string, c
       await checkMemoryLimit(context.cgroups, cgroups.inner, change);
       await setContainerLimits(context.cgroups, cgroups, resources).catch(async (error: unknown) => {
         const unlimited = { cpuQuota: -1, memoryBytes: -1 };
-        await setContainerLimits(context.cgroups, cgroups, mergeResources(unlimited, config.resources ?? {})).catch(
-          context.onWarning,
-        );
+        const previous = mergeResources(unlimited, config.resources ?? {});
+        await setContainerLimits(context.cgroups, cgroups, previous).catch(context.onWarning);
         throw error;
       });
     }

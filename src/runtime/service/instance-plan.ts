@@ -4,7 +4,7 @@ import { oomCounterFile } from '../cgroups/usage.ts';
 import type { IdMap } from '../config.ts';
 import { ensureEmptyImage } from '../engine/empty-image.ts';
 import type { Installation } from '../engine/installation.ts';
-import type { Devices, NewInstance, Settings } from '../engine/instances.ts';
+import type { Devices, NewInstance, Settings } from '../engine/instance-api.ts';
 import { CONTAINER_KEY, META_DATA_KEY, POD_KEY } from '../engine/keys.ts';
 import { rawLxc } from '../engine/lxc-config.ts';
 import type { Image } from '../images.ts';
@@ -158,10 +158,8 @@ function cloudInitSettings(sandbox: SandboxRecord, { config }: ContainerRecord, 
 function isolatedIdMapSettings({ uids, gids }: IdMap): Settings {
   const [range] = uids;
   if (!range || range.containerId !== 0 || uids.length > 1 || JSON.stringify(uids) !== JSON.stringify(gids)) {
-    throw new LxpodError(
-      'unsupported',
-      'a system container needs one range of IDs from 0, the same for users and groups',
-    );
+    const message = 'a system container needs one range of IDs from 0, the same for users and groups';
+    throw new LxpodError('unsupported', message);
   }
   return {
     'security.idmap.isolated': 'true',

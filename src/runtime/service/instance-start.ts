@@ -7,15 +7,15 @@ import { mkdirSync, readdirSync, readlinkSync, writeFileSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { settleAll, waitUntil } from '../../base/concurrency.ts';
-import { hasCode, ignoring, LxpodError, errorMessage } from '../../base/errors.ts';
+import { errorMessage, hasCode, ignoring, LxpodError } from '../../base/errors.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { getProcessId, isAlive, type ProcessId } from '../../base/host/process.ts';
-import { stdoutOrThrow, runProgram } from '../../base/host/program.ts';
+import { runProgram, stdoutOrThrow } from '../../base/host/program.ts';
 import { readRecord, writeRecord } from '../../base/state/record.ts';
 import type { Installation } from '../engine/installation.ts';
 import { standaloneLxc } from '../engine/lxc-config.ts';
 import { containerPaths } from '../store/container-paths.ts';
-import type { ContainerRecord, ContainerProcesses } from '../store/records.ts';
+import type { ContainerProcesses, ContainerRecord } from '../store/records.ts';
 import type { Context } from './context.ts';
 
 export interface DirectStartProbe {
@@ -41,7 +41,7 @@ export async function startInstance(
 ): Promise<ContainerProcesses> {
   const engine = await context.instances.installation();
   const start = { container, engine, instanceCreated };
-  const { rawLxc } = container;
+  const { rawLxc, cgroups } = container;
   const probe = await readDirectStartProbe(context.paths, engine);
   if (rawLxc === undefined || probe?.obstacle) return startThroughEngine(context, start);
   if (probe) return startDirectly(context, start);
@@ -57,11 +57,9 @@ export async function startInstance(
   } catch (error) {
     // That says nothing about the direct start, and the next container is the test.
     if (isHostFailure(error)) throw error;
-    await context.cgroups.kill(container.cgroups.inner);
-    await waitUntil(
-      async () => (await context.cgroups.processes(container.cgroups.monitor)).length === 0,
-      MONITOR_TIMEOUT_MS,
-    );
+    await context.cgroups.kill(cgroups.inner);
+    const isMonitorGone = async (): Promise<boolean> => (await context.cgroups.processes(cgroups.monitor)).length === 0;
+    await waitUntil(isMonitorGone, MONITOR_TIMEOUT_MS);
     // If this fails too, the fault is the container's, and the test is still to be done.
     const processes = await startThroughEngine(context, start);
     await saveProbe(errorMessage(error));
@@ -163,15 +161,14 @@ function findProcesses(context: Context, { cgroups, instance }: ContainerRecord)
   const lxcLog = findLxcLog(monitor);
   if (!lxcLog)
     throw new LxpodError('failed', `liblxc keeps no log for ${instance}, so its exit code could not be known`);
-  const only = ({ pid: number, startTicks }: ProcessId): ProcessId => ({ pid: number, startTicks });
-  return { init: only(init), monitor: only(monitor), lxcLog };
+  const toRecord = (id: ProcessId): ProcessId => ({ pid: id.pid, startTicks: id.startTicks });
+  return { init: toRecord(init), monitor: toRecord(monitor), lxcLog };
 }
 
 /** liblxc opens its log before most other files, and `readdir` would give 10 before 3. */
 function findLxcLog({ pid }: ProcessId): string | undefined {
-  for (const fd of readdirSync(`/proc/${pid}/fd`)
-    .map(Number)
-    .sort((a, b) => a - b)) {
+  const fds = readdirSync(`/proc/${pid}/fd`).map(Number);
+  for (const fd of fds.sort((a, b) => a - b)) {
     try {
       const path = readlinkSync(`/proc/${pid}/fd/${fd}`);
       if (path.endsWith('/lxc.log')) return path;

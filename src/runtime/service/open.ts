@@ -9,7 +9,7 @@ import { installHelper } from '../shim/helper.ts';
 import { Spawner } from '../shim/spawner.ts';
 import { SYSTEMD_HALT_SIGNAL } from '../spec/signals.ts';
 import { type ContainerRecord, getRootKind, type SandboxRecord } from '../store/records.ts';
-import { acquireScope, listScopes, scopeStores } from '../store/scopes.ts';
+import { acquireScope, scopeStores } from '../store/scopes.ts';
 import { attach } from './container-attach.ts';
 import { createContainer } from './container-create.ts';
 import { exec } from './container-exec.ts';
@@ -26,7 +26,6 @@ import { removeSandbox, stopSandbox } from './sandbox-stop.ts';
 import { StatsCollector } from './stats.ts';
 
 export type { RuntimeOptions } from './context.ts';
-export { listScopes } from '../store/scopes.ts';
 
 /** A holder has no socket that would tell of its end, and nothing tells that a failed removal would now succeed. */
 const HOUSEKEEPING_INTERVAL_MS = 3000;
@@ -119,32 +118,19 @@ async function getStatus({ engine, instances, network }: Context): Promise<Runti
   return { engineError, networkError };
 }
 
-// What callers see of the records. Those that are still being made are left out.
-
-export function toSandbox({ id, config, createdAt, state, attached }: SandboxRecord): Sandbox {
+function toSandbox({ id, config, createdAt, state, attached }: SandboxRecord): Sandbox {
   return { id, config, createdAt, ready: state === 'ready', ips: attached?.ips ?? [] };
 }
 
-export function toContainer(record: ContainerRecord): Container {
-  const { id, sandboxId, config, instance, imageId, imageRef, logPath, createdAt, user, exit } = record;
+function toContainer(record: ContainerRecord): Container {
+  const { id, sandboxId, config, instance, rootImage, imageId, imageRef, logPath, createdAt, user, exit } = record;
+  const unchanged = { id, sandboxId, config, instance, rootImage, imageId, imageRef, logPath, createdAt, user, exit };
   const state = record.state === 'running' || record.state === 'exited' ? record.state : 'created';
-  const stopSignal = record.command.stopSignal ?? SYSTEMD_HALT_SIGNAL;
-  const startedAt = state === 'created' ? undefined : record.startedAt;
   return {
-    id,
-    sandboxId,
-    config,
-    instance,
-    root: getRootKind(record),
-    rootImage: record.rootImage,
-    imageId,
-    imageRef,
-    logPath,
-    stopSignal,
+    ...unchanged,
     state,
-    createdAt,
-    startedAt,
-    user,
-    exit,
+    root: getRootKind(record),
+    stopSignal: record.command.stopSignal ?? SYSTEMD_HALT_SIGNAL,
+    startedAt: state === 'created' ? undefined : record.startedAt,
   };
 }

@@ -15,7 +15,6 @@ import { placeholderAttachment } from '../cni/cni.ts';
 import type { InstanceRef } from '../engine/instances.ts';
 import { isKept } from '../engine/kept-instance.ts';
 import { CONTAINER_ID_KEY, POD_KEY } from '../engine/keys.ts';
-import { INTERRUPTED_START } from '../runtime.ts';
 import { containerPaths } from '../store/container-paths.ts';
 import type { ContainerRecord } from '../store/records.ts';
 import { recordExit, unknownExit, watchContainer } from './container-exit.ts';
@@ -46,7 +45,7 @@ async function recoverContainer(context: Context, container: ContainerRecord): P
   if (container.bootId !== bootId())
     return recordExit(context, id, unknownExit('the machine restarted while the container ran'));
   if (!existsSync(containerPaths(context, id).shimSocket))
-    return failStart(context, id, { message: INTERRUPTED_START, interrupted: true });
+    return failStart(context, id, { message: 'lxpod was stopped during the start', interrupted: true });
   context.containers.updateInMemory(id, { state: 'running' });
   watchContainer(context, id);
   if (!isAlive(processes?.init)) await context.exits.get(id);

@@ -2,8 +2,8 @@
 // kubelet the Pod does: its sandboxes' records name the instance, which goes with the last of them.
 import { ignoring, LxpodError } from '../../base/errors.ts';
 import type { ContainerConfig } from '../config.ts';
-import type { NewInstance } from '../engine/instances.ts';
-import { deleteKeptInstance, findInstance, isKept } from '../engine/kept-instance.ts';
+import { findInstance, type NewInstance } from '../engine/instance-api.ts';
+import { deleteKeptInstance, isKept } from '../engine/kept-instance.ts';
 import { type ContainerRecord, getRootKind, type SandboxRecord } from '../store/records.ts';
 import { waitForMonitorExit } from './container-exit.ts';
 import { failStart } from './container-start.ts';

@@ -13,7 +13,6 @@ import { errorMessage, hasCode, ignoring, LxpodError } from '../../base/errors.t
 import { runProgram } from '../../base/host/program.ts';
 import { decodeRecord, writeRecord } from '../../base/state/record.ts';
 import { type ContainerConfig, isAtRoot, type Mount, ROOT_METADATA_DIRECTORY } from '../config.ts';
-import type { Settings } from '../engine/instances.ts';
 import { idleLxc } from '../engine/lxc-config.ts';
 import type { Image, SystemImage } from '../images.ts';
 import type { RootOrigin } from '../runtime.ts';
@@ -69,18 +68,17 @@ export function rootInUseError(): LxpodError {
   return new LxpodError('unavailable', message, { hint: 'A Deployment with such a root needs the strategy Recreate.' });
 }
 
-export interface VolumeOptions {
-  readonly mount: RootMount;
-  /** Where the volume may be mounted meanwhile. */
-  readonly staging: string;
-  readonly origin: RootOrigin;
-  /** Copies the image's files into an empty folder. */
-  readonly copyImage: (directory: string) => Promise<void>;
-}
-
-/** Fills the volume if it is empty. Returns the ID that cloud-init knows it by, if cloud-init has run. */
-export async function initializeVolume(context: Context, options: VolumeOptions): Promise<string | undefined> {
-  const { mount, staging } = options;
+/** Fills the container's volume at `/`, if it has an empty one. Returns the ID that cloud-init knows the volume by. */
+export async function prepareRootVolume(
+  context: Context,
+  sandbox: SandboxRecord,
+  container: ContainerRecord,
+  image: Image,
+): Promise<string | undefined> {
+  const { config } = container;
+  const mount = findRootMount(config);
+  if (!mount || image.kind !== 'system') return undefined;
+  const staging = join(containerPaths(context, container.id).staging, 'volume');
   await mkdir(mount.source, { recursive: true });
   const helper = await context.spawner.start('helper');
   try {
@@ -89,7 +87,11 @@ export async function initializeVolume(context: Context, options: VolumeOptions)
     const hasOrigin = (await readVolumeOrigin(context, mount)) !== undefined;
     if (!hasOrigin) await checkEmptyOrSystemRoot(staging);
     await lockRootVolume(helper, mount);
-    await populate(options, { isKnown: hasOrigin });
+    await populate(staging, {
+      hasOrigin,
+      origin: { image: config.imageName ?? config.image, imageId: image.id },
+      copy: (directory) => copyImage(context, { sandbox, container, image, directory }),
+    });
     const [id] = await helper.run([step.root(mount.source), step.read(pathIn(mount, CLOUD_INIT_ID))]);
     return /^[\w.:-]{1,512}$/.exec(decodeFileContent(id).trim())?.[0];
   } finally {
@@ -113,8 +115,8 @@ async function checkEmptyOrSystemRoot(top: string): Promise<void> {
 
 /** One rename decides: before it the volume counts as empty, and after it whoever comes next finishes the move. */
 async function populate(
-  { staging: top, origin, copyImage }: VolumeOptions,
-  { isKnown: hasOrigin }: { isKnown: boolean },
+  top: string,
+  { hasOrigin, origin, copy }: { hasOrigin: boolean; origin: RootOrigin; copy: (directory: string) => Promise<void> },
 ): Promise<void> {
   const own = join(top, ROOT_METADATA_DIRECTORY);
   const complete = join(own, COMPLETE);
@@ -137,7 +139,7 @@ async function populate(
     const draft = join(own, DRAFT + crypto.randomUUID());
     try {
       await mkdir(draft);
-      await copyImage(draft);
+      await copy(draft);
       await runProgram('sync', ['--file-system', draft]);
     } catch (cause) {
       // btrfs can refuse even this at its quota. The next attempt repeats it.
@@ -156,6 +158,38 @@ async function populate(
   await chmod(top, mode);
   for (const name of IGNORED_ENTRIES) await rm(join(complete, name), { recursive: true, force: true });
   await rmdir(complete);
+}
+
+/** The instance has the container's name and mark, so after a crash it goes with the unfinished container. */
+async function copyImage(
+  context: Context,
+  options: { sandbox: SandboxRecord; container: ContainerRecord; image: SystemImage; directory: string },
+): Promise<void> {
+  const { sandbox, container, image, directory } = options;
+  const settings = await templateSettings(context, sandbox, container);
+  const { instances, spawner } = context;
+  const [engine, pool] = await settleAll(instances.installation(), instances.pool());
+  const instance = {
+    name: container.instance,
+    source: { type: 'image', fingerprint: image.fingerprint },
+    profiles: [],
+    // With no user namespace, the files keep the owners that they have in the image.
+    config: {
+      ...settings,
+      'security.privileged': 'true',
+      'boot.autostart': 'false',
+      'raw.lxc': idleLxc({ engine, helperPath: spawner.helperPath }),
+    },
+    devices: { root: { type: 'disk', path: '/', pool } },
+  };
+  try {
+    await instances.create(container.id, instance, { unpacks: true });
+    await instances.start(container);
+    const { pid } = await instances.state(container);
+    await runProgram('cp', ['--archive', '--one-file-system', `/proc/${pid}/root/.`, directory]);
+  } finally {
+    await instances.remove(container);
+  }
 }
 
 /** Whoever can write to the volume can write the record, so one that makes no sense counts as missing. */
@@ -184,65 +218,4 @@ async function listContent(directory: string): Promise<string[]> {
 
 function invalidRootVolume(reason: string): LxpodError {
   return new LxpodError('invalid', `the volume at / cannot be a root: ${reason}`);
-}
-
-// Copies a system image's files out of the engine. The engine renders an image's templates, which carry cloud-init's
-// data, only when an instance starts, and mounts a ZFS or LVM volume only while one runs. So an instance is started for
-// the copy. It runs nothing of the image: its first process is lxpod's native program, which only sleeps.
-
-interface CopyOptions {
-  readonly image: SystemImage;
-  /** What the templates may read. */
-  readonly settings: Settings;
-  readonly directory: string;
-}
-
-/** Fills the container's volume at `/`, if it has an empty one. Returns the ID that cloud-init knows the volume by. */
-export async function prepareRootVolume(
-  context: Context,
-  sandbox: SandboxRecord,
-  container: ContainerRecord,
-  image: Image,
-): Promise<string | undefined> {
-  const { id, config } = container;
-  const mount = findRootMount(config);
-  if (!mount || image.kind !== 'system') return undefined;
-  return initializeVolume(context, {
-    mount,
-    staging: join(containerPaths(context, id).staging, 'volume'),
-    origin: { image: config.imageName ?? config.image, imageId: image.id },
-    copyImage: async (directory) =>
-      copyImage(context, container, {
-        image,
-        directory,
-        settings: await templateSettings(context, sandbox, container),
-      }),
-  });
-}
-
-/** The instance has the container's name and mark, so after a crash it goes with the unfinished container. */
-async function copyImage(context: Context, container: ContainerRecord, copy: CopyOptions): Promise<void> {
-  const { instances, spawner } = context;
-  const [engine, pool] = await settleAll(instances.installation(), instances.pool());
-  const instance = {
-    name: container.instance,
-    source: { type: 'image', fingerprint: copy.image.fingerprint },
-    profiles: [],
-    // With no user namespace, the files keep the owners that they have in the image.
-    config: {
-      ...copy.settings,
-      'security.privileged': 'true',
-      'boot.autostart': 'false',
-      'raw.lxc': idleLxc({ engine, helperPath: spawner.helperPath }),
-    },
-    devices: { root: { type: 'disk', path: '/', pool } },
-  };
-  try {
-    await instances.create(container.id, instance, { unpacks: true });
-    await instances.start(container);
-    const { pid } = await instances.state(container);
-    await runProgram('cp', ['--archive', '--one-file-system', `/proc/${pid}/root/.`, copy.directory]);
-  } finally {
-    await instances.remove(container);
-  }
 }

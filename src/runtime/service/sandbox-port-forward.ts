@@ -7,13 +7,13 @@ import type { Context } from './context.ts';
 export async function portForward(context: Context, sandboxId: string, port: number): Promise<Duplex> {
   if (!Number.isInteger(port) || port < 1 || port > 65_535) throw new LxpodError('invalid', `${port} is not a port`);
   const pause = getReadyPause(context.sandboxes.get(sandboxId));
-  const { helper: native, stdin, stdout, stderr } = await context.spawner.startWithStreams('dialer');
+  const { helper, stdin, stdout, stderr } = await context.spawner.startWithStreams('dialer');
   stderr.resume();
   const connection = Duplex.from({ readable: stdout, writable: stdin });
   // The caller sees an error by the stream's state; one that has gone away needn't hear of it.
-  connection.on('error', () => {}).on('close', () => native.close());
+  connection.on('error', () => {}).on('close', () => helper.close());
   try {
-    await native.run([step.target(pause), step.enter('net'), step.connect(port)]);
+    await helper.run([step.target(pause), step.enter('net'), step.connect(port)]);
     return connection;
   } catch (error) {
     connection.destroy();

@@ -9,7 +9,10 @@ import type { Context } from './context.ts';
 import { releaseKeptRoots } from './root-keep.ts';
 
 export function stopSandbox(context: Context, id: string): Promise<void> {
-  return context.sandboxes.withLockIfExists(id, (sandbox) => tearDownSandbox(context, sandbox.id));
+  return context.sandboxes.withLockIfExists(id, async (sandbox) => {
+    await killContainers(context, sandbox.id);
+    await releaseResources(context, sandbox.id);
+  });
 }
 
 export function removeSandbox(context: Context, id: string): Promise<void> {
@@ -36,11 +39,6 @@ export async function destroySandbox(context: Context, id: string): Promise<void
   await context.cgroups.remove(context.sandboxes.get(id).cgroup);
   await releaseKeptRoots(context, context.sandboxes.get(id));
   await context.sandboxes.delete(id);
-}
-
-async function tearDownSandbox(context: Context, id: string): Promise<void> {
-  await killContainers(context, id);
-  await releaseResources(context, id);
 }
 
 async function killContainers(context: Context, id: string): Promise<void> {

@@ -1,17 +1,16 @@
 import { spawn } from 'node:child_process';
-import type { Socket } from 'node:net';
-import { createInterface } from 'node:readline';
 import { createHash } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
+import type { Socket } from 'node:net';
 import { join } from 'node:path';
-
+import { createInterface } from 'node:readline';
 import { ignoring, LxpodError } from '../../base/errors.ts';
 import { makeTraversableDirectory } from '../../base/host/files.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { writeAtomically } from '../../base/state/record.ts';
 import { DIST_DIRECTORY } from '../../base/version.ts';
-import { type Step, encodeSteps } from './steps.ts';
+import { encodeSteps, type Step } from './steps.ts';
 
 /** A run of the native program. It keeps its state between lists of steps, and ends at the first that fails. */
 export class HelperProcess {
@@ -95,13 +94,9 @@ const BUILT_HELPER = join(DIST_DIRECTORY, `native-${process.arch}`);
 export async function installHelper(paths: Paths): Promise<string> {
   const content = await readFile(BUILT_HELPER).catch(ignoring('ENOENT'));
   if (!content) {
-    throw new LxpodError(
-      'unsupported',
-      `this lxpod has no native program for ${process.arch}: ${BUILT_HELPER} is missing`,
-      {
-        hint: 'Install a file that was packed for this kind of machine, or build lxpod on it.',
-      },
-    );
+    const message = `this lxpod has no native program for ${process.arch}: ${BUILT_HELPER} is missing`;
+    const hint = 'Install a file that was packed for this kind of machine, or build lxpod on it.';
+    throw new LxpodError('unsupported', message, { hint });
   }
   const directory = join(paths.state, 'bin');
   const path = join(directory, `lxpod-${createHash('sha256').update(content).digest('hex').slice(0, 16)}`);

@@ -1,9 +1,8 @@
 import { once } from 'node:events';
 import { connect, type Socket } from 'node:net';
 import { type Readable, Writable } from 'node:stream';
-
-import { hasCode, LxpodError, errorMessage } from '../../base/errors.ts';
-import type { ProgramResult, ProgramRunner, RunnerOptions } from '../../base/host/program.ts';
+import { errorMessage, hasCode, LxpodError } from '../../base/errors.ts';
+import type { ProgramRunner } from '../../base/host/program.ts';
 import { HelperProcess, spawnHelper } from './helper.ts';
 import { decodeFileContent, step, type Step } from './steps.ts';
 
@@ -59,7 +58,25 @@ export class Spawner {
     }
   }
 
-  readonly tryProgram: ProgramRunner = (file, args, options) => runProgramInHelper(this, [file, ...args], options);
+  /** Does what `tryProgram` does, at a fraction of its cost to this process. The program is killed if lxpod dies. */
+  readonly tryProgram: ProgramRunner = async (file, args, { input = '', env = process.env, signal } = {}) => {
+    const variables = Object.entries(env).flatMap(([name, value]) => (value === undefined ? [] : [`${name}=${value}`]));
+    const helper = await this.start('runner');
+    const kill = (): void => helper.close();
+    signal?.addEventListener('abort', kill);
+    try {
+      signal?.throwIfAborted();
+      const steps = [step.capture(input), step.exec([file, ...args], variables)];
+      const [status, stdout, stderr] = await helper.run(steps);
+      return { status: Number(status), stdout: decodeFileContent(stdout), stderr: decodeFileContent(stderr) };
+    } catch (error) {
+      signal?.throwIfAborted();
+      throw error;
+    } finally {
+      signal?.removeEventListener('abort', kill);
+      helper.close();
+    }
+  };
 
   /** What it has started goes on. */
   async close(): Promise<void> {
@@ -119,28 +136,4 @@ function ignoreWriteErrors(socket: Socket): Writable {
     write: (chunk: Buffer, _, done) => void socket.write(chunk, () => done()),
     final: (done) => void socket.end(() => done()),
   });
-}
-
-/** Does what `tryProgram` does, at a fraction of its cost to this process. The program is killed if lxpod dies. */
-export async function runProgramInHelper(
-  spawner: Spawner,
-  command: readonly string[],
-  { input = '', env = process.env, signal }: RunnerOptions = {},
-): Promise<ProgramResult> {
-  const variables = Object.entries(env).flatMap(([name, value]) => (value === undefined ? [] : [`${name}=${value}`]));
-  const helper = await spawner.start('runner');
-  const kill = (): void => helper.close();
-  signal?.addEventListener('abort', kill);
-  try {
-    signal?.throwIfAborted();
-    const steps = [step.capture(input), step.exec(command, variables)];
-    const [status, stdout, stderr] = await helper.run(steps);
-    return { status: Number(status), stdout: decodeFileContent(stdout), stderr: decodeFileContent(stderr) };
-  } catch (error) {
-    signal?.throwIfAborted();
-    throw error;
-  } finally {
-    signal?.removeEventListener('abort', kill);
-    helper.close();
-  }
 }

@@ -5,7 +5,7 @@ import type { Command } from '../store/records.ts';
 import { parseSignal } from './signals.ts';
 
 /** For a system image, these variables are cloud-init's data and no part of the environment. */
-export const CLOUD_INIT_NAMES: readonly string[] = ['user-data', 'meta-data', 'network-config'];
+const CLOUD_INIT_NAMES: readonly string[] = ['user-data', 'meta-data', 'network-config'];
 
 const DEFAULT_PATH = '/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin';
 const SYSTEM_DEFAULTS = { entrypoint: ['/sbin/init'], cmd: [], env: ['container=lxc'] };

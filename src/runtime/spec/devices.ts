@@ -8,7 +8,7 @@ import type { DeviceNode } from '../shim/steps.ts';
 /** The container has its own of these. */
 const PER_CONTAINER_DEVICES = new Set(['pts', 'shm', 'mqueue', 'fd', 'console', 'ptmx']);
 
-export interface RequestedDevice extends DeviceNode {
+interface RequestedDevice extends DeviceNode {
   readonly permissions: string;
 }
 

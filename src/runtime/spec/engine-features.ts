@@ -27,13 +27,9 @@ export function resolveEngineFeatures(policy: FeaturePolicy, { annotations = {} 
   const allowed = [...always, ...(allow.profiles ?? [])];
   const forbidden = requested.find((name) => !allowed.includes(name));
   if (forbidden) {
-    throw new LxpodError(
-      'invalid',
-      `the annotation ${PROFILES_ANNOTATION} asks for the profile ${forbidden}, which is not allowed`,
-      {
-        hint: didYouMean(forbidden, allowed) ?? 'The operator allows a profile with --allow-profile NAME.',
-      },
-    );
+    const message = `the annotation ${PROFILES_ANNOTATION} asks for the profile ${forbidden}, which is not allowed`;
+    const hint = didYouMean(forbidden, allowed) ?? 'The operator allows a profile with --allow-profile NAME.';
+    throw new LxpodError('invalid', message, { hint });
   }
 
   const nesting = parseBooleanAnnotation(annotations, NESTING_ANNOTATION);

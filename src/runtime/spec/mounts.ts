@@ -23,7 +23,7 @@ const ENGINE_MOUNTS = `/dev/fuse /dev/net/tun /dev/mqueue /proc/sys/fs/binfmt_mi
 export interface MountOptions {
   readonly container: ContainerRecord;
   readonly sandbox: SandboxConfig;
-  readonly places: ContainerPaths;
+  readonly paths: ContainerPaths;
   readonly sandboxDirectory: string;
   readonly requestedDevices: readonly DeviceNode[];
   readonly hostDevices: readonly DeviceNode[];
@@ -35,9 +35,9 @@ interface MountStep {
 }
 
 /** Before the visit: device nodes get a file system of their own, as the container's may open none. */
-export function deviceStagingSteps({ container, places: paths, requestedDevices: givenDevices }: MountOptions): Step[] {
+export function deviceStagingSteps({ container, paths, requestedDevices }: MountOptions): Step[] {
   const directory = join(paths.staging, 'devices');
-  const nodes = givenDevices.map((node, index) => {
+  const nodes = requestedDevices.map((node, index) => {
     return step.device({ ...node, ...toHostOwner(container.idMap, node), path: join(directory, String(index)) });
   });
   return when(nodes.length > 0, step.mount('tmpfs', directory, { dev: true }), ...nodes);
@@ -45,12 +45,12 @@ export function deviceStagingSteps({ container, places: paths, requestedDevices:
 
 /** During the visit. */
 export function mountSteps(options: MountOptions): Step[] {
-  const { container, places: paths, requestedDevices: givenDevices, hostDevices } = options;
+  const { container, paths, requestedDevices, hostDevices } = options;
   const { security = {}, mounts = [] } = container.config;
   const { privileged, maskedPaths = defaultMaskedPaths(), readOnlyPaths = DEFAULT_READ_ONLY_PATHS } = security;
   const requested = [
     ...mounts.flatMap((mount, index) => (isAtRoot(mount) ? [] : [volumeMount(options, mount, index)])),
-    ...givenDevices.map(({ path }, index) =>
+    ...requestedDevices.map(({ path }, index) =>
       mountAt(path, step.bind(join(paths.staging, 'devices', String(index)), path)),
     ),
   ];
@@ -108,7 +108,7 @@ function keepsPodNetwork({ command, config }: ContainerRecord): boolean {
   return command.boots && !config.env?.some(({ name }) => name === 'network-config');
 }
 
-function volumeMount({ container, places: paths }: MountOptions, mount: Mount, index: number): MountStep {
+function volumeMount({ container, paths }: MountOptions, mount: Mount, index: number): MountStep {
   const { source, target, subPath, propagation } = mount;
   const system = isUnprivilegedSystem(container);
   const ro = mount.readOnly || typeof source !== 'string';
@@ -163,7 +163,7 @@ async function propagationTags(path: string): Promise<string> {
 
 // The parts of /proc and /sys that Kubernetes hides from a container, or keeps it from writing to.
 
-export const DEFAULT_READ_ONLY_PATHS = ['/proc/bus', '/proc/fs', '/proc/irq', '/proc/sys', '/proc/sysrq-trigger'];
+const DEFAULT_READ_ONLY_PATHS = ['/proc/bus', '/proc/fs', '/proc/irq', '/proc/sys', '/proc/sysrq-trigger'];
 
 const ALWAYS_MASKED =
   `/proc/asound /proc/acpi /proc/interrupts /proc/kcore /proc/keys /proc/latency_stats /proc/timer_list
@@ -173,7 +173,7 @@ const CPU_DIRECTORY = '/sys/devices/system/cpu';
 let cachedMaskedPaths: readonly string[] | undefined;
 
 /** Includes each processor's counts of thermal throttling, which tell of other containers' work. */
-export function defaultMaskedPaths(): readonly string[] {
+function defaultMaskedPaths(): readonly string[] {
   return (cachedMaskedPaths ??= [
     ...ALWAYS_MASKED,
     ...readdirSync(CPU_DIRECTORY)

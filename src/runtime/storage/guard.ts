@@ -3,7 +3,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { ignoring } from '../../base/errors.ts';
 import type { Engine } from '../engine/engine.ts';
-import type { Devices } from '../engine/instances.ts';
+import type { Devices } from '../engine/instance-api.ts';
 
 interface VolumeRef {
   readonly pool: string;

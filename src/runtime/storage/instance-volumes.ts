@@ -4,18 +4,16 @@ import { join } from 'node:path';
 import { ignoring, LxpodError } from '../../base/errors.ts';
 import type { Engine } from '../engine/engine.ts';
 import { inspectInstallation } from '../engine/installation.ts';
-import { hasContainer, type Settings } from '../engine/instances.ts';
 import {
-  deleteKeptInstance,
   findInstance,
-  getImageName,
   getRootDisk,
+  type Instance,
   instanceUrl,
-  isKept,
-  type KeptInstance,
-  keptSettings,
+  type Settings,
   withInstanceLock,
-} from '../engine/kept-instance.ts';
+} from '../engine/instance-api.ts';
+import { hasContainer } from '../engine/instances.ts';
+import { deleteKeptInstance, getImageName, isKept, keptSettings } from '../engine/kept-instance.ts';
 import { DELETE_PROTECTION_KEY, RECORD_KEY } from '../engine/keys.ts';
 import type { VolumeLabel } from '../volumes.ts';
 
@@ -72,6 +70,6 @@ export class InstanceVolumes {
   }
 }
 
-function isGuarded(instance: KeptInstance): boolean {
+function isGuarded(instance: Instance): boolean {
   return isKept(instance) && instance.config[DELETE_PROTECTION_KEY] === 'true';
 }

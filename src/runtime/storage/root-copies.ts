@@ -7,17 +7,17 @@ import { runProgram } from '../../base/host/program.ts';
 import { onThisMember } from '../engine/cluster.ts';
 import { type Engine, postAndWait } from '../engine/engine.ts';
 import { inspectInstallation } from '../engine/installation.ts';
-import { instanceName } from '../engine/instance-name.ts';
-import { Instances, listInstanceNames, type Settings } from '../engine/instances.ts';
 import {
-  deleteProtected,
   findInstance,
-  getImageName,
   getRootDisk,
+  type Instance,
+  instanceName,
   instanceUrl,
-  type KeptInstance,
-  keptSettings,
-} from '../engine/kept-instance.ts';
+  listInstanceNames,
+  type Settings,
+} from '../engine/instance-api.ts';
+import { Instances } from '../engine/instances.ts';
+import { deleteProtected, getImageName, keptSettings } from '../engine/kept-instance.ts';
 import { META_DATA_KEY, ROOT_COPY_KEY, SNAPSHOT_KEY, STATE_KEY } from '../engine/keys.ts';
 import { parseEngineIdMap } from '../security/user-namespace.ts';
 import type { CopyRootOptions, ImportRootOptions, RootCopies, RootFiles } from '../snapshots.ts';
@@ -25,7 +25,7 @@ import { poolPath, viaEngineNamespace } from './engine-paths.ts';
 import { filterOwn } from './ownership.ts';
 import { choosePool, listPools, mountedPools } from './pools.ts';
 
-interface RootCopy extends KeptInstance {
+interface RootCopy extends Instance {
   readonly location: string;
   readonly created_at: string;
 }

@@ -6,7 +6,7 @@ import type { ContainerCgroups } from '../cgroups/paths.ts';
 import type { Attachment, AttachResult } from '../cni/types.ts';
 import { type ContainerConfig, type IdMap, isAtRoot, type SandboxConfig } from '../config.ts';
 import type { EngineAddress } from '../engine/discover.ts';
-import type { NewInstance } from '../engine/instances.ts';
+import type { NewInstance } from '../engine/instance-api.ts';
 import type { Exit, RootKind, User } from '../runtime.ts';
 import type { Confinement } from '../security/confinement.ts';
 

@@ -1,7 +1,9 @@
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { beforeEach, describe, expect, test } from 'vitest';
-import { configuredNetwork, localBridge } from '../../../src/runtime/cni/networks.ts';
+import { localBridge } from '../../../src/runtime/cni/bridge.ts';
+import { configuredNetwork } from '../../../src/runtime/cni/networks.ts';
+import { execPlugin } from '../../../src/runtime/cni/plugin.ts';
 
 let directory;
 beforeEach(() => {
@@ -101,9 +103,11 @@ describe('plugins', () => {
   });
 
   test('that hang are cut off', async () => {
-    const pod = await attachment();
     plugin('main', 'exec sleep 600');
-    await expect(open({ timeoutMs: 50 }).attach(pod, '/ns')).rejects.toMatchObject({ code: 'timeout' });
+    const call = { command: 'ADD', type: 'main', config: {}, containerId: 'id', netns: '/ns', args: {} };
+    await expect(execPlugin({ ...call, binDirs: [directory], timeoutMs: 50 })).rejects.toMatchObject({
+      code: 'timeout',
+    });
   });
 
   test('all get their turn to let go, though one fails', async () => {

@@ -12,7 +12,6 @@ test("a Pod's limit of processes is the operator's, if it is a number that the k
 
 test.each([
   [{ message: 'cannot reach Incus', interrupted: true }, ContainerState.CONTAINER_CREATED, undefined],
-  [{ message: 'lxpod was stopped during the start' }, ContainerState.CONTAINER_CREATED, undefined],
   [{ message: 'lxpod was stopped during the start', interrupted: false }, ContainerState.CONTAINER_EXITED, 128],
   [{ message: 'no such command', interrupted: false }, ContainerState.CONTAINER_EXITED, 128],
 ])('kubelet hears of a failed start as an exit only if it was a run: %j', (why, state, exitCode) => {

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { instanceName } from '../../../src/runtime/engine/instance-name.ts';
+import { instanceName } from '../../../src/runtime/engine/instance-api.ts';
 import { rawLxc } from '../../../src/runtime/engine/lxc-config.ts';
 
 const base = {

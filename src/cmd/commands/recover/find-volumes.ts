@@ -12,8 +12,7 @@ import { podContainers, type StoredPod } from '../../../node/pod/spec.ts';
 import type { Engine } from '../../../runtime/engine/engine.ts';
 import { RECORD_KEY } from '../../../runtime/engine/keys.ts';
 import type { RecordedContainer } from '../../../runtime/snapshots.ts';
-import { listOwnVolumes } from '../../../runtime/storage/inventory.ts';
-import { filterOwn, type Located } from '../../../runtime/storage/ownership.ts';
+import { filterOwn, listOwnVolumes, type Located } from '../../../runtime/storage/ownership.ts';
 import { dataDirectory } from '../../../runtime/storage/pools.ts';
 
 export interface FoundVolume extends Omit<VolumeRecord, 'format'> {

@@ -2,7 +2,7 @@
 import { ignoring } from '../../../base/errors.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 import type { Engine } from '../../../runtime/engine/engine.ts';
-import type { Settings } from '../../../runtime/engine/instances.ts';
+import type { Settings } from '../../../runtime/engine/instance-api.ts';
 import { POOL_KEY } from '../../../runtime/engine/keys.ts';
 import { ImageStore } from '../../../runtime/image/store.ts';
 import { listEngineImages, SystemImages } from '../../../runtime/image/system-images.ts';

@@ -6,8 +6,8 @@ import { hasCode, ignoring } from '../../../base/errors.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 import { ENGINE_KINDS, engineAddresses } from '../../../runtime/engine/discover.ts';
 import { Engine, findEngine } from '../../../runtime/engine/engine.ts';
-import { instanceSuffix } from '../../../runtime/engine/instance-name.ts';
-import type { InstanceRef, Settings } from '../../../runtime/engine/instances.ts';
+import { instanceSuffix, type Settings } from '../../../runtime/engine/instance-api.ts';
+import type { InstanceRef } from '../../../runtime/engine/instances.ts';
 import { isKept } from '../../../runtime/engine/kept-instance.ts';
 import {
   CONTAINER_ID_KEY,
@@ -17,8 +17,7 @@ import {
   SNAPSHOT_KEY,
   STATE_KEY,
 } from '../../../runtime/engine/keys.ts';
-import { listMarkedVolumes } from '../../../runtime/storage/inventory.ts';
-import type { Located } from '../../../runtime/storage/ownership.ts';
+import { listMarkedVolumes, type Located } from '../../../runtime/storage/ownership.ts';
 import { isRootCopy } from '../../../runtime/storage/root-copies.ts';
 import { listSeeds } from '../../../runtime/store/seeds.ts';
 import type { PoolVolume } from '../../../runtime/volumes.ts';

@@ -3,7 +3,7 @@ import type { Paths } from '../../../base/host/paths.ts';
 import { KEEP_ROOT_ANNOTATION } from '../../../kube/types/lxpod.ts';
 import { PodFiles, readPodRecord } from '../../../node/kubelet/host/pod-files.ts';
 import type { Engine } from '../../../runtime/engine/engine.ts';
-import { instanceUrl } from '../../../runtime/engine/kept-instance.ts';
+import { instanceUrl } from '../../../runtime/engine/instance-api.ts';
 import { CONTAINER_ID_KEY, KEPT_KEY, LEFT_KEY } from '../../../runtime/engine/keys.ts';
 import { rootCopySettings } from '../../../runtime/storage/root-copies.ts';
 import { getRootKind } from '../../../runtime/store/records.ts';

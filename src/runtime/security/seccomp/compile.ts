@@ -67,10 +67,8 @@ export function compile(policy: SeccompPolicy): number[] {
   }
   program.push(ret(ACTION.killProcess));
   if (program.length > MAX_INSTRUCTIONS) {
-    throw new LxpodError(
-      'invalid',
-      `it needs ${program.length} instructions, and the kernel takes ${MAX_INSTRUCTIONS}`,
-    );
+    const message = `it needs ${program.length} instructions, and the kernel takes ${MAX_INSTRUCTIONS}`;
+    throw new LxpodError('invalid', message);
   }
   return program.flat();
 }

@@ -1,16 +1,15 @@
 // Reads a seccomp profile in the JSON format of the OCI runtime specification, with Docker's conditions on rules.
 import { constants, release } from 'node:os';
 import { LxpodError } from '../../../base/errors.ts';
+import { isObject, type JsonObject } from '../../../base/json.ts';
 import {
   ACTION,
   type Condition,
   nativeArchitectures,
   RETURN_ENOSYS,
-  type SeccompPolicy,
   type Rule,
+  type SeccompPolicy,
 } from './compile.ts';
-
-type JsonObject = Readonly<Record<string, unknown>>;
 
 const ACTIONS = new Map<unknown, number>([
   ['SCMP_ACT_ALLOW', ACTION.allow],
@@ -172,10 +171,10 @@ function parseList(value: unknown, where: string): unknown[] {
 }
 
 function parseObject(value: unknown, where: string, known: string): JsonObject {
-  if (typeof value !== 'object' || value === null || Array.isArray(value)) throw invalid(`${where} must be an object`);
+  if (!isObject(value)) throw invalid(`${where} must be an object`);
   const unknown = Object.keys(value).find((key) => !known.split(' ').includes(key));
   if (unknown) throw invalid(`${where} has the field ${unknown}, which lxpod does not support`);
-  return value as JsonObject;
+  return value;
 }
 
 function invalid(message: string): LxpodError {

@@ -1,0 +1,93 @@
+// The engine's instances as its REST API has them, and the calls that need no knowledge of Pods.
+import { basename } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { KeyedMutex } from '../../base/concurrency.ts';
+import { errorMessage, ignoring } from '../../base/errors.ts';
+import { Engine } from './engine.ts';
+
+export type Settings = Readonly<Record<string, string>>;
+export type Devices = Readonly<Record<string, Settings>>;
+
+export interface NewInstance {
+  readonly name: string;
+  readonly source: Settings;
+  readonly profiles: readonly string[];
+  readonly config: Settings;
+  readonly devices: Devices;
+}
+
+export interface Instance {
+  readonly name: string;
+  readonly status: string;
+  readonly config: Settings;
+  readonly expanded_devices: Devices;
+}
+
+export interface InstanceState {
+  readonly status: string;
+  readonly pid: number;
+  readonly disk: { readonly root?: { readonly usage: number } } | null;
+}
+
+export function instanceUrl(name: string): string {
+  return `/1.0/instances/${encodeURIComponent(name)}`;
+}
+
+export function findInstance(engine: Engine, name: string): Promise<Instance | undefined> {
+  return engine.call<Instance>('GET', instanceUrl(name)).catch(ignoring('not-found'));
+}
+
+/** Kills whatever runs in the instance. */
+export async function forceStop(engine: Engine, name: string): Promise<void> {
+  await engine.callAndWait('PUT', `${instanceUrl(name)}/state`, { body: { action: 'stop', force: true } });
+}
+
+export async function listInstanceNames(engine: Engine): Promise<string[]> {
+  return (await engine.call<string[]>('GET', '/1.0/instances')).map((url) => basename(url));
+}
+
+/** The root disk, under the name that it has in the instance or in its profile. */
+export function getRootDisk({ expanded_devices: devices }: Pick<Instance, 'expanded_devices'>): [string, Settings] {
+  return Object.entries(devices).find(([, { type, path }]) => type === 'disk' && path === '/') ?? ['root', {}];
+}
+
+export const BUSY_TIMEOUT_MS = 60_000;
+const RETRY_MS = 100;
+const locks = new KeyedMutex();
+
+/** Runs `change` after this process's earlier changes to the instance, and again while someone else keeps it busy. */
+export function withInstanceLock<T>(name: string, change: () => Promise<T>): Promise<T> {
+  return locks.run(name, async () => {
+    const deadline = performance.now() + BUSY_TIMEOUT_MS;
+    for (;;) {
+      try {
+        return await change();
+      } catch (error) {
+        // The engines have no code for this.
+        if (!errorMessage(error).includes('Instance is busy') || performance.now() > deadline) throw error;
+        await sleep(RETRY_MS);
+      }
+    }
+  });
+}
+
+const MAX_NAME_LENGTH = 63;
+const ID_DIGITS = 8;
+
+/** `POD-CONTAINER-ID`, cut to the letters, digits and dashes that an engine takes. */
+export function instanceName(pod: string, container: string, id: string): string {
+  const room = MAX_NAME_LENGTH - ID_DIGITS - 2;
+  const sanitize = (name: string, maxLength: number): string => name.replace(/[^A-Za-z0-9]+/g, '-').slice(0, maxLength);
+  const second = sanitize(container, Math.max(room - pod.length - 'pod-'.length, 20));
+  const first = sanitize(/^[A-Za-z]/.test(pod) ? pod : `pod-${pod}`, room - second.length);
+  return `${first}-${second}-${instanceSuffix(id)}`.replace(/-+/g, '-');
+}
+
+export function instanceSuffix(id: string): string {
+  return id.slice(0, ID_DIGITS);
+}
+
+/** Whether `instanceName` can have given it. */
+export function isInstanceName(name: string): boolean {
+  return new RegExp(`^[A-Za-z].*-.+-[0-9a-f]{${ID_DIGITS}}$`).test(name);
+}
