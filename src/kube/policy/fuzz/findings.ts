@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { formatValue } from '../../../base/json.ts';
+import { formatValue, stringifyJson } from '../../../base/json.ts';
 import { CEL_ERROR } from '../cluster-policy/cel.ts';
 import { type PolicyResult, ruleName } from '../engine/engine.ts';
 import { formatPath, pathsIn, valueAt, withValue } from '../engine/paths.ts';
@@ -116,10 +116,13 @@ export class Findings {
   inspectMoves(good: Trial, bad: Trial, edit: Edit): void {
     const denial = findDenial(bad);
     if (!denial) return;
+    // Unless the policy tests this field, it denied the token volume, which no template has and so can't be moved.
+    const field = 'automountServiceAccountToken';
+    if (edit.path.at(-1) === field && !stringifyJson(denial.policy.source).includes(field)) return;
     const name = nameOf(denial);
-    const field = `${name} ${formatPath(edit.path)}`;
-    const count = this.#tried.get(field) ?? 0;
-    this.#tried.set(field, count + 1);
+    const attempt = `${name} ${formatPath(edit.path)}`;
+    const count = this.#tried.get(attempt) ?? 0;
+    this.#tried.set(attempt, count + 1);
     for (const move of listMoves({ good: good.object, bad: bad.object, path: edit.path })) {
       const key = `moved ${name} ${move.family}`;
       // Templates cost six runs and treat all values of a field alike, so try them only twice for each field.

@@ -53,9 +53,9 @@ export function createSeeds({ apiVersion, kind, schema, namespaced }: Resource, 
     const body = (schema.$ref && getOwn(BODIES, kind)) || {};
     return [{ apiVersion, kind, metadata, ...withRequiredFields(body, resolveRef(schema), []) }];
   }
-  const specs = [PLAIN, SECURE, HARDENED].map((container) => ({ containers: [container] }));
-  // A policy that restricts volumes may deny the token volume, and then admits only a Pod that opts out of it.
-  return [...specs, { containers: [SECURE], automountServiceAccountToken: false }]
+  // Seeds opt out of the token volume, which a policy that restricts volumes may deny. An edit can opt in again.
+  return [PLAIN, SECURE, HARDENED]
+    .map((container) => ({ containers: [container], automountServiceAccountToken: false }))
     .map((spec) => ({ apiVersion: 'v1', kind: 'Pod', metadata, spec }))
     .map((pod) => (kind === 'Pod' ? pod : wrapInController(kind, pod)));
 }
