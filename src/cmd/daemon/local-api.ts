@@ -81,7 +81,7 @@ export async function startLocalApi(
   const services = await startClusterServices(manager);
   const runtime = await components.startWithRetry(() => openRuntime(LOCAL_SCOPE));
   agent = await components.startWithRetry(() =>
-    startKubelet({ client: clientNamed(AGENT), runtime: runtime(), paths, services, onWarning }),
+    startKubelet({ manager: manager.child(clientNamed(AGENT)), runtime: runtime(), paths, services }),
   );
   // These controllers stop before the kubelet, so that they don't replace the Pods that a shutdown stops.
   const workloadManager = components.add(manager.child());

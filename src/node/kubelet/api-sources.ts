@@ -1,41 +1,40 @@
+// What pod workers read from the API in the daemon: ConfigMaps, Secrets and ServiceAccount tokens.
 import { ignoring } from '../../base/errors.ts';
-import { type Change, Reflector, type ReflectorOptions } from '../../client/cache/reflector.ts';
+import type { Change } from '../../client/cache/reflector.ts';
 import type { Client } from '../../client/client.ts';
+import { Manager } from '../../client/controller/manager.ts';
 import type { TokenRequest } from '../../kube/types/auth.ts';
 import { CONFIG_MAPS, DEFAULT_SERVICE_ACCOUNT, SECRETS, SERVICE_ACCOUNTS } from '../../kube/types/core.ts';
-import type { KubeObject } from '../../kube/types/meta.ts';
+import type { Stored } from '../../kube/types/object-meta.ts';
 import type { ObjectRef, ObjectSource, TokenSource } from './worker/context.ts';
 
 /**
- * ConfigMaps and Secrets from the API. The watches only tell of changes: they may lag behind that of the Pods, and a
- * Pod must see what was applied before it.
+ * Provides ConfigMaps and Secrets. The informers only signal changes, and every read goes to the API. An informer may lag
+ * behind the Pod informer, and a Pod must see every object that was applied before it.
  */
-export async function apiObjects(
-  client: Client,
-  watch: Pick<ReflectorOptions<KubeObject>, 'signal' | 'onError'>,
-): Promise<ObjectSource> {
-  const listeners = new Set<(changed: ObjectRef) => void>();
-  const tell = (kind: ObjectRef['kind']) => (change: Change<KubeObject>) => {
-    const { name = '', namespace = '' } = (change.after ?? change.before)?.metadata ?? {};
-    for (const listener of listeners) listener({ kind, namespace, name });
-  };
-  await Promise.all([
-    Reflector.open(client.resource(CONFIG_MAPS), { ...watch, onChange: tell('configMap') }),
-    Reflector.open(client.resource(SECRETS), { ...watch, onChange: tell('secret') }),
-  ]);
+export async function createObjectSource(manager: Manager): Promise<ObjectSource> {
+  const { client } = manager;
+  const [configMaps, secrets] = await Promise.all([manager.informer(CONFIG_MAPS), manager.informer(SECRETS)]);
   return {
     inNamespace: (namespace) => ({
       configMap: (name) => client.resource(CONFIG_MAPS, namespace).get(name).catch(ignoring('not-found')),
       secret: (name) => client.resource(SECRETS, namespace).get(name).catch(ignoring('not-found')),
     }),
     subscribe(listener) {
-      listeners.add(listener);
-      return () => void listeners.delete(listener);
+      const notify = (kind: ObjectRef['kind'], { before, after }: Change<Stored>): void => {
+        const { name, namespace = '' } = (after ?? before).metadata;
+        listener({ kind, namespace, name });
+      };
+      const unsubscribes = [
+        configMaps.subscribe((change) => notify('configMap', change)),
+        secrets.subscribe((change) => notify('secret', change)),
+      ];
+      return () => unsubscribes.forEach((unsubscribe) => unsubscribe());
     },
   };
 }
 
-export function apiTokens(client: Client): TokenSource {
+export function createTokenSource(client: Client): TokenSource {
   return {
     async request({ metadata: { name, namespace, uid }, spec }, { audience, expirationSeconds }) {
       const path = client

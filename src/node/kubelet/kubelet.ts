@@ -1,103 +1,119 @@
-// Does for the local API what the scheduler and kubelet do for a cluster.
+// The kubelet of the local API: it runs the API's Pods on this host. This file wires its parts together.
+//
+// A new Pod passes through the scheduler, `PodManager.admit`, a `ManagedPod` and its `PodWorker`, which calls the runtime.
+// Under a real kubelet none of this runs; see ../cri instead.
+import { ignoring } from '../../base/errors.ts';
 import type { Paths } from '../../base/host/paths.ts';
-import { Reflector } from '../../client/cache/reflector.ts';
-import type { Client } from '../../client/client.ts';
-import { EventRecorder } from '../../client/events.ts';
+import { SINGLETON_KEY } from '../../client/controller/controller.ts';
+import type { Manager } from '../../client/controller/manager.ts';
+import type { Result } from '../../client/controller/work-queue.ts';
 import type { PodAccess } from '../../client/pod-access.ts';
-import { NAMESPACES, PODS } from '../../kube/types/core.ts';
+import { NAMESPACES, PERSISTENT_VOLUMES, PODS, PVCS } from '../../kube/types/core.ts';
 import { getHold } from '../../kube/types/lxpod.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
-import { Claims } from '../scheduler/volume-binding.ts';
-import { apiObjects, apiTokens } from './api-sources.ts';
+import { startScheduler } from '../scheduler/scheduler.ts';
+import { VolumeBindings } from '../scheduler/volume-binding.ts';
+import { createObjectSource, createTokenSource } from './api-sources.ts';
 import { inspectNode, isHostShuttingDown } from './host/local-node.ts';
 import { LOCAL_SCOPE } from './host/pod-files.ts';
 import { ImageGcManager } from './image-gc.ts';
-import { DEFAULT_ROTATION } from './logs/files.ts';
+import { DEFAULT_ROTATION, rotateLog } from './logs/files.ts';
 import { NodeStatusManager } from './node-status.ts';
 import { createPodAccess } from './pod-access.ts';
 import { PodManager } from './pod-manager.ts';
 import { RootClaims } from './root-claims.ts';
-import type { ClusterServices } from './worker/context.ts';
-import { HOUSEKEEPING_PERIOD_MS, rotateLegacyLogs, runPeriodically } from './worker/housekeeping.ts';
+import type { ClusterServices, PodHost } from './worker/context.ts';
+import { HOUSEKEEPING_PERIOD_MS } from './worker/pod-worker.ts';
 
 export interface KubeletOptions {
-  readonly client: Client;
-  /** Has the scope `LOCAL_SCOPE` open. */
+  /** A manager for the kubelet alone, which writes as the node. The kubelet closes it. */
+  readonly manager: Manager;
+  /** The runtime of the scope `LOCAL_SCOPE`. */
   readonly runtime: Runtime;
   readonly paths: Paths;
-  readonly services?: ClusterServices;
-  readonly onWarning: (error: unknown) => void;
+  readonly services: ClusterServices;
 }
 
 export interface Kubelet extends PodAccess {
-  /** Pods run on, unless the machine is shutting down: then they stop with their grace periods, until the next boot. */
+  /** Pods keep running, unless the host is shutting down. Then they stop gracefully, and start again at the next boot. */
   close(): Promise<void>;
 }
 
-const NODE_STATUS_PERIOD_MS = 10_000;
 const IMAGE_GC_PERIOD_MS = 60_000;
-/** A container can write hundreds of megabytes in a second, to the disk that all Pods share. */
+/** This is short because a container can write hundreds of megabytes a second, to a disk that all Pods share. */
 const LOG_ROTATION_PERIOD_MS = 1000;
 
-/** Returns once the Node is registered, and the Pods of an earlier daemon are taken up. */
-export async function startKubelet({ client, runtime, paths, services, onWarning }: KubeletOptions): Promise<Kubelet> {
-  const watching = new AbortController();
-  const watch = { signal: watching.signal, onError: onWarning };
-  const machine = inspectNode(paths.state);
-  const recorderFor = (component: string): EventRecorder =>
-    new EventRecorder(client, { component, host: machine.name, onError: onWarning });
-  const events = { kubelet: recorderFor('kubelet'), scheduler: recorderFor('default-scheduler') };
-  let pods: PodManager | undefined;
+/** Starts the kubelet and its scheduler. Resolves once the Node is registered and an earlier daemon's Pods are adopted. */
+export async function startKubelet(options: KubeletOptions): Promise<Kubelet> {
   try {
-    const review = (): void => pods?.review();
-    const [objects, node, namespaces, cache, images, claims] = await Promise.all([
-      apiObjects(client, watch),
-      NodeStatusManager.open({ client, runtime, paths, machine, ...watch, onChange: review }),
-      Reflector.open(client.resource(NAMESPACES), { ...watch, onChange: review }),
-      Reflector.open(client.resource(PODS), { ...watch, onChange: (change) => pods?.changed(change) }),
-      ImageGcManager.open(runtime.images, paths),
-      Claims.open(client, { ...watch, onChange: review }),
-    ]);
-    const host = {
-      scope: LOCAL_SCOPE,
-      runtime,
-      paths,
-      node: machine,
-      objects,
-      tokens: apiTokens(client),
-      pvcs: claims,
-      rootClaims: new RootClaims(client),
-      services,
-      isHeld: (namespace: string) => getHold(namespaces.get(namespace)) !== undefined,
-      logRotation: DEFAULT_ROTATION,
-      onWarning,
-    };
-    const own = new PodManager({ client, host, events, images, cache, namespaces, node, claims });
-    pods = own;
-    await own.takeUp();
-
-    const chores = [
-      runPeriodically(HOUSEKEEPING_PERIOD_MS, () => own.housekeep(), onWarning),
-      runPeriodically(NODE_STATUS_PERIOD_MS, () => node.report(), onWarning),
-      runPeriodically(LOG_ROTATION_PERIOD_MS, () => rotateLegacyLogs(host), onWarning),
-      runPeriodically(
-        IMAGE_GC_PERIOD_MS,
-        () => images.garbageCollect(runtime.listContainers(), cache.list()),
-        onWarning,
-      ),
-    ];
-    return {
-      ...createPodAccess(host, (uid) => own.find(uid)),
-      async close() {
-        for (const end of chores) end();
-        await own.close({ stopPods: await isHostShuttingDown() });
-        watching.abort();
-        await Promise.all([events.kubelet.flush(), events.scheduler.flush()]);
-      },
-    };
+    return await start(options);
   } catch (error) {
-    watching.abort();
-    await pods?.close({ stopPods: false });
+    await options.manager.close();
     throw error;
   }
+}
+
+async function start({ manager, runtime, paths, services }: KubeletOptions): Promise<Kubelet> {
+  const { client, onWarning } = manager;
+  const [pods, namespaces, pvcs, pvs, objects, images] = await Promise.all([
+    manager.informer(PODS),
+    manager.informer(NAMESPACES),
+    manager.informer(PVCS),
+    manager.informer(PERSISTENT_VOLUMES),
+    createObjectSource(manager),
+    ImageGcManager.open(runtime.images, paths),
+  ]);
+  const volumes = new VolumeBindings(pvcs, pvs);
+  const host: PodHost = {
+    scope: LOCAL_SCOPE,
+    runtime,
+    paths,
+    node: inspectNode(paths.state),
+    objects,
+    tokens: createTokenSource(client),
+    pvcs: volumes,
+    rootClaims: new RootClaims(client),
+    services,
+    isHeld: (namespace) => getHold(namespaces.get(namespace)) !== undefined,
+    logRotation: DEFAULT_ROTATION,
+    onWarning,
+  };
+  const nodeStatus = new NodeStatusManager(host, client);
+  const podManager = new PodManager({ manager, host, images, nodeStatus, pods, namespaces });
+  await nodeStatus.start(manager, () => podManager.nodeChanged());
+  await podManager.adoptExistingPods();
+
+  const schedulerManager = manager.child();
+  await startScheduler(schedulerManager, podManager, volumes);
+  const runPeriodically = (subject: string, periodMs: number, work: () => Promise<void>): void => {
+    const reconcile = (): Promise<Result> => work().then(() => ({ requeueAfterMs: periodMs }));
+    manager
+      .controller({ subject, reconcile, backoff: { initialMs: periodMs, maxMs: periodMs } })
+      .queue.add(SINGLETON_KEY);
+  };
+  runPeriodically('tokens and storage limits', HOUSEKEEPING_PERIOD_MS, () => podManager.housekeep());
+  runPeriodically('unused images', IMAGE_GC_PERIOD_MS, () =>
+    images.garbageCollect(runtime.listContainers(), pods.list()),
+  );
+  manager.controller({ subject: 'logs', reconcile: () => rotateLegacyLogs(host) }).queue.add(SINGLETON_KEY);
+
+  return {
+    ...createPodAccess(host, (uid) => podManager.find(uid)),
+    async close() {
+      // The scheduler stops first, so that no new Pod arrives while the workers close.
+      await schedulerManager.close();
+      await podManager.close({ stopPods: await isHostShuttingDown() });
+      await manager.close();
+    },
+  };
+}
+
+/** Rotates the logs of containers from version 0.2.0, whose shims don't do it themselves, until none of them is left. */
+async function rotateLegacyLogs({ runtime, logRotation, onWarning }: PodHost): Promise<Result> {
+  const legacy = runtime.listContainers().filter(({ exit, config }) => !exit && !config.logRotation);
+  for (const { id, state, logPath } of legacy) {
+    const reopen = (): Promise<void> => runtime.reopenContainerLog(id).catch(ignoring('wrong-state', 'not-found'));
+    if (state === 'running' && logPath) await rotateLog(logPath, logRotation, reopen).catch(onWarning);
+  }
+  return legacy.length > 0 ? { requeueAfterMs: LOG_ROTATION_PERIOD_MS } : {};
 }

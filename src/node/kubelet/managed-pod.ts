@@ -4,8 +4,9 @@ import { timerDelay } from '../../base/concurrency.ts';
 import { errorMessage } from '../../base/errors.ts';
 import { monotonicNow } from '../../base/host/clock.ts';
 import type { Client } from '../../client/client.ts';
+import { WorkQueue } from '../../client/controller/work-queue.ts';
 import type { EventRecorder } from '../../client/events.ts';
-import { finishDeletion, updatePodStatus } from '../pod/api-writes.ts';
+import { finishDeletion, updatePodStatus } from '../pod/api.ts';
 import {
   type ContainerSpec,
   gracePeriodMs,
@@ -16,146 +17,146 @@ import {
 } from '../pod/spec.ts';
 import type { NodeInfo } from '../scheduler/filters.ts';
 import { checkResize } from './admission.ts';
-import { Coalesced } from './coalesce.ts';
 import { removePod } from './host/pod-files.ts';
 import type { ImageGcManager } from './image-gc.ts';
 import { mergeConditions } from './status/conditions.ts';
-import type { PodHost, PodObserver } from './worker/context.ts';
+import type { PodHost } from './worker/context.ts';
 import { PodWorker } from './worker/pod-worker.ts';
 
-export interface LocalPodSurroundings {
+export interface ManagedPodDependencies {
   readonly client: Client;
+  readonly recorder: EventRecorder;
+  /** Calls `syncToApi` on the Pod whose UID is added. */
+  readonly queue: WorkQueue;
   readonly host: PodHost;
-  readonly events: { readonly kubelet: EventRecorder; readonly scheduler: EventRecorder };
   readonly images: ImageGcManager;
-  /** The machine as it would be without the Pod of this UID. */
-  readonly siteFor: (uid: string) => NodeInfo;
-  /** The Pod takes less of the machine than it did. */
-  readonly onRoom: () => void;
-  readonly onGone: (uid: string) => void;
+  readonly getNodeInfo: (uid: string) => NodeInfo;
+  /** Called when the Pod has terminated or been resized. */
+  readonly onResourcesChanged: () => void;
+  readonly onRemoved: (uid: string) => void;
 }
 
-/** How long past its grace period a Pod may hold a shutdown up. */
+/** During a host shutdown, how long to wait for a Pod beyond its grace period. */
 const SHUTDOWN_MARGIN_MS = 30_000;
 
-/** Joins a Pod in the API to its worker: changes go one way, and statuses and Events the other. */
+/** Connects a Pod in the API to its pod worker. Updates and the deletion go to the worker; statuses and Events come back. */
 export class ManagedPod {
   readonly worker: PodWorker;
-  /** The worker's latest, which the API may not have yet. */
+  /** The worker's latest status, which the API may not have yet. */
   status: PodStatus | undefined;
-  readonly #surroundings: LocalPodSurroundings;
-  readonly #sync: Coalesced;
-  /** Nothing once it has gone from the API. */
-  #stored: StoredPod | undefined;
-  #resizeRefusal: Reason | undefined;
+  readonly #dependencies: ManagedPodDependencies;
+  readonly #uid: string;
+  /** The Pod as the API has it, or undefined once it has gone from the API. */
+  #apiPod: StoredPod | undefined;
+  #pendingResize: Reason | undefined;
   #isDeleted = false;
-  #isDown = false;
+  #isReadyForRemoval = false;
 
-  /** The caller goes on with `update`, before the worker takes its first step. */
-  static async open(pod: StoredPod, surroundings: LocalPodSurroundings): Promise<ManagedPod> {
-    const { host, events, images } = surroundings;
-    const observer: PodObserver = {
-      onStatus: (status) => local.#report(status),
-      onEvent: (occurrence) =>
-        events.kubelet.record({ apiVersion: 'v1', kind: 'Pod', metadata: pod.metadata }, occurrence),
+  /** Call `update` right after this, before the worker's first sync. */
+  static async open(pod: StoredPod, dependencies: ManagedPodDependencies): Promise<ManagedPod> {
+    const { host, recorder, images } = dependencies;
+    const worker = await PodWorker.open(host, pod, {
+      onStatus: (status) => managed.#setStatus(status),
+      onEvent: (event) => recorder.record({ apiVersion: 'v1', kind: 'Pod', metadata: pod.metadata }, event),
+      // Failed removals are logged because, unlike other failures, they appear in no status or Event.
       onSyncError: (action, error) => action.type.includes('remove') && host.onWarning(error),
       onPulled: (_, image, isNew) => void images.recordPull(image, isNew).catch(host.onWarning),
-    };
-    const local = new ManagedPod(await PodWorker.open(host, pod, observer), surroundings);
-    return local;
+    });
+    const managed: ManagedPod = new ManagedPod(worker, dependencies);
+    return managed;
   }
 
-  private constructor(worker: PodWorker, surroundings: LocalPodSurroundings) {
+  private constructor(worker: PodWorker, dependencies: ManagedPodDependencies) {
     this.worker = worker;
-    this.#surroundings = surroundings;
-    this.#sync = new Coalesced(() => this.#tellApi(), surroundings.host.onWarning);
+    this.#dependencies = dependencies;
+    this.#uid = worker.pod.metadata.uid;
   }
 
-  get takesRoom(): boolean {
-    return !isTerminal(this.status ?? this.#stored?.status);
+  /** Whether the Pod's requests and host ports count against the node. */
+  get isActive(): boolean {
+    return !isTerminal(this.status ?? this.#apiPod?.status);
   }
 
-  /** With no Pod, it has gone from the API. */
+  /** Takes the API's latest version of the Pod, or undefined if the Pod has gone from the API. */
   update(pod: StoredPod | undefined): void {
-    this.#stored = pod;
-    if (pod) this.#grant(pod);
+    const { queue } = this.#dependencies;
+    this.#apiPod = pod;
+    if (pod) this.#updateWorker(pod);
     const isDeleted = !pod || pod.metadata.deletionTimestamp !== undefined;
-    // An end in the API is final, whatever a power cut has left of the machine's own records.
+    // A terminal phase in the API is final, even if a power cut has made the host's records say otherwise.
     if (isDeleted || isTerminal(pod.status)) {
-      const grace = isDeleted ? 1000 * Number(pod?.metadata.deletionGracePeriodSeconds ?? 0) : gracePeriodMs(pod);
-      this.worker.stop({ cause: 'deletion', killAt: monotonicNow() + grace });
+      const graceMs = isDeleted ? 1000 * Number(pod?.metadata.deletionGracePeriodSeconds ?? 0) : gracePeriodMs(pod);
+      this.worker.stop({ cause: 'deletion', killAt: monotonicNow() + graceMs });
     }
     if (isDeleted && !this.#isDeleted) {
       this.#isDeleted = true;
       void this.worker.terminated.then(() => {
-        this.#isDown = true;
-        return this.#sync.request();
+        this.#isReadyForRemoval = true;
+        queue.add(this.#uid);
       });
     }
-    void this.#sync.request();
+    queue.add(this.#uid);
   }
 
   retryResize(): void {
-    if (this.#stored && this.#resizeRefusal?.reason === 'Deferred') this.#grant(this.#stored);
+    if (this.#apiPod && this.#pendingResize?.reason === 'Deferred') this.#updateWorker(this.#apiPod);
   }
 
-  async close({ stopPods }: { stopPods: boolean }): Promise<void> {
-    if (stopPods) {
-      const grace = gracePeriodMs(this.worker.pod);
-      this.worker.stop({ cause: 'shutdown', killAt: monotonicNow() + grace });
-      await Promise.race([
-        this.worker.terminated,
-        sleep(timerDelay(grace + SHUTDOWN_MARGIN_MS), undefined, { ref: false }),
-      ]);
-    }
-    await this.worker.close();
-    await this.#sync.request();
-    await this.#sync.close();
-  }
-
-  /** Passes a change on to the worker, but for resources that the machine has no room for. */
-  #grant(pod: StoredPod): void {
-    const { siteFor, events, onRoom } = this.#surroundings;
-    const unresized = withResourcesOf(this.worker.pod, pod);
-    const asksForResize = !isDeepStrictEqual(unresized.spec, pod.spec);
-    const refusal = asksForResize ? checkResize(pod, siteFor(pod.metadata.uid)) : undefined;
-    if (refusal && refusal.reason !== this.#resizeRefusal?.reason) {
-      events.kubelet.record(pod, { type: 'Warning', reason: `Resize${refusal.reason}`, message: refusal.message });
-    }
-    this.#resizeRefusal = refusal;
-    this.worker.update(refusal ? unresized : pod, refusal);
-    if (asksForResize && !refusal) onRoom();
-  }
-
-  #report(status: PodStatus): void {
-    const tookRoom = this.takesRoom;
-    this.status = status;
-    if (tookRoom && !this.takesRoom) this.#surroundings.onRoom();
-    void this.#sync.request();
-  }
-
-  async #tellApi(): Promise<void> {
-    const { client, host, events, onGone } = this.#surroundings;
-    const pod = this.#stored;
+  /** Writes the latest status. Once a deleted Pod has terminated, it removes the Pod from the host, and then from the API. */
+  async syncToApi(): Promise<void> {
+    const { client, host, recorder, onRemoved } = this.#dependencies;
+    const pod = this.#apiPod;
     if (pod && this.status && !isTerminal(pod.status)) {
       if (!(await updatePodStatus(client, pod, mergeConditions(this.status, pod.status)))) return;
     }
-    if (!this.#isDown) return;
-    const { uid } = this.worker.pod.metadata;
+    if (!this.#isReadyForRemoval) return;
     await this.worker.close();
     await this.worker.keepRoots();
-    await removePod(host, uid).catch((error: unknown) => {
+    await removePod(host, this.#uid).catch((error: unknown) => {
       const message = `error removing pod: ${errorMessage(error)}`;
-      if (pod) events.kubelet.record(pod, { type: 'Warning', reason: 'FailedKillPod', message });
+      if (pod) recorder.record(pod, { type: 'Warning', reason: 'FailedKillPod', message });
       throw error;
     });
     if (pod) await finishDeletion(client, pod);
-    onGone(uid);
+    onRemoved(this.#uid);
+  }
+
+  /** Closes the worker and writes its last status. The Pod keeps running unless `stopPods` is set. */
+  async close({ stopPods }: { stopPods: boolean }): Promise<void> {
+    if (stopPods) {
+      const graceMs = gracePeriodMs(this.worker.pod);
+      this.worker.stop({ cause: 'shutdown', killAt: monotonicNow() + graceMs });
+      const timeout = sleep(timerDelay(graceMs + SHUTDOWN_MARGIN_MS), undefined, { ref: false });
+      await Promise.race([this.worker.terminated, timeout]);
+    }
+    await this.worker.close();
+    await this.#dependencies.queue.addAndWait(this.#uid);
+  }
+
+  /** Passes the Pod to the worker. If it asks for a resize that doesn't fit, the worker keeps the allocated resources. */
+  #updateWorker(pod: StoredPod): void {
+    const { getNodeInfo, recorder, onResourcesChanged } = this.#dependencies;
+    const unresized = withAllocatedResources(pod, this.worker.pod);
+    const isResize = !isDeepStrictEqual(unresized.spec, pod.spec);
+    const pending = isResize ? checkResize(pod, getNodeInfo(this.#uid)) : undefined;
+    if (pending && pending.reason !== this.#pendingResize?.reason) {
+      recorder.record(pod, { type: 'Warning', reason: `Resize${pending.reason}`, message: pending.message });
+    }
+    this.#pendingResize = pending;
+    this.worker.update(pending ? unresized : pod, pending);
+    if (isResize && !pending) onResourcesChanged();
+  }
+
+  #setStatus(status: PodStatus): void {
+    const wasActive = this.isActive;
+    this.status = status;
+    if (wasActive && !this.isActive) this.#dependencies.onResourcesChanged();
+    this.#dependencies.queue.add(this.#uid);
   }
 }
 
-/** `pod`, with the resources that its containers have in `granted`. */
-function withResourcesOf(granted: StoredPod, pod: StoredPod): StoredPod {
+/** Returns `pod` with the resources that its containers have in `allocated`. */
+function withAllocatedResources(pod: StoredPod, allocated: StoredPod): StoredPod {
   const revert = (containers: ContainerSpec[], earlier: ContainerSpec[] = []): ContainerSpec[] =>
     containers.map((container, index) => {
       const resources = earlier[index]?.resources;
@@ -164,8 +165,8 @@ function withResourcesOf(granted: StoredPod, pod: StoredPod): StoredPod {
   const { containers, initContainers } = pod.spec;
   const spec = {
     ...pod.spec,
-    containers: revert(containers, granted.spec.containers),
-    ...(initContainers && { initContainers: revert(initContainers, granted.spec.initContainers) }),
+    containers: revert(containers, allocated.spec.containers),
+    ...(initContainers && { initContainers: revert(initContainers, allocated.spec.initContainers) }),
   };
   return { ...pod, spec };
 }

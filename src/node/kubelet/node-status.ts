@@ -2,62 +2,57 @@ import { readFile } from 'node:fs/promises';
 import { release } from 'node:os';
 import { isDeepStrictEqual } from 'node:util';
 import { ignoring } from '../../base/errors.ts';
-import type { Paths } from '../../base/host/paths.ts';
 import { VERSION } from '../../base/version.ts';
-import { Reflector } from '../../client/cache/reflector.ts';
 import type { Client } from '../../client/client.ts';
+import { SINGLETON_KEY } from '../../client/controller/controller.ts';
+import { Manager } from '../../client/controller/manager.ts';
+import type { Result } from '../../client/controller/work-queue.ts';
 import { type Node, NODES } from '../../kube/types/core.ts';
 import { timestamp } from '../../kube/types/meta.ts';
-import type { Runtime } from '../../runtime/runtime.ts';
+import { RETRY_EVERY_SECOND } from '../pod/api.ts';
 import { parseAmounts } from '../pod/resources.ts';
 import type { NodeInfo } from '../scheduler/filters.ts';
-import { Coalesced } from './coalesce.ts';
-import { formatBinaryQuantity, type LocalNode, type NodeSettings, writeNodeSettings } from './host/local-node.ts';
+import { formatBinaryQuantity, type NodeSettings, writeNodeSettings } from './host/local-node.ts';
+import type { PodHost } from './worker/context.ts';
 
-interface NodeOptions {
-  readonly client: Client;
-  readonly runtime: Runtime;
-  readonly paths: Paths;
-  readonly machine: LocalNode;
-  readonly signal: AbortSignal;
-  readonly onChange: () => void;
-  readonly onError: (error: unknown) => void;
-}
+type NodeStatus = NonNullable<Node['status']>;
 
-/** Keeps the machine's Node in the API. Its labels, its taints and any extended resources are the user's to change. */
+/** How often to check whether the engine and the network are ready. */
+const NODE_STATUS_PERIOD_MS = 10_000;
+
+/**
+ * Registers the host's Node and keeps its status current, like kubelet's syncNodeStatus. The Node's labels, taints and
+ * extended resources belong to the user.
+ */
 export class NodeStatusManager {
-  readonly #options: NodeOptions;
-  readonly #sync: Coalesced;
+  readonly #host: PodHost;
+  readonly #client: Client;
   #node: Node = {};
-  #saved: NodeSettings | undefined;
+  #savedSettings: NodeSettings | undefined;
 
-  static async open(options: NodeOptions): Promise<NodeStatusManager> {
-    const { client, machine, signal, onError } = options;
-    const registration = new NodeStatusManager(options);
-    await Reflector.open(client.resource(NODES), {
-      fieldSelector: `metadata.name=${machine.name}`,
-      signal,
-      onError,
-      onChange: () => void registration.#sync.request(),
-    });
-    signal.addEventListener('abort', () => void registration.#sync.close());
-    await registration.#register();
-    return registration;
+  constructor(host: PodHost, client: Client) {
+    this.#host = host;
+    this.#client = client;
   }
 
-  private constructor(options: NodeOptions) {
-    this.#options = options;
-    this.#sync = new Coalesced(() => this.#register(), options.onError);
+  /** Registers the Node, and then syncs it until `manager` closes. `onSync` is called after each of those syncs. */
+  async start(manager: Manager, onSync: () => void): Promise<void> {
+    const nodes = await manager.informer(NODES);
+    await this.#sync();
+    const reconcile = async (): Promise<Result> => {
+      await this.#sync().finally(onSync);
+      return { requeueAfterMs: NODE_STATUS_PERIOD_MS };
+    };
+    manager
+      .controller({ subject: 'the Node', reconcile, backoff: RETRY_EVERY_SECOND })
+      .watches(nodes, ({ metadata }) => (metadata.name === this.#host.node.name ? [SINGLETON_KEY] : []))
+      .queue.add(SINGLETON_KEY);
   }
 
-  get site(): Omit<NodeInfo, 'pods' | 'namespaceLabels'> {
-    const { name, capacity } = this.#options.machine;
+  /** The Node as of the last sync. */
+  get info(): Omit<NodeInfo, 'pods' | 'namespaceLabels'> {
+    const { name, capacity } = this.#host.node;
     return { name, capacity: { ...parseAmounts(this.#node.status?.capacity), ...capacity }, ...this.#settings() };
-  }
-
-  /** Looks again at whether the engine and the network are ready. */
-  report(): Promise<void> {
-    return this.#sync.request();
   }
 
   #settings(): NodeSettings {
@@ -65,69 +60,61 @@ export class NodeStatusManager {
     return { labels: metadata?.labels ?? {}, taints: spec?.taints, unschedulable: spec?.unschedulable };
   }
 
-  async #register(): Promise<void> {
-    const { client, machine, paths, onChange } = this.#options;
-    const { name, labels } = machine;
-    const nodes = client.resource(NODES);
+  async #sync(): Promise<void> {
+    const { name, labels } = this.#host.node;
+    const nodes = this.#client.resource(NODES);
     this.#node =
       (await nodes.get(name).catch(ignoring('not-found'))) ?? (await nodes.create({ metadata: { name, labels } }));
-    const status = await this.#status();
     const stored = this.#node.status;
+    const status = await generateNodeStatus(this.#host, stored);
     if (!isDeepStrictEqual({ ...stored, ...status }, stored)) {
       this.#node = await nodes.patch(name, { status }, { subresource: 'status' });
     }
-    onChange();
     const settings = this.#settings();
-    if (!isDeepStrictEqual(settings, this.#saved)) await writeNodeSettings(paths, settings);
-    this.#saved = settings;
+    if (!isDeepStrictEqual(settings, this.#savedSettings)) await writeNodeSettings(this.#host.paths, settings);
+    this.#savedSettings = settings;
   }
+}
 
-  async #status(): Promise<NonNullable<Node['status']>> {
-    const { machine, runtime } = this.#options;
-    const text = (path: string): Promise<string> =>
-      readFile(path, 'utf8').then(
-        (all) => all.trim(),
-        () => '',
-      );
-    const [problems, osRelease, machineID, bootID] = await Promise.all([
-      runtime.status(),
-      text('/etc/os-release'),
-      text('/etc/machine-id'),
-      text('/proc/sys/kernel/random/boot_id'),
-    ]);
-    const problem = problems.engineError ?? problems.networkError;
-    const ready = problem
-      ? { status: 'False', reason: 'KubeletNotReady', message: problem }
-      : { status: 'True', reason: 'KubeletReady', message: 'lxpod is ready' };
-    const before = this.#node.status?.conditions?.find(
-      ({ type, status }) => type === 'Ready' && status === ready.status,
-    );
-    const since = before?.lastTransitionTime ?? timestamp();
-    const own = Object.entries(machine.capacity).map(([resource, amount]): [string, string] => [
-      resource,
-      resource === 'cpu' ? String(amount / 1000) : formatBinaryQuantity(amount),
-    ]);
-    const capacity = { ...this.#node.status?.capacity, ...Object.fromEntries(own) };
-    return {
-      capacity,
-      allocatable: capacity,
-      conditions: [{ type: 'Ready', ...ready, lastHeartbeatTime: since, lastTransitionTime: since }],
-      addresses: [
-        ...machine.ips.map((address) => ({ type: 'InternalIP', address })),
-        { type: 'Hostname', address: machine.name },
-      ],
-      nodeInfo: {
-        architecture: machine.labels['kubernetes.io/arch'] ?? '',
-        operatingSystem: 'linux',
-        osImage: /^PRETTY_NAME="?([^"\n]*)/m.exec(osRelease)?.[1] ?? 'Linux',
-        kernelVersion: release(),
-        containerRuntimeVersion: `lxpod://${VERSION}`,
-        kubeletVersion: `v1.34.0+lxpod.${VERSION}`,
-        kubeProxyVersion: '',
-        machineID,
-        bootID,
-        systemUUID: '',
-      },
-    };
-  }
+async function generateNodeStatus({ node, runtime }: PodHost, stored: NodeStatus | undefined): Promise<NodeStatus> {
+  const readText = async (path: string): Promise<string> => (await readFile(path, 'utf8').catch(() => '')).trim();
+  const [{ engineError, networkError }, osRelease, machineID, bootID] = await Promise.all([
+    runtime.status(),
+    readText('/etc/os-release'),
+    readText('/etc/machine-id'),
+    readText('/proc/sys/kernel/random/boot_id'),
+  ]);
+  const error = engineError ?? networkError;
+  const ready = error
+    ? { status: 'False', reason: 'KubeletNotReady', message: error }
+    : { status: 'True', reason: 'KubeletReady', message: 'lxpod is ready' };
+  const previous = stored?.conditions?.find(({ type, status }) => type === 'Ready' && status === ready.status);
+  // The heartbeat time only changes with the condition, so that an idle node causes no writes.
+  const since = previous?.lastTransitionTime ?? timestamp();
+  const measured = Object.entries(node.capacity).map(([resource, amount]): [string, string] => [
+    resource,
+    resource === 'cpu' ? String(amount / 1000) : formatBinaryQuantity(amount),
+  ]);
+  const capacity = { ...stored?.capacity, ...Object.fromEntries(measured) };
+  return {
+    capacity,
+    allocatable: capacity,
+    conditions: [{ type: 'Ready', ...ready, lastHeartbeatTime: since, lastTransitionTime: since }],
+    addresses: [
+      ...node.ips.map((address) => ({ type: 'InternalIP', address })),
+      { type: 'Hostname', address: node.name },
+    ],
+    nodeInfo: {
+      architecture: node.labels['kubernetes.io/arch'] ?? '',
+      operatingSystem: 'linux',
+      osImage: /^PRETTY_NAME="?([^"\n]*)/m.exec(osRelease)?.[1] ?? 'Linux',
+      kernelVersion: release(),
+      containerRuntimeVersion: `lxpod://${VERSION}`,
+      kubeletVersion: `v1.34.0+lxpod.${VERSION}`,
+      kubeProxyVersion: '',
+      machineID,
+      bootID,
+      systemUUID: '',
+    },
+  };
 }

@@ -1,12 +1,11 @@
 // Pod types, and functions that read a Pod's spec and status. The scheduler and the kubelet both use them.
 import type * as k8s from '@kubernetes/client-node';
+import type { PodSpec } from '../../kube/types/core.ts';
 import type { ObjectMeta, Wire } from '../../kube/types/meta.ts';
 
-export type PodSpec = Wire<k8s.V1PodSpec>;
 export type PodStatus = Wire<k8s.V1PodStatus>;
 export type PodCondition = Wire<k8s.V1PodCondition>;
 export type ContainerStatus = Wire<k8s.V1ContainerStatus>;
-export type Probe = Wire<k8s.V1Probe>;
 export type LifecycleHandler = Wire<k8s.V1LifecycleHandler>;
 /** The spec of any kind of container. The ephemeral container's type serves for all, as it has every field. */
 export type ContainerSpec = Wire<k8s.V1EphemeralContainer>;

@@ -18,8 +18,11 @@ export interface NodeInfo {
   /** The other Pods on the node, without those that have terminated. */
   readonly pods: readonly StoredPod[];
   readonly namespaceLabels: (name: string) => Labels;
-  /** Returns why the Pod's PVCs can't be mounted yet. Absent for bare Pods, which have no PVCs. */
-  readonly checkVolumes?: (pod: StoredPod, nodeInfo: NodeInfo) => string | undefined;
+}
+
+/** Returns why a Pod's PVCs keep it off the node. `lxpod run` has no such filter, as bare Pods have no PVCs. */
+export interface VolumeFilter {
+  check(pod: StoredPod, nodeInfo: NodeInfo): string | undefined;
 }
 
 const UNSCHEDULABLE_TAINT: Taint = { key: 'node.kubernetes.io/unschedulable', effect: 'NoSchedule' };
@@ -27,11 +30,11 @@ export const NODE_AFFINITY_MISMATCH = "node(s) didn't match Pod's node affinity/
 export const PORTS_IN_USE = "node(s) didn't have free ports for the requested pod ports";
 
 /** Returns why the Pod must stay Pending, or undefined if it fits the node. */
-export function checkSchedulable(pod: StoredPod, nodeInfo: NodeInfo): Reason | undefined {
+export function checkSchedulable(pod: StoredPod, nodeInfo: NodeInfo, volumes?: VolumeFilter): Reason | undefined {
   if (pod.spec.schedulingGates?.length) {
     return { reason: 'SchedulingGated', message: 'Scheduling is blocked due to non-empty scheduling gates' };
   }
-  const volumeReason = nodeInfo.checkVolumes?.(pod, nodeInfo);
+  const volumeReason = volumes?.check(pod, nodeInfo);
   const reasons = volumeReason ? [volumeReason] : runFilters(pod, nodeInfo).map((reason) => `1 ${reason}`);
   if (reasons.length === 0) return undefined;
   return { reason: 'Unschedulable', message: `0/1 nodes are available: ${reasons.sort().join(', ')}.` };

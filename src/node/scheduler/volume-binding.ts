@@ -1,82 +1,67 @@
 import { LxpodError } from '../../base/errors.ts';
-import { Reflector, type ReflectorOptions } from '../../client/cache/reflector.ts';
-import type { Client } from '../../client/client.ts';
+import { Informer } from '../../client/cache/informer.ts';
 import { matchesLabels, toRequirements } from '../../kube/machinery/selector.ts';
-import {
-  PERSISTENT_VOLUMES,
-  type PersistentVolume,
-  type PersistentVolumeClaim,
-  PVCS,
-  type Volume,
-} from '../../kube/types/core.ts';
+import type { PersistentVolume, PersistentVolumeClaim, Volume } from '../../kube/types/core.ts';
 import { rootPvcNames } from '../../kube/types/kept-roots.ts';
-import type { KubeObject } from '../../kube/types/meta.ts';
 import { getPvcName, getPvcNames } from '../../kube/types/storage.ts';
 import type { StoredPod } from '../pod/spec.ts';
-import type { NodeInfo } from './filters.ts';
+import type { NodeInfo, VolumeFilter } from './filters.ts';
 
-/** The claims of the local API, for placing Pods and for mounting their volumes. */
-export class Claims {
-  readonly #claims: Reflector<PersistentVolumeClaim>;
-  readonly #volumes: Reflector<PersistentVolume>;
+/**
+ * Resolves a Pod's PVCs to their PersistentVolumes. The scheduler uses it for the checks of kube-scheduler's VolumeBinding
+ * and VolumeRestrictions plugins, and the kubelet uses it to mount the volumes.
+ */
+export class VolumeBindings implements VolumeFilter {
+  readonly pvcs: Informer<PersistentVolumeClaim>;
+  readonly pvs: Informer<PersistentVolume>;
 
-  static async open(
-    client: Client,
-    options: Pick<ReflectorOptions<KubeObject>, 'signal' | 'onError' | 'onChange'>,
-  ): Promise<Claims> {
-    return new Claims(
-      ...(await Promise.all([
-        Reflector.open(client.resource(PVCS), options),
-        Reflector.open(client.resource(PERSISTENT_VOLUMES), options),
-      ])),
-    );
-  }
-
-  private constructor(claims: Reflector<PersistentVolumeClaim>, volumes: Reflector<PersistentVolume>) {
-    this.#claims = claims;
-    this.#volumes = volumes;
+  constructor(pvcs: Informer<PersistentVolumeClaim>, pvs: Informer<PersistentVolume>) {
+    this.pvcs = pvcs;
+    this.pvs = pvs;
   }
 
   getBoundVolume(pod: StoredPod, volume: Volume): PersistentVolume {
-    const bound = this.#lookUp(pod, volume);
-    if (typeof bound === 'string') throw new LxpodError('unavailable', bound);
-    return bound.volume;
+    const binding = this.#resolve(pod, volume);
+    if (typeof binding === 'string') throw new LxpodError('unavailable', binding);
+    return binding.pv;
   }
 
-  /** Why the scheduler would leave the Pod Pending, in its words. */
-  obstacleFor(pod: StoredPod, site: NodeInfo): string | undefined {
-    const leaving = rootPvcNames(pod).find(
-      (name) => this.#claims.get(name, pod.metadata.namespace)?.metadata?.deletionTimestamp,
-    );
-    if (leaving) return `persistentvolumeclaim "${leaving}" is being deleted`;
-    for (const each of pod.spec.volumes?.filter((volume) => getPvcName(pod, volume)) ?? []) {
-      const bound = this.#lookUp(pod, each);
-      if (typeof bound === 'string') return bound;
-      const { metadata: { name = '', namespace, deletionTimestamp } = {}, spec } = bound.claim;
-      if (deletionTimestamp) return `persistentvolumeclaim "${name}" is being deleted`;
-      const isRival = (other: StoredPod): boolean =>
+  check(pod: StoredPod, nodeInfo: NodeInfo): string | undefined {
+    const { namespace } = pod.metadata;
+    const deletedRoot = rootPvcNames(pod).find((name) => this.pvcs.get(name, namespace)?.metadata.deletionTimestamp);
+    if (deletedRoot) return `persistentvolumeclaim "${deletedRoot}" is being deleted`;
+    for (const volume of pod.spec.volumes ?? []) {
+      const name = getPvcName(pod, volume);
+      if (!name) continue;
+      const binding = this.#resolve(pod, volume);
+      if (typeof binding === 'string') return binding;
+      const { pvc, pv } = binding;
+      if (pvc.metadata?.deletionTimestamp) return `persistentvolumeclaim "${name}" is being deleted`;
+      const usesPvc = (other: StoredPod): boolean =>
         other.metadata.namespace === namespace && getPvcNames(other).includes(name);
-      if (spec?.accessModes?.includes('ReadWriteOncePod') && site.pods.some(isRival)) {
+      if (pvc.spec?.accessModes?.includes('ReadWriteOncePod') && nodeInfo.pods.some(usesPvc)) {
         return '1 node has pod using PersistentVolumeClaim with the same name and ReadWriteOncePod access mode';
       }
-      const terms = bound.volume.spec?.nodeAffinity?.required?.nodeSelectorTerms;
-      if (terms && !terms.some((term) => matchesLabels(toRequirements(term), site.labels))) {
+      const terms = pv.spec?.nodeAffinity?.required?.nodeSelectorTerms;
+      if (terms && !terms.some((term) => matchesLabels(toRequirements(term), nodeInfo.labels))) {
         return "1 node(s) didn't match PersistentVolume's node affinity";
       }
     }
     return undefined;
   }
 
-  #lookUp(pod: StoredPod, volume: Volume): { claim: PersistentVolumeClaim; volume: PersistentVolume } | string {
+  /** Returns the volume's PVC and PersistentVolume, or kube-scheduler's message if they aren't bound. */
+  #resolve(pod: StoredPod, volume: Volume): { pvc: PersistentVolumeClaim; pv: PersistentVolume } | string {
     const name = getPvcName(pod, volume) ?? '';
-    const claim = this.#claims.get(name, pod.metadata.namespace);
-    if (!claim) return `persistentvolumeclaim "${name}" not found`;
-    if (volume.ephemeral && !claim.metadata?.ownerReferences?.some(({ uid }) => uid === pod.metadata.uid)) {
+    const pvc = this.pvcs.get(name, pod.metadata.namespace);
+    if (!pvc) return `persistentvolumeclaim "${name}" not found`;
+    if (volume.ephemeral && !pvc.metadata.ownerReferences?.some(({ uid }) => uid === pod.metadata.uid)) {
       return `persistentvolumeclaim "${name}" was not created for this pod`;
     }
-    if (claim.status?.phase === 'Lost')
-      return `persistentvolumeclaim "${name}" bound to non-existent persistentvolume "${claim.spec?.volumeName}"`;
-    const bound = claim.status?.phase === 'Bound' && this.#volumes.get(claim.spec?.volumeName ?? '');
-    return bound ? { claim, volume: bound } : 'pod has unbound immediate PersistentVolumeClaims';
+    if (pvc.status?.phase === 'Lost') {
+      return `persistentvolumeclaim "${name}" bound to non-existent persistentvolume "${pvc.spec?.volumeName}"`;
+    }
+    const pv = pvc.status?.phase === 'Bound' && this.pvs.get(pvc.spec?.volumeName ?? '');
+    return pv ? { pvc, pv } : 'pod has unbound immediate PersistentVolumeClaims';
   }
 }

@@ -1,5 +1,6 @@
 import { errorMessage, LxpodError } from '../../../base/errors.ts';
 import { monotonicNow } from '../../../base/host/clock.ts';
+import { type Result, WorkQueue } from '../../../client/controller/work-queue.ts';
 import type { EventInfo } from '../../../client/events.ts';
 import type { Diagnostic } from '../../../kube/manifest/diagnostic.ts';
 import { inspectNode, type LocalNode, readNodeSettings } from '../../../node/kubelet/host/local-node.ts';
@@ -8,13 +9,13 @@ import { readLog } from '../../../node/kubelet/logs/read.ts';
 import { type Action, KILL_IMMEDIATELY } from '../../../node/kubelet/plan/pod-state.ts';
 import { waitForExit } from '../../../node/kubelet/worker/containers.ts';
 import type { PodHost, PodObserver } from '../../../node/kubelet/worker/context.ts';
-import { HOUSEKEEPING_PERIOD_MS, runPeriodically } from '../../../node/kubelet/worker/housekeeping.ts';
-import { PodWorker } from '../../../node/kubelet/worker/pod-worker.ts';
+import { HOUSEKEEPING_PERIOD_MS, PodWorker } from '../../../node/kubelet/worker/pod-worker.ts';
 import { findContainer, gracePeriodMs, podContainers, type PodStatus, type StoredPod } from '../../../node/pod/spec.ts';
 import type { Container, Runtime } from '../../../runtime/runtime.ts';
 import { type Backend, firstFailure, type RunContext, type RunResult } from './backend.ts';
 import { admitPods, ObjectStore } from './direct-admission.ts';
 import { openScope, removeScope } from './sweep.ts';
+
 /** How long a killed run waits for its last output to be read. */
 const OUTPUT_TIMEOUT_MS = 500;
 
@@ -90,8 +91,12 @@ export class DirectBackend implements Backend {
   /** Leaves the Pods stopped, but not removed. */
   async #runPods(host: PodHost): Promise<RunResult> {
     const unsubscribe = host.runtime.subscribe(() => this.#copyNewLogs(host.runtime));
-    const housekeep = (): Promise<unknown> => Promise.all(this.#workers.map((worker) => worker.housekeep()));
-    const stopHousekeeping = runPeriodically(HOUSEKEEPING_PERIOD_MS, housekeep, host.onWarning);
+    const housekeep = async (): Promise<Result> => {
+      await Promise.all(this.#workers.map((worker) => worker.housekeep().catch(host.onWarning)));
+      return { requeueAfterMs: HOUSEKEEPING_PERIOD_MS };
+    };
+    const housekeeping = new WorkQueue(housekeep, { onError: host.onWarning });
+    housekeeping.add('pods');
     const abandoned = new Promise<void>((resolve) => (this.#abandon = resolve));
     try {
       for (const pod of this.#store.pods.keys()) {
@@ -102,7 +107,7 @@ export class DirectBackend implements Backend {
       await Promise.race([this.#allTerminated().then(() => Promise.all(this.#logCopies.values())), abandoned]);
       return this.#result();
     } finally {
-      stopHousekeeping();
+      void housekeeping.close();
       unsubscribe();
       this.#closing.abort();
       await Promise.all(this.#workers.map((worker) => worker.close()));

@@ -1,6 +1,7 @@
 import { withTimeout } from '../../../base/concurrency.ts';
 import { errorMessage } from '../../../base/errors.ts';
-import type { ContainerSpec, Probe } from '../../pod/spec.ts';
+import type { Probe } from '../../../kube/types/core.ts';
+import type { ContainerSpec } from '../../pod/spec.ts';
 import { expandVariables } from '../runtime-config/environment.ts';
 import {
   execCommand,

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { timerDelay } from '../../../base/concurrency.ts';
 import { monotonicNow } from '../../../base/host/clock.ts';
-import type { Probe } from '../../pod/spec.ts';
+import type { Probe } from '../../../kube/types/core.ts';
 
 export interface ProbeWorkerOptions {
   readonly probe: Probe;

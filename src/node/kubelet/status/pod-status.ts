@@ -1,4 +1,5 @@
 // Generates a Pod's status from its state, like kubelet's generateAPIPodStatus. These functions are pure.
+import { formatDuration } from '../../../base/duration.ts';
 import { getQosClass } from '../../../kube/machinery/pod.ts';
 import { timestamp } from '../../../kube/types/meta.ts';
 import type { Container } from '../../../runtime/runtime.ts';
@@ -149,7 +150,7 @@ function waitingState(podState: PodState, container: PodContainer, run: Containe
   }
   const { delayMs, until } = restartBackOff(podState, container, run);
   if (!shouldRestart(podState, container, run) || until <= podState.now) return undefined;
-  const message = `back-off ${duration(delayMs)} restarting failed container=${container.name} pod=${formatPod(podState.pod)}`;
+  const message = `back-off ${formatDuration(BigInt(delayMs) * 1_000_000n)} restarting failed container=${container.name} pod=${formatPod(podState.pod)}`;
   return { reason: 'CrashLoopBackOff', message };
 }
 
@@ -160,10 +161,4 @@ function toContainerState(run: Container, { messages }: StatusInputs): State {
   const message = [run.exit.message, messages.get(run.id)].filter(Boolean).join(': ') || undefined;
   const times = { startedAt, finishedAt: timestamp(finishedAt) };
   return { terminated: { exitCode: code, reason, message, ...times, containerID: formatContainerId(run) } };
-}
-
-/** As Go prints whole seconds: `40s`, `1m20s`. */
-function duration(ms: number): string {
-  const seconds = ms / 1000;
-  return seconds < 60 ? `${seconds}s` : `${Math.floor(seconds / 60)}m${seconds % 60}s`;
 }

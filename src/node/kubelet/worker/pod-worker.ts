@@ -19,6 +19,9 @@ import { runSandbox, stopSandbox } from './sandboxes.ts';
 import { StatusManager } from './status-manager.ts';
 import { VolumeManager } from './volume-manager.ts';
 
+/** How often the owner of a pod worker should call its `housekeep`. */
+export const HOUSEKEEPING_PERIOD_MS = 10_000;
+
 /**
  * Runs one Pod, like one of kubelet's pod workers. The daemon and `lxpod run` both drive Pods through this class.
  *

@@ -1,11 +1,22 @@
-// The agent's writes to a Pod. Where one returns false, the Pod has changed or gone, and its watch will say so.
+// How the scheduler and the kubelet read and write Pods in the API. A write returns false if the Pod has changed or
+// gone meanwhile. That needs no retry, because the informer will deliver the change.
 import { isDeepStrictEqual } from 'node:util';
 import { copyJson } from '../../base/json.ts';
+import type { Informer } from '../../client/cache/informer.ts';
 import type { Client } from '../../client/client.ts';
 import { hasReason } from '../../client/status-error.ts';
-import { PODS } from '../../kube/types/core.ts';
-import { timestamp } from '../../kube/types/meta.ts';
-import type { PodStatus, Reason, StoredPod } from './spec.ts';
+import { type Pod, PODS } from '../../kube/types/core.ts';
+import type { ObjectMeta } from '../../kube/types/meta.ts';
+import type { PodStatus, StoredPod } from './spec.ts';
+
+/** The back-off of the scheduler's and the kubelet's controllers. It doesn't grow, as a Pod is waiting for the retry. */
+export const RETRY_EVERY_SECOND = { initialMs: 1000, maxMs: 1000 };
+
+/** Returns the informer's current version of a Pod, or undefined if it was deleted or replaced by another of its name. */
+export function getLatestPod(pods: Informer<Pod>, { name, namespace, uid }: ObjectMeta): StoredPod | undefined {
+  const pod = pods.get(name ?? '', namespace);
+  return pod?.metadata.uid === uid ? (pod as StoredPod) : undefined;
+}
 
 async function tryWrite(write: Promise<unknown>): Promise<boolean> {
   try {
@@ -23,7 +34,10 @@ export function bindPod(client: Client, { metadata }: StoredPod, node: string): 
   return tryWrite(client.json({ method: 'POST', path: client.resource(PODS, namespace).path(name, 'binding'), body }));
 }
 
-/** Writes nothing over a change that `pod` doesn't show, such as a readiness gate's. */
+/**
+ * Writes the status unless it is unchanged. The write is conditional, so it can't undo a change such as a readiness
+ * gate's.
+ */
 export async function updatePodStatus(client: Client, pod: StoredPod, status: PodStatus): Promise<boolean> {
   const { name, namespace, uid, resourceVersion } = pod.metadata;
   if (isDeepStrictEqual(copyJson(status), pod.status)) return true;
@@ -31,31 +45,7 @@ export async function updatePodStatus(client: Client, pod: StoredPod, status: Po
   return tryWrite(client.resource(PODS).update({ metadata, status }, { subresource: 'status' }));
 }
 
-/** Returns true only if the Pod didn't say so yet. */
-export async function markUnscheduled(client: Client, pod: StoredPod, why: Reason): Promise<boolean> {
-  const { conditions = [] } = pod.status ?? {};
-  const before = conditions.find(({ type }) => type === 'PodScheduled');
-  if (before?.reason === why.reason && before.message === why.message) return false;
-  const lastTransitionTime = before?.lastTransitionTime ?? timestamp();
-  const condition = { type: 'PodScheduled', status: 'False', ...why, lastTransitionTime };
-  return updatePodStatus(client, pod, {
-    ...pod.status,
-    conditions: [...conditions.filter((each) => each !== before), condition],
-  });
-}
-
-export function markRejected(client: Client, pod: StoredPod, why: Reason): Promise<boolean> {
-  return updatePodStatus(client, pod, {
-    observedGeneration: pod.metadata.generation,
-    phase: 'Failed',
-    reason: why.reason,
-    message: `Pod was rejected: ${why.message}`,
-    startTime: timestamp(),
-    qosClass: pod.status?.qosClass,
-  });
-}
-
-/** Tells the API that nothing of a deleted Pod is left here. Finalizers may keep the object a while longer. */
+/** Completes a graceful deletion, once nothing of the Pod is left on the host. Finalizers may still keep the object. */
 export async function finishDeletion(client: Client, { metadata }: StoredPod): Promise<void> {
   const { name, namespace, uid, deletionGracePeriodSeconds } = metadata;
   if (!deletionGracePeriodSeconds) return;
