@@ -3,7 +3,7 @@
 //   npx tsx bench/admission.ts POLICY...
 import { findBuiltInResource } from '../src/kube/machinery/schema/catalog.ts';
 import { createResolver } from '../src/kube/policy/engine/resolver.ts';
-import { createSeeds } from '../src/kube/policy/fuzz/seeds.ts';
+import { createSeeds } from '../src/kube/policy/fuzz/fuzz.ts';
 import { loadPolicies } from '../src/kube/policy/loader/load.ts';
 import { dryRunCreate } from '../src/kube/policy/offline/dry-run.ts';
 

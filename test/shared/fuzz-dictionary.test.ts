@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { defaultDictionary, parseDictionary } from '../../src/kube/policy/fuzz/dictionary.ts';
+import { defaultDictionary, parseDictionary } from '../../src/kube/policy/fuzz/known-values.ts';
 
 test("the default dictionary holds every name of Kyverno's own", () => {
   const file = `${process.env.SHARED_DIR ?? '../shared'}/seeds/003_5e1801273d6fa064.txt`;

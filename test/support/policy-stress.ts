@@ -2,14 +2,14 @@
 import { LxpodError } from '../../src/base/errors.ts';
 import { findBuiltInResource } from '../../src/kube/machinery/schema/catalog.ts';
 import { readManifests } from '../../src/kube/manifest/read.ts';
+import { pathsIn, valueAt, withValue } from '../../src/kube/policy/engine/paths.ts';
 import { createRequest } from '../../src/kube/policy/engine/request.ts';
 import { createResolver, staticLookups } from '../../src/kube/policy/engine/resolver.ts';
-import { defaultDictionary } from '../../src/kube/policy/fuzz/dictionary.ts';
 import { randomEdit } from '../../src/kube/policy/fuzz/edits.ts';
 import { listFields } from '../../src/kube/policy/fuzz/fields.ts';
-import { pathsIn, valueAt, withValue } from '../../src/kube/policy/engine/paths.ts';
+import { createSeeds } from '../../src/kube/policy/fuzz/fuzz.ts';
+import { defaultDictionary } from '../../src/kube/policy/fuzz/known-values.ts';
 import { Random } from '../../src/kube/policy/fuzz/random.ts';
-import { createSeeds } from '../../src/kube/policy/fuzz/seeds.ts';
 import { compilePolicyObject, toPolicySet } from '../../src/kube/policy/loader/compile.ts';
 import { expressionOf, pairOf, PARAMETERS } from './admission-pairs.ts';
 import { WEAKENED } from './weakened-policies.ts';

@@ -1,6 +1,6 @@
 import { runEngine } from '../../src/kube/policy/engine/engine.ts';
 import { createRequest } from '../../src/kube/policy/engine/request.ts';
-import { createMockResolver } from '../../src/kube/policy/kyverno-test/mocks.ts';
+import { createMockResolver } from '../../src/kube/policy/kyverno-test/load.ts';
 import { compilePolicyObject, toPolicySet } from '../../src/kube/policy/loader/compile.ts';
 
 export const matching = (...kinds) => ({ any: [{ resources: { kinds } }] });

@@ -1,18 +1,15 @@
 // The entry point to CEL, the Common Expression Language. As in cel-go, an `Environment` compiles source text to a
 // `Program`, which is evaluated against an `Activation`.
 import { LxpodError } from '../../base/errors.ts';
-import type { Activation } from './interpreter/activation.ts';
 import { Dispatcher, type Library } from './interpreter/dispatcher.ts';
+import type { Activation } from './interpreter/macros.ts';
 import { Planner, type Declarations } from './interpreter/planner.ts';
 import { CONVERSIONS } from './library/conversions.ts';
-import { FORMATS } from './library/formats.ts';
-import { LISTS } from './library/lists.ts';
+import { FORMATS, QUANTITIES, SEMVER } from './library/kubernetes.ts';
+import { LISTS, OPTIONALS } from './library/lists.ts';
 import { MATH } from './library/math.ts';
 import { NETWORK } from './library/network.ts';
-import { OPTIONALS } from './library/optionals.ts';
-import { QUANTITIES } from './library/quantities.ts';
 import { REGEX } from './library/regex.ts';
-import { SEMVER } from './library/semver.ts';
 import { STRINGS } from './library/strings.ts';
 import { TIMES } from './library/times.ts';
 import { parse } from './parser/parser.ts';

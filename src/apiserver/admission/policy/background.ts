@@ -13,7 +13,7 @@ import { findResource } from '../../../kube/policy/engine/resolver.ts';
 import type { AnyObject, PolicyRequest, Resolver } from '../../../kube/policy/engine/types.ts';
 import { compilePolicyObject } from '../../../kube/policy/loader/compile.ts';
 import { findPolicyKind } from '../../../kube/policy/loader/kinds.ts';
-import type { KubeObject } from '../../../kube/types/meta.ts';
+import { type KubeObject, timestamp } from '../../../kube/types/meta.ts';
 import type { UserInfo } from '../../authn/user.ts';
 import { assertAuthorized, type RbacAuthorizer } from '../../authz/rbac.ts';
 import { resourceName } from '../../errors.ts';
@@ -24,7 +24,6 @@ import { internalOperation, keyOf, type Operation, type Registry } from '../../r
 import { updateObject } from '../../registry/update.ts';
 import type { Entry } from '../../storage/history.ts';
 import { getAuthor } from './author.ts';
-import { recordViolations } from './events.ts';
 import { POLICY_RESOURCES } from './kinds.ts';
 
 /** Under Kyverno's name, which policies exclude. */
@@ -190,4 +189,31 @@ export function appliesToExisting({ policy, rule, target }: PolicyResult): boole
   const { generate, mutate } = rules.find(({ name }) => name === rule) ?? {};
   if (mutate) return mutate.mutateExistingOnPolicyUpdate ?? flags.mutateExistingOnPolicyUpdate ?? false;
   return generate?.generateExisting ?? flags.generateExisting ?? flags.generateExistingOnPolicyUpdate ?? false;
+}
+
+const MAX_MESSAGE_LENGTH = 1024;
+
+/** Leaves a Warning event for each message, which `describe` shows with the object. */
+export async function recordViolations(
+  registry: Registry,
+  object: KubeObject,
+  messages: readonly string[],
+): Promise<void> {
+  const { apiVersion, kind, metadata: { name, namespace, uid } = {} } = object;
+  const record = (message: string): Promise<KubeObject> => {
+    const operation = internalOperation(registry, { resource: 'events', namespace: namespace ?? 'default', name: '' });
+    const event = {
+      metadata: { generateName: 'policy-violation-' },
+      involvedObject: { apiVersion, kind, namespace, name, uid },
+      type: 'Warning',
+      reason: 'PolicyViolation',
+      message: message.slice(0, MAX_MESSAGE_LENGTH),
+      source: { component: 'policy' },
+      firstTimestamp: timestamp(),
+      lastTimestamp: timestamp(),
+      count: 1,
+    };
+    return createObject(operation, readObject(operation, event, 'body'));
+  };
+  await Promise.all(messages.map(record));
 }

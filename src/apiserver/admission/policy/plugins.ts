@@ -17,8 +17,7 @@ import { REVIEW_GROUPS } from '../../endpoints/handlers/reviews.ts';
 import { forbidden } from '../../errors.ts';
 import type { AdmissionPlugin, AdmissionRequest, AssumedObjects } from '../../registry/admission-plugin.ts';
 import { keyOf, type Registry, withoutUndefined } from '../../registry/operation.ts';
-import { BackgroundController } from './background.ts';
-import { recordViolations } from './events.ts';
+import { BackgroundController, recordViolations } from './background.ts';
 import { POLICY_RESOURCES } from './kinds.ts';
 import { createPolicyCache, createStoreResolver, withAssumedObjects } from './store.ts';
 

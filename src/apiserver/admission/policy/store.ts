@@ -12,8 +12,7 @@ import type {
   Resolver,
   ResourceType,
 } from '../../../kube/policy/engine/types.ts';
-import { compilePolicyObject, toPolicySet } from '../../../kube/policy/loader/compile.ts';
-import { fallbackPolicy } from '../../../kube/policy/loader/fallback.ts';
+import { compilePolicyObject, fallbackPolicy, toPolicySet } from '../../../kube/policy/loader/compile.ts';
 import type { KubeObject } from '../../../kube/types/meta.ts';
 import type { RbacAuthorizer } from '../../authz/rbac.ts';
 import type { AssumedObjects } from '../../registry/admission-plugin.ts';

@@ -14,8 +14,7 @@ import {
   ruleName,
 } from '../../../kube/policy/engine/engine.ts';
 import type { AnyObject } from '../../../kube/policy/engine/types.ts';
-import { createMockResolver, readContext, readUser } from '../../../kube/policy/kyverno-test/mocks.ts';
-import { TestFileReader } from '../../../kube/policy/kyverno-test/reader.ts';
+import { createMockResolver, readContext, readUser, TestFileReader } from '../../../kube/policy/kyverno-test/load.ts';
 import { type Values, VALUES } from '../../../kube/policy/kyverno-test/schema.ts';
 import { checkKind, loadManifests, loadPolicies } from '../../../kube/policy/loader/load.ts';
 import { dryRunCreate, type DryRunResult } from '../../../kube/policy/offline/dry-run.ts';

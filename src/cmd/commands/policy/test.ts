@@ -1,5 +1,12 @@
-import { caseName, renderJson, renderJunit } from '../../../kube/policy/kyverno-test/report.ts';
-import { countResults, findTests, runTest, type SuiteResult } from '../../../kube/policy/kyverno-test/run.ts';
+import {
+  caseName,
+  countResults,
+  findTests,
+  renderJson,
+  renderJunit,
+  runTest,
+  type SuiteResult,
+} from '../../../kube/policy/kyverno-test/run.ts';
 import { oneLine, printDiagnostics } from './output.ts';
 
 export interface TestFlags {

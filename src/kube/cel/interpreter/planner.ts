@@ -1,9 +1,8 @@
 import { getOwn } from '../../../base/json.ts';
 import { type Call, dottedName, type Expression, type Item } from '../parser/ast.ts';
 import { CelMap, compileError, fail, typeValue, type Value } from '../types/values.ts';
-import type { Interpretable, Frame, MacroHelper } from './activation.ts';
 import type { Dispatcher } from './dispatcher.ts';
-import { MACROS, evaluateLogical, asBool } from './macros.ts';
+import { asBool, evaluateLogical, type Frame, type Interpretable, type MacroHelper, MACROS } from './macros.ts';
 import { BINARY, selectMember, UNARY, unwrap } from './operators.ts';
 
 const TYPES = new Set(

@@ -1,9 +1,19 @@
 import type { Library } from '../interpreter/dispatcher.ts';
-import { add } from '../interpreter/operators.ts';
+import { add, unwrap } from '../interpreter/operators.ts';
 import { compare, contains, equals, toNumeric } from '../types/compare.ts';
 import { charge } from '../types/cost.ts';
 import { Duration } from '../types/time.ts';
-import { type CelMap, fail, isList, type List, noOverload, type Value } from '../types/values.ts';
+import {
+  CelMap,
+  fail,
+  isList,
+  type List,
+  NONE,
+  noOverload,
+  Optional,
+  toOptional,
+  type Value,
+} from '../types/values.ts';
 
 const size = (value: List | Uint8Array): Value => BigInt(value.length);
 const containsAll = (list: List, items: List): boolean => items.every((item) => contains(list, item));
@@ -63,4 +73,25 @@ export const LISTS: Library = {
   'sets.contains(list, list)': containsAll,
   'sets.equivalent(list, list)': (a: List, b: List) => containsAll(a, b) && containsAll(b, a),
   'sets.intersects(list, list)': (a: List, b: List) => a.some((item) => contains(b, item)),
+};
+
+function isZero(value: Value): boolean {
+  if (isList(value) || value instanceof Uint8Array) return value.length === 0;
+  if (value instanceof CelMap) return value.size === 0;
+  return !(value instanceof Duration ? value.nanos : (toNumeric(value) ?? value));
+}
+
+const unwrapAll = (list: List): Value => list.map(unwrap).filter((value) => value !== undefined);
+
+/** `or`, `orValue`, `optMap` and `optFlatMap` are macros. */
+export const OPTIONALS: Library = {
+  'optional.none()': () => NONE,
+  'optional.of(dyn)': (value: Value) => new Optional(value),
+  'optional.ofNonZeroValue(dyn)': (value: Value) => (isZero(value) ? NONE : new Optional(value)),
+  'optional.unwrap(list)': unwrapAll,
+  'list#unwrapOpt()': unwrapAll,
+  'optional#hasValue()': ({ value }: Optional) => value !== undefined,
+  'optional#value()': ({ value }: Optional) => (value === undefined ? fail('optional.none() dereference') : value),
+  'list#first()': (list: List) => toOptional(list[0]),
+  'list#last()': (list: List) => toOptional(list.at(-1)),
 };

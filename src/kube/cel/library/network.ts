@@ -1,10 +1,57 @@
 import { isIP } from 'node:net';
+
 import { formatValue } from '../../../base/json.ts';
 import { type IpAddress, parseIpAddress } from '../../machinery/formats.ts';
 import type { Library } from '../interpreter/dispatcher.ts';
-import { fail, Wrapped } from '../types/values.ts';
+import { charge } from '../types/cost.ts';
+import { CelMap, fail, type Value, Wrapped } from '../types/values.ts';
 import { parserFunctions } from './opaque-types.ts';
-import { URLS } from './urls.ts';
+
+const URL_TYPE = 'kubernetes.URL';
+const URL_SYNTAX = /^(?:([a-z][a-z\d+.-]*):|(?=\/|\*$))(?:\/\/(?:[^/?#]*@)?([^/?#]*))?([^?#]*)(?:\?([^#]*))?(?:#.*)?$/i;
+const HOST = /^(?:\[([^\]]*)\]|([^\s[\]\\^`{|}]*?))(?::(\d*))?$/;
+
+type Url = Wrapped<Record<'scheme' | 'host' | 'hostname' | 'port' | 'path' | 'query', string>>;
+
+/** Parses a URL as Go does. JavaScript's `URL` would drop a default port, resolve `..`, and reject a bare path. */
+export function parseUrl(text: string): Url | undefined {
+  const [whole, scheme = '', host = '', path = '', query = ''] = URL_SYNTAX.exec(text) ?? [];
+  const [authority, bracketed, plain = '', port = ''] = HOST.exec(host) ?? [];
+  if (!whole || authority === undefined || plain.includes(':') || /\p{Cc}/u.test(text)) return undefined;
+  if (/%(?![\da-f]{2})/i.test(path)) return undefined;
+  const hostname = bracketed ?? plain;
+  return new Wrapped(
+    URL_TYPE,
+    { scheme: scheme.toLowerCase(), host, hostname, port, path: path.startsWith('/') ? path : '', query },
+    text,
+  );
+}
+
+function parseQuery({ value }: Url): Value {
+  charge(value.query.length);
+  const values = new Map<string, string[]>();
+  for (const [key, each] of new URLSearchParams(value.query)) {
+    if (!values.get(key)?.push(each)) values.set(key, [each]);
+  }
+  return [...values].reduce((map, [key, list]) => map.add(key, list), new CelMap());
+}
+
+function escapedPath({ value }: Url): Value {
+  charge(value.path.length);
+  return value.path.replace(/[^\w\-.~$&+,/:;=@!'()*[\]%]+/g, (text) =>
+    Buffer.from(text).toString('hex').toUpperCase().replace(/../g, '%$&'),
+  );
+}
+
+export const URLS: Library = {
+  ...parserFunctions('url', 'isURL', parseUrl),
+  [`${URL_TYPE}#getScheme()`]: ({ value }: Url) => value.scheme,
+  [`${URL_TYPE}#getHost()`]: ({ value }: Url) => value.host,
+  [`${URL_TYPE}#getHostname()`]: ({ value }: Url) => value.hostname,
+  [`${URL_TYPE}#getPort()`]: ({ value }: Url) => value.port,
+  [`${URL_TYPE}#getEscapedPath()`]: escapedPath,
+  [`${URL_TYPE}#getQuery()`]: parseQuery,
+};
 
 type Ip = Wrapped<IpAddress>;
 type Cidr = Wrapped<IpAddress & { length: number }>;

@@ -1,14 +1,13 @@
 // Kubernetes' ValidatingAdmissionPolicy and MutatingAdmissionPolicy, which take effect through their bindings.
 import type { Field } from '../../machinery/field.ts';
 import type { Schema } from '../../machinery/schema/schema.ts';
-import { runInVersion } from '../engine/equivalent.ts';
+import { runInVersion } from '../engine/request.ts';
 import { readSpec } from '../engine/shape.ts';
 import type { AnyObject, Attachment, PolicyContext, PhaseHandler, Policy, RuleResponse } from '../engine/types.ts';
 import { Evaluator } from './evaluator.ts';
 import { type Outcome, readPolicySpec } from './kyverno-policy.ts';
-import { matchResources } from './match.ts';
+import { checkParamRef, matchResources, resolveParams } from './match.ts';
 import { checkMutations, runMutations } from './mutations.ts';
-import { checkParamRef, resolveParams } from './params.ts';
 import { type BindingSpec, type CelPolicySpec, SPECS } from './spec.ts';
 import { getValidationAction, checkValidations, catchAsOutcome, UNMATCHED, runValidations } from './validations.ts';
 

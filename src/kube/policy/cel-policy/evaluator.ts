@@ -1,6 +1,6 @@
 import { hasCode, LxpodError, errorMessage } from '../../../base/errors.ts';
 import { Environment } from '../../cel/environment.ts';
-import type { Activation } from '../../cel/interpreter/activation.ts';
+import type { Activation } from '../../cel/interpreter/macros.ts';
 import { fail, LazyMap, typeOf, type Value } from '../../cel/types/values.ts';
 import type { Field } from '../../machinery/field.ts';
 import { toAdmissionRequest } from '../engine/request.ts';

@@ -5,11 +5,11 @@ import { formatValue } from '../../../base/json.ts';
 import type { Field } from '../../machinery/field.ts';
 import { matchesFields, matchesLabels, parseFieldSelector, parseLabelSelector } from '../../machinery/selector.ts';
 import type { AnyObject, Resolver, ServiceCall } from '../engine/types.ts';
-import { ExpressionError } from '../jmespath/parse.ts';
-import { search } from '../jmespath/search.ts';
+import { ExpressionError, search } from '../jmespath/search.ts';
 import { toText } from '../jmespath/strings.ts';
+import { compileConditions } from './conditions.ts';
 import type { Scope } from './scope.ts';
-import type { ContextEntry } from './spec.ts';
+import type { ContextEntry, ForEach, WithPreconditions } from './spec.ts';
 import { compileExpression, compileTemplate, compileText, type Template } from './variables.ts';
 
 const SOURCES = ['variable', 'configMap', 'apiCall', 'imageRegistry', 'globalReference'] as const;
@@ -150,4 +150,47 @@ function textAt(object: AnyObject, field: string): string {
   return toText(
     field.split('.').reduce<unknown>((parent, key) => (parent as AnyObject | undefined)?.[key], object) ?? '',
   );
+}
+
+// The parts of a `foreach`: its elements, and its `context` and `preconditions`. Rules and mutation targets have the
+// latter two as well.
+
+/** Returns the scope extended with the `context` variables, or `undefined` if the preconditions don't hold. */
+export type Preconditions = (scope: Scope) => Scope | undefined;
+
+export function compilePreconditions(field: Field<WithPreconditions>): Preconditions {
+  const [extend, preconditions] = [
+    compileContextLoader(field.at('context')),
+    compileConditions(field.at('preconditions')),
+  ];
+  return (outer) => {
+    const scope = extend(outer);
+    return preconditions(scope).holds ? scope : undefined;
+  };
+}
+
+export interface Element {
+  readonly value: unknown;
+  /** The scope with `element` and `elementIndex`, but without the loop's own `context`. */
+  readonly scope: Scope;
+}
+
+/** Compiles a `foreach` list. A value that is not a list counts as one element, and null as none. */
+export function compileElements(field: Field<ForEach>, depth: number): (scope: Scope) => Element[] {
+  const list = compileExpression(field.at('list'));
+  return (outer) => {
+    const found = outer.query(list(outer));
+    const values: unknown[] = Array.isArray(found) ? found : [found];
+    outer.run.budget.spend(values.length * 4);
+    return values.flatMap((value, index) => {
+      if (value === null) return [];
+      const scope = outer
+        .forElement(index)
+        .with(`element${depth}`, value)
+        .with(`elementIndex${depth}`, index)
+        .with('element', value)
+        .with('elementIndex', index);
+      return [{ value, scope }];
+    });
+  };
 }

@@ -2,13 +2,13 @@ import type { Field } from '../../machinery/field.ts';
 import { validateShape } from '../engine/shape.ts';
 import type { AnyObject, Attachment } from '../engine/types.ts';
 import { matchesAny } from '../engine/wildcard.ts';
-import { ExpressionError } from '../jmespath/parse.ts';
+import { ExpressionError } from '../jmespath/search.ts';
 import { compileConditions, type Conditions } from './conditions.ts';
 import { checkMatch, matchesRequest } from './match.ts';
-import { checkExclusions } from './pod-security.ts';
 import { EXCEPTION } from './schema.ts';
 import type { Scope } from './scope.ts';
 import type { ExceptionSpec } from './spec.ts';
+import { checkExclusions } from './validate.ts';
 
 /** A PolicyException of `kyverno.io`, which exempts requests from the rules of a ClusterPolicy or Policy. */
 export class ClusterPolicyException implements Attachment {

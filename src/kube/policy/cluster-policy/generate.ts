@@ -6,7 +6,7 @@ import { BUILT_IN_RESOURCES } from '../../machinery/schema/catalog.ts';
 import { MAX_GENERATED } from '../engine/limits.ts';
 import { apiVersionOf, guessPlural } from '../engine/request.ts';
 import type { AnyObject } from '../engine/types.ts';
-import { compileElements, compilePreconditions } from './foreach.ts';
+import { compileElements, compilePreconditions } from './context-loader.ts';
 import { matchesSelector, parseKind } from './match.ts';
 import type { RuleHandler, Scope } from './scope.ts';
 import type { GeneratePattern, Generation } from './spec.ts';

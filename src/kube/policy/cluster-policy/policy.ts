@@ -1,14 +1,23 @@
 // Kyverno's ClusterPolicy and Policy, whose rules use patterns and JMESPath. A policy is compiled once, to closures,
 // and each request then runs those.
+import { LxpodError, errorMessage } from '../../../base/errors.ts';
 import { Field } from '../../machinery/field.ts';
 import type { Phase } from '../engine/engine.ts';
+import { runInVersion, findMatchingVersion } from '../engine/request.ts';
 import { validateShape } from '../engine/shape.ts';
-import type { AnyObject, PolicyContext, PhaseHandler, Policy, RuleResponse } from '../engine/types.ts';
+import type { AnyObject, PhaseHandler, Policy, PolicyContext, ResourceType, RuleResponse } from '../engine/types.ts';
+import { matchesAny } from '../engine/wildcard.ts';
 import { getAutogenControllers, autogenRule } from './autogen.ts';
-import { compileCelRule } from './cel.ts';
-import { type CompiledRule, compileRule } from './rule.ts';
+import { compilePreconditions } from './context-loader.ts';
+import { ClusterPolicyException } from './exception.ts';
+import { compileGeneration } from './generate.ts';
+import { checkMatch, getFilters, matchesRequest, matchesSelector } from './match.ts';
+import { compileMutation } from './mutate.ts';
 import { POLICY } from './schema.ts';
-import type { ClusterPolicySpec } from './spec.ts';
+import { createRootScope, type Outcome, type RuleHandler } from './scope.ts';
+import type { ClusterPolicySpec, Rule } from './spec.ts';
+import { compileCelRule, compileImageVerification, compilePodSecurity, compileValidation } from './validate.ts';
+import { compileTemplate } from './variables.ts';
 
 /**
  * Compiles a ClusterPolicy or a Policy. The autogen rules for a controller kind are compiled when that kind is first
@@ -66,4 +75,147 @@ export function compileClusterPolicy(field: Field<AnyObject>): Policy | undefine
     validate: createPhase('validate'),
     generate: createPhase('generate'),
   };
+}
+
+export interface CompiledRule {
+  readonly phase: Phase;
+  readonly run: PhaseHandler;
+}
+
+const RULE_TYPES = ['validate', 'mutate', 'generate', 'verifyImages'] as const;
+const skip = (message: string): Outcome[] => [{ status: 'skip', message }];
+
+/**
+ * Compiles one rule. For each request it checks, in this order, `match`, `exclude`, the preconditions and the
+ * exceptions, and then calls the handler for the rule's type.
+ */
+export function compileRule(field: Field<Rule>, policy: { source: AnyObject; spec: ClusterPolicySpec }): CompiledRule {
+  const { source, spec } = policy;
+  const rule = field.value;
+  checkMatch(field.at('match'), { isRequired: true });
+  field.when('exclude', (exclude) => checkMatch(exclude, { isRequired: false }));
+  if (RULE_TYPES.filter((body) => rule[body]).length !== 1)
+    field.invalid(`needs exactly one of ${RULE_TYPES.join(', ')}`);
+  if (!rule.validate?.cel) field.get('celPreconditions')?.forbidden('only a rule with validate.cel may have them');
+
+  const phase = rule.generate || rule.mutate?.targets ? 'generate' : rule.mutate ? 'mutate' : 'validate';
+  const [preconditions, body] = [compilePreconditions(field), compileHandler(field)];
+  const properties = compileTemplate<Record<string, string> | undefined>(field.at('reportProperties'));
+  const { name = '', namespace = 'default' } = source.metadata ?? {};
+  const names = { policy: source.kind === 'Policy' ? `${namespace}/${name}` : name, rule: rule.name };
+  // Mutate and generate rules run for a deletion only if they list the DELETE operation.
+  const ignoresDeletion =
+    phase !== 'validate' && !getFilters(rule.match).some((each) => each.resources?.operations?.includes('DELETE'));
+
+  const evaluate = (context: PolicyContext): Outcome[] => {
+    if (ignoresDeletion && !context.request.object) return [];
+    if (rule.exclude && matchesRequest(rule.exclude, context)) return [];
+    try {
+      const scope = preconditions(createRootScope(context, { policy: source, rule }));
+      if (!scope) return skip("the preconditions don't hold");
+      const exceptions = context.attachments
+        .filter((each) => each instanceof ClusterPolicyException)
+        .filter((each) => each.covers(scope, names));
+      const isPartial = rule.validate?.podSecurity && exceptions.every((each) => each.spec.podSecurity?.length);
+      if (exceptions.length > 0 && !isPartial) {
+        return skip(`the exception ${exceptions.map((each) => each.source.metadata?.name).join(', ')} covers it`);
+      }
+      const outcomes = body(
+        scope,
+        exceptions.flatMap((each) => each.spec.podSecurity ?? []),
+      );
+      return rule.reportProperties ? outcomes.map((each) => ({ properties: properties(scope), ...each })) : outcomes;
+    } catch (error) {
+      return [{ status: 'error', message: errorMessage(error) }];
+    }
+  };
+
+  /**
+   * Implements `allowExistingViolations`: an object that already violated the rule can still be updated. That doesn't
+   * apply to a rule about the request itself, which matches only a subresource or only certain users.
+   */
+  const isExistingViolation = ({ request, ...rest }: PolicyContext): boolean => {
+    if (request.operation !== 'UPDATE' || rule.validate?.allowExistingViolations === false || rule.validate?.cel)
+      return false;
+    if (request.subresource === 'ephemeralcontainers' || request.subresource === 'scale') return false;
+    const creation = { ...request, operation: 'CREATE', object: request.oldObject, oldObject: undefined } as const;
+    const before = { ...rest, request: creation };
+    const plain = { ...rest, request: { ...creation, subresource: undefined, user: request.user && {} } };
+    return matchesRequest(rule.match, plain, { assumesUser: true }) && evaluate(before)[0]?.status === 'fail';
+  };
+
+  const run: PhaseHandler = (context) =>
+    evaluate(context).map((outcome) => {
+      const action = getFailureAction({ spec, rule, isError: outcome.status === 'error' }, context);
+      const isExisting = outcome.status === 'fail' && action === 'Enforce' && isExistingViolation(context);
+      return {
+        ...outcome,
+        ...(isExisting && skip('the object broke the rule before this change')[0]),
+        rule: rule.name,
+        action,
+      };
+    });
+  const findVersion = (context: PolicyContext): ResourceType | undefined =>
+    findMatchingVersion(context, (request) =>
+      matchesRequest(rule.match, { ...context, request }, { assumesUser: true }),
+    );
+
+  return {
+    phase,
+    run(context) {
+      const version = findVersion(context);
+      return version ? runInVersion(version, context, run) : [];
+    },
+  };
+}
+
+function compileHandler(field: Field<Rule>): RuleHandler {
+  const [mutate, generate, validate] = [field.get('mutate'), field.get('generate'), field.get('validate')];
+  if (mutate) return compileMutation(mutate);
+  if (generate) return compileGeneration(generate);
+  if (!validate) return compileImageVerification(field.value.verifyImages ?? []);
+
+  const { pattern, anyPattern, deny, foreach, manifests, assert, message } = validate.value;
+  const [podSecurity, cel] = [validate.get('podSecurity'), validate.get('cel')];
+  const others = [podSecurity, cel, manifests, assert].filter(Boolean).length;
+  if (others === 0) {
+    const check = compileValidation(validate);
+    return (scope) => [check(scope) ?? []].flat();
+  }
+  if (others > 1 || (pattern ?? anyPattern ?? deny ?? foreach)) {
+    validate.invalid('needs exactly one of pattern, anyPattern, deny, foreach, podSecurity, cel');
+  }
+  if (podSecurity) return compilePodSecurity(podSecurity);
+  if (cel) {
+    const check = compileCelRule(cel, { preconditions: field.get('celPreconditions'), message });
+    return ({ run }) => [check(run.context)];
+  }
+  return () => {
+    throw new LxpodError('unsupported', `lxpod can't evaluate validate.${manifests ? 'manifests' : 'assert'}`);
+  };
+}
+
+/** Returns what a failure or an error of the rule does to the request. */
+export function getFailureAction(
+  { spec, rule, isError }: { spec: ClusterPolicySpec; rule: Rule; isError: boolean },
+  { request, resolver }: PolicyContext,
+): RuleResponse['action'] {
+  const nonBlocking = spec.emitWarning ? 'Warn' : 'Audit';
+  if (spec.admission === false) return 'Audit';
+  if (isError && (spec.webhookConfiguration?.failurePolicy ?? spec.failurePolicy) === 'Ignore') return nonBlocking;
+  if (rule.generate || rule.mutate?.targets) return 'Warn';
+  if (rule.mutate) return 'Enforce';
+
+  const overrides = rule.validate?.failureActionOverrides ?? spec.validationFailureActionOverrides;
+  const override = overrides?.find(
+    ({ namespaces, namespaceSelector }) =>
+      (namespaces ?? namespaceSelector) &&
+      (!namespaces || matchesAny(namespaces, request.namespace)) &&
+      (!namespaceSelector ||
+        matchesSelector(namespaceSelector, resolver.namespace(request.namespace).metadata?.labels)),
+  );
+  const own = rule.validate?.failureAction ?? rule.verifyImages?.find((each) => each.failureAction)?.failureAction;
+  return (override?.action ?? own ?? spec.validationFailureAction)?.toLowerCase() === 'enforce'
+    ? 'Enforce'
+    : nonBlocking;
 }

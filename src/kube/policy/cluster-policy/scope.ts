@@ -1,14 +1,16 @@
 // The variables that a rule's JMESPath expressions see, which Kyverno calls the JSON context.
 import { isDeepStrictEqual } from 'node:util';
 
-import { getOwn, isObject, type JsonObject, setOwn } from '../../../base/json.ts';
+import { LxpodError } from '../../../base/errors.ts';
+import { formatValue, getOwn, isObject, type JsonObject, setOwn } from '../../../base/json.ts';
+import { type ImageName, parseImageName } from '../engine/image-name.ts';
 import { Budget } from '../engine/limits.ts';
 import { toAdmissionRequest, getRequestObject } from '../engine/request.ts';
 import type { AnyObject, PolicyContext, RuleResponse } from '../engine/types.ts';
 import { LazyMap, search } from '../jmespath/search.ts';
 import type { FunctionContext } from '../jmespath/signature.ts';
-import { extractImages } from './images.ts';
-import type { Exclusion, Rule } from './spec.ts';
+import { templatePath } from './autogen.ts';
+import type { Exclusion, ImageExtractor, Rule } from './spec.ts';
 
 /** The state of one rule's evaluation of one request. */
 export interface RuleRun extends FunctionContext {
@@ -134,4 +136,50 @@ export function deepMerge(below: unknown, above: unknown): unknown {
   const merged = { ...below };
   for (const [key, value] of Object.entries(above)) setOwn(merged, key, deepMerge(getOwn(below, key), value));
   return merged;
+}
+
+export type Images = Record<string, Record<string, ImageName & { jsonPointer: string }>>;
+
+function standardExtractors(kind: string): ImageExtractor[] {
+  const path = templatePath(kind);
+  if (!path) return [];
+  return ['initContainers', 'containers', 'ephemeralContainers'].map((name) => ({
+    name,
+    path: [...path, 'spec', name, '*'].join('/'),
+    key: 'name',
+    value: 'image',
+  }));
+}
+
+/** Builds the variable `images`, which is keyed by list, such as `containers`, and then by container name. */
+export function extractImages(object: AnyObject, extractors: Rule['imageExtractors'], host: FunctionContext): Images {
+  const { kind = '' } = object;
+  const images: Images = {};
+  for (const extractor of getOwn(extractors, kind) ?? standardExtractors(kind)) {
+    const { name = 'custom', key, jmesPath } = extractor;
+    const steps = extractor.path.split('/').flatMap((step) => step.trim() || []);
+    const field = extractor.value ?? steps.pop() ?? '';
+    for (const [pointer, parent] of mapsAt(object, steps, '')) {
+      const written = getOwn(parent, field);
+      if (typeof written !== 'string' || written.trim() === '') continue;
+      const image = parseImageName(jmesPath ? String(search(jmesPath, written, host)) : written);
+      if (!image) throw new LxpodError('invalid', `${formatValue(written)} is not an image's name`);
+      const jsonPointer = `${pointer}/${field}`;
+      const group = getOwn(images, name) ?? {};
+      setOwn(group, key ? String(getOwn(parent, key)) : jsonPointer, { ...image, jsonPointer });
+      setOwn(images, name, group);
+    }
+  }
+  return images;
+}
+
+function* mapsAt(value: unknown, [step, ...rest]: string[], pointer: string): Generator<[string, JsonObject]> {
+  if (typeof value !== 'object' || value === null) return;
+  if (step === undefined) {
+    if (isObject(value)) yield [pointer, value];
+    return;
+  }
+  for (const key of step === '*' ? Object.keys(value) : [step]) {
+    yield* mapsAt(getOwn(value as JsonObject, key), rest, `${pointer}/${key}`);
+  }
 }

@@ -1,16 +1,22 @@
 // The handlers for `validate` rules with patterns, `deny` or `foreach`, and for `verifyImages` rules.
 import { LxpodError } from '../../../base/errors.ts';
-import { formatValue, isObject } from '../../../base/json.ts';
+import { formatValue, getOwn, isObject } from '../../../base/json.ts';
 import { Field, type PathSegment } from '../../machinery/field.ts';
-import type { RuleOutcome } from '../engine/types.ts';
-import { matchesAny } from '../engine/wildcard.ts';
-import { ExpressionError, MissingKeyError } from '../jmespath/parse.ts';
+import { checkNamedExpressions, Evaluator } from '../cel-policy/evaluator.ts';
+import { checkParamRef, resolveParams } from '../cel-policy/match.ts';
+import { CEL_RULE, type CelRuleSpec, NAMED_EXPRESSIONS, type NamedExpression } from '../cel-policy/spec.ts';
+import { checkAuditAnnotations, checkValidations, catchAsOutcome, runValidations } from '../cel-policy/validations.ts';
+import { validateShape } from '../engine/shape.ts';
+import type { PolicyContext, RuleOutcome } from '../engine/types.ts';
+import { matchesAny, matchesWildcard } from '../engine/wildcard.ts';
+import { ExpressionError, MissingKeyError } from '../jmespath/search.ts';
+import { applyExclusions, checkPod, CONTROL_NAMES, describeViolations, isVersion } from '../pod-security/standard.ts';
+import { templatePath } from './autogen.ts';
 import { compileConditions } from './conditions.ts';
-import { compileElements, compilePreconditions, type Element } from './foreach.ts';
-import type { Images } from './images.ts';
+import { compileElements, compilePreconditions, type Element } from './context-loader.ts';
 import { isSkip, matchPattern, parseAnchor } from './pattern.ts';
-import type { RuleHandler, Scope } from './scope.ts';
-import type { Check, ImageVerification, Validation } from './spec.ts';
+import type { Images, RuleHandler, Scope } from './scope.ts';
+import type { Check, Exclusion, ImageVerification, PodSecurity, Validation } from './spec.ts';
 import { compileTemplate, compileText, type Template } from './variables.ts';
 
 /** Returns `undefined` if there is no object to compare, as in a deletion. */
@@ -164,5 +170,84 @@ export function compileImageVerification(verifications: readonly ImageVerificati
       'unsupported',
       `lxpod can't verify signatures or attestations, as of ${formatValue(covered.reference)}`,
     );
+  };
+}
+
+// `validate.podSecurity`: checks a Pod Security Standard, except for the controls that the rule excludes.
+
+export function checkExclusions(field: Field<Exclusion[] | undefined>): void {
+  for (const exclusion of field.items()) {
+    exclusion.at('controlName').oneOf(CONTROL_NAMES);
+    const { restrictedField, values } = exclusion.value;
+    if (!restrictedField !== !values?.length) exclusion.invalid('restrictedField and values go together');
+  }
+}
+
+export function compilePodSecurity(field: Field<PodSecurity>): RuleHandler {
+  const { level, version = 'latest', exclude = [] } = field.value;
+  if (!isVersion(version)) field.at('version').invalid('must be latest, or a release such as v1.34');
+  checkExclusions(field.at('exclude'));
+  return ({ object }, exclusions) => {
+    const start = templatePath(object?.kind ?? '');
+    const pod = start?.reduce<unknown>((parent, key) => (isObject(parent) ? getOwn(parent, key) : undefined), object);
+    if (!object) return [];
+    if (!start) return [{ status: 'error', message: `a ${object.kind} has no Pods for podSecurity to check` }];
+    const found = applyExclusions(checkPod(pod, { level, version }), exclude, matchesWildcard);
+    if (found.length === 0) return [{ status: 'pass', message: 'the rule holds' }];
+    const left = applyExclusions(found, exclusions, matchesWildcard);
+    if (left.length === 0) return [{ status: 'skip', message: 'exceptions cover what the standard refuses' }];
+    const message = `it violates ${describeViolations(left, { level, version })}`;
+    return [{ status: 'fail', message, path: [...start, 'spec'] }];
+  };
+}
+
+// `validate.cel` and `celPreconditions` in a rule of a ClusterPolicy or Policy.
+
+const CEL_PRECONDITIONS_UNMET: RuleOutcome = { status: 'skip', message: 'cel preconditions not met' };
+
+/** The report property that marks a `fail` which was caused by an expression's error. */
+export const CEL_ERROR = 'cel.error';
+
+/**
+ * Kyverno reports an expression's error in `validate.cel` as a failure. A feature that lxpod doesn't support stays an
+ * error.
+ */
+function errorToFailure(outcome: RuleOutcome): RuleOutcome {
+  const unsupported = 'unsupported' in outcome && outcome.unsupported === true;
+  if (outcome.status !== 'error' || unsupported) return outcome;
+  return { status: 'fail', message: outcome.message, properties: { [CEL_ERROR]: 'true' } };
+}
+
+export function compileCelRule(
+  cel: Field,
+  options: { preconditions?: Field | undefined; message?: string | undefined },
+): (context: PolicyContext) => RuleOutcome {
+  const rule = validateShape<CelRuleSpec>(cel, CEL_RULE);
+  const conditions = options.preconditions?.value
+    ? validateShape<NamedExpression[]>(options.preconditions, NAMED_EXPRESSIONS)
+    : undefined;
+  if (conditions) checkNamedExpressions(conditions);
+  if (rule) {
+    checkValidations(rule.at('expressions'));
+    checkNamedExpressions(rule.at('variables'));
+    checkAuditAnnotations(rule.at('auditAnnotations'));
+    rule.when('paramRef', checkParamRef);
+  }
+  const { expressions = [], variables, auditAnnotations, paramKind, paramRef } = rule?.value ?? {};
+  const validations = expressions.map((each) => ({ ...each, message: each.message || options.message }));
+  return (context) => {
+    const found = catchAsOutcome(() => resolveParams(context, paramKind, paramRef));
+    if ('status' in found) return found;
+    let outcome: RuleOutcome = { status: 'pass', message: 'success' };
+    for (const params of found) {
+      const evaluator = new Evaluator(context, { variables, params });
+      outcome = catchAsOutcome(() =>
+        evaluator.matches(conditions?.value)
+          ? runValidations(evaluator, { validations, auditAnnotations })
+          : CEL_PRECONDITIONS_UNMET,
+      );
+      if (outcome.status !== 'pass') break;
+    }
+    return errorToFailure(outcome);
   };
 }

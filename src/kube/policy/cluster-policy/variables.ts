@@ -3,7 +3,7 @@ import { errorMessage } from '../../../base/errors.ts';
 import { formatValue, isNumber, isObject, type JsonObject, setOwn } from '../../../base/json.ts';
 import { Field, type PathSegment } from '../../machinery/field.ts';
 import { checkTextLength } from '../engine/limits.ts';
-import { ExpressionError, parseExpression } from '../jmespath/parse.ts';
+import { ExpressionError, parseExpression } from '../jmespath/search.ts';
 import { toText } from '../jmespath/strings.ts';
 import { parseAnchor } from './pattern.ts';
 import type { Scope } from './scope.ts';

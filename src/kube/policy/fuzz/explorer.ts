@@ -5,11 +5,10 @@ import type { Resource } from '../../machinery/schema/schema.ts';
 import type { PolicyResult } from '../engine/engine.ts';
 import { formatPath, pathsIn, valueAt } from '../engine/paths.ts';
 import type { AnyObject, Policy } from '../engine/types.ts';
-import { applyEdit } from './apply-edit.ts';
 import { type Edit, editsFor, growListEdit, isStandardField, randomEdit, standardEdits } from './edits.ts';
 import { listFields, type SchemaField } from './fields.ts';
 import type { Findings } from './findings.ts';
-import { type Harness, isAdmitted, type Trial } from './harness.ts';
+import { applyEdit, type Harness, isAdmitted, type Trial } from './harness.ts';
 import {
   CONTAINER_LISTS,
   CONTROLLERS,

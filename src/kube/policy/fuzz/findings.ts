@@ -1,15 +1,14 @@
 import { isDeepStrictEqual } from 'node:util';
-import { formatValue, stringifyJson } from '../../../base/json.ts';
-import { CEL_ERROR } from '../cluster-policy/cel.ts';
+
+import { formatValue, type JsonObject, stringifyJson } from '../../../base/json.ts';
+import { CEL_ERROR } from '../cluster-policy/validate.ts';
 import { type PolicyResult, ruleName } from '../engine/engine.ts';
-import { formatPath, pathsIn, valueAt, withValue } from '../engine/paths.ts';
+import { formatPath, listAt, pathsIn, valueAt, withValue } from '../engine/paths.ts';
 import type { AnyObject, Policy } from '../engine/types.ts';
 import { checkPod, type Standard } from '../pod-security/standard.ts';
-import { applyEdit } from './apply-edit.ts';
 import type { Edit } from './edits.ts';
-import { findDenial, type Harness, isAdmitted, originalRuleName, type Trial } from './harness.ts';
-import { listMoves, type Move } from './moves.ts';
-import { withPlainContainers } from './pods.ts';
+import { applyEdit, findDenial, type Harness, isAdmitted, originalRuleName, type Trial } from './harness.ts';
+import { listMoves, type Move, withPlainContainers } from './pods.ts';
 
 export type FindingType = 'moved' | 'standard' | 'invalid-mutation' | 'unstable-mutation' | 'error' | 'never-fires';
 
@@ -183,4 +182,37 @@ function shrink<T>(start: T, holds: (smaller: T) => boolean): T {
     }
   }
   return best;
+}
+
+export const RESOURCE_FILE = 'resource.yaml';
+
+/**
+ * Returns a Kyverno test that fails until the finding is fixed: it expects `fail`, or `skip` for a mutation. The test
+ * names the policy `fallback` if no rule is known to be responsible.
+ */
+export function toKyvernoTest(
+  { type, object, culprit }: Finding,
+  policies: readonly string[],
+  fallback: Policy,
+): JsonObject {
+  const { policy, rule } = culprit ?? {
+    policy: fallback,
+    rule: valueAt(listAt(fallback.source, ['spec', 'rules'])[0], ['name']),
+  };
+  const { kind = '', metadata } = policy.source;
+  const result = {
+    policy: metadata?.name,
+    ...(rule ? { rule } : { [`is${kind.replace('Namespaced', '')}`]: true }),
+    kind: object.kind,
+    resources: [object.metadata?.name],
+    result: type.endsWith('-mutation') ? 'skip' : 'fail',
+  };
+  return {
+    apiVersion: 'cli.kyverno.io/v1alpha1',
+    kind: 'Test',
+    metadata: { name: type },
+    policies,
+    resources: [RESOURCE_FILE],
+    results: [result],
+  };
 }

@@ -11,7 +11,7 @@ import { ARITHMETIC } from './arithmetic.ts';
 import { decodeCertificate } from './certificate.ts';
 import { isInRange } from './semver.ts';
 import { define, type Functions, type PolicyFunction, typeName } from './signature.ts';
-import { parseYamlText, STRING, toText } from './strings.ts';
+import { parseYamlText, STRING_FUNCTIONS, toText } from './strings.ts';
 import { TIME } from './time.ts';
 
 type KeyOf = (item: unknown) => unknown;
@@ -51,7 +51,7 @@ function fail(message: string): never {
 }
 
 export const FUNCTIONS: Functions = {
-  ...STRING,
+  ...STRING_FUNCTIONS,
   ...ARITHMETIC,
   ...ORDERING,
   ...TIME,

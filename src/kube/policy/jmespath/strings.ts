@@ -43,7 +43,7 @@ export function parseNumber(text: string): JsonNumber | undefined {
 const TWO = ['string', 'string'] as const;
 const REGEX_REPLACE = ['string', 'string or number', 'string or number'] as const;
 
-export const STRING: Functions = {
+export const STRING_FUNCTIONS: Functions = {
   to_string: define(['any'], ([value]) => toText(value)),
   to_number: define(['any'], ([value]) => {
     if (typeof value === 'string') return parseNumber(value);

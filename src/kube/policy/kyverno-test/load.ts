@@ -1,13 +1,35 @@
-import { isObject } from '../../../base/json.ts';
+import { isAbsolute, join } from 'node:path';
+
+import { LxpodError } from '../../../base/errors.ts';
+import { formatValue, isObject, type JsonObject } from '../../../base/json.ts';
+import { Field } from '../../machinery/field.ts';
+import { crdResources } from '../../machinery/schema/catalog.ts';
+import type { Schema } from '../../machinery/schema/schema.ts';
+import { toDiagnostic } from '../../manifest/check.ts';
+import type { Diagnostic } from '../../manifest/diagnostic.ts';
+import type { Manifest } from '../../manifest/read.ts';
+import type { CustomResourceDefinition } from '../../types/apiextensions.ts';
 import type { PolicySet } from '../engine/engine.ts';
+import { parseImageName } from '../engine/image-name.ts';
+import { Budget } from '../engine/limits.ts';
 import { guessResource } from '../engine/request.ts';
-import { findResource } from '../engine/resolver.ts';
+import { createResolver, findResource, staticLookups } from '../engine/resolver.ts';
+import { validateShape } from '../engine/shape.ts';
 import type { AnyObject, RequestUser, Resolver, ResourceType } from '../engine/types.ts';
+import { search } from '../jmespath/search.ts';
 import { findPolicyKind } from '../loader/kinds.ts';
-import { checkKind, compilePolicies } from '../loader/load.ts';
-import { createMockResolver, getCustomTypes, readContext, readUser } from './mocks.ts';
-import type { TestFileReader } from './reader.ts';
-import { type TestFile, type Values, VALUES } from './schema.ts';
+import { checkKind, compilePolicies, loadManifests } from '../loader/load.ts';
+import {
+  type CallMock,
+  CONTEXT,
+  type ContextFile,
+  type GlobalEntry,
+  type TestFile,
+  USER,
+  type UserFile,
+  type Values,
+  VALUES,
+} from './schema.ts';
 
 /** A test, with the contents of all the files that it names. */
 export interface Suite {
@@ -96,4 +118,150 @@ function fillMaps(value: unknown): unknown {
   return Object.fromEntries(
     Object.entries(value).map(([key, each]) => [key, each === null && MAPS.has(key) ? {} : fillMaps(each)]),
   );
+}
+
+/** Reads the files that a test names, each only once, and collects their diagnostics. */
+export class TestFileReader {
+  readonly diagnostics: Diagnostic[] = [];
+  readonly #directory: string;
+  readonly #read = new Map<string, Manifest[]>();
+
+  constructor(directory = '') {
+    this.#directory = directory;
+  }
+
+  async manifests(...names: (string | undefined)[]): Promise<Manifest[]> {
+    const all: Manifest[] = [];
+    for (const name of names.filter((each) => each !== undefined)) {
+      const path = isAbsolute(name) ? name : join(this.#directory, name);
+      if (!this.#read.has(path)) {
+        const { manifests, diagnostics } = await loadManifests([path]);
+        // A duplicate key is only a warning, because Kyverno accepts it and uses the last value.
+        this.diagnostics.push(
+          ...diagnostics.map((each): Diagnostic =>
+            each.rule === 'Duplicate' ? { ...each, severity: 'warning' } : each,
+          ),
+        );
+        this.#read.set(path, manifests);
+      }
+      all.push(...(this.#read.get(path) ?? []));
+    }
+    return all;
+  }
+
+  /** Returns the documents of a file that are valid by the schema, and reports the others. */
+  async documents<T>(name: string | undefined, schema: Schema): Promise<{ value: T; manifest: Manifest }[]> {
+    return (await this.manifests(name)).flatMap((manifest) => {
+      const root = new Field(normalizeKeys(manifest.object, schema));
+      const value = validateShape<T>(root, schema)?.value;
+      this.diagnostics.push(...root.errors.map((error) => toDiagnostic(manifest, error)));
+      return value === undefined ? [] : [{ value, manifest }];
+    });
+  }
+}
+
+/** Changes keys to the schema's case, because Kyverno reads the keys of these files case-insensitively. */
+function normalizeKeys(value: unknown, { items, properties }: Schema): unknown {
+  if (Array.isArray(value) && items) return value.map((item) => normalizeKeys(item, items));
+  if (!isObject(value) || !properties) return value;
+  const entries = Object.entries(value).map(([key, each]) => {
+    const name = Object.hasOwn(properties, key)
+      ? key
+      : Object.keys(properties).find((known) => known.toLowerCase() === key.toLowerCase());
+    return name === undefined ? [key, each] : [name, normalizeKeys(each, properties[name] ?? {})];
+  });
+  return Object.fromEntries(entries);
+}
+
+// A resolver that answers from files, in place of a cluster, a registry and other services.
+
+export interface Mocks {
+  readonly objects: readonly AnyObject[];
+  readonly images?: readonly (JsonObject & { image: string })[];
+  readonly values?: Values;
+  readonly calls?: readonly CallMock[];
+  readonly globals?: readonly GlobalEntry[];
+}
+
+export async function readUser(reader: TestFileReader, file: string | undefined): Promise<RequestUser | undefined> {
+  const [first] = await reader.documents<UserFile>(file, USER);
+  return first && { ...first.value.userInfo, roles: first.value.roles, clusterRoles: first.value.clusterRoles };
+}
+
+export async function readContext(
+  reader: TestFileReader,
+  file: string | undefined,
+): Promise<Pick<Mocks, 'objects' | 'images'>> {
+  const specs = (await reader.documents<ContextFile>(file, CONTEXT)).map(({ value }) => value.spec ?? {});
+  const crds = await reader.manifests(...specs.flatMap((spec) => spec.crds ?? []));
+  return {
+    objects: [...crds.map(({ object }) => object), ...specs.flatMap((spec) => spec.resources ?? [])],
+    images: specs.flatMap((spec) => spec.images ?? []),
+  };
+}
+
+export function getCustomTypes(objects: readonly AnyObject[]): ResourceType[] {
+  return (objects as Partial<CustomResourceDefinition>[])
+    .filter(({ kind, spec }) => kind === 'CustomResourceDefinition' && spec?.names && Array.isArray(spec.versions))
+    .flatMap((crd) => crdResources(crd as CustomResourceDefinition));
+}
+
+export function createMockResolver({ objects, images = [], values = {}, calls = [], globals = [] }: Mocks): Resolver {
+  const namespaces = [
+    ...(values.namespaces ?? []),
+    ...(values.namespaceSelector ?? []).map((metadata) => ({ metadata })),
+  ].map((namespace) => ({ ...namespace, apiVersion: 'v1', kind: 'Namespace' }));
+  const fallback = createResolver();
+  return createResolver({
+    ...staticLookups([...namespaces, ...objects], getCustomTypes(objects)),
+    values: (scope) => getValues(values, scope),
+    image(reference) {
+      const found = images.find(({ image }) => image === reference);
+      if (!found) return fallback.image(reference);
+      const { registry, path: repository, tag, digest } = parseImageName(reference) ?? {};
+      return { registry, repository, identifier: digest ?? tag, configData: found['config'], ...found };
+    },
+    call(call) {
+      const matchesCall = ({ url, urlPath, method = call.method }: CallMock): boolean =>
+        (url ?? urlPath) === call.url && method.toUpperCase() === call.method;
+      const { response } = calls.find(matchesCall) ?? {};
+      if (!response) return fallback.call(call);
+      const { statusCode = 200, body = null } = response;
+      if (statusCode >= 300)
+        throw new LxpodError('unavailable', `${formatValue(call.url)} answered with status ${statusCode}`);
+      return body;
+    },
+    globalContext(name, projection) {
+      const entry = globals.find((each) => each.name === name);
+      return entry ? project(entry, projection) : fallback.globalContext(name);
+    },
+  });
+}
+
+function getValues({ globalValues, policies = [] }: Values, scope: Parameters<Resolver['values']>[0]): JsonObject {
+  const values: JsonObject = { ...globalValues };
+  for (const { name, resources = [], rules = [] } of policies) {
+    if (name !== scope.policy) continue;
+    for (const each of resources) if (each.name === scope.resource) Object.assign(values, each.values);
+    for (const { name: rule, values: own, foreachValues = {} } of rules) {
+      if (![rule, `autogen-${rule}`, `autogen-cronjob-${rule}`].includes(scope.rule)) continue;
+      Object.assign(
+        values,
+        own,
+        Object.fromEntries(
+          Object.entries(foreachValues).map(([key, list]) => [key, list[scope.element ?? 0] ?? list[0]]),
+        ),
+      );
+    }
+  }
+  return values;
+}
+
+function project({ data, resources, fieldPath, projections }: GlobalEntry, wanted: string | undefined): unknown {
+  const select = (path: string, from: unknown): unknown => search(path, from, { budget: new Budget(), now: Date.now });
+  const whole = fieldPath ? select(fieldPath, data ?? resources) : (data ?? resources);
+  if (!projections?.length) return whole;
+  const projection = projections.find(({ name }) => name === wanted);
+  if (projection) return select(projection.path, whole);
+  return Object.fromEntries(projections.map(({ name, path }) => [name, select(path, whole)]));
 }

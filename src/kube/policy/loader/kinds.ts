@@ -6,9 +6,8 @@ import {
 } from '../cel-policy/admission-policy.ts';
 import { compileCelPolicyException } from '../cel-policy/exception.ts';
 import { compileGeneratingPolicy } from '../cel-policy/generating-policy.ts';
-import { compileMutatingPolicy } from '../cel-policy/mutating-policy.ts';
+import { compileMutatingPolicy, compileValidatingPolicy } from '../cel-policy/kyverno-policy.ts';
 import { SPECS } from '../cel-policy/spec.ts';
-import { compileValidatingPolicy } from '../cel-policy/validating-policy.ts';
 import { compileClusterPolicyException } from '../cluster-policy/exception.ts';
 import { compileClusterPolicy } from '../cluster-policy/policy.ts';
 import { guessPlural, splitApiVersion } from '../engine/request.ts';

@@ -4,7 +4,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { LxpodError } from '../../../base/errors.ts';
 import { getOwn, isNumber, isObject, type JsonObject, stringifyJson } from '../../../base/json.ts';
 import { Environment } from '../../cel/environment.ts';
-import type { Activation } from '../../cel/interpreter/activation.ts';
+import type { Activation } from '../../cel/interpreter/macros.ts';
 import { RESERVED_WORDS } from '../../cel/parser/parser.ts';
 import { isCostExceeded, withCostLimit } from '../../cel/types/cost.ts';
 import { fromJson } from '../../cel/types/json.ts';

@@ -5,9 +5,8 @@ import { formatDuration, parseDuration } from '../../../../src/base/duration.ts'
 import { Budget } from '../../../../src/kube/policy/engine/limits.ts';
 import { matchesWildcard } from '../../../../src/kube/policy/engine/wildcard.ts';
 import { FUNCTIONS } from '../../../../src/kube/policy/jmespath/functions.ts';
-import { MissingKeyError } from '../../../../src/kube/policy/jmespath/parse.ts';
-import { search } from '../../../../src/kube/policy/jmespath/search.ts';
-import { formatTime, parseTime } from '../../../../src/kube/policy/jmespath/time-layout.ts';
+import { MissingKeyError, search } from '../../../../src/kube/policy/jmespath/search.ts';
+import { formatTime, parseTime } from '../../../../src/kube/policy/jmespath/time.ts';
 
 const DATA = {
   labels: { b: '2', a: '1' },

@@ -1,9 +1,13 @@
 import { expect, test } from 'vitest';
-import { matchesWildcard } from '../../../../src/kube/policy/engine/wildcard.ts';
 import { withValue } from '../../../../src/kube/policy/engine/paths.ts';
+import { matchesWildcard } from '../../../../src/kube/policy/engine/wildcard.ts';
 import { validateNamespaceLabels, getNamespaceStandards } from '../../../../src/kube/policy/pod-security/admission.ts';
-import { applyExclusions } from '../../../../src/kube/policy/pod-security/exclusions.ts';
-import { checkPod, describeViolations, parseStandard } from '../../../../src/kube/policy/pod-security/standard.ts';
+import {
+  applyExclusions,
+  checkPod,
+  describeViolations,
+  parseStandard,
+} from '../../../../src/kube/policy/pod-security/standard.ts';
 
 const CONTEXT = 'containers.0.securityContext';
 const securityContext = { allowPrivilegeEscalation: false, capabilities: { drop: ['ALL'] } };

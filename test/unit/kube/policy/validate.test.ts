@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
-import { OPERATORS } from '../../../../src/kube/policy/cluster-policy/operators.ts';
-import { matchesValue } from '../../../../src/kube/policy/cluster-policy/pattern-value.ts';
+import { OPERATORS } from '../../../../src/kube/policy/cluster-policy/conditions.ts';
+import { matchesValue } from '../../../../src/kube/policy/cluster-policy/pattern.ts';
 import { clusterPolicy, decide, podWith, resultOf } from '../../../support/policy.ts';
 
 const statusOf = (validate, ...rest) => resultOf({ validate }, ...rest)?.status;
