@@ -112,6 +112,15 @@ export function parseJson(text: string): unknown {
   return mask.isUsed ? mask.parse(masked) : rounded;
 }
 
+/** Like `parseJson`, but returns `undefined` for text that is not JSON. */
+export function tryParseJson(text: string): unknown {
+  try {
+    return parseJson(text);
+  } catch {
+    return undefined;
+  }
+}
+
 /** Like `JSON.stringify`, but a bigint is written as a number. */
 export function stringifyJson(value: unknown, replacer?: Replacer, indent?: number): string {
   try {
@@ -162,6 +171,11 @@ export function withBigintsHidden<T extends object>(input: T, work: (copy: T) =>
   const mask = new BigintMask();
   const result = work(JSON.parse(JSON.stringify(input, (_, each) => mask.hide(each))) as T);
   return mask.isUsed && result !== undefined ? mask.parse(JSON.stringify(result)) : result;
+}
+
+/** Returns JSON text that is the same for equal values, whatever the order of their keys. */
+export function canonicalJson(value: unknown): string {
+  return stringifyJson(sortKeys(value));
 }
 
 /** A copy with each map's keys in order, as kubectl prints them. */

@@ -1,5 +1,5 @@
-import { LxpodError, errorMessage } from './errors.ts';
-import { formatIpv4, parseIpv4Range, type Ipv4Range } from './net.ts';
+import { errorMessage, LxpodError } from './errors.ts';
+import { formatIpv4, type Ipv4Range, parseIpv4Range } from './net.ts';
 
 export interface ServiceRange extends Ipv4Range {
   /** Where Pods send their DNS queries. */

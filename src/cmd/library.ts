@@ -50,7 +50,7 @@ export function validate(object: unknown, options: Options = {}): FieldError[] {
   const catalog = catalogOf(options);
   const { resource, faults: errors } = resourceOf(object, catalog);
   return resource && isObject(object)
-    ? decodeAndValidate(object, { catalog, defaultFeatureGates: true, warn: () => {} }).errors
+    ? decodeAndValidate(object, { catalog, defaultFeatureGates: true }).errors
     : errors;
 }
 

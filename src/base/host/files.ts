@@ -1,6 +1,5 @@
 import { existsSync, readFileSync, statSync } from 'node:fs';
 import { chmod, mkdir, open, rmdir } from 'node:fs/promises';
-
 import { hasCode, ignoring } from '../errors.ts';
 
 /**

@@ -1,5 +1,4 @@
 import { closeSync, existsSync, openSync, readFileSync } from 'node:fs';
-
 import { hasCode } from '../errors.ts';
 import { readSmallFile } from './files.ts';
 

@@ -4,7 +4,7 @@ import { readdir, rm, writeFile } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { ignoring, LxpodError } from '../errors.ts';
 import { readSmallFile } from '../host/files.ts';
-import { parseJson, stringifyJson } from '../json.ts';
+import { stringifyJson, tryParseJson } from '../json.ts';
 
 export interface WriteOptions {
   readonly mode?: number;
@@ -54,7 +54,7 @@ export async function readRecord<T extends object>(path: string, format: number)
 
 /** Like `readRecord`, for the text of the file at `path`. */
 export function decodeRecord<T extends object>(text: string, path: string, format: number): T {
-  const record = tryParse<T>(text);
+  const record = tryParseJson(text) as { format?: number; value?: T } | null | undefined;
   if (!record?.value)
     throw new LxpodError('invalid', `the record ${path} is damaged`, {
       hint: 'Put a copy back. Or delete it, and lxpod makes a new one.',
@@ -65,12 +65,4 @@ export function decodeRecord<T extends object>(text: string, path: string, forma
     });
   }
   return record.value;
-}
-
-function tryParse<T>(text: string): { format?: number; value?: T } | null {
-  try {
-    return parseJson(text) as { format?: number; value?: T } | null;
-  } catch {
-    return null;
-  }
 }

@@ -34,6 +34,15 @@ export interface FieldError {
   hint?: string;
 }
 
+export function formatSegment(segment: PathSegment): string {
+  return typeof segment === 'number' ? `[${segment}]` : `.${segment}`;
+}
+
+/** Formats a path as a field's name, such as `spec.containers[0].image`. */
+export function formatPath(path: readonly PathSegment[]): string {
+  return new Field(undefined).descend(path).name;
+}
+
 /** Faults on one line, as the API server lists them. */
 export function formatFieldErrors(errors: readonly FieldError[]): string {
   return errors.map(({ field, message }) => (field ? `${field}: ${message}` : message)).join(', ');
@@ -82,9 +91,7 @@ export class Field<T = unknown> {
   }
 
   get name(): string {
-    const { segment } = this;
-    const last =
-      this.label ?? (segment === undefined ? '' : typeof segment === 'number' ? `[${segment}]` : `.${segment}`);
+    const last = this.label ?? (this.segment === undefined ? '' : formatSegment(this.segment));
     const before = this.parent?.name ?? '';
     return before ? before + last : last.replace(/^\./, '');
   }
@@ -128,6 +135,11 @@ export class Field<T = unknown> {
     return new Field(getOwn(this.value as Record<string, Entry<T>> | undefined, key), this, key, label);
   }
 
+  /** Returns the field at a path below this one, to report on it. The result holds no value. */
+  descend(path: readonly PathSegment[]): Field {
+    return path.reduce<Field>((parent, segment) => new Field(undefined, parent, segment), this);
+  }
+
   /** The same place with another value, and perhaps more to its name. */
   with<Other>(value: Other, suffix?: string): Field<Other> {
     return new Field(value, this, undefined, suffix);
@@ -168,11 +180,8 @@ export class Field<T = unknown> {
 
   /** This name should be among those in `where`. */
   notFound(this: Field<string>, where: string, names: Iterable<string> = []): void {
-    this.report(
-      'NotFound',
-      `Not found: ${formatValue(this.value)}`,
-      didYouMean(this.value, names) ?? `Declare it in ${where}.`,
-    );
+    const hint = didYouMean(this.value, names) ?? `Declare it in ${where}.`;
+    this.report('NotFound', `Not found: ${formatValue(this.value)}`, hint);
   }
 
   tooLong(bytes: number): void {
@@ -202,11 +211,8 @@ export class Field<T = unknown> {
     const { value } = this;
     if (value === undefined || supported.includes(value)) return true;
     const names = supported.filter((each) => typeof each === 'string');
-    this.report(
-      'NotSupported',
-      `Unsupported value: ${formatValue(value)}: supported values: ${supported.map(formatValue).join(', ')}`,
-      typeof value === 'string' ? didYouMean(value, names) : undefined,
-    );
+    const message = `Unsupported value: ${formatValue(value)}: supported values: ${supported.map(formatValue).join(', ')}`;
+    this.report('NotSupported', message, typeof value === 'string' ? didYouMean(value, names) : undefined);
     return false;
   }
 
@@ -245,3 +251,6 @@ export class Field<T = unknown> {
     return first;
   }
 }
+
+/** Reports a problem that doesn't make the object invalid. `rule` names the kind of warning, and is SARIF's rule ID. */
+export type Warn = (field: Field, rule: string, message: string, hint?: string) => void;

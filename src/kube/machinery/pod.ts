@@ -1,5 +1,4 @@
 import type * as k8s from '@kubernetes/client-node';
-
 import { getOwn, type JsonObject, setOwn } from '../../base/json.ts';
 import type { Container, PodSpec, PodTemplateSpec, ResourceList } from '../types/core.ts';
 import type { KubeObject } from '../types/meta.ts';

@@ -1,13 +1,12 @@
 import { formatValue } from '../../base/json.ts';
-import { Field, type FieldError } from '../machinery/field.ts';
+import { Field, type FieldError, type Warn } from '../machinery/field.ts';
 import { type AddonKind, Catalog } from '../machinery/schema/catalog.ts';
 import type { Resource } from '../machinery/schema/schema.ts';
 import type { CustomResourceDefinition } from '../types/apiextensions.ts';
 import type { KubeObject } from '../types/meta.ts';
 import { validateLxpodAnnotations } from '../validation/annotations.ts';
 import { decodeAndValidate } from '../validation/create.ts';
-import type { Warn } from '../validation/feature-gates.ts';
-import { type Diagnostic, emptyFileDiagnostic } from './diagnostic.ts';
+import { type Diagnostic, fileDiagnostic } from './diagnostic.ts';
 import { type Input, loadInputs, type LoadOptions } from './load.ts';
 import { eachManifest, type Manifest } from './read.ts';
 import { Inventory, warnAboutReferences } from './references.ts';
@@ -53,10 +52,8 @@ export function toDiagnostic(manifest: Manifest, error: FieldError): Diagnostic 
 const isCrd = ({ object }: Manifest): boolean => object['kind'] === 'CustomResourceDefinition';
 
 /** Checks files together, so that their CRDs apply to one another's objects and references between them are followed. */
-export function checkInputs(
-  inputs: readonly Input[],
-  { addonKinds, crds = [], defaultFeatureGates }: CheckOptions = {},
-): CheckResult {
+export function checkInputs(inputs: readonly Input[], options: CheckOptions = {}): CheckResult {
+  const { addonKinds, crds = [], defaultFeatureGates } = options;
   const diagnostics: Diagnostic[] = [];
   const unknown: Manifest[] = [];
   const catalog = new Catalog(addonKinds);
@@ -68,10 +65,9 @@ export function checkInputs(
   };
   const warnAbout =
     (manifest: Manifest): Warn =>
-    (field, { hint, ...warning }) => {
-      diagnostics.push(
-        manifest.diagnostic(field.path, { severity: 'warning', field: field.name, ...warning, ...(hint && { hint }) }),
-      );
+    (field, rule, message, hint) => {
+      const details = { severity: 'warning', field: field.name, rule, message, ...(hint && { hint }) } as const;
+      diagnostics.push(manifest.diagnostic(field.path, details));
     };
   const checkManifest = (manifest: Manifest): CheckedObject | undefined => {
     const warn = warnAbout(manifest);
@@ -111,7 +107,7 @@ function readAll(input: Input, diagnostics: Diagnostic[]): Manifest[] {
   const before = diagnostics.length;
   const manifests = [...eachManifest(input, diagnostics)];
   if (manifests.length === 0 && diagnostics.length === before)
-    diagnostics.push(emptyFileDiagnostic(input.file, 'it has no objects', 'warning'));
+    diagnostics.push(fileDiagnostic(input.file, { severity: 'warning', rule: 'Empty', message: 'it has no objects' }));
   return manifests;
 }
 

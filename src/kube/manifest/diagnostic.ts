@@ -22,13 +22,14 @@ export interface Diagnostic extends Position {
 /** What a finding says, apart from where. */
 export type DiagnosticDetails = Omit<Diagnostic, 'file' | 'line' | 'column' | 'excerpt'>;
 
-/** About a file that lacks what it was named for. */
-export function emptyFileDiagnostic(
-  file: string,
-  message: string,
-  severity: Diagnostic['severity'] = 'error',
-): Diagnostic {
-  return { file, line: 1, column: 1, severity, rule: 'Empty', field: '', message };
+/** Returns a diagnostic about a file as a whole. */
+export function fileDiagnostic(file: string, details: Omit<DiagnosticDetails, 'field'>): Diagnostic {
+  return { file, line: 1, column: 1, field: '', ...details };
+}
+
+/** Returns the error for a file that lacks what it was given for, such as a policy file with no policy. */
+export function emptyFileDiagnostic(file: string, message: string): Diagnostic {
+  return fileDiagnostic(file, { severity: 'error', rule: 'Empty', message });
 }
 
 export function hasErrors(diagnostics: readonly Diagnostic[]): boolean {

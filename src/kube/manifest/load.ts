@@ -2,9 +2,9 @@ import { createReadStream, existsSync, readdirSync, readFileSync, statSync } fro
 import { join, resolve } from 'node:path';
 import { getSystemErrorMap } from 'node:util';
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
-import { LxpodError, errorMessage } from '../../base/errors.ts';
+import { errorMessage, LxpodError } from '../../base/errors.ts';
 import { MAX_FILE_BYTES } from '../machinery/limits.ts';
-import type { Diagnostic } from './diagnostic.ts';
+import { type Diagnostic, fileDiagnostic } from './diagnostic.ts';
 import { FILE_TOO_LARGE } from './read.ts';
 import { TEMPLATE_HINT } from './yaml-errors.ts';
 
@@ -30,7 +30,7 @@ export async function loadInputs(
     await work().catch((error: NodeJS.ErrnoException) => {
       const cause = getSystemErrorMap().get(error.errno ?? 0)?.[1];
       const message = cause ? `can't read it: ${cause}` : errorMessage(error);
-      diagnostics.push({ file, line: 1, column: 1, severity: 'error', rule: 'Unreadable', field: '', message });
+      diagnostics.push(fileDiagnostic(file, { severity: 'error', rule: 'Unreadable', message }));
     });
   };
 
@@ -70,16 +70,7 @@ function isChart(directory: string, diagnostics: Diagnostic[]): boolean {
   const file = join(directory, 'Chart.yaml');
   if (!existsSync(file)) return false;
   const message = 'this folder is a Helm chart, so it was left out';
-  diagnostics.push({
-    file,
-    line: 1,
-    column: 1,
-    severity: 'warning',
-    rule: 'Chart',
-    field: '',
-    message,
-    hint: TEMPLATE_HINT,
-  });
+  diagnostics.push(fileDiagnostic(file, { severity: 'warning', rule: 'Chart', message, hint: TEMPLATE_HINT }));
   return true;
 }
 

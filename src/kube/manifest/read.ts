@@ -1,6 +1,6 @@
 import { LxpodError } from '../../base/errors.ts';
-import { isObject, type JsonObject, formatValue } from '../../base/json.ts';
-import { Field, type PathSegment } from '../machinery/field.ts';
+import { formatValue, isObject, type JsonObject } from '../../base/json.ts';
+import { formatPath, type PathSegment } from '../machinery/field.ts';
 import {
   formatMebibytes,
   MAX_ALIAS_EXPANSION,
@@ -25,13 +25,8 @@ export interface Manifest {
   diagnostic(path: readonly PathSegment[], details: DiagnosticDetails, at?: 'key' | 'value'): Diagnostic;
 }
 
-export interface ReadResult {
-  manifests: Manifest[];
-  diagnostics: Diagnostic[];
-}
-
 /** Reads a YAML or JSON stream. `List`s give their items. What can't be read becomes a finding. */
-export function readManifests(text: string, file = '<input>'): ReadResult {
+export function readManifests(text: string, file = '<input>'): { manifests: Manifest[]; diagnostics: Diagnostic[] } {
   const diagnostics: Diagnostic[] = [];
   return { manifests: [...eachManifest({ file, text }, diagnostics)], diagnostics };
 }
@@ -41,10 +36,8 @@ export const FILE_TOO_LARGE = `the file is larger than the limit of ${formatMebi
 /** As `readManifests`, one object at a time, so that a caller need not keep them all. */
 export function* eachManifest(input: { file: string; text: string }, diagnostics: Diagnostic[]): Generator<Manifest> {
   const source = new SourceFile(input.file, input.text);
-  const report = (
-    offset: number,
-    details: Omit<DiagnosticDetails, 'field' | 'severity'> & Partial<DiagnosticDetails>,
-  ): void => void diagnostics.push(source.diagnostic(offset, { severity: 'error', field: '', ...details }));
+  const report = (offset: number, details: Pick<Diagnostic, 'rule' | 'message'> & Partial<DiagnosticDetails>): void =>
+    void diagnostics.push(source.diagnostic(offset, { severity: 'error', field: '', ...details }));
   if (source.text.length > MAX_FILE_BYTES) return report(0, { rule: 'Limit', message: FILE_TOO_LARGE });
   const invalidByte = source.text.indexOf('\uFFFD');
   if (invalidByte >= 0) {
@@ -62,7 +55,7 @@ export function* eachManifest(input: { file: string; text: string }, diagnostics
       for (const { path, offset } of builder.duplicates.slice(0, MAX_ERRORS)) {
         report(span.start + offset, {
           rule: 'Duplicate',
-          field: path.reduce<Field>((parent, step) => new Field(undefined, parent, step), new Field(undefined)).name,
+          field: formatPath(path),
           message: `duplicate key ${formatValue(path.at(-1))}`,
           hint: path.length > 1 ? 'Keep one of the two.' : 'Keep one of the two, or put --- between two objects.',
         });
@@ -70,8 +63,8 @@ export function* eachManifest(input: { file: string; text: string }, diagnostics
       if (value !== null) yield* expandLists(value, new Document(source, span), { path: [], diagnostics });
     } catch (error) {
       if (!(error instanceof YamlError)) throw error;
-      const { offset, remark: details } = explainYamlError(error, text);
-      report(span.start + offset, details);
+      const { offset, ...details } = explainYamlError(error, text);
+      report(span.start + offset, { rule: error.rule, ...details });
       if (budget.characters < 0) return;
     }
   }
@@ -99,12 +92,12 @@ function* expandLists(
     const message = `expected an object with apiVersion and kind, not ${Array.isArray(value) ? 'a list' : formatValue(value)}`;
     const hint = Array.isArray(value) ? 'Put --- between objects, or make them the items of a List.' : undefined;
     const details = { severity: 'error', rule: 'Malformed', field: '', message, ...(hint && { hint }) } as const;
-    diagnostics.push(new FileManifest({}, document, path).diagnostic([], details));
+    diagnostics.push(document.manifest({}, path).diagnostic([], details));
     return;
   }
   const { apiVersion, kind, items = kind === 'List' ? null : undefined } = value;
   if (typeof kind !== 'string' || !kind.endsWith('List') || !(items === null || Array.isArray(items))) {
-    yield new FileManifest(value, document, path);
+    yield document.manifest(value, path);
     return;
   }
   for (const [index, item] of ((items ?? []) as unknown[]).entries()) {
@@ -116,7 +109,7 @@ function* expandLists(
 
 /** Finds places by parsing its part of the file again, which spares clean documents the work and the memory. */
 class Document {
-  readonly source: SourceFile;
+  private readonly source: SourceFile;
   private readonly span: Span;
   private locations: { root: Location | undefined; original: (offset: number) => number } | undefined;
 
@@ -125,7 +118,18 @@ class Document {
     this.span = span;
   }
 
-  offset(path: readonly PathSegment[], at: 'key' | 'value'): number {
+  /** Returns the manifest of the object at `base` in this document. `base` is empty unless the object is in a List. */
+  manifest(object: JsonObject, base: readonly PathSegment[]): Manifest {
+    const { source } = this;
+    return {
+      file: source.file,
+      object,
+      locate: (path = []) => source.position(this.offset([...base, ...path], 'value')),
+      diagnostic: (path, details, at = 'value') => source.diagnostic(this.offset([...base, ...path], at), details),
+    };
+  }
+
+  private offset(path: readonly PathSegment[], at: 'key' | 'value'): number {
     const text = this.source.text.slice(this.span.start, this.span.end);
     // An object that is refused for its size must not be parsed twice.
     if (path.length === 0) {
@@ -151,41 +155,14 @@ class Document {
   }
 }
 
-class FileManifest implements Manifest {
-  readonly object: JsonObject;
-  readonly file: string;
-  readonly #document: Document;
-  readonly #path: readonly PathSegment[];
-
-  constructor(object: JsonObject, document: Document, path: readonly PathSegment[]) {
-    this.object = object;
-    this.file = document.source.file;
-    this.#document = document;
-    this.#path = path;
-  }
-
-  locate(path: readonly PathSegment[] = []): Position {
-    return this.#document.source.position(this.#document.offset([...this.#path, ...path], 'value'));
-  }
-
-  diagnostic(path: readonly PathSegment[], details: DiagnosticDetails, at: 'key' | 'value' = 'value'): Diagnostic {
-    return this.#document.source.diagnostic(this.#document.offset([...this.#path, ...path], at), details);
-  }
-}
-
 /** Reads a text that holds one YAML or JSON document, of any shape. Throws `invalid`, with the line. */
 export function readValue(text: string): { value: unknown; duplicateFields: string[] } {
   const [{ start, end } = { start: 0, end: 0 }, another] = splitDocuments(text);
   if (another) throw new LxpodError('invalid', 'it holds more than one document');
   try {
-    const builder = new ValueBuilder(parseDocument(text.slice(start, end)), {
-      budget: { characters: MAX_ALIAS_EXPANSION },
-    });
-    const value = builder.build();
-    const duplicateFields = builder.duplicates.map(
-      ({ path }) => path.reduce<Field>((parent, step) => new Field(undefined, parent, step), new Field(undefined)).name,
-    );
-    return { value, duplicateFields };
+    const budget = { characters: MAX_ALIAS_EXPANSION };
+    const builder = new ValueBuilder(parseDocument(text.slice(start, end)), { budget });
+    return { value: builder.build(), duplicateFields: builder.duplicates.map(({ path }) => formatPath(path)) };
   } catch (cause) {
     if (!(cause instanceof YamlError)) throw cause;
     const line = text.slice(0, start + cause.offset).split('\n').length;

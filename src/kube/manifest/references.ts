@@ -1,19 +1,20 @@
 // References that the checked files contradict. A cluster may hold more than the files do, so a name
 // that is missing counts only if the files have some object of that kind in the namespace.
 import { formatValue } from '../../base/json.ts';
-import { Field } from '../machinery/field.ts';
+import { Field, type Warn } from '../machinery/field.ts';
 import { allContainers, getPodTemplate } from '../machinery/pod.ts';
 import { didYouMean } from '../machinery/suggest.ts';
 import type { ConfigMap, PodSpec, Secret, Service, ServiceSpec } from '../types/core.ts';
 import type { KubeObject } from '../types/meta.ts';
 import type { Ingress } from '../types/networking.ts';
-import type { Warn } from '../validation/feature-gates.ts';
 
 interface DataReference {
   kind: 'ConfigMap' | 'Secret';
   name: Field<string | undefined>;
   keys: readonly Field<string>[];
 }
+
+type DataSource = { name?: string; secretName?: string; key?: string; optional?: boolean; items?: { key: string }[] };
 
 /** Among more names than this, the search for a near one is not worth its time. */
 const MAX_NAMES_SEARCHED = 200;
@@ -33,14 +34,7 @@ export function warnAboutReferences(object: Field<KubeObject>, inventory: Invent
 /** Those that a Pod can't start without. */
 export function dataReferences(spec: Field<PodSpec>): DataReference[] {
   const references: DataReference[] = [];
-  type Source = Field<{
-    name?: string;
-    secretName?: string;
-    key?: string;
-    optional?: boolean;
-    items?: { key: string }[];
-  }>;
-  const add = (kind: DataReference['kind'], source: Source | undefined): void => {
+  const add = (kind: DataReference['kind'], source: Field<DataSource> | undefined): void => {
     if (!source || source.value.optional) return;
     const key = source.get('key');
     const keys = key ? [key] : source.list('items').map((item) => item.at('key'));
@@ -74,7 +68,7 @@ function warnAboutData({ kind, name, keys }: DataReference, { data }: Inventory,
   if (present) {
     for (const key of keys.filter(({ value }) => !present.has(value))) {
       const message = `${kind} ${formatValue(name.value)} has no key ${formatValue(key.value)}`;
-      warn(key, { rule: 'Reference', message, hint: suggest(key.value, present) });
+      warn(key, 'Reference', message, suggest(key.value, present));
     }
     return;
   }
@@ -82,11 +76,7 @@ function warnAboutData({ kind, name, keys }: DataReference, { data }: Inventory,
   const mixedUp = data[other].has(name.value);
   if (data[kind].size === 0 && !mixedUp) return;
   const message = `the checked files have no ${kind} named ${formatValue(name.value)} in this namespace`;
-  warn(name, {
-    rule: 'Reference',
-    message,
-    hint: mixedUp ? `They have a ${other} of that name.` : suggest(name.value, data[kind]),
-  });
+  warn(name, 'Reference', message, mixedUp ? `They have a ${other} of that name.` : suggest(name.value, data[kind]));
 }
 
 /** Controllers add these labels to the Pods that they make, so no template has them. */
@@ -99,7 +89,7 @@ function warnAboutService(service: Field<Service>, inventory: Inventory, warn: W
   if (selector.length === 0 || spec.value?.type === 'ExternalName' || !inventory.hasPods) return;
   if (inventory.selected(selector).next().done) {
     const message = 'selects none of the Pods and Pod templates that the checked files have in this namespace';
-    return warn(spec.at('selector'), { rule: 'Reference', message });
+    return warn(spec.at('selector'), 'Reference', message);
   }
   for (const target of spec.list('ports').map((port) => port.at('targetPort'))) {
     const { value } = target;
@@ -112,7 +102,7 @@ function warnAboutService(service: Field<Service>, inventory: Inventory, warn: W
       if (names.has(value)) break;
     }
     const message = `none of the Pods that the Service selects has a port named ${formatValue(value)}`;
-    if (!names.has(value)) warn(target, { rule: 'Reference', message, hint: suggest(value, names) });
+    if (!names.has(value)) warn(target, 'Reference', message, suggest(value, names));
   }
 }
 
@@ -128,9 +118,9 @@ function warnAboutIngress(ingress: Field<Ingress>, { services }: Inventory, warn
     const served = target?.ports?.some((each) => each.name === port?.value || each.port === port?.value);
     if (!target) {
       const message = `the checked files have no Service named ${formatValue(name)} in this namespace`;
-      warn(service.at('name'), { rule: 'Reference', message, hint: suggest(name, services) });
+      warn(service.at('name'), 'Reference', message, suggest(name, services));
     } else if (port && !served && target.type !== 'ExternalName') {
-      warn(port, { rule: 'Reference', message: `Service ${formatValue(name)} has no port ${formatValue(port.value)}` });
+      warn(port, 'Reference', `Service ${formatValue(name)} has no port ${formatValue(port.value)}`);
     }
   }
 }

@@ -1,6 +1,5 @@
 import { isAbsolute } from 'node:path';
 import { pathToFileURL } from 'node:url';
-
 import { VERSION } from '../../base/version.ts';
 import type { Diagnostic } from './diagnostic.ts';
 

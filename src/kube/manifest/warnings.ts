@@ -1,6 +1,6 @@
 // Warnings that need only the one object.
 import { formatValue } from '../../base/json.ts';
-import { Field } from '../machinery/field.ts';
+import { Field, type Warn } from '../machinery/field.ts';
 import { allContainers, getPodTemplate } from '../machinery/pod.ts';
 import { type AddonKind, addonResources } from '../machinery/schema/catalog.ts';
 import type { Resource } from '../machinery/schema/schema.ts';
@@ -8,7 +8,6 @@ import { didYouMean } from '../machinery/suggest.ts';
 import type { Container, PodSpec, Probe, Service } from '../types/core.ts';
 import type { KubeObject } from '../types/meta.ts';
 import { HOOKS, PROBES } from '../validation/built-in/probes.ts';
-import type { Warn } from '../validation/feature-gates.ts';
 import { findUnsupportedFields } from '../validation/pod-fields.ts';
 import { TEMPLATE_HINT } from './yaml-errors.ts';
 
@@ -21,7 +20,7 @@ export function warnAboutObject(object: Field<KubeObject>, resource: Resource, w
     const { nodePort = 30000 } = port.value;
     if (nodePort >= 30000 && nodePort <= 32767) continue;
     const message = `${nodePort} is outside 30000-32767, so a cluster with the default range of node ports refuses it`;
-    warn(port.at('nodePort'), { rule: 'ClusterSetting', message });
+    warn(port.at('nodePort'), 'ClusterSetting', message);
   }
 }
 
@@ -29,33 +28,21 @@ export function warnAboutObject(object: Field<KubeObject>, resource: Resource, w
 export function warnAboutAddonObject(object: KubeObject, resource: Resource, addon: AddonKind, warn: Warn): void {
   if (!addonResources(addon).includes(resource)) return;
   for (const { field, reason } of addon.findNoEffectFields(object, { oneMachine: false })) {
-    warn(field, { rule: 'NoEffect', message: `on lxpod, has no effect: ${reason}` });
+    warn(field, 'NoEffect', `on lxpod, has no effect: ${reason}`);
   }
 }
 
 function warnAboutPod(spec: Field<PodSpec>, warn: Warn): void {
   for (const { path, status, message } of findUnsupportedFields(spec.value)) {
-    const field = path.reduce<Field>((parent, step) => new Field(undefined, parent, step), spec);
-    warn(field, {
-      rule: status === 'refused' ? 'Unsupported' : 'NoEffect',
-      message: `on lxpod, ${message.replace('has no effect here', 'has no effect')}`,
-    });
+    const rule = status === 'refused' ? 'Unsupported' : 'NoEffect';
+    warn(spec.descend(path), rule, `on lxpod, ${message.replace('has no effect here', 'has no effect')}`);
   }
-  if (!spec.value.runtimeClassName) {
-    spec.when('overhead', (overhead) =>
-      warn(overhead, {
-        rule: 'ClusterSetting',
-        message: 'a cluster refuses a Pod that has this without a runtimeClassName',
-      }),
-    );
+  if (spec.value.overhead && !spec.value.runtimeClassName) {
+    warn(spec.at('overhead'), 'ClusterSetting', 'a cluster refuses a Pod that has this without a runtimeClassName');
   }
   for (const container of allContainers(spec)) {
     if (container.value.image?.includes('{{')) {
-      warn(container.at('image'), {
-        rule: 'Template',
-        message: 'this looks like an unrendered template',
-        hint: TEMPLATE_HINT,
-      });
+      warn(container.at('image'), 'Template', 'this looks like an unrendered template', TEMPLATE_HINT);
     }
     for (const key of PROBES) warnAboutPortName(container.get(key), container.value, warn);
     for (const key of HOOKS) warnAboutPortName(container.get('lifecycle')?.get(key), container.value, warn);
@@ -68,10 +55,8 @@ function warnAboutPortName(
   warn: Warn,
 ): void {
   const port = handler?.get('httpGet')?.at('port') ?? handler?.get('tcpSocket')?.at('port');
-  if (typeof port?.value !== 'string' || ports.some(({ name }) => name === port.value)) return;
-  const hint = didYouMean(
-    port.value,
-    ports.map(({ name = '' }) => name),
-  );
-  warn(port, { rule: 'Reference', message: `the container has no port named ${formatValue(port.value)}`, hint });
+  if (typeof port?.value !== 'string') return;
+  const names = ports.map(({ name = '' }) => name);
+  if (names.includes(port.value)) return;
+  warn(port, 'Reference', `the container has no port named ${formatValue(port.value)}`, didYouMean(port.value, names));
 }

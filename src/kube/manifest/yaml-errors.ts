@@ -3,11 +3,14 @@ import type { YamlError } from './yaml-parser.ts';
 
 export const TEMPLATE_HINT = 'Render the template first, as in: helm template CHART | lxpod check -';
 
+type Explanation = Pick<DiagnosticDetails, 'message' | 'hint'> & { offset: number };
+
 /** Looks for what made the parser stumble, which is often on an earlier line and has a plainer name. */
-export function explainYamlError(error: YamlError, text: string): { offset: number; remark: DiagnosticDetails } {
-  const at = (offset: number, message: string, hint?: string): { offset: number; remark: DiagnosticDetails } => ({
+export function explainYamlError(error: YamlError, text: string): Explanation {
+  const at = (offset: number, message: string, hint?: string): Explanation => ({
     offset,
-    remark: { severity: 'error', rule: error.rule, field: '', message, ...(hint && { hint }) },
+    message,
+    ...(hint && { hint }),
   });
   if (error.rule === 'Limit') return at(error.offset, error.message);
 

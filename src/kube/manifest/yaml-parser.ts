@@ -1,5 +1,4 @@
 import { type Event, parseEvents, YAMLException } from 'js-yaml';
-
 import { MAX_DEPTH } from '../machinery/limits.ts';
 
 /** The part of a file that holds one document. */

@@ -1,5 +1,4 @@
 import { EVENT_ID, type Event, getScalarValue, SCALAR_STYLE, type ScalarEvent } from 'js-yaml';
-
 import {
   formatValue,
   fromDecimal,
@@ -12,7 +11,7 @@ import {
   stringifyJson,
 } from '../../base/json.ts';
 import type { PathSegment } from '../machinery/field.ts';
-import { MAX_ALIAS_EXPANSION, MAX_DEPTH, formatMebibytes } from '../machinery/limits.ts';
+import { formatMebibytes, MAX_ALIAS_EXPANSION, MAX_DEPTH } from '../machinery/limits.ts';
 import { type ParsedDocument, tooDeepError, YamlError } from './yaml-parser.ts';
 
 /** Where a value is written, as offsets in the parsed text. */

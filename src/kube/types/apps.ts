@@ -1,7 +1,7 @@
 import type * as k8s from '@kubernetes/client-node';
 import type { JsonNumber } from '../../base/json.ts';
 import type { PodTemplateSpec } from './core.ts';
-import { type KubeObject, namespacedType, type Specified, type Wire } from './meta.ts';
+import { type KubeObject, LAST_APPLIED_ANNOTATION, namespacedType, type Specified, type Wire } from './meta.ts';
 
 export type DaemonSet = Specified<Wire<k8s.V1DaemonSet>>;
 export type Deployment = Specified<Wire<k8s.V1Deployment>>;
@@ -14,6 +14,7 @@ export interface ControllerRevision extends KubeObject {
   revision: JsonNumber;
   data?: { spec?: { template?: PodTemplateSpec & { $patch?: 'replace' } } };
 }
+
 export const CONTROLLER_REVISIONS = namespacedType<ControllerRevision>('apps/v1', 'ControllerRevision');
 export const DAEMON_SETS = namespacedType<DaemonSet>('apps/v1', 'DaemonSet');
 export const DEPLOYMENTS = namespacedType<Deployment>('apps/v1', 'Deployment');
@@ -30,7 +31,7 @@ export const MAX_REPLICAS_ANNOTATION = 'deployment.kubernetes.io/max-replicas';
 
 /** The annotations that never pass between a Deployment and its ReplicaSets. */
 export const UNSHARED_ANNOTATIONS: readonly string[] = [
-  'kubectl.kubernetes.io/last-applied-configuration',
+  LAST_APPLIED_ANNOTATION,
   REVISION_ANNOTATION,
   REVISION_HISTORY_ANNOTATION,
   DESIRED_REPLICAS_ANNOTATION,

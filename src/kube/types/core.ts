@@ -1,5 +1,5 @@
 import type * as k8s from '@kubernetes/client-node';
-import { coreResourceType, namespacedType, type Part, type ResourceType, type Specified, type Wire } from './meta.ts';
+import { clusterScopedType, namespacedType, type Part, type Specified, type Wire } from './meta.ts';
 
 export type Pod = Wire<k8s.V1Pod>;
 export type PodSpec = Wire<k8s.V1PodSpec>;
@@ -9,9 +9,6 @@ export type Container = Wire<k8s.V1Container>;
 export type Probe = Wire<k8s.V1Probe>;
 export type Volume = Wire<k8s.V1Volume>;
 export type ResourceRequirements = Wire<k8s.V1ResourceRequirements>;
-
-/** Quantities by resource name, as in a container's `limits`. */
-export type ResourceList = Record<string, string>;
 export type ConfigMap = Wire<k8s.V1ConfigMap>;
 export type Secret = Wire<k8s.V1Secret>;
 export type Service = Wire<k8s.V1Service>;
@@ -22,49 +19,28 @@ export type PersistentVolumeSpec = Wire<k8s.V1PersistentVolumeSpec>;
 export type PersistentVolumeClaim = Wire<k8s.V1PersistentVolumeClaim>;
 export type PersistentVolumeClaimSpec = Wire<k8s.V1PersistentVolumeClaimSpec>;
 export type LimitRange = Wire<k8s.V1LimitRange>;
-
 export type ReplicationController = Specified<Wire<k8s.V1ReplicationController>>;
-
 export type ServicePort = Part<Service['spec'], 'ports'>;
 export type Endpoints = Wire<k8s.V1Endpoints>;
-
 export type ServiceAccount = Wire<k8s.V1ServiceAccount>;
-
 export type Event = Wire<k8s.CoreV1Event>;
 export type Node = Wire<k8s.V1Node>;
 export type ObjectReference = Wire<k8s.V1ObjectReference>;
+/** Quantities by resource name, as in a container's `limits`. */
+export type ResourceList = Record<string, string>;
 
-export const CONFIG_MAPS = coreResourceType<ConfigMap>('ConfigMap', 'configmaps', true);
-export const EVENTS = coreResourceType<Event>('Event', 'events', true);
-export const NAMESPACES = coreResourceType<Namespace>('Namespace', 'namespaces', false);
-export const NODES = coreResourceType<Node>('Node', 'nodes', false);
-export const PODS = coreResourceType<Pod>('Pod', 'pods', true);
-export const SECRETS = coreResourceType<Secret>('Secret', 'secrets', true);
-export const SERVICES = coreResourceType<Service>('Service', 'services', true);
-
+export const CONFIG_MAPS = namespacedType<ConfigMap>('v1', 'ConfigMap');
+export const EVENTS = namespacedType<Event>('v1', 'Event');
+export const NAMESPACES = clusterScopedType<Namespace>('v1', 'Namespace');
+export const NODES = clusterScopedType<Node>('v1', 'Node');
+export const PODS = namespacedType<Pod>('v1', 'Pod');
+export const SECRETS = namespacedType<Secret>('v1', 'Secret');
+export const SERVICES = namespacedType<Service>('v1', 'Service');
 export const PVCS = namespacedType<PersistentVolumeClaim>('v1', 'PersistentVolumeClaim');
 export const REPLICATION_CONTROLLERS = namespacedType<ReplicationController>('v1', 'ReplicationController');
-
-export const PERSISTENT_VOLUMES: ResourceType<PersistentVolume> = {
-  apiVersion: 'v1',
-  kind: 'PersistentVolume',
-  plural: 'persistentvolumes',
-  namespaced: false,
-};
-
-export const ENDPOINTS: ResourceType<Endpoints> = {
-  apiVersion: 'v1',
-  kind: 'Endpoints',
-  plural: 'endpoints',
-  namespaced: true,
-};
-
-export const SERVICE_ACCOUNTS: ResourceType<ServiceAccount> = {
-  apiVersion: 'v1',
-  kind: 'ServiceAccount',
-  plural: 'serviceaccounts',
-  namespaced: true,
-};
+export const PERSISTENT_VOLUMES = clusterScopedType<PersistentVolume>('v1', 'PersistentVolume');
+export const ENDPOINTS = namespacedType<Endpoints>('v1', 'Endpoints', 'endpoints');
+export const SERVICE_ACCOUNTS = namespacedType<ServiceAccount>('v1', 'ServiceAccount');
 
 /** The account that every Namespace has, and that a Pod gets unless it names another. */
 export const DEFAULT_SERVICE_ACCOUNT = 'default';

@@ -1,17 +1,12 @@
 import type * as k8s from '@kubernetes/client-node';
 import type { Service } from './core.ts';
-import type { ResourceType, Wire } from './meta.ts';
+import { namespacedType, type Wire } from './meta.ts';
 
 // The API stores no empty list.
 export type EndpointSlice = Omit<Wire<k8s.V1EndpointSlice>, 'endpoints'> & { endpoints?: Endpoint[] };
 export type Endpoint = Partial<Wire<k8s.V1Endpoint>>;
 
-export const ENDPOINT_SLICES: ResourceType<EndpointSlice> = {
-  apiVersion: 'discovery.k8s.io/v1',
-  kind: 'EndpointSlice',
-  plural: 'endpointslices',
-  namespaced: true,
-};
+export const ENDPOINT_SLICES = namespacedType<EndpointSlice>('discovery.k8s.io/v1', 'EndpointSlice');
 
 /** The label that ties an EndpointSlice to its Service. */
 export const SERVICE_NAME_LABEL = 'kubernetes.io/service-name';

@@ -30,8 +30,6 @@ export const PODS_HEALTH_PATH = '/readyz/pods';
 export const PROVISIONER = 'lxpod.io/pool';
 
 /** The annotations by which a PersistentVolume names what lxpod made for it in the engine. */
-export const [PROVISIONED_BY_ANNOTATION, POOL_ANNOTATION, CLAIM_ANNOTATION] = [
-  'pv.kubernetes.io/provisioned-by',
-  'lxpod.io/pool',
-  'lxpod.io/claim',
-];
+export const PROVISIONED_BY_ANNOTATION = 'pv.kubernetes.io/provisioned-by';
+export const POOL_ANNOTATION = 'lxpod.io/pool';
+export const CLAIM_ANNOTATION = 'lxpod.io/claim';

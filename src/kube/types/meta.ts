@@ -41,7 +41,6 @@ export interface KubeObject {
 
 export type ObjectMeta = Wire<k8s.V1ObjectMeta>;
 export type LabelSelector = Wire<k8s.V1LabelSelector>;
-
 export type Status = Wire<k8s.V1Status>;
 export type DeleteOptions = Wire<k8s.V1DeleteOptions>;
 
@@ -55,12 +54,12 @@ export interface ResourceType<T = KubeObject> {
   readonly object?: T;
 }
 
-export function coreResourceType<T>(kind: string, plural: string, namespaced: boolean): ResourceType<T> {
-  return { apiVersion: 'v1', kind, plural, namespaced };
+export function namespacedType<T>(apiVersion: string, kind: string, plural?: string): ResourceType<T> {
+  return { apiVersion, kind, plural: plural ?? `${kind.toLowerCase()}s`, namespaced: true };
 }
 
-export function namespacedType<T>(apiVersion: string, kind: string): ResourceType<T> {
-  return { apiVersion, kind, plural: `${kind.toLowerCase()}s`, namespaced: true };
+export function clusterScopedType<T>(apiVersion: string, kind: string, plural?: string): ResourceType<T> {
+  return { ...namespacedType<T>(apiVersion, kind, plural), namespaced: false };
 }
 
 /** The condition of this type, if it is true. */
@@ -139,15 +138,11 @@ export const PATCH_TYPES = {
 export type PatchType = keyof typeof PATCH_TYPES;
 
 export const LAST_APPLIED_ANNOTATION = 'kubectl.kubernetes.io/last-applied-configuration';
-
 export const CLIENT_SIDE_APPLY_MANAGER = 'kubectl-client-side-apply';
-
 /** The one manager to which a server hands over the fields in `LAST_APPLIED`. */
 export const KUBECTL_MANAGER = 'kubectl';
-
 /** Owns `LAST_APPLIED` after that, so that it stays. */
 export const LAST_APPLIED_MANAGER = 'kubectl-last-applied';
-
 /** Owns what an object had while no owners were recorded. */
 export const BEFORE_FIRST_APPLY_MANAGER = 'before-first-apply';
 

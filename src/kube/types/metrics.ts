@@ -1,4 +1,4 @@
-import { coreResourceType, type KubeObject, type ResourceType } from './meta.ts';
+import { clusterScopedType, type KubeObject, namespacedType } from './meta.ts';
 
 export interface Usage {
   cpu: string;
@@ -17,9 +17,5 @@ export interface PodMetrics extends KubeObject {
   containers: { name: string; usage: Usage }[];
 }
 
-const apiVersion = 'metrics.k8s.io/v1beta1';
-export const NODE_METRICS: ResourceType<NodeMetrics> = {
-  ...coreResourceType('NodeMetrics', 'nodes', false),
-  apiVersion,
-};
-export const POD_METRICS: ResourceType<PodMetrics> = { ...coreResourceType('PodMetrics', 'pods', true), apiVersion };
+export const NODE_METRICS = clusterScopedType<NodeMetrics>('metrics.k8s.io/v1beta1', 'NodeMetrics', 'nodes');
+export const POD_METRICS = namespacedType<PodMetrics>('metrics.k8s.io/v1beta1', 'PodMetrics', 'pods');

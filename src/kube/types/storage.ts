@@ -1,15 +1,12 @@
 import type * as k8s from '@kubernetes/client-node';
 import type { PersistentVolume, PersistentVolumeClaim, Pod, Volume } from './core.ts';
 import { rootPvcNames } from './kept-roots.ts';
-import type { ResourceType, Wire } from './meta.ts';
+import { clusterScopedType, type Wire } from './meta.ts';
 
 export type StorageClass = Wire<k8s.V1StorageClass>;
-export const STORAGE_CLASSES: ResourceType<StorageClass> = {
-  apiVersion: 'storage.k8s.io/v1',
-  kind: 'StorageClass',
-  plural: 'storageclasses',
-  namespaced: false,
-};
+
+export const STORAGE_CLASSES = clusterScopedType<StorageClass>('storage.k8s.io/v1', 'StorageClass', 'storageclasses');
+
 export const DEFAULT_CLASS_ANNOTATION = 'storageclass.kubernetes.io/is-default-class';
 /** Finalizers that keep a claim while a Pod uses it, and a volume while a claim does. */
 export const PVC_PROTECTION = 'kubernetes.io/pvc-protection';

@@ -35,6 +35,7 @@ const ANNOTATIONS: Readonly<Record<string, Annotation>> = {
 };
 const POD_SETTINGS = Object.keys(ANNOTATIONS).filter((key) => ANNOTATIONS[key]?.isPodSetting);
 
+type MetadataField = Field<ObjectMeta | undefined>;
 type StringMapField = Field<Record<string, string> | undefined>;
 
 /** The mistakes in a decoded object's annotations and those of its templates. */
@@ -66,7 +67,7 @@ export function readSwitch(value = 'false'): boolean | { problem: string } {
 }
 
 /** The metadata of the templates in an object. */
-function templateMetadata(root: Field<KubeObject>): Field<ObjectMeta | undefined>[] {
+function templateMetadata(root: Field<KubeObject>): MetadataField[] {
   const { apiVersion, kind } = root.value;
   const template = getPodTemplate(root);
   if (!template) return [];
@@ -108,10 +109,7 @@ function validateKeysAndValues(annotations: StringMapField): void {
  * A setting works only among the Pod's annotations. It may stand elsewhere too, as tools such as kustomize put the
  * same annotations everywhere, but not with a value that the Pod lacks.
  */
-function validatePlacement(
-  allMetadata: readonly Field<ObjectMeta | undefined>[],
-  pod: Field<ObjectMeta | undefined>,
-): void {
+function validatePlacement(allMetadata: readonly MetadataField[], pod: MetadataField): void {
   const effective = pod.at('annotations');
   for (const map of allMetadata.flatMap((metadata) => [metadata.at('annotations'), metadata.at('labels')])) {
     for (const key of POD_SETTINGS) {
@@ -128,10 +126,8 @@ function findIntendedKey(typed: string, keys: readonly string[]): string | undef
   if (adjacent) return adjacent;
   const [, prefix, name = ''] = /^([^/]+)\/(.+)$/.exec(typed) ?? /^(lxpod(?:\.io)?)[._-](.+)$/i.exec(typed) ?? [];
   if (prefix === undefined || !isNearPrefix(prefix.toLowerCase())) return undefined;
-  const found = findClosest(
-    name,
-    keys.map((key) => key.slice(PREFIX.length + 1)),
-  );
+  const names = keys.map((key) => key.slice(PREFIX.length + 1));
+  const found = findClosest(name, names);
   return found && `${PREFIX}/${found}`;
 }
 

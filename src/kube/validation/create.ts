@@ -1,19 +1,19 @@
 import { formatValue, type JsonObject } from '../../base/json.ts';
 import { decode } from '../machinery/decode/decode.ts';
 import { identifyKind, unknownKindHint } from '../machinery/decode/identify.ts';
-import { Field, type FieldError, type PathSegment } from '../machinery/field.ts';
+import { Field, type FieldError, type Warn } from '../machinery/field.ts';
 import type { Catalog } from '../machinery/schema/catalog.ts';
 import type { Resource } from '../machinery/schema/schema.ts';
 import type { CustomResourceDefinition } from '../types/apiextensions.ts';
 import type { KubeObject } from '../types/meta.ts';
-import { dropDisabledFields, type Warn } from './feature-gates.ts';
+import { dropDisabledFields } from './feature-gates.ts';
 import { validate } from './validate.ts';
 
 export interface CreateOptions {
   catalog: Catalog;
   /** Whether to judge as a server with the default feature gates does, and not as lxpod, which has more of them on. */
   defaultFeatureGates?: boolean | undefined;
-  warn: Warn;
+  warn?: Warn;
 }
 
 export interface CreateResult {
@@ -22,19 +22,14 @@ export interface CreateResult {
   known?: { object: KubeObject; resource: Resource };
 }
 
-const startsWith = (path: PathSegment[], start: PathSegment[]): boolean =>
-  start.every((step, index) => path[index] === step);
-
 /** All that the API server does with a request to create an object. Unlike it, this goes on past a field it can't decode. */
-export function decodeAndValidate(
-  body: JsonObject,
-  { catalog, defaultFeatureGates, warn }: CreateOptions,
-): CreateResult {
+export function decodeAndValidate(body: JsonObject, options: CreateOptions): CreateResult {
+  const { catalog, defaultFeatureGates, warn = () => {} } = options;
   const envelope = new Field(body);
   const resource = identifyKind(envelope, catalog);
   if (resource === 'unknown') {
     const message = `${formatValue(body['kind'])} in ${formatValue(body['apiVersion'])} is an unknown kind, so this object was not checked`;
-    warn(envelope.at('kind'), { rule: 'UnknownKind', message, hint: unknownKindHint(body, catalog) });
+    warn(envelope.at('kind'), 'UnknownKind', message, unknownKindHint(body, catalog));
   }
   if (typeof resource !== 'object') return { errors: envelope.errors };
 
@@ -44,10 +39,9 @@ export function decodeAndValidate(
   for (const { type, path } of errors) if (type === 'Malformed') ignoredPaths.push(path);
   // The server gives a new object a UID of its own.
   const withoutUid = object.metadata?.uid ? { ...object, metadata: { ...object.metadata, uid: undefined } } : object;
-  const validationErrors = validate(withoutUid, resource).filter(
-    ({ path }) => !ignoredPaths.some((start) => startsWith(path, start)),
-  );
-  return { errors: errors.concat(validationErrors), known: { object, resource } };
+  const isReported = ({ path }: FieldError): boolean =>
+    !ignoredPaths.some((prefix) => prefix.every((segment, index) => path[index] === segment));
+  return { errors: errors.concat(validate(withoutUid, resource).filter(isReported)), known: { object, resource } };
 }
 
 /** Adds the kinds of the valid CRDs among `objects` to the catalog, and returns it. */

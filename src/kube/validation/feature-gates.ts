@@ -1,17 +1,8 @@
-import type { Field, PathSegment } from '../machinery/field.ts';
+import type { Field, PathSegment, Warn } from '../machinery/field.ts';
 import { allContainers, getPodTemplate } from '../machinery/pod.ts';
 import type { StatefulSet } from '../types/apps.ts';
 import type { PersistentVolumeClaim, PodSpec } from '../types/core.ts';
 import type { KubeObject } from '../types/meta.ts';
-
-export interface Warning {
-  /** Names the kind of warning, for SARIF. */
-  rule: string;
-  message: string;
-  hint?: string | undefined;
-}
-
-export type Warn = (field: Field, warning: Warning) => void;
 
 type Drop = <T>(parent: Field<T>, key: keyof NonNullable<T> & string, gate: string) => void;
 
@@ -24,7 +15,7 @@ export function dropDisabledFields(object: Field<KubeObject>, warn: Warn): PathS
   const drop: Drop = (parent, key, gate) => {
     const field = parent.get(key);
     if (!field) return;
-    warn(field, { rule: 'FeatureGate', message: `a cluster drops this unless its ${gate} feature gate is on` });
+    warn(field, 'FeatureGate', `a cluster drops this unless its ${gate} feature gate is on`);
     Reflect.deleteProperty(parent.value as object, key);
   };
   const { apiVersion, kind } = object.value;

@@ -1,11 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
-
 import { getOwn, isObject, type JsonObject } from '../../base/json.ts';
 import { getShape, type Shape } from '../machinery/decode/shape.ts';
 import { Field, type FieldError } from '../machinery/field.ts';
 import { dnsSubdomain } from '../machinery/formats.ts';
-import type { Resource, Schema } from '../machinery/schema/schema.ts';
+import type { Resource } from '../machinery/schema/schema.ts';
 import type { KubeObject } from '../types/meta.ts';
+import { omit } from './built-in/immutable.ts';
 import { validateMetadata } from './built-in/metadata.ts';
 import { validateCelRules } from './custom/cel-rules.ts';
 import { validateAgainstSchema } from './custom/schema.ts';
@@ -14,7 +14,7 @@ import { validateImmutableFields, VALIDATORS } from './kinds.ts';
 /** What the API server would refuse in a new object. It takes what `decode` gives. */
 export function validate(object: KubeObject, resource: Resource): FieldError[] {
   const root = new Field(object);
-  validateObject(root, resource, { creating: true });
+  validateObject(root, resource);
   return root.errors;
 }
 
@@ -30,48 +30,36 @@ export interface UpdateOptions {
 export function validateUpdate(object: KubeObject, { old, resource, subresource }: UpdateOptions): FieldError[] {
   const root = new Field(object);
   validateImmutableFields(root, old, { kind: resource.schema.$ref ? resource.kind : undefined, subresource });
-  validateObject(root, resource, { creating: false, old });
+  validateObject(root, resource, old);
   return root.errors;
 }
 
-function validateObject(
-  object: Field<KubeObject>,
-  resource: Resource,
-  context: { creating: boolean; old?: KubeObject },
-): void {
-  const { kind, namespaced, schema, verbs, subresources } = resource;
-  const builtIn = schema.$ref !== undefined;
-  const {
-    name = dnsSubdomain,
-    nameOptional,
-    validate: validateKind,
-    validateExtra,
-  } = (builtIn && VALIDATORS[kind]) || {};
-  // A review is only a question, and has no name.
-  if (verbs.includes('get'))
-    validateMetadata(object.at('metadata'), {
-      name,
-      nameOptional,
-      namespaced,
-      qualifiedFinalizers: validateKind !== undefined && kind !== 'CustomResourceDefinition',
-    });
-  if (validateKind) validateKind(object as Field<never>, context);
-  else if (builtIn) validateBySchema(object, schema);
-  else {
-    // With a status subresource, the server throws away the status of a new object.
-    const statusless = context.creating && subresources.some((each) => each.name === 'status');
-    const subject = statusless
-      ? object.with(Object.fromEntries(Object.entries(object.value).filter(([key]) => key !== 'status')))
-      : object;
-    const start = subject.errors.length;
-    validateAgainstSchema(subject, schema);
-    // A schema that has become stricter must not keep an object from being changed elsewhere, or from being deleted.
-    const found = subject.errors.splice(start);
-    for (const error of found)
-      if (!context.old || isAboutChangedValue(error, object.value, context.old)) subject.errors.push(error);
-    validateCelRules(subject, schema, context.old);
+/** `old` is the stored object in an update, and `undefined` for a new object. */
+function validateObject(object: Field<KubeObject>, resource: Resource, old?: KubeObject): void {
+  const { kind, namespaced, schema, verbs } = resource;
+  const validator = (schema.$ref && VALIDATORS[kind]) || {};
+  // A kind that can't be read back, such as TokenReview, is never stored and needs no name.
+  if (verbs.includes('get')) {
+    const { name = dnsSubdomain, nameOptional } = validator;
+    const qualifiedFinalizers = validator.validate !== undefined && kind !== 'CustomResourceDefinition';
+    validateMetadata(object.at('metadata'), { name, nameOptional, namespaced, qualifiedFinalizers });
   }
-  validateExtra?.(object as Field<never>);
+  if (validator.validate) validator.validate(object as Field<never>, { creating: !old });
+  else if (schema.$ref) validateShape(object, getShape(schema));
+  else validateCustomResource(object, resource, old);
+  validator.validateExtra?.(object as Field<never>);
+}
+
+function validateCustomResource(object: Field<KubeObject>, { schema, subresources }: Resource, old?: KubeObject): void {
+  // If the kind has a status subresource, the API server discards the status of a new object.
+  const dropsStatus = !old && subresources.some(({ name }) => name === 'status');
+  const subject = dropsStatus ? object.with(omit(object.value as JsonObject, ['status'])) : object;
+  const start = subject.errors.length;
+  validateAgainstSchema(subject, schema);
+  // Validation ratcheting: a schema that has become stricter must not block changes to other fields, or deletion.
+  const found = subject.errors.splice(start);
+  subject.errors.push(...found.filter((error) => !old || isAboutChangedValue(error, object.value, old)));
+  validateCelRules(subject, schema, old);
 }
 
 /** Whether the value at fault has changed. A missing field is a fault of the object that should hold it. */
@@ -91,17 +79,13 @@ const OPTIONAL = new Set([
 ]);
 
 /** Required fields and enumerations, for the kinds whose own rules are not written here. */
-export function validateBySchema(object: Field, schema: Schema): void {
-  walk(object, getShape(schema));
-}
-
-function walk(field: Field, shape: Shape): void {
+function validateShape(field: Field, shape: Shape): void {
   const { value } = field;
   if (shape.item) {
     const items = Array.isArray(value)
       ? (field as Field<unknown[]>).items()
       : (field as Field<Record<string, unknown>>).entries();
-    for (const item of items) walk(item, shape.item);
+    for (const item of items) validateShape(item, shape.item);
   }
   if (shape.type !== 'struct' || !isObject(value) || shape.name === 'meta.ObjectMeta') return;
   for (const member of shape.fields.values()) {
@@ -112,6 +96,6 @@ function walk(field: Field, shape: Shape): void {
     if (required && !OPTIONAL.has(`${shape.name}.${key}`) && !child.require()) continue;
     if (child.value === undefined || child.value === '') continue;
     if (schema.enum) child.oneOf(schema.enum);
-    walk(child, member.shape);
+    validateShape(child, member.shape);
   }
 }

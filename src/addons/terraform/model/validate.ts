@@ -16,7 +16,7 @@ const CROSS_FIELD_KEYS = new Set<PathSegment>(['annotations', 'resources', 'volu
 /** Holds back errors that an unknown value might resolve. Terraform validates again at apply, when all are known. */
 export function validateConfig(config: Values): Diagnostic[] {
   const { pod, unknown, problems } = expandPod(config);
-  const { errors, known } = decodeAndValidate({ ...pod }, { catalog: new Catalog(), warn: () => {} });
+  const { errors, known } = decodeAndValidate({ ...pod }, { catalog: new Catalog() });
   const missing = [...unknown, ...problems.flatMap(({ severity, path }) => (severity === 'error' ? [path] : []))];
   const missingDependencies = missing.filter((path) => !mappingsAlong(path).at(-1)?.isIndependent);
   const isKnown = (field: readonly PathSegment[]): boolean => {

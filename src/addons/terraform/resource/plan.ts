@@ -44,7 +44,7 @@ function planCreate(session: Session, config: Values): Values {
 /** Reports at plan time the fields that the local API would refuse, or that a cluster might drop silently. */
 function reportUnsupportedFields({ settings, call }: Session, pod: Pod): void {
   if (!settings.isLocal) {
-    dropDisabledFields(new Field<KubeObject>(pod), ({ path }, { message }) =>
+    dropDisabledFields(new Field<KubeObject>(pod), ({ path }, _rule, message) =>
       call.report(diagnosticForField(path, { severity: 'warning', message })),
     );
     return;

@@ -27,7 +27,7 @@ function idleFields(object: KubeObject, wanted: UnsupportedField['status']): Fie
     .map(({ path, status, message }) => ({
       type: 'Forbidden',
       path: [...spec.path, ...path],
-      field: path.reduce<Field>((parent, step) => new Field(undefined, parent, step), spec).name,
+      field: spec.descend(path).name,
       message: status === 'refused' ? `Forbidden: ${message}` : message,
     }));
 }

@@ -41,7 +41,7 @@ async function podsIn(filename: readonly string[], namespace: string | undefined
       others.push(manifest);
       continue;
     }
-    const { errors: faults, known } = decodeAndValidate(manifest.object, { catalog: new Catalog(), warn: () => {} });
+    const { errors: faults, known } = decodeAndValidate(manifest.object, { catalog: new Catalog() });
     findings.push(...faults.map((fault) => toDiagnostic(manifest, fault)));
     const pod: Pod | undefined = known?.object;
     const own = pod?.metadata?.namespace;

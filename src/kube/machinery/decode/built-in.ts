@@ -2,7 +2,7 @@ import { fromDecimal, isObject, type JsonObject, setOwn, stringifyJson } from '.
 import { Field } from '../field.ts';
 import type { Schema } from '../schema/schema.ts';
 import { decodeScalar, reportWrongType } from './scalar.ts';
-import { type Shape, getShape, type ShapeType } from './shape.ts';
+import { getShape, type Shape, type ShapeType } from './shape.ts';
 import { reportUnknownField } from './unknown-field.ts';
 
 const ZEROS: Partial<Record<ShapeType, unknown>> = {
@@ -23,7 +23,10 @@ const ZEROS: Partial<Record<ShapeType, unknown>> = {
  * `root` is the schema of the whole object, in which the right place for a stray field is sought.
  */
 export function decodeBuiltIn(field: Field, schema: Schema, root: Schema): unknown {
-  const shape = getShape(schema);
+  return decodeOrZero(field, getShape(schema), root);
+}
+
+function decodeOrZero(field: Field, shape: Shape, root: Schema): unknown {
   return decodeValue(field, shape, root) ?? zeroValue(field, shape, root);
 }
 
@@ -40,16 +43,11 @@ function decodeValue(field: Field, shape: Shape, root: Schema): unknown {
   if (type === 'any') return item && isObject(value) ? decodeValue(field, item, root) : structuredClone(value);
   if (type === 'struct' && isObject(value)) return decodeStruct(field as Field<JsonObject>, shape, root);
   if (type === 'list' && item && Array.isArray(value)) {
-    return (field as Field<unknown[]>)
-      .items()
-      .map((each) => decodeValue(each, item, root) ?? zeroValue(each, item, root));
+    return (field as Field<unknown[]>).items().map((each) => decodeOrZero(each, item, root));
   }
   if (type === 'map' && item && isObject(value)) {
     const map: JsonObject = {};
-    for (const key of Object.keys(value)) {
-      const entry = new Field(value[key], field, key);
-      setOwn(map, key, decodeValue(entry, item, root) ?? zeroValue(entry, item, root));
-    }
+    for (const key of Object.keys(value)) setOwn(map, key, decodeOrZero(new Field(value[key], field, key), item, root));
     return map;
   }
   const scalar = decodeScalar(value, type);

@@ -1,15 +1,9 @@
-import { isObject, type JsonObject, getOwn, setOwn } from '../../../base/json.ts';
+import { getOwn, isObject, type JsonObject, setOwn } from '../../../base/json.ts';
 import { Field } from '../field.ts';
-import { OBJECT_META, type Schema } from '../schema/schema.ts';
+import { ENVELOPE, getFieldSchema, type Schema } from '../schema/schema.ts';
 import { decodeBuiltIn } from './built-in.ts';
 import { reportWrongType } from './scalar.ts';
 import { reportUnknownField } from './unknown-field.ts';
-
-const ENVELOPE: Record<string, Schema> = {
-  apiVersion: { type: 'string' },
-  kind: { type: 'string' },
-  metadata: { $ref: OBJECT_META },
-};
 
 /** Copies a custom resource: prunes what its schema lacks, and applies defaults. Types are the validator's job. */
 export function decodeCustom(field: Field, schema: Schema): JsonObject {
@@ -18,17 +12,6 @@ export function decodeCustom(field: Field, schema: Schema): JsonObject {
   const object = copyObject(field.with(isObject(field.value) ? field.value : {}), root, root);
   object['metadata'] ??= {};
   return object;
-}
-
-/** The same for a value that is not a whole resource. */
-export function pruneCustom(field: Field, schema: Schema): unknown {
-  return copy(field, schema, schema);
-}
-
-/** The schema of an object's field, if it has one. */
-export function getFieldSchema(schema: Schema, key: string): Schema | undefined {
-  const others = schema.additionalProperties;
-  return getOwn(schema.properties, key) ?? (others === true ? {} : others || undefined);
 }
 
 function copy(field: Field, schema: Schema, root: Schema): unknown {

@@ -22,10 +22,8 @@ export function decode<T extends KubeObject = KubeObject>(
   const root = new Field(size > MAX_OBJECT_BYTES ? {} : body);
   if (size === Infinity) root.report('Malformed', `the object is nested more than ${MAX_DEPTH} levels deep`);
   else if (size > MAX_OBJECT_BYTES) {
-    root.report(
-      'Malformed',
-      `the object is larger than the API server's limit of ${formatMebibytes(MAX_OBJECT_BYTES)}`,
-    );
+    const limit = formatMebibytes(MAX_OBJECT_BYTES);
+    root.report('Malformed', `the object is larger than the API server's limit of ${limit}`);
   }
   const object = schema.$ref ? decodeBuiltIn(root, schema, schema) : decodeCustom(root, schema);
   return { object: object as T, errors: root.errors };

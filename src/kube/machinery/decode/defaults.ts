@@ -1,6 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { V1MutatingWebhook } from '@kubernetes/client-node';
-
 import { setOwn } from '../../../base/json.ts';
 import type { CustomResourceDefinition } from '../../types/apiextensions.ts';
 import type { DaemonSet, Deployment, StatefulSet } from '../../types/apps.ts';
@@ -24,7 +23,7 @@ import { isPodLevelResource, sumContainerResources } from '../pod.ts';
 export type Defaulter = (value: never) => void;
 
 /** For defaults that depend on nothing else. They must be scalars, as objects would be shared. */
-export function constants(defaults: Record<string, string | number | boolean>): Defaulter {
+function constants(defaults: Record<string, string | number | boolean>): Defaulter {
   const entries = Object.entries(defaults);
   return (value: Record<string, unknown>) => {
     for (const [key, constant] of entries) value[key] ??= constant;
@@ -65,9 +64,8 @@ function defaultPodLevelResources(spec: PodSpec, resources: NonNullable<PodSpec[
     if (name.startsWith('hugepages-') && !resources.requests?.[name]) (resources.limits ??= {})[name] ??= amount;
   }
   if (!resources.limits) return;
-  const totals = Object.entries(sumContainerResources(spec, 'requests')).filter(
-    ([name]) => !name.startsWith('hugepages-'),
-  );
+  const requests = Object.entries(sumContainerResources(spec, 'requests'));
+  const totals = requests.filter(([name]) => !name.startsWith('hugepages-'));
   for (const [name, amount] of [...totals, ...Object.entries(resources.limits)]) {
     if (isPodLevelResource(name)) (resources.requests ??= {})[name] ??= amount;
   }
@@ -75,7 +73,77 @@ function defaultPodLevelResources(spec: PodSpec, resources: NonNullable<PodSpec[
 
 const defaultFileMode = constants({ defaultMode: 0o644 });
 
-export const POD_DEFAULTERS: Record<string, Defaulter> = {
+function defaultJob({ metadata = {}, spec }: Job): void {
+  if (spec.parallelism === undefined) spec.completions ??= 1;
+  spec.parallelism ??= 1;
+  spec.backoffLimit ??= spec.backoffLimitPerIndex === undefined ? 6 : 2 ** 31 - 1;
+  spec.completionMode ??= 'NonIndexed';
+  spec.suspend ??= false;
+  spec.manualSelector ??= false;
+  spec.podReplacementPolicy ??= spec.podFailurePolicy ? 'Failed' : 'TerminatingOrFailed';
+  for (const { onPodConditions = [] } of spec.podFailurePolicy?.rules ?? []) {
+    for (const pattern of onPodConditions) pattern.status ||= 'True';
+  }
+  const labels = spec.template.metadata?.labels;
+  if (labels) metadata.labels ??= { ...labels };
+}
+
+/** The selector and labels that the API server gives a new Job once it has a name and a UID. */
+export function withJobSelector(original: Job): Job {
+  const { metadata: { name = '', uid = '' } = {}, spec } = original;
+  if (!spec || spec.manualSelector) return original;
+  const owner = { 'batch.kubernetes.io/controller-uid': uid };
+  const generated = { ...owner, 'controller-uid': uid, 'batch.kubernetes.io/job-name': name, 'job-name': name };
+  const metadata = { ...spec.template.metadata, labels: { ...generated, ...spec.template.metadata?.labels } };
+  const selector = { ...spec.selector, matchLabels: { ...owner, ...spec.selector?.matchLabels } };
+  // A Job without labels of its own has its template's.
+  const labels = original.metadata?.labels;
+  const inherits = !labels || isDeepStrictEqual(labels, spec.template.metadata?.labels);
+  return {
+    ...original,
+    metadata: { ...original.metadata, labels: inherits ? { ...metadata.labels } : labels },
+    spec: { ...spec, selector, template: { ...spec.template, metadata } },
+  };
+}
+
+/** Whether a Service can be reached from outside the cluster. */
+export function isExternallyAccessible({ type, externalIPs }: ServiceSpec): boolean {
+  return type === 'LoadBalancer' || type === 'NodePort' || (type === 'ClusterIP' && externalIPs !== undefined);
+}
+
+function defaultServiceSpec(spec: ServiceSpec): void {
+  spec.type ??= 'ClusterIP';
+  spec.sessionAffinity ??= 'None';
+  if (spec.sessionAffinity === 'None') delete spec.sessionAffinityConfig;
+  if (spec.sessionAffinity === 'ClientIP')
+    ((spec.sessionAffinityConfig ??= {}).clientIP ??= {}).timeoutSeconds ??= 10800;
+  for (const port of spec.ports ?? []) port.targetPort ||= port.port;
+  if (isExternallyAccessible(spec)) spec.externalTrafficPolicy ??= 'Cluster';
+  if (['ClusterIP', 'NodePort', 'LoadBalancer'].includes(spec.type)) spec.internalTrafficPolicy ??= 'Cluster';
+  if (spec.type === 'LoadBalancer') spec.allocateLoadBalancerNodePorts ??= true;
+  if (spec.clusterIP) spec.clusterIPs ??= [spec.clusterIP];
+}
+
+function defaultLimitRangeItem(item: Part<LimitRange['spec'], 'limits'>): void {
+  if (item.type !== 'Container') return;
+  if (item.max) item.default = { ...item.max, ...item.default };
+  if (item.min ?? item.default) item.defaultRequest = { ...item.min, ...item.default, ...item.defaultRequest };
+}
+
+type Webhook = Wire<V1MutatingWebhook>;
+
+function defaultWebhook(hook: Webhook): void {
+  hook.failurePolicy ??= 'Fail';
+  hook.matchPolicy ??= 'Equivalent';
+  hook.namespaceSelector ??= {};
+  hook.objectSelector ??= {};
+  hook.timeoutSeconds ??= 10;
+}
+
+const RBAC = 'rbac.authorization.k8s.io';
+
+/** The defaults that OpenAPI doesn't state, by the short name of the type that they are for. */
+export const DEFAULTERS: Readonly<Record<string, Defaulter>> = {
   'core.Pod': defaultPod,
   'core.PodSpec': (spec: PodSpec) => {
     spec.dnsPolicy ??= 'ClusterFirst';
@@ -109,43 +177,7 @@ export const POD_DEFAULTERS: Record<string, Defaulter> = {
   'core.HostPathVolumeSource': constants({ type: '' }),
   'core.AzureDiskVolumeSource': constants({ readOnly: false }),
   'core.ServiceAccountTokenProjection': constants({ expirationSeconds: 3600 }),
-};
 
-function defaultJob({ metadata = {}, spec }: Job): void {
-  if (!spec) return;
-  if (spec.parallelism === undefined) spec.completions ??= 1;
-  spec.parallelism ??= 1;
-  spec.backoffLimit ??= spec.backoffLimitPerIndex === undefined ? 6 : 2 ** 31 - 1;
-  spec.completionMode ??= 'NonIndexed';
-  spec.suspend ??= false;
-  spec.manualSelector ??= false;
-  spec.podReplacementPolicy ??= spec.podFailurePolicy ? 'Failed' : 'TerminatingOrFailed';
-  for (const { onPodConditions = [] } of spec.podFailurePolicy?.rules ?? []) {
-    for (const pattern of onPodConditions) pattern.status ||= 'True';
-  }
-  const labels = spec.template.metadata?.labels;
-  if (labels) metadata.labels ??= { ...labels };
-}
-
-/** The selector and labels that the API server gives a new Job once it has a name and a UID. */
-export function withJobSelector(original: Job): Job {
-  const { metadata: { name = '', uid = '' } = {}, spec } = original;
-  if (!spec || spec.manualSelector) return original;
-  const owner = { 'batch.kubernetes.io/controller-uid': uid };
-  const generated = { ...owner, 'controller-uid': uid, 'batch.kubernetes.io/job-name': name, 'job-name': name };
-  const metadata = { ...spec.template.metadata, labels: { ...generated, ...spec.template.metadata?.labels } };
-  const selector = { ...spec.selector, matchLabels: { ...owner, ...spec.selector?.matchLabels } };
-  // A Job without labels of its own has its template's.
-  const labels = original.metadata?.labels;
-  const inherits = !labels || isDeepStrictEqual(labels, spec.template.metadata?.labels);
-  return {
-    ...original,
-    metadata: { ...original.metadata, labels: inherits ? { ...metadata.labels } : labels },
-    spec: { ...spec, selector, template: { ...spec.template, metadata } },
-  };
-}
-
-export const WORKLOAD_DEFAULTERS: Record<string, Defaulter> = {
   'apps.DeploymentSpec': constants({ replicas: 1, revisionHistoryLimit: 10, progressDeadlineSeconds: 600 }),
   'apps.DeploymentStrategy': (strategy: Part<Deployment['spec'], 'strategy'>) => {
     if ((strategy.type ??= 'RollingUpdate') !== 'RollingUpdate') return;
@@ -188,45 +220,7 @@ export const WORKLOAD_DEFAULTERS: Record<string, Defaulter> = {
     spec.failedJobsHistoryLimit ??= 1;
   },
   'autoscaling.HorizontalPodAutoscalerSpec': constants({ minReplicas: 1 }),
-};
 
-/** Whether a Service can be reached from outside the cluster. */
-export function isExternallyAccessible({ type, externalIPs }: ServiceSpec): boolean {
-  return type === 'LoadBalancer' || type === 'NodePort' || (type === 'ClusterIP' && externalIPs !== undefined);
-}
-
-function defaultServiceSpec(spec: ServiceSpec): void {
-  spec.type ??= 'ClusterIP';
-  spec.sessionAffinity ??= 'None';
-  if (spec.sessionAffinity === 'None') delete spec.sessionAffinityConfig;
-  if (spec.sessionAffinity === 'ClientIP')
-    ((spec.sessionAffinityConfig ??= {}).clientIP ??= {}).timeoutSeconds ??= 10800;
-  for (const port of spec.ports ?? []) port.targetPort ||= port.port;
-  if (isExternallyAccessible(spec)) spec.externalTrafficPolicy ??= 'Cluster';
-  if (['ClusterIP', 'NodePort', 'LoadBalancer'].includes(spec.type)) spec.internalTrafficPolicy ??= 'Cluster';
-  if (spec.type === 'LoadBalancer') spec.allocateLoadBalancerNodePorts ??= true;
-  if (spec.clusterIP) spec.clusterIPs ??= [spec.clusterIP];
-}
-
-function defaultLimitRangeItem(item: Part<LimitRange['spec'], 'limits'>): void {
-  if (item.type !== 'Container') return;
-  if (item.max) item.default = { ...item.max, ...item.default };
-  if (item.min ?? item.default) item.defaultRequest = { ...item.min, ...item.default, ...item.defaultRequest };
-}
-
-type Webhook = Wire<V1MutatingWebhook>;
-
-function defaultWebhook(hook: Webhook): void {
-  hook.failurePolicy ??= 'Fail';
-  hook.matchPolicy ??= 'Equivalent';
-  hook.namespaceSelector ??= {};
-  hook.objectSelector ??= {};
-  hook.timeoutSeconds ??= 10;
-}
-
-const RBAC = 'rbac.authorization.k8s.io';
-
-export const CORE_DEFAULTERS: Record<string, Defaulter> = {
   'core.ServiceSpec': defaultServiceSpec,
   'core.Secret': (secret: Secret) => {
     secret.type ??= 'Opaque';
@@ -269,11 +263,4 @@ export const CORE_DEFAULTERS: Record<string, Defaulter> = {
     if (names.kind) names.listKind ||= `${names.kind}List`;
     spec.conversion ??= { strategy: 'None' };
   },
-};
-
-/** The defaults that OpenAPI doesn't state, by the short name of the type that they are for. */
-export const DEFAULTERS: Readonly<Record<string, Defaulter>> = {
-  ...POD_DEFAULTERS,
-  ...WORKLOAD_DEFAULTERS,
-  ...CORE_DEFAULTERS,
 };

@@ -133,12 +133,9 @@ function nearestKind(written: string, group: string, catalog: Catalog): string |
   const all = catalog.all();
   const word = written.toLowerCase();
   const named = all.find(({ kind, plural, shortNames }) => [kind.toLowerCase(), plural, ...shortNames].includes(word));
-  const nearestOf = (kinds: readonly { kind: string }[]): string | undefined =>
-    findClosest(
-      written,
-      kinds.map(({ kind }) => kind),
-    );
-  return named?.kind ?? nearestOf(all.filter((each) => each.group === group)) ?? nearestOf([...all, ...UNSERVED]);
+  const inGroup = all.filter((each) => each.group === group).map(({ kind }) => kind);
+  const anywhere = [...all, ...UNSERVED].map(({ kind }) => kind);
+  return named?.kind ?? findClosest(written, inGroup) ?? findClosest(written, anywhere);
 }
 
 export function unknownKindHint({ apiVersion, kind }: JsonObject, catalog: Catalog): string {

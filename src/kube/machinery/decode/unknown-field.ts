@@ -1,7 +1,7 @@
-import { getOwn, formatValue } from '../../../base/json.ts';
-import type { Field } from '../field.ts';
+import { formatValue, getOwn } from '../../../base/json.ts';
+import { type Field, formatSegment } from '../field.ts';
 import { MAX_ERRORS } from '../limits.ts';
-import { resolveRef, type Schema } from '../schema/schema.ts';
+import { getFieldSchema, resolveRef, type Schema } from '../schema/schema.ts';
 import { didYouMean } from '../suggest.ts';
 
 const SEARCH_DEPTH = 4;
@@ -16,22 +16,17 @@ function unknownFieldHint({ key, path }: Field, root: Schema): string | undefine
   const ancestors = [{ name: '', schema: resolveRef(root) }];
   for (const step of path.slice(0, -1)) {
     const { name, schema } = ancestors[0] ?? { name: '', schema: root };
-    const values = typeof schema.additionalProperties === 'object' ? schema.additionalProperties : undefined;
-    const child = typeof step === 'number' ? schema.items : (getOwn(schema.properties, step) ?? values);
-    ancestors.unshift({
-      name: name + (typeof step === 'number' ? `[${step}]` : `.${step}`),
-      schema: resolveRef(child ?? {}),
-    });
+    const child = typeof step === 'number' ? schema.items : getFieldSchema(schema, step);
+    ancestors.unshift({ name: name + formatSegment(step), schema: resolveRef(child ?? {}) });
   }
   const [parent, ...above] = ancestors;
   const siblings = Object.keys(parent?.schema.properties ?? {});
   const belongs = (place: string | undefined): string | undefined =>
     place === undefined ? undefined : `It belongs ${place ? `in ${place.slice(1)}` : 'at the top level'}.`;
+  const singular = (name: string): string => name.toLowerCase().replace(/s$/, '');
+  const sameWords = siblings.filter((name) => singular(name) === singular(key));
   return (
-    didYouMean(
-      key,
-      siblings.filter((name) => name.toLowerCase().replace(/s$/, '') === key.toLowerCase().replace(/s$/, '')),
-    ) ??
+    didYouMean(key, sameWords) ??
     belongs(findBelow(key, ancestors.slice(0, 1), 1)) ??
     belongs(above.find(({ schema }) => getOwn(schema.properties, key))?.name) ??
     didYouMean(key, siblings) ??

@@ -1,6 +1,5 @@
 // The entries of `metadata.managedFields`.
 import { isDeepStrictEqual } from 'node:util';
-
 import { isObject } from '../../../base/json.ts';
 import { type KubeObject, withoutManagedFields } from '../../types/meta.ts';
 import { isDateTime } from '../formats.ts';
@@ -36,12 +35,8 @@ export function withManagedFields<T extends KubeObject>(object: T, entries: read
 
 /** An applier is the same through any version of a kind, and an updater is not. */
 export function managerId({ manager, operation, apiVersion, subresource }: FieldManager): string {
-  return JSON.stringify({
-    manager,
-    operation,
-    apiVersion: operation === 'Update' ? apiVersion : undefined,
-    subresource,
-  });
+  const version = operation === 'Update' ? apiVersion : undefined;
+  return JSON.stringify({ manager, operation, apiVersion: version, subresource });
 }
 
 /** One entry, or none if the manager has no fields. */
@@ -103,15 +98,8 @@ export function differOnlyInTime(a: readonly ManagedFieldsEntry[], b: readonly M
 export function parseManagedFields(written: readonly unknown[]): ManagedFieldsEntry[] {
   if (isDeepStrictEqual(written, [{}])) return [];
   const entries = written.flatMap((entry) => {
-    const {
-      manager = '',
-      operation,
-      apiVersion,
-      time,
-      subresource = '',
-      fieldsType,
-      fieldsV1 = {},
-    } = isObject(entry) ? entry : {};
+    const json = isObject(entry) ? entry : {};
+    const { manager = '', operation, apiVersion, time, subresource = '', fieldsType, fieldsV1 = {} } = json;
     if (operation !== 'Apply' && operation !== 'Update') throw new SyntaxError('operation must be Apply or Update');
     if (fieldsType !== 'FieldsV1') throw new SyntaxError('fieldsType must be FieldsV1');
     if (typeof apiVersion !== 'string' || !apiVersion) throw new SyntaxError('apiVersion must not be empty');

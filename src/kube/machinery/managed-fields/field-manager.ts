@@ -1,6 +1,5 @@
 // Who owns which fields after a write, and what an apply makes of an object.
 import { isDeepStrictEqual } from 'node:util';
-
 import type { JsonObject } from '../../../base/json.ts';
 import { BEFORE_FIRST_APPLY_MANAGER, type KubeObject } from '../../types/meta.ts';
 import { getDefinition, type Resource, type Schema } from '../schema/schema.ts';
@@ -101,10 +100,8 @@ function ownablePart({ resource, subresource }: WriteContext, object: KubeObject
   const hasStatusSubresource = resource.subresources.some(({ name }) => name === 'status');
   const owned = { generateName, labels, annotations, ownerReferences, finalizers };
   if (subresource === 'status') {
-    return {
-      topology,
-      value: { metadata: resource.schema.$ref === DEPLOYMENT ? { ...owned, labels: undefined } : owned, status },
-    };
+    const ownedWithStatus = resource.schema.$ref === DEPLOYMENT ? { ...owned, labels: undefined } : owned;
+    return { topology, value: { metadata: ownedWithStatus, status } };
   }
   return { topology, value: { metadata: owned, ...content, status: hasStatusSubresource ? undefined : status } };
 }

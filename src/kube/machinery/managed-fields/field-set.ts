@@ -1,5 +1,5 @@
 // Sets of an object's fields, in the form that `managedFields` stores them in, so no write has to convert one.
-import { isObject, parseJson, sortKeys, stringifyJson } from '../../../base/json.ts';
+import { canonicalJson, isObject, parseJson, stringifyJson } from '../../../base/json.ts';
 
 /**
  * A tree of steps: `f:NAME` for a field, `k:{KEYS}` for an item of a keyed list, `v:VALUE` for one of a set, and
@@ -33,26 +33,20 @@ export function childElements(set: FieldSet | undefined): string[] {
 export function union(a: FieldSet | undefined, b: FieldSet | undefined): FieldSet | undefined {
   if (!a || !b) return a ?? b;
   const elements = [...new Set([...childElements(a), ...childElements(b)])];
-  return fieldSet(
-    hasSelf(a) || hasSelf(b),
-    elements.map((element) => [element, union(a[element], b[element])]),
-  );
+  const branches = elements.map((element): Branch => [element, union(a[element], b[element])]);
+  return fieldSet(hasSelf(a) || hasSelf(b), branches);
 }
 
 export function intersection(a: FieldSet | undefined, b: FieldSet | undefined): FieldSet | undefined {
   if (!a || !b) return undefined;
-  return fieldSet(
-    hasSelf(a) && hasSelf(b),
-    childElements(a).map((element) => [element, intersection(a[element], b[element])]),
-  );
+  const branches = childElements(a).map((element): Branch => [element, intersection(a[element], b[element])]);
+  return fieldSet(hasSelf(a) && hasSelf(b), branches);
 }
 
 export function difference(a: FieldSet | undefined, b: FieldSet | undefined): FieldSet | undefined {
   if (!a || !b) return a;
-  return fieldSet(
-    hasSelf(a) && !hasSelf(b),
-    childElements(a).map((element) => [element, difference(a[element], b[element])]),
-  );
+  const branches = childElements(a).map((element): Branch => [element, difference(a[element], b[element])]);
+  return fieldSet(hasSelf(a) && !hasSelf(b), branches);
 }
 
 /** A set as a client wrote it, with each step spelt as we would. Throws a `SyntaxError` if it isn't one. */
@@ -61,7 +55,7 @@ export function parseFieldSet(json: unknown): FieldSet {
   const branches = childElements(json as FieldSet).map((element): Branch => {
     const [prefix, text] = [element.slice(0, 2), element.slice(2)];
     if (!['f:', 'k:', 'v:', 'i:'].includes(prefix)) throw new SyntaxError(`${stringifyJson(element)} names no field`);
-    const canonical = prefix === 'f:' ? element : prefix + stringifyJson(sortKeys(parseJson(text)));
+    const canonical = prefix === 'f:' ? element : prefix + canonicalJson(parseJson(text));
     return [canonical, parseFieldSet(json[element])];
   });
   return fieldSet(SELF in json, branches) ?? LEAF;

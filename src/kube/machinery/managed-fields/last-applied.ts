@@ -1,5 +1,5 @@
 // From client-side apply, which records its fields in an annotation, to server-side apply.
-import { isObject, type JsonObject, parseJson, sortKeys, stringifyJson } from '../../../base/json.ts';
+import { canonicalJson, isObject, type JsonObject, tryParseJson } from '../../../base/json.ts';
 import {
   BEFORE_FIRST_APPLY_MANAGER,
   KUBECTL_MANAGER,
@@ -18,12 +18,8 @@ const LAST_APPLIED_FIELD: FieldSet = { 'f:metadata': { 'f:annotations': { [`f:${
 
 /** A record that someone has spoilt counts as none. */
 export function getLastApplied({ metadata }: KubeObject): JsonObject {
-  try {
-    const lastApplied: unknown = parseJson(metadata?.annotations?.[LAST_APPLIED_ANNOTATION] ?? '{}');
-    return isObject(lastApplied) ? lastApplied : {};
-  } catch {
-    return {};
-  }
+  const lastApplied = tryParseJson(metadata?.annotations?.[LAST_APPLIED_ANNOTATION] ?? '{}');
+  return isObject(lastApplied) ? lastApplied : {};
 }
 
 /** A field that is still as client-side apply left it is the applier's own, whatever name it was written under. */
@@ -47,7 +43,7 @@ export function updateLastApplied(intent: KubeObject, object: KubeObject): KubeO
   if (!earlier) return object;
   const { [LAST_APPLIED_ANNOTATION]: _sent, ...sent } = intent.metadata?.annotations ?? {};
   const metadata = { ...intent.metadata, annotations: intent.metadata?.annotations && sent };
-  const annotations = { ...others, [LAST_APPLIED_ANNOTATION]: `${stringifyJson(sortKeys({ ...intent, metadata }))}\n` };
+  const annotations = { ...others, [LAST_APPLIED_ANNOTATION]: `${canonicalJson({ ...intent, metadata })}\n` };
   const fits = Buffer.byteLength(Object.entries(annotations).flat().join('')) <= MAX_ANNOTATIONS_BYTES;
   return { ...object, metadata: { ...object.metadata, annotations: fits ? annotations : others } };
 }

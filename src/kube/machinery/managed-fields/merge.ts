@@ -1,6 +1,5 @@
 // An intent is the body of an apply: a part of an object, with only the fields that its sender has an opinion on.
 import { isDeepStrictEqual } from 'node:util';
-
 import { isObject } from '../../../base/json.ts';
 import { type Branch, fieldSet, type FieldSet, formatElement, hasSelf, LEAF, union } from './field-set.ts';
 import { Topology, type TypedValue } from './topology.ts';

@@ -1,6 +1,6 @@
 // Which parts of a value can have owners of their own, as its schema's `x-kubernetes-` markers say.
-import { getOwn, isObject, sortKeys, stringifyJson } from '../../../base/json.ts';
-import { OBJECT_META, resolveRef, type Schema } from '../schema/schema.ts';
+import { canonicalJson, getOwn, isObject, stringifyJson } from '../../../base/json.ts';
+import { ENVELOPE, getFieldSchema, resolveRef, type Schema } from '../schema/schema.ts';
 
 /** A value, and how it divides. */
 export interface TypedValue {
@@ -37,9 +37,8 @@ export class Topology {
   }
 
   private constructor(schema: Schema) {
-    const envelope = { apiVersion: {}, kind: {}, metadata: { $ref: OBJECT_META } };
     const isResource = schema['x-kubernetes-embedded-resource'];
-    this.#schema = isResource ? { ...schema, properties: { ...schema.properties, ...envelope } } : schema;
+    this.#schema = isResource ? { ...schema, properties: { ...schema.properties, ...ENVELOPE } } : schema;
     this.#dividesMaps = schema['x-kubernetes-map-type'] !== 'atomic' && schema.$ref !== RAW_EXTENSION;
     this.#listKeys = getListKeys(schema);
   }
@@ -55,9 +54,8 @@ export class Topology {
   }
 
   at(element: string): Topology {
-    const { properties, additionalProperties: others, items } = this.#schema;
-    const schema = element.startsWith('f:') ? (getOwn(properties, element.slice(2)) ?? others) : items;
-    return typeof schema === 'object' ? Topology.of(schema) : Topology.UNTYPED;
+    const schema = element.startsWith('f:') ? getFieldSchema(this.#schema, element.slice(2)) : this.#schema.items;
+    return schema ? Topology.of(schema) : Topology.UNTYPED;
   }
 
   /** A value's parts by their steps, or nothing if it doesn't divide. Items that share a key count as one part. */
@@ -82,7 +80,7 @@ export class Topology {
 
   /** The step to an item of this list. A key that the item leaves out has its default, as a port's protocol does. */
   elementFor(item: unknown): string {
-    if (!this.#listKeys?.length) return `v:${stringifyJson(sortKeys(item))}`;
+    if (!this.#listKeys?.length) return `v:${canonicalJson(item)}`;
     const { properties } = this.at('k:').#schema;
     const written = isObject(item) ? item : {};
     const keys = this.#listKeys.map((key) => [key, getOwn(written, key) ?? getOwn(properties, key)?.default] as const);

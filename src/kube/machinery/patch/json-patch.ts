@@ -1,8 +1,7 @@
 import jsonPatch, { type Operation } from 'fast-json-patch';
-
-import { LxpodError, errorMessage } from '../../../base/errors.ts';
+import { errorMessage, LxpodError } from '../../../base/errors.ts';
 import { isObject, withBigintsHidden } from '../../../base/json.ts';
-import { MAX_OBJECT_BYTES, formatMebibytes } from '../limits.ts';
+import { formatMebibytes, MAX_OBJECT_BYTES } from '../limits.ts';
 
 const MAX_OPERATIONS = 10_000;
 const OPERATIONS: readonly unknown[] = ['add', 'remove', 'replace', 'move', 'copy', 'test'];

@@ -1,6 +1,6 @@
 import { LxpodError } from '../../../base/errors.ts';
 import { formatValue, getOwn, isObject, type JsonObject } from '../../../base/json.ts';
-import { resolveRef, type Schema } from '../schema/schema.ts';
+import { getFieldSchema, resolveRef, type Schema } from '../schema/schema.ts';
 
 export const SET_ORDER = '$setElementOrder/';
 export const DELETE_FROM = '$deleteFromPrimitiveList/';
@@ -25,8 +25,7 @@ export class PatchMeta {
 
   /** The rules for a key of this map, or of the maps in this list. */
   child(key: string): PatchMeta {
-    const { properties, additionalProperties: others } = this.#schema;
-    return new PatchMeta(getOwn(properties, key) ?? (typeof others === 'object' ? others : undefined));
+    return new PatchMeta(getFieldSchema(this.#schema, key));
   }
 
   /** What tells an item of this list from the others. */

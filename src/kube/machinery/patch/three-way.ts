@@ -1,4 +1,4 @@
-import { isObject, type JsonObject, getOwn } from '../../../base/json.ts';
+import { getOwn, isObject, type JsonObject } from '../../../base/json.ts';
 import type { Schema } from '../schema/schema.ts';
 import { DELETE_FROM, PatchMeta, SET_ORDER } from './strategic-merge.ts';
 

@@ -73,6 +73,8 @@ export interface Resource {
 
 export const OBJECT_META = 'io.k8s.apimachinery.pkg.apis.meta.v1.ObjectMeta';
 
+const ANY: Schema = {};
+
 const parsed = new Map<string, Schema>();
 
 /** A built-in definition by its OpenAPI name, such as `io.k8s.api.core.v1.Pod`. */
@@ -100,3 +102,16 @@ export function shortName(name: string): string {
   const parts = name.split('.');
   return `${parts.at(-3)}.${parts.at(-1)}`;
 }
+
+/** The schema of an object's field, if it has one. */
+export function getFieldSchema(schema: Schema, key: string): Schema | undefined {
+  const others = schema.additionalProperties;
+  return getOwn(schema.properties, key) ?? (others === true ? ANY : others || undefined);
+}
+
+/** The fields that every object has, whether or not its CRD's schema declares them. */
+export const ENVELOPE: Record<string, Schema> = {
+  apiVersion: { type: 'string' },
+  kind: { type: 'string' },
+  metadata: { $ref: OBJECT_META },
+};

@@ -1,5 +1,5 @@
 import { isIPv6 } from 'node:net';
-import { dnsLabel, dnsSubdomain, isBase64, isDate, isDateTime, parseIpAddress, parseCidr } from '../formats.ts';
+import { dnsLabel, dnsSubdomain, isBase64, isDate, isDateTime, parseCidr, parseIpAddress } from '../formats.ts';
 
 const matching =
   (pattern: RegExp) =>

@@ -1,9 +1,8 @@
 // Shorthands for the schemas of policies and test files, and validation against those schemas.
 import { isObject, type JsonObject, setOwn } from '../../../base/json.ts';
-import { getFieldSchema } from '../../machinery/decode/custom.ts';
 import { reportUnknownField } from '../../machinery/decode/unknown-field.ts';
 import { Field } from '../../machinery/field.ts';
-import type { Schema } from '../../machinery/schema/schema.ts';
+import { getFieldSchema, type Schema } from '../../machinery/schema/schema.ts';
 import { validateAgainstSchema } from '../../validation/custom/schema.ts';
 
 export const ANY: Schema = { nullable: true };

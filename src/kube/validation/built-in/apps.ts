@@ -59,7 +59,7 @@ function validateController(spec: Field<Controller>): void {
 
 export function validateReplicaSet(set: Field<ReplicaSet>): void {
   set.at('spec').at('selector').require();
-  set.when('spec', validateController);
+  validateController(set.at('spec'));
 }
 
 export function validateReplicationController(controller: Field<ReplicationController>): void {
@@ -101,55 +101,52 @@ function validateRollingUpdate(
 }
 
 export function validateDeployment(deployment: Field<Deployment>): void {
-  deployment.when('spec', (spec) => {
-    spec.at('selector').require();
-    validateController(spec);
-    const strategy = spec.at('strategy');
-    strategy.at('type', '').oneOf(['Recreate', 'RollingUpdate']);
-    if (strategy.value?.type === 'RollingUpdate')
-      validateRollingUpdate(strategy.at('rollingUpdate'), { isDaemonSet: false });
-    if (strategy.value?.type === 'Recreate')
-      strategy.get('rollingUpdate')?.forbidden(`may not be specified when strategy \`type\` is 'Recreate'`);
-    spec.at('revisionHistoryLimit').atLeast(0);
-    const { minReadySeconds = 0, progressDeadlineSeconds = 0 } = spec.value;
-    if (progressDeadlineSeconds < 0 || progressDeadlineSeconds <= minReadySeconds) {
-      spec.at('progressDeadlineSeconds').invalid('must be greater than minReadySeconds');
-    }
-  });
+  const spec = deployment.at('spec');
+  spec.at('selector').require();
+  validateController(spec);
+  const strategy = spec.at('strategy');
+  strategy.at('type', '').oneOf(['Recreate', 'RollingUpdate']);
+  if (strategy.value?.type === 'RollingUpdate')
+    validateRollingUpdate(strategy.at('rollingUpdate'), { isDaemonSet: false });
+  if (strategy.value?.type === 'Recreate')
+    strategy.get('rollingUpdate')?.forbidden(`may not be specified when strategy \`type\` is 'Recreate'`);
+  spec.at('revisionHistoryLimit').atLeast(0);
+  const { minReadySeconds = 0, progressDeadlineSeconds = 0 } = spec.value;
+  if (progressDeadlineSeconds < 0 || progressDeadlineSeconds <= minReadySeconds) {
+    spec.at('progressDeadlineSeconds').invalid('must be greater than minReadySeconds');
+  }
 }
 
 export function validateDaemonSet(set: Field<DaemonSet>): void {
-  set.when('spec', (spec) => {
-    validateController(spec);
-    const strategy = spec.at('updateStrategy');
-    strategy.at('type', '').oneOf(['RollingUpdate', 'OnDelete']);
-    if (strategy.value?.type === 'RollingUpdate')
-      validateRollingUpdate(strategy.at('rollingUpdate'), { isDaemonSet: true });
-    spec.at('revisionHistoryLimit').atLeast(0);
-  });
+  const spec = set.at('spec');
+  validateController(spec);
+  const strategy = spec.at('updateStrategy');
+  strategy.at('type', '').oneOf(['RollingUpdate', 'OnDelete']);
+  if (strategy.value?.type === 'RollingUpdate')
+    validateRollingUpdate(strategy.at('rollingUpdate'), { isDaemonSet: true });
+  spec.at('revisionHistoryLimit').atLeast(0);
 }
 
 export function validateStatefulSet(set: Field<StatefulSet>): void {
-  set.when('spec', (spec) => {
-    spec.at('selector').require();
-    validateSelection(spec);
-    validateStatefulTemplate(spec);
-    validateLongRunning(spec.at('template'));
-    if (!['OrderedReady', 'Parallel'].includes(spec.value.podManagementPolicy ?? '')) {
-      spec.at('podManagementPolicy').invalid(`must be 'OrderedReady' or 'Parallel'`);
-    }
-    const strategy = spec.at('updateStrategy');
-    if (strategy.value?.type === 'RollingUpdate') strategy.at('rollingUpdate').at('partition').atLeast(0);
-    else if (strategy.value?.type !== 'OnDelete')
-      strategy.at('type', '').invalid(`must be 'RollingUpdate' or 'OnDelete'`);
-    else strategy.get('rollingUpdate')?.invalid(`only allowed for updateStrategy 'RollingUpdate'`);
-    for (const key of ['whenDeleted', 'whenScaled'] as const) {
-      spec.at('persistentVolumeClaimRetentionPolicy').at(key).oneOf(['Retain', 'Delete']);
-    }
-    spec.at('ordinals').at('start').atLeast(0);
-    if (spec.value.serviceName) spec.at('serviceName').match(dnsLabel);
-    for (const claim of spec.list('volumeClaimTemplates')) claim.when('spec', validatePvcSpec);
-  });
+  const spec = set.at('spec');
+  spec.at('selector').require();
+  validateSelection(spec);
+  validateStatefulTemplate(spec);
+  validateLongRunning(spec.at('template'));
+  if (!['OrderedReady', 'Parallel'].includes(spec.value.podManagementPolicy ?? '')) {
+    spec.at('podManagementPolicy').invalid(`must be 'OrderedReady' or 'Parallel'`);
+  }
+  const strategy = spec.at('updateStrategy');
+  if (strategy.value?.type === 'RollingUpdate') strategy.at('rollingUpdate').at('partition').atLeast(0);
+  else if (strategy.value?.type !== 'OnDelete')
+    strategy.at('type', '').invalid(`must be 'RollingUpdate' or 'OnDelete'`);
+  else strategy.get('rollingUpdate')?.invalid(`only allowed for updateStrategy 'RollingUpdate'`);
+  for (const key of ['whenDeleted', 'whenScaled'] as const) {
+    spec.at('persistentVolumeClaimRetentionPolicy').at(key).oneOf(['Retain', 'Delete']);
+  }
+  spec.at('ordinals').at('start').atLeast(0);
+  if (spec.value.serviceName) spec.at('serviceName').match(dnsLabel);
+  for (const claim of spec.list('volumeClaimTemplates')) claim.when('spec', validatePvcSpec);
 }
 
 /** Checks the template as the controller completes it: each claim is a volume, ahead of the others and in place of any of that name. */

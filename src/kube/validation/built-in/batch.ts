@@ -22,15 +22,14 @@ export function validateJob(job: Field<Job>): void {
   // An object that the server has not yet seen lacks these.
   const { uid = 'uid-from-the-server' } = job.value.metadata ?? {};
   const name = effectiveName(job.value.metadata) ?? '';
-  const spec = job.with(withJobSelector({ ...job.value, metadata: { name, uid } })).get('spec');
-  if (!spec) return;
+  const spec = job.with(withJobSelector({ ...job.value, metadata: { name, uid } })).at('spec');
   validateJobSpec(spec);
   const selector = spec.at('selector');
   selector.require();
   const isValid = validateLabelSelector(selector);
   if (isValid) validateSelectsTemplate(selector.value, spec.at('template'));
   if (!spec.value.manualSelector) {
-    const generated = withJobSelector({ metadata: { name, uid }, spec: { template: {} } }).spec?.template.metadata
+    const generated = withJobSelector({ metadata: { name, uid }, spec: { template: {} } }).spec.template.metadata
       ?.labels;
     for (const [key, value] of Object.entries(generated ?? {})) {
       const label = spec.at('template').at('metadata').at('labels').entry(key);
@@ -42,10 +41,8 @@ export function validateJob(job: Field<Job>): void {
   }
   const { completionMode, completions = 0 } = spec.value;
   if (completionMode === 'Indexed' && completions > 0 && dnsLabel(`${name}-${completions - 1}`)) {
-    job
-      .at('metadata')
-      .at('name')
-      .invalid(`the last Pod's hostname, ${name}-${completions - 1}, would not be a DNS label`);
+    const problem = `the last Pod's hostname, ${name}-${completions - 1}, would not be a DNS label`;
+    job.at('metadata').at('name').invalid(problem);
   }
 }
 
@@ -53,18 +50,17 @@ export function validateCronJob(cronJob: Field<CronJob>, { creating }: { creatin
   // The controller adds 11 characters to name a Job.
   const name = cronJob.at('metadata').at('name').with(effectiveName(cronJob.value.metadata));
   if (creating && (name.value?.length ?? 0) > 52) name.invalid('must be no more than 52 characters');
-  cronJob.when('spec', (spec) => {
-    spec.at('schedule').requireMatch(cronSchedule);
-    spec.at('timeZone').match(timeZone);
-    spec.at('concurrencyPolicy').oneOf(['Allow', 'Forbid', 'Replace']);
-    for (const key of ['startingDeadlineSeconds', 'successfulJobsHistoryLimit', 'failedJobsHistoryLimit'] as const) {
-      spec.at(key).atLeast(0);
-    }
-    spec.at('jobTemplate').when('spec', (job) => {
-      validateJobSpec(job);
-      job.get('selector')?.invalid('`selector` will be auto-generated');
-      job.at('manualSelector').oneOf([false]);
-    });
+  const spec = cronJob.at('spec');
+  spec.at('schedule').requireMatch(cronSchedule);
+  spec.at('timeZone').match(timeZone);
+  spec.at('concurrencyPolicy').oneOf(['Allow', 'Forbid', 'Replace']);
+  for (const key of ['startingDeadlineSeconds', 'successfulJobsHistoryLimit', 'failedJobsHistoryLimit'] as const) {
+    spec.at(key).atLeast(0);
+  }
+  spec.at('jobTemplate').when('spec', (job) => {
+    validateJobSpec(job);
+    job.get('selector')?.invalid('`selector` will be auto-generated');
+    job.at('manualSelector').oneOf([false]);
   });
 }
 
@@ -188,8 +184,7 @@ const IMMUTABLE_IN_JOB = [
 ] as const;
 
 export function validateJobUpdate(job: Field<Job>, { spec: before, status }: Job): void {
-  const spec = job.get('spec');
-  if (!spec || !before) return;
+  const spec = job.at('spec');
   for (const key of IMMUTABLE_IN_JOB) validateImmutable(spec.at(key), before[key]);
   const { completionMode, completions, parallelism, template } = spec.value;
   if (completionMode !== 'Indexed') validateImmutable(spec.at('completions'), before.completions);

@@ -1,4 +1,4 @@
-import { getOwn, isObject } from '../../../base/json.ts';
+import { getOwn, isObject, tryParseJson } from '../../../base/json.ts';
 import type { Field } from '../../machinery/field.ts';
 import { configKey } from '../../machinery/formats.ts';
 import type { ConfigMap, Secret } from '../../types/core.ts';
@@ -58,11 +58,8 @@ export function validateSecret(secret: Field<Secret>): void {
 }
 
 function isJsonObject(base64: string): boolean {
-  try {
-    return isObject(JSON.parse(Buffer.from(base64, 'base64').toString()) ?? {});
-  } catch {
-    return false;
-  }
+  const value = tryParseJson(Buffer.from(base64, 'base64').toString());
+  return value === null || isObject(value);
 }
 
 export function validateDataUpdate(object: Field<ConfigMap & Secret>, old: ConfigMap & Secret): void {

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
-import { isObject, getOwn } from '../../../base/json.ts';
-import type { Field, PathSegment } from '../../machinery/field.ts';
+import { getOwn, isObject } from '../../../base/json.ts';
+import { type Field, formatSegment, type PathSegment } from '../../machinery/field.ts';
 
 /** The way to the first place where two values differ. A field that is `undefined` counts as absent. */
 export function firstDifference(a: unknown, b: unknown): PathSegment[] | undefined {
@@ -30,6 +30,6 @@ export function omit<T extends object>(value: T | undefined, keys: readonly (key
 
 /** Forbids any difference between two specs from which what may change has been taken out, and names the first. */
 export function forbidDifference(spec: Field, [now, before]: [unknown, unknown], rule: string): void {
-  const path = firstDifference(now, before)?.map((step) => (typeof step === 'number' ? `[${step}]` : `.${step}`));
+  const path = firstDifference(now, before)?.map(formatSegment);
   if (path) spec.report('Forbidden', `Forbidden: ${rule}`, `${spec.name}${path.join('')} has changed.`);
 }

@@ -56,12 +56,8 @@ function validateOrder(limit: Field<Limit>, name: string): void {
     if (low && high && compareQuantities(low, high) > 0)
       of(reported).invalid(`${lower} value ${low} is greater than ${upper} value ${high}`);
   }
-  const [min, max, request, preset] = [
-    of('min').value,
-    of('max').value,
-    of('defaultRequest').value,
-    of('default').value,
-  ];
+  const [min, max] = [of('min').value, of('max').value];
+  const [request, preset] = [of('defaultRequest').value, of('default').value];
   if (request && preset && !canOvercommit(name) && compareQuantities(request, preset) !== 0) {
     of('defaultRequest').invalid(`must be equal to the default value ${preset}`);
   }

@@ -2,6 +2,7 @@ import type { Field, Format } from '../../machinery/field.ts';
 import { dnsLabel, labelValue, qualifiedName } from '../../machinery/formats.ts';
 import { MAX_ANNOTATIONS_BYTES } from '../../machinery/limits.ts';
 import type { LabelSelector, ObjectMeta } from '../../types/meta.ts';
+import { validateImmutable } from './immutable.ts';
 
 type StringMap = Record<string, string> | undefined;
 
@@ -93,4 +94,15 @@ function validateOwners(owners: Field<ObjectMeta['ownerReferences']>): void {
   // The server removes exact duplicates before it looks.
   const controllers = owners.value?.filter(({ controller }) => controller).map((owner) => JSON.stringify(owner));
   if (new Set(controllers).size > 1) owners.invalid('only one reference can have `controller` set to true');
+}
+
+export function validateMetadataUpdate(metadata: Field<ObjectMeta | undefined>, old: ObjectMeta): void {
+  // The server fills these in when an update leaves them out.
+  for (const key of ['name', 'namespace', 'uid', 'deletionGracePeriodSeconds'] as const) {
+    metadata.when(key, (field) => validateImmutable(field, old[key]));
+  }
+  if (!old.deletionTimestamp) metadata.get('deletionTimestamp')?.invalid('field is immutable');
+  else if (metadata.value?.finalizers?.some((name) => !old.finalizers?.includes(name))) {
+    metadata.at('finalizers').forbidden('no new finalizers can be added if the object is being deleted');
+  }
 }

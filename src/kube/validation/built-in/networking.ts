@@ -1,41 +1,45 @@
 import type { Field, Format } from '../../machinery/field.ts';
+import {
+  cidr,
+  dns1035Label,
+  dnsSubdomain,
+  parseCidr,
+  parseIpAddress,
+  pathSegmentName,
+  portName,
+  wildcardDomain,
+} from '../../machinery/formats.ts';
 import type { Part } from '../../types/meta.ts';
 import type { Ingress, NetworkPolicy } from '../../types/networking.ts';
 import { PROTOCOLS } from './containers.ts';
 import { validateLabelSelector } from './metadata.ts';
 import { validatePortNumberOrName } from './probes.ts';
-import * as formats from '../../machinery/formats.ts';
 
 type IngressRule = Part<Ingress['spec'], 'rules'>;
 type PolicyRule = Part<NetworkPolicy['spec'], 'ingress'>;
 
-const hostPattern: Format = (host) => (host.includes('*') ? formats.wildcardDomain : formats.dnsSubdomain)(host);
+const hostPattern: Format = (host) => (host.includes('*') ? wildcardDomain : dnsSubdomain)(host);
+const ruleHost: Format = (host) => (parseIpAddress(host) ? 'must be a DNS name, not an IP address' : hostPattern(host));
 
 export function validateIngress(ingress: Field<Ingress>, { creating }: { creating: boolean }): void {
   const spec = ingress.at('spec').or({});
   const { rules, defaultBackend, ingressClassName } = spec.value;
   if (!rules && !defaultBackend) spec.invalid('either `defaultBackend` or `rules` must be specified');
   spec.when('defaultBackend', validateBackend);
-  spec.at('ingressClassName').match(formats.dnsSubdomain);
+  spec.at('ingressClassName').match(dnsSubdomain);
   for (const rule of spec.list('rules')) {
-    rule
-      .get('host')
-      ?.match((host) => (formats.parseIpAddress(host) ? 'must be a DNS name, not an IP address' : hostPattern(host)));
+    rule.get('host')?.match(ruleHost);
     rule.get('http')?.at('paths').require();
     for (const path of rule.at('http').list('paths')) validatePath(path);
   }
   for (const tls of spec.list('tls')) {
     for (const host of tls.list('hosts')) host.match(hostPattern);
-    tls.at('secretName').match(formats.dnsSubdomain);
+    tls.at('secretName').match(dnsSubdomain);
   }
   const key = 'kubernetes.io/ingress.class';
   const annotation = ingress.at('metadata', '').at('annotations').entry(key, `.${key}`);
-  if (
-    creating &&
-    annotation.value !== undefined &&
-    ingressClassName !== undefined &&
-    annotation.value !== ingressClassName
-  ) {
+  const hasBoth = annotation.value !== undefined && ingressClassName !== undefined;
+  if (creating && hasBoth && annotation.value !== ingressClassName) {
     annotation.invalid('must match `ingressClassName` when both are specified');
   }
 }
@@ -56,17 +60,17 @@ function validatePath(rule: Field<Part<IngressRule['http'], 'paths'>>): void {
 function validateBackend(backend: Field<Part<Ingress['spec'], 'defaultBackend'>>): void {
   const [resource, service] = [backend.get('resource'), backend.get('service')];
   if (!resource === !service) return backend.invalid('must specify exactly one of resource and service');
-  resource?.at('apiGroup').match(formats.dnsSubdomain);
-  resource?.at('kind').requireMatch(formats.pathSegmentName);
-  resource?.at('name').requireMatch(formats.pathSegmentName);
+  resource?.at('apiGroup').match(dnsSubdomain);
+  resource?.at('kind').requireMatch(pathSegmentName);
+  resource?.at('name').requireMatch(pathSegmentName);
   if (!service) return;
-  service.at('name').requireMatch(formats.dns1035Label);
+  service.at('name').requireMatch(dns1035Label);
   const port = service.at('port');
   const { name, number } = port.value ?? {};
   if (name && number) backend.invalid('cannot set both port name & port number');
   else if (!name && !number) backend.required('port name or number is required');
   else {
-    port.at('name').match(formats.portName);
+    port.at('name').match(portName);
     port.at('number').between(1, 65535);
   }
 }
@@ -103,13 +107,13 @@ function validatePeer(peer: Field<Part<PolicyRule, 'from'>>): void {
   const block = peer.get('ipBlock');
   if (!block) return;
   if (count > 1) peer.forbidden('may not specify both ipBlock and another peer');
-  block.at('cidr').requireMatch(formats.cidr);
-  const network = formats.parseCidr(block.value.cidr);
+  block.at('cidr').requireMatch(cidr);
+  const network = parseCidr(block.value.cidr);
   if (!network) return;
   const shift = BigInt(network.hostBits);
   for (const exception of block.list('except')) {
-    const inner = formats.parseCidr(exception.value);
-    if (!inner) exception.match(formats.cidr);
+    const inner = parseCidr(exception.value);
+    if (!inner) exception.match(cidr);
     else if (
       inner.family !== network.family ||
       inner.hostBits >= network.hostBits ||

@@ -4,6 +4,7 @@ import type { Field } from '../../machinery/field.ts';
 import { dnsSubdomain, pathSegmentName } from '../../machinery/formats.ts';
 import type { Wire } from '../../types/meta.ts';
 import { validateIntOrPercent } from './apps.ts';
+import { firstDifference } from './immutable.ts';
 import { validateLabelSelector } from './metadata.ts';
 import { resourceName, validateQuantity } from './resources.ts';
 
@@ -54,4 +55,8 @@ export function validateRoleBinding(binding: Field<Wire<k8s.V1RoleBinding>>): vo
     if (name) subject.at('name').match(dnsSubdomain);
     if (clusterWide) subject.at('namespace').require();
   }
+}
+
+export function validateRoleBindingUpdate(binding: Field<{ roleRef: unknown }>, old: { roleRef: unknown }): void {
+  if (firstDifference(binding.value.roleRef, old.roleRef)) binding.at('roleRef').invalid('cannot change roleRef');
 }

@@ -1,4 +1,4 @@
-import { getOwn } from '../../../base/json.ts';
+import { getOwn, tryParseJson } from '../../../base/json.ts';
 import type { Field, Format } from '../../machinery/field.ts';
 import {
   descendingPath,
@@ -136,13 +136,10 @@ const seccompProfile: Format = (text) => {
     : 'must be a valid seccomp profile';
 };
 
-const isList = (text: string): boolean => {
-  try {
-    return Array.isArray(JSON.parse(text) ?? []);
-  } catch {
-    return false;
-  }
-};
+function isJsonList(text: string): boolean {
+  const value = tryParseJson(text);
+  return value === null || Array.isArray(value);
+}
 
 export function validatePodAnnotations(annotations: Annotations, spec: Field<PodSpec>): void {
   for (const annotation of annotations.entries()) {
@@ -150,7 +147,7 @@ export function validatePodAnnotations(annotations: Annotations, spec: Field<Pod
     if (key === 'kubernetes.io/config.mirror' && !spec.value.nodeName) {
       annotation.invalid('must set spec.nodeName if mirror pod annotation is set');
     } else if (key === 'scheduler.alpha.kubernetes.io/tolerations') {
-      if (value && !isList(value)) annotation.renamed('').invalid('must be a list of tolerations in JSON');
+      if (value && !isJsonList(value)) annotation.renamed('').invalid('must be a list of tolerations in JSON');
     } else if (key === 'controller.kubernetes.io/pod-deletion-cost') {
       if (!/^(?:0|-\d+|[1-9]\d*)$/.test(value) || (Number(value) | 0) !== Number(value))
         annotation.invalid('must be a 32bit integer');

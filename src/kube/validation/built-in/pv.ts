@@ -1,5 +1,4 @@
 import { posix } from 'node:path';
-
 import type { Field } from '../../machinery/field.ts';
 import { dnsLabel, dnsSubdomain, noBacksteps } from '../../machinery/formats.ts';
 import type { PersistentVolume, PersistentVolumeSpec } from '../../types/core.ts';
@@ -86,10 +85,8 @@ export function validatePersistentVolume(volume: Field<PersistentVolume>): void 
     spec.at('persistentVolumeReclaimPolicy').forbidden(`may not be 'Recycle' for a hostPath mount of '/'`);
   }
   if (iscsi?.initiatorName !== undefined && `${volume.value.metadata?.name}:${iscsi.targetPortal}`.length > 64) {
-    spec
-      .at('iscsi')
-      .at('targetPortal')
-      .invalid('with initiatorName, NAME:TARGET_PORTAL must be no more than 64 characters');
+    const portal = spec.at('iscsi').at('targetPortal');
+    portal.invalid('with initiatorName, NAME:TARGET_PORTAL must be no more than 64 characters');
   }
   spec.when('volumeAttributesClassName', (name) => {
     name.requireMatch(dnsSubdomain);
@@ -109,9 +106,8 @@ export function validatePersistentVolumeUpdate(
       !before.csi?.controllerExpandSecretRef && { csi: { ...each.csi, controllerExpandSecretRef: undefined } }),
   });
   if (firstDifference(sourceOf(spec.value), sourceOf(before))) {
-    spec
-      .with(undefined, '.persistentvolumesource')
-      .forbidden('spec.persistentvolumesource is immutable after creation');
+    const source = spec.with(undefined, '.persistentvolumesource');
+    source.forbidden('spec.persistentvolumesource is immutable after creation');
   }
   validateImmutable(volume.at('spec', '').at('volumeMode'), before.volumeMode);
   if (before.nodeAffinity) validateImmutable(volume.at('spec', '').at('nodeAffinity'), before.nodeAffinity);

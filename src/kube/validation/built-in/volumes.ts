@@ -41,10 +41,8 @@ export function validateVolumes(spec: Field<PodSpec>, podName: string | undefine
       name.invalid('with initiatorName, NAME:TARGET_PORTAL must be no more than 64 characters');
     }
     if (ephemeral && podName && name.value) {
-      name.match(
-        (volumeName) =>
-          dnsSubdomain(`${podName}-${volumeName}`) && `the claim's name, ${podName}-${volumeName}, would not be valid`,
-      );
+      const pvcName = `${podName}-${name.value}`;
+      if (dnsSubdomain(pvcName)) name.invalid(`the claim's name, ${pvcName}, would not be valid`);
     }
     if (volume.errors.length === before) valid.set(name.value, volume.value);
     const claim = volume.get('persistentVolumeClaim')?.at('claimName');
@@ -96,9 +94,8 @@ function validateProjected(projected: Field<Part<Volume, 'projected'>>): void {
       if (named) validateKeyItems(named);
     }
     validateDownwardItems(source.at('downwardAPI'));
-    for (const { path } of [secret, configMap, downwardAPI].flatMap(
-      (each) => (each?.items ?? []) as { path: string }[],
-    )) {
+    const items = [secret, configMap, downwardAPI].flatMap((each) => (each?.items ?? []) as { path: string }[]);
+    for (const { path } of items) {
       if (path && paths.has(path)) projected.with(path).invalid('conflicting duplicate paths');
       paths.add(path);
     }

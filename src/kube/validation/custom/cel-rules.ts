@@ -1,6 +1,5 @@
 // A CRD's `x-kubernetes-validations`.
 import { isDeepStrictEqual } from 'node:util';
-
 import { LxpodError } from '../../../base/errors.ts';
 import { getOwn, isNumber, isObject, type JsonObject, stringifyJson } from '../../../base/json.ts';
 import { Environment } from '../../cel/environment.ts';
@@ -10,9 +9,8 @@ import { isCostExceeded, withCostLimit } from '../../cel/types/cost.ts';
 import { fromJson } from '../../cel/types/json.ts';
 import { Duration, Timestamp } from '../../cel/types/time.ts';
 import { type CelMap, LazyMap, NONE, Optional, unorderedLists, type Value } from '../../cel/types/values.ts';
-import { getFieldSchema } from '../../machinery/decode/custom.ts';
 import { Field, type FieldErrorType } from '../../machinery/field.ts';
-import type { Schema, ValidationRule } from '../../machinery/schema/schema.ts';
+import { getFieldSchema, type Schema, type ValidationRule } from '../../machinery/schema/schema.ts';
 
 const CEL = new Environment({ variables: ['self', 'oldSelf'] });
 const REASONS = ['FieldValueInvalid', 'FieldValueForbidden', 'FieldValueRequired', 'FieldValueDuplicate'];

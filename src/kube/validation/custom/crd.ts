@@ -5,6 +5,7 @@ import { dns1035Label, dnsSubdomain } from '../../machinery/formats.ts';
 import { compilePattern } from '../../machinery/re2.ts';
 import type { Schema } from '../../machinery/schema/schema.ts';
 import type { CustomResourceDefinition } from '../../types/apiextensions.ts';
+import { validateImmutable } from '../built-in/immutable.ts';
 import { validateRuleDefinition } from './cel-rules.ts';
 import { validateAgainstSchema } from './schema.ts';
 
@@ -18,6 +19,8 @@ const ONLY_STRUCTURAL = [
   'x-kubernetes-int-or-string',
   'x-kubernetes-preserve-unknown-fields',
 ] as const;
+const groupName: Format = (group) =>
+  dnsSubdomain(group) ?? (group.includes('.') ? undefined : 'should be a domain with at least one dot');
 const kindName: Format = (kind) => dns1035Label(kind.toLowerCase());
 
 /** A CRD's names and versions, and that its schemas are structural. */
@@ -27,17 +30,10 @@ export function validateCrd(crd: Field<CustomResourceDefinition>): void {
   const { group, versions } = spec.value;
   const name = crd.at('metadata').get('name');
   if (name?.value !== `${names.value.plural}.${group}`) name?.invalid('must be spec.names.plural+"."+spec.group');
-  spec
-    .at('group')
-    .requireMatch(
-      (text) => dnsSubdomain(text) ?? (text.includes('.') ? undefined : 'should be a domain with at least one dot'),
-    );
+  spec.at('group').requireMatch(groupName);
   if (/(?:^|\.)(?:k8s|kubernetes)\.io$/.test(group)) {
-    crd
-      .at('metadata')
-      .at('annotations')
-      .entry('api-approved.kubernetes.io')
-      .require('for a group that Kubernetes protects');
+    const approval = crd.at('metadata').at('annotations').entry('api-approved.kubernetes.io');
+    approval.require('for a group that Kubernetes protects');
   }
   spec.at('scope').requireOneOf(['Cluster', 'Namespaced']);
   names.at('plural').requireMatch(dns1035Label);
@@ -56,9 +52,8 @@ export function validateCrd(crd: Field<CustomResourceDefinition>): void {
   const shared = versions.every(({ schema }) => schema && isDeepStrictEqual(schema, versions[0]?.schema));
   const versionFields = shared ? spec.at('versions', '').items('').slice(0, 1) : spec.list('versions');
   for (const version of versionFields) {
-    const root = version.at('schema', shared ? '.validation' : undefined).at('openAPIV3Schema') as Field<
-      Schema | undefined
-    >;
+    const schema = version.at('schema', shared ? '.validation' : undefined);
+    const root = schema.at('openAPIV3Schema') as Field<Schema | undefined>;
     if (!root.require('schemas are required')) continue;
     if (root.value?.type && root.value.type !== 'object') root.at('type').invalid('must be object at the root');
     validateSchema(root.or({}), { structural: true });
@@ -125,4 +120,9 @@ function validateDefault(field: Field<Schema>): void {
   // The defaults of a map's fields would fill it in, so only simple values can be judged as they stand.
   if (typeof field.value.default === 'object') return;
   validateAgainstSchema(new Field(field.value.default, field, 'default'), field.value);
+}
+
+export function validateCrdUpdate(crd: Field<CustomResourceDefinition>, { spec }: CustomResourceDefinition): void {
+  validateImmutable(crd.at('spec').at('scope'), spec.scope);
+  validateImmutable(crd.at('spec').at('names').at('kind'), spec.names.kind);
 }

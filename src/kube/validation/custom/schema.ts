@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
-
 import {
+  canonicalJson,
   formatValue,
   getOwn,
   isInt64,
@@ -8,13 +8,11 @@ import {
   isObject,
   type JsonNumber,
   type JsonObject,
-  stringifyJson,
 } from '../../../base/json.ts';
-import { getFieldSchema } from '../../machinery/decode/custom.ts';
 import { Field, type FieldError } from '../../machinery/field.ts';
 import { dns1035Label, pathSegmentName } from '../../machinery/formats.ts';
 import { compilePattern } from '../../machinery/re2.ts';
-import type { Schema } from '../../machinery/schema/schema.ts';
+import { getFieldSchema, type Schema } from '../../machinery/schema/schema.ts';
 import { STRING_FORMATS } from '../../machinery/schema/string-formats.ts';
 import type { KubeObject } from '../../types/meta.ts';
 import { validateAnnotations, validateLabels } from '../built-in/metadata.ts';
@@ -81,12 +79,6 @@ function isMultiple(value: JsonNumber, factor: JsonNumber): boolean {
   return Math.abs(times - Math.round(times)) <= 1e-9;
 }
 
-/** JSON whose text doesn't depend on the order of keys. */
-const canonicalJson = (value: unknown): string =>
-  stringifyJson(value, (_, each: unknown) =>
-    isObject(each) ? Object.fromEntries(Object.entries(each).sort(([a], [b]) => (a < b ? -1 : 1))) : each,
-  );
-
 function validateList(list: Field<unknown[]>, schema: Schema): void {
   const { minItems = 0, maxItems = Infinity, 'x-kubernetes-list-map-keys': keys = [] } = schema;
   if (list.value.length < minItems) list.invalid(`should have at least ${minItems} items`);
@@ -99,8 +91,9 @@ function validateList(list: Field<unknown[]>, schema: Schema): void {
     if (type !== 'set' && !(type === 'map' && isObject(value))) continue;
     const identity =
       type === 'set' ? value : Object.fromEntries(keys.map((key) => [key, getOwn(value as JsonObject, key)]));
-    if (seen.has(canonicalJson(identity))) item.with(identity).duplicate();
-    seen.add(canonicalJson(identity));
+    const text = canonicalJson(identity);
+    if (seen.has(text)) item.with(identity).duplicate();
+    seen.add(text);
   }
 }
 
