@@ -1,23 +1,44 @@
 // The list of the daemon's controllers: kube-controller-manager's counterpart. To add a controller, add it here.
 import type { Manager } from '../client/controller/manager.ts';
+import { startClusterRoleAggregation } from './clusterroleaggregation/controller.ts';
+import { startCrdFinalizer } from './crdfinalizer/controller.ts';
 import { startCronJobController } from './cronjob/controller.ts';
 import { startDaemonSetController } from './daemonset/controller.ts';
 import { startDeploymentController } from './deployment/controller.ts';
+import { startDisruptionController } from './disruption/controller.ts';
 import { startEndpointSliceController } from './endpointslice/controller.ts';
+import { startGarbageCollector } from './garbagecollector/controller.ts';
 import { startJobController } from './job/controller.ts';
+import { type KubernetesServiceOptions, startKubernetesServiceController } from './kubernetesservice/controller.ts';
 import { type LoadBalancerOptions, startLoadBalancerController } from './loadbalancer/controller.ts';
+import { type NamespaceOptions, startNamespaceController } from './namespace/controller.ts';
 import { startReplicaSetController, startReplicationController } from './replicaset/controller.ts';
+import { startRootCaPublisher, startServiceAccountController } from './serviceaccount/namespace-defaults.ts';
+import { startTokenController, type TokenOptions } from './serviceaccount/tokens.ts';
 import { startStatefulSetController } from './statefulset/controller.ts';
 import { startPersistentVolumeController, type VolumeOptions } from './volume/controller.ts';
 import { startEphemeralVolumeController } from './volume/ephemeral.ts';
 
 /** What controllers need besides the API. The daemon provides it. */
-export type ControllerDependencies = LoadBalancerOptions & VolumeOptions;
+export type ControllerDependencies = KubernetesServiceOptions &
+  LoadBalancerOptions &
+  NamespaceOptions &
+  TokenOptions &
+  VolumeOptions;
 
 type StartController = (manager: Manager, dependencies: ControllerDependencies) => Promise<void>;
 
 /** The controllers come in groups, because the daemon starts and stops some before the kubelet and some after it. */
 const CONTROLLERS = {
+  deletion: [startGarbageCollector, startNamespaceController, startCrdFinalizer],
+  cluster: [
+    startServiceAccountController,
+    startRootCaPublisher,
+    startTokenController,
+    startClusterRoleAggregation,
+    startKubernetesServiceController,
+    startDisruptionController,
+  ],
   services: [startEndpointSliceController, startLoadBalancerController],
   workloads: [
     startDeploymentController,

@@ -1,33 +1,58 @@
-// The local API in the test's own process, on a socket in a scratch folder, with no agent behind it.
+// The local API in the test's own process, on a socket in a temporary directory, with no kubelet behind it.
 import { once } from 'node:events';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { request } from 'node:http';
 import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { text } from 'node:stream/consumers';
+import { LIMITS } from '../../src/apiserver/limits.ts';
 import { openApiServer } from '../../src/apiserver/server/server.ts';
 import { Client } from '../../src/client/client.ts';
+import { Manager } from '../../src/client/controller/manager.ts';
 import { unixTransport } from '../../src/client/transport.ts';
-import { ADDON_KINDS } from '../../src/cmd/cli/addon-kinds.ts';
+import { startControllers } from '../../src/controllers/controllers.ts';
 import { CONFIG_MAPS, NAMESPACES, PODS } from '../../src/kube/types/core.ts';
 
+/** Changes the API server's limits, and returns a function that changes them back. */
+function overrideLimits(limits) {
+  const before = { ...LIMITS };
+  Object.assign(LIMITS, limits);
+  return () => void Object.assign(LIMITS, before);
+}
+
 /**
- * `options` are `openApi`'s, and `authenticate`; it is bare unless they say otherwise. `warnings` collects the server's
- * to its client, and `faults` its own.
+ * Opens an API server with the controllers that it can't do without. A bare one, like a kube-apiserver in the parity
+ * tests, has only those that finish deletions, and stores Pods and Ingresses as they are sent.
+ */
+async function openControlPlane({ isBare = true, limits, areDeletionsHeld = async () => false, ...options }) {
+  const restoreLimits = limits && overrideLimits(limits);
+  const server = await openApiServer({ pods: () => ({}), ...options });
+  const { admission } = server.registry;
+  // ServiceAccount and DefaultIngressClass are the plugins that ask to be reinvoked.
+  const isKept = (plugin) => !plugin.reinvoke || options.admission?.includes(plugin);
+  if (isBare) admission.splice(0, Infinity, ...admission.filter(isKept));
+  const manager = new Manager(undefined, options.onWarning);
+  for (const group of isBare ? ['deletion'] : ['cluster', 'deletion'])
+    await startControllers(manager, group, { ...server.controllerOptions, areDeletionsHeld });
+  return {
+    ...server,
+    async close() {
+      await manager.close();
+      await server.close();
+      restoreLimits?.();
+    },
+  };
+}
+
+/**
+ * Takes the options of `openControlPlane`, and `authenticate`. `warnings` collects the warnings that the client gets,
+ * and `faults` the errors that the server logs.
  */
 export async function startApi({ authenticate, ...options } = {}) {
   const root = mkdtempSync(`${tmpdir()}/lxpod-api-`);
   const [warnings, faults] = [[], []];
   const open = (more) =>
-    openApiServer({
-      directory: `${root}/api`,
-      pods: () => ({}),
-      addonKinds: ADDON_KINDS,
-      isBare: true,
-      onWarning: (error) => faults.push(error),
-      ...options,
-      ...more,
-    });
+    openControlPlane({ directory: `${root}/api`, onWarning: (error) => faults.push(error), ...options, ...more });
   let api = await open();
   const sockets = [];
   const server = createServer((socket) =>

@@ -1,8 +1,6 @@
 import type { RbacAuthorizer } from '../authz/rbac.ts';
 import type { AdmissionPlugin } from '../registry/admission-plugin.ts';
 import type { Registry } from '../registry/operation.ts';
-import { awaitUpkeep } from '../server/upkeep/start.ts';
-import type { Upkeep } from '../server/upkeep/upkeep.ts';
 import { defaultIngressClass } from './default-ingress-class.ts';
 import { namespaceLifecycle } from './namespace-lifecycle.ts';
 import { recordPolicyAuthors } from './policy/author.ts';
@@ -10,13 +8,13 @@ import { publishGuarded } from './policy/admission-scope.ts';
 import { enforcePodSecurity, enforcePolicies } from './policy/plugins.ts';
 import { rbacEscalation } from './rbac-escalation.ts';
 import { serviceAccount } from './service-account.ts';
+import { type ResponseDelay, waitForControllers } from './wait-for-controllers.ts';
 
 export interface PluginOptions {
   /** Where the API keeps its files. */
   readonly directory: string;
   readonly rbac: RbacAuthorizer;
-  /** Left out by a bare API, which has neither accounts nor default objects. */
-  readonly upkeep: Upkeep | undefined;
+  readonly responseDelays: readonly ResponseDelay[];
   /** The caller's own plugins. */
   readonly extra: readonly AdmissionPlugin[];
   readonly onWarning: (error: unknown) => void;
@@ -24,11 +22,13 @@ export interface PluginOptions {
 
 /** The admission chain. Each phase runs through it from the top. */
 export async function admissionPlugins(registry: Registry, options: PluginOptions): Promise<AdmissionPlugin[]> {
-  const { directory, rbac, upkeep, extra, onWarning } = options;
+  const { directory, rbac, responseDelays, extra, onWarning } = options;
   const { store } = registry;
   return [
     namespaceLifecycle(store),
-    ...(upkeep ? [serviceAccount(store), defaultIngressClass(store), awaitUpkeep(upkeep)] : []),
+    serviceAccount(store),
+    defaultIngressClass(store),
+    waitForControllers(responseDelays),
     rbacEscalation(rbac),
     enforcePodSecurity(registry, { rbac, onWarning }),
     enforcePolicies(registry, { rbac, onWarning }),

@@ -1,7 +1,7 @@
 import { withServiceAccount } from '../../kube/admission/mutations.ts';
 import { RANDOM } from '../../kube/admission/prepare.ts';
 import { DEFAULT_SERVICE_ACCOUNT, type Pod } from '../../kube/types/core.ts';
-import { serviceAccountKey } from '../authn/names.ts';
+import { serviceAccountKey } from '../../kube/types/object-key.ts';
 import { forbidden } from '../errors.ts';
 import type { AdmissionPlugin } from '../registry/admission-plugin.ts';
 import type { Store } from '../storage/store.ts';

@@ -8,13 +8,12 @@ import {
   randomUUID,
 } from 'node:crypto';
 import { join } from 'node:path';
-import { decodeJwt, errors, type JWTPayload, jwtVerify, SignJWT } from 'jose';
-
+import { errors, type JWTPayload, jwtVerify, SignJWT } from 'jose';
 import { readRecord, writeRecord } from '../../base/state/record.ts';
+import type { BoundObject, ServiceAccountClaims } from '../../kube/types/auth.ts';
 import type { Pod } from '../../kube/types/core.ts';
 import type { KubeObject } from '../../kube/types/meta.ts';
 import type { Store } from '../storage/store.ts';
-import { ISSUER } from './names.ts';
 import { type AuthenticatedUser, serviceAccountUser, type UserInfo } from './user.ts';
 
 export interface TokenSpec {
@@ -32,21 +31,10 @@ export type TokenResult =
   | { readonly user: AuthenticatedUser; readonly audiences: string[]; readonly error?: undefined }
   | { readonly user?: undefined; readonly error: string };
 
-interface Reference {
-  readonly name: string;
-  readonly uid?: string;
-}
+type Claims = JWTPayload & { 'kubernetes.io': ServiceAccountClaims };
 
-interface PrivateClaims {
-  readonly namespace: string;
-  readonly serviceaccount: Reference;
-  readonly pod?: Reference;
-  readonly secret?: Reference;
-  readonly node?: Reference;
-}
-
-type Claims = JWTPayload & { 'kubernetes.io': PrivateClaims };
-
+/** The issuer of every token, and also the default audience. */
+export const ISSUER = 'https://kubernetes.default.svc.cluster.local';
 export const ALGORITHM = 'ES256';
 /** For a clock that is set back a little, and for an object that is a little late in going. */
 const LEEWAY_SECONDS = 60;
@@ -72,7 +60,7 @@ export class ServiceAccountTokens {
   }
 
   issue({ account, pod, secret, node, audiences = [ISSUER], seconds }: TokenSpec): Promise<string> {
-    const toReference = ({ metadata }: KubeObject): Reference => ({ name: metadata?.name ?? '', uid: metadata?.uid });
+    const toReference = ({ metadata }: KubeObject): BoundObject => ({ name: metadata?.name ?? '', uid: metadata?.uid });
     const { namespace = '', name = '' } = account.metadata ?? {};
     const now = Math.floor(Date.now() / 1000);
     const claims: Claims = {
@@ -116,8 +104,8 @@ export class ServiceAccountTokens {
     return { user: { ...userFromClaims(claims), isRevoked }, audiences };
   }
 
-  #isRevoked({ namespace, serviceaccount, pod, secret, node }: PrivateClaims): boolean {
-    const isGone = (resource: string, reference: Reference | undefined): boolean => {
+  #isRevoked({ namespace, serviceaccount, pod, secret, node }: ServiceAccountClaims): boolean {
+    const isGone = (resource: string, reference: BoundObject | undefined): boolean => {
       if (!reference) return false;
       const key = { resource, namespace: resource === 'nodes' ? '' : namespace, name: reference.name };
       const { uid, deletionTimestamp = '' } = this.#store.get(key)?.object.metadata ?? {};
@@ -126,16 +114,6 @@ export class ServiceAccountTokens {
     // A Pod's token names its node only to say where it is.
     const bound = pod ? isGone('pods', pod) : isGone('secrets', secret) || isGone('nodes', node);
     return bound || isGone('serviceaccounts', serviceaccount);
-  }
-}
-
-/** The objects that a token says it is bound to. Nothing is checked. */
-export function issuedFor(token: string): PrivateClaims | undefined {
-  try {
-    const binding = decodeJwt<Partial<Claims>>(token)['kubernetes.io'];
-    return binding?.serviceaccount ? binding : undefined;
-  } catch {
-    return undefined;
   }
 }
 

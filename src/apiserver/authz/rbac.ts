@@ -1,13 +1,9 @@
 import { type PolicyRule, RBAC_GROUP, type Role, type RoleBinding, type Subject } from '../../kube/types/auth.ts';
+import { CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, ROLE_BINDINGS, ROLES } from '../../kube/types/object-key.ts';
 import { type Attributes, isPrivileged, MASTERS_GROUP, serviceAccountUser, type UserInfo } from '../authn/user.ts';
 import { forbidden, statusError } from '../errors.ts';
 import type { Store } from '../storage/store.ts';
 import { resourcePath, ruleAllows } from './rules.ts';
-
-export const ROLES = `roles.${RBAC_GROUP}`;
-export const CLUSTER_ROLES = `clusterroles.${RBAC_GROUP}`;
-export const ROLE_BINDINGS = `rolebindings.${RBAC_GROUP}`;
-export const CLUSTER_ROLE_BINDINGS = `clusterrolebindings.${RBAC_GROUP}`;
 
 export interface Decision {
   readonly allowed: boolean;

@@ -31,12 +31,11 @@ export class ApiHandler {
   readonly #forOthers = this.#createHttp(MAX_HEADER_BYTES.others);
   readonly #connections = new Map<Duplex, { authenticate: Authenticator; unnamed: number }>();
   readonly #inFlight = new Set<Promise<void>>();
-  readonly #flowControl: FlowControl;
+  readonly #flowControl = new FlowControl();
   readonly #revoker: StreamRevoker;
 
   constructor(options: HandlerOptions) {
     this.#options = options;
-    this.#flowControl = new FlowControl(options.limits);
     this.#revoker = new StreamRevoker(options.registry.store);
   }
 

@@ -2,12 +2,11 @@
 // the one that it started from, and otherwise starts again.
 import { Field, type FieldError } from '../../kube/machinery/field.ts';
 import type { KubeObject } from '../../kube/types/meta.ts';
+import { crdKey, CRDS, namespaceKey } from '../../kube/types/object-key.ts';
 import { conflict, forbidden, notFound, pathNotFound } from '../errors.ts';
 import type { Entry } from '../storage/history.ts';
 import type { Store, Transaction } from '../storage/store.ts';
 import { keyOf, type Operation, withoutUndefined } from './operation.ts';
-import { crdKey, CRDS } from './strategies/crd.ts';
-import { namespaceKey, NAMESPACES } from './strategies/namespace.ts';
 
 export const OPTIMISTIC_LOCK_MESSAGE =
   'the object has been modified; please apply your changes to the latest version and try again';
@@ -72,7 +71,8 @@ export function allocate(
 ): { object: KubeObject; faults: FieldError[] } {
   const { registry, kind, namespace, name } = operation;
   if (!kind.strategy.allocate) return { object: sent, faults: [] };
-  const others = [...registry.store.entries(kind.name)]
+  const others = registry.store
+    .entries(kind.name)
     .map(({ object }) => object)
     .filter(({ metadata }) => metadata?.name !== name || (metadata.namespace ?? '') !== namespace);
   const field = new Field(structuredClone(sent));
@@ -120,14 +120,12 @@ export async function ifNamespaceUnchanged<T>(
 export function ifContentsUnchanged<T>(operation: Operation, since: number, write: () => Promise<T>): Promise<T> {
   const { registry, kind, name } = operation;
   const { creations, deletions } = pendingWrites(registry.store);
-  const isNamespace = kind.name === NAMESPACES.plural;
+  const isNamespace = kind.name === 'namespaces';
   const isInside = ({ key }: Entry): boolean =>
     isNamespace ? key.namespace === name && key.resource !== 'events' : kind.name === CRDS && key.resource === name;
   const hasChanged =
     (isNamespace && [...creations].some(({ namespace }) => namespace === name)) ||
-    [...registry.store.entries()].some(
-      (entry) => isInside(entry) && Number(entry.object.metadata?.resourceVersion) > since,
-    );
+    registry.store.entries().some((entry) => isInside(entry) && Number(entry.object.metadata?.resourceVersion) > since);
   if (hasChanged) throw conflict(kind, name, `its contents have changed since the resourceVersion ${since}`);
   return isNamespace ? track(deletions, name, write()) : write();
 }

@@ -1,6 +1,7 @@
 import { generateName, prepareForCreate, RANDOM } from '../../kube/admission/prepare.ts';
 import { withManagedFields } from '../../kube/machinery/managed-fields/entries.ts';
 import { type KubeObject, withoutManagedFields } from '../../kube/types/meta.ts';
+import { namespaceKey } from '../../kube/types/object-key.ts';
 import { validate as faultsOf } from '../../kube/validation/validate.ts';
 import { alreadyExists, badRequest } from '../errors.ts';
 import type { Transaction } from '../storage/store.ts';
@@ -9,7 +10,6 @@ import type { AdmissionRequest } from './admission-plugin.ts';
 import { allocate, ifNamespaceUnchanged, ifStillUnallocated, retryOnConflict, withCrdLock } from './concurrency.ts';
 import { toStorageObject, updatedManagedFields } from './managed-fields.ts';
 import { assertValid, keyOf, type Operation } from './operation.ts';
-import { namespaceKey } from './strategies/namespace.ts';
 
 /** Stores a new object. `sent` is what `readObject` gave. */
 export async function createObject(operation: Operation, sent: KubeObject): Promise<KubeObject> {

@@ -1,10 +1,13 @@
-import { crdResources } from '../../kube/machinery/schema/catalog.ts';
+import { type AddonKind, addonResources, crdResources } from '../../kube/machinery/schema/catalog.ts';
 import type { CustomResourceDefinition as Definition } from '../../kube/types/apiextensions.ts';
+import type { KubeObject } from '../../kube/types/meta.ts';
+import { CRDS } from '../../kube/types/object-key.ts';
+import { validateAddonAnnotations } from '../../kube/validation/annotations.ts';
 import { resourceName } from '../errors.ts';
 import type { Entry } from '../storage/history.ts';
-import type { Kind } from './kinds.ts';
+import type { Kind, Kinds } from './kinds.ts';
 import type { Registry } from './operation.ts';
-import { CRDS, crdStrategy } from './strategies/crd.ts';
+import { crdStrategy } from './strategies/crd.ts';
 import { type CrdVersion, customResourceStrategy } from './strategies/custom-resource.ts';
 
 /** Serves the kinds of the stored CRDs, from now on. A kind has come or gone before the write of its CRD is answered. */
@@ -33,4 +36,19 @@ function kindsOfVersion(crd: Definition, version: CrdVersion): Kind[] {
     listKind: crd.spec.names.listKind,
     strategy: customResourceStrategy(resource, version),
   }));
+}
+
+/** Serves an add-on's kind as a custom resource, but with no CRD object that a user could change or delete. */
+export function serveAddonKind(kinds: Kinds, addon: AddonKind): void {
+  const hooks = {
+    findTypos: (object: KubeObject) => validateAddonAnnotations(object, addon),
+    warnings: (object: KubeObject) =>
+      addon
+        .findNoEffectFields(object, { oneMachine: true })
+        .map(({ field, reason }) => `${field.name}: has no effect: ${reason}`),
+  };
+  for (const version of addon.crd().spec.versions) {
+    const resource = addonResources(addon).find((each) => each.version === version.name);
+    if (resource) kinds.add(resource, { ...customResourceStrategy(resource, version), ...hooks });
+  }
 }

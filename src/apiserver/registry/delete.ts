@@ -1,5 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
-import { type DeleteOptions, type KubeObject, timestamp } from '../../kube/types/meta.ts';
+import {
+  type DeleteOptions,
+  FOREGROUND_FINALIZER,
+  type KubeObject,
+  ORPHAN_FINALIZER,
+  timestamp,
+} from '../../kube/types/meta.ts';
 import { conflict } from '../errors.ts';
 import type { Transaction } from '../storage/store.ts';
 import { afterCommit, mutate, validate } from './admission-chain.ts';
@@ -7,10 +13,6 @@ import type { AdmissionRequest } from './admission-plugin.ts';
 import { getLatest, ifContentsUnchanged, ifUnchanged, retryOnConflict } from './concurrency.ts';
 import type { Kind } from './kinds.ts';
 import { type Operation, toVersion, withoutUndefined } from './operation.ts';
-
-/** The finalizers by which a deletion leaves work for the collector. */
-export const ORPHAN_FINALIZER = 'orphan';
-export const FOREGROUND_FINALIZER = 'foregroundDeletion';
 
 /** The last second that RFC 3339 can spell, for a grace period that means "for ever". */
 const END_OF_TIME = Date.UTC(9999, 11, 31, 23, 59, 59);

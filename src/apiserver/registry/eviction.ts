@@ -1,10 +1,17 @@
+import {
+  budgetSelects,
+  countDisruptions,
+  isHealthy,
+  type OwnerLookup,
+} from '../../kube/machinery/disruption-budget.ts';
 import type { Pod } from '../../kube/types/core.ts';
 import { type DeleteOptions, timestamp } from '../../kube/types/meta.ts';
+import { DISRUPTION_BUDGETS } from '../../kube/types/object-key.ts';
 import { isDeleted } from '../../kube/types/object-meta.ts';
+import type { PodDisruptionBudget } from '../../kube/types/policy.ts';
 import { statusError } from '../errors.ts';
 import { alreadyAdmitted } from './admission-chain.ts';
 import { deleteObject } from './delete.ts';
-import { type Budget, BUDGETS, countDisruptions, covers, isHealthy } from './disruption-budget.ts';
 import { getObject, type Operation, type Registry } from './operation.ts';
 import { updateObject } from './update.ts';
 
@@ -16,7 +23,7 @@ export function evictPod(request: Operation, options: DeleteOptions): Promise<vo
   const operation = alreadyAdmitted({ ...request, subresource: undefined });
   const { registry, namespace } = operation;
   // No object has this key.
-  return registry.store.transact({ resource: BUDGETS, namespace, name: '/' }, async () => {
+  return registry.store.transact({ resource: DISRUPTION_BUDGETS, namespace, name: '/' }, async () => {
     const pod: Pod = getObject(operation);
     checkBudget(registry, pod);
     // The Pod is marked only if nothing else stands against its deletion.
@@ -29,14 +36,18 @@ export function evictPod(request: Operation, options: DeleteOptions): Promise<vo
 
 function checkBudget(registry: Registry, pod: Pod): void {
   if (isDeleted(pod) || ['Pending', 'Succeeded', 'Failed'].includes(pod.status?.phase ?? '')) return;
-  const budgets = [...registry.store.entries(BUDGETS)].map(({ object }): Budget => object);
-  const [budget, second] = budgets.filter((each) => covers(each, pod));
+  const budgets = registry.store.entries(DISRUPTION_BUDGETS).map(({ object }): PodDisruptionBudget => object);
+  const [budget, second] = budgets.filter((each) => budgetSelects(each, pod));
   if (!budget) return;
   if (second) {
     const message = 'This pod has more than one PodDisruptionBudget, which the eviction subresource does not support.';
     throw statusError(500, 'InternalError', message);
   }
-  const { currentHealthy, desiredHealthy, disruptionsAllowed, failure } = countDisruptions(registry, budget);
+  const { currentHealthy, desiredHealthy, disruptionsAllowed, failure } = countDisruptions(
+    budget,
+    registry.store.entries('pods'),
+    ownerLookup(registry),
+  );
   const isMet = desiredHealthy > 0 && currentHealthy >= desiredHealthy;
   const mayEvictUnhealthy = !isHealthy(pod) && (isMet || budget.spec?.unhealthyPodEvictionPolicy === 'AlwaysAllow');
   if (mayEvictUnhealthy || disruptionsAllowed > 0) return;
@@ -60,4 +71,20 @@ function withDisruptionTarget(pod: Pod): Pod {
   };
   const others = pod.status?.conditions?.filter(({ type }) => type !== condition.type) ?? [];
   return { ...pod, status: { ...pod.status, conditions: [...others, condition] } };
+}
+
+export function ownerLookup({ store, kinds }: Registry): OwnerLookup {
+  return {
+    getOwner(reference, namespace) {
+      const kind = kinds.byOwnerReference(reference);
+      if (!kind || (kind.namespaced && !namespace)) return 'unknown';
+      const owner = store.get({
+        resource: kind.name,
+        namespace: kind.namespaced ? namespace : '',
+        name: reference.name,
+      });
+      return owner?.object.metadata?.uid === reference.uid ? owner : undefined;
+    },
+    getReplicas: ({ key, object }) => kinds.byName(key.resource)?.strategy.scaling?.getScale(object).specReplicas,
+  };
 }

@@ -47,7 +47,7 @@ export async function serveInCluster(
   onWarning: (error: unknown) => void,
 ): Promise<{ close(): Promise<void> }> {
   const { address: host, port } = apiListener(serviceRange());
-  const certificates = async (): Promise<object> => ({ ...api.inClusterCertificate });
+  const certificates = async (): Promise<object> => api.inClusterCertificate;
   const listener = await listenTls({ api, address: { host, port }, certificates, onWarning }).catch((cause: unknown) =>
     onWarning(new LxpodError('failed', `cannot serve the API to Pods: ${errorMessage(cause)}`, { cause })),
   );

@@ -1,22 +1,27 @@
-import type { Limits } from '../limits.ts';
+import { Controller, SINGLETON_KEY } from '../../client/controller/controller.ts';
+import type { Result } from '../../client/controller/work-queue.ts';
+import { LIMITS } from '../limits.ts';
 import type { Entry } from './history.ts';
 import type { Store } from './store.ts';
 
-const SWEEP_MS = 60_000;
+const SWEEP_INTERVAL_MS = 60_000;
 
-/** Removes Events that are old, and the oldest of too many, until the returned function is called. */
-export function expireEvents(store: Store, limits: Limits, onWarning: (error: unknown) => void): () => void {
-  const remove = (entry: Entry): Promise<unknown> =>
+/**
+ * Removes the Events that are too old, and the oldest if there are too many. Like etcd's leases, which do this in
+ * Kubernetes, it works on the store and bypasses admission.
+ */
+export function startEventExpiry(store: Store, onWarning: (error: unknown) => void): Controller {
+  const removeIfUnchanged = (entry: Entry): Promise<unknown> =>
     store.transact(entry.key, async (transaction) => transaction.current === entry.object && transaction.remove());
-  const sweep = (): void => {
-    const newestFirst = [...store.entries('events')].sort((a, b) => b.writtenAt - a.writtenAt);
-    const stale = newestFirst.filter(
-      ({ writtenAt }, at) => at >= limits.events || writtenAt < Date.now() - limits.eventMs,
-    );
-    // Watches can follow only so many changes at once; the next sweep takes the rest.
-    Promise.all(stale.slice(-limits.history.changes / 2).map(remove)).catch(onWarning);
+  const reconcile = async (): Promise<Result> => {
+    const newestFirst = store.entries('events').sort((a, b) => b.writtenAt - a.writtenAt);
+    const cutoff = Date.now() - LIMITS.eventTtlMs;
+    const expired = newestFirst.filter(({ writtenAt }, index) => index >= LIMITS.events || writtenAt < cutoff);
+    // More removals at once would overrun the history and end the watches. The next sweep takes the rest.
+    await Promise.all(expired.slice(-LIMITS.history.changes / 2).map(removeIfUnchanged));
+    return { requeueAfterMs: Math.min(SWEEP_INTERVAL_MS, LIMITS.eventTtlMs) };
   };
-  const timer = setInterval(sweep, Math.min(SWEEP_MS, limits.eventMs)).unref();
-  sweep();
-  return () => clearInterval(timer);
+  const controller = new Controller({ subject: 'expired Events', reconcile }, onWarning);
+  controller.queue.add(SINGLETON_KEY);
+  return controller;
 }

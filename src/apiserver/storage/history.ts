@@ -1,17 +1,8 @@
-import type { KubeObject } from '../../kube/types/meta.ts';
-
-export interface ObjectKey {
-  /** The plural and the group, such as `pods` or `deployments.apps`. */
-  readonly resource: string;
-  /** Empty for a kind that has none. */
-  readonly namespace: string;
-  readonly name: string;
-}
+import type { KeyedObject, ObjectKey } from '../../kube/types/object-key.ts';
+import { LIMITS } from '../limits.ts';
 
 /** One version of an object. It is frozen, as every reader shares it. */
-export interface Entry {
-  readonly key: ObjectKey;
-  readonly object: KubeObject;
+export interface Entry extends KeyedObject {
   /** Its size on the disk. */
   readonly bytes: number;
   readonly writtenAt: number;
@@ -25,21 +16,14 @@ export interface Change {
   readonly after?: Entry;
 }
 
-export interface HistoryLimits {
-  readonly changes: number;
-  readonly bytes: number;
-}
-
 /** The latest changes, in order. A watch is only a position in it, so a slow reader costs no memory. */
 export class History {
   readonly #changes: Change[] = [];
-  readonly #limits: HistoryLimits;
   #bytes = 0;
   #start: number;
 
-  constructor(start: number, limits: HistoryLimits) {
+  constructor(start: number) {
     this.#start = start;
-    this.#limits = limits;
   }
 
   /** The oldest revision after which every change is known. */
@@ -51,7 +35,7 @@ export class History {
     this.#changes.push(change);
     // Each `after` is the store's or a later change's `before`, so only the `before`s are kept alive by the history.
     this.#bytes += change.before?.bytes ?? 0;
-    while (this.#changes.length > this.#limits.changes || this.#bytes > this.#limits.bytes) {
+    while (this.#changes.length > LIMITS.history.changes || this.#bytes > LIMITS.history.bytes) {
       const oldest = this.#changes.shift();
       this.#bytes -= oldest?.before?.bytes ?? 0;
       this.#start = oldest?.revision ?? this.#start;

@@ -1,10 +1,11 @@
 import { KeyedMutex } from '../../base/concurrency.ts';
 import { parseJson, stringifyJson } from '../../base/json.ts';
 import type { KubeObject } from '../../kube/types/meta.ts';
+import { type ObjectKey, parseStorageKey, storageKey } from '../../kube/types/object-key.ts';
 import { entityTooLarge, insufficientStorage, resourceExpired } from '../errors.ts';
-import type { Limits } from '../limits.ts';
+import { LIMITS } from '../limits.ts';
 import { Disk } from './disk.ts';
-import { type Change, type Entry, History, type ObjectKey } from './history.ts';
+import { type Change, type Entry, History } from './history.ts';
 import type { StoreEvidence } from './inspect.ts';
 
 /** Writes one object, whose other writers wait meanwhile. */
@@ -25,7 +26,6 @@ export interface StoredRecord {
 export class Store {
   readonly history: History;
   readonly #disk: Disk;
-  readonly #limits: Limits;
   /** By resource, then by `idOf`. */
   readonly #entries = new Map<string, Map<string, Entry>>();
   readonly #listeners = new Set<(change: Change) => void>();
@@ -35,18 +35,16 @@ export class Store {
   #lastAssigned: number;
   #bytes = 0;
 
-  static async open(directory: string, limits: Limits, traces?: StoreEvidence): Promise<Store> {
-    return new Store(await Disk.open(directory, traces), limits);
+  static async open(directory: string, evidence?: StoreEvidence): Promise<Store> {
+    return new Store(await Disk.open(directory, evidence));
   }
 
-  private constructor(disk: Disk, limits: Limits) {
+  private constructor(disk: Disk) {
     this.#disk = disk;
-    this.#limits = limits;
     this.#revision = this.#lastAssigned = disk.revision();
-    this.history = new History(this.#revision, limits.history);
+    this.history = new History(this.#revision);
     for (const [id, text] of disk.records()) {
-      const [resource = '', namespace = '', name = ''] = id.split('/');
-      const entry = toEntry({ resource, namespace, name }, text);
+      const entry = toEntry(parseStorageKey(id), text);
       this.#place(entry.key, entry);
     }
   }
@@ -60,8 +58,9 @@ export class Store {
   }
 
   /** Every object, or every one of a resource, in no order. */
-  *entries(resource?: string): Generator<Entry> {
-    for (const [name, entries] of this.#entries) if ((resource ?? name) === name) yield* entries.values();
+  entries(resource?: string): Entry[] {
+    if (resource !== undefined) return [...(this.#entries.get(resource)?.values() ?? [])];
+    return [...this.#entries.values()].flatMap((entries) => [...entries.values()]);
   }
 
   /** A resource's objects as they were at `revision`, in the order of `idOf`. */
@@ -98,8 +97,8 @@ export class Store {
     const bytes = Buffer.byteLength(stringifyJson(object));
     const growth = bytes - (this.get(key)?.bytes ?? 0);
     if (growth <= 0 || (object.metadata?.deletionTimestamp && growth < DELETION_ALLOWANCE_BYTES)) return;
-    if (bytes > this.#limits.objectBytes) throw entityTooLarge('an object', this.#limits.objectBytes);
-    if (this.#bytes + growth > this.#limits.storeBytes) throw insufficientStorage(this.#limits.storeBytes);
+    if (bytes > LIMITS.objectBytes) throw entityTooLarge('an object', LIMITS.objectBytes);
+    if (this.#bytes + growth > LIMITS.storeBytes) throw insufficientStorage(LIMITS.storeBytes);
   }
 
   async close(): Promise<void> {
@@ -142,10 +141,6 @@ export class Store {
 
 /** Room for the marks of a deletion and a last status, which a full store must still take. */
 const DELETION_ALLOWANCE_BYTES = 16 * 1024;
-
-export function storageKey({ resource, namespace, name }: ObjectKey): string {
-  return `${resource}/${namespace}/${name}`;
-}
 
 function toEntry(key: ObjectKey, text: string): Entry {
   const { writtenAt, object } = parseJson(text) as StoredRecord;

@@ -55,15 +55,15 @@ export async function startLocalApi(
   const api = components.add(
     await openApiServer({
       directory: storeDirectory(paths),
-      traces: await storeTraces(paths, engine),
+      evidence: await storeTraces(paths, engine),
       pods,
       addonKinds: ADDON_KINDS,
       admission: [warnOfOutage(pods)],
-      areDeletionsHeld: isHeld,
       metrics,
       onWarning,
     }),
   );
+  metrics.addPods(() => api.registry.store.entries('pods').map(({ object }) => object));
 
   // The agent has a socket of its own, so that the users' one can wait until the Node is registered.
   const ownSocket = join(paths.run, 'agent.sock');
@@ -76,7 +76,14 @@ export async function startLocalApi(
   // The root manager owns the informers, which every component shares through a child of it. The components that run
   // on the root itself stop after the kubelet, so that Pods keep their Services and names while a shutdown stops them.
   const manager = components.add(new Manager(client, onWarning));
-  const dependencies = { pools: enginePools(engine), areDeletionsHeld: isHeld, nodeAddresses: getNodeAddresses };
+  const dependencies = {
+    ...api.controllerOptions,
+    pools: enginePools(engine),
+    areDeletionsHeld: isHeld,
+    nodeAddresses: getNodeAddresses,
+  };
+  await startControllers(manager, 'cluster', dependencies);
+  await startControllers(manager, 'deletion', dependencies);
   await startControllers(manager, 'services', dependencies);
   const services = await startClusterServices(manager);
   const runtime = await components.startWithRetry(() => openRuntime(LOCAL_SCOPE));

@@ -14,3 +14,20 @@ export type TokenRequest = Omit<Wire<k8s.AuthenticationV1TokenRequest>, 'spec'> 
 };
 
 export const RBAC_GROUP = 'rbac.authorization.k8s.io';
+
+/** The API groups whose kinds, such as TokenReview, are answered and never stored. */
+export const REVIEW_GROUPS = ['authentication.k8s.io', 'authorization.k8s.io'];
+
+export interface BoundObject {
+  readonly name: string;
+  readonly uid?: string;
+}
+
+/** The `kubernetes.io` claim of a ServiceAccount token: the objects that the token is bound to. */
+export interface ServiceAccountClaims {
+  readonly namespace: string;
+  readonly serviceaccount: BoundObject;
+  readonly pod?: BoundObject;
+  readonly secret?: BoundObject;
+  readonly node?: BoundObject;
+}

@@ -151,3 +151,7 @@ export function withoutManagedFields<T extends KubeObject>(object: T): T {
   const { managedFields: _hidden, ...metadata } = object.metadata;
   return { ...object, metadata };
 }
+
+/** The finalizers that keep an object while the garbage collector orphans or deletes its dependents. */
+export const ORPHAN_FINALIZER = 'orphan';
+export const FOREGROUND_FINALIZER = 'foregroundDeletion';

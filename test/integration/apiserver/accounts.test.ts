@@ -4,15 +4,7 @@ import { createLocalJWKSet, decodeJwt, jwtVerify, UnsecuredJWT } from 'jose';
 import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from 'vitest';
 import { loadInClusterCertificates } from '../../../src/apiserver/server/certificates.ts';
 import { SECRETS, SERVICE_ACCOUNTS, SERVICES } from '../../../src/kube/types/core.ts';
-import {
-  account,
-  clusterRole,
-  createAll,
-  requestToken,
-  resourceOf,
-  rule,
-  startAccountsApi,
-} from '../../support/access.ts';
+import { account, requestToken, resourceOf, startAccountsApi } from '../../support/access.ts';
 import { namesOf, namespace, pod, startApi } from '../../support/api.ts';
 import { command } from '../../support/command.ts';
 
@@ -207,27 +199,15 @@ describe('a token', () => {
   });
 });
 
-test('a store from before accounts keeps its objects as they are, and its workloads get their accounts', async () => {
-  const old = await startApi();
-  const service = { apiVersion: 'v1', kind: 'Service', metadata: { name: 'first' } };
-  const stored = await createAll(
-    old.client,
-    pod('old', { serviceAccountName: 'never-made' }),
-    clusterRole('view', rule('get', 'pods')),
-    { ...service, spec: { clusterIP: '10.174.0.1', ports: [{ port: 80 }] } },
-  );
-  await old.restart({ isBare: false });
-  for (const object of stored) expect(await resourceOf(old.client, object).get(object.metadata.name)).toEqual(object);
-  const made = old.client.resource(SERVICE_ACCOUNTS, 'default');
-  expect(namesOf(await made.list())).toEqual(['default', 'never-made']);
-  expect((await old.client.resource(SERVICES, 'default').get('kubernetes')).spec.clusterIP).toBe('10.174.0.2');
-  expect(new X509Certificate(old.inClusterCertificate.cert).checkIP('10.174.0.2')).toBeDefined();
-  expect((await old.pods.patch('old', { metadata: { labels: { a: 'b' } } })).spec).toEqual(stored[0].spec);
-
-  await made.delete('never-made');
-  await old.restart({ isBare: false });
-  expect([namesOf(await made.list()), old.faults]).toEqual([['default'], []]);
-  await old.close();
+test('the kubernetes Service takes the first free address, for which the server has a certificate', async () => {
+  const fresh = await startApi();
+  const services = fresh.client.resource(SERVICES, 'default');
+  await services.create({ metadata: { name: 'first' }, spec: { clusterIP: '10.174.0.1', ports: [{ port: 80 }] } });
+  await fresh.restart({ isBare: false });
+  expect((await services.get('kubernetes')).spec.clusterIP).toBe('10.174.0.2');
+  expect(new X509Certificate(fresh.inClusterCertificate.cert).checkIP('10.174.0.2')).toBeDefined();
+  expect(fresh.faults).toEqual([]);
+  await fresh.close();
 });
 
 test('a new address gets a certificate from the authority that Pods already trust', async () => {

@@ -1,7 +1,6 @@
 import { rm } from 'node:fs/promises';
 import { afterEach, describe, expect, test, vi } from 'vitest';
 import { ADMIN_USER, CONTROLLER_USER } from '../../../src/apiserver/authn/user.ts';
-import { DEFAULT_LIMITS } from '../../../src/apiserver/limits.ts';
 import { Store } from '../../../src/apiserver/storage/store.ts';
 import { isInAdmissionScope } from '../../../src/base/state/admission-scope.ts';
 import { connectSession } from '../../../src/client/streaming/client.ts';
@@ -259,7 +258,7 @@ test("a stored policy that doesn't compile refuses what it matches, until it is 
   api = await startApi();
   const broken = clusterPolicy({ validate: { fromTheFuture: {} } });
   await api.restart({}, async () => {
-    const disk = await Store.open(`${api.root}/api`, DEFAULT_LIMITS);
+    const disk = await Store.open(`${api.root}/api`);
     const key = { resource: 'clusterpolicies.kyverno.io', namespace: '', name: 'p' };
     await disk.transact(key, (transaction) => transaction.put(broken));
     await disk.close();

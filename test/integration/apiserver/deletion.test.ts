@@ -111,7 +111,7 @@ describe('owners', () => {
       admission: [{ validate: ({ name }) => (name === 'child' ? Promise.reject(new Error('not now')) : undefined) }],
     });
     await api.configMaps.delete('owner');
-    await eventually(() => expect(api.faults.splice(0)).toEqual([new Error('not now')]));
+    await eventually(() => expect(api.faults.splice(0)).toMatchObject([{ cause: new Error('not now') }]));
     await api.restart();
     await remain();
   });
@@ -142,6 +142,6 @@ test('Events expire by age, and the oldest by number', async () => {
   }
   await api.restart({ limits: { events: 2 } });
   await eventually(async () => expect(namesOf(await events.list())).toEqual(['b', 'c']));
-  await api.restart({ limits: { eventMs: 20 } });
+  await api.restart({ limits: { eventTtlMs: 20 } });
   await eventually(async () => expect(namesOf(await events.list())).toEqual([]));
 });

@@ -24,7 +24,7 @@ const exec = () =>
 
 describe('limits', () => {
   test('refuse a body that is too large or too deep, or that never comes', async () => {
-    api = await startApi({ limits: { bodyMs: 2000 } });
+    api = await startApi({ limits: { bodyTimeoutMs: 2000 } });
     await expect(api.configMaps.create(configMap('a', { text: 'x'.repeat(4 << 20) }))).rejects.toThrow(
       'the limit for a request is 3145728 bytes',
     );
@@ -45,8 +45,8 @@ describe('limits', () => {
   });
 
   test('keep a full store from growing, but not from shrinking', async () => {
-    api = await startApi({ limits: { storeBytes: 12_000 } });
-    const large = (name) => configMap(name, { text: 'x'.repeat(8000) }, { finalizers: ['a.example/hold'] });
+    api = await startApi({ limits: { storeBytes: 120_000 } });
+    const large = (name) => configMap(name, { text: 'x'.repeat(60_000) }, { finalizers: ['a.example/hold'] });
     await api.configMaps.create(large('a'));
     await expect(api.configMaps.create(large('b'), { dryRun: true })).rejects.toThrow("the API's store is full");
     await api.restart({ limits: { storeBytes: 1 } });

@@ -47,7 +47,7 @@ test('an object that enters a selection is added, and one that leaves it deleted
 });
 
 test('bookmarks carry a quiet watch forward, and mark the end of the initial events', async () => {
-  api = await startApi({ limits: { bookmarkMs: 10 } });
+  api = await startApi({ limits: { bookmarkIntervalMs: 10 } });
   const from = (await api.configMaps.create(configMap('a'))).metadata.resourceVersion;
   const { resourceVersion } = (await api.pods.create(pod('web'))).metadata;
   expect(await take(api.configMaps.watch({ resourceVersion: from }), 1)).toEqual([['BOOKMARK', resourceVersion]]);
@@ -68,8 +68,9 @@ test('a version that is forgotten, or yet to come, is refused', async () => {
   await expect(take(api.configMaps.watch({ resourceVersion: '1' }), 1)).rejects.toMatchObject({
     status: { code: 410, reason: 'Expired' },
   });
+  const { resourceVersion } = (await api.configMaps.list()).metadata;
   await expect(take(api.configMaps.watch({ resourceVersion: '99' }), 1)).rejects.toThrow(
-    'Too large resource version: 99, current: 4',
+    `Too large resource version: 99, current: ${resourceVersion}`,
   );
 });
 

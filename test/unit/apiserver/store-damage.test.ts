@@ -3,7 +3,6 @@ import { tmpdir } from 'node:os';
 import fc from 'fast-check';
 import { open } from 'lmdb';
 import { afterEach, beforeEach, expect, test } from 'vitest';
-import { DEFAULT_LIMITS } from '../../../src/apiserver/limits.ts';
 import { readContents } from '../../../src/apiserver/storage/contents.ts';
 import { Store } from '../../../src/apiserver/storage/store.ts';
 
@@ -24,7 +23,7 @@ const valuesOf = ({ objects }) =>
 
 /** A value of null removes the object. Returns what the store then holds. */
 async function write(values, at = directory) {
-  const store = await Store.open(at, DEFAULT_LIMITS);
+  const store = await Store.open(at);
   const one = ([name, value]) =>
     store.transact(keyOf(name), async (it) => (value === null ? it.current && it.remove() : it.put({ value })));
   await Promise.all(Object.entries(values).map(one));
@@ -44,7 +43,7 @@ async function fill() {
 async function expectNothingSilent(bytes, values) {
   writeFileSync(path, bytes);
   const noted = readFileSync(`${directory}/last-write.json`);
-  const opened = await Store.open(directory, DEFAULT_LIMITS).catch((error) => error);
+  const opened = await Store.open(directory).catch((error) => error);
   if (!(opened instanceof Error)) {
     expect(valuesIn(opened)).toEqual(values);
     await opened.transact(keyOf('more'), (it) => it.put({ value: 1 })).finally(() => opened.close());
@@ -107,7 +106,7 @@ test('after any writes, the store is found whole', { timeout: 30_000 * RUNS }, a
 });
 
 test('a store that is missing, an older copy or another one is refused, until the latest is back', async () => {
-  const refusal = () => Store.open(directory, DEFAULT_LIMITS).catch((error) => error.message);
+  const refusal = () => Store.open(directory).catch((error) => error.message);
   await write({ a: 1 });
   copyFileSync(path, `${directory}/older`);
   await write({ b: 2 });
@@ -140,13 +139,13 @@ test('a store of format 1 is checked as far as it can be, and gets its checksums
     await database.close();
   };
   await writeOld('{"object":{"value":\0');
-  await expect(Store.open(directory, DEFAULT_LIMITS)).rejects.toThrow('is damaged: things/default/a cannot be read');
+  await expect(Store.open(directory)).rejects.toThrow('is damaged: things/default/a cannot be read');
   await writeOld('{"object":{"value":"old"}}');
   const traces = { revision: 8, whyStoreMustExist: async () => undefined };
-  await expect(Store.open(directory, DEFAULT_LIMITS, traces)).rejects.toThrow('is an older copy');
+  await expect(Store.open(directory, traces)).rejects.toThrow('is an older copy');
 
   expect(await write({})).toEqual({ a: 'old' });
   expect(await readContents(path)).toMatchObject({ revision: 7, problems: [] });
   writeFileSync(path, readFileSync(path, 'latin1').replace('"old"', '"odd"'), 'latin1');
-  await expect(Store.open(directory, DEFAULT_LIMITS)).rejects.toThrow('is damaged: things/default/a cannot be read');
+  await expect(Store.open(directory)).rejects.toThrow('is damaged: things/default/a cannot be read');
 });

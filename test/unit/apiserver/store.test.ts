@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import fc from 'fast-check';
 import { open } from 'lmdb';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
-import { DEFAULT_LIMITS } from '../../../src/apiserver/limits.ts';
+import { LIMITS } from '../../../src/apiserver/limits.ts';
 import { Disk } from '../../../src/apiserver/storage/disk.ts';
 import { Store } from '../../../src/apiserver/storage/store.ts';
 
@@ -19,38 +19,36 @@ const put = (store, name, value) => store.transact(keyOf(name), (transaction) =>
 const valuesOf = (entries) => Object.fromEntries(entries.map(({ key, object }) => [key.name, object.value]));
 
 test('is private, has one owner, and keeps its objects and its revision', async () => {
-  const store = await Store.open(directory, DEFAULT_LIMITS);
+  const store = await Store.open(directory);
   await put(store, 'a', 'é\ud800');
   await put(store, 'b', 2);
   const revision = await store.transact(keyOf('b'), (transaction) => transaction.remove());
-  await expect(Store.open(directory, DEFAULT_LIMITS)).rejects.toMatchObject({ code: 'exists' });
+  await expect(Store.open(directory)).rejects.toMatchObject({ code: 'exists' });
   await store.close();
   const modes = ['.', ...readdirSync(directory)].map((name) => statSync(`${directory}/${name}`).mode & 0o777);
   expect(modes).toEqual([0o700, 0o600, 0o600, 0o600, 0o600]);
-  const again = await Store.open(directory, DEFAULT_LIMITS);
+  const again = await Store.open(directory);
   expect([valuesOf(again.list('things')), again.revision]).toEqual([{ a: 'é\ud800' }, revision]);
   await again.close();
 });
 
 test('refuses a format that it does not know', async () => {
-  await (await Store.open(directory, DEFAULT_LIMITS)).close();
+  await (await Store.open(directory)).close();
   const database = open({ path: `${directory}/objects.mdb`, encoding: 'string' });
   await database.put('format', '3');
   await database.close();
-  await expect(Store.open(directory, DEFAULT_LIMITS)).rejects.toThrow('has format 3; this lxpod reads 2');
+  await expect(Store.open(directory)).rejects.toThrow('has format 3; this lxpod reads 2');
 });
 
 test('names a file that is not a store, and leaves it alone', async () => {
-  await (await Store.open(directory, DEFAULT_LIMITS)).close();
+  await (await Store.open(directory)).close();
   writeFileSync(`${directory}/objects.mdb`, 'x'.repeat(20_000));
-  await expect(Store.open(directory, DEFAULT_LIMITS)).rejects.toThrow(
-    `the API's store ${directory}/objects.mdb is damaged`,
-  );
+  await expect(Store.open(directory)).rejects.toThrow(`the API's store ${directory}/objects.mdb is damaged`);
   expect(statSync(`${directory}/objects.mdb`).size).toBe(20_000);
 });
 
 test('refuses a file that is cut short anywhere, unless it has lost nothing', async () => {
-  const store = await Store.open(directory, DEFAULT_LIMITS);
+  const store = await Store.open(directory);
   const values = Object.fromEntries([10, 3000, 9000, 50].map((size) => [size, 'x'.repeat(size)]));
   for (const [name, value] of Object.entries(values)) await put(store, name, value);
   await store.close();
@@ -63,7 +61,7 @@ test('refuses a file that is cut short anywhere, unless it has lost nothing', as
     ...Array.from({ length: whole.length / step }, (_, at) => whole.length - 4096 - at * step),
   ]) {
     writeFileSync(path, whole.subarray(0, Math.max(size, 0)));
-    const opened = await Store.open(directory, DEFAULT_LIMITS).catch((error) => error);
+    const opened = await Store.open(directory).catch((error) => error);
     if (opened instanceof Error) expect(opened.message).toContain(`the API's store ${path} is damaged`);
     else {
       expect(valuesOf(opened.list('things'))).toEqual(values);
@@ -73,7 +71,7 @@ test('refuses a file that is cut short anywhere, unless it has lost nothing', as
 });
 
 test('shows nothing of a write that the disk refuses, and goes on', async () => {
-  const store = await Store.open(directory, DEFAULT_LIMITS);
+  const store = await Store.open(directory);
   vi.spyOn(Disk.prototype, 'write').mockRejectedValueOnce(new Error('no space'));
   const results = await Promise.allSettled([put(store, 'a', 1), put(store, 'b', 2)]);
   expect(results.map(({ status }) => status)).toEqual(['rejected', 'fulfilled']);
@@ -86,7 +84,8 @@ test('for any writes, a list at any remembered revision and the changes after it
   const write = fc.tuple(fc.constantFrom('a', 'b', 'c'), fc.option(fc.string({ maxLength: 300, size: 'max' })));
   const history = fc.record({ changes: fc.integer({ min: 1, max: 12 }), bytes: fc.integer({ min: 1, max: 2000 }) });
   const property = fc.asyncProperty(fc.array(fc.array(write), { maxLength: 5 }), history, async (bursts, limits) => {
-    const store = await Store.open(directory, { ...DEFAULT_LIMITS, history: limits });
+    vi.spyOn(LIMITS, 'history', 'get').mockReturnValue(limits);
+    const store = await Store.open(directory);
     const model = valuesOf(store.list('things'));
     const states = new Map([[store.revision, { ...model }]]);
     store.subscribe(({ revision }) => states.set(revision, valuesOf(store.list('things'))));

@@ -31,8 +31,9 @@ export async function publishGuarded(
 }
 
 function findGuarded(store: Store): AdmissionScope {
-  const policyNamespaces = POLICIES.flatMap((resource) => [...store.entries(resource)]).map(({ key }) => key.namespace);
-  const labelled = [...store.entries('namespaces')]
+  const policyNamespaces = POLICIES.flatMap((resource) => store.entries(resource)).map(({ key }) => key.namespace);
+  const labelled = store
+    .entries('namespaces')
     .filter(({ object }) => getNamespaceStandards(object.metadata?.labels).enforce.level !== 'privileged')
     .map(({ key }) => key.name);
   return {

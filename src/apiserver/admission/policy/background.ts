@@ -66,7 +66,7 @@ export class BackgroundController {
     await this.#generate(request, { warn, only: isAllowed });
 
     if (request.operation === 'DELETE') {
-      const orphans = [...store.entries()].filter(({ object }) => getTrigger(object) === triggerId(request));
+      const orphans = store.entries().filter(({ object }) => getTrigger(object) === triggerId(request));
       for (const { key } of orphans) {
         const operation = {
           ...internalOperation(this.#registry, key),
@@ -79,12 +79,12 @@ export class BackgroundController {
       const isNew = (result: PolicyResult): boolean =>
         result.policy.source.metadata?.uid === request.object?.metadata?.uid;
       const only = (result: PolicyResult): boolean => isNew(result) && appliesToExisting(result);
-      for (const entry of [...store.entries()].filter(({ key }) => key.resource !== 'events'))
+      for (const entry of store.entries().filter(({ key }) => key.resource !== 'events'))
         await this.#reprocess(entry, { warn, only });
     }
 
     // The write may have been to a synchronized object, to what one is cloned from, or to its policy.
-    const candidates = [...store.entries(isPolicy ? undefined : resource)].map(({ object }) => object);
+    const candidates = store.entries(isPolicy ? undefined : resource).map(({ object }) => object);
     for (const id of new Set([request.oldObject, ...candidates].flatMap((object) => getTrigger(object) ?? []))) {
       const [kind = '', namespace = '', name = ''] = id.split('/');
       const trigger = store.get({ resource: kind, namespace, name });

@@ -11,9 +11,9 @@ import {
 } from '../../../kube/policy/engine/engine.ts';
 import type { AnyObject, PolicyRequest } from '../../../kube/policy/engine/types.ts';
 import { POD_SECURITY_ADMISSION } from '../../../kube/policy/pod-security/admission.ts';
+import { REVIEW_GROUPS } from '../../../kube/types/auth.ts';
 import type { KubeObject } from '../../../kube/types/meta.ts';
 import type { RbacAuthorizer } from '../../authz/rbac.ts';
-import { REVIEW_GROUPS } from '../../endpoints/handlers/reviews.ts';
 import { forbidden } from '../../errors.ts';
 import type { AdmissionPlugin, AdmissionRequest, AssumedObjects } from '../../registry/admission-plugin.ts';
 import { keyOf, type Registry, withoutUndefined } from '../../registry/operation.ts';

@@ -1,26 +1,21 @@
 import { isPrivileged, type UserInfo } from '../../authn/user.ts';
 import { statusError, tooManyRequests } from '../../errors.ts';
-import type { Limits } from '../../limits.ts';
+import { LIMITS } from '../../limits.ts';
 
 /** Shares the daemon out. Root has room that nobody else can fill, and no account can fill that of the others. */
 export class FlowControl {
-  readonly #limits: Limits;
   /** What is under way, by what it counts against. */
   readonly #inFlight = new Map<string, number>();
   /** How many requests each account has made in this second. */
   readonly #requestsThisSecond = new Map<string, number>();
   #second = 0;
 
-  constructor(limits: Limits) {
-    this.#limits = limits;
-  }
-
   /** Throws unless the sender has room for one more, which it then holds until the signal aborts. */
   acquire(user: UserInfo, type: 'requests' | 'streams', until: AbortSignal): void {
     const pools = Object.entries(
       isPrivileged(user)
-        ? { [`${type} of root`]: this.#limits[type] }
-        : { [`${type} by ${user.name}`]: this.#limits.account[type], [`${type} of accounts`]: this.#limits[type] },
+        ? { [`${type} of root`]: LIMITS[type] }
+        : { [`${type} by ${user.name}`]: LIMITS.account[type], [`${type} of accounts`]: LIMITS[type] },
     );
     for (const [key, limit] of pools) if ((this.#inFlight.get(key) ?? 0) >= limit) throw tooManyRequests(type, limit);
     for (const [key] of pools) {
@@ -37,7 +32,7 @@ export class FlowControl {
     this.#second = second;
     const count = (this.#requestsThisSecond.get(user.name) ?? 0) + 1;
     this.#requestsThisSecond.set(user.name, count);
-    const { perSecond } = this.#limits.account;
+    const { perSecond } = LIMITS.account;
     if (count <= perSecond) return;
     const message = `Too many requests, please try again later: the limit is ${perSecond} a second for one account`;
     throw statusError(429, 'TooManyRequests', message, { retryAfterSeconds: 1 });

@@ -7,10 +7,10 @@ import {
   parseLabelSelector,
 } from '../../../kube/machinery/selector.ts';
 import type { KubeObject, List } from '../../../kube/types/meta.ts';
+import { storageKey } from '../../../kube/types/object-key.ts';
 import { badRequest, tooLargeResourceVersion } from '../../errors.ts';
 import type { Kind } from '../../registry/kinds.ts';
 import type { Strategy } from '../../registry/strategies/strategy.ts';
-import { storageKey } from '../../storage/store.ts';
 import type { Reply, RequestContext } from '../request/context.ts';
 import { negotiateView } from './view.ts';
 

@@ -2,7 +2,7 @@
 import type * as k8s from '@kubernetes/client-node';
 import { BUILT_IN_RESOURCES } from '../../../kube/machinery/schema/catalog.ts';
 import type { Resource } from '../../../kube/machinery/schema/schema.ts';
-import type { AccessReview, RulesReview, TokenReview } from '../../../kube/types/auth.ts';
+import { type AccessReview, REVIEW_GROUPS, type RulesReview, type TokenReview } from '../../../kube/types/auth.ts';
 import type { KubeObject } from '../../../kube/types/meta.ts';
 import type { Attributes, UserInfo } from '../../authn/user.ts';
 import { resolutionError } from '../../authz/rbac.ts';
@@ -15,7 +15,6 @@ import type { Reply, RequestContext } from '../request/context.ts';
 import { validateOptions } from '../request/parameters.ts';
 import { toWriteOperation } from './write.ts';
 
-export const REVIEW_GROUPS = ['authentication.k8s.io', 'authorization.k8s.io'];
 export const REVIEW_RESOURCES: readonly Resource[] = BUILT_IN_RESOURCES.filter(({ group }) =>
   REVIEW_GROUPS.includes(group),
 );
@@ -52,7 +51,7 @@ function unstoredKind(resource: Resource): Kind {
 export async function readUnstored(context: RequestContext, resource: Resource): Promise<KubeObject> {
   const kind = unstoredKind(resource);
   const operation = { ...toWriteOperation(context, kind, 'CreateOptions'), name: '' };
-  const body = await readBody({ ...context, limits: { ...context.limits, bodyBytes: MAX_REVIEW_BYTES } }, kind.schema);
+  const body = await readBody(context, kind.schema, MAX_REVIEW_BYTES);
   return readObject(operation, body, 'body');
 }
 

@@ -1,5 +1,6 @@
 // Which handler answers which verb of which resource. Discovery is made from the same table.
 import { getOwn } from '../../../base/json.ts';
+import { REVIEW_GROUPS } from '../../../kube/types/auth.ts';
 import { badRequest, methodNotAllowed, pathNotFound } from '../../errors.ts';
 import type { Kind } from '../../registry/kinds.ts';
 import { getObject } from '../../registry/operation.ts';
@@ -7,13 +8,13 @@ import type { Reply, RequestContext } from '../request/context.ts';
 import { list } from './list.ts';
 import { createEviction } from './pod-actions.ts';
 import { connect, type Connector, getLog } from './pod-streams.ts';
-import { serveResourceMetrics, METRICS_GROUP } from './resource-metrics.ts';
-import { createReview, REVIEW_GROUPS } from './reviews.ts';
+import { METRICS_GROUP, serveResourceMetrics } from './resource-metrics.ts';
+import { createReview } from './reviews.ts';
 import { getScale, patchScale, updateScale } from './scale.ts';
 import { createToken } from './token.ts';
 import { negotiateView } from './view.ts';
 import { watch } from './watch.ts';
-import { createBinding, create, toOperation, patch, deleteOne, deleteCollection, update } from './write.ts';
+import { create, createBinding, deleteCollection, deleteOne, patch, toOperation, update } from './write.ts';
 
 type Handlers = Readonly<Record<string, (context: RequestContext, kind: Kind) => Reply | Promise<Reply>>>;
 

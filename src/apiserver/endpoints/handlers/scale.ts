@@ -8,7 +8,6 @@ import {
 } from '../../../kube/machinery/managed-fields/entries.ts';
 import { toFieldSet } from '../../../kube/machinery/managed-fields/merge.ts';
 import { Topology } from '../../../kube/machinery/managed-fields/topology.ts';
-import { formatLabelSelector, getPodSelector } from '../../../kube/machinery/selector.ts';
 import type { Scale } from '../../../kube/types/apps.ts';
 import { type KubeObject, PATCH_TYPES } from '../../../kube/types/meta.ts';
 import { mergeApply, readIntent } from '../../registry/apply.ts';
@@ -17,25 +16,15 @@ import type { Kind } from '../../registry/kinds.ts';
 import { updatedManagedFields } from '../../registry/managed-fields.ts';
 import { getObject, type Operation } from '../../registry/operation.ts';
 import type { Scaling } from '../../registry/strategies/strategy.ts';
+import { WORKLOAD_SCALING } from '../../registry/strategies/workloads.ts';
 import { type Projection, updateObject } from '../../registry/update.ts';
 import { readBody, readJson } from '../request/body.ts';
 import type { Reply, RequestContext } from '../request/context.ts';
 import { negotiateView } from './view.ts';
 import { isApply, readPatch, toOperation, toWriteOperation } from './write.ts';
 
-type Workload = KubeObject & { spec?: { replicas?: number }; status?: { replicas?: number } };
-
 const TYPE = { kind: 'Scale', apiVersion: 'autoscaling/v1' };
 const SCHEMA = { $ref: 'io.k8s.api.autoscaling.v1.Scale' };
-
-const WORKLOAD_SCALING: Scaling = {
-  getScale: (object: Workload) => ({
-    specReplicas: object.spec?.replicas ?? 0,
-    statusReplicas: object.status?.replicas ?? 0,
-    selector: formatLabelSelector(getPodSelector(object)),
-  }),
-  withReplicas: (object: Workload, replicas): Workload => ({ ...object, spec: { ...object.spec, replicas } }),
-};
 
 function scaleKind(kind: Kind): Kind {
   return { ...kind, ...TYPE, version: 'v1', schema: SCHEMA, strategy: { subresources: { scale: (_, sent) => sent } } };

@@ -2,8 +2,7 @@
 import type { TokenRequest } from '../../../kube/types/auth.ts';
 import { DEFAULT_TOKEN_SECONDS, type Pod } from '../../../kube/types/core.ts';
 import { type KubeObject, timestamp } from '../../../kube/types/meta.ts';
-import { ISSUER } from '../../authn/names.ts';
-import { ALGORITHM, type ServiceAccountTokens, type TokenSpec } from '../../authn/tokens.ts';
+import { ALGORITHM, ISSUER, type ServiceAccountTokens, type TokenSpec } from '../../authn/tokens.ts';
 import { badRequest, conflict, notFound } from '../../errors.ts';
 import { afterCommit, mutate, validate } from '../../registry/admission-chain.ts';
 import type { Kind } from '../../registry/kinds.ts';

@@ -2,6 +2,7 @@ import type { ServerResponse } from 'node:http';
 import { stringifyJson } from '../../../base/json.ts';
 import type { KubeObject, WatchEvent } from '../../../kube/types/meta.ts';
 import { resourceExpired } from '../../errors.ts';
+import { LIMITS } from '../../limits.ts';
 import type { Kind } from '../../registry/kinds.ts';
 import type { Change } from '../../storage/history.ts';
 import type { Reply, RequestContext } from '../request/context.ts';
@@ -18,7 +19,6 @@ export function watch(context: RequestContext, kind: Kind): Reply {
   const {
     registry: { store, kinds },
     parameters,
-    limits,
   } = context;
   const view = negotiateView(context, kind);
   const matches = selectionPredicate(context, kind.strategy);
@@ -80,7 +80,7 @@ export function watch(context: RequestContext, kind: Kind): Reply {
       else response.end();
     };
     const unsubscribe = store.subscribe(pump);
-    const timers = [setInterval(bookmark, limits.bookmarkMs), setTimeout(finish, 1000 * Math.max(0, seconds))];
+    const timers = [setInterval(bookmark, LIMITS.bookmarkIntervalMs), setTimeout(finish, 1000 * Math.max(0, seconds))];
     response.on('drain', pump);
     pump();
     await new Promise((resolve) =>

@@ -4,6 +4,7 @@ import { MAX_DEPTH } from '../../../kube/machinery/limits.ts';
 import type { Schema } from '../../../kube/machinery/schema/schema.ts';
 import { PATCH_TYPES } from '../../../kube/types/meta.ts';
 import { badRequest, entityTooLarge, statusError } from '../../errors.ts';
+import { LIMITS } from '../../limits.ts';
 import type { RequestContext } from './context.ts';
 
 const PROTOBUF = 'application/vnd.kubernetes.protobuf';
@@ -14,8 +15,8 @@ export function mediaTypeOf({ request }: RequestContext): string {
 }
 
 /** The object in the body, or nothing if there is none. A built-in kind may come as protobuf. */
-export async function readBody(context: RequestContext, { $ref }: Schema): Promise<unknown> {
-  const bytes = await readBytes(context);
+export async function readBody(context: RequestContext, { $ref }: Schema, maxBytes?: number): Promise<unknown> {
+  const bytes = await readBytes(context, maxBytes);
   if (bytes.length > 0 && $ref && mediaTypeOf(context) === PROTOBUF) {
     const { decodeProtobuf, hasMessage } = await import('./protobuf.ts');
     if (hasMessage($ref)) return parse("Kubernetes' protobuf", () => decodeProtobuf(bytes, $ref));
@@ -65,21 +66,21 @@ function parse(format: string, parser: () => unknown): unknown {
 }
 
 /** The rest of a body that is too large is read and dropped, as a client may not listen until it has sent it all. */
-function readBytes({ request, limits, signal }: RequestContext): Promise<Buffer> {
+function readBytes({ request, signal }: RequestContext, maxBytes = LIMITS.bodyBytes): Promise<Buffer> {
   let timer: NodeJS.Timeout;
   return new Promise<Buffer>((resolve, reject) => {
     const chunks: Buffer[] = [];
     let size = 0;
     request.on('data', (chunk: Buffer) => {
       size += chunk.length;
-      if (size > limits.bodyBytes) reject(entityTooLarge('a request', limits.bodyBytes));
+      if (size > maxBytes) reject(entityTooLarge('a request', maxBytes));
       else chunks.push(chunk);
     });
     request.on('end', () => resolve(Buffer.concat(chunks)));
     signal.addEventListener('abort', () => reject(badRequest('the request was cut off')));
     timer = setTimeout(
-      () => reject(statusError(408, 'Timeout', `the body did not arrive within ${limits.bodyMs} ms`)),
-      limits.bodyMs,
+      () => reject(statusError(408, 'Timeout', `the body did not arrive within ${LIMITS.bodyTimeoutMs} ms`)),
+      LIMITS.bodyTimeoutMs,
     );
   }).finally(() => clearTimeout(timer));
 }

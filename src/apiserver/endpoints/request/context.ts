@@ -1,10 +1,8 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { PodAccess } from '../../../client/pod-access.ts';
-import type { Metrics } from '../../../cmd/daemon/metrics/metrics.ts';
 import type { ServiceAccountTokens } from '../../authn/tokens.ts';
 import type { UserInfo } from '../../authn/user.ts';
 import type { RbacAuthorizer } from '../../authz/rbac.ts';
-import type { Limits } from '../../limits.ts';
 import type { Registry } from '../../registry/operation.ts';
 import type { RequestInfo } from './info.ts';
 import type { QueryParameters } from './parameters.ts';
@@ -14,8 +12,7 @@ export interface HandlerOptions {
   readonly pods: () => PodAccess;
   readonly rbac: RbacAuthorizer;
   readonly tokens: ServiceAccountTokens;
-  readonly limits: Limits;
-  readonly metrics?: Pick<Metrics, 'render'>;
+  readonly metrics?: { render(): Promise<{ contentType: string; text: string }> };
   readonly onWarning: (error: unknown) => void;
 }
 

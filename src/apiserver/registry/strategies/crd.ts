@@ -3,23 +3,20 @@ import { errorMessage } from '../../../base/errors.ts';
 import { parsePath } from '../../../client/jsonpath.ts';
 import { establishCrd, withCrdCondition, withFinalizer } from '../../../kube/admission/prepare.ts';
 import { Field, type Format } from '../../../kube/machinery/field.ts';
-import type { CustomResourceDefinition as Definition } from '../../../kube/types/apiextensions.ts';
-import type { ObjectKey } from '../../storage/history.ts';
-import type { Kinds } from '../kinds.ts';
+import type { Resource } from '../../../kube/machinery/schema/schema.ts';
+import {
+  CRD_CLEANUP_FINALIZER,
+  type CustomResourceDefinition as Definition,
+} from '../../../kube/types/apiextensions.ts';
 import type { CrdVersion } from './custom-resource.ts';
 import { NAME, type Strategy } from './strategy.ts';
 
-export const CRDS = 'customresourcedefinitions.apiextensions.k8s.io';
-
-/** Keeps a deleted CRD until the collector has removed its objects. */
-export const CRD_CLEANUP_FINALIZER = 'customresourcecleanup.apiextensions.k8s.io';
-
-/** A CRD has the name by which the store knows its objects. */
-export function crdKey(resource: string): ObjectKey {
-  return { resource: CRDS, namespace: '', name: resource };
+interface ServedKinds {
+  all(): (Resource & { name: string })[];
+  isBuiltIn(name: string): boolean;
 }
 
-export function crdStrategy(kinds: Kinds): Strategy<Definition> {
+export function crdStrategy(kinds: ServedKinds): Strategy<Definition> {
   return {
     returnsDeletedObject: true,
     columns: [NAME, { name: 'Created At', type: 'date', cell: ({ metadata }) => metadata?.creationTimestamp ?? '' }],
@@ -43,7 +40,7 @@ export function crdStrategy(kinds: Kinds): Strategy<Definition> {
 }
 
 /** Within a group, a name must lead to one kind. */
-function checkNames(crd: Field<Definition>, others: readonly Definition[], kinds: Kinds): void {
+function checkNames(crd: Field<Definition>, others: readonly Definition[], kinds: ServedKinds): void {
   const { metadata, spec } = crd.value;
   const siblings = [
     ...others.filter((other) => other.spec.group === spec.group).map((other) => other.spec.names),
@@ -73,7 +70,7 @@ function pathUnder(...roots: string[]): Format {
 }
 
 /** The parts of a CRD's version that the server must be able to follow: its columns, and its paths into objects. */
-export function validateVersion(version: Field<CrdVersion>): void {
+function validateVersion(version: Field<CrdVersion>): void {
   for (const column of version.list('additionalPrinterColumns')) {
     column.at('name').require();
     column.at('type').requireOneOf(['boolean', 'date', 'integer', 'number', 'string']);

@@ -1,9 +1,8 @@
 import type * as k8s from '@kubernetes/client-node';
-
 import type { Role, RoleBinding } from '../../../kube/types/auth.ts';
 import type { ConfigMap, Secret, ServiceAccount } from '../../../kube/types/core.ts';
 import type { Wire } from '../../../kube/types/meta.ts';
-import type { Budget } from '../disruption-budget.ts';
+import type { PodDisruptionBudget } from '../../../kube/types/policy.ts';
 import { AGE, type Column, NAME, type Strategy, wide } from './strategy.ts';
 
 const countKeys = (...maps: (object | undefined)[]): number => maps.flatMap((map = {}) => Object.keys(map)).length;
@@ -61,7 +60,7 @@ export const LEASE: Strategy<Wire<k8s.V1Lease>> = {
   columns: [NAME, { name: 'Holder', cell: ({ spec }) => spec?.holderIdentity ?? '' }, AGE],
 };
 
-export const BUDGET: Strategy<Budget> = {
+export const BUDGET: Strategy<PodDisruptionBudget> = {
   columns: [
     NAME,
     { name: 'Min Available', cell: ({ spec }) => String(spec?.minAvailable ?? 'N/A') },

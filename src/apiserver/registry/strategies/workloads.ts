@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import * as columns from './workload-columns.ts';
 import { withTemplateGeneration } from '../../../kube/admission/prepare.ts';
+import { formatLabelSelector, getPodSelector } from '../../../kube/machinery/selector.ts';
 import {
   type ControllerRevision,
   type DaemonSet,
@@ -11,10 +12,23 @@ import {
 } from '../../../kube/types/apps.ts';
 import { type CronJob, type Job, JOB_CONTROLLER } from '../../../kube/types/batch.ts';
 import type { ReplicationController } from '../../../kube/types/core.ts';
+import type { KubeObject } from '../../../kube/types/meta.ts';
 import { POD_TEMPLATE_CHECKS } from './pod.ts';
-import type { Strategy } from './strategy.ts';
+import type { Scaling, Strategy } from './strategy.ts';
+
+type Workload = KubeObject & { spec?: { replicas?: number }; status?: { replicas?: number } };
+
+export const WORKLOAD_SCALING: Scaling = {
+  getScale: (object: Workload) => ({
+    specReplicas: object.spec?.replicas ?? 0,
+    statusReplicas: object.status?.replicas ?? 0,
+    selector: formatLabelSelector(getPodSelector(object)),
+  }),
+  withReplicas: (object: Workload, replicas): Workload => ({ ...object, spec: { ...object.spec, replicas } }),
+};
 
 const SCALABLE = {
+  scaling: WORKLOAD_SCALING,
   ...POD_TEMPLATE_CHECKS,
   subresources: {
     scale: <T extends { spec: { replicas?: number } }>(stored: T, sent: T): T => ({

@@ -1,11 +1,11 @@
 // Decides what a recovered store holds. Its rule is that no controller may find a reason in it to delete data.
 import { randomUUID } from 'node:crypto';
-import { storageKey } from '../../../apiserver/storage/store.ts';
 import { poolVolumeOf, type StoredPv } from '../../../controllers/volume/context.ts';
 import { CONTENT_FINALIZER } from '../../../kube/admission/prepare.ts';
 import { REPLICA_SETS, type ReplicaSet, type StatefulSet, TEMPLATE_HASH_LABEL } from '../../../kube/types/apps.ts';
 import type { Namespace, PersistentVolume, PersistentVolumeClaim } from '../../../kube/types/core.ts';
 import { type KubeObject, timestamp } from '../../../kube/types/meta.ts';
+import { storageKey } from '../../../kube/types/object-key.ts';
 import { controllerOf, isDeleted, keyOf } from '../../../kube/types/object-meta.ts';
 import { getStorageClassName, PV_PROTECTION, PVC_PROTECTION } from '../../../kube/types/storage.ts';
 import { isTerminal, type StoredPod } from '../../../node/pod/spec.ts';

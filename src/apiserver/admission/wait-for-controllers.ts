@@ -1,0 +1,19 @@
+import type { AdmissionPlugin } from '../registry/admission-plugin.ts';
+
+/** A controller's request, through `LoopbackClient.delayResponses`, that responses wait for it. */
+export interface ResponseDelay {
+  readonly resources: readonly string[];
+  readonly queue: { idle(): Promise<void> };
+}
+
+/**
+ * Delays the response to a write until the controllers that asked for this have caught up. Unlike in Kubernetes, a client
+ * can therefore use a new Namespace's ServiceAccount, a token Secret or an aggregated ClusterRole at once.
+ */
+export function waitForControllers(delays: readonly ResponseDelay[]): AdmissionPlugin {
+  return {
+    async afterCommit({ kind }) {
+      for (const { resources, queue } of delays) if (resources.includes(kind.name)) await queue.idle();
+    },
+  };
+}

@@ -1,0 +1,56 @@
+// What the API server sets up once at each start, like kube-apiserver's post-start hooks.
+import { isDeepStrictEqual } from 'node:util';
+import { formatIpv4 } from '../../base/net.ts';
+import { serviceRange } from '../../base/service-range.ts';
+import type { LoopbackClient } from '../../client/loopback.ts';
+import type { Role, RoleBinding } from '../../kube/types/auth.ts';
+import { getClusterIp, isApiService, type Service } from '../../kube/types/core.ts';
+import { CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, namespaceKey, ROLES } from '../../kube/types/object-key.ts';
+import { SYSTEM_NAMESPACES } from '../admission/namespace-lifecycle.ts';
+import {
+  AUTO_UPDATE,
+  DEFAULT_CLUSTER_ROLE_BINDINGS,
+  DEFAULT_CLUSTER_ROLES,
+  DEFAULT_ROLES,
+} from '../authz/bootstrap-policy.ts';
+
+type RoleOrBinding = Role & Partial<RoleBinding>;
+
+/** Creates the system Namespaces, and restores the default roles and bindings. A failure with a role is only logged. */
+export async function bootstrap(client: LoopbackClient, onWarning: (error: unknown) => void): Promise<void> {
+  await Promise.all(SYSTEM_NAMESPACES.map((name) => client.ensure(namespaceKey(name))));
+  const restoreAll = (resource: string, namespace: string, objects: readonly RoleOrBinding[]): Promise<void>[] =>
+    objects.map((object) => restore(client, { resource, namespace }, object).catch(onWarning));
+  await Promise.all([
+    ...restoreAll(CLUSTER_ROLES, '', DEFAULT_CLUSTER_ROLES),
+    ...restoreAll(ROLES, 'kube-system', DEFAULT_ROLES),
+    ...restoreAll(CLUSTER_ROLE_BINDINGS, '', DEFAULT_CLUSTER_ROLE_BINDINGS),
+  ]);
+}
+
+/** Creates a default role or binding, or adds the rules or subjects that it has lost. What a user added is kept. */
+async function restore(
+  client: LoopbackClient,
+  scope: { resource: string; namespace: string },
+  desired: RoleOrBinding,
+): Promise<void> {
+  const key = { ...scope, name: desired.metadata?.name ?? '' };
+  const current = client.get(key);
+  if (!current) return client.ensure(key, desired);
+  const stored: RoleOrBinding = current.object;
+  if (stored.metadata?.annotations?.[AUTO_UPDATE] !== 'true') return;
+  const field = desired.roleRef ? 'subjects' : 'rules';
+  const present: readonly object[] = stored[field] ?? [];
+  const missing = [...(desired[field] ?? [])].filter((item) => !present.some((each) => isDeepStrictEqual(each, item)));
+  if (missing.length > 0) await client.update(current, () => ({ ...stored, [field]: [...present, ...missing] }));
+}
+
+/** Returns the `kubernetes` Service's cluster IP. If that Service doesn't exist, it is the range's first free address. */
+export function chooseServiceIp(client: LoopbackClient): string {
+  const services = client.list('services').map(({ object }): Service => object);
+  const range = serviceRange();
+  const taken = new Set([...services.map(getClusterIp), range.dns]);
+  let free = range.first + 1;
+  while (taken.has(formatIpv4(free))) free++;
+  return services.find(isApiService)?.spec?.clusterIP ?? formatIpv4(free);
+}

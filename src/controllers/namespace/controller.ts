@@ -1,0 +1,58 @@
+import { DELETION_HOLD_POLL_MS, type DeletionHolds } from '../../base/state/deletion-hold.ts';
+import type { Manager } from '../../client/controller/manager.ts';
+import type { Result } from '../../client/controller/work-queue.ts';
+import type { LoopbackOptions } from '../../client/loopback.ts';
+import { CONTENT_FINALIZER } from '../../kube/admission/prepare.ts';
+import type { Namespace } from '../../kube/types/core.ts';
+import { getHold, HOLD_ANNOTATION } from '../../kube/types/lxpod.ts';
+import { type KeyedObject, namespaceKey } from '../../kube/types/object-key.ts';
+import { isDeleted } from '../../kube/types/object-meta.ts';
+import { BACKOFF, deleteAll, isInDeletedNamespace } from '../garbagecollector/deletion.ts';
+
+export interface NamespaceOptions extends LoopbackOptions {
+  readonly areDeletionsHeld: DeletionHolds;
+}
+
+/**
+ * Deletes the contents of a terminating Namespace, and then removes the finalizer that keeps the Namespace itself. It
+ * waits while a backup, a snapshot or a restore is at work in the Namespace.
+ */
+export async function startNamespaceController(manager: Manager, options: NamespaceOptions): Promise<void> {
+  const { loopback } = options;
+  manager
+    .controller({ subject: 'Namespace', reconcile: (name) => reconcile(options, name), backoff: BACKOFF })
+    .watches(loopback.source('namespaces'), ({ key, object }) => (isDeleted(object) ? [key.name] : []))
+    .watches(loopback.source(), (item) => (isInDeletedNamespace(loopback, item) ? [item.key.namespace] : []));
+}
+
+async function reconcile({ loopback, areDeletionsHeld }: NamespaceOptions, name: string): Promise<Result | void> {
+  const listContents = (): KeyedObject[] => loopback.list().filter(({ key }) => key.namespace === name);
+  const current = loopback.get(namespaceKey(name));
+  if (!current) return deleteAll(loopback, listContents());
+  const namespace: Namespace = current.object;
+  if (!isDeleted(namespace)) return;
+
+  let isHeld = false;
+  const checkHold = async (): Promise<boolean> => (isHeld = await areDeletionsHeld(name));
+  if (await checkHold()) return { requeueAfterMs: DELETION_HOLD_POLL_MS };
+  // A Namespace that changed during that check is queued again. It may even be a new one with the same name.
+  if (loopback.get(current.key) !== current) return;
+  // The hold annotation pauses the other controllers, which would then never remove their finalizers from the contents.
+  if (getHold(namespace) !== undefined) return loopback.update(current, withoutHold);
+
+  const contents = listContents();
+  await deleteAll(loopback, contents, checkHold);
+  if (isHeld) return { requeueAfterMs: DELETION_HOLD_POLL_MS };
+  if (contents.length === 0 && namespace.spec?.finalizers?.includes(CONTENT_FINALIZER))
+    await loopback.update(current, withoutContentFinalizer, 'finalize');
+}
+
+function withoutHold(namespace: Namespace): Namespace {
+  const { [HOLD_ANNOTATION]: _, ...annotations } = namespace.metadata?.annotations ?? {};
+  return { ...namespace, metadata: { ...namespace.metadata, annotations } };
+}
+
+function withoutContentFinalizer(namespace: Namespace): Namespace {
+  const finalizers = namespace.spec?.finalizers?.filter((finalizer) => finalizer !== CONTENT_FINALIZER) ?? [];
+  return { ...namespace, spec: finalizers.length > 0 ? { finalizers } : {} };
+}
