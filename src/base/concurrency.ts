@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 
-/** A lock for each key, within this process. */
+/** An in-process mutex with one lock for each key. */
 export class KeyedMutex {
   readonly #tails = new Map<string, Promise<unknown>>();
 
@@ -15,13 +15,13 @@ export class KeyedMutex {
     return result;
   }
 
-  /** Resolves when no work is under way. */
+  /** Resolves when no work is running or queued. */
   async settled(): Promise<void> {
     while (this.#tails.size > 0) await Promise.all(this.#tails.values());
   }
 }
 
-/** Like `Promise.all`, but fails only once all have ended, so that a clean-up never overtakes what it is to undo. */
+/** Like `Promise.all`, but rejects only after all have settled, so that cleanup never races with the work it undoes. */
 export async function settleAll<T extends Promise<unknown>[]>(
   ...promises: T
 ): Promise<{ [K in keyof T]: Awaited<T[K]> }> {
@@ -29,7 +29,7 @@ export async function settleAll<T extends Promise<unknown>[]>(
   return Promise.all(promises);
 }
 
-/** Asks until the answer is truthy or the time is up, often at first and then less so. Returns the last answer. */
+/** Polls `condition`, with a growing interval, until it is truthy or the time is up. Returns its last result. */
 export async function waitUntil<T>(condition: () => T | Promise<T>, timeoutMs: number): Promise<T> {
   const start = performance.now();
   for (;;) {
@@ -42,14 +42,14 @@ export async function waitUntil<T>(condition: () => T | Promise<T>, timeoutMs: n
 
 const MAX_TIMER_MS = 2 ** 31 - 1;
 
-/** A delay that `setTimeout` takes as it is: one that is too long would fire at once. */
+/** Clamps a delay to the range of `setTimeout`, which would fire at once for a longer one. */
 export function timerDelay(ms: number): number {
   return Math.min(Math.max(ms, 0), MAX_TIMER_MS);
 }
 
 /**
- * Gives `work` a signal that aborts after `ms`, or with `outer`. On Node.js 20, `AbortSignal.any` leaks through a
- * long-lived source, and loses a timeout's signal to the garbage collector.
+ * Runs `work` with a signal that aborts after `ms`, or when `outer` aborts. `AbortSignal.any` is avoided because on
+ * Node.js 20 it leaks through a long-lived source, and lets a timeout's signal be garbage collected.
  */
 export async function withTimeout<T>(
   ms: number,

@@ -1,4 +1,4 @@
-/** What kind of failure it is. Callers branch on this, and the servers map it to their protocol's status. */
+/** The class of a failure. Callers branch on it, and servers map it to their protocol's status. */
 export type ErrorCode =
   | 'usage'
   | 'invalid'
@@ -11,7 +11,7 @@ export type ErrorCode =
   | 'cancelled'
   | 'failed';
 
-/** A failure that is meant for people: the message names the cause, and the hint what mends it. */
+/** An error to show to users. The message names the cause, and the hint says how to fix it. */
 export class LxpodError extends Error {
   override readonly name = 'LxpodError';
   readonly code: ErrorCode;
@@ -29,7 +29,7 @@ export function hasCode(error: unknown, ...codes: (ErrorCode | `E${string}`)[]):
   return error instanceof Error && 'code' in error && codes.some((code) => code === error.code);
 }
 
-/** For `.catch()`: turns the failures with these codes into `undefined`. */
+/** Returns a `.catch()` handler that turns errors with these codes into `undefined`, and rethrows all others. */
 export function ignoring(...codes: (ErrorCode | `E${string}`)[]): (error: unknown) => undefined {
   return (error) => {
     if (!hasCode(error, ...codes)) throw error;

@@ -1,11 +1,13 @@
-/** A JSON object. Its keys are users' text, so read and write unknown ones with `own` and `put`. */
+// JSON as Kubernetes treats it: integers keep all 64 bits, and objects may have any key.
+
+/** A JSON object. Its keys may come from users, so access unknown keys with `getOwn` and `setOwn`. */
 export type JsonObject = Record<string, unknown>;
 
 export function isObject(value: unknown): value is JsonObject {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
-/** The value under `key`, never an inherited one such as `constructor`. */
+/** Returns the value under `key`, but never an inherited one such as `constructor`. */
 export function getOwn<T>(record: Readonly<Record<string, T>> | undefined, key: string): T | undefined {
   return record !== undefined && Object.hasOwn(record, key) ? record[key] : undefined;
 }
@@ -16,17 +18,16 @@ export function setOwn<T>(record: Record<string, T>, key: string, value: T): voi
   else Object.defineProperty(record, key, { value, enumerable: true, configurable: true, writable: true });
 }
 
-/** A value as a message shows it: JSON, cut short. */
+/** Formats a value for an error message, as JSON of at most 100 characters. */
 export function formatValue(value: unknown): string {
   const text = stringifyJson(value) ?? 'null';
   return text.length > 100 ? `${text.slice(0, 96)}...${typeof value === 'string' ? '"' : ''}` : text;
 }
 
-// Kubernetes holds a JSON number as an int64 if it is one, and otherwise as a float64. Here, an integer of 64 bits that
-// a `number` can't hold exactly is a `bigint`, and every other number is a `number`. Each value thus has one form, so
-// `===` and `isDeepStrictEqual` compare exactly, as do `<` and `>`. Arithmetic must convert its operands first.
+// Kubernetes holds a JSON number as an int64 if it is one, and otherwise as a float64. Here, a 64-bit integer that a
+// `number` can't hold exactly is a `bigint`, and every other number is a `number`. Each value thus has one form, so
+// `===`, `<`, `>` and `isDeepStrictEqual` compare exactly. Arithmetic must convert its operands first.
 
-/** A JSON number, in the one form that its value has. */
 export type JsonNumber = number | bigint;
 
 export function isNumber(value: unknown): value is JsonNumber {
@@ -38,19 +39,19 @@ export function isInt64(value: unknown): value is JsonNumber {
   return typeof value === 'bigint' ? BigInt.asIntN(64, value) === value : Number.isSafeInteger(value);
 }
 
-/** An integer as a JSON number. Beyond 64 bits, that is the nearest float, as in kube-apiserver. */
+/** Converts an integer to a JSON number. Beyond 64 bits, the result is the nearest float, as in kube-apiserver. */
 export function fromInteger(value: bigint): JsonNumber {
   const rounded = Number(value);
   return Number.isSafeInteger(rounded) || BigInt.asIntN(64, value) !== value ? rounded : value;
 }
 
-/** A float as a JSON number. One such as 1e18 is written in JSON with digits alone, and so is read back as an integer. */
+/** Converts a float to a JSON number. JSON writes a float such as 1e18 with digits only, so it becomes an integer. */
 export function fromFloat(value: number): JsonNumber {
   const size = Math.abs(value);
   return size > Number.MAX_SAFE_INTEGER && size < 2 ** 63 ? BigInt(String(value)) : value;
 }
 
-/** The number that a decimal literal, such as `-12` or `1.5e3`, stands for. */
+/** Parses a decimal literal, such as `-12` or `1.5e3`. */
 export function fromDecimal(literal: string): JsonNumber {
   const rounded = Number(literal);
   if (!(Math.abs(rounded) > Number.MAX_SAFE_INTEGER && Math.abs(rounded) <= 2 ** 63)) return rounded;
@@ -58,11 +59,10 @@ export function fromDecimal(literal: string): JsonNumber {
   return digits ? fromInteger(BigInt(digits)) : fromFloat(rounded);
 }
 
-// JSON.parse and JSON.stringify for Kubernetes objects, whose integers have 64 bits (see numbers.ts). Node.js 20 can
-// neither show a reviver a number's text nor write a bigint, so large integers pass through its functions as strings
-// with a random prefix. A document without one takes the built-in function alone.
+// Node.js 20 can neither give a reviver a number's source text nor stringify a bigint. So large integers pass through
+// `JSON.parse` and `JSON.stringify` as strings with a random prefix. Documents without them skip that step.
 
-/** Matches every text with a number of 2^53 or more in it, and a few others. */
+/** Matches every text that contains a number of 2^53 or more, and a few others. */
 const MAY_HAVE_LARGE_NUMBER = /\d{16}|\d[eE]\+?\d+\s*(?:[,\]}]|$)/;
 const STRING = /"[^"\\]*(?:\\.[^"\\]*)*"/g;
 const STRING_OR_NUMBER = new RegExp(`${STRING.source}|-?\\d[\\d.eE+-]*`, 'g');
@@ -71,7 +71,7 @@ type Replacer = (key: string, value: unknown) => unknown;
 
 /** Turns bigints into strings that no document can contain by chance, and back. */
 class BigintMask {
-  /** Made at the first bigint. */
+  /** Generated when the first bigint is hidden. */
   #prefix: string | undefined;
 
   get isUsed(): boolean {
@@ -98,7 +98,7 @@ class BigintMask {
 
 /** Like `JSON.parse`, but integers keep 64 bits, and a number too large for a float is an error, as in Go. */
 export function parseJson(text: string): unknown {
-  // This also proves that the text is JSON, which the search for its numbers relies on.
+  // This also proves that the text is valid JSON, which the regular expressions below rely on.
   const rounded: unknown = JSON.parse(text);
   if (!MAY_HAVE_LARGE_NUMBER.test(text)) return rounded;
   const mask = new BigintMask();
@@ -126,7 +126,7 @@ export function stringifyJson(value: unknown, replacer?: Replacer, indent?: numb
   try {
     return JSON.stringify(value, replacer, indent);
   } catch (error) {
-    // A bigint causes a TypeError. One with another cause comes again below.
+    // A bigint causes a TypeError. A TypeError with another cause is thrown again below.
     if (!(error instanceof TypeError)) throw error;
   }
   const mask = new BigintMask();
@@ -134,8 +134,8 @@ export function stringifyJson(value: unknown, replacer?: Replacer, indent?: numb
 }
 
 /**
- * Mends JSON that lxpod 0.2.0 stored. It rounded the largest int64, which people write for "for ever", to 2^63. That is
- * now a float, which would make its object invalid.
+ * Repairs JSON that lxpod 0.2.0 stored. That version rounded the largest int64, which people write to mean "forever",
+ * to 2^63. Such a number parses as a float, which would make its object invalid.
  */
 export function repairInt64Limits(text: string): string {
   const rounded = String(2 ** 63);
@@ -147,7 +147,7 @@ export function repairInt64Limits(text: string): string {
   return text.replace(STRING_OR_NUMBER, (token) => limits.get(token) ?? token);
 }
 
-/** Whether `text`, from which `value` was parsed, has a key twice in one object. The parser keeps only the last. */
+/** Whether `text`, from which `value` was parsed, repeats a key in one object. The parser keeps only the last. */
 export function hasDuplicateKeys(text: string, value: unknown): boolean {
   const bare = text.replace(STRING, '');
   let colons = 0;
@@ -161,12 +161,12 @@ function countKeys(value: unknown): number {
   return children.reduce<number>((sum, child) => sum + countKeys(child), Array.isArray(value) ? 0 : children.length);
 }
 
-/** A deep copy as it would come back from the API: without the keys that hold `undefined`. */
+/** Returns a deep copy as the API would return it, without the keys that hold `undefined`. */
 export function copyJson<T>(value: T): T {
   return parseJson(stringifyJson(value)) as T;
 }
 
-/** For a library that knows no bigint, and only moves values or tests them for equality: `work` gets a deep copy. */
+/** Runs `work` on a deep copy whose bigints are strings. Use it for a library that only moves or compares values. */
 export function withBigintsHidden<T extends object>(input: T, work: (copy: T) => unknown): unknown {
   const mask = new BigintMask();
   const result = work(JSON.parse(JSON.stringify(input, (_, each) => mask.hide(each))) as T);
@@ -178,7 +178,7 @@ export function canonicalJson(value: unknown): string {
   return stringifyJson(sortKeys(value));
 }
 
-/** A copy with each map's keys in order, as kubectl prints them. */
+/** Returns a deep copy with each object's keys sorted, as kubectl prints them. */
 export function sortKeys(value: unknown): unknown {
   if (Array.isArray(value)) return value.map(sortKeys);
   if (typeof value !== 'object' || value === null) return value;

@@ -8,28 +8,28 @@ export interface HostPort {
   readonly port: number;
 }
 
-/** Reads `HOST:PORT`, where either may be left out and an IPv6 address stands in brackets. */
+/** Parses `HOST:PORT`. Either part may be left out, and an IPv6 address must be in brackets. */
 export function parseHostPort(text: string): HostPort | undefined {
   const match = /^(?:\[(.+)\]|([\w.-]*))(?::(\d{1,5}))?$/.exec(text.trim());
   const [, ipv6, name = '', port = 0] = match ?? [];
-  // A bare number is a port whose colon was forgotten, and no host.
+  // A bare number is probably a port without its colon, so it is not accepted as a host.
   if (!match || (ipv6 && !isIPv6(ipv6)) || /^\d+$/.test(name) || Number(port) > 65_535) return undefined;
   return { host: ipv6 ?? name, port: Number(port) };
 }
 
-/** The same, for a server that others must find: it needs a port, and is on loopback unless a host is named. */
+/** Like `parseHostPort`, but the port is required and the default host is loopback. */
 export function parseListenAddress(text: string): HostPort | undefined {
   const address = parseHostPort(text);
   return address?.port ? { ...address, host: address.host || '127.0.0.1' } : undefined;
 }
 
-/** A block of IPv4 addresses, as numbers. */
+/** An IPv4 CIDR block. `first` is its network address, as a number. */
 export interface Ipv4Range {
   readonly first: number;
   readonly prefix: number;
 }
 
-/** Reads `10.0.0.0/16`. The address may be any within the block. */
+/** Parses CIDR notation, such as `10.0.0.0/16`. The address may be any address in the block. */
 export function parseIpv4Range(text: string): Ipv4Range {
   const [, address = '', bits = ''] = /^(.*)\/(\d{1,2})$/.exec(text.trim()) ?? [];
   const prefix = Number(bits);

@@ -2,22 +2,22 @@ import { errorMessage, LxpodError } from './errors.ts';
 import { formatIpv4, type Ipv4Range, parseIpv4Range } from './net.ts';
 
 export interface ServiceRange extends Ipv4Range {
-  /** Where Pods send their DNS queries. */
+  /** The address of the cluster DNS. */
   readonly dns: string;
 }
 
-/** The first addresses are kept for the API and DNS. */
+/** The first addresses of the range are reserved for the API and DNS. */
 export const RESERVED_SERVICE_ADDRESSES = 11;
 
 /**
- * Where the daemon answers for the `kubernetes` Service: on loopback, which no other machine reaches, and at a port that
- * only root can bind.
+ * Returns the address on which the daemon serves the `kubernetes` Service. It is on loopback, which no other host can
+ * reach, and at a port that only root can bind.
  */
 export function apiListener({ first }: Ipv4Range): { address: string; port: number } {
   return { address: formatIpv4(first + 1).replace(/^\d+/, '127'), port: 643 };
 }
 
-/** The addresses of Services, as `LXPOD_SERVICE_RANGE` sets them. */
+/** Returns the range of cluster IPs, which `LXPOD_SERVICE_RANGE` sets. */
 export function serviceRange(env: NodeJS.ProcessEnv = process.env): ServiceRange {
   try {
     const range = parseIpv4Range(env.LXPOD_SERVICE_RANGE || '10.174.0.0/16');

@@ -1,9 +1,9 @@
-/** Escapes control characters other than newline and tab, so that users' text can't drive a terminal. */
+/** Escapes control characters other than newline and tab, so that untrusted text can't control a terminal. */
 export function escapeControlCharacters(text: string): string {
   return text.replace(/[^\P{Cc}\n\t]/gu, (char) => `\\x${char.charCodeAt(0).toString(16).padStart(2, '0')}`);
 }
 
-/** The characters that Go, and CEL after it, write in a quoted string as a backslash and one more. */
+/** The two-character escapes of Go's quoted strings. CEL uses the same ones. */
 export const GO_ESCAPES: ReadonlyMap<string, string> = new Map([
   ['\x07', '\\a'],
   ['\b', '\\b'],

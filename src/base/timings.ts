@@ -1,10 +1,10 @@
-// How any part of lxpod tells of work that has ended. Only the daemon listens, so other commands load nothing for it.
+// Publishes the durations of operations for metrics. Only the daemon subscribes, so other commands load no library.
 import { channel } from 'node:diagnostics_channel';
 import { type ErrorCode, LxpodError } from './errors.ts';
 
 export type OperationResult = 'ok' | ErrorCode;
 
-/** The labels of each kind of work. Each has a few values that lxpod's code names, and never a client's text. */
+/** The labels of each timing. Their values come from small fixed sets, and never from a client's input. */
 export interface TimingLabels {
   readonly cri: { readonly method: string; readonly code: string };
   readonly api: { readonly verb: string; readonly resource: string; readonly code: number };
@@ -18,7 +18,7 @@ export type TimingName = keyof TimingLabels;
 
 const getChannel = (name: TimingName): ReturnType<typeof channel> => channel(`lxpod.${name}`);
 
-/** `began` is from `performance.now()`. */
+/** Publishes an operation that has just ended. `startTime` is from `performance.now()`. */
 export function publishTiming<Name extends TimingName>(
   name: Name,
   startTime: number,
@@ -27,7 +27,7 @@ export function publishTiming<Name extends TimingName>(
   getChannel(name).publish({ labels, seconds: (performance.now() - startTime) / 1000 });
 }
 
-/** Runs `task`, and tells how long it took and how it ended. */
+/** Runs `task`, and publishes its duration and result. */
 export async function timed<Name extends TimingName, T>(
   name: Name,
   labels: (result: OperationResult) => TimingLabels[Name],
@@ -45,7 +45,7 @@ export async function timed<Name extends TimingName, T>(
   }
 }
 
-/** Calls `listener` for all such work in this process, until the returned function is called. */
+/** Calls `listener` for each such timing in this process, until the returned function is called. */
 export function subscribeToTiming<Name extends TimingName>(
   name: Name,
   listener: (labels: TimingLabels[Name], seconds: number) => void,

@@ -1,5 +1,5 @@
-// The package's library. Whatever is exported here is kept for good, and its types may
-// name nothing from a development dependency.
+// The entry point of the `lxpod` library. Every export is public API, which is why some types have other names than in
+// the source. The types must not refer to a development dependency.
 import { LxpodError } from '../base/errors.ts';
 import { formatValue, isObject } from '../base/json.ts';
 import { decode } from '../kube/machinery/decode/decode.ts';
@@ -17,12 +17,12 @@ import { ADDON_KINDS } from './cli/addon-kinds.ts';
 export type { FieldError as Fault, FieldErrorType as FaultType, PathSegment as Step } from '../kube/machinery/field.ts';
 export type { Diagnostic as Finding, Position } from '../kube/manifest/diagnostic.ts';
 
-/** An object as a file has it: not yet checked, and without defaults. */
+/** An object as it is written in a file: not validated, and without defaults. */
 export interface Manifest {
   readonly file: string;
-  /** Parts that were written with aliases are shared, so copy it before changing it. */
+  /** Parts that were written with YAML aliases are shared, so copy the object before changing it. */
   readonly object: Record<string, unknown>;
-  /** Where a value is written, or the nearest one above it if it is missing. With no path, the object itself. */
+  /** Returns the position of a value, or of its nearest ancestor if it is missing. The default is the object itself. */
   locate(path?: readonly PathSegment[]): Position;
 }
 
@@ -31,20 +31,20 @@ export interface Options {
   crds?: readonly object[];
 }
 
-/** Reads YAML or JSON as kubectl does. It never throws: what can't be read becomes a finding. */
+/** Reads YAML or JSON as kubectl does. It never throws: problems are returned in `findings`. */
 export function read(text: string, file = '<input>'): { manifests: Manifest[]; findings: Diagnostic[] } {
   const { manifests, diagnostics } = readManifests(text, file);
   return { manifests, findings: diagnostics };
 }
 
-/** All that `lxpod check` reports on these files, taken together. It never throws. */
+/** Returns everything that `lxpod check` reports for these files, checked together. It never throws. */
 export function check(files: readonly { file: string; text: string }[]): Diagnostic[] {
   return checkInputs(files, { addonKinds: ADDON_KINDS, defaultFeatureGates: true }).diagnostics;
 }
 
 /**
- * What kube-apiserver would refuse in a new object; nothing if it would accept it.
- * A kind that is neither built in nor in `crds` is a fault. It throws only for an invalid CRD.
+ * Returns the errors for which kube-apiserver would reject a new object, or none if it would accept the object. A kind
+ * that is neither built in nor in `crds` is an error. It throws only for an invalid CRD.
  */
 export function validate(object: unknown, options: Options = {}): FieldError[] {
   const catalog = catalogOf(options);
@@ -54,7 +54,7 @@ export function validate(object: unknown, options: Options = {}): FieldError[] {
     : errors;
 }
 
-/** A copy with the API server's defaults. It throws if the kind is unknown, or a field is unknown or of the wrong type. */
+/** Returns a copy with the API server's defaults. Throws for an unknown kind, an unknown field or a wrong type. */
 export function applyDefaults<T extends object>(object: T, options: Options = {}): T {
   const { resource, faults: errors } = resourceOf(object, catalogOf(options));
   const decoded = resource && decode(object, resource);

@@ -1,30 +1,30 @@
-// The wall clock, `Date.now()`, can be set back or forward at any time, so it only labels events. Durations and
-// deadlines use the monotonic clock, which nobody can set.
+// The wall clock, `Date.now()`, can be set back or forward at any time, so it is used only for timestamps. Durations
+// and deadlines use the monotonic clock, which can't be set.
 
-/** A smaller difference between the two clocks may only be the delay between reading them. */
+/** A smaller difference between the two clocks may just be the delay between reading them, and is ignored. */
 const MIN_STEP_MS = 500;
 const MAX_CACHED_TIMES = 1024;
 
 let knownStep = 0;
 
-/** In milliseconds. It equals the wall clock until that is set, and means nothing to another process. */
+/** Returns monotonic milliseconds. They match the wall clock until it is set, and are valid only in this process. */
 export function monotonicNow(): number {
   return Math.round(performance.timeOrigin + performance.now());
 }
 
-/** How far the wall clock has been set forward since this process began, in milliseconds. Negative if it was set back. */
+/** Returns the milliseconds by which the wall clock was set forward (or back, if negative) since this process began. */
 export function clockStep(): number {
   const step = Date.now() - monotonicNow();
   if (Math.abs(step - knownStep) > MIN_STEP_MS) knownStep = step;
   return knownStep;
 }
 
-/** The monotonic time of a past event that has a wall time. One that seems to lie in the future counts as just now. */
+/** Converts the wall time of a past event to monotonic time. A time in the future counts as now. */
 export function toMonotonic(wallTime: number): number {
   return Math.min(wallTime, Date.now()) - clockStep();
 }
 
-/** Converts each wall time once, when it is first seen, so that no later step of the clock changes an event's age. */
+/** Converts each wall time only once, so that a later clock step doesn't change the age of an event. */
 export class MonotonicTimeCache {
   #recent = new Map<number, number>();
   #older = new Map<number, number>();

@@ -5,7 +5,7 @@ const LISTENING_STATES = { tcp: '0A', tcp6: '0A', udp: '07', udp6: '07' };
 /** 127.0.0.0/8, ::1 and ::ffff:127.0.0.0/104, in the hexadecimal form of /proc/net. */
 const LOOPBACK = /^(.{6}7F|0{24}01000000|0{16}FFFF0000.{6}7F)$/;
 
-/** The ports, such as `22/TCP`, on which the host's programs listen: those reachable from outside, or those on loopback. */
+/** Returns the host's listening ports, such as `22/TCP`: those reachable from outside, or those on loopback. */
 export function listeningPorts(where: 'outside' | 'loopback'): Set<string> {
   const ports = new Set<string>();
   for (const [table, listening] of Object.entries(LISTENING_STATES)) {

@@ -5,11 +5,11 @@ import { runProgram } from './program.ts';
 
 export interface MountEntry {
   readonly point: string;
-  /** Such as `shared:1`. */
+  /** The optional fields, such as `shared:1`. */
   readonly tags: readonly string[];
 }
 
-/** This process's mounts, each after those that it lies on. */
+/** Returns this process's mounts. Each comes after the mounts that it lies on. */
 export async function readMountTable(): Promise<MountEntry[]> {
   return parseMountTable(await readFile('/proc/self/mountinfo', 'utf8'));
 }
@@ -27,20 +27,20 @@ export function parseMountTable(text: string): MountEntry[] {
     });
 }
 
-/** The mount points at or below `folder`, the deepest first. */
+/** Returns the mount points at or below `path`, deepest first. */
 export async function listMountsBelow(path: string): Promise<string[]> {
-  // The table has real paths, and lxpod's state folder may be a link.
+  // The mount table holds real paths, and lxpod's state directory may be a symlink.
   const directory = await realpath(path).catch(ignoring('ENOENT'));
   if (!directory) return [];
   const points = (await readMountTable()).map(({ point }) => point);
   return points.filter((point) => point === directory || point.startsWith(`${directory}/`)).reverse();
 }
 
-/** Removes a folder of lxpod's own. What is mounted in it is detached first, and so is never emptied. */
+/** Removes a directory of lxpod's. Mounts below it are detached first, so that their content is never deleted. */
 export async function removeTree(directory: string): Promise<void> {
   for (const point of await listMountsBelow(directory)) {
     await runProgram('umount', ['--lazy', point]).catch((error: unknown) => {
-      // The table also has mounts that a later one hides, which no path leads to.
+      // The table also lists mounts that a later mount hides. They have no path, and can't be unmounted.
       if (existsSync(point)) throw error;
     });
   }

@@ -1,9 +1,9 @@
 import { resolve } from 'node:path';
 
 export interface Paths {
-  /** Outlives a reboot: images, records, volumes and logs. */
+  /** The directory for data that survives a reboot: images, records, volumes and logs. */
   readonly state: string;
-  /** On tmpfs: sockets and locks. */
+  /** The directory for sockets and locks, on tmpfs. */
   readonly run: string;
 }
 

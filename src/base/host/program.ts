@@ -5,14 +5,14 @@ import { hasCode, LxpodError } from '../errors.ts';
 export interface ProgramOptions {
   readonly input?: string | Uint8Array;
   readonly env?: NodeJS.ProcessEnv;
-  /** Kills the program. */
+  /** Aborting it kills the program. */
   readonly signal?: AbortSignal;
   /** Open files that the program gets as descriptors 3 and up. */
   readonly files?: readonly number[];
 }
 
 export interface ProgramResult {
-  /** Null if a signal ended it. */
+  /** The exit code, or null if a signal killed the program. */
   readonly status: number | null;
   readonly stdout: string;
   readonly stderr: string;
@@ -23,8 +23,8 @@ export type RunnerOptions = Pick<ProgramOptions, 'env' | 'signal'> & { readonly 
 export type ProgramRunner = (file: string, args: readonly string[], options?: RunnerOptions) => Promise<ProgramResult>;
 
 /**
- * Runs a program to its end, with no shell. It gets a session of its own, so that a Ctrl-C meant for lxpod
- * doesn't cut it short halfway through a change.
+ * Runs a program without a shell, and returns its result whatever the exit code. The program gets its own session, so
+ * that a Ctrl-C meant for lxpod doesn't interrupt it in the middle of a change.
  */
 export function tryProgram(
   file: string,
@@ -39,14 +39,14 @@ export function tryProgram(
     let stderr = '';
     child.stdout?.setEncoding('utf8').on('data', (text: string) => (stdout += text));
     child.stderr?.setEncoding('utf8').on('data', (text: string) => (stderr += text));
-    // A program that exits without reading its input says why through its status.
+    // Ignore EPIPE. If the program exits without reading its input, its exit code says why.
     child.stdin?.on('error', () => {}).end(input);
     child.on('close', (status) => resolve({ status, stdout, stderr }));
     child.on('error', (error) => reject(hasCode(error, 'ENOENT') ? notInstalledError(file, error) : error));
   });
 }
 
-/** Like `tryProgram`, but returns the output, and throws the program's own words if it fails. */
+/** Like `tryProgram`, but returns the standard output, and throws with the standard error if the program fails. */
 export async function runProgram(file: string, args: readonly string[], options?: ProgramOptions): Promise<string> {
   return stdoutOrThrow(file, await tryProgram(file, args, options));
 }

@@ -1,5 +1,5 @@
-// Where the local API's policies and Pod Security labels apply. The daemon copies that to a file, so that `lxpod run` can
-// tell whether it must go through admission without starting the daemon to ask.
+// Records the namespaces in which the local API has policies or Pod Security labels. The daemon writes this file, so
+// that `lxpod run` can tell whether a Pod must go through admission without starting the daemon.
 import { join } from 'node:path';
 import { ignoring } from '../errors.ts';
 import { readRecord, removeWithTempFiles, writeRecord } from './record.ts';
@@ -14,13 +14,13 @@ const FORMAT = 1;
 
 const scopeFile = (apiDirectory: string): string => join(apiDirectory, 'guarded.json');
 
-/** While nothing is guarded, there is no file. */
+/** Removes the file if the scope is empty. */
 export function writeAdmissionScope(apiDirectory: string, scope: AdmissionScope): Promise<void> {
   if (!scope.everywhere && scope.namespaces.length === 0) return removeWithTempFiles(scopeFile(apiDirectory));
   return writeRecord(scopeFile(apiDirectory), FORMAT, scope, { durable: true });
 }
 
-/** Whether admission may have a say in one of these namespaces. A damaged file means that it may. */
+/** Whether admission may affect one of these namespaces. If the file is damaged, the answer is yes. */
 export async function isInAdmissionScope(apiDirectory: string, namespaces: readonly string[]): Promise<boolean> {
   const applies = (scope: AdmissionScope | undefined): boolean =>
     scope !== undefined && (scope.everywhere || namespaces.some((name) => scope.namespaces.includes(name)));

@@ -1,6 +1,6 @@
-// While a backup, a snapshot or a restore is at work in a namespace, the daemon finishes no deletion that would take
-// data from under it: of the Namespace, or of a claim or its volume. A kept root is a claim too.
-// The hold is a record that names the command's process, so it ends with that process, however that ends.
+// While a backup, a snapshot or a restore runs in a namespace, the daemon postpones the deletions that would remove its
+// data: those of the Namespace, a PVC (including a kept root) or a PV. The hold is a record that names the command's
+// process, so it ends when that process does, even after a crash.
 import { mkdir, rm } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { ignoring } from '../errors.ts';
@@ -9,14 +9,14 @@ import { getProcessId, isAlive, type ProcessId } from '../host/process.ts';
 import { readRecord, writeRecord } from './record.ts';
 
 const FORMAT = 1;
-/** How often a deletion that waits looks again. */
+/** How often a postponed deletion checks the hold again. */
 export const DELETION_HOLD_POLL_MS = 250;
 
 export type DeletionHolds = (namespace: string) => Promise<boolean>;
 
 const holdFile = (paths: Paths, namespace: string): string => join(paths.run, 'journals', `${namespace}.json`);
 
-/** The caller has the namespace's journal. */
+/** The caller must have locked the namespace's journal. */
 export async function holdDeletions(paths: Paths, namespace: string): Promise<void> {
   const file = holdFile(paths, namespace);
   await mkdir(dirname(file), { recursive: true });

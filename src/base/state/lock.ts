@@ -3,19 +3,19 @@ import { dirname } from 'node:path';
 import { LxpodError } from '../errors.ts';
 import { tryProgram } from '../host/program.ts';
 
-/** A lock between processes. The kernel releases it when its holder dies, however it dies. */
+/** A file lock between processes. The kernel releases it when the process that holds it dies. */
 export interface Lock {
   release(): Promise<void>;
 }
 
 const CONFLICT_EXIT_CODE = 75;
 
-/** Takes the lock on `path`, or returns nothing if another holder has it. */
+/** Takes the lock on `path`, or returns `undefined` if it is already held. */
 export function tryLock(path: string): Promise<Lock | undefined> {
   return flock(path, ['--nonblock']);
 }
 
-/** Runs `work` once the lock on `path` is free. Shared holders exclude only an exclusive one. */
+/** Waits for the lock on `path`, and runs `work` while holding it. Shared locks conflict only with exclusive ones. */
 export async function withLock<T>(
   path: string,
   options: { shared?: boolean; signal?: AbortSignal },
@@ -29,7 +29,7 @@ export async function withLock<T>(
   }
 }
 
-// Node.js has no flock(2). A lock belongs to the open file, so it stays ours after flock(1) has taken it and gone.
+// Node.js has no flock(2). A lock belongs to the open file, so this process keeps it after flock(1) has exited.
 async function flock(path: string, flags: string[], signal?: AbortSignal): Promise<Lock | undefined> {
   await mkdir(dirname(path), { recursive: true });
   const file = await open(path, 'a', 0o600);

@@ -1,3 +1,4 @@
+// Records are lxpod's state files: JSON with a format version, replaced atomically.
 import { randomBytes } from 'node:crypto';
 import { renameSync, writeFileSync } from 'node:fs';
 import { readdir, rm, writeFile } from 'node:fs/promises';
@@ -8,11 +9,11 @@ import { stringifyJson, tryParseJson } from '../json.ts';
 
 export interface WriteOptions {
   readonly mode?: number;
-  /** Waits for the disk. Only what must outlast a power cut needs it. */
+  /** Flushes the file to disk. Set it only for data that must survive a power failure. */
   readonly durable?: boolean;
 }
 
-/** Replaces a file in one step: a reader sees the old content or the new, never a part. */
+/** Replaces a file by a rename, so that a reader sees either the old content or the new. */
 export async function writeAtomically(
   path: string,
   content: string | Uint8Array,
@@ -21,7 +22,7 @@ export async function writeAtomically(
   const tempFile = `${path}.${randomBytes(4).toString('hex')}.draft`;
   try {
     const mode = options.mode ?? 0o600;
-    // Unless the disk is waited for, these take less time than a trip to the thread pool.
+    // Without a flush, the synchronous calls take less time than a trip to the thread pool.
     if (options.durable) await writeFile(tempFile, content, { mode, flush: true });
     else writeFileSync(tempFile, content, { mode });
     renameSync(tempFile, path);
@@ -31,7 +32,7 @@ export async function writeAtomically(
   }
 }
 
-/** Removes a file, and any draft of it that a writer left when it was killed. No writer may be at work on it. */
+/** Removes a file, and the temporary files of writers that were killed. No other process may be writing the file. */
 export async function removeWithTempFiles(path: string): Promise<void> {
   const names = (await readdir(dirname(path)).catch(ignoring('ENOENT'))) ?? [];
   const tempFiles = names.filter((name) => name.replace(/\.[0-9a-f]{8}\.draft$/, '/') === `${basename(path)}/`);
@@ -44,8 +45,8 @@ export function writeRecord(path: string, format: number, value: object, options
 }
 
 /**
- * Reads what `writeRecord` stored, or nothing if the file is missing. A damaged record throws `invalid`, and one in a
- * later format `unsupported`. One in an earlier format is returned as it is, so a new format may only add optional fields.
+ * Reads a record, or returns `undefined` if the file is missing. Throws `invalid` if it is damaged, and `unsupported`
+ * if its format is newer. An older format is returned as it is, so a new format may only add optional fields.
  */
 export async function readRecord<T extends object>(path: string, format: number): Promise<T | undefined> {
   const text = readSmallFile(path);

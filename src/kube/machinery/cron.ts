@@ -1,15 +1,15 @@
-// Cron libraries each take their own dialect (seconds, L, W, #, 7 for Sunday), and none takes just Kubernetes'.
+// Parses a CronJob's schedule. Cron libraries accept more than Kubernetes does (seconds, L, W, #, 7 for Sunday).
 import { parseDurationMs } from '../../base/duration.ts';
 import { getOwn } from '../../base/json.ts';
 
-/** The times on a wall clock that a schedule names. Sunday is 0. */
+/** The wall-clock times that a schedule matches. Sunday is 0. */
 export interface Calendar {
   readonly minutes: ReadonlySet<number>;
   readonly hours: ReadonlySet<number>;
   readonly days: ReadonlySet<number>;
   readonly months: ReadonlySet<number>;
   readonly weekdays: ReadonlySet<number>;
-  /** Where both `days` and `weekdays` are restricted, a day needs to be in only one of them. */
+  /** True if both `days` and `weekdays` are restricted. A day then matches if it is in either set. */
   readonly eitherDay: boolean;
 }
 
@@ -35,7 +35,7 @@ const DESCRIPTORS: Readonly<Record<string, string>> = {
 
 const UNRESTRICTED = /(?:^|,)[*?][^,/]*(?:\/\+?0*1)?(?:,|$)/;
 
-/** Returns the schedule, or what is wrong with it. */
+/** Returns the schedule, or an error message. */
 export function parseCron(text: string): Schedule | string {
   if (text.includes('TZ')) return 'cannot use TZ or CRON_TZ in schedule, use timeZone field instead';
   const everyMs = text.startsWith('@every ') ? parseDurationMs(text.slice('@every '.length)) : undefined;
@@ -55,7 +55,7 @@ export function parseCron(text: string): Schedule | string {
   return { minutes: set(0), hours: set(1), days: set(2), months: set(3), weekdays: set(4), eitherDay };
 }
 
-/** A range that is wrong gives NaN. */
+/** Returns `[NaN]` for an invalid range. */
 function expandRange(text: string, { min, max, words }: (typeof FIELDS)[number]): number[] {
   const [span = '', step, ...extra] = text.split('/');
   const stride = Number(step ?? 1);

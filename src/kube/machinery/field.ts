@@ -1,3 +1,4 @@
+// Field paths and field errors. The upstream counterpart is apimachinery's util/validation/field.
 import { formatValue, getOwn, type JsonNumber } from '../../base/json.ts';
 import { MAX_ERRORS } from './limits.ts';
 import { didYouMean } from './suggest.ts';
@@ -6,8 +7,8 @@ import { didYouMean } from './suggest.ts';
 export type PathSegment = string | number;
 
 /**
- * The API server's kinds of field error. It reports each as the cause `FieldValue` + type, in a 422.
- * `Unknown` and `Malformed` are for an object that it can't decode, which is a 400.
+ * The API server reports most of these in a 422 response, as the cause `FieldValue` + type. `Unknown` and `Malformed`
+ * mean that the object can't be decoded, which is a 400.
  */
 export type FieldErrorType =
   | 'Required'
@@ -22,14 +23,13 @@ export type FieldErrorType =
   | 'Unknown'
   | 'Malformed';
 
-/** One thing that is wrong with an object. */
 export interface FieldError {
   type: FieldErrorType;
-  /** The field as the API server spells it, such as `spec.containers[0].resources.limits[cpu]`. */
+  /** The field's name as the API server reports it, such as `spec.containers[0].resources.limits[cpu]`. */
   field: string;
-  /** The way to the value in the object. The server's spelling is often not one. */
+  /** The path to the value in the object. The API server's name for the field often differs from it. */
   path: PathSegment[];
-  /** What follows the field in the server's form, such as `Invalid value: -1: must be 0 or more`. */
+  /** The text after the field's name, such as `Invalid value: -1: must be 0 or more`. */
   message: string;
   hint?: string;
 }
@@ -43,12 +43,12 @@ export function formatPath(path: readonly PathSegment[]): string {
   return new Field(undefined).descend(path).name;
 }
 
-/** Faults on one line, as the API server lists them. */
+/** Joins errors on one line, as the API server does. */
 export function formatFieldErrors(errors: readonly FieldError[]): string {
   return errors.map(({ field, message }) => (field ? `${field}: ${message}` : message)).join(', ');
 }
 
-/** Says what is wrong with a text, or nothing if it is fine. */
+/** Checks the format of a string. Returns an error message, or `undefined` if the string is valid. */
 export type Format = (text: string) => string | undefined;
 
 type Keys<T> = keyof NonNullable<T> & string;
@@ -59,16 +59,18 @@ type Entry<T> = NonNullable<T> extends Readonly<Record<string, infer Each>> ? Ea
 const NONE: readonly never[] = [];
 
 /**
- * A value, its place in an object, and the list that its faults go to. Rules walk an object with these.
- * The checks pass over a value that is not set, except for `require`.
+ * A cursor into an object: a value, its path, and the error list that the whole object shares. Validators descend with
+ * `at`, `get` and `list`, and report with the other methods. Checks skip an unset value, except for `require*`.
+ *
+ * The API server's name for a field sometimes differs from its path. A `label` argument replaces the part that the
+ * field adds to its parent's name, which is normally `.key` or `[index]`. The label '' adds nothing.
  */
 export class Field<T = unknown> {
-  // `declare` spares each of these many objects an initializer's call.
+  // With `declare`, no field initializer runs for each of these many short-lived objects.
   declare readonly value: T;
   declare readonly errors: FieldError[];
   declare private readonly parent: Field | undefined;
   declare private readonly segment: PathSegment | undefined;
-  /** What this field adds to its parent's name, if that is not `.step` or `[index]`. */
   declare private readonly label: string | undefined;
 
   constructor(value: T, parent?: Field, segment?: PathSegment, label?: string) {
@@ -96,12 +98,12 @@ export class Field<T = unknown> {
     return before ? before + last : last.replace(/^\./, '');
   }
 
-  /** A child, set or not. `spelling` is for where the API server names it otherwise; '' leaves it out. */
+  /** Returns a child, whether or not it is set. */
   at<Key extends Keys<T>>(key: Key, label?: string): Field<Child<T, Key>> {
     return new Field((this.value as NonNullable<T> | undefined)?.[key] as Child<T, Key>, this, key, label);
   }
 
-  /** A child, if it is set. */
+  /** Returns a child, or `undefined` if it is not set. */
   get<Key extends Keys<T>>(key: Key, label?: string): Field<NonNullable<Child<T, Key>>> | undefined {
     const value = (this.value as NonNullable<T> | undefined)?.[key];
     return value == null ? undefined : new Field(value as NonNullable<Child<T, Key>>, this, key, label);
@@ -113,18 +115,18 @@ export class Field<T = unknown> {
     if (child) rule(child);
   }
 
-  /** The items of a child that is a list. */
+  /** Returns the items of a child that is a list, or none if it is not set. */
   list<Key extends Keys<T>>(key: Key): readonly Field<Item<Child<T, Key>>>[] {
     return (this.get(key)?.items() ?? NONE) as Field<Item<Child<T, Key>>>[];
   }
 
-  /** The items of this list. With `spelling` '', their faults go under the list's own name. */
+  /** Returns the items of this list. */
   items(label?: string): readonly Field<Item<T>>[] {
     const items = this.value as Item<T>[] | undefined;
     return items?.map((item, index) => new Field(item, this, index, label)) ?? NONE;
   }
 
-  /** The values of this map, spelled `[key]` unless `spelling` says otherwise. */
+  /** Returns the entries of this map. Their default label is `[key]`. */
   entries(label?: string): readonly Field<Entry<T>>[] {
     const map = this.value as Record<string, Entry<T>> | undefined;
     if (!map) return NONE;
@@ -140,17 +142,17 @@ export class Field<T = unknown> {
     return path.reduce<Field>((parent, segment) => new Field(undefined, parent, segment), this);
   }
 
-  /** The same place with another value, and perhaps more to its name. */
+  /** Returns a field with the same path and another value. `suffix` is appended to its name. */
   with<Other>(value: Other, suffix?: string): Field<Other> {
     return new Field(value, this, undefined, suffix);
   }
 
-  /** The same place and value, under another last part of its name. */
+  /** Returns the same field with another label. */
   renamed(label: string): Field<T> {
     return new Field(this.value, this.parent, this.segment, label);
   }
 
-  /** This field, holding `zero` if it is not set: the API server can't tell the two apart in many fields. */
+  /** Substitutes `zero` for an unset value. In many fields, the API server can't tell the two apart. */
   or(zero: NonNullable<T>): Field<NonNullable<T>> {
     return this.with(this.value ?? zero);
   }
@@ -164,7 +166,7 @@ export class Field<T = unknown> {
     this.report('Required', detail ? `Required value: ${detail}` : 'Required value');
   }
 
-  /** Maps and lists are not shown, as they may be large. */
+  /** The message shows the value, unless it is a map or a list, which may be large. */
   invalid(detail: string, hint?: string): void {
     const shown = typeof this.value === 'object' || this.value === undefined ? '' : `${formatValue(this.value)}: `;
     this.report('Invalid', `Invalid value: ${shown}${detail}`, hint);
@@ -178,7 +180,7 @@ export class Field<T = unknown> {
     this.report('Duplicate', `Duplicate value: ${formatValue(this.value)}`);
   }
 
-  /** This name should be among those in `where`. */
+  /** Reports a name that is not among `names`. `where` is the field in which it should have been declared. */
   notFound(this: Field<string>, where: string, names: Iterable<string> = []): void {
     const hint = didYouMean(this.value, names) ?? `Declare it in ${where}.`;
     this.report('NotFound', `Not found: ${formatValue(this.value)}`, hint);
@@ -188,7 +190,7 @@ export class Field<T = unknown> {
     this.report('TooLong', `Too long: may not be more than ${bytes} bytes`);
   }
 
-  /** Reports a value that is missing, an empty text or an empty list. Returns whether it is there. */
+  /** Reports a missing value, an empty string or an empty list. Returns whether the value is present. */
   require(detail?: string): boolean {
     const { value } = this;
     const missing = value == null || value === '' || (Array.isArray(value) && value.length === 0);
@@ -202,7 +204,6 @@ export class Field<T = unknown> {
     return problem === undefined;
   }
 
-  /** A text that must be set, and in this format. */
   requireMatch(this: Field<string | undefined>, format: Format): boolean {
     return this.require() && this.match(format);
   }
@@ -216,7 +217,6 @@ export class Field<T = unknown> {
     return false;
   }
 
-  /** A text that must be set, to one of these. */
   requireOneOf(supported: readonly string[]): boolean {
     return this.require() && this.oneOf(supported);
   }
@@ -243,7 +243,7 @@ export class Field<T = unknown> {
     if (count > max) this.report('TooMany', `Too many: ${count}: must have at most ${max} items`);
   }
 
-  /** Reports a value that is in `seen`, and adds it. */
+  /** Reports a duplicate if the value is in `seen`, and then adds it. Returns whether it was new. */
   unique(seen: Set<T>): boolean {
     const first = !seen.has(this.value);
     if (!first) this.duplicate();

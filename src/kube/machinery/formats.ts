@@ -1,4 +1,4 @@
-// The formats of names and addresses that Kubernetes' rules share.
+// The formats of names and addresses. The upstream counterpart is apimachinery's util/validation.
 import { isIPv6 } from 'node:net';
 import type { Format } from './field.ts';
 
@@ -43,7 +43,7 @@ export const labelValue = regexFormat(anchored(`|${NAME}`), 63, `a label's value
 
 const namePart = regexFormat(anchored(NAME), 63, NAME_RULE);
 
-/** A label's key, for example: a name, with an optional DNS subdomain and a slash before it. */
+/** The format of a label key, for example: a name with an optional DNS subdomain and slash before it. */
 export const qualifiedName: Format = (text) => {
   const slash = text.indexOf('/');
   const inPrefix = slash < 0 ? undefined : dnsSubdomain(text.slice(0, slash));
@@ -57,7 +57,7 @@ export const domainPrefixedPath: Format = (text) => {
   return dnsSubdomain(domain) && 'must be a domain-prefixed path, such as "example.com/name"';
 };
 
-/** The name of an object that needs only to fit in a URL's path. */
+/** The format of an object name that only has to be usable in a URL path. */
 export const pathSegmentName = regexFormat(
   /^(?!\.\.?$)[^/%]*$/,
   Infinity,
@@ -84,7 +84,7 @@ export const portName = regexFormat(
 
 export const noBacksteps: Format = (path) => (path.split('/').includes('..') ? `must not contain '..'` : undefined);
 
-/** A path that stays below its folder. */
+/** The format of a relative path that stays inside its directory. */
 export const descendingPath: Format = (path) => (path.startsWith('/') ? 'must be a relative path' : noBacksteps(path));
 
 export interface IpAddress {
@@ -92,7 +92,7 @@ export interface IpAddress {
   bits: bigint;
 }
 
-/** As the API server reads an address: leading zeros are decimal, and an IPv4-mapped address is IPv4. */
+/** Parses an address as the API server does: leading zeros are decimal, and an IPv4-mapped address is IPv4. */
 export function parseIpAddress(text: string): IpAddress | undefined {
   if (/^\d+\.\d+\.\d+\.\d+$/.test(text)) {
     const bytes = text.split('.').map(Number);
@@ -107,7 +107,7 @@ export function parseIpAddress(text: string): IpAddress | undefined {
   return bits >> 32n === 0xffffn ? { family: 'IPv4', bits: bits & 0xffffffffn } : { family: 'IPv6', bits };
 }
 
-/** A network, with the number of bits that its hosts may differ in. */
+/** Parses CIDR notation. `hostBits` is the number of bits after the prefix. */
 export function parseCidr(text: string): (IpAddress & { hostBits: number }) | undefined {
   const [, start = '', length] = /^([^/]+)\/(\d+)$/.exec(text) ?? [];
   const address = parseIpAddress(start);
@@ -130,7 +130,7 @@ export function isDate(text: string): boolean {
   return /^\d{4}-\d\d-\d\d$/.test(text) && new Date(text).toJSON()?.startsWith(text);
 }
 
-/** RFC 3339. */
+/** Whether the text is an RFC 3339 timestamp. */
 export function isDateTime(text: string): boolean {
   const time = /^T(?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d+)?(?:Z|[+-](?:[01]\d|2[0-3]):[0-5]\d)$/;
   return isDate(text.slice(0, 10)) && time.test(text.slice(10));

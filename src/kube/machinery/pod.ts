@@ -1,3 +1,4 @@
+// Questions about a PodSpec that validation, the scheduler and the kubelet share, as in k8s.io/component-helpers.
 import type * as k8s from '@kubernetes/client-node';
 import { getOwn, type JsonObject, setOwn } from '../../base/json.ts';
 import type { Container, PodSpec, PodTemplateSpec, ResourceList } from '../types/core.ts';
@@ -19,7 +20,7 @@ const TEMPLATE_PATHS = new Map<string | undefined, { apiVersion: string; path: r
   ['CronJob', { apiVersion: 'batch/v1', path: ['spec', 'jobTemplate', ...IN_SPEC] }],
 ]);
 
-/** The metadata and spec of the Pods that a decoded object stands for: a Pod itself, or a template. */
+/** Returns the Pod template of a decoded workload. For a Pod, it returns the Pod itself. */
 export function getPodTemplate(object: Field<KubeObject>): Field<PodTemplateSpec> | undefined {
   const location = TEMPLATE_PATHS.get(object.value.kind);
   if (!location || location.apiVersion !== object.value.apiVersion) return undefined;
@@ -40,7 +41,7 @@ function combine(a: ResourceList, b: ResourceList | undefined, merge: (a: string
 
 const larger = (a: string, b: string): string => (compareQuantities(a, b) > 0 ? a : b);
 
-/** The most that a Pod's containers ask for at one time: sidecars run beside all that start after them. */
+/** Returns the peak total of a Pod's containers. A sidecar runs alongside every container that starts after it. */
 export function sumContainerResources(spec: PodSpec, which: 'requests' | 'limits'): ResourceList {
   let running: ResourceList = {};
   let peak: ResourceList = {};
@@ -53,7 +54,7 @@ export function sumContainerResources(spec: PodSpec, which: 'requests' | 'limits
   return combine(running, peak, larger);
 }
 
-/** The class of a Pod that has its defaults. Resources of the Pod itself take the place of its containers'. */
+/** Returns the QoS class of a defaulted Pod. Pod-level resources take precedence over the containers' resources. */
 export function getQosClass(spec: PodSpec): 'Guaranteed' | 'Burstable' | 'BestEffort' {
   const hasPodLevelResources = Object.keys({ ...spec.resources?.requests, ...spec.resources?.limits }).some(
     isPodLevelResource,
@@ -70,8 +71,6 @@ export function getQosClass(spec: PodSpec): 'Guaranteed' | 'Burstable' | 'BestEf
   return guaranteed ? 'Guaranteed' : 'Burstable';
 }
 
-// Whether a Pod's spec lets it onto a node, whatever else runs there.
-
 type Labels = Readonly<Record<string, string>>;
 export type Taint = Pick<k8s.V1Taint, 'key' | 'value' | 'effect'>;
 
@@ -84,6 +83,7 @@ export function toleratesTaint({ spec }: { spec: PodSpec }, taint: Taint): boole
   );
 }
 
+/** Whether a node satisfies a Pod's `nodeSelector` and its required node affinity. */
 export function matchesNodeAffinity(
   { spec }: { spec: PodSpec },
   { labels, name }: { labels: Labels; name: string },

@@ -1,11 +1,11 @@
 import { LxpodError } from '../../base/errors.ts';
 import { formatValue, type JsonNumber } from '../../base/json.ts';
 
-/** An amount such as `250m` or `1.5Gi`, held exactly. */
+/** A resource quantity such as `250m` or `1.5Gi`, held exactly, like apimachinery's `resource.Quantity`. */
 export interface Quantity {
-  /** Billionths, rounded away from zero as Kubernetes does. */
+  /** The value in billionths, rounded away from zero as in Kubernetes. */
   readonly nanos: bigint;
-  /** Which suffixes it is written with: `Ki`, `k` or `e3`. */
+  /** The style of its suffix: `Ki`, `k` or `e3`. */
   readonly notation: 'binary' | 'decimal' | 'exponent';
 }
 
@@ -14,7 +14,7 @@ const MILLI = 10n ** 6n;
 const LARGEST_BINARY = (2n ** 63n - 1n) * ONE;
 const DECIMAL_SUFFIXES = ['n', 'u', 'm', '', 'k', 'M', 'G', 'T', 'P', 'E'];
 const BINARY_SUFFIXES = ['', 'Ki', 'Mi', 'Gi', 'Ti', 'Pi', 'Ei'];
-// The bounds on digits keep arithmetic quick. No real amount comes near them.
+// The limits on digits keep arithmetic fast. No real quantity comes near them.
 const SYNTAX = /^([+-]?)(\d{0,400})(?:\.(\d{0,400}))?(?:([KMGTPE]i)|[eE]([+-]?\d{1,3})|([numkMGTPE]?))$/;
 
 const magnitude = (value: bigint): bigint => (value < 0n ? -value : value);
@@ -24,7 +24,7 @@ function divideAwayFromZero(value: bigint, divisor: bigint): bigint {
   return value < 0n ? -size : size;
 }
 
-/** Returns `undefined` for what Kubernetes refuses, such as `1GB`. */
+/** Returns `undefined` for text that Kubernetes rejects, such as `1GB`. */
 export function parseQuantity(amount: string | JsonNumber): Quantity | undefined {
   const text = String(amount).trim();
   const match = text === '' ? null : SYNTAX.exec(text);
@@ -37,11 +37,11 @@ export function parseQuantity(amount: string | JsonNumber): Quantity | undefined
   return { nanos: sign === '-' ? -nanos : nanos, notation: binary ? 'binary' : exponent ? 'exponent' : 'decimal' };
 }
 
-/** Manifests repeat a few amounts many times. */
+/** Manifests repeat a few quantities many times. */
 const cache = new Map<string | JsonNumber, Quantity>();
 const MAX_CACHED = 1000;
 
-/** For text that has been validated: throws on any other. */
+/** Parses a quantity that has already been validated. Throws for an invalid one. */
 export function mustParseQuantity(amount: string | JsonNumber): Quantity {
   const known = cache.get(amount);
   if (known) return known;
@@ -52,7 +52,7 @@ export function mustParseQuantity(amount: string | JsonNumber): Quantity {
   return parsed;
 }
 
-/** The API server's spelling: a whole number with the largest suffix, so `1.5Gi` is `1536Mi`. */
+/** Returns the canonical form: an integer with the largest possible suffix, so that `1.5Gi` becomes `1536Mi`. */
 export function formatQuantity({ nanos, notation }: Quantity): string {
   if (nanos === 0n) return '0';
   const binary = notation === 'binary' && nanos % ONE === 0n && magnitude(nanos) >= 1024n * ONE;
@@ -65,7 +65,7 @@ export function formatQuantity({ nanos, notation }: Quantity): string {
   return steps === 3 ? `${digits}` : `${digits}e${steps * 3 - 9}`;
 }
 
-/** Negative if `a` is the smaller, 0 if they are equal. */
+/** Returns -1 if `a` is less than `b`, 0 if they are equal, and 1 otherwise. */
 export function compareQuantities(a: string | JsonNumber, b: string | JsonNumber): number {
   const [first, second] = [mustParseQuantity(a).nanos, mustParseQuantity(b).nanos];
   return Number(first > second) - Number(first < second);
@@ -76,12 +76,12 @@ export function addQuantities(a: string, b: string): string {
   return formatQuantity({ nanos: first.nanos + second.nanos, notation: (first.nanos ? first : second).notation });
 }
 
-/** In whole units, such as bytes, rounded up. */
+/** Returns the value in whole units, such as bytes, rounded up. */
 export function quantityValue(amount: string | JsonNumber): number {
   return Number(divideAwayFromZero(mustParseQuantity(amount).nanos, ONE));
 }
 
-/** In thousandths, such as millicores, rounded up. */
+/** Returns the value in thousandths, such as millicores, rounded up. */
 export function quantityMillis(amount: string | JsonNumber): number {
   return Number(divideAwayFromZero(mustParseQuantity(amount).nanos, MILLI));
 }

@@ -5,8 +5,8 @@ const compiled = new Map<string, RE2JS | undefined>();
 const MAX_KEPT = 1000;
 
 /**
- * A schema's pattern, or `undefined` if it is malformed. The server uses RE2: its syntax is not JavaScript's,
- * and no text makes it slow. The library is loaded on first use, as few checks need it.
+ * Compiles a regular expression as Go does, or returns `undefined` if it is invalid. Go's RE2 syntax differs from
+ * JavaScript's, and matches in linear time. The library is loaded on first use, because few checks need it.
  */
 export function compilePattern(source: string): RE2JS | undefined {
   if (!compiled.has(source)) {

@@ -1,16 +1,17 @@
+// Label selectors and field selectors. The upstream counterparts are apimachinery's `labels` and `fields`.
 import { LxpodError } from '../../base/errors.ts';
 import { formatValue, fromDecimal, getOwn } from '../../base/json.ts';
 import type { KubeObject, LabelSelector } from '../types/meta.ts';
 import { labelValue, qualifiedName } from './formats.ts';
 
-/** One test of a label. The operators are `In`, `NotIn`, `Exists`, `DoesNotExist`, `Gt` and `Lt`. */
+/** The operators are `In`, `NotIn`, `Exists`, `DoesNotExist`, `Gt` and `Lt`. */
 export interface LabelRequirement {
   key: string;
   operator: string;
   values?: string[];
 }
 
-/** One test of a field, such as `status.phase!=Running`. */
+/** One term of a field selector, such as `status.phase!=Running`. */
 export interface FieldRequirement {
   field: string;
   equal: boolean;
@@ -27,7 +28,7 @@ const TERM = new RegExp(
 const OPERATORS: Labels = { '=': 'In', '==': 'In', in: 'In', '!=': 'NotIn', notin: 'NotIn', '>': 'Gt', '<': 'Lt' };
 const isInteger = (text: string | undefined): boolean => /^[+-]?\d+$/.test(text ?? '');
 
-/** Reads the form that `-l` takes: `app=web,tier in (a,b),!canary`. An empty one selects everything. */
+/** Parses the syntax of `-l`, such as `app=web,tier in (a,b),!canary`. An empty selector matches everything. */
 export function parseLabelSelector(selector: string): LabelRequirement[] {
   const parseError = (cause: string): LxpodError =>
     new LxpodError('invalid', `unable to parse the label selector ${formatValue(selector)}: ${cause}`, {
@@ -50,13 +51,13 @@ export function parseLabelSelector(selector: string): LabelRequirement[] {
   return requirements;
 }
 
-/** The requirements of a selector in a manifest. For a plain map, as a Service has, pass `{ matchLabels }`. */
+/** Converts a manifest's selector. For a plain map, such as a Service's selector, pass `{ matchLabels }`. */
 export function toRequirements({ matchLabels = {}, matchExpressions = [] }: LabelSelector): LabelRequirement[] {
   const equalities = Object.entries(matchLabels).map(([key, value]) => ({ key, operator: 'In', values: [value] }));
   return [...equalities, ...matchExpressions];
 }
 
-/** The form that `parseLabelSelector` reads, sorted by key as kubectl prints it. */
+/** The inverse of `parseLabelSelector`. The terms are sorted by key, as kubectl prints them. */
 export function formatLabelSelector(requirements: readonly LabelRequirement[]): string {
   const term = ({ key, operator, values = [] }: LabelRequirement): string => {
     if (operator === 'Exists') return key;
@@ -82,7 +83,7 @@ export function matchesLabels(requirements: readonly LabelRequirement[], labels:
   });
 }
 
-/** Reads the form that `--field-selector` takes. In a value, a backslash escapes `\`, `,` and `=`. */
+/** Parses the syntax of `--field-selector`. In a value, a backslash escapes `\`, `,` and `=`. */
 export function parseFieldSelector(selector: string): FieldRequirement[] {
   return (selector.match(/(?:\\.?|[^\\,])+/gs) ?? []).map((term) => {
     const match = /^([^=]*?)(!=|==?)((?:\\[\\,=]|[^\\=])*)$/s.exec(term);
@@ -100,7 +101,7 @@ export function parseFieldSelector(selector: string): FieldRequirement[] {
   });
 }
 
-/** `valueOf` gives a field's value as text; one that is not set counts as empty. */
+/** `getValue` returns a field's value as a string. An unset field counts as empty. */
 export function matchesFields(
   requirements: readonly FieldRequirement[],
   getValue: (field: string) => string | undefined,
@@ -108,7 +109,7 @@ export function matchesFields(
   return requirements.every(({ field, equal, value }) => ((getValue(field) ?? '') === value) === equal);
 }
 
-/** What a workload or a Service asks of its Pods' labels. The core group's selectors are plain maps. */
+/** Returns the Pod selector of a workload or a Service. In the core group, selectors are plain maps. */
 export function getPodSelector({ apiVersion, spec }: KubeObject & { spec?: object }): LabelRequirement[] {
   const { selector = {} } = (spec ?? {}) as { selector?: Record<string, string> };
   return toRequirements(apiVersion === 'v1' ? { matchLabels: selector } : selector);

@@ -1,3 +1,4 @@
+// The engine of `lxpod check`: reads manifests, validates each object as the API server would, and adds warnings.
 import { formatValue } from '../../base/json.ts';
 import { Field, type FieldError, type Warn } from '../machinery/field.ts';
 import { type AddonKind, Catalog } from '../machinery/schema/catalog.ts';
@@ -15,35 +16,35 @@ import { TEMPLATE_HINT } from './yaml-errors.ts';
 
 /** An object that the API server would accept. */
 export interface CheckedObject {
-  /** With its defaults. */
+  /** The decoded object, with its defaults. */
   object: KubeObject;
   resource: Resource;
   manifest: Manifest;
 }
 
 export interface CheckResult {
-  /** In the order of the files. Objects of unknown kinds are left out, with a warning. */
+  /** The valid objects, in the order of the files. Objects of unknown kinds are left out, with a warning. */
   objects: CheckedObject[];
   /** The objects of unknown kinds. */
   unknown: Manifest[];
-  /** By file and then by line. */
+  /** Sorted by file and then by line. */
   diagnostics: Diagnostic[];
-  /** How many objects were read, good or bad. */
+  /** The number of objects that were read, valid or not. */
   count: number;
 }
 
 export interface CheckOptions {
   addonKinds?: readonly AddonKind[];
-  /** Files whose CRDs say how to check custom resources. Their other objects are passed over. */
+  /** Files whose CRDs are used to validate custom resources. Their other objects are ignored. */
   crds?: readonly Input[];
-  /** Whether to judge as a server with the default feature gates does. */
+  /** Whether to drop the fields that a cluster with the default feature gates would drop. */
   defaultFeatureGates?: boolean;
 }
 
 export function toDiagnostic(manifest: Manifest, error: FieldError): Diagnostic {
   const { type, field, path, message } = error;
   const hint = /: "[^"]*\{\{/.test(message) ? TEMPLATE_HINT : error.hint;
-  // A fault that shows a map's key is about the key.
+  // If the message quotes a map's key, point at the key and not at its value.
   const isAboutKey = type === 'Unknown' || message.startsWith(`Invalid value: ${formatValue(path.at(-1))}:`);
   const details = { severity: 'error', rule: type, field, message, ...(hint && { hint }) } as const;
   return manifest.diagnostic(path, details, isAboutKey ? 'key' : 'value');
@@ -51,7 +52,7 @@ export function toDiagnostic(manifest: Manifest, error: FieldError): Diagnostic 
 
 const isCrd = ({ object }: Manifest): boolean => object['kind'] === 'CustomResourceDefinition';
 
-/** Checks files together, so that their CRDs apply to one another's objects and references between them are followed. */
+/** Checks files together, so that a CRD or a referenced object in one file counts for the others. */
 export function checkInputs(inputs: readonly Input[], options: CheckOptions = {}): CheckResult {
   const { addonKinds, crds = [], defaultFeatureGates } = options;
   const diagnostics: Diagnostic[] = [];
@@ -111,7 +112,7 @@ function readAll(input: Input, diagnostics: Diagnostic[]): Manifest[] {
   return manifests;
 }
 
-/** Checks files, the manifests in folders, and standard input for `-`. */
+/** Checks files, the manifests in directories, and standard input for `-`. */
 export async function checkPaths(
   paths: readonly string[],
   options: LoadOptions & Omit<CheckOptions, 'crds'> & { crdPaths?: readonly string[] } = {},

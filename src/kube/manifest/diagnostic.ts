@@ -1,25 +1,25 @@
-/** A place in a file. Both count from 1. */
+/** A position in a file. Lines and columns count from 1. */
 export interface Position {
   line: number;
   column: number;
 }
 
-/** Something to tell the author of a manifest. */
+/** An error or a warning about a manifest, with its position. */
 export interface Diagnostic extends Position {
   file: string;
-  /** An error is what the API server refuses. */
+  /** An error is something that the API server would reject. */
   severity: 'error' | 'warning';
-  /** As the API server spells it, or empty if the finding is about the file's text. */
+  /** The field's name as the API server reports it, or empty if the diagnostic is about the file's text. */
   field: string;
   message: string;
   hint?: string;
-  /** What kind of finding it is: a fault's type, `Syntax`, `Limit`, `Unreadable` or a warning's name. */
+  /** The class of the diagnostic: a `FieldErrorType`, `Syntax`, `Limit`, `Unreadable` or a warning's name. */
   rule: string;
-  /** The text of the line, or of the part of a long one that starts at `column`. */
+  /** The text of the line. For a long line, it is the part that starts at `column`. */
   excerpt?: { text: string; column: number };
 }
 
-/** What a finding says, apart from where. */
+/** A diagnostic without its position. */
 export type DiagnosticDetails = Omit<Diagnostic, 'file' | 'line' | 'column' | 'excerpt'>;
 
 /** Returns a diagnostic about a file as a whole. */
@@ -38,7 +38,7 @@ export function hasErrors(diagnostics: readonly Diagnostic[]): boolean {
 
 const EXCERPT_WIDTH = 120;
 
-/** A file's text, which turns offsets into findings. */
+/** A file's text. It converts offsets to positions and diagnostics. */
 export class SourceFile {
   readonly file: string;
   readonly text: string;
@@ -51,7 +51,7 @@ export class SourceFile {
 
   position(offset: number): Position {
     const starts = (this.lineStarts ??= [0]);
-    // Lines are indexed only as far as they are asked for.
+    // Lines are indexed lazily, only as far as `offset`.
     const breaks = /\r\n?|\n/g;
     breaks.lastIndex = starts.at(-1) ?? 0;
     while ((starts.at(-1) ?? 0) <= offset) starts.push(breaks.test(this.text) ? breaks.lastIndex : Infinity);

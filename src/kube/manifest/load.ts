@@ -8,18 +8,18 @@ import { type Diagnostic, fileDiagnostic } from './diagnostic.ts';
 import { FILE_TOO_LARGE } from './read.ts';
 import { TEMPLATE_HINT } from './yaml-errors.ts';
 
-/** A file's name, as findings will show it, and its text. */
+/** A file's text, and its name as diagnostics show it. */
 export interface Input {
   file: string;
   text: string;
 }
 
 export interface LoadOptions {
-  /** Whether to go into the folders of a folder. The default is true. */
+  /** Whether to descend into subdirectories. The default is true. */
   recursive?: boolean;
 }
 
-/** Reads files, the manifests in folders, and standard input for `-`. What can't be read becomes a finding. */
+/** Reads files, the manifests in directories, and standard input for `-`. A read error becomes a diagnostic. */
 export async function loadInputs(
   paths: readonly string[],
   { recursive = true }: LoadOptions = {},
@@ -34,7 +34,7 @@ export async function loadInputs(
     });
   };
 
-  // By absolute path, so that a file that is named twice is read once.
+  // Keyed by absolute path, so that a file that is named twice is read once.
   const files = new Map<string, string>();
   for (const path of paths) {
     await attempt(path, async () => {
@@ -46,13 +46,13 @@ export async function loadInputs(
   }
   for (const path of files.values()) {
     const file = path === '-' ? '<stdin>' : path;
-    // This is the WHATWG's decoding, and kubectl's: UTF-8, unless a byte-order mark says UTF-16.
+    // As in kubectl, the text is UTF-8, unless a byte-order mark says UTF-16.
     await attempt(file, async () => inputs.push({ file, text: legacyHookDecode(await readBytes(path)) }));
   }
   return { inputs, diagnostics };
 }
 
-/** Links to folders are not followed, as they may loop. */
+/** Symlinks to directories are not followed, because they may form a loop. */
 function findManifestFiles(directory: string, walk: { recursive: boolean; diagnostics: Diagnostic[] }): string[] {
   return readdirSync(directory, { withFileTypes: true })
     .filter(({ name }) => !name.startsWith('.') && name !== 'node_modules')
@@ -65,7 +65,7 @@ function findManifestFiles(directory: string, walk: { recursive: boolean; diagno
     .sort();
 }
 
-/** A chart's files are no manifests until Helm has rendered them. */
+/** Whether the directory is a Helm chart, whose files are not manifests until they are rendered. Warns if it is. */
 function isChart(directory: string, diagnostics: Diagnostic[]): boolean {
   const file = join(directory, 'Chart.yaml');
   if (!existsSync(file)) return false;

@@ -1,3 +1,4 @@
+// Turns YAML or JSON text into manifests: objects that remember where in the file each value is written.
 import { LxpodError } from '../../base/errors.ts';
 import { formatValue, isObject, type JsonObject } from '../../base/json.ts';
 import { formatPath, type PathSegment } from '../machinery/field.ts';
@@ -14,18 +15,18 @@ import { explainYamlError } from './yaml-errors.ts';
 import { parseDocument, type Span, splitDocuments, YamlError } from './yaml-parser.ts';
 import { type Location, ValueBuilder } from './yaml-values.ts';
 
-/** An object as a file has it: not yet checked, and without defaults. */
+/** An object as it is written in a file: not validated, and without defaults. */
 export interface Manifest {
   readonly file: string;
-  /** Parts that were written with aliases are shared, so copy it before changing it. */
+  /** Parts that were written with YAML aliases are shared, so copy the object before changing it. */
   readonly object: Record<string, unknown>;
-  /** Where a value is written, or the nearest one above it if it is missing. With no path, the object itself. */
+  /** Returns the position of a value, or of its nearest ancestor if it is missing. The default is the object itself. */
   locate(path?: readonly PathSegment[]): Position;
-  /** A finding that points at a value, or at its key. */
+  /** Returns a diagnostic that points at a value, or at its key. */
   diagnostic(path: readonly PathSegment[], details: DiagnosticDetails, at?: 'key' | 'value'): Diagnostic;
 }
 
-/** Reads a YAML or JSON stream. `List`s give their items. What can't be read becomes a finding. */
+/** Reads a YAML or JSON stream. A `List` is replaced by its items, and a syntax error becomes a diagnostic. */
 export function readManifests(text: string, file = '<input>'): { manifests: Manifest[]; diagnostics: Diagnostic[] } {
   const diagnostics: Diagnostic[] = [];
   return { manifests: [...eachManifest({ file, text }, diagnostics)], diagnostics };
@@ -33,7 +34,7 @@ export function readManifests(text: string, file = '<input>'): { manifests: Mani
 
 export const FILE_TOO_LARGE = `the file is larger than the limit of ${formatMebibytes(MAX_FILE_BYTES)}`;
 
-/** As `readManifests`, one object at a time, so that a caller need not keep them all. */
+/** Like `readManifests`, but yields one object at a time, so that the caller needn't keep them all. */
 export function* eachManifest(input: { file: string; text: string }, diagnostics: Diagnostic[]): Generator<Manifest> {
   const source = new SourceFile(input.file, input.text);
   const report = (offset: number, details: Pick<Diagnostic, 'rule' | 'message'> & Partial<DiagnosticDetails>): void =>
@@ -101,13 +102,13 @@ function* expandLists(
     return;
   }
   for (const [index, item] of ((items ?? []) as unknown[]).entries()) {
-    // The server leaves the type out of the items of a PodList and its like.
+    // The API server omits `apiVersion` and `kind` from the items of a typed list, such as a PodList.
     const typed = isObject(item) && kind !== 'List' ? { apiVersion, kind: kind.slice(0, -4), ...item } : item;
     yield* expandLists(typed, document, { path: [...path, 'items', index], diagnostics });
   }
 }
 
-/** Finds places by parsing its part of the file again, which spares clean documents the work and the memory. */
+/** One YAML document. It finds positions by parsing its text again, so that valid documents don't pay for them. */
 class Document {
   private readonly source: SourceFile;
   private readonly span: Span;
@@ -131,7 +132,7 @@ class Document {
 
   private offset(path: readonly PathSegment[], at: 'key' | 'value'): number {
     const text = this.source.text.slice(this.span.start, this.span.end);
-    // An object that is refused for its size must not be parsed twice.
+    // This avoids a second parse of an object that was rejected for its size.
     if (path.length === 0) {
       const first = /^[ \t]*(?=[^\s#])/m.exec(text);
       return this.span.start + (first ? first.index + first[0].length : 0);
@@ -155,7 +156,7 @@ class Document {
   }
 }
 
-/** Reads a text that holds one YAML or JSON document, of any shape. Throws `invalid`, with the line. */
+/** Reads one YAML or JSON document of any shape. Throws `invalid`, with the line number. */
 export function readValue(text: string): { value: unknown; duplicateFields: string[] } {
   const [{ start, end } = { start: 0, end: 0 }, another] = splitDocuments(text);
   if (another) throw new LxpodError('invalid', 'it holds more than one document');

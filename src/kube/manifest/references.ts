@@ -1,5 +1,5 @@
-// References that the checked files contradict. A cluster may hold more than the files do, so a name
-// that is missing counts only if the files have some object of that kind in the namespace.
+// Warns about references that the checked files contradict. A cluster may hold more objects than the files do, so a
+// missing object is reported only if the files have another object of that kind in the namespace.
 import { formatValue } from '../../base/json.ts';
 import { Field, type Warn } from '../machinery/field.ts';
 import { allContainers, getPodTemplate } from '../machinery/pod.ts';
@@ -16,7 +16,7 @@ interface DataReference {
 
 type DataSource = { name?: string; secretName?: string; key?: string; optional?: boolean; items?: { key: string }[] };
 
-/** Among more names than this, the search for a near one is not worth its time. */
+/** With more candidates than this, the search for a similar name takes too long. */
 const MAX_NAMES_SEARCHED = 200;
 
 const suggest = (name: string, names: ReadonlySet<string> | ReadonlyMap<string, unknown>): string | undefined =>
@@ -31,7 +31,7 @@ export function warnAboutReferences(object: Field<KubeObject>, inventory: Invent
   if (apiVersion === 'networking.k8s.io/v1' && kind === 'Ingress') warnAboutIngress(object, inventory, warn);
 }
 
-/** Those that a Pod can't start without. */
+/** Returns the references to ConfigMaps and Secrets that a Pod can't start without. */
 export function dataReferences(spec: Field<PodSpec>): DataReference[] {
   const references: DataReference[] = [];
   const add = (kind: DataReference['kind'], source: Field<DataSource> | undefined): void => {
@@ -62,7 +62,7 @@ export function dataReferences(spec: Field<PodSpec>): DataReference[] {
 }
 
 function warnAboutData({ kind, name, keys }: DataReference, { data }: Inventory, warn: Warn): void {
-  // Every namespace has the cluster's certificate.
+  // This ConfigMap exists in every namespace.
   if (!name.value || name.value === 'kube-root-ca.crt') return;
   const present = data[kind].get(name.value);
   if (present) {
@@ -79,7 +79,7 @@ function warnAboutData({ kind, name, keys }: DataReference, { data }: Inventory,
   warn(name, 'Reference', message, mixedUp ? `They have a ${other} of that name.` : suggest(name.value, data[kind]));
 }
 
-/** Controllers add these labels to the Pods that they make, so no template has them. */
+/** Controllers add these labels to the Pods that they create, so no template has them. */
 const ADDED_LABEL =
   /^(?:(?:statefulset|apps|batch)\.kubernetes\.io\/|(?:job-name|pod-template-hash|controller-revision-hash|controller-uid)$)/;
 
@@ -130,9 +130,9 @@ export interface PodSummary {
   spec: PodSpec;
 }
 
-/** What the checked files have in one namespace, as far as other objects may refer to it. */
+/** An index of the checked objects in one namespace that other objects can refer to. */
 export class Inventory {
-  /** The keys of each, by its name. */
+  /** The data keys of each ConfigMap and Secret, by name. */
   readonly data = { ConfigMap: new Map<string, Set<string>>(), Secret: new Map<string, Set<string>>() };
 
   readonly services = new Map<string, ServiceSpec>();
@@ -144,7 +144,7 @@ export class Inventory {
     if (apiVersion === 'v1' && (kind === 'ConfigMap' || kind === 'Secret')) {
       const { data, binaryData } = object as ConfigMap;
       this.data[kind].set(name, new Set([...Object.keys(data ?? {}), ...Object.keys(binaryData ?? {})]));
-      // A controller fills in a token's keys.
+      // A controller adds these keys to a token Secret.
       if ((object as Secret).type === 'kubernetes.io/service-account-token') {
         for (const key of ['token', 'ca.crt', 'namespace']) this.data[kind].get(name)?.add(key);
       }
@@ -163,7 +163,7 @@ export class Inventory {
     }
   }
 
-  /** The Pods that have all these labels. It starts from the rarest label, so many Services stay quick. */
+  /** Yields the Pods that have all these labels. It starts from the rarest label, to stay fast with many Services. */
   *selected(selector: [string, string][]): Generator<PodSummary> {
     const lists = selector.map(([key, value]) => this.podsByLabel.get(`${key}=${value}`) ?? []);
     for (const pod of lists.sort((a, b) => a.length - b.length)[0] ?? []) {

@@ -5,14 +5,14 @@ import type { Diagnostic } from './diagnostic.ts';
 
 const STYLES = { error: '1;31', warning: '1;33', place: '1', frame: '2', hint: '36' };
 
-/** Users' text must neither drive a terminal nor pass for a line of the report. */
+/** Escapes text from a manifest, so that it can neither control a terminal nor pose as a line of the report. */
 const escapeForTerminal = (text: string): string =>
   text.replace(/[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu, (char) => {
     const code = char.charCodeAt(0);
     return code > 0xff ? `\\u${code.toString(16)}` : `\\x${code.toString(16).padStart(2, '0')}`;
   });
 
-/** Findings for people: each with its line, a caret and a hint. The result is safe to write to a terminal. */
+/** Renders diagnostics for people, each with its source line, a caret and a hint. It is safe for a terminal. */
 export function renderDiagnostics(diagnostics: readonly Diagnostic[], { color = false } = {}): string {
   const paint = (style: keyof typeof STYLES, text: string): string =>
     color ? `\x1b[${STYLES[style]}m${text}\x1b[0m` : text;
@@ -45,7 +45,7 @@ export function renderJson(diagnostics: readonly Diagnostic[]): string {
   return `${JSON.stringify({ findings: shown }, undefined, 2)}\n`;
 }
 
-/** SARIF 2.1.0, which code scanning services read. */
+/** Renders SARIF 2.1.0, which code scanning services read. */
 export function renderSarif(diagnostics: readonly Diagnostic[]): string {
   const uriOf = (file: string): string =>
     isAbsolute(file) ? pathToFileURL(file).href : file.split('/').map(encodeURIComponent).join('/');

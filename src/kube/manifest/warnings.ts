@@ -1,4 +1,4 @@
-// Warnings that need only the one object.
+// Warnings about a single valid object. Those about references between objects are in references.ts.
 import { formatValue } from '../../base/json.ts';
 import { Field, type Warn } from '../machinery/field.ts';
 import { allContainers, getPodTemplate } from '../machinery/pod.ts';

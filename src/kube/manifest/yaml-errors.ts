@@ -5,7 +5,7 @@ export const TEMPLATE_HINT = 'Render the template first, as in: helm template CH
 
 type Explanation = Pick<DiagnosticDetails, 'message' | 'hint'> & { offset: number };
 
-/** Looks for what made the parser stumble, which is often on an earlier line and has a plainer name. */
+/** Looks for the real cause of a syntax error, which is often on an earlier line and simpler to describe. */
 export function explainYamlError(error: YamlError, text: string): Explanation {
   const at = (offset: number, message: string, hint?: string): Explanation => ({
     offset,

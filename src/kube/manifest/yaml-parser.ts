@@ -8,8 +8,8 @@ export interface Span {
 }
 
 /**
- * Cuts a file into documents before it is parsed, as kubectl does. So a syntax error hides
- * nothing in the other documents, and only one document's events are in memory at a time.
+ * Splits a file into documents before parsing, as kubectl does. A syntax error then doesn't hide the other documents,
+ * and only one document's parser events are in memory at a time.
  */
 export function* splitDocuments(text: string): Generator<Span> {
   const separators = /(?:^|[\r\n])\uFEFF?(?:---|\.\.\.)(?=[\s#]|$)/g;
@@ -24,7 +24,7 @@ export function* splitDocuments(text: string): Generator<Span> {
   }
 }
 
-/** JSON objects may follow one another with nothing between them, as jq prints them. */
+/** Splits JSON objects that follow one another without a separator, as jq prints them. */
 function* splitJsonStream(content: string, offset: number): Generator<Span> {
   let [start, depth, quoted] = [0, 0, false];
   const another = /\s*\{/y;
@@ -43,7 +43,7 @@ function* splitJsonStream(content: string, offset: number): Generator<Span> {
   yield { start: offset + start, end: offset + content.length };
 }
 
-/** A document's text can't be read. `offset` is in that text. */
+/** A document can't be read. `offset` is relative to that document's text. */
 export class YamlError extends Error {
   readonly offset: number;
   readonly rule: 'Syntax' | 'Limit';
@@ -60,18 +60,18 @@ export const tooDeepError = (offset: number): YamlError =>
 
 export interface ParsedDocument {
   events: Event[];
-  /** The text that the events' offsets are in. */
+  /** The repaired text, to which the events' offsets refer. */
   text: string;
-  /** Turns one of those into an offset in the document as it was written. */
+  /** Converts an offset in `text` to an offset in the document as it was written. */
   original: (offset: number) => number;
 }
 
-/** Each mend parses the document again, so their number times its length is bounded. */
+/** Each repair parses the document again, so the number of repairs times the document's length is limited. */
 const MAX_REPAIR_WORK = 4_000_000;
 
 /**
- * Parses one document. kubectl accepts two things that YAML forbids: lines inside brackets or quotes that are
- * indented too little, and a comment with no space before it. Spaces mend both, and change no value.
+ * Parses one document to events. kubectl accepts two things that YAML forbids: under-indented lines inside brackets or
+ * quotes, and a comment with no space before it. Both are repaired by inserting spaces, which changes no value.
  */
 export function parseDocument(written: string): ParsedDocument {
   let text = written;
@@ -83,7 +83,7 @@ export function parseDocument(written: string): ParsedDocument {
     );
   for (;;) {
     try {
-      // The library counts a level more than there are collections.
+      // The library's depth is one more than the number of nested collections.
       return { events: parseEvents(text, { maxDepth: MAX_DEPTH + 2 }), text, original };
     } catch (error) {
       if (!(error instanceof YAMLException)) throw error;

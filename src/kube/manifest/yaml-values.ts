@@ -16,17 +16,17 @@ import { type ParsedDocument, tooDeepError, YamlError } from './yaml-parser.ts';
 
 /** Where a value is written, as offsets in the parsed text. */
 export interface Location {
-  /** Its key, in a map. */
+  /** The offset of its key, if it is in a map. */
   key?: number;
   value: number;
-  /** Only for maps and lists. */
+  /** Set only for maps and lists. */
   children?: Map<PathSegment, Location>;
 }
 
 export interface BuildOptions {
-  /** What aliases may still add. The documents of a file share it. */
+  /** The characters that aliases may still add. All documents of a file share this budget. */
   budget: { characters: number };
-  /** Whether to record places, which only a document with findings needs. */
+  /** Whether to record locations, which only a document with diagnostics needs. */
   withLocations?: boolean;
 }
 
@@ -37,24 +37,24 @@ interface Anchor {
   location: Location | undefined;
 }
 
-/** What a value's punctuation adds to its size, so that a flood of empty values counts too. */
+/** The size that is charged for a value's punctuation, so that a flood of empty values counts too. */
 const OVERHEAD = 4;
 
 /**
- * Turns a document's events into JSON values, as kubectl does. The YAML library's own step stops at
- * the first duplicate key, keeps no places, and doesn't measure what aliases expand to.
+ * Builds JSON values from a document's parser events, as kubectl would. The YAML library's own builder stops at the
+ * first duplicate key, records no locations, and doesn't measure what aliases expand to.
  */
 export class ValueBuilder {
   readonly duplicates: { path: PathSegment[]; offset: number }[] = [];
-  /** The place of the value that was built last. */
+  /** The location of the value that was built last. */
   location: Location | undefined;
-  /** About how many characters the document has as JSON. */
+  /** The approximate length of the document as JSON. */
   size = 0;
   private readonly parsed: ParsedDocument;
   private readonly options: BuildOptions;
   private readonly anchors = new Map<string, Anchor>();
   private readonly path: PathSegment[] = [];
-  /** The first event opens the document. */
+  /** Event 0 only opens the document. */
   private index = 1;
   private deepest = 0;
 
@@ -115,7 +115,7 @@ export class ValueBuilder {
     return value;
   }
 
-  /** The next child's event. At the collection's end, it steps past that. */
+  /** Returns the next child's event. At the end of the collection, it consumes the closing event instead. */
   private nextChild(): Event | undefined {
     const event = this.parsed.events[this.index];
     if (event?.type !== EVENT_ID.POP) return event;
@@ -161,7 +161,7 @@ export class ValueBuilder {
     return map;
   }
 
-  /** To kubectl a merge overrides the keys above it, and of several merged maps the first wins. */
+  /** Applies a `<<` key. As in kubectl, it overrides the keys above it, and the first of several merged maps wins. */
   private merge(
     map: JsonObject,
     value: unknown,
@@ -178,7 +178,7 @@ export class ValueBuilder {
   }
 }
 
-/** Where an event's text starts, or -1 if it has none of its own to point at. */
+/** Returns the offset at which an event's text starts, or -1 if it has no text to point at. */
 function startOffset(event: Event): number {
   if (event.type === EVENT_ID.ALIAS) return event.anchorStart - 1;
   if (event.type !== EVENT_ID.SCALAR) return 'start' in event ? event.start : -1;
@@ -187,8 +187,8 @@ function startOffset(event: Event): number {
   return quoted ? event.valueStart - 1 : -1;
 }
 
-// kubectl reads YAML 1.1's booleans and Go's integers, but not 1.1's dates or base-60 numbers.
-// No schema of the YAML library does just that.
+// kubectl reads YAML 1.1's booleans and Go's integers, but not YAML 1.1's dates or base-60 numbers. None of the YAML
+// library's schemas matches that.
 
 const WORDS = new Map<string, unknown>();
 for (const [value, spellings] of [
@@ -205,11 +205,11 @@ for (const [value, spellings] of [
 const PREFIXED_INTEGER = /^([+-]?)0(x[\da-f]+|b[01]+|o?[0-7]+)$/i;
 const DECIMAL = /^[+-]?(?:\.\d+|\d+(?:\.\d*)?)(?:e[+-]?\d+)?$/i;
 
-/** What an unquoted scalar means to kubectl. */
+/** Returns the value of an unquoted scalar, as kubectl reads it. */
 export function resolvePlain(text: string): unknown {
   const word = text.length <= 5 ? WORDS.get(text) : undefined;
   if (word !== undefined) return word;
-  // Signs, the point and digits all come before ':'.
+  // A fast path for words: signs, the decimal point and digits all come before ':' in ASCII.
   if (text.charCodeAt(0) >= 0x3a) return text;
   const digits = text.replaceAll('_', '');
   const [, sign, rest] = PREFIXED_INTEGER.exec(digits) ?? [];
@@ -218,7 +218,7 @@ export function resolvePlain(text: string): unknown {
     const size = Number(literal) <= 2 ** 64 ? BigInt(literal) : undefined;
     if (size !== undefined && size < 2n ** 64n) return fromInteger(sign === '-' ? -size : size);
   }
-  // A commit hash such as 12e45678 is too large to be a number, and so stays text.
+  // A commit hash such as 12e45678 is too large to be a number, and so stays a string.
   return DECIMAL.test(digits) && Number.isFinite(Number(digits)) ? fromDecimal(digits) : text;
 }
 
@@ -229,7 +229,7 @@ const TAGGED_TYPES = new Map([
   ['null', 'object'],
 ]);
 
-/** What a scalar with a tag such as `!!int` means, or `undefined` if the two don't fit. Other tags leave text. */
+/** Resolves a scalar with a tag such as `!!int`, or returns `undefined` on a mismatch. Unknown tags are ignored. */
 export function resolveTagged(text: string, tag: string): unknown {
   const name = /^(?:!!|!<tag:yaml\.org,2002:)(\w+)>?$/.exec(tag)?.[1] ?? '';
   if (name === 'binary') return Buffer.from(text, 'base64').toString();

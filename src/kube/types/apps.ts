@@ -9,7 +9,7 @@ export type ReplicaSet = Specified<Wire<k8s.V1ReplicaSet>>;
 export type StatefulSet = Specified<Wire<k8s.V1StatefulSet>>;
 export type Scale = Wire<k8s.V1Scale>;
 
-/** `data` is the strategic merge patch that brings its owner back to this revision. */
+/** `data` is the strategic merge patch that restores its owner to this revision. */
 export interface ControllerRevision extends KubeObject {
   revision: JsonNumber;
   data?: { spec?: { template?: PodTemplateSpec & { $patch?: 'replace' } } };
@@ -29,7 +29,7 @@ export const REVISION_HISTORY_ANNOTATION = 'deployment.kubernetes.io/revision-hi
 export const DESIRED_REPLICAS_ANNOTATION = 'deployment.kubernetes.io/desired-replicas';
 export const MAX_REPLICAS_ANNOTATION = 'deployment.kubernetes.io/max-replicas';
 
-/** The annotations that never pass between a Deployment and its ReplicaSets. */
+/** The annotations that are never copied between a Deployment and its ReplicaSets. */
 export const UNSHARED_ANNOTATIONS: readonly string[] = [
   LAST_APPLIED_ANNOTATION,
   REVISION_ANNOTATION,
@@ -38,12 +38,12 @@ export const UNSHARED_ANNOTATIONS: readonly string[] = [
   MAX_REPLICAS_ANNOTATION,
 ];
 
-/** Of a Deployment or a ReplicaSet; 0 if it has none. */
+/** Returns the revision of a Deployment or a ReplicaSet, or 0 if it has none. */
 export function getRevision({ metadata }: KubeObject): number {
   return Number(metadata?.annotations?.[REVISION_ANNOTATION]) || 0;
 }
 
-/** The template that a ReplicaSet was made from. */
+/** Returns the Deployment's template from which a ReplicaSet was created. */
 export function getDeploymentTemplate({ spec: { template } }: ReplicaSet): PodTemplateSpec {
   const { [TEMPLATE_HASH_LABEL]: _hash, ...labels } = template?.metadata?.labels ?? {};
   return { ...template, metadata: { ...template?.metadata, labels } };

@@ -1,8 +1,9 @@
+// The groups rbac.authorization.k8s.io, authorization.k8s.io and authentication.k8s.io.
 import type * as k8s from '@kubernetes/client-node';
 import type { Wire } from './meta.ts';
 
 export type PolicyRule = Wire<k8s.V1PolicyRule>;
-/** A Role has the fields of a ClusterRole, but for `aggregationRule`. */
+/** A Role or a ClusterRole. They have the same fields, except for `aggregationRule`. */
 export type Role = Wire<k8s.V1ClusterRole>;
 export type RoleBinding = Wire<k8s.V1RoleBinding>;
 export type Subject = Wire<k8s.RbacV1Subject>;

@@ -8,10 +8,10 @@ export type CronJob = Specified<Wire<k8s.V1CronJob>>;
 export const JOBS = namespacedType<Job>('batch/v1', 'Job');
 export const CRON_JOBS = namespacedType<CronJob>('batch/v1', 'CronJob');
 
-/** A Job whose `managedBy` names another controller is left to that one. */
+/** The built-in controller's name. It ignores a Job whose `managedBy` names another controller. */
 export const JOB_CONTROLLER = 'kubernetes.io/job-controller';
 
-/** `Complete` or `Failed`, once a Job has ended and its Pods have stopped. */
+/** Returns the `Complete` or `Failed` condition, which is set once the Job has ended and its Pods have stopped. */
 export function findFinishedCondition(job: Job): Part<Job['status'], 'conditions'> | undefined {
   return findTrueCondition(job, 'Complete', 'Failed');
 }

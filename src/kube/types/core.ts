@@ -42,10 +42,10 @@ export const PERSISTENT_VOLUMES = clusterScopedType<PersistentVolume>('v1', 'Per
 export const ENDPOINTS = namespacedType<Endpoints>('v1', 'Endpoints', 'endpoints');
 export const SERVICE_ACCOUNTS = namespacedType<ServiceAccount>('v1', 'ServiceAccount');
 
-/** The account that every Namespace has, and that a Pod gets unless it names another. */
+/** Every Namespace has this ServiceAccount, and a Pod gets it unless it names another. */
 export const DEFAULT_SERVICE_ACCOUNT = 'default';
 
-/** The life that a Pod's usual token asks for. The odd number tells the API to let it work for much longer. */
+/** The lifetime that a Pod's default token requests. This exact value tells the API server to extend it greatly. */
 export const DEFAULT_TOKEN_SECONDS = 3607;
 
 export const CLUSTER_DOMAIN = 'cluster.local';
@@ -53,18 +53,18 @@ export const CLUSTER_DOMAIN = 'cluster.local';
 /** The Service at which Pods reach the API. */
 export const API_SERVICE = { namespace: 'default', name: 'kubernetes', port: 443 };
 
-/** Nothing for a headless Service, or an ExternalName. */
+/** Returns `undefined` for a headless or ExternalName Service. */
 export function getClusterIp({ spec }: Service): string | undefined {
   return spec?.clusterIP && spec.clusterIP !== 'None' ? spec.clusterIP : undefined;
 }
 
-/** One that has the name and selects Pods is a user's own. */
+/** Whether this is the API's Service. A Service that has its name but selects Pods belongs to a user. */
 export function isApiService({ metadata, spec }: Service): boolean {
   const hasName = metadata?.namespace === API_SERVICE.namespace && metadata.name === API_SERVICE.name;
   return hasName && !spec?.selector && getClusterIp({ spec }) !== undefined;
 }
 
-/** The roles that a Node's labels give it, as kubectl shows them. */
+/** Formats the roles in a Node's labels as kubectl shows them. */
 export function formatNodeRoles({ metadata }: Node): string {
   const roles = Object.entries(metadata?.labels ?? {}).map(([key, value]) =>
     key === 'kubernetes.io/role' ? value : (/^node-role\.kubernetes\.io\/(.*)/.exec(key)?.[1] ?? ''),

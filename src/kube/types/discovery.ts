@@ -2,7 +2,7 @@ import type * as k8s from '@kubernetes/client-node';
 import type { Service } from './core.ts';
 import { namespacedType, type Wire } from './meta.ts';
 
-// The API stores no empty list.
+// `endpoints` is optional here, because the API omits an empty list.
 export type EndpointSlice = Omit<Wire<k8s.V1EndpointSlice>, 'endpoints'> & { endpoints?: Endpoint[] };
 export type Endpoint = Partial<Wire<k8s.V1Endpoint>>;
 
@@ -11,10 +11,10 @@ export const ENDPOINT_SLICES = namespacedType<EndpointSlice>('discovery.k8s.io/v
 /** The label that ties an EndpointSlice to its Service. */
 export const SERVICE_NAME_LABEL = 'kubernetes.io/service-name';
 
-/** On Endpoints whose writer keeps their EndpointSlice too. */
+/** Marks Endpoints whose writer also maintains their EndpointSlice. */
 export const SKIP_MIRROR_LABEL = 'endpointslice.kubernetes.io/skip-mirror';
 
-/** An endpoint that doesn't say counts as ready. */
+/** An endpoint without a `ready` condition counts as ready. */
 export function isEndpointReady({ conditions }: Endpoint): boolean {
   return conditions?.ready !== false;
 }

@@ -1,5 +1,5 @@
-// `lxpod.io/keep-root` gives each system container of a Pod a claim for its root. Such a claim is bound to the engine's
-// instance in which the container runs, and not to a volume, so the root stays on its pool whatever the driver.
+// `lxpod.io/keep-root` gives each system container of a Pod a PVC for its root. The PVC is bound to the engine instance
+// in which the container runs, and not to a volume, so the root stays on its pool with any storage driver.
 import { createHash } from 'node:crypto';
 import { type PersistentVolume, type PersistentVolumeClaim, type Pod, PVCS } from './core.ts';
 import {
@@ -11,16 +11,16 @@ import {
 } from './lxpod.ts';
 import type { ObjectMeta } from './meta.ts';
 
-/** A label of the claim, with the container's name. */
+/** On the PVC. It holds the container's name. */
 export const ROOT_OF_LABEL = 'lxpod.io/root-of';
-/** An annotation of the claim, with the Pod's name, which may be too long for a label. */
+/** On the PVC. It holds the Pod's name, which may be too long for a label. */
 export const ROOT_OF_POD_ANNOTATION = 'lxpod.io/root-of-pod';
-/** An annotation of the PersistentVolume. Restoring a snapshot gives the volume another instance. */
+/** On the PV. It names the engine instance, which changes when a snapshot is restored. */
 export const ROOT_INSTANCE_ANNOTATION = 'lxpod.io/root-instance';
-/** A PersistentVolume must have a source, and no kind but `csi` can be lxpod's own. */
+/** The PV's CSI driver. A PV must have a source, and `csi` is the only one that lxpod can define itself. */
 export const ROOT_DRIVER = 'root.lxpod.io';
 
-/** What a claim requests if its root has no quota. It is the size of an instance on an LVM pool. */
+/** The size that a PVC requests if its root has no quota. It is the default size of an instance on an LVM pool. */
 export const NOMINAL_ROOT_SIZE = '10Gi';
 const MAX_NAME_LENGTH = 253;
 
@@ -28,7 +28,7 @@ export function keepsRoots({ metadata }: Pick<Pod, 'metadata'>): boolean {
   return metadata?.annotations?.[KEEP_ROOT_ANNOTATION] === 'true';
 }
 
-/** `POD.CONTAINER.root`. A container's name has no dot, so no two containers get the same. */
+/** Returns `POD.CONTAINER.root`. A container's name has no dot, so the result is unique. */
 export function rootPvcName(pod: string, container: string, suffix = 'root'): string {
   const tail = `.${container}.${suffix}`;
   if (pod.length + tail.length <= MAX_NAME_LENGTH) return pod + tail;
@@ -36,7 +36,7 @@ export function rootPvcName(pod: string, container: string, suffix = 'root'): st
   return pod.slice(0, MAX_NAME_LENGTH - tail.length - hash.length) + hash + tail;
 }
 
-/** The claims that the Pod's roots are kept in. Those of OCI containers never exist. */
+/** Returns the names of the PVCs for a Pod's kept roots. The PVCs of OCI containers are never created. */
 export function rootPvcNames(pod: Pod): string[] {
   if (!keepsRoots(pod)) return [];
   const { initContainers = [], containers = [] } = pod.spec ?? {};
@@ -59,7 +59,7 @@ export interface RootPvcOptions {
   readonly size: string;
 }
 
-/** No later Pod will have a generated name again, so that Pod owns its claim, which goes with it. */
+/** No later Pod can have the same generated name, so such a Pod owns the PVC, which is deleted with it. */
 export function newRootPvc({ name, pod, container, volumeName, size }: RootPvcOptions): PersistentVolumeClaim {
   const owner = { apiVersion: 'v1', kind: 'Pod', name: pod.name, uid: pod.uid, controller: true };
   return {
@@ -82,7 +82,7 @@ export function newRootPvc({ name, pod, container, volumeName, size }: RootPvcOp
   };
 }
 
-/** The server adds five characters to `generateName`. A StatefulSet sets that field too, but chooses the name itself. */
+/** The API server adds five characters to `generateName`. A StatefulSet sets it too, but chooses the name itself. */
 function hasGeneratedName({ name = '', generateName, ownerReferences = [] }: ObjectMeta): boolean {
   if (!generateName || ownerReferences.some(({ kind, controller }) => controller && kind === 'StatefulSet'))
     return false;
@@ -90,8 +90,8 @@ function hasGeneratedName({ name = '', generateName, ownerReferences = [] }: Obj
 }
 
 /**
- * The PersistentVolume that a kept root's claim names. With `claimUid` it goes with the claim, even if that is deleted
- * before it is bound. Without, it waits for a claim of that name.
+ * Builds the PV that a kept root's PVC names. With `claimUid`, the PV is deleted with that PVC, even if the PVC is
+ * never bound. Without it, the PV waits for a PVC of that name.
  */
 export function newRootPv(
   { metadata: { name, namespace } = {}, spec = {} }: PersistentVolumeClaim,

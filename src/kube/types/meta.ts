@@ -1,10 +1,12 @@
+// The types that all API groups share, like apimachinery's meta/v1. The object types in this directory are derived from
+// @kubernetes/client-node, of which only the declarations are used.
 import type * as k8s from '@kubernetes/client-node';
 import type { JsonNumber } from '../../base/json.ts';
 
-/** Kubernetes' client puts an underscore before the names that some languages reserve, such as `from`. */
+/** The client library puts an underscore before names that some languages reserve, such as `from`. */
 type WireKey<Key> = Key extends `_${infer Name}` ? Name : Key;
 
-/** The int64 fields that validation doesn't bound, and that lxpod computes with. Each may hold a bigint. */
+/** The int64 fields that lxpod computes with and that validation doesn't limit. Each may hold a bigint. */
 type Int64Key =
   | 'activeDeadlineSeconds'
   | 'deletionGracePeriodSeconds'
@@ -16,7 +18,7 @@ type Int64Key =
   | 'tolerationSeconds';
 type Widened<T> = T extends number ? JsonNumber : T;
 
-/** A type of Kubernetes' client as it is in JSON, where times are text. */
+/** Converts a type of the client library to its JSON form, in which times are strings. */
 export type Wire<T> = T extends Date
   ? string
   : T extends (infer Item)[]
@@ -25,14 +27,14 @@ export type Wire<T> = T extends Date
       ? { [Key in keyof T as WireKey<Key>]: Key extends Int64Key ? Widened<T[Key]> : Wire<T[Key]> }
       : T;
 
-/** The type of a field that is set, or of its items if it is a list. */
+/** The type of a field when it is set, or the type of its items if it is a list. */
 export type Part<T, Key extends keyof NonNullable<T>> =
   NonNullable<NonNullable<T>[Key]> extends (infer Item)[] ? Item : NonNullable<NonNullable<T>[Key]>;
 
-/** The API stores none of these without a spec. */
+/** Makes `spec` required. Decoding always fills it in for a workload. */
 export type Specified<T extends { spec?: object }> = T & { spec: NonNullable<T['spec']> };
 
-/** What every object of the API has. */
+/** The fields that every API object has. */
 export interface KubeObject {
   apiVersion?: string;
   kind?: string;
@@ -44,13 +46,13 @@ export type LabelSelector = Wire<k8s.V1LabelSelector>;
 export type Status = Wire<k8s.V1Status>;
 export type DeleteOptions = Wire<k8s.V1DeleteOptions>;
 
-/** Where the objects of one kind are. */
+/** Identifies a kind's REST collection, for the client. */
 export interface ResourceType<T = KubeObject> {
   readonly apiVersion: string;
   readonly kind: string;
   readonly plural: string;
   readonly namespaced: boolean;
-  /** Never set: it only carries the objects' type. */
+  /** Never set. It only carries the type of the objects. */
   readonly object?: T;
 }
 
@@ -62,7 +64,7 @@ export function clusterScopedType<T>(apiVersion: string, kind: string, plural?: 
   return { ...namespacedType<T>(apiVersion, kind, plural), namespaced: false };
 }
 
-/** The condition of this type, if it is true. */
+/** Returns the first condition that has one of these types and is true. */
 export function findTrueCondition<C extends { type: string; status: string }>(
   object: { status?: { conditions?: C[] } },
   ...types: string[]
@@ -70,7 +72,7 @@ export function findTrueCondition<C extends { type: string; status: string }>(
   return object.status?.conditions?.find((condition) => types.includes(condition.type) && condition.status === 'True');
 }
 
-/** A time as the API writes it: UTC, in whole seconds. */
+/** Formats a time as the API does: in UTC, with whole seconds. */
 export function timestamp(milliseconds: number = Date.now()): string {
   return `${new Date(milliseconds).toISOString().slice(0, -5)}Z`;
 }
@@ -95,7 +97,7 @@ export interface TableColumn {
   type: 'string' | 'integer' | 'number' | 'boolean' | 'date';
   format: string;
   description: string;
-  /** Above 0, the column shows only in wide output. */
+  /** If it is above 0, the column appears only in wide output. */
   priority: number;
 }
 
@@ -107,12 +109,12 @@ export interface Table {
   rows: { cells: unknown[]; object?: KubeObject | null }[];
 }
 
-/** Asks `/api` and `/apis` for all their resources in one answer, as a list of `GroupDiscovery`. */
+/** Requests aggregated discovery from `/api` and `/apis`: all resources in one list of `GroupDiscovery`. */
 export const DISCOVERY_MEDIA_TYPE = 'application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList';
 
 export interface GroupDiscovery {
   metadata: { name?: string };
-  /** The preferred one comes first. */
+  /** The preferred version comes first. */
   versions: {
     version: string;
     freshness: 'Current';
@@ -139,11 +141,11 @@ export type PatchType = keyof typeof PATCH_TYPES;
 
 export const LAST_APPLIED_ANNOTATION = 'kubectl.kubernetes.io/last-applied-configuration';
 export const CLIENT_SIDE_APPLY_MANAGER = 'kubectl-client-side-apply';
-/** The one manager to which a server hands over the fields in `LAST_APPLIED`. */
+/** The only manager that the API server lets take over the fields of the last-applied annotation without a conflict. */
 export const KUBECTL_MANAGER = 'kubectl';
-/** Owns `LAST_APPLIED` after that, so that it stays. */
+/** Owns the last-applied annotation after a switch to server-side apply, so that it isn't pruned. */
 export const LAST_APPLIED_MANAGER = 'kubectl-last-applied';
-/** Owns what an object had while no owners were recorded. */
+/** Owns the fields that an object had before any manager was recorded. */
 export const BEFORE_FIRST_APPLY_MANAGER = 'before-first-apply';
 
 export function withoutManagedFields<T extends KubeObject>(object: T): T {

@@ -9,7 +9,7 @@ export type Stored<T = KubeObject> = T & {
   metadata: ObjectMeta & { name: string; uid: string; resourceVersion: string; creationTimestamp: string };
 };
 
-/** Names an object among those of its kind: `NAMESPACE/NAME`, or `/NAME` for a kind without namespaces. */
+/** Returns the object's key within its kind: `NAMESPACE/NAME`, or `/NAME` if it is cluster-scoped. */
 export function keyOf({ metadata }: KubeObject): string {
   return `${metadata?.namespace ?? ''}/${metadata?.name}`;
 }
@@ -22,7 +22,7 @@ export function controllerOf({ metadata }: KubeObject): OwnerReference | undefin
   return metadata?.ownerReferences?.find(({ controller }) => controller);
 }
 
-/** What an object's `ownerReferences` hold when `owner` controls it. */
+/** Returns the owner reference that makes this object the controller of another. */
 export function newControllerRef({ apiVersion, kind, metadata: { name, uid } }: Stored): OwnerReference {
   return { apiVersion, kind, name, uid, controller: true, blockOwnerDeletion: true };
 }

@@ -1,5 +1,5 @@
-// The annotations under `lxpod.io/`, and the check that a key or a value is not a slip for one of them. Kubernetes
-// accepts any annotation, so without the check a mistyped `keep-root` would silently keep nothing.
+// Validates the annotations under `lxpod.io/`, and catches misspellings of them. Kubernetes accepts any annotation, so
+// without this check a mistyped `keep-root` would silently keep nothing.
 import { formatValue, getOwn } from '../../base/json.ts';
 import { Field, type FieldError } from '../machinery/field.ts';
 import { getPodTemplate } from '../machinery/pod.ts';
@@ -13,13 +13,13 @@ import type { KubeObject, ObjectMeta } from '../types/meta.ts';
 const PREFIX = 'lxpod.io';
 
 interface Annotation {
-  /** Whether users put it on a Pod. lxpod writes the others itself. */
+  /** Whether users set it on a Pod. lxpod writes the other annotations itself. */
   readonly isPodSetting?: boolean;
   /** Whether it takes only "true" and "false". */
   readonly isBoolean?: boolean;
 }
 
-/** Every annotation that lxpod reads or writes under its prefix. Any other is refused. */
+/** Every annotation that lxpod reads or writes under its prefix. Any other is rejected. */
 const ANNOTATIONS: Readonly<Record<string, Annotation>> = {
   [KEEP_ROOT_ANNOTATION]: { isPodSetting: true, isBoolean: true },
   [NESTING_ANNOTATION]: { isPodSetting: true, isBoolean: true },
@@ -38,7 +38,7 @@ const POD_SETTINGS = Object.keys(ANNOTATIONS).filter((key) => ANNOTATIONS[key]?.
 type MetadataField = Field<ObjectMeta | undefined>;
 type StringMapField = Field<Record<string, string> | undefined>;
 
-/** The mistakes in a decoded object's annotations and those of its templates. */
+/** Validates the annotations of a decoded object and of its templates. */
 export function validateLxpodAnnotations(object: KubeObject, addon?: AddonKind): FieldError[] {
   const root = new Field(object);
   const template = getPodTemplate(root);
@@ -55,7 +55,7 @@ export function validateAddonAnnotations(object: KubeObject, addon: AddonKind | 
   return spec.errors;
 }
 
-/** Whether a switch such as `keep-root` is on, or why its value is neither "true" nor "false". */
+/** Parses a boolean annotation such as `keep-root`. Returns a problem if the value is not "true" or "false". */
 export function readSwitch(value = 'false'): boolean | { problem: string } {
   if (value === 'true' || value === 'false') return value === 'true';
   const word = value.trim();
@@ -66,7 +66,6 @@ export function readSwitch(value = 'false'): boolean | { problem: string } {
   return { problem: `must be "true" or "false"${intended ? `; did you mean "${intended}"?` : ''}` };
 }
 
-/** The metadata of the templates in an object. */
 function templateMetadata(root: Field<KubeObject>): MetadataField[] {
   const { apiVersion, kind } = root.value;
   const template = getPodTemplate(root);
@@ -89,7 +88,7 @@ function validateKeysAndValues(annotations: StringMapField): void {
     const { key, value } = annotation;
     const known = getOwn(ANNOTATIONS, key);
     if (known) {
-      // The schema's check reports a value that is not text.
+      // A value that is not a string has already been reported, by decoding or by the schema.
       const setting = known.isBoolean && typeof value === 'string' && readSwitch(value);
       if (typeof setting === 'object') annotation.invalid(setting.problem);
       continue;
@@ -106,8 +105,8 @@ function validateKeysAndValues(annotations: StringMapField): void {
 }
 
 /**
- * A setting works only among the Pod's annotations. It may stand elsewhere too, as tools such as kustomize put the
- * same annotations everywhere, but not with a value that the Pod lacks.
+ * A Pod setting works only in the Pod's annotations. It may also appear elsewhere, because tools such as kustomize copy
+ * annotations everywhere, but only with the same value as on the Pod.
  */
 function validatePlacement(allMetadata: readonly MetadataField[], pod: MetadataField): void {
   const effective = pod.at('annotations');
@@ -120,7 +119,7 @@ function validatePlacement(allMetadata: readonly MetadataField[], pod: MetadataF
   }
 }
 
-/** The one of `keys` that `typed` is a slip for. Beyond one slip, both its prefix and its name must be close. */
+/** Returns the key of which `typed` is a misspelling. Beyond one edit, its prefix and name must each be close. */
 function findIntendedKey(typed: string, keys: readonly string[]): string | undefined {
   const adjacent = keys.find((key) => Math.abs(key.length - typed.length) <= 1 && editDistance(typed, key) <= 1);
   if (adjacent) return adjacent;
@@ -131,7 +130,7 @@ function findIntendedKey(typed: string, keys: readonly string[]): string | undef
   return found && `${PREFIX}/${found}`;
 }
 
-/** Such as `lxpod.oi`, `lxpod`, `lxpod.dev` and `io.lxpod`, but not another's domain, such as `lxpod.example.com`. */
+/** Matches `lxpod.oi`, `lxpod`, `lxpod.dev` and `io.lxpod`, but not a foreign domain such as `lxpod.example.com`. */
 function isNearPrefix(prefix: string): boolean {
   if (/(?:^|\.)lxpod(?:\.[a-z]+)?$/.test(prefix)) return true;
   return prefix.length <= PREFIX.length + 1 && [PREFIX, 'lxpod'].some((ours) => editDistance(prefix, ours) <= 1);

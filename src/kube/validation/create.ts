@@ -11,18 +11,18 @@ import { validate } from './validate.ts';
 
 export interface CreateOptions {
   catalog: Catalog;
-  /** Whether to judge as a server with the default feature gates does, and not as lxpod, which has more of them on. */
+  /** Whether to drop the fields that a cluster with the default feature gates would drop. lxpod has more gates on. */
   defaultFeatureGates?: boolean | undefined;
   warn?: Warn;
 }
 
 export interface CreateResult {
   errors: FieldError[];
-  /** If the object's kind is known. */
+  /** Set if the object's kind is known. */
   known?: { object: KubeObject; resource: Resource };
 }
 
-/** All that the API server does with a request to create an object. Unlike it, this goes on past a field it can't decode. */
+/** Identifies, decodes and validates a new object like the API server, but goes on after a decoding error. */
 export function decodeAndValidate(body: JsonObject, options: CreateOptions): CreateResult {
   const { catalog, defaultFeatureGates, warn = () => {} } = options;
   const envelope = new Field(body);
@@ -35,9 +35,9 @@ export function decodeAndValidate(body: JsonObject, options: CreateOptions): Cre
 
   const { object, errors } = decode(body, resource);
   const ignoredPaths = defaultFeatureGates ? dropDisabledFields(new Field(object), warn) : [];
-  // What stands in for a malformed value is not the author's, so faults in it are not either.
+  // Decoding replaced each malformed value with a placeholder, and errors about a placeholder would mislead.
   for (const { type, path } of errors) if (type === 'Malformed') ignoredPaths.push(path);
-  // The server gives a new object a UID of its own.
+  // The API server replaces the UID of a new object.
   const withoutUid = object.metadata?.uid ? { ...object, metadata: { ...object.metadata, uid: undefined } } : object;
   const isReported = ({ path }: FieldError): boolean =>
     !ignoredPaths.some((prefix) => prefix.every((segment, index) => path[index] === segment));

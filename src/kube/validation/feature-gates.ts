@@ -7,9 +7,9 @@ import type { KubeObject } from '../types/meta.ts';
 type Drop = <T>(parent: Field<T>, key: keyof NonNullable<T> & string, gate: string) => void;
 
 /**
- * Drops from a decoded object the fields whose feature gates are off by default, as a cluster does without
- * a word. lxpod itself implements most of them, so only `check` does this. Returns the paths of list items
- * that a cluster drops too: they stay, so that the items after them keep their places.
+ * Drops and warns about the fields whose feature gates are off by default, which a cluster drops silently. lxpod
+ * implements most of them, so its own API doesn't call this. Returns the paths of the list items that a cluster would
+ * also drop. Those stay in the object, so that later items keep their indexes.
  */
 export function dropDisabledFields(object: Field<KubeObject>, warn: Warn): PathSegment[][] {
   const drop: Drop = (parent, key, gate) => {

@@ -1,3 +1,4 @@
+// The table that connects each built-in kind to its rules. A kind without `validate` is checked against its schema.
 import type { Field, Format } from '../machinery/field.ts';
 import { dns1035Label, dnsLabel, dnsSubdomain, pathSegmentName } from '../machinery/formats.ts';
 import type { Namespace, PodTemplate } from '../types/core.ts';
@@ -17,13 +18,13 @@ import * as apps from './built-in/apps.ts';
 import * as partial from './built-in/partial.ts';
 
 export interface KindValidator {
-  /** The format of its name. The default is a DNS subdomain. */
+  /** The format of the object's name. The default is a DNS subdomain. */
   name?: Format;
-  /** Whether the server makes up a name if there is none. */
+  /** Whether the API server generates a name if there is none. */
   nameOptional?: boolean;
-  /** All of the server's rules, which cover required fields and enumerations too. */
+  /** All of the API server's rules for the kind, including those for required fields and enumerations. */
   validate?: (object: Field<never>, context: { creating: boolean }) => void;
-  /** Some rules, on top of what the schema says. */
+  /** Rules that run in addition to the schema check, for a kind without `validate`. */
   validateExtra?: (object: Field<never>) => void;
   /** The rules about what an update may change. They run in addition to the others. */
   validateUpdate?: (object: Field<never>, old: never, subresource: string | undefined) => void;
@@ -36,7 +37,6 @@ const roleBinding = {
   validateUpdate: partial.validateRoleBindingUpdate,
 };
 
-/** By the name of a built-in kind. */
 export const VALIDATORS: Readonly<Record<string, KindValidator>> = {
   Pod: { validate: validatePod, validateUpdate: validatePodUpdate },
   PodTemplate: { validate: (object: Field<PodTemplate>) => object.when('template', validatePodTemplate) },
@@ -77,7 +77,7 @@ export const VALIDATORS: Readonly<Record<string, KindValidator>> = {
   IPAddress: anyName,
 };
 
-/** What may not change between two versions of an object. `kind` is given only for a built-in one. */
+/** Reports the changes that an update may not make. Pass `kind` only for a built-in kind. */
 export function validateImmutableFields(
   object: Field<KubeObject>,
   old: KubeObject,

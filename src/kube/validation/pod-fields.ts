@@ -1,17 +1,18 @@
-// What lxpod does with each field of a PodSpec in Kubernetes 1.34. Refusals, warnings and `lxpod fields` all read this.
+// What lxpod does with each field of a PodSpec in Kubernetes 1.34. The API's errors and warnings, `lxpod check` and
+// `lxpod fields` all read this table. To support a field, see "Adding a PodSpec field" in docs/internals/validation.md.
 import { isObject } from '../../base/json.ts';
 
 export type FieldStatus = 'works' | 'no-meaning' | 'refused';
 
 export interface FieldSupport {
-  /** A field that doesn't work stands for all that is nested in it. */
+  /** If the status is not `works`, it also applies to every field nested in this one. */
   readonly status: FieldStatus;
-  /** How it works, or why it doesn't. */
+  /** How the field works, or why it doesn't. `lxpod fields` prints it. */
   readonly note: string;
   readonly fields?: FieldTable;
-  /** It holds another kind of object, which answers for its own fields. */
+  /** Whether the field holds another kind of object, whose fields are not listed here. */
   readonly isOpaque?: boolean;
-  /** Values that ask for nothing, and so pass although the field doesn't work. */
+  /** Values that have no effect anyway, and so are accepted although the field doesn't work. */
   readonly noOpValues?: readonly unknown[];
   /** Values that are refused although the field works, each with its reason. */
   readonly refusedValues?: ReadonlyMap<unknown, string>;
@@ -370,17 +371,17 @@ export const POD_SPEC_FIELDS: FieldTable = {
 };
 
 export interface UnsupportedField {
-  /** From the PodSpec down to the field, such as `['volumes', 0, 'csi']`. */
+  /** The path from the PodSpec to the field, such as `['volumes', 0, 'csi']`. */
   readonly path: readonly (string | number)[];
   readonly status: Exclude<FieldStatus, 'works'>;
-  /** Follows the field's name, as in `spec.volumes[0].csi: MESSAGE`. */
+  /** The text after the field's name, as in `spec.volumes[0].csi: MESSAGE`. */
   readonly message: string;
 }
 
-/** The fields that a PodSpec sets in vain: the refused ones, and those without meaning here. */
+/** Returns the fields of a PodSpec that are set, but that lxpod refuses or that have no meaning on one host. */
 export function findUnsupportedFields(spec: unknown): UnsupportedField[] {
   const found: UnsupportedField[] = [];
-  // One path, copied only for a finding: this runs on every field of every Pod that is checked.
+  // The path is reused, and copied only for a result, because this visits every field of every checked Pod.
   const path: (string | number)[] = [];
   const visit = (value: unknown, fields: FieldTable): void => {
     if (Array.isArray(value)) {
@@ -412,7 +413,7 @@ function classify(field: FieldSupport, value: unknown): Omit<UnsupportedField, '
   return { status, message: `${status === 'refused' ? 'not supported' : 'has no effect here'}: ${note}` };
 }
 
-// Charts write `seLinuxOptions: {}` and the like where their user chose nothing.
+// Helm charts often write an empty value, such as `seLinuxOptions: {}`, when the user has set nothing.
 function isUnset(value: unknown): boolean {
   return value == null || value === '' || (typeof value === 'object' && Object.keys(value).length === 0);
 }

@@ -1,3 +1,4 @@
+// The API server's validation of a decoded object. Upstream, it is in pkg/apis/*/validation and apiextensions.
 import { isDeepStrictEqual } from 'node:util';
 import { getOwn, isObject, type JsonObject } from '../../base/json.ts';
 import { getShape, type Shape } from '../machinery/decode/shape.ts';
@@ -11,7 +12,7 @@ import { validateCelRules } from './custom/cel-rules.ts';
 import { validateAgainstSchema } from './custom/schema.ts';
 import { validateImmutableFields, VALIDATORS } from './kinds.ts';
 
-/** What the API server would refuse in a new object. It takes what `decode` gives. */
+/** Returns the errors for which the API server would reject a new object. Pass the result of `decode`. */
 export function validate(object: KubeObject, resource: Resource): FieldError[] {
   const root = new Field(object);
   validateObject(root, resource);
@@ -26,7 +27,7 @@ export interface UpdateOptions {
   subresource?: string;
 }
 
-/** What the API server would refuse in a change: all that `validate` does, and what may not change. */
+/** Returns the errors for which the API server would reject an update: those of `validate`, and forbidden changes. */
 export function validateUpdate(object: KubeObject, { old, resource, subresource }: UpdateOptions): FieldError[] {
   const root = new Field(object);
   validateImmutableFields(root, old, { kind: resource.schema.$ref ? resource.kind : undefined, subresource });
@@ -62,7 +63,7 @@ function validateCustomResource(object: Field<KubeObject>, { schema, subresource
   validateCelRules(subject, schema, old);
 }
 
-/** Whether the value at fault has changed. A missing field is a fault of the object that should hold it. */
+/** Whether the error is about a value that has changed. For a missing field, that value is the enclosing object. */
 function isAboutChangedValue({ type, path }: FieldError, object: KubeObject, old: KubeObject): boolean {
   const steps = type === 'Required' ? path.slice(0, -1) : path;
   const valueIn = (root: unknown): unknown =>
@@ -71,14 +72,14 @@ function isAboutChangedValue({ type, path }: FieldError, object: KubeObject, old
   return before === undefined || !isDeepStrictEqual(valueIn(object), before);
 }
 
-/** OpenAPI calls these required, but the server takes an object without them. */
+/** OpenAPI marks these fields as required, but the API server accepts an object without them. */
 const OPTIONAL = new Set([
   'discovery.EndpointSlice.endpoints',
   'storage.CSINodeSpec.drivers',
   'storage.TokenRequest.audience',
 ]);
 
-/** Required fields and enumerations, for the kinds whose own rules are not written here. */
+/** Checks required fields and enumerations, for the built-in kinds that have no `validate` of their own. */
 function validateShape(field: Field, shape: Shape): void {
   const { value } = field;
   if (shape.item) {
@@ -90,7 +91,7 @@ function validateShape(field: Field, shape: Shape): void {
   if (shape.type !== 'struct' || !isObject(value) || shape.name === 'meta.ObjectMeta') return;
   for (const member of shape.fields.values()) {
     const { key, schema, required } = member;
-    // A new object's status is thrown away.
+    // The API server discards the status of a new object.
     if (key === 'status' && schema.$ref) continue;
     const child = new Field(value[key], field, key);
     if (required && !OPTIONAL.has(`${shape.name}.${key}`) && !child.require()) continue;

@@ -17,10 +17,9 @@ const ZEROS: Partial<Record<ShapeType, unknown>> = {
 };
 
 /**
- * Copies a value as the API server's decoder would: types are checked, what counts as "not set" is left
- * out, and defaults are applied. The result always fits the schema, so that the rules can go on to
- * find the other faults: a value of the wrong type is reported, and replaced or left out.
- * `root` is the schema of the whole object, in which the right place for a stray field is sought.
+ * Copies a value of a built-in type as the API server's decoder would: it checks types, omits empty values and applies
+ * defaults. A value of the wrong type is reported and then replaced or omitted, so the result always fits the schema
+ * and validation can go on. `root` is the schema of the whole object, for hints about misplaced fields.
  */
 export function decodeBuiltIn(field: Field, schema: Schema, root: Schema): unknown {
   return decodeOrZero(field, getShape(schema), root);
@@ -53,7 +52,7 @@ function decodeValue(field: Field, shape: Shape, root: Schema): unknown {
   const scalar = decodeScalar(value, type);
   if (scalar !== undefined) return scalar;
   reportWrongType(field, type);
-  // Quotes are the usual slip, and what was meant keeps other rules from raising false alarms.
+  // The usual mistake is missing or extra quotes. Keeping the intended value avoids false errors from validation.
   if (type === 'string') return typeof value === 'object' ? undefined : stringifyJson(value);
   return typeof value === 'string' && /^\d+$/.test(value) ? decodeScalar(fromDecimal(value), type) : undefined;
 }

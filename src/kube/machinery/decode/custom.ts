@@ -5,7 +5,7 @@ import { decodeBuiltIn } from './built-in.ts';
 import { reportWrongType } from './scalar.ts';
 import { reportUnknownField } from './unknown-field.ts';
 
-/** Copies a custom resource: prunes what its schema lacks, and applies defaults. Types are the validator's job. */
+/** Copies a custom resource, prunes unknown fields and applies defaults. Types are checked later, by validation. */
 export function decodeCustom(field: Field, schema: Schema): JsonObject {
   if (!isObject(field.value)) reportWrongType(field, 'struct');
   const root = { ...schema, properties: { ...schema.properties, ...ENVELOPE }, 'x-kubernetes-embedded-resource': true };
@@ -18,7 +18,7 @@ function copy(field: Field, schema: Schema, root: Schema): unknown {
   const { value } = field;
   if (value === null && !schema.nullable && schema.default != null)
     return copy(field.with(schema.default), schema, root);
-  // The validator reports a value of the wrong type, and its fields would only be noise.
+  // Validation reports a value of the wrong type. Errors about its fields would only add noise.
   if (isObject(value) && (schema.type ?? 'object') === 'object' && !schema['x-kubernetes-int-or-string']) {
     return copyObject(field as Field<JsonObject>, schema, root);
   }

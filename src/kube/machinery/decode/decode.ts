@@ -7,13 +7,13 @@ import { decodeBuiltIn } from './built-in.ts';
 import { decodeCustom } from './custom.ts';
 
 export interface Decoded<T extends KubeObject = KubeObject> {
-  /** A copy that fits the schema and has its defaults, without the fields that `faults` name. */
+  /** A copy that fits the schema and has its defaults. The fields that `errors` name are left out. */
   object: T;
-  /** `Unknown` fields, which the server refuses only under strict validation, and `Malformed` values. */
+  /** `Malformed` values, and `Unknown` fields, which the API server rejects only under strict field validation. */
   errors: FieldError[];
 }
 
-/** Does what the API server does to a request's body before it validates it. Never changes `body`. */
+/** Decodes a request body as the API server does before validation: checks types and applies defaults, in a copy. */
 export function decode<T extends KubeObject = KubeObject>(
   body: unknown,
   { schema }: Pick<Resource, 'schema'>,
@@ -29,7 +29,7 @@ export function decode<T extends KubeObject = KubeObject>(
   return { object: object as T, errors: root.errors };
 }
 
-/** A lower bound of a value's size as JSON, which stops growing past the limit. Infinity if it is too deep. */
+/** Returns a lower bound of a value's size as JSON, or Infinity if it is too deep. It stops counting at the limit. */
 function estimateSize(value: unknown, depth: number): number {
   if (typeof value === 'string') return value.length + 2;
   if (depth > MAX_DEPTH) return Infinity;

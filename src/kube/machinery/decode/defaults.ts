@@ -1,3 +1,4 @@
+// The defaults of built-in kinds. Upstream, they are the `SetDefaults_*` functions in pkg/apis/*/v1/defaults.go.
 import { isDeepStrictEqual } from 'node:util';
 import type { V1MutatingWebhook } from '@kubernetes/client-node';
 import { setOwn } from '../../../base/json.ts';
@@ -19,10 +20,10 @@ import type { Part, Wire } from '../../types/meta.ts';
 import type { NetworkPolicy } from '../../types/networking.ts';
 import { isPodLevelResource, sumContainerResources } from '../pod.ts';
 
-/** Fills in a decoded struct, whose children have their defaults already. */
+/** Sets the defaults of a decoded struct in place. Its children already have theirs. */
 export type Defaulter = (value: never) => void;
 
-/** For defaults that depend on nothing else. They must be scalars, as objects would be shared. */
+/** Returns a defaulter for fixed values. They must be scalars, because an object would be shared between structs. */
 function constants(defaults: Record<string, string | number | boolean>): Defaulter {
   const entries = Object.entries(defaults);
   return (value: Record<string, unknown>) => {
@@ -32,7 +33,7 @@ function constants(defaults: Record<string, string | number | boolean>): Default
 
 const PATH_PART = '[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*';
 const HOST = '(?:[a-zA-Z0-9](?:[a-zA-Z0-9.-]*[a-zA-Z0-9])?|\\[[a-fA-F0-9:]+\\])(?::\\d+)?';
-/** A well-formed reference whose tag is `latest`, or that has neither tag nor digest. */
+/** Matches a valid image reference whose tag is `latest`, or that has neither tag nor digest. */
 const LATEST = new RegExp(`^(?:${HOST}/)?${PATH_PART}(?:/${PATH_PART})*(?::latest(?:@\\w+:[a-f0-9]{64,})?)?$`);
 
 function defaultPullPolicy(image = ''): string {
@@ -45,7 +46,7 @@ const defaultContainer: Defaulter = (value: Container) => {
   value.terminationMessagePolicy ??= 'File';
 };
 
-/** Unlike the defaults of `PodSpec`, these don't reach a template. */
+/** Unlike the defaults of `PodSpec`, these apply only to Pods and not to templates. */
 function defaultPod({ spec }: Pod): void {
   if (!spec) return;
   for (const { resources, ports = [] } of [...spec.containers, ...(spec.initContainers ?? [])]) {
@@ -59,7 +60,7 @@ function defaultPod({ spec }: Pod): void {
 
 function defaultPodLevelResources(spec: PodSpec, resources: NonNullable<PodSpec['resources']>): void {
   if (!resources.limits && !resources.requests) return;
-  // Huge pages can't be overcommitted, so the containers' limits stand for the Pod's.
+  // Huge pages can't be overcommitted, so the Pod's limit defaults to the sum of its containers' limits.
   for (const [name, amount] of Object.entries(sumContainerResources(spec, 'limits'))) {
     if (name.startsWith('hugepages-') && !resources.requests?.[name]) (resources.limits ??= {})[name] ??= amount;
   }
@@ -88,7 +89,7 @@ function defaultJob({ metadata = {}, spec }: Job): void {
   if (labels) metadata.labels ??= { ...labels };
 }
 
-/** The selector and labels that the API server gives a new Job once it has a name and a UID. */
+/** Adds the selector and labels that the API server generates for a new Job from its name and UID. */
 export function withJobSelector(original: Job): Job {
   const { metadata: { name = '', uid = '' } = {}, spec } = original;
   if (!spec || spec.manualSelector) return original;
@@ -96,7 +97,7 @@ export function withJobSelector(original: Job): Job {
   const generated = { ...owner, 'controller-uid': uid, 'batch.kubernetes.io/job-name': name, 'job-name': name };
   const metadata = { ...spec.template.metadata, labels: { ...generated, ...spec.template.metadata?.labels } };
   const selector = { ...spec.selector, matchLabels: { ...owner, ...spec.selector?.matchLabels } };
-  // A Job without labels of its own has its template's.
+  // A Job without labels of its own gets its template's labels.
   const labels = original.metadata?.labels;
   const inherits = !labels || isDeepStrictEqual(labels, spec.template.metadata?.labels);
   return {
@@ -142,7 +143,7 @@ function defaultWebhook(hook: Webhook): void {
 
 const RBAC = 'rbac.authorization.k8s.io';
 
-/** The defaults that OpenAPI doesn't state, by the short name of the type that they are for. */
+/** The defaults that the OpenAPI schema doesn't state, keyed by the type's `shortName`. */
 export const DEFAULTERS: Readonly<Record<string, Defaulter>> = {
   'core.Pod': defaultPod,
   'core.PodSpec': (spec: PodSpec) => {

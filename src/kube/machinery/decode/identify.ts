@@ -1,3 +1,4 @@
+// Finds the resource for an object's `apiVersion` and `kind`, and explains why if there is none.
 import { formatValue, getOwn, type JsonObject } from '../../../base/json.ts';
 import type { Field } from '../field.ts';
 import { BUILT_IN_RESOURCES, type Catalog } from '../schema/catalog.ts';
@@ -5,7 +6,7 @@ import type { Resource } from '../schema/schema.ts';
 import { didYouMean, editDistance, findClosest } from '../suggest.ts';
 import { reportWrongType } from './scalar.ts';
 
-/** The release that stopped serving a version, with the kinds that went earlier or later than the rest. */
+/** The release that removed each API version. `*` covers the kinds that are not listed, and '' means not removed. */
 const REMOVED: Record<string, Record<string, string>> = {
   'extensions/v1beta1': { '*': '1.16', Ingress: '1.22' },
   'apps/v1beta1': { '*': '1.16' },
@@ -37,8 +38,8 @@ const REMOVED: Record<string, Record<string, string>> = {
 };
 
 /**
- * The kinds in built-in groups that a server with its default settings doesn't store: those behind a feature gate, and
- * the requests to subresources, which policies judge.
+ * The kinds in built-in groups that a default API server doesn't store: those behind a feature gate, and the request
+ * bodies of subresources, which policies can match.
  */
 const UNSERVED: readonly Pick<Resource, 'apiVersion' | 'kind'>[] = Object.entries({
   v1: 'NodeProxyOptions PodAttachOptions PodExecOptions PodPortForwardOptions PodProxyOptions ServiceProxyOptions',
@@ -68,7 +69,7 @@ export function isUnservedKind(kind: string): boolean {
   return kind === 'PodSecurityPolicy' || UNSERVED.some((each) => each.kind === kind);
 }
 
-/** The release that stopped serving a kind in this version, if one did. */
+/** Returns the release that removed this version of the kind, if any did. */
 export function removedIn(apiVersion: string, kind: string): string | undefined {
   if (!isUnservedKind(kind) && !BUILT_IN_RESOURCES.some((each) => each.kind === kind)) return undefined;
   const removed = getOwn(REMOVED, apiVersion);
@@ -76,8 +77,8 @@ export function removedIn(apiVersion: string, kind: string): string | undefined 
 }
 
 /**
- * Finds an object's kind, or reports why no server could have it. Returns 'unknown' for one that a
- * CRD or a feature gate may add: the API server's verdict on that depends on the cluster.
+ * Returns an object's resource, or reports why no API server could serve it. Returns 'unknown' for a kind that a CRD or
+ * a feature gate could add, because the outcome then depends on the cluster.
  */
 export function identifyKind(object: Field<JsonObject>, catalog: Catalog): Resource | 'unknown' | undefined {
   const { apiVersion, kind } = object.value;
@@ -114,13 +115,13 @@ export function identifyKind(object: Field<JsonObject>, catalog: Catalog): Resou
   if (correct && release) {
     return reportApiVersion(`${apiVersion} ${kind} was removed in Kubernetes ${release}: use ${correct.apiVersion}`);
   }
-  // A CRD's group has a dot in it, so any other is built in or doesn't exist.
+  // A CRD's group must contain a dot, so no CRD can add a kind to any other group.
   const isClosed = isBuiltInGroup(group) || !group.includes('.');
   if (correct && (isClosed || editDistance(group, getGroup(correct.apiVersion)) <= 1)) {
     return reportApiVersion(`${kind} is not served in ${formatValue(apiVersion)}: use ${correct.apiVersion}`);
   }
   const intended = isClosed ? findBestMatch(nearestKind(kind, group, catalog) ?? '') : undefined;
-  // Other tools' files have groups without a dot too, such as `skaffold/v3`.
+  // Other tools' files also use groups without a dot, such as `skaffold/v3`, so that alone is not an error.
   if (!isBuiltInGroup(group) && !intended) return 'unknown';
   const where = intended?.apiVersion === apiVersion ? '' : ` in ${intended?.apiVersion}`;
   const hint = intended && `Did you mean ${formatValue(intended.kind)}${where}?`;
@@ -128,7 +129,7 @@ export function identifyKind(object: Field<JsonObject>, catalog: Catalog): Resou
   return undefined;
 }
 
-/** The kind that `typed` most likely stands for: by another of its names, or by a slip, in its own group first. */
+/** Returns the kind that was probably meant: by plural or short name, or else by spelling, in `group` first. */
 function nearestKind(written: string, group: string, catalog: Catalog): string | undefined {
   const all = catalog.all();
   const word = written.toLowerCase();

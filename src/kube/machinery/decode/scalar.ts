@@ -24,14 +24,14 @@ const EXPECTED: Record<ShapeType, string> = {
 const isInt32 = (value: unknown): boolean => typeof value === 'number' && (value | 0) === value;
 const isByte = (value: unknown): value is number => typeof value === 'number' && (value & 0xff) === value;
 
-/** The value as the API server would give it back, or `undefined` if it doesn't fit the type. */
+/** Returns the value in the API server's canonical form, or `undefined` if it doesn't fit the type. */
 export function decodeScalar(value: unknown, type: ShapeType): unknown {
   switch (type) {
     case 'string':
     case 'boolean':
       return typeof value === type ? value : undefined;
     case 'number':
-      // These are a CRD's bounds. Go would round a large integer here, and so move the bound.
+      // Only a CRD's bounds have this type. Go would round a large integer here, which would move the bound.
       return isInt64(value) || Number.isFinite(value) ? value : undefined;
     case 'int32':
       return isInt32(value) ? value : undefined;
@@ -56,7 +56,7 @@ export function decodeScalar(value: unknown, type: ShapeType): unknown {
   }
 }
 
-/** Most quantities are like these, and need no arithmetic. */
+/** Matches common quantities that are already canonical, so that they needn't be parsed. */
 const PLAINLY_CANONICAL = /^[1-9]\d{0,2}(?:[mkMGT]|[KMGT]i)?$/;
 
 export function reportWrongType(field: Field, type: ShapeType): void {
@@ -66,7 +66,7 @@ export function reportWrongType(field: Field, type: ShapeType): void {
     : isObject(value)
       ? 'a map'
       : `the ${isNumber(value) ? 'number' : typeof value} ${formatValue(value)}`;
-  // It may be a Secret's.
+  // Don't show the value, which may come from a Secret.
   if (type === 'bytes' && typeof value === 'string') found = 'other text';
   field.report('Malformed', `expected ${EXPECTED[type]}, not ${found}`, wrongTypeHint(value, type));
 }

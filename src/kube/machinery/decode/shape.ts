@@ -1,7 +1,8 @@
+// Compiles a built-in OpenAPI schema to a `Shape`, which stands in for the Go type that the API server decodes into.
 import { resolveRef, type Schema, shortName } from '../schema/schema.ts';
 import { type Defaulter, DEFAULTERS } from './defaults.ts';
 
-/** What the API server decodes a value into. `amount` is a quantity in a list of resources. */
+/** `amount` is a quantity in a ResourceList, which the API server rounds up to thousandths. */
 export type ShapeType =
   | 'struct'
   | 'map'
@@ -18,15 +19,14 @@ export type ShapeType =
   | 'amount'
   | 'any';
 
-/** A built-in schema, prepared for decoding. */
 export interface Shape {
   type: ShapeType;
-  /** For a struct: `core.Container`, for example. */
+  /** The `shortName` of a struct, such as `core.Container`. */
   name: string;
   fields: Map<string, ShapeField>;
-  /** The fields that get a value when they have none. */
+  /** The fields that get a value if they are missing. */
   defaulted: ShapeField[];
-  /** For a list or a map; for `any`, what a map in its place is decoded as. */
+  /** The shape of a list's items or a map's values. For `any`, the shape to use if the value is a map. */
   item: Shape | undefined;
   applyDefaults: Defaulter | undefined;
 }
@@ -35,7 +35,7 @@ export class ShapeField {
   readonly key: string;
   readonly schema: Schema;
   readonly required: boolean;
-  /** Whether the server takes '', 0 or false here for "not set". */
+  /** Whether the API server treats '', 0 or false in this field as unset. */
   readonly dropsZero: boolean;
   private prepared: Shape | undefined;
 
@@ -46,7 +46,7 @@ export class ShapeField {
     this.dropsZero = !this.required && dropsZero(owner, key, this.schema.type);
   }
 
-  /** Prepared on first use, as an object has few of its schema's fields. */
+  /** Compiled on first use, because an object sets few of its schema's fields. */
   get shape(): Shape {
     return (this.prepared ??= getShape(this.schema));
   }
@@ -82,7 +82,7 @@ export function getShape(reference: Schema): Shape {
     applyDefaults: DEFAULTERS[name],
   };
   if (reference.$ref) shapes.set(reference.$ref, shape);
-  // OpenAPI can't say that these unions in a CRD hold a schema.
+  // OpenAPI can't express that these union types in a CRD hold a schema.
   const union = /^(.*\.JSONSchemaProps)Or(?:Array|Bool)$/.exec(reference.$ref ?? '')?.[1];
   const items = union ? { $ref: union } : (schema.items ?? values);
   shape.item = items && getShape(items);
@@ -96,9 +96,9 @@ function hasDefault({ schema, required }: ShapeField): boolean {
   return schema.default !== undefined || schema.type === 'array' || (schema.$ref?.endsWith('.IntOrString') ?? false);
 }
 
-// In some fields the API server takes '', 0 or false for "not set", and in others it keeps them.
-// OpenAPI doesn't say which. Most texts are of the first sort and most numbers and booleans of
-// the second, so these are the exceptions, by field name or by `Type.field`.
+// In Go, a non-pointer field with `omitempty` drops '', 0 and false, while a pointer keeps them. OpenAPI doesn't say
+// which a field is. Most strings drop their zero value, and most numbers and booleans keep it. These lists hold the
+// exceptions, by field name or as `Type.field`.
 
 const names = (text: string): Set<string> => new Set(text.trim().split(/\s+/));
 
@@ -124,7 +124,7 @@ const ZEROS_DROPPED = names(`
 
 const ZEROS_KEPT = names('AzureDiskVolumeSource.readOnly CSIVolumeSource.readOnly');
 
-/** The groups that these lists cover. In the others, every value stays as it was written. */
+/** The API groups that the lists cover. In other groups, every value stays as it was written. */
 const GROUPS = names('apps batch core meta networking');
 
 export function hasZeroValueRules(owner: string): boolean {

@@ -6,7 +6,7 @@ import { didYouMean } from '../suggest.ts';
 
 const SEARCH_DEPTH = 4;
 
-/** Reports a field that its schema lacks, with the name or the place that was most likely meant. */
+/** Reports a field that is not in the schema, with a hint at the name or the place that was probably meant. */
 export function reportUnknownField(field: Field, root: Schema): void {
   if (field.errors.length >= MAX_ERRORS) return;
   field.report('Unknown', `unknown field ${formatValue(field.key)}`, unknownFieldHint(field, root));
@@ -34,7 +34,7 @@ function unknownFieldHint({ key, path }: Field, root: Schema): string | undefine
   );
 }
 
-/** The shallowest place, at most `depth` levels below any of `level`, that has the field. */
+/** Returns the shallowest path that has the field `key`, at most `depth` levels below the schemas in `level`. */
 function findBelow(key: string, level: { name: string; schema: Schema }[], depth: number): string | undefined {
   if (depth === 0) return undefined;
   const next = level.flatMap(({ name, schema }) =>

@@ -1,4 +1,4 @@
-// The entries of `metadata.managedFields`.
+// The entries of `metadata.managedFields`, each of which lists the fields that one manager owns.
 import { isDeepStrictEqual } from 'node:util';
 import { isObject } from '../../../base/json.ts';
 import { type KubeObject, withoutManagedFields } from '../../types/meta.ts';
@@ -9,7 +9,7 @@ export interface FieldManager {
   readonly manager?: string;
   readonly operation: 'Apply' | 'Update';
   readonly apiVersion: string;
-  /** When it last changed a value. */
+  /** When the manager last changed a value. */
   readonly time?: string;
   readonly subresource?: string;
 }
@@ -20,10 +20,10 @@ export interface ManagedFieldsEntry extends FieldManager {
 }
 
 const MAX_UPDATERS = 10;
-/** Stands for the oldest updaters of an object that has had more. */
+/** The manager into which the oldest updaters are merged when an object has too many. */
 const ANCIENT_CHANGES = 'ancient-changes';
 
-/** Only for an object that has been stored, whose entries are known to be sound. */
+/** Use this only on a stored object, whose entries are known to be valid. Otherwise use `parseManagedFields`. */
 export function getManagedFields({ metadata }: KubeObject): readonly ManagedFieldsEntry[] {
   return (metadata?.managedFields ?? []) as ManagedFieldsEntry[];
 }
@@ -33,13 +33,13 @@ export function withManagedFields<T extends KubeObject>(object: T, entries: read
   return { ...object, metadata: { ...object.metadata, managedFields: entries } };
 }
 
-/** An applier is the same through any version of a kind, and an updater is not. */
+/** Returns a manager's identity. An updater's identity includes the API version, and an applier's doesn't. */
 export function managerId({ manager, operation, apiVersion, subresource }: FieldManager): string {
   const version = operation === 'Update' ? apiVersion : undefined;
   return JSON.stringify({ manager, operation, apiVersion: version, subresource });
 }
 
-/** One entry, or none if the manager has no fields. */
+/** Returns one entry, or none if the manager owns no fields. */
 export function toEntries(identity: FieldManager, fieldsV1: FieldSet | undefined): ManagedFieldsEntry[] {
   if (!fieldsV1) return [];
   const { manager, operation, apiVersion, time, subresource } = identity;
@@ -58,7 +58,7 @@ export function withoutFields(
   return fields ? entries.flatMap((entry) => toEntries(entry, difference(entry.fieldsV1, fields))) : entries;
 }
 
-/** Appliers first, and then from the oldest. Of too many updaters, the oldest of one version become one. */
+/** Sorts appliers first, then oldest first. Merges the oldest updaters of each version if there are too many. */
 export function sortAndCapEntries(entries: readonly ManagedFieldsEntry[]): ManagedFieldsEntry[] {
   const key = (entry: ManagedFieldsEntry): string =>
     [entry.operation, entry.time, entry.manager, managerId(entry)].join('\0');
@@ -94,7 +94,7 @@ export function differOnlyInTime(a: readonly ManagedFieldsEntry[], b: readonly M
   return a.length === b.length && isDeepStrictEqual(fields(a), fields(b));
 }
 
-/** Entries as a client wrote them. `[{}]` stands for none. Throws a `SyntaxError` if one is not sound. */
+/** Parses entries that a client sent. `[{}]` means "clear them". Throws a `SyntaxError` for an invalid entry. */
 export function parseManagedFields(written: readonly unknown[]): ManagedFieldsEntry[] {
   if (isDeepStrictEqual(written, [{}])) return [];
   const entries = written.flatMap((entry) => {
@@ -115,21 +115,21 @@ export function parseManagedFields(written: readonly unknown[]): ManagedFieldsEn
 
 export const MAX_MANAGER_BYTES = 128;
 
-/** Says what is wrong with a manager's name. */
+/** Returns an error message, or `undefined` if the name is valid. */
 export function validateManagerName(name: string): string | undefined {
   if (Buffer.byteLength(name) > MAX_MANAGER_BYTES) return `may not be more than ${MAX_MANAGER_BYTES} bytes`;
   return /\p{C}/u.test(name) ? 'must have only printable characters' : undefined;
 }
 
-// The owners of one field, between an object and a small view of it such as its Scale.
+// The rest of this file maps the owners of one field between an object and a subresource such as its Scale.
 
 export interface VersionedField {
   readonly apiVersion: string;
-  /** A set with just the field. */
+  /** A set that contains only the field. */
   readonly field: FieldSet | undefined;
 }
 
-/** The view's entries: the owners of the field, and nothing else of theirs. */
+/** Returns the subresource's entries: one for each owner of the field, without the owner's other fields. */
 export function toSubresourceEntries(
   entries: readonly ManagedFieldsEntry[],
   { from, to }: { from: VersionedField; to: VersionedField },
@@ -139,7 +139,7 @@ export function toSubresourceEntries(
   );
 }
 
-/** The object's entries once the view has `viewEntries`. An owner that is new has no time, as in Kubernetes. */
+/** Returns the object's entries after a write to the subresource. As in Kubernetes, a new owner gets no time. */
 export function toParentEntries(
   entries: readonly ManagedFieldsEntry[],
   subresourceEntries: readonly ManagedFieldsEntry[],

@@ -1,4 +1,5 @@
-// Who owns which fields after a write, and what an apply makes of an object.
+// The entry points of server-side apply: `applyIntent` for an apply, and `recordUpdate` for every other write. The
+// upstream counterpart is the FieldManager in apimachinery's util/managedfields.
 import { isDeepStrictEqual } from 'node:util';
 import type { JsonObject } from '../../../base/json.ts';
 import { BEFORE_FIRST_APPLY_MANAGER, type KubeObject } from '../../types/meta.ts';
@@ -17,6 +18,7 @@ import { childElements, difference, type FieldSet, intersection, LEAF, union } f
 import { compareValues, type Comparison, merge, prune, toFieldSet } from './merge.ts';
 import { Topology, type TypedValue } from './topology.ts';
 
+/** Describes one write: its resource, its field manager and its time. */
 export interface WriteContext {
   readonly resource: Pick<Resource, 'apiVersion' | 'schema' | 'subresources'>;
   readonly manager: string;
@@ -30,19 +32,19 @@ export interface Conflict {
 }
 
 export interface ApplyResult {
-  /** Not yet decoded. */
+  /** The merged object, which the caller must still decode. */
   readonly object: KubeObject;
-  /** As they are if the applier wins each conflict. */
+  /** The entries as they will be if the applier wins every conflict. */
   readonly entries: readonly ManagedFieldsEntry[];
   readonly conflicts: readonly Conflict[];
 }
 
-/** Of all kinds, only its status can't be written with labels. */
+/** Deployment is the only kind whose labels can't be changed through its status subresource. */
 const DEPLOYMENT = 'io.k8s.api.apps.v1.Deployment';
 
 const METADATA_ITSELF: FieldSet = { 'f:metadata': LEAF };
 
-/** The entries after a write that is no apply. It never conflicts: the writer takes over what it changes. */
+/** Returns the entries after a write that is not an apply. There are no conflicts: the writer takes what it changes. */
 export function recordUpdate(
   context: WriteContext,
   { object, old, entries }: { object: KubeObject; old?: KubeObject; entries: readonly ManagedFieldsEntry[] },
@@ -55,6 +57,7 @@ export function recordUpdate(
   return sortAndCapEntries([...others, ...toEntries(manager, union(mine, set))]);
 }
 
+/** Merges an intent into `old`, prunes what the applier no longer sets, and finds conflicts with other managers. */
 export function applyIntent(context: WriteContext, intent: KubeObject, old: KubeObject | undefined): ApplyResult {
   const topology = Topology.ofObject(context.resource.schema);
   const stored = old ?? emptyObject(context.resource.schema);
@@ -92,7 +95,7 @@ function entriesBeforeApply(context: WriteContext, old: KubeObject): readonly Ma
     : recordUpdate({ ...context, manager: BEFORE_FIRST_APPLY_MANAGER }, { object: old, entries });
 }
 
-/** The part of an object that a writer can come to own. The server's own fields belong to nobody. */
+/** Returns the part of an object that this write can own. Fields that the API server sets have no owner. */
 function ownablePart({ resource, subresource }: WriteContext, object: KubeObject): TypedValue {
   const topology = Topology.ofObject(resource.schema);
   const { apiVersion: _version, kind: _kind, metadata, status, ...content } = object as KubeObject & JsonObject;
@@ -122,7 +125,7 @@ function partitionEntries(
   return { mine: mine?.fieldsV1, others: entries.filter((entry) => entry !== mine) };
 }
 
-/** A CRD may since have made a field atomic. Whoever owned a part of it then owns the whole. */
+/** A change to a CRD may have made a field atomic. A manager that owned a part of it then owns all of it. */
 function reconcileWithSchema(
   { resource: { schema } }: WriteContext,
   entries: readonly ManagedFieldsEntry[],
@@ -138,8 +141,8 @@ function reconcileWithSchema(
 const emptyObjects = new Map<string, JsonObject>();
 
 /**
- * What an object is before its creation. A built-in kind always has some of its fields, such as `spec`, so nobody
- * comes to own those by setting something in them.
+ * Returns the object against which a creation is compared. It has the fields that a built-in kind always has, such as
+ * `spec`, so that a manager doesn't come to own those by setting something inside them.
  */
 export function emptyObject({ $ref }: Schema): JsonObject {
   if (!$ref) return {};

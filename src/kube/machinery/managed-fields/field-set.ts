@@ -1,10 +1,10 @@
-// Sets of an object's fields, in the form that `managedFields` stores them in, so no write has to convert one.
+// Sets of field paths, held in the FieldsV1 form of `managedFields` so that no write has to convert them.
 import { canonicalJson, isObject, parseJson, stringifyJson } from '../../../base/json.ts';
 
 /**
- * A tree of steps: `f:NAME` for a field, `k:{KEYS}` for an item of a keyed list, `v:VALUE` for one of a set, and
- * `i:INDEX`. A node is in the set if it has no steps, or has `.` among them. The empty set is `undefined`.
- * Sets share their nodes, and never change.
+ * An immutable tree of path elements: `f:NAME` for a field, `k:{KEYS}` for an item of a keyed list, `v:VALUE` for an
+ * item of a set, and `i:INDEX`. A node is a member if it has no children, or has the child `.`. The empty set is
+ * `undefined`. Sets share their nodes.
  */
 export interface FieldSet {
   readonly [element: string]: FieldSet;
@@ -21,7 +21,7 @@ export function fieldSet(isMember: boolean, branches: readonly Branch[]): FieldS
   return Object.fromEntries(isMember ? [[SELF, LEAF], ...nonEmpty] : nonEmpty);
 }
 
-/** Whether the node itself is in the set, and not only something below it. */
+/** Whether the node itself is a member of the set, and not only something below it. */
 export function hasSelf(set: FieldSet | undefined): boolean {
   return set !== undefined && (SELF in set || Object.keys(set).length === 0);
 }
@@ -49,7 +49,7 @@ export function difference(a: FieldSet | undefined, b: FieldSet | undefined): Fi
   return fieldSet(hasSelf(a) && !hasSelf(b), branches);
 }
 
-/** A set as a client wrote it, with each step spelt as we would. Throws a `SyntaxError` if it isn't one. */
+/** Parses a set that a client sent, and makes its elements canonical. Throws a `SyntaxError` if it is invalid. */
 export function parseFieldSet(json: unknown): FieldSet {
   if (!isObject(json)) throw new SyntaxError('a set of fields must be a map');
   const branches = childElements(json as FieldSet).map((element): Branch => {
@@ -61,7 +61,7 @@ export function parseFieldSet(json: unknown): FieldSet {
   return fieldSet(SELF in json, branches) ?? LEAF;
 }
 
-/** Each member as messages name it, such as `.spec.containers[name="web"].image`. A node's own come first. */
+/** Formats each member for a message, as in `.spec.containers[name="web"].image`. Direct children come first. */
 export function formatPaths(set: FieldSet | undefined, parent = ''): string[] {
   const elements = childElements(set)
     .map((element) => ({ path: parent + formatElement(element), below: set?.[element] }))

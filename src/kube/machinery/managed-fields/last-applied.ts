@@ -1,4 +1,5 @@
-// From client-side apply, which records its fields in an annotation, to server-side apply.
+// Migrates an object from client-side apply, which lists its fields in the last-applied annotation, to server-side
+// apply. The upstream counterparts are client-go's csaupgrade and the API server's last-applied manager.
 import { canonicalJson, isObject, type JsonObject, tryParseJson } from '../../../base/json.ts';
 import {
   BEFORE_FIRST_APPLY_MANAGER,
@@ -16,13 +17,13 @@ import { difference, type FieldSet, intersection, LEAF, union } from './field-se
 
 const LAST_APPLIED_FIELD: FieldSet = { 'f:metadata': { 'f:annotations': { [`f:${LAST_APPLIED_ANNOTATION}`]: LEAF } } };
 
-/** A record that someone has spoilt counts as none. */
+/** Parses the last-applied annotation. A missing or invalid one counts as empty. */
 export function getLastApplied({ metadata }: KubeObject): JsonObject {
   const lastApplied = tryParseJson(metadata?.annotations?.[LAST_APPLIED_ANNOTATION] ?? '{}');
   return isObject(lastApplied) ? lastApplied : {};
 }
 
-/** A field that is still as client-side apply left it is the applier's own, whatever name it was written under. */
+/** Drops the conflicts over fields that still have their last-applied value, whichever manager wrote them. */
 export function withoutLastAppliedConflicts(
   writer: WriteContext,
   old: KubeObject,
@@ -37,7 +38,7 @@ export function withoutLastAppliedConflicts(
   });
 }
 
-/** Keeps the record of an object that has one true, so that client-side apply can take over again. */
+/** Updates the last-applied annotation, if the object has one, so that client-side apply can take over again. */
 export function updateLastApplied(intent: KubeObject, object: KubeObject): KubeObject {
   const { [LAST_APPLIED_ANNOTATION]: earlier, ...others } = object.metadata?.annotations ?? {};
   if (!earlier) return object;
@@ -49,8 +50,8 @@ export function updateLastApplied(intent: KubeObject, object: KubeObject): KubeO
 }
 
 /**
- * The object's entries with the fields of client-side apply given to an applier, whose next apply then removes those
- * that it has dropped. Nothing if there are none to give. `before` is the object as client-side apply left it.
+ * Returns the entries with client-side apply's fields moved to the applier `to`, whose next apply then removes the
+ * fields that it omits. Returns `undefined` if there are none. `before` is the object as client-side apply left it.
  */
 export function upgradeManagedFields(
   object: KubeObject,
@@ -61,7 +62,7 @@ export function upgradeManagedFields(
     ({ operation, fieldsV1 }) => operation === 'Update' && intersection(fieldsV1, LAST_APPLIED_FIELD),
   );
   if (clientSideEntries.length === 0) return undefined;
-  // That one stands for every writer of an object's past, and the others' fields must stay.
+  // The before-first-apply entry covers every earlier writer, so only the last-applied fields may move from it.
   const fieldsToMove = ({ manager, fieldsV1 }: ManagedFieldsEntry): FieldSet | undefined =>
     manager === BEFORE_FIRST_APPLY_MANAGER
       ? intersection(fieldsV1, union(LAST_APPLIED_FIELD, fieldsFromLastApplied(before)))
@@ -79,7 +80,7 @@ export function upgradeManagedFields(
   ];
 }
 
-/** What the record, with its defaults, has set and nobody has changed since. */
+/** Returns the fields that the last-applied configuration or its defaults set, and that are unchanged since. */
 function fieldsFromLastApplied(object: KubeObject): FieldSet | undefined {
   const { apiVersion = '', kind = '' } = object;
   const builtIn = findBuiltInResource(apiVersion, kind);

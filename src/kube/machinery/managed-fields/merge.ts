@@ -1,10 +1,11 @@
-// An intent is the body of an apply: a part of an object, with only the fields that its sender has an opinion on.
+// Operations on typed values: list their fields, compare, merge and prune. The upstream counterpart is the package
+// `typed` of structured-merge-diff. An intent is the body of an apply: only the fields that its sender wants to set.
 import { isDeepStrictEqual } from 'node:util';
 import { isObject } from '../../../base/json.ts';
 import { type Branch, fieldSet, type FieldSet, formatElement, hasSelf, LEAF, union } from './field-set.ts';
 import { Topology, type TypedValue } from './topology.ts';
 
-/** What an intent claims: its values, its items and its entries, but not the declared fields that only hold those. */
+/** Returns the fields that an intent sets: its values, items and map entries, but not the structs that hold them. */
 export function toFieldSet({ value, topology }: TypedValue): FieldSet | undefined {
   const children = topology.children(value);
   if (!children) return LEAF;
@@ -15,7 +16,7 @@ export function toFieldSet({ value, topology }: TypedValue): FieldSet | undefine
   return fieldSet(isObject(value) && children.size === 0, branches);
 }
 
-/** The items that can't be told from their neighbours, and so can't be merged. */
+/** Returns a message for each list item that can't be merged, because its key is missing or not unique. */
 export function findUnmergeableItems({ value, topology }: TypedValue, path = ''): string[] {
   const children = topology.children(value);
   if (!children) return [];
@@ -36,14 +37,14 @@ export function findUnmergeableItems({ value, topology }: TypedValue, path = '')
 }
 
 export interface Comparison {
-  /** What is new, or has another value. */
+  /** The fields that were added or modified. */
   readonly set?: FieldSet;
   readonly removed?: FieldSet;
 }
 
 const NONE: Comparison = {};
 
-/** How two values differ. A map or a list that is in both has not changed itself, whatever has changed in it. */
+/** Compares two values. A map or list that is in both doesn't count as changed itself, even if its content changed. */
 export function compareValues(before: TypedValue | undefined, after: TypedValue | undefined): Comparison {
   if (before?.value === after?.value) return NONE;
   const [old, current] = [before?.topology.children(before.value), after?.topology.children(after.value)];
@@ -64,7 +65,7 @@ export function compareValues(before: TypedValue | undefined, after: TypedValue 
   return { set: fieldSet(!before || (Boolean(after) && hasOtherType), set), removed: fieldSet(!after, removed) };
 }
 
-/** Lays an intent over a stored value. It removes nothing, but a null or an empty value replaces what doesn't divide. */
+/** Merges an intent into a stored value. It removes nothing, but a null or empty value replaces an atomic one. */
 export function merge(stored: unknown, intent: unknown, topology: Topology): unknown {
   const [storedChildren, intentChildren] = [topology.children(stored), topology.children(intent)];
   if (storedChildren?.size && intent === null) return stored;
@@ -72,7 +73,7 @@ export function merge(stored: unknown, intent: unknown, topology: Topology): unk
   const merged = (element: string): unknown => {
     const [old, now] = [storedChildren.get(element), intentChildren.get(element)];
     if (!now) return old?.value;
-    // Which of several items with one key is meant, nobody can say. The intent's takes the place of them all.
+    // If several stored items have the same key, the intent's item replaces them all.
     return old?.topology === Topology.ATOMIC ? now.value : merge(old?.value, now.value, now.topology);
   };
   if (!Array.isArray(stored)) {
@@ -84,7 +85,7 @@ export function merge(stored: unknown, intent: unknown, topology: Topology): unk
     );
   }
 
-  // The intent's items come in its order. Each of the others stays behind those of them that it was behind, if it can.
+  // The intent's items keep their order. Each other item stays, if possible, after the shared items that preceded it.
   const elements = [...intentChildren.keys()];
   const shared = elements
     .flatMap((element, at) => (storedChildren.has(element) ? [{ step: element, end: at + 1 }] : []))
@@ -105,16 +106,16 @@ export function merge(stored: unknown, intent: unknown, topology: Topology): unk
 }
 
 export interface Ownership {
-  /** What the applier claimed last time. */
+  /** The fields that the applier owned after its previous apply. */
   readonly previous: FieldSet | undefined;
-  /** What anyone claims now, the applier included. */
+  /** The fields that any manager owns now, including the applier. */
   readonly current: FieldSet | undefined;
 }
 
 /**
- * Removes what the applier has given up, unless someone else claims it. To claim something inside a declared field
- * is to claim that field, but an item or an entry goes with its own claim, and takes along what others set in it.
- * A map or a list that this empties becomes null.
+ * Removes the fields that the applier no longer sets, unless another manager owns them. A struct field stays while
+ * anything inside it is owned. A list item or map entry is removed once it has no owner itself, together with what
+ * other managers set inside it. A map or list that becomes empty is replaced by null.
  */
 export function prune({ value, topology }: TypedValue, { previous, current }: Ownership): unknown {
   const children = previous && topology.children(value);

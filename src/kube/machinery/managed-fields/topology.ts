@@ -1,8 +1,8 @@
-// Which parts of a value can have owners of their own, as its schema's `x-kubernetes-` markers say.
+// The topology of a value says which of its parts can have separate owners. It follows from the schema's
+// `x-kubernetes-list-type` and `x-kubernetes-map-type`: a value is either atomic, or granular with children.
 import { canonicalJson, getOwn, isObject, stringifyJson } from '../../../base/json.ts';
 import { ENVELOPE, getFieldSchema, resolveRef, type Schema } from '../schema/schema.ts';
 
-/** A value, and how it divides. */
 export interface TypedValue {
   readonly value: unknown;
   readonly topology: Topology;
@@ -13,13 +13,13 @@ const RAW_EXTENSION = 'io.k8s.apimachinery.pkg.runtime.RawExtension';
 const topologies = new WeakMap<Schema, Topology>();
 
 export class Topology {
-  /** Without a schema, maps divide and lists don't. */
+  /** The topology of a value without a schema: maps are granular and lists are atomic. */
   static readonly UNTYPED = new Topology({});
   static readonly ATOMIC = new Topology({ 'x-kubernetes-map-type': 'atomic' });
 
   readonly #schema: Schema;
   readonly #dividesMaps: boolean;
-  /** What tells a list's items apart: these fields, or if there are none, their whole values. */
+  /** The fields that identify a list's items. It is empty for a set, and `undefined` for an atomic list. */
   readonly #listKeys: readonly string[] | undefined;
 
   static of(schema: Schema): Topology {
@@ -28,7 +28,7 @@ export class Topology {
     return topology;
   }
 
-  /** For a whole object, whose metadata a CRD's schema doesn't describe. */
+  /** Returns the topology of a whole object, including the metadata that a CRD's schema doesn't describe. */
   static ofObject(schema: Schema): Topology {
     if (!schema.$ref && !topologies.has(schema)) {
       topologies.set(schema, new Topology({ ...schema, 'x-kubernetes-embedded-resource': true }));
@@ -43,12 +43,12 @@ export class Topology {
     this.#listKeys = getListKeys(schema);
   }
 
-  /** Whether the schema says that a value here has one owner, whatever is in it. */
+  /** Whether the schema says that the whole value has one owner. */
   get isAtomic(): boolean {
     return this.#schema.type === 'array' ? !this.#listKeys : !this.#dividesMaps;
   }
 
-  /** Whether the step leads to a field that the schema names, rather than to an entry of a map or an item of a list. */
+  /** Whether the element names a struct field, and not a map entry or a list item. */
   declares(element: string): boolean {
     return element.startsWith('f:') && getOwn(this.#schema.properties, element.slice(2)) !== undefined;
   }
@@ -58,7 +58,7 @@ export class Topology {
     return schema ? Topology.of(schema) : Topology.UNTYPED;
   }
 
-  /** A value's parts by their steps, or nothing if it doesn't divide. Items that share a key count as one part. */
+  /** Returns a value's children, or `undefined` if it is atomic. List items with equal keys form one child. */
   children(value: unknown): Map<string, TypedValue> | undefined {
     const children = new Map<string, TypedValue>();
     if (isObject(value) && this.#dividesMaps) {
@@ -78,7 +78,7 @@ export class Topology {
     return children;
   }
 
-  /** The step to an item of this list. A key that the item leaves out has its default, as a port's protocol does. */
+  /** Returns the path element of a list item. An omitted key takes its default, as a port's protocol does. */
   elementFor(item: unknown): string {
     if (!this.#listKeys?.length) return `v:${canonicalJson(item)}`;
     const { properties } = this.at('k:').#schema;

@@ -6,7 +6,7 @@ import { formatMebibytes, MAX_OBJECT_BYTES } from '../limits.ts';
 const MAX_OPERATIONS = 10_000;
 const OPERATIONS: readonly unknown[] = ['add', 'remove', 'replace', 'move', 'copy', 'test'];
 
-/** RFC 6902. Changes neither argument, and throws `invalid` at the first operation that fails. */
+/** Applies a JSON Patch (RFC 6902) to a copy of `target`. Throws `invalid` at the first operation that fails. */
 export function applyJsonPatch(target: unknown, operations: readonly unknown[]): unknown {
   if (operations.length > MAX_OPERATIONS)
     throw new LxpodError('invalid', `a JSON patch may have ${MAX_OPERATIONS} operations at most`);
@@ -20,14 +20,14 @@ function applyInPlace(target: unknown, operations: readonly unknown[]): unknown 
     try {
       if (!isObject(operation) || !OPERATIONS.includes(operation.op))
         throw new Error(`op must be one of ${OPERATIONS.join(', ')}`);
-      // Each copy can double the document, so a few dozen would fill the memory.
+      // Each copy can double the document, so a few dozen of them could exhaust memory.
       if (operation.op === 'copy')
         copied += JSON.stringify(jsonPatch.getValueByPointer(document, String(operation.from)) ?? '').length;
       if (copied > MAX_OBJECT_BYTES)
         throw new Error(`the copies add up to more than ${formatMebibytes(MAX_OBJECT_BYTES)}`);
       document = jsonPatch.applyOperation(document, operation as unknown as Operation, true).newDocument;
     } catch (cause) {
-      // The library's further lines hold the whole document, which may be a Secret.
+      // The other lines of the library's message hold the whole document, which may be a Secret.
       const [reason] = errorMessage(cause).split('\n');
       throw new LxpodError('invalid', `operation ${at} of the JSON patch failed: ${reason}`, { cause });
     }
@@ -35,7 +35,7 @@ function applyInPlace(target: unknown, operations: readonly unknown[]): unknown 
   return document;
 }
 
-/** RFC 7386: maps merge, null removes a key, and anything else replaces. Changes neither argument. */
+/** Applies a JSON Merge Patch (RFC 7386) to a copy: maps merge, null removes a key, and other values replace. */
 export function applyMergePatch(target: unknown, patch: unknown): unknown {
   if (!isObject(patch)) return patch;
   const result = new Map(isObject(target) ? Object.entries(target) : []);

@@ -1,3 +1,5 @@
+// Kubernetes' strategic merge patch: a merge patch in which lists merge by key, and keys that begin with `$` are
+// directives. The upstream counterpart is apimachinery's util/strategicpatch.
 import { LxpodError } from '../../../base/errors.ts';
 import { formatValue, getOwn, isObject, type JsonObject } from '../../../base/json.ts';
 import { getFieldSchema, resolveRef, type Schema } from '../schema/schema.ts';
@@ -5,14 +7,14 @@ import { getFieldSchema, resolveRef, type Schema } from '../schema/schema.ts';
 export const SET_ORDER = '$setElementOrder/';
 export const DELETE_FROM = '$deleteFromPrimitiveList/';
 
-/** How a strategic merge patch treats one value, as its schema says. Without a schema, as a merge patch would. */
+/** The patch strategy of one value, from its schema. Without a schema, the strategy is that of a JSON Merge Patch. */
 export class PatchMeta {
   readonly #schema: Schema;
   /** Whether a list is merged with the patch's, rather than replaced by it. */
   readonly mergesList: boolean;
   /** Whether a map, or each map in a list, holds only one of several alternatives. */
   readonly retainsKeys: boolean;
-  /** The field by which the maps of a merged list are told apart. */
+  /** The field that identifies the items of a merged list. */
   readonly mergeKey: string | undefined;
 
   constructor(schema: Schema = {}) {
@@ -23,21 +25,19 @@ export class PatchMeta {
     this.#schema = resolveRef(schema.items ?? schema);
   }
 
-  /** The rules for a key of this map, or of the maps in this list. */
+  /** Returns the strategy for a key of this map, or of the maps in this list. */
   child(key: string): PatchMeta {
     return new PatchMeta(getFieldSchema(this.#schema, key));
   }
 
-  /** What tells an item of this list from the others. */
+  /** Returns the value that identifies an item of this list. */
   identity(item: unknown): unknown {
     if (this.mergeKey === undefined) return item;
     return isObject(item) ? getOwn(item, this.mergeKey) : undefined;
   }
 }
 
-// Kubernetes' strategic merge patch: a merge patch whose lists merge by a key, with directives in keys that begin with $.
-
-/** Changes neither argument. Throws `invalid` for a patch that contradicts itself. */
+/** Returns a patched copy of `target`. Throws `invalid` if the patch contradicts itself. */
 export function applyStrategicMergePatch(target: unknown, patch: unknown, schema: Schema): unknown {
   return merge(target, patch, new PatchMeta(schema));
 }
@@ -100,8 +100,8 @@ function mergeList(target: unknown[], patch: unknown[], meta: PatchMeta): unknow
 }
 
 /**
- * Puts the items that `order` names in that order. Each of the others keeps its place before the first named item that
- * followed it in the original list; a new item doesn't wait for any.
+ * Sorts the items that `order` names into that order. Every other item stays before the first named item that followed
+ * it in the original list. Items that were not in the original list don't affect that.
  */
 function reorder(items: unknown[], order: unknown[], original: unknown[], meta: PatchMeta): unknown[] {
   const [wanted, former] = [positions(order, meta), positions(original, meta)];
@@ -116,7 +116,7 @@ function reorder(items: unknown[], order: unknown[], original: unknown[], meta: 
   return [...result, ...others.reverse()];
 }
 
-/** Where each identity first stands. */
+/** Maps each identity to the index of its first item. */
 function positions(list: unknown[], meta: PatchMeta): Map<unknown, number> {
   return new Map(list.map((item, at) => [meta.identity(item), at] as const).reverse());
 }

@@ -3,8 +3,8 @@ import type { Schema } from '../schema/schema.ts';
 import { DELETE_FROM, PatchMeta, SET_ORDER } from './strategic-merge.ts';
 
 /**
- * The patch that `apply` sends: it sets all that `wanted` has, removes what `last` had and `wanted` lacks, and leaves
- * alone what others have set. With a built-in kind's schema it is a strategic merge patch, and without a merge patch.
+ * Builds the patch of client-side apply. It sets everything in `modified`, removes what only `original` has, and leaves
+ * the fields of other writers alone. With a schema, it is a strategic merge patch; without, a JSON Merge Patch.
  */
 export function createThreeWayPatch(original: JsonObject, modified: JsonObject, schema?: Schema): JsonObject {
   return diffMap(original, modified, new PatchMeta(schema));
@@ -25,7 +25,7 @@ function diffMap(original: JsonObject, modified: JsonObject, meta: PatchMeta): J
   return Object.fromEntries(patch);
 }
 
-/** The list's patch and its directives, each under the prefix of its key. */
+/** Returns the list's patch and its directives. Each comes with the prefix to put before the list's key. */
 function diffList(original: unknown[], modified: unknown[], meta: PatchMeta): [prefix: string, patch: unknown[]][] {
   const { mergeKey } = meta;
   const [before, after] = [original, modified].map((list) => new Map(list.map((item) => [meta.identity(item), item])));
@@ -36,7 +36,7 @@ function diffList(original: unknown[], modified: unknown[], meta: PatchMeta): [p
       [SET_ORDER, modified],
       [DELETE_FROM, dropped],
     ];
-  // A port that is listed for TCP and for UDP has one key twice, and merging would fold the two into one.
+  // A port that is listed for TCP and for UDP has the same key twice, and a merge would combine the two items.
   if (before?.size !== original.length || after?.size !== modified.length)
     return [['', [...modified, { $patch: 'replace' }]]];
 

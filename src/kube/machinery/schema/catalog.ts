@@ -4,7 +4,7 @@ import { Field } from '../field.ts';
 import { RESOURCES } from './resources.gen.ts';
 import type { Resource, Schema } from './schema.ts';
 
-/** Every kind that kube-apiserver 1.34 serves by default, from its own discovery. */
+/** Every kind that kube-apiserver 1.34 serves by default, generated from its discovery documents. */
 export const BUILT_IN_RESOURCES: readonly Resource[] = RESOURCES;
 
 const toKey = (apiVersion: string, kind: string): string => `${apiVersion} ${kind}`;
@@ -14,7 +14,7 @@ export function findBuiltInResource(apiVersion: string, kind: string): Resource 
   return BUILT_IN.get(kind)?.find((each) => each.apiVersion === apiVersion);
 }
 
-/** The kinds that a decoded CRD serves, one for each version. */
+/** Returns one resource for each version that a decoded CRD serves. */
 export function crdResources({ spec: { group, names, scope, versions } }: CustomResourceDefinition): Resource[] {
   const verbs = ['get', 'patch', 'update'];
   const scale = { name: 'scale', kind: 'Scale', group: 'autoscaling', version: 'v1', verbs };

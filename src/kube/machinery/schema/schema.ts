@@ -2,9 +2,9 @@ import { LxpodError } from '../../../base/errors.ts';
 import { getOwn, type JsonNumber } from '../../../base/json.ts';
 import { DEFINITIONS } from './definitions.gen.ts';
 
-/** OpenAPI v3 as Kubernetes uses it, for built-in kinds and in CRDs. */
+/** An OpenAPI v3 schema with Kubernetes' extensions, for a built-in kind or a CRD. */
 export interface Schema {
-  /** The name of a built-in definition. Keys beside it, such as `default`, add to that. */
+  /** The name of a built-in definition. Sibling keys, such as `default`, extend that definition. */
   $ref?: string;
   type?: string;
   format?: string;
@@ -65,9 +65,9 @@ export interface Resource {
   categories: string[];
   namespaced: boolean;
   verbs: string[];
-  /** `group` and `version` are there when they differ from the resource's own, as for `scale`. */
+  /** `group` and `version` are set only if they differ from the resource's own, as for `scale`. */
   subresources: { name: string; kind: string; verbs: string[]; group?: string; version?: string }[];
-  /** A reference for a built-in kind, and the whole schema for a custom one. */
+  /** A `$ref` for a built-in kind, and the whole schema for a custom kind. Code tells the two apart by that. */
   schema: Schema;
 }
 
@@ -77,7 +77,7 @@ const ANY: Schema = {};
 
 const parsed = new Map<string, Schema>();
 
-/** A built-in definition by its OpenAPI name, such as `io.k8s.api.core.v1.Pod`. */
+/** Returns a built-in definition by its OpenAPI name, such as `io.k8s.api.core.v1.Pod`. */
 export function getDefinition(name: string): Schema {
   let schema = parsed.get(name);
   if (!schema) {
@@ -92,18 +92,17 @@ export function definitionNames(): string[] {
   return Object.keys(DEFINITIONS);
 }
 
-/** A schema with its reference followed. */
 export function resolveRef(schema: Schema): Schema {
   return schema.$ref === undefined ? schema : { ...getDefinition(schema.$ref), ...schema };
 }
 
-/** The group's first word and the type, such as `core.Pod`, by which tables here know a definition. */
+/** Shortens a definition's name to the first word of its group and the type, such as `core.Pod`. */
 export function shortName(name: string): string {
   const parts = name.split('.');
   return `${parts.at(-3)}.${parts.at(-1)}`;
 }
 
-/** The schema of an object's field, if it has one. */
+/** Returns the schema of a declared property or a map entry, or `undefined` if the schema doesn't allow the key. */
 export function getFieldSchema(schema: Schema, key: string): Schema | undefined {
   const others = schema.additionalProperties;
   return getOwn(schema.properties, key) ?? (others === true ? ANY : others || undefined);

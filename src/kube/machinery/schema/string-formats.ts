@@ -12,7 +12,7 @@ const uuid = (version: string, variant = '[\\da-f]'): ((text: string) => boolean
 const UNITS = 'ns|us|\u00b5s|ms|s|m|h|hr|d|w|wk|(?:nano|micro|milli|sec|min|hour|day|week)[a-z]*';
 const HOST_LABEL = '[\\p{L}\\p{S}\\d](?:[\\p{L}\\p{S}\\d-]{0,61}[\\p{L}\\p{S}\\d])?';
 
-/** By a format's name without its dashes. The server ignores formats that it doesn't know, and so does this. */
+/** The string formats of CRD schemas, by name without dashes. As in the API server, unknown formats are ignored. */
 export const STRING_FORMATS: Readonly<Record<string, (text: string) => boolean>> = {
   byte: (text) => text !== '' && isBase64(text),
   date: isDate,

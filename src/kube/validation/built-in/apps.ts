@@ -34,7 +34,7 @@ export function validateSelectsTemplate(
   labels.invalid('`selector` does not match template `labels`', hint);
 }
 
-/** The Pods of these controllers are meant to run for good. */
+/** These controllers need Pods that run indefinitely. */
 function validateLongRunning(template: Field<PodTemplateSpec | undefined>): void {
   const spec = template.at('spec');
   spec.at('restartPolicy').oneOf(['Always']);
@@ -74,7 +74,7 @@ export function validateReplicationController(controller: Field<ReplicationContr
   validateLongRunning(template);
 }
 
-/** A count of Pods or a percentage. Returns its number, or 0 if it has none. */
+/** Validates a number of Pods or a percentage. Returns its numeric value, or 0 if it has none. */
 export function validateIntOrPercent(
   field: Field<number | string | undefined>,
   { upTo100 }: { upTo100: boolean },
@@ -149,7 +149,7 @@ export function validateStatefulSet(set: Field<StatefulSet>): void {
   for (const claim of spec.list('volumeClaimTemplates')) claim.when('spec', validatePvcSpec);
 }
 
-/** Checks the template as the controller completes it: each claim is a volume, ahead of the others and in place of any of that name. */
+/** Validates the template as the controller completes it: each PVC becomes a volume, first in the list. */
 function validateStatefulTemplate(spec: Field<Part<StatefulSet, 'spec'>>): void {
   const template = spec.at('template');
   const claims = new Map(spec.list('volumeClaimTemplates').map((claim) => [claim.value.metadata?.name ?? '', claim]));
@@ -166,7 +166,7 @@ function validateStatefulTemplate(spec: Field<Part<StatefulSet, 'spec'>>): void 
   const completed = { containers: [], ...template.value.spec, volumes, hostname: undefined, subdomain: undefined };
   validatePodTemplate(template.with({ ...template.value, spec: completed }));
 
-  // The server numbers volumes by the completed list, but a fault's path must lead to what was written.
+  // Field names use indexes in the completed list, as the API server's do. Paths must lead to what the user wrote.
   const depth = template.path.length + 1;
   for (const error of spec.errors.slice(before)) {
     const [list, index, ...rest] = error.path.slice(depth);

@@ -19,7 +19,7 @@ const COUNTS = [
 const MAX_RULES = 20;
 
 export function validateJob(job: Field<Job>): void {
-  // An object that the server has not yet seen lacks these.
+  // A manifest may lack the UID and the name, which the API server assigns before it validates.
   const { uid = 'uid-from-the-server' } = job.value.metadata ?? {};
   const name = effectiveName(job.value.metadata) ?? '';
   const spec = job.with(withJobSelector({ ...job.value, metadata: { name, uid } })).at('spec');
@@ -47,7 +47,7 @@ export function validateJob(job: Field<Job>): void {
 }
 
 export function validateCronJob(cronJob: Field<CronJob>, { creating }: { creating: boolean }): void {
-  // The controller adds 11 characters to name a Job.
+  // The controller appends 11 characters to form a Job's name.
   const name = cronJob.at('metadata').at('name').with(effectiveName(cronJob.value.metadata));
   if (creating && (name.value?.length ?? 0) > 52) name.invalid('must be no more than 52 characters');
   const spec = cronJob.at('spec');
@@ -162,7 +162,7 @@ export const cronSchedule: Format = (schedule) => {
   return typeof parsed === 'string' ? parsed : undefined;
 };
 
-/** Intl also knows other short names, such as PST, which the tz database doesn't have. */
+/** The three-letter names in the tz database. Intl also accepts others, such as PST. */
 const SHORT_ZONES = 'CET EET EST GMT HST MET MST PRC ROC ROK UCT UTC WET'.split(' ');
 
 export const timeZone: Format = (name) => {
@@ -171,7 +171,7 @@ export const timeZone: Format = (name) => {
     return problem;
   try {
     const known = new Intl.DateTimeFormat('en', { timeZone: name }).resolvedOptions().timeZone;
-    // Intl ignores case, and the server doesn't.
+    // Intl ignores case, but the API server doesn't.
     return known !== name && known.toLowerCase() === name.toLowerCase() ? problem : undefined;
   } catch {
     return problem;
@@ -191,7 +191,7 @@ export function validateJobUpdate(job: Field<Job>, { spec: before, status }: Job
   else if (completions !== before.completions && completions !== parallelism) {
     spec.at('completions').invalid('can only be modified in tandem with spec.parallelism');
   }
-  // A Job that has never run may still be steered to other nodes.
+  // The scheduling constraints may change while a Job is suspended and has never started.
   const canReschedule = before.suspend && !status?.startTime;
   const immutablePart = (each: PodTemplateSpec): object =>
     canReschedule

@@ -6,7 +6,7 @@ import { firstDifference, validateImmutable } from './immutable.ts';
 
 const MAX_BYTES = 1024 * 1024;
 
-/** Checks the keys of a map, and returns the size of its values. */
+/** Validates the keys of a map, and returns the total size of its values. */
 function validateData(data: Field<Record<string, string> | undefined>, encoding: 'utf8' | 'base64'): number {
   let bytes = 0;
   for (const entry of data.entries()) {

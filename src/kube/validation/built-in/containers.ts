@@ -34,7 +34,7 @@ export function validateContainers(spec: Field<PodSpec>, pod: PodContext): void 
   for (const container of spec.list('initContainers')) {
     validateContainer(container, pod);
     if (container.value.name || names.has('')) container.at('name').unique(names);
-    // Init containers run one at a time, so their ports can't clash with another's.
+    // Init containers run one at a time, so their ports can't conflict with another container's.
     validateHostPorts(container, new Set());
     if (container.value.restartPolicy === 'Always') validateProbesAndHooks(container, pod.spec);
     else {

@@ -55,7 +55,7 @@ export function validateFieldReference(reference: Field<Part<ValueSource, 'field
   if (reference.value.apiVersion !== 'v1') return path.invalid('the apiVersion of a Pod is v1');
   const [, map, key] = /^metadata\.(labels|annotations)\['(.*)'\]$/s.exec(path.value) ?? [];
   if (key !== undefined) reference.with(map === 'labels' ? key : key.toLowerCase()).match(qualifiedName);
-  // `spec.host` is what `spec.nodeName` was once called.
+  // `spec.host` is a legacy name for `spec.nodeName`.
   else if (path.value !== 'spec.host' || supported !== ENV_FIELDS) path.oneOf(supported);
 }
 

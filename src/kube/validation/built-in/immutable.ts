@@ -1,8 +1,9 @@
+// Helpers for the rules about which fields an update may change.
 import { isDeepStrictEqual } from 'node:util';
 import { getOwn, isObject } from '../../../base/json.ts';
 import { type Field, formatSegment, type PathSegment } from '../../machinery/field.ts';
 
-/** The way to the first place where two values differ. A field that is `undefined` counts as absent. */
+/** Returns the path of the first difference between two values. A field that is `undefined` counts as absent. */
 export function firstDifference(a: unknown, b: unknown): PathSegment[] | undefined {
   if (isDeepStrictEqual(a, b)) return undefined;
   let children: [PathSegment, unknown, unknown][];
@@ -28,7 +29,7 @@ export function omit<T extends object>(value: T | undefined, keys: readonly (key
   ) as Partial<T>;
 }
 
-/** Forbids any difference between two specs from which what may change has been taken out, and names the first. */
+/** Reports the first difference between the immutable parts of two specs. */
 export function forbidDifference(spec: Field, [now, before]: [unknown, unknown], rule: string): void {
   const path = firstDifference(now, before)?.map(formatSegment);
   if (path) spec.report('Forbidden', `Forbidden: ${rule}`, `${spec.name}${path.join('')} has changed.`);

@@ -9,7 +9,7 @@ type Limit = Part<LimitRange['spec'], 'limits'>;
 
 const LISTS = ['max', 'min', 'default', 'defaultRequest', 'maxLimitRequestRatio'] as const;
 
-/** Pairs that must be in order, and which of the two is blamed if they aren't. */
+/** Each row has a lower bound, an upper bound, and the one to report if they are out of order. */
 const ORDERS = [
   ['min', 'max', 'min'],
   ['min', 'defaultRequest', 'defaultRequest'],

@@ -22,7 +22,7 @@ export function validateAnnotations(annotations: Field<StringMap>): void {
   if (bytes > MAX_ANNOTATIONS_BYTES) annotations.tooLong(MAX_ANNOTATIONS_BYTES);
 }
 
-/** Returns whether the selector is sound. */
+/** Returns whether the selector is valid. */
 export function validateLabelSelector(selector: Field<LabelSelector | undefined>): boolean {
   const before = selector.errors.length;
   selector.when('matchLabels', validateLabels);
@@ -40,12 +40,12 @@ export function validateLabelSelector(selector: Field<LabelSelector | undefined>
   return selector.errors.length === before;
 }
 
-/** A name like the one that the server would make from `generateName`, if the object has none. */
+/** Returns the object's name, or else a name like the one that the API server would derive from `generateName`. */
 export function effectiveName({ name, generateName }: ObjectMeta = {}): string | undefined {
   return name ?? (generateName && `${generateName.slice(0, 58)}xxxxx`);
 }
 
-/** The format of the start of a name, which may end in a dash. */
+/** Adapts a name format to a name prefix, which may end in a dash. */
 export function asPrefix(name: Format): Format {
   return (prefix) => name(prefix.replace(/.-$/s, 'a'));
 }
@@ -54,7 +54,7 @@ export interface MetadataOptions {
   name: Format;
   nameOptional?: boolean;
   namespaced: boolean;
-  /** Whether a finalizer needs a domain, which not every kind asks. */
+  /** Whether a finalizer's name must have a domain. Not every kind requires that. */
   qualifiedFinalizers: boolean;
 }
 
@@ -91,13 +91,13 @@ function validateOwners(owners: Field<ObjectMeta['ownerReferences']>): void {
       if (!owner.value[key]) owner.at(key).invalid('must not be empty');
     if (apiVersion === 'v1' && kind === 'Event') owner.invalid('an Event cannot be an owner');
   }
-  // The server removes exact duplicates before it looks.
+  // The API server removes exact duplicates before it validates.
   const controllers = owners.value?.filter(({ controller }) => controller).map((owner) => JSON.stringify(owner));
   if (new Set(controllers).size > 1) owners.invalid('only one reference can have `controller` set to true');
 }
 
 export function validateMetadataUpdate(metadata: Field<ObjectMeta | undefined>, old: ObjectMeta): void {
-  // The server fills these in when an update leaves them out.
+  // The API server fills these in if an update omits them.
   for (const key of ['name', 'namespace', 'uid', 'deletionGracePeriodSeconds'] as const) {
     metadata.when(key, (field) => validateImmutable(field, old[key]));
   }

@@ -3,7 +3,7 @@ import { descendingPath, noBacksteps } from '../../machinery/formats.ts';
 import type { Container, PodSpec, Volume } from '../../types/core.ts';
 import type { Part } from '../../types/meta.ts';
 
-/** A Pod's spec, and those of its volumes that have no fault. */
+/** A Pod's spec, and its valid volumes by name. */
 export interface PodContext {
   spec: PodSpec;
   volumes: ReadonlyMap<string, Volume>;

@@ -1,4 +1,4 @@
-// The slips that people make most in kinds which otherwise are checked only against their schema.
+// Rules for the most common mistakes in kinds that are otherwise validated only against their schema.
 import type * as k8s from '@kubernetes/client-node';
 import type { Field } from '../../machinery/field.ts';
 import { dnsSubdomain, pathSegmentName } from '../../machinery/formats.ts';

@@ -61,7 +61,7 @@ function validateSpecUpdate(spec: Field<PodSpec>, old: PodSpec): void {
   forbidDifference(spec, [immutablePart(spec.value), immutablePart(old)], MUTABLE);
 }
 
-/** While a Pod is gated, its choice of nodes may be narrowed. */
+/** While a Pod has scheduling gates, its choice of nodes may be narrowed. */
 function validateGatedPodUpdate(spec: Field<PodSpec>, old: PodSpec): void {
   if (Object.entries(old.nodeSelector ?? {}).some(([key, value]) => getOwn(spec.value.nodeSelector, key) !== value)) {
     spec.at('nodeSelector').invalid('only additions to spec.nodeSelector are allowed');

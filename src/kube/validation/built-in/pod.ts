@@ -1,3 +1,4 @@
+// Validates a Pod and a Pod template. `validatePodSpec` calls the files that cover the parts of the spec.
 import { getOwn, tryParseJson } from '../../../base/json.ts';
 import type { Field, Format } from '../../machinery/field.ts';
 import {
@@ -25,7 +26,7 @@ export function validatePod(pod: Field<Pod>, { creating }: { creating: boolean }
   const spec = pod.at('spec').or(NO_SPEC);
   validatePodAnnotations(pod.at('metadata').at('annotations'), spec);
   validatePodSpec(spec, { name: effectiveName(metadata), mergedLabels: creating ? metadata?.labels : undefined });
-  // A template may have a blank for an image, which a controller or a trigger fills in later.
+  // Only a Pod gets this check. A template may have a blank image, which a controller fills in later.
   for (const container of allContainers(spec)) container.at('image').match(unpadded);
   if (!creating) return;
   spec.get('ephemeralContainers')?.forbidden('cannot be set on create; use the ephemeralcontainers subresource');
@@ -120,7 +121,7 @@ function validateDns(spec: Field<PodSpec>): void {
   for (const option of config.list('options')) option.at('name', '').require('must have a name');
 }
 
-// Annotations that stand for fields, and which the server therefore checks.
+// The rest of this file validates the legacy annotations that stand for fields.
 
 type Annotations = Field<Record<string, string> | undefined>;
 type Profile = Part<Container['securityContext'], 'seccompProfile'>;
@@ -162,7 +163,7 @@ export function validatePodAnnotations(annotations: Annotations, spec: Field<Pod
   }
 }
 
-/** Where a profile is given both ways, the two must agree. */
+/** If both an annotation and a field set a seccomp or AppArmor profile, they must agree. */
 export function validateProfilesAgree(annotations: Annotations['value'], spec: Field<PodSpec>): void {
   if (!annotations) return;
   const ofPod = spec.at('securityContext');

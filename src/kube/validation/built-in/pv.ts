@@ -22,7 +22,7 @@ const CSI_SECRETS = [
   'nodeExpandSecretRef',
 ] as const;
 
-/** A PersistentVolume has no namespace, so what it refers to needs one. */
+/** A PV has no namespace, so its references to other objects must name one. */
 const PV_SOURCES: SourceValidators<PersistentVolumeSpec> = {
   ...SHARED_SOURCES,
   glusterfs: (source) => {
@@ -68,7 +68,7 @@ export function validatePersistentVolume(volume: Field<PersistentVolume>): void 
   spec.at('persistentVolumeReclaimPolicy').oneOf(['Delete', 'Recycle', 'Retain']);
   spec.at('storageClassName').match(dnsSubdomain);
   spec.at('volumeMode').oneOf(VOLUME_MODES);
-  // The server lets a flexVolume stand beside a source that comes before it in its order.
+  // The API server allows a flexVolume in addition to a source that comes earlier in `PERSISTENT_SOURCES`.
   const hasExtraFlexVolume = flexVolume && PERSISTENT_SOURCES.find((key) => spec.value[key]) !== 'flexVolume';
   if (hasExtraFlexVolume) spec.when('flexVolume', (source) => PV_SOURCES.flexVolume?.(source));
   validateOneSource(
@@ -101,7 +101,7 @@ export function validatePersistentVolumeUpdate(
   const spec = volume.at('spec').or({});
   const sourceOf = (each: typeof before): object => ({
     ...Object.fromEntries(PERSISTENT_SOURCES.map((key) => [key, each[key]])),
-    // This one may be filled in once.
+    // This reference may be set once.
     ...(each.csi &&
       !before.csi?.controllerExpandSecretRef && { csi: { ...each.csi, controllerExpandSecretRef: undefined } }),
   });

@@ -20,7 +20,8 @@ export function validateAccessModes(modes: Field<string[] | undefined>): void {
 export function validatePvc(pvc: Field<PersistentVolumeClaim>): void {
   const spec = pvc.at('spec').or({});
   const { dataSource, dataSourceRef, ...rest } = spec.value;
-  // Alone, a `dataSource` of any other kind is dropped without a word; otherwise each of the two fills in the other.
+  // Without `dataSourceRef`, a `dataSource` of any other kind is silently dropped. Otherwise each defaults to the
+  // other.
   const snapshot = dataSource?.kind === 'VolumeSnapshot' && dataSource.apiGroup === 'snapshot.storage.k8s.io';
   const kept = dataSourceRef ?? (snapshot || (dataSource?.kind === 'PersistentVolumeClaim' && !dataSource.apiGroup));
   const fromRef = dataSourceRef?.namespace ? undefined : dataSourceRef;
@@ -64,7 +65,7 @@ export function validatePvcUpdate(pvc: Field<PersistentVolumeClaim>, old: Persis
   const bound = old.status?.phase === 'Bound';
   const immutablePart = (each: PersistentVolumeClaimSpec): object => ({
     ...each,
-    // A name or a class may be filled in once.
+    // The volume's name and the class may each be set once.
     ...(!before.volumeName && { volumeName: undefined }),
     ...(before.storageClassName === undefined && { storageClassName: undefined }),
     ...(bound && {
@@ -79,7 +80,7 @@ export function validatePvcUpdate(pvc: Field<PersistentVolumeClaim>, old: Persis
   );
   const size = spec.at('resources').at('requests').entry('storage', '.storage');
   const [asked = '0', granted = '0'] = [before.resources?.requests?.['storage'], old.status?.capacity?.['storage']];
-  // A request that could not be met may be taken back, as far as what the volume has.
+  // A failed expansion may be reduced again, but must stay above the volume's capacity.
   if (compareQuantities(size.value ?? '0', asked) < 0 && compareQuantities(size.value ?? '0', granted) <= 0) {
     size.forbidden('field can not be less than status.capacity');
   }

@@ -17,7 +17,7 @@ const COUNTED =
 const MEASURED =
   /^(?:(?:requests\.|limits\.)?(?:cpu|memory|ephemeral-storage)|(?:requests\.)?(?:storage|hugepages-.*))$/;
 
-/** Any resource that a quota or a limit may name. */
+/** The format of any resource name in a quota or a limit range. */
 export const resourceName: Format = (name) =>
   qualifiedName(name) ??
   (name.includes('/') || COUNTED.test(name) || MEASURED.test(name)
@@ -30,7 +30,7 @@ export const containerResourceName: Format = (name) => {
   return qualifiedName(name) ?? (isNative(name) || isExtended(name) ? undefined : 'is not an extended resource name');
 };
 
-/** An entry of a list of resources. Quantities are canonical here, so only a negative one starts with '-'. */
+/** Validates an entry of a ResourceList. Decoding made it canonical, so only a negative one starts with '-'. */
 export function validateQuantity(amount: Field<string>): void {
   if (amount.value.startsWith('-')) amount.invalid('must be greater than or equal to 0');
   const whole = isExtended(amount.key) || COUNTED.test(amount.key);
@@ -85,7 +85,7 @@ function validateClaimReferences(resources: Field<ResourceRequirements>, pod: Po
   for (const [index, claim] of claims.entries()) {
     const { name, request } = claim.value;
     if (!claim.with(name).require()) continue;
-    // A claim may be named once as a whole, or once for each of its requests.
+    // A resource claim may be named once as a whole, or once for each of its requests.
     const overlaps = ({ value }: typeof claim): boolean =>
       value.name === name && (!value.request || !request || value.request === request);
     if (claims.slice(0, index).some(overlaps)) claim.with(name).duplicate();
@@ -94,7 +94,7 @@ function validateClaimReferences(resources: Field<ResourceRequirements>, pod: Po
   }
 }
 
-/** The server takes a Pod's overhead for limits, and names it so. */
+/** The API server validates a Pod's overhead as limits, and its errors use that name. */
 export function validateOverhead(overhead: Field<ResourceList>): void {
   validateRequirements(overhead.with({ limits: overhead.value }), (name) => name.match(containerResourceName));
 }

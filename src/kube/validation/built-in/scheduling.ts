@@ -9,7 +9,7 @@ type Affinity = Part<PodSpec, 'affinity'>;
 type NodeSelector = Part<Affinity['nodeAffinity'], 'requiredDuringSchedulingIgnoredDuringExecution'>;
 type PodTerm = Part<Affinity['podAffinity'], 'requiredDuringSchedulingIgnoredDuringExecution'>;
 
-/** The labels that the server merges into a new Pod's selectors. A template or a stored Pod has none to merge. */
+/** The Pod labels that the API server merges into a new Pod's selectors. Templates and updates have none. */
 type MergedLabels = Record<string, string> | undefined;
 
 export function validateScheduling(spec: Field<PodSpec>, mergedLabels: MergedLabels): void {

@@ -125,7 +125,7 @@ const LINUX_ONLY_IN_CONTAINER = [
   'procMount',
 ] as const;
 
-/** What `spec.os` rules out, and Windows' host processes. */
+/** Forbids the fields that don't fit `spec.os`, and validates Windows host process containers. */
 export function validateOperatingSystem(spec: Field<PodSpec>, containers: readonly Field<Container>[]): void {
   validateHostProcesses(spec, containers);
   const os = spec.get('os');

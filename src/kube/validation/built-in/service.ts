@@ -124,7 +124,7 @@ function validateTrafficPolicies(spec: Field<ServiceSpec>): void {
   spec.at('trafficDistribution').oneOf(['PreferClose', 'PreferSameZone', 'PreferSameNode']);
 }
 
-/** The caller first copies what the server had allocated, such as `clusterIP`, into an object that lacks it. */
+/** The caller must first copy allocated values, such as `clusterIP`, from the old object if the new one omits them. */
 export function validateServiceUpdate(service: Field<Service>, { spec: before = {} }: Service): void {
   const spec = service.at('spec').or({});
   const after = spec.value;

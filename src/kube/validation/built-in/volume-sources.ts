@@ -1,4 +1,4 @@
-// The sources that both a Pod's volume and a PersistentVolume can have.
+// Validates the volume sources that Pods and PersistentVolumes have in common.
 import type { Field } from '../../machinery/field.ts';
 import { dnsLabel, dnsSubdomain, noBacksteps, regexFormat } from '../../machinery/formats.ts';
 import type { PersistentVolumeSpec, Volume } from '../../types/core.ts';
@@ -7,11 +7,11 @@ export type SourceValidators<T> = { [Key in keyof T]?: (source: Field<NonNullabl
 
 type Shared = { [Key in keyof Volume & keyof PersistentVolumeSpec]: Volume[Key] | PersistentVolumeSpec[Key] };
 
-// The server's own spellings, slips included: for a source's fields, and for a source that is one too many.
+// The API server's names, typos included: in errors about a source's fields, and in errors about an extra source.
 const LABELS: Record<string, string> = { gcePersistentDisk: '.persistentDisk' };
 const LABELS_WHEN_EXTRA: Record<string, string> = { cephfs: '.cephFS', downwardAPI: '.downwarAPI' };
 
-/** Checks the one source that is set. `order` says which that is when there are several. */
+/** Validates the source that is set. If several are set, the first in `order` counts and the others are errors. */
 export function validateOneSource<T extends object>(
   volume: Field<T>,
   validators: SourceValidators<T>,

@@ -22,7 +22,7 @@ const ORDER = [
   'projected', 'scaleIO', 'csi', 'ephemeral', 'image',
 ] as const;
 
-/** Returns the volumes that have no fault: to the API server, the others don't exist. */
+/** Returns the valid volumes. The API server treats an invalid volume as missing when it validates mounts. */
 export function validateVolumes(spec: Field<PodSpec>, podName: string | undefined): Map<string, Volume> {
   const valid = new Map<string, Volume>();
   const volumes = spec.list('volumes');
@@ -51,7 +51,7 @@ export function validateVolumes(spec: Field<PodSpec>, podName: string | undefine
   return valid;
 }
 
-/** Names that start with '..' are kubelet's own, for swapping a volume's files at once. */
+/** kubelet reserves names that start with '..' for its atomic updates of a volume. */
 const filePath: Format = (path) =>
   descendingPath(path) ?? (path.startsWith('..') ? `must not start with '..'` : undefined);
 

@@ -1,4 +1,4 @@
-// A CRD's `x-kubernetes-validations`.
+// Compiles and evaluates the CEL rules in a CRD's `x-kubernetes-validations`.
 import { isDeepStrictEqual } from 'node:util';
 import { LxpodError } from '../../../base/errors.ts';
 import { getOwn, isNumber, isObject, type JsonObject, stringifyJson } from '../../../base/json.ts';
@@ -16,7 +16,7 @@ const CEL = new Environment({ variables: ['self', 'oldSelf'] });
 const REASONS = ['FieldValueInvalid', 'FieldValueForbidden', 'FieldValueRequired', 'FieldValueDuplicate'];
 const PATH_STEP = /\.([^.[\]]+)|\['((?:[^'\\]|\\.)*)'\]/gy;
 
-/** Rules take the schema for granted, so the server runs none on an object with one of these faults. */
+/** Rules assume that the object fits its schema, so the API server skips them after one of these errors. */
 const BLOCKING: readonly FieldErrorType[] = ['Required', 'NotSupported', 'TooLong', 'TooMany', 'TypeInvalid'];
 
 function resultOrError<T>(work: () => T): T | LxpodError {
@@ -28,7 +28,7 @@ function resultOrError<T>(work: () => T): T | LxpodError {
   }
 }
 
-/** One rule, in the CRD that declares it. */
+/** Validates one rule, as part of the CRD that declares it. */
 export function validateRuleDefinition(field: Field<ValidationRule>): void {
   field.at('rule').require('rule is not specified');
   field.at('reason').oneOf(REASONS);
@@ -51,7 +51,7 @@ function hasRules(schema: Schema): boolean {
   return has;
 }
 
-/** Applies the rules to an object that has been checked against its schema. `old` is the stored one, in an update. */
+/** Evaluates the rules on an object that was validated against its schema. In an update, `old` is the stored object. */
 export function validateCelRules(object: Field, schema: Schema, old?: unknown): void {
   if (!object.errors.some(({ type }) => BLOCKING.includes(type))) withCostLimit(() => visit(object, schema, old));
 }
@@ -67,7 +67,7 @@ function visit(field: Field, schema: Schema | undefined, old: unknown): void {
       visit(target, getFieldSchema(schema, key), isObject(old) ? getOwn(old, key) : undefined);
     }
   } else if (Array.isArray(value)) {
-    // Only a list's keys can tell which old item a new one continues.
+    // An item can be matched with its old value only if the list has keys.
     const keys = schema['x-kubernetes-list-map-keys'];
     const itemKey = (item: unknown): string =>
       stringifyJson(keys?.map((key) => (isObject(item) ? getOwn(item, key) : null)));
@@ -81,7 +81,7 @@ function evaluateRule(field: Field, rule: ValidationRule, schema: Schema, old: u
   if (program.variables.has('oldSelf')) {
     if (old === undefined && !rule.optionalOldSelf) return;
   } else if (isDeepStrictEqual(old, field.value)) {
-    // A rule that is newer than the stored value doesn't block changes to other fields.
+    // Validation ratcheting: a rule that was added after the value was stored must not block other changes.
     return;
   }
   let bindings: Activation = {};
@@ -124,10 +124,10 @@ const FORMATS: Readonly<Record<string, (text: string) => Value>> = {
 };
 const ESCAPES: Readonly<Record<string, string>> = { __: 'underscores', '.': 'dot', '-': 'dash', '/': 'slash' };
 
-/** A property's name as a rule spells it. */
+/** Returns a property's name as a rule must write it. */
 const escapePropertyName = (key: string): string => key.replace(/__|[./-]/g, (part) => `__${ESCAPES[part]}__`);
 
-/** A value as a CRD's rules see it: with the types that its schema gives. */
+/** Converts a JSON value to a CEL value of the type that its schema gives. */
 export function toCelValue(value: unknown, schema: Schema = {}): Value {
   if (isNumber(value) && schema.type === 'number') return Number(value);
   if (typeof value === 'string') return getOwn(FORMATS, schema.format ?? '')?.(value) ?? value;
@@ -138,7 +138,7 @@ export function toCelValue(value: unknown, schema: Schema = {}): Value {
   return list;
 }
 
-/** A field is converted when a rule reads it, so the rules of nested objects don't each pay for all below them. */
+/** Fields are converted lazily, so that a rule pays only for the fields that it reads. */
 function toCelMap(object: JsonObject, schema: Schema): CelMap {
   const fields = new Map<string, () => Value>();
   for (const [key, value] of Object.entries(object)) {

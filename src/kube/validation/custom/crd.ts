@@ -23,7 +23,7 @@ const groupName: Format = (group) =>
   dnsSubdomain(group) ?? (group.includes('.') ? undefined : 'should be a domain with at least one dot');
 const kindName: Format = (kind) => dns1035Label(kind.toLowerCase());
 
-/** A CRD's names and versions, and that its schemas are structural. */
+/** Validates a CRD's names and versions, and that its schemas are structural. */
 export function validateCrd(crd: Field<CustomResourceDefinition>): void {
   const spec = crd.at('spec');
   const names = spec.at('names');
@@ -48,7 +48,7 @@ export function validateCrd(crd: Field<CustomResourceDefinition>): void {
   if (new Set(versions.map((each) => each.name)).size < versions.length)
     spec.at('versions').invalid('must contain unique version names');
   for (const version of spec.list('versions')) version.at('name').match(dns1035Label);
-  // The server names a schema that all versions share as an older form of CRD did.
+  // If all versions share a schema, the API server reports it as `spec.validation`, its name in v1beta1.
   const shared = versions.every(({ schema }) => schema && isDeepStrictEqual(schema, versions[0]?.schema));
   const versionFields = shared ? spec.at('versions', '').items('').slice(0, 1) : spec.list('versions');
   for (const version of versionFields) {
@@ -60,7 +60,7 @@ export function validateCrd(crd: Field<CustomResourceDefinition>): void {
   }
 }
 
-/** Inside `allOf` and its like, a schema only adds checks, and is not structural. */
+/** A schema inside `allOf`, `anyOf`, `oneOf` or `not` only adds checks, and is not structural. */
 function validateSchema(field: Field<Schema>, { structural }: { structural: boolean }): void {
   const schema = field.value;
   const before = field.errors.length;
@@ -117,7 +117,7 @@ function validateListType(field: Field<Schema>): void {
 }
 
 function validateDefault(field: Field<Schema>): void {
-  // The defaults of a map's fields would fill it in, so only simple values can be judged as they stand.
+  // An object's default would first need the defaults of its own fields, so only scalars are validated.
   if (typeof field.value.default === 'object') return;
   validateAgainstSchema(new Field(field.value.default, field, 'default'), field.value);
 }

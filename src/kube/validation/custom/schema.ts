@@ -23,11 +23,11 @@ function typeOf(value: unknown): string {
   return isInt64(value) ? 'integer' : typeof value;
 }
 
-/** Checks a value against a CRD's schema, apart from its CEL rules. */
+/** Validates a value against a CRD's schema, except for the CEL rules. */
 export function validateAgainstSchema(field: Field, schema: Schema): void {
   const { value } = field;
   if (value === null && schema.nullable) return;
-  // The server lets a list pass for a string that has a format.
+  // The API server accepts a list in place of a string that has a format.
   if (
     Array.isArray(value) &&
     schema.type === 'string' &&
@@ -75,7 +75,7 @@ function validateNumber(field: Field<JsonNumber>, schema: Schema): void {
 function isMultiple(value: JsonNumber, factor: JsonNumber): boolean {
   if (isInt64(value) && isInt64(factor)) return BigInt(value) % BigInt(factor) === 0n;
   const times = Number(value) / Number(factor);
-  // 0.3 is three times 0.1, though not to the last binary digit.
+  // Allow for rounding: in binary floating point, 0.3 is not exactly three times 0.1.
   return Math.abs(times - Math.round(times)) <= 1e-9;
 }
 
@@ -133,7 +133,7 @@ function validateAlternatives(field: Field, { allOf = [], anyOf, oneOf, not }: S
   if (not && matches(not)) field.invalid('must not fit the form that its schema rules out (not)');
 }
 
-/** The nulls in a custom object that its schema has no place for. Decoding drops them, but an apply is refused. */
+/** Reports the nulls that a custom resource's schema doesn't allow. Decoding drops them, but an apply rejects them. */
 export function validateNulls(field: Field, schema: Schema): FieldError[] {
   const { value } = field;
   if (value === null && schema.default == null) validateAgainstSchema(field, schema);
