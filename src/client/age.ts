@@ -1,4 +1,7 @@
-/** From this many seconds on, the next unit leads. Up to `detailedBelow` of it, the unit before follows. */
+/**
+ * A duration of `from` seconds or more is shown in this unit. Below `detailedBelow` units, the next smaller unit
+ * follows.
+ */
 const UNITS = [
   { from: 2 * 365 * 86_400, size: 365 * 86_400, symbol: 'y', detailedBelow: 8 },
   { from: 2 * 86_400, size: 86_400, symbol: 'd', detailedBelow: 8 },

@@ -1,5 +1,5 @@
 import { Agent, type IncomingMessage, request } from 'node:http';
-
+import { setTimeout as sleep } from 'node:timers/promises';
 import { errorMessage, hasCode, LxpodError } from '../base/errors.ts';
 import { parseJson, stringifyJson } from '../base/json.ts';
 import {
@@ -29,15 +29,18 @@ export interface Request {
 }
 
 export interface ClientOptions {
-  /** Its user agent, and so the manager of the fields that it writes. */
+  /** The User-Agent header. The API also uses it as the default field manager. */
   readonly name?: string;
-  /** Hears the server's warnings, such as that a field is deprecated. */
+  /** Called with each of the server's warnings, such as that a field is deprecated. */
   readonly onWarning?: (message: string) => void;
 }
 
 const MAX_ATTEMPTS = 10;
 
-/** A client for Kubernetes' HTTP API. A refusal throws `ApiError`, and a server out of reach `unavailable`. */
+/**
+ * A client for the Kubernetes API, whether lxpod's own or a cluster's. An error response throws a `StatusError`, and a
+ * server that can't be reached throws an `LxpodError` with the code `unavailable`.
+ */
 export class Client {
   readonly transport: Transport;
   readonly #agent = new Agent({ keepAlive: true, maxFreeSockets: 8 });
@@ -49,7 +52,7 @@ export class Client {
     this.#agent.createConnection = () => transport.connect();
   }
 
-  /** The objects of one kind: in `namespace`, or without it in all. */
+  /** A typed client for one kind, in `namespace` or else in all namespaces. */
   resource<T>(type: ResourceType<T>, namespace?: string): Resource<T> {
     return new Resource(this, type, namespace);
   }
@@ -58,7 +61,7 @@ export class Client {
     return parseJson(await this.#read(await this.stream(options))) as T;
   }
 
-  /** Returns once the answer has begun. While the server says that it is too busy, it waits and asks again. */
+  /** Resolves once the response's headers have arrived. After a 429 response it waits and retries. */
   async stream(options: Request): Promise<IncomingMessage> {
     for (let attempt = 1; ; attempt++) {
       await this.transport.prepare?.(options.signal);
@@ -66,24 +69,24 @@ export class Client {
       for (const header of response.headersDistinct.warning ?? []) this.#options.onWarning?.(warningText(header));
       if ((response.statusCode ?? 500) < 300) return response;
       if (response.statusCode === 401) this.transport.onUnauthorized?.();
-      const refusal = await this.readError(response);
-      if (response.statusCode !== 429 || attempt === MAX_ATTEMPTS) throw refusal;
-      await new Promise((resolve) => setTimeout(resolve, 1000 * (Number(response.headers['retry-after']) || 1)));
+      const error = await this.readError(response);
+      if (response.statusCode !== 429 || attempt === MAX_ATTEMPTS) throw error;
+      await sleep(1000 * (Number(response.headers['retry-after']) || 1));
     }
   }
 
-  /** The error that an unsuccessful answer stands for. */
+  /** Reads an unsuccessful response, and turns it into an error. */
   async readError(response: IncomingMessage): Promise<StatusError> {
     const body = await this.#read(response);
     const { statusCode: code } = response;
-    // A gateway's JSON has no code, or one of its own.
+    // Use the HTTP status code, as the JSON from a gateway may have no `code` or an unrelated one.
     if (response.headers['content-type']?.startsWith('application/json'))
       return new StatusError({ ...(parseJson(body) as Status), code });
     // Kubernetes answers in plain text for a group that it doesn't serve.
     return new StatusError({ code, reason: code === 404 ? 'NotFound' : undefined, message: body.trim() });
   }
 
-  /** Ends every connection, and with them the watches. */
+  /** Closes every connection, which also ends the watches. */
   close(): void {
     this.#agent.destroy();
   }
@@ -98,21 +101,21 @@ export class Client {
       ...this.transport.headers?.(),
     };
     return new Promise((resolve, reject) => {
-      let answered = false;
+      let hasResponse = false;
       const path = (this.transport.basePath ?? '') + pathWithQuery(options);
-      const call = request({ agent: this.#agent, method, path, headers, signal });
-      call.on('response', (response) => {
-        answered = true;
+      const outgoing = request({ agent: this.#agent, method, path, headers, signal });
+      outgoing.on('response', (response) => {
+        hasResponse = true;
         resolve(response);
       });
-      call.on('error', (error) => {
-        if (answered) return;
-        // The server may have closed an idle connection just as we used it. Only a read is safe to send twice.
-        const wasStale = call.reusedSocket && method === 'GET' && hasCode(error, 'ECONNRESET', 'EPIPE');
-        if (wasStale) resolve(this.#send(options));
+      outgoing.on('error', (error) => {
+        if (hasResponse) return;
+        // The server may have closed an idle connection just as it was reused. Only a GET is safe to send twice.
+        const canRetry = outgoing.reusedSocket && method === 'GET' && hasCode(error, 'ECONNRESET', 'EPIPE');
+        if (canRetry) resolve(this.#send(options));
         else reject(signal?.aborted ? error : this.#unreachable(error));
       });
-      call.end(body);
+      outgoing.end(body);
     });
   }
 
@@ -156,7 +159,7 @@ export interface ListOptions extends Selectors {
 }
 
 export interface WatchOptions extends Selectors {
-  /** Without it, the watch begins with an `ADDED` for each object that exists. */
+  /** Without a version, the watch begins with an `ADDED` event for each existing object. */
   readonly resourceVersion?: string;
   readonly accept?: string;
   readonly signal?: AbortSignal;
@@ -176,11 +179,11 @@ export interface WriteOptions {
 export interface PatchOptions extends WriteOptions {
   /** `apply` is server-side apply, which needs a `fieldManager`. */
   readonly type?: PatchType;
-  /** Whether an apply takes fields from their owners. */
+  /** Whether an apply takes conflicting fields over from other field managers. */
   readonly force?: boolean;
 }
 
-/** The objects of one kind. `create` and `update` take the namespace from the object, if it names one. */
+/** The verbs for one kind: client-go's ResourceInterface. `create` and `update` prefer the object's own namespace. */
 export class Resource<T = KubeObject> {
   readonly type: ResourceType<T>;
   readonly #client: Client;
@@ -201,7 +204,7 @@ export class Resource<T = KubeObject> {
     return this.#client.json({ path: this.path(name, options.subresource), signal: options.signal });
   }
 
-  /** Each item gets its `apiVersion` and `kind`, which a cluster leaves out. */
+  /** Fills in each item's `apiVersion` and `kind`, which kube-apiserver leaves out of a list. */
   async list({ signal, ...query }: ListOptions = {}): Promise<List<T>> {
     const list = await this.#client.json<List<T>>({ path: this.path(), query, signal });
     const { apiVersion, kind } = this.type;
@@ -210,14 +213,14 @@ export class Resource<T = KubeObject> {
 
   create(object: T & KubeObject, options: WriteOptions = {}): Promise<T> {
     const path = this.#pathIn(object.metadata?.namespace || this.#namespace);
-    return this.#write({ method: 'POST', path, body: this.#typed(object) }, options);
+    return this.#write({ method: 'POST', path, body: this.#withTypeMeta(object) }, options);
   }
 
-  /** Refused with `Conflict` if the object's `resourceVersion` or `uid` is set, and is no longer the stored one. */
+  /** Fails with `Conflict` if the object has a `resourceVersion` or a `uid` that differs from the stored one. */
   update(object: T & KubeObject, options: WriteOptions = {}): Promise<T> {
     const { namespace, name = '' } = object.metadata ?? {};
     const path = this.#pathIn(namespace || this.#namespace, name, options.subresource);
-    return this.#write({ method: 'PUT', path, body: this.#typed(object) }, options);
+    return this.#write({ method: 'PUT', path, body: this.#withTypeMeta(object) }, options);
   }
 
   /** A merge patch, unless `type` says otherwise. */
@@ -227,15 +230,15 @@ export class Resource<T = KubeObject> {
     return this.#write({ method: 'PATCH', path, contentType, body: patch }, options);
   }
 
-  /** Returns the object as it last was, or for some kinds a Status. */
+  /** Returns the object's last state or, for some kinds, a Status. */
   delete(name: string, options: DeleteOptions = {}, signal?: AbortSignal): Promise<T | Status> {
     return this.#client.json({ method: 'DELETE', path: this.path(name), body: options, signal });
   }
 
-  /** One connection's events. Throws `Expired` if `resourceVersion` is too old; `Cache` deals with all that. */
+  /** Yields the events of one connection. Throws `Expired` if the version is too old. `Reflector` handles reconnecting. */
   async *watch({ signal, accept, ...options }: WatchOptions = {}): AsyncGenerator<WatchEvent<T>> {
     const query = { ...options, watch: true, allowWatchBookmarks: true };
-    for await (const line of lines(await this.#client.stream({ path: this.path(), query, accept, signal }))) {
+    for await (const line of readLines(await this.#client.stream({ path: this.path(), query, accept, signal }))) {
       const event = parseJson(line) as WatchEvent<T> | { type: 'ERROR'; object: Status };
       if (event.type === 'ERROR') throw new StatusError(event.object);
       yield event;
@@ -246,20 +249,21 @@ export class Resource<T = KubeObject> {
     return this.#client.json({ ...request, query: writeQuery(options), signal: options.signal });
   }
 
-  #typed(object: KubeObject): KubeObject {
+  #withTypeMeta(object: KubeObject): KubeObject {
     return { apiVersion: this.type.apiVersion, kind: this.type.kind, ...object };
   }
 
   #pathIn(namespace: string | undefined, name?: string, subresource?: string): string {
     const { apiVersion, plural, namespaced } = this.type;
-    const scope = namespaced && namespace !== undefined ? `/namespaces/${segment(namespace)}` : '';
-    const object = name === undefined ? '' : `/${segment(name)}${subresource ? `/${segment(subresource)}` : ''}`;
+    const scope = namespaced && namespace !== undefined ? `/namespaces/${pathSegment(namespace)}` : '';
+    const object =
+      name === undefined ? '' : `/${pathSegment(name)}${subresource ? `/${pathSegment(subresource)}` : ''}`;
     return `${apiVersion.includes('/') ? '/apis' : '/api'}/${apiVersion}${scope}/${plural}${object}`;
   }
 }
 
-/** An empty name would address the whole collection, and a deletion would take all of it. */
-function segment(name: string): string {
+/** Rejects a name that would change the path. An empty name would address, and so could delete, the whole collection. */
+function pathSegment(name: string): string {
   if (/^\.{0,2}$|[/%]/.test(name)) throw new LxpodError('invalid', `${JSON.stringify(name)} cannot be a name`);
   return encodeURIComponent(name);
 }
@@ -274,7 +278,7 @@ function writeQuery({ dryRun, assume, fieldValidation, fieldManager, type, force
   };
 }
 
-async function* lines(response: IncomingMessage): AsyncGenerator<string> {
+async function* readLines(response: IncomingMessage): AsyncGenerator<string> {
   let rest = '';
   try {
     for await (const chunk of response.setEncoding('utf8') as AsyncIterable<string>) {

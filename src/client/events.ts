@@ -4,47 +4,51 @@ import { type KubeObject, timestamp } from '../kube/types/meta.ts';
 import type { Client } from './client.ts';
 import { hasReason } from './status-error.ts';
 
+/** What happened. The recorder adds the rest of an Event: the object, the source, the times and the count. */
 export interface EventInfo {
   readonly type: 'Normal' | 'Warning';
   /** Such as `Pulled` or `BackOff`. */
   readonly reason: string;
   readonly message: string;
-  /** The part of the object that it is about, such as `spec.containers{web}`. */
+  /** The part of the object that is concerned, such as `spec.containers{web}`. */
   readonly fieldPath?: string;
 }
 
 export interface RecorderOptions {
-  /** Such as `kubelet`; `describe` shows it under "From". */
+  /** The Events' source, such as `kubelet`. `describe` shows it under "From". */
   readonly component: string;
   readonly host?: string;
   readonly onError: (error: unknown) => void;
 }
 
-/** One Event object, which stands for every repeat of its occurrence. */
+/** An occurrence and its repeats, which share one Event object. */
 interface Series extends EventInfo {
   readonly name: string;
-  readonly about: ObjectReference;
-  readonly first: number;
+  readonly involvedObject: ObjectReference;
+  readonly firstAt: number;
   message: string;
-  last: number;
+  lastAt: number;
   count: number;
-  stored: boolean;
+  isStored: boolean;
 }
 
 /** One object's series, by reason and then by message. */
 type History = Map<string, Map<string, Series>>;
 
 const MAX_OBJECTS = 1024;
-/** Past this many messages for one reason and object, the rest share one Event. */
+/** After this many different messages for one reason and object, further ones are combined in one Event. */
 const MAX_MESSAGES = 10;
 const MAX_MESSAGE_LENGTH = 1024;
 const REPEAT_INTERVAL_MS = 5000;
 
-/** Writes Events in the background, in order. Repeats raise a count, which is written every few seconds at most. */
+/**
+ * Writes Events in the background, in order: client-go's EventRecorder with its correlator. A repeat only raises the
+ * first Event's count, which is written at most every few seconds.
+ */
 export class EventRecorder {
   readonly #client: Client;
   readonly #options: RecorderOptions;
-  /** By the object's UID, or else its name. The least recently used comes first. */
+  /** An LRU cache, keyed by the object's UID or else its name. */
   readonly #histories = new Map<string, History>();
   readonly #repeated = new Set<Series>();
   #timer: NodeJS.Timeout | undefined;
@@ -56,27 +60,27 @@ export class EventRecorder {
     this.#options = options;
   }
 
-  /** `object` needs its `kind`. Never throws, and doesn't wait. */
+  /** Records an Event about `object`, which must have its `kind`. Never throws, and doesn't wait for the write. */
   record(object: KubeObject, event: EventInfo): void {
     const similar = this.#similar(object, event);
     const text = event.message.slice(0, MAX_MESSAGE_LENGTH);
-    const combined = !similar.has(text) && similar.size >= MAX_MESSAGES;
-    const key = combined ? '' : text;
-    const series = similar.get(key) ?? this.#begin(object, event);
+    const isCombined = !similar.has(text) && similar.size >= MAX_MESSAGES;
+    const key = isCombined ? '' : text;
+    const series = similar.get(key) ?? this.#newSeries(object, event);
     similar.set(key, series);
-    series.message = combined ? `(combined from similar events): ${text}` : text;
-    series.last = Date.now();
+    series.message = isCombined ? `(combined from similar events): ${text}` : text;
+    series.lastAt = Date.now();
     if (++series.count === 1) return this.#enqueue(series);
     this.#repeated.add(series);
     this.#timer ??= setTimeout(() => void this.flush(), REPEAT_INTERVAL_MS).unref();
   }
 
-  /** Frees what is kept for counting the repeats of an object that has gone. */
+  /** Drops the history of an object that has been deleted. */
   forget(uid: string): void {
     this.#histories.delete(uid);
   }
 
-  /** Writes what is held back, and waits for every write. */
+  /** Writes the pending counts, and waits for all writes. */
   flush(): Promise<void> {
     clearTimeout(this.#timer);
     this.#timer = undefined;
@@ -102,20 +106,20 @@ export class EventRecorder {
     return history;
   }
 
-  #begin({ apiVersion, kind, metadata = {} }: KubeObject, event: EventInfo): Series {
+  #newSeries({ apiVersion, kind, metadata = {} }: KubeObject, event: EventInfo): Series {
     const { name = '', namespace, uid, resourceVersion } = metadata;
     const now = Date.now();
-    // Names end in a rising count of nanoseconds, as upstream's do, so that they sort in the order of occurrence.
+    // As upstream, a name ends in a rising count of nanoseconds, so that names sort in the order of occurrence.
     const stamp = BigInt(now) * 1_000_000n;
     this.#lastStamp = stamp > this.#lastStamp ? stamp : this.#lastStamp + 1n;
     return {
       ...event,
       name: `${name.slice(0, 236).replace(/[.-]+$/, '')}.${this.#lastStamp.toString(16)}`,
-      about: { apiVersion, kind, name, namespace, uid, resourceVersion, fieldPath: event.fieldPath },
-      first: now,
-      last: now,
+      involvedObject: { apiVersion, kind, name, namespace, uid, resourceVersion, fieldPath: event.fieldPath },
+      firstAt: now,
+      lastAt: now,
       count: 0,
-      stored: false,
+      isStored: false,
     };
   }
 
@@ -123,34 +127,36 @@ export class EventRecorder {
     this.#writes = this.#writes
       .then(() => this.#write(series))
       .catch((error: unknown) => {
-        // A namespace that is being deleted takes no new Events, and nobody would read them.
+        // A namespace that is being deleted accepts no new Events, which is not worth a warning.
         if (!hasReason(error, 'Forbidden', 'NotFound')) this.#options.onError(error);
       });
   }
 
   async #write(series: Series): Promise<void> {
-    const { name, about, type, reason, message, count } = series;
+    const { name, involvedObject, type, reason, message, count } = series;
     const { component, host } = this.#options;
-    const events = this.#client.resource(EVENTS, about.namespace ?? 'default');
-    const latest = { message, count, lastTimestamp: timestamp(series.last) };
+    const events = this.#client.resource(EVENTS, involvedObject.namespace ?? 'default');
+    const latest = { message, count, lastTimestamp: timestamp(series.lastAt) };
     // The stored Event may have expired meanwhile.
-    if (series.stored && (await events.patch(name, latest).catch(ignoring('not-found')))) return;
+    if (series.isStored && (await events.patch(name, latest).catch(ignoring('not-found')))) return;
     await events.create({
       metadata: { name },
-      involvedObject: about,
+      involvedObject,
       type,
       reason,
       source: { component, host },
       reportingComponent: component,
       reportingInstance: host,
-      firstTimestamp: timestamp(series.first),
+      firstTimestamp: timestamp(series.firstAt),
       ...latest,
     });
-    series.stored = true;
+    series.isStored = true;
   }
 }
 
-/** The oldest first. Those of one second stay in the order of their names, which is the order of occurrence. */
+/**
+ * The Events about an object, oldest first. Within one second they keep the order of their names, and so of occurrence.
+ */
 export async function listEventsOf(client: Client, { metadata }: KubeObject, signal?: AbortSignal): Promise<Event[]> {
   const { items } = await client
     .resource(EVENTS, metadata?.namespace)
@@ -158,6 +164,7 @@ export async function listEventsOf(client: Client, { metadata }: KubeObject, sig
   return items.sort((a, b) => Date.parse(lastSeen(a)) - Date.parse(lastSeen(b)));
 }
 
+/** When an Event last occurred, whichever API version wrote it. */
 export function lastSeen({ series, lastTimestamp, eventTime, metadata }: Event): string {
   return series?.lastObservedTime ?? lastTimestamp ?? eventTime ?? metadata.creationTimestamp ?? '';
 }

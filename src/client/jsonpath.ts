@@ -1,6 +1,7 @@
-// kubectl's JSONPath is a template language of its own, which no package implements: text, ranges, and paths in braces.
+// Parses and evaluates kubectl's JSONPath. It is a template language of its own, with text, ranges and paths in braces,
+// and no npm package implements it.
 import { LxpodError } from '../base/errors.ts';
-import { fromDecimal, isNumber, type JsonNumber, sortKeys, stringifyJson } from '../base/json.ts';
+import { fromDecimal, isNumber, isObject, type JsonNumber, sortKeys, stringifyJson } from '../base/json.ts';
 
 export type Step =
   | { type: 'field'; name: string }
@@ -26,7 +27,7 @@ export function parseTemplate(text: string): Template {
   return new Parser(text).template(0);
 }
 
-/** One path, with or without its braces and first dot, as `--sort-by` and custom columns take it. */
+/** Parses a single path, whose braces and first dot are optional, as in `--sort-by` and custom columns. */
 export function parsePath(text: string): Expression {
   const bare = /^\{(.*)\}$/s.exec(text)?.[1] ?? text;
   const [first, ...rest] = parseTemplate(`{${/^[.$@[]/.test(bare) ? '' : '.'}${bare}}`);
@@ -37,7 +38,7 @@ export function parsePath(text: string): Expression {
 
 class Parser {
   readonly #text: string;
-  #at = 0;
+  #position = 0;
 
   constructor(text: string) {
     this.#text = text;
@@ -45,7 +46,7 @@ class Parser {
 
   template(depth: number): Template {
     const parts: Template = [];
-    while (this.#at < this.#text.length) {
+    while (this.#position < this.#text.length) {
       const literal = this.#take(/[^{]+/y)?.[0];
       if (literal) parts.push({ expression: { literal } });
       else if (this.#take(/\{\s*end\s*\}/y)) return depth > 0 ? parts : this.#fail('{end} has no {range}');
@@ -111,14 +112,14 @@ class Parser {
   }
 
   #take(pattern: RegExp): RegExpExecArray | undefined {
-    pattern.lastIndex = this.#at;
+    pattern.lastIndex = this.#position;
     const match = pattern.exec(this.#text);
-    if (match) this.#at = pattern.lastIndex;
+    if (match) this.#position = pattern.lastIndex;
     return match ?? undefined;
   }
 
-  #expect(pattern: RegExp, wanted: string): RegExpExecArray {
-    return this.#take(pattern) ?? this.#fail(`expected ${wanted} at character ${this.#at + 1}`);
+  #expect(pattern: RegExp, expected: string): RegExpExecArray {
+    return this.#take(pattern) ?? this.#fail(`expected ${expected} at character ${this.#position + 1}`);
   }
 
   #fail(reason: string): never {
@@ -135,7 +136,7 @@ export function renderTemplate(template: Template, root: unknown, current = root
   return parts.join('');
 }
 
-/** Text as it is, and anything else as JSON. */
+/** Formats a result: a string as it is, and anything else as JSON. */
 export function textOf(value: unknown): string {
   return typeof value === 'string' ? value : stringifyJson(sortKeys(value));
 }
@@ -144,21 +145,21 @@ export function textOf(value: unknown): string {
 export function evaluate(expression: Expression, root: unknown, current = root): unknown[] {
   if ('literal' in expression) return [expression.literal];
   let values = [expression.fromRoot ? root : current];
-  for (const step of expression.steps) values = follow(step, values, root);
+  for (const step of expression.steps) values = applyStep(step, values, root);
   return values;
 }
 
-function follow(step: Step, values: unknown[], root: unknown): unknown[] {
+function applyStep(step: Step, values: unknown[], root: unknown): unknown[] {
   const lists = values.filter((value) => Array.isArray(value));
   switch (step.type) {
     case 'field':
-      return values.flatMap((value) => (isMap(value) && Object.hasOwn(value, step.name) ? [value[step.name]] : []));
+      return values.flatMap((value) => (isObject(value) && Object.hasOwn(value, step.name) ? [value[step.name]] : []));
     case 'wildcard':
       return values.flatMap(childrenOf);
     case 'descend':
       return values.flatMap(withDescendants);
     case 'union':
-      return step.steps.flatMap((member) => follow(member, values, root));
+      return step.steps.flatMap((member) => applyStep(member, values, root));
     case 'index':
       return lists.map((list) => itemAt(list, step.index));
     case 'slice':
@@ -169,12 +170,12 @@ function follow(step: Step, values: unknown[], root: unknown): unknown[] {
       return lists.flat().filter((item) => {
         const [left] = evaluate(step.left, root, item);
         if (!step.operator || !step.right) return left !== undefined;
-        return holds(left, step.operator, evaluate(step.right, root, item)[0]);
+        return compare(left, step.operator, evaluate(step.right, root, item)[0]);
       });
   }
 }
 
-function holds(left: unknown, operator: Operator, right: unknown): boolean {
+function compare(left: unknown, operator: Operator, right: unknown): boolean {
   if (left === undefined || right === undefined) return false;
   if (isNumber(left) ? !isNumber(right) : typeof left !== typeof right || typeof left === 'object') {
     throw new LxpodError('invalid', `a filter cannot compare ${stringifyJson(left)} with ${stringifyJson(right)}`);
@@ -190,7 +191,7 @@ function itemAt(list: unknown[], index: number): unknown {
 
 function childrenOf(value: unknown): unknown[] {
   if (Array.isArray(value)) return value;
-  if (!isMap(value)) return [];
+  if (!isObject(value)) return [];
   return Object.keys(value)
     .sort()
     .map((key) => value[key]);
@@ -198,8 +199,4 @@ function childrenOf(value: unknown): unknown[] {
 
 function withDescendants(value: unknown): unknown[] {
   return [value, ...childrenOf(value).flatMap(withDescendants)];
-}
-
-function isMap(value: unknown): value is Record<string, unknown> {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
 }

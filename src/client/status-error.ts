@@ -14,7 +14,9 @@ const CODES: Readonly<Record<string, ErrorCode>> = {
   TooManyRequests: 'unavailable',
 };
 
-/** A refusal by an API server. `NotFound` has the code `not-found`, `AlreadyExists` `exists`, `Conflict` `wrong-state`. */
+/**
+ * An error response of an API server. Its `code` follows from the Status's reason, such as `not-found` from `NotFound`.
+ */
 export class StatusError extends LxpodError {
   readonly status: Status;
 
@@ -24,7 +26,7 @@ export class StatusError extends LxpodError {
   }
 }
 
-/** Whether the server refused for one of these reasons, such as `Conflict` or `Expired`. */
+/** Whether the error is a StatusError with one of these reasons, such as `Conflict` or `Expired`. */
 export function hasReason(error: unknown, ...reasons: string[]): error is StatusError {
   return error instanceof StatusError && reasons.includes(error.status.reason ?? '');
 }
@@ -34,7 +36,7 @@ export function ignoreInaccessible(error: unknown): undefined {
   if (!hasReason(error, 'Forbidden', 'NotFound')) throw error;
 }
 
-/** Whether a write failed only because it was based on an outdated cache. The informer's next change sets that right. */
+/** Whether a write failed only because it was based on an outdated cache. A retry after the next change will settle it. */
 export function isStale(error: unknown): boolean {
   const isNamespaceTerminating =
     hasReason(error, 'Forbidden') && error.status.details?.causes?.[0]?.reason === 'NamespaceTerminating';

@@ -3,15 +3,15 @@ import { join } from 'node:path';
 import type { Duplex } from 'node:stream';
 import type { Paths } from '../base/host/paths.ts';
 
-/** How a client reaches its server. One for a cluster connects with TLS, and may add a credential as a header. */
+/** How a Client connects to its server: over the daemon's Unix socket, or to a cluster with TLS and credentials. */
 export interface Transport {
-  /** Names the server in messages. */
+  /** The server's address, for error messages. */
   readonly address: string;
-  /** What stands before every path, where a gateway serves the API below its root. */
+  /** A prefix for every path, for a gateway that serves the API under a subpath. */
   readonly basePath?: string;
-  /** Awaited before each request: fetches a credential that is missing or has expired. */
+  /** Awaited before each request, to fetch a credential that is missing or has expired. */
   prepare?(signal?: AbortSignal): Promise<void>;
-  /** Hears that the server didn't accept the credential. */
+  /** Called after a 401 response. */
   onUnauthorized?(): void;
   connect(): Duplex;
   headers?(): Record<string, string | string[]>;

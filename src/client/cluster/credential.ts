@@ -1,15 +1,15 @@
 import { execFile } from 'node:child_process';
 import { readFile } from 'node:fs/promises';
 import { promisify } from 'node:util';
-import { hasCode, LxpodError, errorMessage } from '../../base/errors.ts';
+import { errorMessage, hasCode, LxpodError } from '../../base/errors.ts';
 import { clockStep, monotonicNow } from '../../base/host/clock.ts';
-import type { RestConfig, ExecConfig } from './rest-config.ts';
+import type { ExecConfig, RestConfig } from './rest-config.ts';
 
 export interface Credential {
   readonly token?: string;
   readonly cert?: string;
   readonly key?: string;
-  /** When to fetch another, in milliseconds since 1970. */
+  /** When to fetch a new credential, on the monotonic clock. */
   readonly renewAt: number;
 }
 
@@ -17,39 +17,42 @@ interface ExecCredential {
   status?: { token?: string; clientCertificateData?: string; clientKeyData?: string; expirationTimestamp?: string };
 }
 
-const TOKEN_FILE_LIFE_MS = 60_000;
+const TOKEN_FILE_TTL_MS = 60_000;
 const PLUGIN_TIMEOUT_MS = 5 * 60_000;
-/** So that a credential doesn't expire on its way to the server. */
-const MARGIN_MS = 10_000;
+/** A credential is renewed this early, so that it doesn't expire on its way to the server. */
+const EXPIRY_MARGIN_MS = 10_000;
 
-/** As in kubectl, a credential that is given outright keeps the plugin from running. */
-export async function fetchCredential(access: RestConfig, signal?: AbortSignal): Promise<Credential> {
-  const { token, tokenFile, cert, key, username, exec } = access;
+/**
+ * Reads the token file, or runs the credential plugin. As in kubectl, the plugin is skipped if a static credential is
+ * set.
+ */
+export async function fetchCredential(config: RestConfig, signal?: AbortSignal): Promise<Credential> {
+  const { token, tokenFile, cert, key, username, exec } = config;
   if (tokenFile) {
     const text = await readFile(tokenFile, 'utf8').catch((cause: unknown) => {
       throw new LxpodError('failed', `cannot read the token: ${errorMessage(cause)}`, { cause });
     });
-    return { token: text, cert, key, renewAt: monotonicNow() + TOKEN_FILE_LIFE_MS };
+    return { token: text, cert, key, renewAt: monotonicNow() + TOKEN_FILE_TTL_MS };
   }
   if (!exec || token || cert || username) return { token, cert, key, renewAt: Infinity };
 
-  const status = parse(await runPlugin(exec, access, signal))?.status;
+  const status = parseExecCredential(await runPlugin(exec, config, signal))?.status;
   if (!status?.token && !status?.clientCertificateData) {
     const message = `the credential plugin ${exec.command} printed no ExecCredential with a token or a certificate`;
     throw new LxpodError('failed', message);
   }
-  const renewAt = Date.parse(status.expirationTimestamp ?? '') - clockStep() - MARGIN_MS || Infinity;
+  const renewAt = Date.parse(status.expirationTimestamp ?? '') - clockStep() - EXPIRY_MARGIN_MS || Infinity;
   return { token: status.token, cert: status.clientCertificateData, key: status.clientKeyData, renewAt };
 }
 
-async function runPlugin(plugin: ExecConfig, access: RestConfig, signal?: AbortSignal): Promise<string> {
+async function runPlugin(plugin: ExecConfig, config: RestConfig, signal?: AbortSignal): Promise<string> {
   const { apiVersion, command, args = [] } = plugin;
   const cluster = {
-    server: access.server,
-    'tls-server-name': access.serverName,
-    'insecure-skip-tls-verify': access.insecure,
-    'certificate-authority-data': access.ca && Buffer.from(access.ca).toString('base64'),
-    'proxy-url': access.proxy,
+    server: config.server,
+    'tls-server-name': config.serverName,
+    'insecure-skip-tls-verify': config.insecure,
+    'certificate-authority-data': config.ca && Buffer.from(config.ca).toString('base64'),
+    'proxy-url': config.proxy,
   };
   const spec = { interactive: false, ...(plugin.provideClusterInfo && { cluster }) };
   const KUBERNETES_EXEC_INFO = JSON.stringify({ apiVersion, kind: 'ExecCredential', spec });
@@ -58,7 +61,7 @@ async function runPlugin(plugin: ExecConfig, access: RestConfig, signal?: AbortS
   running.child.stdin?.end();
   const { stdout } = await running.catch((cause: Error & { stderr?: string; code?: unknown; signal?: unknown }) => {
     signal?.throwIfAborted();
-    // Node.js's own message has the arguments, which may be secret.
+    // Node.js's own error message is not used, because it includes the arguments, which may be secret.
     const ending = `it ended with ${String(cause.code ?? cause.signal)}`;
     const isMissing = hasCode(cause, 'ENOENT');
     const what = isMissing ? 'is not installed' : `failed: ${cause.stderr?.trim() || ending}`;
@@ -68,8 +71,8 @@ async function runPlugin(plugin: ExecConfig, access: RestConfig, signal?: AbortS
   return stdout;
 }
 
-/** The parser's complaint is dropped, as it would quote the secret. */
-function parse(text: string): ExecCredential | undefined {
+/** Drops the parser's error, because its message could quote the secret. */
+function parseExecCredential(text: string): ExecCredential | undefined {
   try {
     return JSON.parse(text) as ExecCredential;
   } catch {

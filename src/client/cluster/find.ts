@@ -15,18 +15,18 @@ export interface FindOptions {
 
 export interface Cluster {
   readonly transport: Transport;
-  /** The context's, or the service account's. */
+  /** The default namespace of the kubeconfig's context, or of the Pod's ServiceAccount. */
   readonly namespace?: string;
 }
 
 const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
 
 /**
- * The cluster that the options name, or else `KUBECONFIG`, or else the one whose Pod this is. With none, the local API is
- * meant. So `~/.kube/config` counts only when a context is asked for.
+ * Finds the cluster to talk to: by the options, else by `KUBECONFIG`, else the cluster that this process runs in.
+ * Returns undefined if the local API is meant. Unlike in kubectl, `~/.kube/config` is read only if a context is named.
  */
 export async function findCluster(options: FindOptions = {}, env = process.env): Promise<Cluster | undefined> {
-  // An unset variable in a script, as in `--kubeconfig "$FILE"`, must not choose another server.
+  // `--kubeconfig "$FILE"` with the variable unset must not silently select another server.
   for (const flag of ['kubeconfig', 'context'] as const) {
     if (options[flag] === '') throw new LxpodError('usage', `--${flag} is empty`);
   }
@@ -41,7 +41,7 @@ function kubeconfigFiles({ kubeconfig, context }: FindOptions, env: NodeJS.Proce
   return env.KUBECONFIG.split(delimiter).filter(Boolean);
 }
 
-/** The way to the API from inside a Pod that has a service account's token. */
+/** The configuration for a process in a Pod that has a ServiceAccount token, as client-go's InClusterConfig gives it. */
 export function inClusterConfig(
   env = process.env,
   directory = SERVICE_ACCOUNT,

@@ -1,13 +1,13 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
-import { LxpodError, errorMessage } from '../../base/errors.ts';
-import { isObject, getOwn, formatValue } from '../../base/json.ts';
+import { errorMessage, LxpodError } from '../../base/errors.ts';
+import { formatValue, getOwn, isObject } from '../../base/json.ts';
 import type { PathSegment } from '../../kube/machinery/field.ts';
 import { loadInputs } from '../../kube/manifest/load.ts';
 import { type Manifest, readManifests } from '../../kube/manifest/read.ts';
-import type { RestConfig, ExecConfig, ServerConfig, AuthInfo } from './rest-config.ts';
+import type { AuthInfo, ExecConfig, RestConfig, ServerConfig } from './rest-config.ts';
 
-/** Names of entries, in place of the current context and of what that names. */
+/** Entries to use instead of the current context, and instead of that context's cluster and user. */
 export interface ConfigOverrides {
   readonly context?: string;
   readonly cluster?: string;
@@ -15,12 +15,12 @@ export interface ConfigOverrides {
 }
 
 /**
- * Reads kubeconfig files as kubectl does: the first to define a name, or the current context, wins. Some of them may be
- * missing, but not all.
+ * Reads and merges kubeconfig files as kubectl does: the first file to define a name or the current context wins.
+ * Missing files are skipped, unless all are missing.
  */
 export async function readKubeconfig(
   files: readonly string[],
-  choice: ConfigOverrides = {},
+  overrides: ConfigOverrides = {},
 ): Promise<{ access: RestConfig; namespace?: string }> {
   const present = files.filter((file) => existsSync(file));
   const { inputs, diagnostics: findings } = await loadInputs(present.length > 0 ? present : files);
@@ -46,19 +46,22 @@ export async function readKubeconfig(
     });
   };
   const current = roots.map((root) => root.at('current-context').text()).find(Boolean);
-  const context = find('context', choice.context || current);
-  const cluster = find('cluster', choice.cluster || context?.at('cluster').text());
-  const user = find('user', choice.user || context?.at('user').text());
+  const context = find('context', overrides.context || current);
+  const cluster = find('cluster', overrides.cluster || context?.at('cluster').text());
+  const user = find('user', overrides.user || context?.at('user').text());
   if (!cluster) {
     const what = context ? 'names no cluster in its context' : 'has no current context';
     throw new LxpodError('invalid', `the kubeconfig ${files.join(', ')} ${what}`);
   }
-  return { access: { ...serverOf(cluster), ...(user && userOf(user)) }, namespace: context?.at('namespace').text() };
+  return {
+    access: { ...readServerConfig(cluster), ...(user && readAuthInfo(user)) },
+    namespace: context?.at('namespace').text(),
+  };
 }
 
-function serverOf(cluster: ConfigValue): ServerConfig {
+function readServerConfig(cluster: ConfigValue): ServerConfig {
   return {
-    server: cluster.at('server').need(),
+    server: cluster.at('server').requiredText(),
     ca: cluster.pem('certificate-authority'),
     insecure: cluster.at('insecure-skip-tls-verify').flag(),
     serverName: cluster.at('tls-server-name').text(),
@@ -66,8 +69,8 @@ function serverOf(cluster: ConfigValue): ServerConfig {
   };
 }
 
-function userOf(user: ConfigValue): AuthInfo {
-  if (user.at('auth-provider').value) user.at('auth-provider').refuse('is not supported; use a plugin, under `exec`');
+function readAuthInfo(user: ConfigValue): AuthInfo {
+  if (user.at('auth-provider').value) user.at('auth-provider').fail('is not supported; use a plugin, under `exec`');
   const impersonation = {
     'impersonate-user': user.at('as').text(),
     'impersonate-uid': user.at('as-uid').text(),
@@ -86,25 +89,25 @@ function userOf(user: ConfigValue): AuthInfo {
     tokenFile: user.at('tokenFile').file(),
     username: user.at('username').text(),
     password: user.at('password').text(),
-    exec: user.at('exec').value ? pluginOf(user.at('exec')) : undefined,
+    exec: user.at('exec').value ? readExecConfig(user.at('exec')) : undefined,
     impersonation: Object.fromEntries(headers) as AuthInfo['impersonation'],
   };
 }
 
-function pluginOf(exec: ConfigValue): ExecConfig {
-  const command = exec.at('command').need();
+function readExecConfig(exec: ConfigValue): ExecConfig {
+  const command = exec.at('command').requiredText();
   const variables = exec.at('env').items();
   return {
-    apiVersion: exec.at('apiVersion').need(),
+    apiVersion: exec.at('apiVersion').requiredText(),
     command: (command.includes('/') && exec.at('command').file()) || command,
     args: exec.at('args').texts(),
-    env: Object.fromEntries(variables.map((each) => [each.at('name').need(), each.at('value').text() ?? ''])),
+    env: Object.fromEntries(variables.map((each) => [each.at('name').requiredText(), each.at('value').text() ?? ''])),
     provideClusterInfo: exec.at('provideClusterInfo').flag(),
     installHint: exec.at('installHint').text(),
   };
 }
 
-/** A value in a kubeconfig, which knows its line. Its complaints never quote it, as it may be secret. */
+/** A value in a kubeconfig, with its position for error messages. Those never quote the value, which may be secret. */
 class ConfigValue {
   readonly value: unknown;
   readonly #manifest: Manifest;
@@ -117,23 +120,23 @@ class ConfigValue {
   }
 
   at(key: string): ConfigValue {
-    if (this.value !== undefined && !isObject(this.value)) this.refuse('must be a map');
+    if (this.value !== undefined && !isObject(this.value)) this.fail('must be a map');
     return new ConfigValue(this.#manifest, [...this.#path, key], getOwn(this.value, key));
   }
 
   items(): ConfigValue[] {
     const list = this.value ?? [];
-    if (!Array.isArray(list)) this.refuse('must be a list');
+    if (!Array.isArray(list)) this.fail('must be a list');
     return list.map((item, index) => new ConfigValue(this.#manifest, [...this.#path, index], item));
   }
 
   text(): string | undefined {
-    if (this.value !== undefined && typeof this.value !== 'string') this.refuse('must be text; put it in quotes');
+    if (this.value !== undefined && typeof this.value !== 'string') this.fail('must be text; put it in quotes');
     return this.value || undefined;
   }
 
-  need(): string {
-    return this.text() ?? this.refuse('must be set');
+  requiredText(): string {
+    return this.text() ?? this.fail('must be set');
   }
 
   texts(): string[] {
@@ -141,17 +144,17 @@ class ConfigValue {
   }
 
   flag(): boolean | undefined {
-    if (this.value !== undefined && typeof this.value !== 'boolean') this.refuse('must be true or false');
+    if (this.value !== undefined && typeof this.value !== 'boolean') this.fail('must be true or false');
     return this.value;
   }
 
-  /** A path, which counts from the kubeconfig's own folder. */
+  /** A path, resolved against the kubeconfig's directory. */
   file(): string | undefined {
     const path = this.text();
     return path && resolve(dirname(this.#manifest.file), path);
   }
 
-  /** What `KEY-data` holds in base64, or else the file that `KEY` names. */
+  /** The decoded value of `KEY-data`, or else the content of the file that `KEY` names. */
   pem(key: string): string | undefined {
     const data = this.at(`${key}-data`).text();
     if (data) return Buffer.from(data, 'base64').toString();
@@ -159,11 +162,11 @@ class ConfigValue {
     try {
       return file && readFileSync(file, 'utf8');
     } catch (error) {
-      return this.at(key).refuse(`can't be read: ${errorMessage(error)}`);
+      return this.at(key).fail(`can't be read: ${errorMessage(error)}`);
     }
   }
 
-  refuse(problem: string): never {
+  fail(problem: string): never {
     const place = `${this.#manifest.file}:${this.#manifest.locate(this.#path).line}`;
     const name = this.#path.map((step) => (typeof step === 'number' ? `[${step}]` : `.${step}`)).join('');
     throw new LxpodError('invalid', `the kubeconfig ${place}: ${name.slice(1)} ${problem}`);

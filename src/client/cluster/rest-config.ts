@@ -1,17 +1,17 @@
-/** Where a cluster is, and how to know it. */
+/** Where a cluster's API server is, and how to verify its certificate. */
 export interface ServerConfig {
   /** A URL, or a host and port. */
   readonly server?: string;
-  /** In PEM. Without it, the authorities that Node.js trusts. */
+  /** The certificate authority, in PEM. The default is the authorities that Node.js trusts. */
   readonly ca?: string;
   readonly insecure?: boolean;
-  /** The name to look for in the server's certificate, if not its host's. */
+  /** The name that the server's certificate must have, if that isn't the host in `server`. */
   readonly serverName?: string;
   /** The URL of an HTTP proxy. */
   readonly proxy?: string;
 }
 
-/** A program that prints an ExecCredential. */
+/** A credential plugin: a program that prints an ExecCredential. */
 export interface ExecConfig {
   readonly apiVersion: string;
   readonly command: string;
@@ -21,19 +21,20 @@ export interface ExecConfig {
   readonly installHint?: string;
 }
 
-/** Who asks. */
+/** The client's credentials. */
 export interface AuthInfo {
-  /** Both in PEM. */
+  /** The client certificate and its key, in PEM. */
   readonly cert?: string;
   readonly key?: string;
   readonly token?: string;
-  /** Read again from time to time, as such tokens are rotated. It wins over `token`. */
+  /** Takes precedence over `token`. The file is read again periodically, because the kubelet rotates it. */
   readonly tokenFile?: string;
   readonly username?: string;
   readonly password?: string;
   readonly exec?: ExecConfig;
-  /** Headers that ask to act as another user. */
+  /** The `Impersonate-*` headers. */
   readonly impersonation?: Readonly<Record<string, string | string[]>>;
 }
 
+/** Everything needed to connect to a cluster: client-go's rest.Config. */
 export type RestConfig = ServerConfig & AuthInfo;

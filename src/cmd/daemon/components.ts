@@ -1,29 +1,29 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
-import { LxpodError, errorMessage } from '../../base/errors.ts';
+import { errorMessage, LxpodError } from '../../base/errors.ts';
 
 export interface Component {
   close(): Promise<void>;
 }
 
 const RETRY_MS = 1000;
-/** How long the start, or the stop, waits for an attempt that hangs. */
-const TIMEOUT_MS = 3000;
+/** How long the daemon's start, or its stop, waits for an attempt that hangs. */
+const ATTEMPT_TIMEOUT_MS = 3000;
 
-/** What a daemon is made of. The parts close in the reverse of the order in which they were added. */
+/** The daemon's running components. They are closed in the reverse of the order in which they were added. */
 export class Components implements Component {
   readonly #log: Logger;
-  readonly #parts: Component[] = [];
+  readonly #components: Component[] = [];
   readonly #attempts = new Set<Promise<unknown>>();
-  /** Why each start that is being tried has failed so far. */
+  /** The latest failure of each start that is still being retried. */
   readonly #reasons = new Map<object, string>();
-  #closing = false;
+  #isClosing = false;
 
   private constructor(log: Logger) {
     this.#log = log;
   }
 
-  /** If `start` fails, what it had added is closed again. */
+  /** Runs `start`, which adds the components. If it fails, those that it had added are closed again. */
   static async start(log: Logger, start: (components: Components) => Promise<void>): Promise<Component> {
     const components = new Components(log);
     try {
@@ -36,20 +36,20 @@ export class Components implements Component {
   }
 
   add<T extends Component>(component: T): T {
-    this.#parts.push(component);
+    this.#components.push(component);
     return component;
   }
 
   /**
-   * Runs `start` every second until it succeeds, and waits for the first try only. The function that it returns gives
-   * the result, or throws `unavailable` with the reason why there is none yet. A result that is a part is closed in its
-   * turn.
+   * Retries `start` every second until it succeeds, but waits only for the first attempt. Returns a getter for the
+   * result, which throws `unavailable` with the latest failure while there is none. A result with a `close` method is
+   * closed like any other component.
    */
   async startWithRetry<T extends object>(start: () => Promise<T & Partial<Component>>): Promise<() => T> {
     let result: (T & Partial<Component>) | undefined;
     let failure: unknown = 'the daemon is starting';
     const attempt = async (): Promise<void> => {
-      if (this.#closing) return;
+      if (this.#isClosing) return;
       try {
         result = await start();
         if (this.#reasons.delete(start) && this.#reasons.size === 0) this.#log.info('ready');
@@ -71,9 +71,9 @@ export class Components implements Component {
   }
 
   async close(): Promise<void> {
-    this.#closing = true;
+    this.#isClosing = true;
     await withTimeout(Promise.all(this.#attempts));
-    for (let component = this.#parts.pop(); component; component = this.#parts.pop()) {
+    for (let component = this.#components.pop(); component; component = this.#components.pop()) {
       await component
         .close()
         .catch((err: unknown) => this.#log.error({ err }, 'a part of the daemon did not stop cleanly'));
@@ -87,5 +87,5 @@ export class Components implements Component {
 }
 
 function withTimeout(work: Promise<unknown>): Promise<unknown> {
-  return Promise.race([work, sleep(TIMEOUT_MS, undefined, { ref: false })]);
+  return Promise.race([work, sleep(ATTEMPT_TIMEOUT_MS, undefined, { ref: false })]);
 }

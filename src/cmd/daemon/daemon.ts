@@ -1,7 +1,6 @@
 import { readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Logger } from 'pino';
-
 import type { Address } from '../../apiserver/server/address.ts';
 import { hasCode, LxpodError } from '../../base/errors.ts';
 import type { Paths } from '../../base/host/paths.ts';
@@ -24,42 +23,48 @@ import { Metrics } from './metrics/metrics.ts';
 import { serveMetrics } from './metrics/server.ts';
 import { listenOnPrivateSocket } from './private-socket.ts';
 
-/** Runs the daemon until SIGTERM or SIGINT, and ends the process. Pods run on. */
+export interface DaemonOptions extends Pick<RuntimeOptions, 'cgroupDriver' | 'profiles' | 'allow'> {
+  /** The runtime's name, as CRI reports it to the kubelet. */
+  readonly name: string;
+  readonly paths: Paths;
+  readonly log: Logger;
+  /** The path of the CRI socket. */
+  readonly socket: string;
+  readonly streaming: Omit<StreamServerOptions, 'onWarning'>;
+  /** Where the local API is served over TLS, if not at the default address. */
+  readonly apiAddress?: Address;
+  /** Where the metrics are served without authentication. The local API always serves them. */
+  readonly metricsAddress?: Address;
+  readonly findEngine: () => Promise<Engine>;
+  /** The network for the Pods that come through CRI. */
+  readonly network: (engine: Engine) => Network;
+  readonly onPodCidr?: (cidr: string) => void;
+  readonly lxeNaming?: ImagesOptions['lxe'];
+}
+
+/** How long CRI calls in progress may still take when the daemon stops. */
+const STOP_GRACE_MS = 5000;
+
+/** Runs the daemon until SIGTERM or SIGINT, and then exits the process. Pods keep running. */
 export async function runDaemon(options: DaemonOptions): Promise<never> {
   const { name, socket, log } = options;
-  // The handlers stay, so that a second signal doesn't cut the stop short.
+  // The handlers stay installed, so that a second signal doesn't cut the shutdown short.
   const signalled = new Promise<string>((resolve) => process.on('SIGTERM', resolve).on('SIGINT', resolve));
   process.on('uncaughtExceptionMonitor', (err) => log.fatal({ err }, 'the daemon has crashed; its Pods run on'));
   const daemon = await startDaemon(options);
   log.info({ socket, version: VERSION }, `${name} is serving`);
   log.info({ signal: await signalled }, 'stopping; Pods run on');
   await daemon.close();
-  // A container that is within its grace period would keep the process up. The next daemon takes it over.
+  // Exit explicitly: waiting out a container's grace period would keep the process alive. The next daemon takes that
+  // over.
   process.exit(0);
 }
 
-export interface DaemonOptions extends Pick<RuntimeOptions, 'cgroupDriver' | 'profiles' | 'allow'> {
-  /** What kubelet is told that the runtime is called. */
-  readonly name: string;
-  readonly paths: Paths;
-  readonly log: Logger;
-  readonly socket: string;
-  readonly streaming: Omit<StreamServerOptions, 'onWarning'>;
-  /** Where the local API is served over TLS, if not at the default address. */
-  readonly apiAddress?: Address;
-  /** Where the metrics are served to anyone. Without it, only the local API has them. */
-  readonly metricsAddress?: Address;
-  readonly findEngine: () => Promise<Engine>;
-  /** The network of kubelet's Pods. */
-  readonly network: (engine: Engine) => Network;
-  readonly onPodCidr?: (cidr: string) => void;
-  readonly lxeNaming?: ImagesOptions['lxe'];
-}
-
-/** How long calls that are under way may still take when the daemon stops. */
-const STOP_GRACE_MS = 5000;
-
-/** Starts every part, or none. Those that need the engine wait for it, and CRI's Status says so meanwhile. */
+/**
+ * Starts the daemon's components: the CRI server for a cluster's kubelet, then the local API with all that runs on it.
+ * If one fails, the others are stopped. Those that need the engine wait for it, and CRI's Status reports that
+ * meanwhile.
+ */
 export function startDaemon(options: DaemonOptions): Promise<Component> {
   const { name, paths, log, profiles, allow, onPodCidr } = options;
   const cgroupDriver = options.cgroupDriver ?? defaultCgroupDriver();
@@ -70,7 +75,7 @@ export function startDaemon(options: DaemonOptions): Promise<Component> {
     const metrics = components.add(new Metrics());
     if (options.metricsAddress) components.add(await serveMetrics(metrics, options.metricsAddress, onWarning));
 
-    // Kubelet asks about the image store before anything else, and exits if it gets no answer.
+    // The image store opens before the engine is found, as a kubelet asks for it first, and exits if it gets no answer.
     let images = openImages({ paths, lxe: options.lxeNaming });
     const engine = await components.startWithRetry(async () => {
       const found = await options.findEngine();
@@ -103,7 +108,7 @@ export function startDaemon(options: DaemonOptions): Promise<Component> {
   });
 }
 
-/** Makes this process the machine's one daemon. The lock's file names it, for the message that another one gives. */
+/** Takes the lock that allows one daemon on a host. The file holds the PID, for a second daemon's error message. */
 export async function lockDaemon(paths: Paths): Promise<Component> {
   const path = join(paths.run, 'daemon.lock');
   const lock = await tryLock(path).catch((cause: unknown) => {

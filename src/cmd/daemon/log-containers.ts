@@ -1,17 +1,17 @@
 import type { Logger } from 'pino';
 import type { Runtime } from '../../runtime/runtime.ts';
 
-/** Logs each start and exit. An exit's message stays out, as it can quote the container's own text. */
+/** Logs each container's start and exit. The exit message is left out, because it can quote the container's own output. */
 export function logContainers(runtime: Runtime, log: Logger): void {
   runtime.subscribe(({ type, sandboxId, containerId }) => {
     if (!containerId || (type !== 'started' && type !== 'stopped')) return;
-    // A container outlives a sandbox whose record was damaged.
+    // The sandbox can be missing if its record was damaged.
     const pod = runtime.listSandboxes().find(({ id }) => id === sandboxId)?.config;
     const { config, exit, rootImage } = runtime.getContainer(containerId);
     const entry = { pod: pod && `${pod.namespace}/${pod.name}`, name: config.name, container: containerId };
     if (type === 'stopped') return log.info({ ...entry, code: exit?.code, reason: exit?.reason }, 'container exited');
     log.info(entry, 'container started');
-    // Under kubelet, a runtime has no way to record an Event.
+    // This is logged because CRI gives a runtime no way to record an Event.
     if (rootImage && config.imageName && rootImage !== config.imageName)
       log.info(
         { ...entry, image: config.imageName, rootImage },

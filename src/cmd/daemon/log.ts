@@ -1,5 +1,5 @@
 import { type DestinationStream, type Level, type Logger, pino } from 'pino';
-import { LxpodError, errorMessage } from '../../base/errors.ts';
+import { errorMessage, LxpodError } from '../../base/errors.ts';
 
 export interface LogOptions {
   readonly level: Level;
@@ -8,37 +8,37 @@ export interface LogOptions {
   readonly target: string | 1 | 2;
 }
 
-/** Lines wait in memory while the disk is full, and past this many bytes they are dropped. */
+/** While the disk is full, up to this many bytes of log lines are buffered. Further lines are dropped. */
 const MAX_BACKLOG_BYTES = 1024 * 1024;
 
 export function openLog({ level, format, target }: LogOptions): Logger {
   const destination = openDestination(target);
-  const render = { json: (line: string) => line, keyvalue, pretty }[format];
+  const render = { json: (line: string) => line, keyvalue: toKeyValue, pretty: toPretty }[format];
   return pino(
     { level, base: undefined, timestamp: pino.stdTimeFunctions.isoTime, formatters: { level: (l) => ({ level: l }) } },
     { write: (line) => destination.write(render(line)) },
   );
 }
 
-/** For failures in the background. Only a fault of lxpod's own needs its stack. */
+/** Returns the `onWarning` for background failures. Only an unexpected error is logged with its stack. */
 export function warningsTo(log: Logger): (error: unknown) => void {
   return (error) => log.warn(error instanceof LxpodError ? { hint: error.hint } : { err: error }, errorMessage(error));
 }
 
 function openDestination(dest: LogOptions['target']): DestinationStream {
   try {
-    // A log that can't be written is no reason to stop serving, and there is nowhere to say so.
+    // Write errors are ignored: they are no reason to stop serving, and there is nowhere to report them.
     return pino.destination({ dest, sync: true, mode: 0o640, maxLength: MAX_BACKLOG_BYTES }).on('error', () => {});
   } catch (cause) {
     throw new LxpodError('failed', `cannot open the log file: ${errorMessage(cause)}`, { cause });
   }
 }
 
-function keyvalue(line: string): string {
+function toKeyValue(line: string): string {
   return `${pairs(JSON.parse(line) as object).join(' ')}\n`;
 }
 
-function pretty(line: string): string {
+function toPretty(line: string): string {
   const { time, level, msg, ...rest } = JSON.parse(line) as { time: string; level: string; msg: string };
   return `${[time, level.toUpperCase().padEnd(5), escape(msg), ...pairs(rest)].join(' ')}\n`;
 }
@@ -50,7 +50,7 @@ function pairs(entry: object): string[] {
   });
 }
 
-/** An entry is one line, whatever a Pod's name or a program's message holds. */
+/** Escapes control characters, so that an entry stays on one line whatever a name or a message contains. */
 function escape(text: string): string {
   return text.replace(/\p{Cc}/gu, (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`);
 }

@@ -2,15 +2,16 @@ import { once } from 'node:events';
 import { chmod, lstat, mkdir, mkdtemp, open, rename, rm } from 'node:fs/promises';
 import { connect, createServer, type Socket } from 'node:net';
 import { dirname, join, resolve } from 'node:path';
-import { ignoring, LxpodError, errorMessage } from '../../base/errors.ts';
+import { errorMessage, ignoring, LxpodError } from '../../base/errors.ts';
 import type { Component } from './components.ts';
 
-/** What fits in a `sockaddr_un`. Node.js would cut a longer path short without a word. */
+/** The size of `sun_path`. Node.js would silently truncate a longer path. */
 const MAX_PATH_BYTES = 107;
 
 /**
- * Listens on a Unix socket that only its owner can reach. It is made in a private folder and then moved, so it is never
- * open to others, and it replaces a dead daemon's socket in one step. Closing leaves the connections to the caller.
+ * Listens on a Unix socket that only its owner can reach. The socket is created in a private directory and then
+ * renamed, so it is never open to other users, and it replaces a dead daemon's socket atomically. Closing the component
+ * leaves the open connections to the caller.
  */
 export async function listenOnPrivateSocket(
   path: string,
@@ -19,18 +20,18 @@ export async function listenOnPrivateSocket(
 ): Promise<Component> {
   const server = createServer(onConnection);
   try {
-    await checkVacant(path);
+    await checkAvailable(path);
     await mkdir(dirname(path), { recursive: true });
-    const draft = await mkdtemp(join(dirname(path), '.lxpod-'));
-    const directory = await open(draft);
+    const staging = await mkdtemp(join(dirname(path), '.lxpod-'));
+    const directory = await open(staging);
     try {
-      // The draft's own path may be too long where the final one isn't.
+      // Bind through /proc, because the staging path may be too long even if the final path isn't.
       await once(server.listen(`/proc/self/fd/${directory.fd}/lxpod-draft.sock`), 'listening');
-      await chmod(join(draft, 'lxpod-draft.sock'), 0o600);
-      await rename(join(draft, 'lxpod-draft.sock'), path);
+      await chmod(join(staging, 'lxpod-draft.sock'), 0o600);
+      await rename(join(staging, 'lxpod-draft.sock'), path);
     } finally {
       await directory.close();
-      await rm(draft, { recursive: true });
+      await rm(staging, { recursive: true });
     }
   } catch (cause) {
     server.close();
@@ -45,11 +46,11 @@ export async function listenOnPrivateSocket(
   };
 }
 
-async function checkVacant(path: string): Promise<void> {
+async function checkAvailable(path: string): Promise<void> {
   if (Buffer.byteLength(resolve(path)) > MAX_PATH_BYTES) throw new Error(`the path has over ${MAX_PATH_BYTES} bytes`);
-  const present = await lstat(path).catch(ignoring('ENOENT'));
-  if (!present) return;
-  if (!present.isSocket()) throw new Error('something other than a socket is there');
+  const existing = await lstat(path).catch(ignoring('ENOENT'));
+  if (!existing) return;
+  if (!existing.isSocket()) throw new Error('something other than a socket is there');
   const probe = connect({ path });
   const answered = await once(probe, 'connect').catch(ignoring('ECONNREFUSED'));
   probe.destroy();

@@ -1,4 +1,5 @@
-// What Pods and volumes show of the API's store, for when it is missing or has been replaced by an older copy.
+// Collects evidence about the API's store from the Pods and volumes on the host. With it, the API server notices that
+// its store is missing or has been replaced by an older copy.
 import { join } from 'node:path';
 import type { StoreEvidence } from '../../apiserver/storage/inspect.ts';
 import { ignoring } from '../../base/errors.ts';
@@ -20,7 +21,7 @@ export function storeDirectory(paths: Paths): string {
   return join(paths.state, 'api');
 }
 
-/** The local API's Pods as the machine last knew them, by UID. One whose record is lost has no value. */
+/** The kubelet's records of the local API's Pods, by UID. The value is undefined if a Pod's record is lost. */
 export async function recordedPods(paths: Paths): Promise<Map<string, StoredPod | undefined>> {
   const pods = new Map<string, StoredPod | undefined>();
   for (const uid of await listPodDirectories(paths, LOCAL_SCOPE)) {
@@ -30,10 +31,11 @@ export async function recordedPods(paths: Paths): Promise<Map<string, StoredPod 
   return pods;
 }
 
-/** `engine` throws while there is none. */
+/** `engine` throws while no engine has been found. */
 export async function storeTraces(paths: Paths, engine: () => Engine): Promise<StoreEvidence> {
   const pods = [...(await recordedPods(paths)).values()];
-  // The whole state folder may be missing, with its disk. A reset takes the guards off the volumes that it keeps.
+  // Ask the engine too, as the whole state directory may be missing with its disk. Volumes that `lxpod reset` kept
+  // don't count, because it removes their guards.
   const guardedVolume = async (): Promise<string | undefined> => {
     for (const volume of await listOwnVolumes(engine())) {
       if (volume.config[STATE_KEY] === paths.state && (await hasGuard(engine(), volume)))

@@ -2,14 +2,14 @@ import type { KubeObject, ObjectMeta, Part } from './meta.ts';
 
 export type OwnerReference = Part<ObjectMeta, 'ownerReferences'>;
 
-/** An object as the API returns it. */
+/** An object as the API returns it, with the metadata that the server always sets. */
 export type Stored<T = KubeObject> = T & {
   apiVersion: string;
   kind: string;
   metadata: ObjectMeta & { name: string; uid: string; resourceVersion: string; creationTimestamp: string };
 };
 
-/** Returns the object's key within its kind: `NAMESPACE/NAME`, or `/NAME` if it is cluster-scoped. */
+/** Identifies an object within its kind: `NAMESPACE/NAME`, or `/NAME` if the kind is cluster-scoped. */
 export function keyOf({ metadata }: KubeObject): string {
   return `${metadata?.namespace ?? ''}/${metadata?.name}`;
 }
@@ -22,7 +22,7 @@ export function controllerOf({ metadata }: KubeObject): OwnerReference | undefin
   return metadata?.ownerReferences?.find(({ controller }) => controller);
 }
 
-/** Returns the owner reference that makes this object the controller of another. */
+/** The owner reference that marks `owner` as an object's controller. */
 export function newControllerRef({ apiVersion, kind, metadata: { name, uid } }: Stored): OwnerReference {
   return { apiVersion, kind, name, uid, controller: true, blockOwnerDeletion: true };
 }

@@ -1,4 +1,4 @@
-// Over TCP, each DNS message follows its length, in two bytes.
+// Over TCP, each DNS message is prefixed with its length in two bytes.
 
 export function frame(message: Buffer): Buffer {
   return Buffer.concat([Buffer.of(message.length >> 8, message.length & 0xff), message]);
@@ -8,12 +8,10 @@ export async function* readFrames(stream: AsyncIterable<Buffer>): AsyncGenerator
   let unread: Buffer = Buffer.alloc(0);
   for await (const chunk of stream) {
     unread = Buffer.concat([unread, chunk]);
-    for (
-      let end;
-      unread.length >= 2 && unread.length >= (end = 2 + unread.readUInt16BE());
-      unread = unread.subarray(end)
-    ) {
+    while (unread.length >= 2 && unread.length >= 2 + unread.readUInt16BE()) {
+      const end = 2 + unread.readUInt16BE();
       yield unread.subarray(2, end);
+      unread = unread.subarray(end);
     }
   }
 }

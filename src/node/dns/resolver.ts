@@ -6,18 +6,18 @@ export type Protocol = 'udp' | 'tcp';
 
 export interface Sources {
   readonly zone: () => Zone;
-  /** Asks the host's resolvers, and returns nothing if none answers. */
+  /** Sends a query to the host's resolvers. Returns undefined if none answers. */
   readonly forward: (query: Buffer, protocol: Protocol) => Promise<Buffer | undefined>;
 }
 
 const RCODE = { ok: 0, malformed: 1, failure: 2, noSuchName: 3, notImplemented: 4 } as const;
-const PLAIN_UDP_BYTES = 512;
-const LARGEST_UDP_BYTES = 1232;
+const DEFAULT_UDP_BYTES = 512;
+const MAX_UDP_BYTES = 1232;
 const MAX_ALIAS_CHAIN = 8;
 
 type Result = { readonly code: number; readonly answers: Answer[]; readonly additionals?: Answer[] };
 
-/** The reply to a query, or nothing for bytes that aren't one. */
+/** Answers a query from the cluster's zone, or forwards it. Returns undefined if the bytes are not a query. */
 export async function resolve(bytes: Buffer, protocol: Protocol, sources: Sources): Promise<Buffer | undefined> {
   const query = decode(bytes);
   if (query?.type !== 'query') return undefined;
@@ -30,17 +30,18 @@ export async function resolve(bytes: Buffer, protocol: Protocol, sources: Source
     return (await sources.forward(bytes, protocol)) ?? reply(query, { code: RCODE.failure, answers: [] });
   }
   const result = await lookUp(question, sources, 0);
-  const whole = reply(query, result);
+  const complete = reply(query, result);
   const offered = query.additionals?.find((each) => each.type === 'OPT')?.udpPayloadSize ?? 0;
-  const maxBytes = protocol === 'tcp' ? 0xffff : Math.max(PLAIN_UDP_BYTES, Math.min(offered, LARGEST_UDP_BYTES));
-  if (whole.length <= maxBytes) return whole;
-  // Some C libraries never ask again over TCP, so they get as many as fit.
+  const maxBytes = protocol === 'tcp' ? 0xffff : Math.max(DEFAULT_UDP_BYTES, Math.min(offered, MAX_UDP_BYTES));
+  if (complete.length <= maxBytes) return complete;
+  // Some C libraries never retry over TCP, so a truncated reply still carries as many answers as fit.
   const answers = [...result.answers];
-  const lean = (flags = 0): Buffer => reply(query, { code: result.code, answers }, flags);
-  if (lean().length <= maxBytes) return lean();
+  const withoutAdditionals = (flags = 0): Buffer => reply(query, { code: result.code, answers }, flags);
+  if (withoutAdditionals().length <= maxBytes) return withoutAdditionals();
   answers.length = Math.min(answers.length, Math.ceil(maxBytes / 16));
-  while (answers.length > 1 && lean().length > maxBytes) answers.length = Math.floor(answers.length * 0.9);
-  return lean(dns.TRUNCATED_RESPONSE);
+  while (answers.length > 1 && withoutAdditionals().length > maxBytes)
+    answers.length = Math.floor(answers.length * 0.9);
+  return withoutAdditionals(dns.TRUNCATED_RESPONSE);
 }
 
 async function lookUp(question: Question, sources: Sources, depth: number): Promise<Result> {
@@ -53,29 +54,33 @@ async function lookUp(question: Question, sources: Sources, depth: number): Prom
     );
     return { code: RCODE.ok, answers: (bytes && decode(bytes)?.answers) ?? [] };
   }
-  // The client's own spelling comes back, as some check its case.
-  const entries = zone.find(question.name.toLowerCase())?.map((entry) => ({ ...entry, name: question.name }));
-  if (!entries) return { code: RCODE.noSuchName, answers: [] };
-  const [alias] = entries;
+  // Answer with the client's own spelling of the name, as some clients check its case.
+  const records = zone.find(question.name.toLowerCase())?.map((record) => ({ ...record, name: question.name }));
+  if (!records) return { code: RCODE.noSuchName, answers: [] };
+  const [alias] = records;
   if (alias?.type === 'CNAME' && question.type !== 'CNAME') {
     const { code, answers } = await lookUp({ ...question, name: alias.data }, sources, depth + 1);
     return { code, answers: [alias, ...answers] };
   }
-  const matching = entries.filter(({ type }) => type === question.type);
-  // Most clients take the first, so each gets another.
+  const matching = records.filter(({ type }) => type === question.type);
+  // Most clients use the first record, so rotate the records to spread the load.
   const offset = randomInt(matching.length + 1);
   const answers = [...matching.slice(offset), ...matching.slice(0, offset)];
-  const targets = new Set(answers.flatMap((entry) => (entry.type === 'SRV' ? [entry.data.target] : [])));
+  const targets = new Set(answers.flatMap((record) => (record.type === 'SRV' ? [record.data.target] : [])));
   const additionals = [...targets].flatMap((target) => zone.find(target)?.filter(({ type }) => type === 'A') ?? []);
   return { code: RCODE.ok, answers, additionals };
 }
 
-function reply({ id, flags = 0, questions }: Packet, { code, answers, additionals }: Result, more = 0): Buffer {
-  const known = code === RCODE.ok || code === RCODE.noSuchName;
-  const all =
-    code | more | dns.RECURSION_AVAILABLE | (flags & dns.RECURSION_DESIRED) | (known ? dns.AUTHORITATIVE_ANSWER : 0);
-  const authorities = known && answers.length === 0 ? [AUTHORITY] : [];
-  return dns.encode({ type: 'response', id, flags: all, questions, answers, authorities, additionals });
+function reply({ id, flags = 0, questions }: Packet, { code, answers, additionals }: Result, extraFlags = 0): Buffer {
+  const isAuthoritative = code === RCODE.ok || code === RCODE.noSuchName;
+  const replyFlags =
+    code |
+    extraFlags |
+    dns.RECURSION_AVAILABLE |
+    (flags & dns.RECURSION_DESIRED) |
+    (isAuthoritative ? dns.AUTHORITATIVE_ANSWER : 0);
+  const authorities = isAuthoritative && answers.length === 0 ? [AUTHORITY] : [];
+  return dns.encode({ type: 'response', id, flags: replyFlags, questions, answers, authorities, additionals });
 }
 
 function decode(bytes: Buffer): DecodedPacket | undefined {

@@ -6,21 +6,23 @@ import { frame, readFrames } from './framing.ts';
 import { type Protocol, resolve, type Sources } from './resolver.ts';
 import type { SocketAddress } from './upstream.ts';
 
-/** Past these, a query that must be forwarded fails at once, and a connection is closed. */
+/** While this many queries wait for the host's resolvers, further ones fail at once. */
 const MAX_FORWARDED = 500;
+/** Further TCP connections are closed at once. */
 const MAX_CONNECTIONS = 200;
-const IDLE_MS = 10_000;
+const IDLE_TIMEOUT_MS = 10_000;
 
+/** Listens for DNS queries over UDP and TCP. */
 export async function serveDns(
   { address, port }: SocketAddress,
   sources: Sources,
   onWarning: (error: unknown) => void,
 ): Promise<{ close(): void }> {
-  let forwarded = 0;
+  let inFlight = 0;
   const forward: Sources['forward'] = async (query, protocol) => {
-    if (forwarded >= MAX_FORWARDED) return undefined;
-    forwarded++;
-    return sources.forward(query, protocol).finally(() => forwarded--);
+    if (inFlight >= MAX_FORWARDED) return undefined;
+    inFlight++;
+    return sources.forward(query, protocol).finally(() => inFlight--);
   };
   const answer = (query: Buffer, protocol: Protocol): Promise<Buffer | undefined> =>
     resolve(query, protocol, { ...sources, forward }).catch((error: unknown) => {
@@ -28,16 +30,16 @@ export async function serveDns(
       return undefined;
     });
 
-  let open = true;
-  const datagrams = createSocket('udp4', (query, peer) => {
-    // A client that has gone needs no answer.
+  let isOpen = true;
+  const udp = createSocket('udp4', (query, peer) => {
+    // Errors in sending are ignored, as the client may have gone.
     void answer(query, 'udp').then(
-      (reply) => open && reply && peer.port > 0 && datagrams.send(reply, peer.port, peer.address, () => {}),
+      (reply) => isOpen && reply && peer.port > 0 && udp.send(reply, peer.port, peer.address, () => {}),
     );
   });
   const connections = new Set<Socket>();
-  const streams = createServer({ allowHalfOpen: true }, (socket) => {
-    connections.add(socket.setTimeout(IDLE_MS, () => socket.destroy()));
+  const tcp = createServer({ allowHalfOpen: true }, (socket) => {
+    connections.add(socket.setTimeout(IDLE_TIMEOUT_MS, () => socket.destroy()));
     async function* replies(): AsyncGenerator<Buffer> {
       for await (const query of readFrames(socket.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>)) {
         const reply = await answer(query, 'tcp');
@@ -48,22 +50,22 @@ export async function serveDns(
       .catch(() => socket.destroy())
       .then(() => connections.delete(socket));
   });
-  streams.maxConnections = MAX_CONNECTIONS;
+  tcp.maxConnections = MAX_CONNECTIONS;
   const close = (): void => {
-    open = false;
-    datagrams.close();
-    streams.close();
+    isOpen = false;
+    udp.close();
+    tcp.close();
     for (const socket of connections) socket.destroy();
   };
 
   try {
-    await once(datagrams.bind(port, address), 'listening');
-    await once(streams.listen(port, address), 'listening');
+    await once(udp.bind(port, address), 'listening');
+    await once(tcp.listen(port, address), 'listening');
   } catch (error) {
     close();
     throw error;
   }
-  datagrams.on('error', onWarning);
-  streams.on('error', onWarning);
+  udp.on('error', onWarning);
+  tcp.on('error', onWarning);
   return { close };
 }

@@ -11,7 +11,7 @@ export interface SocketAddress {
 
 const TIMEOUT_MS = 2000;
 
-/** Passes a query on, as it is, to one server after the other until one answers. */
+/** Forwards a query unchanged to each server in turn, until one answers with the query's ID. */
 export async function forwardQuery(
   servers: readonly SocketAddress[],
   query: Buffer,
@@ -26,7 +26,7 @@ export async function forwardQuery(
 }
 
 async function overUdp({ address, port }: SocketAddress, query: Buffer, signal: AbortSignal): Promise<Buffer> {
-  // A new socket has a new port, which a forged answer would have to guess.
+  // Each query gets a new socket, and so a random port that a forged answer would have to guess.
   const socket = createSocket(isIPv6(address) ? 'udp6' : 'udp4');
   try {
     socket.connect(port, address);

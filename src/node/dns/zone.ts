@@ -1,4 +1,3 @@
-// The cluster's names, as Kubernetes' DNS specification lays them out.
 import { isIPv4 } from 'node:net';
 import type { SoaAnswer, SrvAnswer, StringAnswer, TxtAnswer } from 'dns-packet';
 import { CLUSTER_DOMAIN, getClusterIp, type Service } from '../../kube/types/core.ts';
@@ -6,7 +5,7 @@ import { type EndpointSlice, isEndpointReady, slicesOf } from '../../kube/types/
 
 export type DnsRecord = StringAnswer | SrvAnswer | TxtAnswer | SoaAnswer;
 
-/** Short, as a headless Service's addresses come and go with its Pods. */
+/** The records' TTL in seconds. It is short because a headless Service's addresses come and go with its Pods. */
 const ttl = 5;
 
 export const AUTHORITY: SoaAnswer = {
@@ -16,33 +15,34 @@ export const AUTHORITY: SoaAnswer = {
   data: { mname: `ns.dns.${CLUSTER_DOMAIN}`, rname: `hostmaster.${CLUSTER_DOMAIN}`, serial: 1, minimum: ttl },
 };
 
+/** The cluster's DNS records at one moment, as the Kubernetes DNS specification lays them out. */
 export class Zone {
-  /** A name that has only names below it has an empty list. */
-  readonly #entries = new Map<string, DnsRecord[]>();
+  /** By name. A name that exists only as the parent of other names has an empty list. */
+  readonly #records = new Map<string, DnsRecord[]>();
 
   constructor(services: readonly Service[], slices: readonly EndpointSlice[]) {
     const version: DnsRecord = { type: 'TXT', name: `dns-version.${CLUSTER_DOMAIN}`, ttl, data: '1.1.0' };
-    for (const entry of [AUTHORITY, version, ...services.flatMap((each) => recordsOf(each, slicesOf(each, slices)))]) {
-      const known = this.#entries.get(entry.name) ?? [];
-      if (!known.some((each) => JSON.stringify(each) === JSON.stringify(entry)))
-        this.#entries.set(entry.name, [...known, entry]);
-      for (let name = entry.name; name.endsWith(`.${CLUSTER_DOMAIN}`); name = name.slice(name.indexOf('.') + 1)) {
-        if (!this.#entries.has(name)) this.#entries.set(name, []);
+    for (const record of [AUTHORITY, version, ...services.flatMap((each) => recordsOf(each, slicesOf(each, slices)))]) {
+      const known = this.#records.get(record.name) ?? [];
+      if (!known.some((each) => JSON.stringify(each) === JSON.stringify(record)))
+        this.#records.set(record.name, [...known, record]);
+      for (let name = record.name; name.endsWith(`.${CLUSTER_DOMAIN}`); name = name.slice(name.indexOf('.') + 1)) {
+        if (!this.#records.has(name)) this.#records.set(name, []);
       }
     }
   }
 
-  /** Whether the answer is ours to give. The rest is forwarded. */
+  /** Whether the zone is authoritative for the name. Queries for other names are forwarded. */
   covers(name: string): boolean {
-    return `.${name}`.endsWith(`.${CLUSTER_DOMAIN}`) || this.#entries.has(name);
+    return `.${name}`.endsWith(`.${CLUSTER_DOMAIN}`) || this.#records.has(name);
   }
 
-  /** Nothing if there is no such name. It must be in lower case. */
+  /** The records of a name, which must be in lower case. Undefined if the name doesn't exist. */
   find(name: string): readonly DnsRecord[] | undefined {
     const [first = '', , ...rest] = name.split('.');
     const address = first.replaceAll('-', '.');
     if (rest.join('.') === `pod.${CLUSTER_DOMAIN}` && isIPv4(address)) return [{ type: 'A', name, ttl, data: address }];
-    return this.#entries.get(name);
+    return this.#records.get(name);
   }
 }
 
@@ -51,7 +51,7 @@ function recordsOf(service: Service, slices: readonly EndpointSlice[]): DnsRecor
   const name = `${metadata.name}.${metadata.namespace}.svc.${CLUSTER_DOMAIN}`;
   if (spec.type === 'ExternalName')
     return [{ type: 'CNAME', name, ttl, data: spec.externalName?.replace(/\.$/, '') ?? '' }];
-  const host = (hostName: string, address: string): DnsRecord[] => [
+  const hostRecords = (hostName: string, address: string): DnsRecord[] => [
     { type: 'A', name: hostName, ttl, data: address },
     { type: 'PTR', name: `${address.split('.').reverse().join('.')}.in-addr.arpa`, ttl, data: hostName },
   ];
@@ -67,17 +67,23 @@ function recordsOf(service: Service, slices: readonly EndpointSlice[]): DnsRecor
     });
 
   const clusterIp = getClusterIp(service);
-  const members = slices.flatMap(({ endpoints = [], ports }) =>
+  const endpointRecords = slices.flatMap(({ endpoints = [], ports }) =>
     endpoints.filter(isEndpointReady).flatMap(({ addresses = [], hostname }) =>
       addresses
         .filter((address) => isIPv4(address))
         .flatMap((address): DnsRecord[] => {
-          const own = `${hostname ?? address.replaceAll('.', '-')}.${name}`;
+          const endpointName = `${hostname ?? address.replaceAll('.', '-')}.${name}`;
           return clusterIp
-            ? host(own, address)
-            : [{ type: 'A', name, ttl, data: address }, ...host(own, address), ...srvRecords(own, ports)];
+            ? hostRecords(endpointName, address)
+            : [
+                { type: 'A', name, ttl, data: address },
+                ...hostRecords(endpointName, address),
+                ...srvRecords(endpointName, ports),
+              ];
         }),
     ),
   );
-  return clusterIp ? [...host(name, clusterIp), ...srvRecords(name, spec.ports), ...members] : members;
+  return clusterIp
+    ? [...hostRecords(name, clusterIp), ...srvRecords(name, spec.ports), ...endpointRecords]
+    : endpointRecords;
 }

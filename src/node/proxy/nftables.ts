@@ -1,5 +1,5 @@
-// Writes lxpod's own nftables table. The script replaces all its rules in one transaction, and connections that are
-// open keep their targets, as the kernel decides at the first packet.
+// Renders the script for lxpod's nftables table. It replaces all rules in one transaction. Open connections keep their
+// targets, because the kernel translates by a connection's first packet.
 import { formatIpv4Range, parseIpv4Range, rangeContains } from '../../base/net.ts';
 import type { ServiceRange } from '../../base/service-range.ts';
 import type { Bridge } from '../../runtime/cni/bridge.ts';
@@ -22,24 +22,25 @@ const LOOPBACK = '127.0.0.0/8';
 
 export function renderRules(routes: readonly Route[], config: RulesConfig): string {
   const { bridge, services, dns, api } = config;
-  const toApi = api
+  const apiRules = api
     ? [
         `ip daddr ${api.service.address} tcp dport ${api.service.port} dnat to ${api.listener.address}:${api.listener.port}`,
       ]
     : [];
   const chains = {
-    // The bridge may carry loopback addresses, for DNS and for node ports on localhost, but only once they are translated.
+    // The bridge carries loopback addresses for DNS and for node ports on localhost. Drop those that a Pod sends
+    // itself.
     guard: [
       hook('filter', 'prerouting', -300),
       ...['daddr', 'saddr'].map((side) => `iifname "${bridge.name}" ip ${side} ${LOOPBACK} drop`),
     ],
-    // Another machine may have a route to the Services, but the API is for this one's Pods.
+    // Another host may have a route to the Service range, but only this host's Pods may reach the API through it.
     arriving: [
       hook('nat', 'prerouting', -100),
-      ...toApi.map((rule) => `iifname "${bridge.name}" ${rule}`),
+      ...apiRules.map((rule) => `iifname "${bridge.name}" ${rule}`),
       `ip daddr != ${LOOPBACK} jump services`,
     ],
-    leaving: [hook('nat', 'output', -100), ...toApi, 'jump services'],
+    leaving: [hook('nat', 'output', -100), ...apiRules, 'jump services'],
     services: [
       ...['udp', 'tcp'].map(
         (protocol) => `ip daddr ${services.dns} ${protocol} dport 53 dnat to ${dns.address}:${dns.port}`,
@@ -56,7 +57,8 @@ export function renderRules(routes: readonly Route[], config: RulesConfig): stri
   const body = Object.entries(chains).map(
     ([name, rules]) => `  chain ${name} {\n${rules.map((rule) => `    ${rule}\n`).join('')}  }\n`,
   );
-  // Deleting the table would swap its hooks too, and a packet could slip between the old and the new.
+  // Flush the table rather than delete it. Deleting would replace its hooks too, and a packet could slip through
+  // meanwhile.
   return `table ${TABLE}\nflush table ${TABLE}\ntable ${TABLE} {\n${body.join('')}}\n`;
 }
 
@@ -72,28 +74,33 @@ function frontendRules({ protocol }: Route, frontend: Frontend, chain: string): 
   return [...sourceRanges.map((range) => `${match} ip saddr ${range} goto ${chain}`), `${match} drop`];
 }
 
-/** Each rule takes its share of what the ones before it have left. */
+/** Spreads connections evenly: with N targets remaining, a rule takes one in N of the connections that reach it. */
 function targetRules({ protocol, targets, sticky }: Route): string[] {
   const rules = targets.map(({ address, port }, index) => {
-    const left = targets.length - index;
-    const share = sticky ? `jhash ip saddr mod ${left} seed ${left} 0 ` : `numgen random mod ${left} 0 `;
-    return `meta l4proto ${protocol} ${left > 1 ? share : ''}dnat to ${address}:${port}`;
+    const remaining = targets.length - index;
+    const selector = sticky
+      ? `jhash ip saddr mod ${remaining} seed ${remaining} 0 `
+      : `numgen random mod ${remaining} 0 `;
+    return `meta l4proto ${protocol} ${remaining > 1 ? selector : ''}dnat to ${address}:${port}`;
   });
   return [...rules, 'goto refuse'];
 }
 
-/** A reply must come back through the host to be translated. The client's address is hidden only where it wouldn't. */
+/**
+ * A reply must pass through the host to be translated back. Masquerade only the connections whose replies otherwise
+ * wouldn't.
+ */
 function masqueradeRules(routes: readonly Route[], { bridge, bridgeIsFiltered }: RulesConfig): string[] {
   const addresses = [...new Set(routes.flatMap(({ targets }) => targets.map(({ address }) => address)))];
-  const pods = addresses.filter((address) => rangeContains(parseIpv4Range(bridge.range), address));
-  const elsewhere = addresses.filter((address) => !pods.includes(address));
+  const podAddresses = addresses.filter((address) => rangeContains(parseIpv4Range(bridge.range), address));
+  const externalAddresses = addresses.filter((address) => !podAddresses.includes(address));
   const fromPods = bridgeIsFiltered
-    ? pods.map((address) => `ip saddr ${address} ip daddr ${address}`)
+    ? podAddresses.map((address) => `ip saddr ${address} ip daddr ${address}`)
     : [`ip saddr ${bridge.range} ip daddr ${bridge.range}`];
   const matches = [
     `ip saddr ${LOOPBACK} oifname "${bridge.name}"`,
     ...fromPods,
-    ...elsewhere.map((address) => `ip daddr ${address}`),
+    ...externalAddresses.map((address) => `ip daddr ${address}`),
   ];
   return matches.map((match) => `ct status dnat ${match} masquerade`);
 }

@@ -1,21 +1,26 @@
-// What Services ask of the kernel, as data. Only checked addresses and numbers get through, so no text reaches nftables.
+// Turns Services and EndpointSlices into routes. Only validated addresses and numbers get into a route, so no text from
+// a manifest can reach the nftables script.
 import { isIPv4 } from 'node:net';
 import { formatIpv4Range, parseIpv4Range } from '../../base/net.ts';
 import { getClusterIp, hasLoadBalancer, isApiService, type Service, type ServicePort } from '../../kube/types/core.ts';
 import { type Endpoint, type EndpointSlice, isEndpointReady, slicesOf } from '../../kube/types/discovery.ts';
 
+/** The address and port of an endpoint. */
 export interface Target {
   readonly address: string;
   readonly port: number;
 }
 
+/**
+ * An address and port at which clients reach a Service: its cluster IP, an external IP, a node port or a load balancer.
+ */
 export interface Frontend {
-  /** Without it, any of the host's. */
+  /** Undefined means every address of the host. */
   readonly address?: string;
   readonly port: number;
-  /** Whether loopback is left out of those, as a program of the host has the port there. */
+  /** Whether loopback addresses are excluded, because a program on the host listens on the port there. */
   readonly excludesLoopback?: boolean;
-  /** The only ranges that may come in. */
+  /** If set, only clients in these ranges may connect. */
   readonly sourceRanges?: readonly string[];
 }
 
@@ -24,7 +29,7 @@ export interface Route {
   readonly protocol: 'tcp' | 'udp' | 'sctp';
   readonly frontends: readonly Frontend[];
   readonly targets: readonly Target[];
-  /** Whether a client keeps its target. */
+  /** Whether a client always gets the same target, as with `sessionAffinity: ClientIP`. */
   readonly sticky: boolean;
 }
 
@@ -34,21 +39,28 @@ const PROTOCOLS = new Map<unknown, Route['protocol']>([
   ['SCTP', 'sctp'],
 ]);
 
-/** `onLoopback` has the ports, such as `443/TCP`, at which the host's own programs listen there. */
+/** `loopbackPorts` has the ports, such as `443/TCP`, on which the host's own programs listen on loopback. */
 export function routesOf(
   services: readonly Service[],
   slices: readonly EndpointSlice[],
-  onLoopback: ReadonlySet<string> = new Set(),
+  loopbackPorts: ReadonlySet<string> = new Set(),
 ): Route[] {
   return services
     .filter((service) => !isApiService(service))
     .flatMap((service) => {
-      const own = slicesOf(service, slices);
+      const ownSlices = slicesOf(service, slices);
       return (getClusterIp(service) ? (service.spec?.ports ?? []) : []).flatMap((port) => {
         const protocol = PROTOCOLS.get(port.protocol);
         const sticky = service.spec?.sessionAffinity === 'ClientIP';
         return protocol
-          ? [{ protocol, frontends: frontendsOf(service, port, onLoopback), targets: targetsOf(own, port), sticky }]
+          ? [
+              {
+                protocol,
+                frontends: frontendsOf(service, port, loopbackPorts),
+                targets: targetsOf(ownSlices, port),
+                sticky,
+              },
+            ]
           : [];
       });
     });
@@ -57,13 +69,13 @@ export function routesOf(
 function frontendsOf(
   service: Service,
   { port, protocol, nodePort }: ServicePort,
-  onLoopback: ReadonlySet<string>,
+  loopbackPorts: ReadonlySet<string>,
 ): Frontend[] {
   const { clusterIP = '', externalIPs = [], loadBalancerIP } = service.spec ?? {};
   const frontends: Frontend[] = [clusterIP, ...externalIPs].map((address) => ({ address, port }));
   if (nodePort) frontends.push({ port: nodePort });
   if (hasLoadBalancer(service)) {
-    const excludesLoopback = onLoopback.has(`${port}/${protocol}`);
+    const excludesLoopback = loopbackPorts.has(`${port}/${protocol}`);
     frontends.push({ address: loadBalancerIP, port, excludesLoopback, sourceRanges: sourceRangesOf(service) });
   }
   return frontends.filter((each) => isPort(each.port) && (each.address === undefined || isIPv4(each.address)));
@@ -78,16 +90,16 @@ function sourceRangesOf({ spec, metadata }: Service): string[] | undefined {
   return ipv4?.map((range) => formatIpv4Range(parseIpv4Range(range)));
 }
 
-/** The ready endpoints or, if there are none, those that still serve while they end. */
-function targetsOf(slices: readonly EndpointSlice[], wanted: ServicePort): Target[] {
+/** The ready endpoints or, if there are none, the terminating endpoints that are still serving. */
+function targetsOf(slices: readonly EndpointSlice[], servicePort: ServicePort): Target[] {
   const matching = (test: (endpoint: Endpoint) => boolean): Target[] => {
     const targets = slices.flatMap(({ ports, endpoints = [] }) => {
       const port =
-        ports?.find(({ name = '', protocol }) => name === (wanted.name ?? '') && protocol === wanted.protocol)?.port ??
-        0;
+        ports?.find(({ name = '', protocol }) => name === (servicePort.name ?? '') && protocol === servicePort.protocol)
+          ?.port ?? 0;
       return endpoints.filter(test).map(({ addresses }) => ({ address: addresses?.[0] ?? '', port }));
     });
-    // The host's loopback is not for Pods to reach.
+    // An endpoint must not lead Pods to the host's loopback.
     const valid = targets.filter(({ address, port }) => isIPv4(address) && !/^(0|127)\./.test(address) && isPort(port));
     return [...new Map(valid.map((target) => [`${target.address}:${target.port}`, target]))]
       .sort(([a], [b]) => a.localeCompare(b))

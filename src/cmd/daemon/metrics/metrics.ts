@@ -1,4 +1,3 @@
-// Every metric that the daemon has. docs/guides/troubleshooting.md lists them.
 import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from 'prom-client';
 import { subscribeToTiming, type TimingLabels, type TimingName } from '../../../base/timings.ts';
 import { VERSION } from '../../../base/version.ts';
@@ -10,51 +9,52 @@ const BUCKETS = [0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 10, 30, 120, 600];
 const PHASES = ['Pending', 'Running', 'Succeeded', 'Failed'];
 const STATES = ['created', 'running', 'exited'];
 
-interface Series<W extends TimingName> {
-  /** Of `lxpod_NAME_duration_seconds`. */
+/** An operation that is exported as the histogram `lxpod_NAME_duration_seconds` and the counter `lxpod_NAMEs_total`. */
+interface TimingMetric<W extends TimingName> {
   readonly name: string;
   readonly help: string;
-  /** The labels that the histogram keeps, as each of its values takes fifteen lines. */
-  readonly by: readonly (keyof TimingLabels[W] & string)[];
-  /** The further ones of the counter, `lxpod_NAMEs_total`. */
-  readonly counted: readonly (keyof TimingLabels[W] & string)[];
+  /** The labels of both. Keep them few, as each combination adds fifteen lines to the histogram. */
+  readonly labels: readonly (keyof TimingLabels[W] & string)[];
+  /** Additional labels of the counter alone. */
+  readonly counterLabels: readonly (keyof TimingLabels[W] & string)[];
 }
 
+/** All of the daemon's Prometheus metrics. docs/guides/troubleshooting.md lists them. */
 export class Metrics {
   readonly #registry = new Registry();
   readonly #runtimes = new Map<string, Runtime>();
-  readonly #endings: (() => void)[] = [];
+  readonly #unsubscribes: (() => void)[] = [];
   readonly #exits: Counter;
   #pods: () => Iterable<Pod> = () => [];
-  #hasProcessFigures = false;
+  #hasDefaultMetrics = false;
 
   constructor() {
-    this.#time('cri', { name: 'cri_call', help: 'CRI calls', by: ['method'], counted: ['code'] });
-    this.#time('api', {
+    this.#addTiming('cri', { name: 'cri_call', help: 'CRI calls', labels: ['method'], counterLabels: ['code'] });
+    this.#addTiming('api', {
       name: 'api_request',
       help: 'Requests to the local API, until their answer begins',
-      by: ['verb'],
-      counted: ['resource', 'code'],
+      labels: ['verb'],
+      counterLabels: ['resource', 'code'],
     });
-    this.#time('podStart', {
+    this.#addTiming('podStart', {
       name: 'pod_start',
       help: 'Starts of Pods, from the making of the sandbox until the first container runs',
-      by: ['scope'],
-      counted: [],
+      labels: ['scope'],
+      counterLabels: [],
     });
-    this.#time('runtime', {
+    this.#addTiming('runtime', {
       name: 'runtime_operation',
       help: 'Operations on sandboxes and containers',
-      by: ['operation'],
-      counted: ['scope', 'result'],
+      labels: ['operation'],
+      counterLabels: ['scope', 'result'],
     });
-    this.#time('engine', {
+    this.#addTiming('engine', {
       name: 'engine_call',
       help: 'Calls to LXD or Incus',
-      by: ['method', 'resource'],
-      counted: ['result'],
+      labels: ['method', 'resource'],
+      counterLabels: ['result'],
     });
-    this.#time('pull', { name: 'image_pull', help: 'Pulls of images', by: ['result'], counted: [] });
+    this.#addTiming('pull', { name: 'image_pull', help: 'Pulls of images', labels: ['result'], counterLabels: [] });
     this.#exits = new Counter({
       name: 'lxpod_container_exits_total',
       help: 'Containers that have ended',
@@ -62,18 +62,18 @@ export class Metrics {
       registers: [this.#registry],
     });
 
-    this.#gauge('build_info', 'The version of lxpod', ['version'], (gauge) => gauge.set({ version: VERSION }, 1));
-    this.#gauge('pods', "The local API's Pods", ['phase'], (gauge) => {
+    this.#addGauge('build_info', 'The version of lxpod', ['version'], (gauge) => gauge.set({ version: VERSION }, 1));
+    this.#addGauge('pods', "The local API's Pods", ['phase'], (gauge) => {
       const phases = [...this.#pods()].map(({ status }) => status?.phase);
       for (const phase of PHASES) gauge.set({ phase }, count(phases, phase));
     });
-    this.#gauge('sandboxes', 'Sandboxes', ['scope', 'state'], (gauge) => {
+    this.#addGauge('sandboxes', 'Sandboxes', ['scope', 'state'], (gauge) => {
       for (const [scope, runtime] of this.#runtimes) {
         const states = runtime.listSandboxes().map(({ ready }) => (ready ? 'ready' : 'stopped'));
         for (const state of ['ready', 'stopped']) gauge.set({ scope, state }, count(states, state));
       }
     });
-    this.#gauge('containers', 'Containers', ['scope', 'state'], (gauge) => {
+    this.#addGauge('containers', 'Containers', ['scope', 'state'], (gauge) => {
       for (const [scope, runtime] of this.#runtimes) {
         const states = runtime.listContainers().map(({ state }) => state);
         for (const state of STATES) gauge.set({ scope, state }, count(states, state));
@@ -81,7 +81,7 @@ export class Metrics {
     });
   }
 
-  /** Returns the same runtime, with its operations timed. */
+  /** Adds a runtime's sandboxes and containers to the gauges, and returns the runtime with its operations timed. */
   addRuntime(scope: string, runtime: Runtime): Runtime {
     this.#runtimes.set(scope, runtime);
     return instrumentRuntime(scope, runtime, (reason) => this.#exits.inc({ scope, reason }));
@@ -91,41 +91,41 @@ export class Metrics {
     this.#pods = pods;
   }
 
-  /** In Prometheus' text format. */
+  /** Renders the metrics in Prometheus' text format. */
   async render(): Promise<{ contentType: string; text: string }> {
-    // These sample the event loop a hundred times a second, which a daemon that nobody scrapes is spared.
-    if (!this.#hasProcessFigures) collectDefaultMetrics({ register: this.#registry });
-    this.#hasProcessFigures = true;
+    // The default metrics sample the event loop a hundred times a second, so they start only with the first scrape.
+    if (!this.#hasDefaultMetrics) collectDefaultMetrics({ register: this.#registry });
+    this.#hasDefaultMetrics = true;
     return { contentType: this.#registry.contentType, text: await this.#registry.metrics() };
   }
 
   async close(): Promise<void> {
-    for (const end of this.#endings) end();
+    for (const unsubscribe of this.#unsubscribes) unsubscribe();
   }
 
-  #time<W extends TimingName>(work: W, { name, help, by, counted }: Series<W>): void {
+  #addTiming<W extends TimingName>(timing: W, { name, help, labels, counterLabels }: TimingMetric<W>): void {
     const registers = [this.#registry];
     const total = new Counter<string>({
       name: `lxpod_${name}s_total`,
       help,
-      labelNames: [...by, ...counted],
+      labelNames: [...labels, ...counterLabels],
       registers,
     });
     const duration = new Histogram<string>({
       name: `lxpod_${name}_duration_seconds`,
       help,
-      labelNames: by,
+      labelNames: labels,
       buckets: BUCKETS,
       registers,
     });
-    const observe = (labels: TimingLabels[W], seconds: number): void => {
-      total.inc(labels);
-      duration.labels(...by.map((label) => String(labels[label]))).observe(seconds);
+    const observe = (values: TimingLabels[W], seconds: number): void => {
+      total.inc(values);
+      duration.labels(...labels.map((label) => String(values[label]))).observe(seconds);
     };
-    this.#endings.push(subscribeToTiming(work, observe));
+    this.#unsubscribes.push(subscribeToTiming(timing, observe));
   }
 
-  #gauge(name: string, help: string, labelNames: string[], fill: (gauge: Gauge) => void): void {
+  #addGauge(name: string, help: string, labelNames: string[], fill: (gauge: Gauge) => void): void {
     const registers = [this.#registry];
     const gauge: Gauge = new Gauge({ name: `lxpod_${name}`, help, labelNames, registers, collect: () => fill(gauge) });
   }

@@ -1,13 +1,13 @@
 import { publishTiming, timed } from '../../../base/timings.ts';
 import type { Exit, Runtime } from '../../../runtime/runtime.ts';
 
-/** The same runtime, which now tells how long its operations and the starts of its Pods take. */
+/** Wraps a runtime, and publishes how long its operations and its Pods' starts take. */
 export function instrumentRuntime(scope: string, runtime: Runtime, onExit: (reason: Exit['reason']) => void): Runtime {
-  /** When each sandbox was asked for, until its first container runs. */
+  /** When each sandbox was requested. An entry stays until the sandbox's first container runs. */
   const starting = new Map<string, number>();
   runtime.subscribe(({ type, sandboxId, containerId }) => {
-    const began = starting.get(sandboxId);
-    if (containerId && type === 'started' && began !== undefined) publishTiming('podStart', began, { scope });
+    const startedAt = starting.get(sandboxId);
+    if (containerId && type === 'started' && startedAt !== undefined) publishTiming('podStart', startedAt, { scope });
     if (type === (containerId ? 'started' : 'deleted')) starting.delete(sandboxId);
     if (containerId && type === 'stopped') onExit(runtime.getContainer(containerId).exit?.reason ?? 'Unknown');
   });
@@ -17,9 +17,9 @@ export function instrumentRuntime(scope: string, runtime: Runtime, onExit: (reas
   return {
     ...runtime,
     async runSandbox(config) {
-      const began = performance.now();
+      const startedAt = performance.now();
       const sandbox = await time('run_sandbox', () => runtime.runSandbox(config));
-      starting.set(sandbox.id, began);
+      starting.set(sandbox.id, startedAt);
       return sandbox;
     },
     stopSandbox: (id) => time('stop_sandbox', () => runtime.stopSandbox(id)),

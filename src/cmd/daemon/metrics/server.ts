@@ -1,12 +1,14 @@
 import { once } from 'node:events';
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
-import { LxpodError, errorMessage } from '../../../base/errors.ts';
+import { errorMessage, LxpodError } from '../../../base/errors.ts';
 import type { Metrics } from './metrics.ts';
 
 const MAX_CONNECTIONS = 64;
-const IDLE_MS = 10_000;
+const IDLE_TIMEOUT_MS = 10_000;
 
-/** Serves `GET /metrics`, and nothing else, over plain HTTP and to anyone. So it runs only where a flag asks for it. */
+/**
+ * Serves only `GET /metrics`, over plain HTTP and without authentication. It therefore runs only if a flag asks for it.
+ */
 export async function serveMetrics(
   metrics: Pick<Metrics, 'render'>,
   address: { readonly host: string; readonly port: number },
@@ -19,14 +21,17 @@ export async function serveMetrics(
     const { contentType, text } = await metrics.render();
     response.writeHead(200, { 'Content-Type': contentType }).end(text);
   };
-  const server = createServer({ requestTimeout: IDLE_MS, headersTimeout: IDLE_MS }, (request, response) => {
-    answer(request, response).catch((error: unknown) => {
-      response.writeHead(500).end();
-      onWarning(error);
-    });
-  }).setTimeout(IDLE_MS);
+  const server = createServer(
+    { requestTimeout: IDLE_TIMEOUT_MS, headersTimeout: IDLE_TIMEOUT_MS },
+    (request, response) => {
+      answer(request, response).catch((error: unknown) => {
+        response.writeHead(500).end();
+        onWarning(error);
+      });
+    },
+  ).setTimeout(IDLE_TIMEOUT_MS);
   server.maxConnections = MAX_CONNECTIONS;
-  // Else a client could ask again and again on one connection, and leave the answers to pile up.
+  // Otherwise a client could pipeline requests without reading, and the responses would pile up in memory.
   server.maxRequestsPerSocket = 1;
   await once(server.listen(address), 'listening').catch((cause: unknown) => {
     throw new LxpodError('failed', `cannot listen for metrics: ${errorMessage(cause)}`, { cause });
