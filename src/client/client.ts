@@ -245,8 +245,9 @@ export class Resource<T = KubeObject> {
     }
   }
 
-  #write(request: Request, options: PatchOptions): Promise<T> {
-    return this.#client.json({ ...request, query: writeQuery(options), signal: options.signal });
+  #write(request: Request, { dryRun, fieldValidation, fieldManager, type, force, signal }: PatchOptions): Promise<T> {
+    const query = { dryRun: dryRun ? 'All' : undefined, fieldValidation, fieldManager };
+    return this.#client.json({ ...request, query: type === 'apply' ? { ...query, force } : query, signal });
   }
 
   #withTypeMeta(object: KubeObject): KubeObject {
@@ -255,27 +256,17 @@ export class Resource<T = KubeObject> {
 
   #pathIn(namespace: string | undefined, name?: string, subresource?: string): string {
     const { apiVersion, plural, namespaced } = this.type;
-    const scope = namespaced && namespace !== undefined ? `/namespaces/${pathSegment(namespace)}` : '';
-    const object =
-      name === undefined ? '' : `/${pathSegment(name)}${subresource ? `/${pathSegment(subresource)}` : ''}`;
+    const scope = namespaced && namespace !== undefined ? `/namespaces${pathSegment(namespace)}` : '';
+    const object = [name, subresource || undefined].map(pathSegment).join('');
     return `${apiVersion.includes('/') ? '/apis' : '/api'}/${apiVersion}${scope}/${plural}${object}`;
   }
 }
 
 /** Rejects a name that would change the path. An empty name would address, and so could delete, the whole collection. */
-function pathSegment(name: string): string {
+function pathSegment(name: string | undefined): string {
+  if (name === undefined) return '';
   if (/^\.{0,2}$|[/%]/.test(name)) throw new LxpodError('invalid', `${JSON.stringify(name)} cannot be a name`);
-  return encodeURIComponent(name);
-}
-
-function writeQuery({ dryRun, assume, fieldValidation, fieldManager, type, force }: PatchOptions): Query {
-  return {
-    dryRun: dryRun ? 'All' : undefined,
-    assume: assume?.map((object) => stringifyJson(object)),
-    fieldValidation,
-    fieldManager,
-    force: type === 'apply' ? force : undefined,
-  };
+  return `/${encodeURIComponent(name)}`;
 }
 
 async function* readLines(response: IncomingMessage): AsyncGenerator<string> {

@@ -53,10 +53,8 @@ export async function readKubeconfig(
     const what = context ? 'names no cluster in its context' : 'has no current context';
     throw new LxpodError('invalid', `the kubeconfig ${files.join(', ')} ${what}`);
   }
-  return {
-    access: { ...readServerConfig(cluster), ...(user && readAuthInfo(user)) },
-    namespace: context?.at('namespace').text(),
-  };
+  const access = { ...readServerConfig(cluster), ...(user && readAuthInfo(user)) };
+  return { access, namespace: context?.at('namespace').text() };
 }
 
 function readServerConfig(cluster: ConfigValue): ServerConfig {

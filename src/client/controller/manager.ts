@@ -7,6 +7,8 @@ import { EventRecorder } from '../events.ts';
 import { Controller, type ControllerOptions } from './controller.ts';
 import type { Write } from './plan.ts';
 
+type Informers<T extends KubeObject[]> = { [I in keyof T]: Informer<T[I]> };
+
 /**
  * Gives controllers what they share, and stops them together: controller-runtime's Manager. A process has one root
  * manager, which owns one informer for each kind. A component that writes under its own identity, or that must stop
@@ -22,13 +24,16 @@ export class Manager {
   readonly #runnables = new Set<{ close(): Promise<void> }>();
   readonly #cleanups: (() => void)[] = [];
   readonly #recorders: EventRecorder[] = [];
-  #informers: InformerFactory;
+  readonly #namespace: string | undefined;
+  /** The informers by kind, as in client-go's SharedInformerFactory. Only the root has any. */
+  readonly #informers = new Map<string, Promise<unknown>>();
+  #root: Manager = this;
 
   /** With `namespace`, the informers of namespaced kinds see only that namespace. */
   constructor(client: Client, onWarning: (error: unknown) => void, namespace?: string) {
     this.client = client;
     this.onWarning = onWarning;
-    this.#informers = new InformerFactory(this, namespace);
+    this.#namespace = namespace;
     setMaxListeners(0, this.signal);
   }
 
@@ -40,14 +45,19 @@ export class Manager {
   /** A manager that shares this one's informers, but writes through `client`. It closes with this one, or sooner. */
   child(client = this.client): Manager {
     const child = this.#add(new Manager(client, this.onWarning));
-    child.#informers = this.#informers;
+    child.#root = this.#root;
     child.onClose(() => this.#runnables.delete(child));
     return child;
   }
 
   /** The shared informer of a kind. The first call starts it. Resolves once its cache is synced. */
   informer<T extends KubeObject>(type: ResourceType<T>): Promise<Informer<T>> {
-    return this.#informers.find(type) ?? this.#informers.start(type);
+    return this.#findInformer(type) ?? this.#root.#startInformer(type);
+  }
+
+  /** The shared informers of several kinds, once all are synced. */
+  informers<T extends KubeObject[]>(...types: { [I in keyof T]: ResourceType<T[I]> }): Promise<Informers<T>> {
+    return Promise.all(types.map((type) => this.informer(type))) as Promise<Informers<T>>;
   }
 
   /** Starts a controller that runs until this manager closes. */
@@ -70,7 +80,7 @@ export class Manager {
   async write({ verb, type, object, subresource }: Write): Promise<Stored> {
     const { name = '', namespace, uid } = object.metadata ?? {};
     const resource = this.client.resource(type as ResourceType, namespace);
-    const informer = await this.#informers.find(resource.type);
+    const informer = await this.#findInformer(resource.type);
     const getCached = (): Stored | undefined => {
       const cached = informer?.get(name, namespace);
       return cached?.metadata.uid === uid ? cached : undefined;
@@ -103,35 +113,23 @@ export class Manager {
     await Promise.all(this.#recorders.map((recorder) => recorder.flush()));
   }
 
-  #add<T extends { close(): Promise<void> }>(runnable: T): T {
-    if (this.signal.aborted) void runnable.close();
-    else this.#runnables.add(runnable);
-    return runnable;
-  }
-}
-
-/** Holds a root manager's informers, one for each kind: client-go's SharedInformerFactory. They run until it closes. */
-class InformerFactory {
-  readonly #root: Manager;
-  readonly #namespace: string | undefined;
-  readonly #informers = new Map<string, Promise<unknown>>();
-
-  constructor(root: Manager, namespace: string | undefined) {
-    this.#root = root;
-    this.#namespace = namespace;
+  #findInformer<T extends KubeObject>(type: ResourceType<T>): Promise<Informer<T>> | undefined {
+    return this.#root.#informers.get(idOf(type)) as Promise<Informer<T>> | undefined;
   }
 
-  find<T extends KubeObject>(type: ResourceType<T>): Promise<Informer<T>> | undefined {
-    return this.#informers.get(idOf(type)) as Promise<Informer<T>> | undefined;
-  }
-
-  start<T extends KubeObject>(type: ResourceType<T>): Promise<Informer<T>> {
-    const { client, signal, onWarning } = this.#root;
-    const informer = Informer.open(client.resource(type, this.#namespace), { signal, onError: onWarning });
+  #startInformer<T extends KubeObject>(type: ResourceType<T>): Promise<Informer<T>> {
+    const resource = this.client.resource(type, this.#namespace);
+    const informer = Informer.open(resource, { signal: this.signal, onError: this.onWarning });
     this.#informers.set(idOf(type), informer);
     // If the first list fails, the next caller tries again.
     informer.catch(() => this.#informers.delete(idOf(type)));
     return informer;
+  }
+
+  #add<T extends { close(): Promise<void> }>(runnable: T): T {
+    if (this.signal.aborted) void runnable.close();
+    else this.#runnables.add(runnable);
+    return runnable;
   }
 }
 

@@ -32,7 +32,7 @@ export async function startPlanController<T extends KubeObject>(
   manager: Manager,
   options: PlanControllerOptions<T>,
 ): Promise<Controller> {
-  const [objects, namespaces] = await Promise.all([manager.informer(options.type), manager.informer(NAMESPACES)]);
+  const [objects, namespaces] = await manager.informers(options.type, NAMESPACES);
   const reconciler = new PlanReconciler(manager, { ...options, objects, namespaces });
   return manager
     .controller({ subject: options.type.kind, reconcile: (key) => reconciler.reconcile(key) })

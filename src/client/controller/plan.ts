@@ -1,5 +1,5 @@
 // What a controller decides, as data. `startPlanController` carries it out.
-import type { KubeObject, ResourceType } from '../../kube/types/meta.ts';
+import type { KubeObject, ObjectMeta, ResourceType } from '../../kube/types/meta.ts';
 import type { EventInfo } from '../events.ts';
 
 /**
@@ -53,4 +53,13 @@ export function normalEvent(reason: string, message: string): EventInfo {
 
 export function warningEvent(reason: string, message: string): EventInfo {
   return { type: 'Warning', reason, message };
+}
+
+/** The write that replaces an object, with `metadata` merged into its own. */
+export function updateWrite<T extends KubeObject>(
+  type: ResourceType<unknown>,
+  object: T,
+  metadata?: ObjectMeta,
+): Write {
+  return { verb: 'update', type, object: { ...object, metadata: { ...object.metadata, ...metadata } } };
 }

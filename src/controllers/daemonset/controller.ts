@@ -8,12 +8,7 @@ import { planDaemonSet } from './plan.ts';
 
 /** Runs one Pod of each DaemonSet on every Node that its template fits. */
 export async function startDaemonSetController(manager: Manager): Promise<void> {
-  const [sets, pods, revisions, nodes] = await Promise.all([
-    manager.informer(DAEMON_SETS),
-    manager.informer(PODS),
-    manager.informer(CONTROLLER_REVISIONS),
-    manager.informer(NODES),
-  ]);
+  const [sets, pods, revisions, nodes] = await manager.informers(DAEMON_SETS, PODS, CONTROLLER_REVISIONS, NODES);
   const controller = await startPlanController(manager, {
     name: 'daemonset-controller',
     type: DAEMON_SETS,

@@ -8,11 +8,7 @@ import { planDeployment } from './plan.ts';
 
 /** Rolls each Deployment's template out by creating and scaling ReplicaSets. */
 export async function startDeploymentController(manager: Manager): Promise<void> {
-  const [deployments, replicaSets, pods] = await Promise.all([
-    manager.informer(DEPLOYMENTS),
-    manager.informer(REPLICA_SETS),
-    manager.informer(PODS),
-  ]);
+  const [deployments, replicaSets, pods] = await manager.informers(DEPLOYMENTS, REPLICA_SETS, PODS);
   const controller = await startPlanController(manager, {
     name: 'deployment-controller',
     type: DEPLOYMENTS,

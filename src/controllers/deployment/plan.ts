@@ -1,4 +1,4 @@
-import type { Plan, PlanClock, Write } from '../../client/controller/plan.ts';
+import { type Plan, type PlanClock, updateWrite, type Write } from '../../client/controller/plan.ts';
 import { type Deployment, DEPLOYMENTS, getRevision, REVISION_ANNOTATION } from '../../kube/types/apps.ts';
 import { isDeleted, type Stored } from '../../kube/types/object-meta.ts';
 import { hasEnded, type StoredPod } from '../workload/pods.ts';
@@ -90,10 +90,5 @@ function pruneWhilePaused(deployment: Deployment, sets: ReplicaSets): Write[] {
 /** Writes through the status subresource, because any other change of an annotation would raise the generation. */
 function setRevision(deployment: Stored<Deployment>, current: StoredReplicaSet): Write {
   const annotations = { ...deployment.metadata.annotations, [REVISION_ANNOTATION]: String(getRevision(current)) };
-  return {
-    verb: 'update',
-    type: DEPLOYMENTS,
-    subresource: 'status',
-    object: { ...deployment, metadata: { ...deployment.metadata, annotations } },
-  };
+  return { ...updateWrite(DEPLOYMENTS, deployment, { annotations }), subresource: 'status' };
 }

@@ -1,6 +1,6 @@
 // Finds a Deployment's current ReplicaSet, and builds the writes that create, update, scale and prune its sets.
 import { isDeepStrictEqual } from 'node:util';
-import { normalEvent, warningEvent, type Write } from '../../client/controller/plan.ts';
+import { normalEvent, updateWrite, warningEvent, type Write } from '../../client/controller/plan.ts';
 import {
   type Deployment,
   DESIRED_REPLICAS_ANNOTATION,
@@ -116,8 +116,7 @@ export function prune({ spec: { revisionHistoryLimit = Infinity } }: Deployment,
 }
 
 function update(set: StoredReplicaSet, annotations: Record<string, string>, spec: Partial<ReplicaSet['spec']>): Write {
-  const object = { ...set, metadata: { ...set.metadata, annotations }, spec: { ...set.spec, ...spec } };
-  return { verb: 'update', type: REPLICA_SETS, object };
+  return updateWrite(REPLICA_SETS, { ...set, spec: { ...set.spec, ...spec } }, { annotations });
 }
 
 function nextRevision(old: readonly StoredReplicaSet[]): number {

@@ -10,12 +10,7 @@ import { planEndpoints, selectsPod } from './plan.ts';
  * controllers: endpointslice, endpoint and endpointslicemirroring.
  */
 export async function startEndpointSliceController(manager: Manager): Promise<void> {
-  const [services, slices, endpoints, pods] = await Promise.all([
-    manager.informer(SERVICES),
-    manager.informer(ENDPOINT_SLICES),
-    manager.informer(ENDPOINTS),
-    manager.informer(PODS),
-  ]);
+  const [services, slices, endpoints, pods] = await manager.informers(SERVICES, ENDPOINT_SLICES, ENDPOINTS, PODS);
   const controller = await startPlanController(manager, {
     name: 'endpoint-slice-controller',
     type: SERVICES,

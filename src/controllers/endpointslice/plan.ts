@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { isIPv4 } from 'node:net';
 import { isDeepStrictEqual } from 'node:util';
-import type { Write } from '../../client/controller/plan.ts';
+import { updateWrite, type Write } from '../../client/controller/plan.ts';
 import { type Endpoints, ENDPOINTS, type Pod, type Service, type ServicePort } from '../../kube/types/core.ts';
 import {
   type Endpoint,
@@ -95,7 +95,7 @@ function createOrUpdate<T extends KubeObject>(
       ),
     );
   if (isDeepStrictEqual(normalize(desired), normalize(old))) return [];
-  return [{ verb: 'update', type, object: { ...old, ...desired, metadata: { ...old.metadata, ...desired.metadata } } }];
+  return [updateWrite(type, { ...old, ...desired, metadata: old.metadata }, desired.metadata)];
 }
 
 function groupsOfPods(service: Stored<Service>, pods: readonly Stored<Pod>[]): Group[] {

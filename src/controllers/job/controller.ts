@@ -10,7 +10,7 @@ import { isCounting, releaseOrphanPod } from './tracking.ts';
 /** Runs each Job's Pods until the Job succeeds or fails, and deletes the Job after `ttlSecondsAfterFinished`. */
 export async function startJobController(manager: Manager): Promise<void> {
   const name = 'job-controller';
-  const [jobs, pods] = await Promise.all([manager.informer(JOBS), manager.informer(PODS)]);
+  const [jobs, pods] = await manager.informers(JOBS, PODS);
   const controller = await startPlanController(manager, {
     name,
     type: JOBS,

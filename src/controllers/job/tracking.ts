@@ -1,7 +1,7 @@
 // Counts each of a Job's Pods exactly once, even if the daemon crashes or the Pod is deleted. As upstream, it takes
 // three steps: the Pod's UID is listed in `status.uncountedTerminatedPods`, the Pod loses its tracking finalizer, and
 // the UID is replaced by a count.
-import type { Write } from '../../client/controller/plan.ts';
+import { updateWrite, type Write } from '../../client/controller/plan.ts';
 import { findFinishedCondition, type Job } from '../../kube/types/batch.ts';
 import { PODS } from '../../kube/types/core.ts';
 import { findTrueCondition, type Part } from '../../kube/types/meta.ts';
@@ -31,8 +31,7 @@ export function isTracked({ metadata }: StoredPod): boolean {
 
 export function setTracked(pod: StoredPod, tracked: boolean): Write {
   const others = (pod.metadata.finalizers ?? []).filter((finalizer) => finalizer !== TRACKING_FINALIZER);
-  const metadata = { ...pod.metadata, finalizers: tracked ? [...others, TRACKING_FINALIZER] : others };
-  return { verb: 'update', type: PODS, object: { ...pod, metadata } };
+  return updateWrite(PODS, pod, { finalizers: tracked ? [...others, TRACKING_FINALIZER] : others });
 }
 
 /** Whether the Job still counts its Pods. */

@@ -9,12 +9,7 @@ import { ordinalOf } from './pod-control.ts';
 
 /** Creates, updates and deletes a StatefulSet's numbered Pods in order, and creates their PVCs. */
 export async function startStatefulSetController(manager: Manager): Promise<void> {
-  const [sets, pods, revisions, pvcs] = await Promise.all([
-    manager.informer(STATEFUL_SETS),
-    manager.informer(PODS),
-    manager.informer(CONTROLLER_REVISIONS),
-    manager.informer(PVCS),
-  ]);
+  const [sets, pods, revisions, pvcs] = await manager.informers(STATEFUL_SETS, PODS, CONTROLLER_REVISIONS, PVCS);
   const controller = await startPlanController(manager, {
     name: 'statefulset-controller',
     type: STATEFUL_SETS,

@@ -1,6 +1,6 @@
 // The writes for one ordinal of a StatefulSet: its Pod, which has a stable identity, and its PVCs.
 import { isDeepStrictEqual } from 'node:util';
-import { normalEvent, warningEvent, type Write } from '../../client/controller/plan.ts';
+import { normalEvent, updateWrite, warningEvent, type Write } from '../../client/controller/plan.ts';
 import { getRevisionTemplate, REVISION_HASH_LABEL, type StatefulSet } from '../../kube/types/apps.ts';
 import { type PersistentVolumeClaim, type Pod, PODS, PVCS } from '../../kube/types/core.ts';
 import { keepsRoots } from '../../kube/types/kept-roots.ts';
@@ -65,12 +65,11 @@ export function createMissingPvcs(set: StoredSet, podName: string, findPvc: Find
     set.spec.persistentVolumeClaimRetentionPolicy?.whenDeleted === 'Delete' ? [newControllerRef(set)] : [];
   return pvcsOf(set, podName)
     .filter(({ metadata }) => !findPvc(metadata.name))
-    .map(({ metadata, spec }) => ({
-      verb: 'create',
-      type: PVCS,
-      object: { metadata: { ...metadata, ownerReferences }, spec },
-      ...writeEvents(set, 'Create', `Claim ${metadata.name} Pod ${podName}`),
-    }));
+    .map(({ metadata, spec }) => {
+      const object = { metadata: { ...metadata, ownerReferences }, spec };
+      const events = writeEvents(set, 'Create', `Claim ${metadata.name} Pod ${podName}`);
+      return { verb: 'create', type: PVCS, object, ...events };
+    });
 }
 
 /** Applies the retention policy by giving each PVC an owner: the set, the Pod if that is surplus, or neither. */
@@ -86,7 +85,7 @@ export function applyRetentionPolicy(set: StoredSet, pod: StoredPod, findPvc: Fi
     const references = pvc.metadata.ownerReferences ?? [];
     if (isDeepStrictEqual(references.filter(isOurs), wanted)) return [];
     const ownerReferences = [...references.filter((reference) => !isOurs(reference)), ...wanted];
-    return [{ verb: 'update', type: PVCS, object: { ...pvc, metadata: { ...pvc.metadata, ownerReferences } } }];
+    return [updateWrite(PVCS, pvc, { ownerReferences })];
   });
 }
 
@@ -97,8 +96,7 @@ export function applyRetentionPolicy(set: StoredSet, pod: StoredPod, findPvc: Fi
 export function propagateKeepRoot(set: StoredSet, pod: StoredPod): Write[] {
   const { annotations = {} } = pod.metadata;
   if (!keepsRoots(set.spec.template) || KEEP_ROOT_ANNOTATION in annotations || isDeleted(pod)) return [];
-  const metadata = { ...pod.metadata, annotations: { ...annotations, [KEEP_ROOT_ANNOTATION]: 'true' } };
-  return [{ verb: 'update', type: PODS, object: { ...pod, metadata } }];
+  return [updateWrite(PODS, pod, { annotations: { ...annotations, [KEEP_ROOT_ANNOTATION]: 'true' } })];
 }
 
 function pvcsOf(set: StoredSet, podName: string): TemplatePvc[] {

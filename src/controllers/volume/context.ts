@@ -1,6 +1,8 @@
+// What the steps of the PersistentVolume controller share, and how a PV refers to the engine's volume behind it.
 import { stringifyJson } from '../../base/json.ts';
 import type { IndexFunction, Informer } from '../../client/cache/informer.ts';
 import type { Manager } from '../../client/controller/manager.ts';
+import { updateWrite } from '../../client/controller/plan.ts';
 import type { EventRecorder } from '../../client/events.ts';
 import type { PersistentVolume, PersistentVolumeClaim, Pod } from '../../kube/types/core.ts';
 import { getRootInstance } from '../../kube/types/kept-roots.ts';
@@ -23,17 +25,13 @@ export interface VolumeContext {
   readonly pods: Informer<Pod>;
 }
 
-/** How a PersistentVolume names the engine's volume that lxpod made for it. */
+/** The annotations by which a PV names the engine's volume that lxpod created for it. */
 export function annotationsFor({ pool, claim }: PoolVolume): Record<string, string> {
   return { [PROVISIONED_BY_ANNOTATION]: PROVISIONER, [POOL_ANNOTATION]: pool, [CLAIM_ANNOTATION]: claim };
 }
 
 /** The PersistentVolume for an engine's volume whose data is at `path`. */
-export function newPersistentVolume(
-  volume: PoolVolume,
-  path: string,
-  spec: PersistentVolume['spec'],
-): PersistentVolume {
+export function newPersistentVolume(volume: PoolVolume, path: string, spec: StoredPv['spec']): PersistentVolume {
   const anywhere = { key: 'kubernetes.io/os', operator: 'In', values: ['linux'] };
   return {
     apiVersion: 'v1',
@@ -47,11 +45,12 @@ export function newPersistentVolume(
   };
 }
 
-export function poolVolumeOf(volume: StoredPv): PoolVolume | undefined {
-  const { name, annotations = {} } = volume.metadata;
+/** The engine's volume behind a PV. Undefined for a PV that lxpod didn't provision. */
+export function poolVolumeOf(pv: StoredPv): PoolVolume | undefined {
+  const { name, annotations = {} } = pv.metadata;
   const { [POOL_ANNOTATION]: pool, [CLAIM_ANNOTATION]: claim } = annotations;
   if (annotations[PROVISIONED_BY_ANNOTATION] !== PROVISIONER || !pool || !claim) return undefined;
-  return { pool, name, claim, instance: getRootInstance(volume) };
+  return { pool, name, claim, instance: getRootInstance(pv) };
 }
 
 /** The `status.reason` of a PersistentVolume whose data is gone from the engine's pool. */
@@ -61,11 +60,11 @@ export function hasVanished({ status }: StoredPv): boolean {
   return status?.reason === VANISHED;
 }
 
-/** Without a UID in its `claimRef`, a volume is only reserved. */
-export function findBoundPvc({ pvcs: claims }: VolumeContext, { spec }: StoredPv): StoredPvc | undefined {
+/** The PVC that the PV is bound to. A `claimRef` without a UID only reserves the PV. */
+export function findBoundPvc({ pvcs }: VolumeContext, { spec }: StoredPv): StoredPvc | undefined {
   const { name = '', namespace, uid } = spec?.claimRef ?? {};
-  const claim = claims.get(name, namespace);
-  return claim?.metadata.uid === uid ? claim : undefined;
+  const pvc = pvcs.get(name, namespace);
+  return pvc?.metadata.uid === uid ? pvc : undefined;
 }
 
 const byPvc: IndexFunction<Pod> = (pod) => getPvcNames(pod).map((name) => `${pod.metadata?.namespace}/${name}`);
@@ -75,15 +74,7 @@ export function podsUsing(pods: Informer<Pod>, { metadata }: StoredPvc): Stored<
   return pods.byIndex(byPvc, `${metadata.namespace}/${metadata.name}`);
 }
 
-export async function update<T extends KubeObject>(
-  { manager }: VolumeContext,
-  type: ResourceType<T>,
-  object: T,
-): Promise<Stored<T>> {
-  return (await manager.write({ verb: 'update', type, object })) as Stored<T>;
-}
-
-/** Writes nothing if the status has these values already. */
+/** Merges `change` into the status. Writes nothing if the status already has these values. */
 export async function setStatus<T extends KubeObject & { status?: object }>(
   { manager }: VolumeContext,
   type: ResourceType<T>,
@@ -92,16 +83,5 @@ export async function setStatus<T extends KubeObject & { status?: object }>(
 ): Promise<void> {
   const status = { ...object.status, ...change };
   if (stringifyJson(status) === stringifyJson(object.status)) return;
-  await manager.write({ verb: 'update', type, object: { ...object, status }, subresource: 'status' });
-}
-
-export async function removeFinalizer<T extends KubeObject>(
-  context: VolumeContext,
-  type: ResourceType<T>,
-  object: T,
-  finalizer: string,
-): Promise<void> {
-  const { finalizers = [] } = object.metadata ?? {};
-  const metadata = { ...object.metadata, finalizers: finalizers.filter((each) => each !== finalizer) };
-  if (finalizers.includes(finalizer)) await update(context, type, { ...object, metadata });
+  await manager.write({ ...updateWrite(type, { ...object, status }), subresource: 'status' });
 }

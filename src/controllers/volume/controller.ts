@@ -12,8 +12,7 @@ import { DEFAULT_CLASS_ANNOTATION, getPvcNames, STORAGE_CLASSES, type StorageCla
 import type { Pools } from '../../runtime/volumes.ts';
 import { findBoundPvc, type VolumeContext } from './context.ts';
 import { startVolumeMonitor } from './monitor.ts';
-import { syncClaim } from './sync-claim.ts';
-import { syncVolume } from './sync-volume.ts';
+import { syncClaim, syncVolume } from './sync.ts';
 
 export interface VolumeOptions {
   readonly pools: Pools;
@@ -39,12 +38,7 @@ export async function startPersistentVolumeController(
   manager: Manager,
   { pools, areDeletionsHeld }: VolumeOptions,
 ): Promise<void> {
-  const [pvcs, pvs, classes, pods] = await Promise.all([
-    manager.informer(PVCS),
-    manager.informer(PERSISTENT_VOLUMES),
-    manager.informer(STORAGE_CLASSES),
-    manager.informer(PODS),
-  ]);
+  const [pvcs, pvs, classes, pods] = await manager.informers(PVCS, PERSISTENT_VOLUMES, STORAGE_CLASSES, PODS);
   const recorder = manager.recorder('persistentvolume-controller');
   const context: VolumeContext = { manager, recorder, pools, pvcs, pvs, classes, pods };
   if (classes.list().length === 0) {

@@ -8,7 +8,7 @@ import { podsUsing } from './context.ts';
 
 /** Creates the PVC of each generic ephemeral volume. The Pod owns the PVC, so the garbage collector deletes it. */
 export async function startEphemeralVolumeController(manager: Manager): Promise<void> {
-  const [pods, pvcs] = await Promise.all([manager.informer(PODS), manager.informer(PVCS)]);
+  const [pods, pvcs] = await manager.informers(PODS, PVCS);
   const controller = await startPlanController(manager, {
     name: 'ephemeral-volume-controller',
     type: PODS,
@@ -27,13 +27,8 @@ function createMissingPvcs(pod: Stored<Pod>, exists: (name: string) => boolean):
     const name = getPvcName(pod, volume) ?? '';
     if (!template || exists(name)) return [];
     const metadata = { ...template.metadata, name, namespace, ownerReferences: [newControllerRef(pod)] };
-    return [
-      {
-        verb: 'create',
-        type: PVCS,
-        object: { ...template, metadata },
-        failureEvent: (message) => warningEvent('FailedBinding', `ephemeral volume ${volume.name}: ${message}`),
-      },
-    ];
+    const failureEvent: Write['failureEvent'] = (message) =>
+      warningEvent('FailedBinding', `ephemeral volume ${volume.name}: ${message}`);
+    return [{ verb: 'create', type: PVCS, object: { ...template, metadata }, failureEvent }];
   });
 }

@@ -1,16 +1,16 @@
-// What an engine's volume says about itself: a description for people, and a record from which `lxpod recover` makes its
-// PersistentVolume and its claim again.
+// The label that an engine's volume carries: a description for people, and a record from which `lxpod recover` can
+// recreate the PV and the PVC.
 import { stringifyJson } from '../../base/json.ts';
 import type { PersistentVolume, PersistentVolumeClaim } from '../../kube/types/core.ts';
 import type { KubeObject } from '../../kube/types/meta.ts';
 import type { VolumeLabel } from '../../runtime/volumes.ts';
 import type { StoredPv, StoredPvc } from './context.ts';
 
-/** The objects keep their UIDs, but have no status and nothing that tells of a deletion. */
+/** Stored as JSON. The objects keep their UIDs, but lose their status, finalizers and deletion timestamp. */
 export interface VolumeRecord {
   readonly format: number;
   readonly volume: PersistentVolume;
-  /** Missing once the claim has gone. */
+  /** Missing once the PVC has been deleted. */
   readonly claim?: PersistentVolumeClaim;
 }
 

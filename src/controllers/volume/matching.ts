@@ -1,8 +1,10 @@
+// Decides which PV can be bound to a PVC.
 import { compareQuantities } from '../../kube/machinery/quantity.ts';
 import { matchesLabels, toRequirements } from '../../kube/machinery/selector.ts';
 import type { PersistentVolume, PersistentVolumeClaim } from '../../kube/types/core.ts';
 import { isDeleted } from '../../kube/types/object-meta.ts';
 import { getStorageClassName } from '../../kube/types/storage.ts';
+import type { StoredPv } from './context.ts';
 
 export function requestOf({ spec }: PersistentVolumeClaim): string {
   return spec?.resources?.requests?.['storage'] ?? '0';
@@ -12,13 +14,13 @@ export function capacityOf({ spec }: PersistentVolume): string {
   return spec?.capacity?.['storage'] ?? '0';
 }
 
-/** Whether the volume is kept for this claim. Without a UID, it is kept for any of that name. */
+/** Whether the PV's `claimRef` names the PVC. Without a UID, it matches any PVC of that name. */
 export function isReservedFor({ spec }: PersistentVolume, { metadata }: PersistentVolumeClaim): boolean {
   const { name, namespace, uid } = spec?.claimRef ?? {};
   return name === metadata?.name && namespace === metadata?.namespace && (!uid || uid === metadata?.uid);
 }
 
-/** Why the volume can't serve the claim, in the words of Kubernetes' binder. */
+/** Why the PV can't be bound to the PVC, in upstream's wording. Undefined if it can. */
 export function findMismatch(pv: PersistentVolume, pvc: PersistentVolumeClaim): string | undefined {
   const reserved = isReservedFor(pv, pvc);
   if (pv.spec?.claimRef && !reserved) return 'volume already bound to a different claim';
@@ -27,21 +29,15 @@ export function findMismatch(pv: PersistentVolume, pvc: PersistentVolumeClaim): 
   if (!reserved && (getStorageClassName(pv) ?? '') !== (getStorageClassName(pvc) ?? ''))
     return 'storageClassName does not match';
   if (pv.spec?.volumeMode !== pvc.spec?.volumeMode) return 'incompatible volumeMode';
-  return pvc.spec?.accessModes?.every((mode) => pv.spec?.accessModes?.includes(mode))
-    ? undefined
-    : 'incompatible accessMode';
+  const hasModes = pvc.spec?.accessModes?.every((mode) => pv.spec?.accessModes?.includes(mode));
+  return hasModes ? undefined : 'incompatible accessMode';
 }
 
-/** One that is kept for the claim, or else the smallest that serves it. */
-export function findBestMatch<T extends PersistentVolume>(
-  pvc: PersistentVolumeClaim,
-  pvs: readonly T[],
-): T | undefined {
+/** The PV that is reserved for the PVC, or else the smallest that fits. */
+export function findBestMatch(pvc: PersistentVolumeClaim, pvs: readonly StoredPv[]): StoredPv | undefined {
   const fitting = pvs.filter((pv) => !findMismatch(pv, pvc));
-  const wanted = toRequirements(pvc.spec?.selector ?? {});
-  const selected = fitting.filter(({ metadata }) => matchesLabels(wanted, metadata?.labels));
-  return (
-    fitting.find((pv) => isReservedFor(pv, pvc)) ??
-    selected.sort((a, b) => compareQuantities(capacityOf(a), capacityOf(b)))[0]
-  );
+  const selector = toRequirements(pvc.spec?.selector ?? {});
+  const selected = fitting.filter(({ metadata }) => matchesLabels(selector, metadata.labels));
+  const [smallest] = selected.sort((a, b) => compareQuantities(capacityOf(a), capacityOf(b)));
+  return fitting.find((pv) => isReservedFor(pv, pvc)) ?? smallest;
 }

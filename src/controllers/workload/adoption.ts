@@ -1,6 +1,6 @@
 // Decides which objects a workload controls: upstream's ControllerRefManager.
 import type { Informer } from '../../client/cache/informer.ts';
-import type { Plan, Write } from '../../client/controller/plan.ts';
+import { type Plan, updateWrite, type Write } from '../../client/controller/plan.ts';
 import { getPodSelector, matchesLabels } from '../../kube/machinery/selector.ts';
 import type { KubeObject } from '../../kube/types/meta.ts';
 import { controllerOf, isDeleted, newControllerRef, type Stored } from '../../kube/types/object-meta.ts';
@@ -17,8 +17,8 @@ export function claimObjects<T extends KubeObject>(
     matchesLabels(requirements, object.metadata.labels) && isMember(object);
   const setOwner = (object: Stored<T>, isOwned: boolean): Write => {
     const others = (object.metadata.ownerReferences ?? []).filter(({ uid }) => uid !== owner.metadata.uid);
-    const metadata = { ...object.metadata, ownerReferences: isOwned ? [...others, newControllerRef(owner)] : others };
-    return { verb: 'update', type: informer.type, object: { ...object, metadata } };
+    const ownerReferences = isOwned ? [...others, newControllerRef(owner)] : others;
+    return updateWrite(informer.type, object, { ownerReferences });
   };
   const released = informer.controlledBy(owner).filter((object) => !matches(object));
   const adopted = informer.orphansIn(owner.metadata.namespace).filter((each) => matches(each) && !isDeleted(each));

@@ -14,7 +14,7 @@ export interface ClusterDnsOptions {
 
 /** Serves the names of Services and Pods until `manager` closes, as CoreDNS does in a cluster. Throws if it can't listen. */
 export async function startClusterDns(manager: Manager, { listener, upstreams }: ClusterDnsOptions): Promise<void> {
-  const [services, slices] = await Promise.all([manager.informer(SERVICES), manager.informer(ENDPOINT_SLICES)]);
+  const [services, slices] = await manager.informers(SERVICES, ENDPOINT_SLICES);
   // A change only discards the zone. The next query builds it again.
   let zone: Zone | undefined;
   for (const informer of [services, slices]) manager.onClose(informer.subscribe(() => (zone = undefined)));

@@ -36,12 +36,11 @@ export async function resolve(bytes: Buffer, protocol: Protocol, sources: Source
   if (complete.length <= maxBytes) return complete;
   // Some C libraries never retry over TCP, so a truncated reply still carries as many answers as fit.
   const answers = [...result.answers];
-  const withoutAdditionals = (flags = 0): Buffer => reply(query, { code: result.code, answers }, flags);
-  if (withoutAdditionals().length <= maxBytes) return withoutAdditionals();
+  const shortReply = (flags = 0): Buffer => reply(query, { code: result.code, answers }, flags);
+  if (shortReply().length <= maxBytes) return shortReply();
   answers.length = Math.min(answers.length, Math.ceil(maxBytes / 16));
-  while (answers.length > 1 && withoutAdditionals().length > maxBytes)
-    answers.length = Math.floor(answers.length * 0.9);
-  return withoutAdditionals(dns.TRUNCATED_RESPONSE);
+  while (answers.length > 1 && shortReply().length > maxBytes) answers.length = Math.floor(answers.length * 0.9);
+  return shortReply(dns.TRUNCATED_RESPONSE);
 }
 
 async function lookUp(question: Question, sources: Sources, depth: number): Promise<Result> {
@@ -73,12 +72,8 @@ async function lookUp(question: Question, sources: Sources, depth: number): Prom
 
 function reply({ id, flags = 0, questions }: Packet, { code, answers, additionals }: Result, extraFlags = 0): Buffer {
   const isAuthoritative = code === RCODE.ok || code === RCODE.noSuchName;
-  const replyFlags =
-    code |
-    extraFlags |
-    dns.RECURSION_AVAILABLE |
-    (flags & dns.RECURSION_DESIRED) |
-    (isAuthoritative ? dns.AUTHORITATIVE_ANSWER : 0);
+  const recursion = dns.RECURSION_AVAILABLE | (flags & dns.RECURSION_DESIRED);
+  const replyFlags = code | extraFlags | recursion | (isAuthoritative ? dns.AUTHORITATIVE_ANSWER : 0);
   const authorities = isAuthoritative && answers.length === 0 ? [AUTHORITY] : [];
   return dns.encode({ type: 'response', id, flags: replyFlags, questions, answers, authorities, additionals });
 }

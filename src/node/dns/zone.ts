@@ -51,39 +51,37 @@ function recordsOf(service: Service, slices: readonly EndpointSlice[]): DnsRecor
   const name = `${metadata.name}.${metadata.namespace}.svc.${CLUSTER_DOMAIN}`;
   if (spec.type === 'ExternalName')
     return [{ type: 'CNAME', name, ttl, data: spec.externalName?.replace(/\.$/, '') ?? '' }];
-  const hostRecords = (hostName: string, address: string): DnsRecord[] => [
-    { type: 'A', name: hostName, ttl, data: address },
-    { type: 'PTR', name: `${address.split('.').reverse().join('.')}.in-addr.arpa`, ttl, data: hostName },
-  ];
-  const srvRecords = (target: string, ports: EndpointSlice['ports'] = []): DnsRecord[] =>
-    ports.flatMap(({ name: portName, protocol = 'TCP', port = 0 }) => {
-      const owners = portName ? [name, `_${portName}._${protocol}.${name}`.toLowerCase()] : [name];
-      return owners.map((owner): DnsRecord => ({
-        type: 'SRV',
-        name: owner,
-        ttl,
-        data: { priority: 0, weight: 100, port, target },
-      }));
-    });
 
   const clusterIp = getClusterIp(service);
-  const endpointRecords = slices.flatMap(({ endpoints = [], ports }) =>
-    endpoints.filter(isEndpointReady).flatMap(({ addresses = [], hostname }) =>
-      addresses
-        .filter((address) => isIPv4(address))
-        .flatMap((address): DnsRecord[] => {
-          const endpointName = `${hostname ?? address.replaceAll('.', '-')}.${name}`;
-          return clusterIp
-            ? hostRecords(endpointName, address)
-            : [
-                { type: 'A', name, ttl, data: address },
-                ...hostRecords(endpointName, address),
-                ...srvRecords(endpointName, ports),
-              ];
-        }),
-    ),
-  );
-  return clusterIp
-    ? [...hostRecords(name, clusterIp), ...srvRecords(name, spec.ports), ...endpointRecords]
-    : endpointRecords;
+  const records = clusterIp ? [...hostRecords(name, clusterIp), ...srvRecords(name, name, spec.ports)] : [];
+  for (const { endpoints = [], ports } of slices) {
+    for (const { addresses = [], hostname } of endpoints.filter(isEndpointReady)) {
+      for (const address of addresses.filter(isIPv4)) {
+        const host = `${hostname ?? address.replaceAll('.', '-')}.${name}`;
+        records.push(...hostRecords(host, address));
+        // A headless Service's own name resolves to its endpoints.
+        if (!clusterIp) records.push({ type: 'A', name, ttl, data: address }, ...srvRecords(name, host, ports));
+      }
+    }
+  }
+  return records;
+}
+
+function hostRecords(name: string, address: string): DnsRecord[] {
+  return [
+    { type: 'A', name, ttl, data: address },
+    { type: 'PTR', name: `${address.split('.').reverse().join('.')}.in-addr.arpa`, ttl, data: name },
+  ];
+}
+
+function srvRecords(service: string, target: string, ports: EndpointSlice['ports'] = []): DnsRecord[] {
+  return ports.flatMap(({ name: portName, protocol = 'TCP', port = 0 }) => {
+    const names = portName ? [service, `_${portName}._${protocol}.${service}`.toLowerCase()] : [service];
+    return names.map((name): DnsRecord => ({
+      type: 'SRV',
+      name,
+      ttl,
+      data: { priority: 0, weight: 100, port, target },
+    }));
+  });
 }

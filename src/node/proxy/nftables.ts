@@ -22,11 +22,7 @@ const LOOPBACK = '127.0.0.0/8';
 
 export function renderRules(routes: readonly Route[], config: RulesConfig): string {
   const { bridge, services, dns, api } = config;
-  const apiRules = api
-    ? [
-        `ip daddr ${api.service.address} tcp dport ${api.service.port} dnat to ${api.listener.address}:${api.listener.port}`,
-      ]
-    : [];
+  const apiRules = api ? [`ip daddr ${api.service.address} tcp dport ${api.service.port} ${dnat(api.listener)}`] : [];
   const chains = {
     // The bridge carries loopback addresses for DNS and for node ports on localhost. Drop those that a Pod sends
     // itself.
@@ -42,9 +38,7 @@ export function renderRules(routes: readonly Route[], config: RulesConfig): stri
     ],
     leaving: [hook('nat', 'output', -100), ...apiRules, 'jump services'],
     services: [
-      ...['udp', 'tcp'].map(
-        (protocol) => `ip daddr ${services.dns} ${protocol} dport 53 dnat to ${dns.address}:${dns.port}`,
-      ),
+      ...['udp', 'tcp'].map((protocol) => `ip daddr ${services.dns} ${protocol} dport 53 ${dnat(dns)}`),
       ...routes.flatMap((route, index) =>
         route.frontends.flatMap((frontend) => frontendRules(route, frontend, `port${index}`)),
       ),
@@ -62,6 +56,10 @@ export function renderRules(routes: readonly Route[], config: RulesConfig): stri
   return `table ${TABLE}\nflush table ${TABLE}\ntable ${TABLE} {\n${body.join('')}}\n`;
 }
 
+function dnat({ address, port }: Target): string {
+  return `dnat to ${address}:${port}`;
+}
+
 function hook(type: string, name: string, priority: number): string {
   return `type ${type} hook ${name} priority ${priority};`;
 }
@@ -76,12 +74,10 @@ function frontendRules({ protocol }: Route, frontend: Frontend, chain: string): 
 
 /** Spreads connections evenly: with N targets remaining, a rule takes one in N of the connections that reach it. */
 function targetRules({ protocol, targets, sticky }: Route): string[] {
-  const rules = targets.map(({ address, port }, index) => {
-    const remaining = targets.length - index;
-    const selector = sticky
-      ? `jhash ip saddr mod ${remaining} seed ${remaining} 0 `
-      : `numgen random mod ${remaining} 0 `;
-    return `meta l4proto ${protocol} ${remaining > 1 ? selector : ''}dnat to ${address}:${port}`;
+  const rules = targets.map((target, index) => {
+    const left = targets.length - index;
+    const match = sticky ? `jhash ip saddr mod ${left} seed ${left} 0 ` : `numgen random mod ${left} 0 `;
+    return `meta l4proto ${protocol} ${left > 1 ? match : ''}${dnat(target)}`;
   });
   return [...rules, 'goto refuse'];
 }

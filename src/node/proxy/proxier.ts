@@ -31,11 +31,7 @@ export async function startProxier(
   manager: Manager,
   { range, dnsListener, apiService }: ProxierOptions,
 ): Promise<Proxier> {
-  const [services, slices, pods] = await Promise.all([
-    manager.informer(SERVICES),
-    manager.informer(ENDPOINT_SLICES),
-    manager.informer(PODS),
-  ]);
+  const [services, slices, pods] = await manager.informers(SERVICES, ENDPOINT_SLICES, PODS);
   const api = apiService && {
     service: { address: apiService.spec?.clusterIP ?? '', port: API_SERVICE.port },
     listener: apiListener(range),

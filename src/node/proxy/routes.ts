@@ -26,18 +26,14 @@ export interface Frontend {
 
 /** One port of a Service. */
 export interface Route {
-  readonly protocol: 'tcp' | 'udp' | 'sctp';
+  readonly protocol: (typeof PROTOCOLS)[number];
   readonly frontends: readonly Frontend[];
   readonly targets: readonly Target[];
   /** Whether a client always gets the same target, as with `sessionAffinity: ClientIP`. */
   readonly sticky: boolean;
 }
 
-const PROTOCOLS = new Map<unknown, Route['protocol']>([
-  ['TCP', 'tcp'],
-  ['UDP', 'udp'],
-  ['SCTP', 'sctp'],
-]);
+const PROTOCOLS = ['tcp', 'udp', 'sctp'] as const;
 
 /** `loopbackPorts` has the ports, such as `443/TCP`, on which the host's own programs listen on loopback. */
 export function routesOf(
@@ -45,32 +41,21 @@ export function routesOf(
   slices: readonly EndpointSlice[],
   loopbackPorts: ReadonlySet<string> = new Set(),
 ): Route[] {
-  return services
-    .filter((service) => !isApiService(service))
-    .flatMap((service) => {
-      const ownSlices = slicesOf(service, slices);
-      return (getClusterIp(service) ? (service.spec?.ports ?? []) : []).flatMap((port) => {
-        const protocol = PROTOCOLS.get(port.protocol);
-        const sticky = service.spec?.sessionAffinity === 'ClientIP';
-        return protocol
-          ? [
-              {
-                protocol,
-                frontends: frontendsOf(service, port, loopbackPorts),
-                targets: targetsOf(ownSlices, port),
-                sticky,
-              },
-            ]
-          : [];
-      });
-    });
+  const routes: Route[] = [];
+  for (const service of services.filter((each) => getClusterIp(each) && !isApiService(each))) {
+    const ownSlices = slicesOf(service, slices);
+    const sticky = service.spec?.sessionAffinity === 'ClientIP';
+    for (const port of service.spec?.ports ?? []) {
+      const protocol = PROTOCOLS.find((each) => each.toUpperCase() === port.protocol);
+      const frontends = frontendsOf(service, port, loopbackPorts);
+      if (protocol) routes.push({ protocol, frontends, targets: targetsOf(ownSlices, port), sticky });
+    }
+  }
+  return routes;
 }
 
-function frontendsOf(
-  service: Service,
-  { port, protocol, nodePort }: ServicePort,
-  loopbackPorts: ReadonlySet<string>,
-): Frontend[] {
+function frontendsOf(service: Service, servicePort: ServicePort, loopbackPorts: ReadonlySet<string>): Frontend[] {
+  const { port, protocol, nodePort } = servicePort;
   const { clusterIP = '', externalIPs = [], loadBalancerIP } = service.spec ?? {};
   const frontends: Frontend[] = [clusterIP, ...externalIPs].map((address) => ({ address, port }));
   if (nodePort) frontends.push({ port: nodePort });
@@ -91,12 +76,10 @@ function sourceRangesOf({ spec, metadata }: Service): string[] | undefined {
 }
 
 /** The ready endpoints or, if there are none, the terminating endpoints that are still serving. */
-function targetsOf(slices: readonly EndpointSlice[], servicePort: ServicePort): Target[] {
+function targetsOf(slices: readonly EndpointSlice[], { name = '', protocol }: ServicePort): Target[] {
   const matching = (test: (endpoint: Endpoint) => boolean): Target[] => {
     const targets = slices.flatMap(({ ports, endpoints = [] }) => {
-      const port =
-        ports?.find(({ name = '', protocol }) => name === (servicePort.name ?? '') && protocol === servicePort.protocol)
-          ?.port ?? 0;
+      const port = ports?.find((each) => (each.name ?? '') === name && each.protocol === protocol)?.port ?? 0;
       return endpoints.filter(test).map(({ addresses }) => ({ address: addresses?.[0] ?? '', port }));
     });
     // An endpoint must not lead Pods to the host's loopback.

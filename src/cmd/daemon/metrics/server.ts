@@ -4,7 +4,7 @@ import { errorMessage, LxpodError } from '../../../base/errors.ts';
 import type { Metrics } from './metrics.ts';
 
 const MAX_CONNECTIONS = 64;
-const IDLE_TIMEOUT_MS = 10_000;
+const TIMEOUT_MS = 10_000;
 
 /**
  * Serves only `GET /metrics`, over plain HTTP and without authentication. It therefore runs only if a flag asks for it.
@@ -21,15 +21,12 @@ export async function serveMetrics(
     const { contentType, text } = await metrics.render();
     response.writeHead(200, { 'Content-Type': contentType }).end(text);
   };
-  const server = createServer(
-    { requestTimeout: IDLE_TIMEOUT_MS, headersTimeout: IDLE_TIMEOUT_MS },
-    (request, response) => {
-      answer(request, response).catch((error: unknown) => {
-        response.writeHead(500).end();
-        onWarning(error);
-      });
-    },
-  ).setTimeout(IDLE_TIMEOUT_MS);
+  const server = createServer({ requestTimeout: TIMEOUT_MS, headersTimeout: TIMEOUT_MS }, (request, response) => {
+    answer(request, response).catch((error: unknown) => {
+      response.writeHead(500).end();
+      onWarning(error);
+    });
+  }).setTimeout(TIMEOUT_MS);
   server.maxConnections = MAX_CONNECTIONS;
   // Otherwise a client could pipeline requests without reading, and the responses would pile up in memory.
   server.maxRequestsPerSocket = 1;
