@@ -1,3 +1,4 @@
+// `lxpod backup`: writes a namespace's objects, the files of its PVCs and its kept roots to one archive.
 import { randomBytes } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { open, rename } from 'node:fs/promises';
@@ -12,31 +13,27 @@ import { isRootPvc, keepsRoots } from '../../kube/types/kept-roots.ts';
 import { timestamp } from '../../kube/types/meta.ts';
 import { isDeleted, type Stored } from '../../kube/types/object-meta.ts';
 import { findContainer, type StoredPod } from '../../node/pod/spec.ts';
+import type { RecordedContainer } from '../../runtime/snapshots.ts';
 import { claimMember, type Contents, FORMAT, rootMember, type SavedRoot } from './archive/format.ts';
 import { writeArchive } from './archive/write.ts';
 import { capture, type PvcSource, type RootSource, TEMPORARY_SNAPSHOT_PREFIX } from './capture.ts';
 import { collectObjects } from './objects/collect.ts';
 import { filterByType, findNamed } from './objects/kinds.ts';
 import { listActivePods } from './quiesce.ts';
-import { ownerOf } from './root-claims.ts';
+import { rootOwnerOf } from './root-claims.ts';
 import type { Task } from './task.ts';
 import { packDirectory, type PackOptions } from './tree/pack.ts';
-
-export interface BackupSummary {
-  readonly contents: Contents;
-  readonly objects: number;
-}
 
 type RootToSave = RootSource & { readonly claim: string; readonly copy: string };
 type Tree = Pick<PackOptions, 'idMap'> & { directory: string };
 
-const CLAIM_TIMEOUT_MS = 10_000;
+const ROOT_PVC_TIMEOUT_MS = 10_000;
 
-/** Writes the namespace to the file at the absolute `path`, which appears only when it is complete and on the disk. */
+/** `path` must be absolute. The file appears there only once it is complete and synced to disk. */
 export async function backUp(
   task: Task,
   { path, freeze, force }: { path: string; freeze: boolean; force?: boolean },
-): Promise<BackupSummary & { bytes: number }> {
+): Promise<{ contents: Contents; objects: number; bytes: number }> {
   const { journal, namespace, signal } = task;
   const id = randomBytes(4).toString('hex');
   const temporary = join(dirname(path), `.${basename(path).slice(0, 50)}.${id}.draft`);
@@ -53,18 +50,12 @@ export async function backUp(
     await capture(task, { command: 'backup', freeze, claims, snapshot, roots, readable: true });
 
     const { trees, saved } = await locateFiles(task, { claims, snapshot, roots });
-    const contents = {
-      format: FORMAT,
-      lxpod: VERSION,
-      createdAt,
-      namespace,
-      claims: claims.map(({ name }) => name),
-      roots: saved,
-    };
+    const names = claims.map(({ name }) => name);
+    const contents = { format: FORMAT, lxpod: VERSION, createdAt, namespace, claims: names, roots: saved };
     async function* pack(member: string): AsyncGenerator<Buffer> {
       const { directory = '', idMap } = trees.get(member) ?? {};
       task.note(`Writing ${member}`);
-      // A root's own /dev is hidden in every container.
+      // A root's own /dev is hidden in every container, so its device nodes need no warning.
       const onDevice = (node: string): void => {
         if (!idMap || !node.startsWith('./dev/')) task.warn(`${member} leaves out the device node ${node}`);
       };
@@ -83,22 +74,17 @@ export async function backUp(
   }
 }
 
-/** A root gets its claim a moment after its Pod has asked for one. Without the claim, the backup would lack the root. */
+/** A kept root gets its PVC shortly after its Pod asks for one. Without the PVC, the backup would miss the root. */
 async function waitForRootPvcs(task: Task): Promise<void> {
+  const lacksPvc = (pod: StoredPod, { startedAt, root, config }: RecordedContainer): boolean =>
+    Boolean(startedAt) && root === 'instance' && findContainer(pod, config.name)?.role !== 'ephemeral';
   let waiting: StoredPod | undefined;
   await waitUntil(async () => {
     const pods = (await listActivePods(task)).filter(keepsRoots);
     const running = pods.length > 0 ? await task.runtime.pods.read() : undefined;
-    waiting = pods.find((pod) =>
-      running
-        ?.containersOf(pod.metadata.uid)
-        .some(
-          (run) =>
-            run.startedAt && run.root === 'instance' && findContainer(pod, run.config.name)?.role !== 'ephemeral',
-        ),
-    );
+    waiting = pods.find((pod) => running?.containersOf(pod.metadata.uid).some((each) => lacksPvc(pod, each)));
     return !waiting;
-  }, CLAIM_TIMEOUT_MS);
+  }, ROOT_PVC_TIMEOUT_MS);
   if (!waiting) return;
   const { name } = waiting.metadata;
   throw new LxpodError('wrong-state', `a root of pod/${name} has no claim yet, so it can't be saved`, {
@@ -111,25 +97,24 @@ function findVolumeData(
   { runtime, warn }: Task,
 ): { claims: PvcSource[]; roots: RootToSave[] } {
   const found = { claims: [] as PvcSource[], roots: [] as RootToSave[] };
-  for (const claim of filterByType(objects, PVCS)) {
-    const { name } = claim.metadata;
-    const bound = findNamed(objects, PERSISTENT_VOLUMES, claim.spec?.volumeName);
-    const volume = bound && poolVolumeOf(bound);
-    // Saved without its files, it would come back empty.
-    if (claim.status?.phase === 'Lost' && (volume ?? isRootPvc(claim))) {
+  for (const pvc of filterByType(objects, PVCS)) {
+    const { name } = pvc.metadata;
+    const pv = findNamed(objects, PERSISTENT_VOLUMES, pvc.spec?.volumeName);
+    const volume = pv && poolVolumeOf(pv);
+    // If it were saved without its files, the PVC would be restored empty.
+    if (pvc.status?.phase === 'Lost' && (volume ?? isRootPvc(pvc))) {
       const hint = `\`lxpod describe pvc ${name}\` says why. Put its data back, or delete the claim.`;
       throw new LxpodError('wrong-state', `the claim ${name} has lost its data, so it can't be saved`, { hint });
     }
     if (volume?.instance)
-      found.roots.push({ ...ownerOf(claim), claim: name, instance: volume.instance, copy: runtime.roots.newName() });
+      found.roots.push({ ...rootOwnerOf(pvc), claim: name, instance: volume.instance, copy: runtime.roots.newName() });
     else if (volume) found.claims.push({ name, volume });
-    else if (bound)
-      warn(`the files of the claim ${name} are not saved, as its volume ${bound.metadata.name} is your own`);
+    else if (pv) warn(`the files of the claim ${name} are not saved, as its volume ${pv.metadata.name} is your own`);
   }
   return found;
 }
 
-/** Where the captured files are, by their member's name. */
+/** Finds the directory of each snapshot and root copy, keyed by the archive member that it becomes. */
 async function locateFiles(
   { runtime }: Task,
   { claims, snapshot, roots }: { claims: readonly PvcSource[]; snapshot: string; roots: readonly RootToSave[] },

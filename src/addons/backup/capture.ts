@@ -1,4 +1,4 @@
-// Takes snapshots of several claims and roots as they are at one moment.
+// Takes crash-consistent snapshots of several PVCs and roots, quiescing the Pods that write to them if needed.
 import type { StoredPod } from '../../node/pod/spec.ts';
 import type { PoolVolume } from '../../runtime/volumes.ts';
 import { listActivePods, quiesce, usesAnyPvc } from './quiesce.ts';
@@ -12,50 +12,51 @@ export interface PvcSource {
 export interface RootSource {
   readonly pod: string;
   readonly container: string;
-  /** The one that has the root now. */
+  /** The instance that currently holds the root. */
   readonly instance: string;
-  /** Set if the root is kept. */
+  /** The root's PVC, if it is a kept root. */
   readonly claim?: string;
 }
 
 export interface CaptureOptions {
+  /** The value of the namespace's hold annotation. */
   readonly command: string;
-  /** Whether writers are frozen where consistency needs it. */
+  /** Whether to freeze the writing Pods when consistency requires it. */
   readonly freeze: boolean;
   readonly claims: readonly PvcSource[];
-  /** The name of each claim's snapshot. */
+  /** The name of each PVC's snapshot. */
   readonly snapshot: string;
   readonly roots: readonly (RootSource & { readonly copy: string; readonly snapshotKey?: string })[];
   /** Whether the roots' files will be read. */
   readonly readable?: boolean;
 }
 
-/** Snapshots whose name starts with this last only as long as a command. */
+/** Snapshots with this prefix exist only while a command containers. */
 export const TEMPORARY_SNAPSHOT_PREFIX = 'lxpod-';
 
-/** The instances of the Pods' system containers. One that waits for its container to start counts, as it is the newest. */
+/** The instances of the Pods' system containers. A seed that no container has started from yet is newer, so it wins. */
 export async function rootsOf(
   { runtime }: Task,
   pods: readonly { metadata: { name: string; uid: string } }[],
 ): Promise<RootSource[]> {
   const [running, seeds] = await Promise.all([runtime.pods.read(), runtime.roots.listSeeds()]);
   return pods.flatMap(({ metadata: { name: pod, uid } }) => {
-    const runs = running.containersOf(uid).filter((run) => ['instance', 'kept'].includes(run.root));
-    const isPast = ({ container, attempt }: { container: string; attempt: number }): boolean =>
-      runs.some(
+    const containers = running.containersOf(uid).filter(({ root }) => root === 'instance' || root === 'kept');
+    const isUsed = ({ container, attempt }: { container: string; attempt: number }): boolean =>
+      containers.some(
         ({ config, state }) => config.name === container && state !== 'creating' && (config.attempt ?? 0) >= attempt,
       );
     const instances = new Map([
-      ...runs.map(({ config, instance }) => [config.name, instance] as const),
+      ...containers.map(({ config, instance }) => [config.name, instance] as const),
       ...seeds
-        .filter((seed) => seed.uid === uid && !isPast(seed))
+        .filter((seed) => seed.uid === uid && !isUsed(seed))
         .map(({ container, instance }) => [container, instance] as const),
     ]);
     return [...instances].map(([container, instance]) => ({ pod, container, instance }));
   });
 }
 
-/** The snapshots and copies go again when the command ends, unless it keeps them. */
+/** The snapshots and copies are deleted when the command ends, unless it commits them in the journal. */
 export async function capture(task: Task, options: CaptureOptions): Promise<void> {
   const { runtime, journal, signal } = task;
   const { command, claims, snapshot, roots, readable } = options;
@@ -69,6 +70,7 @@ export async function capture(task: Task, options: CaptureOptions): Promise<void
       await runtime.roots.copy({ source: instance, name: copy, readable, snapshotKey, signal });
   };
 
+  // A single atomic snapshot is consistent without quiescing.
   const [only, ...others] = claims;
   if (roots.length + others.length === 0 && (!only || (await runtime.volumes.isAtomic(only.volume)))) return take();
   const names = [...claims.map(({ name }) => name), ...roots.flatMap(({ claim }) => claim ?? [])];

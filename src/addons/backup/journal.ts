@@ -1,8 +1,8 @@
-// What a command has done so far, stored before it does it. However the command ends, the steps that it has not chosen
-// to keep are undone: by itself, or else by the daemon.
+// The undo log of a backup, restore or snapshot command. Each step is written to disk before it is taken. When the
+// command ends, the steps that it has not committed are undone. If it is killed, the daemon undoes them.
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
-import { ignoring, LxpodError, errorMessage } from '../../base/errors.ts';
+import { errorMessage, ignoring, LxpodError } from '../../base/errors.ts';
 import { syncDirectory } from '../../base/host/files.ts';
 import { isOwnFile, listMatching } from '../../base/host/own-files.ts';
 import type { Paths } from '../../base/host/paths.ts';
@@ -23,7 +23,7 @@ interface JournalOptions {
 const directoryOf = (paths: Paths): string => join(paths.state, 'journals');
 const lockOf = ({ paths, namespace }: JournalOptions): string => join(paths.run, 'journals', `${namespace}.lock`);
 
-/** The namespaces where a command is at work, or has been killed. */
+/** The namespaces where a command is running or was killed. */
 export async function namespacesWithJournals(paths: Paths): Promise<string[]> {
   const names = await listMatching(directoryOf(paths), /^[a-z0-9-]+\.json$/);
   const own = await Promise.all(names.map((name) => isOwnFile(join(directoryOf(paths), name))));
@@ -35,7 +35,7 @@ export class Journal {
   readonly #file: string;
   #steps: Step[] = [];
 
-  /** Runs `work` once no other command is at work in the namespace. Deletions there wait for its end. */
+  /** Runs `work` while holding the namespace's lock. Deletions in the namespace wait until it ends. */
   static async run<T>(
     options: JournalOptions,
     waiting: { signal: AbortSignal; onWait: () => void },
@@ -47,15 +47,15 @@ export class Journal {
       return journal.scope(() => work(journal)).finally(() => releaseDeletions(options.paths, options.namespace));
     };
     const lock = await tryLock(lockOf(options));
-    if (lock) return releasing(lock, locked);
+    if (lock) return locked().finally(() => lock.release());
     waiting.onWait();
     return withLock(lockOf(options), waiting, locked);
   }
 
-  /** Undoes what a killed command has left. It does nothing while one is at work. */
+  /** Rolls back the journal of a killed command. Does nothing while a command holds the lock. */
   static async recover(options: JournalOptions): Promise<void> {
     const lock = await tryLock(lockOf(options));
-    if (lock) await releasing(lock, () => new Journal(options).#rollBackStored());
+    if (lock) await new Journal(options).#rollBackStored().finally(() => lock.release());
   }
 
   private constructor(options: JournalOptions) {
@@ -63,17 +63,17 @@ export class Journal {
     this.#file = join(directoryOf(options.paths), options.namespace + SUFFIX);
   }
 
-  /** Call it before doing what the steps name. */
+  /** Records steps. Call it before taking them. */
   async add(...steps: Step[]): Promise<void> {
     await this.#write([...this.#steps, ...steps]);
   }
 
-  /** Makes the steps of these types final, all at one moment. */
+  /** Atomically makes the steps of these types permanent. */
   async commit(...types: Step['type'][]): Promise<void> {
     await this.#write(this.#steps.filter(({ type }) => !types.includes(type)));
   }
 
-  /** Undoes the steps that `work` has added and not kept, whether or not it succeeds. */
+  /** Runs `work`, and then undoes the steps that it added and did not commit, whether or not it succeeded. */
   async scope<T>(work: () => Promise<T>): Promise<T> {
     const earlier = new Set(this.#steps);
     const result = await work().catch(async (error: unknown) => {
@@ -92,15 +92,15 @@ export class Journal {
     return this;
   }
 
-  /** Every step can be undone twice, so the file is written only at the end, and a full disk keeps no Pod frozen. */
+  /** Undoing is idempotent, so the file is written only at the end. A full disk then can't keep a Pod frozen. */
   async #rollBack(retained: ReadonlySet<Step>): Promise<void> {
+    const { paths, namespace, undo } = this.#options;
     for (const step of this.#steps.filter((each) => !retained.has(each)).reverse()) {
-      // Undoing these is a deletion itself.
-      if (step.type === 'namespace' || step.type === 'objects')
-        await releaseDeletions(this.#options.paths, this.#options.namespace);
-      await this.#options.undo(step).catch((cause: unknown) => {
+      // Undoing these steps deletes objects, which must not wait for this command.
+      if (step.type === 'namespace' || step.type === 'objects') await releaseDeletions(paths, namespace);
+      await undo(step).catch((cause: unknown) => {
         const hint = 'The daemon keeps trying.';
-        const message = `cannot clear up after a command in the namespace ${this.#options.namespace}: ${errorMessage(cause)}`;
+        const message = `cannot clear up after a command in the namespace ${namespace}: ${errorMessage(cause)}`;
         throw new LxpodError('failed', message, { cause, hint });
       });
     }
@@ -111,12 +111,8 @@ export class Journal {
     await mkdir(directoryOf(this.#options.paths), { recursive: true, mode: 0o700 });
     if (steps.length === 0) await removeWithTempFiles(this.#file);
     else await writeRecord(this.#file, FORMAT, { steps }, { durable: true });
-    // The folder too, or a power cut could bring back steps that were kept, and have them undone.
+    // Sync the directory too, or a power failure could bring back committed steps, which would then be undone.
     await syncDirectory(directoryOf(this.#options.paths));
     this.#steps = steps;
   }
-}
-
-function releasing<T>(lock: Lock, work: () => Promise<T>): Promise<T> {
-  return work().finally(() => lock.release());
 }

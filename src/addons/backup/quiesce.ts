@@ -1,3 +1,4 @@
+// Quiesces a namespace for a snapshot: stops new Pods from starting there, and freezes the Pods that write.
 import { bootId } from '../../base/host/process.ts';
 import { NAMESPACES, PODS } from '../../kube/types/core.ts';
 import { HOLD_ANNOTATION } from '../../kube/types/lxpod.ts';
@@ -6,22 +7,21 @@ import { isTerminal, type StoredPod } from '../../node/pod/spec.ts';
 import type { Task } from './task.ts';
 
 export async function listActivePods({ client, namespace }: Task): Promise<StoredPod[]> {
-  return ((await client.resource(PODS, namespace).list()).items as StoredPod[]).filter(
-    ({ status }) => !isTerminal(status),
-  );
+  const { items } = await client.resource(PODS, namespace).list();
+  return (items as StoredPod[]).filter(({ status }) => !isTerminal(status));
 }
 
-export function usesAnyPvc(pod: StoredPod, claims: readonly string[]): boolean {
-  return getPvcNames(pod).some((name) => claims.includes(name));
+export function usesAnyPvc(pod: StoredPod, pvcs: readonly string[]): boolean {
+  return getPvcNames(pod).some((name) => pvcs.includes(name));
 }
 
-/** Keeps further Pods from starting in the namespace, until the journal's present scope ends. */
+/** Stops new Pods from starting in the namespace, until the journal's current scope ends. */
 export async function holdNamespace({ client, journal, namespace }: Task, command: string): Promise<void> {
   await journal.add({ type: 'hold' });
   await client.resource(NAMESPACES).patch(namespace, { metadata: { annotations: { [HOLD_ANNOTATION]: command } } });
 }
 
-/** Runs `work` while the chosen Pods are frozen, and no other can start. It is given those Pods. */
+/** Freezes the Pods that `isWriter` selects, holds the namespace, and runs `work` with those Pods. */
 export function quiesce<T>(
   task: Task,
   { command, isWriter }: { command: string; isWriter: (pod: StoredPod) => boolean },

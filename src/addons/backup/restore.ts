@@ -1,3 +1,4 @@
+// `lxpod restore`: recreates a backup's data and objects in a new or empty namespace.
 import { ignoring, LxpodError } from '../../base/errors.ts';
 import { NAMESPACES, NODES } from '../../kube/types/core.ts';
 import { HOLD_ANNOTATION } from '../../kube/types/lxpod.ts';
@@ -9,14 +10,14 @@ import { displayName, findNamed, groupKindOf, isBinding, RELEASE_NAMESPACE } fro
 import { prepareForCreate, remapDaemonSetNode } from './objects/prepare.ts';
 import { remapNamespace } from './objects/remap.ts';
 import { holdNamespace } from './quiesce.ts';
-import { restoreRoots } from './restore-roots.ts';
-import { rebindStaticVolumes, restoreVolumes } from './restore-volumes.ts';
+
+import { rebindStaticVolumes, restoreData } from './restore-data.ts';
 import type { Task } from './task.ts';
 
 const MAX_NAMES_SHOWN = 3;
 const POD_SECURITY_ENFORCE = 'pod-security.kubernetes.io/enforce';
 
-/** Brings all of a backup into the task's namespace, or nothing. No Pod starts before the last step. */
+/** Restores all of a backup, or nothing. The namespace stays on hold until the end, so no Pod starts early. */
 export async function restore(task: Task, archive: Archive, { pool }: { pool?: string }): Promise<void> {
   const { client, runtime, journal, namespace } = task;
   const mapping = { from: archive.contents.namespace, to: namespace };
@@ -24,19 +25,16 @@ export async function restore(task: Task, archive: Archive, { pool }: { pool?: s
   const all = archive.objects.map((object) => remapDaemonSetNode(node, remapNamespace(object, mapping)));
   const savedNamespace = findNamed(all, NAMESPACES, namespace) as Stored;
   const saved = all.filter((object) => object !== savedNamespace);
+  // Fails before anything changes if this host lacks one of the kinds.
   resolveTypes(saved, task.types);
   if (pool !== undefined) await runtime.volumes.checkPool(pool);
   const exists = await checkNamespaceEmpty(task);
 
   const uids = new Map([[savedNamespace.metadata.uid, await prepareNamespace(task, savedNamespace, { exists })]]);
-  const withVolumes = await restoreVolumes(task, { archive, objects: saved, pool });
-  const objects = await restoreRoots(task, { archive, objects: withVolumes, pool });
-  const missing = await skipExistingClusterObjects(task, {
-    placed: resolveTypes(objects, task.types),
-    uids,
-    isMoved: mapping.from !== mapping.to,
-  });
-  // The default account may be there already, and in any case does no harm.
+  const objects = await restoreData(task, saved, { archive, pool });
+  const isRemapped = mapping.from !== mapping.to;
+  const missing = await skipExistingClusterObjects(task, resolveTypes(objects, task.types), { uids, isRemapped });
+  // A rollback keeps the default ServiceAccount, which may have existed before and does no harm.
   const created = missing.filter(({ object }) => displayName(object) !== DEFAULT_ACCOUNT);
   await journal.add({
     type: 'objects',
@@ -44,19 +42,14 @@ export async function restore(task: Task, archive: Archive, { pool }: { pool?: s
   });
   await createObjects(task, missing, uids);
   const { labels, annotations } = prepareForCreate(savedNamespace, uids).metadata ?? {};
-  await client
-    .resource(NAMESPACES)
-    .patch(
-      namespace,
-      { metadata: { labels, annotations: { ...annotations, [HOLD_ANNOTATION]: 'restore' } } },
-      AS_SAVED,
-    );
+  const metadata = { labels, annotations: { ...annotations, [HOLD_ANNOTATION]: 'restore' } };
+  await client.resource(NAMESPACES).patch(namespace, { metadata }, AS_SAVED);
   task.signal.throwIfAborted();
   await journal.commit('namespace', 'volume', 'root', 'objects');
   await rebindStaticVolumes(task, objects);
 }
 
-/** Returns whether the Namespace exists. */
+/** Throws unless the namespace is new or empty. Returns whether it exists. */
 async function checkNamespaceEmpty(task: Task): Promise<boolean> {
   const { client, namespace } = task;
   const found = await client.resource(NAMESPACES).get(namespace).catch(ignoring('not-found'));
@@ -65,19 +58,15 @@ async function checkNamespaceEmpty(task: Task): Promise<boolean> {
     const hint = `\`lxpod wait namespace/${namespace} --for=delete\` waits for it.`;
     throw new LxpodError('wrong-state', `the namespace ${namespace} is still being deleted`, { hint });
   }
-  const labels = (await listNamespacedObjects(task)).map(displayName).filter((label) => label !== DEFAULT_ACCOUNT);
-  if (labels.length === 0) return true;
-  const more = labels.length > MAX_NAMES_SHOWN ? ` and ${labels.length - MAX_NAMES_SHOWN} more` : '';
-  throw new LxpodError(
-    'exists',
-    `the namespace ${namespace} is not empty: it has ${labels.slice(0, MAX_NAMES_SHOWN).join(', ')}${more}`,
-    {
-      hint: 'A restore overwrites nothing. Name another namespace with -n, or first delete what is there.',
-    },
-  );
+  const names = (await listNamespacedObjects(task)).map(displayName).filter((name) => name !== DEFAULT_ACCOUNT);
+  if (names.length === 0) return true;
+  const shown = names.slice(0, MAX_NAMES_SHOWN).join(', ');
+  const more = names.length > MAX_NAMES_SHOWN ? ` and ${names.length - MAX_NAMES_SHOWN} more` : '';
+  const hint = 'A restore overwrites nothing. Name another namespace with -n, or first delete what is there.';
+  throw new LxpodError('exists', `the namespace ${namespace} is not empty: it has ${shown}${more}`, { hint });
 }
 
-/** Leaves the Namespace held, and returns its UID. */
+/** Creates the Namespace if needed, puts it on hold, and returns its UID. */
 async function prepareNamespace(task: Task, savedNamespace: Stored, { exists }: { exists: boolean }): Promise<string> {
   const namespaces = task.client.resource(NAMESPACES);
   if (exists) await holdNamespace(task, 'restore');
@@ -86,32 +75,27 @@ async function prepareNamespace(task: Task, savedNamespace: Stored, { exists }: 
       { type: 'hold' },
       { type: 'namespace', types: task.types.filter(({ namespaced }) => namespaced) },
     );
-    // The standard comes at the end, as it may be younger than Pods that it would refuse.
+    // The Pod Security level is restored last, because it may be newer than Pods that it would reject.
     const { [POD_SECURITY_ENFORCE]: _, ...labels } = savedNamespace.metadata.labels ?? {};
-    const annotations = {
-      ...prepareForCreate(savedNamespace, new Map()).metadata?.annotations,
-      [HOLD_ANNOTATION]: 'restore',
-    };
+    const saved = prepareForCreate(savedNamespace, new Map()).metadata?.annotations;
+    const annotations = { ...saved, [HOLD_ANNOTATION]: 'restore' };
     await namespaces.create({ metadata: { name: task.namespace, labels, annotations } }, AS_SAVED);
   }
   return (await namespaces.get(task.namespace)).metadata?.uid ?? '';
 }
 
-/** What belongs to the whole machine and is there already stays as it is. Returns the rest, in the order to make it. */
+/** Leaves existing cluster-scoped objects as they are. Returns the other objects, in creation order. */
 async function skipExistingClusterObjects(
   { client, warn }: Task,
-  {
-    placed: items,
-    uids,
-    isMoved: isRemapped,
-  }: { placed: readonly RestoreItem[]; uids: Map<string, string>; isMoved: boolean },
+  items: readonly RestoreItem[],
+  { uids, isRemapped }: { uids: Map<string, string>; isRemapped: boolean },
 ): Promise<RestoreItem[]> {
   for (const { type, object } of items.filter((each) => !each.type.namespaced)) {
-    const present = await client.resource(type).get(object.metadata.name).catch(ignoring('not-found'));
-    if (!present) continue;
-    if (isDeleted(present) && groupKindOf(object) !== 'PersistentVolume')
+    const live = await client.resource(type).get(object.metadata.name).catch(ignoring('not-found'));
+    if (!live) continue;
+    if (isDeleted(live) && groupKindOf(object) !== 'PersistentVolume')
       throw new LxpodError('wrong-state', `${displayName(object)} is still being deleted`);
-    uids.set(object.metadata.uid, present.metadata?.uid ?? '');
+    uids.set(object.metadata.uid, live.metadata?.uid ?? '');
     if (isRemapped && isBinding(object))
       warn(`${displayName(object)} exists already, and gives the new namespace's accounts nothing`);
     if (isRemapped && object.metadata.annotations?.[RELEASE_NAMESPACE]) {

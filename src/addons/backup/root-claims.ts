@@ -1,4 +1,4 @@
-// The claims of kept roots, as backups and snapshots see them.
+// Finds the kept roots of a namespace through their PVCs, and swaps the instance behind one.
 import { ignoring } from '../../base/errors.ts';
 import type { Client } from '../../client/client.ts';
 import { isReservedFor } from '../../controllers/volume/matching.ts';
@@ -21,17 +21,17 @@ export interface KeptRoot {
   readonly instance: string;
 }
 
-/** A snapshot's restore replaces a claim's instance with a copy. The PersistentVolume says which of the two counts. */
+/** Restoring a snapshot replaces a kept root's instance with a copy. The PV's annotation says which one is current. */
 export interface Swap {
   readonly volume: string;
   readonly from: string;
   readonly to: string;
 }
 
-/** The names under which a claim's root is saved. A second claim for one container goes by its own name. */
-export function ownerOf({ metadata = {} }: PersistentVolumeClaim): { pod: string; container: string } {
+/** The Pod and container under which a root is saved. A second PVC for one container uses its own name as the Pod. */
+export function rootOwnerOf({ metadata = {} }: PersistentVolumeClaim): { pod: string; container: string } {
   const { name = '', labels = {}, annotations = {} } = metadata;
-  // A claim that a user has made, to bind a retained root again, has only its name to go by.
+  // A PVC that a user created to bind a retained root again has no labels, so its name is parsed.
   const [, namedPod = name, namedContainer = 'root'] = /^(.+)\.([^.]{1,63})\.root$/.exec(name) ?? [];
   const { [ROOT_OF_POD_ANNOTATION]: pod = namedPod } = annotations;
   const { [ROOT_OF_LABEL]: container = namedContainer } = labels;
@@ -39,27 +39,26 @@ export function ownerOf({ metadata = {} }: PersistentVolumeClaim): { pod: string
 }
 
 export async function listKeptRoots({ client, namespace }: { client: Client; namespace: string }): Promise<KeptRoot[]> {
-  const [claims, volumes] = await Promise.all([
+  const [pvcs, pvs] = await Promise.all([
     client.resource(PVCS, namespace).list(),
     client.resource(PERSISTENT_VOLUMES).list(),
   ]);
-  const byName = new Map(volumes.items.map((volume) => [volume.metadata?.name, volume]));
-  return claims.items.flatMap((claim) => {
-    const { volumeName = '' } = claim.spec ?? {};
-    const volume = byName.get(volumeName);
-    const instance = volume && isReservedFor(volume, claim) && getRootInstance(volume);
-    return instance ? [{ ...ownerOf(claim), claim: claim.metadata?.name ?? '', volume: volumeName, instance }] : [];
+  const byName = new Map(pvs.items.map((pv) => [pv.metadata?.name, pv]));
+  return pvcs.items.flatMap((pvc) => {
+    const volume = pvc.spec?.volumeName ?? '';
+    const pv = byName.get(volume);
+    const instance = pv && isReservedFor(pv, pvc) && getRootInstance(pv);
+    return instance ? [{ ...rootOwnerOf(pvc), claim: pvc.metadata?.name ?? '', volume, instance }] : [];
   });
 }
 
 export async function commitSwap(client: Client, { volume, to }: Swap): Promise<void> {
-  await client
-    .resource(PERSISTENT_VOLUMES)
-    .patch(volume, { metadata: { annotations: { [ROOT_INSTANCE_ANNOTATION]: to } } });
+  const annotations = { [ROOT_INSTANCE_ANNOTATION]: to };
+  await client.resource(PERSISTENT_VOLUMES).patch(volume, { metadata: { annotations } });
 }
 
-/** Deletes the instance that doesn't count, and kills the container that runs in it. */
+/** Deletes whichever instance is not current, and kills any container that runs in it. */
 export async function finishSwap(client: Client, roots: RootCopies, { volume, from, to }: Swap): Promise<void> {
-  const present = await client.resource(PERSISTENT_VOLUMES).get(volume).catch(ignoring('not-found'));
-  await (present && getRootInstance(present) === to ? roots.deleteReplaced(from) : roots.delete(to));
+  const pv = await client.resource(PERSISTENT_VOLUMES).get(volume).catch(ignoring('not-found'));
+  await (pv && getRootInstance(pv) === to ? roots.deleteReplaced(from) : roots.delete(to));
 }

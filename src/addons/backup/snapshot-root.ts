@@ -1,3 +1,4 @@
+// Snapshots of a system container's root. Each is a stopped instance, keyed by `NAMESPACE/POD/CONTAINER/NAME`.
 import { waitUntil } from '../../base/concurrency.ts';
 import { ignoring, LxpodError } from '../../base/errors.ts';
 import { PODS } from '../../kube/types/core.ts';
@@ -13,7 +14,7 @@ import type { NamespaceContext, Task } from './task.ts';
 
 const START_TIMEOUT_MS = 120_000;
 
-/** Those of one Pod, or of all in the namespace, including Pods that are gone. */
+/** Lists the snapshots of one Pod, or of all Pods in the namespace, including deleted ones. */
 export async function listRootSnapshots({ runtime, namespace }: NamespaceContext, only?: string): Promise<Snapshot[]> {
   return (await runtime.roots.listSnapshots()).flatMap(({ key, createdAt }) => {
     const [snapshotNamespace, pod, container, name] = key.split('/');
@@ -22,7 +23,7 @@ export async function listRootSnapshots({ runtime, namespace }: NamespaceContext
   });
 }
 
-/** A container of a Pod. If its root is kept, the Pod needn't exist. */
+/** The snapshots of one container of a Pod. If its root is kept, the Pod need not exist. */
 export async function podSnapshotSource(
   task: Task,
   podName: string,
@@ -31,22 +32,22 @@ export async function podSnapshotSource(
   const { client, namespace } = task;
   const pod = (await client.resource(PODS, namespace).get(podName).catch(ignoring('not-found'))) as
     StoredPod | undefined;
-  const claimed = await claimedRoots(task, pod, podName);
-  const roots = [...claimed, ...(await rootsOf(task, pod ? [pod] : []))];
+  const keptRoots = await keptRootsOf(task, pod, podName);
+  const roots = [...keptRoots, ...(await rootsOf(task, pod ? [pod] : []))];
   const known = [...roots, ...(await listRootSnapshots(task, podName))].flatMap((each) => each.container ?? []);
   const container = requested ?? soleContainer([...new Set(known)], pod, podName);
   const title = `the container ${container} of pod/${podName}`;
-  const present = roots.find((root) => root.container === container);
-  const kept = claimed.find((root) => root === present);
+  const current = roots.find((root) => root.container === container);
+  const kept = keptRoots.find((root) => root === current);
 
   return rootSnapshotSource(task, {
     pod: podName,
     container,
     title,
-    present: () => present ?? throwNoRoot(pod, podName, container),
+    current: () => current ?? throwNoRoot(pod, podName, container),
     async restore(source, options) {
       if (kept) return replaceKeptRoot(task, kept, { ...options, source, title });
-      if (!pod || !present) return throwNoRoot(pod, podName, container);
+      if (!pod || !current) return throwNoRoot(pod, podName, container);
       if (isTerminal(pod.status))
         throw new LxpodError('wrong-state', `pod/${podName} has ended, and will not run again`);
       checkRestartable([pod], { ...options, title });
@@ -58,13 +59,13 @@ export async function podSnapshotSource(
   });
 }
 
-/** A kept root's claim has the same snapshots as the container that it was made for. */
+/** A kept root's PVC has the same snapshots as the container that it was created for. */
 export function keptRootSnapshotSource(task: Task, root: KeptRoot): SnapshotSource {
   const title = `pvc/${root.claim}`;
   return rootSnapshotSource(task, {
     ...root,
     title,
-    present: () => root,
+    current: () => root,
     restore: (source, options) => replaceKeptRoot(task, root, { ...options, source, title }),
   });
 }
@@ -73,13 +74,13 @@ interface RootTarget {
   readonly pod: string;
   readonly container: string;
   readonly title: string;
-  /** Throws if there is no root just now. */
-  readonly present: () => RootSource;
+  /** Returns the root to take a snapshot of, or throws if there is none. */
+  readonly current: () => RootSource;
   /** `source` is the snapshot's instance. */
   readonly restore: (source: string, options: { restart: boolean }) => Promise<void>;
 }
 
-function rootSnapshotSource(task: Task, { pod, container, title, present, restore }: RootTarget): SnapshotSource {
+function rootSnapshotSource(task: Task, { pod, container, title, current, restore }: RootTarget): SnapshotSource {
   const { runtime, journal, namespace } = task;
   const keyOf = (name: string): string => [namespace, pod, container, name].join('/');
   const instanceOf = async (name: string): Promise<string> => {
@@ -91,7 +92,7 @@ function rootSnapshotSource(task: Task, { pod, container, title, present, restor
     title,
     list: async () => (await listRootSnapshots(task, pod)).filter((each) => each.container === container),
     async create(name, { freeze }) {
-      const root = { ...present(), copy: runtime.roots.newName(), snapshotKey: keyOf(name) };
+      const root = { ...current(), copy: runtime.roots.newName(), snapshotKey: keyOf(name) };
       await capture(task, { command: 'snapshot', freeze, claims: [], snapshot: name, roots: [root] });
       await journal.commit('root');
     },
@@ -100,46 +101,49 @@ function rootSnapshotSource(task: Task, { pod, container, title, present, restor
   };
 }
 
-/** The kept roots that the Pod's containers run on, or that a Pod of this name has left. */
-async function claimedRoots(task: Task, pod: StoredPod | undefined, podName: string): Promise<KeptRoot[]> {
+/** The kept roots that the Pod's containers use, or that a deleted Pod with this name left behind. */
+async function keptRootsOf(task: Task, pod: StoredPod | undefined, podName: string): Promise<KeptRoot[]> {
   const all = await listKeptRoots(task);
   if (!pod) return all.filter((root) => root.pod === podName);
-  return podContainers(pod).flatMap((member) => {
-    const claim = findRootClaim(pod, member);
+  return podContainers(pod).flatMap((container) => {
+    const claim = findRootClaim(pod, container);
     const root = all.find((each) => each.claim === claim);
-    return root ? [{ ...root, pod: podName, container: member.name }] : [];
+    return root ? [{ ...root, pod: podName, container: container.name }] : [];
   });
 }
 
-/** The claim gets a copy of the snapshot in one step, so a restore that fails leaves the root as it was. */
+/** Swaps in a copy of the snapshot atomically, so a failed restore leaves the root as it was. */
 async function replaceKeptRoot(
   task: Task,
   { pod, container, claim, volume, instance: from }: KeptRoot,
   { source, ...options }: { source: string; restart: boolean; title: string },
 ): Promise<void> {
   const { client, runtime, journal, signal } = task;
-  const users = async (): Promise<{ pods: StoredPod[]; runs: RecordedContainer[] }> => {
+  const findUsers = async (): Promise<{ pods: StoredPod[]; containers: RecordedContainer[] }> => {
     const running = await runtime.pods.read();
-    const runsOf = ({ metadata }: StoredPod): RecordedContainer[] =>
+    const containersOf = ({ metadata }: StoredPod): RecordedContainer[] =>
       running.containersOf(metadata.uid).filter(({ instance }) => instance === from);
-    const pods = (await listActivePods(task)).filter((each) => usesAnyPvc(each, [claim]) || runsOf(each).length > 0);
+    const pods = (await listActivePods(task)).filter(
+      (each) => usesAnyPvc(each, [claim]) || containersOf(each).length > 0,
+    );
     checkRestartable(pods, options);
-    return { pods, runs: pods.flatMap(runsOf) };
+    return { pods, containers: pods.flatMap(containersOf) };
   };
-  await users();
+  await findUsers();
   const swap = { volume, from, to: runtime.roots.newName({ pod, container }) };
   const killed = await journal.scope(async () => {
     await journal.add({ type: 'swap', ...swap });
     await runtime.roots.copyAsKept({ source, name: swap.to, replaces: from, signal });
-    // Again, for a Pod that has come during the copy.
-    const { runs } = await users();
+    // Check again, in case another Pod started during the copy.
+    const { containers } = await findUsers();
     signal.throwIfAborted();
     await commitSwap(client, swap);
-    return runs;
+    return containers;
   });
   await waitUntilStopped(task, killed);
 }
 
+/** Restores a root that is not kept: seeds the container's next attempt with `instance`, and kills the current one. */
 async function restartFrom(
   task: Task,
   { pod, container, instance }: { pod: StoredPod; container: string; instance: string },
@@ -147,7 +151,7 @@ async function restartFrom(
   const { runtime, namespace } = task;
   const { name, uid } = pod.metadata;
   let last: RecordedContainer | undefined;
-  // A run that is being made has chosen its root already, so the seed is for the one after it.
+  // An attempt that is being created has already chosen its root, so wait and seed the one after it.
   const isSettled = await waitUntil(async () => {
     task.signal.throwIfAborted();
     last = (await runtime.pods.read()).containersOf(uid).find(({ config }) => config.name === container);
@@ -175,13 +179,12 @@ function soleContainer(containers: readonly string[], pod: StoredPod | undefined
 
 function throwNoRoot(pod: StoredPod | undefined, podName: string, container?: string): never {
   if (!pod) throw new LxpodError('not-found', `pods "${podName}" not found`);
-  const member = podContainers(pod).find(({ name, spec }) => (container ?? name) === name && findRootMount(spec));
-  if (member) {
-    const claim = findRootClaim(pod, member);
+  const found = podContainers(pod).find(({ name, spec }) => (container ?? name) === name && findRootMount(spec));
+  if (found) {
+    const claim = findRootClaim(pod, found);
     const hint = claim ? `Name its claim, as pvc/${claim}.` : 'Only a claim has snapshots.';
-    throw new LxpodError('unsupported', `the root of the container ${member.name} of pod/${podName} is a volume`, {
-      hint,
-    });
+    const message = `the root of the container ${found.name} of pod/${podName} is a volume`;
+    throw new LxpodError('unsupported', message, { hint });
   }
   const hint = 'A container from an OCI image has no root of its own to keep. Put its data on a claim.';
   const message = `pod/${podName} has no system container${container ? ` ${container}` : ''} that has started`;

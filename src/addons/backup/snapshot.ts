@@ -1,4 +1,4 @@
-// What snapshots of a claim and of a system container's root have in common.
+// `lxpod snapshot`: what the snapshots of a PVC and those of a system container's root have in common.
 import { waitUntil } from '../../base/concurrency.ts';
 import { LxpodError } from '../../base/errors.ts';
 import { containerStatuses, type StoredPod } from '../../node/pod/spec.ts';
@@ -11,16 +11,16 @@ export interface Snapshot {
   /** `pvc/NAME` or `pod/NAME`. */
   readonly source: string;
   readonly container?: string;
-  /** Unknown for one that was made with LXD 5.0's own client. */
+  /** Unknown for a snapshot that LXD 5.0's own client took. */
   readonly createdAt?: string;
 }
 
-/** A claim, or a system container. */
+/** Something that has snapshots: a PVC, or a system container's root. */
 export interface SnapshotSource {
   readonly title: string;
   list(): Promise<Snapshot[]>;
   create(name: string, options: { freeze: boolean }): Promise<void>;
-  /** Refuses one that is in use, unless its containers may be restarted. */
+  /** Throws if the source is in use, unless `restart` allows killing its containers. */
   restore(name: string, options: { restart: boolean }): Promise<void>;
   delete(name: string): Promise<void>;
 }
@@ -32,17 +32,20 @@ export function checkRestartable(
   { restart, title }: { restart: boolean; title: string },
 ): void {
   const names = (pods: readonly StoredPod[]): string => pods.map(({ metadata }) => `pod/${metadata.name}`).join(', ');
-  const once = users.filter(({ spec }) => spec.restartPolicy === 'Never');
-  if (once.length > 0) {
+  const unrestartable = users.filter(({ spec }) => spec.restartPolicy === 'Never');
+  if (unrestartable.length > 0) {
     const hint = 'Its restartPolicy is Never, so a restore would end it for good. Wait for it, or delete it.';
-    throw new LxpodError('wrong-state', `${title} is in use by ${names(once)}`, { hint });
+    throw new LxpodError('wrong-state', `${title} is in use by ${names(unrestartable)}`, { hint });
   }
   if (users.length === 0 || restart) return;
   const hint = 'With --restart, the containers that use it are killed, and start again on the restored files.';
   throw new LxpodError('wrong-state', `${title} is in use by ${names(users)}`, { hint });
 }
 
-/** So that a script's next `lxpod wait` or `lxpod exec` doesn't take a killed container for a running one. */
+/**
+ * Waits for the Pods' status, so that a following `lxpod wait` or `lxpod exec` doesn't see a killed container as
+ * running.
+ */
 export async function waitUntilStopped(task: Task, killed: readonly RecordedContainer[]): Promise<void> {
   await waitUntil(async () => {
     const running = (await listActivePods(task))

@@ -11,13 +11,13 @@ export interface NamespaceContext {
   readonly namespace: string;
 }
 
-/** One command's work on a namespace. No other runs there meanwhile. */
+/** One run of a backup, restore or snapshot command. It holds the namespace's lock. */
 export interface Task extends NamespaceContext {
-  /** The kinds that the API stores. */
+  /** The kinds that the API server can list and create. */
   readonly types: readonly ResourceType[];
   readonly journal: Journal;
   readonly signal: AbortSignal;
-  /** Tells of progress. */
+  /** Reports progress. */
   readonly note: (message: string) => void;
   readonly warn: (message: string) => void;
 }

@@ -1,4 +1,5 @@
-// The steps that a journal holds, and how each is undone. All of this is safe to repeat, and for a step that was never taken.
+// The steps that a journal records, and how to undo each. Undoing is safe to repeat, and safe for a step that was never
+// taken. Steps are stored as JSON, so their keys must not change.
 import { rm } from 'node:fs/promises';
 import { waitUntil } from '../../base/concurrency.ts';
 import { ignoring, LxpodError } from '../../base/errors.ts';
@@ -18,13 +19,13 @@ export type Step =
   | { readonly type: 'file'; readonly path: string }
   | { readonly type: 'hold' }
   | { readonly type: 'freeze'; readonly cgroups: readonly string[]; readonly bootId: string }
-  /** The files of these containers have changed under them, so they must not go on. */
+  /** The files of these containers are about to be replaced, so undoing this step kills them. */
   | { readonly type: 'outdate'; readonly cgroups: readonly string[]; readonly bootId: string }
   | { readonly type: 'snapshot'; readonly volume: PoolVolume; readonly name: string }
   | { readonly type: 'volume'; readonly volume: PoolVolume }
   | { readonly type: 'root'; readonly instance: string }
   | ({ readonly type: 'swap' } & Swap)
-  /** `types` are the kinds that someone else may have put in it meanwhile. */
+  /** `types` are the kinds to search for objects that others have since created in the namespace. */
   | { readonly type: 'namespace'; readonly types?: readonly ResourceType[] }
   | { readonly type: 'objects'; readonly objects: readonly { type: ResourceType; name: string }[] };
 
@@ -40,20 +41,19 @@ const isVolume = ({ kind }: ResourceType): boolean => kind === PERSISTENT_VOLUME
 
 export async function undo(step: Step, { client, runtime, namespace }: UndoContext): Promise<void> {
   const namespaces = client.resource(NAMESPACES);
-  // If someone has taken the hold off, or made the Namespace anew, what is in it is theirs.
+  // If a user has removed the hold or recreated the Namespace, its objects are theirs and must stay.
   const isUnfinished = async (): Promise<boolean> =>
     getHold(await namespaces.get(namespace).catch(ignoring('not-found'))) === 'restore';
 
   if (step.type === 'hold') {
-    await namespaces
-      .patch(namespace, { metadata: { annotations: { [HOLD_ANNOTATION]: null } } })
-      .catch(ignoring('not-found'));
+    const annotations = { [HOLD_ANNOTATION]: null };
+    await namespaces.patch(namespace, { metadata: { annotations } }).catch(ignoring('not-found'));
   } else if (step.type === 'namespace') {
     if ((await isUnfinished()) && !(await hasForeignObjects({ client, namespace, types: step.types ?? [] })))
       await forceDelete(namespaces, namespace);
   } else if (step.type === 'objects') {
     const objects = (await isUnfinished()) ? step.objects.toReversed() : [];
-    // A volume that outlived its claim would be deleted by the daemon too, at the same time as by its own step.
+    // Delete PVs first. The daemon would delete the volume of a released PV, racing with the `volume` step.
     const volumesFirst = objects.toSorted((a, b) => Number(isVolume(b.type)) - Number(isVolume(a.type)));
     for (const { type, name } of volumesFirst) {
       if (type.kind === CRDS.kind && (await hasCustomResources(client, name))) continue;
@@ -63,13 +63,13 @@ export async function undo(step: Step, { client, runtime, namespace }: UndoConte
     await runtime.waitUntilIdle(step.to);
     await finishSwap(client, runtime.roots, step);
   } else if (step.type === 'volume') {
-    // Its PersistentVolume has been removed by now, unless someone has taken the Namespace over.
+    // The PV is gone by now, unless a user has taken over the Namespace.
     const volume = await client.resource(PERSISTENT_VOLUMES).get(step.volume.name).catch(ignoring('not-found'));
     if (!volume) await undoOnHost(step, runtime);
   } else await undoOnHost(step, runtime);
 }
 
-/** The restore's own objects have gone by now, though what the controllers made for them may linger. */
+/** Whether the namespace has objects other than those that controllers derived from the deleted, restored ones. */
 async function hasForeignObjects(source: ObjectSource): Promise<boolean> {
   const isDerived = (object: Stored): boolean =>
     object.kind === 'Endpoints' ||
@@ -78,7 +78,7 @@ async function hasForeignObjects(source: ObjectSource): Promise<boolean> {
   return (await listNamespacedObjects(source)).some((object) => !isDerived(object));
 }
 
-/** The restore's own objects of a CRD have gone by now, so any others are somebody else's. */
+/** The restored objects of this CRD are deleted by now, so any that remain belong to others. */
 async function hasCustomResources(client: Client, definition: string): Promise<boolean> {
   const { spec } = (await client.resource(CRDS).get(definition).catch(ignoring('not-found'))) ?? {};
   const version = spec?.versions.find(({ served }) => served);
@@ -87,7 +87,7 @@ async function hasCustomResources(client: Client, definition: string): Promise<b
   return (await client.resource(type).list()).items.length > 0;
 }
 
-/** Passes over the steps that were taken in the API. */
+/** Undoes a step that changed the host, and ignores those that changed the API. */
 export async function undoOnHost(step: Step, runtime: SnapshotService): Promise<void> {
   switch (step.type) {
     case 'file':
@@ -108,7 +108,7 @@ export async function undoOnHost(step: Step, runtime: SnapshotService): Promise<
   }
 }
 
-/** Nothing has run yet that a finalizer could have to clear up after. */
+/** Deletes an object without running its finalizers. Nothing has started yet that they would need to clean up. */
 async function forceDelete<T>(resource: Resource<T>, name: string): Promise<void> {
   const gone = ignoring('not-found');
   if (!(await resource.patch(name, { metadata: { finalizers: null } }).catch(gone))) return;

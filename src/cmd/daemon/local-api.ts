@@ -95,9 +95,7 @@ export async function startLocalApi(
   await startControllers(workloadManager, 'workloads', dependencies);
   await startControllers(workloadManager, 'volumes', dependencies);
   await startBuiltInOperator(workloadManager);
-  components.add(
-    await startBackupCleanup({ client, runtime: openSnapshotService(paths, LOCAL_SCOPE, engine), paths, onWarning }),
-  );
+  await startBackupCleanup(workloadManager, openSnapshotService(paths, LOCAL_SCOPE, engine), paths);
   components.add(await serveExternal({ api, paths, address, onWarning }));
   components.add(await listenOnPrivateSocket(apiSocket(paths), (socket) => api.accept(socket), onWarning));
 }

@@ -1,10 +1,10 @@
-// A backup is a plain tar archive, so that its data can be got at without lxpod:
+// A backup is a plain tar archive, so that its data can be extracted without lxpod:
 //
-//   backup.json                    the format's version, and what follows
-//   objects.jsonl                  the API's objects, one a line
-//   claims/CLAIM.tar.zst           a claim's files
+//   backup.json                    the format's version, and the list of members
+//   objects.jsonl                  the API objects, one per line
+//   claims/CLAIM.tar.zst           a PVC's files
 //   roots/POD/CONTAINER.tar.zst    a kept root's files
-//   SHA256SUMS                     of all the above, as sha256sum writes them
+//   SHA256SUMS                     checksums of all the above, as sha256sum writes them
 import { BLOCK_SIZE, emptyHeader, TYPE_FLAG } from '../../../base/tar/header.ts';
 import { encodeHeader } from '../../../base/tar/writer.ts';
 
@@ -15,22 +15,23 @@ export const END_OF_ARCHIVE = Buffer.alloc(2 * BLOCK_SIZE);
 export interface SavedRoot {
   readonly pod: string;
   readonly container: string;
-  /** What cloud-init knows the root by. */
+  /** cloud-init's meta-data, which identifies the root to cloud-init. */
   readonly metaData: string;
-  /** Its claim, and the name of the image that it came from. Format 1 has neither, and has the root's Pod instead. */
+  /** The root's PVC, and the name of the image that it came from. Format 1 has neither, and saves the Pod instead. */
   readonly claim?: string;
   readonly image?: string;
-  /** Its quota, in the engines' notation. */
+  /** The root's quota, in the engines' notation. */
   readonly size?: string;
 }
 
+/** The content of backup.json. */
 export interface Contents {
   readonly format: number;
-  /** The version that wrote it. */
+  /** The version of lxpod that wrote the backup. */
   readonly lxpod: string;
   readonly createdAt: string;
   readonly namespace: string;
-  /** Those whose files are in the archive. */
+  /** The PVCs whose files are in the archive. */
   readonly claims: readonly string[];
   readonly roots: readonly SavedRoot[];
 }
@@ -43,7 +44,7 @@ export function treeMembers({ claims, roots }: Contents): string[] {
   return [...claims.map(claimMember), ...roots.map(rootMember)];
 }
 
-/** With Kubernetes' limits on names, every header has this length, so it can be filled in once the size is known. */
+/** Given Kubernetes' limits on names, every header has this length, so it can be written after its content. */
 export const HEADER_BYTES = 3 * BLOCK_SIZE;
 
 export function memberHeader(name: string, size: number, mtime: number): Buffer {

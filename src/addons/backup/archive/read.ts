@@ -1,3 +1,4 @@
+// Reads and verifies a backup. Headers and padding must be exactly what lxpod writes, so no byte goes unchecked.
 import { createHash } from 'node:crypto';
 import { constants } from 'node:fs';
 import { type FileHandle, open } from 'node:fs/promises';
@@ -7,7 +8,7 @@ import { Readable } from 'node:stream';
 
 import { errorMessage, hasCode, ignoring, LxpodError } from '../../../base/errors.ts';
 import { isObject, parseJson, repairInt64Limits } from '../../../base/json.ts';
-import { type TarHeader, paddingSize } from '../../../base/tar/header.ts';
+import { paddingSize, type TarHeader } from '../../../base/tar/header.ts';
 import { readTar } from '../../../base/tar/reader.ts';
 import type { Stored } from '../../../kube/types/object-meta.ts';
 import { validatePacked } from '../tree/pack.ts';
@@ -27,17 +28,26 @@ import { validateContents } from './validate.ts';
 export interface Archive {
   readonly contents: Contents;
   readonly objects: readonly Stored[];
-  /** A member's content. It throws at its end if the file has changed since it was checked. */
+  /** Streams a member's content. Throws at the end if the file has changed since it was verified. */
   read(member: string): AsyncGenerator<Buffer>;
   close(): Promise<void>;
 }
 
-/** For the members that are read whole. The API itself stores no more than 256 MiB. */
+interface Member {
+  readonly name: string;
+  readonly start: number;
+  readonly size: number;
+  readonly mtime: number;
+}
+
+const CHUNK_BYTES = 1 << 20;
+const TRUNCATED = 'it is cut short';
+/** The limit for members that are read into memory. The API server itself stores at most 256 MiB. */
 const MAX_TEXT_MIB = 300;
 
-/** Reads and checks all of a backup. It changes nothing. */
+/** Verifies the whole backup before returning it. Changes nothing on the host. */
 export async function openArchive(path: string, signal?: AbortSignal): Promise<Archive> {
-  // Opening a pipe would otherwise wait for its writer.
+  // Without O_NONBLOCK, opening a pipe would wait for a writer.
   const file = await open(path, constants.O_RDONLY | constants.O_NONBLOCK).catch((cause: unknown) => {
     const why = hasCode(cause, 'ENOENT') ? 'there is no such file' : errorMessage(cause);
     throw new LxpodError('invalid', `cannot read ${path}: ${why}`, { cause });
@@ -47,10 +57,8 @@ export async function openArchive(path: string, signal?: AbortSignal): Promise<A
     return await load(file, signal).catch((cause: unknown) => {
       signal?.throwIfAborted();
       if (hasCode(cause, 'unavailable')) throw cause;
-      throw new LxpodError('invalid', `${path} is damaged: ${errorMessage(cause)}`, {
-        cause,
-        hint: 'Nothing was changed.',
-      });
+      const hint = 'Nothing was changed.';
+      throw new LxpodError('invalid', `${path} is damaged: ${errorMessage(cause)}`, { cause, hint });
     });
   } catch (error) {
     await file.close();
@@ -58,7 +66,7 @@ export async function openArchive(path: string, signal?: AbortSignal): Promise<A
   }
 }
 
-/** Comes first, as a later format may differ in all that follows its first member. */
+/** Runs first, because a later format may differ in everything after its first member. */
 async function checkFormat(file: FileHandle, path: string): Promise<void> {
   if (!(await file.stat()).isFile()) {
     throw new LxpodError('invalid', `${path} is not a plain file`, { hint: 'A backup is read twice: save it first.' });
@@ -101,18 +109,18 @@ async function load(file: FileHandle, signal: AbortSignal | undefined): Promise<
     if (hash.digest('hex') !== sums.get(name)) throw new Error(`${name} does not match its checksum`);
   }
 
-  const described = parseObject(await readText(find(CONTENTS_FILE), read(CONTENTS_FILE)), CONTENTS_FILE);
+  const description = parseObject(await readText(find(CONTENTS_FILE), read(CONTENTS_FILE)), CONTENTS_FILE);
   const lines = (await readText(find(OBJECTS_FILE), read(OBJECTS_FILE))).split('\n').filter(Boolean);
   const parsed = lines.map((line, at) =>
-    parseObject(described.format === 1 ? repairInt64Limits(line) : line, `line ${at + 1} of ${OBJECTS_FILE}`),
+    parseObject(description.format === 1 ? repairInt64Limits(line) : line, `line ${at + 1} of ${OBJECTS_FILE}`),
   );
-  const { contents, objects } = validateContents(described, parsed);
+  const { contents, objects } = validateContents(description, parsed);
   if (!isDeepStrictEqual(names, [CONTENTS_FILE, OBJECTS_FILE, ...treeMembers(contents)]) || sums.size < names.length) {
     throw new Error(`its members are not those that ${CONTENTS_FILE} names`);
   }
   for (const name of treeMembers(contents)) {
     await validatePacked(read(name)).catch(async (cause: unknown) => {
-      // A wrong checksum is the plainer cause, and shows only at the member's end.
+      // Prefer to report a wrong checksum, which is detected only at the member's end.
       for await (const _ of read(name));
       throw hasCode(cause, 'unavailable') ? cause : new Error(`${name}: ${errorMessage(cause)}`, { cause });
     });
@@ -130,25 +138,13 @@ function parseObject(json: string, where: string): Record<string, unknown> {
     const value = parseJson(json);
     if (isObject(value)) return value;
   } catch {
-    // JSON's own message would quote the text, which may be a Secret.
+    // The parser's message would quote the text, which may be a Secret.
   }
   throw new Error(`${where} is not a JSON object`);
 }
 
-// Finds an archive's members. Whatever lies between them must be just what lxpod writes, so no byte goes unchecked.
-
-export interface Member {
-  readonly name: string;
-  readonly start: number;
-  readonly size: number;
-  readonly mtime: number;
-}
-
-const CHUNK_BYTES = 1 << 20;
-const TRUNCATED = 'it is cut short';
-
-/** Nothing unless one of lxpod's headers is there. */
-export async function memberAt(file: FileHandle, at: number): Promise<Member | undefined> {
+/** Returns the member whose header is at this offset, or `undefined` unless lxpod wrote that header. */
+async function memberAt(file: FileHandle, at: number): Promise<Member | undefined> {
   const header = await bytesAt(file, at, HEADER_BYTES);
   const first = await readTar(Readable.from([header]))
     .next()
@@ -158,8 +154,8 @@ export async function memberAt(file: FileHandle, at: number): Promise<Member | u
   return memberHeader(name, size, mtime).equals(header) ? { name, size, mtime, start: at + HEADER_BYTES } : undefined;
 }
 
-/** Throws what is wrong with the archive's frame. */
-export async function listMembers(file: FileHandle): Promise<Member[]> {
+/** Throws if the archive's headers, padding or end marker are wrong. */
+async function listMembers(file: FileHandle): Promise<Member[]> {
   const { size: total } = await file.stat();
   const members: Member[] = [];
   let at = 0;
@@ -180,7 +176,7 @@ export async function listMembers(file: FileHandle): Promise<Member[]> {
   return members;
 }
 
-export async function* readMember(file: FileHandle, { start, size }: Member): AsyncGenerator<Buffer> {
+async function* readMember(file: FileHandle, { start, size }: Member): AsyncGenerator<Buffer> {
   for (let done = 0; done < size;) {
     const chunk = await bytesAt(file, start + done, Math.min(size - done, CHUNK_BYTES));
     if (chunk.length === 0) throw new Error(TRUNCATED);

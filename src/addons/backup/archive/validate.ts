@@ -1,4 +1,5 @@
-// Checks that a backup's description and objects agree, and stay within its namespace. The API judges the objects' fields.
+// Checks that backup.json agrees with the backup's objects, and that they stay within its namespace. The API server
+// validates the objects' fields when they are restored.
 import { isObject, type JsonObject } from '../../../base/json.ts';
 import { poolVolumeOf } from '../../../controllers/volume/context.ts';
 import { dnsLabel, dnsSubdomain } from '../../../kube/machinery/formats.ts';
@@ -40,7 +41,7 @@ export function validateContents(
       throw new Error(`it has files of the claim ${name}, but not its objects`);
     return volume;
   });
-  // Such an object would name a volume of this machine, and could have it deleted.
+  // A PV without files could name an existing volume on this host, and so cause its deletion.
   const empty = filterByType(objects, PERSISTENT_VOLUMES).find(
     (volume) => (poolVolumeOf(volume) ?? getRootInstance(volume)) && !savedVolumes.includes(volume),
   );

@@ -19,7 +19,7 @@ type Chunks = AsyncIterable<Buffer> | Iterable<Buffer>;
 export interface Backup {
   readonly contents: Contents;
   readonly objects: readonly KubeObject[];
-  /** Gives the packed files of a claim or a root, by the member's name. */
+  /** Returns the packed files of a PVC or a root, given the member's name. */
   readonly pack: (member: string) => Chunks;
 }
 

@@ -1,4 +1,4 @@
-// Chooses the objects of a backup.
+// Selects the API objects that go into a backup.
 import { ignoring } from '../../../base/errors.ts';
 import type { Client } from '../../../client/client.ts';
 import { Field } from '../../../kube/machinery/field.ts';
@@ -21,19 +21,19 @@ import {
 
 export interface ObjectSource {
   readonly client: Client;
-  /** The kinds that can be stored, in every version, each kind's preferred one first. */
+  /** The kinds that can be stored, in all versions, with each kind's preferred version first. */
   readonly types: readonly ResourceType[];
   readonly namespace: string;
 }
 
 export const DEFAULT_ACCOUNT = 'serviceaccount/default';
-/** The machine makes these for itself. */
+/** The daemon creates these objects itself. */
 const BUILT_IN = ['configmap/kube-root-ca.crt'];
 const BUILT_IN_IN_DEFAULT = ['service/kubernetes', 'endpoints/kubernetes', 'endpointslice.discovery.k8s.io/kubernetes'];
 const EVENT_KINDS = ['Event', 'Event.events.k8s.io'];
 const POD_CONTROLLERS = ['ReplicaSet.apps', 'StatefulSet.apps', 'DaemonSet.apps', 'ReplicationController', 'Job.batch'];
 
-/** What the namespace's users have put in it, or their controllers. */
+/** Lists the namespace's objects, without Events and without those that the daemon derives or creates itself. */
 export async function listNamespacedObjects(source: ObjectSource): Promise<Stored[]> {
   const all = await listAll(source, { namespaced: true });
   const builtIn = [...BUILT_IN, ...(source.namespace === 'default' ? BUILT_IN_IN_DEFAULT : [])];
@@ -49,7 +49,7 @@ export async function listNamespacedObjects(source: ObjectSource): Promise<Store
   return all.filter((object) => !builtIn.includes(displayName(object)) && !isDefault(object) && !isDerived(object));
 }
 
-/** The Namespace, its objects, and those of the whole machine that they need. */
+/** Returns the Namespace, its objects, and the cluster-scoped objects that they need. */
 export async function collectObjects(source: ObjectSource): Promise<Stored[]> {
   const namespace = (await source.client.resource(NAMESPACES).get(source.namespace)) as Stored;
   const all = await listNamespacedObjects(source);
@@ -60,7 +60,7 @@ export async function collectObjects(source: ObjectSource): Promise<Stored[]> {
     return POD_CONTROLLERS.includes(controller) && !isResult && !owners.has(pod.metadata.uid);
   };
   const replaceable = new Set<Stored>(filterByType(all, PODS).filter(isReplaceable));
-  // A deleted claim stays while a Pod uses it, and this may be the last chance to save its files.
+  // A terminating PVC stays while a Pod uses it, and this may be the last chance to save its files.
   const kept = all.filter(
     (object) => !replaceable.has(object) && (!isDeleted(object) || groupKindOf(object) === PVCS.kind),
   );
@@ -90,7 +90,7 @@ async function clusterScopedDependencies(objects: readonly Stored[], source: Obj
   );
 }
 
-/** The classes, volumes and roles that an object names, as `KIND/NAME`. */
+/** The classes, PVs and roles that an object refers to, as `KIND/NAME`. */
 export function referencesOf(object: Stored): string[] {
   type Referring = { volumeName?: string; ingressClassName?: string; volumeClaimTemplates?: Stored[] };
   const { volumeName, ingressClassName, volumeClaimTemplates }: Referring = (object as { spec?: Referring }).spec ?? {};
@@ -110,7 +110,7 @@ async function listAll(
   { client, types, namespace }: ObjectSource,
   { namespaced }: { namespaced: boolean },
 ): Promise<Stored[]> {
-  // Another version of a custom kind may have a schema that drops fields.
+  // Read custom resources in their storage version, because another version's schema may prune fields.
   const { items: definitions } = await client.resource(CRDS).list();
   const stored = definitions.flatMap(({ spec: { group, names, versions } }) =>
     versions.filter(({ storage }) => storage).map(({ name }) => `${group}/${name} ${names.kind}`),

@@ -1,4 +1,4 @@
-// Makes a backup's objects in a Namespace that is held, so that no controller acts on a part of them.
+// Creates a backup's objects. The Namespace must be on hold, so that no controller acts on a partial restore.
 import { errorMessage, hasCode, ignoring, LxpodError } from '../../../base/errors.ts';
 import type { Client, Resource } from '../../../client/client.ts';
 import type { Service } from '../../../kube/types/core.ts';
@@ -18,10 +18,10 @@ export interface CreateContext {
   readonly warn: (message: string) => void;
 }
 
-/** Lets a mistyped annotation pass: an earlier release accepted it, and nobody can correct it in an archive. */
+/** Accepts a misspelt annotation, which an earlier release allowed and which can't be corrected in an archive. */
 export const AS_SAVED = { fieldValidation: 'Ignore' } as const;
 
-/** Finds each object's kind, among the server's and those that the backup's own CRDs will add. */
+/** Finds each object's resource type, among those that the server has and those that the backup's CRDs will add. */
 export function resolveTypes(objects: readonly Stored[], served: readonly ResourceType[]): RestoreItem[] {
   const defined = filterByType(objects, CRDS).flatMap(({ spec: { group, names, scope, versions } }) => {
     const type = { kind: names.kind, plural: names.plural, namespaced: scope === 'Namespaced' };
@@ -32,10 +32,8 @@ export function resolveTypes(objects: readonly Stored[], served: readonly Resour
   return objects.map((object) => {
     const type = types.find(({ apiVersion, kind }) => apiVersion === object.apiVersion && kind === object.kind);
     if (type?.namespaced === (object.metadata.namespace !== undefined)) {
-      return {
-        object,
-        type: { apiVersion: type.apiVersion, kind: type.kind, plural: type.plural, namespaced: type.namespaced },
-      };
+      const { apiVersion, kind, plural, namespaced } = type;
+      return { object, type: { apiVersion, kind, plural, namespaced } };
     }
     const why = type
       ? 'its namespace is wrong for its kind'
@@ -44,7 +42,7 @@ export function resolveTypes(objects: readonly Stored[], served: readonly Resour
   });
 }
 
-/** Each after its owners and what it needs. Policies come last, as they may be younger than what they would refuse. */
+/** Puts each object after its owners and dependencies. Policies go last, as they may reject objects older than them. */
 export function sortForRestore(items: readonly RestoreItem[]): RestoreItem[] {
   const rankOf = ({ type, object }: RestoreItem): number => {
     if (groupKindOf(object) === groupKindOf(CRDS)) return 0;
@@ -64,7 +62,7 @@ export function sortForRestore(items: readonly RestoreItem[]): RestoreItem[] {
   return ordered;
 }
 
-/** `uids` has those of the objects that are there already, and gets the others'. */
+/** `uids` maps saved UIDs to new ones. It must hold the objects that already exist, and gains the others. */
 export async function createObjects(
   context: CreateContext,
   items: readonly RestoreItem[],
@@ -85,9 +83,8 @@ export async function createObjects(
       warn(`${displayName(saved)} loses its owner, the ${owner.kind} ${owner.name}, which is not in the backup`);
     }
     const object = prepareForCreate(saved, uids);
-    const created = await (groupKindOf(saved) === 'Service'
-      ? createService(resource, object, warn)
-      : createOrReplace(resource, object));
+    const isService = groupKindOf(saved) === 'Service';
+    const created = await (isService ? createService(resource, object, warn) : createOrReplace(resource, object));
     uids.set(saved.metadata.uid, created.metadata?.uid ?? '');
   });
 
@@ -97,12 +94,12 @@ export async function createObjects(
     const { name, managedFields = [{}] } = saved.metadata;
     const status = statusToRestore(saved, uids, { isCustom: custom.has(groupKindOf(saved)) });
     if (status) await restoreStatus(resource, name, status);
-    // Its creator has just become the manager of every field, which would make Helm's next upgrade a conflict.
+    // Creating it made this command the manager of every field, which would make Helm's next upgrade conflict.
     await resource.patch(name, { metadata: { managedFields } });
   });
 }
 
-/** What is made for every new Namespace, such as its default account, gives way to the saved one. */
+/** A saved object replaces one that every new Namespace gets, such as the default ServiceAccount. */
 async function createOrReplace(resource: Resource, object: KubeObject): Promise<KubeObject> {
   return resource.create(object, AS_SAVED).catch((error: unknown) => {
     if (hasCode(error, 'exists') && resource.type.namespaced) return resource.update(object, AS_SAVED);
@@ -110,7 +107,7 @@ async function createOrReplace(resource: Resource, object: KubeObject): Promise<
   });
 }
 
-/** A Service keeps its address and its node ports, as far as they are free. */
+/** A Service keeps its cluster IP and node ports if they are free. */
 async function createService(resource: Resource, service: Service, warn: CreateContext['warn']): Promise<KubeObject> {
   const { spec = {} } = service;
   const anyAddress = spec.clusterIP === 'None' ? spec : { ...spec, clusterIP: undefined, clusterIPs: undefined };
@@ -125,7 +122,7 @@ async function createService(resource: Resource, service: Service, warn: CreateC
   return renumbered;
 }
 
-/** A custom kind need not have the subresource. */
+/** A custom resource may have no status subresource. */
 async function restoreStatus(resource: Resource, name: string, status: unknown): Promise<void> {
   const patched = await resource.patch(name, { status }, { subresource: 'status' }).catch(ignoring('not-found'));
   if (!patched) await resource.patch(name, { status });

@@ -1,3 +1,4 @@
+// Identifies and finds objects in a list of mixed kinds.
 import type { CustomResourceDefinition } from '../../../kube/types/apiextensions.ts';
 import type { KubeObject, ResourceType } from '../../../kube/types/meta.ts';
 import type { Stored } from '../../../kube/types/object-meta.ts';
@@ -13,18 +14,12 @@ export interface Binding {
   subjects?: Subject[];
 }
 
-const clusterType = <T>(apiVersion: string, kind: string, plural: string): ResourceType<T> => ({
-  apiVersion,
-  kind,
-  plural,
+export const CRDS: ResourceType<CustomResourceDefinition> = {
+  apiVersion: 'apiextensions.k8s.io/v1',
+  kind: 'CustomResourceDefinition',
+  plural: 'customresourcedefinitions',
   namespaced: false,
-});
-
-export const CRDS = clusterType<CustomResourceDefinition>(
-  'apiextensions.k8s.io/v1',
-  'CustomResourceDefinition',
-  'customresourcedefinitions',
-);
+};
 
 /** Helm puts this on every object of a release. */
 export const RELEASE_NAMESPACE = 'meta.helm.sh/release-namespace';
@@ -33,7 +28,7 @@ export function groupOf({ apiVersion = '' }: { apiVersion?: string }): string {
   return apiVersion.slice(0, Math.max(apiVersion.indexOf('/'), 0));
 }
 
-/** The same for every version, such as `Deployment.apps` or `Pod`. */
+/** The kind and group without the version, such as `Deployment.apps` or `Pod`. */
 export function groupKindOf(object: { apiVersion?: string; kind?: string }): string {
   return [object.kind, groupOf(object)].filter(Boolean).join('.');
 }
@@ -42,7 +37,7 @@ export function isBinding<T extends KubeObject>(object: T): object is T & Bindin
   return /^(Cluster)?RoleBinding\.rbac\.authorization\.k8s\.io$/.test(groupKindOf(object));
 }
 
-/** As the commands print it, such as `deployment.apps/web`. */
+/** An object's name as kubectl prints it, such as `deployment.apps/web`. */
 export function displayName(object: KubeObject): string {
   return `${groupKindOf(object).toLowerCase()}/${object.metadata?.name}`;
 }
@@ -59,14 +54,9 @@ export function findNamed<T>(
   return filterByType(objects, type).find(({ metadata }) => metadata.name === name);
 }
 
-/** `object`, with these annotations changed. One that is undefined is removed. */
+/** Returns a copy with these annotations changed. An undefined value removes the annotation. */
 export function withAnnotations<T extends Stored>(object: T, changes: Record<string, string | undefined>): T {
-  const annotations = Object.entries({ ...object.metadata.annotations, ...changes }).filter(
-    ([, value]) => value !== undefined,
-  );
-  const metadata = {
-    ...object.metadata,
-    annotations: annotations.length > 0 ? Object.fromEntries(annotations) : undefined,
-  };
-  return { ...object, metadata };
+  const all = Object.entries({ ...object.metadata.annotations, ...changes }).filter(([, value]) => value !== undefined);
+  const annotations = all.length > 0 ? Object.fromEntries(all) : undefined;
+  return { ...object, metadata: { ...object.metadata, annotations } };
 }

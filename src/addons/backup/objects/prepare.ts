@@ -1,4 +1,4 @@
-// Turns a saved object into the requests that make it anew.
+// Prepares a saved object to be created again, as Velero's restore item actions do.
 import { isObject } from '../../../base/json.ts';
 import type { StatefulSet } from '../../../kube/types/apps.ts';
 import { findFinishedCondition, type Job } from '../../../kube/types/batch.ts';
@@ -8,28 +8,21 @@ import { controllerOf, type Stored } from '../../../kube/types/object-meta.ts';
 import { isTerminal } from '../../../node/pod/spec.ts';
 import { groupKindOf, withAnnotations } from './kinds.ts';
 
-/** The new UID of each object that has been made, by its old one. */
+/** Maps the saved UID of each object that has been created to its new UID. */
 export type UidMap = ReadonlyMap<string, string>;
 
 const JOB_UID_LABELS = ['batch.kubernetes.io/controller-uid', 'controller-uid'];
 const TOKEN_TYPE = 'kubernetes.io/service-account-token';
 
-/** The object to create, without what a server gave it, and without owners that are not among `uids`. */
+/** Returns the object without server-assigned fields, and without the owners that are not in `uids`. */
 export function prepareForCreate(saved: Stored, uids: UidMap): KubeObject {
-  // `lxpod run` removes what has its mark.
+  // `lxpod run` deletes the objects that have its annotation.
   const { status: _, ...object } = withAnnotations(saved, { 'lxpod.io/run': undefined }) as Stored & {
     status?: unknown;
   };
   const { name, generateName, namespace, labels, annotations, finalizers, ownerReferences } = object.metadata;
-  const metadata = {
-    name,
-    generateName,
-    namespace,
-    labels,
-    annotations,
-    finalizers,
-    ownerReferences: ownerReferences?.filter(({ uid }) => uids.has(uid)),
-  };
+  const owners = ownerReferences?.filter(({ uid }) => uids.has(uid));
+  const metadata = { name, generateName, namespace, labels, annotations, finalizers, ownerReferences: owners };
   const fresh = remapUids({ ...object, metadata }, uids, (key) => /uid$/i.test(key)) as KubeObject;
   if (groupKindOf(saved) === 'Pod') resetPod(fresh);
   if (groupKindOf(saved) === 'Job.batch') resetJob(fresh as Job);
@@ -37,7 +30,7 @@ export function prepareForCreate(saved: Stored, uids: UidMap): KubeObject {
   return fresh;
 }
 
-/** The part of a status that records the past, and so can't be found out again. */
+/** Returns the part of a status that records history, which no controller could compute again. */
 export function statusToRestore(
   saved: Stored & { status?: unknown },
   uids: UidMap,
@@ -49,7 +42,7 @@ export function statusToRestore(
   if (kind === 'Pod') return isTerminal(status) ? status : undefined;
   if (kind === 'StatefulSet.apps') return { currentRevision: (saved as StatefulSet).status?.currentRevision };
   if (kind === 'Deployment.apps') return status.collisionCount ? { collisionCount: status.collisionCount } : undefined;
-  // The time in the archive must not count towards its deadline.
+  // The time spent in the archive must not count towards the Job's deadline.
   if (kind === 'Job.batch' && !findFinishedCondition(saved as Job)) return { ...status, startTime: undefined };
   if (kind !== 'Job.batch' && kind !== 'CronJob.batch' && !isCustom) return undefined;
   // A new object's generation is 1.
@@ -57,7 +50,7 @@ export function statusToRestore(
   return { ...status, observedGeneration: seen === undefined ? seen : Number(seen === saved.metadata.generation) };
 }
 
-/** A deep copy, with new UIDs for old ones under the keys that `isUid` accepts. Users' `data` is left alone. */
+/** Returns a deep copy with old UIDs replaced under the keys that `isUid` accepts. Users' `data` is left alone. */
 function remapUids(value: unknown, uids: UidMap, isUid: (key: string) => boolean, key = ''): unknown {
   if (typeof value === 'string') return (isUid(key) && uids.get(value)) || value;
   if (Array.isArray(value)) return value.map((item) => remapUids(item, uids, isUid, key));
@@ -65,14 +58,14 @@ function remapUids(value: unknown, uids: UidMap, isUid: (key: string) => boolean
   return Object.fromEntries(Object.entries(value).map(([name, item]) => [name, remapUids(item, uids, isUid, name)]));
 }
 
-/** The server and the scheduler give it these again, on a machine that may have another name. */
+/** Admission and the scheduler set these again, and the new node may have another name. */
 function resetPod(pod: Pod): void {
   delete pod.spec?.nodeName;
   delete pod.spec?.ephemeralContainers;
   delete pod.spec?.priority;
 }
 
-/** The server writes the new UID into these. */
+/** The API server adds these labels again, with the new UID. */
 function resetJob({ metadata, spec }: Job): void {
   if (spec?.manualSelector) return;
   for (const labels of [metadata?.labels, spec?.selector?.matchLabels, spec?.template.metadata?.labels]) {
@@ -80,7 +73,7 @@ function resetJob({ metadata, spec }: Job): void {
   }
 }
 
-/** A DaemonSet ties each of its Pods to a node by name. */
+/** A DaemonSet pins each Pod to a node by name, so a restored Pod gets this host's name. */
 export function remapDaemonSetNode(node: string, saved: Stored): Stored {
   if (groupKindOf(saved) !== 'Pod' || controllerOf(saved)?.kind !== 'DaemonSet') return saved;
   const pod = structuredClone(saved) as Stored<Pod>;

@@ -1,4 +1,4 @@
-// What changes when objects come back under another namespace. Text that merely mentions the old one stays as it is.
+// Namespace mapping, for a restore under another name. Free text that mentions the old namespace is not changed.
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { errorMessage, LxpodError } from '../../../base/errors.ts';
 import { parseJson, stringifyJson } from '../../../base/json.ts';
@@ -36,26 +36,21 @@ function remapSubject(subject: Subject, { from, to }: NamespaceMapping): Subject
   return { ...subject, name: subject.name.replace(account, `$1${to}`) };
 }
 
-/** Helm acts on the objects that its record lists, so an unchanged one would have it upgrade or delete the originals. */
+/** Helm acts on the objects that its release record lists. Unchanged, the copy's record would name the originals. */
 function remapHelmRelease(secret: Stored<Secret>, { from, to }: NamespaceMapping): Stored<Secret> {
   const encoded = secret.type === 'helm.sh/release.v1' && secret.data?.release;
   if (!encoded) return secret;
   const line = new RegExp(`^([ \\t]*(?:- +)?namespace: +)(["']?)${from}\\2(?=[ \\t]*(#.*)?\\r?$)`, 'gm');
   const inText = (manifest: string | undefined): string | undefined => manifest?.replace(line, `$1"${to}"`);
   try {
-    // Helm's own base64 lies inside the Secret's.
+    // Helm encodes the release in base64, inside the Secret's own base64.
     const packed = Buffer.from(Buffer.from(encoded, 'base64').toString(), 'base64');
     const release = parseJson(gunzipSync(packed, { maxOutputLength: MAX_RELEASE_BYTES }).toString()) as HelmRelease;
     const hooks = release.hooks?.map((hook) => ({ ...hook, manifest: inText(hook.manifest) }));
     const changed = gzipSync(stringifyJson({ ...release, namespace: to, manifest: inText(release.manifest), hooks }));
     return { ...secret, data: { ...secret.data, release: Buffer.from(changed.toString('base64')).toString('base64') } };
   } catch (cause) {
-    throw new LxpodError(
-      'invalid',
-      `cannot move Helm's record ${displayName(secret)} to ${to}: ${errorMessage(cause)}`,
-      {
-        cause,
-      },
-    );
+    const message = `cannot move Helm's record ${displayName(secret)} to ${to}: ${errorMessage(cause)}`;
+    throw new LxpodError('invalid', message, { cause });
   }
 }

@@ -1,5 +1,5 @@
-// A folder's files as a compressed tar archive. GNU tar reads and writes the files, and all that passes between it and
-// the archive is decoded, checked and encoded anew, so it never sees a header that lxpod has read in another way.
+// Packs a directory into a compressed tar archive, and unpacks it. GNU tar reads and writes the files, but every header
+// is decoded, validated and encoded again on the way. So tar can't read a header differently than lxpod did.
 import type { TarItems } from '../../../base/tar/header.ts';
 import { pipeThrough } from '../../../base/tar/pipe-through.ts';
 import { readTar } from '../../../base/tar/reader.ts';
@@ -9,9 +9,9 @@ import { unshiftIds } from './unshift.ts';
 import { validateEntries, withoutDevices } from './validate.ts';
 
 export interface PackOptions {
-  /** How the owners on disk are shifted, if they are. The archive has them as the container sees them. */
+  /** How file owners are shifted on disk, if they are. The archive has the IDs that the container sees. */
   readonly idMap?: IdMap;
-  /** Hears of each device node, which is left out. */
+  /** Called for each device node, which is left out. */
   readonly onDevice?: (path: string) => void;
   readonly signal?: AbortSignal;
 }
@@ -34,33 +34,27 @@ const EXTRACT_FLAGS = [
   '--warning=no-timestamp',
 ];
 
-/** The folder must not change meanwhile. */
+/** The directory must not change while it is packed. */
 export function packDirectory(
   directory: string,
   { idMap, onDevice, signal }: PackOptions = {},
 ): AsyncGenerator<Buffer> {
   const read = readTar(pipeThrough('tar', [...CREATE_FLAGS, ...COMMON_FLAGS, `--directory=${directory}`, '.'], []));
-  // What a restore would refuse must fail now, while the data is still there.
+  // Fail now on anything that a restore would reject, while the original data still exists.
   const items = validateEntries(withoutDevices(read, onDevice));
-  return pipeThrough(
-    'zstd',
-    ['--quiet', '--threads=0'],
-    writeTar(idMap ? unshiftIds(items, idMap) : items, { signal }),
-  );
+  const tar = writeTar(idMap ? unshiftIds(items, idMap) : items, { signal });
+  return pipeThrough('zstd', ['--quiet', '--threads=0'], tar);
 }
 
-/** Throws unless all of it can be unpacked without touching anything outside the folder. */
+/** Throws unless the archive can be unpacked without touching anything outside its directory. */
 export async function validatePacked(packed: AsyncIterable<Buffer>): Promise<void> {
   for await (const _ of decodePacked(packed));
 }
 
-/** The folder must be empty. It gets the owner and the mode of the packed one. */
+/** The directory must be empty. It gets the owner and mode of the packed directory. */
 export async function unpackDirectory(packed: AsyncIterable<Buffer>, directory: string): Promise<void> {
-  for await (const _ of pipeThrough(
-    'tar',
-    [...EXTRACT_FLAGS, ...COMMON_FLAGS, `--directory=${directory}`],
-    writeTar(decodePacked(packed)),
-  ));
+  const args = [...EXTRACT_FLAGS, ...COMMON_FLAGS, `--directory=${directory}`];
+  for await (const _ of pipeThrough('tar', args, writeTar(decodePacked(packed))));
 }
 
 function decodePacked(packed: AsyncIterable<Buffer>): TarItems {

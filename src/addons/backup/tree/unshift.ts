@@ -1,12 +1,12 @@
-// Where the kernel can't map a container's users on the fly, the engine changes the owners of its files on disk.
+// Without idmapped mounts, the engine shifts the owners of a container's files on disk. This reverses that shift.
 import type { TarItems } from '../../../base/tar/header.ts';
 import type { IdMap, IdRange } from '../../../runtime/config.ts';
 
 const ACL = { headerBytes: 4, entryBytes: 8, userTag: 2, groupTag: 8 };
-/** Version 3 is version 2, followed by the ID of the user who is root for it. */
+/** A version 3 file capability is version 2, followed by the UID that counts as root. */
 const CAPABILITY = { versionAt: 3, version2Bytes: 20, version3Bytes: 24 };
 
-/** Gives owners, ACLs and capabilities the IDs that the container sees. */
+/** Translates the IDs in owners, ACLs and capabilities to those that the container sees. */
 export async function* unshiftIds(items: TarItems, map: IdMap): TarItems {
   for await (const item of items) {
     if (Buffer.isBuffer(item)) {

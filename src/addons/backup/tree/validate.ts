@@ -1,4 +1,4 @@
-// What a packed folder may hold. A symbolic link may point anywhere, as nothing is ever unpacked through one.
+// Validates the entries of a packed directory. A symlink may point anywhere, as nothing is unpacked through one.
 import { BLOCK_SIZE, paddingSize, type TarHeader, type TarItems, TYPE_FLAG } from '../../../base/tar/header.ts';
 
 /** Each entry is followed by its content. */
@@ -7,7 +7,7 @@ const TOP = '.';
 const XATTR = /^SCHILY\.xattr\.(user\.|trusted\.|security\.capability$|system\.posix_acl_(access|default)$)/;
 const TIME = /^-?\d{1,18}(\.\d{1,9})?$/;
 
-/** overlayfs marks a deleted file with the device 0:0, which can't be opened. */
+/** The character device 0:0 is allowed: it is overlayfs's whiteout, and can't be opened. */
 const isDevice = ({ type, major, minor }: TarHeader): boolean =>
   type === TYPE_FLAG.block || (type === TYPE_FLAG.char && major + minor > 0);
 const quotePath = (path: string): string => JSON.stringify(Buffer.from(path, 'latin1').toString());
@@ -24,9 +24,9 @@ export async function* withoutDevices(items: TarItems, onDevice?: (path: string)
   }
 }
 
-/** Throws at the first entry that could reach outside the folder. The others lose the records that lxpod doesn't know. */
+/** Throws at the first entry that could reach outside the directory, and drops unknown PAX records from the rest. */
 export async function* validateEntries(items: TarItems): TarItems {
-  // The folders so far, each with the last name in it. Names must rise, so none can replace an earlier one.
+  // Each directory so far, with the last name in it. Names must be ascending, so none can replace an earlier entry.
   const directories = new Map<string, string>();
   let sparse: SparseMap | undefined;
   for await (const item of items) {
@@ -40,16 +40,16 @@ export async function* validateEntries(items: TarItems): TarItems {
     if (isDevice(item)) throw refuse('is a device node');
     if (!Object.values<string>(TYPE_FLAG).includes(item.type)) throw refuse('is of an unknown type');
     if (directories.size === 0) {
-      if (path !== TOP || item.type !== TYPE_FLAG.directory) throw refuse('stands where the top folder should');
+      if (path !== TOP || item.type !== TYPE_FLAG.directory) throw refuse('stands where the top directory should');
     } else {
       const place = splitPath(path, directories);
-      if (!place) throw refuse('leads out of its folder');
+      if (!place) throw refuse('leads out of its directory');
       if (place.name <= place.last) throw refuse('is repeated or out of order');
       directories.set(place.directory, place.name);
     }
     if (item.type === TYPE_FLAG.directory) directories.set(path, '');
     if (item.type === TYPE_FLAG.hardLink && !splitPath(item.link, directories))
-      throw refuse('links to a file outside its folder');
+      throw refuse('links to a file outside its directory');
 
     const isSparse = Object.keys(item.records).some((key) => key.startsWith('GNU.sparse.'));
     sparse = isSparse ? new SparseMap(item, () => refuse('has a wrong map of its holes')) : undefined;
@@ -58,10 +58,10 @@ export async function* validateEntries(items: TarItems): TarItems {
     );
     yield { ...item, path, records: { ...Object.fromEntries(known), ...sparse?.records } };
   }
-  if (directories.size === 0) throw new Error('it holds no folder');
+  if (directories.size === 0) throw new Error('it holds no directory');
 }
 
-/** Nothing unless the path is a plain name in a folder that has been seen. */
+/** Returns `undefined` unless the path is a plain name in a directory that has already been seen. */
 function splitPath(
   path: string,
   directories: ReadonlyMap<string, string>,
@@ -75,11 +75,11 @@ const NUMBER = /^\d{1,18}$/;
 const MAX_DIGITS = 18;
 
 /**
- * Checks the list of regions that a sparse file's content starts with: their number, then an offset and a length for
- * each, one a line. GNU tar reads as much as the list says, so a false one would have it take a file's data for headers.
+ * Validates the map at the start of a sparse file's content: the number of regions, then an offset and a length for
+ * each, one number per line. GNU tar reads as much as the map says, so a false map would make it parse data as headers.
  */
-export class SparseMap {
-  /** Those that say that the entry is sparse. */
+class SparseMap {
+  /** The PAX records that mark the entry as sparse. */
   readonly records: Readonly<Record<string, string>>;
   readonly #size: number;
   readonly #refuse: () => Error;
@@ -102,7 +102,7 @@ export class SparseMap {
     this.#refuse = refuse;
   }
 
-  /** Takes the entry's content, piece by piece, before tar does. */
+  /** Checks the next piece of the entry's content, before tar gets it. */
   feed(piece: Buffer): void {
     for (const byte of piece) {
       if (this.#numbersLeft === 0) return;

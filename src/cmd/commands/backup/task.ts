@@ -11,8 +11,8 @@ import { interruptible } from '../../cli/program.ts';
 import { type Connection, withApi } from '../../cli/resource/connect.ts';
 
 export function checkName(what: string, name: string): void {
-  const fault = dnsLabel(name);
-  if (fault) throw new LxpodError('usage', `${JSON.stringify(name)} cannot be the name of a ${what}: ${fault}`);
+  const problem = dnsLabel(name);
+  if (problem) throw new LxpodError('usage', `${JSON.stringify(name)} cannot be the name of a ${what}: ${problem}`);
 }
 
 /** Like `interruptible`, with a message for the interruption. */
@@ -25,14 +25,14 @@ export function untilInterrupted<T>(work: (signal: AbortSignal) => Promise<T>): 
   );
 }
 
-export function atPlace(
+export function inNamespace(
   namespace: string,
-  work: (place: NamespaceContext, connection: Connection) => Promise<void>,
+  work: (context: NamespaceContext, connection: Connection) => Promise<void>,
 ): Promise<void> {
   checkName('namespace', namespace);
   const paths = pathsFromEnv();
   return withApi(async (connection) => {
-    // The reader of the output may leave, but the work must be finished or undone.
+    // Ignore a closed pipe, because the work must still be finished or rolled back.
     process.stdout.removeAllListeners('error').on('error', () => {});
     process.stderr.on('error', () => {});
     const runtime = await connectToSnapshotService(paths, LOCAL_SCOPE);
@@ -41,14 +41,14 @@ export function atPlace(
 }
 
 export function runTask(namespace: string, signal: AbortSignal, work: (task: Task) => Promise<void>): Promise<void> {
-  return atPlace(namespace, (place, { discovery }) => {
-    const { client, runtime, paths } = place;
-    const site = { paths, namespace, undo: (step: Step) => undo(step, { client, runtime, namespace }) };
+  return inNamespace(namespace, (context, { discovery }) => {
+    const { client, runtime, paths } = context;
+    const options = { paths, namespace, undo: (step: Step) => undo(step, { client, runtime, namespace }) };
     const onWait = (): void =>
       printNotice(`Waiting for another backup, restore or snapshot in the namespace ${namespace}.`);
-    return Journal.run(site, { signal, onWait }, async (journal) => {
+    return Journal.run(options, { signal, onWait }, async (journal) => {
       const types = (await discovery.all()).filter(({ verbs }) => verbs.includes('create') && verbs.includes('list'));
-      await work({ ...place, types, journal, signal, note: printNotice, warn: printWarning });
+      await work({ ...context, types, journal, signal, note: printNotice, warn: printWarning });
     });
   });
 }

@@ -7,7 +7,7 @@ import { PVCS } from '../../../kube/types/core.ts';
 import { timestamp } from '../../../kube/types/meta.ts';
 import { printLine, printNotice } from '../../cli/messages.ts';
 import { TabWriter } from '../../cli/printers/tab-writer.ts';
-import { atPlace, checkName, runTask, untilInterrupted } from '../backup/task.ts';
+import { checkName, inNamespace, runTask, untilInterrupted } from '../backup/task.ts';
 
 export interface SnapshotFlags {
   readonly namespace?: string;
@@ -22,37 +22,38 @@ export function createSnapshot(source: string, given: string | undefined, flags:
   checkName('snapshot', name);
   if (name.startsWith(TEMPORARY_SNAPSHOT_PREFIX))
     throw new LxpodError('usage', `names that start with ${TEMPORARY_SNAPSHOT_PREFIX} are lxpod's own`);
-  return withSubject(source, flags, async (subject) => {
-    if (await has(subject, name)) throw new LxpodError('exists', `${subject.title} has a snapshot ${name} already`);
-    await subject.create(name, { freeze: flags.freeze ?? true });
-    printLine(`snapshot ${name} of ${subject.title} created`);
+  return withSource(source, flags, async (target) => {
+    if (await hasSnapshot(target, name))
+      throw new LxpodError('exists', `${target.title} has a snapshot ${name} already`);
+    await target.create(name, { freeze: flags.freeze ?? true });
+    printLine(`snapshot ${name} of ${target.title} created`);
   });
 }
 
 export function restoreSnapshot(source: string, name: string, flags: SnapshotFlags): Promise<void> {
-  return withSubject(source, flags, async (subject) => {
-    await need(subject, name);
-    await subject.restore(name, { restart: flags.restart ?? false });
-    printLine(`${subject.title} restored to snapshot ${name}`);
+  return withSource(source, flags, async (target) => {
+    await requireSnapshot(target, name);
+    await target.restore(name, { restart: flags.restart ?? false });
+    printLine(`${target.title} restored to snapshot ${name}`);
   });
 }
 
 export function deleteSnapshot(source: string, name: string, flags: SnapshotFlags): Promise<void> {
-  return withSubject(source, flags, async (subject) => {
-    await need(subject, name);
-    await subject.delete(name);
-    printLine(`snapshot ${name} of ${subject.title} deleted`);
+  return withSource(source, flags, async (target) => {
+    await requireSnapshot(target, name);
+    await target.delete(name);
+    printLine(`snapshot ${name} of ${target.title} deleted`);
   });
 }
 
 export function listSnapshots(source: string | undefined, flags: SnapshotFlags): Promise<void> {
   const { namespace = 'default', container, output } = flags;
   const { claim, pod } = source === undefined ? {} : parseSource(source, flags);
-  return atPlace(namespace, async (place) => {
-    if (claim) await place.client.resource(PVCS, namespace).get(claim);
+  return inNamespace(namespace, async (context) => {
+    if (claim) await context.client.resource(PVCS, namespace).get(claim);
     const all = [
-      ...(pod ? [] : await listPvcSnapshots(place, claim)),
-      ...(claim ? [] : await listRootSnapshots(place, pod)),
+      ...(pod ? [] : await listPvcSnapshots(context, claim)),
+      ...(claim ? [] : await listRootSnapshots(context, pod)),
     ];
     const found = all
       .filter((each) => container === undefined || each.container === container)
@@ -76,10 +77,10 @@ function parseSource(source: string, { container }: SnapshotFlags): { claim?: st
   return { claim, pod };
 }
 
-function withSubject(
+function withSource(
   source: string,
   flags: SnapshotFlags,
-  work: (subject: SnapshotSource) => Promise<void>,
+  work: (target: SnapshotSource) => Promise<void>,
 ): Promise<void> {
   const { claim, pod = '' } = parseSource(source, flags);
   return untilInterrupted((signal) =>
@@ -89,13 +90,13 @@ function withSubject(
   );
 }
 
-async function has(subject: SnapshotSource, name: string): Promise<boolean> {
-  return (await subject.list()).some((each) => each.name === name);
+async function hasSnapshot(target: SnapshotSource, name: string): Promise<boolean> {
+  return (await target.list()).some((each) => each.name === name);
 }
 
-async function need(subject: SnapshotSource, name: string): Promise<void> {
-  if (await has(subject, name)) return;
-  throw new LxpodError('not-found', `${subject.title} has no snapshot ${name}`, {
+async function requireSnapshot(target: SnapshotSource, name: string): Promise<void> {
+  if (await hasSnapshot(target, name)) return;
+  throw new LxpodError('not-found', `${target.title} has no snapshot ${name}`, {
     hint: '`lxpod snapshot list` shows them.',
   });
 }

@@ -12,13 +12,13 @@ export function register(program: Command): void {
   terraform
     .command('install')
     .description("lay lxpod's provider out as a file-system mirror, and print the block that selects it")
-    .option('--dir <folder>', 'the mirror (default: ~/.terraform.d/plugins, where both programs look)')
+    .option('--dir <directory>', 'the mirror (default: ~/.terraform.d/plugins, where both programs look)')
     .addHelpText('after', INSTALL_EXAMPLES)
     .action(async (flags: { dir?: string }) => (await import('./install.ts')).install(flags));
 
   addApiCommand(terraform, 'export', ['pod.yaml > pod.tf', 'pod/web -n team', '- < pod.json'])
     .description('print Pods as kubernetes_pod resources')
-    .argument('<source...>', 'a manifest, a folder of them, - for stdin, or pod/NAME on the local API')
+    .argument('<source...>', 'a manifest, a directory of them, - for stdin, or pod/NAME on the local API')
     .action(async (sources: string[], flags: { namespace?: string }) =>
       (await import('./export.ts')).printResources(sources, flags),
     );

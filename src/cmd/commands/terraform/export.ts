@@ -11,13 +11,13 @@ import { printWarning } from '../../cli/messages.ts';
 import { withApi } from '../../cli/resource/connect.ts';
 import { errorAt, readManifestFiles, reportDiagnostics } from '../../cli/resource/manifests.ts';
 
-/** Prints nothing unless every source is sound. */
+/** Prints nothing unless every source is valid. */
 export async function printResources(sources: readonly string[], { namespace }: { namespace?: string }): Promise<void> {
-  const nameIn = (source: string): string | undefined =>
+  const podNameIn = (source: string): string | undefined =>
     existsSync(source) || /\.(ya?ml|json)$/i.test(source) ? undefined : /^(?:po|pods?)\/([^/]+)$/i.exec(source)?.[1];
-  const files = sources.filter((source) => !nameIn(source));
-  const names = sources.flatMap((source) => nameIn(source) ?? []);
-  const pods = files.length > 0 ? await podsIn(files, namespace) : [];
+  const files = sources.filter((source) => !podNameIn(source));
+  const names = sources.flatMap((source) => podNameIn(source) ?? []);
+  const pods = files.length > 0 ? await readPods(files, namespace) : [];
   if (names.length > 0) {
     await withApi(async ({ client }) => {
       for (const name of names) pods.push(await client.resource(PODS, namespace ?? 'default').get(name));
@@ -25,13 +25,13 @@ export async function printResources(sources: readonly string[], { namespace }: 
   }
   if (process.exitCode) return;
   for (const pod of pods) {
-    for (const loss of exportWarnings(pod))
-      printWarning(`pod/${pod.metadata?.name ?? pod.metadata?.generateName}: ${loss}`);
+    for (const warning of exportWarnings(pod))
+      printWarning(`pod/${pod.metadata?.name ?? pod.metadata?.generateName}: ${warning}`);
   }
   process.stdout.write(exportPods(pods));
 }
 
-async function podsIn(filename: readonly string[], namespace: string | undefined): Promise<Pod[]> {
+async function readPods(filename: readonly string[], namespace: string | undefined): Promise<Pod[]> {
   const { manifests, findings } = await readManifestFiles({ filename });
   const pods: Pod[] = [];
   const others: Manifest[] = [];
@@ -41,12 +41,12 @@ async function podsIn(filename: readonly string[], namespace: string | undefined
       others.push(manifest);
       continue;
     }
-    const { errors: faults, known } = decodeAndValidate(manifest.object, { catalog: new Catalog() });
-    findings.push(...faults.map((fault) => toDiagnostic(manifest, fault)));
+    const { errors, known } = decodeAndValidate(manifest.object, { catalog: new Catalog() });
+    findings.push(...errors.map((error) => toDiagnostic(manifest, error)));
     const pod: Pod | undefined = known?.object;
     const own = pod?.metadata?.namespace;
     if (pod) pods.push({ ...pod, metadata: { ...pod.metadata, namespace: own ?? namespace } });
-    else if (faults.length === 0) {
+    else if (errors.length === 0) {
       findings.push(
         errorAt(manifest, ['kind'], `${formatValue(kind)} in ${formatValue(apiVersion)} is not "Pod" in "v1"`),
       );

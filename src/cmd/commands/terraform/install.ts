@@ -3,7 +3,7 @@ import { join, resolve } from 'node:path';
 import { quote } from '../../../addons/terraform/hcl.ts';
 import { installProvider, PROVIDER_SOURCE } from '../../../addons/terraform/install.ts';
 import { LxpodError } from '../../../base/errors.ts';
-import { printNotice, printLine } from '../../cli/messages.ts';
+import { printLine, printNotice } from '../../cli/messages.ts';
 
 const REQUIREMENT = `terraform {
   required_providers {
@@ -24,11 +24,11 @@ const mirrorSetting = (directory: string): string => `provider_installation {
 }`;
 
 export async function install({ dir }: { dir?: string }): Promise<void> {
-  if (dir === '') throw new LxpodError('usage', '--dir names no folder');
-  const usual = join(homedir(), '.terraform.d', 'plugins');
-  const mirror = resolve(dir ?? usual);
+  if (dir === '') throw new LxpodError('usage', '--dir names no directory');
+  const defaultMirror = join(homedir(), '.terraform.d', 'plugins');
+  const mirror = resolve(dir ?? defaultMirror);
   printNotice(`Installed ${await installProvider(mirror)}`);
-  if (mirror !== usual) {
+  if (mirror !== defaultMirror) {
     printNotice(
       `Give that mirror to \`init\` with -plugin-dir, or put this in ~/.tofurc or ~/.terraformrc:\n\n${mirrorSetting(mirror)}\n`,
     );

@@ -18,7 +18,7 @@ const entriesOf = (entries) => readTar(Readable.from([tar(entries)]));
 const all = (items) => Readable.from(items).toArray();
 const TOP = directory('./');
 
-test('a folder comes back with its owners, modes, times, links, holes and attributes', async () => {
+test('a directory comes back with its owners, modes, times, links, holes and attributes', async () => {
   const [from, to] = ['from', 'to'].map((name) => mkdtempSync(`${root}/${name}`));
   makeOddFiles(from);
   const packed = await buffer(packDirectory(from));
@@ -28,7 +28,7 @@ test('a folder comes back with its owners, modes, times, links, holes and attrib
   expect(listOddFiles(to)).toContain('./sparse is sparse');
 });
 
-test("a folder that can't be read fails with the cause", async () => {
+test("a directory that can't be read fails with the cause", async () => {
   await expect(buffer(packDirectory(`${root}/none`))).rejects.toThrow(/none.*No such file/);
 });
 
@@ -48,12 +48,12 @@ test.for([
   ['a way up from below', [TOP, directory('./a/'), directory('./a/../')], 'leads out'],
   ['an absolute path', [TOP, file('/x')], 'leads out'],
   ['a path through a link', [TOP, symlink('./a', '..'), file('./a/x')], 'leads out'],
-  ['a link in place of a folder', [TOP, directory('./a/'), symlink('./a', '..'), file('./a/x')], 'repeated'],
-  ['a folder in place of a link', [TOP, symlink('./a', '..'), directory('./a/'), file('./a/x')], 'repeated'],
-  ['a link in place of the top', [symlink('.', '..')], 'where the top folder should'],
+  ['a link in place of a directory', [TOP, directory('./a/'), symlink('./a', '..'), file('./a/x')], 'repeated'],
+  ['a directory in place of a link', [TOP, symlink('./a', '..'), directory('./a/'), file('./a/x')], 'repeated'],
+  ['a link in place of the top', [symlink('.', '..')], 'where the top directory should'],
   ['a second top', [TOP, symlink('.', '..')], 'leads out'],
-  ['a hard link to outside', [TOP, hardLink('./a', '../x')], 'outside its folder'],
-  ['a hard link through a link', [TOP, symlink('./a', '..'), hardLink('./b', './a/x')], 'outside its folder'],
+  ['a hard link to outside', [TOP, hardLink('./a', '../x')], 'outside its directory'],
+  ['a hard link through a link', [TOP, symlink('./a', '..'), hardLink('./b', './a/x')], 'outside its directory'],
   ['a character device', [TOP, { type: 'char', path: './a', major: 1, minor: 3 }], 'device node'],
   ['a block device', [TOP, { type: 'block', path: './a' }], 'device node'],
   ['an unknown type', [TOP, { type: 'D', path: './a' }], 'unknown type'],
@@ -63,7 +63,7 @@ test.for([
   ['regions that end inside blocks', [TOP, sparse('2\n0\n1\n9\n1\n', 'xx')], 'wrong map'],
   ['a map with no end', [TOP, sparse('999\n'.padEnd(512, '0\n'), '')], 'wrong map'],
   ['an older kind of map', [TOP, file('./a', 'x', { records: { 'GNU.sparse.map': '0,4096' } })], 'wrong map'],
-  ['nothing', [], 'no folder'],
+  ['nothing', [], 'no directory'],
 ])('%s is refused', async ([, entries, why]) => {
   await expect(all(validateEntries(entriesOf(entries)))).rejects.toThrow(why);
 });
