@@ -8,7 +8,7 @@ import { readKubeconfig } from './kubeconfig.ts';
 import type { RestConfig } from './rest-config.ts';
 import { clusterTransport } from './transport.ts';
 
-export interface FindOptions {
+export interface FindClusterOptions {
   readonly kubeconfig?: string;
   readonly context?: string;
 }
@@ -25,7 +25,7 @@ const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
  * Finds the cluster to talk to: by the options, else by `KUBECONFIG`, else the cluster that this process runs in.
  * Returns undefined if the local API is meant. Unlike in kubectl, `~/.kube/config` is read only if a context is named.
  */
-export async function findCluster(options: FindOptions = {}, env = process.env): Promise<Cluster | undefined> {
+export async function findCluster(options: FindClusterOptions = {}, env = process.env): Promise<Cluster | undefined> {
   // `--kubeconfig "$FILE"` with the variable unset must not silently select another server.
   for (const flag of ['kubeconfig', 'context'] as const) {
     if (options[flag] === '') throw new LxpodError('usage', `--${flag} is empty`);
@@ -35,7 +35,7 @@ export async function findCluster(options: FindOptions = {}, env = process.env):
   return found && { transport: clusterTransport(found.access), namespace: found.namespace };
 }
 
-function kubeconfigFiles({ kubeconfig, context }: FindOptions, env: NodeJS.ProcessEnv): string[] {
+function kubeconfigFiles({ kubeconfig, context }: FindClusterOptions, env: NodeJS.ProcessEnv): string[] {
   if (kubeconfig) return [kubeconfig];
   if (!env.KUBECONFIG) return context ? [join(homedir(), '.kube', 'config')] : [];
   return env.KUBECONFIG.split(delimiter).filter(Boolean);

@@ -2,10 +2,10 @@ import { errorMessage, LxpodError } from '../../base/errors.ts';
 import { serviceRange } from '../../base/service-range.ts';
 import type { Manager } from '../../client/controller/manager.ts';
 import { isApiService, SERVICES } from '../../kube/types/core.ts';
-import { startClusterDns } from '../../node/dns/cluster-dns.ts';
+import { startClusterDns } from '../../node/dns/server.ts';
 import type { ClusterServices } from '../../node/kubelet/worker/context.ts';
 import { getHostNameservers } from '../../node/kubelet/worker/dns.ts';
-import { serviceEnvVars } from '../../node/proxy/env-vars.ts';
+import { serviceEnvVars } from '../../node/pod/service-env.ts';
 import { startProxier } from '../../node/proxy/proxier.ts';
 
 /** A privileged port, so that no other user can answer Pods while the daemon is down. 53 may be taken on every address. */

@@ -17,10 +17,8 @@ import type { Runtime } from '../../runtime/runtime.ts';
 import { openRuntime, type RuntimeOptions } from '../../runtime/service/open.ts';
 import { type Component, Components } from './components.ts';
 import { startLocalApi } from './local-api.ts';
-import { logContainers } from './log-containers.ts';
-import { warningsTo } from './log.ts';
-import { Metrics } from './metrics/metrics.ts';
-import { serveMetrics } from './metrics/server.ts';
+import { logContainers, warningsTo } from './log.ts';
+import { Metrics, serveMetrics } from './metrics.ts';
 import { listenOnPrivateSocket } from './private-socket.ts';
 
 export interface DaemonOptions extends Pick<RuntimeOptions, 'cgroupDriver' | 'profiles' | 'allow'> {

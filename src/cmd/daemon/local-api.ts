@@ -26,13 +26,13 @@ import { enginePools } from '../../runtime/storage/pools.ts';
 import { ADDON_KINDS } from '../cli/addon-kinds.ts';
 import { startClusterServices } from './cluster-services.ts';
 import type { Components } from './components.ts';
-import type { Metrics } from './metrics/metrics.ts';
+import type { Metrics } from './metrics.ts';
 import { listenOnPrivateSocket } from './private-socket.ts';
-import { storeDirectory, storeTraces } from './store-traces.ts';
+import { storeDirectory, collectStoreEvidence } from './store-evidence.ts';
 
-const AGENT = 'lxpod-agent';
+const KUBELET_USER_AGENT = 'lxpod-agent';
 
-export interface LocalOptions {
+export interface LocalApiOptions {
   readonly paths: Paths;
   readonly address?: Address;
   readonly metrics: Metrics;
@@ -45,20 +45,20 @@ export interface LocalOptions {
 /** Starts the local API, and the agent that runs its Pods. The API answers even while the agent can't start. */
 export async function startLocalApi(
   components: Components,
-  { paths, address, metrics, engine, openRuntime, onWarning }: LocalOptions,
+  { paths, address, metrics, engine, openRuntime, onWarning }: LocalApiOptions,
 ): Promise<void> {
-  let agent = (): PodAccess => {
+  let kubelet = (): PodAccess => {
     throw new LxpodError('unavailable', 'the daemon is starting');
   };
-  const pods = (): PodAccess => agent();
+  const pods = (): PodAccess => kubelet();
   const isHeld = (namespace: string): Promise<boolean> => areDeletionsHeld(paths, namespace);
   const api = components.add(
     await openApiServer({
       directory: storeDirectory(paths),
-      evidence: await storeTraces(paths, engine),
+      evidence: await collectStoreEvidence(paths, engine),
       pods,
       addonKinds: ADDON_KINDS,
-      admission: [warnOfOutage(pods)],
+      admission: [warnWhileKubeletIsDown(pods)],
       metrics,
       onWarning,
     }),
@@ -66,12 +66,13 @@ export async function startLocalApi(
   metrics.addPods(() => api.registry.store.entries('pods').map(({ object }) => object));
 
   // The agent has a socket of its own, so that the users' one can wait until the Node is registered.
-  const ownSocket = join(paths.run, 'agent.sock');
+  const loopbackSocket = join(paths.run, 'agent.sock');
   const node = nodeUser(inspectNode(paths.state).name);
-  const ownSender: Authenticator = ({ headers }) => (headers['user-agent'] === AGENT ? node : CONTROLLER_USER);
-  components.add(await listenOnPrivateSocket(ownSocket, (socket) => api.accept(socket, ownSender), onWarning));
+  const authenticate: Authenticator = ({ headers }) =>
+    headers['user-agent'] === KUBELET_USER_AGENT ? node : CONTROLLER_USER;
+  components.add(await listenOnPrivateSocket(loopbackSocket, (socket) => api.accept(socket, authenticate), onWarning));
   components.add(await serveInCluster(api, onWarning));
-  const clientNamed = (name: string): Client => new Client(unixTransport(ownSocket), { name });
+  const clientNamed = (name: string): Client => new Client(unixTransport(loopbackSocket), { name });
   const client = clientNamed('lxpod-controller');
   // The root manager owns the informers, which every component shares through a child of it. The components that run
   // on the root itself stop after the kubelet, so that Pods keep their Services and names while a shutdown stops them.
@@ -87,8 +88,8 @@ export async function startLocalApi(
   await startControllers(manager, 'services', dependencies);
   const services = await startClusterServices(manager);
   const runtime = await components.startWithRetry(() => openRuntime(LOCAL_SCOPE));
-  agent = await components.startWithRetry(() =>
-    startKubelet({ manager: manager.child(clientNamed(AGENT)), runtime: runtime(), paths, services }),
+  kubelet = await components.startWithRetry(() =>
+    startKubelet({ manager: manager.child(clientNamed(KUBELET_USER_AGENT)), runtime: runtime(), paths, services }),
   );
   // These controllers stop before the kubelet, so that they don't replace the Pods that a shutdown stops.
   const workloadManager = components.add(manager.child());
@@ -101,7 +102,7 @@ export async function startLocalApi(
 }
 
 /** Tells whoever applies a Pod or a workload that Pods will stay Pending. */
-function warnOfOutage(pods: () => PodAccess): AdmissionPlugin {
+function warnWhileKubeletIsDown(pods: () => PodAccess): AdmissionPlugin {
   return {
     validate({ object, subresource, warn }) {
       try {

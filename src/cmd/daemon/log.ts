@@ -1,5 +1,7 @@
 import { type DestinationStream, type Level, type Logger, pino } from 'pino';
+
 import { errorMessage, LxpodError } from '../../base/errors.ts';
+import type { Runtime } from '../../runtime/runtime.ts';
 
 export interface LogOptions {
   readonly level: Level;
@@ -53,4 +55,23 @@ function pairs(entry: object): string[] {
 /** Escapes control characters, so that an entry stays on one line whatever a name or a message contains. */
 function escape(text: string): string {
   return text.replace(/\p{Cc}/gu, (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`);
+}
+
+/** Logs each container's start and exit. The exit message is left out, because it can quote the container's own output. */
+export function logContainers(runtime: Runtime, log: Logger): void {
+  runtime.subscribe(({ type, sandboxId, containerId }) => {
+    if (!containerId || (type !== 'started' && type !== 'stopped')) return;
+    // The sandbox can be missing if its record was damaged.
+    const pod = runtime.listSandboxes().find(({ id }) => id === sandboxId)?.config;
+    const { config, exit, rootImage } = runtime.getContainer(containerId);
+    const entry = { pod: pod && `${pod.namespace}/${pod.name}`, name: config.name, container: containerId };
+    if (type === 'stopped') return log.info({ ...entry, code: exit?.code, reason: exit?.reason }, 'container exited');
+    log.info(entry, 'container started');
+    // This is logged because CRI gives a runtime no way to record an Event.
+    if (rootImage && config.imageName && rootImage !== config.imageName)
+      log.info(
+        { ...entry, image: config.imageName, rootImage },
+        'the image is not used, as the container keeps its root',
+      );
+  });
 }

@@ -1,9 +1,30 @@
+import { createHash } from 'node:crypto';
+import { isIPv4 } from 'node:net';
+import { isDeepStrictEqual } from 'node:util';
+
 import type { Manager } from '../../client/controller/manager.ts';
 import { startPlanController } from '../../client/controller/plan-controller.ts';
-import { ENDPOINTS, PODS, SERVICES } from '../../kube/types/core.ts';
-import { ENDPOINT_SLICES } from '../../kube/types/discovery.ts';
-import { keyOf } from '../../kube/types/object-meta.ts';
-import { planEndpoints, selectsPod } from './plan.ts';
+import { updateWrite, type Write } from '../../client/controller/plan.ts';
+import {
+  type Endpoints,
+  ENDPOINTS,
+  type Pod,
+  PODS,
+  type Service,
+  type ServicePort,
+  SERVICES,
+} from '../../kube/types/core.ts';
+import {
+  type Endpoint,
+  ENDPOINT_SLICES,
+  type EndpointSlice,
+  isEndpointReady,
+  SERVICE_NAME_LABEL,
+  SKIP_MIRROR_LABEL,
+} from '../../kube/types/discovery.ts';
+import type { KubeObject, Part, ResourceType } from '../../kube/types/meta.ts';
+import { controllerOf, isDeleted, keyOf, newControllerRef, type Stored } from '../../kube/types/object-meta.ts';
+import { hasEnded, isReady } from '../workload/pods.ts';
 
 /**
  * Lists the Pods that each Service selects in its EndpointSlices and its Endpoints. It does the work of three upstream
@@ -29,4 +50,149 @@ export async function startEndpointSliceController(manager: Manager): Promise<vo
       const candidates = services.list(pod.metadata.namespace);
       return candidates.filter((service) => selectsPod(service, pod)).map(keyOf);
     });
+}
+
+type Port = Part<EndpointSlice, 'ports'>;
+
+/** The endpoints that share one list of ports, and so one slice. A named port can have another number in each Pod. */
+interface Group {
+  readonly ports: Port[];
+  readonly endpoints: Endpoint[];
+}
+
+export interface EndpointsView {
+  /** The Pods in the Service's namespace. */
+  readonly pods: readonly Stored<Pod>[];
+  /** The slices that the Service controls. */
+  readonly slices: readonly Stored<EndpointSlice>[];
+  readonly endpoints: Stored<Endpoints> | undefined;
+}
+
+export function selectsPod({ spec }: Service, pod: Pod): boolean {
+  const selector = Object.entries(spec?.selector ?? {});
+  return selector.length > 0 && selector.every(([key, value]) => pod.metadata?.labels?.[key] === value);
+}
+
+/** The writes that make a Service's EndpointSlices and its Endpoints match its Pods. */
+export function planEndpoints(service: Stored<Service>, view: EndpointsView): Write[] {
+  const { spec = {}, metadata } = service;
+  if (isDeleted(service)) return [];
+  const hasSelector = spec.type !== 'ExternalName' && Object.keys(spec.selector ?? {}).length > 0;
+  // Without a selector, the user writes the Endpoints, and the slices mirror that.
+  const isMirrored = spec.type !== 'ExternalName' && view.endpoints?.metadata.labels?.[SKIP_MIRROR_LABEL] !== 'true';
+  const groups = hasSelector
+    ? groupsOfPods(service, view.pods)
+    : groupsOfEndpoints(isMirrored ? (view.endpoints ?? {}) : {});
+  const labels = { ...metadata.labels, ...(spec.clusterIP === 'None' && { 'service.kubernetes.io/headless': '' }) };
+  const owned = { namespace: metadata.namespace, ownerReferences: [newControllerRef(service)] };
+  const managedBy = hasSelector ? 'endpointslice-controller.k8s.io' : 'endpointslicemirroring-controller.k8s.io';
+  const sliceLabels = {
+    ...labels,
+    [SERVICE_NAME_LABEL]: metadata.name,
+    'endpointslice.kubernetes.io/managed-by': managedBy,
+  };
+
+  const slices = groups.map(({ ports, endpoints }): EndpointSlice => {
+    const suffix = createHash('sha256')
+      .update(JSON.stringify([metadata.uid, ports]))
+      .digest('hex')
+      .slice(0, 5);
+    return {
+      metadata: { ...owned, name: `${metadata.name}-${suffix}`, labels: sliceLabels },
+      addressType: 'IPv4',
+      ports,
+      endpoints,
+    };
+  });
+  const writes = slices.flatMap((slice) => {
+    const old = view.slices.find((each) => each.metadata.name === slice.metadata?.name);
+    return createOrUpdate(ENDPOINT_SLICES, slice, old, ['ports', 'endpoints']);
+  });
+  const stale = view.slices.filter((old) => !slices.some((each) => each.metadata?.name === old.metadata.name));
+  writes.push(...stale.map((object): Write => ({ verb: 'delete', type: ENDPOINT_SLICES, object })));
+  // Leave alone an Endpoints that belongs to an earlier Service of this name. The garbage collector will delete it.
+  const owner = view.endpoints && controllerOf(view.endpoints);
+  if (!hasSelector || (owner && owner.uid !== metadata.uid)) return writes;
+  const endpoints = { metadata: { ...owned, name: metadata.name, labels }, subsets: subsetsOf(groups) };
+  return [...writes, ...createOrUpdate(ENDPOINTS, endpoints, view.endpoints, ['subsets'])];
+}
+
+function createOrUpdate<T extends KubeObject>(
+  type: ResourceType<T>,
+  desired: T,
+  old: Stored<T> | undefined,
+  keys: (keyof T)[],
+): Write[] {
+  if (!old) return [{ verb: 'create', type, object: desired }];
+  // The API drops empty lists and empty names, so the comparison must ignore them.
+  const normalize = (object: T): unknown =>
+    JSON.parse(
+      JSON.stringify([object.metadata?.labels ?? {}, ...keys.map((key) => object[key] ?? [])], (_, value: unknown) =>
+        value === '' ? undefined : value,
+      ),
+    );
+  if (isDeepStrictEqual(normalize(desired), normalize(old))) return [];
+  return [updateWrite(type, { ...old, ...desired, metadata: old.metadata }, desired.metadata)];
+}
+
+function groupsOfPods(service: Stored<Service>, pods: readonly Stored<Pod>[]): Group[] {
+  const { ports: servicePorts = [] } = service.spec ?? {};
+  const groups = new Map<string, Group>();
+  const selected = pods.filter((pod) => selectsPod(service, pod) && !hasEnded(pod));
+  for (const pod of selected.sort((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1))) {
+    const podIP = pod.status?.podIP;
+    const ports = servicePorts.flatMap((port) => findPort(pod, port));
+    if (!podIP || (ports.length === 0 && servicePorts.length > 0)) continue;
+    const key = JSON.stringify(ports);
+    groups.set(key, { ports, endpoints: [...(groups.get(key)?.endpoints ?? []), endpointOf(service, pod, podIP)] });
+  }
+  // As upstream, a Service without Pods gets an empty slice, which shows that it has been reconciled.
+  return groups.size > 0 ? [...groups.values()] : [{ ports: [], endpoints: [] }];
+}
+
+function findPort({ spec }: Pod, { name = '', protocol, appProtocol, targetPort }: ServicePort): Port[] {
+  const sidecars = spec?.initContainers?.filter(({ restartPolicy }) => restartPolicy === 'Always') ?? [];
+  const declared = [...(spec?.containers ?? []), ...sidecars].flatMap(({ ports = [] }) => ports);
+  const named = declared.find((each) => each.name === targetPort && each.protocol === protocol);
+  const port = typeof targetPort === 'number' ? targetPort : named?.containerPort;
+  return port ? [{ name, protocol, appProtocol, port }] : [];
+}
+
+function endpointOf(service: Stored<Service>, pod: Stored<Pod>, address: string): Endpoint {
+  const { name, namespace, uid } = pod.metadata;
+  const serving = isReady(pod);
+  const terminating = isDeleted(pod);
+  return {
+    addresses: [address],
+    conditions: { ready: service.spec?.publishNotReadyAddresses || (serving && !terminating), serving, terminating },
+    hostname: pod.spec?.subdomain === service.metadata.name ? pod.spec.hostname : undefined,
+    nodeName: pod.spec?.nodeName,
+    targetRef: { kind: 'Pod', namespace, name, uid },
+  };
+}
+
+function subsetsOf(groups: readonly Group[]): Endpoints['subsets'] {
+  const nonEmpty = <T>(items: T[]): T[] | undefined => (items.length > 0 ? items : undefined);
+  const addressesOf = (endpoints: Endpoint[]): Part<Endpoints, 'subsets'>['addresses'] =>
+    nonEmpty(endpoints.map(({ addresses: [ip = ''] = [], conditions: _, ...rest }) => ({ ip, ...rest })));
+  const subsets = groups.map(({ ports, endpoints }) => ({
+    addresses: addressesOf(endpoints.filter(isEndpointReady)),
+    notReadyAddresses: addressesOf(endpoints.filter((each) => !isEndpointReady(each) && !each.conditions?.terminating)),
+    ports: nonEmpty(ports.map(({ port = 0, ...rest }) => ({ ...rest, port }))),
+  }));
+  return subsets.filter(({ addresses, notReadyAddresses }) => addresses ?? notReadyAddresses);
+}
+
+function groupsOfEndpoints({ subsets = [] }: Endpoints): Group[] {
+  const groups = new Map<string, Group>();
+  for (const { addresses = [], notReadyAddresses = [], ports = [] } of subsets) {
+    const all = [...addresses, ...notReadyAddresses].filter(({ ip }) => isIPv4(ip));
+    const endpoints = all.map((address) => {
+      const { ip, ...rest } = address;
+      return { ...rest, addresses: [ip], conditions: { ready: addresses.includes(address) } };
+    });
+    const key = JSON.stringify(ports);
+    groups.set(key, { ports, endpoints: [...(groups.get(key)?.endpoints ?? []), ...endpoints] });
+  }
+  return [...groups.values()];
 }

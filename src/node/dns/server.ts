@@ -2,9 +2,38 @@ import { createSocket } from 'node:dgram';
 import { once } from 'node:events';
 import { createServer, type Socket } from 'node:net';
 import { pipeline } from 'node:stream/promises';
+
+import type { Manager } from '../../client/controller/manager.ts';
+import { SERVICES } from '../../kube/types/core.ts';
+import { ENDPOINT_SLICES } from '../../kube/types/discovery.ts';
 import { frame, readFrames } from './framing.ts';
 import { type Protocol, resolve, type Sources } from './resolver.ts';
-import type { SocketAddress } from './upstream.ts';
+import { forwardQuery, type SocketAddress } from './upstream.ts';
+import { Zone } from './zone.ts';
+
+export interface ClusterDnsOptions {
+  readonly listener: SocketAddress;
+  /** The addresses of the resolvers that get the queries for names outside the cluster. */
+  readonly upstreams: () => Promise<readonly string[]>;
+}
+
+/** Serves the names of Services and Pods until `manager` closes, as CoreDNS does in a cluster. Throws if it can't listen. */
+export async function startClusterDns(manager: Manager, { listener, upstreams }: ClusterDnsOptions): Promise<void> {
+  const [services, slices] = await manager.informers(SERVICES, ENDPOINT_SLICES);
+  // A change only discards the zone. The next query builds it again.
+  let zone: Zone | undefined;
+  for (const informer of [services, slices]) manager.onClose(informer.subscribe(() => (zone = undefined)));
+
+  const sources: Sources = {
+    zone: () => (zone ??= new Zone(services.list(), slices.list())),
+    async forward(query, protocol) {
+      const servers = (await upstreams()).map((address) => ({ address, port: 53 }));
+      return forwardQuery(servers, query, protocol);
+    },
+  };
+  const server = await serveDns(listener, sources, manager.onWarning);
+  manager.onClose(() => server.close());
+}
 
 /** While this many queries wait for the host's resolvers, further ones fail at once. */
 const MAX_FORWARDED = 500;

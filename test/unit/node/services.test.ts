@@ -1,10 +1,10 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { startControllers } from '../../../src/controllers/controllers.ts';
-import { planLoadBalancer } from '../../../src/controllers/loadbalancer/plan.ts';
+import { planLoadBalancer } from '../../../src/controllers/loadbalancer/controller.ts';
 import { ENDPOINTS, PODS, SERVICES } from '../../../src/kube/types/core.ts';
 import { ENDPOINT_SLICES } from '../../../src/kube/types/discovery.ts';
 import { getNodeAddresses } from '../../../src/node/kubelet/host/local-node.ts';
-import { serviceEnvVars } from '../../../src/node/proxy/env-vars.ts';
+import { serviceEnvVars } from '../../../src/node/pod/service-env.ts';
 import { routesOf } from '../../../src/node/proxy/routes.ts';
 import { soon, startCluster } from '../../support/workloads.ts';
 

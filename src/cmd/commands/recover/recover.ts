@@ -18,7 +18,7 @@ import { CONTAINER_ID_KEY } from '../../../runtime/engine/keys.ts';
 import { readPods } from '../../../runtime/service/snapshots.ts';
 import { filterOwn } from '../../../runtime/storage/ownership.ts';
 import { listScopes } from '../../../runtime/store/scopes.ts';
-import { recordedPods, storeDirectory, storeTraces } from '../../daemon/store-traces.ts';
+import { readRecordedPods, storeDirectory, collectStoreEvidence } from '../../daemon/store-evidence.ts';
 import { findVolumes, type FoundVolume, type ListedInstance } from './find-volumes.ts';
 import { planRecovery } from './plan.ts';
 
@@ -44,8 +44,8 @@ export async function recoverStore(
   const directory = storeDirectory(paths);
   const lock = await lockStore(directory);
   try {
-    const store = await inspectStore(directory, await storeTraces(paths, () => engines[0]), { salvage: true });
-    const [recorded, running] = await Promise.all([recordedPods(paths), readPods(paths, LOCAL_SCOPE)]);
+    const store = await inspectStore(directory, await collectStoreEvidence(paths, () => engines[0]), { salvage: true });
+    const [recorded, running] = await Promise.all([readRecordedPods(paths), readPods(paths, LOCAL_SCOPE)]);
     const { name: nodeName } = inspectNode(paths.state);
     // A Pod's first record is from before it had its node.
     const pods = [...recorded.values()].flatMap((pod) => (pod ? { ...pod, spec: { nodeName, ...pod.spec } } : []));

@@ -5,13 +5,13 @@ import { LxpodError } from '../../../base/errors.ts';
 import { pathsFromEnv } from '../../../base/host/paths.ts';
 import { VERSION } from '../../../base/version.ts';
 import { Client } from '../../../client/client.ts';
-import { findCluster, type FindOptions } from '../../../client/cluster/find.ts';
+import { findCluster, type FindClusterOptions } from '../../../client/cluster/find.ts';
 import { Manager } from '../../../client/controller/manager.ts';
 import { hasReason } from '../../../client/status-error.ts';
 import { apiSocket, unixTransport } from '../../../client/transport.ts';
 import { type LogOptions, openLog, warningsTo } from '../../daemon/log.ts';
 
-export interface OperatorFlags extends FindOptions {
+export interface OperatorFlags extends FindClusterOptions {
   readonly oneMachine?: boolean;
   readonly clusterDomain: string;
   readonly namespace?: string;

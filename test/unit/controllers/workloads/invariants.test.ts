@@ -1,7 +1,7 @@
 // What must hold in whatever order the controllers and the Pods move, and wherever a controller dies.
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { boundsOf, rescale } from '../../../../src/controllers/deployment/sizes.ts';
+import { boundsOf, rescale } from '../../../../src/controllers/deployment/replica-sets.ts';
 import { formatIndexes, indexOf, parseIndexes } from '../../../../src/controllers/job/indexes.ts';
 import { isActive } from '../../../../src/controllers/workload/pods.ts';
 import { findFinishedCondition } from '../../../../src/kube/types/batch.ts';

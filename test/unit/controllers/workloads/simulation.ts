@@ -1,8 +1,8 @@
 // A cluster in memory, in which a test chooses who moves next: any controller, or any Pod.
-import { planDeployment } from '../../../../src/controllers/deployment/plan.ts';
-import { planJob } from '../../../../src/controllers/job/plan.ts';
-import { planReplicaSet } from '../../../../src/controllers/replicaset/plan.ts';
-import { planStatefulSet } from '../../../../src/controllers/statefulset/plan.ts';
+import { planDeployment } from '../../../../src/controllers/deployment/controller.ts';
+import { planJob } from '../../../../src/controllers/job/controller.ts';
+import { planReplicaSet } from '../../../../src/controllers/replicaset/controller.ts';
+import { planStatefulSet } from '../../../../src/controllers/statefulset/controller.ts';
 import { decode } from '../../../../src/kube/machinery/decode/decode.ts';
 import { findBuiltInResource } from '../../../../src/kube/machinery/schema/catalog.ts';
 import { timestamp } from '../../../../src/kube/types/meta.ts';

@@ -1,9 +1,9 @@
 // What depends on the clock, with the planners given the time.
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { planCronJob } from '../../../../src/controllers/cronjob/plan.ts';
+import { planCronJob } from '../../../../src/controllers/cronjob/controller.ts';
 import { CronSchedule } from '../../../../src/controllers/cronjob/schedule.ts';
-import { planReplicaSet } from '../../../../src/controllers/replicaset/plan.ts';
+import { planReplicaSet } from '../../../../src/controllers/replicaset/controller.ts';
 import { parseCron } from '../../../../src/kube/machinery/cron.ts';
 import { workload } from '../../../support/workloads.ts';
 

@@ -22,7 +22,7 @@ export function storeDirectory(paths: Paths): string {
 }
 
 /** The kubelet's records of the local API's Pods, by UID. The value is undefined if a Pod's record is lost. */
-export async function recordedPods(paths: Paths): Promise<Map<string, StoredPod | undefined>> {
+export async function readRecordedPods(paths: Paths): Promise<Map<string, StoredPod | undefined>> {
   const pods = new Map<string, StoredPod | undefined>();
   for (const uid of await listPodDirectories(paths, LOCAL_SCOPE)) {
     const record = await readPodRecord(new PodFiles(paths, LOCAL_SCOPE, uid)).catch(ignoring('unsupported', 'ENOTDIR'));
@@ -32,8 +32,8 @@ export async function recordedPods(paths: Paths): Promise<Map<string, StoredPod 
 }
 
 /** `engine` throws while no engine has been found. */
-export async function storeTraces(paths: Paths, engine: () => Engine): Promise<StoreEvidence> {
-  const pods = [...(await recordedPods(paths)).values()];
+export async function collectStoreEvidence(paths: Paths, engine: () => Engine): Promise<StoreEvidence> {
+  const pods = [...(await readRecordedPods(paths)).values()];
   // Ask the engine too, as the whole state directory may be missing with its disk. Volumes that `lxpod reset` kept
   // don't count, because it removes their guards.
   const guardedVolume = async (): Promise<string | undefined> => {

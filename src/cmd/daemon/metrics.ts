@@ -1,9 +1,12 @@
+import { once } from 'node:events';
+import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
 import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from 'prom-client';
-import { subscribeToTiming, type TimingLabels, type TimingName } from '../../../base/timings.ts';
-import { VERSION } from '../../../base/version.ts';
-import type { Pod } from '../../../kube/types/core.ts';
-import type { Runtime } from '../../../runtime/runtime.ts';
-import { instrumentRuntime } from './runtime.ts';
+
+import { errorMessage, LxpodError } from '../../base/errors.ts';
+import { publishTiming, subscribeToTiming, timed, type TimingLabels, type TimingName } from '../../base/timings.ts';
+import { VERSION } from '../../base/version.ts';
+import type { Pod } from '../../kube/types/core.ts';
+import type { Exit, Runtime } from '../../runtime/runtime.ts';
 
 const BUCKETS = [0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 10, 30, 120, 600];
 const PHASES = ['Pending', 'Running', 'Succeeded', 'Failed'];
@@ -133,4 +136,69 @@ export class Metrics {
 
 function count<T>(values: readonly T[], wanted: T): number {
   return values.filter((value) => value === wanted).length;
+}
+
+/** Wraps a runtime, and publishes how long its operations and its Pods' starts take. */
+export function instrumentRuntime(scope: string, runtime: Runtime, onExit: (reason: Exit['reason']) => void): Runtime {
+  /** When each sandbox was requested. An entry stays until the sandbox's first container runs. */
+  const starting = new Map<string, number>();
+  runtime.subscribe(({ type, sandboxId, containerId }) => {
+    const startedAt = starting.get(sandboxId);
+    if (containerId && type === 'started' && startedAt !== undefined) publishTiming('podStart', startedAt, { scope });
+    if (type === (containerId ? 'started' : 'deleted')) starting.delete(sandboxId);
+    if (containerId && type === 'stopped') onExit(runtime.getContainer(containerId).exit?.reason ?? 'Unknown');
+  });
+  const time = <T>(operation: string, task: () => Promise<T>): Promise<T> =>
+    timed('runtime', (result) => ({ scope, operation, result }), task);
+
+  return {
+    ...runtime,
+    async runSandbox(config) {
+      const startedAt = performance.now();
+      const sandbox = await time('run_sandbox', () => runtime.runSandbox(config));
+      starting.set(sandbox.id, startedAt);
+      return sandbox;
+    },
+    stopSandbox: (id) => time('stop_sandbox', () => runtime.stopSandbox(id)),
+    removeSandbox: (id) => time('remove_sandbox', () => runtime.removeSandbox(id)),
+    createContainer: (id, config) => time('create_container', () => runtime.createContainer(id, config)),
+    startContainer: (id) => time('start_container', () => runtime.startContainer(id)),
+    stopContainer: (id, grace) => time('stop_container', () => runtime.stopContainer(id, grace)),
+    removeContainer: (id) => time('remove_container', () => runtime.removeContainer(id)),
+    exec: (id, options) => time('exec', () => runtime.exec(id, options)),
+  };
+}
+
+const MAX_CONNECTIONS = 64;
+const TIMEOUT_MS = 10_000;
+
+/**
+ * Serves only `GET /metrics`, over plain HTTP and without authentication. It therefore runs only if a flag asks for it.
+ */
+export async function serveMetrics(
+  metrics: Pick<Metrics, 'render'>,
+  address: { readonly host: string; readonly port: number },
+  onWarning: (error: unknown) => void,
+): Promise<{ close(): Promise<void> }> {
+  const answer = async ({ method, url = '' }: IncomingMessage, response: ServerResponse): Promise<void> => {
+    response.setHeader('Connection', 'close');
+    if (url.split('?')[0] !== '/metrics') return void response.writeHead(404).end('this server only has /metrics\n');
+    if (method !== 'GET' && method !== 'HEAD') return void response.writeHead(405, { Allow: 'GET, HEAD' }).end();
+    const { contentType, text } = await metrics.render();
+    response.writeHead(200, { 'Content-Type': contentType }).end(text);
+  };
+  const server = createServer({ requestTimeout: TIMEOUT_MS, headersTimeout: TIMEOUT_MS }, (request, response) => {
+    answer(request, response).catch((error: unknown) => {
+      response.writeHead(500).end();
+      onWarning(error);
+    });
+  }).setTimeout(TIMEOUT_MS);
+  server.maxConnections = MAX_CONNECTIONS;
+  // Otherwise a client could pipeline requests without reading, and the responses would pile up in memory.
+  server.maxRequestsPerSocket = 1;
+  await once(server.listen(address), 'listening').catch((cause: unknown) => {
+    throw new LxpodError('failed', `cannot listen for metrics: ${errorMessage(cause)}`, { cause });
+  });
+  server.on('error', onWarning);
+  return { close: async () => server.close().closeAllConnections() };
 }

@@ -1,9 +1,9 @@
 import { afterEach, beforeEach, expect, test } from 'vitest';
-import { LxpodError } from '../../../../src/base/errors.ts';
-import { startControllers } from '../../../../src/controllers/controllers.ts';
-import { EVENTS, PERSISTENT_VOLUMES, PVCS } from '../../../../src/kube/types/core.ts';
-import { STORAGE_CLASSES } from '../../../../src/kube/types/storage.ts';
-import { soon, startCluster } from '../../../support/workloads.ts';
+import { LxpodError } from '../../../src/base/errors.ts';
+import { startControllers } from '../../../src/controllers/controllers.ts';
+import { EVENTS, PERSISTENT_VOLUMES, PVCS } from '../../../src/kube/types/core.ts';
+import { STORAGE_CLASSES } from '../../../src/kube/types/storage.ts';
+import { soon, startCluster } from '../../support/workloads.ts';
 
 let cluster, claims, volumes, sizes, labels, guards, outage;
 const pools = {
