@@ -1,9 +1,10 @@
-// What a caller asks the runtime for. These follow CRI's messages, and are stored as they are in the runtime's records.
+// The inputs of `Runtime`. They follow CRI's PodSandboxConfig and ContainerConfig. The runtime's records store them as
+// they are, so their keys must not change.
 import { posix } from 'node:path';
 
 export type Labels = Readonly<Record<string, string>>;
 
-/** Whose namespace a container joins. `target` names another container of the Pod. */
+/** The PID namespace that a container joins. `target` is the ID of another container of the Pod. */
 export type PidNamespace = 'container' | 'pod' | 'host' | { readonly target: string };
 
 export interface IdRange {
@@ -30,10 +31,10 @@ export interface DnsConfig {
   readonly options: readonly string[];
 }
 
-/** A limit that is left out is no limit. In an update, it stays as it is. */
+/** A limit that is left out means no limit. In an update, it means that the limit stays as it is. */
 export interface Resources {
   readonly cpuPeriod?: number;
-  /** Microseconds in each period; -1 lifts the limit. */
+  /** Microseconds of CPU time in each period. -1 removes the limit. */
   readonly cpuQuota?: number;
   readonly cpuShares?: number;
   readonly cpusetCpus?: string;
@@ -57,25 +58,25 @@ export interface SandboxConfig {
   readonly annotations?: Labels;
   readonly runtimeHandler?: string;
   readonly hostname?: string;
-  /** Containers' `logPath` is relative to it. */
+  /** The directory that containers' `logPath` is relative to. */
   readonly logDirectory?: string;
-  /** Without it, containers get the host's `resolv.conf`. */
+  /** The default is the host's `resolv.conf`. */
   readonly dns?: DnsConfig;
   readonly ports?: readonly PortMapping[];
-  /** A cgroup path; with the systemd driver, it ends in a slice. Without it, the runtime chooses. */
+  /** A cgroup path, which ends in a slice under the systemd driver. If it is unset, the runtime chooses. */
   readonly cgroupParent?: string;
   /** Limits for all containers together. Kubelet sets its own on `cgroupParent` instead. */
   readonly limits?: Resources;
   readonly sysctls?: Readonly<Record<string, string>>;
   readonly hostNetwork?: boolean;
   readonly hostIpc?: boolean;
-  /** `pod` makes a PID namespace for containers to share. */
+  /** `pod` creates a PID namespace that the containers share. */
   readonly pid?: 'container' | 'pod' | 'host';
   /** Puts the whole Pod in a user namespace, as `hostUsers: false` asks. */
   readonly idMap?: IdMap;
   /**
-   * Says that no unprivileged system container is expected, so the network needs no user namespace. One that comes all
-   * the same has no rights over the network.
+   * Promises that the Pod gets no unprivileged system container, so that its network needs no user namespace. If one is
+   * created anyway, it can't configure the network.
    */
   readonly noSystemContainers?: boolean;
   /** Whether the Pod may have privileged containers. */
@@ -85,14 +86,16 @@ export interface SandboxConfig {
 export interface Mount {
   /** A path on the host, or an OCI image that is mounted read-only. */
   readonly source: string | { readonly image: string };
-  /** Mounts only this path of the source, which can't lead out of it. A missing folder is made. */
+  /**
+   * Mounts only this path within the source. Links can't lead out of the source, and a missing directory is created.
+   */
   readonly subPath?: string;
   readonly target: string;
   readonly readOnly?: boolean;
   /** Makes the mounts below the source read-only too. */
   readonly recursiveReadOnly?: boolean;
   readonly propagation?: 'private' | 'host-to-container' | 'bidirectional';
-  /** Shows the source's owners through the Pod's `idMap`. */
+  /** Makes it an ID-mapped mount, with the Pod's `idMap`. */
   readonly idMapped?: boolean;
 }
 
@@ -106,7 +109,7 @@ export function isAtRoot({ target }: Pick<Mount, 'target'>): boolean {
 export interface Device {
   readonly source: string;
   readonly target: string;
-  /** Some of the letters `rwm`. */
+  /** Any of the letters `rwm`. */
   readonly permissions: string;
 }
 
@@ -114,7 +117,7 @@ export interface Device {
 export type SecurityProfile = 'unconfined' | 'default' | { readonly localhost: string };
 
 export interface Security {
-  /** A number or a name. Without it, the image decides. */
+  /** A number or a name. The default is the image's user. */
   readonly user?: number | string;
   readonly group?: number;
   readonly supplementalGroups?: readonly number[];
@@ -129,21 +132,24 @@ export interface Security {
   readonly privileged?: boolean;
   readonly readOnlyRoot?: boolean;
   readonly noNewPrivileges?: boolean;
-  /** Without these two, Kubernetes' default lists apply. */
+  /** These two default to Kubernetes' lists. */
   readonly maskedPaths?: readonly string[];
   readonly readOnlyPaths?: readonly string[];
-  /** Unconfined unless it is set. */
+  /** The default is `unconfined`. */
   readonly seccomp?: SecurityProfile;
-  /** The default profile unless it is set. */
+  /** The default is `default`. */
   readonly appArmor?: SecurityProfile;
 }
 
-/** A full file is renamed to `logPath`, a dot and a rising number. */
+/** Rotation by the shim. A full file is renamed to `logPath` with a dot and an increasing number. */
 export interface LogRotation {
   readonly maxBytes: number;
-  /** The current one included. */
+  /** This counts the current file too. */
   readonly maxFiles: number;
-  /** If true, the process that starts the container removes each file once it has read it. `maxFiles` counts when that has gone. */
+  /**
+   * If true, the process that started the container deletes each rotated file after reading it. `maxFiles` applies only
+   * once that process has exited.
+   */
   readonly keepsUnread?: boolean;
 }
 
@@ -152,33 +158,35 @@ export interface ContainerConfig {
   readonly attempt?: number;
   readonly labels?: Labels;
   readonly annotations?: Labels;
-  /** The name or ID of an image that is on this machine. */
+  /** The name or ID of an image that is on this host. */
   readonly image: string;
   /** The image's name as the user wrote it. */
   readonly imageName?: string;
   readonly command?: readonly string[];
   readonly args?: readonly string[];
   readonly workingDir?: string;
-  /** Of two with one name, the later counts. */
+  /** If a name occurs twice, the later value wins. */
   readonly env?: readonly { readonly name: string; readonly value: string }[];
-  /** One whose target is `/` is a system container's root. */
+  /** A mount at `/` is a system container's root volume. */
   readonly mounts?: readonly Mount[];
-  /** An instance that `keepRoot` has kept. The container runs in it, on the root that it has. */
+  /** The name of an instance that `Runtime.keepRoot` has kept. The container runs in it, on its existing root. */
   readonly rootInstance?: string;
-  /** Whether a system container goes on with the root of its Pod's last one of this name. That root goes with the Pod. */
+  /**
+   * If true, a system container reuses the root of the Pod's previous container of this name, until the Pod is removed.
+   */
   readonly keepsRootForPod?: boolean;
   readonly devices?: readonly Device[];
-  /** Where its output goes, in CRI's log format. Without it, output is dropped. */
+  /** The file that gets the container's output, in CRI's log format. If it is unset, output is discarded. */
   readonly logPath?: string;
-  /** Without it, the caller rotates the log, with `reopenLog`. */
+  /** If this is unset, the caller rotates the log, with `Runtime.reopenContainerLog`. */
   readonly logRotation?: LogRotation;
   readonly stdin?: boolean;
   readonly stdinOnce?: boolean;
   readonly tty?: boolean;
-  /** A name such as `SIGTERM`. Without it, the image decides. */
+  /** A name such as `SIGTERM`. The default is the image's. */
   readonly stopSignal?: string;
   readonly resources?: Resources;
   readonly security?: Security;
-  /** Without it, the container follows its sandbox; one that boots an init gets its own. */
+  /** By default, an OCI container follows its sandbox's `pid`, and a system container gets its own namespace. */
   readonly pid?: PidNamespace;
 }

@@ -1,5 +1,7 @@
+// The counterpart of CRI's ImageService. image/open.ts implements it.
+
 interface ImageBase {
-  /** `sha256:` and the digest of an OCI image's configuration, or of a system image's fingerprint. */
+  /** `sha256:`, followed by the digest of an OCI image's configuration or by a system image's fingerprint. */
   readonly id: string;
   readonly tags: readonly string[];
   /** Names of the form `repository@digest`. */
@@ -10,7 +12,7 @@ interface ImageBase {
 /** An image from a registry or an archive, unpacked in lxpod's store. */
 export interface OciImage extends ImageBase {
   readonly kind: 'oci';
-  /** Folders in overlayfs's format, the lowest first. */
+  /** Directories in overlayfs's format, the lowest first. */
   readonly layers: readonly string[];
   readonly entrypoint: readonly string[];
   readonly cmd: readonly string[];
@@ -22,7 +24,7 @@ export interface OciImage extends ImageBase {
   readonly stopSignal?: string;
 }
 
-/** An image in the engine's own store, which boots an init. */
+/** An image of a whole distribution, which is in the engine's own store and boots its own init. */
 export interface SystemImage extends ImageBase {
   readonly kind: 'system';
   readonly fingerprint: string;
@@ -41,41 +43,44 @@ export interface PullProgress {
   readonly stage: 'download' | 'unpack';
   readonly doneBytes: number;
   readonly totalBytes: number;
-  /** From 0 to 1, where the sizes are 0 because an engine downloads, and tells only how far it is. */
+  /**
+   * Progress from 0 to 1. It is set, and the sizes are 0, when the engine downloads, because it reports only a
+   * percentage.
+   */
   readonly fraction?: number;
 }
 
 export interface PullOptions {
-  /** Without them, the user's usual credential files apply. */
+  /** If these are unset, the user's own credential files apply. */
   readonly credentials?: Credentials;
   readonly signal?: AbortSignal;
   readonly onProgress?: (progress: PullProgress) => void;
 }
 
 export interface DiskUsage {
-  /** A folder on the file system that is measured. */
+  /** A directory on the file system that is measured. */
   readonly directory: string;
   readonly bytes: number;
   readonly inodes: number;
 }
 
-/** The machine's images. Any number of processes may use them at once. */
+/** The host's images. Any number of processes may use them at once. */
 export interface Images {
   pull(name: string, options?: PullOptions): Promise<Image>;
-  /** Looks on this machine alone, by name, digest or ID. */
+  /** Looks up a name, digest or ID on this host only. */
   find(nameOrId: string): Promise<Image | undefined>;
-  /** Whether the name may stand for a system image. It pulls nothing. */
+  /** Whether the name may refer to a system image. It pulls nothing. */
   mayBeSystem(nameOrId: string): Promise<boolean>;
   list(): Promise<Image[]>;
-  /** Succeeds if there is no such image. Layers stay for as long as a lease holds them. */
+  /** Succeeds if there is no such image. Its layers stay on disk for as long as a lease holds them. */
   remove(nameOrId: string): Promise<void>;
-  /** Like `find`, and keeps the image's layers on disk until `release(holder)`. Throws `not-found`. */
+  /** Like `find`, but throws `not-found`, and keeps the image's layers on disk until `release(leaseId)`. */
   lease(leaseId: string, nameOrId: string): Promise<Image>;
-  /** Succeeds if the holder has no lease. */
+  /** Succeeds if there is no such lease. */
   release(leaseId: string): Promise<void>;
-  /** Everyone who has a lease. */
+  /** Lists the IDs of all processes' leases. */
   listLeases(): Promise<string[]>;
-  /** Whether any process's lease holds the image's top layer. An instance needs no lease on a system image. */
+  /** Whether any lease holds the image's top layer. A system image is never leased. */
   isLeased(image: Image): Promise<boolean>;
   usage(): Promise<DiskUsage>;
 }
@@ -85,12 +90,12 @@ export interface ImportOptions extends Omit<PullOptions, 'credentials'> {
   readonly name?: string;
 }
 
-/** What `lxpod image` needs beyond what the runtime does. */
+/** The further operations that `lxpod image` needs. */
 export interface ImageLibrary extends Images {
-  /** Takes in every image of an OCI or Docker archive. */
+  /** Imports every image in an OCI or Docker archive. */
   import(file: string, options?: ImportOptions): Promise<Image[]>;
-  /** Takes one name off an image, and removes the image if that was its last tag. Throws `not-found`. */
+  /** Removes one name from an image, and the image too if that was its last tag. Throws `not-found`. */
   untag(nameOrId: string): Promise<void>;
-  /** The engine's images that the user gave an alias. Pods can use them, but they aren't lxpod's to remove. */
+  /** Lists the engine's images that have an alias. Pods can use them, but lxpod never removes them. */
   listAliased(): Promise<Image[]>;
 }

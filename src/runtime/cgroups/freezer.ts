@@ -1,44 +1,44 @@
-// Stops all processes of some cgroups where they stand. One that starts there meanwhile stops too.
+// Freezes, thaws and kills the processes of cgroups, for backups. `PodFreezer` says what each function promises.
 import { readFile, writeFile } from 'node:fs/promises';
 import { waitUntil } from '../../base/concurrency.ts';
 import { ignoring, LxpodError } from '../../base/errors.ts';
 import { signalPid } from '../../base/host/process.ts';
 import { CgroupTree } from './tree.ts';
 
-const FREEZE_LIMIT_MS = 30_000;
+const FREEZE_TIMEOUT_MS = 30_000;
 const FREEZERS = {
   1: { control: 'freezer.state', on: 'FROZEN', off: 'THAWED', state: 'freezer.state', done: /^FROZEN$/m },
   2: { control: 'cgroup.freeze', on: '1', off: '0', state: 'cgroup.events', done: /^frozen 1$/m },
 } as const;
 
-/** A Pod may end at any moment. */
-const gone = ignoring('ENOENT', 'ENODEV');
+/** A Pod may end at any moment, and its cgroups go with it. */
+const ignoreMissing = ignoring('ENOENT', 'ENODEV');
 
 export async function freeze(cgroups: readonly string[]): Promise<void> {
   const tree = new CgroupTree();
   const { control, on, state, done } = FREEZERS[tree.version];
   const freezeOne = async (cgroup: string): Promise<boolean> => {
-    const [request, answer] = [tree.file(cgroup, control), tree.file(cgroup, state)];
-    if (!request || !answer)
+    const [controlFile, stateFile] = [tree.file(cgroup, control), tree.file(cgroup, state)];
+    if (!controlFile || !stateFile)
       throw new LxpodError('unsupported', 'cannot freeze Pods: the freezer cgroup is not mounted');
-    await writeFile(request, on, { flag: 'r+' }).catch(gone);
-    const text = await readFile(answer, 'utf8').catch(gone);
+    await writeFile(controlFile, on, { flag: 'r+' }).catch(ignoreMissing);
+    const text = await readFile(stateFile, 'utf8').catch(ignoreMissing);
     return text === undefined || done.test(text);
   };
-  if (await waitUntil(async () => (await Promise.all(cgroups.map(freezeOne))).every(Boolean), FREEZE_LIMIT_MS)) return;
+  if (await waitUntil(async () => (await Promise.all(cgroups.map(freezeOne))).every(Boolean), FREEZE_TIMEOUT_MS))
+    return;
   const hint = 'A process may be stuck on a disk or on an NFS server.';
-  throw new LxpodError('timeout', `the Pods did not stand still in ${FREEZE_LIMIT_MS / 1000} s`, { hint });
+  throw new LxpodError('timeout', `the Pods did not stand still in ${FREEZE_TIMEOUT_MS / 1000} s`, { hint });
 }
 
 export async function thaw(cgroups: readonly string[]): Promise<void> {
   const tree = new CgroupTree();
   const { control, off } = FREEZERS[tree.version];
   for (const file of cgroups.flatMap((cgroup) => tree.file(cgroup, control) ?? [])) {
-    await writeFile(file, off, { flag: 'r+' }).catch(gone);
+    await writeFile(file, off, { flag: 'r+' }).catch(ignoreMissing);
   }
 }
 
-/** Those that are frozen die as they are thawed, before they do anything more. */
 export async function killAll(cgroups: readonly string[]): Promise<void> {
   const tree = new CgroupTree();
   for (const cgroup of cgroups) for (const pid of await tree.processes(cgroup)) signalPid(pid, 'SIGKILL');

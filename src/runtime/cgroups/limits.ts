@@ -7,13 +7,15 @@ import type { CgroupTree } from './tree.ts';
 interface CgroupSetting {
   readonly file: string;
   readonly value: string | number;
-  /** Kubelet sets swap and huge pages for every container, also where the kernel accounts for neither. */
+  /**
+   * If true, a missing file is skipped. Kubelet sets swap and huge pages even where the kernel accounts for neither.
+   */
   readonly optional?: boolean;
 }
 
 const DEFAULT_CPU_PERIOD = 100_000;
 
-/** The files to write, in an order that works whatever they held before. */
+/** Returns the files to write, in an order that the kernel accepts whatever the previous limits were. */
 export function toCgroupSettings(version: 1 | 2, resources: Resources): CgroupSetting[] {
   const { cpusetCpus, cpusetMems, hugepages = {} } = resources;
   const settings = version === 1 ? toV1Settings(resources) : toV2Settings(resources);
@@ -26,7 +28,7 @@ export function toCgroupSettings(version: 1 | 2, resources: Resources): CgroupSe
       optional: value === 0,
     });
   }
-  // The core's own files move and freeze processes.
+  // The other `cgroup.*` files move and freeze processes, so a caller must not be able to name them.
   const invalid = settings.find(({ file }) => !/^(?!cgroup\.(?!max\.))\w+(\.\w+)+$/.test(file));
   if (invalid) throw new LxpodError('invalid', `${invalid.file} is not the name of a cgroup limit`);
   return settings;
@@ -46,7 +48,7 @@ function toV1Settings(resources: Resources): CgroupSetting[] {
   }
   if (cpuQuota) settings.push({ file: 'cpu.cfs_quota_us', value: cpuQuota });
   if (memoryBytes) {
-    // Memory and swap together may never be less than memory.
+    // The kernel refuses a limit on memory plus swap that is below the memory limit, so the former is lifted first.
     const memoryAndSwap = { file: 'memory.memsw.limit_in_bytes', optional: true };
     settings.push({ ...memoryAndSwap, value: -1 }, { file: 'memory.limit_in_bytes', value: memoryBytes });
     if (memorySwapBytes)
@@ -71,7 +73,7 @@ function toV2Settings(resources: Resources): CgroupSetting[] {
   return settings;
 }
 
-/** Maps v1's shares, from 2 to 262,144, to v2's weights, from 1 to 10,000, as kubelet does for Pods. */
+/** Maps v1's shares (2 to 262,144) to v2's weights (1 to 10,000), as kubelet does for Pods. */
 function sharesToWeight(shares: number): number {
   return Math.floor(1 + ((Math.min(Math.max(shares, 2), 262_144) - 2) * 9999) / 262_142);
 }
@@ -89,22 +91,22 @@ export async function setLimits(tree: CgroupTree, path: string, resources: Resou
 }
 
 /**
- * Sets a container's limits twice: on the outer cgroup, which the container can't reach, and on the one inside it,
- * where programs look for them.
+ * Sets a container's limits on both of its cgroups. The outer one enforces them, because the container can't reach it.
+ * The inner one is where programs in the container look them up.
  */
 export async function setContainerLimits(
   tree: CgroupTree,
   cgroups: { outer: string; inner: string },
   resources: Resources,
 ): Promise<void> {
-  // On v1 a child may never have more CPU time or other CPUs than its parent, not even between two writes.
+  // On v1, a child may never have more CPU time or other CPUs than its parent, not even between two writes.
   if (tree.version === 1 && resources.cpuQuota) await setLimits(tree, cgroups.inner, { cpuQuota: -1 });
   const outer = tree.version === 1 ? { ...resources, cpusetCpus: undefined, cpusetMems: undefined } : resources;
   await setLimits(tree, cgroups.outer, outer);
   await setLimits(tree, cgroups.inner, resources);
 }
 
-/** Refuses a memory limit below what is in use, which v2 would meet by killing. */
+/** Throws if the new memory limit is below the memory in use, because cgroup v2 would enforce it by killing. */
 export async function checkMemoryLimit(tree: CgroupTree, path: string, { memoryBytes }: Resources): Promise<void> {
   if (tree.version === 1 || !memoryBytes || memoryBytes < 0) return;
   const stat = await readFile(tree.file(path, 'memory.stat') ?? '', 'utf8');
@@ -113,14 +115,16 @@ export async function checkMemoryLimit(tree: CgroupTree, path: string, { memoryB
     throw new LxpodError('invalid', `the memory limit ${memoryBytes} is below the ${used} bytes in use`);
 }
 
-/** What systemd gives a service. */
+/** The share of the kernel's task limit that a Pod gets by default. systemd gives a service the same. */
 const DEFAULT_PIDS_SHARE = 0.15;
-/** Room for the holder, a relay and a small command. */
+/** Enough for the pause process, a shim and a small command. */
 const MIN_PIDS = 16;
-/** The kernel takes no higher limit. */
+/** The highest limit that the kernel accepts. */
 const MAX_PIDS = 4 * 1024 * 1024;
 
-/** How many processes and threads one Pod may have. No manifest can say, and a Pod with no limit can stop the machine. */
+/**
+ * Returns each Pod's limit on processes and threads. A PodSpec can't set one, and without one a Pod can stall the host.
+ */
 export function podPidsLimit(env: NodeJS.ProcessEnv = process.env): number {
   const text = env.LXPOD_POD_PIDS?.trim();
   if (!text) {
@@ -134,7 +138,7 @@ export function podPidsLimit(env: NodeJS.ProcessEnv = process.env): number {
   );
 }
 
-/** A kernel without the pids controller runs Pods with no limit, as it does every service. */
+/** Does nothing if the kernel lacks the pids controller. Pods then run without a limit, as every service does. */
 export function setPidsLimit(tree: CgroupTree, path: string, limit: number): void {
   const file = tree.file(path, 'pids.max');
   if (file && existsSync(file)) writeFileSync(file, String(limit));

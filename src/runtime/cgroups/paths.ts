@@ -1,10 +1,10 @@
-// Where a Pod's cgroups go:
+// The layout of a Pod's cgroups:
 //
 //   PARENT/lxpod-ID[.scope]/    the Pod
-//     holder/                   the holder and the relays
-//     CONTAINER/                the container's limits
-//       payload/                made by liblxc; all that the container sees
-//   lxc.monitor.INSTANCE/       liblxc's monitor, kept where no Pod's memory limit can kill it
+//     holder/                   the pause process and the shims
+//     CONTAINER/                `outer`, which enforces the container's limits
+//       payload/                `inner`, which liblxc creates, and which is all that the container sees
+//   lxc.monitor.INSTANCE/       liblxc's monitor, outside the Pod so that the Pod's memory limit can't kill it
 import { posix } from 'node:path';
 import { LxpodError } from '../../base/errors.ts';
 import { isSystemdRunning } from '../../base/host/process.ts';
@@ -42,10 +42,12 @@ function expandSlice(slice: string): string {
   return posix.join('/', ...parts.map((_, index) => `${parts.slice(0, index + 1).join('-')}.slice`));
 }
 
-/** The command that starts a program in a new scope at `path`, and leaves all below that path to lxpod. */
+/**
+ * Returns a command prefix that runs a program in a new systemd scope at `path`, and delegates that subtree to lxpod.
+ */
 export function systemdScopeCommand(path: string, pids: number): string[] {
   const slice = posix.basename(posix.dirname(path)) || '-.slice';
-  // With its default dependencies, systemd would kill the Pod at shutdown before anyone could stop it in good order.
+  // With the default dependencies, systemd would kill the Pod at shutdown before it could be stopped gracefully.
   const properties = ['Delegate=yes', `TasksMax=${pids}`, 'DefaultDependencies=no'];
   const names = [`--unit=${posix.basename(path)}`, `--slice=${slice}`, '--description=lxpod Pod'];
   const flags = ['--scope', '--quiet', '--collect', ...names, ...properties.map((each) => `--property=${each}`)];

@@ -10,18 +10,21 @@ import { step, type Step } from '../shim/steps.ts';
 
 interface Hierarchy {
   readonly mount: string;
-  /** A v1 hierarchy's mount options, which name its controllers. The v2 hierarchy has none. */
+  /** A v1 hierarchy's mount options, which name its controllers. Undefined for the v2 hierarchy. */
   readonly controllers?: readonly string[];
 }
 
 const ROOT = '/sys/fs/cgroup';
 const REMOVAL_TIMEOUT_MS = 20_000;
-/** liblxc and systemd remove cgroups too, at any moment. */
+/** liblxc and systemd also remove cgroups, so any of them can vanish at any moment. */
 const ignoreMissing = ignoring('ENOENT', 'ENODEV');
 
-/** The machine's cgroups. A path names one cgroup in every hierarchy. */
+/**
+ * The host's cgroups, v1 or v2. A path names the same cgroup in every hierarchy. runc's counterpart is
+ * `cgroups.Manager`.
+ */
 export class CgroupTree {
-  /** 1 also where a v2 hierarchy without controllers is mounted beside the others. */
+  /** It is 1 in the hybrid layout too, where a v2 hierarchy without controllers is mounted beside the v1 ones. */
   readonly version: 1 | 2;
   readonly #hierarchies: readonly Hierarchy[];
   /** The hierarchy in which processes are found and killed. */
@@ -42,20 +45,23 @@ export class CgroupTree {
     this.#tracking = tracking;
   }
 
-  /** The path of a file such as `memory.max`, or nothing if cgroup v1 lacks its controller. */
+  /** Returns the path of a file such as `memory.max`, or undefined if cgroup v1 lacks its controller. */
   file(path: string, name: string): string | undefined {
     const hierarchy = this.version === 2 ? this.#tracking : this.#findHierarchy(name.split('.')[0] ?? '');
     return hierarchy && join(hierarchy.mount, path, name);
   }
 
-  /** Makes the cgroup and those above it. Under v1 that is dozens of folders, which `native` makes in one go with `alsoSteps`. */
+  /**
+   * Creates a cgroup and its parents. Under v1 those are dozens of directories, so the native helper creates them, in
+   * the same request as `extraSteps`.
+   */
   async create(path: string, helper: HelperProcess, extraSteps: readonly Step[]): Promise<void> {
     await helper.run([...this.#hierarchies.map(({ mount }) => step.directory(join(mount, path))), ...extraSteps]);
     const cpuset = this.#findHierarchy('cpuset');
     if (cpuset) await initCpuset(join(cpuset.mount, path));
   }
 
-  /** Lets the children of a cgroup, which must hold no process itself, have limits. */
+  /** Enables all controllers for a cgroup's children. The cgroup itself must hold no process. */
   async delegate(path: string): Promise<void> {
     if (this.version === 1) return;
     const directory = join(ROOT, path);
@@ -63,17 +69,17 @@ export class CgroupTree {
     await writeFile(`${directory}/cgroup.subtree_control`, controllers.replace(/\S+/g, '+$&'));
   }
 
-  /** Makes a child that only tells some of a cgroup's processes from the rest. */
+  /** Creates a child in the tracking hierarchy only. It has no limits, and just keeps a group of processes apart. */
   async createSubgroup(path: string): Promise<void> {
     await mkdir(join(this.#tracking.mount, path));
   }
 
-  /** Removes a marker, unless a process still lives in it. */
+  /** Removes such a child, unless it still holds a process. */
   async removeSubgroup(path: string): Promise<void> {
     await rmdir(join(this.#tracking.mount, path)).catch(ignoring('ENOENT', 'ENODEV', 'EBUSY'));
   }
 
-  /** What the native program needs to fork into a cgroup, or into a marker below it. */
+  /** Returns the paths through which the native helper forks into a cgroup, or into a subgroup of it. */
   joinPaths(path: string, subgroup: string = path): string[] {
     return this.#hierarchies.flatMap((hierarchy) => {
       const directory = join(hierarchy.mount, hierarchy === this.#tracking ? subgroup : path);
@@ -87,12 +93,12 @@ export class CgroupTree {
     return (await listTree(mount)).map((directory) => directory.slice(mount.length));
   }
 
-  /** The one process of a cgroup that has just been made for it. */
+  /** Returns the only process of a newly created cgroup. */
   firstProcess(path: string): number | undefined {
     return Number.parseInt(readSmallFile(join(this.#tracking.mount, path, 'cgroup.procs')) ?? '') || undefined;
   }
 
-  /** The processes in a cgroup and below it. */
+  /** Lists the processes in a cgroup and its descendants. */
   async processes(path: string): Promise<number[]> {
     const directories = await listTree(join(this.#tracking.mount, path));
     const lists = await Promise.all(
@@ -102,12 +108,12 @@ export class CgroupTree {
     return lists.flatMap((list) => list?.split('\n').map(Number) ?? []).filter((pid) => pid > 0);
   }
 
-  /** Kills every process in a cgroup and below it, and waits until they have gone. */
+  /** Kills every process in a cgroup and its descendants, and waits until they are gone. */
   async kill(path: string): Promise<void> {
     const freezer = this.version === 1 ? this.file(path, 'freezer.state') : undefined;
     const emptied = await waitUntil(async () => {
       if ((await this.processes(path)).length === 0) return true;
-      // Unlike signals one by one, cgroup.kill outruns a fork bomb. It came with Linux 5.14.
+      // Unlike single signals, cgroup.kill can't be outrun by a fork bomb. It needs Linux 5.14.
       await writeFile(join(this.#tracking.mount, path, 'cgroup.kill'), '1', { flag: 'r+' }).catch(() =>
         this.#killEach(path),
       );
@@ -117,7 +123,7 @@ export class CgroupTree {
     if (!emptied) throw new LxpodError('timeout', `processes in the cgroup ${path} did not end when they were killed`);
   }
 
-  /** Kills what is in a cgroup, and removes it with all below it. */
+  /** Kills a cgroup's processes, and removes it with its descendants. */
   async remove(path: string): Promise<void> {
     const removed = await waitUntil(async () => {
       await this.kill(path);
@@ -127,7 +133,9 @@ export class CgroupTree {
     if (!removed) throw new LxpodError('timeout', `the cgroup ${path} is still in use`);
   }
 
-  /** Frozen processes can't exit, and so can't pass their PIDs on between the list and the signals. */
+  /**
+   * Freezes the cgroup first, so that no process can exit and have its PID reused between the listing and the signal.
+   */
   async #killEach(path: string): Promise<void> {
     const [file, frozen, thawed] = this.#tracking.controllers
       ? ['freezer.state', 'FROZEN', 'THAWED']
@@ -147,7 +155,10 @@ export class CgroupTree {
   }
 }
 
-/** A new v1 cpuset takes no process until it has CPUs and memory, which only a parent with `clone_children` hands down. */
+/**
+ * A new v1 cpuset accepts no process until it has CPUs and memory nodes, and it inherits those only under
+ * `clone_children`.
+ */
 async function initCpuset(directory: string): Promise<void> {
   if (readFileSync(`${directory}/cpuset.mems`, 'utf8').trim()) return;
   const parent = dirname(directory);
@@ -157,7 +168,7 @@ async function initCpuset(directory: string): Promise<void> {
     await writeFile(`${directory}/${name}`, readFileSync(`${parent}/${name}`));
 }
 
-/** The folder and all below it, the deepest first. */
+/** Lists a directory and its descendants, the deepest first. */
 async function listTree(directory: string): Promise<string[]> {
   const entries = await readdir(directory, { withFileTypes: true }).catch(ignoreMissing);
   if (!entries) return [];

@@ -6,7 +6,7 @@ import type { CgroupTree } from './tree.ts';
 /** v1 writes "no limit" as a number near 2^63. */
 const UNLIMITED = 2 ** 62;
 
-/** Nothing if the cgroup is gone. The files are in the kernel's memory, so waiting for each would only cost time. */
+/** Returns undefined if the cgroup is gone. It reads synchronously, because the files are in the kernel's memory. */
 export function readUsage(tree: CgroupTree, path: string): Usage | undefined {
   const text = (name: string): string => readIfExists(tree.file(path, name));
   const number = (name: string): number => Number(text(name));
@@ -33,7 +33,7 @@ export function readUsage(tree: CgroupTree, path: string): Usage | undefined {
   };
 }
 
-/** The file that counts a cgroup's out-of-memory kills, in a line `oom_kill N`. */
+/** Returns the file that counts a cgroup's OOM kills, in a line `oom_kill N`. */
 export function oomCounterFile(tree: CgroupTree, path: string): string | undefined {
   return tree.file(path, tree.version === 1 ? 'memory.oom_control' : 'memory.events');
 }

@@ -1,3 +1,4 @@
+// lxpod's own bridge network: its CNI configuration, its NAT rule, and the forwarding of Pods' DNS queries.
 import { existsSync } from 'node:fs';
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
@@ -19,10 +20,10 @@ export interface Bridge {
 }
 
 const DEFAULT_NAME = 'lxpod0';
-/** The interface alias of a bridge that lxpod made under a name that the user chose. */
+/** The interface alias by which lxpod recognizes a bridge that it created under a name of the user's choice. */
 const OWN_ALIAS = 'made by lxpod';
 
-/** lxpod's own bridge, as `LXPOD_BRIDGE` and `LXPOD_POD_RANGE` set it. */
+/** Returns the bridge that `LXPOD_BRIDGE` and `LXPOD_POD_RANGE` describe. */
 export function localBridge(env: NodeJS.ProcessEnv = process.env): Bridge {
   const name = env.LXPOD_BRIDGE || DEFAULT_NAME;
   if (!/^\w[\w.-]{0,14}$/.test(name)) {
@@ -45,7 +46,7 @@ export async function bridgeConfig(bridge: Bridge, paths: Paths): Promise<Networ
   };
   const mtu = await outboundMtu();
   return {
-    // The newest version that the plugins of Ubuntu 22.04 speak.
+    // The newest version that Ubuntu 22.04's plugins support.
     cniVersion: '0.4.0',
     name: bridge.name,
     plugins: [
@@ -57,8 +58,8 @@ export async function bridgeConfig(bridge: Bridge, paths: Paths): Promise<Networ
 }
 
 /**
- * One rule serves the whole range, where the bridge plugin's `ipMasq` would run iptables many times for each Pod.
- * It is looked for at every start, since reloading a firewall drops it.
+ * Adds one masquerading rule for the whole range. The bridge plugin's `ipMasq` would run iptables many times for each
+ * Pod. The rule is checked at every Pod's start, because reloading a firewall drops it.
  */
 export async function ensureNat(bridge: Bridge, paths: Paths, run: ProgramRunner = tryProgram): Promise<void> {
   const hasRule = async (): Promise<boolean> => (await run('iptables', natRule('-C', bridge))).status === 0;
@@ -71,19 +72,21 @@ export async function ensureNat(bridge: Bridge, paths: Paths, run: ProgramRunner
   });
 }
 
-/** Runs `attach`, in which the CNI plugin makes the bridge if it is missing, and marks a bridge that it has made. */
+/**
+ * Runs `attach`, during which the CNI plugin creates the bridge if it is missing, and marks a new bridge as lxpod's.
+ */
 export async function withBridgeAlias<T>({ name }: Bridge, attach: () => Promise<T>): Promise<T> {
   if (name === DEFAULT_NAME || existsSync(`/sys/class/net/${name}`)) return attach();
   return attach().finally(() => tryProgram('ip', ['link', 'set', 'dev', name, 'alias', OWN_ALIAS]));
 }
 
-/** Whether the bridge exists, and lxpod has only used it. */
+/** Whether the bridge exists and was not created by lxpod. */
 export function isForeignBridge({ name }: Bridge): boolean {
   const alias = readSmallFile(`/sys/class/net/${name}/ifalias`);
   return name !== DEFAULT_NAME && alias !== undefined && alias.trim() !== OWN_ALIAS;
 }
 
-/** Takes the bridge's rules off the host, and the bridge too if lxpod made it. No Pod may be using them. */
+/** Removes the bridge's firewall rules, and the bridge too if lxpod created it. No Pod may be using them. */
 export async function removeBridge(bridge: Bridge): Promise<void> {
   if ((await tryProgram('iptables', natRule('-C', bridge))).status === 0) {
     await runProgram('iptables', natRule('-D', bridge));
@@ -99,14 +102,15 @@ function natRule(action: '-C' | '-A' | '-D', { name, range }: Bridge): string[] 
   return ['--wait', '-t', 'nat', action, 'POSTROUTING', ...match, '-j', 'MASQUERADE'];
 }
 
-// A Pod can't reach a resolver on the host's loopback. The kernel passes it the queries that Pods send to the bridge's
-// address, so they are answered while no lxpod process runs.
-
 const LOOPBACK = '127.0.0.0/8';
 
 type IptablesRule = readonly [table: string, chain: string, ...match: string[]];
 
-/** `resolver` is an IPv4 address on loopback. The rules are looked for each time, since reloading a firewall drops them. */
+/**
+ * Forwards the DNS queries that Pods send to the bridge's address to `resolver`, an IPv4 address on the host's
+ * loopback, which Pods can't reach. The kernel does the forwarding, so it works while no lxpod process runs. The rules
+ * are checked on every call, because reloading a firewall drops them.
+ */
 export async function addDnsForwarding(bridge: Bridge, resolver: string, paths: Paths): Promise<void> {
   const rules = dnsRules(bridge, resolver);
   const has = async (rule: IptablesRule): Promise<boolean> =>
@@ -117,12 +121,14 @@ export async function addDnsForwarding(bridge: Bridge, resolver: string, paths: 
   });
 }
 
-/** Lets the relayed packets through. Call it only once the relay's rules are there, as they keep all others out. */
+/**
+ * Lets the forwarded packets reach loopback. Call it only after `addDnsForwarding`, whose rules keep all others out.
+ */
 export function enableRouteLocalnet({ name }: Bridge): Promise<void> {
   return writeFile(`/proc/sys/net/ipv4/conf/${name}/route_localnet`, '1');
 }
 
-/** Removes the rules, whichever resolver they were made for. */
+/** Removes the forwarding rules, whichever resolver they name. */
 async function removeDnsForwarding(bridge: Bridge): Promise<void> {
   for (const table of ['nat', 'raw']) {
     const { stdout } = await tryProgram('iptables', ['--wait', '-t', table, '-S']);
@@ -136,10 +142,10 @@ async function removeDnsForwarding(bridge: Bridge): Promise<void> {
 function dnsRules({ gateway }: Bridge, resolver: string): IptablesRule[] {
   const toResolver = ['-d', gateway, '--dport', '53', '-j', 'DNAT', '--to', resolver];
   return [
-    // Nothing else on the host's loopback may come within a Pod's reach.
+    // Pods must not reach anything else on the host's loopback.
     ['raw', 'PREROUTING', '-d', LOOPBACK, '-j', 'DROP'],
     ['raw', 'PREROUTING', '-s', LOOPBACK, '-j', 'DROP'],
-    // Such resolvers answer only clients on loopback.
+    // Resolvers on loopback answer only clients on loopback.
     ['nat', 'INPUT', '-d', LOOPBACK, '-j', 'SNAT', '--to-source', '127.0.0.1'],
     ['nat', 'PREROUTING', '-p', 'tcp', ...toResolver],
     ['nat', 'PREROUTING', '-p', 'udp', ...toResolver],

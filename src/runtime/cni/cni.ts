@@ -6,7 +6,7 @@ import type { Attachment, Network, NetworkConfig } from './types.ts';
 
 export interface CniOptions {
   readonly binDirs: readonly string[];
-  /** The configuration that a new Pod gets. */
+  /** Returns the configuration for a new Pod. */
   readonly config: () => Promise<NetworkConfig>;
 }
 
@@ -17,7 +17,7 @@ interface PluginInput {
   readonly config: object;
 }
 
-/** The part of a plugin's answer that names addresses. Before CNI 0.3 there was one of each family. */
+/** The addresses in a plugin's result. Before CNI 0.3, a result had `ip4` and `ip6` instead of `ips`. */
 interface CniResult {
   readonly interfaces?: readonly { readonly name?: string }[];
   readonly ips?: readonly { readonly address: string; readonly interface?: number }[];
@@ -27,7 +27,7 @@ interface CniResult {
 
 const PLUGIN_TIMEOUT_MS = 60_000;
 
-/** A network that a chain of CNI plugins makes. */
+/** Returns a network that runs a chain of CNI plugins. It is the counterpart of libcni. */
 export function cniNetwork({ binDirs, config }: CniOptions): Network {
   function call(attachment: Attachment, { type, config }: PluginInput, rest: CallContext): Promise<unknown> {
     const { pod, sandboxId } = attachment;
@@ -66,7 +66,7 @@ export function cniNetwork({ binDirs, config }: CniOptions): Network {
 
     async detach(attachment, { netns: path, result }, run) {
       const netns = path && existsSync(path) ? path : '';
-      // One plugin's failure must not keep the others from giving back what they hold.
+      // Every plugin gets to release what it holds, even if an earlier one fails.
       const errors: unknown[] = [];
       const options = { command: 'DEL', netns, run, prevResult: result } as const;
       for (const plugin of pluginInputs(attachment, 'DEL').reverse())
@@ -76,7 +76,7 @@ export function cniNetwork({ binDirs, config }: CniOptions): Network {
   };
 }
 
-/** The plugins that have work to do for this Pod, each with its input. */
+/** Returns each plugin's input. `portmap` and `bandwidth` are skipped if the Pod asks for nothing that they provide. */
 function pluginInputs(attachment: Attachment, command: PluginCall['command']): PluginInput[] {
   const { cniVersion, name, plugins } = attachment.network;
   const args = capabilityArgs(attachment, { lenient: command === 'DEL' });
@@ -92,7 +92,7 @@ function pluginInputs(attachment: Attachment, command: PluginCall['command']): P
   });
 }
 
-/** IPv4 comes first, as with containerd: Kubernetes takes the first address as the Pod's primary one. */
+/** Puts IPv4 first, as containerd does, because Kubernetes takes the first address as the Pod's primary one. */
 function getPodIps({ interfaces, ips = [], ip4, ip6 }: CniResult = {}): string[] {
   const own = ips.filter((ip) => (interfaces?.[ip.interface ?? -1]?.name ?? 'eth0') === 'eth0');
   return [...own.map((ip) => ip.address), ip4?.ip, ip6?.ip]
@@ -100,12 +100,12 @@ function getPodIps({ interfaces, ips = [], ip4, ip6 }: CniResult = {}): string[]
     .sort((a, b) => Number(a.includes(':')) - Number(b.includes(':')));
 }
 
-/** Kubernetes has no annotation for the burst, and other runtimes pass this. */
+/** Kubernetes has no annotation for the burst. Other runtimes pass this value too. */
 const BURST_BITS = 2 ** 32 - 1;
 
 /**
- * What a plugin may ask for by name under `capabilities`. One that this Pod has no use for is undefined. Leaving a
- * network is `lenient`, since an annotation that kept the Pod out must not keep it in.
+ * Returns the values that plugins can request under `capabilities`. A value that this Pod doesn't use is undefined.
+ * With `lenient`, invalid annotations are ignored, so that one which made ADD fail doesn't make DEL fail too.
  */
 function capabilityArgs(attachment: Attachment, { lenient }: { lenient: boolean }): Record<string, unknown> {
   const { annotations } = attachment;
@@ -136,8 +136,8 @@ function capabilityArgs(attachment: Attachment, { lenient }: { lenient: boolean 
 }
 
 /**
- * What to detach with when a Pod's record is lost. The plugins find what they hold by the sandbox's ID, but look for it
- * only if the Pod has asked for something of theirs.
+ * Returns an attachment with which to detach a sandbox whose record is lost. The plugins find their state by the
+ * sandbox's ID, but run only if the Pod uses their capability, so this has a dummy port and a dummy bandwidth.
  */
 export function placeholderAttachment(network: NetworkConfig, sandboxId: string): Attachment {
   return {

@@ -9,7 +9,7 @@ import { cniNetwork } from './cni.ts';
 import { PLUGIN_DIRS } from './plugin.ts';
 import type { Network, NetworkConfig } from './types.ts';
 
-/** lxpod's own bridge, with NAT and host ports. The first Pod brings it up. */
+/** Returns lxpod's own bridge network, with NAT and host ports. The first Pod creates the bridge. */
 export function localNetwork(paths: Paths, bridge: Bridge = localBridge()): Network {
   const network = cniNetwork({ binDirs: PLUGIN_DIRS, config: () => bridgeConfig(bridge, paths) });
   return {
@@ -28,13 +28,15 @@ export interface ConfiguredNetworkOptions {
   readonly binDirs?: readonly string[];
 }
 
-/** The network that a cluster's add-on configured. Its file is read for each Pod, so a change needs no restart. */
+/**
+ * Returns the network that a cluster's add-on configured. The file is read for each Pod, so changes need no restart.
+ */
 export function configuredNetwork(options: ConfiguredNetworkOptions = {}): Network {
   const { confDir = '/etc/cni/net.d', binDirs = PLUGIN_DIRS } = options;
   return cniNetwork({ binDirs, config: async () => readNetworkConfig(confDir) });
 }
 
-/** Reads the first configuration by name in a folder such as /etc/cni/net.d. */
+/** Reads the configuration file whose name sorts first, in a directory such as /etc/cni/net.d. */
 function readNetworkConfig(directory: string): NetworkConfig {
   const names = existsSync(directory) ? readdirSync(directory) : [];
   const [first] = names.filter((name) => /\.(conf|conflist|json)$/.test(name)).sort();

@@ -3,7 +3,7 @@ import { basename, delimiter, join } from 'node:path';
 import { LxpodError } from '../../base/errors.ts';
 import { type ProgramResult, type ProgramRunner, tryProgram } from '../../base/host/program.ts';
 
-/** Where upstream's archive, Debian and Fedora put the standard plugins. */
+/** Where upstream's archive, Debian and Fedora install the standard plugins. */
 export const PLUGIN_DIRS: readonly string[] = ['/opt/cni/bin', '/usr/lib/cni', '/usr/libexec/cni'];
 
 export interface PluginCall {
@@ -27,7 +27,7 @@ export function findPlugin(type: string, binDirs: readonly string[]): string {
   });
 }
 
-/** Runs one plugin as the CNI specification says, and returns its answer. */
+/** Runs one plugin as the CNI specification describes, and returns its result. */
 export async function execPlugin(call: PluginCall): Promise<unknown> {
   const { type, command, binDirs, timeoutMs, run = tryProgram } = call;
   // CNI_ARGS has no way to quote its separators.

@@ -10,7 +10,7 @@ export interface Route {
 
 const ETHERNET_MTU = 1500;
 
-/** The host's main IPv4 routing table. */
+/** Reads the host's main IPv4 routing table. */
 export async function hostRoutes(): Promise<Route[]> {
   const rows = (await readFile('/proc/net/route', 'utf8')).trim().split('\n').slice(1);
   return rows.map((row) => {
@@ -19,7 +19,7 @@ export async function hostRoutes(): Promise<Route[]> {
   });
 }
 
-/** The largest packet that a Pod may send. Clouds and VPNs often carry less than Ethernet does, and drop the rest. */
+/** Returns the default route's MTU, at most 1500. Clouds and VPNs often have a smaller one, and drop larger packets. */
 export async function outboundMtu(): Promise<number> {
   const route = (await hostRoutes()).find(({ range }) => range.prefix === 0);
   const text = route && (await readFile(`/sys/class/net/${route.device}/mtu`, 'utf8').catch(ignoring('ENOENT')));

@@ -8,7 +8,7 @@ export interface NetworkConfig {
   readonly plugins: readonly Readonly<Record<string, unknown>>[];
 }
 
-/** One Pod's place in a network. It is plain data: the runtime records it, and detaches with it after any crash. */
+/** A Pod's attachment to a network. It is stored in the sandbox's record, so the Pod can be detached after a crash. */
 export interface Attachment {
   readonly network: NetworkConfig;
   readonly sandboxId: string;
@@ -20,15 +20,16 @@ export interface Attachment {
 export interface AttachResult {
   /** The Pod's addresses, the primary one first. */
   readonly ips: readonly string[];
-  /** What the plugins answered, which they want back when the Pod leaves. */
+  /** The plugins' result, which they get back as `prevResult` on DEL. */
   readonly result: unknown;
 }
 
+/** The network that Pods join. networks.ts has the two kinds. */
 export interface Network {
-  /** The network that a new Pod would join. Throws `unavailable`, with the reason, while there is none. */
+  /** Returns the configuration that a new Pod would get. Throws `unavailable`, with the reason, while there is none. */
   currentConfig(): Promise<NetworkConfig>;
-  /** Gives the namespace at the path `netns` its `eth0`. After a failure the caller detaches. */
+  /** Gives the network namespace at the path `netns` its `eth0`. If this fails, the caller must detach. */
   attach(attachment: Attachment, netns: string, run?: ProgramRunner): Promise<AttachResult>;
-  /** Safe to repeat, after a half-done attach, and when the namespace is gone. */
+  /** Safe to repeat, to call after a failed attach, and to call when the namespace is gone. */
   detach(attachment: Attachment, state: { netns?: string; result?: unknown }, run?: ProgramRunner): Promise<void>;
 }

@@ -1,22 +1,22 @@
-// An engine may be one member of a cluster. Names are then shared by all members, while lxpod's data is on this one.
+// An engine may be one member of a cluster. All members then share the names, while lxpod's data is on this member.
 import { ignoring } from '../../base/errors.ts';
 import type { Engine } from './engine.ts';
 
-/** This machine's name, if the engine is a cluster. */
+/** Returns this host's member name, or undefined if the engine is not clustered. */
 export async function clusterMember(engine: Engine, signal?: AbortSignal): Promise<string | undefined> {
   const { environment } = await engine.info(signal);
   return environment.server_clustered ? environment.server_name : undefined;
 }
 
-/** The API path, addressed to this machine's member of a cluster. */
+/** Addresses an API path to this host's member, if the engine is clustered. */
 export async function onThisMember(engine: Engine, path: string, signal?: AbortSignal): Promise<string> {
   const member = await clusterMember(engine, signal);
   return member === undefined ? path : withTarget(path, member);
 }
 
 /**
- * Creates a pool or a network. A cluster must first be told of it for each member, with `perMember`. It lists it as
- * pending until the last request, so a creation that was cut short can be repeated.
+ * Creates a pool or a network. A cluster first needs one request for each member, with `perMember`. It lists the object
+ * as pending until the final request, so an interrupted creation can be repeated.
  */
 export async function createOnAllMembers(
   engine: Engine,
@@ -25,7 +25,7 @@ export async function createOnAllMembers(
 ): Promise<void> {
   if ((await clusterMember(engine)) !== undefined) {
     const members = await engine.call<{ server_name: string }[]>('GET', '/1.0/cluster/members?recursion=1');
-    // A member that knows of it already answers with an error. The last request names any member that is left out.
+    // A member that has the object already returns an error. If a member really failed, the final request names it.
     for (const { server_name: member } of members)
       await engine
         .callAndWait('POST', withTarget(path, member), { body: perMember })

@@ -14,8 +14,8 @@ const SOCKET_LOCATIONS = {
 } as const;
 
 /**
- * The sockets that the engines' own clients would use, in the order to try them: one that the environment names
- * comes first, then Incus before LXD.
+ * Returns the sockets that the engines' own clients would use, in the order to try them. Sockets that the environment
+ * names take precedence over the default ones, and Incus comes before LXD.
  */
 export function engineAddresses(kinds: readonly EngineKind[], env: NodeJS.ProcessEnv = process.env): EngineAddress[] {
   const fromEnv: EngineAddress[] = [];

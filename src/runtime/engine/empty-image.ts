@@ -14,7 +14,10 @@ properties:
   description: An empty root, for the containers that lxpod runs from OCI images
 `;
 
-/** LXD starts no instance without a `rootfs` folder, and only an image gives it one. Returns the fingerprint. */
+/**
+ * Imports an empty image, and returns its fingerprint. LXD starts no instance that lacks a `rootfs` directory, and only
+ * an image gives an instance one.
+ */
 export function ensureEmptyImage(engine: Engine, paths: Paths): Promise<string> {
   return withLock(join(paths.run, 'empty-image.lock'), {}, async () => {
     const archive = await packEmptyImage(join(paths.run, 'empty-image'));
@@ -28,7 +31,7 @@ export function ensureEmptyImage(engine: Engine, paths: Paths): Promise<string> 
   });
 }
 
-/** The same bytes each time, so that the fingerprint finds the image again. */
+/** Builds the same bytes every time, so that the fingerprint finds the image again. */
 async function packEmptyImage(directory: string): Promise<Buffer> {
   try {
     await mkdir(join(directory, 'rootfs'), { recursive: true });

@@ -45,7 +45,7 @@ const PRODUCTS = { incus: { title: 'Incus', oldest: 6 }, lxd: { title: 'LXD', ol
 const STATUS_CODES: Readonly<Record<number, ErrorCode>> = { 404: 'not-found', 409: 'exists' };
 const OPERATION_SUCCEEDED = 200;
 
-/** A client for the REST API that LXD and Incus share. It holds no connection, so it outlives an engine's restart. */
+/** A client for the REST API that LXD and Incus share. It holds no connection, so it survives an engine's restart. */
 export class Engine {
   readonly kind: EngineKind;
   readonly socket: string;
@@ -58,7 +58,7 @@ export class Engine {
     this.title = PRODUCTS[kind].title;
   }
 
-  /** Asks the engine about itself, and refuses one that is too old. */
+  /** Returns the server's description. Throws `unsupported` if the engine is too old. */
   async info(signal?: AbortSignal): Promise<ServerInfo> {
     const info = await this.call<ServerInfo>('GET', '/1.0', { signal });
     const { oldest } = PRODUCTS[this.kind];
@@ -69,12 +69,12 @@ export class Engine {
     return info;
   }
 
-  /** Makes one request. For one that starts an operation, the result is that operation. */
+  /** Makes one request. If the request starts an operation, the result is that operation. */
   async call<T>(method: Method, path: string, options: CallOptions = {}): Promise<T> {
     return (await this.#timedRequest<T>(method, path, options)).metadata;
   }
 
-  /** Makes a request that some versions answer at once and others with an operation, and waits for its end. */
+  /** Makes a request, and waits for the operation if it starts one. Which requests do so varies between versions. */
   async callAndWait(method: Method, path: string, options: CallOptions = {}): Promise<void> {
     const { type, metadata } = await this.#timedRequest<Operation<unknown>>(method, path, options);
     if (type === 'async') await this.wait(metadata.id, options.signal);
@@ -113,7 +113,7 @@ export class Engine {
   }
 
   async #send<T>(method: Method, path: string, { body, headers, signal }: CallOptions): Promise<EngineResponse<T>> {
-    // No pool: while a new connection is silent, the engine accepts no other, from anyone.
+    // Connections aren't pooled, because the engine accepts no other connection while a new one is silent.
     const response = await new Promise<IncomingMessage>((resolve, reject) => {
       request({ socketPath: this.socket, agent: false, method, path, headers, signal }, resolve)
         .on('error', reject)
@@ -123,7 +123,7 @@ export class Engine {
   }
 }
 
-/** Finds the engine that runs on this machine. `kind` is the user's choice, if they made one. */
+/** Finds the engine that runs on this host. `kind` is the user's choice, if there is one. */
 export async function findEngine(kind?: EngineKind): Promise<Engine> {
   const addresses = engineAddresses(kind ? [kind] : ENGINE_KINDS);
   for (const address of addresses) {
@@ -142,8 +142,8 @@ export async function findEngine(kind?: EngineKind): Promise<Engine> {
 }
 
 /**
- * Starts an operation and waits for it. `signal` ends only the wait: whoever clears up afterwards can wait for an
- * operation that the engine lists, but not for a request that is still on its way.
+ * Starts an operation and waits for it. `signal` aborts only the wait and never the request, because a clean-up can
+ * wait for an operation that the engine lists, but not for a request that is still in flight.
  */
 export async function postAndWait(
   engine: Engine,

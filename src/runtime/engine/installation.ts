@@ -4,7 +4,7 @@ import { getProcessId, type ProcessId, readProcessFile } from '../../base/host/p
 import type { EngineKind } from './discover.ts';
 import type { Engine } from './engine.ts';
 
-/** How the running engine is laid out on this machine, which liblxc's hooks need to know. */
+/** Where the running engine keeps its files on this host. liblxc's hooks and the direct start need to know. */
 export interface Installation {
   readonly kind: EngineKind;
   readonly daemon: ProcessId;
@@ -12,12 +12,12 @@ export interface Installation {
   readonly liblxcVersion: string;
   readonly program: string;
   readonly directory: string;
-  /** Where it keeps an instance's `lxc.conf` and `lxc.log`, each in a folder with the instance's name. */
+  /** These two hold an instance's `lxc.conf` and `lxc.log`, each in a subdirectory with the instance's name. */
   readonly configDirectory: string;
   readonly logDirectory: string;
-  /** What it must put before a path of the host: a snap has a root of its own. */
+  /** The prefix by which the engine reaches the host's paths. It is set for a snap, which has its own root. */
   readonly hostPrefix: string;
-  /** This machine's name, if the engine is a cluster. */
+  /** This host's member name, if the engine is clustered. */
   readonly member?: string;
 }
 

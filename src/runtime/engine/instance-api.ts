@@ -46,7 +46,7 @@ export async function listInstanceNames(engine: Engine): Promise<string[]> {
   return (await engine.call<string[]>('GET', '/1.0/instances')).map((url) => basename(url));
 }
 
-/** The root disk, under the name that it has in the instance or in its profile. */
+/** Returns the root disk's device name and settings, from the instance or from its profile. */
 export function getRootDisk({ expanded_devices: devices }: Pick<Instance, 'expanded_devices'>): [string, Settings] {
   return Object.entries(devices).find(([, { type, path }]) => type === 'disk' && path === '/') ?? ['root', {}];
 }
@@ -55,7 +55,13 @@ export const BUSY_TIMEOUT_MS = 60_000;
 const RETRY_MS = 100;
 const locks = new KeyedMutex();
 
-/** Runs `change` after this process's earlier changes to the instance, and again while someone else keeps it busy. */
+/**
+ * Runs `change` after this process's earlier changes to the instance, and retries while the engine says that it is
+ * busy.
+ *
+ * The runtime and the volume controller both change kept instances. The engine fails an operation that overlaps with
+ * another, and each update stores the whole configuration, so one could undo the other.
+ */
 export function withInstanceLock<T>(name: string, change: () => Promise<T>): Promise<T> {
   return locks.run(name, async () => {
     const deadline = performance.now() + BUSY_TIMEOUT_MS;
@@ -63,7 +69,7 @@ export function withInstanceLock<T>(name: string, change: () => Promise<T>): Pro
       try {
         return await change();
       } catch (error) {
-        // The engines have no code for this.
+        // The engines have no error code for this.
         if (!errorMessage(error).includes('Instance is busy') || performance.now() > deadline) throw error;
         await sleep(RETRY_MS);
       }
@@ -74,7 +80,7 @@ export function withInstanceLock<T>(name: string, change: () => Promise<T>): Pro
 const MAX_NAME_LENGTH = 63;
 const ID_DIGITS = 8;
 
-/** `POD-CONTAINER-ID`, cut to the letters, digits and dashes that an engine takes. */
+/** Returns `POD-CONTAINER-ID`, reduced to the length and the characters that an engine accepts. */
 export function instanceName(pod: string, container: string, id: string): string {
   const room = MAX_NAME_LENGTH - ID_DIGITS - 2;
   const sanitize = (name: string, maxLength: number): string => name.replace(/[^A-Za-z0-9]+/g, '-').slice(0, maxLength);
@@ -87,7 +93,7 @@ export function instanceSuffix(id: string): string {
   return id.slice(0, ID_DIGITS);
 }
 
-/** Whether `instanceName` can have given it. */
+/** Whether `instanceName` could have returned this name. */
 export function isInstanceName(name: string): boolean {
   return new RegExp(`^[A-Za-z].*-.+-[0-9a-f]{${ID_DIGITS}}$`).test(name);
 }

@@ -28,32 +28,36 @@ import { getImageName, isKept, keptSettings, releaseInstance } from './kept-inst
 import { CONTAINER_ID_KEY, META_DATA_KEY } from './keys.ts';
 import { INIT_PATH } from './lxc-config.ts';
 
-/** Names one of lxpod's instances. */
+/** Identifies a container's instance. A `ContainerRecord` is one. */
 export interface InstanceRef {
   readonly id: string;
   readonly instance: string;
   readonly engine: EngineAddress;
-  /** Whether it is kept, even if it has lost its marks, as it does with the restore of an earlier snapshot. */
+  /**
+   * If true, the instance counts as kept even without its keys, which it loses when an earlier snapshot is restored.
+   */
   readonly keptInstance?: boolean;
 }
 
-/** What follows from a container's configuration, and so must not pass on to the next one in a kept instance. */
+/**
+ * The keys that derive from one container's configuration. The next container in a kept instance must not inherit them.
+ */
 const PER_CONTAINER_KEYS = /^(security\.(nesting|idmap\.\w+)|(user|cloud-init)\.user-data)$/;
-/** Past this, the engines get slower with each further call. */
+/** With more concurrent calls than this, the engines get slower. */
 const MAX_CONCURRENT_CALLS = 6;
-/** Unpacking a system image can take minutes, and must not keep other containers waiting. */
+/** Unpacking a system image can take minutes, so it has a queue of its own and doesn't delay other containers. */
 const MAX_CONCURRENT_UNPACKS = 2;
-/** How long after a removal the engine may still be going through a list that has the instance. */
+/** For how long after a removal the engine may still be working through a list that includes the instance. */
 const STRAY_WINDOW_MS = 10_000;
 
-/** The engine's instances, as far as they are lxpod's. */
+/** Creates, starts and removes containers' instances through the engine's API, with a limit on concurrent calls. */
 export class Instances {
   readonly #engine: Engine;
   readonly #queue = pLimit(MAX_CONCURRENT_CALLS);
   readonly #unpacks = pLimit(MAX_CONCURRENT_UNPACKS);
   #installation: Installation | undefined;
   #pool: string | undefined;
-  /** An earlier process may have removed one just now. */
+  /** It starts at the present, because a previous process may have just removed an instance. */
   #lastRemoval = performance.now();
 
   constructor(engine: Engine) {
@@ -75,7 +79,7 @@ export class Instances {
     return profile;
   }
 
-  /** The pool that the engine's own instances go to. */
+  /** Returns the default profile's pool, or else the engine's first pool. */
   async pool(): Promise<string> {
     this.#pool ??= Object.values((await this.profile('default')).devices).find((device) => device.path === '/')?.pool;
     this.#pool ??= (await this.#engine.call<{ name: string }[]>('GET', '/1.0/storage-pools?recursion=1'))[0]?.name;
@@ -97,13 +101,13 @@ export class Instances {
     });
   }
 
-  /** Marks the instance, so that `remove` only stops it. */
+  /** Marks the instance as kept, so that `remove` only stops it. */
   async keep({ instance, engine }: InstanceRef, image: string): Promise<void> {
     const body = { config: keptSettings(instance, image) };
     await this.#withLock(instance, () => new Engine(engine).callAndWait('PATCH', instanceUrl(instance), { body }));
   }
 
-  /** Gives a stopped instance to another container. Its root disk, and the ID that cloud-init knows it by, stay. */
+  /** Hands a kept instance to another container. Its root disk and its cloud-init ID stay as they are. */
   reuse(id: string, planned: Omit<NewInstance, 'source'>, image: string): Promise<void> {
     return this.#withLock(planned.name, async () => {
       await this.#stopIfIdle({ id, instance: planned.name, engine: this.#engine }).catch(ignoring('not-found'));
@@ -111,7 +115,7 @@ export class Instances {
     });
   }
 
-  /** The engine's own `restart` leaves the launcher waiting for a command that never comes. */
+  /** Stops an instance that the engine's own `restart` has left at the start barrier, where it would wait forever. */
   async #stopIfIdle(ref: InstanceRef): Promise<void> {
     const { pid } = await this.state(ref);
     if (pid > 0 && readProcessFile(pid, 'cmdline')?.startsWith(`${INIT_PATH}\0`))
@@ -167,7 +171,10 @@ export class Instances {
     );
   }
 
-  /** Succeeds if the instance is gone, or isn't ours, and only stops a kept one. An engine is busy with one for a moment after it stops. */
+  /**
+   * Deletes an instance, or only releases it if it is kept. It succeeds if the instance is gone or belongs to another
+   * container. It retries, because the engine is busy with an instance for a moment after it stops.
+   */
   async remove(ref: InstanceRef): Promise<void> {
     let failure: unknown;
     const outcome = await waitUntil(async () => {
@@ -191,14 +198,14 @@ export class Instances {
   }
 
   /**
-   * After each stop, the engine loads all its instances, and liblxc makes a log for each. One that is deleted meanwhile
-   * gets its folder back, with that one file in it.
+   * Removes the log directories of deleted instances. After each stop, the engine loads all instances, and liblxc
+   * creates a log for each. An instance that is deleted meanwhile gets its directory back, with only `lxc.log` in it.
    */
   async removeStrayLogs(): Promise<void> {
     if (performance.now() - this.#lastRemoval > STRAY_WINDOW_MS) return;
     const { logDirectory } = await this.installation();
     const list = async (path: string): Promise<string[]> => (await readdir(path).catch(ignoring('ENOENT'))) ?? [];
-    // In this order, as the engine lists an instance before it makes the folder.
+    // The directories are read first, because the engine lists an instance before it creates the directory.
     const directories = (await list(logDirectory)).filter(isInstanceName);
     const present = new Set(await listInstanceNames(this.#engine));
     for (const name of directories.filter((each) => !present.has(each))) {
@@ -225,7 +232,7 @@ export class Instances {
     return 'gone';
   }
 
-  /** LXD keeps these when it deletes an instance. */
+  /** LXD leaves these directories behind when it deletes an instance. */
   async #removeDirectories({ instance }: InstanceRef): Promise<void> {
     this.#lastRemoval = performance.now();
     const { configDirectory, logDirectory } = await this.installation();

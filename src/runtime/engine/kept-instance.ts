@@ -1,5 +1,5 @@
-// A kept instance outlives its container, and the next container runs in it again. Nothing is copied, and the root stays
-// on its pool, whatever the driver. The engine refuses to delete such an instance.
+// A kept instance outlives its container, and the next container runs in it. Nothing is copied, and the root stays on
+// its pool, whatever the driver. The instance is protected, so the engine refuses to delete it.
 import { waitUntil } from '../../base/concurrency.ts';
 import { hasCode, ignoring, LxpodError } from '../../base/errors.ts';
 import { pathsFromEnv } from '../../base/host/paths.ts';
@@ -21,7 +21,9 @@ export function isKept({ name, config }: Pick<Instance, 'name' | 'config'>): boo
   return config[KEPT_KEY] === name;
 }
 
-/** Without an image's name, these leave alone the one that the instance has. */
+/**
+ * Returns the settings that mark an instance as kept. Without `image`, the instance keeps the image name that it has.
+ */
 export function keptSettings(name: string, image?: string): Settings {
   const marks = { [KEPT_KEY]: name, [DELETE_PROTECTION_KEY]: 'true', [STATE_KEY]: pathsFromEnv().state };
   return image ? { ...marks, [IMAGE_KEY]: image } : marks;
@@ -41,8 +43,8 @@ export async function inspectKeptRoot(engine: Engine, name: string): Promise<Roo
 }
 
 /**
- * Parts an instance from its container and leaves the root in place. It stops the instance, and clears `raw.lxc`, which
- * names the processes and cgroups of a Pod that is going away. `settings` are stored in the same request.
+ * Separates an instance from its container and leaves the root in place. It stops the instance, and clears `raw.lxc`,
+ * which names the processes and cgroups of a Pod that is going away. `settings` are stored in the same request.
  */
 export async function releaseInstance(engine: Engine, name: string, settings: Settings = {}): Promise<void> {
   const { status } = await engine.call<Instance>('GET', instanceUrl(name));
@@ -51,7 +53,7 @@ export async function releaseInstance(engine: Engine, name: string, settings: Se
   await engine.callAndWait('PATCH', instanceUrl(name), { body: { config } });
 }
 
-/** Succeeds if it is gone, or isn't a kept instance. Refuses one that runs. */
+/** Succeeds if the instance is gone or isn't kept. Throws `wrong-state` if it is running. */
 export async function deleteKeptInstance(engine: Engine, name: string): Promise<void> {
   const instance = await findInstance(engine, name);
   if (!instance || !isKept(instance)) return;

@@ -1,40 +1,44 @@
-// The one place where liblxc's configuration is written. It asks only for namespaces, a root and a cgroup, and for the
-// launcher as the first process. Commands, variables and mounts never appear in it: they go through the gate.
+// The only place where liblxc's configuration is written. It asks for namespaces, a root and a cgroup, and for lxpod's
+// init as the first process. Commands, variables and mounts never appear in it: the shim supplies them at the start
+// barrier.
 import { LxpodError } from '../../base/errors.ts';
 import type { ContainerCgroups } from '../cgroups/paths.ts';
-import { step, encodeSteps } from '../shim/steps.ts';
+import { encodeSteps, step } from '../shim/steps.ts';
 import type { Installation } from './installation.ts';
 
 export const INIT_PATH = '/dev/.lxpod';
 
+/** What liblxc must know to start a container. It is a small subset of an OCI runtime spec. */
 export interface LxcSpec {
   readonly name: string;
   readonly engine: Pick<Installation, 'program' | 'directory' | 'hostPrefix'>;
   readonly helperPath: string;
   readonly system: boolean;
   readonly privileged: boolean;
-  /** Whether a profile gives it devices, which the engine must be left to set up. */
+  /** Whether a profile gives the container devices. The engine's own lines for them must then stay. */
   readonly engineDevices: boolean;
   readonly engineAppArmor: boolean;
   readonly noNewPrivileges: boolean;
-  /** Where an OCI container's layers are mounted, or where a system container's root is to be. */
+  /** Where an OCI container's overlay is mounted, or where a system container's root will be. */
   readonly root: string;
-  /** Whether lxpod mounts a volume at `root`, in place of the instance's own. */
+  /** Whether lxpod mounts a volume at `root`, in place of the instance's own root. */
   readonly rootOnVolume: boolean;
-  /** The processes whose namespaces it joins. */
+  /** For each namespace to join, the PID of a process in it. */
   readonly namespaces: Readonly<Partial<Record<'user' | 'net' | 'ipc' | 'uts' | 'pid', number>>>;
   readonly cgroupVersion: 1 | 2;
   readonly cgroups: ContainerCgroups;
-  /** Rules such as `b 7:0 rw`, beside the usual ones. */
+  /** Device cgroup rules such as `b 7:0 rw`, in addition to the default ones. */
   readonly deviceRules: readonly string[];
-  /** The count of out-of-memory kills vanishes with the cgroup, so a hook saves it. */
+  /** The OOM kill counter vanishes with the cgroup, so a stop hook copies `file` to `copy`. */
   readonly oomCounter?: { readonly file: string; readonly copy: string };
   readonly haltSignal?: number;
 }
 
 type Line = readonly [key: string, value: string | number];
 
-/** null, zero, full, random, urandom, tty, console, ptmx and terminals. Any node may be made, but not opened. */
+/**
+ * null, zero, full, random, urandom, tty, console, ptmx and the terminals. Other nodes may be created, but not opened.
+ */
 const DEFAULT_DEVICES = ['1:3', '1:5', '1:7', '1:8', '1:9', '5:0', '5:1', '5:2', '136:*'].map(
   (each) => `c ${each} rwm`,
 );
@@ -42,7 +46,9 @@ const ANY_NODE = ['b *:* m', 'c *:* m'];
 /** /dev/fuse and /dev/net/tun, which the engines allow and Kubernetes doesn't. */
 const ENGINE_ONLY_DEVICES = ['c 10:229 rwm', 'c 10:200 rwm'];
 
-/** The instance's `raw.lxc`, which follows the engine's own lines. A key with no value clears what they said. */
+/**
+ * Returns the instance's `raw.lxc`, which liblxc reads after the engine's own lines. A key with no value clears those.
+ */
 export function rawLxc(spec: LxcSpec): string {
   const { cgroups, namespaces, haltSignal } = spec;
   return format([
@@ -55,14 +61,16 @@ export function rawLxc(spec: LxcSpec): string {
     ...deviceLines(spec),
     ...initLines(spec, 'launcher'),
     ...linesIf(!spec.engineAppArmor, ['lxc.apparmor.profile', 'unconfined']),
-    // For the engine's own exec, which takes its capabilities and AppArmor label from the first process.
+    // This is for the engine's own exec, which copies only capabilities and the AppArmor label from the first process.
     ...linesIf(spec.noNewPrivileges && !spec.system, ['lxc.no_new_privs', 1]),
     ...linesIf(haltSignal, ['lxc.signal.halt', haltSignal ?? '']),
     ...stopHooks(spec),
   ]);
 }
 
-/** The lines that the engine would put before `raw.lxc`, for a start without it. */
+/**
+ * Returns a whole configuration for the direct start: the few lines that the engine would supply, and then `raw.lxc`.
+ */
 export function standaloneLxc(raw: string): string {
   const before = format([
     ['lxc.hook.version', 1],
@@ -74,7 +82,7 @@ export function standaloneLxc(raw: string): string {
   return before + raw;
 }
 
-/** The `raw.lxc` of an instance that is started only so that its files can be read. It mounts nothing but `/dev`. */
+/** Returns the `raw.lxc` of an instance that is started only so that its files can be read. It mounts only `/dev`. */
 export function idleLxc(spec: Pick<LxcSpec, 'engine' | 'helperPath'>): string {
   const cleared = ['lxc.mount.auto', 'lxc.mount.entry', 'lxc.hook.mount'].map((key): Line => [key, '']);
   return format([...cleared, ['lxc.console.path', 'none'], ...initLines(spec, 'idle')]);
@@ -104,12 +112,15 @@ function systemLines(spec: LxcSpec): Line[] {
   const { privileged, namespaces } = spec;
   const root = systemRootLines(spec);
   if (privileged) return [...root, ['lxc.cap.drop', ''], ['lxc.seccomp.profile', '']];
-  // In a network that its users don't own, it can't mount a sysfs. It gets one through the gate, and an init adds its cgroups.
+  // Mounting sysfs takes ownership of the network. Without that, the shim mounts /sys, and the system's init its
+  // cgroups.
   const mounts = namespaces.user === undefined ? 'proc:rw' : 'proc:rw sys:mixed cgroup:mixed';
   return [...root, ['lxc.mount.auto', ''], ['lxc.mount.auto', mounts]];
 }
 
-/** liblxc 6 maps a root's owners only for a user namespace that it makes. For one that it joins, lxpod does. */
+/**
+ * liblxc 6 ID-maps the root only for a user namespace that it creates. For one that it joins, lxpod does the mapping.
+ */
 function systemRootLines({ name, engine, helperPath, root, rootOnVolume, privileged, namespaces }: LxcSpec): Line[] {
   const path = engine.hostPrefix + root;
   const place: Line[] = [
@@ -120,7 +131,7 @@ function systemRootLines({ name, engine, helperPath, root, rootOnVolume, privile
   if (rootOnVolume) return [...place, ...linesIf(createsUserNamespace, ['lxc.rootfs.options', 'idmap=container'])];
   if (namespaces.user === undefined) return [];
 
-  // The engine mounts the instance's volume during the start, so this takes a hook.
+  // The engine mounts the instance's volume only during the start, so the mapping needs a hook.
   const hook = (...steps: ReturnType<typeof step.root>[]): string =>
     [engine.hostPrefix + helperPath, 'hook', ...encodeSteps(steps)].map(safeWord).join(' ');
   const own = `${engine.directory}/containers/${name}/rootfs`;
@@ -134,7 +145,7 @@ function systemRootLines({ name, engine, helperPath, root, rootOnVolume, privile
 function deviceLines({ system, privileged, engineDevices, cgroupVersion, deviceRules }: LxcSpec): Line[] {
   const key = `lxc.${cgroupVersion === 1 ? 'cgroup' : 'cgroup2'}.devices`;
   if (privileged) return [[`${key}.allow`, 'a']];
-  // A user namespace can make no device nodes, and those in its volumes don't open, so it needs no list.
+  // A user namespace can't create device nodes, and its volumes are mounted `nodev`, so it needs no device list.
   if (system) return [];
   const invalid = deviceRules.find((rule) => !/^[bc] \d+:\d+ [rwm]{1,3}$/.test(rule));
   if (invalid) throw new LxpodError('invalid', `${JSON.stringify(invalid)} is not a device rule`);
@@ -148,13 +159,13 @@ function stopHooks({ name, engine, engineDevices, oomCounter }: LxcSpec): Line[]
     ? `/bin/cp ${safeWord(oomCounter.file)} ${safeWord(engine.hostPrefix + oomCounter.copy)}`
     : '/bin/true';
   return [
-    // The engine's hook here only takes devices back.
+    // The engine's stop hook only removes devices.
     ...linesIf(!engineDevices, ['lxc.hook.stop', '']),
     ['lxc.hook.stop', save],
-    // lxcfs has a hook here that sleeps for half a second.
+    // lxcfs has a post-stop hook that sleeps for half a second.
     ['lxc.hook.post-stop', ''],
-    // A first process that reboots, or dies of SIGHUP, has exited. The engine is told so, and a failed hook is what
-    // keeps liblxc from starting it again.
+    // A first process that reboots or dies of SIGHUP counts as exited. The first hook reports a stop to the engine, and
+    // the second one fails, which keeps liblxc from restarting the container.
     [
       'lxc.hook.post-stop',
       `/usr/bin/env LXC_TARGET=stop ${[engine.program, 'callhook', engine.directory, 'default', name].map(safeWord).join(' ')} stop`,
@@ -167,7 +178,7 @@ function linesIf(condition: unknown, ...lines: Line[]): Line[] {
   return condition ? lines : [];
 }
 
-/** liblxc splits some values at spaces and hands others to a shell, with no way to quote for both. */
+/** Throws unless the text needs no quoting. liblxc splits some values at spaces and passes others to a shell. */
 function safeWord(text: string): string {
   if (/^[\w./:@+=-]+$/.test(text)) return text;
   throw new LxpodError('invalid', `${JSON.stringify(text)} has characters that liblxc's configuration cannot hold`);

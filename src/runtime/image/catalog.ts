@@ -1,12 +1,16 @@
+// The catalog is the image store's index, which is stored as `catalog.json`. The functions here are pure.
 import { LxpodError } from '../../base/errors.ts';
 import type { OciImage } from '../images.ts';
 import { parseIdPrefix } from './reference.ts';
 
 export interface LayerRecord {
-  /** Its folder's name, which stands for this layer on top of exactly these lower ones. */
+  /**
+   * The name of the layer's directory. Like OCI's chain ID, it stands for this layer on top of exactly these lower
+   * ones.
+   */
   readonly name: string;
   readonly diffId: string;
-  /** The digest of the blob that it came from. */
+  /** The digest of the blob that the layer was unpacked from. */
   readonly blob: string;
   readonly bytes: number;
   readonly inodes: number;
@@ -29,7 +33,7 @@ export interface OciRecord extends ImageNames {
 export interface SystemRecord extends ImageNames {
   readonly kind: 'system';
   readonly bytes: number;
-  /** The engines that lacked the image until lxpod pulled it. Only there may lxpod delete it. */
+  /** The engines that lacked the image until lxpod pulled it. lxpod may delete it only from these. */
   readonly broughtTo: readonly string[];
 }
 
@@ -49,7 +53,7 @@ export function findById(catalog: Catalog, text: string): ImageRecord | undefine
   return found[0];
 }
 
-/** Adds an image, or more names for one. A tag moves here from the image that had it. */
+/** Adds an image, or adds names to a known one. Its tags are taken off any other image that had them. */
 export function withImage(catalog: Catalog, image: ImageRecord): Catalog {
   const known = catalog.find(({ id }) => id === image.id);
   const tags = [...new Set([...(known?.tags ?? []), ...image.tags])];
@@ -66,7 +70,7 @@ export function getLayers(image: ImageRecord): readonly LayerRecord[] {
   return image.kind === 'oci' ? image.layers : [];
 }
 
-/** The longest run of unpacked layers that an image made of these blobs starts with. */
+/** Returns the longest run of already unpacked layers that an image with these blobs starts with. */
 export function findSharedLayers(catalog: Catalog, blobs: readonly string[]): readonly LayerRecord[] {
   return catalog.map(getLayers).reduce((longest, layers) => {
     const differs = layers.findIndex((layer, index) => layer.blob !== blobs[index]);

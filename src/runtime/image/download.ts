@@ -2,29 +2,29 @@ import { existsSync } from 'node:fs';
 import { mkdir, readdir, rm, stat, truncate, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { ignoring, LxpodError, errorMessage } from '../../base/errors.ts';
+import { errorMessage, ignoring, LxpodError } from '../../base/errors.ts';
 import type { Descriptor } from './manifest.ts';
 import { PASSED_FILE, skopeo } from './skopeo.ts';
 import type { Workspace } from './store.ts';
-import { blobFile, blobDirectory } from './unpack.ts';
+import { blobDirectory, blobFile } from './unpack.ts';
 
 export interface DownloadOptions {
   readonly workspace: Workspace;
-  /** `repository@digest`, of a manifest. */
+  /** The manifest's reference, as `repository@digest`. */
   readonly source: string;
   readonly authFile: number | undefined;
-  /** Blobs that aren't needed. */
+  /** The blobs that need not be downloaded. */
   readonly skipped: readonly Descriptor[];
   readonly signal?: AbortSignal;
   readonly onBytes: (bytes: number) => void;
 }
 
 export interface Download {
-  /** Resolves once the blob is whole and checked, and rejects if the download fails first. */
+  /** Resolves once the blob is complete and verified. Rejects if the download fails first. */
   readonly waitForBlob: (digest: string) => Promise<void>;
-  /** Resolves once all of the image is there. */
+  /** Resolves once the whole image is downloaded. */
   readonly finished: () => Promise<void>;
-  /** Ends the download, if it still runs. */
+  /** Cancels the download, if it is still running. */
   readonly stop: () => Promise<void>;
 }
 
@@ -32,10 +32,10 @@ const POLL_MS = 20;
 const REPORT_MS = 100;
 const STALL_MINUTES = 5;
 
-/** Has skopeo fetch an image's blobs. It gives each its name only after checking its digest. */
+/** Starts skopeo to download an image's blobs. skopeo gives a blob its file name only after verifying its digest. */
 export async function startDownload(options: DownloadOptions): Promise<Download> {
   const { workspace, skipped, onBytes } = options;
-  // skopeo leaves out a blob whose file exists, so an empty stand-in of the right size saves the download.
+  // skopeo skips a blob whose file exists, so a sparse placeholder of the right size saves the download.
   await mkdir(blobDirectory(workspace), { recursive: true });
   for (const { digest, size } of skipped) {
     await writeFile(blobFile(workspace, digest), '');
@@ -95,7 +95,7 @@ async function copy({ workspace, source, authFile, skipped }: DownloadOptions, s
   const run = (...rest: string[]): Promise<string> => skopeo([...common, ...rest], { signal, file: authFile });
   await run('--preserve-digests', `oci:${workspace.directory}`).catch(async (error: unknown) => {
     if (!errorMessage(error).includes('unknown flag')) throw error;
-    // Before skopeo 1.6 only this format leaves an image as it is, and it fetches every blob.
+    // Before skopeo 1.6, only the `dir:` format leaves an image unchanged, and that format downloads every blob.
     for (const { digest } of skipped) await rm(blobFile(workspace, digest), { force: true });
     await run(`dir:${blobDirectory(workspace)}`);
   });

@@ -11,17 +11,20 @@ import type { ImageStore } from './store.ts';
 import { blobDirectory, unpackImage } from './unpack.ts';
 
 interface ArchiveImage {
-  /** How skopeo names it. */
+  /** The image's name in skopeo's syntax. */
   readonly source: string;
   readonly names: readonly string[];
 }
 
 interface Archive extends ImportOptions {
-  /** skopeo gets the open file, as its syntax can't express a path with a colon. */
+  /**
+   * The archive's descriptor. skopeo gets this instead of the path, because its syntax can't express a path with a
+   * colon.
+   */
   readonly file: number;
 }
 
-/** Adds the images of an archive from `docker save`, `podman save` or `skopeo copy`. Returns their IDs. */
+/** Imports the images in an archive from `docker save`, `podman save` or `skopeo copy`, and returns their IDs. */
 export async function importArchive(store: ImageStore, path: string, options: ImportOptions): Promise<string[]> {
   if (!(await stat(path)).isFile()) throw new LxpodError('invalid', 'it is not a regular file');
   if (!(await detectCompression(path))) return importUncompressed(store, path, options);

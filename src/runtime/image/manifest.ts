@@ -1,3 +1,4 @@
+// Parses an OCI or Docker image's index, manifest and configuration. They come from a registry, so nothing is trusted.
 import { createHash } from 'node:crypto';
 import { LxpodError } from '../../base/errors.ts';
 import { isObject, type JsonObject } from '../../base/json.ts';
@@ -14,11 +15,11 @@ export interface Manifest {
   readonly layers: readonly Descriptor[];
 }
 
-/** What fits the options of one mount call, and Docker's limit too. */
+/** The most layers that fit in the options of one mount call. Docker has the same limit. */
 const MAX_LAYERS = 127;
 
 const ARCHITECTURES: Readonly<Record<string, string>> = { x64: 'amd64', ia32: '386', ppc64: 'ppc64le' };
-/** The variants that every processor of an architecture runs, the best first. */
+/** The variants that every processor of an architecture can run, the preferred one first. */
 const VARIANTS: Readonly<Record<string, readonly string[]>> = {
   amd64: ['', 'v1'],
   arm64: ['', 'v8'],
@@ -37,7 +38,7 @@ export function parseDocument(text: string, what: string): JsonObject {
   }
 }
 
-/** The digest of this machine's manifest in an index, or nothing if the document is a manifest itself. */
+/** Returns the digest of this host's manifest in an index, or undefined if the document is itself a manifest. */
 export function selectPlatform(document: JsonObject, nodeArch: string = process.arch): string | undefined {
   if (!Array.isArray(document.manifests)) return undefined;
   const architecture = ARCHITECTURES[nodeArch] ?? nodeArch;

@@ -2,7 +2,7 @@ import { LxpodError } from '../../base/errors.ts';
 import { looksLikeHost, parseReference, type Reference } from './reference.ts';
 import type { Remote, Remotes } from './remotes.ts';
 
-/** An image on one of the engine's remotes, or with no `remote`, in the engine itself. */
+/** The name of an image on one of the engine's remotes or, without `remote`, in the engine itself. */
 export interface SystemName {
   readonly kind: 'system';
   /** `REMOTE/ALIAS:latest`, as kubelet would ask for it. */
@@ -18,19 +18,20 @@ export interface OciName extends Reference {
 export type ImageName = SystemName | OciName;
 
 export interface LxeNaming {
-  /** The remote on which a name with no slash is looked for. The default is `local`. */
+  /** The remote on which a name without a slash is looked up. The default is `local`. */
   readonly defaultRemote?: string;
-  /** The client's config.yml, in place of the usual ones. */
+  /** The engine client's config.yml, in place of the default ones. */
   readonly remoteConfig?: string;
 }
 
-/** Reads as a registry's host to kubelet, and is none. */
+/** Forces a system image. It looks like a registry's host, so that kubelet accepts the name. */
 const SYSTEM_PREFIX = 'system.lxpod/';
 const LOCAL = 'local';
 
 /**
- * What a name may stand for, in the order to try. It is a system image when its first part is `local` or a remote, and
- * it has no tag but `latest`. A registry's host in front forces an OCI image, and `system.lxpod/` a system image.
+ * Returns what a name may refer to, in the order to try. It is a system image if its first part is `local` or a remote,
+ * and it has no tag other than `latest`. A leading registry host forces an OCI image, and `system.lxpod/` a system
+ * image.
  */
 export async function parseImageName(
   text: string,

@@ -12,13 +12,13 @@ import { SystemImages, toFingerprint } from './system-images.ts';
 
 export interface ImagesOptions {
   readonly paths: Paths;
-  /** Only system images need one. */
+  /** Only system images need an engine. */
   readonly engine?: Engine;
-  /** Reads names as LXE did: one with no slash is first tried as the alias of a system image. */
+  /** Reads names as LXE did: a name without a slash is first tried as the alias of a system image. */
   readonly lxe?: LxeNaming;
 }
 
-/** The machine's images. Opening touches nothing, and there is nothing to close. */
+/** Opens the host's images. Opening touches nothing, and there is nothing to close. */
 export function openImages(options: ImagesOptions): ImageLibrary {
   return new LocalImages(options);
 }
@@ -46,7 +46,7 @@ class LocalImages implements ImageLibrary {
     return withErrorContext(
       { action: `pull ${text}`, directory: this.#store.directory, signal: options.signal },
       async () => {
-        // An ID can mean only what is here already.
+        // An ID can refer only to an image that is already here.
         const present = parseIdPrefix(text) && (await this.find(text));
         if (present) return present;
         let missing: unknown;
@@ -122,11 +122,11 @@ class LocalImages implements ImageLibrary {
     await this.#store.update((catalog, save) => save(withoutTags(catalog, [name])));
   }
 
-  // This takes no lock. It writes the lease and then reads the catalog, while a removal writes the catalog and then
+  // This needs no lock. It writes the lease and then reads the catalog, while a removal writes the catalog and then
   // reads the leases, so at least one of the two sees the other.
   async lease(leaseId: string, text: string): Promise<Image> {
     const image = await this.#get(text);
-    // An instance has its own copy of a system image.
+    // A system image needs no lease, because each instance has its own copy.
     if (image.kind === 'system') return image;
     await this.#store.writeLease(leaseId, image.layers);
     if (findById(await this.#store.read(), image.id)) return image;
@@ -149,7 +149,7 @@ class LocalImages implements ImageLibrary {
 
   async usage(): Promise<DiskUsage> {
     const layers = new Map((await this.#store.read()).flatMap(getLayers).map((layer) => [layer.name, layer]));
-    // Kubelet looks at the folder's file system, so it must be there before the first pull.
+    // Kubelet inspects the directory's file system, so the directory must exist before the first pull.
     if (layers.size === 0) await this.#store.create();
     const total = (key: 'bytes' | 'inodes'): number => [...layers.values()].reduce((sum, each) => sum + each[key], 0);
     return { directory: this.#store.directory, bytes: total('bytes'), inodes: total('inodes') };
@@ -172,7 +172,7 @@ class LocalImages implements ImageLibrary {
     return parseImageName(text, () => readRemotes(engine?.kind ?? 'incus', lxe?.remoteConfig), lxe);
   }
 
-  /** The catalog's record for a name or an ID. An alias in the engine has none. */
+  /** Finds the catalog's record for a name or an ID. An alias in the engine has no record. */
   async #lookUp(catalog: Catalog, text: string): Promise<{ record?: ImageRecord; name?: string }> {
     const record = findById(catalog, text);
     if (record) return { record };
@@ -185,7 +185,7 @@ class LocalImages implements ImageLibrary {
     if (record.kind === 'system') {
       return { kind: 'system', id, tags, digests, bytes: record.bytes, fingerprint: toFingerprint(record) };
     }
-    // kubelet refuses an image of size 0.
+    // Kubelet rejects an image of size 0.
     const bytes = record.layers.reduce((sum, layer) => sum + layer.bytes, 0) || 1;
     const layers = record.layers.map(({ name }) => this.#store.layerDirectory(name));
     return { kind: 'oci', id, tags, digests, bytes, layers, ...record.process };
@@ -199,17 +199,17 @@ function imageNotFound(text: string): LxpodError {
 }
 
 interface ErrorContext {
-  /** Such as `pull busybox`. */
+  /** What is being tried, such as `pull busybox`. */
   readonly action: string;
-  /** The store's folder. */
+  /** The store's directory. */
   readonly directory: string;
   readonly signal: AbortSignal | undefined;
 }
 
-// GNU tar reports a disk that fills in the middle of a block as a short write.
+// GNU tar reports a disk that fills up in the middle of a block as a short write.
 const FULL_DISK = /no space left on device|disk quota exceeded|wrote only \d+ of/i;
 
-/** Runs `work`, and turns its failure into one message that names what was tried. */
+/** Runs `work`, and rethrows its error with a message that says what was tried. */
 async function withErrorContext<T>({ action, directory, signal }: ErrorContext, work: () => Promise<T>): Promise<T> {
   try {
     signal?.throwIfAborted();

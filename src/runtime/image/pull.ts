@@ -3,9 +3,9 @@ import { join } from 'node:path';
 import { LxpodError } from '../../base/errors.ts';
 import { withLock } from '../../base/state/lock.ts';
 import type { PullOptions } from '../images.ts';
-import { type ImageRecord, findSharedLayers, withImage } from './catalog.ts';
+import { findSharedLayers, type ImageRecord, withImage } from './catalog.ts';
 import { startDownload } from './download.ts';
-import { selectPlatform, sha256Digest, type Manifest, parseDocument, parseManifest } from './manifest.ts';
+import { type Manifest, parseDocument, parseManifest, selectPlatform, sha256Digest } from './manifest.ts';
 import type { Reference } from './reference.ts';
 import { PASSED_FILE, skopeo, withAuthFile } from './skopeo.ts';
 import type { ImageStore } from './store.ts';
@@ -19,7 +19,7 @@ interface Pull extends PullOptions {
 
 type Names = Pick<ImageRecord, 'tags' | 'digests'>;
 
-/** Asks the registry what the name stands for now, and fetches what the store lacks of that. Returns the image's ID. */
+/** Resolves a name at the registry, downloads the layers that the store lacks, and returns the image's ID. */
 export function pullImage(store: ImageStore, reference: Reference, options: PullOptions): Promise<string> {
   const { registry, repository } = reference;
   return withAuthFile(
@@ -36,7 +36,7 @@ export function pullImage(store: ImageStore, reference: Reference, options: Pull
       const platformDigest = selectPlatform(document);
       if (platformDigest) ({ digest, document } = await fetchManifest(pull, `${repository}@${platformDigest}`));
       const manifest = parseManifest(document);
-      // This lock only saves a second download, so its file may go while another pull waits on it.
+      // This lock only avoids a duplicate download, so it does no harm if its file is deleted while another pull waits.
       const lock = join(store.runDirectory, `${manifest.config.digest}.lock`);
       return withLock(lock, { signal: options.signal }, async () => {
         try {
@@ -63,7 +63,7 @@ async function fetchManifest(
   return { digest, document: parseDocument(text, 'manifest') };
 }
 
-/** Gives the names to an image that the store has already, if there is one. */
+/** Adds the names to a matching image in the store, and returns its ID. Returns undefined if there is no such image. */
 async function tagExisting(
   store: ImageStore,
   names: Names,
@@ -104,7 +104,7 @@ function fetchImage(pull: Pull, image: { source: string; manifest: Manifest; nam
     report('download')(0);
     const download = await startDownload({ workspace, source, authFile, skipped, signal, onBytes: report('download') });
     try {
-      // Whoever waits for the download hears of its failure.
+      // A failure is ignored here, because `waitForBlob` reports it.
       download.finished().then(
         () => (stage = 'unpack'),
         () => {},

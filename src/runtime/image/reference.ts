@@ -1,11 +1,11 @@
 import { LxpodError } from '../../base/errors.ts';
 
-/** The name of an OCI image, completed as Docker and containerd do. */
+/** An OCI image's name, normalized as Docker and containerd do. */
 export interface Reference {
   readonly registry: string;
-  /** With the registry: `docker.io/library/busybox`. */
+  /** Includes the registry: `docker.io/library/busybox`. */
   readonly repository: string;
-  /** With the digest if there is one, or else the tag: `docker.io/library/busybox:latest`. */
+  /** Includes the digest if there is one, and otherwise the tag: `docker.io/library/busybox:latest`. */
   readonly name: string;
   readonly digest?: string;
 }
@@ -20,7 +20,10 @@ export function isDigest(text: unknown): text is string {
   return typeof text === 'string' && /^sha256:[0-9a-f]{64}$/.test(text);
 }
 
-/** The hex digits of an image ID. A shortened one needs 12, so that no ordinary name reads as one. */
+/**
+ * Returns the hex digits if the text is an image ID. A short ID needs 12 digits, so that no ordinary name looks like
+ * one.
+ */
 export function parseIdPrefix(text: string): string | undefined {
   return /^(?:sha256:)?([0-9a-f]{12,64})$/.exec(text)?.[1];
 }

@@ -11,7 +11,7 @@ export interface Remote {
   readonly protocol: string;
   /** Where the client keeps the server's certificate, if it pinned one. */
   readonly certificateFile?: string;
-  /** The server's own alias for the one in an image's name. */
+  /** Translates the alias in an image's name to the server's own. */
   readonly translate?: (alias: string) => string;
 }
 
@@ -30,12 +30,12 @@ const BUILT_IN: Readonly<Record<EngineKind, Readonly<Record<string, Remote>>>> =
   },
   incus: {
     images: simpleStreams(LINUX_CONTAINERS),
-    // Incus has no such remote. With this one, `ubuntu/jammy` is Ubuntu with cloud-init on either engine.
+    // Incus has no `ubuntu` remote. This one makes `ubuntu/jammy` mean Ubuntu with cloud-init on either engine.
     ubuntu: { ...simpleStreams(LINUX_CONTAINERS), translate: (alias) => `ubuntu/${alias}/cloud` },
   },
 };
 
-/** The files that the engine's client reads: the machine's, then the candidates for the user's own. */
+/** Returns the files that the engine's client reads: the system-wide one, and the candidates for the user's own. */
 function configFiles(kind: EngineKind, env: NodeJS.ProcessEnv): { machine: string; user: string[] } {
   const prefix = kind.toUpperCase();
   const own = env[`${prefix}_CONF`];
@@ -48,7 +48,7 @@ function configFiles(kind: EngineKind, env: NodeJS.ProcessEnv): { machine: strin
   };
 }
 
-/** The built-in remotes and those of the client's config.yml. `file` replaces the search for the user's own. */
+/** Returns the built-in remotes and those in the client's config.yml. `file` replaces the search for the user's own. */
 export async function readRemotes(kind: EngineKind, file?: string, env = process.env): Promise<Remotes> {
   const { machine, user } = configFiles(kind, env);
   const remotes = new Map([...Object.entries(BUILT_IN[kind]), ...((await readConfig(machine)) ?? [])]);
@@ -56,7 +56,7 @@ export async function readRemotes(kind: EngineKind, file?: string, env = process
   for (const candidate of file ? [file] : user) own ??= await readConfig(candidate);
   if (file && !own) throw new LxpodError('invalid', `the remote configuration ${file} does not exist`);
   for (const [name, remote] of own ?? []) {
-    // LXD's older clients write down a server that has since shut LXD out.
+    // Older LXD clients stored this server, which no longer serves LXD.
     if (!(kind === 'lxd' && name === 'images' && remote.server === LINUX_CONTAINERS)) remotes.set(name, remote);
   }
   return remotes;

@@ -7,7 +7,7 @@ import type { Credentials } from '../images.ts';
 
 export interface SkopeoOptions {
   readonly signal?: AbortSignal;
-  /** An open file that the arguments name as `PASSED_FILE`. */
+  /** An open file descriptor, which the arguments refer to as `PASSED_FILE`. */
   readonly file?: number;
 }
 
@@ -15,7 +15,7 @@ export const PASSED_FILE = '/proc/self/fd/3';
 
 const COMMAND_NOT_FOUND = 127;
 
-/** Runs skopeo, which dies with this process, and returns its output. */
+/** Runs skopeo and returns its output. skopeo is killed if this process dies. */
 export async function skopeo(args: readonly string[], { signal, file }: SkopeoOptions): Promise<string> {
   const files = file === undefined ? [] : [file];
   const command = ['--pdeathsig', 'KILL', 'skopeo', ...args];
@@ -27,7 +27,7 @@ export async function skopeo(args: readonly string[], { signal, file }: SkopeoOp
   throw toSkopeoError(stderr);
 }
 
-/** Says in a few words what skopeo's chain of wrapped messages comes to. */
+/** Turns skopeo's chain of wrapped messages into a short error with a code and a hint. */
 function toSkopeoError(stderr: string): LxpodError {
   const logged = /level=fatal msg="(.*)"/.exec(stderr)?.[1]?.replace(/\\n/g, ' ').replace(/\\(.)/g, '$1');
   const message = (logged ?? stderr)
@@ -54,13 +54,13 @@ function toSkopeoError(stderr: string): LxpodError {
 export interface AuthOptions {
   readonly registry: string;
   readonly credentials: Credentials | undefined;
-  /** On tmpfs. */
+  /** Where the file is created. It must be on tmpfs. */
   readonly directory: string;
 }
 
 /**
- * Runs `work` with the credentials in an open file that has no name: a command line is public, and a named file would
- * outlive a kill. With no credentials there is no file, and skopeo reads the user's usual ones.
+ * Runs `work` with the credentials in an open, unlinked file. A command line is visible to every user, and a named file
+ * would be left behind by a kill. Without credentials there is no file, and skopeo reads the user's own auth files.
  */
 export async function withAuthFile<T>(login: AuthOptions, work: (file: number | undefined) => Promise<T>): Promise<T> {
   const { username = '', password = '', identityToken, registryToken } = login.credentials ?? {};

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { mkdir, readdir, rename, rm, writeFile } from 'node:fs/promises';
 import { basename, join } from 'node:path';
-import { hasCode, ignoring, LxpodError, errorMessage } from '../../base/errors.ts';
+import { errorMessage, hasCode, ignoring, LxpodError } from '../../base/errors.ts';
 import { LAYER_NAME, listMatching, SHORT_ID } from '../../base/host/own-files.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { runProgram } from '../../base/host/program.ts';
@@ -13,27 +13,27 @@ const FORMAT = 1;
 const [CATALOG, CATALOG_COPY] = ['catalog.json', 'catalog-copy.json'];
 const LEASE_SUFFIX = '.json';
 
-/** A private folder on the store's file system, which a later sweep removes if its process dies. */
+/** A private directory on the store's file system. If its process dies, a later garbage collection removes it. */
 export interface Workspace {
   readonly directory: string;
-  /** Holds the lease on the layers that the work builds on. */
+  /** The lease on the layers that the work builds on. */
   readonly leaseId: string;
 }
 
 /**
- * The folder that holds the images:
+ * The directory that holds the OCI images. It combines containerd's image store, snapshotter and leases.
  *
- *     catalog.json   every image; replaced whole under the store's lock, and read without it
- *     catalog-copy.json  takes its place if it is missing, as the layers would then be deleted
- *     reserve        room for the next catalog, so that an image can be removed from a full disk
- *     layers/NAME    a finished layer, which never changes
- *     leases/HOLDER  the layers that a container or a pull is using
- *     work/NAME      a pull in progress, locked by its process
- *     trash/NAME     what is being deleted
+ *     catalog.json       every image; replaced atomically under the store's lock, and read without the lock
+ *     catalog-copy.json  read if the catalog is missing, since all layers would otherwise be deleted
+ *     reserve            space for the next catalog, so that an image can be removed when the disk is full
+ *     layers/NAME        an unpacked layer, which never changes
+ *     leases/ID.json     the layers that a container or a pull is using
+ *     work/NAME          a pull in progress, locked by its process
+ *     trash/NAME         what is being deleted
  */
 export class ImageStore {
   readonly directory: string;
-  /** On tmpfs, so that a full disk doesn't keep anyone from freeing it. */
+  /** Holds the locks. It is on tmpfs, so that images can still be removed when the disk is full. */
   readonly runDirectory: string;
   readonly #state: string;
 
@@ -43,7 +43,7 @@ export class ImageStore {
     this.runDirectory = join(paths.run, 'images');
   }
 
-  /** Layers hold set-user-ID programs and device nodes, so only root may reach them. */
+  /** Creates the directories. Only root may enter them, because layers hold set-user-ID programs and device nodes. */
   async create(): Promise<void> {
     await mkdir(this.#state, { recursive: true, mode: 0o755 });
     for (const part of ['layers', 'leases', 'work', 'trash']) {
@@ -63,21 +63,21 @@ export class ImageStore {
     return record?.images ?? [];
   }
 
-  /** Runs `work` as the only writer. It may save a new catalog. */
+  /** Runs `work` under the store's lock. `work` may save a new catalog. */
   async update<T>(work: (catalog: Catalog, save: (images: Catalog) => Promise<void>) => Promise<T>): Promise<T> {
     await this.create().catch(rethrowWithHint);
     const save = (images: Catalog): Promise<void> => this.#save(images);
     return withLock(join(this.runDirectory, 'catalog.lock'), {}, async () => work(await this.read(), save));
   }
 
-  /** Without the store's lock, the holder must then check that the catalog still names these layers. */
+  /** A caller that doesn't hold the store's lock must check afterwards that the catalog still names these layers. */
   writeLease(leaseId: string, directories: readonly string[]): Promise<void> {
     return writeRecord(this.#leaseFile(leaseId), FORMAT, {
       layers: directories.map((directory) => basename(directory)),
     });
   }
 
-  /** Returns whether layers may now be unused. */
+  /** Returns whether some layers may now be unused. */
   async deleteLease(leaseId: string): Promise<boolean> {
     const file = this.#leaseFile(leaseId);
     const layers = await readLease(file);
@@ -94,7 +94,7 @@ export class ImageStore {
       .map((name) => decodeURIComponent(basename(name, LEASE_SUFFIX)));
   }
 
-  /** The names of the layers that any lease holds. */
+  /** Lists the names of the layers that any lease holds. */
   async leasedLayers(): Promise<string[]> {
     return (await Promise.all((await this.listLeases()).map((leaseId) => readLease(this.#leaseFile(leaseId))))).flat();
   }
@@ -102,7 +102,7 @@ export class ImageStore {
   async withWorkspace<T>(work: (workspace: Workspace) => Promise<T>): Promise<T> {
     const name = randomBytes(6).toString('hex');
     const directory = join(this.directory, 'work', name);
-    // What a killed pull left may be what fills the disk.
+    // The leftovers of a killed pull may be what fills the disk, so they go first.
     await this.collectGarbage();
     const lock = await this.update(() => tryLock(join(directory, 'lock')).catch(rethrowWithHint));
     try {
@@ -113,7 +113,7 @@ export class ImageStore {
     }
   }
 
-  /** Deletes the workspaces that no process has, and the layers that no image and no lease names. */
+  /** Deletes the workspaces that no process has locked, and the layers that no image and no lease refers to. */
   async collectGarbage(): Promise<void> {
     const list = (part: string): Promise<string[]> =>
       listMatching(join(this.directory, part), part === 'layers' ? LAYER_NAME : SHORT_ID);
@@ -143,10 +143,10 @@ export class ImageStore {
     const reserve = join(this.directory, 'reserve');
     await rm(reserve, { force: true });
     await writeRecord(join(this.directory, CATALOG), FORMAT, { images }, { durable: true });
-    // An outdated copy would name layers that are gone, so on a full disk there is none.
+    // The copy is removed first. On a full disk, no copy is better than an outdated one that names deleted layers.
     await removeWithTempFiles(join(this.directory, CATALOG_COPY));
     await writeRecord(join(this.directory, CATALOG_COPY), FORMAT, { images }).catch(ignoring('ENOSPC', 'EDQUOT'));
-    // Random, so that a file system that compresses keeps the room too.
+    // The bytes are random, so that a compressing file system reserves the space too.
     await writeFile(reserve, randomBytes(JSON.stringify(images).length + 4096)).catch(ignoring('ENOSPC', 'EDQUOT'));
   }
 
@@ -159,7 +159,7 @@ function layerNames(catalog: Catalog): Set<string> {
   return new Set(catalog.flatMap(getLayers).map(({ name }) => name));
 }
 
-/** Only a power cut leaves a lease damaged, and no mount outlives that. */
+/** A damaged lease counts as empty. Only a power cut damages one, and no mount survives a power cut. */
 async function readLease(file: string): Promise<string[]> {
   return (await readRecord<{ layers: string[] }>(file, FORMAT).catch(ignoring('invalid')))?.layers ?? [];
 }

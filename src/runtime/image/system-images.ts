@@ -12,7 +12,7 @@ export function toFingerprint({ id }: { id: string }): string {
   return id.replace('sha256:', '');
 }
 
-/** System images live in the engine. lxpod's catalog only remembers which it pulled, and under what names. */
+/** System images are stored in the engine. lxpod's catalog only records which ones it pulled, and under what names. */
 export class SystemImages {
   readonly #store: ImageStore;
   readonly #engine: Engine | undefined;
@@ -71,7 +71,7 @@ export class SystemImages {
     return id;
   }
 
-  /** Deletes the engine's copy, unless it was there before lxpod pulled it, or the user has since given it an alias. */
+  /** Deletes the engine's copy, unless the engine had it before lxpod pulled it, or the user has given it an alias. */
   async deleteFromEngine(record: SystemRecord): Promise<void> {
     const engine = this.#requireEngine();
     if (!record.broughtTo.includes(engine.kind)) return;
@@ -119,7 +119,7 @@ export function listEngineImages(engine: Engine): Promise<EngineImage[]> {
   return engine.call<EngineImage[]>('GET', '/1.0/images?recursion=1');
 }
 
-/** Looks an alias up, or else a fingerprint, as the engine's client does. */
+/** Looks up an alias, or else a fingerprint, as the engine's client does. */
 async function getImageByAlias(engine: Engine, alias: string): Promise<EngineImage | undefined> {
   const entry = await engine
     .call<{ target: string }>('GET', `/1.0/images/aliases/${encodeURIComponent(alias)}`)
@@ -149,7 +149,7 @@ async function downloadImage(
   signal?.throwIfAborted();
   const { id } = await engine.call<Operation<unknown>>('POST', '/1.0/images', { body: { source } });
   const path = `/1.0/operations/${id}`;
-  // Progress and cancelling are courtesies: the wait below reports whatever goes wrong.
+  // Errors in reporting progress and in cancelling are ignored, because the wait below reports any real failure.
   const report = (): void => {
     engine.call<Operation<DownloadMetadata | null>>('GET', path).then(
       ({ metadata }) => {

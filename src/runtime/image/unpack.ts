@@ -1,10 +1,10 @@
 import { existsSync } from 'node:fs';
 import { readFile, rename, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { LxpodError, errorMessage } from '../../base/errors.ts';
+import { errorMessage, LxpodError } from '../../base/errors.ts';
 import { type LayerRecord, type OciRecord, withImage } from './catalog.ts';
 import { syncDirectories, unpackLayer } from './layer/apply.ts';
-import { sha256Digest, type Manifest, parseDocument, parseImageConfig } from './manifest.ts';
+import { type Manifest, parseDocument, parseImageConfig, sha256Digest } from './manifest.ts';
 import type { ImageStore, Workspace } from './store.ts';
 
 export interface UnpackImageOptions {
@@ -12,16 +12,16 @@ export interface UnpackImageOptions {
   readonly workspace: Workspace;
   readonly manifest: Manifest;
   readonly names: Pick<OciRecord, 'tags' | 'digests'>;
-  /** The lowest layers, which the store has and the workspace holds a lease on. */
+  /** The lowest layers, which the store already has. The workspace holds a lease on them. */
   readonly shared: readonly LayerRecord[];
-  /** Resolves once the blob is at `blobFile`, checked against its digest. */
+  /** Resolves once the blob is at `blobFile` and has been verified against its digest. */
   readonly waitForBlob: (digest: string) => Promise<void>;
   readonly signal?: AbortSignal;
-  /** Hears how many bytes of the other layers' blobs are unpacked. */
+  /** Receives the number of the remaining layers' compressed bytes that have been unpacked. */
   readonly onUnpacked: (bytes: number) => void;
 }
 
-// 96 bits rule out a forged match, and 127 such names fit the options of one mount call.
+// The length of a layer's name. 96 bits rule out a forged match, and 127 such names fit in one mount call's options.
 const NAME_DIGITS = 24;
 
 export function blobDirectory(workspace: Workspace): string {
@@ -32,7 +32,9 @@ export function blobFile(workspace: Workspace, digest: string): string {
   return join(blobDirectory(workspace), digest.replace('sha256:', ''));
 }
 
-/** Unpacks an image's layers as they arrive, and adds it to the store only once all of it is checked and on disk. */
+/**
+ * Unpacks an image's layers as they arrive. The image enters the store only once it is verified and flushed to disk.
+ */
 export async function unpackImage(options: UnpackImageOptions): Promise<OciRecord> {
   const { store, workspace, manifest, names, waitForBlob } = options;
   const { layers, staged } = await unpackLayers(options);
@@ -49,7 +51,7 @@ export async function unpackImage(options: UnpackImageOptions): Promise<OciRecor
     throw new LxpodError('invalid', `layer ${mismatch + 1} is damaged: its content does not match its diff ID`);
   }
 
-  // What is deleted first need not be written out. After a power cut, a layer must be whole or unknown.
+  // After a power cut, a layer must be either complete or unknown. The blobs go first, so that they aren't flushed too.
   await rm(blobDirectory(workspace), { recursive: true });
   const inodes = layers.slice(options.shared.length).reduce((sum, layer) => sum + layer.inodes, 0);
   await syncDirectories([...staged.values()], inodes, options.signal);
@@ -71,7 +73,7 @@ async function unpackLayers(
   const layers = [...shared];
   const staged = new Map<string, string>();
   const missing = manifest.layers.slice(shared.length);
-  // overlayfs needs one lower folder, even for an image with no files.
+  // overlayfs needs one lower directory, even for an image with no files.
   if (manifest.layers.length === 0) {
     await waitForBlob(manifest.config.digest);
     missing.push({ digest: sha256Digest(''), size: 0 });
@@ -92,7 +94,7 @@ async function unpackLayers(
       throw layerError(layers.length + 1, cause);
     });
     doneBytes += size;
-    // The name rests on what was really unpacked, so no image can pass its layer off as another's.
+    // The name derives from what was really unpacked, so no image can pass its layer off as another image's.
     const name = sha256Digest(`${layers.at(-1)?.name ?? ''} ${unpacked.diffId}`).slice(-NAME_DIGITS);
     layers.push({ name, blob: digest, ...unpacked });
     staged.set(name, directory);

@@ -1,5 +1,5 @@
 import { readFile } from 'node:fs/promises';
-import { LxpodError, errorMessage } from '../../base/errors.ts';
+import { errorMessage, LxpodError } from '../../base/errors.ts';
 import { readSmallFile } from '../../base/host/files.ts';
 import { readProcessFile } from '../../base/host/process.ts';
 import { runProgram } from '../../base/host/program.ts';
@@ -7,8 +7,8 @@ import type { SecurityProfile } from '../config.ts';
 
 const DEFAULT_NAME = 'lxpod-default';
 
-// One profile for all containers, unlike the engines' own, so that those of a Pod may signal each other. It backs up
-// the read-only and masked mounts, for a container that has been given the capabilities to get round them.
+// All containers share one profile, unlike with the engines' own, so that those of a Pod may signal each other. It is a
+// second line of defence for the read-only and masked mounts, in case a container has the capabilities to bypass them.
 const DEFAULT_PROFILE = `
 abi <abi/3.0>,
 profile ${DEFAULT_NAME} flags=(attach_disconnected,mediate_deleted) {
@@ -34,7 +34,7 @@ profile ${DEFAULT_NAME} flags=(attach_disconnected,mediate_deleted) {
 }
 `;
 
-/** The name of the loaded profile that a container runs under, or nothing if it runs unconfined. */
+/** Returns the name of a container's profile, or undefined for none. It loads the default profile if need be. */
 export async function resolveAppArmorProfile(profile: SecurityProfile): Promise<string | undefined> {
   if (profile === 'unconfined') return undefined;
   const loaded = await loadedProfiles();
@@ -56,7 +56,7 @@ export async function resolveAppArmorProfile(profile: SecurityProfile): Promise<
   return DEFAULT_NAME;
 }
 
-/** The label that a process runs under, or nothing if it is unconfined. */
+/** Returns the label that a process runs under, or undefined if it is unconfined. */
 export function readAppArmorLabel(pid: number): string | undefined {
   if (!isEnabled()) return undefined;
   const label = withoutMode(readProcessFile(pid, 'attr/apparmor/current')?.trim() ?? 'unconfined');

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { LxpodError } from '../../base/errors.ts';
 import type { Security } from '../config.ts';
 
-/** In the order of their numbers. */
+/** All capabilities. Each one's index is its number in the kernel. */
 export const CAPABILITIES: readonly string[] = `
   CHOWN DAC_OVERRIDE DAC_READ_SEARCH FOWNER FSETID KILL SETGID SETUID SETPCAP LINUX_IMMUTABLE NET_BIND_SERVICE
   NET_BROADCAST NET_ADMIN NET_RAW IPC_LOCK IPC_OWNER SYS_MODULE SYS_RAWIO SYS_CHROOT SYS_PTRACE SYS_PACCT SYS_ADMIN
@@ -21,8 +21,8 @@ export interface Capabilities {
 }
 
 /**
- * A container starts with Kubernetes' usual capabilities, or with all that are `available` if it boots like a machine.
- * `ALL` acts first, so that `drop: [ALL]` with `add: [CHOWN]` keeps that one.
+ * Applies `add` and `drop` to Kubernetes' default capabilities or, for a system container (`all`), to all available
+ * ones. `ALL` is applied first, so that `drop: [ALL]` with `add: [CHOWN]` leaves CHOWN.
  */
 export function resolveCapabilities(
   security: Security,
@@ -56,7 +56,7 @@ export function toCapabilityMask(names: readonly string[]): number {
   return [...new Set(names)].reduce((mask, name) => mask + 2 ** CAPABILITIES.indexOf(name), 0);
 }
 
-/** The capabilities that this process can pass on. */
+/** Returns this process's bounding set, which is all that it can pass on. */
 export function ownCapabilities(): string[] {
   const bounding = BigInt(`0x${/^CapBnd:\s*(\w+)/m.exec(readFileSync('/proc/self/status', 'utf8'))?.[1] ?? 0}`);
   return CAPABILITIES.filter((_, number) => (bounding >> BigInt(number)) & 1n);

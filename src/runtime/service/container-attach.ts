@@ -5,9 +5,10 @@ import { requestShim } from '../shim/client.ts';
 import { containerPaths } from '../store/container-paths.ts';
 import { type Context, getRunningContainer } from './context.ts';
 
-/** A client whose input has ended still gets the answer to its last line. */
+/** How long a session stays open after its input ends, so that the client gets the response to its last line. */
 const LINGER_MS = 500;
 
+/** Implements `Runtime.attach`. Each stream is a connection to the container's shim. */
 export async function attach(context: Context, id: string, options: SessionOptions): Promise<Session> {
   const container = getRunningContainer(context, id);
   const { config } = container;
@@ -23,11 +24,11 @@ export async function attach(context: Context, id: string, options: SessionOptio
     return socket;
   };
 
-  // The outputs first, so that nothing which the input causes is missed.
+  // The outputs are opened first, so that no output in response to the input is missed.
   const stdout = toOutput(await open('stdout'));
   const stderr = toOutput(await open('stderr'));
   const stdin = options.stdin && config.stdin ? await open('stdin') : undefined;
-  // Unless the end of its input reaches the container, nothing else would end the session.
+  // Unless the end of the input reaches the container, nothing else would end the session.
   if (!config.stdinOnce || config.tty) stdin?.once('finish', () => setTimeout(detach, LINGER_MS));
   return {
     stdin,
@@ -35,7 +36,7 @@ export async function attach(context: Context, id: string, options: SessionOptio
     stderr: stderr.stream,
     exit: Promise.all([stdout.ended, stderr.ended]).then(() => 0),
     resize({ columns, rows }) {
-      // A container that has just ended needs no size.
+      // An error is ignored, because it means that the container has just exited.
       requestShim(shimSocket, `resize ${columns} ${rows}`).then(
         (socket) => socket.destroy(),
         () => {},
@@ -45,7 +46,7 @@ export async function attach(context: Context, id: string, options: SessionOptio
   };
 }
 
-/** A stream that ends in good order however the connection does. */
+/** Wraps a socket in a stream that ends normally, even if the connection breaks. */
 function toOutput(socket: Socket): { stream: Readable; ended: Promise<unknown> } {
   const stream = socket.pipe(new PassThrough());
   const ended = socket.destroyed ? Promise.resolve() : new Promise((resolve) => socket.once('close', resolve));

@@ -1,3 +1,5 @@
+// Implements `Runtime.createContainer`. It validates the configuration, writes the record, and then leases the images
+// and plans the engine's instance. An OCI container's instance is created later, in parallel with its start.
 import { randomBytes } from 'node:crypto';
 import { isAbsolute, resolve } from 'node:path';
 import { LxpodError } from '../../base/errors.ts';
@@ -34,7 +36,8 @@ export async function createContainer(
   if (record.keptInstance) await failSupersededContainers(context, record);
 
   return context.containers.withLock(id, async () => {
-    // With no wait between this look and `add`, a sandbox that is being stopped either refuses us or knows of us.
+    // Nothing awaits between these checks and `add`, so a concurrent stop of the sandbox either fails them or sees the
+    // record.
     const sandbox = context.sandboxes.get(sandboxId);
     getReadyPause(sandbox);
     checkNoDuplicate(context, record);
@@ -51,7 +54,9 @@ export async function createContainer(
   });
 }
 
-/** Works out all that needs no side effect, and so refuses most of what is wrong before anything is made. */
+/**
+ * Resolves everything that needs no side effect, so that most invalid configurations fail before anything is created.
+ */
 async function buildRecord(
   context: Context,
   sandbox: SandboxRecord,

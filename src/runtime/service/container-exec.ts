@@ -1,3 +1,5 @@
+// Implements `Runtime.exec`, like `runc exec`. An exec helper joins the container's namespaces, and runs the command
+// with the same confinement as the container's first process.
 import { randomBytes } from 'node:crypto';
 import { LxpodError } from '../../base/errors.ts';
 import type { ExecOptions, Session } from '../../base/session.ts';
@@ -14,12 +16,12 @@ const KILLED_EXIT_CODE = 137;
 export async function exec(context: Context, id: string, options: ExecOptions): Promise<Session> {
   if (!options.command[0]) throw new LxpodError('invalid', 'there is no command to run');
   const container = getRunningContainer(context, id);
-  // A cgroup of its own finds all its children, however they have detached.
+  // The exec gets its own cgroup, so that all its descendants can be killed even if they have daemonized.
   const execCgroup = `${container.cgroups.inner}/lxpod-exec-${randomBytes(6).toString('hex')}`;
   const { helper, stdin, stdout, stderr } = await context.spawner.startWithStreams('joiner');
   const cleanUp = (): void => {
     helper.close();
-    // Nobody need wait for this: a marker that stays goes with its container.
+    // This isn't awaited, because a cgroup that stays behind is removed with its container.
     context.cgroups.removeSubgroup(execCgroup).catch(context.onWarning);
   };
   try {
@@ -79,7 +81,9 @@ function execSteps(container: RunningContainer, { command, tty, stdin }: ExecOpt
   ];
 }
 
-/** The first process of a system container got a part of its confinement from the engine. */
+/**
+ * An unprivileged system container's first process got part of its confinement from the engine. An exec must add that.
+ */
 function execConfinement(container: RunningContainer): Confinement {
   const { confinement, engineLabel } = container;
   if (!isUnprivilegedSystem(container)) return confinement;

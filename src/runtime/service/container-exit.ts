@@ -1,4 +1,5 @@
-// Neither engine reports how a container ended. liblxc's monitor writes it to its log, also while lxpod is down.
+// Finds out when and how a container exits. Neither engine reports the exit status, but liblxc's monitor writes it to
+// its log, even while lxpod is not running.
 import { readFile, stat } from 'node:fs/promises';
 import { constants } from 'node:os';
 import { addAbortSignal } from 'node:stream';
@@ -10,7 +11,7 @@ import { bootId, isAlive } from '../../base/host/process.ts';
 import type { Exit } from '../runtime.ts';
 import { requestShim } from '../shim/client.ts';
 import { containerPaths } from '../store/container-paths.ts';
-import type { ContainerRecord, ContainerProcesses } from '../store/records.ts';
+import type { ContainerProcesses, ContainerRecord } from '../store/records.ts';
 import type { Context } from './context.ts';
 
 export type WaitStatus = { readonly code: number } | { readonly signal: number };
@@ -23,7 +24,7 @@ export function unknownExit(message: string): Exit {
   return { code: UNKNOWN_EXIT_CODE, reason: 'Unknown', message, finishedAt: Date.now() };
 }
 
-/** Records the container's exit when it comes. The relay ends with the container, once the log is complete. */
+/** Records the container's exit when it happens. The shim exits after the container, once the log is complete. */
 export function watchContainer(context: Context, id: string): void {
   const watch = async (): Promise<void> => {
     await waitForShimExit(context, id);
@@ -46,7 +47,7 @@ async function waitForShimExit(context: Context, id: string): Promise<void> {
   while (!context.closing.aborted) {
     try {
       const connection = await requestShim(containerPaths(context, id).shimSocket, 'wait');
-      // However the connection ends, the next attempt shows whether the relay has.
+      // Errors are ignored, because the next attempt to connect shows whether the shim has exited.
       await finished(addAbortSignal(context.closing, connection.resume())).catch(() => {});
     } catch (error) {
       if (hasCode(error, 'wrong-state')) return;
@@ -59,7 +60,7 @@ async function waitForShimExit(context: Context, id: string): Promise<void> {
 export async function recordExit(context: Context, id: string, exit: Exit): Promise<void> {
   const { sandboxId } = context.containers.updateInMemory(id, { state: 'exited', exit });
   context.emit({ type: 'stopped', sandboxId, containerId: id });
-  // It is true even on a full disk, and can be read from liblxc's log again.
+  // A failed write is only a warning: the container has exited regardless, and liblxc's log can be read again.
   await context.containers.update(id, {}).catch(context.onWarning);
 }
 
@@ -85,7 +86,10 @@ async function readExit(context: Context, container: ContainerRecord): Promise<E
   return { ...exit, message, finishedAt };
 }
 
-/** An exit with 0 leaves no line of its own, so it is known only by the hook that follows. */
+/**
+ * Reads the exit status from liblxc's log. An exit with 0 has no line of its own, and shows only by the hook that
+ * follows.
+ */
 export function parseWaitStatus(log: string): WaitStatus | undefined {
   const code = /Child \S+ ended on error \((\d+)\)/.exec(log)?.[1];
   const signal = /Child \S+ ended on signal [^(]*\((\d+)\)/.exec(log)?.[1];
@@ -95,7 +99,7 @@ export function parseWaitStatus(log: string): WaitStatus | undefined {
 }
 
 export function toExit(status: WaitStatus, facts: { boots: boolean; oomKilled: boolean }): Omit<Exit, 'finishedAt'> {
-  // The kernel tells of an init's halt as SIGINT, and of its reboot as SIGHUP.
+  // The kernel reports a halt of the system's init as SIGINT, and a reboot as SIGHUP.
   const signal = facts.boots && 'signal' in status ? status.signal : undefined;
   const code = signal === constants.signals.SIGINT ? 0 : 'code' in status ? status.code : 128 + status.signal;
   if (code === 0) return { code, reason: 'Completed' };
@@ -103,7 +107,7 @@ export function toExit(status: WaitStatus, facts: { boots: boolean; oomKilled: b
   return { code, reason: facts.oomKilled ? 'OOMKilled' : 'Error' };
 }
 
-/** The monitor's last hook tells the engine of the stop, and until then the engine answers that it is busy. */
+/** The monitor's last hook reports the stop to the engine. Until then, the engine says that the instance is busy. */
 export async function waitForMonitorExit({ processes, bootId: boot }: ContainerRecord): Promise<void> {
   if (boot === bootId()) await waitUntil(() => !isAlive(processes?.monitor), MONITOR_TIMEOUT_MS);
 }

@@ -1,3 +1,12 @@
+// Implements `Runtime.startContainer`. `runStartSequence` has the whole sequence:
+//
+// 1. `prepareHost` creates the cgroup and mounts the root on the host.
+// 2. `startInstance` has liblxc start lxpod's init as PID 1, which waits at the start barrier.
+// 3. From outside, lxpod sets the limits and looks up the user.
+// 4. The shim runs `initSteps`. It mounts the volumes and releases the barrier, and init drops its privileges and
+//    execs.
+//
+// Steps 2 and 3 correspond to `runc create`, and the barrier's release to `runc start`.
 import { existsSync, mkdirSync } from 'node:fs';
 import { chown, mkdir, stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
@@ -57,7 +66,7 @@ export function startContainer(context: Context, idOrPrefix: string): Promise<vo
 async function runStartSequence(context: Context, container: ContainerRecord, shim: HelperProcess): Promise<void> {
   const { id, config, command, cgroups, dueInstance } = container;
   const sandbox = context.sandboxes.get(container.sandboxId);
-  // The instance names other processes by their PIDs, which must still be theirs.
+  // The instance names its namespaces by PIDs. This throws if one of those processes has exited.
   resolveNamespaces(context.containers, sandbox, container);
   await context.containers.update(id, { state: 'starting' });
   const instanceCreated = dueInstance
@@ -68,7 +77,7 @@ async function runStartSequence(context: Context, container: ContainerRecord, sh
   );
   const [processes] = await settleAll(started, instanceCreated);
   context.containers.updateInMemory(id, { processes, dueInstance: undefined });
-  // If they still are, liblxc has joined the right ones.
+  // If those processes are still alive, no PID was reused, so liblxc has joined the right namespaces.
   resolveNamespaces(context.containers, sandbox, container);
   const { pid } = processes.init;
   await setContainerLimits(context.cgroups, cgroups, config.resources ?? {});
@@ -83,7 +92,7 @@ async function runStartSequence(context: Context, container: ContainerRecord, sh
   const { user, home } = resolveUser(command.user, config.security ?? {}, { passwd, group });
   const engineLabel = usesEngineAppArmor(!container.layers, config.security ?? {}) ? readAppArmorLabel(pid) : undefined;
 
-  // Stored as it must be found if lxpod dies from here on: the starter opens the gate whether or not anyone listens.
+  // This is stored first, because from here on the shim releases the barrier even if lxpod dies.
   const ready = await context.containers.update(id, { user, home, engineLabel, startedAt: Date.now() });
   await shim.run(await initSteps(context, sandbox, { ...ready, user, home }));
 }
@@ -103,18 +112,18 @@ async function prepareHost(
   if (container.layers) createWritableLayer(container, paths);
   if (container.logPath) mkdirSync(dirname(container.logPath), { recursive: true });
   for (const { source } of container.config.mounts ?? []) {
-    // As containerd does, and as a hostPath with no type relies on.
+    // A missing source is created, as in containerd. A hostPath with no type relies on that.
     if (typeof source === 'string' && !(await stat(source).catch(ignoring('ENOENT'))))
       await mkdir(source, { recursive: true });
   }
   const rootVolume = findRootMount(container.config);
-  // The starter becomes the relay, which lives as long as the container, with or without the daemon.
+  // The shim holds the lock, because it lives as long as the container, with or without the daemon.
   if (rootVolume) await lockRootVolume(shim, rootVolume);
   await context.cgroups.create(container.cgroups.outer, shim, [
     ...when(sandbox.config.idMap, step.userNamespace(getReadyPause(sandbox).pid)),
     ...layerSteps(container, paths),
     ...rootVolumeSteps(context, sandbox, container),
-    // A user namespace may mount a /proc only if it can see a whole one, and parts of the host's may be covered.
+    // A user namespace may mount /proc only if an unmasked one is visible, and parts of the host's may be masked.
     ...when(isUnprivilegedSystem(container), step.mount('proc', join(paths.staging, 'proc'))),
   ]);
   await context.cgroups.delegate(container.cgroups.outer);
@@ -130,7 +139,7 @@ function rootVolumeSteps(context: Context, sandbox: SandboxRecord, container: Co
   return pid === undefined ? [bind] : [step.userNamespace(pid), bind];
 }
 
-/** All that happens between a launcher at its gate, which is the target, and a running command with a relay on its streams. */
+/** Returns the shim's steps from the start barrier, where its target is lxpod's init, to a running command. */
 async function initSteps(
   context: Context,
   sandbox: SandboxRecord,
@@ -150,12 +159,14 @@ async function initSteps(
   const entersUserNamespace = container.layers && idMap;
 
   return [
+    // On the host.
     step.tryWrite('oom_score_adj', config.resources?.oomScoreAdj ?? 0),
     step.tryWrite('/proc/self/oom_score_adj', INFRA_OOM_SCORE_ADJ),
     ...when(isUnprivilegedSystem(container), step.targetUserNamespace()),
     ...logSteps(container),
     ...deviceStagingSteps(mountOptions),
 
+    // In the container's namespaces, with the host's privileges.
     step.enterTarget(),
     step.connectToInit(),
     ...appArmorSteps(confinement).map((each) => step.inInit([each])),
@@ -166,13 +177,14 @@ async function initSteps(
     step.leaveTarget(),
     step.tryUnmount(stagedMounts(container, paths)),
 
+    // Back on the host: release the barrier, and stay to serve the streams.
     step.cgroups(context.cgroups.joinPaths(pauseCgroup(sandbox.cgroup))),
     step.sendStreams(),
     step.listen(paths.shimSocket),
     step.inInit([
-      // In a mount namespace that its own users own, it finds every mount locked as it is.
+      // Unsharing from inside the user namespace locks every mount, so the container can't undo them.
       ...when(entersUserNamespace, step.enterUserNamespace(), step.unshare('mnt')),
-      // An init leaves its console to whichever service wants it.
+      // A system's init gets no controlling terminal, so that one of its services can take the console.
       step.useStreams({ terminal: terminal && !command.boots }),
       step.chdir(command.workingDir),
       ...confinementSteps(confinement, user),
@@ -188,7 +200,7 @@ function logSteps({ logPath, config: { logRotation } }: ContainerRecord): Step[]
   return [step.log(logPath), ...(logRotation ? [step.rotateLog(logRotation, reader)] : [])];
 }
 
-/** Ends a container whose start has failed. */
+/** Kills a container whose start has failed, and records the exit as a `StartError`. */
 export async function failStart(
   context: Context,
   id: string,
@@ -196,7 +208,7 @@ export async function failStart(
 ): Promise<void> {
   await context.cgroups.kill(context.containers.get(id).cgroups.outer).catch(context.onWarning);
   const { staging, runDirectory, shimSocket } = containerPaths(context, id);
-  // Only after the kill is it certain that the gate never opened.
+  // The socket shows that the barrier was released. Only after the kill is it certain that this can't happen any more.
   const interrupted = failure.interrupted && !existsSync(shimSocket);
   for (const directory of [staging, runDirectory]) await removeTree(directory).catch(context.onWarning);
   context.containers.updateInMemory(id, { startedAt: undefined });

@@ -1,3 +1,4 @@
+// Implements `Runtime.stopContainer` and `Runtime.removeContainer`.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { removeTree } from '../../base/host/mounts.ts';
 import { isAlive, type ProcessId } from '../../base/host/process.ts';
@@ -8,14 +9,18 @@ import type { ContainerRecord } from '../store/records.ts';
 import { waitForMonitorExit } from './container-exit.ts';
 import type { Context } from './context.ts';
 
-/** A timer can't wait for longer. */
+/** The longest delay that a timer accepts. */
 const MAX_TIMER_MS = 2 ** 31 - 1;
 const INIT_POLL_MS = 100;
-/** An init that listens for neither halt signal by now never will. BusyBox's takes SIGUSR2. */
+/**
+ * How long a system's init may take to handle either halt signal. After that it gets SIGUSR2, on which BusyBox's init
+ * halts.
+ */
 const INIT_TIMEOUT_MS = 5000;
 
 export async function stopContainer(context: Context, id: string, graceSeconds: number): Promise<void> {
-  // Only the look takes a turn, behind a start that is under way. The wait doesn't, so a later call can cut it short.
+  // The lock is held only to wait for a start in progress. The grace period runs without it, so a later call can
+  // shorten it.
   let container: ContainerRecord | undefined;
   await context.containers.withLockIfExists(id, async (record) => void (container = record));
   if (container) await terminateContainer(context, container, graceSeconds);
@@ -31,7 +36,7 @@ async function terminateContainer(context: Context, container: ContainerRecord, 
     const signalled = sendStopSignal(context, container, signal).then(() => exit);
     await Promise.race([exit, grace, signalled]).finally(() => finished.abort());
   }
-  // A closed runtime has let go of its containers, and may not cut their grace short.
+  // A closed runtime doesn't own its containers any more, and must not cut their grace period short.
   if (context.closing.aborted) return;
   if (isAlive(container.processes?.init)) await context.cgroups.kill(container.cgroups.inner);
   await exit;
@@ -70,14 +75,14 @@ export function removeContainer(context: Context, id: string): Promise<void> {
   });
 }
 
-/** Waits for a creation that is under way, and removes what it has left if it failed. */
+/** Waits for a creation that is in progress, and removes its leftovers if it failed. */
 export function removeUnfinishedContainer(context: Context, id: string): Promise<void> {
   return context.containers.withLockIfExists(id, async (container) => {
     if (container.state === 'creating') await destroyContainer(context, container);
   });
 }
 
-/** Removes whatever there is of a container that doesn't run. The caller has its turn. */
+/** Removes everything that belongs to a container that isn't running. The caller holds the container's lock. */
 export async function destroyContainer(context: Context, container: ContainerRecord): Promise<void> {
   const { id, cgroups, config } = container;
   await context.cgroups.kill(cgroups.outer);

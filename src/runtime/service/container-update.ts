@@ -1,3 +1,4 @@
+// Implements the operations that change a running container or sandbox: its resources, and its log file.
 import { errorMessage, LxpodError } from '../../base/errors.ts';
 import { checkMemoryLimit, setContainerLimits, setLimits, toCgroupSettings } from '../cgroups/limits.ts';
 import type { Resources } from '../config.ts';

@@ -14,29 +14,29 @@ import type { ContainerProcesses, ContainerRecord, SandboxRecord } from '../stor
 import type { Store } from '../store/store.ts';
 
 export interface RuntimeOptions extends FeaturePolicy {
-  /** Names a set of Pods. One process has it open at a time, and sees no Pod of another scope. */
+  /** Names a set of Pods. Only one process can have a scope open, and it sees no Pods of other scopes. */
   readonly scope: string;
   readonly paths: Paths;
   readonly engine: Engine;
   readonly images: Images;
   readonly network: Network;
-  /** Without it: systemd where systemd runs the machine. */
+  /** The default is `systemd` if systemd runs the host, and otherwise `cgroupfs`. */
   readonly cgroupDriver?: CgroupDriver;
-  /** Hears of failures in the background, which no caller is waiting for. */
+  /** Receives errors from background work, for which no caller is waiting. */
   readonly onWarning: (error: unknown) => void;
 }
 
-/** What the runtime's operations work with. */
+/** The state of an open runtime. Every operation in this directory takes it as its first argument. */
 export interface Context extends RuntimeOptions {
   readonly cgroupDriver: CgroupDriver;
-  /** How many processes and threads a Pod may have. */
+  /** Each Pod's limit on processes and threads. */
   readonly podPids: number;
   readonly spawner: Spawner;
   readonly cgroups: CgroupTree;
   readonly instances: Instances;
   readonly sandboxes: Store<SandboxRecord>;
   readonly containers: Store<ContainerRecord>;
-  /** For each running container, what resolves once its exit is recorded. */
+  /** For each running container, a promise that resolves once its exit is recorded. */
   readonly exits: Map<string, Promise<void>>;
   /** Aborted when the runtime closes. */
   readonly closing: AbortSignal;
@@ -44,8 +44,8 @@ export interface Context extends RuntimeOptions {
 }
 
 /**
- * The `createdAt` of a Pod's next sandbox or container. Kubelet and lxpod tell the latest by that time, so it keeps rising
- * when the clock is set back.
+ * Returns the `createdAt` of a Pod's next sandbox or container. Kubelet and lxpod find the latest one by that time, so
+ * it keeps increasing even when the clock is set back.
  */
 export function nextCreationTime({ sandboxes, containers }: Context, podUid: string): number {
   const own = sandboxes.list().filter(({ config }) => config.uid === podUid);

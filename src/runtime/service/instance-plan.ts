@@ -1,4 +1,4 @@
-// Turns a container into the engine's description of an instance.
+// Translates a container into the request that creates its instance in the engine.
 import { LxpodError } from '../../base/errors.ts';
 import { oomCounterFile } from '../cgroups/usage.ts';
 import type { IdMap } from '../config.ts';
@@ -22,7 +22,7 @@ import { readDirectStartProbe } from './instance-start.ts';
 
 export interface InstancePlan {
   readonly instance: NewInstance;
-  /** Whether the engine has a part in its start, for a profile's sake. */
+  /** Whether a profile configures more than metadata, so that the container must be started through the engine. */
   readonly engineDevices: boolean;
 }
 
@@ -65,9 +65,9 @@ export async function planInstance(
     'boot.autostart': 'false',
     [POD_KEY]: `${sandbox.config.namespace}/${sandbox.config.name}`,
     [CONTAINER_KEY]: config.name,
-    // To an engine, "privileged" only means that it makes no user namespace.
+    // To the engine, "privileged" only means that it creates no user namespace.
     'security.privileged': String(!isUnprivilegedSystem(container)),
-    // Nesting exposes a whole /proc and /sys, which only a user namespace makes safe.
+    // Nesting exposes an unmasked /proc and /sys, which is safe only in a user namespace.
     ...((features.nesting || !system) && { 'security.nesting': String(system) }),
     ...(system
       ? {
@@ -78,7 +78,7 @@ export async function planInstance(
   };
   const run = { uid: sandbox.config.uid, container: config.name, attempt: config.attempt ?? 0 };
   const seed = rootKind === 'instance' ? await findSeed(context.paths, run) : undefined;
-  // A copy inherits this, and with it the ID that cloud-init has seen, which may be that of an earlier Pod.
+  // The copy then inherits the seed's meta-data, with the ID that cloud-init has seen, which may be an earlier Pod's.
   if (seed) delete settings[META_DATA_KEY];
   const source = seed
     ? { type: 'copy', source: seed.instance }
@@ -91,7 +91,7 @@ export async function planInstance(
   };
 }
 
-/** What an image's templates read when the engine renders them for this container. */
+/** Returns the settings that an image's templates can read when the engine renders them for this container. */
 export async function templateSettings(
   context: Context,
   sandbox: SandboxRecord,
@@ -106,7 +106,9 @@ export async function templateSettings(
   return { ...Object.fromEntries(inherited), ...cloudInitSettings(sandbox, container) };
 }
 
-/** For an instance whose own root is not used. */
+/**
+ * Returns the source of an instance whose own root is unused. LXD needs an image for that, unless it never starts it.
+ */
 async function emptySource(
   context: Context,
   engine: Installation,
@@ -118,7 +120,7 @@ async function emptySource(
   return { type: 'image', fingerprint: await ensureEmptyImage(context.engine, context.paths) };
 }
 
-/** A root disk unless a profile has one, and none of the profiles' network cards: the network is the Pod's. */
+/** Adds a root disk unless a profile has one, and disables the profiles' NICs, because the network is the Pod's. */
 async function planDevices(
   context: Context,
   names: readonly string[],
@@ -138,15 +140,15 @@ async function planDevices(
 function cloudInitSettings(sandbox: SandboxRecord, { config }: ContainerRecord, knownId?: string): Settings {
   const env = new Map(config.env?.map(({ name, value }) => [name, value]));
   const userData = env.get('user-data');
-  // cloud-init runs once for each ID, and so not again on a root that is kept.
+  // cloud-init runs once for each instance ID, so it doesn't run again on a kept root.
   const identity = {
     'instance-id': knownId ?? `${sandbox.config.uid}-${config.name}`,
     'local-hostname': getHostname(sandbox.config),
   };
   const metaData = Object.entries(identity).map(([key, value]) => `${key}: ${JSON.stringify(value)}\n`);
-  // The Pod's network is ready before the init starts.
+  // The Pod's network is already configured when the system boots.
   const network = env.get('network-config') ?? 'config: disabled\n';
-  // Older images read the `user.` keys, and newer ones prefer the others.
+  // Older images read the `user.` keys, and newer ones prefer the `cloud-init.` keys.
   return {
     [META_DATA_KEY]: metaData.join('') + (env.get('meta-data') ?? ''),
     'user.network-config': network,

@@ -1,8 +1,9 @@
-// Two ways to have liblxc start an instance, which leave the same launcher waiting at the same gate.
+// The two ways to have liblxc start an instance. Both leave lxpod's init waiting at the start barrier.
 //
-// The engine's API works everywhere. Running `lxc-start` directly takes a fraction of the time and of the memory, but
-// rests on the engine's internals. So the first container after each start of the engine is a test: it is started
-// directly, and the engine must then see it running. No command has run by then, so it can still go the other way.
+// The engine's API works everywhere. The direct start runs `lxc-start`, which takes a fraction of the time and memory,
+// but relies on the engine's internals. So the first container after each start of the engine is a probe: it is started
+// directly, and the engine must then list it as running. Its command hasn't run yet, so it can still be started the
+// other way.
 import { mkdirSync, readdirSync, readlinkSync, writeFileSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
@@ -18,9 +19,10 @@ import { containerPaths } from '../store/container-paths.ts';
 import type { ContainerProcesses, ContainerRecord } from '../store/records.ts';
 import type { Context } from './context.ts';
 
+/** The outcome of the probe, which is stored for one run of the engine's daemon. */
 export interface DirectStartProbe {
   readonly daemon: ProcessId;
-  /** Why the direct start is not used, unless it is. */
+  /** Why the direct start is not used. Undefined if it is used. */
   readonly obstacle?: string;
 }
 
@@ -30,7 +32,7 @@ const MONITOR_TIMEOUT_MS = 30_000;
 interface StartOptions {
   readonly container: ContainerRecord;
   readonly engine: Installation;
-  /** Resolves when the engine has the instance. */
+  /** Resolves when the engine has created the instance. */
   readonly instanceCreated: Promise<void>;
 }
 
@@ -55,24 +57,24 @@ export async function startInstance(
     await saveProbe();
     return processes;
   } catch (error) {
-    // That says nothing about the direct start, and the next container is the test.
+    // A host failure says nothing about the direct start, so the next container repeats the probe.
     if (isHostFailure(error)) throw error;
     await context.cgroups.kill(cgroups.inner);
     const isMonitorGone = async (): Promise<boolean> => (await context.cgroups.processes(cgroups.monitor)).length === 0;
     await waitUntil(isMonitorGone, MONITOR_TIMEOUT_MS);
-    // If this fails too, the fault is the container's, and the test is still to be done.
+    // If this fails too, the container is at fault, and the probe has no outcome yet.
     const processes = await startThroughEngine(context, start);
     await saveProbe(errorMessage(error));
     return processes;
   }
 }
 
-/** Whether the machine has failed, and not the container. The engine and liblxc tell of a full disk only in words. */
+/** Whether the host is at fault, and not the container. The engine and liblxc report a full disk only as text. */
 export function isHostFailure(error: unknown): boolean {
   return hasCode(error, 'unavailable', 'EDQUOT') || /no space left on device|disk is full/i.test(errorMessage(error));
 }
 
-/** Nothing until the direct start has been tried with this run of the engine. */
+/** Returns undefined until the direct start has been probed with this run of the engine. */
 export async function readDirectStartProbe(paths: Paths, engine: Installation): Promise<DirectStartProbe | undefined> {
   const { daemon } = engine;
   if (process.env.LXPOD_START === 'engine') return { daemon, obstacle: 'LXPOD_START is set to "engine"' };
@@ -103,7 +105,9 @@ async function probeDirectStart(context: Context, start: StartOptions): Promise<
   throw new LxpodError('unsupported', `the engine lists a container that lxc-start has started as ${status}`);
 }
 
-/** liblxc's files are kept apart from the engine's folders for the instance, which it empties as it makes one. */
+/**
+ * liblxc's files are kept outside the engine's directories for the instance, which the engine empties as it creates it.
+ */
 async function startDirectly(
   context: Context,
   { container, engine, instanceCreated }: StartOptions,
@@ -113,13 +117,13 @@ async function startDirectly(
   const config = standaloneLxc(raw);
   writeFileSync(lxcConfig, config);
   const args = ['--daemon', '--name', name, '--lxcpath', join(engine.directory, 'containers'), '--rcfile', lxcConfig];
-  // liblxc 6 heeds no log settings in the file.
+  // liblxc 6 ignores the log settings in the configuration file.
   args.push('--logpriority=INFO', `--logfile=${lxcLog}`);
-  // The monitor keeps this environment for the container's life, and its hooks see it.
+  // The environment is cleared, because the monitor keeps it for the container's life and passes it to the hooks.
   const start = context.spawner.tryProgram('lxc-start', args, { env: { PATH: process.env.PATH } });
   const started = start.then((result) => stdoutOrThrow('lxc-start', result));
   const configWritten = instanceCreated.then(() => {
-    // The engine's own exec and file commands read it there.
+    // The engine's own exec and file commands read the configuration from there.
     for (const directory of [engine.configDirectory, engine.logDirectory])
       mkdirSync(join(directory, name), { recursive: true, mode: 0o700 });
     writeFileSync(join(engine.configDirectory, name, 'lxc.conf'), config, { mode: 0o640 });
@@ -138,7 +142,9 @@ async function startThroughEngine(
   return findProcesses(context, container);
 }
 
-/** Both ways say only that the start failed. The cause is the first error in liblxc's log. */
+/**
+ * Both ways report only that the start failed. This rethrows with the cause, which is the first error in liblxc's log.
+ */
 async function withLxcLogError(start: Promise<unknown>, instance: string, lxcLog: string): Promise<void> {
   try {
     await start;
@@ -152,7 +158,7 @@ function findProcesses(context: Context, { cgroups, instance }: ContainerRecord)
   const pid = context.cgroups.firstProcess(cgroups.inner);
   const init = pid === undefined ? undefined : getProcessId(pid);
   const parent = init && getProcessId(init.parent);
-  // A second look shows that neither PID passed to another process meanwhile.
+  // Reading both again proves that neither PID was reused meanwhile.
   const isStable =
     init && context.cgroups.firstProcess(cgroups.inner) === pid && getProcessId(init.pid)?.parent === init.parent;
   const monitor = isStable ? parent : undefined;
@@ -165,7 +171,9 @@ function findProcesses(context: Context, { cgroups, instance }: ContainerRecord)
   return { init: toRecord(init), monitor: toRecord(monitor), lxcLog };
 }
 
-/** liblxc opens its log before most other files, and `readdir` would give 10 before 3. */
+/**
+ * Finds the monitor's log among its open files. They are tried in numeric order, because liblxc opens its log early.
+ */
 function findLxcLog({ pid }: ProcessId): string | undefined {
   const fds = readdirSync(`/proc/${pid}/fd`).map(Number);
   for (const fd of fds.sort((a, b) => a - b)) {
@@ -173,7 +181,7 @@ function findLxcLog({ pid }: ProcessId): string | undefined {
       const path = readlinkSync(`/proc/${pid}/fd/${fd}`);
       if (path.endsWith('/lxc.log')) return path;
     } catch {
-      // It has just been closed.
+      // The descriptor has just been closed.
     }
   }
   return undefined;

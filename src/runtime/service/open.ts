@@ -1,3 +1,4 @@
+// The runtime's entry point. It wires up `Runtime`, whose operations each have a file in this directory.
 import { EventEmitter, setMaxListeners } from 'node:events';
 import { errorMessage } from '../../base/errors.ts';
 import { podPidsLimit } from '../cgroups/limits.ts';
@@ -27,11 +28,11 @@ import { StatsCollector } from './stats.ts';
 
 export type { RuntimeOptions } from './context.ts';
 
-/** A holder has no socket that would tell of its end, and nothing tells that a failed removal would now succeed. */
+/** How often to look for dead pause processes and to retry failed removals. No event signals either. */
 const HOUSEKEEPING_INTERVAL_MS = 3000;
 const ENGINE_TIMEOUT_MS = 10_000;
 
-/** Opens a scope and takes its Pods up again. Throws `exists` if another process has it open. */
+/** Opens a scope and recovers its Pods. Throws `exists` if another process has it open. */
 export async function openRuntime(options: RuntimeOptions): Promise<Runtime> {
   const cgroups = new CgroupTree();
   const podPids = podPidsLimit();

@@ -1,7 +1,8 @@
-// A sandbox is one process, the holder, in the namespaces that the Pod's containers join.
+// A sandbox is one pause process, which keeps alive the namespaces that the Pod's containers join.
 //
-// Its user namespace, if it has one (see network-owner.ts), gets its IDs mapped when the first system container is made.
-// The IPC namespace stays with the host's users: message queues refuse users whom theirs doesn't map.
+// Unless the Pod has an `idMap`, its user namespace (see security/user-namespace.ts) gets its ID map when the first
+// system container is created. The IPC namespace then stays with the host's users, because message queues reject
+// unmapped users.
 import { closeSync, readFileSync, writeFileSync } from 'node:fs';
 import { LxpodError } from '../../base/errors.ts';
 import { getProcessId, openProcessFile, type ProcessId } from '../../base/host/process.ts';
@@ -15,7 +16,7 @@ import type { SandboxRecord } from '../store/records.ts';
 import type { Context } from './context.ts';
 
 const PAUSE_UID = 65_535;
-/** A Pod must lose its containers to the out-of-memory killer before it loses these processes. */
+/** For the pause process and the shims. The OOM killer must take a Pod's containers before it takes these. */
 export const INFRA_OOM_SCORE_ADJ = -998;
 
 export async function startPause(context: Context, sandbox: SandboxRecord): Promise<ProcessId> {
@@ -25,7 +26,7 @@ export async function startPause(context: Context, sandbox: SandboxRecord): Prom
       ? spawnHelper([...systemdScopeCommand(sandbox.cgroup, context.podPids), context.spawner.helperPath, 'holder'])
       : await context.spawner.start('holder');
   try {
-    // By the time that it takes a step, systemd has made the scope.
+    // Once the helper runs a step, systemd has created the scope.
     await context.cgroups.create(pauseCgroup(sandbox.cgroup), helper, [
       step.tryWrite('/proc/self/oom_score_adj', INFRA_OOM_SCORE_ADJ),
       ...shmSteps(context.sandboxes.directoryOf(sandbox.id), config),
@@ -56,7 +57,7 @@ export async function startPause(context: Context, sandbox: SandboxRecord): Prom
   }
 }
 
-/** Maps the IDs of the Pod's user namespace, which can be done only once. */
+/** Writes the ID map of the Pod's user namespace. The kernel allows that only once, so a later map must be the same. */
 export function writeIdMap(pause: ProcessId, map: IdMap): void {
   for (const [file, ranges] of [['uid_map', map.uids] as const, ['gid_map', map.gids] as const]) {
     const fd = openProcessFile(pause, file, 'r+');

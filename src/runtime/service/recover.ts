@@ -1,10 +1,10 @@
-// Takes a scope up again. What its last owner can have left, and what becomes of it:
+// Recovers a scope when it is opened. Its previous owner can have left these behind:
 //
-// - A record from another boot: its processes are gone, so the sandbox has ended and a running container has exited.
-// - A sandbox that is `starting`, or a container that is `creating`: no caller ever learnt its ID, so it is removed.
-// - A container that is `starting`: it runs if its gate was opened, which its relay's socket shows; else it never will.
-// - A container that is `running`: it may have exited since. Watching it finds that out from liblxc's log.
-// - A folder whose record is missing or damaged: what it had is found by its ID, and removed.
+// - A record from another boot. Its processes are gone, so the sandbox has ended, and a running container has exited.
+// - A sandbox that is `starting`, or a container that is `creating`. No caller ever got its ID, so it is removed.
+// - A container that is `starting`. It runs if its shim's socket exists, and otherwise it never will.
+// - A container that is `running`. It may have exited since, which `watchContainer` finds out from liblxc's log.
+// - A directory whose record is missing or damaged. Its resources are found by its ID, and removed.
 import { existsSync } from 'node:fs';
 import { errorMessage, ignoring, LxpodError } from '../../base/errors.ts';
 import { removeTree } from '../../base/host/mounts.ts';
@@ -51,32 +51,35 @@ async function recoverContainer(context: Context, container: ContainerRecord): P
   if (!isAlive(processes?.init)) await context.exits.get(id);
 }
 
-// Clears away what no caller knows of: a sandbox or a container that was never finished, or whose record is lost. That
-// can fail while the engine or a network plugin does, so it is tried until it succeeds.
-
 const STRAY_LOGS = 'stray logs';
 
 type Removal = (context: Context, id: string) => Promise<void>;
 
+/**
+ * Removes the sandboxes and containers that no caller knows of, because they were never finished or their record is
+ * lost. A removal fails while the engine or a CNI plugin does, so each is retried until it succeeds.
+ */
 export class Sweeper {
   readonly #context: Context;
   readonly #lost = new Map<string, Removal>();
   readonly #inFlight = new Set<string>();
-  /** Why each removal failed the last time, so that a lasting fault is told once. */
+  /** Each removal's last error, so that a persistent failure is reported only once. */
   readonly #lastErrors = new Map<string, string>();
 
   constructor(context: Context) {
     this.#context = context;
   }
 
-  /** Returns after the first try, by when their processes have ended. */
+  /** Returns after one attempt at each. Their processes have been killed by then. */
   async removeLost(lost: { sandboxes: readonly string[]; containers: readonly string[] }): Promise<void> {
     for (const id of lost.containers) this.#lost.set(id, removeLostContainer);
     for (const id of lost.sandboxes) this.#lost.set(id, removeLostSandbox);
     for (const [id, remove] of this.#lost) await this.#attempt(id, remove);
   }
 
-  /** Returns at once: an engine that is still unpacking one of them can take minutes. */
+  /**
+   * Starts the removals that are due. It doesn't wait, because one can take minutes while the engine unpacks an image.
+   */
   sweep(): void {
     const { sandboxes, containers } = this.#context;
     const due = new Map(this.#lost).set(STRAY_LOGS, removeStrayLogs);
@@ -103,7 +106,7 @@ export class Sweeper {
   }
 }
 
-/** An engine that is down is reported elsewhere. */
+/** An unavailable engine is ignored here, because `Runtime.status` reports it. */
 async function removeStrayLogs({ instances }: Context): Promise<void> {
   await instances.removeStrayLogs().catch(ignoring('unavailable'));
 }
@@ -125,7 +128,10 @@ function removeLostContainer(context: Context, id: string): Promise<void> {
   });
 }
 
-/** Version 0.2.0 left no mark on a kept root, so only the Pod's annotation tells of it. Returns whether it is one. */
+/**
+ * Returns whether the instance holds a kept root, and marks it if only its Pod's annotation says so, as in version
+ * 0.2.0.
+ */
 async function keepIfAnnotated({ instances, sandboxes }: Context, ref: InstanceRef): Promise<boolean> {
   const instance = await instances.get(ref).catch(ignoring('not-found'));
   if (!instance || isKept(instance)) return instance !== undefined;
@@ -151,7 +157,7 @@ function removeLostSandbox(context: Context, id: string): Promise<void> {
   });
 }
 
-/** Returns whether there were any. */
+/** Returns whether any cgroup matched. */
 async function removeCgroups({ cgroups }: Context, matches: (path: string) => boolean): Promise<boolean> {
   const found = (await cgroups.list()).filter(matches);
   for (const path of found) await cgroups.remove(path);

@@ -1,5 +1,6 @@
-// Who keeps an instance, and for how long. On one machine a claim does, and the runtime only marks the instance. Under
-// kubelet the Pod does: its sandboxes' records name the instance, which goes with the last of them.
+// Kept roots: instances that outlive their container. Under the local API, a PVC owns the instance, and the runtime
+// only marks it. Under kubelet, the Pod owns it: the records of the Pod's sandboxes name it, and it is deleted with the
+// last one.
 import { ignoring, LxpodError } from '../../base/errors.ts';
 import type { ContainerConfig } from '../config.ts';
 import { findInstance, type NewInstance } from '../engine/instance-api.ts';
@@ -19,7 +20,7 @@ export function keepContainerRoot(context: Context, id: string): Promise<void> {
   });
 }
 
-/** The caller has the container's turn. */
+/** The caller holds the container's lock. */
 async function markKept(context: Context, container: ContainerRecord): Promise<void> {
   await context.instances
     .keep(container, container.config.imageName ?? container.config.image)
@@ -27,7 +28,7 @@ async function markKept(context: Context, container: ContainerRecord): Promise<v
   await context.containers.update(container.id, { keptInstance: true });
 }
 
-/** Gives the container a new instance, or the kept one that has its root. The caller has the container's turn. */
+/** Gives the container a new instance, or the kept one that holds its root. The caller holds the container's lock. */
 export async function createOrReuseInstance(
   context: Context,
   container: ContainerRecord,
@@ -36,14 +37,17 @@ export async function createOrReuseInstance(
   const { id, sandboxId, instance, config } = container;
   const kind = getRootKind(container);
   const keepsForPod = config.keepsRootForPod && (kind === 'instance' || kind === 'kept');
-  // Before the instance is marked, so that it can't be left behind.
+  // This is recorded before the instance is marked, so that a crash can't leave a kept instance with no owner.
   if (keepsForPod) await addKeptRoots(context, sandboxId, [{ container: config.name, instance }]);
   if (kind === 'kept') return reuseInstance(context, container, planned);
   await context.instances.create(id, planned, { unpacks: kind === 'instance' });
   if (keepsForPod) await markKept(context, container);
 }
 
-/** Kubelet leaves a container that it made but failed to start, and makes another. That one needs the instance. */
+/**
+ * Fails the earlier attempts that were created but never started. Kubelet abandons those, and the new one needs their
+ * instance.
+ */
 export async function failSupersededContainers(context: Context, container: ContainerRecord): Promise<void> {
   const podOf = ({ sandboxId }: ContainerRecord): string | undefined => context.sandboxes.find(sandboxId)?.config.uid;
   const isEarlier = (other: ContainerRecord): boolean =>
@@ -57,7 +61,9 @@ export async function failSupersededContainers(context: Context, container: Cont
   }
 }
 
-/** In the same step as `add`, so that of two containers that want one kept instance, the second knows of the first. */
+/**
+ * Call this in the same tick as `add`, so that the second of two containers that want one kept instance sees the first.
+ */
 export function checkInstanceNotInUse(context: Context, { instance, keptInstance }: ContainerRecord): void {
   if (!keptInstance) return;
   if (context.containers.list().some((other) => other.instance === instance && other.state !== 'exited'))
@@ -71,7 +77,7 @@ async function reuseInstance(context: Context, container: ContainerRecord, plann
   await context.instances.reuse(id, planned, earlier[0]?.config.imageName ?? config.imageName ?? config.image);
 }
 
-/** The instance in which the Pod's last container of this name ran, if the engine still has it. */
+/** Returns the instance in which the Pod's previous container of this name ran, if the engine still has it. */
 export async function findPreviousInstance(
   context: Context,
   sandbox: SandboxRecord,
@@ -79,7 +85,7 @@ export async function findPreviousInstance(
 ): Promise<string | undefined> {
   const sandboxes = [sandbox, ...otherSandboxesOfPod(context, sandbox)];
   const recorded = sandboxes.flatMap(({ keptRoots = [] }) => keptRoots.filter(({ container }) => container === name));
-  // The Pod may have asked for this only since that container was made.
+  // Unkept instances count too, because the Pod may have asked to keep its roots only after that container was created.
   const runs = context.containers
     .list()
     .filter((run) => run.config.name === name && sandboxes.some(({ id }) => id === run.sandboxId))
@@ -87,13 +93,13 @@ export async function findPreviousInstance(
     .sort((a, b) => (b.config.attempt ?? 0) - (a.config.attempt ?? 0));
   for (const { instance } of [...recorded, ...runs]) {
     const found = await findInstance(context.engine, instance);
-    // One that was never finished has no mark, and is about to be removed.
+    // An instance whose creation never finished has no mark, and is about to be removed.
     if (found && (isKept(found) || runs.some((run) => run.instance === instance))) return instance;
   }
   return undefined;
 }
 
-/** A sandbox that is being removed passes its roots on to another of its Pod's. The last one deletes them. */
+/** Passes a removed sandbox's kept roots on to another sandbox of its Pod, or deletes them if there is none. */
 export async function releaseKeptRoots(context: Context, sandbox: SandboxRecord): Promise<void> {
   const { keptRoots = [] } = sandbox;
   if (keptRoots.length === 0) return;
@@ -114,7 +120,7 @@ async function addKeptRoots(
   const others = (context.sandboxes.get(id).keptRoots ?? []).filter(
     ({ instance }) => !added.some((each) => each.instance === instance),
   );
-  // In memory first, as the Pod's containers are made side by side.
+  // The change is made in memory first, because the Pod's containers are created concurrently.
   context.sandboxes.updateInMemory(id, { keptRoots: [...others, ...added] });
   await context.sandboxes.update(id, {});
 }

@@ -1,5 +1,6 @@
-// A system container's root outlives it in two cases: it is on a volume that is mounted at `/`, or it is the root of an
-// instance that is kept for one container after another. Once such a root has its files, no image is needed.
+// Decides where a new container's root comes from. A system container's root outlives it in two cases: it is on a
+// volume that is mounted at `/` (root-volume.ts), or in a kept instance (root-keep.ts). Once such a root is filled, no
+// image is needed.
 import { LxpodError } from '../../base/errors.ts';
 import type { ContainerConfig } from '../config.ts';
 import { inspectKeptRoot } from '../engine/kept-instance.ts';
@@ -8,14 +9,13 @@ import type { RootInfo, RootOrigin } from '../runtime.ts';
 import type { SandboxRecord } from '../store/records.ts';
 import type { Context } from './context.ts';
 import { findPreviousInstance } from './root-keep.ts';
-import { readVolumeOrigin, findRootMount } from './root-volume.ts';
+import { findRootMount, readVolumeOrigin } from './root-volume.ts';
 
-/** Where a container's root comes from. */
 export interface RootSource {
   readonly image: Image;
-  /** Set if the root has its files already. Then `image` only stands in for the one that they came from. */
+  /** Set if the root is already filled. `image` is then only a placeholder for the image that it was filled from. */
   readonly origin?: RootOrigin;
-  /** The instance that has them, unless a volume does. */
+  /** The kept instance that holds the root, unless a volume does. */
   readonly instance?: string;
 }
 
@@ -40,7 +40,7 @@ export async function findRootSource(
   return { image };
 }
 
-/** Returns nothing if the container's root has yet to be made from its image. */
+/** Implements `Runtime.inspectRoot`. */
 export async function inspectRoot(
   context: Context,
   config: Pick<ContainerConfig, 'mounts' | 'rootInstance'>,
@@ -50,7 +50,7 @@ export async function inspectRoot(
   return mount && readVolumeOrigin(context, mount);
 }
 
-/** Stands in for the image that a root was filled from, which may be gone by now. */
+/** Returns a placeholder for the image that a root was filled from, which may have been deleted since. */
 export function toOriginImage({ imageId }: RootOrigin): SystemImage {
   return { kind: 'system', id: imageId, fingerprint: imageId.replace('sha256:', ''), tags: [], digests: [], bytes: 0 };
 }

@@ -1,9 +1,9 @@
-// A volume that is mounted at `/`. Its top folder is the container's root, with owners as the container sees them, so it
-// boots with any ID map and on either engine. lxpod's own files are in its folder `.lxpod`, which the container can't see:
+// Root volumes: volumes that are mounted at `/`. The volume's top directory is the container's root, with owners as the
+// container sees them, so it boots with any ID map and on either engine. lxpod's own files are in `.lxpod`, which is masked:
 //
-//   lock        held by the container's relay, or by whoever fills the volume
-//   root.json   the image that it was filled from
-//   draft-ID/   a copy of the image that is under way
+//   lock        held by the container's shim, or by the process that fills the volume
+//   root.json   the image that the volume was filled from
+//   draft-ID/   a copy of the image that is in progress
 //   complete/   a finished copy, whose entries are being moved to the top
 import { statSync } from 'node:fs';
 import { chmod, chown, mkdir, readdir, rename, rm, rmdir, stat } from 'node:fs/promises';
@@ -27,12 +27,12 @@ export type RootMount = Mount & { readonly source: string };
 
 const [LOCK, RECORD, DRAFT, COMPLETE] = ['lock', 'root.json', 'draft-', 'complete'];
 const FORMAT = 1;
-/** A volume with only these counts as empty. */
+/** A volume that has only these entries counts as empty. */
 const IGNORED_ENTRIES = [ROOT_METADATA_DIRECTORY, 'lost+found'];
-/** Where cloud-init notes the ID of the machine that it has set up. */
+/** Where cloud-init stores the instance ID that it last ran for. */
 const CLOUD_INIT_ID = 'var/lib/cloud/data/instance-id';
 
-/** The mount at `/`, if there is one. Refuses one that can't hold a root. */
+/** Returns the mount at `/`, if there is one. Throws if that mount can't hold a root. */
 export function findRootMount({ mounts = [] }: Pick<ContainerConfig, 'mounts'>): RootMount | undefined {
   const [mount, second] = mounts.filter(isAtRoot);
   if (!mount) return undefined;
@@ -53,7 +53,7 @@ export async function readVolumeOrigin(context: Context, mount: RootMount): Prom
   return decodeOrigin(decodeFileContent(value), join(mount.source, path));
 }
 
-/** Has the process hold the root until it ends. The lock is a file's, so it counts on every host that has the volume. */
+/** Has the helper lock the root until it exits. It is a file lock, so it holds on every host that shares the volume. */
 export async function lockRootVolume(helper: HelperProcess, mount: RootMount): Promise<void> {
   const [lock] = await helper.run([
     step.root(mount.source),
@@ -68,7 +68,9 @@ export function rootInUseError(): LxpodError {
   return new LxpodError('unavailable', message, { hint: 'A Deployment with such a root needs the strategy Recreate.' });
 }
 
-/** Fills the container's volume at `/`, if it has an empty one. Returns the ID that cloud-init knows the volume by. */
+/**
+ * Fills the container's root volume, if it has an empty one. Returns the volume's cloud-init ID, if cloud-init has run.
+ */
 export async function prepareRootVolume(
   context: Context,
   sandbox: SandboxRecord,
@@ -82,7 +84,7 @@ export async function prepareRootVolume(
   await mkdir(mount.source, { recursive: true });
   const helper = await context.spawner.start('helper');
   try {
-    // Other containers may have the volume too, and must not be able to lead these writes out of it.
+    // Other containers may share the volume, and must not be able to redirect these writes with a link.
     await helper.run([step.bind(mount.source, staging, { subPath: mount.subPath, nodev: true, nosymfollow: true })]);
     const hasOrigin = (await readVolumeOrigin(context, mount)) !== undefined;
     if (!hasOrigin) await checkEmptyOrSystemRoot(staging);
@@ -100,7 +102,7 @@ export async function prepareRootVolume(
   }
 }
 
-/** A system would scatter its own files among those of a volume that was mounted at `/` by mistake. */
+/** Keeps a system from scattering its files among the data of a volume that was mounted at `/` by mistake. */
 async function checkEmptyOrSystemRoot(top: string): Promise<void> {
   const [own, host] = [statSync(top), statSync('/')];
   if (own.dev === host.dev && own.ino === host.ino) throw invalidRootVolume("it is the host's own root");
@@ -113,7 +115,7 @@ async function checkEmptyOrSystemRoot(top: string): Promise<void> {
   );
 }
 
-/** One rename decides: before it the volume counts as empty, and after it whoever comes next finishes the move. */
+/** One rename commits the copy. Before it, the volume counts as empty. After it, the next attempt finishes the move. */
 async function populate(
   top: string,
   { hasOrigin, origin, copy }: { hasOrigin: boolean; origin: RootOrigin; copy: (directory: string) => Promise<void> },
@@ -127,7 +129,7 @@ async function populate(
   const isInterrupted = leftovers.includes(COMPLETE);
   const isEmpty = !isInterrupted && (await listContent(top)).length === 0;
   if (isEmpty && hasOrigin) {
-    // The record has made the caller take the old image for granted, and that may be another one or gone.
+    // Because of the record, the caller has assumed the old image, which may be gone or no longer the one wanted.
     await rm(join(own, RECORD));
     throw new LxpodError(
       'unavailable',
@@ -135,14 +137,14 @@ async function populate(
     );
   }
   if (isEmpty) {
-    // A name of its own, as the copy of a daemon that was killed may still be writing.
+    // The name is unique, because a killed daemon's `cp` may still be writing to an earlier draft.
     const draft = join(own, DRAFT + crypto.randomUUID());
     try {
       await mkdir(draft);
       await copy(draft);
       await runProgram('sync', ['--file-system', draft]);
     } catch (cause) {
-      // btrfs can refuse even this at its quota. The next attempt repeats it.
+      // At its quota, btrfs can refuse even a removal. The next attempt repeats it.
       await rm(draft, { recursive: true, force: true }).catch(ignoring('EDQUOT', 'ENOSPC'));
       const reason = errorMessage(cause).split('\n')[0]?.replaceAll(`${draft}/.`, '');
       throw new LxpodError('failed', `cannot fill the volume at / from ${origin.image}: ${reason}`, { cause });
@@ -160,7 +162,13 @@ async function populate(
   await rmdir(complete);
 }
 
-/** The instance has the container's name and mark, so after a crash it goes with the unfinished container. */
+/**
+ * Copies a system image's files out of the engine, from a temporary instance. The engine renders an image's templates,
+ * which carry cloud-init's data, only when an instance starts, and mounts a ZFS or LVM volume only while one runs.
+ *
+ * The instance runs nothing from the image: its first process is the native helper, which only sleeps. It has the
+ * container's name and ID, so after a crash it is removed with the unfinished container.
+ */
 async function copyImage(
   context: Context,
   options: { sandbox: SandboxRecord; container: ContainerRecord; image: SystemImage; directory: string },
@@ -173,7 +181,7 @@ async function copyImage(
     name: container.instance,
     source: { type: 'image', fingerprint: image.fingerprint },
     profiles: [],
-    // With no user namespace, the files keep the owners that they have in the image.
+    // Without a user namespace, the files keep the owners that they have in the image.
     config: {
       ...settings,
       'security.privileged': 'true',
@@ -192,7 +200,7 @@ async function copyImage(
   }
 }
 
-/** Whoever can write to the volume can write the record, so one that makes no sense counts as missing. */
+/** Any writer of the volume can forge the record, so an invalid one counts as missing. */
 function decodeOrigin(text: string, path: string): RootOrigin | undefined {
   try {
     const { image, imageId } = decodeRecord<Record<string, unknown>>(text, path, FORMAT);

@@ -4,13 +4,15 @@ import { step } from '../shim/steps.ts';
 import { getReadyPause } from '../store/records.ts';
 import type { Context } from './context.ts';
 
+/** Implements `Runtime.portForward`. A helper enters the Pod's network, connects, and copies the bytes both ways. */
 export async function portForward(context: Context, sandboxId: string, port: number): Promise<Duplex> {
   if (!Number.isInteger(port) || port < 1 || port > 65_535) throw new LxpodError('invalid', `${port} is not a port`);
   const pause = getReadyPause(context.sandboxes.get(sandboxId));
   const { helper, stdin, stdout, stderr } = await context.spawner.startWithStreams('dialer');
   stderr.resume();
   const connection = Duplex.from({ readable: stdout, writable: stdin });
-  // The caller sees an error by the stream's state; one that has gone away needn't hear of it.
+  // Errors show in the stream's state. The empty listener keeps one from crashing the process after the caller has
+  // left.
   connection.on('error', () => {}).on('close', () => helper.close());
   try {
     await helper.run([step.target(pause), step.enter('net'), step.connect(port)]);

@@ -1,3 +1,5 @@
+// Implements `Runtime.runSandbox`. It writes the record, starts the pause process, and attaches the network. A sandbox
+// needs no instance in the engine.
 import { randomBytes } from 'node:crypto';
 import { settleAll } from '../../base/concurrency.ts';
 import { LxpodError } from '../../base/errors.ts';
@@ -16,7 +18,7 @@ import { startPause } from './pause.ts';
 import { destroySandbox, removeUnfinishedSandbox } from './sandbox-stop.ts';
 
 export async function runSandbox(context: Context, config: SandboxConfig): Promise<SandboxRecord> {
-  // What is going to be refused is refused before anything is made.
+  // These two are called only to validate the configuration before anything is created.
   sysctlSteps(config);
   resolveEngineFeatures(context, config);
   const duplicate = findDuplicate(context, config);
@@ -64,7 +66,7 @@ function findDuplicate(context: Context, config: SandboxConfig): SandboxRecord |
   return context.sandboxes.list().find((other) => other.config.uid === config.uid && key(other.config) === key(config));
 }
 
-/** Kubelet repeats a call that timed out, and must not get two sandboxes for it. */
+/** Kubelet repeats a call that timed out, and must not get a second sandbox. */
 function checkNoDuplicate(context: Context, config: SandboxConfig): void {
   const duplicate = findDuplicate(context, config);
   if (duplicate)
@@ -91,7 +93,7 @@ async function setUpSandbox(context: Context, sandbox: SandboxRecord): Promise<S
   };
   await settleAll(setUpNetwork(), setUpCgroupAndFiles());
 
-  // After the network, as a sysctl may name eth0.
+  // Sysctls come after the network, because one may name eth0.
   const sysctls = sysctlSteps(config);
   if (sysctls.length > 0) await context.spawner.runSteps([step.target(pause), step.targetUserNamespace(), ...sysctls]);
   return context.sandboxes.update(id, { state: 'ready' });

@@ -1,3 +1,4 @@
+// Implements `Runtime.stopSandbox` and `Runtime.removeSandbox`.
 import { closeSync } from 'node:fs';
 import { settleAll } from '../../base/concurrency.ts';
 import { bootId, openProcessFile } from '../../base/host/process.ts';
@@ -22,27 +23,27 @@ export function removeSandbox(context: Context, id: string): Promise<void> {
   });
 }
 
-/** Waits for a start that is under way, and removes what it has left if it failed. */
+/** Waits for a start that is in progress, and removes its leftovers if it failed. */
 export function removeUnfinishedSandbox(context: Context, id: string): Promise<void> {
   return context.sandboxes.withLockIfExists(id, async ({ state }) => {
     if (state === 'starting') await destroySandbox(context, id);
   });
 }
 
-/** Removes a sandbox in any state, with its containers. The caller has its turn. */
+/** Removes a sandbox in any state, with its containers. The caller holds the sandbox's lock. */
 export async function destroySandbox(context: Context, id: string): Promise<void> {
   await killContainers(context, id);
   const removals = listContainerIds(context, id).map((container) => removeContainer(context, container));
-  // The engine and the network plugins are each slow, and have nothing to do with each other.
+  // The engine and the CNI plugins are both slow, and independent of each other, so they run concurrently.
   await settleAll(releaseResources(context, id), ...removals);
-  // liblxc makes the cgroups again for a start that was still under way when lxpod was killed.
+  // liblxc creates the cgroups again if a start was still in progress when lxpod was killed.
   await context.cgroups.remove(context.sandboxes.get(id).cgroup);
   await releaseKeptRoots(context, context.sandboxes.get(id));
   await context.sandboxes.delete(id);
 }
 
 async function killContainers(context: Context, id: string): Promise<void> {
-  // From here on, no container is made or started in it.
+  // From here on, no container can be created or started in the sandbox.
   if (context.sandboxes.get(id).state === 'ready') context.sandboxes.updateInMemory(id, { state: 'ended' });
   await Promise.all(listContainerIds(context, id).map((container) => stopContainer(context, container, 0)));
 }
@@ -55,7 +56,8 @@ async function releaseResources(context: Context, id: string): Promise<void> {
   const unmounting = context.spawner.runSteps([step.tryUnmount([shm])]);
   await settleAll(context.cgroups.remove(sandbox.cgroup), unmounting);
   if (sandbox.state === 'starting') return;
-  // A full disk must not keep a Pod from being stopped, and all of the above is safe to repeat.
+  // A failed write is only a warning. A full disk must not keep a Pod from stopping, and all of the above is safe to
+  // repeat.
   context.sandboxes.updateInMemory(id, { state: 'stopped', attached: undefined });
   await context.sandboxes.update(id, {}).catch(context.onWarning);
   context.emit({ type: 'stopped', sandboxId: id });
@@ -64,7 +66,7 @@ async function releaseResources(context: Context, id: string): Promise<void> {
 async function detachNetwork(context: Context, sandbox: SandboxRecord): Promise<void> {
   const { attachment, attached, holder: pause } = sandbox;
   if (!attachment) return;
-  // By the holder's PID, the plugins could reach a process that has taken it over, and delete the host's eth0.
+  // The plugins get an open namespace instead of a PID. If the PID were reused, they could delete the host's eth0.
   const fd = pause && sandbox.bootId === bootId() ? openProcessFile(pause, 'ns/net') : undefined;
   const netns = fd === undefined ? undefined : `/proc/${process.pid}/fd/${fd}`;
   try {

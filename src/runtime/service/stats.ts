@@ -11,9 +11,10 @@ import type { Context } from './context.ts';
 type Size = { readonly bytes: number; readonly inodes: number };
 type CachedSize = { size: Size; time: number; staleAt: number; refreshing: boolean };
 
-/** Walking a writable layer is slow, so its size may be this old, and is measured again behind the caller. */
+/** Measuring a writable layer is slow, so its size is cached for this long, and then refreshed in the background. */
 const SIZE_TTL_MS = 10_000;
 
+/** Implements `Runtime.containerStats` and `Runtime.sandboxStats`. */
 export class StatsCollector {
   readonly #context: Context;
   readonly #sizes = new Map<string, CachedSize>();
@@ -60,15 +61,15 @@ export class StatsCollector {
 
   async #sizeOf(container: ContainerRecord): Promise<Size> {
     if (container.layers) return diskUsage(containerPaths(this.#context, container.id).upper);
-    // A claim's root is no ephemeral storage.
+    // A root that belongs to a PVC is not ephemeral storage.
     if (container.keptInstance && !container.config.keepsRootForPod) return { bytes: 0, inodes: 0 };
-    // A `dir` pool doesn't know, and an engine that is down is reported elsewhere.
+    // A `dir` pool reports no usage. An unavailable engine is ignored here, because `Runtime.status` reports it.
     const state = await this.#context.instances.state(container).catch(() => undefined);
     return { bytes: Math.max(0, state?.disk?.root?.usage ?? 0), inodes: 0 };
   }
 }
 
-/** The container changes its files meanwhile; those that vanish count for nothing. */
+/** Measures a tree like du(1). The container keeps changing its files, so those that vanish are skipped. */
 async function diskUsage(top: string): Promise<Size> {
   const size = { bytes: 0, inodes: 0 };
   const linked = new Set<number>();

@@ -1,17 +1,18 @@
+// The client of a container's shim, the process that holds its streams and writes its log.
 import { once } from 'node:events';
 import { connect, type Socket } from 'node:net';
 import { waitUntil } from '../../base/concurrency.ts';
 import { hasCode, LxpodError } from '../../base/errors.ts';
 
-/** Relays of earlier releases run on after an upgrade, so these requests must keep their meaning. */
+/** Shims of earlier releases keep running after an upgrade, so these requests must keep their meaning. */
 export type ShimRequest = 'wait' | 'stdin' | 'stdout' | 'stderr' | 'reopen' | `resize ${number} ${number}`;
 
 const ACCEPTED = 'done\n';
 const TIMEOUT_MS = 60_000;
 
 /**
- * Makes a request of a container's relay, and returns the connection, which then carries the stream. It throws
- * `wrong-state` only if the relay has ended.
+ * Sends a request to a shim, and returns the connection, which then carries the requested stream. It throws
+ * `wrong-state` only if the shim has exited.
  */
 export async function requestShim(path: string, request: ShimRequest): Promise<Socket> {
   const socket = await waitUntil(() => tryRequest(path, request), TIMEOUT_MS);
@@ -19,7 +20,10 @@ export async function requestShim(path: string, request: ShimRequest): Promise<S
   return socket;
 }
 
-/** A relay hangs up on a client that is slow to speak, as lxpod is on an overloaded machine. That proves nothing. */
+/**
+ * Returns undefined if the shim hangs up without a reply. It does that to slow clients, as lxpod is on an overloaded
+ * host.
+ */
 async function tryRequest(path: string, request: ShimRequest): Promise<Socket | undefined> {
   const socket = connect(path);
   let socketError: unknown;

@@ -12,22 +12,24 @@ import { writeAtomically } from '../../base/state/record.ts';
 import { DIST_DIRECTORY } from '../../base/version.ts';
 import { encodeSteps, type Step } from './steps.ts';
 
-/** A run of the native program. It keeps its state between lists of steps, and ends at the first that fails. */
+/**
+ * A process of the native helper. It keeps its state between lists of steps, and exits at the first step that fails.
+ */
 export class HelperProcess {
   readonly #control: Socket;
   readonly #replies: AsyncIterator<string, undefined>;
   readonly #stderr: () => string;
 
-  /** `complaint` says why it has ended, if it ends without a word. */
-  constructor(control: Socket, complaint: () => string = () => '') {
+  /** `stderr` returns the helper's error output, for when it exits without a reply. */
+  constructor(control: Socket, stderr: () => string = () => '') {
     this.#control = control;
-    this.#stderr = complaint;
-    // A program that has ended says why in its last reply, or by giving none.
+    this.#stderr = stderr;
+    // A socket error is ignored. A helper that has exited shows that by an error reply, or by sending no reply.
     control.on('error', () => {});
     this.#replies = createInterface({ input: control })[Symbol.asyncIterator]();
   }
 
-  /** Takes the steps, and returns the values that they replied with. */
+  /** Runs the steps, and returns the values that they replied with. */
   async run(steps: readonly Step[]): Promise<string[]> {
     if (steps.length === 0) return [];
     const words = Buffer.from(`${encodeSteps(steps).join('\0')}\0`);
@@ -36,14 +38,14 @@ export class HelperProcess {
     return this.values();
   }
 
-  /** The values up to the end of the steps that are under way. */
+  /** Collects the values until the current steps are done. */
   async values(): Promise<string[]> {
     const values = [];
     for (let value = await this.nextValue(); value !== undefined; value = await this.nextValue()) values.push(value);
     return values;
   }
 
-  /** The next value, or nothing once the steps are done. */
+  /** Returns the next value, or undefined once the steps are done. */
   async nextValue(): Promise<string | undefined> {
     const reply = await this.#nextLine();
     if (reply === 'done') return undefined;
@@ -59,7 +61,7 @@ export class HelperProcess {
     this.#control.write(`${line}\n`);
   }
 
-  /** The program ends with its control socket, unless it has detached. */
+  /** Closes the control socket. The helper then exits, unless it has detached. */
   close(): void {
     this.#control.end();
   }
@@ -70,7 +72,7 @@ export class HelperProcess {
   }
 }
 
-/** Starts the native program as a child of this process. A command before it must run it in its own place. */
+/** Starts the native helper as a child of this process. A wrapper in `command`, such as systemd-run, must exec it. */
 export function spawnHelper(command: readonly string[]): HelperProcess {
   const [file = '', ...args] = command;
   const child = spawn(file, args, {
@@ -79,17 +81,17 @@ export function spawnHelper(command: readonly string[]): HelperProcess {
     detached: true,
     stdio: ['ignore', 'ignore', 'pipe', 'pipe'],
   });
-  let complaint = '';
-  child.on('error', (error) => (complaint = error.message));
-  child.stderr?.on('data', (data: Buffer) => (complaint += data.toString()));
-  return new HelperProcess(child.stdio[3] as Socket, () => complaint);
+  let stderr = '';
+  child.on('error', (error) => (stderr = error.message));
+  child.stderr?.on('data', (data: Buffer) => (stderr += data.toString()));
+  return new HelperProcess(child.stdio[3] as Socket, () => stderr);
 }
 
 const BUILT_HELPER = join(DIST_DIRECTORY, `native-${process.arch}`);
 
 /**
- * Copies the native program to a path that is named after its content, and returns that path. Running Pods and their
- * hooks go on using their own copy when the package is upgraded or removed.
+ * Copies the native helper to a path that is named after its content, and returns that path. Running Pods and their
+ * hooks keep using their own copy when the package is upgraded or removed.
  */
 export async function installHelper(paths: Paths): Promise<string> {
   const content = await readFile(BUILT_HELPER).catch(ignoring('ENOENT'));

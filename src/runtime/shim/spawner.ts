@@ -6,7 +6,10 @@ import type { ProgramRunner } from '../../base/host/program.ts';
 import { HelperProcess, spawnHelper } from './helper.ts';
 import { decodeFileContent, step, type Step } from './steps.ts';
 
-/** Shown by `ps`. At most seven letters. */
+/**
+ * The title that `ps` shows, of at most seven letters. `holder` is a pause process, `relay` a shim, and `joiner` an
+ * exec.
+ */
 export type ProcessTitle = 'holder' | 'relay' | 'joiner' | 'dialer' | 'runner' | 'helper';
 
 export interface HelperWithStreams {
@@ -20,11 +23,10 @@ const CONTROL_FD = 3;
 const TITLE_BYTES = 7;
 
 /**
- * Starts runs of the native program. Forking Node.js takes longer than the whole of an exec, and the longer the more Pods
- * there are, so one small process does it. That one is started again if it dies.
+ * Starts processes of the native helper. Forking Node.js takes longer than a whole exec, and gets slower with more
+ * Pods, so one small helper process does the forking. It is restarted if it dies.
  */
 export class Spawner {
-  /** The path of the native program. */
   readonly helperPath: string;
   readonly #socket: string;
   #server: Promise<HelperProcess>;
@@ -41,10 +43,10 @@ export class Spawner {
     return new HelperProcess(control);
   }
 
-  /** Gives it an input and two outputs. */
+  /** Starts a helper that also has standard input, output and error. */
   async startWithStreams(title: ProcessTitle): Promise<HelperWithStreams> {
     const [stdin, stdout, stderr, control] = await this.#fork(title, [0, 1, 2, CONTROL_FD]);
-    // Whoever reads an output sees its error too.
+    // The reader of an output sees its error too. This listener only prevents a crash.
     for (const output of [stdout, stderr]) output.on('error', () => {});
     return { stdin: ignoreWriteErrors(stdin), stdout, stderr, helper: new HelperProcess(control) };
   }
@@ -58,7 +60,7 @@ export class Spawner {
     }
   }
 
-  /** Does what `tryProgram` does, at a fraction of its cost to this process. The program is killed if lxpod dies. */
+  /** Like `tryProgram` in base/, but much cheaper for this process. The program is killed if lxpod dies. */
   readonly tryProgram: ProgramRunner = async (file, args, { input = '', env = process.env, signal } = {}) => {
     const variables = Object.entries(env).flatMap(([name, value]) => (value === undefined ? [] : [`${name}=${value}`]));
     const helper = await this.start('runner');
@@ -78,7 +80,7 @@ export class Spawner {
     }
   };
 
-  /** What it has started goes on. */
+  /** Stops the spawner. The processes that it has started keep running. */
   async close(): Promise<void> {
     this.#closed = true;
     const server = await this.#server.catch(() => undefined);
@@ -89,7 +91,7 @@ export class Spawner {
   #serve(): Promise<HelperProcess> {
     const server = spawnHelper([this.helperPath, 'spawner', this.#socket]);
     const listening = server.values().then(() => server);
-    // The next fork hears of it.
+    // The next fork reports the error.
     listening.catch(() => {});
     return listening;
   }
@@ -116,7 +118,7 @@ export class Spawner {
     return sockets as { [K in keyof T]: Socket };
   }
 
-  /** Connecting to a Unix socket doesn't wait, so the spawner finds these together and in order. */
+  /** Connecting to a Unix socket doesn't block, so the spawner accepts these connections together and in order. */
   async #connect(count: number): Promise<Socket[]> {
     const sockets = Array.from({ length: count }, () => connect(this.#socket));
     try {
@@ -129,7 +131,7 @@ export class Spawner {
   }
 }
 
-/** Input that comes after the end has nowhere to go, and that is no failure. */
+/** Input that is written after the process has exited is dropped, which is not an error. */
 function ignoreWriteErrors(socket: Socket): Writable {
   socket.on('error', () => {}).resume();
   return new Writable({

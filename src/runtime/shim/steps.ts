@@ -1,4 +1,5 @@
-// The steps that the native program can take. It decides nothing: a holder, a start or an exec is a list of these.
+// The steps that the native helper can run. The helper decides nothing: a pause process, a start and an exec are each a
+// list of these. The first word of a step is its name in the protocol, which running Pods' hooks rely on.
 import { LxpodError } from '../../base/errors.ts';
 import type { ProcessId } from '../../base/host/process.ts';
 
@@ -15,16 +16,15 @@ export interface BindOptions {
   readonly subPath?: string;
   readonly ro?: boolean;
   readonly recursive?: boolean;
-  /** Keeps the root of the user namespace from undoing `ro` and `nodev`. */
+  /** Keeps root in the user namespace from undoing `ro` and `nodev`. */
   readonly lock?: boolean;
   readonly slave?: boolean;
   readonly shared?: boolean;
-  /** Shows owners through the user namespace; `try-idmap` goes without where the file system can't. */
+  /** Makes it an ID-mapped mount, with the chosen user namespace. `try-idmap` skips that if the file system can't. */
   readonly idmap?: boolean;
   readonly 'try-idmap'?: boolean;
-  /** Device nodes in it don't open. */
   readonly nodev?: boolean;
-  /** No link in it is followed, so a program on the host can work there while containers change it. */
+  /** No symbolic link in the mount is followed, so that the host can safely work there while containers change it. */
   readonly nosymfollow?: boolean;
 }
 
@@ -48,39 +48,46 @@ function flags(options: object): string {
     .join(',');
 }
 
-/** Paths that are marked "in the root" can't lead out of it, whatever links they pass through. */
+/**
+ * Builds steps. Some choose the root, the target process, the user namespace or the cgroups that later steps act on. A
+ * path "in the root" can't lead out of it, whatever links it passes through.
+ */
 export const step = {
   /** Chooses the root. It starts as `/`, and follows each change of mount namespace. */
   root: (path: string): Step => ['root', path],
-  /** Chooses who owns the files that later steps make in the root. */
+  /** Chooses the owner of the files that later steps create in the root. */
   owner: ({ uid, gid }: Owner): Step => ['owner', uid, gid],
-  /** Replies with a file in the root as hexadecimal. A missing file counts as empty. */
+  /** Replies with the content of a file in the root, in hexadecimal. A missing file counts as empty. */
   read: (path: string): Step => ['read', path],
-  /** Locks a file in the root, which it makes if need be, for the life of the process. Replies `taken` or `busy`. */
+  /** Locks a file in the root for the life of the process, and creates it if need be. Replies `taken` or `busy`. */
   lock: (path: string): Step => ['lock', path],
   directory: (path: string): Step => ['folder', path],
   chdir: (path: string): Step => ['chdir', path],
-  /** Makes a device node in the root. An optional one gives way to a file that is there. */
+  /** Creates a device node in the root. An optional one is skipped if a file is already there. */
   device: (node: DeviceNode, options: { optional?: boolean } = {}): Step => {
     return ['device', node.path, node.mode, node.rdev, node.uid, node.gid, flags(options)];
   },
-  /** For these two, a relative path starts in the target's folder in /proc. */
+  /** For these two, a relative path starts in the target's directory in /proc. `tryWrite` ignores failure. */
   write: (path: string, value: string | number): Step => ['write', path, value],
   tryWrite: (path: string, value: string | number): Step => ['try-write', path, value],
 
-  /** Chooses the process whose namespaces `enter` joins, and whose end the relay waits for. Fails if it has ended. */
+  /** Chooses the process whose namespaces `enter` joins, and whose exit the shim waits for. Fails if it has exited. */
   target: ({ pid, startTicks }: ProcessId): Step => ['target', pid, startTicks],
   /** Chooses the target's root. */
   targetRoot: (): Step => ['root', 'root'],
-  /** Does nothing if the process has ended. */
+  /** Sends a signal. Does nothing if the process has exited. */
   signal: ({ pid, startTicks }: ProcessId, signal: number): Step => ['signal', pid, startTicks, signal],
   enter: (...kinds: NamespaceKind[]): Step => ['enter', kinds.join(',')],
-  /** Enters the target's mounts, network, IPC and host name until `leave`. The sources of binds stay the host's. */
+  /**
+   * Enters the target's mount, network, IPC and UTS namespaces until `leaveTarget`. Bind sources stay the host's paths.
+   */
   enterTarget: (): Step => ['enter', 'mnt,net,ipc,uts,visit'],
   leaveTarget: (): Step => ['leave'],
-  /** Chooses the user namespace that maps owners, and that `enterUserNamespace` joins as its root. */
+  /**
+   * Chooses the target's user namespace, for ID-mapped mounts and for `enterUserNamespace`, which joins it as its root.
+   */
   targetUserNamespace: (): Step => ['user-namespace', 'ns/user'],
-  /** The same by a bare PID. The caller must check afterwards that the process still has it. */
+  /** Chooses a user namespace by a bare PID. The caller must check afterwards that the PID wasn't reused. */
   userNamespace: (pid: number): Step => ['user-namespace', `/proc/${pid}/ns/user`],
   enterUserNamespace: (): Step => ['enter-user-namespace'],
   newUserNamespace: (ownerUid: number): Step => ['new-user-namespace', ownerUid],
@@ -97,50 +104,61 @@ export const step = {
   ): Step => {
     return ['mount', type, target, flags(mountFlags), ...Object.entries(options).flat().map(String)];
   },
-  /** Device nodes in it don't open. */
+  /** Mounts an overlay, with `nodev`. */
   overlay: (target: string, options: string): Step => ['overlay', target, options],
-  /** Mounts a path of the host in the root, with all the mounts below it. */
+  /** Bind-mounts a path of the host in the root, recursively. */
   bind: (source: string, target: string, options: BindOptions = {}): Step => {
     return ['bind', source, options.subPath ?? '', target, flags(options)];
   },
-  /** Binds an instance's root so that the user namespace's root owns it. */
+  /** Bind-mounts an instance's root, ID-mapped so that root in the user namespace owns it. */
   bindRoot: (source: string, target: string): Step => ['bind-root', source, target],
-  /** Checks that the kernel's own file systems are there. No mount may then cover them, and `mask` and `readOnly` find them. */
+  /**
+   * Verifies that these are the kernel's own file systems. No later mount may cover them, so `mask` and `readOnly` find
+   * them.
+   */
   pin: (paths: readonly ('/proc' | '/sys')[]): Step => ['pin', ...paths],
-  /** These two pass over paths that the root lacks. */
+  /** These two skip paths that don't exist in the root. */
   mask: (paths: readonly string[]): Step => ['mask', ...paths],
   readOnly: (paths: readonly string[]): Step => ['read-only', ...paths],
   unmount: (path: string): Step => ['unmount', path],
-  /** Unmounts those that are mounted, and removes their mount points. */
+  /** Unmounts those of the paths that are mounted, and removes their mount points. */
   tryUnmount: (paths: readonly string[]): Step => ['try-unmount', ...paths],
 
-  /** Chooses the cgroups that the next `detach`, `relay` or `supervise` forks into. */
+  /** Chooses the cgroups that the next `detach`, `runShim` or `supervise` forks into. */
   cgroups: (entries: readonly string[]): Step => ['cgroups', ...entries],
-  /** Goes on in a child that outlives lxpod, and replies with its PID. `pid` makes it PID 1 of an empty world. */
+  /**
+   * Continues in a child that outlives lxpod, and replies with its PID. `pid` makes it PID 1 of a new, empty namespace.
+   */
   detach: (options: { pid?: boolean }): Step => ['detach', flags(options)],
-  /** Gives up all rights and files, and sleeps until it is killed. */
+  /** Drops all privileges and open files, and sleeps until it is killed. */
   pause: (uid?: number): Step => ['hold', uid ?? ''],
 
   streams: (options: StreamOptions, { uid, gid }: Owner): Step => ['streams', flags(options), uid, gid],
   useStreams: (options: StreamOptions): Step => ['use-streams', flags(options)],
-  /** Connects to the target's launcher. */
+  /** Connects to the target, which is lxpod's init waiting at the start barrier. */
   connectToInit: (): Step => ['gate'],
-  /** Has the launcher take these steps. */
+  /** Has lxpod's init run these steps. */
   inInit: (steps: readonly Step[]): Step => ['launcher', ...encodeSteps(steps)],
   sendStreams: (): Step => ['send-streams'],
   log: (path: string): Step => ['log', path],
-  /** Has the relay rotate the log. For as long as `reader` runs, old files are left for it to remove. */
+  /** Has the shim rotate the log. While `reader` is running, rotated files are left for it to delete. */
   rotateLog: (limits: { maxBytes: number; maxFiles: number }, reader?: ProcessId): Step => {
     return ['rotate-log', limits.maxBytes, limits.maxFiles, ...(reader ? [reader.pid, reader.startTicks] : [])];
   },
   listen: (socket: string): Step => ['listen', socket],
-  /** Detaches, and serves the streams and the socket until the target ends. */
+  /** Detaches, and serves the streams and the socket until the target exits. */
   runShim: (options: { 'stdin-once'?: boolean }): Step => ['relay', flags(options)],
-  /** Leaves the remaining steps to a child. Serves its streams on our own, and at last replies with its exit code. */
+  /**
+   * Runs the remaining steps in a child, copies its streams to and from the helper's own, and replies with its exit
+   * code.
+   */
   supervise: (): Step => ['supervise'],
-  /** Leaves the remaining steps to a child with this input. Replies with its exit code, and with its outputs as `read` does. */
+  /**
+   * Runs the remaining steps in a child with this input. Replies with its exit code, and with its outputs in
+   * hexadecimal.
+   */
   capture: (input: string): Step => ['capture', input],
-  /** Joins our own input and output to a TCP port on loopback. */
+  /** Connects the helper's own input and output to a TCP port on loopback. */
   connect: (port: number): Step => ['connect', port],
 
   boundCapabilities: (mask: number): Step => ['bound-capabilities', mask],
@@ -153,12 +171,12 @@ export const step = {
   exec: (command: readonly string[], env: readonly string[]): Step => ['exec', env.length, ...env, ...command],
 };
 
-/** The text of a file that a step has replied with. */
+/** Decodes the content that `read` or `capture` has replied with. */
 export function decodeFileContent(value = ''): string {
   return Buffer.from(value, 'hex').toString();
 }
 
-/** Steps as the program reads them: the number of each one's words, then those words. */
+/** Encodes steps for the helper: each is the number of its words, followed by those words. */
 export function encodeSteps(steps: readonly Step[]): string[] {
   const words = steps.flatMap((each) => [each.length, ...each]).map(String);
   if (words.some((word) => word.includes('\0'))) {
@@ -167,7 +185,7 @@ export function encodeSteps(steps: readonly Step[]): string[] {
   return words;
 }
 
-/** The steps, if the condition holds. */
+/** Returns the steps if the condition holds, and otherwise none. */
 export function when(condition: unknown, ...steps: Step[]): Step[] {
   return condition ? steps : [];
 }

@@ -4,12 +4,13 @@ import type { Image, OciImage } from '../images.ts';
 import type { Command } from '../store/records.ts';
 import { parseSignal } from './signals.ts';
 
-/** For a system image, these variables are cloud-init's data and no part of the environment. */
+/** For a system image, these variables carry cloud-init's data, and are left out of the environment. */
 const CLOUD_INIT_NAMES: readonly string[] = ['user-data', 'meta-data', 'network-config'];
 
 const DEFAULT_PATH = '/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin';
 const SYSTEM_DEFAULTS = { entrypoint: ['/sbin/init'], cmd: [], env: ['container=lxc'] };
 
+/** Merges the container's configuration with its image's defaults, by Kubernetes' rules for `command` and `args`. */
 export function resolveCommand(config: ContainerConfig, image: Image, hostname: string): Command {
   const { command = [], args = [], security = {} } = config;
   const defaults: Pick<OciImage, 'entrypoint' | 'cmd' | 'env' | 'workingDir' | 'user' | 'stopSignal'> =
@@ -58,7 +59,7 @@ export function resolveCommand(config: ContainerConfig, image: Image, hostname: 
   };
 }
 
-/** Adds a variable unless it has a value already. */
+/** Adds a variable, unless it already has a value that isn't empty. */
 export function withDefaultEnv(env: readonly string[], name: string, value: string): readonly string[] {
   const others = env.filter((entry) => entry !== `${name}=`);
   return others.some((entry) => entry.startsWith(`${name}=`)) ? env : [...others, `${name}=${value}`];

@@ -5,14 +5,16 @@ import { ignoring, LxpodError } from '../../base/errors.ts';
 import type { Device } from '../config.ts';
 import type { DeviceNode } from '../shim/steps.ts';
 
-/** The container has its own of these. */
+/** The entries of /dev that each container has for itself. */
 const PER_CONTAINER_DEVICES = new Set(['pts', 'shm', 'mqueue', 'fd', 'console', 'ptmx']);
 
 interface RequestedDevice extends DeviceNode {
   readonly permissions: string;
 }
 
-/** The nodes that a container asks for, at their paths inside it. A folder stands for all the devices in it. */
+/**
+ * Returns the requested device nodes, at their paths in the container. A directory stands for all the devices in it.
+ */
 export async function resolveDevices(devices: readonly Device[] = []): Promise<RequestedDevice[]> {
   const lists = devices.map(async ({ source, target, permissions }) => {
     const stats = await stat(source).catch(ignoring('ENOENT'));
@@ -23,13 +25,15 @@ export async function resolveDevices(devices: readonly Device[] = []): Promise<R
   return (await Promise.all(lists)).flat();
 }
 
-/** What a privileged container sees. An init gets no consoles, as it would start a login on each. */
+/**
+ * Lists the devices of a privileged container. A booting system gets no consoles, as it would start a getty on each.
+ */
 export async function listHostDevices(options: { boots: boolean }): Promise<DeviceNode[]> {
   const nodes = await findDeviceNodes('/dev', '/dev', await stat('/dev'));
   return nodes.filter(({ path }) => !options.boots || !/^\/dev\/(tty|hvc|ttyS)\d/.test(path));
 }
 
-/** As in the device cgroup: `b 7:0 rw`. */
+/** Formats a rule for the device cgroup, such as `b 7:0 rw`. */
 export function toDeviceRule({ mode, rdev, permissions }: RequestedDevice): string {
   const type = (mode & constants.S_IFMT) === constants.S_IFBLK ? 'b' : 'c';
   return `${type} ${(rdev >>> 8) & 0xfff}:${(rdev & 0xff) | ((rdev >>> 12) & 0xf_ff00)} ${permissions}`;

@@ -4,7 +4,10 @@ import { NESTING_ANNOTATION, PROFILES_ANNOTATION } from '../../kube/types/lxpod.
 import { readSwitch } from '../../kube/validation/annotations.ts';
 import type { Labels, SandboxConfig } from '../config.ts';
 
-/** What only the engine can give. Profiles and nesting can give root on the host, so the operator must allow them. */
+/**
+ * The engine's features that a Pod's annotations can request. Both can give root on the host, so the operator must
+ * allow them.
+ */
 export interface EngineFeatures {
   readonly profiles: readonly string[];
   readonly nesting: boolean;

@@ -1,5 +1,6 @@
-// Furnishes a container while its launcher waits at the gate. The mounts are made from outside, one after the other
-// in the container's own view, so a target may lie in another volume or behind a link and still can't lead out.
+// Plans a container's mounts. The shim makes them while init waits at the start barrier, one by one in the container's
+// own mount namespace. A target may therefore lie in another volume or behind a link, and still can't lead out of the
+// root.
 import { existsSync, readdirSync } from 'node:fs';
 import { realpath } from 'node:fs/promises';
 import { isAbsolute, join, posix } from 'node:path';
@@ -14,11 +15,22 @@ import { type ContainerRecord, isUnprivilegedSystem } from '../store/records.ts'
 import { imageVolumeMountPoint } from './overlay.ts';
 import { sandboxFile, type SandboxFile } from './sandbox-files.ts';
 
-/** What the engines mount in every instance. It can't be left out of one that gets a profile's devices. */
+/**
+ * What the engines mount in every instance. With a profile's devices, these can't be left out, and are unmounted
+ * afterwards.
+ */
 const ENGINE_MOUNTS = `/dev/fuse /dev/net/tun /dev/mqueue /proc/sys/fs/binfmt_misc /sys/firmware/efi/efivars
   /sys/fs/fuse/connections /sys/fs/pstore /sys/kernel/config /sys/kernel/debug /sys/kernel/security /sys/kernel/tracing`.split(
   /\s+/,
 );
+
+/** The parts of /proc and /sys that Kubernetes makes read-only or masks. */
+const DEFAULT_READ_ONLY_PATHS = ['/proc/bus', '/proc/fs', '/proc/irq', '/proc/sys', '/proc/sysrq-trigger'];
+
+const ALWAYS_MASKED =
+  `/proc/asound /proc/acpi /proc/interrupts /proc/kcore /proc/keys /proc/latency_stats /proc/timer_list
+  /proc/timer_stats /proc/sched_debug /proc/scsi /sys/firmware /sys/devices/virtual/powercap`.split(/\s+/);
+const CPU_DIRECTORY = '/sys/devices/system/cpu';
 
 export interface MountOptions {
   readonly container: ContainerRecord;
@@ -34,7 +46,10 @@ interface MountStep {
   readonly step: Step;
 }
 
-/** Before the visit: device nodes get a file system of their own, as the container's may open none. */
+/**
+ * Runs on the host. It creates the requested device nodes on their own tmpfs, since the container's root may be
+ * `nodev`.
+ */
 export function deviceStagingSteps({ container, paths, requestedDevices }: MountOptions): Step[] {
   const directory = join(paths.staging, 'devices');
   const nodes = requestedDevices.map((node, index) => {
@@ -43,7 +58,7 @@ export function deviceStagingSteps({ container, paths, requestedDevices }: Mount
   return when(nodes.length > 0, step.mount('tmpfs', directory, { dev: true }), ...nodes);
 }
 
-/** During the visit. */
+/** Runs in the container's namespaces. Mounts are ordered by depth, so that a parent never hides its child. */
 export function mountSteps(options: MountOptions): Step[] {
   const { container, paths, requestedDevices, hostDevices } = options;
   const { security = {}, mounts = [] } = container.config;
@@ -55,7 +70,7 @@ export function mountSteps(options: MountOptions): Step[] {
     ),
   ];
   const taken = new Set(requested.map(({ target }) => target));
-  // Nothing is made in a /dev that is the host's.
+  // A default mount gives way to a requested one, and nothing is created in a /dev that is mounted from the host.
   const isUnused = ({ target }: MountStep): boolean =>
     !taken.has(target) && !(taken.has('/dev') && target.startsWith('/dev/'));
   const depth = ({ target }: MountStep): number => target.split('/').length;
@@ -68,7 +83,7 @@ export function mountSteps(options: MountOptions): Step[] {
     ...ordered.map((each) => each.step),
     step.directory(container.command.workingDir),
     ...when(mounts.some(isAtRoot), step.mask([`/${ROOT_METADATA_DIRECTORY}`])),
-    // ifupdown would ask for an address by DHCP, and drop the Pod's.
+    // ifupdown would ask for an address by DHCP, and drop the Pod's address.
     ...when(keepsPodNetwork(container), step.mask(['/etc/network/interfaces'])),
     ...when(!privileged, step.readOnly(readOnlyPaths), step.mask(maskedPaths)),
     ...when(security.readOnlyRoot, step.readOnly(['/'])),
@@ -76,7 +91,7 @@ export function mountSteps(options: MountOptions): Step[] {
 }
 
 function unwantedEngineMounts({ layers, engineDevices }: ContainerRecord): readonly string[] {
-  // systemd would try to fill this one, and count as degraded when it can't.
+  // systemd would try to fill binfmt_misc, and report itself as degraded when it can't.
   if (!layers) return ['/proc/sys/fs/binfmt_misc'];
   return engineDevices ? ENGINE_MOUNTS : [];
 }
@@ -95,7 +110,7 @@ function defaultMounts({ container, sandbox, sandboxDirectory }: MountOptions): 
   ];
   if (container.layers || isUnprivilegedSystem(container)) mounts.push(fresh('mqueue', '/dev/mqueue'));
   if (isUnprivilegedSystem(container) && !hasUserNamespace(sandbox)) mounts.push(fresh('sysfs', '/sys', { ro: true }));
-  // An init mounts its own /run unless it finds one, and that would hide every volume below it.
+  // A system's init mounts its own /run unless it finds one, and that would hide every volume below /run.
   if (command.boots)
     mounts.push(
       fresh('tmpfs', '/run', { exec: true }, { mode: '755', size: '20%', ...toHostOwner(idMap, ROOT_OWNER) }),
@@ -112,7 +127,7 @@ function volumeMount({ container, paths }: MountOptions, mount: Mount, index: nu
   const { source, target, subPath, propagation } = mount;
   const system = isUnprivilegedSystem(container);
   const ro = mount.readOnly || typeof source !== 'string';
-  // No device list confines such a container, and another container may have made a node for the host's disk in the volume.
+  // A system container has no device list, and another container may have put a node for the host's disk in the volume.
   const nodev = system && typeof source === 'string' && !`${posix.normalize(source)}/`.startsWith('/dev/');
   const bind = step.bind(typeof source === 'string' ? source : imageVolumeMountPoint(paths, index), target, {
     subPath,
@@ -123,7 +138,7 @@ function volumeMount({ container, paths }: MountOptions, mount: Mount, index: nu
     slave: propagation === 'host-to-container',
     shared: propagation === 'bidirectional',
     idmap: mount.idMapped,
-    // So that its root is root on a volume, as every other container's is.
+    // This makes the container's root user the owner of root's files in the volume, as in every other container.
     'try-idmap': system && !mount.idMapped,
   });
   return mountAt(target, bind);
@@ -133,7 +148,7 @@ function mountAt(target: string, mountStep: Step): MountStep {
   return { target: posix.resolve('/', target), step: mountStep };
 }
 
-/** Refuses the mounts that couldn't do what they ask. */
+/** Throws for a mount that can't be made as it is requested. */
 export async function validateMounts(
   { mounts = [], security }: ContainerConfig,
   sandbox: SandboxConfig,
@@ -161,18 +176,9 @@ async function propagationTags(path: string): Promise<string> {
   return nearest?.tags.join(' ') ?? '';
 }
 
-// The parts of /proc and /sys that Kubernetes hides from a container, or keeps it from writing to.
-
-const DEFAULT_READ_ONLY_PATHS = ['/proc/bus', '/proc/fs', '/proc/irq', '/proc/sys', '/proc/sysrq-trigger'];
-
-const ALWAYS_MASKED =
-  `/proc/asound /proc/acpi /proc/interrupts /proc/kcore /proc/keys /proc/latency_stats /proc/timer_list
-  /proc/timer_stats /proc/sched_debug /proc/scsi /sys/firmware /sys/devices/virtual/powercap`.split(/\s+/);
-const CPU_DIRECTORY = '/sys/devices/system/cpu';
-
 let cachedMaskedPaths: readonly string[] | undefined;
 
-/** Includes each processor's counts of thermal throttling, which tell of other containers' work. */
+/** Includes each CPU's thermal throttling counters, which leak information about other containers' work. */
 function defaultMaskedPaths(): readonly string[] {
   return (cachedMaskedPaths ??= [
     ...ALWAYS_MASKED,

@@ -8,7 +8,10 @@ import { Store } from '../store/store.ts';
 
 type ContainerSpec = Pick<ContainerRecord, 'config' | 'command' | 'layers'>;
 
-/** The namespaces that a container joins, each by a process that is in it. Refuses what can't be had. */
+/**
+ * Returns the namespaces that a container joins, each as the PID of a process in it. Throws for an impossible
+ * combination.
+ */
 export function resolveNamespaces(
   containers: Store<ContainerRecord>,
   sandbox: SandboxRecord,
@@ -26,14 +29,14 @@ export function resolveNamespaces(
   const shared = { net: pause, ...(container.layers && { uts: pause }), ...(pid !== undefined && { pid }) };
   if (!isUnprivilegedSystem(container)) return { ...shared, ipc: pause };
 
-  // A user namespace has no right to mount the /proc of a process namespace that the host's users own.
+  // A user namespace may not mount /proc for a PID namespace that the host's user namespace owns.
   if (pid !== undefined) {
     throw new LxpodError('unsupported', 'an unprivileged system container cannot share a process namespace', {
       hint: 'A privileged one can.',
     });
   }
   if (!hasUserNamespace(sandbox.config)) return { ...shared, ipc: pause };
-  // liblxc joins the Pod's user namespace first, and may then join no namespace that the host's users own.
+  // liblxc joins the Pod's user namespace first, and then may not join a namespace that the host's user namespace owns.
   if (hostIpc) {
     throw new LxpodError('unsupported', "an unprivileged system container cannot share the host's IPC", {
       hint: 'It can with hostNetwork, or as a privileged container.',

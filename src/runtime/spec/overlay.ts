@@ -1,22 +1,25 @@
-// Mounts images' layers on the host, for as long as a start takes.
+// Mounts images' layers as overlays on the host. They stay mounted there only during the container's start.
 import { chmodSync, chownSync, mkdirSync, statSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { LxpodError } from '../../base/errors.ts';
-import { toHostOwner, ROOT_OWNER } from '../security/user-namespace.ts';
+import { ROOT_OWNER, toHostOwner } from '../security/user-namespace.ts';
 import { step, type Step, when } from '../shim/steps.ts';
 import type { ContainerPaths } from '../store/container-paths.ts';
 import type { ContainerRecord } from '../store/records.ts';
 
 /** The kernel reads one page of mount options. */
 const MAX_MOUNT_OPTIONS_LENGTH = 4095;
-/** liblxc mounts on these. As folders of the top layer, they hide whatever the image has there, such as a link. */
+/**
+ * liblxc mounts on these. They are created in the writable layer, so they hide whatever the image has there, such as a
+ * link.
+ */
 const MOUNT_POINTS = ['dev', 'proc', 'sys'];
 
 export function imageVolumeMountPoint(paths: ContainerPaths, index: number): string {
   return join(paths.staging, `image-${index}`);
 }
 
-/** Everything that a start may have mounted on the host. */
+/** Lists everything that a start may have mounted on the host. */
 export function stagedMounts(container: ContainerRecord, paths: ContainerPaths): string[] {
   const volumes = Object.keys(container.volumeLayers).map((index) => imageVolumeMountPoint(paths, Number(index)));
   return [
@@ -28,7 +31,7 @@ export function stagedMounts(container: ContainerRecord, paths: ContainerPaths):
 
 export function createWritableLayer({ layers = [], idMap }: ContainerRecord, paths: ContainerPaths): void {
   mkdirSync(paths.upper);
-  // The root's own owner and mode come from the writable layer.
+  // overlayfs takes the root's owner and mode from the writable layer, so that copies them from the top layer.
   const top = layers.at(-1);
   const { mode, ...owner } = top ? statSync(top) : { mode: 0o755, ...ROOT_OWNER };
   const { uid, gid } = toHostOwner(idMap, owner);
@@ -36,7 +39,9 @@ export function createWritableLayer({ layers = [], idMap }: ContainerRecord, pat
   chmodSync(paths.upper, mode);
 }
 
-/** With an `idMap`, these steps need the Pod's user namespace to be chosen. */
+/**
+ * Mounts the root and the image volumes. With an `idMap`, an earlier step must have chosen the Pod's user namespace.
+ */
 export function layerSteps(container: ContainerRecord, paths: ContainerPaths): Step[] {
   const steps = Object.entries(container.volumeLayers).flatMap(([index, layers]) => {
     return overlaySteps(imageVolumeMountPoint(paths, Number(index)), layers, paths);
@@ -50,13 +55,14 @@ export function layerSteps(container: ContainerRecord, paths: ContainerPaths): S
     steps.push(step.bind(dirname(layers[0]), mapped, { idmap: true, ro: true }));
     layers = layers.map((layer) => join(mapped, basename(layer)));
   }
-  // No root outlives its container, so it needn't be synced; otherwise each exit would sync the whole disk.
+  // The writable layer doesn't outlive its container, so it is `volatile`. Otherwise each exit would sync the whole
+  // disk.
   const writable = `,upperdir=${paths.upper},workdir=${paths.work},volatile`;
   return [...steps, ...overlaySteps(paths.ociRoot, layers, paths, writable)];
 }
 
 function overlaySteps(target: string, layers: readonly string[], paths: ContainerPaths, writable = ''): Step[] {
-  // overlayfs wants the top layer first, each layer once, and two at least unless one is writable.
+  // overlayfs needs the top layer first, each layer only once, and at least two layers unless one is writable.
   const empty = join(paths.staging, 'empty');
   const names = [...new Set(layers.toReversed().map((layer) => basename(layer)))];
   if (names.length < (writable ? 1 : 2)) names.push(empty);

@@ -7,10 +7,10 @@ const SIGNAL_NUMBERS = new Map<string, number>([
   ...Object.entries(constants.signals),
   ['SIGCLD', constants.signals.SIGCHLD],
 ]);
-/** systemd halts on this one, and other inits on SIGPWR. */
+/** systemd halts on this signal. Other inits halt on SIGPWR. */
 export const SYSTEMD_HALT_SIGNAL = 'SIGRTMIN+3';
 
-/** Takes `SIGQUIT`, `QUIT`, `3` or `SIGRTMIN+3`. */
+/** Accepts the forms `SIGQUIT`, `QUIT`, `3` and `SIGRTMIN+3`. */
 export function parseSignal(name: string): number {
   const full = `SIG${name.toUpperCase().replace(/^SIG/, '')}`;
   const [, end, offset = '0'] = /^SIGRT(MIN|MAX)([+-]\d+)?$/.exec(full) ?? [];
@@ -21,7 +21,10 @@ export function parseSignal(name: string): number {
   return number;
 }
 
-/** The signal that shuts this init down. There is none early in its boot, when the kernel would drop any. */
+/**
+ * Returns the halt signal that a system's init handles. Early in its boot it handles none, and the kernel would drop
+ * any.
+ */
 export function detectHaltSignal(pid: number): number | undefined {
   const status = readProcessFile(pid, 'status') ?? '';
   const handled = [...status.matchAll(/^Sig(?:Blk|Cgt):\s*(\w+)/gm)].reduce(

@@ -2,14 +2,17 @@ import { LxpodError } from '../../base/errors.ts';
 import type { SandboxConfig } from '../config.ts';
 import { step, type Step, when } from '../shim/steps.ts';
 
-/** The paths below /proc/sys that belong to a namespace. Any other setting is the whole machine's. */
+/** The paths below /proc/sys that are namespaced. Any other sysctl affects the whole host. */
 const NAMESPACED_SYSCTLS = [
   { pattern: /^net\//, sharedIf: 'hostNetwork' },
   { pattern: /^kernel\/domainname$/, sharedIf: 'hostNetwork' },
   { pattern: /^(kernel\/(shm\w+|msg\w+|sem|sem_next_id)$|fs\/mqueue\/)/, sharedIf: 'hostIpc' },
 ] as const;
 
-/** The steps that set a Pod's sysctls, once the target is its holder. Refuses those that would reach the host. */
+/**
+ * Returns the steps that set a Pod's sysctls, with its pause process as the target. Throws for one that would affect
+ * the host.
+ */
 export function sysctlSteps(config: SandboxConfig): Step[] {
   const writes = Object.entries(config.sysctls ?? {}).map(([name, value]) => {
     const path = sysctlPath(name);
@@ -29,7 +32,7 @@ export function sysctlSteps(config: SandboxConfig): Step[] {
   );
 }
 
-/** Whichever of `.` and `/` comes first parts the name; the other stands for a dot, as in the interface `eth0.1`. */
+/** Whichever of `.` and `/` comes first is the separator. The other stands for a dot, as in the interface `eth0.1`. */
 function sysctlPath(name: string): string {
   return /^[^.]*\//.test(name) ? name : name.replace(/[./]/g, (separator) => (separator === '.' ? '/' : '.'));
 }

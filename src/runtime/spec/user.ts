@@ -10,7 +10,9 @@ export interface AccountFiles {
 
 const MAX_ID = 2 ** 32 - 2;
 
-/** Looks `user` or `user:group` up as Kubernetes' runtimes do. A number needs no entry, and a name does. */
+/**
+ * Resolves `user` or `user:group` as Kubernetes' runtimes do. A name needs an entry in the files, and a number doesn't.
+ */
 export function resolveUser(spec: string, security: Security, accounts: AccountFiles): { user: User; home: string } {
   const [userPart = '', groupPart = ''] = spec.split(':');
   const user = userPart || '0';
@@ -44,7 +46,7 @@ function isNumber(text: string): boolean {
 
 function parseId(text: string | undefined, what: string, file: string): number {
   if (text === undefined) throw new LxpodError('invalid', `the ${what} is not in the image's /etc/${file}`);
-  // The kernel would cut a larger one down to 32 bits, and 2^32 would be root.
+  // The kernel would truncate a larger ID to 32 bits, so that 2^32 would be root.
   if (!isNumber(text) || Number(text) > MAX_ID)
     throw new LxpodError('invalid', `the ${what} has the ID ${text}, which is out of range`);
   return Number(text);

@@ -6,21 +6,22 @@ import type { Installation } from '../engine/installation.ts';
 
 type EngineLocation = Pick<Installation, 'daemon' | 'directory'>;
 
-/** A path in a pool, as the engine names it. */
+/** Returns a path in a pool, as the engine sees it. */
 export function poolPath({ directory }: EngineLocation, pool: string, ...below: string[]): string {
   return join(directory, 'storage-pools', pool, ...below);
 }
 
 /**
- * The path by which lxpod reads and writes what the engine has at `path`. It holds until the engine restarts, so don't
- * store it. Don't resolve its links or use it as a mount's source either, as it may lead into another mount namespace.
+ * Returns the path by which lxpod can read and write what the engine has at `path`. It is valid only until the engine
+ * restarts, so don't store it. It may lead into another mount namespace, so don't resolve its links or use it as a
+ * mount's source.
  */
 export async function viaEngineNamespace({ daemon }: EngineLocation, path: string): Promise<string> {
   const [own, engines] = await Promise.all([readlink('/proc/self/ns/mnt'), readlink(`/proc/${daemon.pid}/ns/mnt`)]);
   return own === engines ? path : `/proc/${daemon.pid}/root${path}`;
 }
 
-/** Whether the host has the same folder at `path` as the engine, and so can mount it in a container. */
+/** Whether the host sees the same directory at `path` as the engine does, and can therefore mount it in a container. */
 export async function isVisibleToHost(location: EngineLocation, path: string): Promise<boolean> {
   const translated = await viaEngineNamespace(location, path);
   if (translated === path) return true;

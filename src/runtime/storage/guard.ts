@@ -1,5 +1,6 @@
-// lxpod mounts a claim's folder itself, so no instance has the volume as a device, and the engine would take it for
-// unused. A profile that has it as one makes the engine list it as used, and refuse to delete it. No instance gets the profile.
+// A guard is a profile that keeps the engine from deleting a PVC's volume. lxpod mounts the volume's directory itself,
+// so no instance has the volume as a device, and the engine would consider it unused. The profile has it as a device,
+// which makes the engine list it as used. No instance ever gets the profile.
 import { isDeepStrictEqual } from 'node:util';
 import { ignoring } from '../../base/errors.ts';
 import type { Engine } from '../engine/engine.ts';
@@ -25,7 +26,7 @@ export async function hasGuard(engine: Engine, volume: VolumeRef, signal?: Abort
   return isDeepStrictEqual(profile?.devices, guardDevices(volume));
 }
 
-/** Makes the profile, or mends one that someone has edited. */
+/** Creates the profile, or repairs one that has been edited. */
 export async function addGuard(engine: Engine, volume: VolumeRef, signal?: AbortSignal): Promise<void> {
   const body = { name: profileName(volume), description: DESCRIPTION, devices: guardDevices(volume) };
   const exists = await engine.call('GET', profileUrl(volume), { signal }).catch(ignoring('not-found'));

@@ -1,4 +1,5 @@
-// A kept root's claim has an instance where other claims have a volume. These are the pools' operations for that case.
+// A kept root's PVC has an instance where other PVCs have a volume. This implements the operations of `Pools` for that
+// case.
 import { lstat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { ignoring, LxpodError } from '../../base/errors.ts';
@@ -41,7 +42,7 @@ export class InstanceVolumes {
   async guard(name: string): Promise<void> {
     const instance = await findInstance(this.#engine(), name);
     if (!instance || isGuarded(instance)) return;
-    // With neither of these, it is somebody else's instance that has got the name.
+    // An instance with neither key is not lxpod's, and only happens to have this name.
     if (!getImageName(instance) && !hasContainer(instance)) return;
     await this.#patch(name, { config: keptSettings(name) });
   }
@@ -50,7 +51,9 @@ export class InstanceVolumes {
     await this.#patch(name, { config: { [DELETE_PROTECTION_KEY]: 'false' } }).catch(ignoring('not-found'));
   }
 
-  /** The engine has a link for each instance, on any kind of pool, so it is asked only when that is missing. */
+  /**
+   * The engine keeps a link for each instance, on any kind of pool, so the API is called only if that link is missing.
+   */
   async hasVanished(name: string): Promise<boolean> {
     this.#directory ??= (await inspectInstallation(this.#engine())).directory;
     if (await lstat(join(this.#directory, 'containers', name)).catch(ignoring('ENOENT'))) return false;
@@ -59,7 +62,8 @@ export class InstanceVolumes {
 
   async remove(name: string): Promise<void> {
     const instance = await findInstance(this.#engine(), name);
-    // The runtime marks a new root just after it has got its claim. If the volume went now, nothing would delete the root.
+    // The runtime marks a new root just after it gets its PVC. If the volume were removed now, the root would be left
+    // behind.
     if (instance && !isKept(instance) && hasContainer(instance))
       throw new LxpodError('wrong-state', `the instance ${name} still belongs to a container`);
     await deleteKeptInstance(this.#engine(), name);

@@ -1,4 +1,5 @@
-// Several lxpods can share an engine: one on each member of a cluster, and one for each state folder of a machine.
+// Finds this lxpod's instances and volumes by their keys, without the API. Several lxpods can share an engine: one on
+// each member of a cluster, and one for each state directory of a host.
 import { realpath } from 'node:fs/promises';
 import { ignoring } from '../../base/errors.ts';
 import { pathsFromEnv } from '../../base/host/paths.ts';
@@ -9,12 +10,15 @@ import type { PoolVolume } from '../volumes.ts';
 import { listPools, volumesPath } from './pools.ts';
 
 export interface Located {
-  /** The member of the cluster that has it. */
+  /** The cluster member that has the instance or volume. */
   readonly location: string;
   readonly config: Readonly<Record<string, string>>;
 }
 
-/** Leaves out the instances or volumes of other lxpods. A state folder that is gone may have been moved here. */
+/**
+ * Drops the items of other lxpods. If an item's state directory is gone, it counts as this one's, as it may have been
+ * moved.
+ */
 export async function filterOwn<T extends Located>(engine: Engine, items: readonly T[]): Promise<T[]> {
   const real = (path: string): Promise<string | undefined> => realpath(path).catch(ignoring('ENOENT', 'ENOTDIR'));
   const [member, state] = await Promise.all([clusterMember(engine), real(pathsFromEnv().state)]);
@@ -28,14 +32,14 @@ export async function filterOwn<T extends Located>(engine: Engine, items: readon
 
 type MarkedVolume = PoolVolume & Located;
 
-/** Those of every lxpod that uses the engine. */
+/** Lists the PVCs' volumes of every lxpod that uses the engine. */
 export async function listMarkedVolumes(engine: Engine): Promise<MarkedVolume[]> {
   const found: MarkedVolume[] = [];
   for (const { name: pool } of (await listPools(engine)).filter(({ status }) => status !== 'Pending')) {
     const all = await engine.call<(Located & { name: string })[]>('GET', `${volumesPath(pool)}?recursion=1`);
     for (const { name, location, config } of all) {
       const claim = config[CLAIM_KEY] ?? '';
-      // A user's copy of one has its marks, but not the name or the pool that goes with them.
+      // A user's copy of a volume has the same keys, but not the name or the pool that they state.
       if (name === `pvc-${claim}` && (config[POOL_KEY] ?? pool) === pool)
         found.push({ pool, name, claim, location, config });
     }

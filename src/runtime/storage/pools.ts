@@ -1,4 +1,5 @@
-// Claims' volumes on the engine's pools, where the engine's own snapshots, quotas and exports apply to them.
+// Implements `Pools`. A PVC's volume is a custom volume of the engine, so the engine's snapshots, quotas and exports
+// apply.
 import { chmod, mkdir, stat } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -20,9 +21,9 @@ import { InstanceVolumes } from './instance-volumes.ts';
 /** The engines mount other drivers' volumes only while an instance has them as a device. */
 const MOUNTED_DRIVERS = ['btrfs', 'dir'];
 export const OWN_POOL = 'lxpod';
-/** Any user of a Pod may write to its volume. The folder above this one keeps the host's users out. */
+/** The subdirectory that Pods mount. Any of their users may write to it, and its parent keeps the host's users out. */
 const DATA_DIRECTORY = 'data';
-/** An engine that hangs holds up the daemon's stop for no longer than this. */
+/** The longest that a hanging engine can delay the daemon's shutdown. */
 const MONITOR_TIMEOUT_MS = 10_000;
 const RECHECK_DELAY_MS = 1000;
 
@@ -35,7 +36,7 @@ export interface EnginePool {
   readonly name: string;
   readonly driver: string;
   readonly description: string;
-  /** `Pending` while a cluster's members are being told of it, and `Unavailable` if it could not be mounted. */
+  /** `Pending` while a cluster's members are being configured, and `Unavailable` if the pool could not be mounted. */
   readonly status: string;
   readonly config: Readonly<Record<string, string>>;
   readonly used_by: readonly string[] | null;
@@ -45,7 +46,7 @@ export function listPools(engine: Engine, signal?: AbortSignal): Promise<EngineP
   return engine.call('GET', '/1.0/storage-pools?recursion=1', { signal });
 }
 
-/** The pools whose files the engine has mounted at any time, if only in its own mount namespace. */
+/** Lists the pools that the engine always has mounted, if only in its own mount namespace. */
 export async function mountedPools(engine: Engine): Promise<string[]> {
   const pools = await listPools(engine);
   return pools
@@ -53,7 +54,7 @@ export async function mountedPools(engine: Engine): Promise<string[]> {
     .map(({ name }) => name);
 }
 
-/** The pools that can hold claims, as the host can mount their files in a container at any time. */
+/** Lists the pools that can hold PVCs, because the host can mount their files in a container at any time. */
 export async function usablePools(engine: Engine): Promise<string[]> {
   const [installation, pools] = await Promise.all([inspectInstallation(engine), mountedPools(engine)]);
   const seen = await Promise.all(pools.map((pool) => isVisibleToHost(installation, poolPath(installation, pool))));
@@ -62,7 +63,7 @@ export async function usablePools(engine: Engine): Promise<string[]> {
 
 export const volumesPath = (pool: string): string => `/1.0/storage-pools/${encodeURIComponent(pool)}/volumes/custom`;
 
-/** The API path of a volume on this machine, or of what lies `below` it. */
+/** Returns the API path of a volume on this host, with `below` appended. */
 export function volumeUrl(
   engine: Engine,
   { pool, name }: Omit<PoolVolume, 'claim'>,
@@ -71,7 +72,7 @@ export function volumeUrl(
   return onThisMember(engine, `${volumesPath(pool)}/${encodeURIComponent(name)}${below}`, signal);
 }
 
-/** Where the Pods' files are, in a volume or in one of its snapshots. */
+/** Returns the directory that holds the Pods' files, in a volume or in one of its snapshots. */
 export async function dataDirectory(
   engine: Engine,
   { pool, name }: Omit<PoolVolume, 'claim'>,
@@ -99,7 +100,7 @@ export function enginePools(engine: () => Engine): Pools {
 }
 
 function customVolumes(engine: () => Engine): Pools {
-  // Each change reads the volume and writes it back, and a guard must not return while its volume is being removed.
+  // Changes are serialized, because each is a read-modify-write, and a guard must not reappear during a removal.
   const withLock = pLimit(1);
   const deadline = (): AbortSignal => AbortSignal.timeout(MONITOR_TIMEOUT_MS);
 
@@ -109,7 +110,7 @@ function customVolumes(engine: () => Engine): Pools {
     if (!found || found.config[CLAIM_KEY] === volume.claim) return found;
     throw new LxpodError('invalid', `the volume ${volume.name} in the pool ${volume.pool} was not made for this claim`);
   };
-  /** Returns whether the volume is there. */
+  /** Returns whether the volume exists. */
   const change = async (volume: PoolVolume, wanted: Partial<EngineVolume>, signal?: AbortSignal): Promise<boolean> => {
     const present = await find(volume, signal);
     if (!present) return false;
@@ -125,7 +126,7 @@ function customVolumes(engine: () => Engine): Pools {
   const isMissing = async (volume: PoolVolume, path: string): Promise<boolean> => {
     if (await stat(path).catch(ignoring('ENOENT'))) return false;
     const pool = (await listPools(engine(), deadline())).find(({ name }) => name === volume.pool);
-    // A machine may run both engines, and a pool's disk may be missing.
+    // The path may belong to the host's other engine, or the pool's disk may be missing.
     if (path !== (await dataDirectory(engine(), volume)) || (pool && pool.status !== 'Created'))
       throw new LxpodError('unavailable', `${engine().title} does not have the pool of ${path} mounted`);
     return true;
@@ -166,7 +167,8 @@ function customVolumes(engine: () => Engine): Pools {
     },
     unguard: (volume) => withLock(() => removeGuard(engine(), volume)),
     async hasVanished(volume, path) {
-      // The folder is away for a moment while btrfs restores a snapshot, and an engine that stops unmounts its pools first.
+      // This checks twice. The directory is briefly gone while btrfs restores a snapshot, and while the engine shuts
+      // down.
       return (await isMissing(volume, path)) && sleep(RECHECK_DELAY_MS).then(() => isMissing(volume, path));
     },
     remove: (volume) =>

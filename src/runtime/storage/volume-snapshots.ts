@@ -1,4 +1,4 @@
-// The engine's own snapshots of a claim's volume.
+// The engine's own snapshots of a PVC's volume. `VolumeSnapshots` says what each function promises.
 import { ignoring } from '../../base/errors.ts';
 import { timestamp } from '../../kube/types/meta.ts';
 import { type Engine, postAndWait } from '../engine/engine.ts';
@@ -6,13 +6,12 @@ import type { VolumeSnapshot } from '../snapshots.ts';
 import type { PoolVolume } from '../volumes.ts';
 import { listPools, volumeUrl } from './pools.ts';
 
-/** LXD 5.0 keeps no time for a volume's snapshot, so its description has it. */
+/** LXD 5.0 stores no time for a volume's snapshot, so lxpod puts it in the description. */
 const DESCRIPTION_PREFIX = 'Taken by lxpod at ';
 
 const snapshotUrl = (engine: Engine, volume: PoolVolume, name: string): Promise<string> =>
   volumeUrl(engine, volume, { below: `/snapshots/${encodeURIComponent(name)}` });
 
-/** Whether a snapshot of it shows one moment even while it is written to. */
 export async function hasAtomicSnapshots(engine: Engine, { pool }: PoolVolume): Promise<boolean> {
   return (await listPools(engine)).some(({ name, driver }) => name === pool && driver === 'btrfs');
 }
@@ -46,7 +45,6 @@ export async function listSnapshots(engine: Engine, volume: PoolVolume): Promise
   });
 }
 
-/** Nothing may be writing to the volume. On btrfs it is replaced, so what has it mounted must mount it anew. */
 export async function rollBack(engine: Engine, volume: PoolVolume, name: string): Promise<void> {
   return engine.callAndWait('PUT', await volumeUrl(engine, volume), { body: { restore: name } });
 }

@@ -3,19 +3,19 @@ import type { Paths } from '../../base/host/paths.ts';
 import type { ContainerRecord } from './records.ts';
 import { Store } from './store.ts';
 
-/** The places that belong to one container. */
+/** The files and directories that belong to one container. */
 export interface ContainerPaths {
   /** An OCI container's writable layer, and overlayfs's scratch space. */
   readonly upper: string;
   readonly work: string;
-  /** Holds what is mounted on the host during a start. A running container needs none of it. */
+  /** Holds the mounts that a start makes on the host. A running container needs none of them. */
   readonly staging: string;
   readonly oomCopy: string;
-  /** On tmpfs, where a user namespace's root can reach it. */
+  /** On tmpfs, where root in a user namespace can reach it. */
   readonly runDirectory: string;
-  /** It exists once the gate has opened. */
+  /** It exists from the moment at which the start barrier is released. */
   readonly shimSocket: string;
-  /** For a start without the engine. On tmpfs, so that a full disk loses no exit code. */
+  /** These two are for the direct start. They are on tmpfs, so that a full disk loses no exit code. */
   readonly lxcConfig: string;
   readonly lxcLog: string;
   readonly systemRoot: string;

@@ -1,5 +1,5 @@
-// What the runtime keeps on disk. A record is written before the side effects that it names, so whatever a crash
-// leaves behind can be found from it.
+// The records that the runtime stores, so their keys must not change. A record is written before the side effects that
+// it names, so whatever a crash leaves behind can be found from it.
 import { LxpodError } from '../../base/errors.ts';
 import { isAlive, type ProcessId } from '../../base/host/process.ts';
 import type { ContainerCgroups } from '../cgroups/paths.ts';
@@ -15,15 +15,19 @@ export const RECORD_FORMAT = 2;
 interface BaseRecord {
   readonly id: string;
   readonly createdAt: number;
-  /** PIDs, mounts and cgroups mean nothing under another boot. */
+  /** The boot that it was created in. PIDs, mounts and cgroups mean nothing in another boot. */
   readonly bootId: string;
 }
 
 export interface SandboxRecord extends BaseRecord {
-  /** `ended` has lost its holder or is being stopped; `stopped` has given everything back. */
+  /**
+   * An `ended` sandbox has lost its pause process or is being stopped. A `stopped` one has released its network and
+   * cgroups.
+   */
   readonly state: 'starting' | 'ready' | 'ended' | 'stopped';
   readonly config: SandboxConfig;
   readonly cgroup: string;
+  /** The pause process. */
   readonly holder?: ProcessId;
   readonly attachment?: Attachment;
   readonly attached?: AttachResult;
@@ -35,11 +39,11 @@ export interface SandboxRecord extends BaseRecord {
 export interface ContainerProcesses {
   readonly init: ProcessId;
   readonly monitor: ProcessId;
-  /** Where the monitor writes how `init` ended. */
+  /** The log to which liblxc's monitor writes how `init` exited. */
   readonly lxcLog: string;
 }
 
-/** What a container runs, once its image has filled in what the caller left out. */
+/** What a container runs, with its image's defaults applied. */
 export interface Command {
   readonly argv: readonly string[];
   /** Entries of the form `NAME=value`. */
@@ -47,14 +51,16 @@ export interface Command {
   readonly workingDir: string;
   /** `user` or `user:group`, each a name or a number; empty for root. */
   readonly user: string;
-  /** Without it, an init gets the signal that it listens for. */
+  /** If this is unset, the system's init gets whichever halt signal it handles. */
   readonly stopSignal?: string;
-  /** Whether it is a system image's own init. */
+  /** Whether the command is a system image's own init. */
   readonly boots: boolean;
 }
 
 export interface ContainerRecord extends BaseRecord {
-  /** `starting` lasts until the gate is about to open. */
+  /**
+   * `starting` is the last state that a start stores. Recovery finds out from the shim's socket whether it is running.
+   */
   readonly state: 'creating' | 'created' | 'starting' | 'running' | 'exited';
   readonly sandboxId: string;
   readonly config: ContainerConfig;
@@ -66,23 +72,25 @@ export interface ContainerRecord extends BaseRecord {
   readonly logPath?: string;
   readonly imageId: string;
   readonly imageRef: string;
-  /** The name of the image that its root came from, if that had its files already. */
+  /** If it reuses an existing root, the name of the image that this root was filled from. */
   readonly rootImage?: string;
   /** An OCI image's layers, the lowest first. A system container has none: its root is the instance's own, or a volume. */
   readonly layers?: readonly string[];
-  /** The layers of each image that is mounted as a volume, by its place in `config.mounts`. */
+  /** The layers of each image that is mounted as a volume, by its index in `config.mounts`. */
   readonly volumeLayers: Readonly<Record<number, readonly string[]>>;
   readonly command: Command;
   readonly confinement: Confinement;
-  /** How its users map to the host's, unless they are the host's. */
+  /** How its users map to the host's, if it has a user namespace. */
   readonly idMap?: IdMap;
-  /** Whether it shares a PID namespace, so that its processes can outlive the first. */
+  /** Whether it shares a PID namespace, in which case its other processes can outlive the first. */
   readonly sharesPids: boolean;
-  /** Whether a profile has the engine give it devices. */
+  /** Whether it must be started through the engine, because a profile gives it devices or settings. */
   readonly engineDevices?: boolean;
   /** The instance's `raw.lxc`, if the container can be started without the engine. */
   readonly rawLxc?: string;
-  /** The instance that the engine has yet to make. It does so during a start that doesn't depend on it. */
+  /**
+   * An instance that the engine has yet to create. That happens in parallel with a direct start, which doesn't need it.
+   */
   readonly dueInstance?: NewInstance;
   readonly processes?: ContainerProcesses;
   /** The AppArmor label that the engine gave it. */
@@ -93,13 +101,13 @@ export interface ContainerRecord extends BaseRecord {
   readonly exit?: Exit;
 }
 
-/** The holder of a sandbox that can take containers. */
+/** Returns a sandbox's pause process. Throws `wrong-state` unless the sandbox can take containers. */
 export function getReadyPause(sandbox: SandboxRecord): ProcessId {
   if (sandbox.state === 'ready' && isAlive(sandbox.holder)) return sandbox.holder;
   throw new LxpodError('wrong-state', `the sandbox of the Pod ${sandbox.config.name} is not running`);
 }
 
-/** Whether liblxc puts it in a user namespace. An OCI container enters its Pod's later, at the gate. */
+/** Whether liblxc starts it in a user namespace. An OCI container enters its Pod's only later, at the start barrier. */
 export function isUnprivilegedSystem({ layers, config }: Pick<ContainerRecord, 'layers' | 'config'>): boolean {
   return !layers && !config.security?.privileged;
 }

@@ -1,3 +1,5 @@
+// A scope is a set of Pods with one owner, like a containerd namespace with a lock. Its records are in a directory of
+// its own.
 import { createHash, randomBytes } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { mkdir, rename, rm } from 'node:fs/promises';
@@ -11,14 +13,14 @@ import type { ContainerRecord, SandboxRecord } from './records.ts';
 import { Store } from './store.ts';
 
 export interface Scope {
-  /** A short path for a socket, which only the owner uses. */
+  /** The path for the owner's spawner socket. It is short, as socket paths must be. */
   readonly socket: string;
   release(): Promise<void>;
 }
 
 const LOCK_FILE = 'lock';
 
-/** The names of the scopes on this machine, open or not. */
+/** Lists the scopes on this host, whether or not they are open. */
 export function listScopes(paths: Paths): Promise<string[]> {
   return listMatching(join(paths.state, 'runtime'), SCOPE_NAME);
 }
@@ -41,7 +43,7 @@ export async function acquireScope(paths: Paths, name: string): Promise<Scope> {
   const directory = join(parent, name);
   await mkdir(parent, { recursive: true, mode: 0o700 });
   await makeTraversableDirectory(paths.run);
-  // A folder that vanishes meanwhile had an owner, who is just giving it up.
+  // If the directory vanishes meanwhile, it had an owner that is just releasing it.
   const lock = existsSync(directory)
     ? await tryLock(join(directory, LOCK_FILE)).catch(ignoring('ENOENT'))
     : await createLocked(parent, directory);
@@ -52,14 +54,15 @@ export async function acquireScope(paths: Paths, name: string): Promise<Scope> {
       const parts = ['sandboxes', 'containers'].map((part) => join(directory, part));
       for (const part of parts) await removeIfEmpty(part);
       if (!parts.some((part) => existsSync(part))) await rm(join(directory, LOCK_FILE), { force: true });
-      // Another process may be looking at it, and then removes it in its turn.
+      // This can fail while another process inspects the scope. That process then removes the directory when it
+      // releases it.
       await removeIfEmpty(directory);
       await lock.release();
     },
   };
 }
 
-/** A new scope appears with its lock held, so that nobody takes it for an abandoned one. */
+/** A new scope appears with its lock already held, so that no other process takes it for an abandoned one. */
 async function createLocked(parent: string, directory: string): Promise<Lock | undefined> {
   const temporary = join(parent, `.${randomBytes(8).toString('hex')}`);
   const lock = await tryLock(join(temporary, LOCK_FILE));

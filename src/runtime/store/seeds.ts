@@ -1,4 +1,4 @@
-// A seed is a stopped instance whose root one run of a system container starts from, in place of its image.
+// Stores seeds, one file for each. `Seed` says what they are.
 import { mkdir, readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { ignoring } from '../../base/errors.ts';

@@ -10,7 +10,10 @@ import { RECORD_FORMAT } from './records.ts';
 
 const RECORD_FILE = 'record.json';
 
-/** The sandboxes or the containers of a scope: a folder for each, and their records in memory. */
+/**
+ * The sandboxes or the containers of a scope. Each has a directory with its record, and all records are cached in
+ * memory. It is the counterpart of containerd's sandbox and container stores.
+ */
 export class Store<T extends { readonly id: string }> {
   readonly #kind: string;
   readonly #directory: string;
@@ -61,39 +64,41 @@ export class Store<T extends { readonly id: string }> {
     return record;
   }
 
-  /** It is known at once, so that a second call for the same name can be refused, and stored by the time this returns. */
+  /**
+   * Adds a record to the cache synchronously, so that a duplicate can be refused at once, and then writes it to disk.
+   */
   async add(record: T): Promise<void> {
     this.#records.set(record.id, record);
     mkdirSync(this.directoryOf(record.id), { recursive: true, mode: 0o700 });
     await this.#write(record);
   }
 
-  /** Stores a change, which takes effect only if that succeeds. */
+  /** Writes a change to disk. The cache changes only if that succeeds. */
   async update(id: string, change: Partial<T>): Promise<T> {
     await this.#write({ ...this.get(id), ...change });
     return this.updateInMemory(id, change);
   }
 
-  /** Changes a record in memory alone, for what can be found out again after a crash. */
+  /** Changes a record in memory only. This is for facts that can be found out again after a crash. */
   updateInMemory(id: string, change: Partial<T>): T {
     const record = { ...this.get(id), ...change };
     this.#records.set(id, record);
     return record;
   }
 
-  /** The record goes first: a folder without one is known to be rubbish. */
+  /** Deletes the record first, so that a crash leaves a directory without one, which recovery removes. */
   async delete(id: string): Promise<void> {
     await rm(join(this.directoryOf(id), RECORD_FILE), { force: true });
     this.#records.delete(id);
     await removeTree(this.directoryOf(id));
   }
 
-  /** Runs `work` once all earlier work on the same ID has ended. */
+  /** Runs `work` after all earlier work on the same ID has ended. */
   withLock<T>(id: string, work: () => Promise<T>): Promise<T> {
     return this.#locks.run(id, work);
   }
 
-  /** Runs `work` in its turn with the record as it is then, or does nothing if there is no such record. */
+  /** Runs `work` under the lock, with the record as it is then. Does nothing if there is no such record. */
   async withLockIfExists(idOrPrefix: string, work: (record: T) => Promise<void>): Promise<void> {
     const id = this.find(idOrPrefix)?.id;
     if (id === undefined) return;
@@ -103,7 +108,7 @@ export class Store<T extends { readonly id: string }> {
     });
   }
 
-  /** Resolves when no work is under way. */
+  /** Resolves when no lock is held. */
   settled(): Promise<void> {
     return this.#locks.settled();
   }

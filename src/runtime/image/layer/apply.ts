@@ -12,17 +12,17 @@ import { LayerPlan } from './plan.ts';
 export interface UnpackOptions {
   /** A tar archive: plain, gzip or zstd. */
   readonly blob: string;
-  /** Is made here. After a failure the caller removes it. */
+  /** The directory to create and unpack into. After a failure, the caller removes it. */
   readonly directory: string;
   /** The layers below this one, the lowest first. */
   readonly lower: readonly string[];
   readonly signal?: AbortSignal;
-  /** Hears how many bytes of the blob are read. */
+  /** Receives the number of the blob's bytes that have been read. */
   readonly onProgress?: (bytes: number) => void;
 }
 
 export interface UnpackResult {
-  /** The digest of the plain archive. */
+  /** The digest of the uncompressed archive. */
   readonly diffId: string;
   readonly bytes: number;
   readonly inodes: number;
@@ -41,7 +41,10 @@ const TAR_FLAGS = [
   '--xattrs-include=trusted.overlay.opaque',
 ];
 
-/** Unpacks one layer into a folder that overlayfs can stack. GNU tar does the writing, but sees only planned entries. */
+/**
+ * Unpacks one layer into a directory that overlayfs can stack, like containerd's `archive.Apply`. GNU tar writes the
+ * files, but never sees the layer itself: it gets only the entries that `LayerPlan` has made safe.
+ */
 export async function unpackLayer({
   blob,
   directory,
@@ -90,8 +93,8 @@ const MANY_FILES = 2000;
 const SYNC_EACH_FILE = 'find "$@" \\( -type f -o -type d \\) -print0 | xargs -0 -P 8 -n 128 sync';
 
 /**
- * Waits until these folders are on disk. Syncing the whole file system is the cheaper way for many files, but waits
- * for every other program's writes too, which a small image should not.
+ * Flushes these directories to disk. For many files, syncing the whole file system is cheaper. That also waits for
+ * every other program's writes, though, so a small image syncs its files one by one.
  */
 export async function syncDirectories(
   directories: readonly string[],

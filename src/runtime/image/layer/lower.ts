@@ -3,18 +3,18 @@ import { posix } from 'node:path';
 
 export interface LowerFile {
   readonly stats: Stats;
-  /** Where it is on the host. */
+  /** The file's path on the host. */
   readonly file: Buffer;
 }
 
-/** Joins a folder of the host and a path from an archive, whose characters are bytes. */
+/** Joins a directory on the host and a path from an archive, in which each character is one byte. */
 export function hostPath(directory: string, path: string): Buffer {
   return Buffer.concat([Buffer.from(`${directory}/`), Buffer.from(path, 'latin1')]);
 }
 
-/** Looks paths up in the layers below a new one, following no link. Paths are relative, and the root is `.`. */
+/** Looks up paths in the layers below a new one, without following links. Paths are relative, and the root is `.`. */
 export class LowerLayers {
-  /** For each folder, the layers in which it is a real folder that shows through, the highest first. */
+  /** For each directory, the layers in which it is a real directory that no higher layer hides, the highest first. */
   readonly #layersByDirectory = new Map<string, readonly string[]>();
 
   constructor(layers: readonly string[]) {

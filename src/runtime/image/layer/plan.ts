@@ -1,6 +1,6 @@
 import { posix } from 'node:path';
 import { LxpodError } from '../../../base/errors.ts';
-import { type TarHeader, emptyHeader, TYPE_FLAG } from '../../../base/tar/header.ts';
+import { emptyHeader, type TarHeader, TYPE_FLAG } from '../../../base/tar/header.ts';
 import type { LowerLayers } from './lower.ts';
 
 const WHITEOUT = '.wh.';
@@ -11,12 +11,17 @@ const MAX_PATH = 4000;
 const KNOWN_TYPES: ReadonlySet<string> = new Set(Object.values(TYPE_FLAG));
 
 /**
- * Turns a layer's entries into ones that are safe to unpack and that overlayfs understands. In what comes out, every
- * path is relative, and each of its parents is a real folder that came out earlier. Symbolic links come last,
- * the deepest first, so none is followed even on a file system that takes two spellings for one name.
+ * Rewrites a layer's entries so that they are safe to unpack, and converts OCI whiteouts to those of overlayfs.
+ *
+ * In the output, every path is relative, and each of its parents is a real directory that was output earlier. Symbolic
+ * links come last, the deepest first, so that none is followed even on a file system that treats two spellings as one
+ * name.
  */
 export class LayerPlan {
-  /** Hard links to files of lower layers, by path, which tar can't make. It makes an empty file in their place. */
+  /**
+   * Hard links to files of lower layers, by path. tar can't create them, so it gets an empty file that is replaced
+   * later.
+   */
   readonly lowerLinks = new Map<string, Buffer>();
   readonly #lower: LowerLayers;
   readonly #tree = new Map<string, TarHeader>();
@@ -33,7 +38,10 @@ export class LayerPlan {
     return this.#tree.size;
   }
 
-  /** The entries to unpack in place of this one. If the last of them is a file, this one's content is its content. */
+  /**
+   * Returns the entries to unpack in place of `original`. If the last one is a regular file, it gets the original's
+   * content.
+   */
   add(original: TarHeader): TarHeader[] {
     const oldSparse = original.type === 'S' || 'GNU.sparse.numblocks' in original.records;
     if (oldSparse) throw invalidEntry(original.path, 'is a sparse file in an obsolete format');
@@ -53,13 +61,13 @@ export class LayerPlan {
     return parents;
   }
 
-  /** The entries that end the layer: whiteouts, every folder with its final owner and mode, and symbolic links. */
+  /** Returns the layer's last entries: whiteouts, every directory with its final owner and mode, and symbolic links. */
   finish(): TarHeader[] {
     // overlayfs ignores the opaque mark on a layer's root.
     if (this.#opaque.delete('.')) for (const name of this.#lower.rootEntries()) this.#removed.add(name);
-    // A whiteout hides what lies below, and never what its own layer holds.
+    // A whiteout hides only lower layers. If this layer has the path too, it becomes opaque instead.
     for (const path of this.#removed) if (this.#tree.has(path)) this.#opaque.add(path);
-    // In a folder that merges with no other, overlayfs would list the whiteout itself.
+    // Needless whiteouts are dropped, because overlayfs would list them in a directory that has no lower counterpart.
     const whiteouts = [...this.#removed]
       .filter((path) => !this.#tree.has(path) && !this.#belowOpaque(path) && this.#lower.find(path))
       .map((path) => emptyHeader(TYPE_FLAG.char, path, 0));
@@ -71,7 +79,7 @@ export class LayerPlan {
     return [...whiteouts, ...directories.reverse(), ...symlinks];
   }
 
-  /** Links are made after these folders have got their time, which has to be set again. */
+  /** Returns the directories whose mtime must be set again, because links are created in them after tar has set it. */
   directoriesWithLinks(): TarHeader[] {
     const links = [...this.#ofType(TYPE_FLAG.symlink).map(({ path }) => path), ...this.lowerLinks.keys()];
     return [...new Set(links.map((path) => posix.dirname(path)))].flatMap((path) => this.#tree.get(path) ?? []);
@@ -129,7 +137,9 @@ export class LayerPlan {
     return [...this.#ensureDirectory(posix.dirname(path)), ...this.#place(this.#impliedDirectory(path))];
   }
 
-  /** overlayfs shows the highest layer's folder, so one that a layer only implies must look like the one below. */
+  /**
+   * overlayfs shows the highest layer's directory, so one that this layer only implies copies the lower one's metadata.
+   */
   #impliedDirectory(path: string): TarHeader {
     const stats = this.#lower.find(path)?.stats;
     if (!stats?.isDirectory()) return emptyHeader(TYPE_FLAG.directory, path, 0o755);
@@ -142,7 +152,7 @@ export class LayerPlan {
     return parent !== '.' && (this.#opaque.has(parent) || this.#belowOpaque(parent));
   }
 
-  /** Where a name leads, with this layer's links among its parents followed as they would be in the container. */
+  /** Returns the path that a name leads to. This layer's links among its parents are followed as in the container. */
   #resolve(name: string): string {
     const clean = posix.normalize(name.replace(/^\/+/, '')).replace(/\/$/, '');
     if (clean === '..' || clean.startsWith('../')) throw invalidEntry(name, 'leads out of the image');

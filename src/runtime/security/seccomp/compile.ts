@@ -1,4 +1,5 @@
-// Compiles seccomp rules to classic BPF. libseccomp would do this, but the native program is built with only a compiler.
+// Compiles seccomp rules to classic BPF. It replaces libseccomp, so that the native helper builds with only a C
+// compiler.
 import { LxpodError } from '../../../base/errors.ts';
 import SYSCALLS from './syscalls.gen.json' with { type: 'json' };
 
@@ -17,17 +18,17 @@ export interface Rule {
   readonly names: readonly string[];
   /** A `SECCOMP_RET_*` value. */
   readonly action: number;
-  /** All must hold. */
+  /** The rule matches only if all of these hold. */
   readonly conditions?: readonly Condition[];
 }
 
 export interface SeccompPolicy {
-  /** A call made in any other way kills the process. */
+  /** A system call made with any other ABI kills the process. */
   readonly architectures: readonly Architecture[];
-  /** The first that matches decides. */
+  /** The first rule that matches decides. */
   readonly rules: readonly Rule[];
   readonly defaultAction: number;
-  /** For calls that are missing from lxpod's table, as the newest are. */
+  /** The action for system calls that lxpod's table lacks, such as the newest ones. */
   readonly unknownAction: number;
 }
 
@@ -49,16 +50,16 @@ type Instruction = readonly [code: number, ifTrue: number, ifFalse: number, oper
 
 const [LOAD, AND, JUMP, EQUAL, GREATER, AT_LEAST, RETURN] = [0x20, 0x54, 0x05, 0x15, 0x25, 0x35, 0x06];
 const [NUMBER_OFFSET, ARCH_OFFSET, ARGUMENTS_OFFSET] = [0, 4, 16];
-/** x32 calls have this bit, and would get round every rule about x86-64's numbers. */
+/** x32 system calls have this bit set. They would bypass every rule about x86-64's numbers, so they are all refused. */
 const X32_SYSCALL_BIT = 0x4000_0000;
 const MAX_INSTRUCTIONS = 4096;
 
-/** For an argument of 32 bits. The kernel ignores the upper half of its register, so a filter must too. */
+/** Compares a 32-bit argument. The kernel ignores the upper half of its register, so the filter must too. */
 export function intEquals(index: number, value: bigint): Condition {
   return { index, op: 'MASKED_EQ', value: 0xffff_ffffn, masked: value };
 }
 
-/** Returns four numbers for each instruction. */
+/** Returns the program as four numbers for each instruction: the fields of `struct sock_filter`. */
 export function compile(policy: SeccompPolicy): number[] {
   const program: Instruction[] = [[LOAD, 0, 0, ARCH_OFFSET]];
   for (const architecture of policy.architectures) {
@@ -77,7 +78,9 @@ function ret(action: number): Instruction {
   return [RETURN, 0, 0, action];
 }
 
-/** Walks up the call numbers, with one test for each run of neighbours that share their fate. */
+/**
+ * Tests the system call numbers in ascending order, with one comparison for each run of numbers that share a result.
+ */
 function compileArchitecture(architecture: Architecture, policy: SeccompPolicy): Instruction[] {
   const rulesByName = new Map<string, Rule[]>();
   for (const rule of policy.rules) {
@@ -117,7 +120,10 @@ function compileRules(rules: readonly Rule[], otherwise: number, is64Bit: boolea
   return [...block, ret(otherwise)];
 }
 
-/** Falls through if the condition holds, and skips `miss` instructions if not. BPF compares 32 bits at a time. */
+/**
+ * The code falls through if the condition holds, and otherwise skips `miss` instructions. BPF compares 32 bits at a
+ * time.
+ */
 function compileCondition({ index, op, value, masked = 0n }: Condition, is64Bit: boolean, miss: number): Instruction[] {
   const high = (number: bigint): number => Number(number >> 32n);
   const low = (number: bigint): number => Number(number & 0xffff_ffffn);
@@ -136,7 +142,7 @@ function compileCondition({ index, op, value, masked = 0n }: Condition, is64Bit:
   return [loadHigh, ...greater, [EQUAL, 0, no + 2, high(value)], ...lower];
 }
 
-/** This machine's own architecture, and the 32-bit one that it also runs. */
+/** Returns the host's architecture, and the 32-bit one that it also runs. */
 export function nativeArchitectures(): [Architecture, Architecture] {
   if (process.arch === 'x64') return ['x86_64', 'x86'];
   if (process.arch === 'arm64') return ['aarch64', 'arm'];

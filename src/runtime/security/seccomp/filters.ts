@@ -1,5 +1,6 @@
+// Builds the compiled filters that a container can get, from the built-in policies or from a profile's file.
 import { readFile, stat } from 'node:fs/promises';
-import { LxpodError, errorMessage } from '../../../base/errors.ts';
+import { errorMessage, LxpodError } from '../../../base/errors.ts';
 import type { SecurityProfile } from '../../config.ts';
 import { compile } from './compile.ts';
 import { defaultPolicy, enginePolicy, networkOwnerPolicy } from './policies.ts';
@@ -11,7 +12,10 @@ export interface SeccompFilter {
 }
 
 const MAX_PROFILE_BYTES = 1 << 20;
-/** Without this flag, kernels before 5.16 turn speculation off for a filtered process, and slow it down. */
+/**
+ * SECCOMP_FILTER_FLAG_SPEC_ALLOW. Without it, kernels before 5.16 disable speculation for the process, which slows it
+ * down.
+ */
 const SPEC_ALLOW = 4;
 
 export async function profileFilter(

@@ -1,21 +1,22 @@
+// The built-in seccomp policies.
 import {
   ACTION,
   intEquals,
   nativeArchitectures,
   RETURN_ENOSYS,
   RETURN_EPERM,
-  type SeccompPolicy,
   type Rule,
+  type SeccompPolicy,
 } from './compile.ts';
 
-/** Calls that reach state which has no namespace, that are obsolete, or that have been a rich source of kernel bugs. */
+/** System calls that reach state which isn't namespaced, that are obsolete, or that have had many kernel bugs. */
 const ALWAYS_DENIED = `
   add_key keyctl request_key kexec_load kexec_file_load swapon swapoff pivot_root userfaultfd
   io_uring_setup io_uring_enter io_uring_register migrate_pages move_pages
   _sysctl sysfs uselib ustat nfsservctl bdflush vm86 vm86old create_module get_kernel_syms query_module
   pciconfig_iobase pciconfig_read pciconfig_write`;
 
-/** Calls that only a container with one of these capabilities gets. */
+/** System calls that are allowed only with one of the given capabilities. */
 const DENIED_WITHOUT_CAPABILITY: readonly (readonly [capabilities: string, calls: string])[] = [
   ['SYS_ADMIN', 'mount umount umount2 fsopen fsconfig fsmount fspick open_tree move_mount mount_setattr setns unshare'],
   ['SYS_ADMIN', 'sethostname setdomainname quotactl quotactl_fd fanotify_init lookup_dcookie'],
@@ -35,15 +36,17 @@ const DENIED_WITHOUT_CAPABILITY: readonly (readonly [capabilities: string, calls
 ];
 
 const NEW_NAMESPACE_FLAGS = 0x7e02_0000n;
-/** AF_ALG, the kernel's cryptography, and AF_VSOCK, which has no namespace. */
+/** AF_ALG, the kernel's cryptography API, and AF_VSOCK, which isn't namespaced. */
 const DENIED_SOCKET_FAMILIES = [38n, 40n];
 const SOCKETCALL_SOCKET = 1n;
-/** Linux, 32-bit Linux, the 2.6 version string with either, and the query. Others can turn address randomisation off. */
+/** PER_LINUX and PER_LINUX32, each with and without UNAME26, and the query. Other values can disable ASLR. */
 const ALLOWED_PERSONALITIES = [0n, 8n, 0x2_0000n, 0x2_0008n, 0xffff_ffffn];
 
 const words = (text: string): string[] => text.trim().split(/\s+/);
 
-/** Kubernetes' `RuntimeDefault`. A call newer than lxpod's table looks absent, so that programs fall back. */
+/**
+ * Kubernetes' `RuntimeDefault`. A system call that is newer than lxpod's table gets ENOSYS, so that programs fall back.
+ */
 export function defaultPolicy(capabilities: readonly string[]): SeccompPolicy {
   const denied = DENIED_WITHOUT_CAPABILITY.filter(
     ([needed]) => !words(needed).some((name) => capabilities.includes(name)),
@@ -72,23 +75,24 @@ export function defaultPolicy(capabilities: readonly string[]): SeccompPolicy {
         conditions: [{ index: 0, op: 'MASKED_EQ', value: NEW_NAMESPACE_FLAGS }],
       },
       { names: ['clone'], action: RETURN_EPERM },
-      // A filter can't read clone3's flags. When it looks absent, libc uses clone.
+      // A filter can't read clone3's flags. On ENOSYS, libc falls back to clone.
       { names: ['clone3'], action: RETURN_ENOSYS },
     );
   }
   return { architectures: nativeArchitectures(), rules, defaultAction: ACTION.allow, unknownAction: RETURN_ENOSYS };
 }
 
-/** What the engines deny every container. An exec doesn't inherit their filter, so it gets this one. */
+/** What the engines deny every container. An exec doesn't inherit the engine's filter, so it gets this copy. */
 export function enginePolicy(): SeccompPolicy {
   const names = words('kexec_load open_by_handle_at init_module finit_module delete_module');
   const rules = [{ names, action: RETURN_ENOSYS }];
   return { architectures: nativeArchitectures(), rules, defaultAction: ACTION.allow, unknownAction: ACTION.allow };
 }
 
-// Keeps a container from becoming the user who owns its Pod's network (see sandbox/network-owner.ts).
-
-/** The calls that take a user ID or give it to a file, which could then be set-user-ID, and the arguments that hold it. */
+/**
+ * The system calls that assume a UID, or give one to a file that could then be set-user-ID, with the arguments that
+ * hold it.
+ */
 const UID_ARGUMENTS = {
   setuid: [0],
   setreuid: [0, 1],
@@ -101,7 +105,10 @@ const UID_ARGUMENTS = {
 };
 const CLONE_NEWUSER = 0x1000_0000n;
 
-/** Nothing for a container that has no way to that user, or whose capabilities give it the network anyway. */
+/**
+ * Keeps a container from becoming the user who owns its Pod's network (see ../user-namespace.ts). Returns undefined if
+ * the container can't become another user, or if its capabilities let it configure the network anyway.
+ */
 export function networkOwnerPolicy(uid: number, capabilities: readonly string[]): SeccompPolicy | undefined {
   const has = (name: string): boolean => capabilities.includes(name);
   if (has('NET_ADMIN') || has('SYS_ADMIN') || !(has('SETUID') || has('CHOWN'))) return undefined;
@@ -110,7 +117,7 @@ export function networkOwnerPolicy(uid: number, capabilities: readonly string[])
       return { names: [name, `${name}32`], action: RETURN_EPERM, conditions: [intEquals(index, BigInt(uid))] };
     }),
   );
-  // With SETUID, a user namespace can map that user to any other number, which the rules above would let pass.
+  // With SETUID, a new user namespace could map that user to another number, which the rules above would allow.
   if (has('SETUID')) {
     const conditions = [{ index: 0, op: 'MASKED_EQ', value: CLONE_NEWUSER, masked: CLONE_NEWUSER }] as const;
     rules.push(

@@ -1,4 +1,5 @@
-// Reads a seccomp profile in the JSON format of the OCI runtime specification, with Docker's conditions on rules.
+// Parses a seccomp profile in the JSON format of the OCI runtime specification, with Docker's `includes` and
+// `excludes`.
 import { constants, release } from 'node:os';
 import { LxpodError } from '../../../base/errors.ts';
 import { isObject, type JsonObject } from '../../../base/json.ts';
@@ -30,7 +31,10 @@ const FLAGS = new Map<unknown, number>([
   ['SECCOMP_FILTER_FLAG_SPEC_ALLOW', 4],
 ]);
 const ERROR_NUMBERS = new Map<unknown, number>(Object.entries(constants.errno));
-/** On 32-bit x86, two calls stand in for many. Their first argument picks one, by its place in these lists from 1. */
+/**
+ * On 32-bit x86, these two system calls multiplex many. Their first argument is a position in these lists, counted from
+ * 1.
+ */
 const MULTIPLEXERS = Object.entries({
   socketcall: `socket bind connect listen accept getsockname getpeername socketpair send recv sendto recvfrom shutdown
     setsockopt getsockopt sendmsg recvmsg accept4 recvmmsg sendmmsg`,
@@ -45,7 +49,7 @@ export function parseProfile(
   capabilities: readonly string[],
   kernel: string = release(),
 ): { policy: SeccompPolicy; flags: number } {
-  // Arguments have 64 bits, more than JSON.parse keeps.
+  // Arguments have 64 bits, and JSON.parse would round them, so they are quoted first.
   const exact = text.replace(/("value(?:Two)?"\s*:\s*)(\d+)/g, '$1"$2"');
   const profile = parseObject(JSON.parse(exact), 'the profile', PROFILE_FIELDS);
   const defaultAction = parseAction(
@@ -68,7 +72,7 @@ export function parseProfile(
   );
   const policy = {
     architectures: listed.includes(`"SCMP_ARCH_${compatible.toUpperCase()}"`) ? [own, compatible] : [own],
-    // As in libseccomp, a rule that repeats the default says nothing, and one with no conditions outranks the others.
+    // As in libseccomp, a rule with the default action is dropped, and a rule without conditions takes precedence.
     rules: rules
       .filter((rule) => rule.action !== defaultAction)
       .sort((a, b) => Math.sign(a.conditions?.length ?? 0) - Math.sign(b.conditions?.length ?? 0)),
@@ -78,7 +82,7 @@ export function parseProfile(
   return { policy, flags };
 }
 
-/** Docker's conditions: a rule needs all that it `includes`, and none of what it `excludes`. */
+/** A rule applies if everything in its `includes` holds, and nothing in its `excludes`. */
 function ruleApplies(
   rule: JsonObject,
   where: string,
@@ -106,7 +110,7 @@ function isKernelAtLeast(kernel: string, minimum: unknown, where: string): boole
   return major === minMajor ? minor >= minMinor : major > minMajor;
 }
 
-/** As in libseccomp, a rule also covers its calls when a multiplexer makes them, whatever their first argument. */
+/** As in libseccomp, a rule also covers its calls when they go through a multiplexer, whatever their first argument. */
 function withMultiplexed(rule: Rule): Rule[] {
   const others = rule.conditions?.filter(({ index }) => index > 0) ?? [];
   const multiplexed = MULTIPLEXERS.flatMap(({ name, calls }) =>
@@ -125,7 +129,7 @@ function parseRule(rule: JsonObject, where: string): Rule[] {
     parseCondition(value, `${where}.args[${index}]`),
   );
   if (conditions.length > MAX_CONDITIONS) throw invalid(`${where}.args has more than ${MAX_CONDITIONS} conditions`);
-  // Two conditions on one argument mean either of them.
+  // Two conditions on the same argument are alternatives.
   const alternatives = new Set(conditions.map((each) => each.index)).size < conditions.length;
   return alternatives
     ? conditions.map((each) => ({ names, action, conditions: [each] }))
