@@ -19,18 +19,14 @@ export type TimingName = keyof TimingLabels;
 const getChannel = (name: TimingName): ReturnType<typeof channel> => channel(`lxpod.${name}`);
 
 /** Publishes an operation that has just ended. `startTime` is from `performance.now()`. */
-export function publishTiming<Name extends TimingName>(
-  name: Name,
-  startTime: number,
-  labels: TimingLabels[Name],
-): void {
+export function publishTiming<N extends TimingName>(name: N, startTime: number, labels: TimingLabels[N]): void {
   getChannel(name).publish({ labels, seconds: (performance.now() - startTime) / 1000 });
 }
 
 /** Runs `task`, and publishes its duration and result. */
-export async function timed<Name extends TimingName, T>(
-  name: Name,
-  labels: (result: OperationResult) => TimingLabels[Name],
+export async function timed<N extends TimingName, T>(
+  name: N,
+  labels: (result: OperationResult) => TimingLabels[N],
   task: () => Promise<T>,
 ): Promise<T> {
   const startTime = performance.now();
@@ -46,13 +42,13 @@ export async function timed<Name extends TimingName, T>(
 }
 
 /** Calls `listener` for each such timing in this process, until the returned function is called. */
-export function subscribeToTiming<Name extends TimingName>(
-  name: Name,
-  listener: (labels: TimingLabels[Name], seconds: number) => void,
+export function subscribeToTiming<N extends TimingName>(
+  name: N,
+  listener: (labels: TimingLabels[N], seconds: number) => void,
 ): () => void {
   const source = getChannel(name);
   const onMessage = (message: unknown): void => {
-    const { labels, seconds } = message as { labels: TimingLabels[Name]; seconds: number };
+    const { labels, seconds } = message as { labels: TimingLabels[N]; seconds: number };
     listener(labels, seconds);
   };
   source.subscribe(onMessage);

@@ -2,10 +2,10 @@
 import { isIPv6 } from 'node:net';
 import type { Format } from './field.ts';
 
-export function regexFormat(pattern: RegExp, maxLength: number, rule: string): Format {
+export function regexFormat(pattern: RegExp, message: string, maxLength = Infinity): Format {
   return (text) => {
     if (text.length > maxLength) return `must be no more than ${maxLength} characters`;
-    return pattern.test(text) ? undefined : rule;
+    return pattern.test(text) ? undefined : message;
   };
 }
 
@@ -17,31 +17,31 @@ const anchored = (source: string): RegExp => new RegExp(`^(?:${source})$`);
 
 export const dnsLabel = regexFormat(
   anchored(LABEL),
-  63,
   `a lowercase RFC 1123 label must consist of lower case letters, digits or '-', and start and end with a letter or digit`,
+  63,
 );
 
 export const dns1035Label = regexFormat(
   anchored(`(?=[a-z])${LABEL}`),
-  63,
   `a DNS-1035 label must consist of lower case letters, digits or '-', start with a letter, and end with a letter or digit`,
+  63,
 );
 
 export const dnsSubdomain = regexFormat(
   anchored(SUBDOMAIN),
-  253,
   `a lowercase RFC 1123 subdomain must consist of lower case letters, digits, '-' or '.', and start and end with a letter or digit`,
+  253,
 );
 
 export const wildcardDomain = regexFormat(
   anchored(`\\*\\.${SUBDOMAIN}`),
-  253,
   `a wildcard must be '*.' and then a DNS name`,
+  253,
 );
 
-export const labelValue = regexFormat(anchored(`|${NAME}`), 63, `a label's value ${NAME_RULE}, or be empty`);
+export const labelValue = regexFormat(anchored(`|${NAME}`), `a label's value ${NAME_RULE}, or be empty`, 63);
 
-const namePart = regexFormat(anchored(NAME), 63, NAME_RULE);
+const namePart = regexFormat(anchored(NAME), NAME_RULE, 63);
 
 /** The format of a label key, for example: a name with an optional DNS subdomain and slash before it. */
 export const qualifiedName: Format = (text) => {
@@ -58,28 +58,20 @@ export const domainPrefixedPath: Format = (text) => {
 };
 
 /** The format of an object name that only has to be usable in a URL path. */
-export const pathSegmentName = regexFormat(
-  /^(?!\.\.?$)[^/%]*$/,
-  Infinity,
-  `may not be '.' or '..', or contain '/' or '%'`,
-);
+export const pathSegmentName = regexFormat(/^(?!\.\.?$)[^/%]*$/, `may not be '.' or '..', or contain '/' or '%'`);
 
 export const configKey = regexFormat(
   /^(?!\.$|\.\.)[-\w.]+$/,
-  253,
   `a valid config key must consist of letters, digits, '-', '_' or '.', and may not be '.' or start with '..'`,
+  253,
 );
 
-export const envName = regexFormat(
-  /^[ -<>-~]+$/,
-  Infinity,
-  `must consist of printable ASCII characters other than '='`,
-);
+export const envName = regexFormat(/^[ -<>-~]+$/, `must consist of printable ASCII characters other than '='`);
 
 export const portName = regexFormat(
   /^(?=.*[a-z])[a-z0-9]+(?:-[a-z0-9]+)*$/,
-  15,
   `must consist of lower case letters, digits and single inner '-', with at least one letter`,
+  15,
 );
 
 export const noBacksteps: Format = (path) => (path.split('/').includes('..') ? `must not contain '..'` : undefined);

@@ -56,10 +56,8 @@ export function sumContainerResources(spec: PodSpec, which: 'requests' | 'limits
 
 /** Returns the QoS class of a defaulted Pod. Pod-level resources take precedence over the containers' resources. */
 export function getQosClass(spec: PodSpec): 'Guaranteed' | 'Burstable' | 'BestEffort' {
-  const hasPodLevelResources = Object.keys({ ...spec.resources?.requests, ...spec.resources?.limits }).some(
-    isPodLevelResource,
-  );
-  const sources = hasPodLevelResources ? [spec] : [...spec.containers, ...(spec.initContainers ?? [])];
+  const podLevel = Object.keys({ ...spec.resources?.requests, ...spec.resources?.limits });
+  const sources = podLevel.some(isPodLevelResource) ? [spec] : [...spec.containers, ...(spec.initContainers ?? [])];
   const pairs = sources.flatMap(({ resources }) =>
     ['cpu', 'memory'].map((name) => ({
       request: resources?.requests?.[name] ?? '0',
@@ -95,9 +93,8 @@ export function matchesNodeAffinity(
     matchExpressions.length + matchFields.length > 0 &&
     matches(matchExpressions, labels) &&
     matches(matchFields, { 'metadata.name': name });
-  return (
-    matchesLabels(toRequirements({ matchLabels: spec.nodeSelector }), labels) && (!terms || terms.some(matchesTerm))
-  );
+  if (!matchesLabels(toRequirements({ matchLabels: spec.nodeSelector }), labels)) return false;
+  return !terms || terms.some(matchesTerm);
 }
 
 export function allContainers(spec: Field<PodSpec>): readonly Field<Container>[] {

@@ -57,10 +57,10 @@ export function formatQuantity({ nanos, notation }: Quantity): string {
   if (nanos === 0n) return '0';
   const binary = notation === 'binary' && nanos % ONE === 0n && magnitude(nanos) >= 1024n * ONE;
   const [base, suffixes] = binary ? [1024n, BINARY_SUFFIXES] : [1000n, DECIMAL_SUFFIXES];
-  const max = notation === 'exponent' ? Infinity : suffixes.length - 1;
+  const maxSteps = notation === 'exponent' ? Infinity : suffixes.length - 1;
   let digits = binary ? nanos / ONE : nanos;
   let steps = 0;
-  for (; digits % base === 0n && steps < max; steps++) digits /= base;
+  for (; digits % base === 0n && steps < maxSteps; steps++) digits /= base;
   if (notation !== 'exponent') return `${digits}${suffixes[steps]}`;
   return steps === 3 ? `${digits}` : `${digits}e${steps * 3 - 9}`;
 }

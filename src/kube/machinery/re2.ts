@@ -2,7 +2,7 @@ import { createRequire } from 'node:module';
 import type { RE2JS } from 're2js';
 
 const compiled = new Map<string, RE2JS | undefined>();
-const MAX_KEPT = 1000;
+const MAX_CACHED = 1000;
 
 /**
  * Compiles a regular expression as Go does, or returns `undefined` if it is invalid. Go's RE2 syntax differs from
@@ -10,7 +10,7 @@ const MAX_KEPT = 1000;
  */
 export function compilePattern(source: string): RE2JS | undefined {
   if (!compiled.has(source)) {
-    if (compiled.size >= MAX_KEPT) compiled.clear();
+    if (compiled.size >= MAX_CACHED) compiled.clear();
     const library = createRequire(import.meta.url)('re2js') as typeof import('re2js');
     try {
       compiled.set(source, library.RE2JS.compile(source));

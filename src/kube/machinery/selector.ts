@@ -88,13 +88,8 @@ export function parseFieldSelector(selector: string): FieldRequirement[] {
   return (selector.match(/(?:\\.?|[^\\,])+/gs) ?? []).map((term) => {
     const match = /^([^=]*?)(!=|==?)((?:\\[\\,=]|[^\\=])*)$/s.exec(term);
     if (!match) {
-      throw new LxpodError(
-        'invalid',
-        `unable to parse the field selector ${formatValue(selector)} at ${formatValue(term)}`,
-        {
-          hint: 'Write it like this: metadata.name=web,status.phase!=Running',
-        },
-      );
+      const message = `unable to parse the field selector ${formatValue(selector)} at ${formatValue(term)}`;
+      throw new LxpodError('invalid', message, { hint: 'Write it like this: metadata.name=web,status.phase!=Running' });
     }
     const [, field = '', operator, value = ''] = match;
     return { field, equal: operator !== '!=', value: value.replace(/\\(.)/g, '$1') };

@@ -38,8 +38,8 @@ export async function loadInputs(
   const files = new Map<string, string>();
   for (const path of paths) {
     await attempt(path, async () => {
-      const found =
-        path !== '-' && statSync(path).isDirectory() ? findManifestFiles(path, { recursive, diagnostics }) : [path];
+      const isDirectory = path !== '-' && statSync(path).isDirectory();
+      const found = isDirectory ? findManifestFiles(path, { recursive, diagnostics }) : [path];
       if (found.length === 0) throw new LxpodError('not-found', 'the folder has no .yaml, .yml or .json file');
       for (const file of found) files.set(resolve(file), file);
     });

@@ -145,8 +145,8 @@ class Document {
     }
     let location = this.locations.root;
     let offset = Math.max(location?.value ?? 0, 0);
-    for (const [index, step] of path.entries()) {
-      location = location?.children?.get(step);
+    for (const [index, segment] of path.entries()) {
+      location = location?.children?.get(segment);
       if (!location) break;
       const atValue = at === 'value' && index === path.length - 1 && !location.children && location.value >= 0;
       const found = atValue ? location.value : (location.key ?? location.value);

@@ -18,12 +18,11 @@ export function renderDiagnostics(diagnostics: readonly Diagnostic[], { color = 
     color ? `\x1b[${STYLES[style]}m${text}\x1b[0m` : text;
   const render = ({ file, line, column, severity, field, message, hint, excerpt }: Diagnostic): string => {
     const place = paint('place', `${escapeForTerminal(file)}${excerpt ? `:${line}:${column}` : ''}:`);
-    const lines = [
-      `${place} ${paint(severity, `${severity}:`)} ${escapeForTerminal(field ? `${field}: ${message}` : message)}`,
-    ];
+    const text = escapeForTerminal(field ? `${field}: ${message}` : message);
+    const lines = [`${place} ${paint(severity, `${severity}:`)} ${text}`];
     if (excerpt) {
-      const shown = (text: string): string =>
-        (excerpt.column > 1 ? '...' : '') + escapeForTerminal(text.replaceAll('\t', '→'));
+      const shown = (part: string): string =>
+        (excerpt.column > 1 ? '...' : '') + escapeForTerminal(part.replaceAll('\t', '→'));
       const indent = ' '.repeat(shown(excerpt.text.slice(0, column - excerpt.column)).length);
       const number = String(line).padStart(4);
       lines.push(`${paint('frame', `${number} |`)} ${shown(excerpt.text)}`);
@@ -47,7 +46,7 @@ export function renderJson(diagnostics: readonly Diagnostic[]): string {
 
 /** Renders SARIF 2.1.0, which code scanning services read. */
 export function renderSarif(diagnostics: readonly Diagnostic[]): string {
-  const uriOf = (file: string): string =>
+  const toUri = (file: string): string =>
     isAbsolute(file) ? pathToFileURL(file).href : file.split('/').map(encodeURIComponent).join('/');
   const results = diagnostics.map((diagnostic) => ({
     ruleId: diagnostic.rule,
@@ -56,7 +55,7 @@ export function renderSarif(diagnostics: readonly Diagnostic[]): string {
     locations: [
       {
         physicalLocation: {
-          artifactLocation: { uri: uriOf(diagnostic.file) },
+          artifactLocation: { uri: toUri(diagnostic.file) },
           region: { startLine: diagnostic.line, startColumn: diagnostic.column },
         },
       },

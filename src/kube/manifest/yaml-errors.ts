@@ -41,13 +41,10 @@ export function explainYamlError(error: YamlError, text: string): Explanation {
     const open = soFar.search(/(?<=[:-] +)(?:"[^"\n]*|'[^'\n]*|\[[^\]\n]*|\{[^}\n]*)$/m);
     if (open >= 0) return at(open, error.message, `Check that this ${text[open]} is closed.`);
   }
-  const missingSpace = endOf(
-    /^[ -]*[\w./]+:(?=[^\s:/][^:\n]*$)/m,
-    soFar.slice(soFar.lastIndexOf('\n', lineStart - 2) + 1),
-  );
-  let hint: string | undefined;
-  if (missingSpace !== undefined) hint = 'A key needs a space after its colon: look at this line and the one above.';
-  else if (text[error.offset] === ':')
-    hint = 'Line this key up with its siblings, or quote a value that has ": " in it.';
-  return at(error.offset, error.message, hint);
+  const lastTwoLines = soFar.slice(soFar.lastIndexOf('\n', lineStart - 2) + 1);
+  if (/^[ -]*[\w./]+:(?=[^\s:/][^:\n]*$)/m.test(lastTwoLines)) {
+    return at(error.offset, error.message, 'A key needs a space after its colon: look at this line and the one above.');
+  }
+  const hint = 'Line this key up with its siblings, or quote a value that has ": " in it.';
+  return at(error.offset, error.message, text[error.offset] === ':' ? hint : undefined);
 }

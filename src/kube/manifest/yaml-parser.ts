@@ -66,6 +66,9 @@ export interface ParsedDocument {
   original: (offset: number) => number;
 }
 
+/** Spaces that were inserted at an offset. */
+type Repair = { offset: number; spaces: number };
+
 /** Each repair parses the document again, so the number of repairs times the document's length is limited. */
 const MAX_REPAIR_WORK = 4_000_000;
 
@@ -75,12 +78,9 @@ const MAX_REPAIR_WORK = 4_000_000;
  */
 export function parseDocument(written: string): ParsedDocument {
   let text = written;
-  const repairs: { offset: number; spaces: number }[] = [];
-  const original = (offset: number): number =>
-    repairs.reduceRight(
-      (at, repair) => (at > repair.offset ? Math.max(repair.offset, at - repair.spaces) : at),
-      offset,
-    );
+  const repairs: Repair[] = [];
+  const undo = (at: number, { offset, spaces }: Repair): number => (at > offset ? Math.max(offset, at - spaces) : at);
+  const original = (offset: number): number => repairs.reduceRight(undo, offset);
   for (;;) {
     try {
       // The library's depth is one more than the number of nested collections.
@@ -98,11 +98,7 @@ export function parseDocument(written: string): ParsedDocument {
   }
 }
 
-function findRepair(
-  error: YAMLException,
-  text: string,
-  written: string,
-): { offset: number; spaces: number } | undefined {
+function findRepair(error: YAMLException, text: string, written: string): Repair | undefined {
   const { position = 0, column = 0 } = error.mark ?? {};
   if (/^["'\]}|>+-]#/.test(text.slice(position - 1, position + 1))) return { offset: position, spaces: 1 };
   if (error.reason !== 'deficient indentation' || position >= text.length) return undefined;

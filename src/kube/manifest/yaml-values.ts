@@ -20,8 +20,10 @@ export interface Location {
   key?: number;
   value: number;
   /** Set only for maps and lists. */
-  children?: Map<PathSegment, Location>;
+  children?: Locations;
 }
+
+type Locations = Map<PathSegment, Location>;
 
 export interface BuildOptions {
   /** The characters that aliases may still add. All documents of a file share this budget. */
@@ -123,14 +125,14 @@ export class ValueBuilder {
     return undefined;
   }
 
-  private child(step: PathSegment): unknown {
-    this.path.push(step);
+  private child(segment: PathSegment): unknown {
+    this.path.push(segment);
     const value = this.build();
     this.path.pop();
     return value;
   }
 
-  private list(locations: Map<PathSegment, Location> | undefined): unknown[] {
+  private list(locations: Locations | undefined): unknown[] {
     const list: unknown[] = [];
     while (this.nextChild()) {
       list.push(this.child(list.length));
@@ -139,7 +141,7 @@ export class ValueBuilder {
     return list;
   }
 
-  private map(locations: Map<PathSegment, Location> | undefined): JsonObject {
+  private map(locations: Locations | undefined): JsonObject {
     const map: JsonObject = {};
     let merged: Set<string> | undefined;
     for (let event = this.nextChild(); event; event = this.nextChild()) {
@@ -149,7 +151,7 @@ export class ValueBuilder {
       const key = typeof written === 'string' ? written : stringifyJson(written);
       const value = this.child(key);
       if (key === '<<' && event.type === EVENT_ID.SCALAR && event.style === SCALAR_STYLE.PLAIN) {
-        for (const name of this.merge(map, value, { offset, places: locations })) (merged ??= new Set()).add(name);
+        for (const name of this.merge(map, value, offset, locations)) (merged ??= new Set()).add(name);
         continue;
       }
       if (Object.hasOwn(map, key) && !merged?.delete(key)) {
@@ -162,16 +164,12 @@ export class ValueBuilder {
   }
 
   /** Applies a `<<` key. As in kubectl, it overrides the keys above it, and the first of several merged maps wins. */
-  private merge(
-    map: JsonObject,
-    value: unknown,
-    at: { offset: number; places?: Map<PathSegment, Location> },
-  ): string[] {
+  private merge(map: JsonObject, value: unknown, offset: number, locations: Locations | undefined): string[] {
     const sources = Array.isArray(value) ? (value as unknown[]) : [value];
     return [...sources.entries()].reverse().flatMap(([index, source]) => {
-      if (!isObject(source)) throw this.error(at.offset, 'a merge key (<<) takes a map or a list of maps');
+      if (!isObject(source)) throw this.error(offset, 'a merge key (<<) takes a map or a list of maps');
       const location = Array.isArray(value) ? this.location?.children?.get(index) : this.location;
-      for (const [key, each] of location?.children ?? []) at.places?.set(key, each);
+      for (const [key, each] of location?.children ?? []) locations?.set(key, each);
       for (const key of Object.keys(source)) setOwn(map, key, source[key]);
       return Object.keys(source);
     });
@@ -206,7 +204,7 @@ const PREFIXED_INTEGER = /^([+-]?)0(x[\da-f]+|b[01]+|o?[0-7]+)$/i;
 const DECIMAL = /^[+-]?(?:\.\d+|\d+(?:\.\d*)?)(?:e[+-]?\d+)?$/i;
 
 /** Returns the value of an unquoted scalar, as kubectl reads it. */
-export function resolvePlain(text: string): unknown {
+function resolvePlain(text: string): unknown {
   const word = text.length <= 5 ? WORDS.get(text) : undefined;
   if (word !== undefined) return word;
   // A fast path for words: signs, the decimal point and digits all come before ':' in ASCII.
@@ -230,7 +228,7 @@ const TAGGED_TYPES = new Map([
 ]);
 
 /** Resolves a scalar with a tag such as `!!int`, or returns `undefined` on a mismatch. Unknown tags are ignored. */
-export function resolveTagged(text: string, tag: string): unknown {
+function resolveTagged(text: string, tag: string): unknown {
   const name = /^(?:!!|!<tag:yaml\.org,2002:)(\w+)>?$/.exec(tag)?.[1] ?? '';
   if (name === 'binary') return Buffer.from(text, 'base64').toString();
   if (!TAGGED_TYPES.has(name)) return text;

@@ -70,16 +70,13 @@ function templateMetadata(root: Field<KubeObject>): MetadataField[] {
   const { apiVersion, kind } = root.value;
   const template = getPodTemplate(root);
   if (!template) return [];
-  const claims = kind === 'StatefulSet' ? (root as Field<StatefulSet>).at('spec').list('volumeClaimTemplates') : [];
-  const ephemeral = template
-    .at('spec')
-    .list('volumes')
-    .map((volume) => volume.at('ephemeral').at('volumeClaimTemplate').at('metadata'));
+  const pvcs = kind === 'StatefulSet' ? (root as Field<StatefulSet>).at('spec').list('volumeClaimTemplates') : [];
+  const volumes = template.at('spec').list('volumes');
   return [
     ...(apiVersion === 'v1' && kind === 'Pod' ? [] : [template.at('metadata')]),
     ...(kind === 'CronJob' ? [(root as Field<CronJob>).at('spec').at('jobTemplate').at('metadata')] : []),
-    ...claims.map((claim) => claim.at('metadata')),
-    ...ephemeral,
+    ...pvcs.map((pvc) => pvc.at('metadata')),
+    ...volumes.map((volume) => volume.at('ephemeral').at('volumeClaimTemplate').at('metadata')),
   ];
 }
 
@@ -93,10 +90,10 @@ function validateKeysAndValues(annotations: StringMapField): void {
       if (typeof setting === 'object') annotation.invalid(setting.problem);
       continue;
     }
-    const isOurs = key.toLowerCase().startsWith(`${PREFIX}/`);
+    const hasPrefix = key.toLowerCase().startsWith(`${PREFIX}/`);
     const intended =
-      findIntendedKey(key, POD_SETTINGS) ?? (isOurs ? findIntendedKey(key, Object.keys(ANNOTATIONS)) : undefined);
-    if (!intended && !isOurs) continue;
+      findIntendedKey(key, POD_SETTINGS) ?? (hasPrefix ? findIntendedKey(key, Object.keys(ANNOTATIONS)) : undefined);
+    if (!intended && !hasPrefix) continue;
     const advice = intended
       ? `did you mean "${intended}"?`
       : `a Pod can have ${POD_SETTINGS.map(formatValue).join(', ')}`;

@@ -10,7 +10,7 @@ import { finalizerName, validateMetadataUpdate } from './built-in/metadata.ts';
 import { validateIngress, validateNetworkPolicy } from './built-in/networking.ts';
 import { validatePodUpdate } from './built-in/pod-update.ts';
 import { validatePod, validatePodTemplate } from './built-in/pod.ts';
-import { validatePersistentVolume, validatePersistentVolumeUpdate } from './built-in/pv.ts';
+import { validatePv, validatePvUpdate } from './built-in/pv.ts';
 import { validatePvc, validatePvcUpdate } from './built-in/pvc.ts';
 import { validateService, validateServiceUpdate } from './built-in/service.ts';
 import { validateCrd, validateCrdUpdate } from './custom/crd.ts';
@@ -50,7 +50,7 @@ export const VALIDATORS: Readonly<Record<string, KindValidator>> = {
   Service: { name: dns1035Label, validate: validateService, validateUpdate: validateServiceUpdate },
   ConfigMap: { validate: validateConfigMap, validateUpdate: validateDataUpdate },
   Secret: { validate: validateSecret, validateUpdate: validateDataUpdate },
-  PersistentVolume: { validate: validatePersistentVolume, validateUpdate: validatePersistentVolumeUpdate },
+  PersistentVolume: { validate: validatePv, validateUpdate: validatePvUpdate },
   PersistentVolumeClaim: { validate: validatePvc, validateUpdate: validatePvcUpdate },
   Namespace: {
     name: dnsLabel,

@@ -65,9 +65,9 @@ function validateCustomResource(object: Field<KubeObject>, { schema, subresource
 
 /** Whether the error is about a value that has changed. For a missing field, that value is the enclosing object. */
 function isAboutChangedValue({ type, path }: FieldError, object: KubeObject, old: KubeObject): boolean {
-  const steps = type === 'Required' ? path.slice(0, -1) : path;
+  const segments = type === 'Required' ? path.slice(0, -1) : path;
   const valueIn = (root: unknown): unknown =>
-    steps.reduce((value, step) => getOwn((value ?? undefined) as JsonObject | undefined, String(step)), root);
+    segments.reduce((value, segment) => getOwn((value ?? undefined) as JsonObject | undefined, String(segment)), root);
   const before = valueIn(old);
   return before === undefined || !isDeepStrictEqual(valueIn(object), before);
 }

@@ -4,6 +4,7 @@ import type { V1MutatingWebhook } from '@kubernetes/client-node';
 import { setOwn } from '../../../base/json.ts';
 import type { CustomResourceDefinition } from '../../types/apiextensions.ts';
 import type { DaemonSet, Deployment, StatefulSet } from '../../types/apps.ts';
+import { RBAC_GROUP } from '../../types/auth.ts';
 import type { CronJob, Job } from '../../types/batch.ts';
 import type {
   Container,
@@ -34,10 +35,10 @@ function constants(defaults: Record<string, string | number | boolean>): Default
 const PATH_PART = '[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*';
 const HOST = '(?:[a-zA-Z0-9](?:[a-zA-Z0-9.-]*[a-zA-Z0-9])?|\\[[a-fA-F0-9:]+\\])(?::\\d+)?';
 /** Matches a valid image reference whose tag is `latest`, or that has neither tag nor digest. */
-const LATEST = new RegExp(`^(?:${HOST}/)?${PATH_PART}(?:/${PATH_PART})*(?::latest(?:@\\w+:[a-f0-9]{64,})?)?$`);
+const LATEST_IMAGE = new RegExp(`^(?:${HOST}/)?${PATH_PART}(?:/${PATH_PART})*(?::latest(?:@\\w+:[a-f0-9]{64,})?)?$`);
 
 function defaultPullPolicy(image = ''): string {
-  return image.length < 400 && LATEST.test(image) ? 'Always' : 'IfNotPresent';
+  return image.length < 400 && LATEST_IMAGE.test(image) ? 'Always' : 'IfNotPresent';
 }
 
 const defaultContainer: Defaulter = (value: Container) => {
@@ -92,7 +93,7 @@ function defaultJob({ metadata = {}, spec }: Job): void {
 /** Adds the selector and labels that the API server generates for a new Job from its name and UID. */
 export function withJobSelector(original: Job): Job {
   const { metadata: { name = '', uid = '' } = {}, spec } = original;
-  if (!spec || spec.manualSelector) return original;
+  if (spec.manualSelector) return original;
   const owner = { 'batch.kubernetes.io/controller-uid': uid };
   const generated = { ...owner, 'controller-uid': uid, 'batch.kubernetes.io/job-name': name, 'job-name': name };
   const metadata = { ...spec.template.metadata, labels: { ...generated, ...spec.template.metadata?.labels } };
@@ -140,8 +141,6 @@ function defaultWebhook(hook: Webhook): void {
   hook.objectSelector ??= {};
   hook.timeoutSeconds ??= 10;
 }
-
-const RBAC = 'rbac.authorization.k8s.io';
 
 /** The defaults that the OpenAPI schema doesn't state, keyed by the type's `shortName`. */
 export const DEFAULTERS: Readonly<Record<string, Defaulter>> = {
@@ -207,7 +206,7 @@ export const DEFAULTERS: Readonly<Record<string, Defaulter>> = {
     if (strategy.type === 'RollingUpdate' && strategy.rollingUpdate) strategy.rollingUpdate.partition ??= 0;
   },
   'apps.StatefulSetOrdinals': constants({ start: 0 }),
-  'core.ReplicationController': ({ metadata = {}, spec = {} }: ReplicationController) => {
+  'core.ReplicationController': ({ metadata = {}, spec }: ReplicationController) => {
     const labels = spec.template?.metadata?.labels;
     if (!labels) return;
     spec.selector ??= { ...labels };
@@ -245,9 +244,9 @@ export const DEFAULTERS: Readonly<Record<string, Defaulter>> = {
     spec.policyTypes ??= spec.egress ? ['Ingress', 'Egress'] : ['Ingress'];
   },
   'networking.IngressClassParametersReference': constants({ scope: 'Cluster' }),
-  'rbac.RoleRef': (role: { apiGroup: string }) => void (role.apiGroup ||= RBAC),
+  'rbac.RoleRef': (role: { apiGroup: string }) => void (role.apiGroup ||= RBAC_GROUP),
   'rbac.Subject': (subject: { kind: string; apiGroup?: string }) => {
-    if (subject.kind === 'User' || subject.kind === 'Group') subject.apiGroup ||= RBAC;
+    if (subject.kind === 'User' || subject.kind === 'Group') subject.apiGroup ||= RBAC_GROUP;
   },
   'admissionregistration.ValidatingWebhook': defaultWebhook,
   'admissionregistration.MutatingWebhook': (hook: Webhook) => {

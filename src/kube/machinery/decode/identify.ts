@@ -120,7 +120,7 @@ export function identifyKind(object: Field<JsonObject>, catalog: Catalog): Resou
   if (correct && (isClosed || editDistance(group, getGroup(correct.apiVersion)) <= 1)) {
     return reportApiVersion(`${kind} is not served in ${formatValue(apiVersion)}: use ${correct.apiVersion}`);
   }
-  const intended = isClosed ? findBestMatch(nearestKind(kind, group, catalog) ?? '') : undefined;
+  const intended = isClosed ? findBestMatch(findIntendedKind(kind, group, catalog) ?? '') : undefined;
   // Other tools' files also use groups without a dot, such as `skaffold/v3`, so that alone is not an error.
   if (!isBuiltInGroup(group) && !intended) return 'unknown';
   const where = intended?.apiVersion === apiVersion ? '' : ` in ${intended?.apiVersion}`;
@@ -130,7 +130,7 @@ export function identifyKind(object: Field<JsonObject>, catalog: Catalog): Resou
 }
 
 /** Returns the kind that was probably meant: by plural or short name, or else by spelling, in `group` first. */
-function nearestKind(written: string, group: string, catalog: Catalog): string | undefined {
+function findIntendedKind(written: string, group: string, catalog: Catalog): string | undefined {
   const all = catalog.all();
   const word = written.toLowerCase();
   const named = all.find(({ kind, plural, shortNames }) => [kind.toLowerCase(), plural, ...shortNames].includes(word));

@@ -47,7 +47,7 @@ export function decodeScalar(value: unknown, type: ShapeType): unknown {
     case 'quantity':
     case 'amount': {
       if (typeof value !== 'string' && !isNumber(value)) return undefined;
-      if (typeof value === 'string' && PLAINLY_CANONICAL.test(value)) return value;
+      if (typeof value === 'string' && CANONICAL_QUANTITY.test(value)) return value;
       const parsed = parseQuantity(value);
       return parsed && formatQuantity(type === 'amount' ? roundUpToMillis(parsed) : parsed);
     }
@@ -57,18 +57,19 @@ export function decodeScalar(value: unknown, type: ShapeType): unknown {
 }
 
 /** Matches common quantities that are already canonical, so that they needn't be parsed. */
-const PLAINLY_CANONICAL = /^[1-9]\d{0,2}(?:[mkMGT]|[KMGT]i)?$/;
+const CANONICAL_QUANTITY = /^[1-9]\d{0,2}(?:[mkMGT]|[KMGT]i)?$/;
 
 export function reportWrongType(field: Field, type: ShapeType): void {
-  const { value } = field;
-  let found = Array.isArray(value)
-    ? 'a list'
-    : isObject(value)
-      ? 'a map'
-      : `the ${isNumber(value) ? 'number' : typeof value} ${formatValue(value)}`;
+  const found = describeValue(field.value, type);
+  field.report('Malformed', `expected ${EXPECTED[type]}, not ${found}`, wrongTypeHint(field.value, type));
+}
+
+function describeValue(value: unknown, type: ShapeType): string {
+  if (Array.isArray(value)) return 'a list';
+  if (isObject(value)) return 'a map';
   // Don't show the value, which may come from a Secret.
-  if (type === 'bytes' && typeof value === 'string') found = 'other text';
-  field.report('Malformed', `expected ${EXPECTED[type]}, not ${found}`, wrongTypeHint(value, type));
+  if (type === 'bytes' && typeof value === 'string') return 'other text';
+  return `the ${isNumber(value) ? 'number' : typeof value} ${formatValue(value)}`;
 }
 
 function wrongTypeHint(value: unknown, type: ShapeType): string | undefined {
@@ -83,7 +84,6 @@ function wrongTypeHint(value: unknown, type: ShapeType): string | undefined {
     const [, digits, unit = ''] = /^([\d.]+) *([kmgt])(?:i?b|i)?$/i.exec(value) ?? [];
     return digits && `Did you mean "${digits}${unit.toUpperCase()}i"?`;
   }
-  return /^(?:-?\d+|true|false)$/i.test(value) && type !== 'struct' && type !== 'map'
-    ? 'Remove the quotes.'
-    : undefined;
+  if (type === 'struct' || type === 'map') return undefined;
+  return /^(?:-?\d+|true|false)$/i.test(value) ? 'Remove the quotes.' : undefined;
 }

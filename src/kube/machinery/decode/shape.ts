@@ -131,7 +131,7 @@ export function hasZeroValueRules(owner: string): boolean {
   return GROUPS.has(owner.split('.')[0] ?? '');
 }
 
-export function dropsZero(owner: string, key: string, type: string | undefined): boolean {
+function dropsZero(owner: string, key: string, type: string | undefined): boolean {
   if (!hasZeroValueRules(owner)) return false;
   const [, name] = owner.split('.');
   const listed = (list: Set<string>): boolean => list.has(key) || list.has(`${name}.${key}`);

@@ -14,10 +14,10 @@ export function reportUnknownField(field: Field, root: Schema): void {
 
 function unknownFieldHint({ key, path }: Field, root: Schema): string | undefined {
   const ancestors = [{ name: '', schema: resolveRef(root) }];
-  for (const step of path.slice(0, -1)) {
+  for (const segment of path.slice(0, -1)) {
     const { name, schema } = ancestors[0] ?? { name: '', schema: root };
-    const child = typeof step === 'number' ? schema.items : getFieldSchema(schema, step);
-    ancestors.unshift({ name: name + formatSegment(step), schema: resolveRef(child ?? {}) });
+    const child = typeof segment === 'number' ? schema.items : getFieldSchema(schema, segment);
+    ancestors.unshift({ name: name + formatSegment(segment), schema: resolveRef(child ?? {}) });
   }
   const [parent, ...above] = ancestors;
   const siblings = Object.keys(parent?.schema.properties ?? {});

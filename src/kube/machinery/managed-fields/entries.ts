@@ -19,16 +19,18 @@ export interface ManagedFieldsEntry extends FieldManager {
   readonly fieldsV1: FieldSet;
 }
 
+export type ManagedFields = readonly ManagedFieldsEntry[];
+
 const MAX_UPDATERS = 10;
 /** The manager into which the oldest updaters are merged when an object has too many. */
 const ANCIENT_CHANGES = 'ancient-changes';
 
 /** Use this only on a stored object, whose entries are known to be valid. Otherwise use `parseManagedFields`. */
-export function getManagedFields({ metadata }: KubeObject): readonly ManagedFieldsEntry[] {
+export function getManagedFields({ metadata }: KubeObject): ManagedFields {
   return (metadata?.managedFields ?? []) as ManagedFieldsEntry[];
 }
 
-export function withManagedFields<T extends KubeObject>(object: T, entries: readonly ManagedFieldsEntry[]): T {
+export function withManagedFields<T extends KubeObject>(object: T, entries: ManagedFields): T {
   if (entries.length === 0) return withoutManagedFields(object);
   return { ...object, metadata: { ...object.metadata, managedFields: entries } };
 }
@@ -47,49 +49,44 @@ export function toEntries(identity: FieldManager, fieldsV1: FieldSet | undefined
   return [{ ...head, fieldsType: 'FieldsV1', fieldsV1, ...(subresource && { subresource }) }];
 }
 
-export function unionOfEntries(entries: readonly ManagedFieldsEntry[]): FieldSet | undefined {
+export function unionOfEntries(entries: ManagedFields): FieldSet | undefined {
   return entries.reduce<FieldSet | undefined>((all, { fieldsV1 }) => union(all, fieldsV1), undefined);
 }
 
-export function withoutFields(
-  entries: readonly ManagedFieldsEntry[],
-  fields: FieldSet | undefined,
-): readonly ManagedFieldsEntry[] {
+export function withoutFields(entries: ManagedFields, fields: FieldSet | undefined): ManagedFields {
   return fields ? entries.flatMap((entry) => toEntries(entry, difference(entry.fieldsV1, fields))) : entries;
 }
 
 /** Sorts appliers first, then oldest first. Merges the oldest updaters of each version if there are too many. */
-export function sortAndCapEntries(entries: readonly ManagedFieldsEntry[]): ManagedFieldsEntry[] {
-  const key = (entry: ManagedFieldsEntry): string =>
-    [entry.operation, entry.time, entry.manager, managerId(entry)].join('\0');
-  const sorted = (list: readonly ManagedFieldsEntry[]): ManagedFieldsEntry[] =>
-    list.toSorted((a, b) => (key(a) < key(b) ? -1 : 1));
-  const updaters = sorted(entries.filter(({ operation }) => operation === 'Update'));
+export function sortAndCapEntries(entries: ManagedFields): ManagedFieldsEntry[] {
+  const updaters = sortEntries(entries.filter(({ operation }) => operation === 'Update'));
   let excess = updaters.length - MAX_UPDATERS;
-  if (excess <= 0) return sorted(entries);
+  if (excess <= 0) return sortEntries(entries);
 
   const oldest = new Map<string, ManagedFieldsEntry[]>();
   const kept = entries.filter(({ operation }) => operation === 'Apply');
-  for (const entry of updaters.toSorted(
-    (a, b) => Number(b.manager === ANCIENT_CHANGES) - Number(a.manager === ANCIENT_CHANGES),
-  )) {
+  const ancientFirst = updaters.toSorted((a, b) => Number(isAncient(b)) - Number(isAncient(a)));
+  for (const entry of ancientFirst) {
     const group = oldest.get(entry.apiVersion);
     if (!group) oldest.set(entry.apiVersion, [entry]);
     else (excess-- > 0 ? group : kept).push(entry);
   }
-  const joined = [...oldest].flatMap(([apiVersion, group]) =>
-    group.length > 1
-      ? toEntries(
-          { manager: ANCIENT_CHANGES, operation: 'Update', apiVersion, time: group.at(-1)?.time },
-          unionOfEntries(group),
-        )
-      : group,
-  );
-  return sorted([...kept, ...joined]);
+  const merged = [...oldest].flatMap(([apiVersion, group]) => {
+    const ancient = { manager: ANCIENT_CHANGES, operation: 'Update', apiVersion, time: group.at(-1)?.time } as const;
+    return group.length > 1 ? toEntries(ancient, unionOfEntries(group)) : group;
+  });
+  return sortEntries([...kept, ...merged]);
 }
 
-export function differOnlyInTime(a: readonly ManagedFieldsEntry[], b: readonly ManagedFieldsEntry[]): boolean {
-  const fields = (entries: readonly ManagedFieldsEntry[]): object =>
+const isAncient = ({ manager }: FieldManager): boolean => manager === ANCIENT_CHANGES;
+
+function sortEntries(entries: ManagedFields): ManagedFieldsEntry[] {
+  const key = (entry: FieldManager): string => [entry.operation, entry.time, entry.manager, managerId(entry)].join('');
+  return entries.toSorted((a, b) => (key(a) < key(b) ? -1 : 1));
+}
+
+export function differOnlyInTime(a: ManagedFields, b: ManagedFields): boolean {
+  const fields = (entries: ManagedFields): object =>
     new Map(entries.map((entry) => [managerId(entry), [entry.apiVersion, entry.fieldsV1]]));
   return a.length === b.length && isDeepStrictEqual(fields(a), fields(b));
 }
@@ -131,7 +128,7 @@ export interface VersionedField {
 
 /** Returns the subresource's entries: one for each owner of the field, without the owner's other fields. */
 export function toSubresourceEntries(
-  entries: readonly ManagedFieldsEntry[],
+  entries: ManagedFields,
   { from, to }: { from: VersionedField; to: VersionedField },
 ): ManagedFieldsEntry[] {
   return entries.flatMap((entry) =>
@@ -141,18 +138,16 @@ export function toSubresourceEntries(
 
 /** Returns the object's entries after a write to the subresource. As in Kubernetes, a new owner gets no time. */
 export function toParentEntries(
-  entries: readonly ManagedFieldsEntry[],
-  subresourceEntries: readonly ManagedFieldsEntry[],
+  entries: ManagedFields,
+  subresourceEntries: ManagedFields,
   { apiVersion, field }: VersionedField,
 ): ManagedFieldsEntry[] {
-  const idIn = (entry: ManagedFieldsEntry): string => managerId({ ...entry, apiVersion });
-  const [owners, known] = [new Set(subresourceEntries.map(idIn)), new Set(entries.map(idIn))];
+  const parentId = (entry: ManagedFieldsEntry): string => managerId({ ...entry, apiVersion });
+  const [owners, known] = [new Set(subresourceEntries.map(parentId)), new Set(entries.map(parentId))];
   const kept = entries.flatMap((entry) =>
-    toEntries(entry, (owners.has(idIn(entry)) ? union : difference)(entry.fieldsV1, field)),
+    toEntries(entry, (owners.has(parentId(entry)) ? union : difference)(entry.fieldsV1, field)),
   );
-  const added = subresourceEntries.filter((entry) => !known.has(idIn(entry)));
-  return sortAndCapEntries([
-    ...kept,
-    ...added.flatMap((entry) => toEntries({ ...entry, apiVersion, time: undefined }, field)),
-  ]);
+  const newOwners = subresourceEntries.filter((entry) => !known.has(parentId(entry)));
+  const added = newOwners.flatMap((entry) => toEntries({ ...entry, apiVersion, time: undefined }, field));
+  return sortAndCapEntries([...kept, ...added]);
 }

@@ -7,6 +7,7 @@ import { getDefinition, type Resource, type Schema } from '../schema/schema.ts';
 import {
   type FieldManager,
   getManagedFields,
+  type ManagedFields,
   type ManagedFieldsEntry,
   managerId,
   sortAndCapEntries,
@@ -35,7 +36,7 @@ export interface ApplyResult {
   /** The merged object, which the caller must still decode. */
   readonly object: KubeObject;
   /** The entries as they will be if the applier wins every conflict. */
-  readonly entries: readonly ManagedFieldsEntry[];
+  readonly entries: ManagedFields;
   readonly conflicts: readonly Conflict[];
 }
 
@@ -47,14 +48,14 @@ const METADATA_ITSELF: FieldSet = { 'f:metadata': LEAF };
 /** Returns the entries after a write that is not an apply. There are no conflicts: the writer takes what it changes. */
 export function recordUpdate(
   context: WriteContext,
-  { object, old, entries }: { object: KubeObject; old?: KubeObject; entries: readonly ManagedFieldsEntry[] },
-): readonly ManagedFieldsEntry[] {
+  { object, old, entries }: { object: KubeObject; old?: KubeObject; entries: ManagedFields },
+): ManagedFields {
   const { set, removed } = compareObjects(context, old ?? emptyObject(context.resource.schema), object);
   const manager = toManager(context, 'Update');
-  const left = withoutFields(reconcileWithSchema(context, entries), union(set, removed));
-  if (!set) return sortAndCapEntries(left);
-  const { mine, others } = partitionEntries(left, manager);
-  return sortAndCapEntries([...others, ...toEntries(manager, union(mine, set))]);
+  const remaining = withoutFields(reconcileWithSchema(context, entries), union(set, removed));
+  if (!set) return sortAndCapEntries(remaining);
+  const { own, others } = partitionEntries(remaining, manager);
+  return sortAndCapEntries([...others, ...toEntries(manager, union(own?.fieldsV1, set))]);
 }
 
 /** Merges an intent into `old`, prunes what the applier no longer sets, and finds conflicts with other managers. */
@@ -63,20 +64,19 @@ export function applyIntent(context: WriteContext, intent: KubeObject, old: Kube
   const stored = old ?? emptyObject(context.resource.schema);
   const manager = toManager(context, 'Apply');
   const entries = old ? reconcileWithSchema(context, entriesBeforeApply(context, old)) : [];
-  const { mine: previous, others } = partitionEntries(entries, manager);
+  const { own, others } = partitionEntries(entries, manager);
 
   const current = union(unionOfEntries(others), toFieldSet({ value: intent, topology }));
-  const object = prune({ value: merge(stored, intent, topology), topology }, { previous, current }) as KubeObject;
+  const merged = merge(stored, intent, topology);
+  const object = prune({ value: merged, topology }, { previous: own?.fieldsV1, current }) as KubeObject;
   const { set, removed } = compareObjects(context, stored, object);
   const conflicts = others.flatMap((owner) => {
     const fields = intersection(owner.fieldsV1, set);
     return fields ? [{ owner, fields }] : [];
   });
-  const time = isDeepStrictEqual(object, stored)
-    ? entries.find((entry) => managerId(entry) === managerId(manager))?.time
-    : manager.time;
-  const mine = toEntries({ ...manager, time }, appliedFields(context, intent));
-  return { object, conflicts, entries: sortAndCapEntries([...withoutFields(others, union(set, removed)), ...mine]) };
+  const time = isDeepStrictEqual(object, stored) ? own?.time : manager.time;
+  const applied = toEntries({ ...manager, time }, appliedFields(context, intent));
+  return { object, conflicts, entries: sortAndCapEntries([...withoutFields(others, union(set, removed)), ...applied]) };
 }
 
 export function appliedFields(context: WriteContext, intent: KubeObject): FieldSet | undefined {
@@ -88,11 +88,10 @@ export function compareObjects(context: WriteContext, before: KubeObject, after:
   return compareValues(ownablePart(context, before), ownablePart(context, after));
 }
 
-function entriesBeforeApply(context: WriteContext, old: KubeObject): readonly ManagedFieldsEntry[] {
+function entriesBeforeApply(context: WriteContext, old: KubeObject): ManagedFields {
   const entries = getManagedFields(old);
-  return entries.length > 0
-    ? entries
-    : recordUpdate({ ...context, manager: BEFORE_FIRST_APPLY_MANAGER }, { object: old, entries });
+  if (entries.length > 0) return entries;
+  return recordUpdate({ ...context, manager: BEFORE_FIRST_APPLY_MANAGER }, { object: old, entries });
 }
 
 /** Returns the part of an object that this write can own. Fields that the API server sets have no owner. */
@@ -103,39 +102,36 @@ function ownablePart({ resource, subresource }: WriteContext, object: KubeObject
   const hasStatusSubresource = resource.subresources.some(({ name }) => name === 'status');
   const owned = { generateName, labels, annotations, ownerReferences, finalizers };
   if (subresource === 'status') {
-    const ownedWithStatus = resource.schema.$ref === DEPLOYMENT ? { ...owned, labels: undefined } : owned;
-    return { topology, value: { metadata: ownedWithStatus, status } };
+    const statusMetadata = resource.schema.$ref === DEPLOYMENT ? { ...owned, labels: undefined } : owned;
+    return { topology, value: { metadata: statusMetadata, status } };
   }
   return { topology, value: { metadata: owned, ...content, status: hasStatusSubresource ? undefined : status } };
 }
 
-function toManager(
-  { resource, manager, subresource, time }: WriteContext,
-  operation: FieldManager['operation'],
-): FieldManager {
+function toManager(context: WriteContext, operation: FieldManager['operation']): FieldManager {
+  const { resource, manager, subresource, time } = context;
   return { manager, operation, apiVersion: resource.apiVersion, subresource, time };
 }
 
 function partitionEntries(
-  entries: readonly ManagedFieldsEntry[],
+  entries: ManagedFields,
   manager: FieldManager,
-): { mine: FieldSet | undefined; others: ManagedFieldsEntry[] } {
+): { own?: ManagedFieldsEntry; others: ManagedFields } {
   const id = managerId(manager);
-  const mine = entries.find((entry) => managerId(entry) === id);
-  return { mine: mine?.fieldsV1, others: entries.filter((entry) => entry !== mine) };
+  const own = entries.find((entry) => managerId(entry) === id);
+  return { own, others: entries.filter((entry) => entry !== own) };
 }
 
 /** A change to a CRD may have made a field atomic. A manager that owned a part of it then owns all of it. */
-function reconcileWithSchema(
-  { resource: { schema } }: WriteContext,
-  entries: readonly ManagedFieldsEntry[],
-): readonly ManagedFieldsEntry[] {
+function reconcileWithSchema({ resource: { schema } }: WriteContext, entries: ManagedFields): ManagedFields {
   if (schema.$ref) return entries;
-  const fit = (set: FieldSet, topology: Topology): FieldSet =>
+  const reconcile = (set: FieldSet, topology: Topology): FieldSet =>
     topology.isAtomic
       ? LEAF
-      : Object.fromEntries(Object.entries(set).map(([element, below]) => [element, fit(below, topology.at(element))]));
-  return entries.map((entry) => ({ ...entry, fieldsV1: fit(entry.fieldsV1, Topology.ofObject(schema)) }));
+      : Object.fromEntries(
+          Object.entries(set).map(([element, below]) => [element, reconcile(below, topology.at(element))]),
+        );
+  return entries.map((entry) => ({ ...entry, fieldsV1: reconcile(entry.fieldsV1, Topology.ofObject(schema)) }));
 }
 
 const emptyObjects = new Map<string, JsonObject>();
@@ -144,7 +140,7 @@ const emptyObjects = new Map<string, JsonObject>();
  * Returns the object against which a creation is compared. It has the fields that a built-in kind always has, such as
  * `spec`, so that a manager doesn't come to own those by setting something inside them.
  */
-export function emptyObject({ $ref }: Schema): JsonObject {
+function emptyObject({ $ref }: Schema): JsonObject {
   if (!$ref) return {};
   let empty = emptyObjects.get($ref);
   if (!empty) {

@@ -10,7 +10,7 @@ export interface FieldSet {
   readonly [element: string]: FieldSet;
 }
 
-export type Branch = readonly [step: string, set: FieldSet | undefined];
+export type Branch = readonly [element: string, set: FieldSet | undefined];
 
 const SELF = '.';
 export const LEAF: FieldSet = Object.freeze({});

@@ -11,7 +11,7 @@ import {
 import { decode } from '../decode/decode.ts';
 import { MAX_ANNOTATIONS_BYTES } from '../limits.ts';
 import { findBuiltInResource } from '../schema/catalog.ts';
-import { getManagedFields, type ManagedFieldsEntry, managerId, toEntries } from './entries.ts';
+import { getManagedFields, type ManagedFields, type ManagedFieldsEntry, managerId, toEntries } from './entries.ts';
 import { appliedFields, compareObjects, type Conflict, type WriteContext } from './field-manager.ts';
 import { difference, type FieldSet, intersection, LEAF, union } from './field-set.ts';
 
@@ -25,23 +25,23 @@ export function getLastApplied({ metadata }: KubeObject): JsonObject {
 
 /** Drops the conflicts over fields that still have their last-applied value, whichever manager wrote them. */
 export function withoutLastAppliedConflicts(
-  writer: WriteContext,
+  context: WriteContext,
   old: KubeObject,
   conflicts: readonly Conflict[],
 ): Conflict[] {
   const lastApplied = getLastApplied(old);
-  const { set, removed } = compareObjects(writer, lastApplied, old);
-  const untouched = difference(appliedFields(writer, lastApplied), union(set, removed));
+  const { set, removed } = compareObjects(context, lastApplied, old);
+  const untouched = difference(appliedFields(context, lastApplied), union(set, removed));
   return conflicts.flatMap(({ owner, fields }) => {
-    const left = difference(fields, untouched);
-    return left ? [{ owner, fields: left }] : [];
+    const remaining = difference(fields, untouched);
+    return remaining ? [{ owner, fields: remaining }] : [];
   });
 }
 
 /** Updates the last-applied annotation, if the object has one, so that client-side apply can take over again. */
 export function updateLastApplied(intent: KubeObject, object: KubeObject): KubeObject {
-  const { [LAST_APPLIED_ANNOTATION]: earlier, ...others } = object.metadata?.annotations ?? {};
-  if (!earlier) return object;
+  const { [LAST_APPLIED_ANNOTATION]: previous, ...others } = object.metadata?.annotations ?? {};
+  if (!previous) return object;
   const { [LAST_APPLIED_ANNOTATION]: _sent, ...sent } = intent.metadata?.annotations ?? {};
   const metadata = { ...intent.metadata, annotations: intent.metadata?.annotations && sent };
   const annotations = { ...others, [LAST_APPLIED_ANNOTATION]: `${canonicalJson({ ...intent, metadata })}\n` };
@@ -68,15 +68,14 @@ export function upgradeManagedFields(
       ? intersection(fieldsV1, union(LAST_APPLIED_FIELD, fieldsFromLastApplied(before)))
       : fieldsV1;
   const applier = { manager: to, operation: 'Apply', apiVersion: object.apiVersion ?? '' } as const;
-  const earlier = entries.find((entry) => managerId(entry) === managerId(applier));
+  const previous = entries.find((entry) => managerId(entry) === managerId(applier));
+  const moved = clientSideEntries.map(fieldsToMove).reduce(union, previous?.fieldsV1);
+  const withoutMoved = (entry: ManagedFieldsEntry): ManagedFields =>
+    clientSideEntries.includes(entry) ? toEntries(entry, difference(entry.fieldsV1, fieldsToMove(entry))) : [entry];
   return [
-    ...toEntries(earlier ?? applier, clientSideEntries.map(fieldsToMove).reduce(union, earlier?.fieldsV1)),
+    ...toEntries(previous ?? applier, moved),
     ...(to === KUBECTL_MANAGER ? toEntries({ ...applier, manager: LAST_APPLIED_MANAGER }, LAST_APPLIED_FIELD) : []),
-    ...entries
-      .filter((entry) => entry !== earlier)
-      .flatMap((entry) =>
-        clientSideEntries.includes(entry) ? toEntries(entry, difference(entry.fieldsV1, fieldsToMove(entry))) : entry,
-      ),
+    ...entries.filter((entry) => entry !== previous).flatMap(withoutMoved),
   ];
 }
 
@@ -84,10 +83,8 @@ export function upgradeManagedFields(
 function fieldsFromLastApplied(object: KubeObject): FieldSet | undefined {
   const { apiVersion = '', kind = '' } = object;
   const builtIn = findBuiltInResource(apiVersion, kind);
-  const writer = {
-    manager: BEFORE_FIRST_APPLY_MANAGER,
-    resource: builtIn ?? { apiVersion, schema: {}, subresources: [] },
-  };
+  const resource = builtIn ?? { apiVersion, schema: {}, subresources: [] };
+  const context = { manager: BEFORE_FIRST_APPLY_MANAGER, resource };
   const lastApplied = builtIn ? decode(getLastApplied(object), builtIn).object : getLastApplied(object);
-  return difference(compareObjects(writer, {}, lastApplied).set, compareObjects(writer, lastApplied, object).set);
+  return difference(compareObjects(context, {}, lastApplied).set, compareObjects(context, lastApplied, object).set);
 }

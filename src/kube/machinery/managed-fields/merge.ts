@@ -30,10 +30,10 @@ export function findUnmergeableItems({ value, topology }: TypedValue, path = '')
     seen.add(element);
     return [];
   });
-  return [
-    ...errors,
-    ...[...children].flatMap(([element, child]) => findUnmergeableItems(child, path + formatElement(element))),
-  ];
+  const nested = [...children].flatMap(([element, child]) =>
+    findUnmergeableItems(child, path + formatElement(element)),
+  );
+  return [...errors, ...nested];
 }
 
 export interface Comparison {
@@ -71,25 +71,20 @@ export function merge(stored: unknown, intent: unknown, topology: Topology): unk
   if (storedChildren?.size && intent === null) return stored;
   if (!storedChildren?.size || !intentChildren) return intent;
   const merged = (element: string): unknown => {
-    const [old, now] = [storedChildren.get(element), intentChildren.get(element)];
-    if (!now) return old?.value;
+    const [old, wanted] = [storedChildren.get(element), intentChildren.get(element)];
+    if (!wanted) return old?.value;
     // If several stored items have the same key, the intent's item replaces them all.
-    return old?.topology === Topology.ATOMIC ? now.value : merge(old?.value, now.value, now.topology);
+    return old?.topology === Topology.ATOMIC ? wanted.value : merge(old?.value, wanted.value, wanted.topology);
   };
   if (!Array.isArray(stored)) {
-    return Object.fromEntries(
-      [...new Set([...storedChildren.keys(), ...intentChildren.keys()])].map((element) => [
-        element.slice(2),
-        merged(element),
-      ]),
-    );
+    const all = new Set([...storedChildren.keys(), ...intentChildren.keys()]);
+    return Object.fromEntries([...all].map((element) => [element.slice(2), merged(element)]));
   }
 
   // The intent's items keep their order. Each other item stays, if possible, after the shared items that preceded it.
   const elements = [...intentChildren.keys()];
-  const shared = elements
-    .flatMap((element, at) => (storedChildren.has(element) ? [{ step: element, end: at + 1 }] : []))
-    .reverse();
+  const shared = elements.flatMap((element, at) => (storedChildren.has(element) ? [{ element, end: at + 1 }] : []));
+  shared.reverse();
   const list: unknown[] = [];
   let placed = 0;
   const placeUpTo = (end: number): void => {
@@ -99,7 +94,7 @@ export function merge(stored: unknown, intent: unknown, topology: Topology): unk
   for (const item of stored) {
     const element = topology.elementFor(item);
     if (!intentChildren.has(element)) list.push(item);
-    else if (element === shared.at(-1)?.step) placeUpTo(shared.pop()?.end ?? placed);
+    else if (element === shared.at(-1)?.element) placeUpTo(shared.pop()?.end ?? placed);
   }
   placeUpTo(elements.length);
   return list;

@@ -18,7 +18,7 @@ export class Topology {
   static readonly ATOMIC = new Topology({ 'x-kubernetes-map-type': 'atomic' });
 
   readonly #schema: Schema;
-  readonly #dividesMaps: boolean;
+  readonly #isGranularMap: boolean;
   /** The fields that identify a list's items. It is empty for a set, and `undefined` for an atomic list. */
   readonly #listKeys: readonly string[] | undefined;
 
@@ -39,13 +39,13 @@ export class Topology {
   private constructor(schema: Schema) {
     const isResource = schema['x-kubernetes-embedded-resource'];
     this.#schema = isResource ? { ...schema, properties: { ...schema.properties, ...ENVELOPE } } : schema;
-    this.#dividesMaps = schema['x-kubernetes-map-type'] !== 'atomic' && schema.$ref !== RAW_EXTENSION;
+    this.#isGranularMap = schema['x-kubernetes-map-type'] !== 'atomic' && schema.$ref !== RAW_EXTENSION;
     this.#listKeys = getListKeys(schema);
   }
 
   /** Whether the schema says that the whole value has one owner. */
   get isAtomic(): boolean {
-    return this.#schema.type === 'array' ? !this.#listKeys : !this.#dividesMaps;
+    return this.#schema.type === 'array' ? !this.#listKeys : !this.#isGranularMap;
   }
 
   /** Whether the element names a struct field, and not a map entry or a list item. */
@@ -61,7 +61,7 @@ export class Topology {
   /** Returns a value's children, or `undefined` if it is atomic. List items with equal keys form one child. */
   children(value: unknown): Map<string, TypedValue> | undefined {
     const children = new Map<string, TypedValue>();
-    if (isObject(value) && this.#dividesMaps) {
+    if (isObject(value) && this.#isGranularMap) {
       for (const [key, field] of Object.entries(value)) {
         if (field !== undefined) children.set(`f:${key}`, { value: field, topology: this.at(`f:${key}`) });
       }

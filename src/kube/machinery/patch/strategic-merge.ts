@@ -68,29 +68,30 @@ function mergeMap(target: JsonObject, { $patch, $retainKeys, ...patch }: JsonObj
     const [list, original] = [result.get(key), before.get(key)];
     if (!prefix || !Array.isArray(list)) continue;
     const named = expectList(directive, value);
-    const deleted = new Set(prefix === DELETE_FROM ? named : []);
-    const left = list.filter((item) => !deleted.has(item));
-    result.set(
-      key,
-      prefix === SET_ORDER ? reorder(left, named, Array.isArray(original) ? original : [], meta.child(key)) : left,
-    );
+    if (prefix === SET_ORDER) {
+      result.set(key, reorder(list, named, Array.isArray(original) ? original : [], meta.child(key)));
+    } else {
+      const deleted = new Set(named);
+      const remaining = list.filter((item) => !deleted.has(item));
+      result.set(key, remaining);
+    }
   }
   return Object.fromEntries(result);
 }
 
 function mergeList(target: unknown[], patch: unknown[], meta: PatchMeta): unknown[] {
-  const directiveOf = (item: unknown): unknown => (isObject(item) ? item.$patch : undefined);
-  const items = patch.filter((item) => directiveOf(item) !== 'replace' && directiveOf(item) !== 'delete');
-  if (!meta.mergesList || patch.some((item) => directiveOf(item) === 'replace')) {
+  const getDirective = (item: unknown): unknown => (isObject(item) ? item.$patch : undefined);
+  const items = patch.filter((item) => getDirective(item) !== 'replace' && getDirective(item) !== 'delete');
+  if (!meta.mergesList || patch.some((item) => getDirective(item) === 'replace')) {
     return items.map((item) => merge(undefined, item, meta));
   }
   const keyless = patch.find((item) => meta.identity(item) === undefined);
   if (keyless !== undefined)
     throw patchError(`map: ${formatValue(keyless)} does not contain declared merge key: ${meta.mergeKey}`);
 
-  const deleted = new Set(patch.filter((item) => directiveOf(item) === 'delete').map((item) => meta.identity(item)));
+  const deleted = new Set(patch.filter((item) => getDirective(item) === 'delete').map((item) => meta.identity(item)));
   const result = target.filter((item) => !deleted.has(meta.identity(item)));
-  const indexes = positions(result, meta);
+  const indexes = indexByIdentity(result, meta);
   for (const item of items) {
     const at = indexes.get(meta.identity(item)) ?? result.length;
     indexes.set(meta.identity(item), at);
@@ -104,7 +105,7 @@ function mergeList(target: unknown[], patch: unknown[], meta: PatchMeta): unknow
  * it in the original list. Items that were not in the original list don't affect that.
  */
 function reorder(items: unknown[], order: unknown[], original: unknown[], meta: PatchMeta): unknown[] {
-  const [wanted, former] = [positions(order, meta), positions(original, meta)];
+  const [wanted, former] = [indexByIdentity(order, meta), indexByIdentity(original, meta)];
   const rank = (item: unknown, indexes: Map<unknown, number>): number => indexes.get(meta.identity(item)) ?? -1;
   const named = items.filter((item) => rank(item, wanted) >= 0).sort((a, b) => rank(a, wanted) - rank(b, wanted));
   const others = items.filter((item) => rank(item, wanted) < 0).reverse();
@@ -117,7 +118,7 @@ function reorder(items: unknown[], order: unknown[], original: unknown[], meta: 
 }
 
 /** Maps each identity to the index of its first item. */
-function positions(list: unknown[], meta: PatchMeta): Map<unknown, number> {
+function indexByIdentity(list: unknown[], meta: PatchMeta): Map<unknown, number> {
   return new Map(list.map((item, at) => [meta.identity(item), at] as const).reverse());
 }
 

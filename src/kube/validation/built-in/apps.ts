@@ -69,7 +69,7 @@ export function validateReplicationController(controller: Field<ReplicationContr
   spec.at('selector').require();
   const template = spec.at('template');
   if (!template.require()) return;
-  validateSelectsTemplate({ matchLabels: spec.value?.selector }, template);
+  validateSelectsTemplate({ matchLabels: spec.value.selector }, template);
   validatePodTemplate(template.or({}));
   validateLongRunning(template);
 }
@@ -146,19 +146,17 @@ export function validateStatefulSet(set: Field<StatefulSet>): void {
   }
   spec.at('ordinals').at('start').atLeast(0);
   if (spec.value.serviceName) spec.at('serviceName').match(dnsLabel);
-  for (const claim of spec.list('volumeClaimTemplates')) claim.when('spec', validatePvcSpec);
+  for (const pvc of spec.list('volumeClaimTemplates')) pvc.when('spec', validatePvcSpec);
 }
 
 /** Validates the template as the controller completes it: each PVC becomes a volume, first in the list. */
 function validateStatefulTemplate(spec: Field<Part<StatefulSet, 'spec'>>): void {
   const template = spec.at('template');
-  const claims = new Map(spec.list('volumeClaimTemplates').map((claim) => [claim.value.metadata?.name ?? '', claim]));
-  const others = template
-    .at('spec')
-    .list('volumes')
-    .filter(({ value }) => !claims.has(value.name));
+  const pvcs = new Map(spec.list('volumeClaimTemplates').map((pvc) => [pvc.value.metadata?.name ?? '', pvc]));
+  const declared = template.at('spec').list('volumes');
+  const others = declared.filter(({ value }) => !pvcs.has(value.name));
   const volumes = [
-    ...[...claims.keys()].map((name) => ({ name, persistentVolumeClaim: { claimName: name } })),
+    ...[...pvcs.keys()].map((name) => ({ name, persistentVolumeClaim: { claimName: name } })),
     ...others.map(({ value }) => value),
   ];
   const before = spec.errors.length;
@@ -171,13 +169,13 @@ function validateStatefulTemplate(spec: Field<Part<StatefulSet, 'spec'>>): void 
   for (const error of spec.errors.slice(before)) {
     const [list, index, ...rest] = error.path.slice(depth);
     if (list !== 'volumes' || typeof index !== 'number') continue;
-    const claim = [...claims.values()][index];
-    error.path = claim ? [...claim.path, 'metadata', 'name'] : [...(others[index - claims.size]?.path ?? []), ...rest];
+    const pvc = [...pvcs.values()][index];
+    error.path = pvc ? [...pvc.path, 'metadata', 'name'] : [...(others[index - pvcs.size]?.path ?? []), ...rest];
   }
 }
 
 export function validateSelectorUpdate(controller: Field<Deployment>, old: Deployment): void {
-  validateImmutable(controller.at('spec').at('selector'), old.spec?.selector);
+  validateImmutable(controller.at('spec').at('selector'), old.spec.selector);
 }
 
 // prettier-ignore

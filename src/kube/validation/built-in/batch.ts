@@ -29,8 +29,8 @@ export function validateJob(job: Field<Job>): void {
   const isValid = validateLabelSelector(selector);
   if (isValid) validateSelectsTemplate(selector.value, spec.at('template'));
   if (!spec.value.manualSelector) {
-    const generated = withJobSelector({ metadata: { name, uid }, spec: { template: {} } }).spec.template.metadata
-      ?.labels;
+    const { template } = withJobSelector({ metadata: { name, uid }, spec: { template: {} } }).spec;
+    const generated = template.metadata?.labels;
     for (const [key, value] of Object.entries(generated ?? {})) {
       const label = spec.at('template').at('metadata').at('labels').entry(key);
       if (label.value !== value) label.invalid('must be left for the server to set, unless manualSelector is true');
@@ -157,7 +157,7 @@ function validateFailureRule(rule: Field<Part<JobSpec['podFailurePolicy'], 'rule
   });
 }
 
-export const cronSchedule: Format = (schedule) => {
+const cronSchedule: Format = (schedule) => {
   const parsed = parseCron(schedule);
   return typeof parsed === 'string' ? parsed : undefined;
 };
@@ -165,7 +165,7 @@ export const cronSchedule: Format = (schedule) => {
 /** The three-letter names in the tz database. Intl also accepts others, such as PST. */
 const SHORT_ZONES = 'CET EET EST GMT HST MET MST PRC ROC ROK UCT UTC WET'.split(' ');
 
-export const timeZone: Format = (name) => {
+const timeZone: Format = (name) => {
   const problem = 'must be a name in the tz database, such as Europe/Berlin';
   if (!/^[A-Z][\w+-]*(?:\/[A-Z][\w+-]*)*$/.test(name) || (name.length === 3 && !SHORT_ZONES.includes(name)))
     return problem;
@@ -193,15 +193,14 @@ export function validateJobUpdate(job: Field<Job>, { spec: before, status }: Job
   }
   // The scheduling constraints may change while a Job is suspended and has never started.
   const canReschedule = before.suspend && !status?.startTime;
-  const immutablePart = (each: PodTemplateSpec): object =>
-    canReschedule
-      ? {
-          metadata: omit(each.metadata, ['labels', 'annotations']),
-          spec: {
-            ...omit(each.spec, ['nodeSelector', 'tolerations', 'schedulingGates']),
-            affinity: omit(each.spec?.affinity, ['nodeAffinity']),
-          },
-        }
-      : each;
-  validateImmutable(spec.at('template').with(immutablePart(template)), immutablePart(before.template));
+  const [after, old] = canReschedule ? [template, before.template].map(withoutScheduling) : [template, before.template];
+  validateImmutable(spec.at('template').with(after), old);
+}
+
+function withoutScheduling({ metadata, spec }: PodTemplateSpec): object {
+  const affinity = omit(spec?.affinity, ['nodeAffinity']);
+  return {
+    metadata: omit(metadata, ['labels', 'annotations']),
+    spec: { ...omit(spec, ['nodeSelector', 'tolerations', 'schedulingGates']), affinity },
+  };
 }

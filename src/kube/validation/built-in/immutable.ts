@@ -12,9 +12,9 @@ export function firstDifference(a: unknown, b: unknown): PathSegment[] | undefin
   else if (Array.isArray(a) && Array.isArray(b) && a.length === b.length)
     children = a.map((item, index) => [index, item, b[index]]);
   else return [];
-  for (const [step, ...pair] of children) {
+  for (const [segment, ...pair] of children) {
     const rest = firstDifference(...pair);
-    if (rest) return [step, ...rest];
+    if (rest) return [segment, ...rest];
   }
   return undefined;
 }
@@ -24,13 +24,12 @@ export function validateImmutable(field: Field, old: unknown): void {
 }
 
 export function omit<T extends object>(value: T | undefined, keys: readonly (keyof T)[]): Partial<T> {
-  return Object.fromEntries(
-    Object.entries(value ?? {}).filter(([key]) => !keys.includes(key as keyof T)),
-  ) as Partial<T>;
+  const kept = Object.entries(value ?? {}).filter(([key]) => !keys.includes(key as keyof T));
+  return Object.fromEntries(kept) as Partial<T>;
 }
 
 /** Reports the first difference between the immutable parts of two specs. */
-export function forbidDifference(spec: Field, [now, before]: [unknown, unknown], rule: string): void {
-  const path = firstDifference(now, before)?.map(formatSegment);
+export function forbidDifference(spec: Field, [after, before]: [unknown, unknown], rule: string): void {
+  const path = firstDifference(after, before)?.map(formatSegment);
   if (path) spec.report('Forbidden', `Forbidden: ${rule}`, `${spec.name}${path.join('')} has changed.`);
 }

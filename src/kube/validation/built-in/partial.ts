@@ -2,6 +2,7 @@
 import type * as k8s from '@kubernetes/client-node';
 import type { Field } from '../../machinery/field.ts';
 import { dnsSubdomain, pathSegmentName } from '../../machinery/formats.ts';
+import { RBAC_GROUP } from '../../types/auth.ts';
 import type { Wire } from '../../types/meta.ts';
 import { validateIntOrPercent } from './apps.ts';
 import { firstDifference } from './immutable.ts';
@@ -42,15 +43,14 @@ export function validateRole(role: Field<Wire<k8s.V1Role>>): void {
 
 export function validateRoleBinding(binding: Field<Wire<k8s.V1RoleBinding>>): void {
   const clusterWide = binding.value.kind === 'ClusterRoleBinding';
-  const rbac = 'rbac.authorization.k8s.io';
   const role = binding.at('roleRef');
-  role.at('apiGroup').oneOf([rbac]);
+  role.at('apiGroup').oneOf([RBAC_GROUP]);
   if (role.value.kind) role.at('kind').oneOf(clusterWide ? ['ClusterRole'] : ['Role', 'ClusterRole']);
   role.at('name').match(pathSegmentName);
   for (const subject of binding.list('subjects')) {
     const { kind, name } = subject.value;
     if (!kind || !subject.at('kind').oneOf(['ServiceAccount', 'User', 'Group'])) continue;
-    subject.at('apiGroup').oneOf([kind === 'ServiceAccount' ? '' : rbac]);
+    subject.at('apiGroup').oneOf([kind === 'ServiceAccount' ? '' : RBAC_GROUP]);
     if (kind !== 'ServiceAccount') continue;
     if (name) subject.at('name').match(dnsSubdomain);
     if (clusterWide) subject.at('namespace').require();

@@ -4,17 +4,18 @@ import { getQosClass } from '../../machinery/pod.ts';
 import type { Container, Pod, PodSpec } from '../../types/core.ts';
 import { firstDifference, forbidDifference, omit } from './immutable.ts';
 
-const MUTABLE =
+const IMMUTABLE_SPEC_MESSAGE =
   'pod updates may not change fields other than `spec.containers[*].image`,`spec.initContainers[*].image`,' +
   '`spec.activeDeadlineSeconds`,`spec.tolerations` (only additions to existing tolerations),' +
   '`spec.terminationGracePeriodSeconds` (allow it to be set to 1 if it was previously negative)';
 
-const FIXED_ANNOTATION = /^(?:container\.apparmor\.security\.beta\.kubernetes\.io\/|kubernetes\.io\/config\.mirror$)/;
+const IMMUTABLE_ANNOTATION =
+  /^(?:container\.apparmor\.security\.beta\.kubernetes\.io\/|kubernetes\.io\/config\.mirror$)/;
 
 export function validatePodUpdate(pod: Field<Pod>, old: Pod, subresource: string | undefined): void {
   const annotations = pod.at('metadata').at('annotations');
   for (const key of Object.keys({ ...old.metadata?.annotations, ...annotations.value })) {
-    if (FIXED_ANNOTATION.test(key) && getOwn(annotations.value, key) !== getOwn(old.metadata?.annotations, key)) {
+    if (IMMUTABLE_ANNOTATION.test(key) && getOwn(annotations.value, key) !== getOwn(old.metadata?.annotations, key)) {
       annotations.entry(key).forbidden('may not be added, changed or removed');
     }
   }
@@ -34,10 +35,7 @@ function validateSpecUpdate(spec: Field<PodSpec>, old: PodSpec): void {
     if (spec.value[key]?.length !== old[key]?.length)
       return spec.at(key).forbidden('pod updates may not add or remove containers');
   }
-  if (
-    old.activeDeadlineSeconds !== undefined &&
-    (spec.value.activeDeadlineSeconds ?? Infinity) > old.activeDeadlineSeconds
-  ) {
+  if ((spec.value.activeDeadlineSeconds ?? Infinity) > (old.activeDeadlineSeconds ?? Infinity)) {
     return spec.at('activeDeadlineSeconds').invalid('must be less than or equal to previous value');
   }
   const [tolerations, before] = [spec.value, old].map((each) =>
@@ -58,7 +56,7 @@ function validateSpecUpdate(spec: Field<PodSpec>, old: PodSpec): void {
     schedulingGates: undefined,
     ...(old.schedulingGates && { nodeSelector: undefined, affinity: omit(each.affinity, ['nodeAffinity']) }),
   });
-  forbidDifference(spec, [immutablePart(spec.value), immutablePart(old)], MUTABLE);
+  forbidDifference(spec, [immutablePart(spec.value), immutablePart(old)], IMMUTABLE_SPEC_MESSAGE);
 }
 
 /** While a Pod has scheduling gates, its choice of nodes may be narrowed. */
@@ -68,11 +66,8 @@ function validateGatedPodUpdate(spec: Field<PodSpec>, old: PodSpec): void {
   }
   const before = old.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms;
   if (!before) return;
-  const terms = spec
-    .at('affinity')
-    .at('nodeAffinity')
-    .at('requiredDuringSchedulingIgnoredDuringExecution')
-    .at('nodeSelectorTerms');
+  const affinity = spec.at('affinity').at('nodeAffinity');
+  const terms = affinity.at('requiredDuringSchedulingIgnoredDuringExecution').at('nodeSelectorTerms');
   if (terms.value?.length !== before.length) return terms.invalid('terms may not be added or removed');
   for (const [index, term] of terms.items().entries()) {
     const changed = (['matchExpressions', 'matchFields'] as const).some((key) => {
@@ -85,12 +80,9 @@ function validateGatedPodUpdate(spec: Field<PodSpec>, old: PodSpec): void {
 
 function validateEphemeralUpdate(spec: Field<PodSpec>, old: PodSpec): void {
   for (const before of old.ephemeralContainers ?? []) {
-    const now = spec.value.ephemeralContainers?.find(({ name }) => name === before.name);
-    if (firstDifference(now, before)) {
-      spec
-        .at('ephemeralContainers')
-        .forbidden(`existing ephemeral containers "${before.name}" may not be ${now ? 'changed' : 'removed'}`);
-    }
+    const after = spec.value.ephemeralContainers?.find(({ name }) => name === before.name);
+    const problem = `existing ephemeral containers "${before.name}" may not be ${after ? 'changed' : 'removed'}`;
+    if (firstDifference(after, before)) spec.at('ephemeralContainers').forbidden(problem);
   }
 }
 
@@ -102,11 +94,8 @@ function validateResize(spec: Field<PodSpec>, old: PodSpec): void {
     for (const [index, container] of spec.list(key).entries()) {
       const before = old[key]?.[index]?.resources;
       const resources = container.at('resources');
-      if (
-        key === 'initContainers' &&
-        container.value.restartPolicy !== 'Always' &&
-        firstDifference(resources.value, before)
-      ) {
+      const isPlainInit = key === 'initContainers' && container.value.restartPolicy !== 'Always';
+      if (isPlainInit && firstDifference(resources.value, before)) {
         spec.forbidden('resources for non-sidecar init containers are immutable');
       }
       for (const which of ['requests', 'limits'] as const) {

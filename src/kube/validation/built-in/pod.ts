@@ -66,9 +66,8 @@ function validateResourceClaims(claims: Field<PodSpec['resourceClaims']>): void 
   const names = new Set<string>();
   for (const claim of claims.items()) {
     if (claim.at('name').requireMatch(dnsLabel)) claim.at('name').unique(names);
-    const sources = [claim.get('resourceClaimName'), claim.get('resourceClaimTemplateName')].filter(
-      (each) => each !== undefined,
-    );
+    const candidates = [claim.get('resourceClaimName'), claim.get('resourceClaimTemplateName')];
+    const sources = candidates.filter((each) => each !== undefined);
     if (sources.length !== 1)
       claim.invalid('must specify exactly one of resourceClaimName and resourceClaimTemplateName');
     for (const source of sources) source.match(dnsSubdomain);
@@ -99,8 +98,8 @@ function validateNetwork(spec: Field<PodSpec>): void {
 const SEARCH_LABEL = '_?[a-z0-9](?:[-_a-z0-9]*[a-z0-9])?';
 const searchDomain = regexFormat(
   new RegExp(`^(?:\\.|(?=.{1,253}\\.?$)${SEARCH_LABEL}(?:\\.${SEARCH_LABEL})*\\.?)$`),
-  254,
   `must be a DNS name of lower case letters, digits, '-', '_' and '.'`,
+  254,
 );
 
 function validateDns(spec: Field<PodSpec>): void {
@@ -132,9 +131,8 @@ const APPARMOR = 'container.apparmor.security.beta.kubernetes.io/';
 
 const seccompProfile: Format = (text) => {
   if (text.startsWith('localhost/')) return descendingPath(text.slice('localhost/'.length));
-  return ['runtime/default', 'docker/default', 'unconfined'].includes(text)
-    ? undefined
-    : 'must be a valid seccomp profile';
+  const isKnown = ['runtime/default', 'docker/default', 'unconfined'].includes(text);
+  return isKnown ? undefined : 'must be a valid seccomp profile';
 };
 
 function isJsonList(text: string): boolean {
@@ -142,7 +140,7 @@ function isJsonList(text: string): boolean {
   return value === null || Array.isArray(value);
 }
 
-export function validatePodAnnotations(annotations: Annotations, spec: Field<PodSpec>): void {
+function validatePodAnnotations(annotations: Annotations, spec: Field<PodSpec>): void {
   for (const annotation of annotations.entries()) {
     const { key, value } = annotation;
     if (key === 'kubernetes.io/config.mirror' && !spec.value.nodeName) {
@@ -164,7 +162,7 @@ export function validatePodAnnotations(annotations: Annotations, spec: Field<Pod
 }
 
 /** If both an annotation and a field set a seccomp or AppArmor profile, they must agree. */
-export function validateProfilesAgree(annotations: Annotations['value'], spec: Field<PodSpec>): void {
+function validateProfilesAgree(annotations: Annotations['value'], spec: Field<PodSpec>): void {
   if (!annotations) return;
   const ofPod = spec.at('securityContext');
   validateAgreement(getOwn(annotations, SECCOMP_OF_POD), ofPod.get('seccompProfile'));

@@ -16,11 +16,7 @@ const TIMINGS = [
   'successThreshold',
   'failureThreshold',
 ] as const;
-const headerName = regexFormat(
-  /^[-A-Za-z0-9]+$/,
-  Infinity,
-  `a valid HTTP header must consist of letters, digits or '-'`,
-);
+const headerName = regexFormat(/^[-A-Za-z0-9]+$/, `a valid HTTP header must consist of letters, digits or '-'`);
 
 export function validatePortNumberOrName(port: Field<number | string>): void {
   if (typeof port.value === 'number') port.with(port.value).between(1, 65535);
@@ -49,7 +45,6 @@ export function validateProbesAndHooks(container: Field<Container>, pod: PodSpec
 
 const signalName = regexFormat(
   /^SIG(?:ABRT|ALRM|BUS|CHLD|CLD|CONT|FPE|HUP|ILL|INT|IO|IOT|KILL|PIPE|POLL|PROF|PWR|QUIT|SEGV|STKFLT|STOP|SYS|TERM|TRAP|TSTP|TTIN|TTOU|URG|USR[12]|VTALRM|WINCH|XCPU|XFSZ|RTMIN(?:\+(?:[1-9]|1[0-5]))?|RTMAX(?:-(?:[1-9]|1[0-4]))?)$/,
-  Infinity,
   'must be the name of a signal, such as SIGTERM',
 );
 

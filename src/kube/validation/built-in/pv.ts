@@ -9,7 +9,7 @@ import { validateNodeSelector } from './scheduling.ts';
 import { SHARED_SOURCES, type SourceValidators, validateDriverName, validateOneSource } from './volume-sources.ts';
 
 // prettier-ignore
-export const PERSISTENT_SOURCES = [
+const PERSISTENT_SOURCES = [
   'hostPath', 'gcePersistentDisk', 'awsElasticBlockStore', 'glusterfs', 'flocker', 'nfs', 'rbd', 'quobyte', 'cephfs',
   'iscsi', 'cinder', 'fc', 'flexVolume', 'azureFile', 'vsphereVolume', 'photonPersistentDisk', 'portworxVolume',
   'azureDisk', 'scaleIO', 'local', 'storageos', 'csi',
@@ -56,8 +56,8 @@ const PV_SOURCES: SourceValidators<PersistentVolumeSpec> = {
   },
 };
 
-export function validatePersistentVolume(volume: Field<PersistentVolume>): void {
-  const spec = volume.at('spec').or({});
+export function validatePv(pv: Field<PersistentVolume>): void {
+  const spec = pv.at('spec').or({});
   const { hostPath, iscsi, local, csi, flexVolume, persistentVolumeReclaimPolicy } = spec.value;
   validateAccessModes(spec.at('accessModes'));
   const capacity = spec.at('capacity');
@@ -71,11 +71,8 @@ export function validatePersistentVolume(volume: Field<PersistentVolume>): void 
   // The API server allows a flexVolume in addition to a source that comes earlier in `PERSISTENT_SOURCES`.
   const hasExtraFlexVolume = flexVolume && PERSISTENT_SOURCES.find((key) => spec.value[key]) !== 'flexVolume';
   if (hasExtraFlexVolume) spec.when('flexVolume', (source) => PV_SOURCES.flexVolume?.(source));
-  validateOneSource(
-    hasExtraFlexVolume ? spec.with({ ...spec.value, flexVolume: undefined }) : spec,
-    PV_SOURCES,
-    PERSISTENT_SOURCES,
-  );
+  const sources = hasExtraFlexVolume ? spec.with({ ...spec.value, flexVolume: undefined }) : spec;
+  validateOneSource(sources, PV_SOURCES, PERSISTENT_SOURCES);
   spec.when('nodeAffinity', (affinity) => {
     if (affinity.at('required').require('must specify required node constraints'))
       affinity.when('required', validateNodeSelector);
@@ -84,7 +81,7 @@ export function validatePersistentVolume(volume: Field<PersistentVolume>): void 
   if (hostPath && posix.normalize(hostPath.path) === '/' && persistentVolumeReclaimPolicy === 'Recycle') {
     spec.at('persistentVolumeReclaimPolicy').forbidden(`may not be 'Recycle' for a hostPath mount of '/'`);
   }
-  if (iscsi?.initiatorName !== undefined && `${volume.value.metadata?.name}:${iscsi.targetPortal}`.length > 64) {
+  if (iscsi?.initiatorName !== undefined && `${pv.value.metadata?.name}:${iscsi.targetPortal}`.length > 64) {
     const portal = spec.at('iscsi').at('targetPortal');
     portal.invalid('with initiatorName, NAME:TARGET_PORTAL must be no more than 64 characters');
   }
@@ -94,23 +91,21 @@ export function validatePersistentVolume(volume: Field<PersistentVolume>): void 
   });
 }
 
-export function validatePersistentVolumeUpdate(
-  volume: Field<PersistentVolume>,
-  { spec: before = {} }: PersistentVolume,
-): void {
-  const spec = volume.at('spec').or({});
-  const sourceOf = (each: typeof before): object => ({
+export function validatePvUpdate(pv: Field<PersistentVolume>, old: PersistentVolume): void {
+  const before = old.spec ?? {};
+  const spec = pv.at('spec').or({});
+  const getSource = (each: typeof before): object => ({
     ...Object.fromEntries(PERSISTENT_SOURCES.map((key) => [key, each[key]])),
     // This reference may be set once.
     ...(each.csi &&
       !before.csi?.controllerExpandSecretRef && { csi: { ...each.csi, controllerExpandSecretRef: undefined } }),
   });
-  if (firstDifference(sourceOf(spec.value), sourceOf(before))) {
+  if (firstDifference(getSource(spec.value), getSource(before))) {
     const source = spec.with(undefined, '.persistentvolumesource');
     source.forbidden('spec.persistentvolumesource is immutable after creation');
   }
-  validateImmutable(volume.at('spec', '').at('volumeMode'), before.volumeMode);
-  if (before.nodeAffinity) validateImmutable(volume.at('spec', '').at('nodeAffinity'), before.nodeAffinity);
+  validateImmutable(pv.at('spec', '').at('volumeMode'), before.volumeMode);
+  if (before.nodeAffinity) validateImmutable(pv.at('spec', '').at('nodeAffinity'), before.nodeAffinity);
   if (before.volumeAttributesClassName && !spec.value.volumeAttributesClassName) {
     spec.at('volumeAttributesClassName').forbidden('may not be removed');
   }

@@ -43,13 +43,13 @@ export function validatePositiveQuantity(amount: Field<string>): void {
 
 function validateRequirements(
   resources: Field<ResourceRequirements>,
-  checkName: (name: Field<string>) => unknown,
+  validateName: (name: Field<string>) => unknown,
 ): void {
   const { limits, requests } = resources.value;
   if (!limits && !requests) return;
   const amounts = [...resources.at('limits').entries(), ...resources.at('requests').entries()];
   for (const amount of amounts) {
-    checkName(amount.with(amount.key));
+    validateName(amount.with(amount.key));
     validateQuantity(amount);
     if (isHugePages(amount.key) && !isWholePages(amount)) amount.invalid(`must be a multiple of the page's size`);
   }

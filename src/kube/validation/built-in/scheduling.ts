@@ -47,9 +47,8 @@ function validateNodeTerm(term: Field<Part<NodeSelector, 'nodeSelectorTerms'>>):
     else if (operator === 'Gt' || operator === 'Lt') {
       if (values.value?.length !== 1) values.required(`must be a single value ${when}`);
     } else if (operator !== 'Exists' && operator !== 'DoesNotExist') {
-      requirement
-        .at('operator')
-        .invalid('not a valid selector operator', 'Use In, NotIn, Exists, DoesNotExist, Gt or Lt.');
+      const hint = 'Use In, NotIn, Exists, DoesNotExist, Gt or Lt.';
+      requirement.at('operator').invalid('not a valid selector operator', hint);
     } else if (values.value) values.forbidden(`may not be specified ${when}`);
     requirement.at('key').match(qualifiedName);
   }
@@ -110,7 +109,7 @@ function validateLabelKeys(term: Field<Omit<PodTerm, 'topologyKey'>>, mergedLabe
   }
 }
 
-export function validateToleration(toleration: Field<Part<PodSpec, 'tolerations'>>): void {
+function validateToleration(toleration: Field<Part<PodSpec, 'tolerations'>>): void {
   const { key, operator = 'Equal', value = '', effect, tolerationSeconds } = toleration.value;
   toleration.get('key')?.match(qualifiedName);
   if (!key && operator !== 'Exists') toleration.at('operator').or('').invalid('must be Exists when `key` is empty');

@@ -14,8 +14,8 @@ const PROFILE_TYPES = ['Localhost', 'RuntimeDefault', 'Unconfined'];
 const SEGMENT = '[a-z0-9](?:[-_a-z0-9]*[a-z0-9])?';
 const sysctlName = regexFormat(
   new RegExp(`^(?:${SEGMENT}[./])*${SEGMENT}$`),
-  253,
   `must be words of lower case letters, digits, '-' or '_', with '.' or '/' between them`,
+  253,
 );
 const IPC_SYSCTL =
   /^(?:kernel[./](?:sem|shm|msg|shmall|shmmax|shmmni|shm_rmid_forced|msgmax|msgmnb|msgmni)$|fs[./]mqueue[./])/;
@@ -46,9 +46,8 @@ export function validatePodSecurity(spec: Field<PodSpec>): void {
   // MountOption needs the SELinuxMount feature gate.
   security.get('seLinuxChangePolicy')?.oneOf(['Recursive']);
   if (pod.shareProcessNamespace && pod.hostPID) {
-    spec
-      .at('shareProcessNamespace', '.securityContext.shareProcessNamespace')
-      .invalid('shareProcessNamespace and hostPID cannot both be enabled');
+    const field = spec.at('shareProcessNamespace', '.securityContext.shareProcessNamespace');
+    field.invalid('shareProcessNamespace and hostPID cannot both be enabled');
   }
   const seen = new Set<string>();
   for (const sysctl of security.list('sysctls')) {
@@ -83,7 +82,7 @@ function validateSharedSecurity(security: Field<SharedSecurity>): void {
   });
   security.when('windowsOptions', (options) => {
     options.get('gmsaCredentialSpecName')?.match(dnsSubdomain);
-    options.get('gmsaCredentialSpec')?.match(regexFormat(/./s, 64 * 1024, 'cannot be an empty string'));
+    options.get('gmsaCredentialSpec')?.match(regexFormat(/./s, 'cannot be an empty string', 64 * 1024));
     options.get('runAsUserName')?.match(windowsUser);
   });
 }

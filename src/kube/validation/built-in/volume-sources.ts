@@ -42,7 +42,6 @@ const HOST_PATH_TYPES = [
 
 const iscsiName = regexFormat(
   /^(?:iqn(?:\.\d{4}-\d{2}\.[a-zA-Z0-9.-]+:[^,;*&$|\s]+)$|eui.[a-zA-Z0-9]{16}$|naa.[a-zA-Z0-9]{32}$)/,
-  Infinity,
   'must be a name in the iqn, eui or naa format',
 );
 
@@ -60,7 +59,7 @@ export const SHARED_SOURCES: SourceValidators<Shared> = {
   },
   nfs: (source) => {
     source.at('server').require();
-    source.at('path').requireMatch(regexFormat(/^\//, Infinity, 'must be an absolute path'));
+    source.at('path').requireMatch(regexFormat(/^\//, 'must be an absolute path'));
   },
   gcePersistentDisk: (source) => {
     source.at('pdName').require();

@@ -128,7 +128,7 @@ const ESCAPES: Readonly<Record<string, string>> = { __: 'underscores', '.': 'dot
 const escapePropertyName = (key: string): string => key.replace(/__|[./-]/g, (part) => `__${ESCAPES[part]}__`);
 
 /** Converts a JSON value to a CEL value of the type that its schema gives. */
-export function toCelValue(value: unknown, schema: Schema = {}): Value {
+function toCelValue(value: unknown, schema: Schema = {}): Value {
   if (isNumber(value) && schema.type === 'number') return Number(value);
   if (typeof value === 'string') return getOwn(FORMATS, schema.format ?? '')?.(value) ?? value;
   if (isObject(value)) return toCelMap(value, schema);

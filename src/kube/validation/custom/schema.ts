@@ -17,6 +17,10 @@ import { STRING_FORMATS } from '../../machinery/schema/string-formats.ts';
 import type { KubeObject } from '../../types/meta.ts';
 import { validateAnnotations, validateLabels } from '../built-in/metadata.ts';
 
+function findFormat({ format = '' }: Schema): ((text: string) => boolean) | undefined {
+  return getOwn(STRING_FORMATS, format.replaceAll('-', ''));
+}
+
 function typeOf(value: unknown): string {
   if (value === null) return 'null';
   if (Array.isArray(value)) return 'array';
@@ -28,12 +32,7 @@ export function validateAgainstSchema(field: Field, schema: Schema): void {
   const { value } = field;
   if (value === null && schema.nullable) return;
   // The API server accepts a list in place of a string that has a format.
-  if (
-    Array.isArray(value) &&
-    schema.type === 'string' &&
-    getOwn(STRING_FORMATS, schema.format?.replaceAll('-', '') ?? '')
-  )
-    return;
+  if (Array.isArray(value) && schema.type === 'string' && findFormat(schema)) return;
   const found = typeOf(value);
   const expected = schema['x-kubernetes-int-or-string'] ? ['integer', 'string'] : schema.type ? [schema.type] : [found];
   if (!expected.includes(found) && !(found === 'integer' && schema.type === 'number')) {
@@ -56,7 +55,7 @@ function validateString(field: Field<string>, { minLength = 0, maxLength, patter
     field.report('TooLong', `Too long: may not be more than ${maxLength} characters`);
   if (length < minLength) field.invalid(`should be at least ${minLength} characters long`);
   if (pattern && compilePattern(pattern)?.matcher(value).find() === false) field.invalid(`should match '${pattern}'`);
-  if (getOwn(STRING_FORMATS, format.replaceAll('-', ''))?.(value) === false) {
+  if (findFormat({ format })?.(value) === false) {
     field.report('TypeInvalid', `Invalid value: ${formatValue(value)}: must be of type ${format}`);
   }
 }
