@@ -4,7 +4,7 @@ import type { Manager } from '../../client/controller/manager.ts';
 import { isApiService, SERVICES } from '../../kube/types/core.ts';
 import { startClusterDns } from '../../node/dns/server.ts';
 import type { ClusterServices } from '../../node/kubelet/worker/context.ts';
-import { getHostNameservers } from '../../node/kubelet/worker/dns.ts';
+import { getHostNameservers } from '../../node/kubelet/worker/sandboxes.ts';
 import { serviceEnvVars } from '../../node/pod/service-env.ts';
 import { startProxier } from '../../node/proxy/proxier.ts';
 

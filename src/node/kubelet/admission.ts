@@ -9,7 +9,7 @@ import {
   type NodeInfo,
   PORTS_IN_USE,
 } from '../scheduler/filters.ts';
-import { checkSysctls } from './runtime-config/sysctls.ts';
+import { checkSysctls } from './runtime-config/security.ts';
 
 /**
  * Returns why the kubelet must reject a Pod that is bound to the node, whether by the scheduler or by its `nodeName`.

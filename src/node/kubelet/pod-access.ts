@@ -11,8 +11,8 @@ import type { Container, Runtime, Usage } from '../../runtime/runtime.ts';
 import { containerStatuses } from '../pod/spec.ts';
 import { formatLog } from './logs/format.ts';
 import { readLog } from './logs/read.ts';
-import type { ManagedPod } from './managed-pod.ts';
-import { formatContainerId } from './status/pod-status.ts';
+import { formatContainerId } from './plan/pod-status.ts';
+import type { ManagedPod } from './pod-manager.ts';
 import { waitForExit } from './worker/containers.ts';
 import type { PodHost } from './worker/context.ts';
 

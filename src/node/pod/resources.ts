@@ -1,6 +1,7 @@
 // Adds up a Pod's requests and limits as numbers.
 import { sumContainerResources } from '../../kube/machinery/pod.ts';
 import { quantityMillis, quantityValue } from '../../kube/machinery/quantity.ts';
+import type { PortMapping } from '../../runtime/config.ts';
 import { type ContainerSpec, podContainers, type StoredPod } from './spec.ts';
 
 /** Amounts by resource name: millicores for `cpu`, and bytes or a count for every other resource. */
@@ -42,4 +43,34 @@ export function podLimits(pod: StoredPod): ResourceAmounts {
 export function containerLimits(pod: StoredPod, spec: ContainerSpec): ResourceAmounts {
   const own = Object.entries(parseAmounts(spec.resources?.limits)).filter(([, amount]) => amount > 0);
   return { ...parseAmounts(pod.spec.resources?.limits), ...Object.fromEntries(own) };
+}
+
+const PROTOCOLS: Readonly<Record<string, PortMapping['protocol']>> = { UDP: 'udp', SCTP: 'sctp' };
+
+/** Returns the host ports of the Pod's regular containers and sidecars. */
+export function getHostPorts(pod: StoredPod): PortMapping[] {
+  return podContainers(pod)
+    .filter(({ role }) => role === 'main' || role === 'sidecar')
+    .flatMap(({ spec }) => spec.ports ?? [])
+    .flatMap(({ protocol = '', containerPort, hostPort, hostIP }) =>
+      hostPort
+        ? [{ protocol: PROTOCOLS[protocol] ?? 'tcp', containerPort, hostPort, hostIp: hostIP || undefined }]
+        : [],
+    );
+}
+
+/** Returns the first port in `wanted` that conflicts with a port in `taken`. */
+export function findPortConflict(
+  wanted: readonly PortMapping[],
+  taken: readonly PortMapping[],
+): PortMapping | undefined {
+  const isWildcard = ({ hostIp }: PortMapping): boolean => !hostIp || hostIp === '0.0.0.0';
+  return wanted.find((a) =>
+    taken.some(
+      (b) =>
+        a.protocol === b.protocol &&
+        a.hostPort === b.hostPort &&
+        (isWildcard(a) || isWildcard(b) || a.hostIp === b.hostIp),
+    ),
+  );
 }

@@ -13,8 +13,7 @@ import { timestamp } from '../../kube/types/meta.ts';
 import type { Stored } from '../../kube/types/object-meta.ts';
 import { bindPod, finishDeletion, getLatestPod, RETRY_EVERY_SECOND, updatePodStatus } from '../pod/api.ts';
 import { isTerminal, type Reason, type StoredPod } from '../pod/spec.ts';
-import { checkSchedulable, type NodeInfo } from './filters.ts';
-import { VolumeBindings } from './volume-binding.ts';
+import { checkSchedulable, type NodeInfo, VolumeBindings } from './filters.ts';
 
 /**
  * The kubelet, as the scheduler sees it.

@@ -1,7 +1,6 @@
 import type { Duplex } from 'node:stream';
 import { LxpodError } from '../../../base/errors.ts';
-import { type Frame, FrameReader, FrameWriter, MAX_DATA_BYTES, RESET } from './spdy-frames.ts';
-import type { Headers } from './spdy-headers.ts';
+import { type Frame, FrameReader, FrameWriter, type Headers, MAX_DATA_BYTES, RESET } from './spdy-frames.ts';
 import { Backpressure, LIMITS, Stream } from './stream.ts';
 
 export type OnStream = (stream: Stream, headers: Headers) => void;

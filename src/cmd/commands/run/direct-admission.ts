@@ -10,7 +10,7 @@ import { keepsRoots } from '../../../kube/types/kept-roots.ts';
 import { type KubeObject, timestamp } from '../../../kube/types/meta.ts';
 import { findUnsupportedFields } from '../../../kube/validation/pod-fields.ts';
 import { checkAdmission } from '../../../node/kubelet/admission.ts';
-import { SYSCTL_HINT } from '../../../node/kubelet/runtime-config/sysctls.ts';
+import { SYSCTL_HINT } from '../../../node/kubelet/runtime-config/security.ts';
 import type { ObjectLookup } from '../../../node/kubelet/volumes/types.ts';
 import type { ObjectSource } from '../../../node/kubelet/worker/context.ts';
 import { type StoredPod, usedVolumes } from '../../../node/pod/spec.ts';

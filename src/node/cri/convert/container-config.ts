@@ -1,10 +1,25 @@
+import { existsSync } from 'node:fs';
+import type { MessageInitShape } from '@bufbuild/protobuf';
+
 import { LxpodError } from '../../../base/errors.ts';
-import type { ContainerConfig, Mount, SandboxConfig } from '../../../runtime/config.ts';
-import type { ContainerConfig as ConfigMessage, Mount as MountMessage } from '../api/api.gen.ts';
-import { toPidNamespace, sameIdMap } from './namespaces.ts';
-import { toResources } from './resources.ts';
-import { rejectWindows } from './sandbox-config.ts';
-import { toSecurity } from './security.ts';
+import type {
+  ContainerConfig,
+  Mount,
+  Resources,
+  SandboxConfig,
+  Security,
+  SecurityProfile,
+} from '../../../runtime/config.ts';
+import type {
+  ContainerConfig as ConfigMessage,
+  LinuxContainerResources,
+  LinuxContainerResourcesSchema,
+  LinuxContainerSecurityContext,
+  Mount as MountMessage,
+  SecurityProfile as ProfileMessage,
+  SELinuxOption,
+} from '../api/api.gen.ts';
+import { rejectWindows, sameIdMap, toPidNamespace } from './sandbox-config.ts';
 import { fromEnum, required, STOP_SIGNALS, toInteger } from './values.ts';
 
 const PROPAGATIONS = ['private', 'host-to-container', 'bidirectional'] as const;
@@ -74,4 +89,108 @@ function toMount(mount: MountMessage, sandbox: SandboxConfig): Mount {
     propagation,
     idMapped,
   };
+}
+
+/** The kernel reserves the last 32-bit value to mean "no ID". */
+const MAX_ID = 2 ** 32 - 2;
+
+export function toSecurity(context: LinuxContainerSecurityContext): Security {
+  const { capabilities, runAsUser, runAsUsername, runAsGroup } = context;
+  rejectSelinux(context.selinuxOptions);
+  if (runAsUser && runAsUsername) throw new LxpodError('invalid', 'set run_as_user or run_as_username, not both');
+  const user = runAsUser ? toInteger('run_as_user', runAsUser.value, 0, MAX_ID) : runAsUsername || undefined;
+  if (runAsGroup && user === undefined) throw new LxpodError('invalid', 'run_as_group needs a user beside it');
+  return {
+    user,
+    group: runAsGroup && toInteger('run_as_group', runAsGroup.value, 0, MAX_ID),
+    supplementalGroups: context.supplementalGroups.map((id) => toInteger('supplemental_groups', id, 0, MAX_ID)),
+    strictGroups: fromEnum('supplemental_groups_policy', context.supplementalGroupsPolicy, [false, true]),
+    capabilities: capabilities && {
+      add: capabilities.addCapabilities,
+      drop: capabilities.dropCapabilities,
+      ambient: capabilities.addAmbientCapabilities,
+    },
+    privileged: context.privileged,
+    readOnlyRoot: context.readonlyRootfs,
+    noNewPrivileges: context.noNewPrivs,
+    // Kubelet always sends both lists. Empty lists mean `procMount: Unmasked`.
+    maskedPaths: context.maskedPaths,
+    readOnlyPaths: context.readonlyPaths,
+    seccomp: toProfile('seccomp', context.seccomp, context.seccompProfilePath),
+    appArmor: toProfile('apparmor', context.apparmor, context.apparmorProfile),
+  };
+}
+
+/**
+ * Rejects SELinux labels only if the host has SELinux. Elsewhere they have no effect, and every runtime ignores them.
+ */
+export function rejectSelinux(options: SELinuxOption | undefined): void {
+  const wanted = options && (options.user || options.role || options.type || options.level);
+  if (wanted && existsSync('/sys/fs/selinux/enforce')) {
+    throw new LxpodError('unsupported', 'seLinuxOptions cannot be honoured: lxpod gives containers no SELinux label');
+  }
+}
+
+/** `deprecated` is the string field that `profile` replaced. It applies only if `profile` is absent. */
+function toProfile(
+  field: string,
+  profile: ProfileMessage | undefined,
+  deprecated: string,
+): SecurityProfile | undefined {
+  const local = (name: string): SecurityProfile => ({
+    localhost: required(`${field}.localhost_ref`, name.replace(/^localhost\//, '')),
+  });
+  if (profile) {
+    const type = fromEnum(`${field}.profile_type`, profile.profileType, ['default', 'unconfined', 'local'] as const);
+    if (type === 'local') return local(profile.localhostRef);
+    if (profile.localhostRef) throw new LxpodError('invalid', `${field}.localhost_ref needs the type Localhost`);
+    return type;
+  }
+  if (deprecated === '') return undefined;
+  if (deprecated === 'unconfined') return deprecated;
+  if (deprecated === 'runtime/default' || deprecated === 'docker/default') return 'default';
+  if (deprecated.startsWith('localhost/')) return local(deprecated);
+  throw new LxpodError(
+    'invalid',
+    `the ${field} profile ${deprecated} is not runtime/default, unconfined or localhost/NAME`,
+  );
+}
+
+/** Zero means "not set" in CRI. Such a field is omitted from the result, so that an update leaves it unchanged. */
+export function toResources(linux: LinuxContainerResources): Resources {
+  // Kubernetes accepts limits above 2^53. No host can reach them, so they are capped instead of rejected.
+  const amount = (field: string, value: bigint, min = 0): number =>
+    Math.min(toInteger(`resources.${field}`, value, min, Infinity), Number.MAX_SAFE_INTEGER);
+  const resources: Resources = {
+    cpuPeriod: amount('cpu_period', linux.cpuPeriod),
+    cpuQuota: amount('cpu_quota', linux.cpuQuota, -1),
+    cpuShares: amount('cpu_shares', linux.cpuShares),
+    cpusetCpus: linux.cpusetCpus,
+    cpusetMems: linux.cpusetMems,
+    memoryBytes: amount('memory_limit_in_bytes', linux.memoryLimitInBytes, -1),
+    memorySwapBytes: amount('memory_swap_limit_in_bytes', linux.memorySwapLimitInBytes, -1),
+    hugepages: unlessEmpty(linux.hugepageLimits.map((each) => [each.pageSize, amount('hugepage_limits', each.limit)])),
+    unified: unlessEmpty(Object.entries(linux.unified)),
+  };
+  return Object.fromEntries(Object.entries(resources).filter(([, value]) => value));
+}
+
+export function toCriResources(resources: Resources = {}): MessageInitShape<typeof LinuxContainerResourcesSchema> {
+  const hugepages = Object.entries(resources.hugepages ?? {});
+  return {
+    cpuPeriod: BigInt(resources.cpuPeriod ?? 0),
+    cpuQuota: BigInt(resources.cpuQuota ?? 0),
+    cpuShares: BigInt(resources.cpuShares ?? 0),
+    cpusetCpus: resources.cpusetCpus,
+    cpusetMems: resources.cpusetMems,
+    memoryLimitInBytes: BigInt(resources.memoryBytes ?? 0),
+    memorySwapLimitInBytes: BigInt(resources.memorySwapBytes ?? 0),
+    hugepageLimits: hugepages.map(([pageSize, bytes]) => ({ pageSize, limit: BigInt(bytes) })),
+    unified: resources.unified,
+    oomScoreAdj: BigInt(resources.oomScoreAdj ?? 0),
+  };
+}
+
+function unlessEmpty<T>(entries: [string, T][]): Record<string, T> | undefined {
+  return entries.length > 0 ? Object.fromEntries(entries) : undefined;
 }

@@ -1,10 +1,18 @@
+import { isDeepStrictEqual } from 'node:util';
+
 import { LxpodError } from '../../../base/errors.ts';
 import { formatFieldErrors } from '../../../kube/machinery/field.ts';
 import { validateLxpodAnnotations } from '../../../kube/validation/annotations.ts';
-import type { PortMapping, SandboxConfig } from '../../../runtime/config.ts';
-import type { PortMapping as PortMessage, RunPodSandboxRequest } from '../api/api.gen.ts';
-import { toSandboxNamespaces } from './namespaces.ts';
-import { rejectSelinux } from './security.ts';
+import type { IdMap, IdRange, PidNamespace, PortMapping, SandboxConfig } from '../../../runtime/config.ts';
+import {
+  type IDMapping,
+  NamespaceMode,
+  type NamespaceOption,
+  type PortMapping as PortMessage,
+  type RunPodSandboxRequest,
+  type UserNamespace,
+} from '../api/api.gen.ts';
+import { rejectSelinux } from './container-config.ts';
 import { fromEnum, required, toInteger } from './values.ts';
 
 /** The handlers that a RuntimeClass may name. Kubelet sends an empty name for a Pod without a RuntimeClass. */
@@ -69,4 +77,82 @@ function toPortMapping(port: PortMessage): PortMapping {
     hostPort: toInteger('port_mappings.host_port', BigInt(port.hostPort), 1, 65_535),
     hostIp: port.hostIp || undefined,
   };
+}
+
+// Converts CRI's namespace options to and from the runtime's configuration.
+
+const MODES = ['pod', 'container', 'host', 'target'] as const;
+
+type SandboxNamespaces = Pick<SandboxConfig, 'hostNetwork' | 'hostIpc' | 'pid' | 'idMap'>;
+
+/** POD is the zero value of CRI's namespace modes, so it applies wherever a sandbox specifies none. */
+export function toSandboxNamespaces(options: NamespaceOption | undefined): SandboxNamespaces {
+  const pid = fromEnum('namespace_options.pid', options?.pid ?? NamespaceMode.POD, MODES);
+  if (pid === 'target') throw new LxpodError('invalid', 'a sandbox has no container whose PID namespace it could join');
+  return {
+    hostNetwork: isHostNamespace('network', options?.network),
+    hostIpc: isHostNamespace('ipc', options?.ipc),
+    pid,
+    idMap: toIdMap(options?.usernsOptions),
+  };
+}
+
+/**
+ * A container can only choose its PID namespace. Throws if it asks for any other namespace that differs from its
+ * sandbox's.
+ */
+export function toPidNamespace(options: NamespaceOption | undefined, sandbox: SandboxConfig): PidNamespace | undefined {
+  if (!options) return undefined;
+  if (isHostNamespace('network', options.network) && !sandbox.hostNetwork) throw namespaceMismatch('network');
+  if (isHostNamespace('ipc', options.ipc) && !sandbox.hostIpc) throw namespaceMismatch('IPC');
+  if (options.usernsOptions && !sameIdMap(toIdMap(options.usernsOptions), sandbox.idMap))
+    throw namespaceMismatch('user');
+  const pid = fromEnum('namespace_options.pid', options.pid, MODES);
+  return pid === 'target' ? { target: required('namespace_options.target_id', options.targetId) } : pid;
+}
+
+export function toCriNamespaces({ hostNetwork, hostIpc, pid = 'container', idMap }: SandboxConfig): Pick<
+  NamespaceOption,
+  'network' | 'ipc' | 'pid'
+> & {
+  usernsOptions?: { mode: NamespaceMode; uids: IdRange[]; gids: IdRange[] };
+} {
+  return {
+    network: hostNetwork ? NamespaceMode.NODE : NamespaceMode.POD,
+    ipc: hostIpc ? NamespaceMode.NODE : NamespaceMode.POD,
+    pid: { pod: NamespaceMode.POD, container: NamespaceMode.CONTAINER, host: NamespaceMode.NODE }[pid],
+    usernsOptions: idMap && { mode: NamespaceMode.POD, uids: [...idMap.uids], gids: [...idMap.gids] },
+  };
+}
+
+export function sameIdMap(one: IdMap | undefined, other: IdMap | undefined): boolean {
+  const numbers = (map: IdMap | undefined): unknown =>
+    map && [map.uids, map.gids].map((ranges) => ranges.map((each) => [each.containerId, each.hostId, each.length]));
+  return isDeepStrictEqual(numbers(one), numbers(other));
+}
+
+function isHostNamespace(name: string, value: NamespaceMode = NamespaceMode.POD): boolean {
+  const mode = fromEnum(`namespace_options.${name}`, value, MODES);
+  if (mode === 'pod' || mode === 'host') return mode === 'host';
+  throw new LxpodError('unsupported', `the ${name} namespace is the Pod's or the node's, not a container's`);
+}
+
+function toIdMap(userns: UserNamespace | undefined): IdMap | undefined {
+  if (!userns) return undefined;
+  if (!isHostNamespace('user', userns.mode))
+    return { uids: toIdRanges('uids', userns.uids), gids: toIdRanges('gids', userns.gids) };
+  if (userns.uids.length + userns.gids.length === 0) return undefined;
+  throw new LxpodError('invalid', "the node's user namespace takes no ID mappings");
+}
+
+function toIdRanges(field: string, mappings: readonly IDMapping[]): IdRange[] {
+  const [only] = mappings;
+  if (mappings.length !== 1 || only?.containerId !== 0 || only.length === 0) {
+    throw new LxpodError('invalid', `userns_options.${field} must be one range that starts at the container's ID 0`);
+  }
+  return [{ containerId: only.containerId, hostId: only.hostId, length: only.length }];
+}
+
+function namespaceMismatch(name: string): LxpodError {
+  return new LxpodError('invalid', `a container can't have another ${name} namespace than its sandbox`);
 }

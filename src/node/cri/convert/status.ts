@@ -1,7 +1,8 @@
 // Converts the runtime's sandboxes and containers to CRI's status messages.
 import type { MessageInitShape } from '@bufbuild/protobuf';
+
 import type { Labels, Mount } from '../../../runtime/config.ts';
-import { type Container, type Sandbox, wasInterrupted } from '../../../runtime/runtime.ts';
+import { type Container, type Runtime, type Sandbox, wasInterrupted } from '../../../runtime/runtime.ts';
 import {
   ContainerState,
   type ContainerStatusSchema,
@@ -10,8 +11,8 @@ import {
   PodSandboxState,
   type PodSandboxStatusSchema,
 } from '../api/api.gen.ts';
-import { toCriNamespaces } from './namespaces.ts';
-import { toCriResources } from './resources.ts';
+import { toCriResources } from './container-config.ts';
+import { toCriNamespaces } from './sandbox-config.ts';
 import { STOP_SIGNALS, toNanoseconds } from './values.ts';
 
 interface Attributes<Metadata> {
@@ -104,4 +105,31 @@ function toCriMount({ source, ...mount }: Mount): MessageInitShape<typeof MountS
     recursiveReadOnly: mount.recursiveReadOnly,
     propagation: PROPAGATIONS[mount.propagation ?? 'private'],
   };
+}
+
+/** The fields that the filters of CRI's list RPCs have in common. An ID matches as a prefix. */
+interface Filter {
+  readonly id?: string;
+  readonly podSandboxId?: string;
+  readonly state?: { readonly state: number };
+  readonly labelSelector?: Labels;
+}
+
+export function filterSandboxes(runtime: Runtime, filter: Filter = {}): Sandbox[] {
+  return runtime.listSandboxes().filter((sandbox) => matches(filter, sandbox, toCriSandboxState(sandbox)));
+}
+
+export function filterContainers(runtime: Runtime, filter: Filter = {}): Container[] {
+  return runtime
+    .listContainers()
+    .filter((container) => container.sandboxId.startsWith(filter.podSandboxId ?? ''))
+    .filter((container) => matches(filter, container, toCriContainerState(container)));
+}
+
+function matches(filter: Filter, { id, config }: Sandbox | Container, state: number): boolean {
+  return (
+    id.startsWith(filter.id ?? '') &&
+    (filter.state?.state ?? state) === state &&
+    Object.entries(filter.labelSelector ?? {}).every(([key, value]) => config.labels?.[key] === value)
+  );
 }

@@ -8,14 +8,10 @@ import type { Logger } from 'pino';
 import { type ErrorCode, LxpodError, errorMessage } from '../../../base/errors.ts';
 import { publishTiming } from '../../../base/timings.ts';
 import { ImageService, RuntimeService } from '../api/api.gen.ts';
-import { containerHandlers } from './containers.ts';
-import { eventHandlers } from './events.ts';
-import { imageHandlers } from './images.ts';
-import { metricHandlers } from './metrics.ts';
-import { runtimeStatusHandlers } from './runtime-status.ts';
-import { sandboxHandlers } from './sandboxes.ts';
+import { imageHandlers } from './image-service.ts';
+import { containerHandlers, eventHandlers, runtimeStatusHandlers, sandboxHandlers } from './runtime-service.ts';
 import { type Backend, type Handler, type Handlers, MAX_MESSAGE_BYTES, MAX_UNSENT_REPLIES } from './service.ts';
-import { statsHandlers } from './stats.ts';
+import { metricHandlers, statsHandlers } from './stats.ts';
 import { streamingHandlers } from './streaming.ts';
 
 export interface CriServer {

@@ -6,8 +6,7 @@ import { servePortForward } from '../../../client/streaming/portforward.ts';
 import type { StreamOptions } from '../../../client/streaming/protocol.ts';
 import { serveRemoteCommand } from '../../../client/streaming/remotecommand.ts';
 import { required, toTimeoutSeconds } from '../convert/values.ts';
-import { requireContainerId } from './containers.ts';
-import { requireSandboxId } from './sandboxes.ts';
+import { requireContainerId, requireSandboxId } from './runtime-service.ts';
 import { type Backend, type HandlersFor, MAX_MESSAGE_BYTES, MAX_OUTPUT_BYTES } from './service.ts';
 
 type SessionRequest = StreamOptions & { readonly containerId: string };

@@ -7,7 +7,7 @@ import type { Paths } from '../../../base/host/paths.ts';
 import { withLock } from '../../../base/state/lock.ts';
 import { readRecord, removeWithTempFiles, writeRecord } from '../../../base/state/record.ts';
 import type { IdMap, PortMapping } from '../../../runtime/config.ts';
-import { findPortConflict, getHostPorts } from '../../pod/host-ports.ts';
+import { findPortConflict, getHostPorts } from '../../pod/resources.ts';
 import type { StoredPod } from '../../pod/spec.ts';
 
 interface Reservation {

@@ -2,16 +2,14 @@
 // generateContainerConfig do. Both functions are pure: the pod worker first collects what they need from the host.
 import type { ContainerConfig, DnsConfig, SandboxConfig } from '../../../runtime/config.ts';
 import type { Image } from '../../../runtime/images.ts';
-import { getHostPorts } from '../../pod/host-ports.ts';
-import type { ResourceAmounts } from '../../pod/resources.ts';
+import { getHostPorts, type ResourceAmounts } from '../../pod/resources.ts';
 import type { ContainerSpec, StoredPod } from '../../pod/spec.ts';
 import type { PreparedVolume } from '../volumes/types.ts';
 import { containerResources, oomScoreAdjust, sandboxResources } from './cgroups.ts';
 import { type Environment, expandVariables } from './environment.ts';
 import { makeHostname, withDnsConfig } from './hostname-dns.ts';
 import { makeBlockDevices } from './mounts.ts';
-import { makeSecurity } from './security.ts';
-import { makeSysctls } from './sysctls.ts';
+import { makeSecurity, makeSysctls } from './security.ts';
 
 /** What the pod worker has prepared for a new sandbox. */
 export type SandboxInputs = Pick<SandboxConfig, 'attempt' | 'logDirectory' | 'idMap' | 'noSystemContainers'> & {

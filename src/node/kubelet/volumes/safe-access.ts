@@ -4,7 +4,7 @@ import { constants } from 'node:fs';
 import { chmod, chown, open, readdir, readFile, realpath } from 'node:fs/promises';
 import { join } from 'node:path';
 import { ignoring, LxpodError } from '../../../base/errors.ts';
-import { SET_GROUP_ID } from './empty-dir.ts';
+import { SET_GROUP_ID } from './prepare.ts';
 
 /** Opens a path without opening the device or pipe that it may name. Node.js has no constant for this flag. */
 const O_PATH = 0o10_000_000;

@@ -11,7 +11,7 @@ import { type ContainerSpec, findContainer } from '../../pod/spec.ts';
 import { removeLog } from '../logs/files.ts';
 import { type CreateAction, KILL_IMMEDIATELY, type StopAction } from '../plan/pod-state.ts';
 import { RESTART_STREAK_ANNOTATION } from '../plan/restart.ts';
-import { runLifecycleHandler } from '../prober/lifecycle-handlers.ts';
+import { runLifecycleHandler } from '../prober/handlers.ts';
 import { containerResources, sandboxResources } from '../runtime-config/cgroups.ts';
 import { type Environment, makeEnvironment } from '../runtime-config/environment.ts';
 import { generateContainerConfig } from '../runtime-config/generate.ts';

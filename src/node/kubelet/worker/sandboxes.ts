@@ -1,15 +1,21 @@
 // Carries out the actions on a Pod's sandbox.
-import { errorMessage } from '../../../base/errors.ts';
+import { readFile } from 'node:fs/promises';
+
+import { errorMessage, ignoring } from '../../../base/errors.ts';
+import type { Paths } from '../../../base/host/paths.ts';
 import { formatFieldErrors } from '../../../kube/machinery/field.ts';
+import { CLUSTER_DOMAIN } from '../../../kube/types/core.ts';
 import { keepsRoots } from '../../../kube/types/kept-roots.ts';
 import { validateLxpodAnnotations } from '../../../kube/validation/annotations.ts';
+import { addDnsForwarding, enableRouteLocalnet, localBridge } from '../../../runtime/cni/bridge.ts';
+import type { DnsConfig } from '../../../runtime/config.ts';
 import { hasUserNamespace } from '../../../runtime/security/user-namespace.ts';
-import { podContainers } from '../../pod/spec.ts';
+import { podContainers, type StoredPod } from '../../pod/spec.ts';
 import { releaseHostResources, reserveHostResources } from '../host/reservations.ts';
 import { generateSandboxConfig } from '../runtime-config/generate.ts';
+import { parseResolvConf } from '../runtime-config/hostname-dns.ts';
 import { findRootMount } from '../runtime-config/mounts.ts';
-import type { PodContext } from './context.ts';
-import { getPodDns } from './dns.ts';
+import type { PodContext, PodHost } from './context.ts';
 
 export async function runSandbox(context: PodContext, attempt: number): Promise<void> {
   const { pod, host, files } = context;
@@ -72,4 +78,83 @@ export async function needsNewSandbox(context: PodContext, sandboxId: string): P
   const { config } = host.runtime.getSandbox(sandboxId);
   if (hasUserNamespace(config) || config.hostNetwork || pod.spec.restartPolicy === 'Never') return false;
   return mayHaveSystemContainer(context);
+}
+
+// Chooses a Pod's DNS servers from its `dnsPolicy` and the host's configuration, like kubelet's dns.Configurer.
+
+export interface PodDns {
+  readonly dns: DnsConfig;
+  /**
+   * Makes the DNS servers and the Services reachable. Takes the promise of the sandbox's start, to run alongside it.
+   */
+  readonly connect?: (sandboxStarted: Promise<unknown>) => Promise<void>;
+}
+
+const NO_DNS: DnsConfig = { servers: [], searches: [], options: [] };
+const SYSTEMD_RESOLVED_STUB = '127.0.0.53';
+
+const isLoopback = (server: string): boolean => server.startsWith('127.') || server === '::1' || server === '0.0.0.0';
+
+/**
+ * Returns the DNS settings for the Pod's `dnsPolicy`. Without cluster DNS, every policy but `None` uses the host's
+ * settings.
+ */
+export async function getPodDns(pod: StoredPod, { paths, services, onWarning }: PodHost): Promise<PodDns> {
+  const { dnsPolicy, hostNetwork } = pod.spec;
+  const wantsCluster = dnsPolicy === 'ClusterFirstWithHostNet' || (dnsPolicy === 'ClusterFirst' && !hostNetwork);
+  const cluster = wantsCluster ? await services?.resolver().catch(onWarning) : undefined;
+  if (!cluster) {
+    const { dns, connect }: PodDns = dnsPolicy === 'None' ? { dns: NO_DNS } : await getHostDns(pod, paths);
+    return {
+      dns,
+      async connect(sandboxStarted) {
+        await connect?.(sandboxStarted);
+        await sandboxStarted.then(
+          () => services?.connect(),
+          () => {},
+        );
+      },
+    };
+  }
+  const own = [`${pod.metadata.namespace}.svc.${CLUSTER_DOMAIN}`, `svc.${CLUSTER_DOMAIN}`, CLUSTER_DOMAIN];
+  const { searches } = await readResolvConf('/etc/resolv.conf');
+  return {
+    dns: { servers: [cluster.address], searches: [...own, ...searches], options: ['ndots:5'] },
+    connect: (sandboxStarted) => sandboxStarted.then(cluster.connect, () => {}),
+  };
+}
+
+/** Returns the name servers that programs on the host use. */
+export async function getHostNameservers(): Promise<readonly string[]> {
+  const { servers } = await readResolvConf('/etc/resolv.conf');
+  return servers.length > 0 ? servers : ['127.0.0.1'];
+}
+
+async function getHostDns({ spec }: StoredPod, paths: Paths): Promise<PodDns> {
+  const own = await readResolvConf('/etc/resolv.conf');
+  if (spec.hostNetwork) return { dns: own };
+  // Prefer the servers behind systemd-resolved's stub, so that the Pod's queries needn't pass the host's firewall.
+  const behindStub =
+    own.servers.includes(SYSTEMD_RESOLVED_STUB) && (await readResolvConf('/run/systemd/resolve/resolv.conf'));
+  const dns = behindStub && behindStub.servers.some((server) => !server.includes(':')) ? behindStub : own;
+
+  // If the file names no server, the C library uses localhost.
+  const servers = dns.servers.length > 0 ? dns.servers : ['127.0.0.1'];
+  if (!servers.some(isLoopback)) return { dns };
+  const bridge = localBridge();
+  const resolver = servers.find((server) => server.startsWith('127.')) ?? '127.0.0.1';
+  return {
+    dns: { ...dns, servers: servers.map((server) => (isLoopback(server) ? bridge.gateway : server)) },
+    async connect(sandboxStarted) {
+      await addDnsForwarding(bridge, resolver, paths);
+      await sandboxStarted.then(
+        () => enableRouteLocalnet(bridge),
+        () => {},
+      );
+    },
+  };
+}
+
+async function readResolvConf(path: string): Promise<DnsConfig> {
+  return parseResolvConf((await readFile(path, 'utf8').catch(ignoring('ENOENT'))) ?? '');
 }

@@ -14,7 +14,7 @@ import {
 import { formatLog } from '../logs/format.ts';
 import { readLog } from '../logs/read.ts';
 import type { PodState } from '../plan/pod-state.ts';
-import { generatePodStatus } from '../status/pod-status.ts';
+import { generatePodStatus } from '../plan/pod-status.ts';
 import type { PodContext } from './context.ts';
 
 /** Generates the Pod's status, and passes it to the observer whenever it has changed. */

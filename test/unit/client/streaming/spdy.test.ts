@@ -4,8 +4,12 @@ import { constants, createDeflate, deflateSync } from 'node:zlib';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { createForwarder } from '../../../../src/client/streaming/client.ts';
-import { FrameReader } from '../../../../src/client/streaming/httpstream/spdy-frames.ts';
-import { DICTIONARY, HeaderReader, uint32 } from '../../../../src/client/streaming/httpstream/spdy-headers.ts';
+import {
+  DICTIONARY,
+  FrameReader,
+  HeaderReader,
+  uint32,
+} from '../../../../src/client/streaming/httpstream/spdy-frames.ts';
 import { SpdyConnection } from '../../../../src/client/streaming/httpstream/spdy.ts';
 import { LIMITS } from '../../../../src/client/streaming/httpstream/stream.ts';
 import { damagedFrames, encodeFrames, frames } from '../../../support/spdy-arbitraries.ts';

@@ -1,5 +1,5 @@
 import { expect, test, vi } from 'vitest';
-import { PendingCreations } from '../../../../src/node/cri/server/containers.ts';
+import { PendingCreations } from '../../../../src/node/cri/server/runtime-service.ts';
 
 const container = { id: 'c', sandboxId: 's', config: { name: 'main', image: 'i' } };
 const patient = new AbortController().signal;

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { mergeConditions } from '../../../../src/node/kubelet/status/conditions.ts';
+import { mergeConditions } from '../../../../src/node/kubelet/plan/pod-status.ts';
 import { podOf } from './pods.ts';
 import { Simulation } from './simulation.ts';
 

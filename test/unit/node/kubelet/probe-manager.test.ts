@@ -1,8 +1,8 @@
 import { expect, test, vi } from 'vitest';
+import { runProbe } from '../../../../src/node/kubelet/prober/handlers.ts';
 import { ProbeManager } from '../../../../src/node/kubelet/prober/manager.ts';
-import { runProbe } from '../../../../src/node/kubelet/prober/probe.ts';
 
-vi.mock('../../../../src/node/kubelet/prober/probe.ts');
+vi.mock('../../../../src/node/kubelet/prober/handlers.ts');
 
 test('no probe counts while its namespace is held, nor one that the hold overtook', async () => {
   let isHeld = false;

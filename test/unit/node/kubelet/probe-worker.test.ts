@@ -1,5 +1,5 @@
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
-import { runProbeWorker } from '../../../../src/node/kubelet/prober/worker.ts';
+import { runProbeWorker } from '../../../../src/node/kubelet/prober/manager.ts';
 
 // Time passes only by sleeping.
 vi.mock('node:timers/promises', () => ({

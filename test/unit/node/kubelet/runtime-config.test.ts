@@ -4,8 +4,11 @@ import {
   oomScoreAdjust,
   sandboxResources,
 } from '../../../../src/node/kubelet/runtime-config/cgroups.ts';
-import { resolveDownwardValue } from '../../../../src/node/kubelet/runtime-config/downward-api.ts';
-import { expandVariables, makeEnvironment } from '../../../../src/node/kubelet/runtime-config/environment.ts';
+import {
+  expandVariables,
+  makeEnvironment,
+  resolveDownwardValue,
+} from '../../../../src/node/kubelet/runtime-config/environment.ts';
 import {
   makeHostname,
   makeHostsFile,
@@ -14,8 +17,12 @@ import {
 } from '../../../../src/node/kubelet/runtime-config/hostname-dns.ts';
 import { makeMounts } from '../../../../src/node/kubelet/runtime-config/mounts.ts';
 import { lookUpCredentials } from '../../../../src/node/kubelet/runtime-config/pull-secrets.ts';
-import { makeSecurity, verifyRunAsNonRoot } from '../../../../src/node/kubelet/runtime-config/security.ts';
-import { checkSysctls, makeSysctls } from '../../../../src/node/kubelet/runtime-config/sysctls.ts';
+import {
+  checkSysctls,
+  makeSecurity,
+  makeSysctls,
+  verifyRunAsNonRoot,
+} from '../../../../src/node/kubelet/runtime-config/security.ts';
 import { base64, lookupOf, NODE, podOf } from './pods.ts';
 
 test.each([

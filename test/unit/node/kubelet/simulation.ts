@@ -1,9 +1,9 @@
 // Stands in for the worker and the runtime around the pure planner: actions take effect only when a test says so.
 import { computePodActions } from '../../../../src/node/kubelet/plan/pod-actions.ts';
 import { actionKey } from '../../../../src/node/kubelet/plan/pod-state.ts';
+import { generatePodStatus } from '../../../../src/node/kubelet/plan/pod-status.ts';
 import { RESTART_STREAK_ANNOTATION } from '../../../../src/node/kubelet/plan/restart.ts';
 import { containerResources } from '../../../../src/node/kubelet/runtime-config/cgroups.ts';
-import { generatePodStatus } from '../../../../src/node/kubelet/status/pod-status.ts';
 import { findContainer, gracePeriodMs } from '../../../../src/node/pod/spec.ts';
 
 export class Simulation {

@@ -1,5 +1,5 @@
 import { afterEach, expect, test, vi } from 'vitest';
-import { TokenManager } from '../../../../src/node/kubelet/worker/token-manager.ts';
+import { TokenManager } from '../../../../src/node/kubelet/worker/volume-manager.ts';
 
 afterEach(() => vi.useRealTimers());
 

@@ -3,9 +3,8 @@ import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import fc from 'fast-check';
 import { afterAll, describe, expect, test } from 'vitest';
-import { writeAtomically } from '../../../../src/node/kubelet/volumes/atomic-writer.ts';
-import { checkHostPath } from '../../../../src/node/kubelet/volumes/host-path.ts';
-import { prepareVolume } from '../../../../src/node/kubelet/volumes/prepare.ts';
+import { checkHostPath, prepareVolume } from '../../../../src/node/kubelet/volumes/prepare.ts';
+import { writeAtomically } from '../../../../src/node/kubelet/volumes/projected.ts';
 import { lookupOf } from './pods.ts';
 
 const root = mkdtempSync(`${tmpdir()}/volumes-`);

@@ -1,15 +1,105 @@
-// The exec, TCP and HTTP requests that probes and lifecycle handlers send to a container.
+import { setTimeout as sleep } from 'node:timers/promises';
 import { once } from 'node:events';
 import type { IncomingMessage } from 'node:http';
 import { connect, isIPv6 } from 'node:net';
 import type { Readable } from 'node:stream';
 import { finished } from 'node:stream/promises';
 import type * as k8s from '@kubernetes/client-node';
-import { withTimeout } from '../../../base/concurrency.ts';
-import { LxpodError } from '../../../base/errors.ts';
+
+import { timerDelay, withTimeout } from '../../../base/concurrency.ts';
+import { errorMessage, hasCode, LxpodError } from '../../../base/errors.ts';
+import type { Probe } from '../../../kube/types/core.ts';
 import type { Runtime } from '../../../runtime/runtime.ts';
-import type { ContainerSpec, PodContainer, StoredPod } from '../../pod/spec.ts';
+import type { ContainerSpec, LifecycleHandler, PodContainer, StoredPod } from '../../pod/spec.ts';
 import type { LocalNode } from '../host/local-node.ts';
+import { expandVariables } from '../runtime-config/environment.ts';
+
+interface ProbeRun {
+  readonly probe: Probe;
+  readonly id: string;
+  readonly spec: ContainerSpec;
+  readonly signal: AbortSignal;
+}
+
+/**
+ * Runs a probe once, and returns the reason if it failed. Throws if the probe couldn't be run; its result is then
+ * unknown.
+ */
+export function runProbe(context: ProbeContext, run: ProbeRun): Promise<string | undefined> {
+  return withTimeout(1000 * timeoutSeconds(run), run.signal, (signal) => probeOnce(context, { ...run, signal }));
+}
+
+function timeoutSeconds({ probe }: ProbeRun): number {
+  return probe.timeoutSeconds ?? 1;
+}
+
+async function probeOnce(context: ProbeContext, run: ProbeRun): Promise<string | undefined> {
+  const { probe, id, spec, signal } = run;
+  const failure = (what: string) => (error: unknown) =>
+    `${what}: ${signal.aborted ? `timed out after ${timeoutSeconds(run)}s` : errorMessage(error)}`;
+
+  if (probe.httpGet) {
+    const url = formatUrl(resolveEndpoint(context, run, probe.httpGet), probe.httpGet);
+    return httpGet(url, { headers: probe.httpGet.httpHeaders, userAgent: 'kube-probe/1.34', signal }).then(
+      (status) => (status >= 200 && status < 400 ? undefined : `HTTP probe failed with statuscode: ${status}`),
+      failure(`Get "${url.href}"`),
+    );
+  }
+  if (probe.tcpSocket) {
+    const endpoint = resolveEndpoint(context, run, probe.tcpSocket);
+    return tcpConnect(endpoint, signal).then(() => undefined, failure(`dial tcp ${joinHostPort(endpoint)}`));
+  }
+  if (probe.grpc) {
+    const endpoint = resolveEndpoint(context, run, probe.grpc);
+    const { checkGrpcHealth: grpcHealth } = await import('./grpc-health.ts');
+    return grpcHealth(endpoint, probe.grpc.service ?? '', signal).then(
+      (status) => (status === 'SERVING' ? undefined : `service unhealthy (responded with "${status}")`),
+      failure(`health rpc to "${joinHostPort(endpoint)}" failed`),
+    );
+  }
+  // Like kubelet, expand only the variables that have a literal value in the spec.
+  const variables = new Map((spec.env ?? []).map(({ name, value = '' }) => [name, value]));
+  const command = (probe.exec?.command ?? []).map((arg) => expandVariables(arg, variables));
+  const { code, output } = await execCommand(context.host.runtime, { id, command, signal });
+  if (code === undefined) return `command timed out: "${command.join(' ')}" timed out after ${timeoutSeconds(run)}s`;
+  return code === 0 ? undefined : output;
+}
+
+interface HookRun {
+  readonly hook: LifecycleHandler;
+  readonly container: PodContainer;
+  readonly id: string;
+  readonly signal: AbortSignal;
+}
+
+/** Runs a postStart or preStop hook. Returns the reason if it failed. */
+export function runLifecycleHandler(context: ProbeContext, run: HookRun): Promise<string | undefined> {
+  return runHandler(context, run).catch(errorMessage);
+}
+
+async function runHandler(
+  context: ProbeContext,
+  { hook, container, id, signal }: HookRun,
+): Promise<string | undefined> {
+  if (hook.sleep) return sleep(timerDelay(1000 * Number(hook.sleep.seconds)), undefined, { signal });
+  if (hook.exec) {
+    const { command = [] } = hook.exec;
+    // The command and its output may contain secrets, so they stay out of the Event, as under kubelet.
+    const { code } = await execCommand(context.host.runtime, { id, command, signal });
+    return code === 0 ? undefined : `its command exited with ${code}`;
+  }
+  if (!hook.httpGet) return 'invalid handler: only exec, httpGet and sleep can be hooks';
+  const endpoint = resolveEndpoint(context, { id, spec: container.spec }, hook.httpGet);
+  const options = { headers: hook.httpGet.httpHeaders, userAgent: 'kube-lifecycle/1.34', signal };
+  // Like kubelet, accept any HTTP status, and retry without TLS if the server doesn't speak it.
+  await httpGet(formatUrl(endpoint, hook.httpGet), options).catch((error: unknown) => {
+    if (!hasCode(error, 'EPROTO')) throw error;
+    return httpGet(formatUrl(endpoint, { port: endpoint.port, path: hook.httpGet?.path }), { ...options, headers: [] });
+  });
+  return undefined;
+}
+
+// The exec, TCP and HTTP requests that probes and lifecycle handlers send to a container.
 
 /** The part of a pod worker's context that probes and lifecycle handlers use. */
 export interface ProbeContext {
