@@ -36,7 +36,7 @@ export function register(program: Command): void {
     );
 }
 
-export interface CanIFlags extends BuilderFlags {
+interface CanIFlags extends BuilderFlags {
   readonly as?: string;
   readonly asGroup?: readonly string[];
   readonly subresource?: string;
@@ -51,7 +51,7 @@ interface Question {
 
 const REVIEWS = '/apis/authorization.k8s.io/v1';
 
-export async function canI({ verb, what }: Partial<Question>, flags: CanIFlags): Promise<void> {
+async function canI({ verb, what }: Partial<Question>, flags: CanIFlags): Promise<void> {
   const question = verb && what ? { verb, what } : undefined;
   if (flags.list ? verb || flags.subresource || flags.allNamespaces || flags.quiet : !question) {
     throw new LxpodError('usage', 'give either a verb and a type, or --list with no more than a namespace and a user');

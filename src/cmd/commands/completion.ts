@@ -19,7 +19,7 @@ export function register(program: Command): void {
 }
 
 // Each script passes the words up to the cursor to `lxpod __complete`, and offers file names if that prints nothing.
-export const SCRIPTS = {
+const SCRIPTS = {
   bash: `_lxpod() {
   local line=\${COMP_LINE:0:COMP_POINT} words
   read -ra words <<<"$line"

@@ -46,7 +46,7 @@ export function register(program: Command): void {
     .action(deleteObjects);
 }
 
-export interface DeleteFlags extends BuilderFlags {
+interface DeleteFlags extends BuilderFlags {
   readonly gracePeriod?: number;
   readonly now?: boolean;
   readonly force?: boolean;
@@ -65,7 +65,7 @@ const PROPAGATION_POLICIES = {
   false: 'Orphan',
 } as const;
 
-export async function deleteObjects(args: readonly string[], flags: DeleteFlags): Promise<void> {
+async function deleteObjects(args: readonly string[], flags: DeleteFlags): Promise<void> {
   const options: DeleteOptions = {
     gracePeriodSeconds: gracePeriod(flags),
     propagationPolicy: PROPAGATION_POLICIES[flags.cascade ?? 'background'],

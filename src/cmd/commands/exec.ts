@@ -43,7 +43,7 @@ function withSessionFlags(command: Command): Command {
     .option('-q, --quiet', "print only the container's output");
 }
 
-export interface SessionFlags {
+interface SessionFlags {
   readonly namespace?: string;
   readonly container?: string;
   readonly stdin?: boolean;
@@ -57,7 +57,7 @@ interface Streams {
 }
 
 /** Runs `command` in a container. Without a command, it attaches to the container's main process. */
-export async function runSession(reference: string, command: string[] | undefined, flags: SessionFlags): Promise<void> {
+async function runSession(reference: string, command: string[] | undefined, flags: SessionFlags): Promise<void> {
   const notify = flags.quiet ? (): void => {} : printNotice;
   await withApi(async (api) => {
     const { pod } = await findAttachablePod(api, reference, namespaceOf(flags));

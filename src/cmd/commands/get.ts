@@ -44,7 +44,7 @@ export function register(program: Command): void {
     .action(get);
 }
 
-export interface GetFlags extends BuilderFlags {
+interface GetFlags extends BuilderFlags {
   readonly output?: string;
   readonly watch?: boolean;
   readonly watchOnly?: boolean;

@@ -56,13 +56,13 @@ export function register(program: Command): void {
     .action(removeImages);
 }
 
-export interface ImageFlags {
+interface ImageFlags {
   readonly engine?: EngineKind;
   readonly output?: 'json' | 'name';
   readonly name?: string;
 }
 
-export async function pullImages(names: readonly string[], flags: ImageFlags): Promise<void> {
+async function pullImages(names: readonly string[], flags: ImageFlags): Promise<void> {
   const images = await openImageStore(flags);
   await interruptible((signal) =>
     forEachName(names, signal, async (name) => {
@@ -72,7 +72,7 @@ export async function pullImages(names: readonly string[], flags: ImageFlags): P
   );
 }
 
-export async function importImages(file: string, flags: ImageFlags): Promise<void> {
+async function importImages(file: string, flags: ImageFlags): Promise<void> {
   const images = await openImageStore(flags);
   const imported = await interruptible((signal) =>
     withProgress(file, (onProgress) => images.import(file, { name: flags.name, signal, onProgress })),
@@ -83,7 +83,7 @@ export async function importImages(file: string, flags: ImageFlags): Promise<voi
   }
 }
 
-export async function removeImages(names: readonly string[], flags: ImageFlags): Promise<void> {
+async function removeImages(names: readonly string[], flags: ImageFlags): Promise<void> {
   const images = await openImageStore(flags);
   await forEachName(names, undefined, async (name) => {
     await images.untag(name);
@@ -91,7 +91,7 @@ export async function removeImages(names: readonly string[], flags: ImageFlags):
   });
 }
 
-export async function listImages(flags: ImageFlags): Promise<void> {
+async function listImages(flags: ImageFlags): Promise<void> {
   const images = await openImageStore(flags);
   const all = [...(await images.list()), ...(await images.listAliased())];
   const unique = [...new Map(all.map((image) => [image.id, image])).values()];

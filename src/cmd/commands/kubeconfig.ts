@@ -34,7 +34,7 @@ function parseServer(text: string): KubeconfigFlags['server'] {
   return parsed;
 }
 
-export interface KubeconfigFlags {
+interface KubeconfigFlags {
   /** A port of 0 means the port that the daemon listens on. */
   readonly server?: Address;
 }
@@ -42,7 +42,7 @@ export interface KubeconfigFlags {
 const NAME = 'lxpod';
 const WILDCARDS = ['0.0.0.0', '::'];
 
-export function printKubeconfig({ server }: KubeconfigFlags): Promise<void> {
+function printKubeconfig({ server }: KubeconfigFlags): Promise<void> {
   return withApi(async () => {
     const paths = pathsFromEnv();
     const listening = await readRecordedAddress(paths);

@@ -37,7 +37,7 @@ export function register(program: Command): void {
     .action(label);
 }
 
-export interface LabelFlags extends BuilderFlags {
+interface LabelFlags extends BuilderFlags {
   readonly overwrite?: boolean;
   readonly list?: boolean;
   readonly output?: string;

@@ -34,7 +34,7 @@ export function register(program: Command): void {
     .action(logs);
 }
 
-export interface LogsFlags {
+interface LogsFlags {
   readonly namespace?: string;
   readonly container?: string;
   readonly allContainers?: boolean;

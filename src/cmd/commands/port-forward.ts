@@ -23,7 +23,7 @@ export function register(program: Command): void {
     .action(portForward);
 }
 
-export interface ForwardFlags {
+interface ForwardFlags {
   readonly namespace?: string;
   readonly address?: readonly string[];
 }
@@ -34,7 +34,7 @@ interface PortMapping {
   readonly remote: number;
 }
 
-export async function portForward(reference: string, ports: readonly string[], flags: ForwardFlags): Promise<void> {
+async function portForward(reference: string, ports: readonly string[], flags: ForwardFlags): Promise<void> {
   const addresses = flags.address ?? ['localhost'];
   const invalid = addresses.find((address) => address !== 'localhost' && !isIP(address));
   if (invalid !== undefined)

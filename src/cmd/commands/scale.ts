@@ -35,7 +35,7 @@ export function register(program: Command): void {
     .action(scale);
 }
 
-export interface ScaleFlags extends WorkloadFlags {
+interface ScaleFlags extends WorkloadFlags {
   readonly replicas: number;
   readonly currentReplicas?: number;
   readonly resourceVersion?: string;

@@ -28,7 +28,7 @@ export function register(program: Command): void {
     );
 }
 
-export interface TopFlags extends BuilderFlags {
+interface TopFlags extends BuilderFlags {
   readonly containers?: boolean;
   readonly sum?: boolean;
   readonly sortBy?: keyof Usage;
@@ -38,7 +38,7 @@ export interface TopFlags extends BuilderFlags {
 /** CPU in millicores, and memory in bytes. */
 type Amounts = Record<keyof Usage, number>;
 
-export async function topPods(name: string | undefined, flags: TopFlags): Promise<void> {
+async function topPods(name: string | undefined, flags: TopFlags): Promise<void> {
   await withApi(async ({ client }) => {
     const resource = client.resource(POD_METRICS, flags.allNamespaces ? undefined : namespaceOf(flags));
     const pods = await fetchMetrics(resource, name, flags);
@@ -59,7 +59,7 @@ export async function topPods(name: string | undefined, flags: TopFlags): Promis
   });
 }
 
-export async function topNodes(name: string | undefined, flags: TopFlags): Promise<void> {
+async function topNodes(name: string | undefined, flags: TopFlags): Promise<void> {
   await withApi(async ({ client }) => {
     const rows = flags.headers ? [['NAME', 'CPU(cores)', 'CPU(%)', 'MEMORY(bytes)', 'MEMORY(%)']] : [];
     const metrics = await fetchMetrics(client.resource(NODE_METRICS), name, flags);

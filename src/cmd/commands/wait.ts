@@ -38,7 +38,7 @@ export function register(program: Command): void {
     .action(wait);
 }
 
-export interface WaitFlags extends BuilderFlags {
+interface WaitFlags extends BuilderFlags {
   readonly for: readonly string[];
   readonly timeout: number;
   readonly output?: string;

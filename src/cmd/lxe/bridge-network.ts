@@ -6,10 +6,10 @@ import type { Engine } from '../../runtime/engine/engine.ts';
 import { type Bridge, ensureBridge } from './bridge.ts';
 import { releaseAddress, reserveAddress } from './reservations.ts';
 
-export interface BridgeNetworkOptions {
+interface BridgeNetworkOptions {
   readonly engine: Engine;
   readonly name: string;
-  /** The range that the bridge should have now, if any is asked for. */
+  /** The range that the bridge should have at present, if any. */
   readonly range: () => Ipv4Range | undefined;
   readonly binDirs: readonly string[];
   readonly onNotice: (text: string) => void;
@@ -20,6 +20,7 @@ export function bridgeNetwork({ engine, name, range, binDirs, onNotice }: Bridge
   let queue: Promise<unknown> = Promise.resolve();
   let mismatch: string | undefined;
 
+  /** Calls run one at a time, as `reserveAddress` requires. */
   function withBridge<T>(work: (bridge: Bridge) => Promise<T>): Promise<T> {
     const turn = queue.then(async () => {
       const bridge = await ensureBridge(engine, name, range());
@@ -47,7 +48,9 @@ export function bridgeNetwork({ engine, name, range, binDirs, onNotice }: Bridge
   };
 }
 
-/** Detaching needs no address. The bridge plugin is not the gateway here, so it leaves the bridge as it is. */
+/**
+ * `address` is omitted for a detach. The CNI bridge plugin is not the gateway here, so it leaves the bridge unchanged.
+ */
 async function createNetworkConfig({ name, range, gateway }: Bridge, address?: string): Promise<NetworkConfig> {
   const mtu = Number(await readFile(`/sys/class/net/${name}/mtu`, 'utf8'));
   const ipam = {

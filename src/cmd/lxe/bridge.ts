@@ -1,6 +1,6 @@
 import { isIPv4 } from 'node:net';
 import { ignoring, LxpodError } from '../../base/errors.ts';
-import { formatIpv4, formatIpv4Range, parseIpv4Range, type Ipv4Range } from '../../base/net.ts';
+import { formatIpv4, formatIpv4Range, type Ipv4Range, parseIpv4Range } from '../../base/net.ts';
 import { createOnAllMembers } from '../../runtime/engine/cluster.ts';
 import type { Engine } from '../../runtime/engine/engine.ts';
 
@@ -10,7 +10,7 @@ export interface Bridge {
   readonly range: Ipv4Range;
   readonly gateway: string;
   readonly dhcp: boolean;
-  /** Why it doesn't have the range that was asked for. */
+  /** If the bridge doesn't have the range that was asked for, the reason. */
   readonly mismatch?: string;
 }
 
@@ -22,8 +22,8 @@ interface EngineNetwork {
   readonly used_by: readonly string[] | null;
 }
 
-/** Marks a bridge that lxe made. No other is ever changed. */
-export const BRIDGE_MARK = 'user.lxpod.bridge';
+/** The config key that marks a bridge that `lxe` has created. No other bridge is ever changed. */
+export const BRIDGE_KEY = 'user.lxpod.bridge';
 
 export function parseBridgeRange(text: string): Ipv4Range {
   const range = parseIpv4Range(text);
@@ -35,7 +35,10 @@ export function networkPath(name: string): string {
   return `/1.0/networks/${encodeURIComponent(name)}`;
 }
 
-/** Makes the bridge if it is missing. One that lxe made moves to the range `wanted`, while no instance is on it. */
+/**
+ * Creates the bridge if it is missing. A bridge that `lxe` has created moves to the `wanted` range, unless an instance
+ * uses it.
+ */
 export async function ensureBridge(engine: Engine, name: string, wanted: Ipv4Range | undefined): Promise<Bridge> {
   const address = wanted ? `${formatIpv4(wanted.first + 1)}/${wanted.prefix}` : 'auto';
   const read = (): Promise<EngineNetwork> => engine.call('GET', networkPath(name));
@@ -43,7 +46,7 @@ export async function ensureBridge(engine: Engine, name: string, wanted: Ipv4Ran
   if (!network || network.status === 'Pending') {
     // Pods get their name servers from kubelet, so the bridge's dnsmasq needs no DNS.
     const config = { 'ipv4.address': address, 'ipv4.nat': 'true', 'ipv6.address': 'none', 'raw.dnsmasq': 'port=0' };
-    const rest = { description: "Kubernetes' Pods", config: { ...config, [BRIDGE_MARK]: 'true' } };
+    const rest = { description: "Kubernetes' Pods", config: { ...config, [BRIDGE_KEY]: 'true' } };
     await createOnAllMembers(engine, '/1.0/networks', { perMember: { name, type: 'bridge' }, rest });
     network = await read();
   }
@@ -51,7 +54,7 @@ export async function ensureBridge(engine: Engine, name: string, wanted: Ipv4Ran
   const bridge = toBridge(engine, name, network);
   if (!wanted || formatIpv4Range(wanted) === formatIpv4Range(bridge.range)) return bridge;
   const stays = `the bridge ${name} keeps its range ${formatIpv4Range(bridge.range)} in place of ${formatIpv4Range(wanted)}`;
-  if (!network.config[BRIDGE_MARK]) return { ...bridge, mismatch: `${stays}, as lxe did not make it` };
+  if (!network.config[BRIDGE_KEY]) return { ...bridge, mismatch: `${stays}, as lxe did not make it` };
   if (network.used_by?.some((user) => user.startsWith('/1.0/instances/'))) {
     return { ...bridge, mismatch: `${stays} for as long as it is in use` };
   }

@@ -8,14 +8,16 @@ import type { Diagnostic } from '../../kube/manifest/diagnostic.ts';
 import { loadInputs } from '../../kube/manifest/load.ts';
 import { readManifests } from '../../kube/manifest/read.ts';
 
-/** A value as it was given, and where. */
+/** A setting's value, and where it was given, for messages. */
 export interface SourcedValue {
   readonly value: unknown;
   readonly source: string;
 }
 
-export const FORMATS = ['json', 'toml', 'yaml', 'yml'];
-/** LXE read these too. Finding one is better than starting without its settings. */
+const FORMATS = ['json', 'toml', 'yaml', 'yml'];
+/**
+ * LXE reads these formats too. Such a file is found and then refused, so that `lxe` doesn't start without its settings.
+ */
 const UNSUPPORTED_FORMATS = ['properties', 'props', 'prop', 'hcl', 'tfvars', 'dotenv', 'env', 'ini'];
 
 export function findConfigFile(): string | undefined {
@@ -24,7 +26,7 @@ export function findConfigFile(): string | undefined {
     .find((file) => existsSync(file));
 }
 
-/** The file's settings by their flags' names. Each dash of a name may be a level of nesting, and case doesn't count. */
+/** The file's settings, by flag name. Each dash of a name may be a level of nesting, and case is ignored. */
 export async function readConfigFile(file: string): Promise<Map<string, SourcedValue>> {
   const format = extname(file).slice(1).toLowerCase();
   if (!FORMATS.includes(format) || statSync(file, { throwIfNoEntry: false })?.isDirectory()) {
@@ -66,7 +68,7 @@ function parseToml(file: string, text: string): unknown {
 }
 
 function toConfigError({ file, line, rule, message, hint }: Diagnostic): LxpodError {
-  // The reader's words for these two are about manifests.
+  // The YAML reader's message for `Malformed` and its hint for `Duplicate` are about manifests, so they are left out.
   if (rule === 'Malformed')
     return new LxpodError('invalid', `${file}:${line}: expected lines of the form "key: value"`);
   return new LxpodError('invalid', `${file}:${line}: ${message}`, { hint: rule === 'Duplicate' ? undefined : hint });

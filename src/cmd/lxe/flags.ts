@@ -1,15 +1,16 @@
 export type Value = string | boolean | readonly string[];
 
 export interface Flag {
-  /** Its type is the flag's. */
+  /** The type of this value is the flag's type. */
   readonly defaultValue: Value;
   readonly help: string;
   readonly short?: string;
   readonly choices?: readonly string[];
-  /** Set where the flag has no effect any more: `help` says why. */
+  /** Set if the flag is accepted but has no effect. `help` then gives the reason. */
   readonly obsolete?: true;
 }
 
+/** LXE's log levels, and pino's for each. */
 export const LOG_LEVELS = {
   panic: 'fatal',
   fatal: 'fatal',
@@ -24,21 +25,24 @@ export const LOG_LEVELS = {
 const NONE: readonly string[] = [];
 const obsolete = (defaultValue: Value, help: string): Flag => ({ defaultValue, help, obsolete: true });
 
-/** LXE's flags with its defaults, then lxpod's own. Each is also a variable and a key of the configuration file. */
+/** LXE's flags with their defaults, then lxpod's own. Each is also a variable, and a key of the configuration file. */
 export const FLAGS = {
   socket: { short: 's', defaultValue: '/run/lxe.sock', help: 'where to serve CRI' },
-  'lxd-socket': { short: 'l', defaultValue: '', help: 'the socket of LXD or Incus, in place of the usual ones' },
+  'lxd-socket': { short: 'l', defaultValue: '', help: 'the socket of LXD or Incus, instead of the default ones' },
   'lxd-remote-config': { short: 'r', defaultValue: '', help: "the client's config.yml, which names the image remotes" },
   'lxd-image-remote': { defaultValue: 'local', help: 'the remote for image names that have none' },
   'lxd-profiles': { short: 'p', defaultValue: ['default'], help: "the engine's profiles that every container gets" },
   'streaming-bindaddr': { defaultValue: 'localhost:44124', help: '[HOST]:PORT for exec, attach and port-forward' },
   'streaming-baseurl': { defaultValue: '', help: '[HOST][:PORT] at which kubelet reaches that, if it differs' },
   'network-plugin': { short: 'n', defaultValue: 'bridge', choices: ['bridge', 'cni'], help: "the Pods' network" },
-  'bridge-name': { defaultValue: 'lxdbr0', help: "the engine's bridge, which is made if it is missing" },
-  'bridge-dhcp-range': { defaultValue: '', help: "the range of a bridge that lxe makes; else the node's Pod range" },
+  'bridge-name': { defaultValue: 'lxdbr0', help: "the engine's bridge, which is created if it is missing" },
+  'bridge-dhcp-range': {
+    defaultValue: '',
+    help: "the range of a bridge that lxe creates; default: the node's Pod range",
+  },
   'cni-conf-dir': { defaultValue: '/etc/cni/net.d', help: 'where the CNI configuration is' },
   'cni-bin-dir': { defaultValue: '/opt/cni/bin', help: 'where to look for CNI plugins first' },
-  'log-level': { defaultValue: 'warning', choices: Object.keys(LOG_LEVELS), help: 'the least that is logged' },
+  'log-level': { defaultValue: 'warning', choices: Object.keys(LOG_LEVELS), help: 'the lowest level that is logged' },
   'log-target': { defaultValue: 'stderr', choices: ['stdout', 'stderr', 'file'], help: 'where the log goes' },
   'log-format': {
     defaultValue: 'pretty',
@@ -55,11 +59,14 @@ export const FLAGS = {
   'cgroup-driver': {
     defaultValue: '',
     choices: ['', 'systemd', 'cgroupfs'],
-    help: 'the default is systemd where it runs',
+    help: 'the cgroup driver; default: systemd if it is running',
   },
-  'metrics-address': { defaultValue: '', help: '[HOST]:PORT at which /metrics is served, over HTTP and to anyone' },
+  'metrics-address': {
+    defaultValue: '',
+    help: '[HOST]:PORT at which /metrics is served, over HTTP and without authentication',
+  },
   'allow-profile': { defaultValue: NONE, help: "the engine's profiles that Pods may ask for" },
-  'allow-nesting': { defaultValue: false, help: 'let Pods ask to run containers of their own' },
+  'allow-nesting': { defaultValue: false, help: 'allow Pods to ask for nested containers' },
 } satisfies Record<string, Flag>;
 
 export type FlagName = keyof typeof FLAGS;

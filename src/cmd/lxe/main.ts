@@ -1,14 +1,16 @@
 #!/usr/bin/env node
+// The entry point of `lxe`, which runs lxpod's daemon as a drop-in replacement for LXE.
 import { Argument, Option } from 'commander';
 import { escapeControlCharacters } from '../../base/text.ts';
 import { VERSION } from '../../base/version.ts';
-import { main, createProgram } from '../cli/program.ts';
-import { completionScript, SHELLS } from './completion.ts';
+import { createProgram, main } from '../cli/program.ts';
 import { type Flag, FLAG_LIST, type Settings, type Value } from './flags.ts';
 
+const SHELLS = ['bash', 'zsh', 'powershell'] as const;
+
 const EPILOGUE = `
-Each flag is also a variable, such as LOG_LEVEL, and a key in lxe.yaml, .json or .toml, which is looked for in
-~/.local/lxe and /etc/lxe. There, each dash is one level of nesting.
+Each flag can also be set as a variable, such as LOG_LEVEL, or as a key in lxe.yaml, .json or .toml in ~/.local/lxe or
+/etc/lxe. In the file, each dash of a flag's name is one level of nesting.
 
 Examples:
   lxe --network-plugin cni
@@ -29,7 +31,7 @@ program
   .alias('conf')
   .description('work with the configuration')
   .command('show')
-  .description('print the settings that hold, as a configuration file')
+  .description('print the effective settings, as a configuration file')
   .addArgument(new Argument('<format>').choices(['json', 'toml', 'yaml', 'yml']))
   .action(async (format: string) => {
     const nested = (await import('./settings.ts')).toConfigFile(await readSettings());
@@ -43,15 +45,15 @@ program
   .alias('compl')
   .description('print a completion script')
   .addArgument(new Argument('<shell>').choices(SHELLS))
-  .action((shell: (typeof SHELLS)[number]) => void process.stdout.write(completionScript(shell, program)));
+  .action((shell: (typeof SHELLS)[number]) => void process.stdout.write(completionScript(shell)));
 
 program
   .command('version')
   .description('print the version')
   .action(() => console.log(`lxe version ${VERSION} (lxpod)`));
 
-// LXE's parser reads `--critest` as true and `--critest=false` as false, but never takes the next word as the value.
-// It also takes `-n=cni`.
+// LXE's parser reads `--critest` as true and `--critest=false` as false, and never takes the next word as the value. It
+// also accepts `-n=cni`. Both are rewritten for commander.
 const switches = FLAG_LIST.flatMap(([name, { defaultValue }]) =>
   typeof defaultValue === 'boolean' ? `--${name}` : [],
 );
@@ -61,7 +63,7 @@ process.argv = process.argv.flatMap((word) => {
 });
 await main(program);
 
-/** The defaults are not given to commander, as a variable and the file come before them. */
+/** Commander doesn't get the defaults, because a variable and the configuration file take precedence over them. */
 function optionOf(name: string, { short, defaultValue, help, choices, obsolete }: Flag): Option {
   const value =
     typeof defaultValue === 'boolean' ? '[boolean]' : typeof defaultValue === 'string' ? '<value>' : '<names>';
@@ -85,4 +87,23 @@ async function readSettings(): Promise<Settings> {
   const { settings, notices } = await resolveSettings(Object.fromEntries(flags), process.env);
   for (const notice of notices) process.stderr.write(escapeControlCharacters(`lxe: ${notice}\n`));
   return settings;
+}
+
+/** A script that completes the program's subcommands and flags, and file names after anything else. */
+function completionScript(shell: (typeof SHELLS)[number]): string {
+  const commands = program.commands.map((command) => command.name());
+  const words = [...commands, 'show', ...SHELLS, ...program.options.flatMap((option) => option.long ?? [])];
+  switch (shell) {
+    case 'bash':
+      return `complete -o default -W '${words.join(' ')}' lxe\n`;
+    case 'zsh':
+      return `#compdef lxe\n_lxe() { compadd -- ${words.join(' ')} || _files }\ncompdef _lxe lxe\n`;
+    case 'powershell':
+      return [
+        'Register-ArgumentCompleter -Native -CommandName lxe -ScriptBlock {',
+        '  param($word)',
+        `  '${words.join("','")}' | Where-Object { $_.StartsWith($word) }`,
+        '}\n',
+      ].join('\n');
+  }
 }

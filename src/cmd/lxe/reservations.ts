@@ -1,6 +1,7 @@
-// The engine's dnsmasq leases any address that it doesn't know to be taken, without even a ping. The one way to tell it
-// that needs no change to the bridge is an instance with a fixed address. So each Pod on the bridge has an empty
-// instance that never starts, and the engine's own list of leases is the only record of who has what.
+// Reserves Pods' addresses on an engine's bridge. The engine's dnsmasq leases any address that it doesn't know to be
+// taken, without even a ping. The only way to tell it without changing the bridge is an instance with a fixed address.
+// So each Pod on the bridge has an empty instance that never starts, and the engine's list of leases is the only record
+// of the addresses.
 import { randomBytes, randomInt } from 'node:crypto';
 import { ignoring, LxpodError } from '../../base/errors.ts';
 import { formatIpv4, formatIpv4Range } from '../../base/net.ts';
@@ -13,7 +14,7 @@ interface Lease {
   readonly hwaddr: string;
 }
 
-/** Calls must not overlap, as the engine lets two instances have one address. */
+/** Calls must not overlap, because the engine lets two instances have the same address. */
 export async function reserveAddress(engine: Engine, bridge: Bridge, attachment: Attachment): Promise<string> {
   const leases = async (): Promise<Lease[]> =>
     (await engine.call<Lease[] | null>('GET', `${networkPath(bridge.name)}/leases`)) ?? [];
@@ -22,7 +23,7 @@ export async function reserveAddress(engine: Engine, bridge: Bridge, attachment:
   const root = { type: 'disk', path: '/', pool: await findAnyPool(engine) };
   for (;;) {
     const address = findFreeAddress(bridge, await leases());
-    // Without DHCP, the engine takes a fixed address only as something to filter by.
+    // Without DHCP, the engine accepts a fixed address only together with IP filtering.
     const filter = bridge.dhcp ? {} : { 'security.ipv4_filtering': 'true' };
     const body = {
       name: instanceName(sandboxId),
@@ -43,7 +44,7 @@ export async function releaseAddress(engine: Engine, sandboxId: string): Promise
   await engine.callAndWait('DELETE', `/1.0/instances/${instanceName(sandboxId)}`).catch(ignoring('not-found'));
 }
 
-/** Starts at a random place, so that a new Pod seldom gets an address that clients still know as another's. */
+/** Starts at a random address, so that a new Pod seldom gets one that clients still associate with another Pod. */
 export function findFreeAddress({ name, range, gateway }: Bridge, leases: readonly Pick<Lease, 'address'>[]): string {
   const taken = new Set([gateway, ...leases.map(({ address }) => address)]);
   const hosts = 2 ** (32 - range.prefix) - 2;

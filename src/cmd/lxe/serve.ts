@@ -12,7 +12,7 @@ import { bridgeNetwork } from './bridge-network.ts';
 import { parseBridgeRange } from './bridge.ts';
 import { FLAGS, LOG_LEVELS, type Settings } from './flags.ts';
 
-/** Runs lxpod's daemon as LXE's settings ask. */
+/** Runs lxpod's daemon with LXE's settings. */
 export function serve(settings: Settings): Promise<never> {
   const remoteConfig = settings['lxd-remote-config'] || undefined;
   if (remoteConfig && !existsSync(remoteConfig)) {
@@ -23,7 +23,7 @@ export function serve(settings: Settings): Promise<never> {
   const usesBridge = settings['network-plugin'] === 'bridge';
   const fixedRange = settings['bridge-dhcp-range'] ? parseBridgeRange(settings['bridge-dhcp-range']) : undefined;
   let podRange: Ipv4Range | undefined;
-  // LXE's users send this to start its profiler, and unheard it would end the process.
+  // SIGUSR2 starts LXE's profiler. Without a handler it would end this process.
   process.on('SIGUSR2', () => log.warn(`SIGUSR2 has no effect any more: ${FLAGS['debug-address'].help}`));
 
   return runDaemon({
@@ -64,7 +64,7 @@ function logOptions(settings: Settings): LogOptions {
   };
 }
 
-/** The named socket may be either engine's. Without one, LXD comes first, as that is what LXE used. */
+/** The socket may be either engine's. Without one, LXD is preferred, because that is what LXE uses. */
 async function engineAt(socket: string): Promise<Engine> {
   if (!socket) {
     const hasLxd = engineAddresses(['lxd']).some((address) => existsSync(address.socket));

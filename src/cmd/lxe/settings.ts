@@ -1,14 +1,14 @@
 import { isDeepStrictEqual } from 'node:util';
-import { LxpodError, errorMessage } from '../../base/errors.ts';
+import { errorMessage, LxpodError } from '../../base/errors.ts';
 import { parseHostPort, parseListenAddress } from '../../base/net.ts';
 import { didYouMean } from '../../kube/machinery/suggest.ts';
 import { parseBridgeRange } from './bridge.ts';
-import { findConfigFile, type SourcedValue, readConfigFile } from './config-file.ts';
-import { type Flag, FLAG_LIST, type FlagName, FLAGS, type Settings, type Value, toEnvName } from './flags.ts';
+import { findConfigFile, readConfigFile, type SourcedValue } from './config-file.ts';
+import { type Flag, FLAG_LIST, type FlagName, FLAGS, type Settings, toEnvName, type Value } from './flags.ts';
 
-export interface ResolvedSettings {
+interface ResolvedSettings {
   readonly settings: Settings;
-  /** About what was set and has no effect. */
+  /** Warnings about settings that have no effect. */
   readonly notices: readonly string[];
 }
 
@@ -19,7 +19,7 @@ const VALIDATORS: Partial<Record<FlagName, (text: string) => unknown>> = {
   'bridge-dhcp-range': parseBridgeRange,
 };
 
-/** As in LXE: a flag comes before a variable, even an empty one, and that before the file. */
+/** As in LXE, a flag takes precedence over a variable, and a variable, even an empty one, over the file. */
 export async function resolveSettings(
   flags: Readonly<Partial<Record<FlagName | 'config', Value>>>,
   env: NodeJS.ProcessEnv,
@@ -67,12 +67,9 @@ export function toConfigFile(settings: Settings): object {
 }
 
 function convert({ defaultValue, choices }: Flag, given: unknown): Value {
-  if (typeof defaultValue === 'object')
-    return Array.isArray(given)
-      ? given.map(text)
-      : text(given)
-          .split(/[\s,]+/)
-          .filter(Boolean);
+  if (typeof defaultValue === 'object') {
+    return Array.isArray(given) ? given.map(text) : (text(given).match(/[^\s,]+/g) ?? []);
+  }
   const value = text(given);
   if (typeof defaultValue === 'boolean') {
     if (!/^(1|t|true|0|f|false|)$/i.test(value)) throw new Error(`${JSON.stringify(value)} is not true or false`);

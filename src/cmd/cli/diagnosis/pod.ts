@@ -6,7 +6,7 @@ import { PODS_HEALTH_PATH } from '../../../kube/types/lxpod.ts';
 import type { Part } from '../../../kube/types/meta.ts';
 import { containersOf } from '../resource/pods.ts';
 
-export interface Evidence {
+interface Evidence {
   readonly pod: Pod;
   /** The Pod's Events, oldest first. */
   readonly events: readonly Event[];
@@ -14,7 +14,7 @@ export interface Evidence {
   readonly outage?: string;
 }
 
-export interface Diagnosis {
+interface Diagnosis {
   readonly heading: "Why it isn't running" | "Why it isn't ready";
   readonly lines: string[];
 }

@@ -15,7 +15,7 @@ export type Printer = (objects: KubeObject | KubeObject[]) => string;
 const FORMAT_NAMES =
   'json, yaml, name, jsonpath=, jsonpath-as-json=, jsonpath-file=, custom-columns=, custom-columns-file=';
 
-export interface PrinterOptions {
+interface PrinterOptions {
   readonly headers?: boolean;
   readonly showManagedFields?: boolean;
 }

@@ -2,7 +2,7 @@ import { LxpodError } from '../../../base/errors.ts';
 import { evaluate, parsePath, textOf } from '../../../client/jsonpath.ts';
 import { parseQuantity } from '../../../kube/machinery/quantity.ts';
 
-export type Sorter = <T>(items: readonly T[], objectOf: (item: T) => unknown) => T[];
+type Sorter = <T>(items: readonly T[], objectOf: (item: T) => unknown) => T[];
 
 /**
  * The sorter for `--sort-by`. Numbers and quantities are compared by size, and objects without the field come first.

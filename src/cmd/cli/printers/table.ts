@@ -2,7 +2,7 @@ import { textOf } from '../../../client/jsonpath.ts';
 import type { Table } from '../../../kube/types/meta.ts';
 import { TabWriter } from './tab-writer.ts';
 
-export interface TableOptions {
+interface TableOptions {
   readonly wide: boolean;
   readonly headers: boolean;
   readonly withNamespace: boolean;

@@ -19,7 +19,7 @@ export interface FilenameFlags {
   readonly selector?: string;
 }
 
-export interface ManifestFiles {
+interface ManifestFiles {
   readonly manifests: Manifest[];
   readonly findings: Diagnostic[];
   /** Has the kinds that the server will serve once the files' CRDs are applied. */

@@ -2,7 +2,7 @@ import { LxpodError } from '../../../base/errors.ts';
 import type { Client } from '../../../client/client.ts';
 import { DISCOVERY_MEDIA_TYPE, type GroupDiscovery, type ResourceType } from '../../../kube/types/meta.ts';
 
-export interface DiscoveredType extends ResourceType {
+interface DiscoveredType extends ResourceType {
   /** Its plural, singular, kind and short names, in lower case. */
   readonly names: readonly string[];
   readonly categories: readonly string[];

@@ -6,7 +6,7 @@ import { type Client, pathWithQuery, type Query } from '../../../client/client.t
 import { connectSession, type Endpoint } from '../../../client/streaming/client.ts';
 import { type Pod, PODS } from '../../../kube/types/core.ts';
 
-export interface SessionRequest {
+interface SessionRequest {
   readonly container: string;
   /** The command to exec. Without one, the session attaches to the container's main process. */
   readonly command?: readonly string[];

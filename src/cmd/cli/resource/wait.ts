@@ -8,7 +8,7 @@ import type { Target } from './builder.ts';
 /** Node.js fires a timer with a longer delay at once. */
 const MAX_TIMER_MS = 2 ** 31 - 1;
 
-export interface WaitTarget extends Target {
+interface WaitTarget extends Target {
   /** On the monotonic clock. The objects are tested once even if it has passed. */
   readonly deadline: number;
 }

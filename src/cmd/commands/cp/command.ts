@@ -24,7 +24,7 @@ export function register(program: Command): void {
     .action(copy);
 }
 
-export interface CopyFlags {
+interface CopyFlags {
   readonly namespace?: string;
   readonly container?: string;
   readonly preserve: boolean;

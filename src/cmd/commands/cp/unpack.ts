@@ -1,5 +1,5 @@
-// The archive comes from a container, which may be hostile. So it is unpacked into a new folder, in which no link is
-// ever made, and only then moved to its place, without following any link that is there.
+// The archive comes from a container, which may be hostile. It is therefore unpacked into a new staging directory, in
+// which no symbolic link is ever created, and only then moved into place, without following any link that is there.
 import { constants, type Stats } from 'node:fs';
 import {
   copyFile,
@@ -27,12 +27,15 @@ const SKIPPED_TYPES: Readonly<Record<string, string>> = {
   [TYPE_FLAG.fifo]: 'fifo',
 };
 
-export interface UnpackOptions {
-  /** The one file or folder that was asked for, or `.` for a folder's content. */
+interface UnpackOptions {
+  /** The file or directory that was asked for, or `.` for a directory's content. */
   readonly name: string;
-  /** What it becomes. A file goes into a folder that exists, and a folder is merged with it. */
+  /**
+   * The path that the copy gets. If that is an existing directory, a file goes into it, and a directory is merged with
+   * it.
+   */
   readonly destination: string;
-  /** Rejects if the sender failed, and then nothing is kept. */
+  /** Rejects if the sender has failed, in which case nothing is kept. */
   readonly complete?: Promise<void>;
   readonly onSkip: (message: string) => void;
 }
@@ -40,7 +43,7 @@ export interface UnpackOptions {
 export async function unpackArchive(archive: Readable, options: UnpackOptions): Promise<void> {
   const { name, destination } = options;
   // The copy is renamed into place, which would replace a file such as /dev/null or /dev/stdout.
-  refuseSpecial(destination, await stat(destination).catch(ignoring('ENOENT')));
+  assertNotSpecial(destination, await stat(destination).catch(ignoring('ENOENT')));
   // The user's own path may lead through links.
   const existing = await realpath(destination).catch(ignoring('ENOENT'));
   const isDirectory = existing !== undefined && (await stat(existing)).isDirectory();
@@ -53,7 +56,7 @@ export async function unpackArchive(archive: Readable, options: UnpackOptions): 
     await options.complete;
     const copied = await lstat(copy).catch(ignoring('ENOENT'));
     if (!copied) throw new LxpodError('not-found', `${name} is no file or folder, so nothing was copied`);
-    // Only a name that the user gave may become a file in the folder.
+    // A file goes into the directory only under the name that the user gave, never one that the container chose.
     const goesInside = copied.isFile() && name !== '.' && (isDirectory || destination.endsWith('/'));
     if (goesInside) await mkdir(destination, { recursive: true });
     const moves = await planMoves(copy, goesInside ? join(destination, name) : (existing ?? destination));
@@ -82,40 +85,41 @@ async function unpackInto(root: string, archive: Readable, options: UnpackOption
 /** Creates what a header describes. For a regular file, it returns the open file, to which the content goes. */
 async function createEntry(header: TarHeader, root: string, options: UnpackOptions): Promise<FileHandle | undefined> {
   const decode = (bytes: string): string => Buffer.from(bytes, 'latin1').toString();
-  const path = placeOf(decode(header.path), root, options);
+  const path = stagingPathOf(decode(header.path), root, options);
   // setuid and setgid are dropped, because they would let a container hand out this user's rights.
   const mode = header.mode & 0o777;
   if (header.type === TYPE_FLAG.directory) await mkdir(path, { recursive: true, mode: mode | 0o700 });
   else if (header.type === TYPE_FLAG.file || header.type === TYPE_FLAG.hardLink) {
     await mkdir(dirname(path), { recursive: true });
     if (header.type === TYPE_FLAG.file) return open(path, 'w', mode);
-    await copyFile(placeOf(decode(header.link), root, options), path, constants.COPYFILE_EXCL);
+    await copyFile(stagingPathOf(decode(header.link), root, options), path, constants.COPYFILE_EXCL);
   } else options.onSkip(`skipping the ${SKIPPED_TYPES[header.type] ?? 'special file'} ${decode(header.path)}`);
   return undefined;
 }
 
-function placeOf(member: string, root: string, { name }: UnpackOptions): string {
+function stagingPathOf(member: string, root: string, { name }: UnpackOptions): string {
   const parts = member.split('/').filter((part) => part !== '' && part !== '.');
   if (member.startsWith('/') || parts.includes('..') || (name !== '.' && parts.shift() !== name)) {
-    throw new LxpodError(
-      'invalid',
-      `the container sent ${JSON.stringify(member)}, which is outside what was asked for`,
-    );
+    const message = `the container sent ${JSON.stringify(member)}, which is outside what was asked for`;
+    throw new LxpodError('invalid', message);
   }
   return join(root, ...parts);
 }
 
-function refuseSpecial(path: string, stats: Stats | undefined): void {
+function assertNotSpecial(path: string, stats: Stats | undefined): void {
   if (!stats || stats.isFile() || stats.isDirectory() || stats.isSymbolicLink()) return;
   throw new LxpodError('invalid', `${path} is a device, a pipe or a socket, which a copy would replace`, {
     hint: "To print a container's file, use `lxpod exec POD -- cat FILE`.",
   });
 }
 
-/** rename(2) replaces a link rather than following it, and a folder is merged only with a real folder. */
+/**
+ * The renames that put the copy in place. None follows a link: rename(2) replaces links, and only real directories are
+ * merged.
+ */
 async function planMoves(from: string, to: string): Promise<[from: string, to: string][]> {
   const [source, target] = [await lstat(from), await lstat(to).catch(ignoring('ENOENT'))];
-  refuseSpecial(to, target);
+  assertNotSpecial(to, target);
   if (target && source.isDirectory() !== target.isDirectory()) {
     const what = target.isDirectory() ? 'a folder' : target.isSymbolicLink() ? 'a link' : 'a file';
     throw new LxpodError('exists', `${to} is ${what}, and the container's is a ${source.isFile() ? 'file' : 'folder'}`);

@@ -17,7 +17,7 @@ import {
   type Target,
 } from '../../cli/resource/builder.ts';
 import { type Connection, withApi } from '../../cli/resource/connect.ts';
-import { render, type Row, section } from './layout.ts';
+import { render, type Row, textSection } from './layout.ts';
 import { describeNode } from './node.ts';
 import { describeConfigMap, describeEvents, describeGeneric, describeNamespace, describeSecret } from './object.ts';
 import { describePod } from './pod.ts';
@@ -27,13 +27,13 @@ import { describeWorkload } from './workloads.ts';
 export function register(program: Command): void {
   addSelectorFlags(addApiCommand(program, 'describe', ['pod web', 'pods -l app=web', 'node']))
     .description("Show objects with their events, and say why a Pod isn't running.")
-    .argument('[objects...]', 'TYPE [NAME or its beginning...], or TYPE/NAME...')
+    .argument('[objects...]', 'TYPE [NAME or NAME_PREFIX...], or TYPE/NAME...')
     .option('--show-events', "show each object's events", true)
-    .option('--no-show-events', 'leave them out')
+    .option('--no-show-events', 'omit the events')
     .action(describe);
 }
 
-export interface DescribeFlags extends BuilderFlags {
+interface DescribeFlags extends BuilderFlags {
   readonly showEvents: boolean;
 }
 
@@ -50,7 +50,7 @@ export async function describe(args: readonly string[], flags: DescribeFlags): P
   });
 }
 
-/** A name that no object has stands for all that begin with it. */
+/** As in kubectl, a name that no object has is taken as a prefix. */
 async function findByNameOrPrefix(api: Connection, target: Target, flags: DescribeFlags): Promise<KubeObject[]> {
   const { resource, name } = target;
   if (name === undefined || flags.filename) return (await fetchObjects(api, [target], {})).map(({ object }) => object);
@@ -64,18 +64,14 @@ async function findByNameOrPrefix(api: Connection, target: Target, flags: Descri
   }
 }
 
+/** Chooses the describer for the object's kind. */
 async function describeObject(client: Client, object: KubeObject, { showEvents }: DescribeFlags): Promise<Row[]> {
   const events = await listEventsOf(client, object);
   const eventRows = showEvents ? describeEvents(events) : [];
   switch (object.apiVersion === 'v1' ? object.kind : undefined) {
     case 'Pod': {
       const diagnosis = diagnosePod({ pod: object, events, outage: await getOutage(client) });
-      const why = diagnosis
-        ? section(
-            diagnosis.heading,
-            diagnosis.lines.map((line) => [line]),
-          )
-        : [];
+      const why = diagnosis ? textSection(diagnosis.heading, diagnosis.lines) : [];
       return [...describePod(object), ...eventRows, ...why];
     }
     case 'Node': {

@@ -1,9 +1,9 @@
 import type { Container, Pod, Probe } from '../../../kube/types/core.ts';
 import type { Part } from '../../../kube/types/meta.ts';
-import { field, indent, linesOf, optional, optionalSection, type Row, section } from './layout.ts';
+import { field, fields, indent, optional, optionalSection, type Row, section, textSection } from './layout.ts';
 import { formatTime } from './object.ts';
 
-export type ContainerStatus = Part<Pod['status'], 'containerStatuses'>;
+type ContainerStatus = Part<Pod['status'], 'containerStatuses'>;
 
 export function describeContainers(
   label: string,
@@ -19,11 +19,7 @@ export function describeContainers(
 }
 
 export function describeResources({ limits, requests }: Container['resources'] = {}): Row[] {
-  const amounts = (list: Record<string, string> = {}): Row[] =>
-    Object.keys(list)
-      .sort()
-      .flatMap((name) => field(name, list[name]));
-  return [...optionalSection('Limits', amounts(limits)), ...optionalSection('Requests', amounts(requests))];
+  return [...optionalSection('Limits', fields(limits)), ...optionalSection('Requests', fields(requests))];
 }
 
 function describeContainer(container: Container, status: ContainerStatus | undefined): Row[] {
@@ -32,31 +28,27 @@ function describeContainer(container: Container, status: ContainerStatus | undef
     const texts = ports.map((port) => `${port[key] ?? 0}/${port.protocol}${port.name ? ` (${port.name})` : ''}`);
     return field(ports.length > 1 ? `${label}s` : label, texts.join(', ') || undefined);
   };
+  const variables = env.flatMap((variable) => field(variable.name, describeValue(variable)));
+  const mounts = volumeMounts
+    .map(describeMount)
+    .sort()
+    .map((line) => [line]);
   return [
     ...(status ? field('Container ID', status.containerID, '') : []),
     ...field('Image', container.image),
     ...(status ? field('Image ID', status.imageID, '') : []),
     ...portsAs('Port', 'containerPort'),
     ...portsAs('Host Port', 'hostPort'),
-    ...optionalSection('Command', command.flatMap(linesOf)),
-    ...optionalSection('Args', args.flatMap(linesOf)),
+    ...textSection('Command', command),
+    ...textSection('Args', args),
     ...(status ? describeStatus(status) : []),
     ...describeResources(container.resources),
     ...optional('Liveness', describeProbe(container.livenessProbe)),
     ...optional('Readiness', describeProbe(container.readinessProbe)),
     ...optional('Startup', describeProbe(container.startupProbe)),
     ...optionalSection('Environment Variables from', envFrom.map(describeSource)),
-    ...section(
-      'Environment',
-      env.flatMap((variable) => field(variable.name, describeValue(variable))),
-    ),
-    ...section(
-      'Mounts',
-      volumeMounts
-        .map(describeMount)
-        .sort()
-        .map((line) => [line]),
-    ),
+    ...section('Environment', variables),
+    ...section('Mounts', mounts),
   ];
 }
 

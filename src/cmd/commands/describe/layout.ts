@@ -1,4 +1,5 @@
-// The layout of `describe`: rows of cells, where the cells of neighbouring rows line up.
+// The layout of `describe`. A description is a list of rows, and the cells of neighbouring rows are aligned as by
+// kubectl's tabwriter.
 import type { JsonNumber } from '../../../base/json.ts';
 import { escapeControlCharacters } from '../../../base/text.ts';
 
@@ -8,18 +9,18 @@ type Value = string | JsonNumber | boolean | undefined;
 
 const GAP = 2;
 
-/** A label with its values, one a row. Text that has several lines stays under its label. */
+/** A label with its values, one per row. Later lines are aligned under the first. */
 export function field(label: string, values: Value | readonly Value[], ifNone = '<none>'): Row[] {
   const lines = [values].flat().flatMap((value) => (value === undefined ? [] : String(value).split('\n')));
   return (lines.length > 0 ? lines : [ifNone]).map((line, at) => [at === 0 ? `${label}:` : '', line]);
 }
 
-/** Like `field`, but left out if there is no value. */
+/** Like `field`, but omitted if there is no value. */
 export function optional(label: string, value: Value): Row[] {
   return value === undefined || value === '' ? [] : field(label, value);
 }
 
-/** A heading with rows below it, or with `<none>` beside it. */
+/** A heading with indented rows below it, or with `<none>` beside it if there are none. */
 export function section(label: string, rows: readonly Row[]): Row[] {
   return rows.length > 0 ? [[`${label}:`], ...indent(rows)] : [[`${label}:`, '<none>']];
 }
@@ -36,13 +37,30 @@ export function linesOf(text: string): Row[] {
   return text.split('\n').map((line) => [line]);
 }
 
+/** A row for each entry, sorted by key. */
+export function fields(map: Readonly<Record<string, string>> = {}): Row[] {
+  return Object.keys(map)
+    .sort()
+    .flatMap((key) => field(key, map[key]));
+}
+
+/** A section of plain lines, omitted if there are none. */
+export function textSection(label: string, lines: readonly string[]): Row[] {
+  return optionalSection(label, lines.flatMap(linesOf));
+}
+
+/** Rows under underlined column headings. */
+export function table(headings: readonly string[], rows: readonly Row[]): Row[] {
+  return [headings, headings.map((heading) => '-'.repeat(heading.length)), ...rows];
+}
+
 export function pairs(map: Readonly<Record<string, string>> = {}, joiner = '='): string[] {
   return Object.keys(map)
     .sort()
     .map((key) => `${key}${joiner}${map[key]}`);
 }
 
-/** A column's width is shared by each unbroken run of rows that have a cell after it. */
+/** Aligns the rows. Consecutive rows that have a cell after a column share that column's width. */
 export function render(description: readonly Row[]): string {
   const rows = description.map((row) => row.map((cell) => escapeControlCharacters(cell).replaceAll('\n', '\\n')));
   for (let column = 0; rows.some((row) => row.length > column + 1); column++) {

@@ -1,17 +1,15 @@
 import { ageOf } from '../../../client/age.ts';
 import { sumContainerResources } from '../../../kube/machinery/pod.ts';
 import { addQuantities, quantityMillis } from '../../../kube/machinery/quantity.ts';
-import { formatNodeRoles, type Node, type Pod, type ResourceList } from '../../../kube/types/core.ts';
-import { field, indent, optionalSection, type Row, section } from './layout.ts';
-import { formatTime, headings, labelsAndAnnotations, outline } from './object.ts';
+import { formatNodeRoles, type Node, type Pod } from '../../../kube/types/core.ts';
+import { field, fields, indent, optionalSection, type Row, section, table } from './layout.ts';
+import { formatTime, labelsAndAnnotations, outline } from './object.ts';
 
-/** `pods` are those that are placed on it and have not ended. */
+const POD_HEADINGS = ['Namespace', 'Name', 'CPU Requests', 'CPU Limits', 'Memory Requests', 'Memory Limits', 'Age'];
+
+/** `pods` are those that are bound to the node and have not finished. */
 export function describeNode(node: Node, pods: readonly Pod[]): Row[] {
   const { metadata, spec, status = {} } = node;
-  const amounts = (list: ResourceList = {}): Row[] =>
-    Object.keys(list)
-      .sort()
-      .flatMap((name) => field(name, list[name]));
   const share = (name: string, which: 'requests' | 'limits', of: readonly Pod[]): string => {
     const total = of.map((pod) => amountOf(pod, which, name)).reduce(addQuantities, '0');
     const available = quantityMillis(status.allocatable?.[name] ?? '0');
@@ -21,48 +19,33 @@ export function describeNode(node: Node, pods: readonly Pod[]): Row[] {
     share(name, 'requests', of),
     share(name, 'limits', of),
   ];
+  const taints = spec?.taints?.map(({ key, value, effect }) => `${key}${value ? `=${value}` : ''}:${effect}`);
+  const conditions = (status.conditions ?? []).map((condition) => {
+    const { type, lastTransitionTime, reason = '', message = '' } = condition;
+    return [type, condition.status, formatTime(lastTransitionTime) ?? '', reason, message];
+  });
+  const addresses = (status.addresses ?? []).flatMap(({ type, address }) => field(type, address));
+  const systemInfo = outline(status.nodeInfo ?? {}).filter(([, value]) => value);
+  const podRows = pods.map((pod) => {
+    const { namespace = '', name = '', creationTimestamp } = pod.metadata ?? {};
+    return [namespace, name, ...shares('cpu', [pod]), ...shares('memory', [pod]), ageOf(creationTimestamp)];
+  });
+  const allocated = ['cpu', 'memory', 'ephemeral-storage'].map((name) => [name, ...shares(name, pods)]);
   return [
     ...field('Name', metadata?.name),
     ...field('Roles', formatNodeRoles(node)),
     ...labelsAndAnnotations(node),
     ...field('CreationTimestamp', formatTime(metadata?.creationTimestamp)),
-    ...field(
-      'Taints',
-      spec?.taints?.map(({ key, value, effect }) => `${key}${value ? `=${value}` : ''}:${effect}`),
-    ),
+    ...field('Taints', taints),
     ...field('Unschedulable', spec?.unschedulable === true),
-    ...section('Conditions', [
-      ...headings('Type', 'Status', 'LastTransitionTime', 'Reason', 'Message'),
-      ...(status.conditions ?? []).map((condition) => [
-        condition.type,
-        condition.status,
-        formatTime(condition.lastTransitionTime) ?? '',
-        condition.reason ?? '',
-        condition.message ?? '',
-      ]),
-    ]),
-    ...optionalSection(
-      'Addresses',
-      (status.addresses ?? []).flatMap(({ type, address }) => field(type, address)),
-    ),
-    ...optionalSection('Capacity', amounts(status.capacity)),
-    ...optionalSection('Allocatable', amounts(status.allocatable)),
-    ...optionalSection(
-      'System Info',
-      outline(status.nodeInfo ?? {}).filter(([, value]) => value),
-    ),
+    ...section('Conditions', table(['Type', 'Status', 'LastTransitionTime', 'Reason', 'Message'], conditions)),
+    ...optionalSection('Addresses', addresses),
+    ...optionalSection('Capacity', fields(status.capacity)),
+    ...optionalSection('Allocatable', fields(status.allocatable)),
+    ...optionalSection('System Info', systemInfo),
     [`Non-terminated Pods:  (${pods.length} in total)`],
-    ...indent([
-      ...headings('Namespace', 'Name', 'CPU Requests', 'CPU Limits', 'Memory Requests', 'Memory Limits', 'Age'),
-      ...pods.map((pod) => {
-        const { namespace = '', name = '', creationTimestamp } = pod.metadata ?? {};
-        return [namespace, name, ...shares('cpu', [pod]), ...shares('memory', [pod]), ageOf(creationTimestamp)];
-      }),
-    ]),
-    ...section('Allocated resources', [
-      ...headings('Resource', 'Requests', 'Limits'),
-      ...['cpu', 'memory', 'ephemeral-storage'].map((name) => [name, ...shares(name, pods)]),
-    ]),
+    ...indent(table(POD_HEADINGS, podRows)),
+    ...section('Allocated resources', table(['Resource', 'Requests', 'Limits'], allocated)),
   ];
 }
 

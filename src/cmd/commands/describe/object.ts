@@ -1,10 +1,10 @@
-// The parts that the descriptions of several kinds share.
+// The parts that all describers share, and the describers of the kinds that need little else.
 import { isObject, stringifyJson } from '../../../base/json.ts';
 import { ageOf } from '../../../client/age.ts';
 import { lastSeen } from '../../../client/events.ts';
 import type { ConfigMap, Event, Namespace, Secret } from '../../../kube/types/core.ts';
 import { type KubeObject, withoutManagedFields } from '../../../kube/types/meta.ts';
-import { field, indent, linesOf, pairs, type Row, section } from './layout.ts';
+import { field, indent, linesOf, pairs, type Row, section, table } from './layout.ts';
 
 const MAX_ANNOTATION_LENGTH = 140;
 
@@ -12,7 +12,7 @@ export function nameAndNamespace({ metadata }: KubeObject): Row[] {
   return [...field('Name', metadata?.name), ...(metadata?.namespace ? field('Namespace', metadata.namespace) : [])];
 }
 
-/** The record of the last apply is left out: it is long, and holds a Secret's data. */
+/** The last-applied annotation is omitted, because it is long and holds a Secret's data. */
 export function labelsAndAnnotations({ metadata }: KubeObject): Row[] {
   const annotations = pairs(metadata?.annotations, ': ')
     .filter((pair) => !pair.startsWith('kubectl.kubernetes.io/last-applied-configuration:'))
@@ -31,7 +31,7 @@ export function formatTime(time: string | undefined): string | undefined {
   return time && new Date(time).toUTCString().replace('GMT', '+0000');
 }
 
-/** Any value as an outline, with each field's name in words. */
+/** Describes any JSON value as an indented outline, with field names split into words. */
 export function outline(value: unknown): Row[] {
   if (Array.isArray(value)) return value.flatMap(outline);
   if (!isObject(value)) return [[String(value)]];
@@ -55,11 +55,7 @@ export function describeEvents(events: readonly Event[]): Row[] {
     const repeats = count > 1 ? ` (x${count} over ${ageOf(firstTimestamp ?? eventTime)})` : '';
     return [type, reason, ageOf(lastSeen(event)) + repeats, source?.component ?? reportingComponent, message.trim()];
   });
-  return section('Events', rows.length > 0 ? [...headings('Type', 'Reason', 'Age', 'From', 'Message'), ...rows] : []);
-}
-
-export function headings(...names: string[]): Row[] {
-  return [names, names.map((name) => '-'.repeat(name.length))];
+  return section('Events', rows.length > 0 ? table(['Type', 'Reason', 'Age', 'From', 'Message'], rows) : []);
 }
 
 const title = (text: string): Row[] => [[''], [text], ['====']];
@@ -81,7 +77,7 @@ export function describeConfigMap(configMap: ConfigMap): Row[] {
   ];
 }
 
-/** It never shows the values. */
+/** Shows the sizes of the values, never the values. */
 export function describeSecret(secret: Secret): Row[] {
   return [...describeMetadata(secret), [''], ...field('Type', secret.type), ...title('Data'), ...sizes(secret.data)];
 }
@@ -90,6 +86,7 @@ export function describeNamespace(namespace: Namespace): Row[] {
   return [...describeMetadata(namespace), ...field('Status', namespace.status?.phase)];
 }
 
+/** The describer for a kind that has none of its own. */
 export function describeGeneric(object: KubeObject): Row[] {
   const {
     apiVersion,

@@ -80,7 +80,8 @@ function describePhase({ metadata: { deletionTimestamp, deletionGracePeriodSecon
 
 function describeVolume({ name, ...sources }: Volume): Row[] {
   const [type = '', source = {}] = Object.entries(sources)[0] ?? [];
-  // The modes would show in decimal, and a second "Type" would pass for the volume's.
+  // `defaultMode` is omitted because it would print in decimal. A hostPath's `type` is renamed, so as not to be taken
+  // for the volume's.
   const { defaultMode: _mode, type: hostPathType, ...details } = source as { defaultMode?: number; type?: string };
   return section(name, [
     ...field('Type', getOwn(VOLUME_TYPES, type) ?? type),

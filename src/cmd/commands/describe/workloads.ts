@@ -15,10 +15,11 @@ import type { KubeObject } from '../../../kube/types/meta.ts';
 import { controllerOf } from '../../../kube/types/object-meta.ts';
 import { explainWorkload } from '../../cli/diagnosis/workload.ts';
 import { listRevisions, listWorkloadPods } from '../../cli/resource/owned.ts';
-import { field, indent, optional, optionalSection, pairs, type Row, section } from './layout.ts';
-import { formatTime, headings, labelsAndAnnotations, nameAndNamespace } from './object.ts';
+import { field, indent, optional, optionalSection, pairs, type Row, section, table } from './layout.ts';
+import { formatTime, labelsAndAnnotations, nameAndNamespace } from './object.ts';
 import { describeTemplate } from './pod.ts';
 
+/** Declared as a method, so that each describer may take its own kind of workload. */
 type Describer = { describe(workload: KubeObject, client: Client): Row[] | Promise<Row[]> }['describe'];
 
 const DESCRIBERS: Readonly<Record<string, Describer>> = {
@@ -31,7 +32,7 @@ const DESCRIBERS: Readonly<Record<string, Describer>> = {
   'v1 ReplicationController': describeReplicas,
 };
 
-/** Returns nothing for an object that is no workload. */
+/** Returns `undefined` if the object is not a workload. */
 export async function describeWorkload(client: Client, object: KubeObject, events: Row[]): Promise<Row[] | undefined> {
   const describer = getOwn(DESCRIBERS, `${object.apiVersion} ${object.kind}`);
   if (!describer) return undefined;
@@ -96,11 +97,11 @@ async function describeStatefulSet(set: StatefulSet, client: Client): Promise<Ro
     ...indent([...optional('Partition', partition), ...optional('MaxUnavailable', maxUnavailable)]),
     ...(await podsStatus(set, client)),
     ...describeTemplate(template),
-    ...section('Volume Claims', volumeClaimTemplates.flatMap(describeClaimTemplate)),
+    ...section('Volume Claims', volumeClaimTemplates.flatMap(describePvcTemplate)),
   ];
 }
 
-function describeClaimTemplate(pvc: PersistentVolumeClaim): Row[] {
+function describePvcTemplate(pvc: PersistentVolumeClaim): Row[] {
   const { storageClassName, resources, accessModes = [] } = pvc.spec ?? {};
   return [
     ...nameAndNamespace(pvc),
@@ -181,5 +182,5 @@ async function podsStatus(workload: KubeObject, client: Client): Promise<Row[]> 
 
 function describeConditions(conditions: readonly { type: string; status: string; reason?: string }[] = []): Row[] {
   const rows = conditions.map(({ type, status, reason = '' }) => [type, status, reason]);
-  return optionalSection('Conditions', rows.length > 0 ? [...headings('Type', 'Status', 'Reason'), ...rows] : []);
+  return optionalSection('Conditions', rows.length > 0 ? table(['Type', 'Status', 'Reason'], rows) : []);
 }

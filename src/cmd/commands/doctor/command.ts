@@ -18,7 +18,7 @@ interface DoctorFlags {
 }
 
 const EXAMPLES = `
-It exits with 1 if a check fails. A warning means that only some Pods will suffer.
+It exits with 1 if a check fails. A warning affects only some Pods.
 
 Examples:
   sudo lxpod doctor
@@ -27,7 +27,7 @@ Examples:
 export function register(program: Command): void {
   program
     .command('doctor')
-    .description('Say what this machine lacks and the command that mends it, then start a container as a test.')
+    .description('Check what this host lacks, print the commands that fix it, and start a container as a test.')
     .addOption(engineOption())
     .addOption(new Option('-o, --output <format>', 'print this format instead of the list').choices(['json']))
     .addHelpText('after', EXAMPLES)
@@ -36,7 +36,7 @@ export function register(program: Command): void {
 
 async function doctor({ engine, output }: DoctorFlags): Promise<void> {
   const results: NamedResult[] = [];
-  for await (const checked of runChecks({ paths: pathsFromEnv(), engineKind: engine })) {
+  for await (const checked of runChecks(pathsFromEnv(), engine)) {
     results.push(checked);
     if (!output) process.stdout.write(escapeControlCharacters(formatResult(checked)));
   }
@@ -50,19 +50,15 @@ function formatResult({ status, check, detail, fix }: NamedResult): string {
   return `${start}${lines.join(`\n${' '.repeat(start.length)}`)}\n`;
 }
 
-export interface CheckOptions {
-  readonly paths: Paths;
-  readonly engineKind?: EngineKind;
-}
-
-/** Checks the machine, and yields each finding as soon as it is known. */
-export async function* runChecks({ paths, engineKind }: CheckOptions): AsyncGenerator<NamedResult> {
+/** Runs the checks in order, and yields each result as soon as it is known. */
+async function* runChecks(paths: Paths, engineKind: EngineKind | undefined): AsyncGenerator<NamedResult> {
   let failed = false;
   async function run(check: string, work: () => DoctorResult | Promise<DoctorResult>): Promise<NamedResult> {
     let result: DoctorResult;
     try {
       result = await work();
     } catch (error) {
+      // A hint to run `lxpod doctor` would be no help here.
       const hint = error instanceof LxpodError && !error.hint?.includes('doctor') ? error.hint : undefined;
       result = fail([errorMessage(error), ...(hint ? [hint] : [])].join('\n'));
     }
@@ -70,27 +66,20 @@ export async function* runChecks({ paths, engineKind }: CheckOptions): AsyncGene
     return { check, ...result };
   }
   const isRoot = checkRoot().status === 'ok';
-  const asRoot = (work: () => Promise<DoctorResult>) => () => (isRoot ? work() : skip('needs root'));
 
   yield await run('root', checkRoot);
   yield await run('kernel', checkKernel);
-  const { engine, verdict: result } = await checkEngine(engineKind);
+  const { engine, result } = await checkEngine(engineKind);
   yield await run('engine', () => result);
   yield await run('storage pool', () => (engine ? checkStoragePool(engine) : skip('needs an engine')));
   yield await run('subordinate IDs', () => (engine ? checkSubordinateIds(engine) : skip('needs an engine')));
-  yield await run(
-    'overlayfs',
-    asRoot(() => checkOverlay(paths.state)),
-  );
+  yield await run('overlayfs', () => (isRoot ? checkOverlay(paths.state) : skip('needs root')));
   yield await run('disk space', () => checkDiskSpace(paths.state));
   for (const program of PROGRAMS) yield await run(program.name, () => checkProgram(program));
   yield await run('AppArmor', checkAppArmor);
   yield await run('CNI plugins', checkPlugins);
   yield await run('address range', () => checkRange(localBridge()));
-  yield await run(
-    'firewall',
-    asRoot(() => checkFirewall(localBridge())),
-  );
+  yield await run('firewall', () => (isRoot ? checkFirewall(localBridge()) : skip('needs root')));
   yield await run('self-test', () => (engine && !failed ? selfTest(paths, engine) : skip('mend the above first')));
   yield await run('start', () => (engine && isRoot ? checkStart(paths, engine) : skip('needs root and an engine')));
 }

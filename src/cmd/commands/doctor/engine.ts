@@ -1,3 +1,4 @@
+// The checks of LXD or Incus.
 import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { errorMessage, hasCode, ignoring, LxpodError } from '../../../base/errors.ts';
@@ -8,7 +9,7 @@ import { inspectInstallation } from '../../../runtime/engine/installation.ts';
 import { readDirectStartProbe } from '../../../runtime/service/instance-start.ts';
 import { type DoctorResult, fail, ok, skip, warn } from './result.ts';
 
-/** Each way that an engine is installed: a file that shows it, and what starts it. */
+/** Each way to install an engine: a file that shows that it is installed, and the command that starts it. */
 const INSTALLS = [
   { kind: 'incus', file: '/usr/libexec/incus/incusd', start: 'systemctl enable --now incus.socket' },
   { kind: 'incus', file: '/opt/incus/bin/incusd', start: 'systemctl enable --now incus.socket' },
@@ -18,20 +19,20 @@ const INSTALLS = [
 
 const IDS_PER_CONTAINER = 65536;
 
-export async function checkEngine(kind: EngineKind | undefined): Promise<{ engine?: Engine; verdict: DoctorResult }> {
+export async function checkEngine(kind: EngineKind | undefined): Promise<{ engine?: Engine; result: DoctorResult }> {
   try {
     const engine = await findEngine(kind);
     const { server_version: version, driver_version: liblxc } = (await engine.info()).environment;
     return {
       engine,
-      verdict: ok(`${engine.title} ${version} at ${engine.socket}, with liblxc ${liblxc.split(' ')[0]}`),
+      result: ok(`${engine.title} ${version} at ${engine.socket}, with liblxc ${liblxc.split(' ')[0]}`),
     };
   } catch (error) {
-    if (error instanceof LxpodError && hasCode(error.cause, 'EACCES')) return { verdict: skip('needs root') };
+    if (error instanceof LxpodError && hasCode(error.cause, 'EACCES')) return { result: skip('needs root') };
     const kinds: readonly EngineKind[] = kind ? [kind] : ENGINE_KINDS;
     const installed = INSTALLS.find((each) => kinds.includes(each.kind) && existsSync(each.file));
     const fix = installed && hasCode(error, 'unavailable') ? installed.start : await installCommand(kind);
-    return { verdict: fail(errorMessage(error), fix) };
+    return { result: fail(errorMessage(error), fix) };
   }
 }
 
@@ -53,7 +54,9 @@ export async function checkStoragePool(engine: Engine): Promise<DoctorResult> {
   );
 }
 
-/** Either way works, so neither is a warning. */
+/**
+ * Reports whether containers start through lxc-start or through the engine's API. Both work, so neither is a warning.
+ */
 export async function checkStart(paths: Paths, engine: Engine): Promise<DoctorResult> {
   const result = await readDirectStartProbe(paths, await inspectInstallation(engine));
   if (!result) return skip('no container has started yet');
@@ -64,7 +67,7 @@ export async function checkStart(paths: Paths, engine: Engine): Promise<DoctorRe
 }
 
 export async function checkSubordinateIds(engine: Engine): Promise<DoctorResult> {
-  // Without the shadow tools, and inside its snap, an engine takes a range by itself.
+  // Without newuidmap, and inside its snap, an engine picks a range by itself.
   if (engine.socket.includes('/snap/') || !existsSync('/usr/bin/newuidmap')) return ok(`${engine.title} has its own`);
   const extraRangeLines = new Map<string, number[]>();
   for (const kind of ['subuid', 'subgid']) {
@@ -85,7 +88,7 @@ export async function checkSubordinateIds(engine: Engine): Promise<DoctorResult>
   }
   if (extraRangeLines.size > 0) {
     const cause = `root has more than one range in ${[...extraRangeLines.keys()].join(' and ')}, as when LXD is installed after Incus`;
-    // The first range is the one that existing containers have.
+    // The fix keeps the first range, which existing containers use.
     const edits = [...extraRangeLines].map(
       ([file, lines]) => `sed -i '${lines.map((line) => `${line}d`).join('; ')}' ${file}`,
     );

@@ -1,3 +1,4 @@
+// The checks of the kernel, the disk, and the programs that lxpod calls.
 import { existsSync } from 'node:fs';
 import { mkdir, mkdtemp, readFile, rm, statfs } from 'node:fs/promises';
 import { release } from 'node:os';
@@ -6,11 +7,11 @@ import { ignoring } from '../../../base/errors.ts';
 import { tryProgram } from '../../../base/host/program.ts';
 import { type DoctorResult, fail, ok, warn } from './result.ts';
 
-export interface Program {
+interface Program {
   readonly name: string;
   readonly package: string;
   readonly purpose: string;
-  /** What its `--version` must say. */
+  /** Text that its `--version` must print. */
   readonly flavour?: string;
   readonly optional?: boolean;
 }
@@ -22,7 +23,7 @@ export const PROGRAMS: readonly Program[] = [
   { name: 'iptables', package: 'iptables', purpose: 'gives Pods NAT and host ports' },
   { name: 'nft', package: 'nftables', purpose: 'forwards the traffic of Services' },
   { name: 'conntrack', package: 'conntrack', purpose: 'moves UDP flows off a Pod that is gone', optional: true },
-  { name: 'flock', package: 'util-linux', purpose: "keeps lxpod's processes apart" },
+  { name: 'flock', package: 'util-linux', purpose: "takes lxpod's locks" },
   { name: 'setpriv', package: 'util-linux', purpose: 'ends a download when lxpod is killed' },
 ];
 
@@ -55,7 +56,7 @@ export async function checkAppArmor(): Promise<DoctorResult> {
   return checkProgram({ name: 'apparmor_parser', package: 'apparmor', purpose: "loads containers' profile" });
 }
 
-/** Mounts a real overlay, since which file systems can carry one differs from kernel to kernel. */
+/** Mounts a real overlay, because the file systems that support one differ between kernels. */
 export async function checkOverlay(state: string): Promise<DoctorResult> {
   await mkdir(state, { recursive: true, mode: 0o755 });
   const directory = await mkdtemp(join(state, 'doctor-'));
@@ -69,7 +70,7 @@ export async function checkOverlay(state: string): Promise<DoctorResult> {
     }
     return fail(
       `the file system of ${state} can't carry an overlay`,
-      'export LXPOD_STATE_DIR=/srv/lxpod (any folder on ext4, XFS, Btrfs or ZFS 2.2)',
+      'export LXPOD_STATE_DIR=/srv/lxpod (any directory on ext4, XFS, Btrfs or ZFS 2.2)',
     );
   } finally {
     await rm(directory, { recursive: true });
@@ -83,7 +84,7 @@ export async function checkDiskSpace(state: string): Promise<DoctorResult> {
   const free = bavail * bsize;
   const detail = `${(free / GB).toFixed(1)} GB free for ${state}`;
   const fix = 'lxpod image list, then lxpod image remove NAME';
-  // Btrfs counts no inodes.
+  // Btrfs reports no inodes at all.
   if (files > 0 && ffree < 1000) return fail(`the disk of ${state} is out of inodes`, fix);
   if (free < 0.05 * GB) return fail(detail, fix);
   return free < 2 * GB ? warn(detail, fix) : ok(detail);

@@ -1,3 +1,4 @@
+// The checks of the CNI plugins, the Pods' address range and the firewall.
 import { dirname } from 'node:path';
 import { readFile } from 'node:fs/promises';
 
@@ -26,7 +27,7 @@ export async function checkRange({ name, range }: Bridge): Promise<DoctorResult>
     const detail = `${name} has ${formatIpv4Range(former.range)}, and Pods are now to get ${range}`;
     return fail(detail, `ip link delete ${name} (once no Pod runs)`);
   }
-  // A VPN sends everything its way with two /1 routes, which say nothing of what addresses it uses.
+  // A VPN captures all traffic with two /1 routes, which say nothing about the addresses that it uses.
   const others = routes.filter((route) => route.device !== name && route.range.prefix > 1);
   const clash = (text: string): Route | undefined =>
     others.find((route) => rangesOverlap(route.range, parseIpv4Range(text)));
@@ -39,9 +40,9 @@ export async function checkRange({ name, range }: Bridge): Promise<DoctorResult>
   );
 }
 
-/** Reads the rules, and sends no packet. A drop in any one of the kernel's rule sets is final, so all are read. */
+/** Reads the rules, and sends no packet. A drop in any of the kernel's rule sets is final, so all of them are read. */
 export async function checkFirewall(bridge: Bridge): Promise<DoctorResult> {
-  // Asking the legacy program would load its tables, after which the other one complains at every call.
+  // Running iptables-legacy would load its tables, after which iptables-nft warns on every call.
   const legacy = (await readFile('/proc/net/ip_tables_names', 'utf8').catch(ignoring('ENOENT')))?.includes('filter');
   for (const program of legacy ? ['iptables', 'iptables-legacy'] : ['iptables']) {
     const rules = (await stdoutOf(program, ['--wait', '--list-rules'])).split('\n');
@@ -57,7 +58,7 @@ async function stdoutOf(program: string, args: readonly string[]): Promise<strin
   return (await tryProgram(program, args).catch(ignoring('unavailable')))?.stdout ?? '';
 }
 
-/** Whether a built-in chain ends in a drop, with no rule for the whole bridge in it or in a chain named after it. */
+/** Whether a built-in chain ends in a drop, and neither it nor a chain named after it accepts the whole bridge. */
 function dropsBridgeTraffic(rules: readonly string[], builtIn: 'FORWARD' | 'INPUT', { name, range }: Bridge): boolean {
   const drops = new RegExp(`^-P ${builtIn} DROP|^-A ${builtIn} -j (DROP|REJECT)`);
   const accepts = (rule: string): boolean => {
@@ -67,7 +68,10 @@ function dropsBridgeTraffic(rules: readonly string[], builtIn: 'FORWARD' | 'INPU
   return rules.some((rule) => drops.test(rule)) && !rules.some(accepts);
 }
 
-/** Pods ask a resolver on loopback through the bridge's address. They go past systemd's stub to its servers. */
+/**
+ * Pods reach a resolver on the host's loopback through the bridge's address, and so through INPUT. systemd-resolved's
+ * stub doesn't count, because Pods use its upstream servers.
+ */
 async function checkDnsRules(
   rules: readonly string[],
   bridge: Bridge,

@@ -1,8 +1,9 @@
+/** The result of one check. `lxpod doctor -o json` prints these keys. */
 export interface DoctorResult {
-  /** With `warn`, only some Pods suffer. With `skip`, an earlier failure kept the check from running. */
+  /** `warn` affects only some Pods. `skip` means that an earlier failure kept the check from running. */
   readonly status: 'ok' | 'warn' | 'fail' | 'skip';
   readonly detail: string;
-  /** The command that mends it, for root to run. */
+  /** The command that fixes the problem, to be run as root. */
   readonly fix?: string;
 }
 

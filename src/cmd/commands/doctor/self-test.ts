@@ -18,7 +18,7 @@ const EXIT_CODE = 42;
 const GREETING = 'hello from lxpod';
 const TIMEOUT_MS = 60_000;
 
-/** Runs this machine's own shell in a Pod, so that it needs no registry, and reads its output and exit code. */
+/** Runs a Pod, and checks its output and exit code. The Pod mounts the host's own shell, so it needs no registry. */
 export function selfTest(paths: Paths, engine: Engine): Promise<DoctorResult> {
   return withLock(join(paths.run, 'doctor.lock'), {}, async () => {
     const directory = join(paths.state, 'doctor-self-test');
@@ -27,7 +27,7 @@ export function selfTest(paths: Paths, engine: Engine): Promise<DoctorResult> {
       scope: 'doctor',
       paths,
       engine,
-      images: emptyImage(join(directory, 'layer')),
+      images: emptyImageService(join(directory, 'layer')),
       network: localNetwork(paths),
       onWarning: (error) => warnings.push(errorMessage(error)),
     });
@@ -36,7 +36,7 @@ export function selfTest(paths: Paths, engine: Engine): Promise<DoctorResult> {
       await removeTree(directory);
     };
     try {
-      // A doctor that was killed leaves its Pod.
+      // A self-test that was killed has left its Pod behind.
       await clear();
       await makeTraversableDirectory(join(directory, 'layer'));
       const result = await runShell(runtime, directory);
@@ -73,8 +73,8 @@ async function runShell(runtime: Runtime, logDirectory: string): Promise<DoctorR
   return ok(`a Pod ran at ${sandbox.ips.join(' ')} in ${took} ms, and gave its output and exit code`);
 }
 
-/** A store with one image, which has no files. */
-function emptyImage(layer: string): Images {
+/** An image service that has a single, empty image. */
+function emptyImageService(layer: string): Images {
   const id = `sha256:${'0'.repeat(64)}`;
   const image: OciImage = {
     kind: 'oci',

@@ -11,7 +11,7 @@ import { findEngines } from '../reset/inventory.ts';
 import { recoverStore, type RecoveryReport } from './recover.ts';
 
 const EXAMPLES = `
-The daemon must not be running. Pods run on, and nothing is deleted.
+The daemon must not be running. Pods keep running, and nothing is deleted.
 
 Examples:
   sudo lxpod recover --dry-run
@@ -22,33 +22,31 @@ export function register(program: Command): void {
     .command('recover')
     .description(
       "Repair the API's store when it is missing, damaged or an older copy. It keeps the objects that can be read, " +
-        "makes Pods again from their records, and makes claims and PersistentVolumes again from the engine's volumes.",
+        "recreates Pods from their records, and recreates claims and PersistentVolumes from the engine's volumes.",
     )
-    .option('--dry-run', 'only say what would be recovered')
+    .option('--dry-run', 'only print what would be recovered')
     .addHelpText('after', EXAMPLES)
     .action(recover);
 }
 
-export interface RecoverFlags {
+interface RecoverFlags {
   readonly dryRun?: boolean;
 }
 
-/** systemd starts a daemon again each second, and each has the lock until it has refused the store. */
+/** systemd restarts a failing daemon every second, and each one holds the lock until it has rejected the store. */
 const LOCK_TIMEOUT_MS = 5000;
 
 export async function recover({ dryRun = false }: RecoverFlags): Promise<void> {
   if (process.geteuid?.() !== 0) throw new LxpodError('failed', 'only root can recover', { hint: 'Run it with sudo.' });
   const paths = pathsFromEnv();
-  const {
-    running: [engine, ...others],
-    down,
-  } = await findEngines();
+  const { running, down } = await findEngines();
+  const [engine, ...others] = running;
   if (!engine) {
     const hint = 'The volumes are found through it. `lxpod doctor` says how to start one.';
     throw new LxpodError('unavailable', 'no engine is running', { hint });
   }
   for (const { title } of down) printWarning(`${title} is not running, so no volume is looked for in it`);
-  // With these two locks, no command starts a daemon meanwhile.
+  // Holding the start lock and the daemon's lock keeps every command from starting a daemon meanwhile.
   await withLock(join(paths.run, 'start.lock'), {}, async () => {
     const attempt = (): ReturnType<typeof lockDaemon> => lockDaemon(paths);
     const lock = (await waitUntil(() => attempt().catch(ignoring('exists')), LOCK_TIMEOUT_MS)) ?? (await attempt());

@@ -1,4 +1,5 @@
-// What the engine knows of claims: the volumes and the kept roots of this lxpod, each with the objects that it had.
+// Finds this installation's volumes and kept roots in an engine, each with the PersistentVolume and the PVC that it
+// had.
 import { posix } from 'node:path';
 import { LxpodError } from '../../../base/errors.ts';
 import { parseJson } from '../../../base/json.ts';
@@ -16,7 +17,7 @@ import { filterOwn, listOwnVolumes, type Located } from '../../../runtime/storag
 import { dataDirectory } from '../../../runtime/storage/pools.ts';
 
 export interface FoundVolume extends Omit<VolumeRecord, 'format'> {
-  /** Otherwise it was made by version 0.2.0 or earlier, and the objects are a guess. */
+  /** False for a volume from version 0.2.0, which has no record. Its objects are then a guess. */
   readonly hasRecord: boolean;
 }
 
@@ -25,14 +26,14 @@ export interface ListedInstance extends Located {
   readonly status: string;
 }
 
-export interface PodRuns {
+interface PodRuns {
   readonly pod: StoredPod;
   readonly runs: readonly RecordedContainer[];
 }
 
-/** The class of a volume whose claim is unknown. No claim gets it without asking for it. */
+/** The StorageClass of a volume whose PVC is unknown, so that no PVC binds it by accident. */
 const RECOVERED_CLASS = 'recovered';
-/** All that one volume may have together. */
+/** The access modes that one volume may have together. */
 const ALL_MODES = ['ReadWriteOnce', 'ReadWriteMany', 'ReadOnlyMany'];
 const UNKNOWN_SIZE = '1Gi';
 
@@ -41,7 +42,7 @@ export async function findVolumes(
   { instances, pods }: { instances: readonly ListedInstance[]; pods: readonly PodRuns[] },
 ): Promise<FoundVolume[]> {
   const found: FoundVolume[] = [];
-  const claims = claimsByPath(pods);
+  const mounted = findMountedPvcs(pods);
   for (const marked of await listOwnVolumes(engine)) {
     const record = recordOf(marked);
     if (record?.volume.metadata?.name === marked.name) {
@@ -49,7 +50,7 @@ export async function findVolumes(
       continue;
     }
     const path = await dataDirectory(engine, marked);
-    const { claimRef, isFromTemplate } = claims.get(path) ?? {};
+    const { claimRef, isFromTemplate } = mounted.get(path) ?? {};
     const capacity = { storage: quantityOf(marked.config['size']) };
     const volume = newPersistentVolume(marked, path, {
       accessModes: ALL_MODES,
@@ -59,7 +60,7 @@ export async function findVolumes(
       storageClassName: RECOVERED_CLASS,
       volumeMode: 'Filesystem',
     });
-    // Any other claim is in a manifest, which could not be applied over a guess.
+    // Only a StatefulSet's PVC is guessed. Any other is in a manifest, which could not be applied over a guess.
     const { name, namespace, ...type } = claimRef ?? {};
     const spec = { accessModes: ['ReadWriteOnce'], resources: { requests: capacity }, volumeMode: 'Filesystem' };
     const claim = isFromTemplate ? { ...type, metadata: { name, namespace }, spec } : undefined;
@@ -67,13 +68,13 @@ export async function findVolumes(
   }
   for (const instance of await filterOwn(engine, instances)) {
     const record = recordOf(instance);
-    // A copy of the instance has the record too.
+    // The name must match, because a user's copy of the instance has the record too.
     if (record && getRootInstance(record.volume) === instance.name) found.push({ ...record, hasRecord: true });
   }
   return found;
 }
 
-/** One that someone has garbled counts as missing. */
+/** A record that can't be parsed counts as missing. */
 function recordOf({ name, config }: Located & { name: string }): VolumeRecord | undefined {
   let record: Partial<VolumeRecord> | null;
   try {
@@ -88,31 +89,34 @@ function recordOf({ name, config }: Located & { name: string }): VolumeRecord | 
   return record?.volume?.metadata?.name ? (record as VolumeRecord) : undefined;
 }
 
-interface MountedClaim {
+interface MountedPvc {
   readonly claimRef: { apiVersion: string; kind: string; namespace: string; name: string };
-  /** Whether a StatefulSet made it for the Pod. */
+  /** Whether a StatefulSet created the PVC for the Pod. */
   readonly isFromTemplate: boolean;
 }
 
-/** A container's record has the folder that it mounted, and its Pod has the name of the claim at that place. */
-function claimsByPath(pods: readonly PodRuns[]): Map<unknown, MountedClaim> {
-  const claims = new Map<unknown, MountedClaim>();
+/**
+ * The PVCs that Pods mount, by host directory. A container's record maps a mount path to its directory, and the Pod
+ * maps it to a PVC.
+ */
+function findMountedPvcs(pods: readonly PodRuns[]): Map<unknown, MountedPvc> {
+  const mounted = new Map<unknown, MountedPvc>();
   for (const { pod, runs } of pods) {
     for (const { config } of runs) {
-      const member = podContainers(pod).find(({ name }) => name === config.name);
-      for (const { name: volumeName, mountPath } of member?.spec.volumeMounts ?? []) {
+      const container = podContainers(pod).find(({ name }) => name === config.name);
+      for (const { name: volumeName, mountPath } of container?.spec.volumeMounts ?? []) {
         const volume = pod.spec.volumes?.find((each) => each.name === volumeName);
         const name = volume && getPvcName(pod, volume);
         const mount = config.mounts?.find(({ target }) => target === posix.resolve('/', mountPath));
         if (!name || !mount) continue;
-        claims.set(mount.source, {
+        mounted.set(mount.source, {
           claimRef: { apiVersion: 'v1', kind: 'PersistentVolumeClaim', namespace: pod.metadata.namespace, name },
           isFromTemplate: controllerOf(pod)?.kind === 'StatefulSet' && name.endsWith(`-${pod.metadata.name}`),
         });
       }
     }
   }
-  return claims;
+  return mounted;
 }
 
 function quantityOf(size: string | undefined): string {

@@ -1,4 +1,5 @@
-// Decides what a recovered store holds. Its rule is that no controller may find a reason in it to delete data.
+// Decides what a recovered store holds, as a pure function. The rule is that no controller may find a reason in it to
+// delete data.
 import { randomUUID } from 'node:crypto';
 import { poolVolumeOf, type StoredPv } from '../../../controllers/volume/context.ts';
 import { CONTENT_FINALIZER } from '../../../kube/admission/prepare.ts';
@@ -11,24 +12,24 @@ import { getStorageClassName, PV_PROTECTION, PVC_PROTECTION } from '../../../kub
 import { isTerminal, type StoredPod } from '../../../node/pod/spec.ts';
 import type { FoundVolume } from './find-volumes.ts';
 
-export interface RecoveryInput {
-  /** What could be read of the store, by `idOf`. */
+interface RecoveryInput {
+  /** The objects that could be read from the store, by their keys in it. */
   readonly salvaged: ReadonlyMap<string, KubeObject>;
-  /** `sound` lacks nothing that it ever had. `outdated` is an older copy, and so yields to the Pods and the volumes. */
+  /** A `sound` store has lost nothing. An `outdated` one is an older copy, so the Pods and the volumes override it. */
   readonly state: 'sound' | 'damaged' | 'outdated';
-  /** The Pods that are on the machine. */
+  /** The Pods that have records on the host. */
   readonly pods: readonly StoredPod[];
   readonly volumes: readonly FoundVolume[];
 }
 
-export interface RecoveryPlan {
-  /** The objects to write over the salvaged ones, by `idOf`. */
+interface RecoveryPlan {
+  /** The objects to write over the salvaged ones, by their keys in the store. */
   readonly writes: ReadonlyMap<string, KubeObject>;
   readonly warnings: readonly string[];
 }
 
-const [PODS, CLAIMS, VOLUMES, NAMESPACES] = ['pods', 'persistentvolumeclaims', 'persistentvolumes', 'namespaces'];
-/** The controllers make these again, so the garbage collector may have them. */
+const [PODS, PVCS, PVS, NAMESPACES] = ['pods', 'persistentvolumeclaims', 'persistentvolumes', 'namespaces'];
+/** The controllers recreate these resources, so the garbage collector may delete them. */
 const DERIVED = ['endpointslices.discovery.k8s.io', 'events'];
 
 const idFor = (resource: string, { name = '', namespace = '' }: { name?: string; namespace?: string } = {}): string =>
@@ -56,16 +57,16 @@ class PlanBuilder implements RecoveryPlan {
   readonly warnings: string[] = [];
   readonly #input: RecoveryInput;
   readonly #objects: Map<string, KubeObject>;
-  /** The salvaged ones. */
-  readonly #claimsByVolume: Map<string | undefined, PersistentVolumeClaim>;
+  /** The salvaged PVCs, by the names of their volumes. */
+  readonly #pvcsByVolume: Map<string | undefined, PersistentVolumeClaim>;
 
   constructor(input: RecoveryInput) {
     this.#input = input;
     this.#objects = new Map(input.salvaged);
-    this.#claimsByVolume = new Map(this.#all<PersistentVolumeClaim>(CLAIMS).map((pvc) => [pvc.spec?.volumeName, pvc]));
+    this.#pvcsByVolume = new Map(this.#all<PersistentVolumeClaim>(PVCS).map((pvc) => [pvc.spec?.volumeName, pvc]));
   }
 
-  /** With its UID, a Pod that runs is taken over as it is. */
+  /** A Pod keeps its UID, so that the kubelet takes over its running containers. */
   addPods(): void {
     for (const pod of this.#input.pods.toSorted((a, b) => versionOf(b) - versionOf(a))) {
       const id = idFor(PODS, pod.metadata);
@@ -83,7 +84,7 @@ class PlanBuilder implements RecoveryPlan {
   }
 
   addVolume({ volume: pv, claim: pvc, hasRecord }: FoundVolume): void {
-    const id = idFor(VOLUMES, pv.metadata);
+    const id = idFor(PVS, pv.metadata);
     const present = this.#objects.get(id) as PersistentVolume | undefined;
     if (present && (!hasRecord || this.#input.state === 'sound')) return;
     if (!hasRecord) return this.#addGuessed(id, pv, pvc);
@@ -91,7 +92,7 @@ class PlanBuilder implements RecoveryPlan {
     const isReplaced = this.#mayOverwrite(id);
     const { claimRef } = (isReplaced ? pv : present)?.spec ?? {};
     const isBound = pvc && claimRef?.uid === pvc.metadata?.uid && (isReplaced || present?.status?.phase === 'Bound');
-    if (isBound && !this.#addClaim(pvc, pv)) {
+    if (isBound && !this.#addPvc(pvc, pv)) {
       if (present) return;
       return void this.warnings.push(
         `the volume ${pv.metadata?.name} is left out, as another claim has the name ${keyOf(pvc)}. ` +
@@ -102,7 +103,7 @@ class PlanBuilder implements RecoveryPlan {
     if (isReplaced) this.#put(id, withFinalizer({ ...pv, status: { phase } }, PV_PROTECTION));
   }
 
-  /** What is in a Namespace that is missing or being deleted would be deleted too. */
+  /** Restores Namespaces that are missing or being deleted, because their content would be deleted too. */
   addNamespaces(): void {
     for (const [id, { metadata: { namespace: name } = {} }] of this.#objectsToCheck()) {
       const present = name && this.#objects.get(idFor(NAMESPACES, { name }));
@@ -119,7 +120,10 @@ class PlanBuilder implements RecoveryPlan {
     }
   }
 
-  /** The garbage collector would delete these objects. As orphans, they are adopted when their owner is applied again. */
+  /**
+   * Removes references to lost owners, which would make the garbage collector delete the objects. As orphans, they are
+   * adopted when their owner is applied again.
+   */
   dropLostOwners(): void {
     const uids = new Set([...this.#objects.values()].map(({ metadata }) => metadata?.uid));
     for (const [id, object] of this.#objectsToCheck().filter(([each]) => !DERIVED.includes(resourceOf(each)))) {
@@ -133,16 +137,19 @@ class PlanBuilder implements RecoveryPlan {
     }
   }
 
-  /** The policy `Delete` must not act on a claim that is only lost, or that an outdated StatefulSet would scale away. */
+  /**
+   * Changes the reclaim policy from `Delete` to `Retain` where the PVC is merely lost, or where an outdated StatefulSet
+   * would scale it away.
+   */
   retainVolumesAtRisk(): void {
-    for (const [id, object] of this.#objectsToCheck().filter(([each]) => resourceOf(each) === VOLUMES)) {
+    for (const [id, object] of this.#objectsToCheck().filter(([each]) => resourceOf(each) === PVS)) {
       const pv = object as StoredPv;
       const { claimRef, persistentVolumeReclaimPolicy: policy } = pv.spec ?? {};
       if (!claimRef?.uid) continue;
-      const pvc = this.#objects.get(idFor(CLAIMS, claimRef));
+      const pvc = this.#objects.get(idFor(PVCS, claimRef));
       const isLost = pvc?.metadata?.uid !== claimRef.uid;
       const mayBeDeleted = policy === 'Delete' && poolVolumeOf(pv) && (isLost || this.#mayBeScaledAway(pvc));
-      // Without the UID, it waits for the next claim of that name.
+      // With the UID removed from its claimRef, the volume waits for the next PVC of that name.
       const awaitsClaim = !pvc && pv.status?.phase === 'Bound';
       if (!mayBeDeleted && !awaitsClaim) continue;
       const spec = {
@@ -161,18 +168,21 @@ class PlanBuilder implements RecoveryPlan {
     }
   }
 
-  /** Returns whether the store then has this claim. */
-  #addClaim(pvc: PersistentVolumeClaim, { spec }: PersistentVolume): boolean {
-    const id = idFor(CLAIMS, pvc.metadata);
+  /** Returns whether the store then holds this very PVC. */
+  #addPvc(pvc: PersistentVolumeClaim, { spec }: PersistentVolume): boolean {
+    const id = idFor(PVCS, pvc.metadata);
     if (!this.#mayOverwrite(id)) return this.#objects.get(id)?.metadata?.uid === pvc.metadata?.uid;
     const status = { phase: 'Bound', accessModes: spec?.accessModes, capacity: spec?.capacity };
     this.#put(id, withFinalizer({ ...pvc, status }, PVC_PROTECTION));
     return true;
   }
 
-  /** A salvaged claim may still name the volume. If not, it is reserved for the claim that a Pod had it under, if any. */
+  /**
+   * Adds a volume that has no record. A salvaged PVC may still name it. Otherwise it is reserved for the PVC through
+   * which a Pod mounted it, if any.
+   */
   #addGuessed(id: string, pv: PersistentVolume, guessed: PersistentVolumeClaim | undefined): void {
-    const pvc = this.#claimsByVolume.get(pv.metadata?.name);
+    const pvc = this.#pvcsByVolume.get(pv.metadata?.name);
     const { name, namespace, uid } = pvc?.metadata ?? {};
     const spec = pvc
       ? {
@@ -184,11 +194,10 @@ class PlanBuilder implements RecoveryPlan {
       : pv.spec;
     const status = { phase: pvc ? 'Bound' : 'Available' };
     this.#put(id, withFinalizer({ ...pv, spec, status }, PV_PROTECTION));
-    if (!pvc && guessed && !this.#objects.has(idFor(CLAIMS, guessed.metadata)))
-      this.#put(
-        idFor(CLAIMS, guessed.metadata),
-        withFinalizer({ ...guessed, status: { phase: 'Pending' } }, PVC_PROTECTION),
-      );
+    if (!pvc && guessed && !this.#objects.has(idFor(PVCS, guessed.metadata))) {
+      const pending = withFinalizer({ ...guessed, status: { phase: 'Pending' } }, PVC_PROTECTION);
+      this.#put(idFor(PVCS, guessed.metadata), pending);
+    }
     if (!spec?.claimRef) {
       this.warnings.push(
         `the volume ${pv.metadata?.name} does not say whose it is. ` +
@@ -199,8 +208,8 @@ class PlanBuilder implements RecoveryPlan {
 
   #mayBeScaledAway({ metadata: { name = '', namespace, uid } = {} }: KubeObject = {}): boolean {
     const { salvaged, state } = this.#input;
-    if (state !== 'outdated' || salvaged.get(idFor(CLAIMS, { name, namespace }))?.metadata?.uid === uid) return false;
-    // The name is TEMPLATE-SET-ORDINAL, and both of those may have dashes.
+    if (state !== 'outdated' || salvaged.get(idFor(PVCS, { name, namespace }))?.metadata?.uid === uid) return false;
+    // The name is TEMPLATE-SET-ORDINAL, and both TEMPLATE and SET may contain dashes.
     const parts = name.split('-').slice(1, -1);
     return parts.some((_, index) => {
       const id = idFor('statefulsets.apps', { name: parts.slice(index).join('-'), namespace });
@@ -213,12 +222,12 @@ class PlanBuilder implements RecoveryPlan {
     return [...this.#objects].flatMap(([id, object]) => (resourceOf(id) === resource ? [object as T] : []));
   }
 
-  /** Whether what the machine knows may take this place. */
+  /** Whether an object that was found on the host may be written under this key. */
   #mayOverwrite(id: string): boolean {
     return !this.#objects.has(id) || (this.#input.state === 'outdated' && !this.writes.has(id));
   }
 
-  /** The objects that may refer to one that is lost. */
+  /** The objects that may refer to a lost one. In a sound store, only the new ones can. */
   #objectsToCheck(): [string, KubeObject][] {
     return [...(this.#input.state === 'sound' ? this.writes : this.#objects)];
   }
@@ -235,11 +244,11 @@ function withFinalizer<T extends KubeObject>(object: T, finalizer: string): T {
   return { ...object, metadata: { ...object.metadata, finalizers: [finalizer] } };
 }
 
-// A Deployment adopts only ReplicaSets. Without theirs, Pods of an earlier template would run on beside the new ones for
-// good, on the same claims.
-
-/** The ReplicaSets of Deployments that control these Pods, as far as the Pods show them, with the UIDs that they had. */
-export function rebuildReplicaSets(pods: readonly StoredPod[]): ReplicaSet[] {
+/**
+ * Rebuilds the Deployments' ReplicaSets from their Pods, with their old UIDs. A Deployment adopts only ReplicaSets, so
+ * without them the Pods of an earlier template would run for ever beside the new ones, on the same PVCs.
+ */
+function rebuildReplicaSets(pods: readonly StoredPod[]): ReplicaSet[] {
   const podsBySet = new Map<string, { name: string; first: StoredPod; all: StoredPod[] }>();
   for (const pod of pods.filter((each) => !isDeleted(each) && !isTerminal(each.status))) {
     const owner = controllerOf(pod);

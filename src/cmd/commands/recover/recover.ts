@@ -1,4 +1,4 @@
-// Makes the API's store usable again from what can be read of it, the Pods' records and the engine's volumes.
+// Rebuilds the API's store from what can still be read of it, from the Pods' records, and from the engine's volumes.
 import { randomUUID } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { link } from 'node:fs/promises';
@@ -27,16 +27,16 @@ export interface RecoveryReport {
   readonly problem: string | undefined;
   /** How many objects could be read. */
   readonly salvaged: number;
-  /** The objects that were made again, or changed so that they stay. */
+  /** The objects that were recreated, or changed so that no controller deletes them. */
   readonly recovered: readonly string[];
   /** The objects that the store is known to have had, and that are gone. */
   readonly lost: readonly string[];
   readonly warnings: readonly string[];
-  /** Where the file is kept as it was. */
+  /** Where the store's old file is kept. */
   readonly keptAt?: string;
 }
 
-/** No daemon may run meanwhile. */
+/** The caller must hold the daemon's lock. */
 export async function recoverStore(
   paths: Paths,
   { engines, dryRun }: { engines: readonly [Engine, ...Engine[]]; dryRun: boolean },
@@ -47,7 +47,7 @@ export async function recoverStore(
     const store = await inspectStore(directory, await collectStoreEvidence(paths, () => engines[0]), { salvage: true });
     const [recorded, running] = await Promise.all([readRecordedPods(paths), readPods(paths, LOCAL_SCOPE)]);
     const { name: nodeName } = inspectNode(paths.state);
-    // A Pod's first record is from before it had its node.
+    // A Pod's first record is written before the Pod is bound to the node.
     const pods = [...recorded.values()].flatMap((pod) => (pod ? { ...pod, spec: { nodeName, ...pod.spec } } : []));
     const volumes: FoundVolume[] = [];
     for (const engine of engines) {
@@ -65,17 +65,15 @@ export async function recoverStore(
 
     const uids = new Set([...new Map([...salvaged, ...writes]).values()].map(({ metadata }) => metadata?.uid));
     const unknown = state === 'sound' ? [] : [...recorded].filter(([uid, pod]) => !pod && !uids.has(uid));
+    const unknownWarnings = unknown.map(
+      ([uid]) => `the Pod with the UID ${uid} has lost its own record too, so the daemon will remove it`,
+    );
     const report = {
       problem: store.error?.message,
       salvaged: salvaged.size,
       recovered: [...writes.keys()].map(displayName).sort(),
       lost: (store.contents?.lost ?? []).filter((id) => !writes.has(id)).map(displayName),
-      warnings: [
-        ...warnings,
-        ...unknown.map(
-          ([uid]) => `the Pod with the UID ${uid} has lost its own record too, so the daemon will remove it`,
-        ),
-      ],
+      warnings: [...warnings, ...unknownWarnings],
     };
     if (dryRun || (!store.error && writes.size === 0)) return report;
     return { ...report, keptAt: await rewriteStore(directory, store, writes) };
@@ -84,14 +82,17 @@ export async function recoverStore(
   }
 }
 
-/** Returns where the old file is kept, if there was one. It is in place until the new one is complete. */
+/**
+ * Writes the new store, and returns where the old file is kept. The old file stays in place until the new one is
+ * complete.
+ */
 async function rewriteStore(
   directory: string,
   { path, contents, lastWrite, revision: last }: StoreInspection,
   writes: ReadonlyMap<string, KubeObject>,
 ): Promise<string | undefined> {
   const objects = new Map<string, string | Buffer>(contents?.objects);
-  // The revision itself may be what is lost.
+  // The store's revision may be lost too, so the objects' versions count as well.
   const versions = [...objects.values()].map(
     (text) => (parseJson(text.toString()) as StoredRecord).object.metadata?.resourceVersion,
   );
@@ -122,13 +123,9 @@ async function assertAllContainersRecorded(
     return isOurs && status !== 'Stopped' && !hasDirectory ? [name] : [];
   });
   if (names.length === 0) return;
-  throw new LxpodError(
-    'wrong-state',
-    `${paths.state} has no record of containers that still run: ${names.join(', ')}`,
-    {
-      hint:
-        'If its disk is not mounted, mount it. If it is lost, reboot or run `lxpod reset --keep-volumes`, ' +
-        'and then recover again.',
-    },
-  );
+  const hint =
+    'If its disk is not mounted, mount it. If it is lost, reboot or run `lxpod reset --keep-volumes`, ' +
+    'and then recover again.';
+  const message = `${paths.state} has no record of containers that still run: ${names.join(', ')}`;
+  throw new LxpodError('wrong-state', message, { hint });
 }

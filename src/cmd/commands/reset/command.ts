@@ -5,7 +5,7 @@ import { LxpodError } from '../../../base/errors.ts';
 import { type Paths, pathsFromEnv } from '../../../base/host/paths.ts';
 import { Client } from '../../../client/client.ts';
 import { apiSocket, unixTransport } from '../../../client/transport.ts';
-import { PERSISTENT_VOLUMES } from '../../../kube/types/core.ts';
+import { PERSISTENT_VOLUMES, type PersistentVolume } from '../../../kube/types/core.ts';
 import { dataDirectory } from '../../../runtime/storage/pools.ts';
 import { parseCountFlag } from '../../cli/flags.ts';
 import { printLine, printNotice, printWarning } from '../../cli/messages.ts';
@@ -14,9 +14,9 @@ import { findEngines, type Inventory, takeInventory } from './inventory.ts';
 import { reset } from './reset.ts';
 
 const EXAMPLES = `
-With neither --delete-volumes nor --keep-volumes, it asks if there are volumes,
-kept roots or snapshots. Where no terminal can answer, it refuses and
-changes nothing.
+If there are volumes, kept roots or snapshots, it asks whether to delete them,
+unless --delete-volumes or --keep-volumes is given. Without a terminal to ask
+on, it changes nothing.
 
 Examples:
   sudo lxpod reset --dry-run
@@ -24,26 +24,26 @@ Examples:
   sudo lxpod reset --keep-volumes`;
 
 export function register(program: Command): void {
+  const deleteVolumes = new Option(
+    '--delete-volumes',
+    "delete claims' volumes, kept roots and all snapshots, without asking",
+  );
   program
     .command('reset')
     .description(
-      'Stop the daemon, and remove all that lxpod has made on this machine: Pods, objects, images, its bridge, ' +
-        'its firewall rules and its folders. lxpod itself stays installed.',
+      'Stop the daemon, and remove everything that lxpod has created on this host: Pods, objects, images, its bridge, ' +
+        'its firewall rules and its directories. lxpod itself stays installed.',
     )
-    .addOption(
-      new Option('--delete-volumes', "delete claims' volumes, kept roots and all snapshots, without asking").conflicts(
-        'keepVolumes',
-      ),
-    )
+    .addOption(deleteVolumes.conflicts('keepVolumes'))
     .option('--keep-volumes', 'leave them in the engine, without asking')
     .option('--grace-period <seconds>', 'how long containers get to stop', parseCountFlag, 10)
-    .option('--without-engine', 'go on even if an engine is not running, and leave what is in it')
-    .option('--dry-run', 'only say what would go')
+    .option('--without-engine', 'continue even if an engine is not running, and leave its instances and volumes')
+    .option('--dry-run', 'only print what would be removed')
     .addHelpText('after', EXAMPLES)
     .action(runReset);
 }
 
-export interface ResetFlags {
+interface ResetFlags {
   readonly deleteVolumes?: boolean;
   readonly keepVolumes?: boolean;
   readonly gracePeriod: number;
@@ -53,7 +53,7 @@ export interface ResetFlags {
 
 const API_TIMEOUT_MS = 3000;
 
-export async function runReset(flags: ResetFlags): Promise<void> {
+async function runReset(flags: ResetFlags): Promise<void> {
   if (process.getuid?.() !== 0) throw new LxpodError('unavailable', 'a reset needs root', { hint: 'Use sudo.' });
   const paths = pathsFromEnv();
   const { running: engines, down } = await findEngines();
@@ -61,9 +61,8 @@ export async function runReset(flags: ResetFlags): Promise<void> {
   const absent = engines.length > 0 ? `${down[0]?.title} is not running` : 'no engine is running';
   if (!hasAllEngines && !flags.withoutEngine && (await hasState(paths))) {
     const hint = 'Start it first, or add --without-engine to remove only the rest.';
-    throw new LxpodError('unavailable', `${absent}, so lxpod's instances and volumes there cannot be removed`, {
-      hint,
-    });
+    const message = `${absent}, so lxpod's instances and volumes there cannot be removed`;
+    throw new LxpodError('unavailable', message, { hint });
   }
   for (const { title } of down) printWarning(`whatever lxpod has in ${title} stays, as it is not running`);
   const inventories = await Promise.all(engines.map((engine) => takeInventory(engine, paths)));
@@ -74,16 +73,7 @@ export async function runReset(flags: ResetFlags): Promise<void> {
   const deletes = flags.deleteVolumes ?? (data.size > 0 && !flags.keepVolumes && (await askToDelete(lines)));
   const dataToDelete = new Set(deletes ? data.keys() : []);
   const keepsData = !deletes && data.size > 0;
-  await reset({
-    paths,
-    engines,
-    hasAllEngines,
-    dataToDelete,
-    keepsData,
-    graceSeconds: flags.gracePeriod,
-    onProgress: printNotice,
-    onWarning: printWarning,
-  });
+  await reset({ paths, engines, hasAllEngines, dataToDelete, keepsData, graceSeconds: flags.gracePeriod });
   printLine(keepsData ? `lxpod is reset. These are kept:\n${lines}` : 'lxpod is reset.');
 }
 
@@ -102,15 +92,21 @@ function printDryRun(
     printLine(`It would ${flags.deleteVolumes ? 'delete' : flags.keepVolumes ? 'keep' : 'ask about'} these:\n${lines}`);
 }
 
-/** A line for each volume, by its folder, and for each kept root and each snapshot of a root, by its name. */
+/**
+ * A description of everything that holds user data: volumes by their directories, and kept roots and snapshots of roots
+ * by their instances' names.
+ */
 async function describeData(inventories: readonly Inventory[], paths: Paths): Promise<Map<string, string>> {
-  const claims = await claimsByVolume(paths);
+  const pvs = await listPersistentVolumes(paths);
   const data = new Map<string, string>();
   for (const { engine, volumes, roots, keptRoots } of inventories) {
     for (const volume of volumes) {
-      const claim = claims.get(volume.name);
+      const claimRef = pvs.find(({ metadata }) => metadata?.name === volume.name)?.spec?.claimRef;
       const directory = await dataDirectory(engine, volume);
-      data.set(directory, `${claim ? `the claim ${claim}` : 'a volume'}, in ${directory}`);
+      data.set(
+        directory,
+        `${claimRef ? `the claim ${claimRef.namespace}/${claimRef.name}` : 'a volume'}, in ${directory}`,
+      );
     }
     for (const { name, owner } of keptRoots) data.set(name, `the root of ${owner}, as the instance ${name}`);
     for (const { name, snapshot } of roots)
@@ -119,31 +115,20 @@ async function describeData(inventories: readonly Inventory[], paths: Paths): Pr
   return data;
 }
 
-/** Only a daemon that answers can tell. */
-async function claimsByVolume(paths: Paths): Promise<Map<string | undefined, string | undefined>> {
+/** It is empty unless a daemon is running and answers. None is started for this. */
+async function listPersistentVolumes(paths: Paths): Promise<PersistentVolume[]> {
   const client = new Client(unixTransport(apiSocket(paths)));
-  const { items } = await client
-    .resource(PERSISTENT_VOLUMES)
-    .list({ signal: AbortSignal.timeout(API_TIMEOUT_MS) })
-    .catch(() => ({ items: [] }));
+  const list = client.resource(PERSISTENT_VOLUMES).list({ signal: AbortSignal.timeout(API_TIMEOUT_MS) });
+  const { items } = await list.catch(() => ({ items: [] }));
   client.close();
-  return new Map(
-    items.map(({ metadata, spec: { claimRef } = {} }) => [
-      metadata?.name,
-      claimRef && `${claimRef.namespace}/${claimRef.name}`,
-    ]),
-  );
+  return items;
 }
 
-/** Whether to delete them. It throws unless the answer is plain. */
+/** Asks whether to delete the data that `lines` lists. It throws unless the answer is "delete" or "keep". */
 async function askToDelete(lines: string): Promise<boolean> {
   if (!process.stdin.isTTY || !process.stderr.isTTY) {
-    const hint = 'Add --delete-volumes or --keep-volumes.';
-    throw new LxpodError(
-      'wrong-state',
-      `nothing was changed, as there is no terminal to ask what becomes of these:\n${lines}`,
-      { hint },
-    );
+    const message = `nothing was changed, as there is no terminal to ask what becomes of these:\n${lines}`;
+    throw new LxpodError('wrong-state', message, { hint: 'Add --delete-volumes or --keep-volumes.' });
   }
   printNotice(`A reset removes every Pod and object. These hold data:\n${lines}`);
   const terminal = createInterface({ input: process.stdin, output: process.stderr });

@@ -1,24 +1,27 @@
-// Removes lxpod's own files from the state and run folders, and nothing else.
+// Removes lxpod's own files from the state and run directories, and no others. Every name that lxpod gives a file there
+// must be listed below, or a reset leaves the file behind. test/unit/cmd/reset.test.ts checks the top level.
 import { existsSync } from 'node:fs';
-import { readdir, stat } from 'node:fs/promises';
+import { lstat, readdir, rm, stat } from 'node:fs/promises';
+import { connect } from 'node:net';
 import { join } from 'node:path';
-import { ignoring } from '../../../base/errors.ts';
+import { hasCode, ignoring } from '../../../base/errors.ts';
 import { removeIfEmpty } from '../../../base/host/files.ts';
 import { removeTree } from '../../../base/host/mounts.ts';
 import { isOwnFile, LAYER_NAME, POD_UID, RUNTIME_ID, SCOPE_NAME, SHORT_ID } from '../../../base/host/own-files.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 
+/** A kind of file or directory that lxpod creates. */
 interface Entry {
   readonly name: string | RegExp;
-  /** A further test, for a name that the user's file may have too. */
+  /** A further test of the file, for a name that a user's file might have too. */
   readonly check?: (path: string) => boolean | Promise<boolean>;
-  /** For a folder that may also hold the user's files. Without this, the entry goes with all that is in it. */
+  /** The entries of a directory that may also hold a user's files. Without this, it is removed with all its content. */
   readonly inside?: readonly Entry[];
 }
 
 const named = (...names: (string | RegExp)[]): Entry[] => names.map((name) => ({ name }));
 const directory = (name: string | RegExp, inside: readonly Entry[]): Entry => ({ name, inside });
-/** A record, and what a writer that was killed leaves of it. `name` is a regular expression. */
+/** A JSON record, and the draft that a killed writer leaves behind. `name` is a regular expression. */
 const record = (name: string): Entry[] => [
   { name: new RegExp(`^(${name})\\.json$`), check: isOwnFile },
   { name: new RegExp(`^(${name})\\.json\\.[0-9a-f]{8}\\.draft$`) },
@@ -28,7 +31,7 @@ const lock = (name: string | RegExp): Entry => ({ name, check: (path) => isOwnFi
 const UID = POD_UID.source.slice(1, -1);
 const DRAFT = '(\\.[0-9a-f]{8}\\.draft)?';
 
-const STATE: readonly Entry[] = [
+const STATE_ENTRIES: readonly Entry[] = [
   directory('api', [
     ...named(/^objects\.mdb((\.draft)?(-lock)?|\.\d{8}T\d{9}Z\.old)$/, 'last-write.json'),
     ...record('credentials|guarded|token-key|pod-certificates'),
@@ -65,7 +68,7 @@ const STATE: readonly Entry[] = [
   },
 ];
 
-const RUN: readonly Entry[] = [
+const RUN_ENTRIES: readonly Entry[] = [
   directory('containers', named(/^[0-9a-f]{16}$/)),
   directory('images', [lock(/^(catalog|trash|sha256:[0-9a-f]{64})\.lock$/), ...named(/^auth-[0-9a-f]{12}$/)]),
   directory('journals', [lock(/^[a-z0-9-]+\.lock$/), ...record('[a-z0-9-]+')]),
@@ -76,16 +79,24 @@ const RUN: readonly Entry[] = [
   { name: /^(agent|api)\.sock$/, check: async (path) => (await stat(path)).isSocket() },
 ];
 
-export async function hasState(paths: Paths): Promise<boolean> {
-  return (await classify(paths.state, STATE)).own.length > 0;
+const matches = ({ name }: Entry, text: string): boolean =>
+  typeof name === 'string' ? name === text : name.test(text);
+
+/** Whether a reset knows this name at the top of the state or the run directory. */
+export function isKnownName(where: keyof Paths, name: string): boolean {
+  return (where === 'state' ? STATE_ENTRIES : RUN_ENTRIES).some((entry) => matches(entry, name));
 }
 
-/** Returns the paths that stay, as lxpod didn't make them. */
+export async function hasState(paths: Paths): Promise<boolean> {
+  return (await classify(paths.state, STATE_ENTRIES)).own.length > 0;
+}
+
+/** Returns the paths that stay because lxpod didn't create them. */
 export async function removeFiles(paths: Paths): Promise<string[]> {
-  // The two may be one folder.
+  // The two may be the same directory.
   const found = await (paths.run === paths.state
-    ? classify(paths.state, [...STATE, ...RUN])
-    : classify(paths.run, RUN, await classify(paths.state, STATE)));
+    ? classify(paths.state, [...STATE_ENTRIES, ...RUN_ENTRIES])
+    : classify(paths.run, RUN_ENTRIES, await classify(paths.state, STATE_ENTRIES)));
   for (const path of found.own) await removeTree(path);
   for (const path of found.directories.toSorted((a, b) => b.length - a.length)) await removeIfEmpty(path);
   return found.foreign.filter((path) => existsSync(path));
@@ -93,6 +104,7 @@ export async function removeFiles(paths: Paths): Promise<string[]> {
 
 type Contents = Record<'own' | 'foreign' | 'directories', string[]>;
 
+/** Walks a directory, and sorts its paths into `found`: lxpod's files, other files, and the directories visited. */
 async function classify(
   directory: string,
   entries: readonly Entry[],
@@ -102,13 +114,24 @@ async function classify(
   found[names ? 'directories' : 'foreign'].push(directory);
   for (const name of names?.filter((each) => each !== 'lost+found') ?? []) {
     const path = join(directory, name);
-    const matches = entries.filter((each) =>
-      typeof each.name === 'string' ? each.name === name : each.name.test(name),
-    );
-    const inside = matches.flatMap((each) => each.inside ?? []);
-    if (!matches[0] || (await matches[0].check?.(path)) === false) found.foreign.push(path);
+    const matching = entries.filter((entry) => matches(entry, name));
+    const inside = matching.flatMap((each) => each.inside ?? []);
+    if (!matching[0] || (await matching[0].check?.(path)) === false) found.foreign.push(path);
     else if (inside.length > 0) await classify(path, inside, found);
     else found.own.push(path);
   }
   return found;
+}
+
+/** Removes the CRI sockets, which lie outside the run directory, unless a process is listening on them. */
+export async function removeDeadSockets(paths: Paths): Promise<void> {
+  for (const socket of [`${paths.run}.sock`, '/run/lxe.sock']) if (await isDeadSocket(socket)) await rm(socket);
+}
+
+async function isDeadSocket(path: string): Promise<boolean> {
+  if (!(await lstat(path).catch(ignoring('ENOENT')))?.isSocket()) return false;
+  return new Promise((resolve) => {
+    const socket = connect({ path }, () => socket.destroy());
+    socket.on('error', (error) => resolve(hasCode(error, 'ECONNREFUSED'))).on('close', () => resolve(false));
+  });
 }

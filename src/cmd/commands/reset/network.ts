@@ -1,4 +1,4 @@
-// What lxpod's Pods leave in the host's network.
+// Removes what lxpod's Pods leave in the host's network: addresses, host ports, the bridge and the firewall rules.
 import { readdir } from 'node:fs/promises';
 import { waitUntil } from '../../../base/concurrency.ts';
 import { ignoring } from '../../../base/errors.ts';
@@ -8,11 +8,12 @@ import { TABLE } from '../../../node/proxy/nftables.ts';
 import { isForeignBridge, localBridge, removeBridge } from '../../../runtime/cni/bridge.ts';
 import { configuredNetwork, localNetwork } from '../../../runtime/cni/networks.ts';
 import type { Attachment } from '../../../runtime/cni/types.ts';
+import { printWarning } from '../../cli/messages.ts';
 
-/** The portmap plugin's own, which it shares among all that call it and makes again when it needs them. */
+/** The portmap plugin's chains. All its callers share them, and it recreates them when it needs them. */
 const HOST_PORT_CHAINS = ['CNI-HOSTPORT-DNAT', 'CNI-HOSTPORT-SETMARK', 'CNI-HOSTPORT-MASQ'];
 
-/** The kernel takes a Pod's link away some time after its last process has ended. */
+/** The kernel removes a Pod's veth from the bridge some time after the Pod's last process has exited. */
 const PORTS_TIMEOUT_MS = 10_000;
 
 async function natRules(): Promise<string[]> {
@@ -20,12 +21,15 @@ async function natRules(): Promise<string[]> {
   return listing?.stdout.split('\n') ?? [];
 }
 
-/** Has the plugins give back what they hold for sandboxes whose records are lost. They need only the ID for that. */
+/**
+ * Runs CNI DEL for sandboxes whose records are lost, for which the plugins need only the sandbox's ID. If `isAlone`, no
+ * other lxpod uses the bridge, so all its host ports are removed.
+ */
 export async function detachLost(
   paths: Paths,
   { ids, isAlone }: { ids: readonly string[]; isAlone: boolean },
 ): Promise<void> {
-  // A plugin is called only for a Pod that has a use for it.
+  // A plugin is called only if the Pod uses its capability, so this claims all of them.
   const allCapabilities: Pick<Attachment, 'ports' | 'annotations'> = {
     ports: [{ protocol: 'tcp', containerPort: 1, hostPort: 1 }],
     annotations: { 'kubernetes.io/egress-bandwidth': '1M' },
@@ -41,7 +45,7 @@ export async function detachLost(
     for (const sandboxId of ids)
       if (config) await network.detach({ ...allCapabilities, network: config, sandboxId, pod }, {});
   }
-  // The rules of host ports name their network, which may be one of lxe's.
+  // A host port's rule names its network, which may be one of `lxe`'s.
   for (const { name, id: sandboxId } of mapped) {
     const network = { cniVersion: '0.4.0', name, plugins: [{ type: 'portmap', capabilities: { portMappings: true } }] };
     await local.detach({ ...allCapabilities, network, sandboxId, pod }, {});
@@ -52,23 +56,25 @@ export async function hasBridge(): Promise<boolean> {
   return (await readdir('/sys/class/net')).includes(localBridge().name);
 }
 
-/** The table goes after the bridge, as it keeps that from reaching the host's loopback. */
-export async function removeSharedNetwork(onWarning: (message: string) => void): Promise<void> {
+/**
+ * Removes the bridge, and only then the nftables table, whose rules keep the bridge from reaching the host's loopback.
+ */
+export async function removeSharedNetwork(): Promise<void> {
   const bridge = localBridge();
   const ports = async (): Promise<string[]> =>
     (await readdir(`/sys/class/net/${bridge.name}/brif`).catch(ignoring('ENOENT'))) ?? [];
-  if (!(await waitUntil(async () => (await ports()).length === 0, PORTS_TIMEOUT_MS)))
-    return onWarning(
-      `the bridge ${bridge.name} and the firewall rules stay, as it still has ${(await ports()).join(', ')}`,
-    );
-  if (isForeignBridge(bridge)) onWarning(`the bridge ${bridge.name} stays, as lxpod did not make it`);
+  if (!(await waitUntil(async () => (await ports()).length === 0, PORTS_TIMEOUT_MS))) {
+    const names = (await ports()).join(', ');
+    return printWarning(`the bridge ${bridge.name} and the firewall rules stay, as it still has ${names}`);
+  }
+  if (isForeignBridge(bridge)) printWarning(`the bridge ${bridge.name} stays, as lxpod did not make it`);
   await removeBridge(bridge).catch(ignoring('unavailable'));
-  await runProgram('nft', ['-f', '-'], { input: `table ${TABLE}\ndelete table ${TABLE}\n` }).catch(
-    ignoring('unavailable'),
-  );
+  // Declaring the table first lets the deletion succeed even if it doesn't exist.
+  const input = `table ${TABLE}\ndelete table ${TABLE}\n`;
+  await runProgram('nft', ['-f', '-'], { input }).catch(ignoring('unavailable'));
 }
 
-/** Unless something else on the machine still has a host port. */
+/** Removes the portmap plugin's chains, unless another runtime on this host still has a host port. */
 export async function removeHostPortChains(): Promise<void> {
   const rules = await natRules();
   const chains = HOST_PORT_CHAINS.filter((chain) => rules.includes(`-N ${chain}`));

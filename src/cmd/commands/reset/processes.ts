@@ -1,4 +1,5 @@
-// Ends the lxpod processes that use a state folder. They are found by the locks that they hold, which can't be stale.
+// Stops the lxpod processes that use a state directory. They are found by the locks that they hold, which, unlike PID
+// files, can't be stale.
 import { statSync } from 'node:fs';
 import { readdir, readlink, realpath } from 'node:fs/promises';
 import { join } from 'node:path';
@@ -18,7 +19,7 @@ import { runProgram } from '../../../base/host/program.ts';
 const KILL_TIMEOUT_MS = 10_000;
 const unreadable = ignoring('ENOENT', 'ESRCH', 'EACCES');
 
-/** Commands go first, as they need the daemon to clear up after themselves. */
+/** Stops commands first and the daemon last, because commands need the daemon to clean up. */
 export async function stopProcesses(
   paths: Paths,
   { timeoutMs, keepsData }: { timeoutMs: number; keepsData: boolean },
@@ -28,22 +29,20 @@ export async function stopProcesses(
   const directories = [join(run, 'journals/'), join(state, 'runs/'), join(state, 'runtime/')];
   const daemons = (): Promise<ProcessId[]> => lockHolders((path) => path === join(run, 'daemon.lock'));
 
-  // A run that ends in good order deletes its claims.
+  // An `lxpod run` that stops gracefully deletes its PVCs, so it is killed if data is to be kept.
   const runs = keepsData ? await lockHolders((path) => path.startsWith(join(state, 'runs/'))) : [];
   for (const each of runs) signalProcess(each, 'SIGKILL');
 
-  const spared = (await daemons()).map(({ pid }) => pid);
-  const users = await lockHolders((path) => directories.some((directory) => path.startsWith(directory)));
-  await terminate(
-    users.filter(({ pid }) => !spared.includes(pid)),
-    timeoutMs,
-  );
+  const daemonPids = (await daemons()).map(({ pid }) => pid);
+  const holders = await lockHolders((path) => directories.some((directory) => path.startsWith(directory)));
+  const commands = holders.filter(({ pid }) => !daemonPids.includes(pid));
+  await terminate(commands, timeoutMs);
   for (const unit of (await daemons()).flatMap((each) => unitOf(each) ?? []))
     await runProgram('systemctl', ['stop', unit]);
   await terminate(await daemons(), timeoutMs);
 }
 
-/** systemd would start a daemon again that was merely killed. */
+/** The systemd unit of a daemon. It must be stopped through systemd, which would restart it after a signal. */
 function unitOf({ pid }: ProcessId): string | undefined {
   const unit =
     isSystemdRunning() &&
@@ -74,7 +73,7 @@ async function lockHolders(isLock: (path: string) => boolean): Promise<ProcessId
   return holders;
 }
 
-/** An lxpod inside a container has locks of the same names, on files of its own. */
+/** Compares inodes, because an lxpod inside a container has locks with the same paths on files of its own. */
 function hasLocked(pid: number, fd: string, path: string): boolean {
   const [theirs, ours] = [`/proc/${pid}/fd/${fd}`, path].map((each) => statSync(each, { throwIfNoEntry: false }));
   if (!ours || theirs?.dev !== ours.dev || theirs.ino !== ours.ino) return false;

@@ -1,12 +1,12 @@
 import { LxpodError } from '../../../base/errors.ts';
 import { printLine } from '../../cli/messages.ts';
 import { qualifiedName } from '../../cli/printers/printers.ts';
-import { type Revision, listRevisions } from '../../cli/resource/owned.ts';
+import { listRevisions, type Revision } from '../../cli/resource/owned.ts';
 import { forEachWorkload, ROLLOUT_KINDS, type WorkloadFlags } from '../../cli/resource/workloads.ts';
 import { render, type Row } from '../describe/layout.ts';
 import { describeTemplate } from '../describe/pod.ts';
 
-export interface HistoryFlags extends WorkloadFlags {
+interface HistoryFlags extends WorkloadFlags {
   readonly revision?: number;
 }
 

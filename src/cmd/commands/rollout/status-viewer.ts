@@ -3,7 +3,7 @@ import { LxpodError } from '../../../base/errors.ts';
 import { type DaemonSet, type Deployment, getRevision, type StatefulSet } from '../../../kube/types/apps.ts';
 import type { KubeObject } from '../../../kube/types/meta.ts';
 
-export interface RolloutStatus {
+interface RolloutStatus {
   readonly line: string;
   readonly isDone: boolean;
 }

@@ -13,7 +13,7 @@ import { waitForObjects } from '../../cli/resource/wait.ts';
 import { forEachWorkload, ROLLOUT_KINDS, type WorkloadFlags } from '../../cli/resource/workloads.ts';
 import { getRolloutStatus } from './status-viewer.ts';
 
-export interface StatusFlags extends WorkloadFlags {
+interface StatusFlags extends WorkloadFlags {
   readonly watch?: boolean;
   readonly revision?: number;
   readonly timeout?: number;

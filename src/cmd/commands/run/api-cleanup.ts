@@ -12,7 +12,7 @@ import { waitForDeletion } from '../../cli/resource/wait.ts';
 import { isAdopted, Ownership } from './api-ownership.ts';
 import { runsPods } from './backend.ts';
 /** What the clean-up needs from the host, beside the API. */
-export interface CleanupHost {
+interface CleanupHost {
   hasSnapshot(pvc: Stored): Promise<boolean>;
   /** Waits until the daemon has removed deleted Pods from the host. A kept root may get its PVC only then. */
   waitForPodRemoval(pods: readonly Stored[]): Promise<void>;

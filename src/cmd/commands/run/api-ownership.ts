@@ -14,7 +14,7 @@ import { LAST_APPLIED_ANNOTATION } from '../../../kube/types/meta.ts';
 import { controllerOf, isDeleted, type Stored } from '../../../kube/types/object-meta.ts';
 import { getPvcNames } from '../../../kube/types/storage.ts';
 
-export interface RunIdentity {
+interface RunIdentity {
   readonly id: string;
   /** The UIDs of the objects that the run has deleted, whose dependents may still exist. */
   readonly deleted: ReadonlySet<string>;

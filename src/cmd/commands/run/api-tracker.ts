@@ -12,7 +12,7 @@ import { qualifiedName } from '../../cli/printers/printers.ts';
 import type { LogCopier } from './api-logs.ts';
 import { firstFailure, runsPods } from './backend.ts';
 /** How a root, or the whole run, has finished. */
-export interface Completion {
+interface Completion {
   readonly code: number;
   /** Set if the rest of the run is pointless, as after a failed Job. */
   readonly error?: unknown;

@@ -25,14 +25,14 @@ import { listScopes } from '../../../runtime/store/scopes.ts';
 import type { RunContext } from './backend.ts';
 
 /** A runtime scope that is open, and therefore locked. */
-export interface Scope {
+interface OpenScope {
   readonly scope: string;
   readonly runtime: Runtime;
   readonly paths: Paths;
 }
 
 /** The locked file of a run through the API. */
-export interface RunLock {
+interface RunLock {
   readonly id: string;
   /** Runs `removeObjects` and unlocks. If that fails, the file stays, so that the next sweep tries again. */
   release(removeObjects: () => Promise<void>): Promise<void>;
@@ -75,7 +75,7 @@ async function sweepRunLocks(paths: Paths, removeObjects: (runId: string) => Pro
 }
 
 /** Opens a new scope, or the named one. It throws `exists` if another process has that open. */
-export async function openScope(context: RunContext, scope = `${SCOPE_PREFIX}${newRunId()}`): Promise<Scope> {
+export async function openScope(context: RunContext, scope = `${SCOPE_PREFIX}${newRunId()}`): Promise<OpenScope> {
   const { paths, output } = context;
   const engine = await context.engine;
   const [images, network] = [openImages({ paths, engine }), localNetwork(paths)];
@@ -84,7 +84,7 @@ export async function openScope(context: RunContext, scope = `${SCOPE_PREFIX}${n
 }
 
 /** Removes every Pod of a scope, and closes it. After a failure the scope stays listed, for the next sweep. */
-export async function removeScope(opened: Scope): Promise<void> {
+export async function removeScope(opened: OpenScope): Promise<void> {
   const { runtime, paths, scope } = opened;
   try {
     const uids = new Set([
