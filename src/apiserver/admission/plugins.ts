@@ -4,8 +4,8 @@ import type { Registry } from '../registry/operation.ts';
 import { defaultIngressClass } from './default-ingress-class.ts';
 import { namespaceLifecycle } from './namespace-lifecycle.ts';
 import { recordPolicyAuthors } from './policy/author.ts';
-import { publishGuarded } from './policy/admission-scope.ts';
-import { enforcePodSecurity, enforcePolicies } from './policy/plugins.ts';
+import { publishAdmissionScope } from './policy/admission-scope.ts';
+import { podSecurity, policyEngine } from './policy/plugins.ts';
 import { rbacEscalation } from './rbac-escalation.ts';
 import { serviceAccount } from './service-account.ts';
 import { type ResponseDelay, waitForControllers } from './wait-for-controllers.ts';
@@ -30,9 +30,9 @@ export async function admissionPlugins(registry: Registry, options: PluginOption
     defaultIngressClass(store),
     waitForControllers(responseDelays),
     rbacEscalation(rbac),
-    enforcePodSecurity(registry, { rbac, onWarning }),
-    enforcePolicies(registry, { rbac, onWarning }),
-    await publishGuarded(store, { directory, onWarning }),
+    podSecurity(registry, { rbac, onWarning }),
+    policyEngine(registry, { rbac, onWarning }),
+    await publishAdmissionScope(store, { directory, onWarning }),
     ...extra,
     // The last to mutate, so that no policy can forge what it records.
     recordPolicyAuthors(rbac),

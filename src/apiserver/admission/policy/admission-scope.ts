@@ -5,21 +5,23 @@ import type { AdmissionPlugin } from '../../registry/admission-plugin.ts';
 import type { Store } from '../../storage/store.ts';
 import { POLICY_RESOURCES } from './kinds.ts';
 
-/** Exceptions and bindings do nothing without one of these. */
+/** The policy resources, without exceptions and bindings, which have no effect on their own. */
 const POLICIES = POLICY_RESOURCES.filter((name) => !/^policyexceptions\.|bindings\./.test(name));
 
-/** Keeps the file by which `lxpod run` knows where policies apply. A write is answered only once the file shows it. */
-export async function publishGuarded(
+/**
+ * Maintains the file that tells `lxpod run` where policies apply. A write is answered only after the file reflects it.
+ */
+export async function publishAdmissionScope(
   store: Store,
   { directory, onWarning }: { directory: string; onWarning: (error: unknown) => void },
 ): Promise<AdmissionPlugin> {
   let published: AdmissionScope | undefined;
   let publishing = Promise.resolve();
   const publish = async (): Promise<void> => {
-    const guarded = findGuarded(store);
-    if (isDeepStrictEqual(guarded, published)) return;
-    await writeAdmissionScope(directory, guarded);
-    published = guarded;
+    const scope = computeScope(store);
+    if (isDeepStrictEqual(scope, published)) return;
+    await writeAdmissionScope(directory, scope);
+    published = scope;
   };
   const update = (): Promise<void> => (publishing = publishing.then(publish).catch(onWarning));
   await update();
@@ -30,7 +32,7 @@ export async function publishGuarded(
   };
 }
 
-function findGuarded(store: Store): AdmissionScope {
+function computeScope(store: Store): AdmissionScope {
   const policyNamespaces = POLICIES.flatMap((resource) => store.entries(resource)).map(({ key }) => key.namespace);
   const labelled = store
     .entries('namespaces')

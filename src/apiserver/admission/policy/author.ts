@@ -1,8 +1,8 @@
-// A namespaced policy acts with the rights of whoever wrote it, so the right to write policies gives no other right.
+// A namespaced policy acts with its author's permissions, so permission to write policies grants no other permission.
 import { isDeepStrictEqual } from 'node:util';
 import { LxpodError } from '../../../base/errors.ts';
 import { isObject } from '../../../base/json.ts';
-import type { AnyObject, Attachment, Policy, ResourceType } from '../../../kube/policy/engine/types.ts';
+import { type AnyObject, Attachment, type Policy, type ResourceType } from '../../../kube/policy/engine/types.ts';
 import { restrict, wrapPhases } from '../../../kube/policy/loader/restrict.ts';
 import { RBAC_GROUP } from '../../../kube/types/auth.ts';
 import type { KubeObject } from '../../../kube/types/meta.ts';
@@ -15,9 +15,11 @@ import { POLICY_RESOURCES } from './kinds.ts';
 /** Holds the author's name and groups, as JSON. Only root can write a policy without it. */
 const AUTHOR_ANNOTATION = 'lxpod.io/author';
 
+type Target = { name?: string; subresource?: string };
+
 const READ = ['get', 'list'];
 
-/** The user whose rights limit a policy or an exception. One that root wrote has none. */
+/** Returns the user whose permissions limit a policy or an exception, or `undefined` if root wrote it. */
 export function getAuthor({ metadata }: KubeObject): UserInfo | undefined {
   const text = metadata?.namespace && metadata.annotations?.[AUTHOR_ANNOTATION];
   if (!text) return undefined;
@@ -25,37 +27,38 @@ export function getAuthor({ metadata }: KubeObject): UserInfo | undefined {
     const { name, groups } = JSON.parse(text) as { name?: unknown; groups?: unknown };
     if (typeof name === 'string' && Array.isArray(groups)) return { name, groups: groups.map(String) };
   } catch {
-    // Root has mistyped it. The policy then has no rights, rather than all.
+    // Root edited the annotation and broke it. Fail closed: the policy gets no permissions.
   }
   return { name: text, groups: [] };
 }
 
-/** Makes whoever changes what a namespaced policy or an exception does its author. */
+/** Records the user who changes the spec or annotations of a namespaced policy or an exception as its author. */
 export function recordPolicyAuthors(rbac: RbacAuthorizer): AdmissionPlugin {
   const contentOf = (policy: KubeObject & { spec?: unknown }): unknown => [policy.spec, policy.metadata?.annotations];
   return {
     mutate({ kind, user, object, old }) {
       if (!kind.namespaced || !POLICY_RESOURCES.includes(kind.name) || !isObject(object) || isPrivileged(user)) return;
       if (old && isDeepStrictEqual(contentOf(object), contentOf(old))) return;
-      // Someone who may put an exception into any namespace gains nothing from one that reaches them all.
+      // A user who may create exceptions in every namespace gains nothing from one that applies to all of them.
       const everywhere = { user, verb: 'create', group: kind.group, resource: kind.plural };
       if (kind.kind === 'PolicyException' && rbac.authorize(everywhere).allowed) return;
       const { metadata }: KubeObject = object;
       const author = JSON.stringify({ name: user.name, groups: user.groups });
-      return {
-        ...object,
-        metadata: { ...metadata, annotations: { ...metadata?.annotations, [AUTHOR_ANNOTATION]: author } },
-      };
+      const annotations = { ...metadata?.annotations, [AUTHOR_ANNOTATION]: author };
+      return { ...object, metadata: { ...metadata, annotations } };
     },
   };
 }
 
-/** Limits what a policy reads and mutates to what its author may now. What it writes, `Effects` sends as the author. */
+/**
+ * Limits what a policy reads and mutates to its author's current permissions. The background controller sends the
+ * policy's writes as the author.
+ */
 export function withAuthorsRights(part: Policy | Attachment, rbac: RbacAuthorizer): Policy | Attachment {
   const user = getAuthor(part.source);
   const namespace = part.source.metadata?.namespace;
   if (!user) return part;
-  if (part.role === 'attachment') return Object.assign(part, { confinedTo: namespace });
+  if (part instanceof Attachment) return Object.assign(part, { confinedTo: namespace });
 
   const isAllowed = (verbs: string[], type: ResourceType, { name, subresource }: Target): boolean => {
     const action = { user, group: type.group, resource: type.plural, subresource, namespace, name };
@@ -75,7 +78,7 @@ export function withAuthorsRights(part: Policy | Attachment, rbac: RbacAuthorize
       const stored = resourceName(resource);
       if (stored === 'secrets') assertAllowed(READ, resource, { name });
       if (!patched || target) return;
-      // These are checked against the rights of the request's sender, which the author would thus borrow.
+      // Escalation checks on these use the sender's permissions, which the author would borrow by mutating the request.
       if (resource.group === RBAC_GROUP || POLICY_RESOURCES.includes(stored))
         throw new LxpodError('invalid', `only a policy that root wrote may mutate ${stored}`);
       if (operation === 'UPDATE') assertAllowed(['update', 'patch'], resource, { name, subresource });
@@ -85,25 +88,18 @@ export function withAuthorsRights(part: Policy | Attachment, rbac: RbacAuthorize
   return wrapPhases(restricted, (run) => (context) => {
     const { request } = context;
     const { operation, resource, name, object, oldObject } = request;
-    // The author must not be able to keep their own rights from being withdrawn.
+    // The author must not be able to block the removal of their own permissions.
     if (operation === 'DELETE' && resource.group === RBAC_GROUP) return [];
     if (resourceName(resource) !== 'secrets' || isAllowed(READ, resource, { name })) return run(context);
-    // Any result is an error now, but even whether there is one could tell of the Secret's data.
-    return run({
-      ...context,
-      request: { ...request, object: redactSecret(object), oldObject: redactSecret(oldObject) },
-    });
+    // Every response is an error now, but whether a rule responds at all could still leak the Secret's data.
+    const redacted = { ...request, object: redactSecret(object), oldObject: redactSecret(oldObject) };
+    return run({ ...context, request: redacted });
   });
 }
 
-/** Annotations go too, as `apply` keeps a copy of the object in one. */
+/** Removes the data and also the annotations, because `apply` keeps a copy of the object in an annotation. */
 function redactSecret(secret: AnyObject | undefined): AnyObject | undefined {
   if (!secret) return undefined;
   const { apiVersion, kind, metadata: { name, namespace, labels } = {} } = secret;
   return { apiVersion, kind, metadata: { name, namespace, ...(labels && { labels }) } };
-}
-
-interface Target {
-  readonly name?: string | undefined;
-  readonly subresource?: string | undefined;
 }

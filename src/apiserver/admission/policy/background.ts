@@ -1,5 +1,8 @@
-// What policies do once a write is stored: they generate objects, keep those in step, and change existing ones.
+// The counterpart of Kyverno's background controller. After a write is committed, it creates generated objects, keeps
+// them synchronized, and mutates existing objects. It runs before the request is answered.
 import { errorMessage, ignoring, LxpodError } from '../../../base/errors.ts';
+import type { CelPolicySpec } from '../../../kube/policy/cel-policy/spec.ts';
+import type { ClusterPolicySpec } from '../../../kube/policy/cluster-policy/spec.ts';
 import {
   isViolation,
   objectName,
@@ -11,7 +14,7 @@ import {
 import { createRequest, getRequestObject } from '../../../kube/policy/engine/request.ts';
 import { findResource } from '../../../kube/policy/engine/resolver.ts';
 import type { AnyObject, PolicyRequest, Resolver } from '../../../kube/policy/engine/types.ts';
-import { compilePolicyObject } from '../../../kube/policy/loader/compile.ts';
+import { compilePolicyObject, isPolicy } from '../../../kube/policy/loader/compile.ts';
 import { findPolicyKind } from '../../../kube/policy/loader/kinds.ts';
 import { type KubeObject, timestamp } from '../../../kube/types/meta.ts';
 import type { UserInfo } from '../../authn/user.ts';
@@ -26,7 +29,7 @@ import type { Entry } from '../../storage/history.ts';
 import { getAuthor } from './author.ts';
 import { POLICY_RESOURCES } from './kinds.ts';
 
-/** Under Kyverno's name, which policies exclude. */
+/** Has the name of Kyverno's controller, because existing policies exclude that user. */
 const BACKGROUND_CONTROLLER_USER: UserInfo = {
   name: 'system:serviceaccount:kyverno:kyverno-background-controller',
   groups: ['system:serviceaccounts', 'system:serviceaccounts:kyverno', 'system:authenticated'],
@@ -36,7 +39,11 @@ const BACKGROUND_CONTROLLER_USER: UserInfo = {
 /** On a synchronized object: the `resource/namespace/name` of the object that it was generated for. */
 const TRIGGER_ANNOTATION = 'lxpod.io/generated-for';
 
-type Warn = (message: string) => void;
+interface GenerateOptions {
+  readonly warn: (message: string) => void;
+  /** Selects the results to act on. */
+  readonly only: (result: PolicyResult) => boolean;
+}
 
 const getTrigger = (object: KubeObject | undefined): string | undefined =>
   object?.metadata?.annotations?.[TRIGGER_ANNOTATION];
@@ -56,13 +63,14 @@ export class BackgroundController {
     this.#resolver = engine.resolver;
   }
 
-  async process(request: PolicyRequest, warn: Warn): Promise<void> {
+  /** Runs the `generate` phase for a committed request, and updates the synchronized objects that it affects. */
+  async process(request: PolicyRequest, warn: GenerateOptions['warn']): Promise<void> {
     const { store } = this.#registry;
     const resource = resourceName(request.resource);
-    const isPolicy = POLICY_RESOURCES.includes(resource);
+    const isPolicyWrite = POLICY_RESOURCES.includes(resource);
     // Two policies that generate each other must not keep an administrator from deleting them.
     const isAllowed = ({ generated = [] }: PolicyResult): boolean =>
-      !isPolicy || request.operation !== 'DELETE' || !generated.some(isGeneratingPolicy);
+      !isPolicyWrite || request.operation !== 'DELETE' || !generated.some(isGeneratingPolicy);
     await this.#generate(request, { warn, only: isAllowed });
 
     if (request.operation === 'DELETE') {
@@ -75,7 +83,7 @@ export class BackgroundController {
         };
         await deleteObject(operation, {}).catch(ignoring('not-found'));
       }
-    } else if (isPolicy) {
+    } else if (isPolicyWrite) {
       const isNew = (result: PolicyResult): boolean =>
         result.policy.source.metadata?.uid === request.object?.metadata?.uid;
       const only = (result: PolicyResult): boolean => isNew(result) && appliesToExisting(result);
@@ -83,8 +91,9 @@ export class BackgroundController {
         await this.#reprocess(entry, { warn, only });
     }
 
-    // The write may have been to a synchronized object, to what one is cloned from, or to its policy.
-    const candidates = store.entries(isPolicy ? undefined : resource).map(({ object }) => object);
+    // The write may have changed a synchronized object, its clone source or its policy. Generate again from the
+    // triggers.
+    const candidates = store.entries(isPolicyWrite ? undefined : resource).map(({ object }) => object);
     for (const id of new Set([request.oldObject, ...candidates].flatMap((object) => getTrigger(object) ?? []))) {
       const [kind = '', namespace = '', name = ''] = id.split('/');
       const trigger = store.get({ resource: kind, namespace, name });
@@ -93,18 +102,12 @@ export class BackgroundController {
     }
   }
 
-  /** As if an object that is there were created now. */
-  async #reprocess(
-    { key, object }: Entry,
-    options: { warn: Warn; only: (result: PolicyResult) => boolean },
-  ): Promise<void> {
+  /** Runs the `generate` phase for a stored object, as if it had just been created. */
+  async #reprocess({ key, object }: Entry, options: GenerateOptions): Promise<void> {
     await this.#generate(createRequest(object as AnyObject, this.#registry.kinds.byName(key.resource)), options);
   }
 
-  async #generate(
-    request: PolicyRequest,
-    { warn, only }: { warn: Warn; only: (result: PolicyResult) => boolean },
-  ): Promise<void> {
+  async #generate(request: PolicyRequest, { warn, only }: GenerateOptions): Promise<void> {
     if (request.object?.metadata?.deletionTimestamp) return;
     const failures: string[] = [];
     for (const result of runPhase('generate', this.#policies(), request, this.#resolver).results.filter(only)) {
@@ -123,15 +126,15 @@ export class BackgroundController {
     await recordViolations(this.#registry, getRequestObject(request), failures);
   }
 
-  /** What a policy writes passes admission like anything else. With an author, it is written as that user. */
+  /** A policy's write passes admission like any other. If the policy has an author, it is sent as that user. */
   async #write(object: AnyObject, { replaces, author }: { replaces: boolean; author?: UserInfo }): Promise<void> {
     const registry = this.#registry;
     const kind = findResource(registry.kinds.all(), object.apiVersion ?? '', object.kind ?? '');
     if (!kind) throw new LxpodError('unsupported', `the API doesn't serve ${object.kind} in ${object.apiVersion}`);
     const { name = '', namespace = 'default' } = object.metadata ?? {};
-    const place = { registry, kind, name, namespace: kind.namespaced ? namespace : '' };
+    const target = { registry, kind, name, namespace: kind.namespaced ? namespace : '' };
     const operation: Operation = {
-      ...place,
+      ...target,
       user: author ?? BACKGROUND_CONTROLLER_USER,
       isByPolicy: true,
       manager: 'lxpod-policies',
@@ -139,7 +142,7 @@ export class BackgroundController {
       fieldValidation: 'Strict',
       warn: () => {},
     };
-    const wanted = readObject(operation, object, 'body');
+    const desired = readObject(operation, object, 'body');
     const exists = registry.store.get(keyOf(operation)) !== undefined;
     if (exists && !replaces) return;
     const action = { group: kind.group, resource: kind.plural, namespace: operation.namespace };
@@ -148,43 +151,27 @@ export class BackgroundController {
       user: operation.user,
       ...(exists ? { verb: 'update', name } : { verb: 'create' }),
     });
-    if (exists) await updateObject(operation, () => wanted);
-    else await createObject(operation, wanted).catch(ignoring('exists'));
+    if (exists) await updateObject(operation, () => desired);
+    else await createObject(operation, desired).catch(ignoring('exists'));
   }
 }
 
 function isGeneratingPolicy(object: AnyObject): boolean {
   const { compiled } = findPolicyKind(object) ? compilePolicyObject(object) : {};
-  return compiled?.role === 'policy' && compiled.generate !== undefined;
+  return compiled !== undefined && isPolicy(compiled) && compiled.generate !== undefined;
 }
 
 function markGenerated(object: AnyObject, trigger: string | undefined): AnyObject {
+  // A clone must not keep its source's trigger.
   const { [TRIGGER_ANNOTATION]: _ofSource, ...annotations } = object.metadata?.annotations ?? {};
+  if (trigger) annotations[TRIGGER_ANNOTATION] = trigger;
   const labels = { ...object.metadata?.labels, 'app.kubernetes.io/managed-by': 'kyverno' };
-  return {
-    ...object,
-    metadata: {
-      ...object.metadata,
-      labels,
-      annotations: { ...annotations, ...(trigger && { [TRIGGER_ANNOTATION]: trigger }) },
-    },
-  };
+  return { ...object, metadata: { ...object.metadata, labels, annotations } };
 }
 
-interface Flags {
-  generateExisting?: boolean;
-  generateExistingOnPolicyUpdate?: boolean;
-  mutateExistingOnPolicyUpdate?: boolean;
-}
-
-interface Spec extends Flags {
-  rules?: { name: string; generate?: Flags; mutate?: Flags }[];
-  evaluation?: Partial<Record<'generateExisting' | 'mutateExisting', { enabled?: boolean }>>;
-}
-
-/** Whether the rule behind a result of the `generate` phase also acts on objects that are older than its policy. */
-export function appliesToExisting({ policy, rule, target }: PolicyResult): boolean {
-  const { rules, evaluation, ...flags } = policy.source['spec'] as Spec;
+/** Whether the rule that gave this result also applies to objects that existed before its policy. */
+function appliesToExisting({ policy, rule, target }: PolicyResult): boolean {
+  const { rules, evaluation, ...flags } = policy.source['spec'] as Partial<ClusterPolicySpec> & CelPolicySpec;
   if (!rules) return evaluation?.[target ? 'mutateExisting' : 'generateExisting']?.enabled ?? false;
   const { generate, mutate } = rules.find(({ name }) => name === rule) ?? {};
   if (mutate) return mutate.mutateExistingOnPolicyUpdate ?? flags.mutateExistingOnPolicyUpdate ?? false;
@@ -193,7 +180,7 @@ export function appliesToExisting({ policy, rule, target }: PolicyResult): boole
 
 const MAX_MESSAGE_LENGTH = 1024;
 
-/** Leaves a Warning event for each message, which `describe` shows with the object. */
+/** Records a Warning Event for each message, which `describe` shows with the object. */
 export async function recordViolations(
   registry: Registry,
   object: KubeObject,

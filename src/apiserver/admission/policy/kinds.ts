@@ -7,7 +7,7 @@ import { resourceName } from '../../errors.ts';
 import type { Kinds } from '../../registry/kinds.ts';
 import type { Strategy } from '../../registry/strategies/strategy.ts';
 
-/** Their names in the store. */
+/** The names of the policy resources in the store. */
 export const POLICY_RESOURCES: readonly string[] = POLICY_KINDS.map(resourceName);
 
 const POLICY: Strategy = {
@@ -15,9 +15,9 @@ const POLICY: Strategy = {
   findTypos: (object) => checkMatchedKinds(object as AnyObject),
 };
 
-/** Serves each kind of policy, with no CRD. The engine checks their fields, so the schema keeps them all. */
+/** Serves every kind of policy without a CRD. The schema preserves all fields, because the engine validates them. */
 export function servePolicyKinds(kinds: Kinds): void {
-  for (const { group, versions, kind, plural, shortNames = [], namespaced } of POLICY_KINDS) {
+  for (const { group, versions, kind, plural, shortNames, namespaced } of POLICY_KINDS) {
     const builtIn = versions.map((version) => findBuiltInResource(`${group}/${version}`, kind)).find(Boolean);
     if (builtIn) kinds.add(builtIn, POLICY);
     for (const version of builtIn ? [] : versions) {

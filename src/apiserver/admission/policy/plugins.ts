@@ -1,4 +1,5 @@
-// The admission plugins in which Namespaces' Pod Security labels, and the stored policies, have their say.
+// The admission plugins for Pod Security Admission and for the stored policies. Both evaluate through the policy
+// engine.
 import { hasReason } from '../../../client/status-error.ts';
 import {
   isBlocking,
@@ -30,7 +31,7 @@ const NO_POLICIES: PolicySet = { policies: [], attachments: [] };
 const CREATED_AT_START = ['nodes', 'storageclasses.storage.k8s.io'];
 const OPTIONS_KINDS = { CREATE: 'CreateOptions', UPDATE: 'UpdateOptions', DELETE: 'DeleteOptions' };
 
-export function enforcePodSecurity(registry: Registry, options: PolicyPluginOptions): AdmissionPlugin {
+export function podSecurity(registry: Registry, options: PolicyPluginOptions): AdmissionPlugin {
   const standards: PolicySet = { policies: [POD_SECURITY_ADMISSION], attachments: [] };
   const { validate, afterCommit } = createPlugin(registry, options, ({ object, subresource }) =>
     object && subresource !== 'status' ? standards : NO_POLICIES,
@@ -38,7 +39,7 @@ export function enforcePodSecurity(registry: Registry, options: PolicyPluginOpti
   return { validate, afterCommit };
 }
 
-export function enforcePolicies(registry: Registry, options: PolicyPluginOptions): AdmissionPlugin {
+export function policyEngine(registry: Registry, options: PolicyPluginOptions): AdmissionPlugin {
   const { rbac, onWarning } = options;
   const policies = createPolicyCache(registry, rbac);
   const background = new BackgroundController(registry, { rbac, policies, resolver: createStoreResolver(registry) });
@@ -51,7 +52,7 @@ export function enforcePolicies(registry: Registry, options: PolicyPluginOptions
     ...plugin,
     async afterCommit(request) {
       await plugin.afterCommit(request);
-      // What policies write sets off no further writes, so that two of them can't keep each other going.
+      // A write by a policy triggers no further generate rules, so two policies can't trigger each other forever.
       if (request.isByPolicy || request.subresource || isEssentialWrite(request)) return;
       if (!policies().policies.some((policy) => policy.generate)) return;
       await background.process(toPolicyRequest(request, rbac), request.warn).catch(onWarning);
@@ -59,18 +60,14 @@ export function enforcePolicies(registry: Registry, options: PolicyPluginOptions
   };
 }
 
-/** A plugin that puts each request to the policies that `policiesFor` chooses. */
+/** Returns a plugin that evaluates each request against the policies that `policiesFor` selects. */
 function createPlugin(
   registry: Registry,
   { rbac, onWarning }: PolicyPluginOptions,
   policiesFor: (request: AdmissionRequest) => PolicySet,
-): {
-  mutate: (request: AdmissionRequest) => KubeObject | undefined;
-  validate: (request: AdmissionRequest) => void;
-  afterCommit: (request: AdmissionRequest) => Promise<void>;
-} {
+): Required<Pick<AdmissionPlugin, 'mutate' | 'validate' | 'afterCommit'>> {
   const resolver = createStoreResolver(registry);
-  /** The Events to leave if the request is carried out, for the rules that it breaks and that don't refuse it. */
+  /** The Events to record if the request is committed: one for each violation that didn't deny it. */
   const pendingEvents = new WeakMap<AdmissionRequest, { subject: KubeObject; messages: string[] }>();
   /** The dry runs with assumed objects in which a mutation could not be evaluated. Their final object is unknown. */
   const inconclusive = new WeakSet<AssumedObjects>();
@@ -109,7 +106,7 @@ function createPlugin(
       const { subject, messages = [] } = pendingEvents.get(request) ?? {};
       if (!subject) return;
       await recordViolations(registry, subject, messages).catch((error: unknown) => {
-        // A Namespace that is being deleted takes no Events.
+        // A Namespace that is being deleted accepts no new Events.
         if (!hasReason(error, 'Forbidden', 'NotFound')) onWarning(error);
       });
     },
@@ -139,23 +136,26 @@ function toPolicyRequest(request: AdmissionRequest, rbac: RbacAuthorizer): Polic
   };
 }
 
-/** Without these writes the daemon can't start, or say what went wrong. */
+/** The daemon's writes that no policy may block: it needs them to start, and to report errors. */
 function isEssentialWrite({ user, kind, operation, isByPolicy }: AdmissionRequest): boolean {
   if (!user.isDaemon || isByPolicy) return false;
   return kind.name === 'events' || (operation === 'CREATE' && CREATED_AT_START.includes(kind.name));
 }
 
-/** The daemon can always finish a deletion that was admitted. A client's changes to that object meet the policies. */
+/** The daemon can always finish a deletion that was admitted. A client's changes to the object are still evaluated. */
 function isDaemonCleanup({ user, old, isByPolicy }: AdmissionRequest): boolean {
   return Boolean(user.isDaemon && !isByPolicy && old?.metadata?.deletionTimestamp);
 }
 
-/** The deletion of a policy, or a change to one that is being deleted, which may take its last finalizer off. */
+/** Whether the request deletes a policy, or changes one that is being deleted, as removing its last finalizer does. */
 function isPolicyRemoval({ operation, kind, old }: AdmissionRequest): boolean {
   return POLICY_RESOURCES.includes(kind.name) && (operation === 'DELETE' || Boolean(old?.metadata?.deletionTimestamp));
 }
 
-/** No policy stops an administrator from removing a policy, and no namespaced one stops anybody. */
+/**
+ * No policy can stop an administrator from removing a policy, and a namespaced policy can't stop any user from doing
+ * so.
+ */
 function policiesForRemoval(set: PolicySet, { user, kind, name }: AdmissionRequest, rbac: RbacAuthorizer): PolicySet {
   if (rbac.authorize({ user, verb: 'delete', group: kind.group, resource: kind.plural, name }).allowed)
     return NO_POLICIES;

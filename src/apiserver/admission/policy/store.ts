@@ -1,17 +1,10 @@
-// The policies in the store, and the store as they see it.
+// Compiles the policies in the store, and answers their lookups from the store.
 import { LxpodError } from '../../../base/errors.ts';
 import { formatFieldErrors } from '../../../kube/machinery/field.ts';
 import type { PolicySet } from '../../../kube/policy/engine/engine.ts';
 import { apiVersionOf } from '../../../kube/policy/engine/request.ts';
-import { createResolver, findResource, withNameLabel } from '../../../kube/policy/engine/resolver.ts';
-import type {
-  AnyObject,
-  Attachment,
-  ObjectQuery,
-  Policy,
-  Resolver,
-  ResourceType,
-} from '../../../kube/policy/engine/types.ts';
+import { checkingLookups, createResolver, findResource, withNameLabel } from '../../../kube/policy/engine/resolver.ts';
+import type { AnyObject, Attachment, Policy, Resolver, ResourceType } from '../../../kube/policy/engine/types.ts';
 import { compilePolicyObject, fallbackPolicy, toPolicySet } from '../../../kube/policy/loader/compile.ts';
 import type { KubeObject } from '../../../kube/types/meta.ts';
 import type { RbacAuthorizer } from '../../authz/rbac.ts';
@@ -23,7 +16,7 @@ import { POLICY_RESOURCES } from './kinds.ts';
 
 type Source = Pick<Registry, 'store' | 'kinds'>;
 
-/** Gives the current policies: a write is in them before its client has the answer. */
+/** Returns a function that gives the current policies. A change takes effect before its request is answered. */
 export function createPolicyCache({ store }: Source, rbac: RbacAuthorizer): () => PolicySet {
   const compiled = new WeakMap<KubeObject, Policy | Attachment>();
   let set: PolicySet | undefined;
@@ -47,7 +40,7 @@ function compile(source: AnyObject): Policy | Attachment {
 }
 
 export function createStoreResolver({ store, kinds }: Source): Resolver {
-  // A changed CRD has new `Kind` objects, so no entry goes stale.
+  // A changed CRD gets new `Kind` objects, so this cache never goes stale.
   const versions = new WeakMap<ResourceType, Kind[]>();
   const kindOf = (type: ResourceType): Kind | undefined => kinds.byPath(apiVersionOf(type), type.plural);
   return createResolver({
@@ -84,22 +77,15 @@ export function createStoreResolver({ store, kinds }: Source): Resolver {
  * request's namespace throws, because what will be there by the time of the real request is not known yet.
  */
 export function withAssumedObjects(resolver: Resolver, assumed: AssumedObjects, namespace: string): Resolver {
-  const check = <T extends ObjectQuery>(query: T): T => {
-    if (query.namespace && query.namespace !== namespace) return query;
+  const checked = checkingLookups(resolver, (query) => {
+    if (query.namespace && query.namespace !== namespace) return;
     throw new LxpodError('unsupported', `${query.plural} can't be looked up in a dry run with assumed objects`);
-  };
-  return {
-    ...resolver,
-    get: (query) => resolver.get(check(query)),
-    list: (query) => resolver.list(check(query)),
-    namespace: (name) =>
-      name === namespace && assumed.namespace
-        ? withNameLabel(name, assumed.namespace as AnyObject)
-        : resolver.namespace(name),
-  };
+  });
+  const own = assumed.namespace && withNameLabel(namespace, assumed.namespace as AnyObject);
+  return { ...checked, namespace: (name) => (own && name === namespace ? own : resolver.namespace(name)) };
 }
 
-/** Where it can, it returns the stored object itself, whose conversion for CEL is cached. */
+/** Returns the stored object itself if no conversion is needed, because its CEL value is cached by identity. */
 function inVersion(kind: Kind, stored: KubeObject): AnyObject {
   return (stored.apiVersion === kind.apiVersion ? stored : toVersion(kind, stored)) as AnyObject;
 }

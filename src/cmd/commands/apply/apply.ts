@@ -110,8 +110,8 @@ function toSettings({ serverSide, forceConflicts, force, fieldManager, dryRun, v
 }
 
 /**
- * Namespaces and CRDs go first, then accounts. Of two manifests for one object, the later counts, as it would if both
- * were applied.
+ * Sorts Namespaces and CRDs first, then ServiceAccounts. Of two manifests for the same object, the later one wins, as
+ * it would if both were applied.
  */
 function sortForApply(targets: readonly ResolvedManifest[]): ResolvedManifest[] {
   const latest = new Map<string, ResolvedManifest>();

@@ -1,4 +1,4 @@
-// What `apply` sends for a manifest. The annotation is kubectl's, so either program can go on where the other stopped.
+// Client-side apply. It uses kubectl's last-applied annotation, so the two programs can take turns on an object.
 import { isDeepStrictEqual } from 'node:util';
 import { ignoring } from '../../../base/errors.ts';
 import { isObject, type JsonObject, sortKeys, stringifyJson } from '../../../base/json.ts';
@@ -12,9 +12,9 @@ import { printWarning } from '../../cli/messages.ts';
 import type { ResolvedManifest } from '../../cli/resource/manifests.ts';
 import { deleteForReplacement, describeDataLoss } from './force.ts';
 
-/** All of an object's annotations may take 256 KiB. */
+/** An object's annotations may total 256 KiB. */
 const MAX_LAST_APPLIED_BYTES = 200 * 1024;
-/** Longer than any name or path that tells a list's items apart. */
+/** Longer than any name or path that serves as a list's merge key. */
 const MAX_KEPT_STRING_LENGTH = 1024;
 
 export interface ApplyResult {
@@ -64,14 +64,14 @@ function withoutVolatileFields(object: KubeObject): object {
   return { ...object, metadata, status: undefined };
 }
 
-/** The manifest in its namespace, with the record of what it holds. */
+/** Returns the manifest in its namespace, with the last-applied annotation. */
 export function withLastApplied(manifest: KubeObject, namespace: string | undefined): KubeObject {
   const { [LAST_APPLIED_ANNOTATION]: _earlier, ...annotations } = manifest.metadata?.annotations ?? {};
-  // A saved copy of an object must not overwrite the record of who owns its fields now.
+  // A manifest saved with `get -o yaml` must not overwrite the current managed fields.
   const metadata = { ...withoutManagedFields(manifest).metadata, annotations, namespace };
   const applied = sortKeys({ ...manifest, metadata });
   let record = stringifyJson(applied);
-  // The next merge needs only to know which fields there were, so a large object's record can do without their text.
+  // The next merge only needs to know which fields were set, so a large object's long strings can be left out.
   if (Buffer.byteLength(record) > MAX_LAST_APPLIED_BYTES) {
     record = stringifyJson(applied, (_, value: unknown) =>
       typeof value === 'string' && value.length > MAX_KEPT_STRING_LENGTH ? '' : value,
@@ -93,7 +93,7 @@ function createPatch(live: KubeObject, desired: KubeObject): { type: 'strategic'
   return { type: schema ? 'strategic' : 'merge', patch };
 }
 
-/** The server keeps a Secret's `stringData` in `data`, so that is where a key that was dropped must be removed. */
+/** The server stores a Secret's `stringData` in `data`, so a dropped key must be removed from `data`. */
 function withEncodedStringData(object: JsonObject): JsonObject {
   const { stringData, ...rest } = object;
   if (object.apiVersion !== 'v1' || object.kind !== 'Secret' || !isObject(stringData)) return object;

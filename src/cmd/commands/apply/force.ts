@@ -1,4 +1,4 @@
-// `apply --force` replaces an object by deleting it. No data may go with it.
+// `apply --force` replaces an object by deleting it, but must never delete data.
 import { ignoring } from '../../../base/errors.ts';
 import type { Client, Resource } from '../../../client/client.ts';
 import { CONTROLLER_REVISIONS, type StatefulSet } from '../../../kube/types/apps.ts';
@@ -7,7 +7,7 @@ import type { KubeObject, ResourceType } from '../../../kube/types/meta.ts';
 import { controllerOf } from '../../../kube/types/object-meta.ts';
 import { waitForDeletion } from '../../cli/resource/wait.ts';
 
-/** What deleting the object would take along, if that is data. */
+/** Describes the data that would be lost with the object, if there is any. */
 export function describeDataLoss(live: KubeObject): string | undefined {
   switch (`${live.apiVersion} ${live.kind}`) {
     case 'v1 PersistentVolumeClaim':
@@ -23,13 +23,16 @@ export function describeDataLoss(live: KubeObject): string | undefined {
   }
 }
 
-/** Returns once the object is gone. A StatefulSet's claims stay for the next, whatever its retention policy. */
+/**
+ * Deletes the object and waits until it is gone. A StatefulSet's PVCs are kept for its replacement, whatever its
+ * retention policy.
+ */
 export async function deleteForReplacement(client: Client, resource: Resource, live: KubeObject): Promise<void> {
   const { name = '', namespace, uid } = live.metadata ?? {};
   const ownsClaims =
     live.kind === 'StatefulSet' &&
     (live as StatefulSet).spec.persistentVolumeClaimRetentionPolicy?.whenDeleted === 'Delete';
-  // Orphaning spares the claims, and the set's other dependents are then deleted here.
+  // Orphan the dependents to keep the PVCs, and then delete the Pods and ControllerRevisions separately.
   const dependents: [Resource, KubeObject][] = [];
   for (const type of ownsClaims ? ([PODS, CONTROLLER_REVISIONS] as ResourceType[]) : []) {
     const ofType = client.resource(type, namespace);

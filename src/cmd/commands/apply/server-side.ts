@@ -11,7 +11,7 @@ export interface ServerSideOptions extends WriteOptions {
   readonly forceConflicts?: boolean;
 }
 
-/** Has the server merge a manifest. What client-side apply had set, and the manifest no longer has, goes too. */
+/** Server-side apply. Fields that client-side apply had set, and that the manifest now lacks, are removed too. */
 export async function applyServerSide(
   { resource, name, namespace, manifest }: ResolvedManifest,
   { forceConflicts: force, ...options }: ServerSideOptions,

@@ -12,11 +12,17 @@ export interface CheckFlags {
 
 const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;
 
-/** The API accepts a cluster whose Pods it would refuse, so here that is a warning. */
+/**
+ * Checks the objects that a Redis cluster would create. The API accepts the cluster itself, so their errors are
+ * warnings.
+ */
 async function withRedisRendered(checked: CheckResult): Promise<CheckResult> {
   if (!checked.objects.some(({ resource }) => resource.kind === REDIS_KIND)) return checked;
   const { renderChecked } = await import('../../../addons/redis/check.ts');
-  const { diagnostics: findings } = renderChecked(checked.objects, { oneMachine: false, clusterDomain: 'cluster.local' });
+  const { diagnostics: findings } = renderChecked(checked.objects, {
+    oneMachine: false,
+    clusterDomain: 'cluster.local',
+  });
   return {
     ...checked,
     diagnostics: [...checked.diagnostics, ...findings.map((each) => ({ ...each, severity: 'warning' as const }))],

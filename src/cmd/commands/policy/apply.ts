@@ -15,7 +15,7 @@ import {
 } from '../../../kube/policy/engine/engine.ts';
 import type { AnyObject } from '../../../kube/policy/engine/types.ts';
 import { createMockResolver, readContext, readUser, TestFileReader } from '../../../kube/policy/kyverno-test/load.ts';
-import { type Values, VALUES } from '../../../kube/policy/kyverno-test/schema.ts';
+import { VALUES } from '../../../kube/policy/kyverno-test/schema.ts';
 import { checkKind, loadManifests, loadPolicies } from '../../../kube/policy/loader/load.ts';
 import { dryRunCreate, type DryRunResult } from '../../../kube/policy/offline/dry-run.ts';
 import { summarize, toPolicyReport } from '../../../kube/policy/offline/policy-report.ts';
@@ -69,7 +69,7 @@ async function evaluateFiles(paths: string[], flags: ApplyFlags): Promise<DryRun
   const reader = new TestFileReader();
   const context = await readContext(reader, flags.contextFile);
   const user = await readUser(reader, flags.userinfo);
-  const [values] = await reader.documents<Values>(flags.valuesFile, VALUES);
+  const [values] = await reader.documents(flags.valuesFile, VALUES);
 
   const lookups = [...context.objects, ...others];
   const catalog = addCrds(new Catalog(ADDON_KINDS), [...lookups, ...manifests.map(({ object }) => object)]);

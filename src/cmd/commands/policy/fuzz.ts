@@ -9,13 +9,13 @@ import { type Finding, RESOURCE_FILE, toKyvernoTest } from '../../../kube/policy
 import { fuzz as search } from '../../../kube/policy/fuzz/fuzz.ts';
 import { parseDictionary } from '../../../kube/policy/fuzz/known-values.ts';
 import { loadManifests, loadPolicies } from '../../../kube/policy/loader/load.ts';
-import { parseStandard } from '../../../kube/policy/pod-security/standard.ts';
+import type { Level } from '../../../kube/policy/pod-security/standard.ts';
 import { ADDON_KINDS } from '../../cli/addon-kinds.ts';
 import { getPrinter } from '../../cli/printers/printers.ts';
 import { oneLine, printDiagnostics } from './output.ts';
 
 export interface FuzzFlags {
-  readonly against?: string;
+  readonly against?: Level;
   readonly dict?: string[];
   readonly sample?: string[];
   readonly seed: number;
@@ -42,7 +42,7 @@ export async function fuzz(paths: string[], flags: FuzzFlags): Promise<void> {
   }
   if (save) prepareDirectory(save);
 
-  const against = flags.against === undefined ? undefined : parseStandard(flags.against);
+  const against = flags.against && { level: flags.against, version: 'latest' };
   const result = search(set, {
     addonKinds: ADDON_KINDS,
     seed,
@@ -103,7 +103,7 @@ async function readDictionaries(paths: string[], diagnostics: Diagnostic[]): Pro
   });
 }
 
-/** Before the search, so that no finding is lost to a bad path, and no earlier test is overwritten. */
+/** Runs before the search, so that a bad path loses no findings and no earlier test is overwritten. */
 function prepareDirectory(directory: string): void {
   try {
     mkdirSync(directory, { recursive: true });

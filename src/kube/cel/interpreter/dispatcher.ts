@@ -10,6 +10,11 @@ type Implementation = (...args: never[]) => Value;
  */
 export type Library = Readonly<Record<string, Implementation>>;
 
+/** Returns the library with each function also under the signature that `rename` gives. */
+export function withAliases(rename: (signature: string) => string, library: Library): Library {
+  return { ...library, ...Object.fromEntries(Object.entries(library).map(([name, run]) => [rename(name), run])) };
+}
+
 interface Overload {
   /** The types that each parameter accepts, or `undefined` for any type. */
   parameters: (string[] | undefined)[];

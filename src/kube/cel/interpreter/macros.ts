@@ -1,3 +1,4 @@
+// CEL's macros, such as `has()`, `all()` and `map()`, and the evaluation state that they share with the planner.
 import type { Expression } from '../parser/ast.ts';
 import { compare } from '../types/compare.ts';
 import { charge } from '../types/cost.ts';
@@ -27,8 +28,6 @@ export interface MacroHelper {
   withLocals<T>(names: readonly Expression[], compile: () => T): { body: T; slot: number; cost: number };
   reject(cause: string): never;
 }
-
-// CEL's macros, such as `has()`, `all()` and `map()`.
 
 /**
  * Compiles a call that decides for itself when to evaluate its arguments. A method's receiver is the first argument.

@@ -14,9 +14,7 @@ export interface Declarations {
   functions: Dispatcher;
   variables: readonly string[];
   /** Which types may be built with `Name{…}`. */
-  objectTypes?: RegExp | undefined;
-  /** If true, an unknown name fails at evaluation instead of at compilation. */
-  unchecked?: boolean | undefined;
+  objectTypes?: RegExp;
 }
 
 /**
@@ -57,9 +55,7 @@ export class Planner implements MacroHelper {
       case 'literal':
         return () => node.value;
       case 'name':
-        return (
-          this.#local(node.name) ?? this.#global(node.name) ?? this.#unknown(`undeclared reference to ${node.name}`)
-        );
+        return this.#local(node.name) ?? this.#global(node.name) ?? this.reject(`undeclared reference to ${node.name}`);
       case 'select': {
         const qualified = this.#global(this.#qualifiedName(node));
         if (qualified) return qualified;
@@ -96,15 +92,11 @@ export class Planner implements MacroHelper {
       case 'map':
         return this.#map('map', node.entries);
       case 'object':
-        if (!this.#declared.objectTypes?.test(node.type)) return this.#unknown(`undeclared type ${node.type}`);
+        if (!this.#declared.objectTypes?.test(node.type)) return this.reject(`undeclared type ${node.type}`);
         return this.#map(node.type, node.entries);
       case 'call':
         return this.#call(node);
     }
-  }
-
-  #unknown(cause: string): Interpretable {
-    return this.#declared.unchecked ? () => fail(cause) : this.reject(cause);
   }
 
   /** Returns the dotted name `a.b.c`, or '' if a macro's local variable shadows `a`. */
@@ -160,7 +152,7 @@ export class Planner implements MacroHelper {
     const run = functions.find(name, operands.length);
     if (!run) {
       const cause = functions.has(name) ? `does not take ${args.length} arguments` : 'is not a known function';
-      return this.#unknown(`${method ? last : name}() ${cause}`);
+      return this.reject(`${method ? last : name}() ${cause}`);
     }
     const compiled = operands.map((operand) => this.compile(operand));
     return (frame) => run(compiled.map((operand) => operand(frame)));

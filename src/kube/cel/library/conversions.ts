@@ -1,3 +1,4 @@
+// Type conversions such as `int()` and `string()`, and base64.
 import { isUtf8 } from 'node:buffer';
 import { SECOND } from '../../../base/duration.ts';
 import { formatValue } from '../../../base/json.ts';
@@ -11,7 +12,7 @@ const conversionError = (text: string, type: string): never =>
   fail(`type conversion error: ${formatValue(text)} is not ${type}`);
 
 /** Formats like Go's `%g`: the fewest digits, with an exponent from 1e+06 up and below 1e-04. */
-export function formatDouble(value: number): string {
+function formatDouble(value: number): string {
   if (!Number.isFinite(value)) return Number.isNaN(value) ? 'NaN' : value > 0 ? '+Inf' : '-Inf';
   if (value === 0) return Object.is(value, -0) ? '-0' : '0';
   const size = Math.abs(value);

@@ -1,3 +1,4 @@
+// Kubernetes' CEL libraries for quantities, named formats and semantic versions.
 import { formatValue, getOwn } from '../../../base/json.ts';
 import type { Format } from '../../machinery/field.ts';
 import { dns1035Label, dnsLabel, dnsSubdomain, labelValue, qualifiedName } from '../../machinery/formats.ts';

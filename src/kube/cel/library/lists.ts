@@ -1,3 +1,4 @@
+// The functions on lists, sets and optionals.
 import type { Library } from '../interpreter/dispatcher.ts';
 import { add, unwrap } from '../interpreter/operators.ts';
 import { compare, contains, equals, toNumeric } from '../types/compare.ts';

@@ -1,3 +1,4 @@
+// CEL's math extension.
 import type { Library } from '../interpreter/dispatcher.ts';
 import { toNumeric } from '../types/compare.ts';
 import { fail, int, isList, noOverload, Uint, type Value } from '../types/values.ts';

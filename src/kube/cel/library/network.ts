@@ -1,3 +1,4 @@
+// Kubernetes' CEL libraries for URLs, IP addresses and CIDRs.
 import { isIP } from 'node:net';
 
 import { formatValue } from '../../../base/json.ts';
@@ -43,7 +44,7 @@ function escapedPath({ value }: Url): Value {
   );
 }
 
-export const URLS: Library = {
+const URLS: Library = {
   ...parserFunctions('url', 'isURL', parseUrl),
   [`${URL_TYPE}#getScheme()`]: ({ value }: Url) => value.scheme,
   [`${URL_TYPE}#getHost()`]: ({ value }: Url) => value.host,

@@ -1,3 +1,4 @@
+// Regular expression functions. They use RE2, so no input makes them slow.
 import type { Matcher } from 're2js';
 import { formatValue } from '../../../base/json.ts';
 import { compilePattern } from '../../machinery/re2.ts';

@@ -1,3 +1,4 @@
+// The string functions of CEL and of its strings extension, including `format`.
 import { GO_ESCAPES } from '../../../base/text.ts';
 import type { Library } from '../interpreter/dispatcher.ts';
 import { toNumeric } from '../types/compare.ts';
@@ -167,7 +168,7 @@ const VERBS: Record<string, (value: Value, precision: number) => string> = {
 };
 
 /** Implements `'%s has %d'.format([…])`. */
-export function formatString(template: string, args: List): string {
+function formatString(template: string, args: List): string {
   let next = 0;
   return template.replace(/%(?:\.(\d+))?(.?)/gs, (clause, precision: string | undefined, verb: string) => {
     if (clause === '%%') return '%';

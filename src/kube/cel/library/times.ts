@@ -1,3 +1,4 @@
+// The accessors of timestamps and durations, such as `getHours()`.
 import { HOUR, MILLISECOND, MINUTE, SECOND } from '../../../base/duration.ts';
 import { formatValue } from '../../../base/json.ts';
 import type { Library } from '../interpreter/dispatcher.ts';

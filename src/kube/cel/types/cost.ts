@@ -17,9 +17,9 @@ let remaining = Infinity;
  * Runs `work` with one cost budget, shared by all the expressions that it evaluates. A nested call uses the outer
  * budget.
  */
-export function withCostLimit<T>(work: () => T, budget = MAX_COST): T {
+export function withCostLimit<T>(work: () => T): T {
   if (remaining !== Infinity) return work();
-  remaining = budget;
+  remaining = MAX_COST;
   try {
     return work();
   } finally {

@@ -1,45 +1,38 @@
 // Kubernetes' ValidatingAdmissionPolicy and MutatingAdmissionPolicy, which take effect through their bindings.
 import type { Field } from '../../machinery/field.ts';
-import type { Schema } from '../../machinery/schema/schema.ts';
 import { runInVersion } from '../engine/request.ts';
-import { readSpec } from '../engine/shape.ts';
-import type { AnyObject, Attachment, PolicyContext, PhaseHandler, Policy, RuleResponse } from '../engine/types.ts';
+import {
+  type AnyObject,
+  Attachment,
+  type PhaseHandler,
+  type Policy,
+  type PolicyContext,
+  type RuleOutcome,
+  type RuleResponse,
+} from '../engine/types.ts';
 import { Evaluator } from './evaluator.ts';
-import { type Outcome, readPolicySpec } from './kyverno-policy.ts';
+import { checkPolicySpec } from './kyverno-policy.ts';
 import { checkParamRef, matchResources, resolveParams } from './match.ts';
-import { checkMutations, runMutations } from './mutations.ts';
-import { type BindingSpec, type CelPolicySpec, SPECS } from './spec.ts';
-import { getValidationAction, checkValidations, catchAsOutcome, UNMATCHED, runValidations } from './validations.ts';
+import { runMutations } from './mutations.ts';
+import type { BindingSpec, CelPolicySpec } from './spec.ts';
+import { catchAsOutcome, getValidationAction, runValidations, UNMATCHED } from './validations.ts';
 
-class Binding implements Attachment {
-  readonly role = 'attachment';
-  readonly source: AnyObject;
-  readonly spec: BindingSpec;
+class Binding extends Attachment<BindingSpec> {}
 
-  constructor(source: AnyObject, spec: BindingSpec) {
-    this.source = source;
-    this.spec = spec;
-  }
-}
-
-export function compileBinding(source: Field<AnyObject>, schema: Schema): Attachment | undefined {
-  const spec = readSpec<BindingSpec>(source, schema);
-  if (!spec) return undefined;
+export function compileBinding(spec: Field<BindingSpec>, source: AnyObject): Attachment {
   spec.when('paramRef', checkParamRef);
   const actions = spec.at('validationActions');
   if (actions.value?.includes('Deny') && actions.value.includes('Warn'))
     actions.invalid('must not contain both Deny and Warn');
-  return new Binding(source.value, spec.value);
+  return new Binding(source, spec.value);
 }
 
 /**
  * Returns a policy's bindings. The API server ignores an unbound policy. The commands give it a default binding, so
  * that it can be tested alone.
  */
-function getBindings(
-  { kind, metadata: { name = '' } = {} }: AnyObject,
-  { attachments, live }: PolicyContext,
-): Binding[] {
+function getBindings({ kind, metadata }: AnyObject, { attachments, live }: PolicyContext): Binding[] {
+  const name = metadata?.name ?? '';
   const bindings = attachments
     .filter((each) => each instanceof Binding)
     .filter(({ source, spec }) => source.kind === `${kind}Binding` && spec.policyName === name);
@@ -53,7 +46,7 @@ const isExempt = ({ request: { resource } }: PolicyContext): boolean =>
 function createBoundPhase(
   source: AnyObject,
   spec: CelPolicySpec,
-  body: (evaluator: Evaluator) => Outcome,
+  body: (evaluator: Evaluator) => RuleOutcome,
 ): PhaseHandler {
   const { matchConstraints = {}, matchConditions, variables, paramKind, failurePolicy } = spec;
   const run = (bindings: readonly Binding[], context: PolicyContext): RuleResponse[] => {
@@ -62,22 +55,17 @@ function createBoundPhase(
     for (const binding of bindings) {
       const { paramRef, validationActions } = binding.spec;
       const name = binding.source.metadata?.name;
-      const report = (outcome: Outcome, actions?: string[]): void => {
+      const report = (outcome: RuleOutcome, actions?: string[]): void => {
         const properties = { ...outcome.properties, ...(name && { binding: name }) };
-        results.push({
-          ...outcome,
-          rule: '',
-          action: getValidationAction(actions, outcome, failurePolicy),
-          properties,
-        });
+        const action = getValidationAction(actions, outcome.status, failurePolicy);
+        results.push({ ...outcome, rule: '', action, properties });
       };
       const found = catchAsOutcome(() => resolveParams(context, paramKind, paramRef));
       // A binding whose parameters can't be resolved denies the request, whatever its `validationActions`.
       if ('status' in found) report(found);
       for (const params of 'status' in found ? [] : found) {
-        const evaluator = new Evaluator(context, { variables, params });
-        evaluator.object = object;
-        const outcome: Outcome = catchAsOutcome(() =>
+        const evaluator = new Evaluator(context, { variables, params, object });
+        const outcome: RuleOutcome = catchAsOutcome(() =>
           evaluator.matches(matchConditions) ? body(evaluator) : UNMATCHED,
         );
         object = outcome.patched ?? object;
@@ -96,29 +84,15 @@ function createBoundPhase(
   };
 }
 
-export function compileValidatingAdmissionPolicy(field: Field<AnyObject>): Policy | undefined {
-  const spec = readPolicySpec(field, SPECS.ValidatingAdmissionPolicy);
-  if (!spec) return undefined;
-  checkValidations(spec.at('validations'));
-  if (!spec.value.auditAnnotations?.length)
-    spec.at('validations').require('validations or auditAnnotations must contain at least one item');
-  const source = field.value;
-  return {
-    role: 'policy',
-    source,
-    validate: createBoundPhase(source, spec.value, (evaluator) => runValidations(evaluator, spec.value)),
-  };
+export function compileValidatingAdmissionPolicy(field: Field<CelPolicySpec>, source: AnyObject): Policy {
+  const spec = checkPolicySpec(field);
+  if (!spec.auditAnnotations?.length)
+    field.at('validations').require('validations or auditAnnotations must contain at least one item');
+  return { source, validate: createBoundPhase(source, spec, (evaluator) => runValidations(evaluator, spec)) };
 }
 
-export function compileMutatingAdmissionPolicy(field: Field<AnyObject>): Policy | undefined {
-  const spec = readPolicySpec(field, SPECS.MutatingAdmissionPolicy);
-  if (!spec) return undefined;
-  checkMutations(spec.at('mutations'));
-  const source = field.value;
-  return {
-    role: 'policy',
-    source,
-    reinvoke: spec.value.reinvocationPolicy === 'IfNeeded',
-    mutate: createBoundPhase(source, spec.value, (evaluator) => runMutations(evaluator, { spec: spec.value })),
-  };
+export function compileMutatingAdmissionPolicy(field: Field<CelPolicySpec>, source: AnyObject): Policy {
+  const spec = checkPolicySpec(field);
+  const mutate = createBoundPhase(source, spec, (evaluator) => runMutations(evaluator, { spec }));
+  return { source, mutate, reinvoke: spec.reinvocationPolicy === 'IfNeeded' };
 }

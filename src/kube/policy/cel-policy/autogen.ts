@@ -1,18 +1,8 @@
 // Autogen for the CEL kinds: a policy that matches only Pods also applies to their controllers, with its expressions
 // rewritten to read the Pod template.
-import { parseJson, stringifyJson } from '../../../base/json.ts';
+import { mapStrings, POD_CONTROLLERS } from '../engine/autogen.ts';
 import type { ResourceType } from '../engine/types.ts';
 import type { CelPolicySpec } from './spec.ts';
-
-const IN_SPEC = ['spec', 'template'];
-const CONTROLLERS = [
-  { group: 'apps', plural: 'daemonsets', path: IN_SPEC },
-  { group: 'apps', plural: 'deployments', path: IN_SPEC },
-  { group: 'apps', plural: 'replicasets', path: IN_SPEC },
-  { group: 'apps', plural: 'statefulsets', path: IN_SPEC },
-  { group: 'batch', plural: 'jobs', path: IN_SPEC },
-  { group: 'batch', plural: 'cronjobs', path: ['spec', 'jobTemplate', ...IN_SPEC] },
-];
 
 /** A policy's spec as it applies to one resource type. */
 export interface Variant {
@@ -39,11 +29,13 @@ export function createAutogen(spec: CelPolicySpec, retarget?: Retarget): (type: 
   const own = { spec };
   if (!retarget || !matchesOnlyPods(spec)) return () => own;
   const wanted = spec.autogen?.podControllers?.controllers;
-  const controllers = CONTROLLERS.filter(({ plural }) => wanted?.includes(plural) ?? true);
   const derived = new Map<string, Variant>();
-  return ({ group, plural }) => {
-    const template = controllers.find((each) => each.group === group && each.plural === plural)?.path;
-    if (!template) return own;
+  return ({ group, kind, plural }) => {
+    const controller = POD_CONTROLLERS.get(kind);
+    // For these kinds of policy, Kyverno's autogen leaves ReplicationControllers out.
+    if (controller?.group !== group || kind === 'ReplicationController' || wanted?.includes(plural) === false)
+      return own;
+    const template = controller.path;
     let variant = derived.get(plural);
     if (!variant) {
       const resourceRules = [{ ...spec.matchConstraints?.resourceRules?.[0], apiGroups: [group], resources: [plural] }];
@@ -59,8 +51,5 @@ export function createAutogen(spec: CelPolicySpec, retarget?: Retarget): (type: 
  * keeps the results the same as Kyverno's.
  */
 export function rewriteExpressions<T>(part: T, fields: RegExp, path: string): T {
-  const text = stringifyJson({ part }, (_, value) =>
-    typeof value === 'string' ? value.replace(fields, `$1.${path}.$2`) : (value ?? undefined),
-  );
-  return (parseJson(text) as { part: T }).part;
+  return mapStrings(part, (text) => text.replace(fields, `$1.${path}.$2`));
 }

@@ -16,13 +16,13 @@ const CEL = new Environment({
 });
 
 /** Reports an expression that doesn't compile. */
-export function checkExpression(field: Field<string | undefined> | undefined, source = field?.value): void {
+export function checkExpression(field: Field<string | undefined>, source = field.value): void {
   if (source === undefined) return;
   try {
     CEL.compile(source);
   } catch (error) {
     if (!hasCode(error, 'invalid')) throw error;
-    field?.invalid(`compilation failed: ${errorMessage(error)}`);
+    field.invalid(`compilation failed: ${errorMessage(error)}`);
   }
 }
 
@@ -31,11 +31,13 @@ export function checkNamedExpressions(list: Field<NamedExpression[] | undefined>
 }
 
 export interface EvaluatorOptions {
-  variables?: readonly NamedExpression[] | undefined;
-  params?: AnyObject | undefined;
+  variables?: readonly NamedExpression[];
+  params?: AnyObject;
   exceptions?: { allowedImages: string[]; allowedValues: string[] };
-  /** For a namespaced policy, the only namespace that it may access. */
-  confinedTo?: string | undefined;
+  /** The namespace of a Namespaced kind of policy. Lookups then take no namespace argument. */
+  confinedTo?: string;
+  /** Replaces the request's object. */
+  object?: AnyObject;
 }
 
 const requests = new WeakMap<PolicyRequest, Value>();
@@ -53,16 +55,14 @@ export class Evaluator {
   readonly state: LookupState;
   /** The value of `object`. Each mutation replaces it. */
   object: AnyObject | undefined;
-  readonly #bindings: Activation;
+  readonly #activation: Activation;
 
-  constructor(
-    { request, resolver }: PolicyContext,
-    { variables = [], params, exceptions, confinedTo }: EvaluatorOptions,
-  ) {
+  constructor({ request, resolver }: PolicyContext, options: EvaluatorOptions) {
+    const { variables = [], params, exceptions, confinedTo, object = request.object } = options;
     this.state = { resolver, confinedTo, generated: [] };
-    this.object = request.object;
+    this.object = object;
     let namespace: Value | undefined;
-    const bindings: Record<string, Activation[string]> = {
+    const activation: Record<string, Activation[string]> = {
       object: () => toCelValue(this.object),
       oldObject: () => toCelValue(request.oldObject),
       request: () => requestValue(request),
@@ -72,8 +72,8 @@ export class Evaluator {
       exceptions: () => toCelValue(exceptions ?? { allowedImages: [], allowedValues: [] }),
       variables: new LazyMap(new Map(variables.map((variable) => [variable.name, this.#once(variable)]))),
     };
-    for (const name of HANDLES) bindings[name] = createHandle(name, this.state);
-    this.#bindings = bindings;
+    for (const name of HANDLES) activation[name] = createHandle(name, this.state);
+    this.#activation = activation;
   }
 
   #once({ name, expression }: NamedExpression): () => Value {
@@ -90,7 +90,7 @@ export class Evaluator {
   }
 
   evaluate(source: string): Value {
-    return CEL.compile(source).evaluate(this.#bindings);
+    return CEL.compile(source).evaluate(this.#activation);
   }
 
   test(source: string): boolean {

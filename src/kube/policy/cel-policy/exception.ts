@@ -1,27 +1,15 @@
 import { LxpodError } from '../../../base/errors.ts';
 import type { Field } from '../../machinery/field.ts';
-import { readSpec } from '../engine/shape.ts';
-import type { AnyObject, Attachment, PolicyContext, RuleOutcome } from '../engine/types.ts';
+import { type AnyObject, Attachment, type PolicyContext, type RuleOutcome } from '../engine/types.ts';
 import { checkNamedExpressions, Evaluator, type EvaluatorOptions } from './evaluator.ts';
-import { type ExceptionSpec, SPECS } from './spec.ts';
+import type { ExceptionSpec } from './spec.ts';
 
 /** A PolicyException of `policies.kyverno.io`. */
-class CelPolicyException implements Attachment {
-  readonly role = 'attachment';
-  readonly source: AnyObject;
-  readonly spec: ExceptionSpec;
+class CelPolicyException extends Attachment<ExceptionSpec> {}
 
-  constructor(source: AnyObject, spec: ExceptionSpec) {
-    this.source = source;
-    this.spec = spec;
-  }
-}
-
-export function compileCelPolicyException(source: Field<AnyObject>): Attachment | undefined {
-  const spec = readSpec<ExceptionSpec>(source, SPECS.PolicyException);
-  if (!spec) return undefined;
+export function compileCelPolicyException(spec: Field<ExceptionSpec>, source: AnyObject): Attachment {
   checkNamedExpressions(spec.at('matchConditions'));
-  return new CelPolicyException(source.value, spec.value);
+  return new CelPolicyException(source, spec.value);
 }
 
 export interface ExceptionResult {

@@ -1,17 +1,17 @@
-// Kyverno's GeneratingPolicy. It generates objects with `generator.Apply()`, or from a YAML `template` with `((
-// expression ))` placeholders in its values.
-import { LxpodError, errorMessage } from '../../../base/errors.ts';
+// Kyverno's GeneratingPolicy. It generates objects with `generator.Apply()`, or from a YAML `template` whose values have
+// `(( expression ))` placeholders.
+import { errorMessage, LxpodError } from '../../../base/errors.ts';
 import { isObject } from '../../../base/json.ts';
 import { toJson } from '../../cel/types/json.ts';
 import { fail } from '../../cel/types/values.ts';
 import type { Field } from '../../machinery/field.ts';
-import type { AnyObject, Policy } from '../engine/types.ts';
+import type { AnyObject, Policy, RuleOutcome } from '../engine/types.ts';
 import { parseYamlText } from '../jmespath/strings.ts';
 import { checkExpression, type Evaluator } from './evaluator.ts';
-import { type Outcome, createPhase, readPolicySpec } from './kyverno-policy.ts';
+import { checkPolicySpec, createPhase } from './kyverno-policy.ts';
 import { generate } from './lookup-library.ts';
-import { type Generation, SPECS } from './spec.ts';
-import { evaluateAuditAnnotations } from './validations.ts';
+import type { CelPolicySpec, Generation } from './spec.ts';
+import { success } from './validations.ts';
 
 function compileGeneration(generation: Field<Generation>): (evaluator: Evaluator) => unknown {
   const { expression = '' } = generation.value;
@@ -30,26 +30,15 @@ function compileGeneration(generation: Field<Generation>): (evaluator: Evaluator
   };
 }
 
-export function compileGeneratingPolicy(field: Field<AnyObject>): Policy | undefined {
-  const read = readPolicySpec(field, SPECS.GeneratingPolicy);
-  if (!read) return undefined;
-  const [source, spec] = [field.value, read.value];
-  const generations = read.list('generate').map(compileGeneration);
+export function compileGeneratingPolicy(field: Field<CelPolicySpec>, source: AnyObject): Policy {
+  const spec = checkPolicySpec(field);
+  const generations = field.list('generate').map(compileGeneration);
   const synchronize = spec.evaluation?.synchronize?.enabled ?? false;
-  const body = (evaluator: Evaluator): Outcome[] => {
+  const body = (evaluator: Evaluator): RuleOutcome[] => {
     for (const run of generations) run(evaluator);
-    const { generated } = evaluator.state;
-    return [
-      {
-        status: 'pass',
-        message: 'success',
-        generated,
-        synchronize,
-        ...evaluateAuditAnnotations(evaluator, spec.auditAnnotations),
-      },
-    ];
+    return [{ ...success(evaluator, spec.auditAnnotations), generated: evaluator.state.generated, synchronize }];
   };
-  return { role: 'policy', source, generate: createPhase({ source, spec, body }) };
+  return { source, generate: createPhase({ source, spec, body }) };
 }
 
 type Render = (evaluator: Evaluator) => unknown;
@@ -105,9 +94,7 @@ function compileValue(value: unknown, field: Field<string>): Render {
 }
 
 /** Compiles a template to a function that returns one object for each YAML document. */
-export function compileTemplate(
-  template: Field<NonNullable<Generation['template']>>,
-): (evaluator: Evaluator) => unknown[] {
+function compileTemplate(template: Field<NonNullable<Generation['template']>>): (evaluator: Evaluator) => unknown[] {
   const field = template.at('value');
   try {
     const documents = field.value

@@ -3,7 +3,7 @@ import { createHash } from 'node:crypto';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { errorMessage } from '../../../base/errors.ts';
 import { parseJson, stringifyJson } from '../../../base/json.ts';
-import type { Library } from '../../cel/interpreter/dispatcher.ts';
+import { type Library, withAliases } from '../../cel/interpreter/dispatcher.ts';
 import { selectMember } from '../../cel/interpreter/operators.ts';
 import { round } from '../../cel/library/math.ts';
 import { parserFunctions } from '../../cel/library/opaque-types.ts';
@@ -15,6 +15,7 @@ import { type ImageName, parseImageName } from '../engine/image-name.ts';
 import { MAX_TEXT_LENGTH } from '../engine/limits.ts';
 import { decodeCertificate } from '../jmespath/certificate.ts';
 import { parseYamlText, randomText, toText } from '../jmespath/strings.ts';
+import { toCron } from '../jmespath/time.ts';
 
 type Image = Wrapped<ImageName>;
 
@@ -64,14 +65,8 @@ function decompress(bytes: Uint8Array): Value {
   return text;
 }
 
-/** Kyverno offers these functions both with and without the library's name as a prefix. */
-const withUnqualifiedNames = (library: Library): Library =>
-  Object.fromEntries(
-    Object.entries(library).flatMap(([name, run]) => [
-      [name, run],
-      [name.replace(/^\w+\./, ''), run],
-    ]),
-  );
+/** Kyverno offers some functions both with and without the library's name as a prefix. */
+const unqualified = (name: string): string => name.replace(/^\w+\./, '');
 
 const hash =
   (algorithm: string) =>
@@ -87,7 +82,7 @@ export const KYVERNO_FUNCTIONS: Library = {
   'kyverno.Image#tag()': ({ value }: Image) => (value.digest ? '' : (value.tag ?? '')),
   'kyverno.Image#digest()': ({ value }: Image) => value.digest ?? '',
   'kyverno.Image#containsDigest()': ({ value }: Image) => value.digest !== undefined,
-  ...withUnqualifiedNames({
+  ...withAliases(unqualified, {
     'user.parseServiceAccount(string)': parseServiceAccount,
     'transform.listObjToMap(list, list, string, string)': listsToMap,
     'hash.md5(string)': hash('md5'),
@@ -113,6 +108,5 @@ export const KYVERNO_FUNCTIONS: Library = {
   'gzip.decompress(bytes)': decompress,
   'time.truncate(timestamp, duration)': (time: Timestamp, { nanos }: Duration) =>
     nanos > 0n ? new Timestamp(floorDivide(time.nanos, nanos) * nanos) : time,
-  'time.toCron(timestamp)': ({ date }: Timestamp) =>
-    [date.getUTCMinutes(), date.getUTCHours(), date.getUTCDate(), date.getUTCMonth() + 1, date.getUTCDay()].join(' '),
+  'time.toCron(timestamp)': ({ date }: Timestamp) => toCron(date),
 };

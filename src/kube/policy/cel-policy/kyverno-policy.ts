@@ -1,17 +1,24 @@
-// What ValidatingPolicy, MutatingPolicy and GeneratingPolicy have in common.
+// Kyverno's ValidatingPolicy and MutatingPolicy, and the parts that the other CEL kinds share with them.
 import { isObject } from '../../../base/json.ts';
 import { toJson } from '../../cel/types/json.ts';
 import type { Field } from '../../machinery/field.ts';
-import type { Schema } from '../../machinery/schema/schema.ts';
 import { apiVersionOf, createRequest, runInVersion } from '../engine/request.ts';
-import { readSpec } from '../engine/shape.ts';
-import type { AnyObject, PhaseHandler, Policy, PolicyContext, ResourceType, RuleResponse } from '../engine/types.ts';
+import type {
+  AnyObject,
+  PhaseHandler,
+  Policy,
+  PolicyContext,
+  ResourceType,
+  RuleOutcome,
+  RuleResponse,
+} from '../engine/types.ts';
 import { createAutogen, type Retarget, rewriteExpressions, type Variant } from './autogen.ts';
 import { checkExpression, checkNamedExpressions, Evaluator } from './evaluator.ts';
 import { evaluateExceptions } from './exception.ts';
+import { itemsOrSelf } from './lookup-library.ts';
 import { matchResources } from './match.ts';
 import { checkMutations, runMutations } from './mutations.ts';
-import { type CelPolicySpec, type MatchResources, SPECS } from './spec.ts';
+import type { CelPolicySpec, MatchResources } from './spec.ts';
 import {
   catchAsOutcome,
   checkAuditAnnotations,
@@ -21,18 +28,17 @@ import {
   UNMATCHED,
 } from './validations.ts';
 
-export type Outcome = Omit<RuleResponse, 'rule' | 'action'>;
-
-/** Validates a policy's spec, and compiles the expressions that all kinds have. */
-export function readPolicySpec(source: Field<AnyObject>, schema: Schema): Field<CelPolicySpec> | undefined {
-  const spec = readSpec<CelPolicySpec>(source, schema);
-  if (!spec) return undefined;
+/** Reports the expressions that don't compile and the other errors that a schema can't express, and returns the spec. */
+export function checkPolicySpec(spec: Field<CelPolicySpec>): CelPolicySpec {
   checkNamedExpressions(spec.at('matchConditions'));
   checkNamedExpressions(spec.at('variables'));
   checkAuditAnnotations(spec.at('auditAnnotations'));
   if (spec.value.evaluation?.mode !== 'JSON')
     spec.at('matchConstraints').at('resourceRules').require('a policy must say which objects it is for');
-  return spec;
+  checkValidations(spec.at('validations'));
+  checkMutations(spec.at('mutations'));
+  checkNamedExpressions(spec.at('targetMatchConditions'));
+  return spec.value;
 }
 
 /** Ephemeral containers are added through a subresource, but a policy for Pods applies to them too. */
@@ -48,7 +54,7 @@ export interface PhaseOptions {
   /** If undefined, there is no autogen for controllers. */
   retarget?: Retarget;
   /** Runs for a request that matches, has no exception and meets the conditions. */
-  body: (evaluator: Evaluator, variant: Variant, context: PolicyContext) => Outcome[];
+  body: (evaluator: Evaluator, variant: Variant, context: PolicyContext) => RuleOutcome[];
 }
 
 export function createPhase({ source, spec: written, retarget, body }: PhaseOptions): PhaseHandler {
@@ -58,7 +64,7 @@ export function createPhase({ source, spec: written, retarget, body }: PhaseOpti
   const offlineOnly = mode === 'JSON' || admission?.enabled === false;
   const run = (variant: Variant, context: PolicyContext): RuleResponse[] => {
     const { matchConditions, variables } = variant.spec;
-    const outcomes = catchAsOutcome((): Outcome[] => {
+    const outcomes = catchAsOutcome((): RuleOutcome[] => {
       const { outcome, exceptions } = evaluateExceptions(source, context);
       if (outcome) return [outcome];
       const evaluator = new Evaluator(context, { variables, exceptions, confinedTo: context.confinedTo });
@@ -69,7 +75,10 @@ export function createPhase({ source, spec: written, retarget, body }: PhaseOpti
     return [outcomes].flat().map((outcome) => ({
       ...outcome,
       rule: '',
-      action: offlineOnly && mode !== 'JSON' ? 'Audit' : getValidationAction(validationActions, outcome, failurePolicy),
+      action:
+        offlineOnly && mode !== 'JSON'
+          ? 'Audit'
+          : getValidationAction(validationActions, outcome.status, failurePolicy),
     }));
   };
   return (context) => {
@@ -84,27 +93,20 @@ export function createPhase({ source, spec: written, retarget, body }: PhaseOpti
 /** The paths that autogen rewrites. A Pod template has no namespace, so `metadata.namespace` stays the controller's. */
 const VALIDATING_AUTOGEN_PATHS = /\b(object|oldObject)\.(spec|metadata(?!\.namespace\b))/g;
 
-export function compileValidatingPolicy(field: Field<AnyObject>): Policy | undefined {
-  const spec = readPolicySpec(field, SPECS.ValidatingPolicy);
-  if (!spec) return undefined;
-  checkValidations(spec.at('validations'));
-  const source = field.value;
-  return {
-    role: 'policy',
+export function compileValidatingPolicy(field: Field<CelPolicySpec>, source: AnyObject): Policy {
+  const validate = createPhase({
     source,
-    validate: createPhase({
-      source,
-      spec: spec.value,
-      retarget: (whole, path) => rewriteExpressions(whole, VALIDATING_AUTOGEN_PATHS, path),
-      body: (evaluator, variant) => [runValidations(evaluator, variant.spec)],
-    }),
-  };
+    spec: checkPolicySpec(field),
+    retarget: (spec, path) => rewriteExpressions(spec, VALIDATING_AUTOGEN_PATHS, path),
+    body: (evaluator, { spec }) => [runValidations(evaluator, spec)],
+  });
+  return { source, validate };
 }
 
 const MUTATING_AUTOGEN_PATHS = /\b(object|oldObject)\.(spec|metadata\.(?:labels|annotations))/g;
 
 /** Kyverno's autogen doesn't rewrite `variables` or JSON patches. */
-const retarget: Retarget = (spec, path) => ({
+const retargetMutations: Retarget = (spec, path) => ({
   ...spec,
   matchConditions: rewriteExpressions(spec.matchConditions, MUTATING_AUTOGEN_PATHS, path),
   mutations: spec.mutations?.map((mutation) =>
@@ -113,18 +115,12 @@ const retarget: Retarget = (spec, path) => ({
 });
 
 /** Returns the existing objects that the policy mutates when this request triggers it. */
-function findTargets(
-  evaluator: Evaluator,
-  { targetMatchConstraints: match = {} }: CelPolicySpec,
-  context: PolicyContext,
-): AnyObject[] {
-  if (match.expression) {
-    const found = toJson(evaluator.evaluate(match.expression));
-    return (isObject(found) && Array.isArray(found.items) ? (found.items as unknown[]) : [found]).filter(isObject);
-  }
+function findTargets(evaluator: Evaluator, spec: CelPolicySpec, context: PolicyContext): AnyObject[] {
+  const match = spec.targetMatchConstraints ?? {};
+  if (match.expression) return itemsOrSelf(toJson(evaluator.evaluate(match.expression))).filter(isObject);
   const { resolver } = context;
-  const namespace = evaluator.state.confinedTo ?? '';
-  const resourceRules = match.resourceRules?.map((rule) => ({ ...rule, operations: ['*'] })) ?? [];
+  const namespace = context.confinedTo ?? '';
+  const resourceRules = match.resourceRules?.map((rule) => ({ ...rule, operations: ['*' as const] })) ?? [];
   const candidates = resourceRules.flatMap(({ apiGroups = [], apiVersions = [], resources = [] }) =>
     apiGroups
       .flatMap((group) => apiVersions.map((version) => apiVersionOf({ group, version })))
@@ -136,30 +132,26 @@ function findTargets(
   });
 }
 
-function mutateTargets(trigger: Evaluator, { spec }: Variant, context: PolicyContext): Outcome[] {
+function mutateTargets(trigger: Evaluator, { spec }: Variant, context: PolicyContext): RuleOutcome[] {
   return findTargets(trigger, spec, context).map((target) => {
-    const evaluator = new Evaluator(context, { variables: spec.variables, confinedTo: trigger.state.confinedTo });
-    evaluator.object = target;
-    return {
-      ...catchAsOutcome(() =>
-        evaluator.matches(spec.targetMatchConditions) ? runMutations(evaluator, { spec }) : UNMATCHED,
-      ),
-      target,
-    };
+    const evaluator = new Evaluator(context, {
+      variables: spec.variables,
+      object: target,
+      confinedTo: context.confinedTo,
+    });
+    const mutate = () =>
+      evaluator.matches(spec.targetMatchConditions) ? runMutations(evaluator, { spec }) : UNMATCHED;
+    return { ...catchAsOutcome(mutate), target };
   });
 }
 
-export function compileMutatingPolicy(field: Field<AnyObject>): Policy | undefined {
-  const read = readPolicySpec(field, SPECS.MutatingPolicy);
-  if (!read) return undefined;
-  checkMutations(read.at('mutations'));
-  checkNamedExpressions(read.at('targetMatchConditions'));
-  const [source, spec] = [field.value, read.value];
+export function compileMutatingPolicy(field: Field<CelPolicySpec>, source: AnyObject): Policy {
+  const spec = checkPolicySpec(field);
   const { expression, resourceRules } = spec.targetMatchConstraints ?? {};
-  if (expression) checkExpression(read.at('targetMatchConstraints').at('expression'));
+  if (expression) checkExpression(field.at('targetMatchConstraints').at('expression'));
   if (expression || resourceRules?.length)
-    return { role: 'policy', source, generate: createPhase({ source, spec, body: mutateTargets }) };
-  const body = (evaluator: Evaluator, variant: Variant): Outcome[] => [runMutations(evaluator, variant)];
-  const reinvoke = spec.reinvocationPolicy === 'IfNeeded';
-  return { role: 'policy', source, reinvoke, mutate: createPhase({ source, spec, retarget, body }) };
+    return { source, generate: createPhase({ source, spec, body: mutateTargets }) };
+  const body: PhaseOptions['body'] = (evaluator, variant) => [runMutations(evaluator, variant)];
+  const mutate = createPhase({ source, spec, retarget: retargetMutations, body });
+  return { source, mutate, reinvoke: spec.reinvocationPolicy === 'IfNeeded' };
 }

@@ -2,7 +2,7 @@
 import { MILLISECOND } from '../../../base/duration.ts';
 import { LxpodError } from '../../../base/errors.ts';
 import { formatValue, isObject } from '../../../base/json.ts';
-import type { Library } from '../../cel/interpreter/dispatcher.ts';
+import { type Library, withAliases } from '../../cel/interpreter/dispatcher.ts';
 import { charge } from '../../cel/types/cost.ts';
 import { fromJson, toJson } from '../../cel/types/json.ts';
 import { Timestamp } from '../../cel/types/time.ts';
@@ -69,31 +69,23 @@ function toGvr({ value: state }: Handle, apiVersion: string, kind: string): Valu
   return new Wrapped('kyverno.GVR', undefined, [apiVersion, plural]);
 }
 
+/** Returns the items of a Kubernetes list, or else the value itself. */
+export const itemsOrSelf = (value: unknown): unknown[] =>
+  isObject(value) && Array.isArray(value.items) ? value.items : [value];
+
 /** Adds objects, or the items of lists, to what the policy generates. */
 export function generate({ confinedTo, generated }: LookupState, namespace: string, objects: readonly unknown[]): void {
   if (confinedTo && namespace && namespace !== confinedTo)
     fail(`a policy in the namespace ${formatValue(confinedTo)} can't generate objects in ${formatValue(namespace)}`);
   const target = confinedTo ?? namespace;
-  for (const object of objects.flatMap((each) =>
-    isObject(each) && Array.isArray(each.items) ? (each.items as unknown[]) : [each],
-  )) {
-    if (
-      !isObject(object) ||
-      typeof object.apiVersion !== 'string' ||
-      typeof object.kind !== 'string' ||
-      !isObject(object.metadata)
-    )
-      fail('a generated object needs an apiVersion, a kind and metadata');
+  for (const object of objects.flatMap(itemsOrSelf)) {
+    const isTyped = isObject(object) && typeof object.apiVersion === 'string' && typeof object.kind === 'string';
+    if (!isTyped || !isObject(object.metadata)) fail('a generated object needs an apiVersion, a kind and metadata');
     if (generated.length >= MAX_GENERATED) fail(`a policy may generate ${MAX_GENERATED} objects at most`);
     // The object may be a copy of a stored one, so drop the metadata that the server set on the original.
-    const {
-      namespace: _,
-      uid: _uid,
-      resourceVersion: _version,
-      creationTimestamp: _created,
-      managedFields: _fields,
-      ...metadata
-    } = object.metadata;
+    const metadata = { ...object.metadata };
+    for (const key of ['namespace', 'uid', 'resourceVersion', 'creationTimestamp', 'managedFields'])
+      delete metadata[key];
     generated.push({ ...object, metadata: { ...metadata, ...(target && { namespace: target }) } });
   }
 }
@@ -146,10 +138,7 @@ const METHODS: Library = {
 };
 
 export const LOOKUPS: Library = {
-  ...METHODS,
-  ...Object.fromEntries(
-    Object.entries(METHODS).map(([name, run]) => [name.replace(/#./, (start) => start.toLowerCase()), run]),
-  ),
+  ...withAliases((name) => name.replace(/#./, (start) => start.toLowerCase()), METHODS),
   'kyverno.time#now()': ({ value: state }: Handle) => new Timestamp(BigInt(state.resolver.now()) * MILLISECOND),
   ...Object.fromEntries(AUTHORIZER.map((name) => [`kyverno.authorizer#${name}(...)`, unsupported('authorizer')])),
 };

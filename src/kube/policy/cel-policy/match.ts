@@ -1,3 +1,4 @@
+// Decides whether a CEL policy or a binding applies to a request, and finds its parameters.
 import { LxpodError } from '../../../base/errors.ts';
 import type { Field } from '../../machinery/field.ts';
 import { matchesLabels, toRequirements } from '../../machinery/selector.ts';
@@ -12,7 +13,7 @@ const WRITES = ['CREATE', 'UPDATE'];
 const matchesOrWildcard = (patterns: readonly string[] = [], value: string): boolean =>
   patterns.includes('*') || patterns.includes(value);
 
-export function matchesLabelSelector(selector: LabelSelector | undefined, object: AnyObject): boolean {
+function isSelected(selector: LabelSelector | undefined, object: AnyObject): boolean {
   return !selector || matchesLabels(toRequirements(selector), object.metadata?.labels);
 }
 
@@ -53,15 +54,12 @@ export function matchResources(match: MatchResources, context: PolicyContext): R
 
 function matchesSelectors(match: MatchResources, { request, resolver }: PolicyContext): boolean {
   const { objectSelector, namespaceSelector } = match;
-  if (
-    objectSelector &&
-    ![request.object, request.oldObject].some((each) => each && matchesLabelSelector(objectSelector, each))
-  )
+  if (objectSelector && ![request.object, request.oldObject].some((each) => each && isSelected(objectSelector, each)))
     return false;
   if (!namespaceSelector) return true;
   if (isNamespaceRequest(request))
-    return matchesLabelSelector(namespaceSelector, withNameLabel(request.name, getRequestObject(request)));
-  return !request.namespace || matchesLabelSelector(namespaceSelector, resolver.namespace(request.namespace));
+    return isSelected(namespaceSelector, withNameLabel(request.name, getRequestObject(request)));
+  return !request.namespace || isSelected(namespaceSelector, resolver.namespace(request.namespace));
 }
 
 export function checkParamRef(ref: Field<ParamRef>): void {
@@ -90,7 +88,7 @@ export function resolveParams(
   const query = { apiVersion: kind.apiVersion, plural, namespace };
   const found = ref.name
     ? [resolver.get({ ...query, name: ref.name })].filter((each) => each !== undefined)
-    : resolver.list(query).filter((each) => matchesLabelSelector(ref.selector, each));
+    : resolver.list(query).filter((each) => isSelected(ref.selector, each));
   if (found.length === 0 && ref.parameterNotFoundAction !== 'Allow')
     throw new LxpodError('not-found', 'no params found for policy binding with `Deny` parameterNotFoundAction');
   return found;

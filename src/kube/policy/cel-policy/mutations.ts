@@ -11,12 +11,12 @@ import { Topology } from '../../machinery/managed-fields/topology.ts';
 import { applyJsonPatch } from '../../machinery/patch/json-patch.ts';
 import { findBuiltInResource } from '../../machinery/schema/catalog.ts';
 import type { Schema } from '../../machinery/schema/schema.ts';
-import type { AnyObject } from '../engine/types.ts';
+import type { Path } from '../engine/paths.ts';
+import type { AnyObject, RuleOutcome } from '../engine/types.ts';
 import type { Variant } from './autogen.ts';
 import { checkExpression, type Evaluator } from './evaluator.ts';
-import type { Outcome } from './kyverno-policy.ts';
 import type { Mutation } from './spec.ts';
-import { evaluateAuditAnnotations } from './validations.ts';
+import { success } from './validations.ts';
 
 const bodyKey = ({ patchType }: Mutation): 'jsonPatch' | 'applyConfiguration' =>
   patchType === 'JSONPatch' ? 'jsonPatch' : 'applyConfiguration';
@@ -49,12 +49,7 @@ function findSchema({ apiVersion = '', kind = '' }: AnyObject, { state }: Evalua
   return type && 'schema' in type ? (type.schema as Schema) : undefined;
 }
 
-function applyMutation(
-  evaluator: Evaluator,
-  object: AnyObject,
-  mutation: Mutation,
-  template: readonly string[],
-): unknown {
+function applyMutation(evaluator: Evaluator, object: AnyObject, mutation: Mutation, template: Path): unknown {
   const expression = mutation[bodyKey(mutation)]?.expression ?? '';
   const result = toJson(evaluator.evaluate(expression));
   if (mutation.patchType === 'JSONPatch') return applyPatchOperations(object, result);
@@ -71,7 +66,7 @@ function applyMutation(
 }
 
 /** Applies a policy's mutations to the evaluator's object. Each mutation sees the result of the previous one. */
-export function runMutations(evaluator: Evaluator, { spec, template = [] }: Variant): Outcome {
+export function runMutations(evaluator: Evaluator, { spec, template = [] }: Variant): RuleOutcome {
   const original = evaluator.object;
   if (!original) return { status: 'skip', message: 'the request has no object to change' };
   let object = original;
@@ -84,11 +79,6 @@ export function runMutations(evaluator: Evaluator, { spec, template = [] }: Vari
       fail("a mutation may not change an object's apiVersion or kind");
     evaluator.object = object = result;
   }
-  const changed = !isDeepStrictEqual(object, original);
-  return {
-    status: 'pass',
-    message: 'success',
-    ...evaluateAuditAnnotations(evaluator, spec.auditAnnotations),
-    ...(changed && { patched: object }),
-  };
+  const outcome = success(evaluator, spec.auditAnnotations);
+  return isDeepStrictEqual(object, original) ? outcome : { ...outcome, patched: object };
 }

@@ -1,116 +1,18 @@
-// The specs of the CEL policy kinds, as TypeScript types and as the schemas that objects are validated against.
-import type { LabelSelector } from '../../types/meta.ts';
-import { BOOLEAN, INTEGER, listOf, oneOf, record, STRING, STRING_MAP, STRINGS } from '../engine/shape.ts';
-
-export interface ResourceRule {
-  apiGroups?: string[];
-  apiVersions?: string[];
-  resources?: string[];
-  resourceNames?: string[];
-  operations?: string[];
-  scope?: string;
-}
-
-export interface MatchResources {
-  matchPolicy?: string;
-  resourceRules?: ResourceRule[];
-  excludeResourceRules?: ResourceRule[];
-  namespaceSelector?: LabelSelector;
-  objectSelector?: LabelSelector;
-}
-
-export interface NamedExpression {
-  name: string;
-  expression: string;
-}
-
-export interface Validation {
-  expression: string;
-  message?: string;
-  messageExpression?: string;
-}
-
-export interface AuditAnnotation {
-  key: string;
-  valueExpression: string;
-}
-
-export interface Mutation {
-  patchType: 'ApplyConfiguration' | 'JSONPatch';
-  applyConfiguration?: { expression: string };
-  jsonPatch?: { expression: string };
-}
-
-export interface Generation {
-  expression?: string;
-  template?: { value: string; interpolate?: string };
-}
-
-export interface ParamKind {
-  apiVersion: string;
-  kind: string;
-}
-
-export interface ParamRef {
-  name?: string;
-  namespace?: string;
-  selector?: LabelSelector;
-  parameterNotFoundAction?: string;
-}
-
-type Switch = { enabled?: boolean };
-
-/** The union of all kinds' fields. Each kind's schema allows a subset. */
-export interface CelPolicySpec {
-  reinvocationPolicy?: string;
-  matchConstraints?: MatchResources;
-  matchConditions?: NamedExpression[];
-  variables?: NamedExpression[];
-  auditAnnotations?: AuditAnnotation[];
-  failurePolicy?: string;
-  paramKind?: ParamKind;
-  autogen?: { podControllers?: { controllers?: string[] } };
-  evaluation?: { mode?: string; admission?: Switch; mutateExisting?: Switch; synchronize?: Switch };
-  validations?: Validation[];
-  validationActions?: string[];
-  mutations?: Mutation[];
-  targetMatchConstraints?: MatchResources & { expression?: string };
-  targetMatchConditions?: NamedExpression[];
-  generate?: Generation[];
-}
-
-export interface BindingSpec {
-  policyName: string;
-  paramRef?: ParamRef;
-  matchResources?: MatchResources;
-  validationActions?: string[];
-}
-
-export interface ExceptionSpec {
-  policyRefs: { kind: string; name: string }[];
-  matchConditions?: NamedExpression[];
-  images?: string[];
-  allowedValues?: string[];
-  expiresAt?: string;
-  reportResult?: 'skip' | 'pass';
-}
-
-export interface CelRuleSpec extends Pick<CelPolicySpec, 'variables' | 'auditAnnotations' | 'paramKind'> {
-  expressions?: Validation[];
-  paramRef?: ParamRef;
-}
+// The specs of the CEL policy kinds, their bindings and their exceptions.
+import {
+  BOOLEAN,
+  type Infer,
+  INTEGER,
+  LABEL_SELECTOR,
+  listOf,
+  oneOf,
+  record,
+  STRING,
+  STRING_MAP,
+  STRINGS,
+} from '../engine/shape.ts';
 
 const enabled = record({ enabled: BOOLEAN });
-const selector = record({
-  matchLabels: STRING_MAP,
-  matchExpressions: listOf(
-    record(
-      { key: STRING, operator: oneOf('In', 'NotIn', 'Exists', 'DoesNotExist'), values: STRINGS },
-      'key',
-      'operator',
-    ),
-  ),
-});
 const resourceRules = listOf(
   record({
     apiGroups: STRINGS,
@@ -121,13 +23,14 @@ const resourceRules = listOf(
     scope: oneOf('Cluster', 'Namespaced', '*'),
   }),
 );
-const matchResources = record({
+const matchFields = {
   resourceRules,
   excludeResourceRules: resourceRules,
-  namespaceSelector: selector,
-  objectSelector: selector,
+  namespaceSelector: LABEL_SELECTOR,
+  objectSelector: LABEL_SELECTOR,
   matchPolicy: oneOf('Exact', 'Equivalent'),
-});
+};
+const matchResources = record(matchFields);
 export const NAMED_EXPRESSIONS = listOf(record({ name: STRING, expression: STRING }, 'name', 'expression'));
 const validations = listOf(
   record({ expression: STRING, message: STRING, messageExpression: STRING, reason: STRING }, 'expression'),
@@ -136,13 +39,18 @@ const auditAnnotations = listOf(record({ key: STRING, valueExpression: STRING },
 const validationActions = listOf(oneOf('Deny', 'Warn', 'Audit'));
 const failurePolicy = oneOf('Fail', 'Ignore');
 const paramKind = record({ apiVersion: STRING, kind: STRING }, 'apiVersion', 'kind');
-const paramRef = record({ name: STRING, namespace: STRING, selector, parameterNotFoundAction: oneOf('Allow', 'Deny') });
+const paramRef = record({
+  name: STRING,
+  namespace: STRING,
+  selector: LABEL_SELECTOR,
+  parameterNotFoundAction: oneOf('Allow', 'Deny'),
+});
 const patch = record({ expression: STRING }, 'expression');
 const podControllers = record({ controllers: STRINGS });
 
 const common = { matchConstraints: matchResources, matchConditions: NAMED_EXPRESSIONS, variables: NAMED_EXPRESSIONS };
 const kyverno = { ...common, auditAnnotations, webhookConfiguration: record({ timeoutSeconds: INTEGER }) };
-const context = { admission: enabled, background: enabled, mode: STRING };
+const evaluation = { admission: enabled, background: enabled, mode: STRING };
 const mutating = {
   failurePolicy,
   reinvocationPolicy: oneOf('Never', 'IfNeeded'),
@@ -162,16 +70,16 @@ export const SPECS = {
     validations,
     validationActions,
     autogen: record({ podControllers, validatingAdmissionPolicy: enabled }),
-    evaluation: record(context),
+    evaluation: record(evaluation),
   }),
   MutatingPolicy: record({
     ...kyverno,
     ...mutating,
-    targetMatchConstraints: record({ ...matchResources.properties, expression: STRING }),
+    targetMatchConstraints: record({ ...matchFields, expression: STRING }),
     targetMatchConditions: NAMED_EXPRESSIONS,
     autogen: record({ podControllers, mutatingAdmissionPolicy: enabled }),
     evaluation: record({
-      ...context,
+      ...evaluation,
       mutateExisting: enabled,
       skipBackgroundRequests: BOOLEAN,
       useServerSideApply: BOOLEAN,
@@ -198,7 +106,7 @@ export const SPECS = {
       images: STRINGS,
       allowedValues: STRINGS,
       evaluationMode: STRING,
-      expiresAt: { type: 'string', format: 'date-time' },
+      expiresAt: { ...STRING, format: 'date-time' },
       properties: STRING_MAP,
       reportResult: oneOf('skip', 'pass'),
     },
@@ -221,3 +129,22 @@ export const CEL_RULE = record({
   paramRef,
   generate: BOOLEAN,
 });
+
+type SpecOf<Kind extends keyof typeof SPECS> = Infer<(typeof SPECS)[Kind]>;
+type Item<List> = NonNullable<List> extends (infer Each)[] ? Each : never;
+
+/** The fields of all policy kinds together. Each kind's schema allows a subset. */
+export type CelPolicySpec = SpecOf<'ValidatingPolicy'> &
+  SpecOf<'MutatingPolicy'> &
+  SpecOf<'GeneratingPolicy'> & { paramKind?: ParamKind };
+export type BindingSpec = SpecOf<'ValidatingAdmissionPolicyBinding'>;
+export type ExceptionSpec = SpecOf<'PolicyException'>;
+export type MatchResources = Infer<typeof matchResources>;
+export type ResourceRule = Item<MatchResources['resourceRules']>;
+export type NamedExpression = Item<CelPolicySpec['variables']>;
+export type Validation = Item<CelPolicySpec['validations']>;
+export type AuditAnnotation = Item<CelPolicySpec['auditAnnotations']>;
+export type Mutation = Item<CelPolicySpec['mutations']>;
+export type Generation = Item<CelPolicySpec['generate']>;
+export type ParamKind = Infer<typeof paramKind>;
+export type ParamRef = Infer<typeof paramRef>;

@@ -1,9 +1,9 @@
 import { LxpodError } from '../../../base/errors.ts';
 import { withCostLimit } from '../../cel/types/cost.ts';
 import type { Field } from '../../machinery/field.ts';
-import type { RuleResponse, RuleOutcome } from '../engine/types.ts';
+import type { RuleOutcome, RuleResponse, RuleStatus } from '../engine/types.ts';
 import { checkExpression, type Evaluator } from './evaluator.ts';
-import type { AuditAnnotation, Validation } from './spec.ts';
+import type { AuditAnnotation, CelPolicySpec, Validation } from './spec.ts';
 
 export const UNMATCHED: RuleOutcome = { status: 'skip', message: "the match conditions aren't met" };
 
@@ -19,7 +19,7 @@ export function catchAsOutcome<T>(work: () => T): T | (RuleOutcome & { status: '
 
 export function getValidationAction(
   actions: readonly string[] = [],
-  { status }: RuleOutcome,
+  status: RuleStatus,
   failurePolicy?: string,
 ): RuleResponse['action'] {
   if (status === 'error' && failurePolicy === 'Ignore') return 'Audit';
@@ -37,18 +37,15 @@ export function checkAuditAnnotations(annotations: Field<AuditAnnotation[] | und
   for (const annotation of annotations.items()) checkExpression(annotation.at('valueExpression'));
 }
 
-/** Returns the non-empty audit annotations as report properties. */
-export function evaluateAuditAnnotations(
-  evaluator: Evaluator,
-  annotations: readonly AuditAnnotation[] = [],
-): Pick<RuleOutcome, 'properties'> {
+/** Returns the outcome `pass`, with the non-empty audit annotations as its report properties. */
+export function success(evaluator: Evaluator, annotations: readonly AuditAnnotation[] = []): RuleOutcome {
   const entries = annotations.flatMap(({ key, valueExpression }) => {
     const value = evaluator.evaluate(valueExpression);
     if (value !== null && typeof value !== 'string')
       throw new LxpodError('invalid', `the audit annotation ${key} must be a string or null`);
     return value ? [[key, value] as const] : [];
   });
-  return entries.length > 0 ? { properties: Object.fromEntries(entries) } : {};
+  return { status: 'pass', message: 'success', ...(entries.length > 0 && { properties: Object.fromEntries(entries) }) };
 }
 
 /** Returns the message for a failed validation. If `messageExpression` fails, `message` is used. */
@@ -65,27 +62,21 @@ function evaluateValidation(evaluator: Evaluator, validation: Validation): RuleO
   return { ...holds, message: `expression '${expression}' resulted in error: ${holds.message}` };
 }
 
-export interface ValidationSpec {
-  validations?: readonly Validation[] | undefined;
-  auditAnnotations?: readonly AuditAnnotation[] | undefined;
-  /** With `Ignore`, evaluation continues after an error, and a later failure still counts, as in Kubernetes. */
-  failurePolicy?: string | undefined;
-}
-
-/** Returns the outcome of the first validation that doesn't hold, or `pass`. */
-export function runValidations(
-  evaluator: Evaluator,
-  { validations = [], auditAnnotations, failurePolicy }: ValidationSpec,
-): RuleOutcome {
+/**
+ * Returns the outcome of the first validation that doesn't hold, or `pass`. With `failurePolicy: Ignore`, evaluation
+ * continues after an error, and a later failure still counts, as in Kubernetes.
+ */
+export function runValidations(evaluator: Evaluator, spec: CelPolicySpec): RuleOutcome {
+  const { validations = [], auditAnnotations, failurePolicy } = spec;
   let error: RuleOutcome | undefined;
   for (const validation of validations) {
     const outcome = evaluateValidation(evaluator, validation);
     if (outcome?.status === 'fail') {
-      const annotations = catchAsOutcome(() => evaluateAuditAnnotations(evaluator, auditAnnotations));
-      return 'status' in annotations ? outcome : { ...outcome, ...annotations };
+      const { properties } = catchAsOutcome(() => success(evaluator, auditAnnotations));
+      return { ...outcome, ...(properties && { properties }) };
     }
     error ??= outcome;
     if (error && failurePolicy !== 'Ignore') break;
   }
-  return error ?? { status: 'pass', message: 'success', ...evaluateAuditAnnotations(evaluator, auditAnnotations) };
+  return error ?? success(evaluator, auditAnnotations);
 }

@@ -1,24 +1,9 @@
 // Kyverno's autogen: derives rules for Deployments, CronJobs and the other Pod controllers from rules for Pods.
-import { isObject } from '../../../base/json.ts';
+import { mapStrings, POD_CONTROLLERS, templatePath } from '../engine/autogen.ts';
 import { getFilters, parseKind } from './match.ts';
-import type { ResourceFilter, MatchBlock, Patch, Rule } from './spec.ts';
+import type { MatchBlock, Patch, ResourceFilter, Rule } from './spec.ts';
 
 const ANNOTATION = 'pod-policies.kyverno.io/autogen-controllers';
-const IN_SPEC = ['spec', 'template'];
-const CONTROLLERS = new Map([
-  ['DaemonSet', { group: 'apps', path: IN_SPEC }],
-  ['Deployment', { group: 'apps', path: IN_SPEC }],
-  ['ReplicaSet', { group: 'apps', path: IN_SPEC }],
-  ['StatefulSet', { group: 'apps', path: IN_SPEC }],
-  ['ReplicationController', { group: '', path: IN_SPEC }],
-  ['Job', { group: 'batch', path: IN_SPEC }],
-  ['CronJob', { group: 'batch', path: ['spec', 'jobTemplate', ...IN_SPEC] }],
-]);
-
-/** Returns the path of the Pod template in an object of this kind. The path is empty for a Pod. */
-export function templatePath(kind: string): readonly string[] | undefined {
-  return kind === 'Pod' ? [] : CONTROLLERS.get(kind)?.path;
-}
 
 const includesPod = (kinds: readonly string[] = []): boolean => kinds.some((kind) => parseKind(kind).kind === 'Pod');
 const kindsIn = (match: MatchBlock = {}): string[] =>
@@ -41,12 +26,12 @@ export function getAutogenControllers(rules: readonly Rule[], annotations: Recor
   const isForWorkloads = rules.some(({ match }) => kindsIn(match).some((kind) => templatePath(parseKind(kind).kind)));
   if (!isForWorkloads || !rules.every(canAutogen)) return [];
   const wanted = (annotations[ANNOTATION] ?? 'all').split(',').map((kind) => kind.trim());
-  return [...CONTROLLERS.keys()].filter((kind) => wanted.includes(kind) || wanted.includes('all'));
+  return [...POD_CONTROLLERS.keys()].filter((kind) => wanted.includes(kind) || wanted.includes('all'));
 }
 
 /** Returns the rule for one controller kind, or `undefined` if `rule` is not for Pods. */
 export function autogenRule(rule: Rule, kind: string): Rule | undefined {
-  const { group, path = [] } = CONTROLLERS.get(kind) ?? {};
+  const { group, path = [] } = POD_CONTROLLERS.get(kind) ?? {};
   const excluded = kindsIn(rule.exclude);
   if (rule.name.startsWith('autogen-') || rule.mutate?.targets) return undefined;
   if (!includesPod(kindsIn(rule.match)) || (excluded.length > 0 && !includesPod(excluded))) return undefined;
@@ -77,7 +62,7 @@ export function autogenRule(rule: Rule, kind: string): Rule | undefined {
     : /request\.(?:object|oldObject)\.(?=spec|metadata)/g;
   const moved = mapStrings(rule, (text) =>
     text.replace(paths, `$&${path.join('.')}.`).replaceAll('$(/', `$(/${path.join('/')}/`),
-  ) as Rule;
+  );
   const { validate, mutate } = moved;
   return {
     ...moved,
@@ -87,11 +72,4 @@ export function autogenRule(rule: Rule, kind: string): Rule | undefined {
     validate: validate && { ...validate, pattern: wrap(validate.pattern), anyPattern: validate.anyPattern?.map(wrap) },
     mutate: mutate && wrapPatch(mutate),
   };
-}
-
-function mapStrings(value: unknown, change: (text: string) => string): unknown {
-  if (typeof value === 'string') return change(value);
-  if (Array.isArray(value)) return value.map((item) => mapStrings(item, change));
-  if (!isObject(value)) return value;
-  return Object.fromEntries(Object.entries(value).map(([key, each]) => [change(key), mapStrings(each, change)]));
 }

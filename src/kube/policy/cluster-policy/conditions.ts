@@ -1,23 +1,15 @@
 // The conditions in `preconditions`, `deny` and exceptions.
 import { isDeepStrictEqual } from 'node:util';
-
 import { parseDuration, SECOND } from '../../../base/duration.ts';
 import { isNumber, type JsonNumber, parseJson } from '../../../base/json.ts';
 import type { Field } from '../../machinery/field.ts';
-import { ANY, validateShape, listOf, record, STRING } from '../engine/shape.ts';
+import { ANY, type Infer, listOf, record, STRING, validateShape } from '../engine/shape.ts';
 import { matchesWildcard } from '../engine/wildcard.ts';
 import { compareVersions } from '../jmespath/semver.ts';
 import { parseNumber, toText } from '../jmespath/strings.ts';
 import { isRange, matchesValue, ORDERS, parseAmount } from './pattern.ts';
 import type { Scope } from './scope.ts';
 import { compileTemplate, compileText, type Template } from './variables.ts';
-
-interface Condition {
-  key?: unknown;
-  operator: string;
-  value?: unknown;
-  message?: string;
-}
 
 export interface ConditionResult {
   readonly holds: boolean;
@@ -27,15 +19,17 @@ export interface ConditionResult {
 
 export type Conditions = (scope: Scope) => ConditionResult;
 
-const LIST = listOf(record({ key: ANY, operator: STRING, value: ANY, message: STRING }, 'operator'));
+const CONDITION = record({ key: ANY, operator: STRING, value: ANY, message: STRING }, 'operator');
+type Condition = Infer<typeof CONDITION>;
+const LIST = listOf(CONDITION);
 const ANY_AND_ALL = record({ any: LIST, all: LIST });
 const HOLDS: ConditionResult = { holds: true, messages: [] };
 
 /** Compiles `any` and `all`, or a plain list, which means `all`. Absent conditions always hold. */
 export function compileConditions(field: Field): Conditions {
   if (field.value == null) return () => HOLDS;
-  if (Array.isArray(field.value)) return compileList(validateShape<Condition[]>(field, LIST), false);
-  const lists = validateShape<{ any?: Condition[]; all?: Condition[] }>(field, ANY_AND_ALL);
+  if (Array.isArray(field.value)) return compileList(validateShape(field, LIST), false);
+  const lists = validateShape(field, ANY_AND_ALL);
   const [any, all] = [compileList(lists?.get('any'), true), compileList(lists?.get('all'), false)];
   return (scope) => {
     const first = any(scope);
@@ -72,8 +66,7 @@ function compileCondition(field: Field<Condition>): { test: Template<boolean>; m
   };
 }
 
-// The operators of conditions. An operand of the wrong type makes a condition false, even for a negated operator.
-
+/** An operand of the wrong type makes a condition false, even for a negated operator. */
 export type Operator = (key: unknown, value: unknown) => boolean;
 
 const isScalar = (value: unknown): boolean => value !== null && typeof value !== 'object';

@@ -1,15 +1,16 @@
-// The context loader: a rule's `context` entries define further variables, each loaded when an expression first reads
-// it.
+// Extends a rule's scope: with its `context` entries, each loaded when an expression first reads it, and with the
+// elements of a `foreach`.
 import { errorMessage, hasCode, LxpodError } from '../../../base/errors.ts';
 import { formatValue } from '../../../base/json.ts';
 import type { Field } from '../../machinery/field.ts';
 import { matchesFields, matchesLabels, parseFieldSelector, parseLabelSelector } from '../../machinery/selector.ts';
+import { valueAt } from '../engine/paths.ts';
 import type { AnyObject, Resolver, ServiceCall } from '../engine/types.ts';
 import { ExpressionError, search } from '../jmespath/search.ts';
 import { toText } from '../jmespath/strings.ts';
 import { compileConditions } from './conditions.ts';
 import type { Scope } from './scope.ts';
-import type { ContextEntry, ForEach, WithPreconditions } from './spec.ts';
+import type { ContextEntry, ForEach } from './spec.ts';
 import { compileExpression, compileTemplate, compileText, type Template } from './variables.ts';
 
 const SOURCES = ['variable', 'configMap', 'apiCall', 'imageRegistry', 'globalReference'] as const;
@@ -17,7 +18,7 @@ const MAX_ENTRIES = 500;
 
 type Source<Key extends keyof ContextEntry> = Field<NonNullable<ContextEntry[Key]>>;
 
-export function compileContextLoader(field: Field<ContextEntry[] | undefined>): (scope: Scope) => Scope {
+function compileContextLoader(field: Field<ContextEntry[] | undefined>): (scope: Scope) => Scope {
   field.atMostItems(MAX_ENTRIES);
   const entries = field.items().map((entry) => ({ ...entry.value, load: compileEntry(entry) }));
   return (outer) =>
@@ -31,9 +32,8 @@ export function compileContextLoader(field: Field<ContextEntry[] | undefined>): 
           if (variable) budget.spendOn(value);
           return value;
         } catch (cause) {
-          throw new LxpodError('failed', `the variable ${formatValue(name)} has no value: ${errorMessage(cause)}`, {
-            cause,
-          });
+          const message = `the variable ${formatValue(name)} has no value: ${errorMessage(cause)}`;
+          throw new LxpodError('failed', message, { cause });
         }
       });
     }, outer);
@@ -116,7 +116,7 @@ const PATH = /^\/(?:api\/(v1)|apis\/([^/]+\/[^/]+))(?:\/namespaces\/([^/]+))?\/(
  * Answers an `apiCall` from the resolver's mocks. Without a mock, a GET of an API path is answered from the resolver's
  * objects.
  */
-export function callApi(call: ServiceCall, resolver: Resolver, confinedTo?: string): unknown {
+function callApi(call: ServiceCall, resolver: Resolver, confinedTo?: string): unknown {
   const [path = '', query] = call.url.trim().split('?');
   const [, core, apiVersion = core, namespace = '', plural, name] = PATH.exec(path) ?? [];
   if (confinedTo !== undefined && path.startsWith('/') && namespace !== confinedTo) {
@@ -138,31 +138,19 @@ export function callApi(call: ServiceCall, resolver: Resolver, confinedTo?: stri
   const parameters = new URLSearchParams(query);
   const labels = parseLabelSelector(parameters.get('labelSelector') ?? '');
   const fields = parseFieldSelector(parameters.get('fieldSelector') ?? '');
-  const items = resolver
-    .list({ apiVersion, plural, namespace })
-    .filter(
-      (item) => matchesLabels(labels, item.metadata?.labels) && matchesFields(fields, (field) => textAt(item, field)),
-    );
+  const matches = (item: AnyObject): boolean =>
+    matchesLabels(labels, item.metadata?.labels) &&
+    matchesFields(fields, (field) => toText(valueAt(item, field.split('.')) ?? ''));
+  const items = resolver.list({ apiVersion, plural, namespace }).filter(matches);
   return { apiVersion, kind: `${type.kind}List`, metadata: {}, items };
 }
-
-function textAt(object: AnyObject, field: string): string {
-  return toText(
-    field.split('.').reduce<unknown>((parent, key) => (parent as AnyObject | undefined)?.[key], object) ?? '',
-  );
-}
-
-// The parts of a `foreach`: its elements, and its `context` and `preconditions`. Rules and mutation targets have the
-// latter two as well.
 
 /** Returns the scope extended with the `context` variables, or `undefined` if the preconditions don't hold. */
 export type Preconditions = (scope: Scope) => Scope | undefined;
 
-export function compilePreconditions(field: Field<WithPreconditions>): Preconditions {
-  const [extend, preconditions] = [
-    compileContextLoader(field.at('context')),
-    compileConditions(field.at('preconditions')),
-  ];
+export function compilePreconditions(field: Field<Omit<ForEach, 'list'>>): Preconditions {
+  const extend = compileContextLoader(field.at('context'));
+  const preconditions = compileConditions(field.at('preconditions'));
   return (outer) => {
     const scope = extend(outer);
     return preconditions(scope).holds ? scope : undefined;

@@ -1,25 +1,19 @@
 import type { Field } from '../../machinery/field.ts';
-import { validateShape } from '../engine/shape.ts';
-import type { AnyObject, Attachment } from '../engine/types.ts';
+import { type AnyObject, Attachment } from '../engine/types.ts';
 import { matchesAny } from '../engine/wildcard.ts';
 import { ExpressionError } from '../jmespath/search.ts';
 import { compileConditions, type Conditions } from './conditions.ts';
 import { checkMatch, matchesRequest } from './match.ts';
-import { EXCEPTION } from './schema.ts';
 import type { Scope } from './scope.ts';
 import type { ExceptionSpec } from './spec.ts';
 import { checkExclusions } from './validate.ts';
 
 /** A PolicyException of `kyverno.io`, which exempts requests from the rules of a ClusterPolicy or Policy. */
-export class ClusterPolicyException implements Attachment {
-  readonly role = 'attachment';
-  readonly source: AnyObject;
-  readonly spec: ExceptionSpec;
+export class ClusterPolicyException extends Attachment<ExceptionSpec> {
   readonly #conditions: Conditions;
 
   constructor(source: AnyObject, spec: Field<ExceptionSpec>) {
-    this.source = source;
-    this.spec = spec.value;
+    super(source, spec.value);
     this.#conditions = compileConditions(spec.at('conditions'));
   }
 
@@ -38,10 +32,8 @@ export class ClusterPolicyException implements Attachment {
   }
 }
 
-export function compileClusterPolicyException(source: Field<AnyObject>): ClusterPolicyException | undefined {
-  const spec = validateShape<{ spec: ExceptionSpec }>(source, EXCEPTION)?.at('spec');
-  if (!spec) return undefined;
+export function compileClusterPolicyException(spec: Field<ExceptionSpec>, source: AnyObject): Attachment {
   checkMatch(spec.at('match'), { isRequired: true });
   checkExclusions(spec.at('podSecurity'));
-  return new ClusterPolicyException(source.value, spec);
+  return new ClusterPolicyException(source, spec);
 }

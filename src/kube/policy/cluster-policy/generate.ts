@@ -1,6 +1,6 @@
 // `generate` rules. They only build objects; the API server's background controller writes them.
 import { LxpodError } from '../../../base/errors.ts';
-import { isObject, formatValue } from '../../../base/json.ts';
+import { copyJson, formatValue, isObject } from '../../../base/json.ts';
 import type { Field } from '../../machinery/field.ts';
 import { BUILT_IN_RESOURCES } from '../../machinery/schema/catalog.ts';
 import { MAX_GENERATED } from '../engine/limits.ts';
@@ -16,11 +16,8 @@ export function compileGeneration(field: Field<Generation>): RuleHandler {
   const { foreach, synchronize = false } = field.value;
   const generators = foreach
     ? field.list('foreach').map((loop): Template<AnyObject[]> => {
-        const [elements, preconditions, generate] = [
-          compileElements(loop, 0),
-          compilePreconditions(loop),
-          compileGeneratePattern(loop),
-        ];
+        const elements = compileElements(loop, 0);
+        const [preconditions, generate] = [compilePreconditions(loop), compileGeneratePattern(loop)];
         return (outer) =>
           elements(outer)
             .flatMap((element) => preconditions(element.scope) ?? [])
@@ -88,11 +85,5 @@ function servedVersion(kind: string): string {
 /** Copies an object without the metadata that the API server set on it. */
 function cloneObject(source: AnyObject, { name, namespace }: { name?: string; namespace?: string }): AnyObject {
   const { labels, annotations } = source.metadata ?? {};
-  const metadata = {
-    name,
-    ...(namespace && { namespace }),
-    ...(labels && { labels }),
-    ...(annotations && { annotations }),
-  };
-  return { ...source, metadata };
+  return copyJson({ ...source, metadata: { name, namespace: namespace || undefined, labels, annotations } });
 }

@@ -6,7 +6,7 @@ import { memoize } from '../engine/limits.ts';
 import { getRequestObject } from '../engine/request.ts';
 import type { PolicyContext, PolicyRequest, RequestUser } from '../engine/types.ts';
 import { matchesAny, matchesWildcard } from '../engine/wildcard.ts';
-import type { MatchBlock, ResourceDescription, ResourceFilter } from './spec.ts';
+import type { MatchBlock, ResourceFilter } from './spec.ts';
 
 type Labels = Readonly<Record<string, string>>;
 
@@ -58,25 +58,21 @@ export function matchesSelector(
   return matchesEntries(matchLabels, labels ?? {}) && matchesLabels(matchExpressions, labels ?? {});
 }
 
-function matchesResource(wanted: ResourceDescription, { request, resolver }: PolicyContext): boolean {
+function matchesResource(wanted: ResourceFilter['resources'] = {}, { request, resolver }: PolicyContext): boolean {
   const { kinds, name, names, namespaces, annotations, selector, namespaceSelector, operations } = wanted;
   if (kinds?.length && !kinds.some((kind) => matchesKind(kind, request))) return false;
   if (operations?.length && !operations.includes(request.operation)) return false;
   const metadata = getRequestObject(request).metadata ?? {};
   const ownName = metadata.name || request.name || (metadata.generateName ?? '');
-  const isNamespaceRequest = request.resource.kind === 'Namespace';
+  const isNamespace = request.resource.kind === 'Namespace';
+  const namespaceLabels = () => (request.namespace ? resolver.namespace(request.namespace).metadata?.labels : {});
   return (
     (!name || matchesWildcard(name, ownName)) &&
     (!names?.length || matchesAny(names, ownName)) &&
-    (!namespaces?.length || matchesAny(namespaces, isNamespaceRequest ? ownName : request.namespace)) &&
+    (!namespaces?.length || matchesAny(namespaces, isNamespace ? ownName : request.namespace)) &&
     (!annotations || matchesEntries(annotations, metadata.annotations ?? {})) &&
     (!selector || matchesSelector(selector, metadata.labels)) &&
-    (!namespaceSelector ||
-      (!isNamespaceRequest &&
-        matchesSelector(
-          namespaceSelector,
-          request.namespace ? resolver.namespace(request.namespace).metadata?.labels : {},
-        )))
+    (!namespaceSelector || (!isNamespace && matchesSelector(namespaceSelector, namespaceLabels())))
   );
 }
 
@@ -109,7 +105,7 @@ export function getFilters(match: MatchBlock): ResourceFilter[] {
 export function matchesRequest(match: MatchBlock, context: PolicyContext, { assumesUser = false } = {}): boolean {
   const { user } = context.request;
   const holds = (filter: ResourceFilter): boolean =>
-    matchesResource(filter.resources ?? {}, context) &&
+    matchesResource(filter.resources, context) &&
     ((!user && assumesUser && filter.resources !== undefined) || matchesUser(filter, user ?? {})) &&
     !isEmpty(filter);
   return match.any?.length ? match.any.some(holds) : getFilters(match).every(holds);

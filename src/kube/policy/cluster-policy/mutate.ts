@@ -1,20 +1,18 @@
 // `mutate` rules, which patch the request's object, or with `targets` existing objects.
 import { isDeepStrictEqual } from 'node:util';
-
 import { errorMessage, LxpodError } from '../../../base/errors.ts';
 import { formatValue, getOwn, isObject, type JsonObject } from '../../../base/json.ts';
 import type { Field } from '../../machinery/field.ts';
 import { applyJsonPatch } from '../../machinery/patch/json-patch.ts';
 import { findBuiltInResource } from '../../machinery/schema/catalog.ts';
-import type { LabelSelector } from '../../types/meta.ts';
 import type { Budget } from '../engine/limits.ts';
-import type { AnyObject } from '../engine/types.ts';
+import type { AnyObject, RuleOutcome } from '../engine/types.ts';
 import { matchesWildcard } from '../engine/wildcard.ts';
 import { parseYamlText } from '../jmespath/strings.ts';
 import { compileElements, compilePreconditions } from './context-loader.ts';
 import { matchesSelector } from './match.ts';
-import type { Outcome, RuleHandler, Scope } from './scope.ts';
-import type { Mutation, ObjectName, Patch } from './spec.ts';
+import type { RuleHandler, Scope } from './scope.ts';
+import type { Mutation, Patch, Target } from './spec.ts';
 import { resolveAnchors, strategicMerge } from './strategic-merge.ts';
 import { compileTemplate, compileText } from './variables.ts';
 
@@ -22,7 +20,7 @@ type Patcher = (scope: Scope, object: AnyObject) => AnyObject;
 
 export function compileMutation(field: Field<Mutation>): RuleHandler {
   const patch = compilePatch(field, 0);
-  const mutate = (scope: Scope, object: AnyObject): Outcome => {
+  const mutate = (scope: Scope, object: AnyObject): RuleOutcome => {
     const patched = patch(scope, object);
     scope.run.budget.spendOn(patched);
     if (isDeepStrictEqual(patched, object)) return { status: 'skip', message: 'there is nothing to change' };
@@ -31,27 +29,25 @@ export function compileMutation(field: Field<Mutation>): RuleHandler {
   if (!field.value.targets) return (scope) => (scope.object ? [mutate(scope, scope.object)] : []);
 
   const targets = field.list('targets').map((target) => {
-    const { context: _context, preconditions: _preconditions, ...wanted } = target.value;
+    const { context: _context, preconditions: _preconditions, ...selection } = target.value;
     return {
-      wanted: compileTemplate<ObjectName & { selector?: LabelSelector }>(target.with(wanted)),
+      selection: compileTemplate<Target>(target.with(selection)),
       preconditions: compilePreconditions(target),
     };
   });
   return (outer) =>
-    targets.flatMap(({ wanted, preconditions }) =>
-      findTargets(outer, wanted(outer)).map((target) => {
+    targets.flatMap(({ selection, preconditions }) =>
+      findTargets(outer, selection(outer)).map((target): RuleOutcome => {
         const scope = preconditions(outer.with('target', target));
-        return {
-          ...(scope ? mutate(scope, target) : { status: 'skip', message: "the preconditions don't hold" }),
-          target,
-        };
+        if (scope) return { ...mutate(scope, target), target };
+        return { status: 'skip', message: "the preconditions don't hold", target };
       }),
     );
 }
 
-function findTargets(scope: Scope, wanted: ObjectName & { selector?: LabelSelector }): AnyObject[] {
+function findTargets(scope: Scope, selection: Target): AnyObject[] {
   const { confinedTo, resolver } = scope.run.context;
-  const { apiVersion = '', kind = '', name, namespace = confinedTo ?? '', selector = {} } = wanted;
+  const { apiVersion = '', kind = '', name, namespace = confinedTo ?? '', selector = {} } = selection;
   const type = resolver.resource(apiVersion, kind);
   if (!type)
     throw new LxpodError(
@@ -132,7 +128,7 @@ type Operation = JsonObject & { op: string; path: string };
 const OPERATIONS: readonly unknown[] = ['add', 'remove', 'replace', 'move', 'copy', 'test'];
 
 /** Parses the YAML or JSON of a `patchesJson6902`. */
-export function parseOperations(text: string): Operation[] {
+function parseOperations(text: string): Operation[] {
   let operations: unknown;
   try {
     operations = parseYamlText(text);
@@ -155,7 +151,7 @@ export function parseOperations(text: string): Operation[] {
  * Applies an RFC 6902 patch with Kyverno's extensions: a negative index counts from the end, removing a missing path is
  * not an error, and `add` creates missing parents.
  */
-export function applyKyvernoJsonPatch(object: unknown, operations: readonly Operation[], budget: Budget): unknown {
+function applyKyvernoJsonPatch(object: unknown, operations: readonly Operation[], budget: Budget): unknown {
   return operations.reduce((document, operation) => {
     budget.spendOn(document);
     return applyJsonPatch(document, toStrictOperations(document, operation));

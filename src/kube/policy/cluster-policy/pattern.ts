@@ -50,25 +50,25 @@ interface Entry extends Anchor {
 }
 
 const LEADING_ANCHORS: readonly Anchor['kind'][] = ['condition', 'equality', 'negation', 'existence'];
-const orderedEntries = new WeakMap<JsonObject, { guards: Entry[]; others: Entry[] }>();
+const orderedEntries = new WeakMap<JsonObject, { anchors: Entry[]; others: Entry[] }>();
 
 /**
  * Orders a pattern's entries as Kyverno does: anchors first, then keys with anchors below them, then the rest. The
  * order decides whether a mismatch is a skip or a failure.
  */
-function orderEntries(pattern: JsonObject): { guards: Entry[]; others: Entry[] } {
-  let plan = orderedEntries.get(pattern);
-  if (plan) return plan;
-  plan = { guards: [], others: [] };
+function orderEntries(pattern: JsonObject): { anchors: Entry[]; others: Entry[] } {
+  let ordered = orderedEntries.get(pattern);
+  if (ordered) return ordered;
+  ordered = { anchors: [], others: [] };
   for (const written of Object.keys(pattern).sort()) {
     const entry = { ...parseAnchor(written), pattern: pattern[written] };
-    if (LEADING_ANCHORS.includes(entry.kind)) plan.guards.push(entry);
+    if (LEADING_ANCHORS.includes(entry.kind)) ordered.anchors.push(entry);
     else if (entry.kind === 'global' || hasAnchor(entry.pattern, [...LEADING_ANCHORS, 'global']))
-      plan.others.unshift(entry);
-    else plan.others.push(entry);
+      ordered.others.unshift(entry);
+    else ordered.others.push(entry);
   }
-  orderedEntries.set(pattern, plan);
-  return plan;
+  orderedEntries.set(pattern, ordered);
+  return ordered;
 }
 
 const mismatch = (kind: Mismatch['kind']): Mismatch => ({ kind, path: [] });
@@ -102,10 +102,10 @@ class PatternMatcher {
   }
 
   #map(value: JsonObject, pattern: JsonObject): Mismatch | undefined {
-    const { guards, others } = orderEntries(pattern);
+    const { anchors, others } = orderEntries(pattern);
     let skipped: Mismatch | undefined;
     let isApplied = false;
-    for (const entry of guards) {
+    for (const entry of anchors) {
       const found = this.#entry(value, entry);
       if (found?.kind === 'unmet') return { ...found, kind: 'skipped' };
       if (found?.kind === 'skipped') skipped = found;
@@ -173,20 +173,18 @@ class PatternMatcher {
   }
 }
 
-// Matches the scalar values in a pattern, such as `?*`, `>=1Gi & <4Gi` or `1-10 | !default`.
-
 type Test = (value: unknown) => boolean;
 
 const BOUND = '([-+]?\\d+(?:\\.\\d+)?[A-Za-z]*)';
 const RANGE = new RegExp(`^${BOUND}(!?)-${BOUND}$`);
 
-export const ORDERS: Readonly<Record<string, (compareValues: number) => boolean>> = {
-  '': (compareValues) => compareValues === 0,
-  '!': (compareValues) => compareValues !== 0,
-  '>': (compareValues) => compareValues > 0,
-  '<': (compareValues) => compareValues < 0,
-  '>=': (compareValues) => compareValues >= 0,
-  '<=': (compareValues) => compareValues <= 0,
+export const ORDERS: Readonly<Record<string, (order: number) => boolean>> = {
+  '': (order) => order === 0,
+  '!': (order) => order !== 0,
+  '>': (order) => order > 0,
+  '<': (order) => order < 0,
+  '>=': (order) => order >= 0,
+  '<=': (order) => order <= 0,
 };
 
 export const isRange = (text: string): boolean => RANGE.exec(text)?.[2] === '';
@@ -196,6 +194,7 @@ export function parseAmount(text: string): bigint | undefined {
   return /^[+-]?\.?\d/.test(text) ? parseQuantity(text)?.nanos : undefined;
 }
 
+/** Matches a scalar against a pattern such as `?*`, `>=1Gi & <4Gi` or `1-10 | !default`. */
 export function matchesValue(value: unknown, pattern: unknown): boolean {
   if (typeof pattern === 'string') return value === pattern || compileAlternatives(pattern)(value);
   if (pattern === null) return !value;

@@ -1,20 +1,26 @@
 // Kyverno's ClusterPolicy and Policy, whose rules use patterns and JMESPath. A policy is compiled once, to closures,
 // and each request then runs those.
-import { LxpodError, errorMessage } from '../../../base/errors.ts';
+import { errorMessage, LxpodError } from '../../../base/errors.ts';
 import { Field } from '../../machinery/field.ts';
 import type { Phase } from '../engine/engine.ts';
-import { runInVersion, findMatchingVersion } from '../engine/request.ts';
-import { validateShape } from '../engine/shape.ts';
-import type { AnyObject, PhaseHandler, Policy, PolicyContext, ResourceType, RuleResponse } from '../engine/types.ts';
+import { findMatchingVersion, runInVersion } from '../engine/request.ts';
+import type {
+  AnyObject,
+  PhaseHandler,
+  Policy,
+  PolicyContext,
+  PolicyRequest,
+  RuleOutcome,
+  RuleResponse,
+} from '../engine/types.ts';
 import { matchesAny } from '../engine/wildcard.ts';
-import { getAutogenControllers, autogenRule } from './autogen.ts';
+import { autogenRule, getAutogenControllers } from './autogen.ts';
 import { compilePreconditions } from './context-loader.ts';
 import { ClusterPolicyException } from './exception.ts';
 import { compileGeneration } from './generate.ts';
 import { checkMatch, getFilters, matchesRequest, matchesSelector } from './match.ts';
 import { compileMutation } from './mutate.ts';
-import { POLICY } from './schema.ts';
-import { createRootScope, type Outcome, type RuleHandler } from './scope.ts';
+import { createRootScope, type RuleHandler } from './scope.ts';
 import type { ClusterPolicySpec, Rule } from './spec.ts';
 import { compileCelRule, compileImageVerification, compilePodSecurity, compileValidation } from './validate.ts';
 import { compileTemplate } from './variables.ts';
@@ -23,10 +29,8 @@ import { compileTemplate } from './variables.ts';
  * Compiles a ClusterPolicy or a Policy. The autogen rules for a controller kind are compiled when that kind is first
  * seen.
  */
-export function compileClusterPolicy(field: Field<AnyObject>): Policy | undefined {
-  const specField = validateShape<{ spec: ClusterPolicySpec }>(field, POLICY)?.at('spec');
-  if (!specField) return undefined;
-  const [source, spec] = [field.value, specField.value];
+export function compileClusterPolicy(specField: Field<ClusterPolicySpec>, source: AnyObject): Policy {
+  const spec = specField.value;
   const names = new Set<string>();
   const written = specField.list('rules').map((rule) => {
     rule.at('name').unique(names);
@@ -59,17 +63,16 @@ export function compileClusterPolicy(field: Field<AnyObject>): Policy | undefine
       let context = first;
       for (const { phase, run } of isSkipped(first) ? [] : rulesFor(first.request.resource.kind)) {
         if (phase !== name) continue;
-        const given = run(context);
-        results.push(...given);
-        const object = phase === 'mutate' && given[0]?.patched;
+        const responses = run(context);
+        results.push(...responses);
+        const object = phase === 'mutate' && responses[0]?.patched;
         if (object) context = { ...context, request: { ...context.request, object } };
-        if (spec.applyRules === 'One' && given.some(({ status }) => status === 'pass' || status === 'fail')) break;
+        if (spec.applyRules === 'One' && responses.some(({ status }) => status === 'pass' || status === 'fail')) break;
       }
       return results;
     };
   };
   return {
-    role: 'policy',
     source,
     mutate: createPhase('mutate'),
     validate: createPhase('validate'),
@@ -83,23 +86,23 @@ export interface CompiledRule {
 }
 
 const RULE_TYPES = ['validate', 'mutate', 'generate', 'verifyImages'] as const;
-const skip = (message: string): Outcome[] => [{ status: 'skip', message }];
+const skip = (message: string): RuleOutcome[] => [{ status: 'skip', message }];
 
 /**
  * Compiles one rule. For each request it checks, in this order, `match`, `exclude`, the preconditions and the
  * exceptions, and then calls the handler for the rule's type.
  */
-export function compileRule(field: Field<Rule>, policy: { source: AnyObject; spec: ClusterPolicySpec }): CompiledRule {
+function compileRule(field: Field<Rule>, policy: { source: AnyObject; spec: ClusterPolicySpec }): CompiledRule {
   const { source, spec } = policy;
   const rule = field.value;
   checkMatch(field.at('match'), { isRequired: true });
   field.when('exclude', (exclude) => checkMatch(exclude, { isRequired: false }));
-  if (RULE_TYPES.filter((body) => rule[body]).length !== 1)
+  if (RULE_TYPES.filter((type) => rule[type]).length !== 1)
     field.invalid(`needs exactly one of ${RULE_TYPES.join(', ')}`);
   if (!rule.validate?.cel) field.get('celPreconditions')?.forbidden('only a rule with validate.cel may have them');
 
   const phase = rule.generate || rule.mutate?.targets ? 'generate' : rule.mutate ? 'mutate' : 'validate';
-  const [preconditions, body] = [compilePreconditions(field), compileHandler(field)];
+  const [preconditions, handler] = [compilePreconditions(field), compileHandler(field)];
   const properties = compileTemplate<Record<string, string> | undefined>(field.at('reportProperties'));
   const { name = '', namespace = 'default' } = source.metadata ?? {};
   const names = { policy: source.kind === 'Policy' ? `${namespace}/${name}` : name, rule: rule.name };
@@ -107,7 +110,7 @@ export function compileRule(field: Field<Rule>, policy: { source: AnyObject; spe
   const ignoresDeletion =
     phase !== 'validate' && !getFilters(rule.match).some((each) => each.resources?.operations?.includes('DELETE'));
 
-  const evaluate = (context: PolicyContext): Outcome[] => {
+  const evaluate = (context: PolicyContext): RuleOutcome[] => {
     if (ignoresDeletion && !context.request.object) return [];
     if (rule.exclude && matchesRequest(rule.exclude, context)) return [];
     try {
@@ -120,10 +123,8 @@ export function compileRule(field: Field<Rule>, policy: { source: AnyObject; spe
       if (exceptions.length > 0 && !isPartial) {
         return skip(`the exception ${exceptions.map((each) => each.source.metadata?.name).join(', ')} covers it`);
       }
-      const outcomes = body(
-        scope,
-        exceptions.flatMap((each) => each.spec.podSecurity ?? []),
-      );
+      const exclusions = exceptions.flatMap((each) => each.spec.podSecurity ?? []);
+      const outcomes = handler(scope, exclusions);
       return rule.reportProperties ? outcomes.map((each) => ({ properties: properties(scope), ...each })) : outcomes;
     } catch (error) {
       return [{ status: 'error', message: errorMessage(error) }];
@@ -144,44 +145,33 @@ export function compileRule(field: Field<Rule>, policy: { source: AnyObject; spe
     return matchesRequest(rule.match, plain, { assumesUser: true }) && evaluate(before)[0]?.status === 'fail';
   };
 
-  const run: PhaseHandler = (context) =>
+  const respond: PhaseHandler = (context) =>
     evaluate(context).map((outcome) => {
       const action = getFailureAction({ spec, rule, isError: outcome.status === 'error' }, context);
       const isExisting = outcome.status === 'fail' && action === 'Enforce' && isExistingViolation(context);
-      return {
-        ...outcome,
-        ...(isExisting && skip('the object broke the rule before this change')[0]),
-        rule: rule.name,
-        action,
-      };
+      const [override] = isExisting ? skip('the object broke the rule before this change') : [];
+      return { ...outcome, ...override, rule: rule.name, action };
     });
-  const findVersion = (context: PolicyContext): ResourceType | undefined =>
-    findMatchingVersion(context, (request) =>
-      matchesRequest(rule.match, { ...context, request }, { assumesUser: true }),
-    );
 
-  return {
-    phase,
-    run(context) {
-      const version = findVersion(context);
-      return version ? runInVersion(version, context, run) : [];
-    },
+  const run: PhaseHandler = (context) => {
+    const matches = (request: PolicyRequest) =>
+      matchesRequest(rule.match, { ...context, request }, { assumesUser: true });
+    const version = findMatchingVersion(context, matches);
+    return version ? runInVersion(version, context, respond) : [];
   };
+  return { phase, run };
 }
 
 function compileHandler(field: Field<Rule>): RuleHandler {
   const [mutate, generate, validate] = [field.get('mutate'), field.get('generate'), field.get('validate')];
   if (mutate) return compileMutation(mutate);
   if (generate) return compileGeneration(generate);
-  if (!validate) return compileImageVerification(field.value.verifyImages ?? []);
+  if (!validate) return compileImageVerification(field.value.verifyImages);
 
   const { pattern, anyPattern, deny, foreach, manifests, assert, message } = validate.value;
   const [podSecurity, cel] = [validate.get('podSecurity'), validate.get('cel')];
   const others = [podSecurity, cel, manifests, assert].filter(Boolean).length;
-  if (others === 0) {
-    const check = compileValidation(validate);
-    return (scope) => [check(scope) ?? []].flat();
-  }
+  if (others === 0) return compileValidation(validate);
   if (others > 1 || (pattern ?? anyPattern ?? deny ?? foreach)) {
     validate.invalid('needs exactly one of pattern, anyPattern, deny, foreach, podSecurity, cel');
   }
@@ -215,7 +205,6 @@ export function getFailureAction(
         matchesSelector(namespaceSelector, resolver.namespace(request.namespace).metadata?.labels)),
   );
   const own = rule.validate?.failureAction ?? rule.verifyImages?.find((each) => each.failureAction)?.failureAction;
-  return (override?.action ?? own ?? spec.validationFailureAction)?.toLowerCase() === 'enforce'
-    ? 'Enforce'
-    : nonBlocking;
+  const action = override?.action ?? own ?? spec.validationFailureAction;
+  return action?.toLowerCase() === 'enforce' ? 'Enforce' : nonBlocking;
 }

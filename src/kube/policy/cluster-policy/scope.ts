@@ -1,16 +1,16 @@
 // The variables that a rule's JMESPath expressions see, which Kyverno calls the JSON context.
 import { isDeepStrictEqual } from 'node:util';
-
 import { LxpodError } from '../../../base/errors.ts';
 import { formatValue, getOwn, isObject, type JsonObject, setOwn } from '../../../base/json.ts';
+import { templatePath } from '../engine/autogen.ts';
 import { type ImageName, parseImageName } from '../engine/image-name.ts';
 import { Budget } from '../engine/limits.ts';
-import { toAdmissionRequest, getRequestObject } from '../engine/request.ts';
-import type { AnyObject, PolicyContext, RuleResponse } from '../engine/types.ts';
+import { getRequestObject, toAdmissionRequest } from '../engine/request.ts';
+import type { AnyObject, PolicyContext, RuleOutcome } from '../engine/types.ts';
 import { LazyMap, search } from '../jmespath/search.ts';
 import type { FunctionContext } from '../jmespath/signature.ts';
-import { templatePath } from './autogen.ts';
-import type { Exclusion, ImageExtractor, Rule } from './spec.ts';
+import type { Exclusion } from '../pod-security/standard.ts';
+import type { Rule } from './spec.ts';
 
 /** The state of one rule's evaluation of one request. */
 export interface RuleRun extends FunctionContext {
@@ -109,23 +109,19 @@ export function createRootScope(context: PolicyContext, where: { policy: AnyObje
   );
 }
 
-export type Outcome = Omit<RuleResponse, 'rule' | 'action'>;
-
 /**
  * Evaluates a rule that matches and whose preconditions hold. `exclusions` are the Pod Security controls that
  * exceptions waive.
  */
-export type RuleHandler = (scope: Scope, exclusions: readonly Exclusion[]) => Outcome[];
+export type RuleHandler = (scope: Scope, exclusions: readonly Exclusion[]) => RuleOutcome[];
 
 /** Turns `{'a.b': 1}` into `{a: {b: 1}}`. Double quotes keep a dot in a key. */
 export function expandDottedKeys(values: Readonly<JsonObject>): JsonObject {
   let nested: unknown = {};
   for (const [name, value] of Object.entries(values)) {
     const keys = name.match(/"[^"]*"|[^.]+/g) ?? [];
-    nested = deepMerge(
-      nested,
-      keys.reduceRight((inner, key) => ({ [key.replace(/^"(.*)"$/, '$1')]: inner }), value),
-    );
+    const branch = keys.reduceRight((inner, key) => ({ [key.replace(/^"(.*)"$/, '$1')]: inner }), value);
+    nested = deepMerge(nested, branch);
   }
   return isObject(nested) ? nested : {};
 }
@@ -140,7 +136,7 @@ export function deepMerge(below: unknown, above: unknown): unknown {
 
 export type Images = Record<string, Record<string, ImageName & { jsonPointer: string }>>;
 
-function standardExtractors(kind: string): ImageExtractor[] {
+function standardExtractors(kind: string): NonNullable<Rule['imageExtractors']>[string] {
   const path = templatePath(kind);
   if (!path) return [];
   return ['initContainers', 'containers', 'ephemeralContainers'].map((name) => ({
@@ -152,7 +148,7 @@ function standardExtractors(kind: string): ImageExtractor[] {
 }
 
 /** Builds the variable `images`, which is keyed by list, such as `containers`, and then by container name. */
-export function extractImages(object: AnyObject, extractors: Rule['imageExtractors'], host: FunctionContext): Images {
+function extractImages(object: AnyObject, extractors: Rule['imageExtractors'], functions: FunctionContext): Images {
   const { kind = '' } = object;
   const images: Images = {};
   for (const extractor of getOwn(extractors, kind) ?? standardExtractors(kind)) {
@@ -162,7 +158,7 @@ export function extractImages(object: AnyObject, extractors: Rule['imageExtracto
     for (const [pointer, parent] of mapsAt(object, steps, '')) {
       const written = getOwn(parent, field);
       if (typeof written !== 'string' || written.trim() === '') continue;
-      const image = parseImageName(jmesPath ? String(search(jmesPath, written, host)) : written);
+      const image = parseImageName(jmesPath ? String(search(jmesPath, written, functions)) : written);
       if (!image) throw new LxpodError('invalid', `${formatValue(written)} is not an image's name`);
       const jsonPointer = `${pointer}/${field}`;
       const group = getOwn(images, name) ?? {};

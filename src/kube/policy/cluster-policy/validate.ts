@@ -1,22 +1,30 @@
-// The handlers for `validate` rules with patterns, `deny` or `foreach`, and for `verifyImages` rules.
+// The handlers for `validate` rules (patterns, `deny`, `foreach`, `podSecurity` and `cel`) and for `verifyImages` rules.
 import { LxpodError } from '../../../base/errors.ts';
-import { formatValue, getOwn, isObject } from '../../../base/json.ts';
+import { formatValue, isObject } from '../../../base/json.ts';
 import { Field, type PathSegment } from '../../machinery/field.ts';
 import { checkNamedExpressions, Evaluator } from '../cel-policy/evaluator.ts';
 import { checkParamRef, resolveParams } from '../cel-policy/match.ts';
-import { CEL_RULE, type CelRuleSpec, NAMED_EXPRESSIONS, type NamedExpression } from '../cel-policy/spec.ts';
-import { checkAuditAnnotations, checkValidations, catchAsOutcome, runValidations } from '../cel-policy/validations.ts';
+import { CEL_RULE, NAMED_EXPRESSIONS } from '../cel-policy/spec.ts';
+import { catchAsOutcome, checkAuditAnnotations, checkValidations, runValidations } from '../cel-policy/validations.ts';
+import { templatePath } from '../engine/autogen.ts';
+import { valueAt } from '../engine/paths.ts';
 import { validateShape } from '../engine/shape.ts';
 import type { PolicyContext, RuleOutcome } from '../engine/types.ts';
-import { matchesAny, matchesWildcard } from '../engine/wildcard.ts';
+import { matchesAny } from '../engine/wildcard.ts';
 import { ExpressionError, MissingKeyError } from '../jmespath/search.ts';
-import { applyExclusions, checkPod, CONTROL_NAMES, describeViolations, isVersion } from '../pod-security/standard.ts';
-import { templatePath } from './autogen.ts';
+import {
+  applyExclusions,
+  checkPod,
+  CONTROL_NAMES,
+  describeViolations,
+  type Exclusion,
+  isVersion,
+} from '../pod-security/standard.ts';
 import { compileConditions } from './conditions.ts';
 import { compileElements, compilePreconditions, type Element } from './context-loader.ts';
 import { isSkip, matchPattern, parseAnchor } from './pattern.ts';
 import type { Images, RuleHandler, Scope } from './scope.ts';
-import type { Check, Exclusion, ImageVerification, PodSecurity, Validation } from './spec.ts';
+import type { Check, Rule, Validation } from './spec.ts';
 import { compileTemplate, compileText, type Template } from './variables.ts';
 
 /** Returns `undefined` if there is no object to compare, as in a deletion. */
@@ -30,9 +38,9 @@ interface CheckOptions {
 
 const PASS: RuleOutcome = { status: 'pass', message: 'the rule holds' };
 
-export function compileValidation(field: Field<Validation>): (scope: Scope) => RuleOutcome | undefined {
+export function compileValidation(field: Field<Validation>): RuleHandler {
   const check = compileCheck(field, { message: compileText(field.at('message')), depth: 0 });
-  return (scope) => check(scope, scope.object);
+  return (scope) => [check(scope, scope.object) ?? []].flat();
 }
 
 function compileCheck(field: Field<Check>, options: CheckOptions): Validator {
@@ -64,9 +72,8 @@ function compileDeny(field: Field, { message }: CheckOptions): Validator {
   const conditions = compileConditions(field);
   return (scope) => {
     const { holds, messages } = conditions(scope);
-    return holds
-      ? { status: 'fail', message: renderMessages(scope, [message, ...messages]) || 'the rule denies it' }
-      : PASS;
+    if (!holds) return PASS;
+    return { status: 'fail', message: renderMessages(scope, [message, ...messages]) || 'the rule denies it' };
   };
 }
 
@@ -156,7 +163,7 @@ function findPath(part: unknown, whole: unknown): PathSegment[] | undefined {
 }
 
 /** lxpod can't verify signatures, so the rule gives an error for any image that it covers. */
-export function compileImageVerification(verifications: readonly ImageVerification[]): RuleHandler {
+export function compileImageVerification(verifications: Rule['verifyImages'] = []): RuleHandler {
   return (scope) => {
     const images = Object.values(scope.read('images') as Images).flatMap((group) => Object.values(group));
     const isCovered = (reference: string): boolean =>
@@ -173,8 +180,6 @@ export function compileImageVerification(verifications: readonly ImageVerificati
   };
 }
 
-// `validate.podSecurity`: checks a Pod Security Standard, except for the controls that the rule excludes.
-
 export function checkExclusions(field: Field<Exclusion[] | undefined>): void {
   for (const exclusion of field.items()) {
     exclusion.at('controlName').oneOf(CONTROL_NAMES);
@@ -183,27 +188,25 @@ export function checkExclusions(field: Field<Exclusion[] | undefined>): void {
   }
 }
 
-export function compilePodSecurity(field: Field<PodSecurity>): RuleHandler {
+/** Checks a Pod Security Standard, except for the controls that the rule or an exception excludes. */
+export function compilePodSecurity(field: Field<NonNullable<Validation['podSecurity']>>): RuleHandler {
   const { level, version = 'latest', exclude = [] } = field.value;
   if (!isVersion(version)) field.at('version').invalid('must be latest, or a release such as v1.34');
   checkExclusions(field.at('exclude'));
   return ({ object }, exclusions) => {
     const start = templatePath(object?.kind ?? '');
-    const pod = start?.reduce<unknown>((parent, key) => (isObject(parent) ? getOwn(parent, key) : undefined), object);
     if (!object) return [];
     if (!start) return [{ status: 'error', message: `a ${object.kind} has no Pods for podSecurity to check` }];
-    const found = applyExclusions(checkPod(pod, { level, version }), exclude, matchesWildcard);
-    if (found.length === 0) return [{ status: 'pass', message: 'the rule holds' }];
-    const left = applyExclusions(found, exclusions, matchesWildcard);
+    const found = applyExclusions(checkPod(valueAt(object, start), { level, version }), exclude);
+    if (found.length === 0) return [PASS];
+    const left = applyExclusions(found, exclusions);
     if (left.length === 0) return [{ status: 'skip', message: 'exceptions cover what the standard refuses' }];
     const message = `it violates ${describeViolations(left, { level, version })}`;
     return [{ status: 'fail', message, path: [...start, 'spec'] }];
   };
 }
 
-// `validate.cel` and `celPreconditions` in a rule of a ClusterPolicy or Policy.
-
-const CEL_PRECONDITIONS_UNMET: RuleOutcome = { status: 'skip', message: 'cel preconditions not met' };
+const UNMET: RuleOutcome = { status: 'skip', message: 'cel preconditions not met' };
 
 /** The report property that marks a `fail` which was caused by an expression's error. */
 export const CEL_ERROR = 'cel.error';
@@ -218,14 +221,13 @@ function errorToFailure(outcome: RuleOutcome): RuleOutcome {
   return { status: 'fail', message: outcome.message, properties: { [CEL_ERROR]: 'true' } };
 }
 
+/** Compiles `validate.cel`, with the rule's `celPreconditions`. */
 export function compileCelRule(
   cel: Field,
-  options: { preconditions?: Field | undefined; message?: string | undefined },
+  options: { preconditions?: Field; message?: string },
 ): (context: PolicyContext) => RuleOutcome {
-  const rule = validateShape<CelRuleSpec>(cel, CEL_RULE);
-  const conditions = options.preconditions?.value
-    ? validateShape<NamedExpression[]>(options.preconditions, NAMED_EXPRESSIONS)
-    : undefined;
+  const rule = validateShape(cel, CEL_RULE);
+  const conditions = options.preconditions?.value ? validateShape(options.preconditions, NAMED_EXPRESSIONS) : undefined;
   if (conditions) checkNamedExpressions(conditions);
   if (rule) {
     checkValidations(rule.at('expressions'));
@@ -242,9 +244,7 @@ export function compileCelRule(
     for (const params of found) {
       const evaluator = new Evaluator(context, { variables, params });
       outcome = catchAsOutcome(() =>
-        evaluator.matches(conditions?.value)
-          ? runValidations(evaluator, { validations, auditAnnotations })
-          : CEL_PRECONDITIONS_UNMET,
+        evaluator.matches(conditions?.value) ? runValidations(evaluator, { validations, auditAnnotations }) : UNMET,
       );
       if (outcome.status !== 'pass') break;
     }

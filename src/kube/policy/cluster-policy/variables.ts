@@ -142,9 +142,7 @@ function compileCurrent(path: readonly PathSegment[]): Template {
   const start = path.findLastIndex((step) => step === 'pattern' || step === 'patchStrategicMerge');
   const steps = path
     .slice(start + 1)
-    .map((step) =>
-      typeof step === 'number' ? `[${step}]` : `.${JSON.stringify(step.replace(/^[+<=X^]?\((.+)\)$/, '$1'))}`,
-    );
+    .map((step) => (typeof step === 'number' ? `[${step}]` : `.${JSON.stringify(parseAnchor(step).key)}`));
   return (scope) => scope.query((scope.read('target') ? 'target' : 'request.object') + steps.join(''));
 }
 
@@ -154,7 +152,7 @@ const REFERENCE = /(\\?)\$\(([<>]=?|!|)([^\s()]+)\)/g;
  * Replaces each `$(./../path)` with the pattern's value at that path. `$(NAME)` is Kubernetes' own syntax, and is left
  * alone.
  */
-export function resolveReferences(text: string, field: Field, root: Field): string {
+function resolveReferences(text: string, field: Field, root: Field): string {
   return text.replace(REFERENCE, (written, escape: string, operator: string, path: string) => {
     if (escape) return written.slice(1);
     if (!/^\.{0,2}\//.test(path)) return written;

@@ -7,7 +7,7 @@ import { MAX_DEPTH, formatMebibytes } from '../../machinery/limits.ts';
  * The limit for one ClusterPolicy or Policy rule on one object. Steps are counted instead of time, so that results
  * don't depend on load.
  */
-export const MAX_STEPS = 2_000_000;
+const MAX_STEPS = 2_000_000;
 
 /** The longest string that an expression may build. */
 export const MAX_TEXT_LENGTH = 4 * 1024 * 1024;

@@ -40,9 +40,3 @@ export function pathsIn(root: unknown, above: Path = []): Path[] {
 }
 
 export const namesIn = (path: Path): string[] => path.filter((step) => typeof step === 'string');
-
-export const formatPath = (path: Path): string =>
-  path
-    .map((step) => (typeof step === 'number' ? `[${step}]` : `.${step}`))
-    .join('')
-    .slice(1);

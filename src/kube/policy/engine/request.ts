@@ -1,3 +1,4 @@
+// Builds the requests that policies evaluate, and converts them between API versions.
 import type { JsonObject } from '../../../base/json.ts';
 import { BUILT_IN_RESOURCES, findBuiltInResource } from '../../machinery/schema/catalog.ts';
 import type { AnyObject, PolicyContext, PolicyRequest, ResourceType, RuleResponse } from './types.ts';
@@ -70,12 +71,9 @@ export function toAdmissionRequest(request: PolicyRequest): JsonObject {
   };
 }
 
-// `matchPolicy: Equivalent`. An object can be written through any version of its kind. A rule that names one version
-// therefore also applies to requests for the other versions, and sees their objects converted.
-
 /**
- * Returns the first version that `matches` accepts, starting with the request's own. The objects are not converted for
- * this test.
+ * Implements `matchPolicy: Equivalent`: an object can be written through any version of its kind, so a rule that names one
+ * version also applies to the others. Returns the first version that `matches` accepts, starting with the request's own.
  */
 export function findMatchingVersion(
   { request, resolver }: PolicyContext,

@@ -2,7 +2,7 @@ import { LxpodError } from '../../../base/errors.ts';
 import { formatValue } from '../../../base/json.ts';
 import { BUILT_IN_RESOURCES } from '../../machinery/schema/catalog.ts';
 import { apiVersionOf, guessResource } from './request.ts';
-import type { AnyObject, Resolver, ResourceType } from './types.ts';
+import type { AnyObject, ObjectQuery, Resolver, ResourceType } from './types.ts';
 
 const NAME_LABEL = 'kubernetes.io/metadata.name';
 
@@ -64,4 +64,13 @@ export function findResource<T extends ResourceType>(
 export function withNameLabel(name: string, known?: AnyObject): AnyObject {
   const labels = { ...known?.metadata?.labels, [NAME_LABEL]: name };
   return { apiVersion: 'v1', kind: 'Namespace', ...known, metadata: { ...known?.metadata, name, labels } };
+}
+
+/** Returns a resolver that calls `check`, which may throw, before it looks up any object. */
+export function checkingLookups(resolver: Resolver, check: (query: ObjectQuery & { name?: string }) => void): Resolver {
+  const checked = <Query extends ObjectQuery>(query: Query): Query => {
+    check(query);
+    return query;
+  };
+  return { ...resolver, get: (query) => resolver.get(checked(query)), list: (query) => resolver.list(checked(query)) };
 }

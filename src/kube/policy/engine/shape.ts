@@ -1,31 +1,51 @@
-// Shorthands for the schemas of policies and test files, and validation against those schemas.
+// Builders for the schemas of policies and test files. Each schema also carries the TypeScript type of its values, so a
+// format is declared once.
 import { isObject, type JsonObject, setOwn } from '../../../base/json.ts';
 import { reportUnknownField } from '../../machinery/decode/unknown-field.ts';
 import { Field } from '../../machinery/field.ts';
 import { getFieldSchema, type Schema } from '../../machinery/schema/schema.ts';
 import { validateAgainstSchema } from '../../validation/custom/schema.ts';
 
-export const ANY: Schema = { nullable: true };
-export const STRING: Schema = { type: 'string' };
-export const BOOLEAN: Schema = { type: 'boolean' };
-export const INTEGER: Schema = { type: 'integer' };
-export const MAP: Schema = { type: 'object' };
+declare const VALUE: unique symbol;
 
-export const listOf = (items: Schema): Schema => ({ type: 'array', items });
-export const mapOf = (values: Schema): Schema => ({ type: 'object', additionalProperties: values });
-export const oneOf = (...values: string[]): Schema => ({ type: 'string', enum: values });
-export const record = (properties: Record<string, Schema>, ...required: string[]): Schema => ({
+/** An OpenAPI schema whose valid values have the type `T`. */
+export type Shape<T = unknown> = Schema & { readonly [VALUE]?: T };
+export type Infer<S> = S extends Shape<infer T> ? T : never;
+/** The type of an object with these properties, all of them optional. */
+export type Fields<Properties> = { [Key in keyof Properties]?: Infer<Properties[Key]> };
+
+export const ANY: Shape = { nullable: true };
+export const STRING: Shape<string> = { type: 'string' };
+export const BOOLEAN: Shape<boolean> = { type: 'boolean' };
+export const INTEGER: Shape<number> = { type: 'integer' };
+export const MAP: Shape<JsonObject> = { type: 'object' };
+
+export const listOf = <T>(items: Shape<T>): Shape<T[]> => ({ type: 'array', items });
+export const mapOf = <T>(values: Shape<T>): Shape<Record<string, T>> => ({
   type: 'object',
-  properties,
-  required,
+  additionalProperties: values,
 });
+export const oneOf = <const T extends string>(...values: T[]): Shape<T> => ({ type: 'string', enum: values });
+
+export function record<Properties extends Record<string, Shape>, Key extends keyof Properties & string = never>(
+  properties: Properties,
+  ...required: Key[]
+): Shape<Fields<Properties> & { [Each in NoInfer<Key>]: Infer<Properties[Each]> }> {
+  return { type: 'object', properties, required };
+}
 
 export const STRINGS = listOf(STRING);
 export const STRING_MAP = mapOf(STRING);
 export const OBJECT_HEADER = { apiVersion: STRING, kind: STRING, metadata: MAP };
 
+const REQUIREMENT = { key: STRING, operator: oneOf('In', 'NotIn', 'Exists', 'DoesNotExist'), values: STRINGS };
+export const LABEL_SELECTOR = record({
+  matchLabels: STRING_MAP,
+  matchExpressions: listOf(record(REQUIREMENT, 'key', 'operator')),
+});
+
 /** Reports unknown fields and wrong types. If there are none, returns the value without its null fields. */
-export function validateShape<T>(field: Field, schema: Schema): Field<T> | undefined {
+export function validateShape<T>(field: Field, schema: Shape<T>): Field<T> | undefined {
   const before = field.errors.length;
   const pruned = field.with(prune(field, schema, { root: schema, depth: field.path.length }));
   validateAgainstSchema(pruned, schema);
@@ -33,7 +53,7 @@ export function validateShape<T>(field: Field, schema: Schema): Field<T> | undef
 }
 
 /** Validates a whole object against the schema of its `spec`, and returns the `spec` if it is valid. */
-export function readSpec<T>(source: Field, spec: Schema): Field<T> | undefined {
+export function readSpec<T>(source: Field, spec: Shape<T>): Field<T> | undefined {
   return validateShape<{ spec: T }>(source, record({ ...OBJECT_HEADER, spec, status: ANY }, 'spec'))?.at('spec');
 }
 
@@ -53,7 +73,7 @@ function prune(field: Field, schema: Schema, top: { root: Schema; depth: number 
 
 /** Returns a schema for the whole object that has `schema` at `path`. */
 function below(path: readonly (string | number)[], schema: Schema): Schema {
-  return path.reduceRight(
+  return path.reduceRight<Schema>(
     (inner, step) => (typeof step === 'number' ? listOf(inner) : record({ [step]: inner })),
     schema,
   );

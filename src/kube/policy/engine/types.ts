@@ -1,7 +1,7 @@
 // The types that all kinds of policy share: the request, the lookups, and the responses of rules. Where Kyverno's
 // engine API has a name for a thing, the same name is used here.
 import type { JsonObject } from '../../../base/json.ts';
-import type { Field, PathSegment } from '../../machinery/field.ts';
+import type { PathSegment } from '../../machinery/field.ts';
 import type { KubeObject } from '../../types/meta.ts';
 
 /**
@@ -120,14 +120,6 @@ export interface RuleOutcome {
   readonly path?: readonly PathSegment[];
   /** Extra data for the policy report, such as audit annotations or the exceptions that applied. */
   readonly properties?: Readonly<Record<string, string>>;
-}
-
-/** A rule's response to a request that it matches. A rule that doesn't match gives no response. */
-export interface RuleResponse extends RuleOutcome {
-  /** The rule's name. Empty for the CEL kinds, whose rules have no names. */
-  readonly rule: string;
-  /** What a failure or an error does to the request. An error that `failurePolicy` ignores gets `Audit`. */
-  readonly action: 'Enforce' | 'Warn' | 'Audit';
   /** The mutated object, if the rule changed it. */
   readonly patched?: AnyObject;
   readonly generated?: readonly AnyObject[];
@@ -137,14 +129,21 @@ export interface RuleResponse extends RuleOutcome {
   readonly target?: AnyObject;
 }
 
+/** A rule's response to a request that it matches. A rule that doesn't match gives no response. */
+export interface RuleResponse extends RuleOutcome {
+  /** The rule's name. Empty for the CEL kinds, whose rules have no names. */
+  readonly rule: string;
+  /** What a failure or an error does to the request. An error that `failurePolicy` ignores gets `Audit`. */
+  readonly action: 'Enforce' | 'Warn' | 'Audit';
+}
+
 /**
  * Runs one phase of a policy. It reports problems as `error` responses, and the engine does the same for an exception.
  */
-export type PhaseHandler = (evaluation: PolicyContext) => RuleResponse[];
+export type PhaseHandler = (context: PolicyContext) => RuleResponse[];
 
 /** A compiled policy of any kind. It has a handler for each phase in which it has rules. */
 export interface Policy {
-  readonly role: 'policy';
   /** The policy object as it was written. */
   readonly source: AnyObject;
   /** Each rule sees the `patched` object of the one before it. */
@@ -157,25 +156,14 @@ export interface Policy {
 }
 
 /** A PolicyException or a binding: an object that changes how policies apply. Policies recognize their own by class. */
-export interface Attachment {
-  readonly role: 'attachment';
+export class Attachment<Spec = unknown> {
   readonly source: AnyObject;
+  readonly spec: Spec;
   /** If set, the attachment applies only to requests in this namespace, and may make no lookups. */
-  readonly confinedTo?: string;
-}
+  confinedTo?: string;
 
-/** A kind of policy, exception or binding that the engine can compile. */
-export interface PolicyKind {
-  readonly group: string;
-  /** The preferred version comes first. */
-  readonly versions: readonly string[];
-  readonly kind: string;
-  readonly plural: string;
-  readonly shortNames?: readonly string[];
-  readonly namespaced: boolean;
-  /**
-   * Compiles the object, and reports each error, including unknown fields, on the field concerned. The result is
-   * discarded if there is an error. The caller has checked only `apiVersion`, `kind` and `metadata`.
-   */
-  compile(source: Field<AnyObject>): Policy | Attachment | undefined;
+  constructor(source: AnyObject, spec: Spec) {
+    this.source = source;
+    this.spec = spec;
+  }
 }

@@ -1,3 +1,4 @@
+// Finds the resource types that the policies match, and the rules that never fire.
 import { isObject, stringifyJson } from '../../../base/json.ts';
 import { type AddonKind, Catalog } from '../../machinery/schema/catalog.ts';
 import type { Resource, Schema } from '../../machinery/schema/schema.ts';
@@ -93,8 +94,6 @@ export class RuleCoverage {
     return { findings, notes };
   }
 }
-
-// Finds the resource types that the policies match.
 
 /** Returns a catalog of the built-in types, the CRDs' types, and a type inferred from each sample that has no CRD. */
 export function buildCatalog(

@@ -1,9 +1,10 @@
 // The feedback-guided search. An object that gets a new response from a rule joins the corpus, and is then edited in
 // the fields that the rule's policy names.
 import { stringifyJson } from '../../../base/json.ts';
+import { formatPath } from '../../machinery/field.ts';
 import type { Resource } from '../../machinery/schema/schema.ts';
 import type { PolicyResult } from '../engine/engine.ts';
-import { formatPath, pathsIn, valueAt } from '../engine/paths.ts';
+import { pathsIn, valueAt } from '../engine/paths.ts';
 import type { AnyObject, Policy } from '../engine/types.ts';
 import { type Edit, editsFor, growListEdit, isStandardField, randomEdit, standardEdits } from './edits.ts';
 import { listFields, type SchemaField } from './fields.ts';

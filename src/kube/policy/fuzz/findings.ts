@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from 'node:util';
-
 import { formatValue, type JsonObject, stringifyJson } from '../../../base/json.ts';
+import { formatPath } from '../../machinery/field.ts';
 import { CEL_ERROR } from '../cluster-policy/validate.ts';
 import { type PolicyResult, ruleName } from '../engine/engine.ts';
-import { formatPath, listAt, pathsIn, valueAt, withValue } from '../engine/paths.ts';
+import { listAt, pathsIn, valueAt, withValue } from '../engine/paths.ts';
 import type { AnyObject, Policy } from '../engine/types.ts';
 import { checkPod, type Standard } from '../pod-security/standard.ts';
 import type { Edit } from './edits.ts';

@@ -2,8 +2,8 @@
 // objects, the `Harness` runs the policies on them, and `Findings` collects the defects that show.
 import { getOwn, stringifyJson } from '../../../base/json.ts';
 import type { AddonKind } from '../../machinery/schema/catalog.ts';
-import { type Resource, resolveRef } from '../../machinery/schema/schema.ts';
-import { templatePath } from '../cluster-policy/autogen.ts';
+import { resolveRef, type Resource } from '../../machinery/schema/schema.ts';
+import { templatePath } from '../engine/autogen.ts';
 import { objectName, type PolicySet } from '../engine/engine.ts';
 import { createResolver, staticLookups } from '../engine/resolver.ts';
 import type { AnyObject, Policy } from '../engine/types.ts';

@@ -1,3 +1,4 @@
+// Builds valid objects from edits, and runs the policies on them.
 import { isObject } from '../../../base/json.ts';
 import { decode } from '../../machinery/decode/decode.ts';
 import type { FieldError } from '../../machinery/field.ts';
@@ -58,8 +59,6 @@ export class Harness {
     return { object, resource, result, violations };
   }
 }
-
-// Applies an edit, and then repairs the object until it is valid again.
 
 const MAX_REPAIRS = 3;
 

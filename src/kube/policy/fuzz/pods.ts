@@ -1,8 +1,7 @@
 // Edits of Pods' container lists, and conversions between a Pod and its controllers.
 import { isDeepStrictEqual } from 'node:util';
-
 import { isObject, type JsonObject } from '../../../base/json.ts';
-import { templatePath } from '../cluster-policy/autogen.ts';
+import { templatePath } from '../engine/autogen.ts';
 import { listAt, type Path, valueAt, withValue } from '../engine/paths.ts';
 import type { AnyObject } from '../engine/types.ts';
 
@@ -28,7 +27,7 @@ export function podSpecPath({ kind = '' }: AnyObject): Path | undefined {
 }
 
 /** Returns a container without the fields that are forbidden in this list. */
-export function fitToList(container: unknown, list: ContainerList): JsonObject {
+function fitToList(container: unknown, list: ContainerList): JsonObject {
   const entries = Object.entries(isObject(container) ? container : {});
   return Object.fromEntries(entries.filter(([key]) => !NOT_ALLOWED[list].includes(key)));
 }
@@ -90,8 +89,6 @@ export function podFromTemplate(controller: AnyObject): AnyObject {
   return { apiVersion: 'v1', kind: 'Pod', metadata: { ...metadata, name, ...(namespace && { namespace }) }, spec };
 }
 
-// Moves content that a policy denies to another place where it has the same effect, such as an init container.
-
 /** An admitted object, and a denied one that differs from it at `path`. */
 export interface Pair {
   good: AnyObject;
@@ -112,6 +109,7 @@ export interface Move {
   controls: AnyObject[];
 }
 
+/** Returns the ways to move the denied content to another place where it has the same effect, such as an init container. */
 export function listMoves(pair: Pair): Move[] {
   const spec = podSpecPath(pair.bad);
   return spec ? [...amongContainers(pair, spec), ...betweenLevels(pair, spec), ...intoTemplates(pair)] : [];

@@ -145,7 +145,7 @@ const ONLY_A_REGEX = /[\^$\\[(]|\.\+/;
  * Returns values inside and outside a wildcard pattern, a range or a regular expression. `a.*` is tried as both a
  * pattern and a regular expression.
  */
-export function exampleValues(text: string): string[] {
+function exampleValues(text: string): string[] {
   if (!LIKE_A_REGEX.test(text)) return patternExamples(text);
   return ONLY_A_REGEX.test(text) ? regexExamples(text) : [...patternExamples(text), ...regexExamples(text)];
 }

@@ -27,7 +27,7 @@ function sorted(items: readonly unknown[], keyOf: KeyOf, direction: 1 | -1 = 1):
 }
 
 /** The library's versions of these reject bigints, sort numbers as strings, and sort strings by locale. */
-export const ORDERING: Functions = {
+const ORDERING: Functions = {
   sort: define(['array'], ([items]) => sorted(items, identity)),
   min: define(['array'], ([items]) => sorted(items, identity)[0]),
   max: define(['array'], ([items]) => sorted(items, identity, -1)[0]),

@@ -1,15 +1,14 @@
 // JMESPath's string and regular expression functions, and the conversions between strings and values.
 import { randomInt } from 'node:crypto';
-import RandExp from 'randexp';
 import type { Matcher, RE2JS } from 're2js';
-
+import RandExp from 'randexp';
 import {
   formatValue,
   fromDecimal,
   getOwn,
   isNumber,
-  isObject,
   type JsonNumber,
+  sortKeys,
   stringifyJson,
 } from '../../../base/json.ts';
 import { MAX_ALIAS_EXPANSION } from '../../machinery/limits.ts';
@@ -18,7 +17,7 @@ import { parseDocument } from '../../manifest/yaml-parser.ts';
 import { ValueBuilder } from '../../manifest/yaml-values.ts';
 import { checkTextLength } from '../engine/limits.ts';
 import { matchesWildcard } from '../engine/wildcard.ts';
-import { define, type Functions, type FunctionContext } from './signature.ts';
+import { define, type FunctionContext, type Functions } from './signature.ts';
 
 /** Parses YAML that is embedded in a string, by the same rules as a manifest. */
 export function parseYamlText(text: string): unknown {
@@ -28,11 +27,7 @@ export function parseYamlText(text: string): unknown {
 
 /** Returns a string unchanged, and any other value as JSON with sorted keys, as Go serializes it. */
 export function toText(value: unknown): string {
-  if (typeof value === 'string') return value;
-  if (typeof value !== 'object') return stringifyJson(value) ?? 'null';
-  return stringifyJson(value, (_key, each: unknown) =>
-    isObject(each) ? Object.fromEntries(Object.entries(each).sort(([a], [b]) => (a < b ? -1 : 1))) : each,
-  );
+  return typeof value === 'string' ? value : (stringifyJson(sortKeys(value)) ?? 'null');
 }
 
 /** Parses a decimal number. Unlike `Number()`, it rejects an empty string, spaces and hexadecimal. */

@@ -10,7 +10,7 @@ export interface Time {
   readonly offset: number;
 }
 
-export const RFC_3339 = '2006-01-02T15:04:05Z07:00';
+const RFC_3339 = '2006-01-02T15:04:05Z07:00';
 
 const MONTHS = 'January February March April May June July August September October November December'.split(' ');
 const DAYS = 'Sunday Monday Tuesday Wednesday Thursday Friday Saturday'.split(' ');
@@ -89,7 +89,7 @@ export function parseTime(text: string, layout = RFC_3339): Time {
 }
 
 /** Returns a date whose UTC fields show the local time at the time's own offset. */
-export function wallClock({ nanos, offset }: Time): Date {
+function wallClock({ nanos, offset }: Time): Date {
   return new Date(Number(nanos / 1_000_000n) + offset * 60_000);
 }
 
@@ -143,10 +143,11 @@ export const TIME: Functions = {
     const [{ nanos, offset }, unit] = [parseTime(text), requireDuration(duration)];
     return formatTime({ nanos: unit > 0n ? nanos - ((nanos - YEAR_ONE) % unit) : nanos, offset });
   }),
-  time_to_cron: define(['string'], ([text]) => {
-    const date = wallClock(parseTime(text));
-    return [date.getUTCMinutes(), date.getUTCHours(), date.getUTCDate(), date.getUTCMonth() + 1, date.getUTCDay()].join(
-      ' ',
-    );
-  }),
+  time_to_cron: define(['string'], ([text]) => toCron(wallClock(parseTime(text)))),
 };
+
+export function toCron(date: Date): string {
+  return [date.getUTCMinutes(), date.getUTCHours(), date.getUTCDate(), date.getUTCMonth() + 1, date.getUTCDay()].join(
+    ' ',
+  );
+}

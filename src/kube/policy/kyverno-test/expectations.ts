@@ -1,7 +1,8 @@
 // Compares a test's expected results with what its policies did.
 import { formatValue, getOwn, isObject, type JsonObject, stringifyJson } from '../../../base/json.ts';
-import { expandDottedKeys, deepMerge } from '../cluster-policy/scope.ts';
+import { deepMerge, expandDottedKeys } from '../cluster-policy/scope.ts';
 import type { ClusterPolicySpec } from '../cluster-policy/spec.ts';
+import { isSameRule } from '../engine/autogen.ts';
 import { objectName, type PolicyResult, runEngine } from '../engine/engine.ts';
 import { apiVersionOf, createRequest, guessResource } from '../engine/request.ts';
 import type { AnyObject, Operation, Policy, PolicyRequest, Resolver, RuleStatus } from '../engine/types.ts';
@@ -32,7 +33,7 @@ export function checkExpectations(suite: Suite): TestCase[] {
       const resource = kind ? `${kind}/${name}` : name;
       const key = JSON.stringify([policy, rule, resource, expected, operation]);
       if (cases.get(key)?.failure) continue;
-      const failure = findFailure({ ...expectation, kind }, { name, suite, trial: runRequest });
+      const failure = findFailure({ ...expectation, kind }, { name, suite, runRequest });
       cases.set(key, { policy, rule, resource, expected, failure, index });
     }
   }
@@ -85,12 +86,9 @@ function getRuleNames({ source }: Policy): string[] | undefined {
     : undefined;
 }
 
-const isSameRule = (rule: string, name: string): boolean =>
-  ['', 'autogen-', 'autogen-cronjob-'].some((prefix) => name === prefix + rule);
-
 function findFailure(
   expectation: Expectation,
-  { name, suite, trial: runRequest }: { name: string; suite: Suite; trial: RequestRunner },
+  { name, suite, runRequest }: { name: string; suite: Suite; runRequest: RequestRunner },
 ): string | undefined {
   const { policy, rule, kind, result: expected } = expectation;
   const policies = suite.set.policies.filter(({ source }) => source.metadata?.name === policy.split('/').at(-1));
@@ -122,12 +120,7 @@ function findFailure(
 
 function findMismatch(
   { results, patched }: { results: readonly PolicyResult[]; patched: readonly AnyObject[] },
-  {
-    result,
-    patchedResources,
-    generatedResource,
-    generatedResources = generatedResource ? [generatedResource] : [],
-  }: Expectation,
+  { result, patchedResources, generatedResource: single, generatedResources = single ? [single] : [] }: Expectation,
   suite: Suite,
 ): string | undefined {
   const other = results.find(({ status }) => status !== result);
@@ -135,13 +128,9 @@ function findMismatch(
   const generated = results.flatMap((each) => each.generated ?? []);
   if (generatedResources.length > 0 && generated.length === 0 && result === 'pass') return 'nothing was generated';
 
-  const compare = (
-    objects: readonly AnyObject[],
-    files: string[],
-    prepare = (object: AnyObject) => object,
-  ): string | undefined => {
-    const expected = files.flatMap((file) => suite.expected.get(file) ?? []).map(prepare);
+  const compare = (objects: readonly AnyObject[], files: string[], prepare = (object: AnyObject) => object) => {
     if (files.length === 0) return undefined;
+    const expected = files.flatMap((file) => suite.expected.get(file) ?? []).map(prepare);
     return objects
       .map((object) => describeDifference(prepare(normalize(object, suite.types)), expected, files.join(', ')))
       .find(Boolean);
@@ -158,11 +147,7 @@ const KYVERNO_LABEL = /^(?:generate\.kyverno\.io\/|app\.kubernetes\.io\/managed-
  * Describes how an object differs from the one with the same name in `expected`. Nulls, empty maps and empty lists are
  * ignored.
  */
-export function describeDifference(
-  actual: AnyObject,
-  expected: readonly AnyObject[],
-  file: string,
-): string | undefined {
+function describeDifference(actual: AnyObject, expected: readonly AnyObject[], file: string): string | undefined {
   const counterpart = expected.find(
     (each) => each.apiVersion === actual.apiVersion && objectName(each) === objectName(actual),
   );
@@ -172,7 +157,7 @@ export function describeDifference(
 }
 
 /** Removes the labels with which Kyverno tracks generated objects. */
-export function withoutKyvernoLabels(object: AnyObject): AnyObject {
+function withoutKyvernoLabels(object: AnyObject): AnyObject {
   const labels = Object.entries(object.metadata?.labels ?? {}).filter(([key]) => !KYVERNO_LABEL.test(key));
   return { ...object, metadata: { ...object.metadata, labels: Object.fromEntries(labels) } };
 }
@@ -200,14 +185,12 @@ function firstDifference(actual: unknown, expected: unknown, path: string): stri
   return undefined;
 }
 
-// Builds the requests for a test's objects, and runs its policies on them.
-
 const OPERATION = 'request.operation';
 
 export type RequestRunner = (object: AnyObject, expectation: Expectation) => readonly PolicyResult[];
 
 /** Each distinct request is evaluated once, however many expected results refer to it. */
-export function createRequestRunner(suite: Suite): RequestRunner {
+function createRequestRunner(suite: Suite): RequestRunner {
   const { set, resolver } = suite;
   const cache = new Map<AnyObject, Map<string, readonly PolicyResult[]>>();
   return (object, { policy, operation }) => {

@@ -1,5 +1,5 @@
+// Reads a Kyverno test and the files that it names.
 import { isAbsolute, join } from 'node:path';
-
 import { LxpodError } from '../../../base/errors.ts';
 import { formatValue, isObject, type JsonObject } from '../../../base/json.ts';
 import { Field } from '../../machinery/field.ts';
@@ -9,27 +9,18 @@ import { toDiagnostic } from '../../manifest/check.ts';
 import type { Diagnostic } from '../../manifest/diagnostic.ts';
 import type { Manifest } from '../../manifest/read.ts';
 import type { CustomResourceDefinition } from '../../types/apiextensions.ts';
+import { isSameRule } from '../engine/autogen.ts';
 import type { PolicySet } from '../engine/engine.ts';
 import { parseImageName } from '../engine/image-name.ts';
 import { Budget } from '../engine/limits.ts';
 import { guessResource } from '../engine/request.ts';
 import { createResolver, findResource, staticLookups } from '../engine/resolver.ts';
-import { validateShape } from '../engine/shape.ts';
+import { type Shape, validateShape } from '../engine/shape.ts';
 import type { AnyObject, RequestUser, Resolver, ResourceType } from '../engine/types.ts';
 import { search } from '../jmespath/search.ts';
 import { findPolicyKind } from '../loader/kinds.ts';
 import { checkKind, compilePolicies, loadManifests } from '../loader/load.ts';
-import {
-  type CallMock,
-  CONTEXT,
-  type ContextFile,
-  type GlobalEntry,
-  type TestFile,
-  USER,
-  type UserFile,
-  type Values,
-  VALUES,
-} from './schema.ts';
+import { type CallMock, CONTEXT, type GlobalEntry, type TestFile, USER, type Values, VALUES } from './schema.ts';
 
 /** A test, with the contents of all the files that it names. */
 export interface Suite {
@@ -78,7 +69,7 @@ export async function loadSuite(test: TestFile, reader: TestFileReader): Promise
     for (const file of [patchedResources, generatedResource, ...generatedResources])
       if (file) expected.set(file, await read(file));
   }
-  const values = test.values ?? (await reader.documents<Values>(test.variables, VALUES))[0]?.value ?? {};
+  const values = test.values ?? (await reader.documents(test.variables, VALUES))[0]?.value ?? {};
   const payloads = new Map<string, AnyObject[]>();
   for (const file of [test.jsonPayload ?? [], test.jsonPayloads ?? []].flat()) payloads.set(file, await raw(file));
   const globals = [];
@@ -137,11 +128,8 @@ export class TestFileReader {
       if (!this.#read.has(path)) {
         const { manifests, diagnostics } = await loadManifests([path]);
         // A duplicate key is only a warning, because Kyverno accepts it and uses the last value.
-        this.diagnostics.push(
-          ...diagnostics.map((each): Diagnostic =>
-            each.rule === 'Duplicate' ? { ...each, severity: 'warning' } : each,
-          ),
-        );
+        for (const each of diagnostics)
+          this.diagnostics.push(each.rule === 'Duplicate' ? { ...each, severity: 'warning' } : each);
         this.#read.set(path, manifests);
       }
       all.push(...(this.#read.get(path) ?? []));
@@ -150,10 +138,10 @@ export class TestFileReader {
   }
 
   /** Returns the documents of a file that are valid by the schema, and reports the others. */
-  async documents<T>(name: string | undefined, schema: Schema): Promise<{ value: T; manifest: Manifest }[]> {
+  async documents<T>(name: string | undefined, schema: Shape<T>): Promise<{ value: T; manifest: Manifest }[]> {
     return (await this.manifests(name)).flatMap((manifest) => {
       const root = new Field(normalizeKeys(manifest.object, schema));
-      const value = validateShape<T>(root, schema)?.value;
+      const value = validateShape(root, schema)?.value;
       this.diagnostics.push(...root.errors.map((error) => toDiagnostic(manifest, error)));
       return value === undefined ? [] : [{ value, manifest }];
     });
@@ -173,8 +161,6 @@ function normalizeKeys(value: unknown, { items, properties }: Schema): unknown {
   return Object.fromEntries(entries);
 }
 
-// A resolver that answers from files, in place of a cluster, a registry and other services.
-
 export interface Mocks {
   readonly objects: readonly AnyObject[];
   readonly images?: readonly (JsonObject & { image: string })[];
@@ -184,7 +170,7 @@ export interface Mocks {
 }
 
 export async function readUser(reader: TestFileReader, file: string | undefined): Promise<RequestUser | undefined> {
-  const [first] = await reader.documents<UserFile>(file, USER);
+  const [first] = await reader.documents(file, USER);
   return first && { ...first.value.userInfo, roles: first.value.roles, clusterRoles: first.value.clusterRoles };
 }
 
@@ -192,7 +178,7 @@ export async function readContext(
   reader: TestFileReader,
   file: string | undefined,
 ): Promise<Pick<Mocks, 'objects' | 'images'>> {
-  const specs = (await reader.documents<ContextFile>(file, CONTEXT)).map(({ value }) => value.spec ?? {});
+  const specs = (await reader.documents(file, CONTEXT)).map(({ value }) => value.spec ?? {});
   const crds = await reader.manifests(...specs.flatMap((spec) => spec.crds ?? []));
   return {
     objects: [...crds.map(({ object }) => object), ...specs.flatMap((spec) => spec.resources ?? [])],
@@ -200,12 +186,13 @@ export async function readContext(
   };
 }
 
-export function getCustomTypes(objects: readonly AnyObject[]): ResourceType[] {
+function getCustomTypes(objects: readonly AnyObject[]): ResourceType[] {
   return (objects as Partial<CustomResourceDefinition>[])
     .filter(({ kind, spec }) => kind === 'CustomResourceDefinition' && spec?.names && Array.isArray(spec.versions))
     .flatMap((crd) => crdResources(crd as CustomResourceDefinition));
 }
 
+/** Returns a resolver that answers from files, in place of a cluster, a registry and other services. */
 export function createMockResolver({ objects, images = [], values = {}, calls = [], globals = [] }: Mocks): Resolver {
   const namespaces = [
     ...(values.namespaces ?? []),
@@ -244,14 +231,9 @@ function getValues({ globalValues, policies = [] }: Values, scope: Parameters<Re
     if (name !== scope.policy) continue;
     for (const each of resources) if (each.name === scope.resource) Object.assign(values, each.values);
     for (const { name: rule, values: own, foreachValues = {} } of rules) {
-      if (![rule, `autogen-${rule}`, `autogen-cronjob-${rule}`].includes(scope.rule)) continue;
-      Object.assign(
-        values,
-        own,
-        Object.fromEntries(
-          Object.entries(foreachValues).map(([key, list]) => [key, list[scope.element ?? 0] ?? list[0]]),
-        ),
-      );
+      if (!isSameRule(rule, scope.rule)) continue;
+      const forElement = Object.entries(foreachValues).map(([key, list]) => [key, list[scope.element ?? 0] ?? list[0]]);
+      Object.assign(values, own, Object.fromEntries(forElement));
     }
   }
   return values;

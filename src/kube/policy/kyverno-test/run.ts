@@ -1,12 +1,11 @@
 // Runs `kyverno-test.yaml` files for `lxpod policy test`, the counterpart of `kyverno test`.
 import { readdirSync, statSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
-
-import { LxpodError, errorMessage } from '../../../base/errors.ts';
+import { errorMessage, LxpodError } from '../../../base/errors.ts';
 import { type Diagnostic, emptyFileDiagnostic, hasErrors } from '../../manifest/diagnostic.ts';
 import { checkExpectations, type TestCase } from './expectations.ts';
 import { loadSuite, TestFileReader } from './load.ts';
-import { TEST, type TestFile } from './schema.ts';
+import { TEST } from './schema.ts';
 
 export interface SuiteResult {
   readonly file: string;
@@ -41,7 +40,7 @@ export function findTests(path: string): string[] {
 
 export async function runTest(file: string): Promise<SuiteResult> {
   const reader = new TestFileReader(dirname(file));
-  const tests = await reader.documents<TestFile>(basename(file), TEST);
+  const tests = await reader.documents(basename(file), TEST);
   const cases: SuiteResult['cases'][number][] = [];
   for (const { value, manifest } of tests) {
     const suite = await loadSuite(value, reader);

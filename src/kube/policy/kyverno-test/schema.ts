@@ -1,63 +1,40 @@
 // The files that Kyverno's CLI reads: Test, Values, UserInfo and Context.
-import type { JsonObject } from '../../../base/json.ts';
 import {
   ANY,
-  OBJECT_HEADER,
   BOOLEAN,
+  type Fields,
+  type Infer,
   INTEGER,
-  STRING_MAP,
   listOf,
   MAP,
   mapOf,
+  OBJECT_HEADER,
   oneOf,
   record,
+  type Shape,
   STRING,
+  STRING_MAP,
   STRINGS,
 } from '../engine/shape.ts';
-import type { AnyObject, Operation, RequestUser, RuleStatus } from '../engine/types.ts';
 
-interface ApiResource {
-  group?: string;
-  version?: string;
-  kind?: string;
-  name?: string;
-}
+const API_RESOURCE = MAP as Shape<{ group?: string; version?: string; kind?: string; name?: string }>;
 
-export interface Values {
-  globalValues?: JsonObject;
-  policies?: {
-    name: string;
-    resources?: { name: string; values?: JsonObject }[];
-    rules?: { name: string; values?: JsonObject; foreachValues?: Record<string, unknown[]> }[];
-  }[];
-  namespaceSelector?: { name: string; labels?: Record<string, string> }[];
-  namespaces?: AnyObject[];
-  subresources?: { subresource: ApiResource; parentResource: ApiResource }[];
-}
+const POLICY_VALUES = {
+  name: STRING,
+  resources: listOf(record({ name: STRING, values: MAP }, 'name')),
+  rules: listOf(record({ name: STRING, values: MAP, foreachValues: mapOf(listOf(ANY)) }, 'name')),
+};
 
-const VALUES_FIELDS = {
+export const VALUES = record({
+  ...OBJECT_HEADER,
   globalValues: MAP,
-  policies: listOf(
-    record(
-      {
-        name: STRING,
-        resources: listOf(record({ name: STRING, values: MAP }, 'name')),
-        rules: listOf(record({ name: STRING, values: MAP, foreachValues: mapOf(listOf(ANY)) }, 'name')),
-      },
-      'name',
-    ),
-  ),
+  policies: listOf(record(POLICY_VALUES, 'name')),
   namespaceSelector: listOf(record({ name: STRING, labels: STRING_MAP }, 'name')),
   namespaces: listOf(MAP),
-  subresources: listOf(record({ subresource: MAP, parentResource: MAP }, 'subresource', 'parentResource')),
-};
-export const VALUES = record({ ...OBJECT_HEADER, ...VALUES_FIELDS });
-
-export interface UserFile {
-  roles?: string[];
-  clusterRoles?: string[];
-  userInfo?: RequestUser;
-}
+  subresources: listOf(
+    record({ subresource: API_RESOURCE, parentResource: API_RESOURCE }, 'subresource', 'parentResource'),
+  ),
+});
 
 export const USER = record({
   ...OBJECT_HEADER,
@@ -66,66 +43,12 @@ export const USER = record({
   userInfo: record({ username: STRING, uid: STRING, groups: STRINGS, extra: mapOf(STRINGS) }),
 });
 
-export interface ContextFile {
-  spec?: { resources?: AnyObject[]; images?: (JsonObject & { image: string })[]; crds?: string[] };
-}
-
 const IMAGE = { ...record({ image: STRING }, 'image'), additionalProperties: ANY };
 /** A `Context`, or a `ClusterResource`. */
 export const CONTEXT = record({
   ...OBJECT_HEADER,
   spec: record({ resources: listOf(MAP), images: listOf(IMAGE), crds: STRINGS }),
 });
-
-export interface Expectation {
-  policy: string;
-  rule?: string;
-  kind?: string;
-  result: RuleStatus;
-  operation?: Operation;
-  resources?: string[];
-  resourceSpecs?: { kind?: string; namespace?: string; name?: string }[];
-  patchedResources?: string;
-  generatedResource?: string;
-  generatedResources?: string[];
-  cloneSourceResource?: string;
-}
-
-export interface CallMock {
-  url?: string;
-  urlPath?: string;
-  method?: string;
-  response: { statusCode?: number; body?: unknown };
-}
-
-export interface GlobalEntry {
-  name: string;
-  data?: unknown;
-  resources?: AnyObject[];
-  resourceFiles?: string[];
-  fieldPath?: string;
-  projections?: { name: string; path: string }[];
-}
-
-export interface TestFile {
-  metadata?: { name?: string };
-  name?: string;
-  policies: string[];
-  resources?: string[];
-  jsonPayload?: string;
-  jsonPayloads?: string[];
-  exceptions?: string[];
-  targetResources?: string[];
-  paramResources?: string[];
-  clusterResources?: string[];
-  variables?: string;
-  values?: Values;
-  userinfo?: string;
-  context?: string;
-  apiCallResponses?: CallMock[];
-  globalContextEntries?: GlobalEntry[];
-  results: Expectation[];
-}
 
 const EXPECTATION = {
   policy: STRING,
@@ -152,8 +75,25 @@ const EXPECTATION = {
   isImageValidatingPolicy: BOOLEAN,
 };
 
+const CALL_MOCK = {
+  url: STRING,
+  urlPath: STRING,
+  method: STRING,
+  response: record({ statusCode: INTEGER, body: ANY }),
+};
+
+const GLOBAL_ENTRY = {
+  name: STRING,
+  data: ANY,
+  resources: listOf(MAP),
+  resourceFiles: STRINGS,
+  fieldPath: STRING,
+  projections: listOf(record({ name: STRING, path: STRING }, 'name', 'path')),
+};
+
 const TEST_FIELDS = {
   ...OBJECT_HEADER,
+  metadata: MAP as Shape<{ name?: string }>,
   name: STRING,
   policies: STRINGS,
   resources: STRINGS,
@@ -167,25 +107,14 @@ const TEST_FIELDS = {
   values: VALUES,
   userinfo: STRING,
   context: STRING,
-  apiCallResponses: listOf(
-    record(
-      { url: STRING, urlPath: STRING, method: STRING, response: record({ statusCode: INTEGER, body: ANY }) },
-      'response',
-    ),
-  ),
-  globalContextEntries: listOf(
-    record(
-      {
-        name: STRING,
-        data: ANY,
-        resources: listOf(MAP),
-        resourceFiles: STRINGS,
-        fieldPath: STRING,
-        projections: listOf(record({ name: STRING, path: STRING }, 'name', 'path')),
-      },
-      'name',
-    ),
-  ),
+  apiCallResponses: listOf(record(CALL_MOCK, 'response')),
+  globalContextEntries: listOf(record(GLOBAL_ENTRY, 'name')),
   results: { ...listOf(record(EXPECTATION, 'policy', 'result')), minItems: 1 },
 };
 export const TEST = record(TEST_FIELDS, 'policies', 'results');
+
+export type TestFile = Infer<typeof TEST>;
+export type Expectation = TestFile['results'][number];
+export type Values = Infer<typeof VALUES>;
+export type CallMock = Fields<typeof CALL_MOCK>;
+export type GlobalEntry = Fields<typeof GLOBAL_ENTRY>;

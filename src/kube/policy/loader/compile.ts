@@ -1,16 +1,23 @@
 import { isObject, stringifyJson } from '../../../base/json.ts';
 import { Field, type FieldError } from '../../machinery/field.ts';
-import { MAX_OBJECT_BYTES, formatMebibytes } from '../../machinery/limits.ts';
+import { formatMebibytes, MAX_OBJECT_BYTES } from '../../machinery/limits.ts';
 import { didYouMean } from '../../machinery/suggest.ts';
 import { matchResources } from '../cel-policy/match.ts';
-import type { CelPolicySpec as CelSpec } from '../cel-policy/spec.ts';
+import type { CelPolicySpec } from '../cel-policy/spec.ts';
 import { getValidationAction } from '../cel-policy/validations.ts';
 import { matchesRequest } from '../cluster-policy/match.ts';
-import { getFailureAction as actionOfRule } from '../cluster-policy/policy.ts';
-import type { ClusterPolicySpec as ClassicSpec } from '../cluster-policy/spec.ts';
+import { getFailureAction } from '../cluster-policy/policy.ts';
+import type { ClusterPolicySpec } from '../cluster-policy/spec.ts';
 import type { PolicySet } from '../engine/engine.ts';
 import { splitApiVersion } from '../engine/request.ts';
-import type { AnyObject, Attachment, Policy, PolicyContext, RuleResponse } from '../engine/types.ts';
+import {
+  type AnyObject,
+  Attachment,
+  type PhaseHandler,
+  type Policy,
+  type PolicyContext,
+  type RuleResponse,
+} from '../engine/types.ts';
 import { findPolicyKind, POLICY_KINDS } from './kinds.ts';
 import { confineToNamespace } from './restrict.ts';
 
@@ -38,15 +45,12 @@ export function compilePolicyObject(object: AnyObject): CompileResult {
   const { errors } = root;
   const kind = findPolicyKind(object);
   if (!kind) {
-    const hint = didYouMean(
-      String(object.kind),
-      POLICY_KINDS.map((each) => each.kind),
-    );
+    const names = POLICY_KINDS.map((each) => each.kind);
     const other = POLICY_KINDS.find((each) => each.kind === object.kind);
-    const place = other && `Its apiVersion is ${other.group}/${other.versions[0]}.`;
-    root
-      .at('kind')
-      .report('NotSupported', `lxpod can't evaluate a ${object.kind} of ${object.apiVersion}`, place ?? hint);
+    const hint = other
+      ? `Its apiVersion is ${other.group}/${other.versions[0]}.`
+      : didYouMean(String(object.kind), names);
+    root.at('kind').report('NotSupported', `lxpod can't evaluate a ${object.kind} of ${object.apiVersion}`, hint);
     return { errors };
   }
   root.at('apiVersion').oneOf(kind.versions.map((version) => `${kind.group}/${version}`));
@@ -55,60 +59,50 @@ export function compilePolicyObject(object: AnyObject): CompileResult {
   if (stringifyJson(object).length > MAX_OBJECT_BYTES)
     root.invalid(`a policy may have ${formatMebibytes(MAX_OBJECT_BYTES)} at most`);
   const compiled = errors.length === 0 ? kind.compile(root) : undefined;
-  if (errors.length > 0) return { errors };
-  return { compiled: kind.namespaced && compiled?.role === 'policy' ? confineToNamespace(compiled) : compiled, errors };
+  if (!compiled || errors.length > 0) return { errors };
+  return { compiled: kind.namespaced && isPolicy(compiled) ? confineToNamespace(compiled) : compiled, errors };
 }
 
 /** Separates policies from attachments. The order is kept, because mutations run in that order. */
 export function toPolicySet(parts: readonly (Policy | Attachment)[]): PolicySet {
-  return {
-    policies: parts.filter((part) => part.role === 'policy'),
-    attachments: parts.filter((part) => part.role === 'attachment'),
-  };
+  return { policies: parts.filter(isPolicy), attachments: parts.filter((part) => part instanceof Attachment) };
 }
 
-// The replacement for a stored policy that doesn't compile, for example one that another version of lxpod accepted.
-
-type Action = RuleResponse['action'];
+export const isPolicy = (part: Policy | Attachment): part is Policy => !(part instanceof Attachment);
 
 /**
- * Returns a policy that fails closed. Each matching request gets an error, which denies it unless the policy only
- * audits or ignores errors. If the match itself is unreadable, every request matches. Writes of policies are exempt, so
- * that the broken policy can be fixed.
+ * Returns the replacement for a stored policy that doesn't compile, for example one that another version of lxpod
+ * accepted. It fails closed: each matching request gets an error, which denies it unless the policy only audits or ignores
+ * errors. Writes of policies are exempt, so that the broken policy can be fixed.
  */
-export function fallbackPolicy(source: AnyObject, why: string): Policy {
-  const error = { rule: '', status: 'error', message: `it must be mended or deleted: ${why}` } as const;
-  const actionsOn = (context: PolicyContext): Action[] => {
+export function fallbackPolicy(source: AnyObject, reason: string): Policy {
+  const validate: PhaseHandler = (context) => {
     const { namespace } = source.metadata ?? {};
     const { request } = context;
     if ((namespace && namespace !== request.namespace) || findPolicyKind(request.object ?? {})) return [];
-    try {
-      return actionsOf(source, context, error);
-    } catch {
-      return ['Enforce'];
-    }
+    const actions = getErrorActions(source, context);
+    const action = actions.includes('Enforce') ? 'Enforce' : 'Warn';
+    const message = `it must be mended or deleted: ${reason}`;
+    return actions.length === 0 ? [] : [{ rule: '', status: 'error', action, message }];
   };
-  return {
-    role: 'policy',
-    source,
-    validate(context) {
-      const actions = actionsOn(context);
-      return actions.length === 0 ? [] : [{ ...error, action: actions.includes('Enforce') ? 'Enforce' : 'Warn' }];
-    },
-  };
+  return { source, validate };
 }
 
-function actionsOf(source: AnyObject, context: PolicyContext, error: Omit<RuleResponse, 'action'>): Action[] {
+/** Returns what an error does in each rule that matches the request. */
+function getErrorActions(source: AnyObject, context: PolicyContext): RuleResponse['action'][] {
   // A broken exception or binding denies nothing.
   if (!source.kind?.endsWith('Policy')) return ['Warn'];
-  if (findPolicyKind(source)?.group === 'kyverno.io') {
-    const spec = source['spec'] as ClassicSpec;
-    return spec.rules
-      .filter(({ match }) => matchesRequest(match, context))
-      .map((rule) => actionOfRule({ spec, rule, isError: true }, context));
+  try {
+    if (findPolicyKind(source)?.group === 'kyverno.io') {
+      const spec = source['spec'] as ClusterPolicySpec;
+      const rules = spec.rules.filter(({ match }) => matchesRequest(match, context));
+      return rules.map((rule) => getFailureAction({ spec, rule, isError: true }, context));
+    }
+    const { matchConstraints = {}, validationActions, failurePolicy } = source['spec'] as CelPolicySpec;
+    const action = getValidationAction(validationActions, 'error', failurePolicy);
+    return matchResources(matchConstraints, context) ? [action] : [];
+  } catch {
+    // Even the match is unreadable, so every request matches.
+    return ['Enforce'];
   }
-  const { matchConstraints = {}, validationActions, failurePolicy } = source['spec'] as CelSpec;
-  return matchResources(matchConstraints, context)
-    ? [getValidationAction(validationActions, error, failurePolicy)]
-    : [];
 }

@@ -1,4 +1,5 @@
-// The kinds that the engine supports. To add one, list it here with its `compile` function.
+// The kinds that the engine supports. To add one, list it here with its schema and its compile function.
+import type { Field } from '../../machinery/field.ts';
 import {
   compileBinding,
   compileMutatingAdmissionPolicy,
@@ -10,63 +11,68 @@ import { compileMutatingPolicy, compileValidatingPolicy } from '../cel-policy/ky
 import { SPECS } from '../cel-policy/spec.ts';
 import { compileClusterPolicyException } from '../cluster-policy/exception.ts';
 import { compileClusterPolicy } from '../cluster-policy/policy.ts';
+import { CLUSTER_POLICY, CLUSTER_POLICY_EXCEPTION } from '../cluster-policy/spec.ts';
 import { guessPlural, splitApiVersion } from '../engine/request.ts';
-import type { AnyObject, PolicyKind } from '../engine/types.ts';
+import { readSpec, type Shape } from '../engine/shape.ts';
+import type { AnyObject, Attachment, Policy } from '../engine/types.ts';
 
-const POLICY = { group: 'kyverno.io', versions: ['v1', 'v2beta1'], compile: compileClusterPolicy };
+export interface PolicyKind {
+  readonly group: string;
+  /** The preferred version comes first. */
+  readonly versions: readonly string[];
+  readonly kind: string;
+  readonly plural: string;
+  readonly shortNames: readonly string[];
+  readonly namespaced: boolean;
+  /** Validates and compiles an object. Errors are reported on its fields, and the result is discarded if there is one. */
+  compile(source: Field<AnyObject>): Policy | Attachment | undefined;
+}
 
-export const CLASSIC_KINDS: readonly PolicyKind[] = [
-  { ...POLICY, kind: 'ClusterPolicy', plural: 'clusterpolicies', shortNames: ['cpol'], namespaced: false },
-  { ...POLICY, kind: 'Policy', plural: 'policies', shortNames: ['pol'], namespaced: true },
-  {
-    group: 'kyverno.io',
-    versions: ['v2', 'v2beta1', 'v2alpha1'],
-    kind: 'PolicyException',
-    plural: 'policyexceptions',
-    shortNames: ['polex'],
-    namespaced: true,
-    compile: compileClusterPolicyException,
-  },
-];
+type Api = Pick<PolicyKind, 'group' | 'versions'>;
+type Compile<Spec> = (spec: Field<Spec>, source: AnyObject) => Policy | Attachment;
 
-const KYVERNO = { group: 'policies.kyverno.io', versions: ['v1', 'v1beta1', 'v1alpha1'] };
-const KUBERNETES = { group: 'admissionregistration.k8s.io', namespaced: false };
-
-const named = (kind: string): Pick<PolicyKind, 'kind' | 'plural'> => ({ kind, plural: guessPlural(kind) });
-
-const withNamespaced = (kind: string, shortName: string, compile: PolicyKind['compile']): PolicyKind[] => [
-  { ...KYVERNO, ...named(kind), shortNames: [shortName], namespaced: false, compile },
-  { ...KYVERNO, ...named(`Namespaced${kind}`), shortNames: [`n${shortName}`], namespaced: true, compile },
-];
-
-const withBinding = (
-  kind: 'ValidatingAdmissionPolicy' | 'MutatingAdmissionPolicy',
-  versions: string[],
-  compile: PolicyKind['compile'],
-): PolicyKind[] => [
-  { ...KUBERNETES, ...named(kind), versions, compile },
-  {
-    ...KUBERNETES,
-    ...named(`${kind}Binding`),
-    versions,
-    compile: (source) => compileBinding(source, SPECS[`${kind}Binding`]),
-  },
-];
-
-export const CEL_KINDS: readonly PolicyKind[] = [
-  ...withNamespaced('ValidatingPolicy', 'vpol', compileValidatingPolicy),
-  ...withNamespaced('MutatingPolicy', 'mpol', compileMutatingPolicy),
-  ...withNamespaced('GeneratingPolicy', 'gpol', compileGeneratingPolicy),
-  { ...KYVERNO, ...named('PolicyException'), namespaced: true, compile: compileCelPolicyException },
-  ...withBinding('ValidatingAdmissionPolicy', ['v1', 'v1beta1', 'v1alpha1'], compileValidatingAdmissionPolicy),
-  ...withBinding('MutatingAdmissionPolicy', ['v1beta1', 'v1', 'v1alpha1'], compileMutatingAdmissionPolicy),
-];
+const KYVERNO = { group: 'kyverno.io', versions: ['v1', 'v2beta1'] };
+const KYVERNO_V2 = { group: 'kyverno.io', versions: ['v2', 'v2beta1', 'v2alpha1'] };
+const KYVERNO_CEL = { group: 'policies.kyverno.io', versions: ['v1', 'v1beta1', 'v1alpha1'] };
+const KUBERNETES = { group: 'admissionregistration.k8s.io', versions: ['v1', 'v1beta1', 'v1alpha1'] };
+const KUBERNETES_BETA = { ...KUBERNETES, versions: ['v1beta1', 'v1', 'v1alpha1'] };
 
 /** Mutations run in the order of this list, and by policy name within a kind. */
-export const POLICY_KINDS: readonly PolicyKind[] = [...CLASSIC_KINDS, ...CEL_KINDS];
+export const POLICY_KINDS: readonly PolicyKind[] = [
+  { ...define(KYVERNO, 'ClusterPolicy', CLUSTER_POLICY, compileClusterPolicy), shortNames: ['cpol'] },
+  namespaced(define(KYVERNO, 'Policy', CLUSTER_POLICY, compileClusterPolicy), 'pol'),
+  namespaced(define(KYVERNO_V2, 'PolicyException', CLUSTER_POLICY_EXCEPTION, compileClusterPolicyException), 'polex'),
+  ...inBothScopes(define(KYVERNO_CEL, 'ValidatingPolicy', SPECS.ValidatingPolicy, compileValidatingPolicy), 'vpol'),
+  ...inBothScopes(define(KYVERNO_CEL, 'MutatingPolicy', SPECS.MutatingPolicy, compileMutatingPolicy), 'mpol'),
+  ...inBothScopes(define(KYVERNO_CEL, 'GeneratingPolicy', SPECS.GeneratingPolicy, compileGeneratingPolicy), 'gpol'),
+  namespaced(define(KYVERNO_CEL, 'PolicyException', SPECS.PolicyException, compileCelPolicyException)),
+  define(KUBERNETES, 'ValidatingAdmissionPolicy', SPECS.ValidatingAdmissionPolicy, compileValidatingAdmissionPolicy),
+  define(KUBERNETES, 'ValidatingAdmissionPolicyBinding', SPECS.ValidatingAdmissionPolicyBinding, compileBinding),
+  define(KUBERNETES_BETA, 'MutatingAdmissionPolicy', SPECS.MutatingAdmissionPolicy, compileMutatingAdmissionPolicy),
+  define(KUBERNETES_BETA, 'MutatingAdmissionPolicyBinding', SPECS.MutatingAdmissionPolicyBinding, compileBinding),
+];
 
 /** Ignores the version, so that an unsupported version is reported as an error in the policy. */
 export function findPolicyKind({ apiVersion, kind }: AnyObject): PolicyKind | undefined {
   const { group } = splitApiVersion(String(apiVersion));
   return POLICY_KINDS.find((each) => each.kind === kind && each.group === group);
+}
+
+/** Defines a cluster-scoped kind. `compileSpec` gets only a spec that is valid by `schema`. */
+function define<Spec>(api: Api, kind: string, schema: Shape<NoInfer<Spec>>, compileSpec: Compile<Spec>): PolicyKind {
+  const compile: PolicyKind['compile'] = (source) => {
+    const spec = readSpec(source, schema);
+    return spec && compileSpec(spec, source.value);
+  };
+  return { ...api, kind, plural: guessPlural(kind), shortNames: [], namespaced: false, compile };
+}
+
+function namespaced(kind: PolicyKind, ...shortNames: string[]): PolicyKind {
+  return { ...kind, shortNames, namespaced: true };
+}
+
+/** Returns a kind together with its twin, such as NamespacedValidatingPolicy. */
+function inBothScopes(base: PolicyKind, shortName: string): PolicyKind[] {
+  const twin = { ...base, kind: `Namespaced${base.kind}`, plural: `namespaced${base.plural}` };
+  return [{ ...base, shortNames: [shortName] }, namespaced(twin, `n${shortName}`)];
 }

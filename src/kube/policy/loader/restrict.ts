@@ -1,15 +1,16 @@
 // Restricts what a compiled policy may read and write. Its phase handlers are wrapped, so the limits hold for every
 // kind of rule.
-import { LxpodError, errorMessage } from '../../../base/errors.ts';
+import { errorMessage, LxpodError } from '../../../base/errors.ts';
 import { formatValue } from '../../../base/json.ts';
 import { guessResource } from '../engine/request.ts';
+import { checkingLookups } from '../engine/resolver.ts';
 import type {
   AnyObject,
-  Resolver,
-  PolicyContext,
   ObjectQuery,
   PhaseHandler,
   Policy,
+  PolicyContext,
+  Resolver,
   RuleResponse,
 } from '../engine/types.ts';
 import { findPolicyKind } from './kinds.ts';
@@ -22,30 +23,14 @@ export interface Restrictions {
 
 /** Returns the policy with each of its phase handlers wrapped. */
 export function wrapPhases(policy: Policy, wrap: (run: PhaseHandler) => PhaseHandler): Policy {
-  const { mutate, validate, generate } = policy;
-  return {
-    ...policy,
-    mutate: mutate && wrap(mutate),
-    validate: validate && wrap(validate),
-    generate: generate && wrap(generate),
-  };
+  const [mutate, validate, generate] = [policy.mutate, policy.validate, policy.generate].map((run) => run && wrap(run));
+  return { ...policy, mutate, validate, generate };
 }
 
 /** Returns a policy in which a forbidden lookup throws, and a forbidden response becomes an `error` with no effects. */
 export function restrict(policy: Policy, restrictions: Restrictions): Policy {
   return wrapPhases(policy, (run) => (context) => {
-    const outer = context.resolver;
-    const resolver: Resolver = {
-      ...outer,
-      get(query) {
-        restrictions.checkLookup(query, context);
-        return outer.get(query);
-      },
-      list(query) {
-        restrictions.checkLookup(query, context);
-        return outer.list(query);
-      },
-    };
+    const resolver = checkingLookups(context.resolver, (query) => restrictions.checkLookup(query, context));
     return run({ ...context, resolver }).map((result) => {
       try {
         restrictions.checkResult(result, context);

@@ -1,10 +1,11 @@
 // Applies `--policy`, and the Pod Security labels of Namespaces, to the manifests of `lxpod check` and `lxpod run`.
+import { formatPath } from '../../machinery/field.ts';
 import type { Resource } from '../../machinery/schema/schema.ts';
 import type { CheckResult } from '../../manifest/check.ts';
 import { type Diagnostic, hasErrors } from '../../manifest/diagnostic.ts';
 import type { Manifest } from '../../manifest/read.ts';
 import { getWrittenObjects, isBlocking, isViolation, objectName, ruleName } from '../engine/engine.ts';
-import { formatPath, type Path, valueAt } from '../engine/paths.ts';
+import { type Path, valueAt } from '../engine/paths.ts';
 import { createResolver, staticLookups } from '../engine/resolver.ts';
 import type { AnyObject } from '../engine/types.ts';
 import { findPolicyKind } from '../loader/kinds.ts';

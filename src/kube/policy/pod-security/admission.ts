@@ -12,7 +12,6 @@ import { checkPod, describeViolations, isLevel, isVersion, type Standard } from 
 const ACTIONS = { enforce: 'Enforce', warn: 'Warn', audit: 'Audit' } as const;
 
 export const POD_SECURITY_ADMISSION: Policy = {
-  role: 'policy',
   source: { kind: 'PodSecurity', metadata: { name: 'pod-security.kubernetes.io' } },
   validate: (context) => (context.request.resource.kind === 'Namespace' ? checkLabels(context) : checkPods(context)),
 };

@@ -11,7 +11,7 @@ export interface ContainerName {
  * A field of a Pod, which may be unset. It accepts any JSON, because policy tests use objects that were never
  * validated.
  */
-export class PodField {
+class PodField {
   readonly value: unknown;
   /** The field's path, such as `spec.containers[0].securityContext`. */
   readonly field: string;
@@ -99,16 +99,16 @@ export interface Control {
 }
 
 /** Returns the fields that are set to a value outside `allowed`. */
-export function findDisallowed(places: readonly PodField[], allowed: readonly unknown[]): Breach[] {
+function findDisallowed(places: readonly PodField[], allowed: readonly unknown[]): Breach[] {
   return places.filter(({ value }) => value !== undefined && !allowed.includes(value)).map((place) => ({ place }));
 }
 
 /** Returns the same field from the Pod's security context and from each container's. */
-export function securityContextFields({ podContext, contexts }: PodView, ...keys: string[]): PodField[] {
+function securityContextFields({ podContext, contexts }: PodView, ...keys: string[]): PodField[] {
   return [podContext, ...contexts].map((context) => context.at(...keys));
 }
 
-export function findAddedCapabilities({ contexts }: PodView, allowed: readonly string[]): Breach[] {
+function findAddedCapabilities({ contexts }: PodView, allowed: readonly string[]): Breach[] {
   return contexts.flatMap((context) => {
     const place = context.at('capabilities', 'add');
     const values = place.items().flatMap(({ text }) => (allowed.includes(text) ? [] : [text]));
@@ -116,7 +116,7 @@ export function findAddedCapabilities({ contexts }: PodView, allowed: readonly s
   });
 }
 
-export const CONFINED = ['RuntimeDefault', 'Localhost'];
+const CONFINED = ['RuntimeDefault', 'Localhost'];
 
 const DEFAULT_CAPABILITIES = `AUDIT_WRITE CHOWN DAC_OVERRIDE FOWNER FSETID KILL MKNOD NET_BIND_SERVICE SETFCAP SETGID
   SETPCAP SETUID SYS_CHROOT`.split(/\s+/);

@@ -1,6 +1,5 @@
 // Checks a Pod against the Pod Security Standards, the counterpart of `k8s.io/pod-security-admission/policy`.
-import { LxpodError } from '../../../base/errors.ts';
-import { formatValue } from '../../../base/json.ts';
+import { matchesAny } from '../engine/wildcard.ts';
 import { BASELINE, type Breach, type ContainerName, type Control, RESTRICTED, toPodView } from './controls.ts';
 
 const CONTROLS = { privileged: [], baseline: BASELINE, restricted: [...BASELINE, ...RESTRICTED] };
@@ -34,14 +33,6 @@ export const isLevel = (level: unknown): level is Level => typeof level === 'str
 
 export const isVersion = (version: unknown): version is string =>
   typeof version === 'string' && /^(?:latest|v1\.(?:0|[1-9]\d*))$/.test(version);
-
-export function parseStandard(level: unknown, version: unknown = 'latest'): Standard {
-  if (!isLevel(level))
-    throw new LxpodError('invalid', `the level must be privileged, baseline or restricted, not ${formatValue(level)}`);
-  if (!isVersion(version))
-    throw new LxpodError('invalid', `the version must be latest or such as v1.34, not ${formatValue(version)}`);
-  return { level, version };
-}
 
 /** Returns the violations of a standard in a Pod or a Pod template. */
 export function checkPod(pod: unknown, { level, version }: Standard): Violation[] {
@@ -79,36 +70,28 @@ export function describeViolations(violations: readonly Violation[], { level, ve
 /** An entry of Kyverno's `podSecurity.exclude`, or of a PolicyException's `podSecurity`. */
 export interface Exclusion {
   controlName: string;
-  images?: readonly string[] | undefined;
+  images?: readonly string[];
   /** Such as `spec.containers[*].securityContext.capabilities.add`. */
   restrictedField?: string | undefined;
   values?: readonly string[] | undefined;
 }
 
-export type Wildcard = (pattern: string, text: string) => boolean;
-
 /**
  * Returns the violations that no exclusion covers. An exclusion with `images` covers containers with those images, and
  * one without covers the Pod's own fields.
  */
-export function applyExclusions(
-  violations: readonly Violation[],
-  exclusions: readonly Exclusion[],
-  matches: Wildcard,
-): Violation[] {
-  const matchesOne = (patterns: readonly string[], text: string): boolean =>
-    patterns.some((each) => matches(each, text));
+export function applyExclusions(violations: readonly Violation[], exclusions: readonly Exclusion[]): Violation[] {
   let remaining = [...violations];
   for (const { controlName, images = [], restrictedField, values = [] } of exclusions) {
     const named = remaining.filter(
       (violation) =>
         violation.control === controlName &&
         (!restrictedField || restrictedField === violation.field.replace(/\[\d+\]/g, '[*]')) &&
-        (values.length === 0 || violation.values.every((value) => matchesOne(values, value))),
+        (values.length === 0 || violation.values.every((value) => matchesAny(values, value))),
     );
     const excluded = new Set(
       named.filter(({ container }) =>
-        images.length > 0 ? container && matchesOne(images, container.image) : !container,
+        images.length > 0 ? container && matchesAny(images, container.image) : !container,
       ),
     );
     // Kyverno also counts a missing setting as a Pod-level violation, but only for one container.

@@ -2,7 +2,8 @@ import { tests } from '@bufbuild/cel-spec/testdata/conformance.js';
 import { describe, expect, test } from 'vitest';
 import { LxpodError } from '../../../../src/base/errors.ts';
 import { Environment } from '../../../../src/kube/cel/environment.ts';
-import { CelMap, Opaque, typeValue, Uint } from '../../../../src/kube/cel/types/values.ts';
+import { RESERVED_WORDS } from '../../../../src/kube/cel/parser/parser.ts';
+import { CelMap, fail, Opaque, typeValue, Uint } from '../../../../src/kube/cel/types/values.ts';
 
 /**
  * A case applies unless it needs what no Kubernetes expression can have: protocol buffer messages, wrappers or enums,
@@ -21,7 +22,11 @@ const AS_KUBERNETES = [
   'optionals/optionals/map_present_key_invalid_field',
 ];
 
-const plain = new Environment({ variables: [], unchecked: true });
+// Some cases skip cel-go's checker, and use names that nothing declares. Here those are declared, and fail when evaluated.
+const UNBOUND = ['a', 'x'];
+const UNKNOWN_FUNCTIONS = ['f_unknown(dyn)', ...[...RESERVED_WORDS].map((word) => `dyn#${word}()`)];
+const libraries = [Object.fromEntries(UNKNOWN_FUNCTIONS.map((name) => [name, () => fail('unbound function')]))];
+const plain = new Environment({ variables: UNBOUND, libraries });
 
 const DECODERS = {
   nullValue: () => null,
@@ -54,7 +59,7 @@ function passes({ expr, bindings = {}, value, typedResult, evalError }) {
   const values = Object.fromEntries(Object.entries(bindings).map(([name, each]) => [name, decode(each.value)]));
   try {
     const variables = Object.keys(values);
-    const environment = variables.length > 0 ? new Environment({ variables, unchecked: true }) : plain;
+    const environment = variables.length > 0 ? new Environment({ variables }) : plain;
     const result = environment.compile(expr).evaluate(values);
     return !evalError && spell(result) === spell(decode(value ?? typedResult?.result ?? { boolValue: true }));
   } catch (error) {

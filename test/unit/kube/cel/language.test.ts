@@ -1,9 +1,9 @@
-import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
+import fc from 'fast-check';
 import { LxpodError } from '../../../../src/base/errors.ts';
 import { parseJson, stringifyJson } from '../../../../src/base/json.ts';
 import { Environment } from '../../../../src/kube/cel/environment.ts';
-import { withCostLimit } from '../../../../src/kube/cel/types/cost.ts';
+import { charge, MAX_COST, withCostLimit } from '../../../../src/kube/cel/types/cost.ts';
 import { fromJson, toJson } from '../../../../src/kube/cel/types/json.ts';
 
 const environment = new Environment({ variables: ['x'], objectTypes: /^Object/ });
@@ -67,7 +67,11 @@ describe('the cost limit', () => {
     ['formatting one', doubled('[1]', '[a, a]', 60, "'%s'.format([a])")],
     ['replacing everywhere', doubled("'ab'", "a.replace('', a)", 8, 'a')],
   ])('ends %s', (_, source) => {
-    expect(() => withCostLimit(() => run(source), 100_000)).toThrow('cost limit exceeded');
+    const withSmallBudget = () => {
+      charge(MAX_COST - 100_000);
+      run(source);
+    };
+    expect(() => withCostLimit(withSmallBudget)).toThrow('cost limit exceeded');
   });
 
   test('is whole again for the next evaluation', () => {

@@ -1,14 +1,9 @@
 import { expect, test } from 'vitest';
 import { withValue } from '../../../../src/kube/policy/engine/paths.ts';
-import { matchesWildcard } from '../../../../src/kube/policy/engine/wildcard.ts';
-import { validateNamespaceLabels, getNamespaceStandards } from '../../../../src/kube/policy/pod-security/admission.ts';
-import {
-  applyExclusions,
-  checkPod,
-  describeViolations,
-  parseStandard,
-} from '../../../../src/kube/policy/pod-security/standard.ts';
+import { getNamespaceStandards, validateNamespaceLabels } from '../../../../src/kube/policy/pod-security/admission.ts';
+import { applyExclusions, checkPod, describeViolations } from '../../../../src/kube/policy/pod-security/standard.ts';
 
+const toStandard = (level, version = 'latest') => ({ level, version });
 const CONTEXT = 'containers.0.securityContext';
 const securityContext = { allowPrivilegeEscalation: false, capabilities: { drop: ['ALL'] } };
 const RESTRICTED = {
@@ -21,7 +16,7 @@ const RESTRICTED = {
 const podWith = (path, value) =>
   withValue(RESTRICTED, ['spec', ...path.split('.').map((step) => (step === '0' ? 0 : step))], value);
 const controls = (pod, ...standard) => [
-  ...new Set(checkPod(pod, parseStandard(...standard)).map(({ control }) => control)),
+  ...new Set(checkPod(pod, toStandard(...standard)).map(({ control }) => control)),
 ];
 
 test.each([
@@ -59,11 +54,10 @@ test('a version has the controls and the allowed values of its time', () => {
   const sysctl = podWith('securityContext.sysctls.0.name', 'net.ipv4.tcp_rmem');
   expect([controls(sysctl, 'baseline', 'v1.31'), controls(sysctl, 'baseline', 'v1.32')]).toEqual([['Sysctls'], []]);
   expect(controls(podWith('securityContext.runAsUser', 0), 'restricted', 'v1.22')).toEqual([]);
-  expect(() => parseStandard('baseline', '1.30')).toThrow('such as v1.34');
 });
 
 test('a refusal names the container, the field and the value', () => {
-  const standard = parseStandard('baseline');
+  const standard = toStandard('baseline');
   expect(describeViolations(checkPod(podWith('containers.0.ports.0.hostPort', 80), standard), standard)).toBe(
     'PodSecurity "baseline:latest": hostPort (container "web" must not set ports[0].hostPort=80)',
   );
@@ -77,13 +71,8 @@ test.each([
   [{ images: ['*'], restrictedField: 'spec.containers[*].securityContext.capabilities.add', values: ['NET_RAW'] }, 1],
   [{ images: ['*'], restrictedField: 'spec.initContainers[*].securityContext.capabilities.add', values: ['*'] }, 1],
 ])('the exclusion %j leaves %i', (exclusion, left) => {
-  const violations = checkPod(
-    podWith(`${CONTEXT}.capabilities.add`, ['NET_RAW', 'NET_ADMIN']),
-    parseStandard('baseline'),
-  );
-  expect(applyExclusions(violations, [{ controlName: 'Capabilities', ...exclusion }], matchesWildcard)).toHaveLength(
-    left,
-  );
+  const violations = checkPod(podWith(`${CONTEXT}.capabilities.add`, ['NET_RAW', 'NET_ADMIN']), toStandard('baseline'));
+  expect(applyExclusions(violations, [{ controlName: 'Capabilities', ...exclusion }])).toHaveLength(left);
 });
 
 test('a mistyped enforce label is refused, and until then means restricted', () => {
