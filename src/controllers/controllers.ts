@@ -12,7 +12,7 @@ import { startJobController } from './job/controller.ts';
 import { type KubernetesServiceOptions, startKubernetesServiceController } from './kubernetesservice/controller.ts';
 import { type LoadBalancerOptions, startLoadBalancerController } from './loadbalancer/controller.ts';
 import { type NamespaceOptions, startNamespaceController } from './namespace/controller.ts';
-import { startReplicaSetController, startReplicationController } from './replicaset/controller.ts';
+import { startReplicaSetController } from './replicaset/controller.ts';
 import { startRootCaPublisher, startServiceAccountController } from './serviceaccount/namespace-defaults.ts';
 import { startTokenController, type TokenOptions } from './serviceaccount/tokens.ts';
 import { startStatefulSetController } from './statefulset/controller.ts';
@@ -43,7 +43,6 @@ const CONTROLLERS = {
   workloads: [
     startDeploymentController,
     startReplicaSetController,
-    startReplicationController,
     startStatefulSetController,
     startDaemonSetController,
     startJobController,

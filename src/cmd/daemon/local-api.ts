@@ -28,7 +28,7 @@ import { startClusterServices } from './cluster-services.ts';
 import type { Components } from './components.ts';
 import type { Metrics } from './metrics.ts';
 import { listenOnPrivateSocket } from './private-socket.ts';
-import { storeDirectory, collectStoreEvidence } from './store-evidence.ts';
+import { collectStoreEvidence, storeDirectory } from './store-evidence.ts';
 
 const KUBELET_USER_AGENT = 'lxpod-agent';
 
@@ -36,13 +36,16 @@ export interface LocalApiOptions {
   readonly paths: Paths;
   readonly address?: Address;
   readonly metrics: Metrics;
-  /** These two throw while the engine is missing. */
+  /** `engine` and `openRuntime` throw while no engine has been found. */
   readonly engine: () => Engine;
   readonly openRuntime: (scope: string) => Promise<Runtime>;
   readonly onWarning: (error: unknown) => void;
 }
 
-/** Starts the local API, and the agent that runs its Pods. The API answers even while the agent can't start. */
+/**
+ * Starts what a cluster would have, for one host: the API server, the controllers, the proxy, DNS and the kubelet. The
+ * API answers even while the kubelet can't start. The components stop in the reverse order.
+ */
 export async function startLocalApi(
   components: Components,
   { paths, address, metrics, engine, openRuntime, onWarning }: LocalApiOptions,
@@ -65,14 +68,15 @@ export async function startLocalApi(
   );
   metrics.addPods(() => api.registry.store.entries('pods').map(({ object }) => object));
 
-  // The agent has a socket of its own, so that the users' one can wait until the Node is registered.
-  const loopbackSocket = join(paths.run, 'agent.sock');
+  // The daemon's own components use a separate socket, so that the users' socket can wait until the Node is registered.
+  // On it, the User-Agent decides whether a request runs as the node or as the controllers' account.
+  const internalSocket = join(paths.run, 'agent.sock');
   const node = nodeUser(inspectNode(paths.state).name);
   const authenticate: Authenticator = ({ headers }) =>
     headers['user-agent'] === KUBELET_USER_AGENT ? node : CONTROLLER_USER;
-  components.add(await listenOnPrivateSocket(loopbackSocket, (socket) => api.accept(socket, authenticate), onWarning));
+  components.add(await listenOnPrivateSocket(internalSocket, (socket) => api.accept(socket, authenticate), onWarning));
   components.add(await serveInCluster(api, onWarning));
-  const clientNamed = (name: string): Client => new Client(unixTransport(loopbackSocket), { name });
+  const clientNamed = (name: string): Client => new Client(unixTransport(internalSocket), { name });
   const client = clientNamed('lxpod-controller');
   // The root manager owns the informers, which every component shares through a child of it. The components that run
   // on the root itself stop after the kubelet, so that Pods keep their Services and names while a shutdown stops them.
@@ -101,7 +105,7 @@ export async function startLocalApi(
   components.add(await listenOnPrivateSocket(apiSocket(paths), (socket) => api.accept(socket), onWarning));
 }
 
-/** Tells whoever applies a Pod or a workload that Pods will stay Pending. */
+/** An admission plugin that warns, on each write of a Pod or a workload, that Pods will stay Pending. */
 function warnWhileKubeletIsDown(pods: () => PodAccess): AdmissionPlugin {
   return {
     validate({ object, subresource, warn }) {

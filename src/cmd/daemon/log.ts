@@ -1,5 +1,4 @@
 import { type DestinationStream, type Level, type Logger, pino } from 'pino';
-
 import { errorMessage, LxpodError } from '../../base/errors.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
 

@@ -1,7 +1,6 @@
 import { once } from 'node:events';
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
 import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from 'prom-client';
-
 import { errorMessage, LxpodError } from '../../base/errors.ts';
 import { publishTiming, subscribeToTiming, timed, type TimingLabels, type TimingName } from '../../base/timings.ts';
 import { VERSION } from '../../base/version.ts';
@@ -19,15 +18,23 @@ interface TimingMetric<W extends TimingName> {
   /** The labels of both. Keep them few, as each combination adds fifteen lines to the histogram. */
   readonly labels: readonly (keyof TimingLabels[W] & string)[];
   /** Additional labels of the counter alone. */
-  readonly counterLabels: readonly (keyof TimingLabels[W] & string)[];
+  readonly counterLabels?: readonly (keyof TimingLabels[W] & string)[];
 }
+
+const MAX_CONNECTIONS = 64;
+const TIMEOUT_MS = 10_000;
 
 /** All of the daemon's Prometheus metrics. docs/guides/troubleshooting.md lists them. */
 export class Metrics {
   readonly #registry = new Registry();
   readonly #runtimes = new Map<string, Runtime>();
   readonly #unsubscribes: (() => void)[] = [];
-  readonly #exits: Counter;
+  readonly #exits = new Counter({
+    name: 'lxpod_container_exits_total',
+    help: 'Containers that have ended',
+    labelNames: ['scope', 'reason'],
+    registers: [this.#registry],
+  });
   #pods: () => Iterable<Pod> = () => [];
   #hasDefaultMetrics = false;
 
@@ -43,7 +50,6 @@ export class Metrics {
       name: 'pod_start',
       help: 'Starts of Pods, from the making of the sandbox until the first container runs',
       labels: ['scope'],
-      counterLabels: [],
     });
     this.#addTiming('runtime', {
       name: 'runtime_operation',
@@ -57,13 +63,7 @@ export class Metrics {
       labels: ['method', 'resource'],
       counterLabels: ['result'],
     });
-    this.#addTiming('pull', { name: 'image_pull', help: 'Pulls of images', labels: ['result'], counterLabels: [] });
-    this.#exits = new Counter({
-      name: 'lxpod_container_exits_total',
-      help: 'Containers that have ended',
-      labelNames: ['scope', 'reason'],
-      registers: [this.#registry],
-    });
+    this.#addTiming('pull', { name: 'image_pull', help: 'Pulls of images', labels: ['result'] });
 
     this.#addGauge('build_info', 'The version of lxpod', ['version'], (gauge) => gauge.set({ version: VERSION }, 1));
     this.#addGauge('pods', "The local API's Pods", ['phase'], (gauge) => {
@@ -106,21 +106,11 @@ export class Metrics {
     for (const unsubscribe of this.#unsubscribes) unsubscribe();
   }
 
-  #addTiming<W extends TimingName>(timing: W, { name, help, labels, counterLabels }: TimingMetric<W>): void {
-    const registers = [this.#registry];
-    const total = new Counter<string>({
-      name: `lxpod_${name}s_total`,
-      help,
-      labelNames: [...labels, ...counterLabels],
-      registers,
-    });
-    const duration = new Histogram<string>({
-      name: `lxpod_${name}_duration_seconds`,
-      help,
-      labelNames: labels,
-      buckets: BUCKETS,
-      registers,
-    });
+  #addTiming<W extends TimingName>(timing: W, { name, help, labels, counterLabels = [] }: TimingMetric<W>): void {
+    const shared = { help, labelNames: labels, registers: [this.#registry] };
+    const labelNames = [...labels, ...counterLabels];
+    const total = new Counter<string>({ ...shared, name: `lxpod_${name}s_total`, labelNames });
+    const duration = new Histogram<string>({ ...shared, name: `lxpod_${name}_duration_seconds`, buckets: BUCKETS });
     const observe = (values: TimingLabels[W], seconds: number): void => {
       total.inc(values);
       duration.labels(...labels.map((label) => String(values[label]))).observe(seconds);
@@ -134,12 +124,12 @@ export class Metrics {
   }
 }
 
-function count<T>(values: readonly T[], wanted: T): number {
-  return values.filter((value) => value === wanted).length;
+function count<T>(values: readonly T[], expected: T): number {
+  return values.filter((value) => value === expected).length;
 }
 
 /** Wraps a runtime, and publishes how long its operations and its Pods' starts take. */
-export function instrumentRuntime(scope: string, runtime: Runtime, onExit: (reason: Exit['reason']) => void): Runtime {
+function instrumentRuntime(scope: string, runtime: Runtime, onExit: (reason: Exit['reason']) => void): Runtime {
   /** When each sandbox was requested. An entry stays until the sandbox's first container runs. */
   const starting = new Map<string, number>();
   runtime.subscribe(({ type, sandboxId, containerId }) => {
@@ -169,12 +159,7 @@ export function instrumentRuntime(scope: string, runtime: Runtime, onExit: (reas
   };
 }
 
-const MAX_CONNECTIONS = 64;
-const TIMEOUT_MS = 10_000;
-
-/**
- * Serves only `GET /metrics`, over plain HTTP and without authentication. It therefore runs only if a flag asks for it.
- */
+/** Serves only `GET /metrics`, over plain HTTP and without authentication. It runs only if a flag asks for it. */
 export async function serveMetrics(
   metrics: Pick<Metrics, 'render'>,
   address: { readonly host: string; readonly port: number },

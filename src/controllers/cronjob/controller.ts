@@ -8,6 +8,8 @@ import { type Part, timestamp } from '../../kube/types/meta.ts';
 import { isDeleted, newControllerRef, oldestFirst, type Stored } from '../../kube/types/object-meta.ts';
 import { CronSchedule } from './schedule.ts';
 
+const SCHEDULED_AT = 'batch.kubernetes.io/cronjob-scheduled-timestamp';
+
 /** Creates a Job whenever a CronJob's schedule is due, and deletes the Jobs beyond its history limits. */
 export async function startCronJobController(manager: Manager): Promise<void> {
   const jobs = await manager.informer(JOBS);
@@ -20,8 +22,6 @@ export async function startCronJobController(manager: Manager): Promise<void> {
 }
 
 type Jobs = readonly Stored<Job>[];
-
-const SCHEDULED_AT = 'batch.kubernetes.io/cronjob-scheduled-timestamp';
 
 /** Undefined for a Job that was created by hand, as with `kubectl create job --from`. */
 const scheduledAt = ({ metadata }: Stored<Job>): string | undefined => metadata.annotations?.[SCHEDULED_AT];

@@ -9,14 +9,13 @@ import {
   REVISION_HASH_LABEL,
   TEMPLATE_GENERATION_ANNOTATION,
 } from '../../kube/types/apps.ts';
-import { type Node, NODES, type Pod, PODS, type PodSpec } from '../../kube/types/core.ts';
+import { isPodTerminal, type Node, NODES, type Pod, PODS, type PodSpec } from '../../kube/types/core.ts';
 import { isDeleted, keyOf, oldestFirst, type Stored } from '../../kube/types/object-meta.ts';
 import { claimObjects, planClaims } from '../workload/adoption.ts';
 import { latestRevision, pruneRevisions, type Revision } from '../workload/history.ts';
 import {
   createPod,
   deletePod,
-  hasEnded,
   isActive,
   isAvailable,
   isReady,
@@ -27,6 +26,12 @@ import {
   resolveIntOrPercent,
   type StoredPod,
 } from '../workload/pods.ts';
+
+/** The `node.kubernetes.io/` taints that every daemon Pod tolerates, so that it also runs on a Node that has problems. */
+const TOLERATED_TAINTS = {
+  NoExecute: ['not-ready', 'unreachable'],
+  NoSchedule: ['disk-pressure', 'memory-pressure', 'pid-pressure', 'unschedulable'],
+};
 
 /** Runs one Pod of each DaemonSet on every Node that its template fits. */
 export async function startDaemonSetController(manager: Manager): Promise<void> {
@@ -67,12 +72,6 @@ interface SyncState extends PlanClock {
   readonly set: Stored<DaemonSet>;
   readonly hash: string;
 }
-
-/** The `node.kubernetes.io/` taints that every daemon Pod tolerates, so that it also runs on a Node that has problems. */
-const TOLERATED_TAINTS = {
-  NoExecute: ['not-ready', 'unreachable'],
-  NoSchedule: ['disk-pressure', 'memory-pressure', 'pid-pressure', 'unschedulable'],
-};
 
 const hashOf = ({ metadata }: Stored): string => metadata.labels?.[REVISION_HASH_LABEL] ?? '';
 const isPodAvailable = (state: SyncState, pod: StoredPod): boolean =>
@@ -131,7 +130,8 @@ function manageNode(state: SyncState, { name, pods, shouldRun, shouldContinueRun
   const old = outdated.find((pod) => isPodAvailable(state, pod)) ?? outdated[0];
   const needsOld = old && (!updated || (isPodAvailable(state, old) && !isPodAvailable(state, updated)));
   const kept = surgeOf(set, 1) > 0 ? [updated, needsOld && old] : [active[0]];
-  const mustGo = (pod: StoredPod): boolean => (hasEnded(pod) ? now >= replaceableAt(pod, rebase) : !kept.includes(pod));
+  const mustGo = (pod: StoredPod): boolean =>
+    isPodTerminal(pod) ? now >= replaceableAt(pod, rebase) : !kept.includes(pod);
   return pods.filter((pod) => !isDeleted(pod) && mustGo(pod)).map(deletePod);
 }
 
@@ -193,7 +193,7 @@ function newDaemonPod({ set, hash }: SyncState, node: string): Pod {
 /** Each Node is judged by its oldest Pod, so an update counts as done only when the old Pod is gone. */
 function calculateStatus(state: SyncState, nodeStates: readonly NodeState[]): NonNullable<DaemonSet['status']> {
   const eligible = nodeStates.filter(({ shouldRun }) => shouldRun);
-  const pods = eligible.flatMap((node) => node.pods.filter((pod) => !hasEnded(pod)).slice(0, 1));
+  const pods = eligible.flatMap((node) => node.pods.filter((pod) => !isPodTerminal(pod)).slice(0, 1));
   const available = pods.filter((pod) => isPodAvailable(state, pod)).length;
   return {
     observedGeneration: state.set.metadata.generation,

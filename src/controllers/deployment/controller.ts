@@ -2,10 +2,10 @@ import type { Manager } from '../../client/controller/manager.ts';
 import { startPlanController } from '../../client/controller/plan-controller.ts';
 import { type Plan, type PlanClock, updateWrite, type Write } from '../../client/controller/plan.ts';
 import { type Deployment, DEPLOYMENTS, getRevision, REPLICA_SETS, REVISION_ANNOTATION } from '../../kube/types/apps.ts';
-import { PODS } from '../../kube/types/core.ts';
+import { isPodTerminal, PODS } from '../../kube/types/core.ts';
 import { isDeleted, keyOf, type Stored } from '../../kube/types/object-meta.ts';
 import { claimObjects, findOwner, planClaims } from '../workload/adoption.ts';
-import { hasEnded, type StoredPod } from '../workload/pods.ts';
+import type { StoredPod } from '../workload/pods.ts';
 import {
   boundsOf,
   classifyReplicaSets,
@@ -83,7 +83,7 @@ export function planDeployment(deployment: Stored<Deployment>, view: DeploymentV
   if (isScalingEvent(sets, bounds)) return step(resize(deployment, rescale(sets, bounds)));
 
   if (deployment.spec.strategy?.type === 'Recreate') {
-    const hasStopped = (set: StoredReplicaSet): boolean => isEmpty(set) && view.podsOf(set).every(hasEnded);
+    const hasStopped = (set: StoredReplicaSet): boolean => isEmpty(set) && view.podsOf(set).every(isPodTerminal);
     if (!sets.old.every(hasStopped)) return step(resize(deployment, new Map(sets.old.map((set) => [set, 0]))));
   }
   const size = newReplicaSetSize(sets, bounds);

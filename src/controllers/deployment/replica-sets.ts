@@ -1,6 +1,6 @@
-// Finds a Deployment's current ReplicaSet, and builds the writes that create, update, scale and prune its sets.
+// A Deployment's ReplicaSets: which is the current one, the writes that change them, and the sizes that they should
+// have.
 import { isDeepStrictEqual } from 'node:util';
-
 import { normalEvent, updateWrite, warningEvent, type Write } from '../../client/controller/plan.ts';
 import {
   type Deployment,
@@ -19,6 +19,25 @@ import { isDeleted, newControllerRef, oldestFirst, type Stored } from '../../kub
 import { hashedName, templateHash } from '../workload/history.ts';
 import { resolveIntOrPercent } from '../workload/pods.ts';
 
+export type StoredReplicaSet = Stored<ReplicaSet>;
+export type Sizes = Map<StoredReplicaSet, number>;
+
+export interface ReplicaSets {
+  /** The set that has the Deployment's template. */
+  readonly current: StoredReplicaSet | undefined;
+  /** The other sets, oldest first. */
+  readonly old: readonly StoredReplicaSet[];
+  readonly all: readonly StoredReplicaSet[];
+}
+
+export interface Bounds {
+  readonly desired: number;
+  /** `replicas` plus `maxSurge`. */
+  readonly maxPods: number;
+  /** `replicas` minus `maxUnavailable`. */
+  readonly minAvailable: number;
+}
+
 const MAX_FORMER_REVISIONS = 200;
 
 function hashOf({ spec, status }: Deployment): string {
@@ -29,8 +48,7 @@ export function classifyReplicaSets(deployment: Deployment, owned: readonly Stor
   const all = owned.toSorted((a, b) => getRevision(a) - getRevision(b) || oldestFirst(a, b));
   const hash = hashOf(deployment);
   const template = getDeploymentTemplate(deployment as ReplicaSet);
-  // Fall back on the hash: admission may have mutated the set's template, and the controller would then create sets
-  // forever.
+  // Admission may have mutated the set's template. Without the match by hash, new sets would then be created forever.
   const current =
     all.findLast((set) => isDeepStrictEqual(getDeploymentTemplate(set), template)) ??
     all.find(({ metadata }) => metadata.labels?.[TEMPLATE_HASH_LABEL] === hash);
@@ -138,27 +156,6 @@ function scalingEvent(from: number, to: number): Write['successEvent'] {
   if (from === to) return undefined;
   const direction = to > from ? 'up' : 'down';
   return (name) => normalEvent('ScalingReplicaSet', `Scaled ${direction} replica set ${name} from ${from} to ${to}`);
-}
-
-// Computes how many replicas each of a Deployment's ReplicaSets should have next.
-
-export type StoredReplicaSet = Stored<ReplicaSet>;
-export type Sizes = Map<StoredReplicaSet, number>;
-
-export interface ReplicaSets {
-  /** The set that has the Deployment's template. */
-  readonly current: StoredReplicaSet | undefined;
-  /** The other sets, oldest first. */
-  readonly old: readonly StoredReplicaSet[];
-  readonly all: readonly StoredReplicaSet[];
-}
-
-export interface Bounds {
-  readonly desired: number;
-  /** `replicas` plus `maxSurge`. */
-  readonly maxPods: number;
-  /** `replicas` minus `maxUnavailable`. */
-  readonly minAvailable: number;
 }
 
 export const sizeOf = ({ spec }: StoredReplicaSet): number => spec.replicas ?? 0;

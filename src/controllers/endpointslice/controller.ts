@@ -1,13 +1,13 @@
 import { createHash } from 'node:crypto';
 import { isIPv4 } from 'node:net';
 import { isDeepStrictEqual } from 'node:util';
-
 import type { Manager } from '../../client/controller/manager.ts';
 import { startPlanController } from '../../client/controller/plan-controller.ts';
 import { updateWrite, type Write } from '../../client/controller/plan.ts';
 import {
   type Endpoints,
   ENDPOINTS,
+  isPodTerminal,
   type Pod,
   PODS,
   type Service,
@@ -24,7 +24,7 @@ import {
 } from '../../kube/types/discovery.ts';
 import type { KubeObject, Part, ResourceType } from '../../kube/types/meta.ts';
 import { controllerOf, isDeleted, keyOf, newControllerRef, type Stored } from '../../kube/types/object-meta.ts';
-import { hasEnded, isReady } from '../workload/pods.ts';
+import { isReady } from '../workload/pods.ts';
 
 /**
  * Lists the Pods that each Service selects in its EndpointSlices and its Endpoints. It does the work of three upstream
@@ -60,7 +60,7 @@ interface Group {
   readonly endpoints: Endpoint[];
 }
 
-export interface EndpointsView {
+interface EndpointsView {
   /** The Pods in the Service's namespace. */
   readonly pods: readonly Stored<Pod>[];
   /** The slices that the Service controls. */
@@ -68,7 +68,7 @@ export interface EndpointsView {
   readonly endpoints: Stored<Endpoints> | undefined;
 }
 
-export function selectsPod({ spec }: Service, pod: Pod): boolean {
+function selectsPod({ spec }: Service, pod: Pod): boolean {
   const selector = Object.entries(spec?.selector ?? {});
   return selector.length > 0 && selector.every(([key, value]) => pod.metadata?.labels?.[key] === value);
 }
@@ -138,7 +138,7 @@ function createOrUpdate<T extends KubeObject>(
 function groupsOfPods(service: Stored<Service>, pods: readonly Stored<Pod>[]): Group[] {
   const { ports: servicePorts = [] } = service.spec ?? {};
   const groups = new Map<string, Group>();
-  const selected = pods.filter((pod) => selectsPod(service, pod) && !hasEnded(pod));
+  const selected = pods.filter((pod) => selectsPod(service, pod) && !isPodTerminal(pod));
   for (const pod of selected.sort((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1))) {
     const podIP = pod.status?.podIP;
     const ports = servicePorts.flatMap((port) => findPort(pod, port));

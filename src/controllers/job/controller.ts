@@ -40,7 +40,7 @@ type Status = Part<Job, 'status'>;
 type Condition = Part<Status, 'conditions'>;
 
 /** False if `spec.managedBy` hands the Job to another controller. */
-export function isManagedHere({ spec }: Job): boolean {
+function isManagedHere({ spec }: Job): boolean {
   return (spec.managedBy ?? JOB_CONTROLLER) === JOB_CONTROLLER;
 }
 
@@ -109,22 +109,21 @@ function planTtl(job: Stored<Job>, endedAt: number, now: number): Plan<Job> {
   return { requeueAt: time };
 }
 
-// Decides whether a Job has failed or succeeded. The first decision is final, whatever the remaining Pods do.
-
 /** An interim condition, which later becomes `Failed` or `Complete`. */
-export interface Outcome {
+interface Outcome {
   readonly type: 'FailureTarget' | 'SuccessCriteriaMet';
   readonly reason: string;
   readonly message: string;
 }
 
-export interface JobProgress {
+interface JobProgress {
   readonly pods: readonly StoredPod[];
   readonly counts: PodCounts;
   readonly isOverdue: boolean;
 }
 
-export function outcomeOf(job: Job, progress: JobProgress): Outcome | undefined {
+/** Decides whether the Job has failed or succeeded. The first decision is final, whatever the remaining Pods do. */
+function outcomeOf(job: Job, progress: JobProgress): Outcome | undefined {
   return findFailure(job, progress) ?? findSuccess(job, progress);
 }
 

@@ -1,10 +1,10 @@
 // Decides what a Pod's failure means for its Job, and how long the next Pod must wait.
 import type { Rebase } from '../../client/controller/plan.ts';
 import type { Job } from '../../kube/types/batch.ts';
-import type { Pod } from '../../kube/types/core.ts';
+import { isPodTerminal, type Pod } from '../../kube/types/core.ts';
 import type { Part } from '../../kube/types/meta.ts';
 import { isDeleted } from '../../kube/types/object-meta.ts';
-import { hasEnded, type StoredPod } from '../workload/pods.ts';
+import type { StoredPod } from '../workload/pods.ts';
 
 /** With `backoffLimitPerIndex`, these annotations tell a Pod how often its index has failed before. */
 export const FAILURE_COUNT = 'batch.kubernetes.io/job-index-failure-count';
@@ -17,12 +17,12 @@ export const hasSucceeded = ({ status }: Pod): boolean => status?.phase === 'Suc
 
 /** Whether the Pod is deleted but may still be running. A Pod that was never scheduled has no grace period. */
 export function isTerminating(pod: Pod): boolean {
-  return !hasEnded(pod) && Boolean(pod.metadata?.deletionGracePeriodSeconds);
+  return !isPodTerminal(pod) && Boolean(pod.metadata?.deletionGracePeriodSeconds);
 }
 
 /** A deleted Pod counts as failed: at once or, with `podReplacementPolicy: Failed`, when it has stopped. */
 export function hasFailed({ spec }: Job, pod: Pod): boolean {
-  if (hasEnded(pod)) return !hasSucceeded(pod);
+  if (isPodTerminal(pod)) return !hasSucceeded(pod);
   return isDeleted(pod) && !(spec.podReplacementPolicy === 'Failed' && isTerminating(pod));
 }
 

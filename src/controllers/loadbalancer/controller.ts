@@ -1,5 +1,4 @@
 import { networkInterfaces } from 'node:os';
-
 import { listeningPorts } from '../../base/host/listening-ports.ts';
 import type { Manager } from '../../client/controller/manager.ts';
 import { startPlanController } from '../../client/controller/plan-controller.ts';
@@ -11,6 +10,9 @@ export interface LoadBalancerOptions {
   /** The node's addresses. The first is the default address of a load balancer. */
   readonly nodeAddresses: () => readonly string[];
 }
+
+/** No watch reports that a program has freed a port or that an address has changed, so the host is polled. */
+const RESYNC_MS = 30_000;
 
 /**
  * Gives each LoadBalancer Service an address of the host, as a cloud provider's service controller would give it an
@@ -47,9 +49,6 @@ export interface Host {
   /** The ports on which the host's programs listen, such as `22/TCP`. */
   readonly listening: ReadonlySet<string>;
 }
-
-/** No watch reports that a program has freed a port or that an address has changed, so the host is polled. */
-const RESYNC_MS = 30_000;
 
 /** Gives the Service an address of the host, unless another Service or a program already has one of its ports there. */
 export function planLoadBalancer(

@@ -1,10 +1,10 @@
 import type { Manager } from '../../client/controller/manager.ts';
 import { startPlanController } from '../../client/controller/plan-controller.ts';
-import type { Plan, Write } from '../../client/controller/plan.ts';
+import type { Plan, PlanClock, Write } from '../../client/controller/plan.ts';
 import { matchesLabels, toRequirements } from '../../kube/machinery/selector.ts';
 import { REPLICA_SETS, type ReplicaSet } from '../../kube/types/apps.ts';
-import { PODS, REPLICATION_CONTROLLERS, type ReplicationController } from '../../kube/types/core.ts';
-import { type ResourceType, timestamp } from '../../kube/types/meta.ts';
+import { isPodTerminal, PODS, REPLICATION_CONTROLLERS, type ReplicationController } from '../../kube/types/core.ts';
+import { timestamp } from '../../kube/types/meta.ts';
 import { isDeleted, oldestFirst, type Stored } from '../../kube/types/object-meta.ts';
 import { claimObjects, planClaims } from '../workload/adoption.ts';
 import {
@@ -12,7 +12,6 @@ import {
   createPod,
   deletePod,
   deletionOrder,
-  hasEnded,
   isActive,
   isAvailable,
   isReady,
@@ -22,40 +21,27 @@ import {
   replaceableAt,
 } from '../workload/pods.ts';
 
-/** Keeps the number of a ReplicaSet's Pods at `spec.replicas`. */
-export function startReplicaSetController(manager: Manager): Promise<void> {
-  return start(manager, 'replicaset-controller', REPLICA_SETS);
-}
-
-/** Does the same for ReplicationControllers, which differ only in the form of their selector. */
-export function startReplicationController(manager: Manager): Promise<void> {
-  return start(manager, 'replication-controller', REPLICATION_CONTROLLERS);
-}
-
-async function start(
-  manager: Manager,
-  name: string,
-  type: ResourceType<ReplicaSet | ReplicationController>,
-): Promise<void> {
-  const pods = await manager.informer(PODS);
-  const controller = await startPlanController(manager, {
-    name,
-    type,
-    plan: (set, clock) =>
-      planClaims(claimObjects(set, pods)) ?? planReplicaSet(set, { pods: pods.controlledBy(set), ...clock }),
-  });
-  controller.owns(pods);
-}
-
 /** This many ended Pods are kept to show what went wrong. Once there are that many, new Pods are delayed. */
 const MAX_ENDED_PODS = 5;
+
+/** Keeps the number of Pods at `spec.replicas`, for ReplicaSets and for their predecessor, the ReplicationController. */
+export async function startReplicaSetController(manager: Manager): Promise<void> {
+  const pods = await manager.informer(PODS);
+  const plan = (set: Stored<ReplicaSet | ReplicationController>, clock: PlanClock): Plan<ReplicaSet> =>
+    planClaims(claimObjects(set, pods)) ?? planReplicaSet(set, { pods: pods.controlledBy(set), ...clock });
+  const controllers = await Promise.all([
+    startPlanController(manager, { name: 'replicaset-controller', type: REPLICA_SETS, plan }),
+    startPlanController(manager, { name: 'replication-controller', type: REPLICATION_CONTROLLERS, plan }),
+  ]);
+  for (const controller of controllers) controller.owns(pods);
+}
 
 /** Creates or deletes Pods until `spec.replicas` of them are active. */
 export function planReplicaSet(set: Stored<ReplicaSet | ReplicationController>, view: PodsView): Plan<ReplicaSet> {
   const { pods, now, rebase } = view;
   const { replicas = 1, template, minReadySeconds } = set.spec;
   const active = pods.filter(isActive);
-  const ended = pods.filter((pod) => hasEnded(pod) && !isDeleted(pod)).sort(oldestFirst);
+  const ended = pods.filter((pod) => isPodTerminal(pod) && !isDeleted(pod)).sort(oldestFirst);
   const recent = ended.length >= MAX_ENDED_PODS ? ended.slice(-MAX_ENDED_PODS) : [];
   const backoffUntil = Math.max(0, ...recent.map((pod) => replaceableAt(pod, rebase)));
   const missing = now < backoffUntil ? 0 : Math.min(replicas - active.length, BURST_REPLICAS);

@@ -2,14 +2,13 @@ import type { Manager } from '../../client/controller/manager.ts';
 import { startPlanController } from '../../client/controller/plan-controller.ts';
 import type { Plan, Write } from '../../client/controller/plan.ts';
 import { CONTROLLER_REVISIONS, REVISION_HASH_LABEL, STATEFUL_SETS, type StatefulSet } from '../../kube/types/apps.ts';
-import { PODS, PVCS } from '../../kube/types/core.ts';
+import { isPodTerminal, PODS, PVCS } from '../../kube/types/core.ts';
 import { isDeleted, keyOf, type Stored } from '../../kube/types/object-meta.ts';
 import { claimObjects, planClaims } from '../workload/adoption.ts';
 import { latestRevision, pruneRevisions, type Revision } from '../workload/history.ts';
 import {
   availableAt,
   BURST_REPLICAS,
-  hasEnded,
   isAvailable,
   isReady,
   nextTransition,
@@ -112,7 +111,7 @@ function* scalingTasks(state: SyncState): Generator<Write[]> {
     const pod = byOrdinal.get(ordinal);
     if (!pod) yield createStatefulPod(set, ordinal, revisionFor(state, ordinal), findPvc);
     else if (isDeleted(pod)) yield [];
-    else if (hasEnded(pod)) yield now < replaceableAt(pod, rebase) ? [] : [deleteStatefulPod(set, pod)];
+    else if (isPodTerminal(pod)) yield now < replaceableAt(pod, rebase) ? [] : [deleteStatefulPod(set, pod)];
     else if (pod.status?.phase === 'Pending') yield createMissingPvcs(set, pod.metadata.name, findPvc);
     else if (!isPodAvailable(state, pod)) yield [];
   }
@@ -160,7 +159,7 @@ function calculateStatus(state: SyncState): NonNullable<StatefulSet['status']> {
   const { replicas = 1, minReadySeconds, updateStrategy } = set.spec;
   const count = (revision: Revision): number =>
     pods.filter((pod) => !isDeleted(pod) && hasRevision(pod, revision)).length;
-  const ready = pods.filter((pod) => !hasEnded(pod) && isReady(pod));
+  const ready = pods.filter((pod) => !isPodTerminal(pod) && isReady(pod));
   const isRolledOut = updateStrategy?.type !== 'OnDelete' && count(latest) >= replicas && ready.length >= replicas;
   const current = isRolledOut ? latest : state.current;
   return {

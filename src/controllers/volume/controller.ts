@@ -37,6 +37,12 @@ const DEFAULT_STORAGE_CLASS: StorageClass = {
   allowVolumeExpansion: true,
 };
 
+/** How often the monitor looks for each volume. While all is well, that costs one `stat`. */
+const CHECK_INTERVAL_MS = 2000;
+const GUARD_INTERVAL_MS = 30_000;
+/** Labels are checked rarely, because the engine goes through all its instances to read a volume. */
+const LABEL_INTERVAL_MS = 600_000;
+
 /**
  * Provisions, binds, expands and reclaims volumes. It does the work of upstream's PersistentVolume controller, its
  * PVC and PV protection controllers, and an external provisioner. It calls the engine between its writes, so it is a
@@ -101,17 +107,11 @@ async function syncAll(context: VolumeContext, areDeletionsHeld?: DeletionHolds)
   return { requeueAfterMs };
 }
 
-/** While all is well, a check costs one `stat`. */
-const CHECK_INTERVAL_MS = 2000;
-const GUARD_INTERVAL_MS = 30_000;
-/** Labels are checked rarely, because the engine goes through all its instances to read a volume. */
-const LABEL_INTERVAL_MS = 600_000;
-
 /**
  * Checks the engine's volume behind each PV. It marks the PV as failed while the volume is gone, and restores the
  * volume's label and guard profile if they have been changed.
  */
-export function startVolumeMonitor(context: VolumeContext): void {
+function startVolumeMonitor(context: VolumeContext): void {
   const { manager, pools, pvs, pvcs, recorder } = context;
   /** What was last written to the engine, by the PV's name. */
   const lastWritten = new Map<string, { record: string; guardedAt: number; labelledAt: number }>();

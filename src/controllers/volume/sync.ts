@@ -2,7 +2,7 @@
 import { ignoring, LxpodError } from '../../base/errors.ts';
 import { normalEvent, updateWrite, warningEvent } from '../../client/controller/plan.ts';
 import { compareQuantities, quantityValue } from '../../kube/machinery/quantity.ts';
-import { type ObjectReference, PERSISTENT_VOLUMES, type Pod, PVCS } from '../../kube/types/core.ts';
+import { isPodTerminal, type ObjectReference, PERSISTENT_VOLUMES, type Pod, PVCS } from '../../kube/types/core.ts';
 import { isRootPvc } from '../../kube/types/kept-roots.ts';
 import { PROVISIONER } from '../../kube/types/lxpod.ts';
 import type { ResourceType } from '../../kube/types/meta.ts';
@@ -14,7 +14,6 @@ import {
   PVC_PROTECTION,
   type StorageClass,
 } from '../../kube/types/storage.ts';
-import { hasEnded } from '../workload/pods.ts';
 import {
   findBoundPvc,
   hasVanished,
@@ -63,7 +62,7 @@ async function markLost(context: VolumeContext, pvc: StoredPvc, reason: string, 
 }
 
 function livePodsUsing({ pods }: VolumeContext, pvc: StoredPvc): Pod[] {
-  return podsUsing(pods, pvc).filter((pod) => !hasEnded(pod));
+  return podsUsing(pods, pvc).filter((pod) => !isPodTerminal(pod));
 }
 
 async function syncUnboundClaim(context: VolumeContext, pvc: StoredPvc): Promise<void> {
@@ -137,10 +136,8 @@ async function expand(context: VolumeContext, pvc: StoredPvc, pv: StoredPv): Pro
     );
   }
   await context.pools.resize(poolVolume, quantityValue(request));
-  context.recorder.record(
-    pvc,
-    normalEvent('VolumeResizeSuccessful', `Resized volume ${poolVolume.name} to ${request}`),
-  );
+  const message = `Resized volume ${poolVolume.name} to ${request}`;
+  context.recorder.record(pvc, normalEvent('VolumeResizeSuccessful', message));
   return updateSpec(context, PERSISTENT_VOLUMES, pv, { capacity: { storage: request } });
 }
 
@@ -182,17 +179,17 @@ export async function syncVolume(context: VolumeContext, pv: StoredPv): Promise<
 }
 
 async function removeFinalizer(
-  { manager }: VolumeContext,
-  type: ResourceType<unknown>,
+  context: VolumeContext,
+  type: ResourceType,
   object: Stored,
   name: string,
 ): Promise<void> {
   const { finalizers = [] } = object.metadata;
   if (!finalizers.includes(name)) return;
-  await manager.write(updateWrite(type, object, { finalizers: finalizers.filter((each) => each !== name) }));
+  await context.manager.write(updateWrite(type, object, { finalizers: finalizers.filter((each) => each !== name) }));
 }
 
-/** lxpod's own default class wins over one that a chart has brought, and otherwise the newest. */
+/** lxpod's own default class wins over another provisioner's. Among the rest, the newest wins. */
 function findDefaultClass({ classes }: VolumeContext): Stored<StorageClass> | undefined {
   const defaults = classes.list().filter(({ metadata }) => metadata.annotations?.[DEFAULT_CLASS_ANNOTATION] === 'true');
   defaults.sort((a, b) => oldestFirst(b, a));

@@ -1,9 +1,10 @@
 // What the workload controllers share about Pods: their states, their order of deletion, and the writes for them.
 import { normalEvent, type PlanClock, type Rebase, warningEvent, type Write } from '../../client/controller/plan.ts';
-import { type Pod, PODS, type PodTemplateSpec } from '../../kube/types/core.ts';
+import { isPodTerminal, type Pod, PODS, type PodTemplateSpec } from '../../kube/types/core.ts';
 import { findTrueCondition, type ObjectMeta } from '../../kube/types/meta.ts';
 import { isDeleted, newControllerRef, type Stored } from '../../kube/types/object-meta.ts';
 
+type IntOrPercent = number | string | undefined;
 export type StoredPod = Stored<Pod>;
 
 /** What a workload's plan is made from, besides the workload itself. */
@@ -17,12 +18,8 @@ export const BURST_REPLICAS = 500;
 /** A Pod that the kubelet rejects ends at once, so replacing it without a delay would be a busy loop. */
 const REPLACEMENT_DELAY_MS = 10_000;
 
-export function hasEnded({ status }: Pod): boolean {
-  return status?.phase === 'Succeeded' || status?.phase === 'Failed';
-}
-
 export function isActive(pod: Pod): boolean {
-  return !hasEnded(pod) && !isDeleted(pod);
+  return !isPodTerminal(pod) && !isDeleted(pod);
 }
 
 export function isReady(pod: Pod): boolean {
@@ -54,7 +51,7 @@ export function nextTransition(
   minReadySeconds?: number,
 ): number {
   return pods
-    .map((pod) => (hasEnded(pod) ? replaceableAt(pod, rebase) : availableAt(pod, rebase, minReadySeconds)))
+    .map((pod) => (isPodTerminal(pod) ? replaceableAt(pod, rebase) : availableAt(pod, rebase, minReadySeconds)))
     .reduce((earliest, time) => (time > now && time < earliest ? time : earliest), Infinity);
 }
 
@@ -83,11 +80,8 @@ function deletionRank(pod: StoredPod): number[] {
 }
 
 /** A new Pod for `owner`. The labels, annotations and finalizers of `extra` are added to the template's. */
-export function podFromTemplate(
-  owner: Stored,
-  { metadata = {}, spec }: PodTemplateSpec = {},
-  extra: ObjectMeta = {},
-): Pod {
+export function podFromTemplate(owner: Stored, template: PodTemplateSpec = {}, extra: ObjectMeta = {}): Pod {
+  const { metadata = {}, spec } = template;
   return {
     metadata: {
       generateName: `${owner.metadata.name}-`,
@@ -123,10 +117,6 @@ export function deletePod(object: StoredPod): Write {
 }
 
 /** Resolves a value such as `maxSurge`, which is a count or a percentage of `total`. */
-export function resolveIntOrPercent(
-  value: number | string | undefined,
-  total: number,
-  round: (exact: number) => number,
-): number {
+export function resolveIntOrPercent(value: IntOrPercent, total: number, round: (x: number) => number): number {
   return typeof value === 'string' ? round((Number.parseInt(value, 10) * total) / 100) : (value ?? 0);
 }

@@ -81,3 +81,8 @@ export function wantsLoadBalancer({ spec }: Service): boolean {
 export function hasLoadBalancer(service: Service): boolean {
   return wantsLoadBalancer(service) && Boolean(service.status?.loadBalancer?.ingress?.length);
 }
+
+/** Whether the Pod has succeeded or failed, which is final. */
+export function isPodTerminal({ status }: Pod): boolean {
+  return status?.phase === 'Succeeded' || status?.phase === 'Failed';
+}

@@ -2,7 +2,6 @@ import { createSocket } from 'node:dgram';
 import { once } from 'node:events';
 import { createServer, type Socket } from 'node:net';
 import { pipeline } from 'node:stream/promises';
-
 import type { Manager } from '../../client/controller/manager.ts';
 import { SERVICES } from '../../kube/types/core.ts';
 import { ENDPOINT_SLICES } from '../../kube/types/discovery.ts';
@@ -16,6 +15,12 @@ export interface ClusterDnsOptions {
   /** The addresses of the resolvers that get the queries for names outside the cluster. */
   readonly upstreams: () => Promise<readonly string[]>;
 }
+
+/** While this many queries wait for the host's resolvers, further ones fail at once. */
+const MAX_FORWARDED = 500;
+/** Further TCP connections are closed at once. */
+const MAX_CONNECTIONS = 200;
+const IDLE_TIMEOUT_MS = 10_000;
 
 /** Serves the names of Services and Pods until `manager` closes, as CoreDNS does in a cluster. Throws if it can't listen. */
 export async function startClusterDns(manager: Manager, { listener, upstreams }: ClusterDnsOptions): Promise<void> {
@@ -31,22 +36,12 @@ export async function startClusterDns(manager: Manager, { listener, upstreams }:
       return forwardQuery(servers, query, protocol);
     },
   };
-  const server = await serveDns(listener, sources, manager.onWarning);
-  manager.onClose(() => server.close());
+  await serveDns(manager, listener, sources);
 }
 
-/** While this many queries wait for the host's resolvers, further ones fail at once. */
-const MAX_FORWARDED = 500;
-/** Further TCP connections are closed at once. */
-const MAX_CONNECTIONS = 200;
-const IDLE_TIMEOUT_MS = 10_000;
-
 /** Listens for DNS queries over UDP and TCP. */
-export async function serveDns(
-  { address, port }: SocketAddress,
-  sources: Sources,
-  onWarning: (error: unknown) => void,
-): Promise<{ close(): void }> {
+async function serveDns(manager: Manager, { address, port }: SocketAddress, sources: Sources): Promise<void> {
+  const { onWarning } = manager;
   let inFlight = 0;
   const forward: Sources['forward'] = async (query, protocol) => {
     if (inFlight >= MAX_FORWARDED) return undefined;
@@ -54,10 +49,7 @@ export async function serveDns(
     return sources.forward(query, protocol).finally(() => inFlight--);
   };
   const answer = (query: Buffer, protocol: Protocol): Promise<Buffer | undefined> =>
-    resolve(query, protocol, { ...sources, forward }).catch((error: unknown) => {
-      onWarning(error);
-      return undefined;
-    });
+    resolve(query, protocol, { ...sources, forward }).catch((error: unknown) => void onWarning(error));
 
   let isOpen = true;
   const udp = createSocket('udp4', (query, peer) => {
@@ -96,5 +88,5 @@ export async function serveDns(
   }
   udp.on('error', onWarning);
   tcp.on('error', onWarning);
-  return { close };
+  manager.onClose(close);
 }

@@ -39,12 +39,8 @@ async function overUdp({ address, port }: SocketAddress, query: Buffer, signal: 
   }
 }
 
-async function overTcp(
-  { address, port }: SocketAddress,
-  query: Buffer,
-  signal: AbortSignal,
-): Promise<Buffer | undefined> {
-  const socket = connect({ host: address, port, signal });
+async function overTcp(server: SocketAddress, query: Buffer, signal: AbortSignal): Promise<Buffer | undefined> {
+  const socket = connect({ host: server.address, port: server.port, signal });
   socket.write(frame(query));
   for await (const answer of readFrames(socket)) return answer;
   return undefined;
