@@ -7,7 +7,7 @@ import { syncDirectory } from '../../base/host/files.ts';
 import { isOwnFile, listMatching } from '../../base/host/own-files.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { holdDeletions, releaseDeletions } from '../../base/state/deletion-hold.ts';
-import { type Lock, tryLock, withLock } from '../../base/state/lock.ts';
+import { tryLock, withLock } from '../../base/state/lock.ts';
 import { readRecord, removeWithTempFiles, writeRecord } from '../../base/state/record.ts';
 import type { Step } from './undo.ts';
 
