@@ -17,11 +17,10 @@ import type { RecordedContainer } from '../../runtime/snapshots.ts';
 import { claimMember, type Contents, FORMAT, rootMember, type SavedRoot } from './archive/format.ts';
 import { writeArchive } from './archive/write.ts';
 import { capture, type PvcSource, type RootSource, TEMPORARY_SNAPSHOT_PREFIX } from './capture.ts';
+import { rootOwnerOf } from './kept-roots.ts';
 import { collectObjects } from './objects/collect.ts';
 import { filterByType, findNamed } from './objects/kinds.ts';
-import { listActivePods } from './quiesce.ts';
-import { rootOwnerOf } from './root-claims.ts';
-import type { Task } from './task.ts';
+import { listActivePods, type Task } from './task.ts';
 import { packDirectory, type PackOptions } from './tree/pack.ts';
 
 type RootToSave = RootSource & { readonly claim: string; readonly copy: string };

@@ -1,8 +1,7 @@
 // Takes crash-consistent snapshots of several PVCs and roots, quiescing the Pods that write to them if needed.
 import type { StoredPod } from '../../node/pod/spec.ts';
 import type { PoolVolume } from '../../runtime/volumes.ts';
-import { listActivePods, quiesce, usesAnyPvc } from './quiesce.ts';
-import type { Task } from './task.ts';
+import { listActivePods, quiesce, type Task, usesAnyPvc } from './task.ts';
 
 export interface PvcSource {
   readonly name: string;

@@ -7,12 +7,10 @@ import type { Archive } from './archive/read.ts';
 import { DEFAULT_ACCOUNT, listNamespacedObjects } from './objects/collect.ts';
 import { AS_SAVED, createObjects, resolveTypes, type RestoreItem, sortForRestore } from './objects/create.ts';
 import { displayName, findNamed, groupKindOf, isBinding, RELEASE_NAMESPACE } from './objects/kinds.ts';
-import { prepareForCreate, remapDaemonSetNode } from './objects/prepare.ts';
-import { remapNamespace } from './objects/remap.ts';
-import { holdNamespace } from './quiesce.ts';
+import { prepareForCreate, remapDaemonSetNode, remapNamespace } from './objects/prepare.ts';
+import { holdNamespace, type Task } from './task.ts';
 
 import { rebindStaticVolumes, restoreData } from './restore-data.ts';
-import type { Task } from './task.ts';
 
 const MAX_NAMES_SHOWN = 3;
 const POD_SECURITY_ENFORCE = 'pod-security.kubernetes.io/enforce';

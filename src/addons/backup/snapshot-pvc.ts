@@ -9,11 +9,10 @@ import { podContainers, type StoredPod } from '../../node/pod/spec.ts';
 import type { RecordedContainer } from '../../runtime/snapshots.ts';
 import type { PoolVolume } from '../../runtime/volumes.ts';
 import { capture, TEMPORARY_SNAPSHOT_PREFIX } from './capture.ts';
-import { listActivePods, quiesce, usesAnyPvc } from './quiesce.ts';
-import { type KeptRoot, listKeptRoots } from './root-claims.ts';
+import { type KeptRoot, listKeptRoots } from './kept-roots.ts';
 import { keptRootSnapshotSource, listRootSnapshots } from './snapshot-root.ts';
 import { checkRestartable, type Snapshot, type SnapshotSource, waitUntilStopped } from './snapshot.ts';
-import type { NamespaceContext, Task } from './task.ts';
+import { listActivePods, type NamespaceContext, quiesce, type Task, usesAnyPvc } from './task.ts';
 
 /** Lists the snapshots of one PVC, or of all PVCs in the namespace. */
 export async function listPvcSnapshots(context: NamespaceContext, name?: string): Promise<Snapshot[]> {

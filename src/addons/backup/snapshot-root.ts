@@ -7,10 +7,9 @@ import { findRootClaim, findRootMount } from '../../node/kubelet/runtime-config/
 import { isTerminal, podContainers, type StoredPod } from '../../node/pod/spec.ts';
 import type { RecordedContainer } from '../../runtime/snapshots.ts';
 import { capture, rootsOf, type RootSource } from './capture.ts';
-import { listActivePods, usesAnyPvc } from './quiesce.ts';
-import { commitSwap, type KeptRoot, listKeptRoots } from './root-claims.ts';
+import { commitSwap, type KeptRoot, listKeptRoots } from './kept-roots.ts';
 import { checkRestartable, type Snapshot, type SnapshotSource, waitUntilStopped } from './snapshot.ts';
-import type { NamespaceContext, Task } from './task.ts';
+import { listActivePods, type NamespaceContext, type Task, usesAnyPvc } from './task.ts';
 
 const START_TIMEOUT_MS = 120_000;
 

@@ -3,8 +3,7 @@ import { waitUntil } from '../../base/concurrency.ts';
 import { LxpodError } from '../../base/errors.ts';
 import { containerStatuses, type StoredPod } from '../../node/pod/spec.ts';
 import type { RecordedContainer } from '../../runtime/snapshots.ts';
-import { listActivePods } from './quiesce.ts';
-import type { Task } from './task.ts';
+import { listActivePods, type Task } from './task.ts';
 
 export interface Snapshot {
   readonly name: string;

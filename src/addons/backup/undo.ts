@@ -11,9 +11,9 @@ import type { ResourceType } from '../../kube/types/meta.ts';
 import type { Stored } from '../../kube/types/object-meta.ts';
 import type { SnapshotService } from '../../runtime/snapshots.ts';
 import type { PoolVolume } from '../../runtime/volumes.ts';
+import { finishSwap, type Swap } from './kept-roots.ts';
 import { DEFAULT_ACCOUNT, listNamespacedObjects, type ObjectSource } from './objects/collect.ts';
-import { CRDS, displayName } from './objects/kinds.ts';
-import { finishSwap, type Swap } from './root-claims.ts';
+import { CRD_TYPE, displayName } from './objects/kinds.ts';
 
 export type Step =
   | { readonly type: 'file'; readonly path: string }
@@ -56,7 +56,7 @@ export async function undo(step: Step, { client, runtime, namespace }: UndoConte
     // Delete PVs first. The daemon would delete the volume of a released PV, racing with the `volume` step.
     const volumesFirst = objects.toSorted((a, b) => Number(isVolume(b.type)) - Number(isVolume(a.type)));
     for (const { type, name } of volumesFirst) {
-      if (type.kind === CRDS.kind && (await hasCustomResources(client, name))) continue;
+      if (type.kind === CRD_TYPE.kind && (await hasCustomResources(client, name))) continue;
       await forceDelete(client.resource(type, namespace), name);
     }
   } else if (step.type === 'swap') {
@@ -80,7 +80,7 @@ async function hasForeignObjects(source: ObjectSource): Promise<boolean> {
 
 /** The restored objects of this CRD are deleted by now, so any that remain belong to others. */
 async function hasCustomResources(client: Client, definition: string): Promise<boolean> {
-  const { spec } = (await client.resource(CRDS).get(definition).catch(ignoring('not-found'))) ?? {};
+  const { spec } = (await client.resource(CRD_TYPE).get(definition).catch(ignoring('not-found'))) ?? {};
   const version = spec?.versions.find(({ served }) => served);
   if (!spec || !version) return false;
   const type = { apiVersion: `${spec.group}/${version.name}`, ...spec.names, namespaced: spec.scope === 'Namespaced' };

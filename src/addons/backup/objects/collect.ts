@@ -10,7 +10,7 @@ import { controllerOf, isDeleted, type Stored } from '../../../kube/types/object
 import { getStorageClassName } from '../../../kube/types/storage.ts';
 import { isTerminal } from '../../../node/pod/spec.ts';
 import {
-  CRDS,
+  CRD_TYPE,
   displayName,
   filterByType,
   groupKindOf,
@@ -82,7 +82,7 @@ async function clusterScopedDependencies(objects: readonly Stored[], source: Obj
     (isBinding(object) && (object.subjects ?? []).some((subject) => subject.namespace === namespace));
   const own = all.filter(belongs);
   for (const object of own) kinds.add(groupKindOf(object));
-  const definitions = filterByType(all, CRDS).filter(({ spec }) => kinds.has(`${spec.names.kind}.${spec.group}`));
+  const definitions = filterByType(all, CRD_TYPE).filter(({ spec }) => kinds.has(`${spec.names.kind}.${spec.group}`));
   const referred = new Set([...objects, ...own].flatMap(referencesOf));
   const others = all.filter((object) => referred.has(`${object.kind}/${object.metadata.name}`));
   return [...new Set([...definitions, ...own, ...others])].filter(
@@ -111,7 +111,7 @@ async function listAll(
   { namespaced }: { namespaced: boolean },
 ): Promise<Stored[]> {
   // Read custom resources in their storage version, because another version's schema may prune fields.
-  const { items: definitions } = await client.resource(CRDS).list();
+  const { items: definitions } = await client.resource(CRD_TYPE).list();
   const stored = definitions.flatMap(({ spec: { group, names, versions } }) =>
     versions.filter(({ storage }) => storage).map(({ name }) => `${group}/${name} ${names.kind}`),
   );

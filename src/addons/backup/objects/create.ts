@@ -4,7 +4,7 @@ import type { Client, Resource } from '../../../client/client.ts';
 import type { Service } from '../../../kube/types/core.ts';
 import type { KubeObject, ResourceType } from '../../../kube/types/meta.ts';
 import type { Stored } from '../../../kube/types/object-meta.ts';
-import { CRDS, displayName, filterByType, groupKindOf, groupOf } from './kinds.ts';
+import { CRD_TYPE, displayName, filterByType, groupKindOf, groupOf } from './kinds.ts';
 import { prepareForCreate, statusToRestore } from './prepare.ts';
 
 export interface RestoreItem {
@@ -23,7 +23,7 @@ export const AS_SAVED = { fieldValidation: 'Ignore' } as const;
 
 /** Finds each object's resource type, among those that the server has and those that the backup's CRDs will add. */
 export function resolveTypes(objects: readonly Stored[], served: readonly ResourceType[]): RestoreItem[] {
-  const defined = filterByType(objects, CRDS).flatMap(({ spec: { group, names, scope, versions } }) => {
+  const defined = filterByType(objects, CRD_TYPE).flatMap(({ spec: { group, names, scope, versions } }) => {
     const type = { kind: names.kind, plural: names.plural, namespaced: scope === 'Namespaced' };
     const isPresent = served.some((each) => groupKindOf(each) === `${names.kind}.${group}`);
     return isPresent ? [] : versions.map(({ name }) => ({ ...type, apiVersion: `${group}/${name}` }));
@@ -45,7 +45,7 @@ export function resolveTypes(objects: readonly Stored[], served: readonly Resour
 /** Puts each object after its owners and dependencies. Policies go last, as they may reject objects older than them. */
 export function sortForRestore(items: readonly RestoreItem[]): RestoreItem[] {
   const rankOf = ({ type, object }: RestoreItem): number => {
-    if (groupKindOf(object) === groupKindOf(CRDS)) return 0;
+    if (groupKindOf(object) === groupKindOf(CRD_TYPE)) return 0;
     if (/(^|\.)kyverno\.io$|^admissionregistration\./.test(groupOf(object))) return 5;
     return type.namespaced ? ({ ServiceAccount: 2, Pod: 4 }[groupKindOf(object)] ?? 3) : 1;
   };
@@ -88,7 +88,7 @@ export async function createObjects(
     uids.set(saved.metadata.uid, created.metadata?.uid ?? '');
   });
 
-  const { items: definitions } = await client.resource(CRDS).list();
+  const { items: definitions } = await client.resource(CRD_TYPE).list();
   const custom = new Set(definitions.map(({ spec }) => `${spec.names.kind}.${spec.group}`));
   await forEach(async (resource, saved) => {
     const { name, managedFields = [{}] } = saved.metadata;

@@ -14,7 +14,7 @@ export interface Binding {
   subjects?: Subject[];
 }
 
-export const CRDS: ResourceType<CustomResourceDefinition> = {
+export const CRD_TYPE: ResourceType<CustomResourceDefinition> = {
   apiVersion: 'apiextensions.k8s.io/v1',
   kind: 'CustomResourceDefinition',
   plural: 'customresourcedefinitions',

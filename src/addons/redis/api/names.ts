@@ -2,7 +2,7 @@
 import type * as k8s from '@kubernetes/client-node';
 import { namespacedType, type Wire } from '../../../kube/types/meta.ts';
 import type { Stored } from '../../../kube/types/object-meta.ts';
-import { REDIS_GROUP, REDIS_KIND } from './definition.ts';
+import { REDIS_GROUP, REDIS_KIND } from './kind.ts';
 import type { RedisCluster } from './types.ts';
 
 export { INTERNAL_USER } from './schema.ts';
@@ -23,7 +23,7 @@ export const CLUSTER_LABEL = 'redis.io/cluster';
 export const PRIMARY_LABEL = 'redis.io/role-master';
 
 /** On each rendered object: the fields that the operator last applied. */
-export const LAST_APPLIED_ANNOTATION = 'redis.lxpod.io/applied';
+export const APPLIED_ANNOTATION = 'redis.lxpod.io/applied';
 /** On a Pod: which connections use TLS, as `clients`, `nodes` or `clients,nodes`. */
 export const TLS_ANNOTATION = 'redis.lxpod.io/tls';
 /** On a Pod: it existed when a recovery began, so it must be restarted. */

@@ -14,7 +14,7 @@ import {
   type OwnerReference,
   type Stored,
 } from '../../../kube/types/object-meta.ts';
-import { CLUSTER_LABEL, LAST_APPLIED_ANNOTATION, type StoredCluster } from '../api/names.ts';
+import { CLUSTER_LABEL, APPLIED_ANNOTATION, type StoredCluster } from '../api/names.ts';
 
 const PERMANENT_TYPES = [
   namespacedType('v1', 'ServiceAccount'),
@@ -62,13 +62,13 @@ async function planChange(resource: Resource, cluster: StoredCluster, object: Ku
   if (live && object.kind === 'ServiceAccount' && !belongsTo(cluster, live)) return undefined;
   const ownerReferences = ownerReferencesFor(cluster, live);
   const mutable = withoutImmutableFields(object);
-  const annotations = { ...object.metadata?.annotations, [LAST_APPLIED_ANNOTATION]: stringifyJson(mutable) };
+  const annotations = { ...object.metadata?.annotations, [APPLIED_ANNOTATION]: stringifyJson(mutable) };
   const metadata = { ...object.metadata, annotations, ownerReferences };
   if (!live) return (options) => resource.create({ ...object, metadata }, options);
 
   const desired = { ...mutable, metadata };
   if (includes(live, desired)) return undefined;
-  const last = parseJson(live.metadata.annotations?.[LAST_APPLIED_ANNOTATION] ?? '{}') as JsonObject;
+  const last = parseJson(live.metadata.annotations?.[APPLIED_ANNOTATION] ?? '{}') as JsonObject;
   return (options) => resource.patch(name, createThreeWayPatch(last, desired as JsonObject), options);
 }
 

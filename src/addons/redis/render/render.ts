@@ -7,7 +7,6 @@ import type { PersistentVolumeClaim, Secret } from '../../../kube/types/core.ts'
 import type { KubeObject } from '../../../kube/types/meta.ts';
 import { DATA_VOLUME, DEFAULT_IMAGE_ANNOTATION, nodesServiceName, VOLUME_SIZE_ANNOTATION } from '../api/names.ts';
 import type { RedisCluster, RedisSpec } from '../api/types.ts';
-import { DEFAULT_MEMORY } from './containers.ts';
 import {
   DEFAULT_IMAGE,
   isPersistent,
@@ -17,7 +16,7 @@ import {
   type RenderInput,
   type Target,
 } from './input.ts';
-import { podTemplate, scriptMapName, serviceAccountOf } from './pod.ts';
+import { DEFAULT_MEMORY, podTemplate, scriptMapName, serviceAccountOf } from './pod.ts';
 import { scriptFiles } from './script.ts';
 import { routes, services } from './services.ts';
 

@@ -4,8 +4,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { decode } from '../../../kube/machinery/decode/decode.ts';
 import type { Pod, PodSpec, Volume } from '../../../kube/types/core.ts';
 import { blocksOf, type Values } from '../plugin/values.ts';
-import { expandPod } from './expand.ts';
-import { flatten } from './flatten.ts';
+import { expandPod, flatten } from './convert.ts';
 import { type BlockMapping, type Mapping, POD_SCHEMA, RESOURCE_MAPPINGS } from './mapping.ts';
 
 /** Returns a copy with the API server's defaults and its canonical form of quantities. */

@@ -5,7 +5,7 @@ import { validateLxpodAnnotations } from '../../../kube/validation/annotations.t
 import { decodeAndValidate } from '../../../kube/validation/create.ts';
 import type { Diagnostic } from '../plugin/provider.ts';
 import { formatPath, type Path, valueAt, type Values } from '../plugin/values.ts';
-import { expandPod } from './expand.ts';
+import { expandPod } from './convert.ts';
 import { type Mapping, mappingsAlong, RESOURCE_MAPPINGS } from './mapping.ts';
 
 /** The error types that normally depend on one value alone. */

@@ -1,20 +1,12 @@
 import type { Pod } from '../../../kube/types/core.ts';
 import { idOf, type Session } from '../client/session.ts';
 import type { Settings } from '../client/settings.ts';
-import { expandPod } from '../model/expand.ts';
-import { flatten } from '../model/flatten.ts';
+import { expandPod, flatten } from '../model/convert.ts';
 import { RESOURCE_MAPPINGS } from '../model/mapping.ts';
 import { canonicalPod, canonicalValues, withDefaults, withoutAdmissionDefaults } from '../model/normalize.ts';
 import type { ResourceState } from '../plugin/provider.ts';
 import type { Values } from '../plugin/values.ts';
-import {
-  applyFieldChanges,
-  diffFields,
-  fieldPath,
-  filterFields,
-  metadataKey,
-  mutableFieldsOf,
-} from './mutable-fields.ts';
+import { applyFieldChanges, diffFields, fieldPath, filterFields, metadataKey, mutableFieldsOf } from './in-place.ts';
 import { planOptions } from './options.ts';
 import { blockStructure, planBlock } from './plan-modifier.ts';
 import { currentServer, findOnStoredServer, isAtStoredAddress } from './server-identity.ts';

@@ -10,13 +10,11 @@ import { blockSchema, RESOURCE_MAPPINGS } from '../model/mapping.ts';
 import { validateConfig } from '../model/validate.ts';
 import type { Resource } from '../plugin/provider.ts';
 import type { Block } from '../plugin/schema.ts';
-import { createPod } from './create.ts';
-import { deletePod } from './delete.ts';
+import { createPod, deletePod, updatePod } from './apply.ts';
 import { OPTIONS_SCHEMA, validateOptions } from './options.ts';
 import { planPod } from './plan.ts';
 import { readPod } from './read.ts';
 import { SERVER_SCHEMA } from './server-identity.ts';
-import { updatePod } from './update.ts';
 
 export function podResource(settings: () => Settings): Resource {
   let schema: Block | undefined;

@@ -5,7 +5,7 @@ import type { Pod } from '../../../kube/types/core.ts';
 import { idOf, type PodName, podNameOf } from '../client/session.ts';
 import type { ResourceState } from '../plugin/provider.ts';
 import { blocksOf, stringAt, type Value, type Values } from '../plugin/values.ts';
-import type { MutableFields } from './mutable-fields.ts';
+import type { MutableFields } from './in-place.ts';
 
 /** Stored in Terraform's state file, so the keys must not change. */
 export interface PrivateState {

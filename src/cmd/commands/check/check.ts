@@ -1,4 +1,4 @@
-import { REDIS_KIND } from '../../../addons/redis/api/definition.ts';
+import { REDIS_KIND } from '../../../addons/redis/api/kind.ts';
 import { checkPaths, type CheckResult } from '../../../kube/manifest/check.ts';
 import { renderDiagnostics, renderJson, renderSarif } from '../../../kube/manifest/report.ts';
 import { ADDON_KINDS } from '../../cli/addon-kinds.ts';

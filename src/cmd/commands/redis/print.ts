@@ -1,4 +1,4 @@
-import { redisDefinition } from '../../../addons/redis/api/definition.ts';
+import { redisDefinition } from '../../../addons/redis/api/kind.ts';
 import { renderChecked } from '../../../addons/redis/check.ts';
 import { LxpodError } from '../../../base/errors.ts';
 import { checkPaths } from '../../../kube/manifest/check.ts';

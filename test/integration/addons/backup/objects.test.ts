@@ -3,7 +3,7 @@ import { afterAll, beforeAll, expect, test } from 'vitest';
 import { collectObjects, listNamespacedObjects } from '../../../../src/addons/backup/objects/collect.ts';
 import { createObjects, resolveTypes, sortForRestore } from '../../../../src/addons/backup/objects/create.ts';
 import { displayName } from '../../../../src/addons/backup/objects/kinds.ts';
-import { remapNamespace } from '../../../../src/addons/backup/objects/remap.ts';
+import { remapNamespace } from '../../../../src/addons/backup/objects/prepare.ts';
 import { RestMapper } from '../../../../src/cmd/cli/resource/rest-mapper.ts';
 import { HOLD_ANNOTATION } from '../../../../src/kube/types/lxpod.ts';
 import { configMap, pod, startApi } from '../../../support/api.ts';

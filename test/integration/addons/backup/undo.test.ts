@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { CRDS } from '../../../../src/addons/backup/objects/kinds.ts';
+import { CRD_TYPE } from '../../../../src/addons/backup/objects/kinds.ts';
 import { undo } from '../../../../src/addons/backup/undo.ts';
 import { CONFIG_MAPS, SECRETS } from '../../../../src/kube/types/core.ts';
 import { namesOf, startApi } from '../../../support/api.ts';
@@ -17,13 +17,13 @@ test('a restore that is undone leaves a CRD that somebody else has begun to use'
     const name = `${plural}.example.com`;
     const versions = [{ name: 'v1', served: true, storage: true, schema: { openAPIV3Schema: { type: 'object' } } }];
     const spec = { group: 'example.com', scope: 'Namespaced', names: { kind, plural }, versions };
-    await client.resource(CRDS).create({ metadata: { name }, spec });
+    await client.resource(CRD_TYPE).create({ metadata: { name }, spec });
     const type = { apiVersion: 'example.com/v1', kind, plural, namespaced: true };
     for (const home of homes) await client.resource(type, home).create({ metadata: { name: home } });
-    objects.push({ type: CRDS, name }, { type, name: 'shop' });
+    objects.push({ type: CRD_TYPE, name }, { type, name: 'shop' });
   }
   await undo({ type: 'objects', objects }, { client, namespace: 'shop' });
-  expect(namesOf(await client.resource(CRDS).list())).toEqual(['notes.example.com']);
+  expect(namesOf(await client.resource(CRD_TYPE).list())).toEqual(['notes.example.com']);
   expect(namesOf(await client.resource(objects[1].type).list())).toEqual(['default']);
 });
 

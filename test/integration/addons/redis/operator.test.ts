@@ -5,7 +5,7 @@ import { CLUSTERS, LEASES } from '../../../../src/addons/redis/api/names.ts';
 import { startBuiltInOperator } from '../../../../src/addons/redis/built-in.ts';
 import { LeaderElector, LEASE_NAME, LeaseObserver } from '../../../../src/addons/redis/leader-election.ts';
 import { startOperator } from '../../../../src/addons/redis/operator.ts';
-import { issueKeyPair, readKeyPair } from '../../../../src/addons/redis/reconciler/key-pair.ts';
+import { issueKeyPair, readKeyPair } from '../../../../src/addons/redis/reconciler/certificates.ts';
 import { persistenceStatus, validateStorageUpdate } from '../../../../src/addons/redis/reconciler/storage.ts';
 import { sha256 } from '../../../../src/addons/redis/valkey/acl.ts';
 import { Manager } from '../../../../src/client/controller/manager.ts';

@@ -1,8 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { minimalConfig } from '../../../../src/addons/terraform/export.ts';
-import { expandPod } from '../../../../src/addons/terraform/model/expand.ts';
-import { flatten } from '../../../../src/addons/terraform/model/flatten.ts';
+import { expandPod, flatten } from '../../../../src/addons/terraform/model/convert.ts';
 import { DATA_SOURCE_MAPPINGS, POD_SCHEMA, RESOURCE_MAPPINGS } from '../../../../src/addons/terraform/model/mapping.ts';
 import {
   canonicalPod,

@@ -2,7 +2,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { exportPods } from '../../../../src/addons/terraform/export.ts';
-import { expandPod } from '../../../../src/addons/terraform/model/expand.ts';
+import { expandPod } from '../../../../src/addons/terraform/model/convert.ts';
 import { decodeValue, encodeValue } from '../../../../src/addons/terraform/plugin/values.ts';
 import { parseJson, stringifyJson } from '../../../../src/base/json.ts';
 import { matchesLabels } from '../../../../src/kube/machinery/selector.ts';

@@ -1,15 +1,17 @@
 import { errorMessage, hasCode, LxpodError } from '../../../base/errors.ts';
 import { monotonicNow } from '../../../base/host/clock.ts';
 import { listEventsOf } from '../../../client/events.ts';
+import { hasReason } from '../../../client/status-error.ts';
 import type { Pod } from '../../../kube/types/core.ts';
-import { idOf, isTransient, podNameOf, type Session } from '../client/session.ts';
-import { expandPod } from '../model/expand.ts';
+import { idOf, isPodNotFound, isTransient, podNameOf, type Session } from '../client/session.ts';
+import { expandPod } from '../model/convert.ts';
+import { canonicalPod } from '../model/normalize.ts';
 import { type ResourceState, toDiagnostic } from '../plugin/provider.ts';
 import { isUnknown, type Values } from '../plugin/values.ts';
-import { mutableFieldsOf } from './mutable-fields.ts';
+import { buildPatches, diffFields, filterFields, type MutableFields, mutableFieldsOf } from './in-place.ts';
 import { targetPhases, timeoutMs, timeoutOf } from './options.ts';
-import { currentServer } from './server-identity.ts';
-import { newPrivateState, withComputed } from './state.ts';
+import { currentServer, findOnStoredServer } from './server-identity.ts';
+import { newPrivateState, readPrivateState, storedName, storedUid, withComputed } from './state.ts';
 
 const MAX_EVENTS = 20;
 const EVENTS_TIMEOUT_MS = 5000;
@@ -110,4 +112,56 @@ function line(...texts: (string | undefined)[]): string {
 function section(title: string, all: readonly string[]): string {
   const lines = all.filter(Boolean);
   return lines.length > 0 ? [`${title}:`, ...lines].join('\n  ') : '';
+}
+
+/** If only the first patch succeeds, the private state is unchanged, so the next refresh sees that patch as drift. */
+export async function updatePod(
+  session: Session,
+  change: { config: Values; planned: Values; prior: ResourceState },
+): Promise<ResourceState> {
+  const { config, planned, prior } = change;
+  const podName = storedName(prior.values);
+  const requestOptions = { deadline: monotonicNow() + timeoutMs(planned, 'update') };
+  const live = await findOnStoredServer(session, prior.values, requestOptions);
+  if (!live || live.metadata?.uid !== storedUid(prior.values)) {
+    const hint = 'Plan again.';
+    throw new LxpodError('not-found', `the Pod ${idOf(podName)} was deleted after the plan was made`, { hint });
+  }
+  const { seen, foreign } = readPrivateState(prior) ?? newPrivateState(mutableFieldsOf(live));
+  const [before, after] = [canonicalPod(expandPod(prior.values).pod), canonicalPod(expandPod(planned).pod)];
+  let pod = live;
+  for (const { subresource, body } of buildPatches({ before, after, live, foreign })) {
+    const options = { type: 'strategic', subresource, fieldValidation: 'Strict' } as const;
+    const pods = session.pods(podName.namespace);
+    pod = await session.request((signal) => pods.patch(podName.name, body, { ...options, signal }), requestOptions);
+  }
+  // Record only this update's own changes, so that the next refresh reports what others changed since the plan.
+  const now = { ...seen, ...diffFields(mutableFieldsOf(live), mutableFieldsOf(pod)) };
+  const configured = mutableFieldsOf(expandPod(config).pod);
+  const stillForeign = foreign.filter((field) => configured[field] === undefined);
+  const privateState = newPrivateState(filterFields(now, (_, value) => value !== null) as MutableFields, stillForeign);
+  return { values: withComputed(planned, pod, isUnknown), privateState };
+}
+
+/** Deletes the Pod and waits until it is gone. Another Pod that has taken its name is left alone. */
+export async function deletePod(session: Session, { values }: ResourceState): Promise<void> {
+  const podName = storedName(values);
+  const uid = storedUid(values);
+  const deadline = monotonicNow() + timeoutMs(values, 'delete');
+  await findOnStoredServer(session, values, { deadline });
+  try {
+    const pods = session.pods(podName.namespace);
+    await session.request((signal) => pods.delete(podName.name, { preconditions: { uid } }, signal), { deadline });
+  } catch (error) {
+    if (!isPodNotFound(error) && !hasReason(error, 'Conflict')) throw error;
+  }
+  let last: Pod | undefined;
+  const isGone = (pod: Pod | undefined): boolean => !(last = pod) || (uid !== undefined && pod.metadata?.uid !== uid);
+  if (await session.poll(podName, deadline, isGone)) return;
+  const finalizers = last?.metadata?.finalizers?.join(', ');
+  const hint = finalizers
+    ? `It waits for these finalizers: ${finalizers}.`
+    : `Its containers have ${last?.metadata?.deletionGracePeriodSeconds} s to stop, and its node must confirm that they have.`;
+  const message = `timed out after ${timeoutOf(values, 'delete')}: the Pod ${idOf(podName)} is not gone`;
+  throw new LxpodError('timeout', message, { hint });
 }
