@@ -5,6 +5,7 @@ import { pathsFromEnv } from '../../src/base/host/paths.ts';
 import { Client } from '../../src/client/client.ts';
 import { connectSession } from '../../src/client/streaming/client.ts';
 import { apiSocket, unixTransport } from '../../src/client/transport.ts';
+import { PODS_HEALTH_PATH } from '../../src/kube/types/lxpod.ts';
 import { send } from '../support/api.ts';
 import { parseMetrics } from '../support/metrics.ts';
 import { image, layer, programs } from '../support/oci.ts';
@@ -36,6 +37,16 @@ beforeAll(async () => {
 afterAll(async () => {
   await succeed('delete', 'pods,secrets', '--all', '--grace-period=1');
   await removeCriPods(cri).finally(daemon.stop);
+});
+
+// This test comes first, because commands such as `lxpod wait` open watches of their own.
+test('the daemon watches each kind once, for its controllers, its kubelet, the proxy and DNS together', async () => {
+  await succeed('get', '--raw', PODS_HEALTH_PATH);
+  const { series } = parseMetrics(await scrape());
+  const watches = series.filter(({ name, labels }) => name === 'lxpod_api_requests_total' && labels.verb === 'watch');
+  const shared = ['pods', 'services', 'secrets', 'namespaces', 'nodes', 'persistentvolumeclaims'];
+  expect(watches.map(({ labels }) => labels.resource)).toEqual(expect.arrayContaining(shared));
+  expect(watches.filter(({ value }) => value !== 1)).toEqual([]);
 });
 
 test('the metrics count what has happened, for kubelet and for the local API', async () => {
