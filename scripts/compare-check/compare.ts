@@ -75,21 +75,21 @@ for (const file of positionals.length > 0 ? positionals : fixtures) {
   }
 }
 
-function judgeCreation(object) {
-  const { errors: faults, known } = decodeAndValidate(object, { catalog, defaultFeatureGates: true, warn: () => {} });
+function validateCreation(object) {
+  const { errors, known } = decodeAndValidate(object, { catalog, defaultFeatureGates: true, warn: () => {} });
   const answer = send('POST', `${pathOf(known.resource)}?dryRun=All&fieldValidation=Strict`, object);
-  return { faults, decoded: known.object, answer };
+  return { errors, decoded: known.object, answer };
 }
 
-function judgeUpdate(object, stored, subresource) {
+function validateChange(object, stored, subresource) {
   const resource = resourceOf(object);
   const path = [pathOf(resource), stored.metadata.name, subresource].filter(Boolean).join('/');
   object.metadata = { ...stored.metadata, labels: object.metadata?.labels, resourceVersion: undefined };
-  const { object: decoded, errors: faults } = decode(object, resource);
+  const { object: decoded, errors } = decode(object, resource);
   dropDisabledFields(new Field(decoded), () => {});
   const old = decode(stored, resource).object;
-  faults.push(...validateUpdate(decoded, { old, resource, subresource }));
-  return { faults, answer: send('PUT', `${path}?dryRun=All&fieldValidation=Strict`, object) };
+  errors.push(...validateUpdate(decoded, { old, resource, subresource }));
+  return { errors, answer: send('PUT', `${path}?dryRun=All&fieldValidation=Strict`, object) };
 }
 
 // A LimitRange that is stored would change the Pods after it.
@@ -116,7 +116,7 @@ const kinds = new Set();
 async function compareOne() {
   const base = pool[Math.floor(random() * pool.length)];
   const { object, changes } = damage(base, resourceOf(base).schema);
-  const { faults, decoded, answer } = flags.updates ? judgeUpdate(object, base) : judgeCreation(object);
+  const { errors, decoded, answer } = flags.updates ? validateChange(object, base) : validateCreation(object);
   const { code, body } = await answer;
   const note = (what, ...details) => {
     tally[what]++;
@@ -129,22 +129,22 @@ async function compareOne() {
     return;
   }
   kinds.add(base.kind);
-  const ours = faults.map(({ field, message }) => `${field}: ${message}`.slice(0, 200));
+  const ours = errors.map(({ field, message }) => `${field}: ${message}`.slice(0, 200));
   if (code < 300) {
     tally.valid++;
     // The server mounts a token into a Pod unless it is told not to, and drops image volumes.
     const comparable = decoded && (base.kind !== 'Pod' || decoded.spec.automountServiceAccountToken === false);
     const other = comparable && !/"image":\{/.test(JSON.stringify(object)) ? [...differences(decoded, body)] : [];
-    if (faults.length > 0) note('refused', ...ours);
+    if (errors.length > 0) note('refused', ...ours);
     else if (other.length > 0) note('otherDefaults', ...other.slice(0, 3));
     return;
   }
   tally.invalid++;
-  if (faults.length === 0) return note('passed', body.message.slice(0, 400));
+  if (errors.length === 0) return note('passed', body.message.slice(0, 400));
   const theirs = new Set(body.details?.causes?.map(({ field }) => field).filter((field) => field && field !== '<nil>'));
   if (theirs.size === 0) return;
   tally.blaming++;
-  const fields = new Set(faults.map(({ field }) => field));
+  const fields = new Set(errors.map(({ field }) => field));
   const only = (a, b) => [...a].filter((field) => !b.has(field)).join(' ');
   if (only(fields, theirs) || only(theirs, fields))
     note('otherFields', `only here: ${only(fields, theirs)}`, `only there: ${only(theirs, fields)}`);

@@ -30,8 +30,8 @@ export function fixture(id, changes = {}) {
   );
 }
 
-export const summary = (faults) => faults.map(({ type, field }) => `${type} ${field}`);
-export const faultsOf = (object, options) => summary(validate(object, options));
+export const summary = (errors) => errors.map(({ type, field }) => `${type} ${field}`);
+export const errorsOf = (object, options) => summary(validate(object, options));
 export const checkText = (text) => check([{ file: 'test.yaml', text }]);
 export const checkObjects = (...objects) => checkText(objects.map((object) => dump(object)).join('---\n'));
 

@@ -33,7 +33,7 @@ const check = (cwd, args, input) =>
 const findings = (...call) => JSON.parse(check(call[0], ['-o', 'json', ...call[1]], call[2]).stdout).findings;
 
 describe('lxpod check', () => {
-  test('leaves out a Helm chart below the folder, and says so', () => {
+  test('skips a Helm chart in a subdirectory, with a warning', () => {
     const directory = directoryWith({
       'good.yaml': POD,
       'web/Chart.yaml': 'name: web',
@@ -78,13 +78,13 @@ describe('lxpod check', () => {
     ]);
   });
 
-  test('reads each manifest in a folder once, and nothing else', () => {
+  test('reads each manifest in a directory once, and nothing else', () => {
     const directory = directoryWith({ 'a/b/c.yml': BAD, 'a/notes.txt': '[', 'a/.git/x.yaml': '[', 'z.yaml': BAD });
     symlinkSync(directory, join(directory, 'a/loop'));
     expect(findings(directory, ['.', 'z.yaml']).map(({ file }) => file)).toEqual(['a/b/c.yml', 'z.yaml']);
   });
 
-  test('names what it cannot read, and goes on', () => {
+  test('reports an unreadable file, and checks the others', () => {
     const directory = directoryWith({ 'huge.yaml': '', 'none/notes.txt': '', 'bad.yaml': BAD });
     truncateSync(join(directory, 'huge.yaml'), 2 ** 30);
     expect(

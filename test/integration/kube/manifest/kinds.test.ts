@@ -45,7 +45,7 @@ test.each([
   ['skaffold/v3', 'Config'],
   ['admissionregistration.k8s.io/v1beta1', 'MutatingAdmissionPolicy'],
   ['policy/v1', 'Eviction'],
-])('%s %s may exist, and is only not checked', (apiVersion, kind) => {
+])('%s %s may exist, so it gets only a warning', (apiVersion, kind) => {
   expect(remarks(apiVersion, kind)).toEqual([expect.stringMatching(/^warning: .* was not checked/)]);
 });
 
@@ -103,13 +103,13 @@ describe('the commands', () => {
     expect([status, stdout + stderr]).toEqual([1, expect.stringMatching(/^<stdin>:3:10: error: .*mean "Pod"\?/s)]);
   });
 
-  test('a mistyped kind beside the policies is not passed over', async () => {
+  test('a mistyped kind beside the policies is reported', async () => {
     const input = object('admissionregistration.k8s.io/v1', 'ValidatingAdmisionPolicy');
     const { status, stderr } = await command({ root }, 'policy apply policy.json - --resource policy.json', { input });
     expect([status, stderr]).toEqual([1, expect.stringContaining('Did you mean "ValidatingAdmissionPolicy"?')]);
   });
 
-  test('policy apply still judges a version that was removed', async () => {
+  test('policy apply still evaluates a version that was removed', async () => {
     const input = object('batch/v1beta1', 'CronJob');
     const { stdout, stderr } = await command({ root }, 'policy apply policy.json --resource -', { input });
     expect(stderr).toContain('warning: apiVersion: batch/v1beta1 CronJob was removed');

@@ -25,7 +25,7 @@ test('an event from the future counts as just now', () => {
   expect(toMonotonic(Date.now() + 3_600_000)).toBe(monotonicNow());
 });
 
-test('a time that stays in use is remembered, however many others come and go', () => {
+test('a time that stays in use is never evicted from the cache', () => {
   const [past, wallTime] = [new MonotonicTimeCache(), Date.now()];
   const first = past.toMonotonic(wallTime);
   vi.setSystemTime(wallTime + 3_600_000);

@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { expect, test } from 'vitest';
 import { removeWithTempFiles } from '../../../../src/base/state/record.ts';
 
-test("a file goes with its own drafts, and with no other's", async ({ onTestFinished }) => {
+test('removing a file removes its own temporary files, and no others', async ({ onTestFinished }) => {
   const directory = mkdtempSync(`${tmpdir()}/drafts-`);
   onTestFinished(() => rmSync(directory, { recursive: true }));
   const others = ['a.json.json.0123abcd.draft', 'b.json'];

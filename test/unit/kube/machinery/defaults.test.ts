@@ -7,7 +7,7 @@ import { changed, fixture, pod } from '../../../support/manifests.ts';
 const containerWith = (fields) =>
   applyDefaults(changed(pod, { 'spec.containers.0': { name: 'web', ...fields } })).spec.containers[0];
 
-test('a Pod gets what the API server gives it, and is not changed itself', () => {
+test("a Pod gets the API server's defaults, in a copy", () => {
   const before = structuredClone(pod);
   expect(applyDefaults(pod).spec).toEqual({
     containers: [

@@ -4,11 +4,11 @@ import { decode } from '../../../../src/kube/machinery/decode/decode.ts';
 import { withManagedFields } from '../../../../src/kube/machinery/managed-fields/entries.ts';
 import { applyIntent } from '../../../../src/kube/machinery/managed-fields/field-manager.ts';
 import {
-  difference,
-  intersection,
-  formatPaths,
-  parseFieldSet,
   childElements,
+  difference,
+  formatPaths,
+  intersection,
+  parseFieldSet,
   union,
 } from '../../../../src/kube/machinery/managed-fields/field-set.ts';
 import { findBuiltInResource } from '../../../../src/kube/machinery/schema/catalog.ts';
@@ -33,7 +33,7 @@ test('sets of fields combine as sets of their paths do', () => {
   fc.assert(property, OPTIONS);
 });
 
-test('a key is the same however a client spells it', () => {
+test('a list key is canonical, however a client orders its fields', () => {
   expect(parseFieldSet({ 'k:{ "b": 1, "a": "\\u003c" }': {} })).toEqual({ 'k:{"a":"<","b":1}': {} });
   for (const bad of [{ a: {} }, { 'k:{': {} }, { 'f:a': 1 }]) expect(() => parseFieldSet(bad)).toThrow(SyntaxError);
 });

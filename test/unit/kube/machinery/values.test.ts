@@ -1,26 +1,30 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import * as quantities from '../../../../src/kube/machinery/quantity.ts';
-import * as selectors from '../../../../src/kube/machinery/selector.ts';
+import {
+  addQuantities,
+  compareQuantities,
+  formatQuantity,
+  mustParseQuantity,
+  parseQuantity,
+  quantityMillis,
+  quantityValue,
+} from '../../../../src/kube/machinery/quantity.ts';
+import {
+  formatLabelSelector,
+  matchesFields,
+  matchesLabels,
+  parseFieldSelector,
+  parseLabelSelector,
+} from '../../../../src/kube/machinery/selector.ts';
 
 describe('quantities', () => {
-  const {
-    addQuantities,
-    compareQuantities,
-    formatQuantity,
-    parseQuantity,
-    mustParseQuantity: quantity,
-    quantityMillis,
-    quantityValue,
-  } = quantities;
-
   // prettier-ignore
   test.each([
     ['1.5Gi', '1536Mi'], ['1024Mi', '1Gi'], ['1000m', '1'], ['0.1', '100m'], [1500, '1500'], ['1000', '1k'], ['12e6', '12e6'],
     ['1e-3', '1e-3'], ['0.5Ki', '512'], ['0.1Ki', '102400m'], ['0.1n', '1n'], ['-0', '0'], ['1E', '1E'], ['8Ei', '9223372036854775807'],
-  ])('%s is spelled %s', (text, canonical) => expect(formatQuantity(quantity(text))).toBe(canonical));
+  ])('the canonical form of %s is %s', (text, canonical) => expect(formatQuantity(mustParseQuantity(text))).toBe(canonical));
 
-  test.each(['', '1GB', '1K', '1 Gi', '1e', '1e1.5', '--1', '1e99999999'])('%j is none', (text) => {
+  test.each(['', '1GB', '1K', '1 Gi', '1e', '1e1.5', '--1', '1e99999999'])('%j is not a quantity', (text) => {
     expect(parseQuantity(text)).toBeUndefined();
   });
 
@@ -31,15 +35,14 @@ describe('quantities', () => {
     expect([quantityValue('1m'), quantityMillis('1.0001'), quantityValue('1Ki')]).toEqual([1, 1001, 1024]);
   });
 
-  test('spelling keeps the value', () => {
+  test('formatting keeps the value', () => {
     const amounts = fc.stringMatching(/^-?\d{1,9}(\.\d{0,6})?([numkMGT]|[KMG]i|e-?\d)?$/);
-    const keeps = (text) => compareQuantities(formatQuantity(quantity(text)), text) === 0;
+    const keeps = (text) => compareQuantities(formatQuantity(mustParseQuantity(text)), text) === 0;
     fc.assert(fc.property(amounts, keeps), { seed: 1, numRuns: 2000 });
   });
 });
 
 describe('selectors', () => {
-  const { formatLabelSelector, matchesFields, matchesLabels, parseFieldSelector, parseLabelSelector } = selectors;
   const labels = { app: 'web', size: '3', blank: '' };
 
   // prettier-ignore

@@ -57,7 +57,7 @@ describe('warnings', () => {
     ]);
   });
 
-  test('none for what is optional, or of which the files say nothing', () => {
+  test('none for an optional reference, or a kind that the files lack', () => {
     expect(checkObjects(reading({ name: 'settings', key: 'mod', optional: true }), settings)).toEqual([]);
     expect(
       checkObjects(reading({ name: 'settings', key: 'mod' }), changed(settings, { 'metadata.namespace': 'other' })),
@@ -134,7 +134,7 @@ test.yaml:8:7: error: spec.containers[0].imge: unknown field "imge"
     expect(report).not.toMatch(/^fake/m);
   });
 
-  test('shows only the part of a long line around the fault', () => {
+  test('shows only the part of a long line around the error', () => {
     const text = JSON.stringify(changed(pod, { 'metadata.annotations.a': 'x'.repeat(5000), 'spec.stray': 1 }));
     const [, line, caret] = renderDiagnostics(checkText(text)).split('\n');
     expect(line.length).toBeLessThan(140);

@@ -1,4 +1,4 @@
-// Integers of 64 bits, in each library that reads, writes or computes with them. test/unit/api/integers has the API.
+// Integers of 64 bits, in each library that reads, writes or computes with them. The API server has its own test of them.
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { exportPods } from '../../../../src/addons/terraform/export.ts';
@@ -26,7 +26,7 @@ describe('JSON and YAML', () => {
     ),
   }));
 
-  test('give back any document', () => {
+  test('round-trip any document', () => {
     holds(anyJson, fc.constantFrom(undefined, 2), (value, indent) => {
       const written = stringifyJson({ value }, undefined, indent);
       expect(parseJson(written)).toEqual({ value });
@@ -58,7 +58,7 @@ describe('JSON and YAML', () => {
   });
 });
 
-test("a selector's Gt and Lt tell neighbours apart", () => {
+test("a selector's Gt and Lt distinguish adjacent integers", () => {
   const matches = (operator, n) => matchesLabels([{ key: 'id', operator, values: [`${n}`] }], { id: `${BIG}` });
   expect([matches('Gt', BIG - 1n), matches('Gt', BIG), matches('Lt', BIG + 1n)]).toEqual([true, false, true]);
 });
@@ -104,7 +104,7 @@ describe('policies', () => {
     [denyUnless({ operator: 'GreaterThan', value: `${BIG}` })],
     [denyUnless({ operator: 'AnyNotIn', value: [BIG] })],
     [{ cel: { expressions: [{ expression: `object.spec.terminationGracePeriodSeconds == ${BIG}` }] } }],
-  ])('tell an integer from the next (%#)', (validate) => {
+  ])('distinguish adjacent integers (%#)', (validate) => {
     expect([BIG, BIG + 1n].map((n) => resultOf({ validate }, withGrace(n)).status)).toEqual(['pass', 'fail']);
   });
 

@@ -39,7 +39,7 @@ function expectSoundFindings(text) {
   }
 }
 
-test('no text makes the reader throw, and findings point into it', () => {
+test('no text makes the reader throw, and diagnostics point into it', () => {
   const pieces = [
     ...' \t\n\r:-,[]{}"\'#&*!|>?%\\\0\uFEFF'.split(''),
     '\n---\n',
@@ -84,7 +84,7 @@ test('no CRD makes the check of its objects throw', () => {
   fc.assert(fc.property(damaged([cacheDefinition]), damaged([cache]), judge), runs(200));
 });
 
-test('any value at all is refused with a fault', () => {
+test('any value at all is refused with an error', () => {
   fc.assert(
     fc.property(fc.anything(), (value) => validate(value).length > 0),
     runs(300),

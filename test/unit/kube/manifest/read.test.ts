@@ -66,7 +66,7 @@ describe('a file as people save it', () => {
   });
 });
 
-describe('text whose meaning is in doubt', () => {
+describe('ambiguous or broken text', () => {
   test.each([
     ['a: 1\nb: 2\na: 3\nb: 4', ['3:1 duplicate key "a"', '4:1 duplicate key "b"']],
     ['a:\n\tb: 1', ['2:1 a tab is used for indentation']],
@@ -90,7 +90,7 @@ describe('text whose meaning is in doubt', () => {
   });
 });
 
-describe('places', () => {
+describe('positions', () => {
   const [, second] = read(
     'a: 1\n---\nbase: &b {x: "q"}\nlist: [\n1,\n{y1: 2}]\ncopy:\n  <<: *b\n  text: |\n    t\n',
   ).manifests;

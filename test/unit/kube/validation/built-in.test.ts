@@ -1,15 +1,15 @@
 import { describe, expect, test } from 'vitest';
-import { changed, faultsOf, fixture, fixtures, pod } from '../../../support/manifests.ts';
+import { changed, errorsOf, fixture, fixtures, pod } from '../../../support/manifests.ts';
 
 test.each(fixtures.map((object) => [object.kind, object.metadata.name, object]))('%s %s is valid', (_, __, object) => {
-  expect(faultsOf(object)).toEqual([]);
+  expect(errorsOf(object)).toEqual([]);
 });
 
 const WEB = 'spec.containers.0';
 const web = 'spec.containers[0]';
 const TERM = 'spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms';
 
-// Each row is a fixture, a field, the value that it is given, and the faults that kube-apiserver reports.
+// Each row is a fixture, a field, the value that it is given, and the errors that kube-apiserver reports.
 // prettier-ignore
 const CASES = [
   ['Pod', 'metadata.name', 'Web', 'Invalid metadata.name'],
@@ -86,20 +86,20 @@ const CASES = [
 ];
 
 describe.each([...new Set(CASES.map(([id]) => id))])('%s', (id) => {
-  const cases = CASES.filter(([each]) => each === id).map(([, path, value, ...faults]) => ({ path, value, faults }));
-  test.each(cases)('$path: $faults', ({ path, value, faults }) => {
-    expect(new Set(faultsOf(fixture(id, { [path]: value })))).toEqual(new Set(faults));
+  const cases = CASES.filter(([each]) => each === id).map(([, path, value, ...errors]) => ({ path, value, errors }));
+  test.each(cases)('$path: $errors', ({ path, value, errors }) => {
+    expect(new Set(errorsOf(fixture(id, { [path]: value })))).toEqual(new Set(errors));
   });
 });
 
-test('every fault is reported at once, and none that only follows from a malformed value', () => {
+test('every error is reported at once, and none that only follows from a malformed value', () => {
   const object = changed(pod, {
     'metadata.name': 'Web',
     [`${WEB}.image`]: ['nginx'],
     [`${WEB}.tty`]: 'yes',
     'spec.dns': 1,
   });
-  expect(faultsOf(object)).toEqual([
+  expect(errorsOf(object)).toEqual([
     `Malformed ${web}.image`,
     `Malformed ${web}.tty`,
     'Unknown spec.dns',
@@ -109,14 +109,14 @@ test('every fault is reported at once, and none that only follows from a malform
 
 test('other built-in kinds have their required fields and enumerations checked', () => {
   const storageClass = { apiVersion: 'storage.k8s.io/v1', kind: 'StorageClass', metadata: { name: 'fast' } };
-  expect(faultsOf({ ...storageClass, reclaimPolicy: 'Keep' })).toEqual([
+  expect(errorsOf({ ...storageClass, reclaimPolicy: 'Keep' })).toEqual([
     'Required provisioner',
     'NotSupported reclaimPolicy',
   ]);
   const binding = { apiVersion: 'rbac.authorization.k8s.io/v1', kind: 'RoleBinding', metadata: { name: 'a:b' } };
-  expect(faultsOf({ ...binding, roleRef: { kind: 'Role', name: 'reader' } })).toEqual([]);
+  expect(errorsOf({ ...binding, roleRef: { kind: 'Role', name: 'reader' } })).toEqual([]);
 });
 
 test('an object past the size of a request is refused as a whole', () => {
-  expect(faultsOf(fixture('ConfigMap', { 'data.mode': 'x'.repeat(4 << 20) }))).toEqual(['Malformed ']);
+  expect(errorsOf(fixture('ConfigMap', { 'data.mode': 'x'.repeat(4 << 20) }))).toEqual(['Malformed ']);
 });

@@ -46,7 +46,7 @@ const pool = (spec) => ({
   metadata: { name: 'a', resourceVersion: '1' },
   spec,
 });
-const lines = (faults) => faults.map(({ field, message }) => `${field}: ${message}`);
+const lines = (errors) => errors.map(({ field, message }) => `${field}: ${message}`);
 const create = (rule, spec) =>
   lines(validate({ ...pool(spec), metadata: { name: 'a' } }, { crds: [definitionWith(rule)] }));
 const update = (rule, old, spec) =>

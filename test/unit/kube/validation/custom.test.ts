@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { applyDefaults, validate } from '../../../../src/cmd/library.ts';
-import { cache, cacheDefinition, changed, checkObjects, faultsOf } from '../../../support/manifests.ts';
+import { cache, cacheDefinition, changed, checkObjects, errorsOf } from '../../../support/manifests.ts';
 
 const options = { crds: [cacheDefinition] };
 const SCHEMA = 'spec.versions.0.schema.openAPIV3Schema.properties.spec';
@@ -13,7 +13,7 @@ test.each([
   ['spec.shards', null],
   ['spec.extra.more', [{}]],
   ['status.ready', 'thrown away'],
-])('%s may be %j', (path, value) => expect(faultsOf(changed(cache, { [path]: value }), options)).toEqual([]));
+])('%s may be %j', (path, value) => expect(errorsOf(changed(cache, { [path]: value }), options)).toEqual([]));
 
 test.each([
   ['spec.size', undefined, 'Required spec.size'],
@@ -34,8 +34,8 @@ test.each([
   ['spec.store.bucket', 'too', 'Invalid spec.store'],
   ['spec.replica', 1, 'Unknown spec.replica'],
   ['metadata.lables', {}, 'Unknown metadata.lables'],
-])('%s may not be %j', (path, value, fault) =>
-  expect(faultsOf(changed(cache, { [path]: value }), options)).toEqual([fault]),
+])('%s may not be %j', (path, value, error) =>
+  expect(errorsOf(changed(cache, { [path]: value }), options)).toEqual([error]),
 );
 
 test('defaults are applied, in lists too', () => {
@@ -49,9 +49,9 @@ test('a CRD among the checked objects applies to those before it', () => {
   ]);
 });
 
-test('an unknown kind is a warning in a file, and a fault to the library', () => {
+test('an unknown kind is a warning in a file, and an error to the library', () => {
   expect(checkObjects(cache)).toMatchObject([{ severity: 'warning', rule: 'UnknownKind', field: 'kind' }]);
-  expect(faultsOf(cache)).toEqual(['NotSupported kind']);
+  expect(errorsOf(cache)).toEqual(['NotSupported kind']);
 });
 
 test.each([
@@ -65,8 +65,8 @@ test.each([
     { type: 'string', enum: 1 },
     `Malformed spec.versions[0].schema.openAPIV3Schema.properties.spec.properties.zones.items.enum`,
   ],
-])('a CRD whose %s is %j is refused', (path, value, fault) => {
+])('a CRD whose %s is %j is refused', (path, value, error) => {
   const crd = changed(cacheDefinition, { [path]: value });
-  expect(faultsOf(crd)).toEqual([fault]);
+  expect(errorsOf(crd)).toEqual([error]);
   expect(() => validate(cache, { crds: [crd] })).toThrow('a CRD is invalid');
 });

@@ -40,7 +40,7 @@ test.each([
   ['a bound claim that shrinks', bound, { 'spec.resources.requests.storage': '9Gi' }, ['Forbidden spec.resources.requests.storage']],
   ['an unbound claim that grows', fixture('PersistentVolumeClaim'), { 'spec.resources.requests.storage': '11Gi' }, ['Forbidden spec']],
   ["a volume's source", fixture('PersistentVolume'), { 'spec.local.path': '/other' }, ['Forbidden spec.persistentvolumesource']],
-])('%s', (_, before, changes, faults) => expect(summary(update(before, changes))).toEqual(faults));
+])('%s', (_, before, changes, errors) => expect(summary(update(before, changes))).toEqual(errors));
 
 // prettier-ignore
 test.each([
@@ -51,8 +51,8 @@ test.each([
   ['ephemeralcontainers', pod, { spec: debugged.spec }, []],
   ['ephemeralcontainers', debugged, { 'spec.ephemeralContainers.0.image': 'other' }, ['Forbidden spec.ephemeralContainers']],
   ['ephemeralcontainers', pod, { 'spec.ephemeralContainers': [{ name: 'web', image: 'a' }] }, ['Duplicate spec.ephemeralContainers[0].name']],
-])('the subresource %s, case %#', (subresource, before, changes, faults) => {
-  expect(summary(update(before, changes, subresource))).toEqual(faults);
+])('the subresource %s, case %#', (subresource, before, changes, errors) => {
+  expect(summary(update(before, changes, subresource))).toEqual(errors);
 });
 
 test('the hint names what changed', () => {
