@@ -3,6 +3,7 @@ import { readFile } from 'node:fs/promises';
 import { promisify } from 'node:util';
 import { errorMessage, hasCode, LxpodError } from '../../base/errors.ts';
 import { clockStep, monotonicNow } from '../../base/host/clock.ts';
+import { tryParseJson } from '../../base/json.ts';
 import type { ExecConfig, RestConfig } from './rest-config.ts';
 
 export interface Credential {
@@ -36,7 +37,8 @@ export async function fetchCredential(config: RestConfig, signal?: AbortSignal):
   }
   if (!exec || token || cert || username) return { token, cert, key, renewAt: Infinity };
 
-  const status = parseExecCredential(await runPlugin(exec, config, signal))?.status;
+  // A parser's error message could quote the secret.
+  const status = (tryParseJson(await runPlugin(exec, config, signal)) as ExecCredential | undefined)?.status;
   if (!status?.token && !status?.clientCertificateData) {
     const message = `the credential plugin ${exec.command} printed no ExecCredential with a token or a certificate`;
     throw new LxpodError('failed', message);
@@ -69,13 +71,4 @@ async function runPlugin(plugin: ExecConfig, config: RestConfig, signal?: AbortS
     throw new LxpodError('failed', `the credential plugin ${command} ${what}`, { hint, cause });
   });
   return stdout;
-}
-
-/** Drops the parser's error, because its message could quote the secret. */
-function parseExecCredential(text: string): ExecCredential | undefined {
-  try {
-    return JSON.parse(text) as ExecCredential;
-  } catch {
-    return undefined;
-  }
 }

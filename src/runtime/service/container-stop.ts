@@ -1,5 +1,6 @@
 // Implements `Runtime.stopContainer` and `Runtime.removeContainer`.
 import { setTimeout as sleep } from 'node:timers/promises';
+import { timerDelay } from '../../base/concurrency.ts';
 import { removeTree } from '../../base/host/mounts.ts';
 import { isAlive, type ProcessId } from '../../base/host/process.ts';
 import { step } from '../shim/steps.ts';
@@ -9,8 +10,6 @@ import type { ContainerRecord } from '../store/records.ts';
 import { waitForMonitorExit } from './container-exit.ts';
 import type { Context } from './context.ts';
 
-/** The longest delay that a timer accepts. */
-const MAX_TIMER_MS = 2 ** 31 - 1;
 const INIT_POLL_MS = 100;
 /**
  * How long a system's init may take to handle either halt signal. After that it gets SIGUSR2, on which BusyBox's init
@@ -32,7 +31,7 @@ async function terminateContainer(context: Context, container: ContainerRecord, 
   if (graceSeconds > 0) {
     const finished = new AbortController();
     const { signal } = finished;
-    const grace = sleep(Math.min(graceSeconds * 1000, MAX_TIMER_MS), undefined, { signal });
+    const grace = sleep(timerDelay(graceSeconds * 1000), undefined, { signal });
     const signalled = sendStopSignal(context, container, signal).then(() => exit);
     await Promise.race([exit, grace, signalled]).finally(() => finished.abort());
   }

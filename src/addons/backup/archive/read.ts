@@ -7,7 +7,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { Readable } from 'node:stream';
 
 import { errorMessage, hasCode, ignoring, LxpodError } from '../../../base/errors.ts';
-import { isObject, type JsonObject, parseJson, repairInt64Limits } from '../../../base/json.ts';
+import { isObject, type JsonObject, repairInt64Limits, tryParseJson } from '../../../base/json.ts';
 import { paddingSize, type TarHeader } from '../../../base/tar/header.ts';
 import { readTar } from '../../../base/tar/reader.ts';
 import { poolVolumeOf } from '../../../controllers/volume/context.ts';
@@ -138,12 +138,9 @@ async function readText({ name, size }: Member, chunks: AsyncIterable<Buffer>): 
 }
 
 function parseObject(json: string, where: string): Record<string, unknown> {
-  try {
-    const value = parseJson(json);
-    if (isObject(value)) return value;
-  } catch {
-    // The parser's message would quote the text, which may be a Secret.
-  }
+  // A parser's error message would quote the text, which may be a Secret.
+  const value = tryParseJson(json);
+  if (isObject(value)) return value;
   throw new Error(`${where} is not a JSON object`);
 }
 

@@ -1,7 +1,7 @@
 // A namespaced policy acts with its author's permissions, so permission to write policies grants no other permission.
 import { isDeepStrictEqual } from 'node:util';
 import { LxpodError } from '../../../base/errors.ts';
-import { isObject } from '../../../base/json.ts';
+import { isObject, tryParseJson } from '../../../base/json.ts';
 import { type AnyObject, Attachment, type Policy, type ResourceType } from '../../../kube/policy/engine/types.ts';
 import { restrict, wrapPhases } from '../../../kube/policy/loader/restrict.ts';
 import { RBAC_GROUP } from '../../../kube/types/auth.ts';
@@ -23,12 +23,9 @@ const READ = ['get', 'list'];
 export function getAuthor({ metadata }: KubeObject): UserInfo | undefined {
   const text = metadata?.namespace && metadata.annotations?.[AUTHOR_ANNOTATION];
   if (!text) return undefined;
-  try {
-    const { name, groups } = JSON.parse(text) as { name?: unknown; groups?: unknown };
-    if (typeof name === 'string' && Array.isArray(groups)) return { name, groups: groups.map(String) };
-  } catch {
-    // Root edited the annotation and broke it. Fail closed: the policy gets no permissions.
-  }
+  const { name, groups } = (tryParseJson(text) ?? {}) as { name?: unknown; groups?: unknown };
+  if (typeof name === 'string' && Array.isArray(groups)) return { name, groups: groups.map(String) };
+  // Root edited the annotation and broke it. Fail closed: the policy gets no permissions.
   return { name: text, groups: [] };
 }
 

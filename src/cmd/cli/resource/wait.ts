@@ -1,12 +1,10 @@
+import { timerDelay } from '../../../base/concurrency.ts';
 import { LxpodError } from '../../../base/errors.ts';
 import { monotonicNow } from '../../../base/host/clock.ts';
 import { Reflector } from '../../../client/cache/reflector.ts';
 import type { Resource } from '../../../client/client.ts';
 import type { KubeObject } from '../../../kube/types/meta.ts';
 import type { Target } from './builder.ts';
-
-/** Node.js fires a timer with a longer delay at once. */
-const MAX_TIMER_MS = 2 ** 31 - 1;
 
 interface WaitTarget extends Target {
   /** On the monotonic clock. The objects are tested once even if it has passed. */
@@ -37,7 +35,7 @@ export async function waitForObjects(
       const subject = [resource.type.plural, name].filter(Boolean).join('/');
       const onTimeout = (): void =>
         reject(new LxpodError('timeout', `timed out waiting for the condition on ${subject}`));
-      timer = setTimeout(onTimeout, Math.min(Math.max(0, deadline - monotonicNow()), MAX_TIMER_MS));
+      timer = setTimeout(onTimeout, timerDelay(deadline - monotonicNow()));
     });
   } finally {
     clearTimeout(timer);

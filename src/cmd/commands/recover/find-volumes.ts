@@ -2,7 +2,7 @@
 // had.
 import { posix } from 'node:path';
 import { LxpodError } from '../../../base/errors.ts';
-import { parseJson } from '../../../base/json.ts';
+import { tryParseJson } from '../../../base/json.ts';
 import { newPersistentVolume } from '../../../controllers/volume/context.ts';
 import { RECORD_FORMAT, type VolumeRecord } from '../../../controllers/volume/label.ts';
 import { formatQuantity, mustParseQuantity } from '../../../kube/machinery/quantity.ts';
@@ -76,12 +76,7 @@ export async function findVolumes(
 
 /** A record that can't be parsed counts as missing. */
 function recordOf({ name, config }: Located & { name: string }): VolumeRecord | undefined {
-  let record: Partial<VolumeRecord> | null;
-  try {
-    record = parseJson(config[RECORD_KEY] ?? 'null') as Partial<VolumeRecord> | null;
-  } catch {
-    return undefined;
-  }
+  const record = tryParseJson(config[RECORD_KEY] ?? 'null') as Partial<VolumeRecord> | null | undefined;
   if (Number(record?.format) > RECORD_FORMAT) {
     const message = `the record on ${name} has format ${record?.format}; this lxpod reads ${RECORD_FORMAT}`;
     throw new LxpodError('unsupported', message, { hint: 'A newer lxpod wrote it. Upgrade this one.' });

@@ -1,7 +1,7 @@
 // The conditions in `preconditions`, `deny` and exceptions.
 import { isDeepStrictEqual } from 'node:util';
 import { parseDuration, SECOND } from '../../../base/duration.ts';
-import { isNumber, type JsonNumber, parseJson } from '../../../base/json.ts';
+import { isNumber, type JsonNumber, tryParseJson } from '../../../base/json.ts';
 import type { Field } from '../../machinery/field.ts';
 import { ANY, type Infer, listOf, record, STRING, validateShape } from '../engine/shape.ts';
 import { matchesWildcard } from '../engine/wildcard.ts';
@@ -128,11 +128,7 @@ function toMembershipTest(value: unknown): ((key: string) => boolean) | undefine
 }
 
 function parseList(text: string): unknown {
-  try {
-    return text.trimStart().startsWith('[') ? parseJson(text) : [text];
-  } catch {
-    return [text];
-  }
+  return (text.trimStart().startsWith('[') && tryParseJson(text)) || [text];
 }
 
 const membership =

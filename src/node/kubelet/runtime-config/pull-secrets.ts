@@ -1,5 +1,6 @@
 // Finds registry credentials in `imagePullSecrets`, like kubelet's credential keyring.
 import { LxpodError } from '../../../base/errors.ts';
+import { tryParseJson } from '../../../base/json.ts';
 import type { Secret } from '../../../kube/types/core.ts';
 import type { Credentials } from '../../../runtime/images.ts';
 
@@ -26,12 +27,11 @@ export function lookUpCredentials(repository: string, secret: Secret): Credentia
 
 function parseDockerConfig({ type, data = {}, metadata }: Secret): DockerConfig {
   const parse = (key: string): unknown => {
-    try {
-      return JSON.parse(Buffer.from(data[key] ?? '', 'base64').toString());
-    } catch {
-      // Don't pass the parser's message on: it would quote the secret.
+    // A parser's error message would quote the secret.
+    const value = tryParseJson(Buffer.from(data[key] ?? '', 'base64').toString());
+    if (value === undefined)
       throw new LxpodError('invalid', `the key ${key} of the Secret ${metadata?.name} is not JSON`);
-    }
+    return value;
   };
   if (type === 'kubernetes.io/dockercfg') return (parse('.dockercfg') as DockerConfig | null) ?? {};
   if (type !== 'kubernetes.io/dockerconfigjson') return {};
