@@ -6,7 +6,7 @@ import { text } from 'node:stream/consumers';
 import { expect, test } from 'vitest';
 import { requestShim } from '../../../src/runtime/shim/client.ts';
 
-test('a relay that hangs up is asked again, and counts as ended only when nothing listens', async ({
+test('a shim that hangs up is asked again, and counts as ended only when nothing listens', async ({
   onTestFinished,
 }) => {
   const directory = mkdtempSync(`${tmpdir()}/lxpod-relay-`);
