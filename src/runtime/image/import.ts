@@ -4,7 +4,7 @@ import { LxpodError } from '../../base/errors.ts';
 import { tryProgram } from '../../base/host/program.ts';
 import { decompress, detectCompression } from '../../base/tar/decompress.ts';
 import type { ImportOptions } from '../images.ts';
-import { asObject, asObjects, asString, asStrings, parseDocument, parseManifest } from './manifest.ts';
+import { asObject, asObjects, asString, asStrings, parseDocument, parseJsonValue, parseManifest } from './manifest.ts';
 import { parseReference } from './reference.ts';
 import { PASSED_FILE, skopeo } from './skopeo.ts';
 import type { ImageStore } from './store.ts';
@@ -93,7 +93,7 @@ async function listImages(archive: Archive): Promise<ArchiveImage[]> {
 
 async function readJson(archive: Archive, name: string): Promise<unknown> {
   const content = await readMember(archive, name);
-  return content === undefined ? undefined : parseDocument(content, name);
+  return content === undefined ? undefined : parseJsonValue(content, name);
 }
 
 async function readMember({ file, signal }: Archive, name: string): Promise<string | undefined> {

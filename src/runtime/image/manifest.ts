@@ -31,8 +31,12 @@ export function sha256Digest(content: string | Uint8Array): string {
 }
 
 export function parseDocument(text: string, what: string): JsonObject {
+  return asObject(parseJsonValue(text, what));
+}
+
+export function parseJsonValue(text: string, what: string): unknown {
   try {
-    return asObject(JSON.parse(text));
+    return JSON.parse(text);
   } catch (cause) {
     throw new LxpodError('invalid', `its ${what} is not JSON`, { cause });
   }
