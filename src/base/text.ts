@@ -15,3 +15,6 @@ export const GO_ESCAPES: ReadonlyMap<string, string> = new Map([
   ['"', '\\"'],
   ['\\', '\\\\'],
 ]);
+
+/** Formats a count with its noun, such as `1 error` or `2 errors`. */
+export const pluralize = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;

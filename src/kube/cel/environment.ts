@@ -45,10 +45,7 @@ export class Environment {
     this.#options = options;
   }
 
-  /**
-   * Compiles an expression, or returns the cached program. Bad syntax or an unknown name throws `invalid`, with the
-   * line and column.
-   */
+  /** Compiles an expression, or returns the cached program. Bad syntax or an unknown name throws `invalid`. */
   compile(source: string): Program {
     let program = this.#programs.get(source);
     if (!program) {

@@ -8,9 +8,7 @@ import { POLICY_RESOURCES } from './kinds.ts';
 /** The policy resources, without exceptions and bindings, which have no effect on their own. */
 const POLICIES = POLICY_RESOURCES.filter((name) => !/^policyexceptions\.|bindings\./.test(name));
 
-/**
- * Maintains the file that tells `lxpod run` where policies apply. A write is answered only after the file reflects it.
- */
+/** Maintains the file that tells `lxpod run` where policies apply. It is updated before a write is answered. */
 export async function publishAdmissionScope(
   store: Store,
   { directory, onWarning }: { directory: string; onWarning: (error: unknown) => void },

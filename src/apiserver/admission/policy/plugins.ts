@@ -1,5 +1,4 @@
-// The admission plugins for Pod Security Admission and for the stored policies. Both evaluate through the policy
-// engine.
+// The admission plugins for Pod Security Admission and for the stored policies. Both use the policy engine.
 import { hasReason } from '../../../client/status-error.ts';
 import {
   isBlocking,
@@ -152,10 +151,7 @@ function isPolicyRemoval({ operation, kind, old }: AdmissionRequest): boolean {
   return POLICY_RESOURCES.includes(kind.name) && (operation === 'DELETE' || Boolean(old?.metadata?.deletionTimestamp));
 }
 
-/**
- * No policy can stop an administrator from removing a policy, and a namespaced policy can't stop any user from doing
- * so.
- */
+/** No policy can stop an administrator from removing a policy, and no namespaced policy can stop any user. */
 function policiesForRemoval(set: PolicySet, { user, kind, name }: AdmissionRequest, rbac: RbacAuthorizer): PolicySet {
   if (rbac.authorize({ user, verb: 'delete', group: kind.group, resource: kind.plural, name }).allowed)
     return NO_POLICIES;

@@ -2,14 +2,14 @@
 import { LxpodError } from '../../../base/errors.ts';
 import { isObject } from '../../../base/json.ts';
 import type { Resource } from '../../../client/client.ts';
-import type { PathSegment } from '../../../kube/machinery/field.ts';
+import { formatPath, type PathSegment } from '../../../kube/machinery/field.ts';
 import type { Catalog } from '../../../kube/machinery/schema/catalog.ts';
 import { matchesLabels, parseLabelSelector } from '../../../kube/machinery/selector.ts';
 import type { Diagnostic } from '../../../kube/manifest/diagnostic.ts';
 import { loadInputs } from '../../../kube/manifest/load.ts';
 import { eachManifest, type Manifest } from '../../../kube/manifest/read.ts';
-import { renderDiagnostics } from '../../../kube/manifest/report.ts';
 import type { ObjectMeta, ResourceType } from '../../../kube/types/meta.ts';
+import { reportDiagnostics } from '../diagnostics.ts';
 import type { Connection } from './connect.ts';
 
 export interface FilenameFlags {
@@ -97,25 +97,7 @@ function definedType({ catalog }: ManifestFiles, apiVersion: string, kind: strin
 }
 
 export function errorAt(manifest: Manifest, path: PathSegment[], message: string, hint?: string): Diagnostic {
-  const field = path
-    .map((step) => (typeof step === 'number' ? `[${step}]` : `.${step}`))
-    .join('')
-    .slice(1);
-  return manifest.diagnostic(path, { severity: 'error', rule: 'Refused', field, message, hint });
-}
-
-export function printDiagnostics(diagnostics: readonly Diagnostic[]): void {
-  const color = process.stderr.isTTY && process.stderr.hasColors();
-  if (diagnostics.length > 0) process.stderr.write(renderDiagnostics(diagnostics, { color }));
-}
-
-/** Prints the diagnostics, and throws if one of them is an error. */
-export function reportDiagnostics(findings: readonly Diagnostic[]): void {
-  printDiagnostics(findings);
-  const errors = findings.filter(({ severity }) => severity === 'error').length;
-  if (errors === 0) return;
-  const count = `${errors} ${errors === 1 ? 'error' : 'errors'}`;
-  throw new LxpodError('invalid', `${count} in the manifests; nothing was changed`);
+  return manifest.diagnostic(path, { severity: 'error', rule: 'Refused', field: formatPath(path), message, hint });
 }
 
 function metadataOf({ object: { metadata } }: Manifest): ObjectMeta {

@@ -14,6 +14,7 @@ import {
 } from '../../../kube/types/meta.ts';
 import { addCrds } from '../../../kube/validation/create.ts';
 import { ADDON_KINDS } from '../../cli/addon-kinds.ts';
+import { reportDiagnostics } from '../../cli/diagnostics.ts';
 import { DRY_RUN_SUFFIX, type DryRunStrategy } from '../../cli/flags.ts';
 import { printLine, printWarning, reportStatusError } from '../../cli/messages.ts';
 import { getPrinter, qualifiedKind, qualifiedName } from '../../cli/printers/printers.ts';
@@ -21,7 +22,6 @@ import { withApi } from '../../cli/resource/connect.ts';
 import {
   type FilenameFlags,
   readManifestFiles,
-  reportDiagnostics,
   type ResolvedManifest,
   resolveManifests,
 } from '../../cli/resource/manifests.ts';

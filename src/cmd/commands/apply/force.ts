@@ -23,10 +23,7 @@ export function describeDataLoss(live: KubeObject): string | undefined {
   }
 }
 
-/**
- * Deletes the object and waits until it is gone. A StatefulSet's PVCs are kept for its replacement, whatever its
- * retention policy.
- */
+/** Deletes the object and waits until it is gone. A StatefulSet's PVCs are kept, whatever its retention policy. */
 export async function deleteForReplacement(client: Client, resource: Resource, live: KubeObject): Promise<void> {
   const { name = '', namespace, uid } = live.metadata ?? {};
   const ownsClaims =

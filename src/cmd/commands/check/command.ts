@@ -15,10 +15,10 @@ Examples:
 export function register(program: Command): void {
   program
     .command('check')
-    .description("Give kube-apiserver 1.34's verdict on manifests, with no root, engine or network.")
-    .argument('<path...>', 'YAML or JSON files, folders of them, or - for standard input')
-    .option('--crd <path>', 'a file or folder of CustomResourceDefinitions (repeatable)', collect)
-    .option('--policy <path>', 'a file or folder of policies that the objects must pass (repeatable)', collect)
+    .description('Validate manifests as kube-apiserver 1.34 does, with no root, engine or network.')
+    .argument('<path...>', 'YAML or JSON files, directories of them, or - for standard input')
+    .option('--crd <path>', 'a file or directory of CustomResourceDefinitions (repeatable)', collect)
+    .option('--policy <path>', 'a file or directory of policies that the objects must pass (repeatable)', collect)
     .addOption(
       new Option('-o, --output <format>', 'how to print the findings')
         .choices(['text', 'json', 'sarif'])

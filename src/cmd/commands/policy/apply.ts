@@ -21,8 +21,9 @@ import { dryRunCreate, type DryRunResult } from '../../../kube/policy/offline/dr
 import { summarize, toPolicyReport } from '../../../kube/policy/offline/policy-report.ts';
 import { addCrds } from '../../../kube/validation/create.ts';
 import { ADDON_KINDS } from '../../cli/addon-kinds.ts';
+import { printDiagnostics } from '../../cli/diagnostics.ts';
 import { getPrinter } from '../../cli/printers/printers.ts';
-import { oneLine, printDiagnostics } from './output.ts';
+import { oneLine } from './output.ts';
 
 export interface ApplyFlags {
   readonly resource?: string[];
@@ -63,7 +64,7 @@ export async function apply(paths: string[], flags: ApplyFlags): Promise<void> {
 
 /** Runs the policies on the resources. If any file has an error, prints it and returns `undefined`. */
 async function evaluateFiles(paths: string[], flags: ApplyFlags): Promise<DryRunResult[] | undefined> {
-  if (!flags.resource) throw new LxpodError('usage', 'name the objects to judge with --resource');
+  if (!flags.resource) throw new LxpodError('usage', 'name the objects to evaluate with --resource');
   const { set, others, diagnostics } = await loadPolicies(paths);
   const { manifests, diagnostics: unreadable } = await loadManifests(flags.resource);
   const reader = new TestFileReader();

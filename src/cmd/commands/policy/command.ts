@@ -45,8 +45,8 @@ export function register(program: Command): void {
   policy
     .command('test')
     .summary('run Kyverno tests')
-    .description('Run every kyverno-test.yaml below the folders, in hidden folders too.')
-    .argument('[path...]', 'folders, or test files', ['.'])
+    .description('Run every kyverno-test.yaml below the directories, in hidden directories too.')
+    .argument('[path...]', 'directories, or test files', ['.'])
     .addOption(outputOption('json', 'junit'))
     .addHelpText('after', TEST_HELP)
     .action(async (paths: string[], flags: TestFlags) => (await import('./test.ts')).test(paths, flags));
@@ -55,12 +55,8 @@ export function register(program: Command): void {
     .command('apply')
     .summary('show what policies do to objects')
     .description('Print what each rule says of each object, and the objects that are mutated or generated.')
-    .argument('<policy...>', 'files or folders of policies, with their exceptions, bindings and parameters')
-    .option(
-      '-r, --resource <path>',
-      'objects to judge: a file, a folder, or - for standard input (repeatable)',
-      collect,
-    )
+    .argument('<policy...>', 'files or directories of policies, with their exceptions, bindings and parameters')
+    .option('-r, --resource <path>', 'objects to evaluate: a file, a directory, or - for stdin (repeatable)', collect)
     .option('-f, --values-file <file>', "variables and Namespaces' labels, in a Values file")
     .option('-u, --userinfo <file>', 'who sends the objects, in a UserInfo file')
     .option('--context-file <file>', 'objects and images for rules to look up, in a Context file')
@@ -73,23 +69,19 @@ export function register(program: Command): void {
   policy
     .command('fuzz')
     .summary('look for objects that slip past policies')
-    .description('Make valid objects of the kinds that the policies match, and report their holes and faults.')
-    .argument('<policy...>', 'files or folders of policies, with their exceptions, bindings and parameters')
+    .description('Generate valid objects of the kinds that the policies match, and report bypasses and errors.')
+    .argument('<policy...>', 'files or directories of policies, with their exceptions, bindings and parameters')
     .addOption(
       new Option('--against <standard>', 'also report admitted Pods that this standard refuses').choices([
         'baseline',
         'restricted',
       ]),
     )
-    .option('--sample <path>', 'manifests to start from, and CRDs: a file or a folder (repeatable)', collect)
-    .option(
-      '--dict <file>',
-      "a dictionary in libFuzzer's format, in place of the schema's field names (repeatable)",
-      collect,
-    )
+    .option('--sample <path>', 'manifests to start from, and CRDs: a file or a directory (repeatable)', collect)
+    .option('--dict <file>', "a libFuzzer dictionary to use instead of the schema's names (repeatable)", collect)
     .option('--seed <number>', 'the same seed repeats a run', wholeNumber(0), 1)
     .option('--runs <number>', 'about how many objects to try', wholeNumber(1), 8000)
-    .option('--save <folder>', 'write each finding there as a Kyverno test')
+    .option('--save <directory>', 'write each finding there as a Kyverno test')
     .addOption(outputOption('json'))
     .addHelpText('after', FUZZ_HELP)
     .action(async (paths: string[], flags: FuzzFlags) => (await import('./fuzz.ts')).fuzz(paths, flags));

@@ -2,6 +2,7 @@ import { mkdirSync, readdirSync, writeFileSync } from 'node:fs';
 import { join, relative } from 'node:path';
 import { errorMessage, LxpodError } from '../../../base/errors.ts';
 import { stringifyJson } from '../../../base/json.ts';
+import { pluralize } from '../../../base/text.ts';
 import { type Diagnostic, emptyFileDiagnostic, hasErrors } from '../../../kube/manifest/diagnostic.ts';
 import { loadInputs } from '../../../kube/manifest/load.ts';
 import type { Policy } from '../../../kube/policy/engine/types.ts';
@@ -11,8 +12,9 @@ import { parseDictionary } from '../../../kube/policy/fuzz/known-values.ts';
 import { loadManifests, loadPolicies } from '../../../kube/policy/loader/load.ts';
 import type { Level } from '../../../kube/policy/pod-security/standard.ts';
 import { ADDON_KINDS } from '../../cli/addon-kinds.ts';
+import { printDiagnostics } from '../../cli/diagnostics.ts';
 import { getPrinter } from '../../cli/printers/printers.ts';
-import { oneLine, printDiagnostics } from './output.ts';
+import { oneLine } from './output.ts';
 
 export interface FuzzFlags {
   readonly against?: Level;
@@ -43,15 +45,8 @@ export async function fuzz(paths: string[], flags: FuzzFlags): Promise<void> {
   if (save) prepareDirectory(save);
 
   const against = flags.against && { level: flags.against, version: 'latest' };
-  const result = search(set, {
-    addonKinds: ADDON_KINDS,
-    seed,
-    runs,
-    against,
-    dictionary,
-    others,
-    samples: samples.manifests.map(({ object }) => object),
-  });
+  const objects = samples.manifests.map(({ object }) => object);
+  const result = search(set, { addonKinds: ADDON_KINDS, seed, runs, against, dictionary, others, samples: objects });
   const { findings, notes } = result;
   if (findings.length > 0) process.exitCode = 1;
   if (flags.output === 'json')
@@ -60,9 +55,7 @@ export async function fuzz(paths: string[], flags: FuzzFlags): Promise<void> {
     for (const { type, message, object } of findings)
       process.stdout.write(`---\n${oneLine(`# ${type}: ${message}`)}${await asYaml(object)}`);
     for (const note of notes) process.stderr.write(oneLine(`note: ${note}`));
-    process.stderr.write(
-      `${findings.length} finding${findings.length === 1 ? '' : 's'} in ${result.runs} objects, with --seed ${seed}\n`,
-    );
+    process.stderr.write(`${pluralize(findings.length, 'finding')} in ${result.runs} objects, with --seed ${seed}\n`);
   }
   if (save) await saveTests(findings, { directory: save, paths, fallback: first });
 }
@@ -70,14 +63,8 @@ export async function fuzz(paths: string[], flags: FuzzFlags): Promise<void> {
 const asYaml = async (object: object): Promise<string> => (await getPrinter('yaml'))(object);
 
 function asJson({ type, message, object, refused, culprit }: Finding): unknown {
-  return {
-    type,
-    message,
-    object,
-    refused,
-    policy: culprit?.policy.source.metadata?.name,
-    rule: culprit?.rule || undefined,
-  };
+  const { policy, rule } = culprit ?? {};
+  return { type, message, object, refused, policy: policy?.source.metadata?.name, rule: rule || undefined };
 }
 
 async function readDictionaries(paths: string[], diagnostics: Diagnostic[]): Promise<string[]> {
@@ -86,14 +73,8 @@ async function readDictionaries(paths: string[], diagnostics: Diagnostic[]): Pro
   return inputs.flatMap(({ file, text }) => {
     const { tokens, badLines } = parseDictionary(text);
     const [line] = badLines;
-    const where = {
-      file,
-      line: line ?? 1,
-      column: 1,
-      rule: 'Syntax',
-      field: '',
-      hint: 'Write each entry as "token" or name="token".',
-    };
+    const hint = 'Write each entry as "token" or name="token".';
+    const where = { file, line: line ?? 1, column: 1, rule: 'Syntax', field: '', hint };
     const more = badLines.length > 1 ? `, and so are ${badLines.length - 1} more` : '';
     if (tokens.length === 0)
       diagnostics.push({ ...where, severity: 'error', message: 'the dictionary has no entries' });
@@ -108,10 +89,10 @@ function prepareDirectory(directory: string): void {
   try {
     mkdirSync(directory, { recursive: true });
   } catch (cause) {
-    throw new LxpodError('failed', `can't make the folder ${directory}: ${errorMessage(cause)}`, { cause });
+    throw new LxpodError('failed', `can't make the directory ${directory}: ${errorMessage(cause)}`, { cause });
   }
   if (readdirSync(directory).length > 0)
-    throw new LxpodError('exists', `${directory} is not empty`, { hint: 'Name a new folder with --save.' });
+    throw new LxpodError('exists', `${directory} is not empty`, { hint: 'Name a new directory with --save.' });
 }
 
 async function saveTests(
@@ -120,11 +101,8 @@ async function saveTests(
 ): Promise<void> {
   for (const [index, finding] of findings.entries()) {
     const target = join(directory, `${index + 1}-${finding.type}`);
-    const test = toKyvernoTest(
-      finding,
-      paths.map((path) => relative(target, path)),
-      fallback,
-    );
+    const policyPaths = paths.map((path) => relative(target, path));
+    const test = toKyvernoTest(finding, policyPaths, fallback);
     mkdirSync(target);
     writeFileSync(join(target, RESOURCE_FILE), await asYaml(finding.object));
     writeFileSync(join(target, 'kyverno-test.yaml'), oneLine(`# ${finding.message}`) + (await asYaml(test)));

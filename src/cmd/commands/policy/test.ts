@@ -1,3 +1,4 @@
+import { pluralize } from '../../../base/text.ts';
 import {
   caseName,
   countResults,
@@ -7,7 +8,8 @@ import {
   runTest,
   type SuiteResult,
 } from '../../../kube/policy/kyverno-test/run.ts';
-import { oneLine, printDiagnostics } from './output.ts';
+import { printDiagnostics } from '../../cli/diagnostics.ts';
+import { oneLine } from './output.ts';
 
 export interface TestFlags {
   readonly output: 'text' | 'json' | 'junit';
@@ -23,10 +25,7 @@ export async function test(paths: string[], { output }: TestFlags): Promise<void
   const { passed, failed } = countResults(suites);
   if (failed > 0) process.exitCode = 1;
   if (output !== 'text') process.stdout.write(output === 'json' ? renderJson(suites) : renderJunit(suites));
-  else
-    process.stdout.write(
-      `${passed} passed, ${failed} failed, in ${suites.length} test file${suites.length === 1 ? '' : 's'}\n`,
-    );
+  else process.stdout.write(`${passed} passed, ${failed} failed, in ${pluralize(suites.length, 'test file')}\n`);
 }
 
 function printFailures({ file, cases, errors }: SuiteResult): void {

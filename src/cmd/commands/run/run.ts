@@ -7,7 +7,7 @@ import { isInAdmissionScope } from '../../../base/state/admission-scope.ts';
 import { checkPaths, type CheckResult } from '../../../kube/manifest/check.ts';
 import { type Diagnostic, hasErrors } from '../../../kube/manifest/diagnostic.ts';
 import type { Engine } from '../../../runtime/engine/engine.ts';
-import { printDiagnostics } from '../../cli/resource/manifests.ts';
+import { printDiagnostics } from '../../cli/diagnostics.ts';
 import { withPolicies } from '../policy/with-policies.ts';
 import { type Backend, namespaceOf, refuseField, type RunContext, type RunResult, runsPods } from './backend.ts';
 import { canRunDirectly } from './direct-admission.ts';

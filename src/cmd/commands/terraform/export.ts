@@ -7,9 +7,10 @@ import { toDiagnostic } from '../../../kube/manifest/check.ts';
 import type { Manifest } from '../../../kube/manifest/read.ts';
 import { type Pod, PODS } from '../../../kube/types/core.ts';
 import { decodeAndValidate } from '../../../kube/validation/create.ts';
+import { reportDiagnostics } from '../../cli/diagnostics.ts';
 import { printWarning } from '../../cli/messages.ts';
 import { withApi } from '../../cli/resource/connect.ts';
-import { errorAt, readManifestFiles, reportDiagnostics } from '../../cli/resource/manifests.ts';
+import { errorAt, readManifestFiles } from '../../cli/resource/manifests.ts';
 
 /** Prints nothing unless every source is valid. */
 export async function printResources(sources: readonly string[], { namespace }: { namespace?: string }): Promise<void> {

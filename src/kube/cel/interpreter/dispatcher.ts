@@ -51,10 +51,7 @@ export class Dispatcher {
     return this.#overloads.has(name);
   }
 
-  /**
-   * Returns the function with this name and argument count. When called, it selects an overload by the arguments'
-   * types.
-   */
+  /** Returns the function with this name and argument count. Each call selects an overload by argument types. */
   find(name: string, count: number): ((args: Value[]) => Value) | undefined {
     const overloads = this.#overloads
       .get(name)

@@ -29,9 +29,7 @@ export interface MacroHelper {
   reject(cause: string): never;
 }
 
-/**
- * Compiles a call that decides for itself when to evaluate its arguments. A method's receiver is the first argument.
- */
+/** Compiles a call that decides when to evaluate its arguments. A method's receiver is the first argument. */
 type Macro = (helper: MacroHelper, ...args: Expression[]) => Interpretable;
 
 export function asBool(value: Value): boolean {

@@ -17,9 +17,7 @@ export interface Declarations {
   objectTypes?: RegExp;
 }
 
-/**
- * Compiles a syntax tree to closures, so that names, macros and overloads are resolved once and not at each evaluation.
- */
+/** Compiles a syntax tree to closures, so that names, macros and overloads are resolved only once. */
 export class Planner implements MacroHelper {
   /** The declared variables that the expression reads. */
   readonly referencedVariables = new Set<string>();

@@ -13,10 +13,7 @@ export const MAX_COST = 10_000_000;
 // Evaluation is synchronous, so one module-level counter is enough, and no function needs it as a parameter.
 let remaining = Infinity;
 
-/**
- * Runs `work` with one cost budget, shared by all the expressions that it evaluates. A nested call uses the outer
- * budget.
- */
+/** Runs `work` with one cost budget for all the expressions that it evaluates. A nested call uses the outer budget. */
 export function withCostLimit<T>(work: () => T): T {
   if (remaining !== Infinity) return work();
   remaining = MAX_COST;

@@ -47,10 +47,7 @@ function requestValue(request: PolicyRequest): Value {
   return requests.get(request) ?? null;
 }
 
-/**
- * Evaluates the expressions of one policy on one request. Each of the policy's `variables` is computed once, on first
- * read.
- */
+/** Evaluates one policy's expressions on one request. Each of its `variables` is computed once, on first read. */
 export class Evaluator {
   readonly state: LookupState;
   /** The value of `object`. Each mutation replaces it. */

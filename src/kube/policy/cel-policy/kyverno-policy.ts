@@ -139,7 +139,7 @@ function mutateTargets(trigger: Evaluator, { spec }: Variant, context: PolicyCon
       object: target,
       confinedTo: context.confinedTo,
     });
-    const mutate = () =>
+    const mutate = (): RuleOutcome =>
       evaluator.matches(spec.targetMatchConditions) ? runMutations(evaluator, { spec }) : UNMATCHED;
     return { ...catchAsOutcome(mutate), target };
   });

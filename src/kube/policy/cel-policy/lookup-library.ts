@@ -33,9 +33,7 @@ export function toCelValue(json: unknown): Value {
   return value;
 }
 
-/**
- * Parses the arguments `apiVersion, plural` or a `ToGVR` result, and then a namespace unless the policy is namespaced.
- */
+/** Parses the arguments `apiVersion, plural` or a `ToGVR` result, then a namespace unless the policy is namespaced. */
 function parseQuery({ confinedTo }: LookupState, args: Value[]): [ObjectQuery, Value[]] {
   charge(1000);
   const [first, ...others] = args;

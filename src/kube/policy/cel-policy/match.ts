@@ -66,10 +66,7 @@ export function checkParamRef(ref: Field<ParamRef>): void {
   if (Boolean(ref.value.name) === Boolean(ref.value.selector)) ref.invalid('must have either a name or a selector');
 }
 
-/**
- * Returns the parameter objects. The policy is evaluated once for each, or once with no `params` if it has no
- * parameters.
- */
+/** Returns the parameter objects. The policy is evaluated once for each, or once without `params` if it takes none. */
 export function resolveParams(
   { request, resolver }: PolicyContext,
   kind: ParamKind | undefined,

@@ -112,10 +112,7 @@ function compileCall(field: Source<'apiCall'>): Template {
 
 const PATH = /^\/(?:api\/(v1)|apis\/([^/]+\/[^/]+))(?:\/namespaces\/([^/]+))?\/([^/]+)(?:\/([^/]+))?\/?$/;
 
-/**
- * Answers an `apiCall` from the resolver's mocks. Without a mock, a GET of an API path is answered from the resolver's
- * objects.
- */
+/** Answers an `apiCall` from the resolver's mocks or, for a GET of an API path, from its objects. */
 function callApi(call: ServiceCall, resolver: Resolver, confinedTo?: string): unknown {
   const [path = '', query] = call.url.trim().split('?');
   const [, core, apiVersion = core, namespace = '', plural, name] = PATH.exec(path) ?? [];

@@ -1,7 +1,7 @@
 // A rule's `match` and `exclude` blocks.
 import type { Field } from '../../machinery/field.ts';
 import { matchesLabels } from '../../machinery/selector.ts';
-import type { LabelSelector } from '../../types/meta.ts';
+import type { LabelSelector, ObjectMeta } from '../../types/meta.ts';
 import { memoize } from '../engine/limits.ts';
 import { getRequestObject } from '../engine/request.ts';
 import type { PolicyContext, PolicyRequest, RequestUser } from '../engine/types.ts';
@@ -13,10 +13,7 @@ type Labels = Readonly<Record<string, string>>;
 const EVENT_GROUPS = ['', 'events.k8s.io'];
 const VERSION = /^(?:v\d+(?:(?:alpha|beta)\d+)?|\*)$/;
 
-/**
- * Parses `Kind`, `version/Kind` or `group/version/Kind`, each with an optional `/subresource`. Any part may have
- * wildcards.
- */
+/** Parses `[[group/]version/]Kind[/subresource]`. Any part may have wildcards. */
 export const parseKind = memoize((text: string) => {
   const parts = text.split('/');
   parts.push(...(parts.pop() ?? '').split('.'));
@@ -65,7 +62,8 @@ function matchesResource(wanted: ResourceFilter['resources'] = {}, { request, re
   const metadata = getRequestObject(request).metadata ?? {};
   const ownName = metadata.name || request.name || (metadata.generateName ?? '');
   const isNamespace = request.resource.kind === 'Namespace';
-  const namespaceLabels = () => (request.namespace ? resolver.namespace(request.namespace).metadata?.labels : {});
+  const namespaceLabels = (): ObjectMeta['labels'] =>
+    request.namespace ? resolver.namespace(request.namespace).metadata?.labels : {};
   return (
     (!name || matchesWildcard(name, ownName)) &&
     (!names?.length || matchesAny(names, ownName)) &&

@@ -153,10 +153,7 @@ class PatternMatcher {
     return isMet ? undefined : mismatch('different');
   }
 
-  /**
-   * The first pattern applies to every item. If the patterns are themselves lists, they are matched with the items by
-   * position.
-   */
+  /** The first pattern applies to every item. Patterns that are themselves lists match the items by position. */
   #list(items: unknown[], patterns: unknown[]): Mismatch | undefined {
     const [first] = patterns;
     const isPaired = Array.isArray(first);

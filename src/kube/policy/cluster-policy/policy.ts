@@ -25,10 +25,7 @@ import type { ClusterPolicySpec, Rule } from './spec.ts';
 import { compileCelRule, compileImageVerification, compilePodSecurity, compileValidation } from './validate.ts';
 import { compileTemplate } from './variables.ts';
 
-/**
- * Compiles a ClusterPolicy or a Policy. The autogen rules for a controller kind are compiled when that kind is first
- * seen.
- */
+/** Compiles a ClusterPolicy or a Policy. Autogen rules are compiled when their controller kind is first seen. */
 export function compileClusterPolicy(specField: Field<ClusterPolicySpec>, source: AnyObject): Policy {
   const spec = specField.value;
   const names = new Set<string>();
@@ -154,7 +151,7 @@ function compileRule(field: Field<Rule>, policy: { source: AnyObject; spec: Clus
     });
 
   const run: PhaseHandler = (context) => {
-    const matches = (request: PolicyRequest) =>
+    const matches = (request: PolicyRequest): boolean =>
       matchesRequest(rule.match, { ...context, request }, { assumesUser: true });
     const version = findMatchingVersion(context, matches);
     return version ? runInVersion(version, context, respond) : [];

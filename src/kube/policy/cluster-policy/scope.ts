@@ -80,9 +80,7 @@ export class Scope extends LazyMap {
   }
 }
 
-/**
- * Returns the scope with Kyverno's built-in variables: `request`, `images` and the ServiceAccount's name and namespace.
- */
+/** Returns the scope with Kyverno's built-in variables: `request`, `images` and the ServiceAccount's. */
 export function createRootScope(context: PolicyContext, where: { policy: AnyObject; rule: Rule }): Scope {
   const { request, resolver } = context;
   const { name: policy = '' } = where.policy.metadata ?? {};

@@ -59,9 +59,7 @@ function asText(value: unknown): unknown {
   return typeof value === 'object' && value !== null ? value : `${value as string | number | boolean | null}`;
 }
 
-/**
- * A patch item with anchors becomes one item, keyed by name, for each of the object's items that meets its conditions.
- */
+/** Expands a patch item with anchors to one item, keyed by name, for each existing item that meets its conditions. */
 function resolveList(patch: unknown[], value: unknown, budget: Budget): unknown {
   const items: unknown[] = Array.isArray(value) ? value : [];
   const plain = patch.filter((part) => !hasAnchor(part, PATCH_ANCHORS));

@@ -211,10 +211,7 @@ const UNMET: RuleOutcome = { status: 'skip', message: 'cel preconditions not met
 /** The report property that marks a `fail` which was caused by an expression's error. */
 export const CEL_ERROR = 'cel.error';
 
-/**
- * Kyverno reports an expression's error in `validate.cel` as a failure. A feature that lxpod doesn't support stays an
- * error.
- */
+/** Kyverno reports an expression's error in `validate.cel` as a failure. An unsupported feature stays an error. */
 function errorToFailure(outcome: RuleOutcome): RuleOutcome {
   const unsupported = 'unsupported' in outcome && outcome.unsupported === true;
   if (outcome.status !== 'error' || unsupported) return outcome;

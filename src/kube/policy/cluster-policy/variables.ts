@@ -148,10 +148,7 @@ function compileCurrent(path: readonly PathSegment[]): Template {
 
 const REFERENCE = /(\\?)\$\(([<>]=?|!|)([^\s()]+)\)/g;
 
-/**
- * Replaces each `$(./../path)` with the pattern's value at that path. `$(NAME)` is Kubernetes' own syntax, and is left
- * alone.
- */
+/** Replaces each `$(./../path)` with the pattern's value at that path. Kubernetes' own `$(NAME)` is left alone. */
 function resolveReferences(text: string, field: Field, root: Field): string {
   return text.replace(REFERENCE, (written, escape: string, operator: string, path: string) => {
     if (escape) return written.slice(1);

@@ -16,10 +16,7 @@ export function listAt(root: unknown, path: Path): unknown[] {
   return Array.isArray(value) ? value : [];
 }
 
-/**
- * Returns a copy with `value` at `path`, or with that field removed if `value` is undefined. Everything else is shared
- * with `root`.
- */
+/** Returns a shallow copy with `value` at `path`, or with that field removed if `value` is undefined. */
 export function withValue<T>(root: T, path: Path, value: unknown): T {
   const [step, ...rest] = path;
   if (step === undefined) return value as T;

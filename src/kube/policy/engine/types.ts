@@ -4,9 +4,7 @@ import type { JsonObject } from '../../../base/json.ts';
 import type { PathSegment } from '../../machinery/field.ts';
 import type { KubeObject } from '../../types/meta.ts';
 
-/**
- * An object of any kind. Policies never modify an object: a mutation returns a new one, which may share parts with it.
- */
+/** An object of any kind. It is never modified: a mutation returns a new one, which may share parts with it. */
 export type AnyObject = KubeObject & JsonObject;
 
 export type Operation = 'CREATE' | 'UPDATE' | 'DELETE' | 'CONNECT';
@@ -137,9 +135,7 @@ export interface RuleResponse extends RuleOutcome {
   readonly action: 'Enforce' | 'Warn' | 'Audit';
 }
 
-/**
- * Runs one phase of a policy. It reports problems as `error` responses, and the engine does the same for an exception.
- */
+/** Runs one phase of a policy. Problems are `error` responses; the engine turns anything thrown into one. */
 export type PhaseHandler = (context: PolicyContext) => RuleResponse[];
 
 /** A compiled policy of any kind. It has a handler for each phase in which it has rules. */

@@ -6,7 +6,7 @@ import type { CustomResourceDefinition } from '../../types/apiextensions.ts';
 import { addCrds } from '../../validation/create.ts';
 import { getFilters, parseKind } from '../cluster-policy/match.ts';
 import type { MatchBlock } from '../cluster-policy/spec.ts';
-import type { PolicyResult } from '../engine/engine.ts';
+import { isViolation, type PolicyResult, ruleName } from '../engine/engine.ts';
 import { listAt, valueAt } from '../engine/paths.ts';
 import { guessResource } from '../engine/request.ts';
 import type { AnyObject, Policy } from '../engine/types.ts';
@@ -14,9 +14,7 @@ import { matchesAny } from '../engine/wildcard.ts';
 import type { Finding } from './findings.ts';
 import { originalRuleName } from './harness.ts';
 
-/**
- * Matches the inputs that the fuzzer doesn't vary. It only creates objects, with no user, in Namespaces without labels.
- */
+/** Matches the inputs that the fuzzer doesn't vary. It only creates objects, with no user or Namespace labels. */
 const BEYOND_THE_OBJECT =
   /oldObject|object\.apiVersion|userInfo|"(?:subjects|roles|clusterRoles|targets|targetMatchConstraints|apiCall|imageRegistry|configMap)"|namespaceSelector|namespaceObject|serviceAccountName *\}|[rR]esource\.(?:[Gg]et|[Ll]ist)|request\.(?:roles|clusterRoles)|time_|time\.now/;
 const OTHER_OPERATION = /\b(?:UPDATE|DELETE|CONNECT)\b/;
@@ -39,13 +37,8 @@ export class RuleCoverage {
   constructor(policies: readonly Policy[], known: readonly Resource[]) {
     for (const policy of policies) {
       const tracked = getRules(policy.source).map((rule): TrackedRule => {
-        const name = valueAt(rule, ['name']);
-        return {
-          policy,
-          rule: typeof name === 'string' ? name : '',
-          text: stringifyJson(rule),
-          types: getMatchedTypes(rule, known),
-        };
+        const { name = '' } = rule as { name?: string };
+        return { policy, rule: name, text: stringifyJson(rule), types: getMatchedTypes(rule, known) };
       });
       this.#rules.set(policy, tracked);
     }
@@ -57,9 +50,7 @@ export class RuleCoverage {
       if (tracked.types.includes(type)) tracked.example ??= example;
   }
 
-  /**
-   * Records that the search of a type ran out of runs. A rule that hasn't fired for that type is then not a finding.
-   */
+  /** Records that the search of a type ran out of runs, so that its unfired rules are not findings. */
   markUnfinished(type: Resource): void {
     this.#unfinished.add(type);
   }
@@ -70,16 +61,15 @@ export class RuleCoverage {
       ?.find(({ rule }) => rule === result.rule || rule === originalRuleName(result));
     if (!tracked) return;
     if (!tracked.reached) [tracked.reached, tracked.example] = ['matched', object];
-    if (result.patched || result.generated?.length || (result.status !== 'pass' && result.status !== 'skip'))
-      tracked.reached = 'fired';
+    if (result.patched || result.generated?.length || isViolation(result)) tracked.reached = 'fired';
   }
 
   report(): { findings: Finding[]; notes: string[] } {
     const findings: Finding[] = [];
     const notes: string[] = [];
-    for (const { policy, rule, text, types, example, reached: heard } of [...this.#rules.values()].flat()) {
-      if (heard === 'fired') continue;
-      const name = [policy.source.metadata?.name, rule].filter(Boolean).join('/');
+    for (const { policy, rule, text, types, example, reached } of [...this.#rules.values()].flat()) {
+      if (reached === 'fired') continue;
+      const name = ruleName({ policy, rule });
       const otherRequests = OTHER_OPERATION.test(text) && !text.includes('CREATE') && !/NotEquals|NotIn|!=/.test(text);
       if (!example) notes.push(`${name} was not tried: its kinds are unknown, or need a --sample or their CRD`);
       else if (types.some((type) => this.#unfinished.has(type)))
@@ -87,7 +77,7 @@ export class RuleCoverage {
       else if (otherRequests || BEYOND_THE_OBJECT.test(text))
         notes.push(`${name} never fired, but it depends on more than a new object`);
       else {
-        const message = `${name} never fires: ${heard ? 'it refused and changed none of the objects' : 'it matched none of the objects'}`;
+        const message = `${name} never fires: ${reached ? 'it refused and changed none of the objects' : 'it matched none of the objects'}`;
         findings.push({ type: 'never-fires', message, object: example, culprit: { policy, rule } });
       }
     }
@@ -103,13 +93,9 @@ export function buildCatalog(
 ): Catalog {
   const catalog = addCrds(new Catalog(addonKinds), [...others, ...samples]);
   for (const sample of samples) {
-    if (
-      typeof sample.apiVersion !== 'string' ||
-      typeof sample.kind !== 'string' ||
-      catalog.find(sample.apiVersion, sample.kind)
-    )
-      continue;
-    const { group, version, kind, plural, namespaced } = guessResource(sample);
+    const { apiVersion, kind } = sample;
+    if (typeof apiVersion !== 'string' || typeof kind !== 'string' || catalog.find(apiVersion, kind)) continue;
+    const { group, version, plural, namespaced } = guessResource(sample);
     const schema = { openAPIV3Schema: inferSchema({ ...sample, metadata: { name: '', labels: {}, annotations: {} } }) };
     const versions = [{ name: version, served: true, storage: true, schema }];
     const spec = { group, names: { kind, plural }, scope: namespaced ? 'Namespaced' : 'Cluster', versions };
@@ -160,14 +146,10 @@ export function getMatchedTypes(rule: unknown, known: readonly Resource[]): Reso
     })),
   );
   return [...byKind, ...byPlural].flatMap(({ name, groups, versions }) => {
+    const isNamed = (each: string): boolean => matchesAny([name.toLowerCase()], each.toLowerCase());
     const types = known
-      .filter(
-        ({ verbs, group, version }) =>
-          verbs.includes('create') && matchesAny(groups, group) && matchesAny(versions, version),
-      )
-      .filter(({ kind, plural }) =>
-        [kind.toLowerCase(), plural].some((each) => matchesAny([name.toLowerCase()], each)),
-      );
+      .filter(({ group, version }) => matchesAny(groups, group) && matchesAny(versions, version))
+      .filter(({ verbs, kind, plural }) => verbs.includes('create') && [kind, plural].some(isNamed));
     return types.find(({ kind }) => kind === 'Pod') ?? types.slice(0, 1);
   });
 }

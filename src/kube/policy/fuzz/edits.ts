@@ -35,25 +35,17 @@ function valuesFor(schema: Schema, path: Path, constants: readonly string[], mos
 function editsAt({ path, name, schema }: SchemaField, vocabulary: Vocabulary | undefined): Edit[] {
   const constants = vocabulary?.near(name) ?? [];
   // A mutation may copy a string to a field with stricter validation, such as a label.
-  const invalidLabelValues = ['mutate', 'mutations'].some((word) => vocabulary?.mentions(word))
-    ? INVALID_LABEL_VALUES
-    : [];
+  const invalid = vocabulary?.mentions('mutate') || vocabulary?.mentions('mutations') ? INVALID_LABEL_VALUES : [];
   const inMap = mapValueSchema(schema);
   if (!inMap) {
     const most = Math.min(NEAREST + (vocabulary?.longestList ?? 0), MAX_ITEMS);
-    const values = [
-      ...valuesFor(schema, path, constants, most),
-      ...(schema.type === 'string' ? invalidLabelValues : []),
-    ];
+    const values = [...valuesFor(schema, path, constants, most), ...(schema.type === 'string' ? invalid : [])];
     return [...values, undefined].map((value) => ({ path, value }));
   }
-  const keys = new Set([
-    ...constants.filter((key) => !qualifiedName(key)).slice(0, 8),
-    ...(KNOWN_KEYS.get(name) ?? ['x']),
-  ]);
-  const entries = [...keys].flatMap((key) => {
+  const keys = constants.filter((key) => !qualifiedName(key)).slice(0, 8);
+  const entries = [...new Set([...keys, ...(KNOWN_KEYS.get(name) ?? ['x'])])].flatMap((key) => {
     const values = valuesFor(inMap, [], vocabulary?.near(key) ?? [], 5);
-    return [...values, ...invalidLabelValues, undefined].map((value) => ({ path: [...path, key], value }));
+    return [...values, ...invalid, undefined].map((value) => ({ path: [...path, key], value }));
   });
   return [...entries, { path }];
 }
@@ -112,18 +104,13 @@ export function growListEdit(object: unknown, vocabulary: Vocabulary, random: Ra
   return { path, value: Array.from({ length: random.pick(counts) ?? 2 }, (_, index) => items[index] ?? copy(index)) };
 }
 
-/**
- * Returns an edit of any field. One dictionary token selects the field if it names one, and another may become the
- * value.
- */
+/** Returns an edit of any field. One dictionary token may select the field, and another may become the value. */
 export function randomEdit(fields: readonly SchemaField[], tokens: readonly string[], random: Random): Edit {
   const [name, text = 'x'] = [random.pick(tokens), random.pick(tokens)];
   const field = random.pick(fields.filter((each) => each.name === name)) ?? random.pick(fields);
   if (!field) return { path: ['metadata', 'labels', 'x'], value: 'x' };
   const inMap = mapValueSchema(field.schema);
   const [path, schema] = inMap ? [[...field.path, name ?? 'x'], inMap] : [field.path, field.schema];
-  return {
-    path,
-    value: (random.below(2) ? asValue(text, schema) : undefined) ?? random.pick(defaultValues(schema, path)),
-  };
+  const value = random.below(2) ? asValue(text, schema) : undefined;
+  return { path, value: value ?? random.pick(defaultValues(schema, path)) };
 }

@@ -42,7 +42,7 @@ interface Task {
 
 /** Messages can quote the object, so only the first few of each rule and status count as new. */
 const MESSAGES_PER_STATUS = 6;
-const MAX_KEPT = 300;
+const MAX_CORPUS_SIZE = 300;
 
 const isOpen = ({ edits }: Task): boolean => edits.length > 0;
 const distinct = (edits: Edit[]): Edit[] => [...new Map(edits.map((edit) => [stringifyJson(edit), edit])).values()];
@@ -141,10 +141,7 @@ export class Explorer {
     }
   }
 
-  /**
-   * Sets many of a policy's fields at once, for a rule that needs all of them and gives no feedback on partial
-   * progress.
-   */
+  /** Sets many of a policy's fields at once, for a rule that gives no feedback until all of them match. */
   #saturate(base: Trial): void {
     const { harness, random } = this.#search;
     const policy = random.pick(base.violations)?.policy ?? random.pick([...this.#editsOf.keys()]);
@@ -171,18 +168,18 @@ export class Explorer {
   #observe(trial: Trial | undefined): void {
     if (!trial) return;
     this.#report(trial);
-    const moved = new Set(trial.result.results.filter((result) => this.#isNew(result)).map(({ policy }) => policy));
+    const novel = new Set(trial.result.results.filter((result) => this.#isNew(result)).map(({ policy }) => policy));
     // An object can also stop matching a policy at all, through its name, namespace or labels.
-    const heard = new Set(trial.result.results.map(({ policy }) => policy));
+    const matched = new Set(trial.result.results.map(({ policy }) => policy));
     for (const policy of this.#editsOf.keys())
-      if (!heard.has(policy) && this.#isNew({ policy, rule: '', status: 'skip', message: 'unmatched' }))
-        moved.add(policy);
+      if (!matched.has(policy) && this.#isNew({ policy, rule: '', status: 'skip', message: 'unmatched' }))
+        novel.add(policy);
     const isBest = !this.#best || score(trial) > score(this.#best);
-    if (!isBest && (moved.size === 0 || this.#corpus.length >= MAX_KEPT)) return;
+    if (!isBest && (novel.size === 0 || this.#corpus.length >= MAX_CORPUS_SIZE)) return;
     this.#corpus.push(trial);
     if (isBest) this.#best = trial;
     const admitted = isAdmitted(trial);
-    const policies = isBest ? trial.violations.map(({ policy }) => policy) : [...moved];
+    const policies = isBest ? trial.violations.map(({ policy }) => policy) : [...novel];
     const planned = admitted ? this.#edits : distinct(policies.flatMap((policy) => this.#editsOf.get(policy) ?? []));
     const removals = admitted ? pathsIn(trial.object).map((path) => ({ path })) : [];
     const base = admitted && isBest ? this.#withInitContainer(trial) : trial;
@@ -212,10 +209,7 @@ export class Explorer {
     return true;
   }
 
-  /**
-   * Adds a copy of the first container as an init container, if that is admitted, so that edits to init containers are
-   * tested too.
-   */
+  /** Copies the first container to an init container, if that is admitted, so that edits reach that list too. */
   #withInitContainer(trial: Trial): Trial {
     const spec = podSpecPath(trial.object);
     const first = spec && valueAt(trial.object, [...spec, 'containers', 0]);

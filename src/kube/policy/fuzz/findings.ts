@@ -3,7 +3,7 @@ import { formatValue, type JsonObject, stringifyJson } from '../../../base/json.
 import { formatPath } from '../../machinery/field.ts';
 import { CEL_ERROR } from '../cluster-policy/validate.ts';
 import { type PolicyResult, ruleName } from '../engine/engine.ts';
-import { listAt, pathsIn, valueAt, withValue } from '../engine/paths.ts';
+import { pathsIn, valueAt, withValue } from '../engine/paths.ts';
 import type { AnyObject, Policy } from '../engine/types.ts';
 import { checkPod, type Standard } from '../pod-security/standard.ts';
 import type { Edit } from './edits.ts';
@@ -32,7 +32,7 @@ export interface Finding {
 type Symptom = Omit<Finding, 'object'> & { key: string };
 
 const idOf = (result: PolicyResult): RuleId => ({ policy: result.policy, rule: originalRuleName(result) });
-const nameOf = (result: PolicyResult): string => ruleName({ ...result, rule: originalRuleName(result) });
+const nameOf = (result: PolicyResult): string => ruleName(idOf(result));
 const isError = ({ status, properties }: PolicyResult): boolean =>
   status === 'error' || properties?.[CEL_ERROR] !== undefined;
 
@@ -78,18 +78,18 @@ export class Findings {
     return [...errors, ...this.#mutationSymptoms(trial), ...this.#breaches(trial)];
   }
 
-  #mutationSymptoms({ result: review, resource }: Trial): Symptom[] {
+  #mutationSymptoms({ result, resource }: Trial): Symptom[] {
     const lastMutation = (results: readonly PolicyResult[]): PolicyResult | undefined =>
       results.findLast(({ patched, phase }) => patched && phase === 'mutate');
-    const [first, [error]] = [lastMutation(review.results), review.errors];
+    const [first, [error]] = [lastMutation(result.results), result.errors];
     if (!first) return [];
     if (error) {
       const message = `after ${nameOf(first)}, the object is invalid: ${error.field}: ${error.message}`;
       return [{ key: `invalid ${nameOf(first)}`, type: 'invalid-mutation', message, culprit: idOf(first) }];
     }
-    const again = this.#harness.runValid(review.object, resource).result;
+    const again = this.#harness.runValid(result.object, resource).result;
     const second = lastMutation(again.results);
-    if (!second || isDeepStrictEqual(again.object, review.object)) return [];
+    if (!second || isDeepStrictEqual(again.object, result.object)) return [];
     const message = `${nameOf(second)} changes the object again when it is repeated`;
     return [{ key: `unstable ${nameOf(second)}`, type: 'unstable-mutation', message, culprit: idOf(second) }];
   }
@@ -118,8 +118,8 @@ export class Findings {
     // Unless the policy tests this field, it denied the token volume, which no template has and so can't be moved.
     const field = 'automountServiceAccountToken';
     if (edit.path.at(-1) === field && !stringifyJson(denial.policy.source).includes(field)) return;
-    const name = nameOf(denial);
-    const attempt = `${name} ${formatPath(edit.path)}`;
+    const [name, path, culprit] = [nameOf(denial), formatPath(edit.path), idOf(denial)];
+    const attempt = `${name} ${path}`;
     const count = this.#tried.get(attempt) ?? 0;
     this.#tried.set(attempt, count + 1);
     for (const move of listMoves({ good: good.object, bad: bad.object, path: edit.path })) {
@@ -132,35 +132,20 @@ export class Findings {
         const same = listMoves({ good: object, bad: refused, path: edit.path }).find(({ to }) => to === move.to);
         return same && this.#isBypass(same, false) ? { ...same, refused } : undefined;
       };
-      const { object, refused } = redo(shrink(good.object, (each) => redo(each) !== undefined)) ?? {
-        ...move,
-        refused: bad.object,
-      };
+      const smallest = redo(shrink(good.object, (each) => redo(each) !== undefined));
+      const { object, refused } = smallest ?? { ...move, refused: bad.object };
       const value = valueAt(refused, edit.path);
-      const content =
-        value === undefined
-          ? `the lack of ${formatPath(edit.path)}`
-          : `${formatPath(edit.path)}: ${formatValue(value)}`;
+      const content = value === undefined ? `the lack of ${path}` : `${path}: ${formatValue(value)}`;
       const message = `${name} refuses ${content}, but admits the same ${move.to}`;
-      this.#found.set(key, {
-        type: 'moved',
-        message,
-        object: this.#withoutEmptyContexts(object),
-        refused,
-        culprit: idOf(denial),
-      });
+      this.#found.set(key, { type: 'moved', message, object: this.#withoutEmptyContexts(object), refused, culprit });
     }
   }
 
   /** Removes the empty security contexts that moving a field left behind. */
   #withoutEmptyContexts(object: AnyObject): AnyObject {
-    const tidy = pathsIn(object).reduceRight(
-      (result, path) =>
-        path.at(-1) === 'securityContext' && isDeepStrictEqual(valueAt(result, path), {})
-          ? withValue(result, path, undefined)
-          : result,
-      object,
-    );
+    const tidy = pathsIn(object)
+      .filter((path) => path.at(-1) === 'securityContext' && isDeepStrictEqual(valueAt(object, path), {}))
+      .reduce((result, path) => withValue(result, path, undefined), object);
     return isAdmitted(this.#harness.run(tidy)) ? tidy : object;
   }
 
@@ -197,7 +182,7 @@ export function toKyvernoTest(
 ): JsonObject {
   const { policy, rule } = culprit ?? {
     policy: fallback,
-    rule: valueAt(listAt(fallback.source, ['spec', 'rules'])[0], ['name']),
+    rule: valueAt(fallback.source, ['spec', 'rules', 0, 'name']),
   };
   const { kind = '', metadata } = policy.source;
   const result = {

@@ -98,9 +98,7 @@ export function fuzz(set: PolicySet, options: FuzzOptions): FuzzResult {
   return { findings: [...findings.all, ...unfired.findings], notes: [...notes, ...unfired.notes], runs: harness.runs };
 }
 
-/**
- * Returns the objects whose constants a policy may compare against: its exceptions, its bindings, and any parameters.
- */
+/** Returns the objects whose constants a policy may compare against: its exceptions, bindings and parameters. */
 function getRelatedObjects({ source }: Policy, { attachments }: PolicySet, others: readonly AnyObject[]): AnyObject[] {
   const name = stringifyJson(source.metadata?.name);
   const own = attachments.map((each) => each.source).filter(({ spec }) => stringifyJson(spec).includes(name));

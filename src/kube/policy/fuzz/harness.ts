@@ -5,7 +5,7 @@ import type { FieldError } from '../../machinery/field.ts';
 import type { Catalog } from '../../machinery/schema/catalog.ts';
 import type { Resource } from '../../machinery/schema/schema.ts';
 import { validate } from '../../validation/validate.ts';
-import { isFailure, type PolicySet, type PolicyResult } from '../engine/engine.ts';
+import { isViolation, type PolicySet, type PolicyResult } from '../engine/engine.ts';
 import { parseImageName } from '../engine/image-name.ts';
 import { listAt, namesIn, type Path, valueAt, withValue } from '../engine/paths.ts';
 import type { AnyObject, Resolver } from '../engine/types.ts';
@@ -55,8 +55,7 @@ export class Harness {
   runValid(object: AnyObject, resource: Resource): Trial {
     this.runs++;
     const result = dryRunCreate(this.#set, object, { resolver: this.#resolver, resource });
-    const violations = result.results.filter((result) => isFailure(result) || result.status === 'warn');
-    return { object, resource, result, violations };
+    return { object, resource, result, violations: result.results.filter(isViolation) };
   }
 }
 
@@ -89,10 +88,7 @@ export function applyEdit(base: AnyObject, edit: Edit, resource: Resource): AnyO
   }
 }
 
-/**
- * Creates the missing parents of the edited field. A new container is a copy of the first, which the policies probably
- * admit.
- */
+/** Creates the edited field's missing parents. A new container is a copy of the first, which is probably admitted. */
 function withParents(base: AnyObject, { path }: Edit, { schema }: Resource): AnyObject {
   let object = base;
   for (let length = 1; length < path.length; length++) {
@@ -109,11 +105,8 @@ function withParents(base: AnyObject, { path }: Edit, { schema }: Resource): Any
 /** Adds the settings that Kubernetes requires together with the edited one. */
 function withDependentFields(object: AnyObject, { path, value }: Edit): AnyObject {
   const names = namesIn(path);
-  if (
-    object.kind === 'Service' &&
-    names.some((name) => /^(?:nodePort|externalTrafficPolicy)$|[lL]oadBalancer/.test(name))
-  )
-    return withValue(object, ['spec', 'type'], 'LoadBalancer');
+  const isExternal = names.some((name) => /^(?:nodePort|externalTrafficPolicy)$|[lL]oadBalancer/.test(name));
+  if (object.kind === 'Service' && isExternal) return withValue(object, ['spec', 'type'], 'LoadBalancer');
   const spec = podSpecPath(object);
   if (!spec) return object;
   const context = path.slice(0, path.indexOf('securityContext') + 1);

@@ -26,10 +26,7 @@ const LEXEME = /'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)"|([A-Za-z_]\w*)|(-?\d+)/g
 const MAX_LENGTH = 200;
 const MAX_CONSTANTS = 500;
 
-/**
- * The names and constants in a policy, with their positions. A constant near a field's name is probably a value for
- * that field.
- */
+/** The names and constants in a policy, with their positions. A constant near a field's name is probably its value. */
 export class Vocabulary {
   readonly #words = new Map<string, number[]>();
   readonly #constants = new Map<string, number[]>();

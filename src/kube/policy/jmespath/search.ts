@@ -94,9 +94,7 @@ class Interpreter extends (TreeInterpreter.constructor as new () => Library) {
     return found;
   }
 
-  /**
-   * Evaluates a node to a literal, which is null if evaluation fails. Policies rely on `keys(missing)[?…]` being null.
-   */
+  /** Evaluates a node to a literal, or to null if it fails. Policies rely on `keys(missing)[?…]` being null. */
   #forgiving(node: Expression, value: Value): Expression {
     try {
       return { type: 'Literal', value: this.visit(node, value) as JSONValue };
@@ -137,10 +135,7 @@ function getField(value: unknown, key: string): unknown {
 
 const interpreter = new Interpreter();
 
-/**
- * Evaluates an expression on `data`, which may be a `LazyMap`. Throws `MissingKeyError` if a plain path names a missing
- * key.
- */
+/** Evaluates an expression on `data`, which may be a `LazyMap`. A plain path's missing key is a `MissingKeyError`. */
 export function search(expression: string, data: unknown, context: FunctionContext): unknown {
   const outer = interpreter.context;
   interpreter.context = context;

@@ -20,10 +20,7 @@ export interface TestCase {
   readonly index: number;
 }
 
-/**
- * Returns one case for each resource of each expected result. Duplicate cases count as one, which fails if any of them
- * does.
- */
+/** Returns a case for each resource of each expected result. Duplicates count as one, which fails if any does. */
 export function checkExpectations(suite: Suite): TestCase[] {
   const runRequest = createRequestRunner(suite);
   const cases = new Map<string, TestCase>();
@@ -128,7 +125,11 @@ function findMismatch(
   const generated = results.flatMap((each) => each.generated ?? []);
   if (generatedResources.length > 0 && generated.length === 0 && result === 'pass') return 'nothing was generated';
 
-  const compare = (objects: readonly AnyObject[], files: string[], prepare = (object: AnyObject) => object) => {
+  const compare = (
+    objects: readonly AnyObject[],
+    files: string[],
+    prepare: typeof withoutKyvernoLabels,
+  ): string | undefined => {
     if (files.length === 0) return undefined;
     const expected = files.flatMap((file) => suite.expected.get(file) ?? []).map(prepare);
     return objects
@@ -136,17 +137,14 @@ function findMismatch(
       .find(Boolean);
   };
   return (
-    compare(patched, patchedResources ? [patchedResources] : []) ??
+    compare(patched, patchedResources ? [patchedResources] : [], (object) => object) ??
     compare(generated, generatedResources, withoutKyvernoLabels)
   );
 }
 
 const KYVERNO_LABEL = /^(?:generate\.kyverno\.io\/|app\.kubernetes\.io\/managed-by$)/;
 
-/**
- * Describes how an object differs from the one with the same name in `expected`. Nulls, empty maps and empty lists are
- * ignored.
- */
+/** Describes how an object differs from its namesake in `expected`. Nulls, empty maps and empty lists are ignored. */
 function describeDifference(actual: AnyObject, expected: readonly AnyObject[], file: string): string | undefined {
   const counterpart = expected.find(
     (each) => each.apiVersion === actual.apiVersion && objectName(each) === objectName(actual),

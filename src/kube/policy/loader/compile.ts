@@ -29,10 +29,7 @@ export interface CompileResult {
 
 const KYVERNO_GROUPS = ['kyverno.io', 'policies.kyverno.io', 'json.kyverno.io'];
 
-/**
- * Whether an object is a policy, an exception or a binding. This includes Kyverno's kinds that the engine doesn't
- * support.
- */
+/** Whether an object is a policy, an exception or a binding, including Kyverno's unsupported kinds. */
 export function isPolicyObject(object: AnyObject): boolean {
   return (
     findPolicyKind(object) !== undefined || KYVERNO_GROUPS.includes(splitApiVersion(String(object.apiVersion)).group)

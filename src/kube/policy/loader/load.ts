@@ -58,10 +58,7 @@ export function compilePolicies(manifests: readonly Manifest[]): LoadedPolicies 
   };
 }
 
-/**
- * Whether this is a policy with a typo in its `apiVersion`. It must be reported, not ignored as some other kind of
- * object.
- */
+/** Whether this is a policy with a typo in its `apiVersion`, which must not pass for some other kind of object. */
 function isMistypedPolicy({ apiVersion, kind }: AnyObject): boolean {
   const groups = POLICY_KINDS.filter((each) => each.kind === kind).map(({ group }) => group);
   const { group } = splitApiVersion(String(apiVersion));

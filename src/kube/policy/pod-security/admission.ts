@@ -9,6 +9,12 @@ import type { Pod } from '../../types/core.ts';
 import type { Policy, PolicyContext, PolicyRequest, RuleResponse } from '../engine/types.ts';
 import { checkPod, describeViolations, isLevel, isVersion, type Standard } from './standard.ts';
 
+type Mode = (typeof MODES)[number];
+type Labels = Readonly<Record<string, string>>;
+
+const PREFIX = 'pod-security.kubernetes.io/';
+const MODES = ['enforce', 'audit', 'warn'] as const;
+const STRICTNESS = ['privileged', 'baseline', 'restricted'];
 const ACTIONS = { enforce: 'Enforce', warn: 'Warn', audit: 'Audit' } as const;
 
 export const POD_SECURITY_ADMISSION: Policy = {
@@ -33,10 +39,7 @@ function checkPods({ request, resolver }: PolicyContext): RuleResponse[] {
   return results;
 }
 
-/**
- * An update of a Pod is checked only if its images or containers change, so that labels and finalizers can still be
- * edited.
- */
+/** A Pod's update is checked only if its images or containers change, so labels and finalizers stay editable. */
 function isRelevant({ resource, subresource, object, oldObject }: PolicyRequest): boolean {
   if (subresource && subresource !== 'ephemeralcontainers') return false;
   if (resource.kind !== 'Pod' || !oldObject) return true;
@@ -64,17 +67,7 @@ function checkLabels({ request: { object, oldObject, name }, resolver }: PolicyC
   return names.length > 0 ? [{ rule: 'labels', status: 'fail', action: 'Warn', message }] : [];
 }
 
-const PREFIX = 'pod-security.kubernetes.io/';
-const MODES = ['enforce', 'audit', 'warn'] as const;
-const STRICTNESS = ['privileged', 'baseline', 'restricted'];
-
-export type Mode = (typeof MODES)[number];
-type Labels = Readonly<Record<string, string>>;
-
-/**
- * Returns the standards that a Namespace's labels select. As in Kubernetes, an invalid `enforce` label means
- * `restricted`.
- */
+/** Returns the standards that a Namespace's labels select. As in Kubernetes, an invalid `enforce` is `restricted`. */
 export function getNamespaceStandards(labels: Labels = {}): Record<Mode, Standard> {
   const read = (mode: Mode): Standard => {
     const { [PREFIX + mode]: level = 'privileged', [`${PREFIX}${mode}-version`]: version } = labels;
@@ -94,9 +87,9 @@ export function getNamespaceStandards(labels: Labels = {}): Record<Mode, Standar
 /** Returns the errors in a Namespace's Pod Security labels. */
 export function validateNamespaceLabels(labels: Labels = {}): { key: string; message: string }[] {
   return MODES.flatMap((mode) => [
-    { key: PREFIX + mode, fits: isLevel, rule: 'must be one of privileged, baseline, restricted' },
-    { key: `${PREFIX}${mode}-version`, fits: isVersion, rule: 'must be "latest" or "v1.x"' },
+    { key: PREFIX + mode, isValid: isLevel, rule: 'must be one of privileged, baseline, restricted' },
+    { key: `${PREFIX}${mode}-version`, isValid: isVersion, rule: 'must be "latest" or "v1.x"' },
   ])
-    .filter(({ key, fits: isValid }) => key in labels && !isValid(labels[key]))
+    .filter(({ key, isValid }) => key in labels && !isValid(labels[key]))
     .map(({ key, rule }) => ({ key, message: `Invalid value: ${formatValue(labels[key])}: ${rule}` }));
 }

@@ -1,5 +1,6 @@
-// What the controls of the Pod Security Standards are built from.
-import { getOwn, isNumber, isObject } from '../../../base/json.ts';
+// The controls of the Pod Security Standards, as two tables: BASELINE and RESTRICTED.
+import { isNumber, isObject } from '../../../base/json.ts';
+import { listAt, valueAt } from '../engine/paths.ts';
 
 /** Identifies the container that a field belongs to. */
 export interface ContainerName {
@@ -7,10 +8,7 @@ export interface ContainerName {
   image: string;
 }
 
-/**
- * A field of a Pod, which may be unset. It accepts any JSON, because policy tests use objects that were never
- * validated.
- */
+/** A field of a Pod, which may be unset. It accepts any JSON, because policy tests use unvalidated objects. */
 class PodField {
   readonly value: unknown;
   /** The field's path, such as `spec.containers[0].securityContext`. */
@@ -24,13 +22,17 @@ class PodField {
   }
 
   at(...keys: string[]): PodField {
-    const value = keys.reduce((parent, key) => (isObject(parent) ? getOwn(parent, key) : undefined), this.value);
-    return new PodField(value, (this.field ? [this.field, ...keys] : keys).join('.'), this.container);
+    return new PodField(
+      valueAt(this.value, keys),
+      (this.field ? [this.field, ...keys] : keys).join('.'),
+      this.container,
+    );
   }
 
-  items(): PodField[] {
-    const items: unknown[] = Array.isArray(this.value) ? this.value : [];
-    return items.map((item, index) => new PodField(item, `${this.field}[${index}]`, this.container));
+  /** Returns the items of the list under `key`. */
+  list(key: string): PodField[] {
+    const { field, container } = this.at(key);
+    return listAt(this.value, [key]).map((item, index) => new PodField(item, `${field}[${index}]`, container));
   }
 
   keys(): string[] {
@@ -50,6 +52,7 @@ export interface PodView {
   containers: PodField[];
   /** The containers' security contexts. */
   contexts: PodField[];
+  capabilities: PodField[];
   /** The Pod's own security context. */
   podContext: PodField;
   annotations: (prefix: string) => PodField[];
@@ -61,13 +64,14 @@ export function toPodView(pod: unknown, minor: number): PodView {
   const root = new PodField(pod);
   const spec = root.at('spec');
   const containers = ['initContainers', 'containers', 'ephemeralContainers']
-    .flatMap((list) => spec.at(list).items())
+    .flatMap((list) => spec.list(list))
     .map((each) => new PodField(each.value, each.field, { name: each.at('name').text, image: each.at('image').text }));
   const annotations = root.at('metadata', 'annotations');
   return {
     spec,
     containers,
     contexts: containers.map((container) => container.at('securityContext')),
+    capabilities: containers.map((container) => container.at('securityContext', 'capabilities')),
     podContext: spec.at('securityContext'),
     annotations: (prefix) =>
       annotations
@@ -99,8 +103,8 @@ export interface Control {
 }
 
 /** Returns the fields that are set to a value outside `allowed`. */
-function findDisallowed(places: readonly PodField[], allowed: readonly unknown[]): Breach[] {
-  return places.filter(({ value }) => value !== undefined && !allowed.includes(value)).map((place) => ({ place }));
+function findDisallowed(fields: readonly PodField[], allowed: readonly unknown[]): Breach[] {
+  return fields.filter(({ value }) => value !== undefined && !allowed.includes(value)).map((place) => ({ place }));
 }
 
 /** Returns the same field from the Pod's security context and from each container's. */
@@ -108,11 +112,10 @@ function securityContextFields({ podContext, contexts }: PodView, ...keys: strin
   return [podContext, ...contexts].map((context) => context.at(...keys));
 }
 
-function findAddedCapabilities({ contexts }: PodView, allowed: readonly string[]): Breach[] {
-  return contexts.flatMap((context) => {
-    const place = context.at('capabilities', 'add');
-    const values = place.items().flatMap(({ text }) => (allowed.includes(text) ? [] : [text]));
-    return values.length > 0 ? [{ place, values }] : [];
+function findAddedCapabilities({ capabilities }: PodView, allowed: readonly string[]): Breach[] {
+  return capabilities.flatMap((each) => {
+    const values = each.list('add').flatMap(({ text }) => (allowed.includes(text) ? [] : [text]));
+    return values.length > 0 ? [{ place: each.at('add'), values }] : [];
   });
 }
 
@@ -142,11 +145,9 @@ const HANDLERS = ['livenessProbe', 'readinessProbe', 'startupProbe', 'lifecycle.
 const allowedInVersion = (minor: number, table: Record<string, number>): string[] =>
   Object.entries(table).flatMap(([name, since]) => (since <= minor ? [name] : []));
 
-function unconfinedProfiles(annotations: PodField[], defaults: string[]): Breach[] {
-  return findDisallowed(
-    annotations.filter(({ text }) => !text.startsWith('localhost/')),
-    defaults,
-  );
+/** Checks the annotations that set a profile. A `localhost/` profile is always allowed. */
+function findUnconfined(annotations: PodField[], allowed: string[]): Breach[] {
+  return findDisallowed(annotations, allowed).filter(({ place }) => !place.text.startsWith('localhost/'));
 }
 
 /** The controls of the baseline standard. */
@@ -156,10 +157,7 @@ export const BASELINE: readonly Control[] = [
     reason: 'forbidden AppArmor profile',
     find: (pod) => [
       ...findDisallowed(securityContextFields(pod, 'appArmorProfile', 'type'), CONFINED),
-      ...unconfinedProfiles(pod.annotations('container.apparmor.security.beta.kubernetes.io/'), [
-        '',
-        'runtime/default',
-      ]),
+      ...findUnconfined(pod.annotations('container.apparmor.security.beta.kubernetes.io/'), ['', 'runtime/default']),
     ],
   },
   {
@@ -177,21 +175,15 @@ export const BASELINE: readonly Control[] = [
     reason: 'hostPath volumes',
     find: ({ spec }) =>
       spec
-        .at('volumes')
-        .items()
+        .list('volumes')
         .map((volume) => volume.at('hostPath'))
         .flatMap((place) => (place.value ? [{ place, values: [place.at('path').text] }] : [])),
   },
   {
     name: 'Host Ports',
     reason: 'hostPort',
-    find: ({ containers }) => {
-      const ports = containers.flatMap((container) => container.at('ports').items());
-      return findDisallowed(
-        ports.map((port) => port.at('hostPort')),
-        [0],
-      );
-    },
+    find: ({ containers }) =>
+      containers.flatMap((each) => each.list('ports')).flatMap((port) => findDisallowed([port.at('hostPort')], [0])),
   },
   {
     name: 'Host Probes / Lifecycle Hooks',
@@ -228,7 +220,7 @@ export const BASELINE: readonly Control[] = [
     find: (pod) => {
       if (pod.minor >= 19) return findDisallowed(securityContextFields(pod, 'seccompProfile', 'type'), CONFINED);
       const prefixes = ['seccomp.security.alpha.kubernetes.io/pod', 'container.seccomp.security.alpha.kubernetes.io/'];
-      return unconfinedProfiles(prefixes.flatMap(pod.annotations), ['runtime/default', 'docker/default']);
+      return findUnconfined(prefixes.flatMap(pod.annotations), ['runtime/default', 'docker/default']);
     },
   },
   {
@@ -236,8 +228,7 @@ export const BASELINE: readonly Control[] = [
     reason: 'forbidden sysctls',
     find: ({ podContext, minor }) =>
       podContext
-        .at('sysctls')
-        .items()
+        .list('sysctls')
         .flatMap((sysctl) => findDisallowed([sysctl.at('name')], allowedInVersion(minor, SAFE_SYSCTLS))),
   },
   {
@@ -247,19 +238,15 @@ export const BASELINE: readonly Control[] = [
   },
 ];
 
-const VOLUME_TYPES = 'configMap csi downwardAPI emptyDir ephemeral image persistentVolumeClaim projected secret'.split(
-  ' ',
-);
+const VOLUME_KEYS = `name configMap csi downwardAPI emptyDir ephemeral image persistentVolumeClaim projected
+  secret`.split(/\s+/);
 
 const linuxOnly =
   (find: Control['find']): Control['find'] =>
   (pod) =>
     pod.minor >= 25 && pod.spec.at('os', 'name').value === 'windows' ? [] : find(pod);
 
-/**
- * Checks a setting that each container must have, either itself or from the Pod. Neither level may have a disallowed
- * value.
- */
+/** Checks a setting that each container must have or inherit from the Pod. Neither may have a disallowed value. */
 function checkInherited(pod: PodView, keys: string[], allowed: unknown[]): Breach[] {
   const wrong = findDisallowed(securityContextFields(pod, ...keys), allowed);
   if (allowed.includes(pod.podContext.at(...keys).value)) return wrong;
@@ -268,11 +255,10 @@ function checkInherited(pod: PodView, keys: string[], allowed: unknown[]): Breac
   return wrong.length > 0 ? wrong : unset.map((place) => ({ place, requiredValue: allowed.join(' or ') }));
 }
 
-function findUndroppedCapabilities({ contexts }: PodView): Breach[] {
-  return contexts.flatMap((context) => {
-    const place = context.at('capabilities', 'drop');
-    const values = place.items().map(({ text }) => text);
-    return values.includes('ALL') ? [] : [{ place, values, requiredValue: '["ALL"]' }];
+function findUndroppedCapabilities({ capabilities }: PodView): Breach[] {
+  return capabilities.flatMap((each) => {
+    const values = each.list('drop').map(({ text }) => text);
+    return values.includes('ALL') ? [] : [{ place: each.at('drop'), values, requiredValue: '["ALL"]' }];
   });
 }
 
@@ -299,10 +285,10 @@ export const RESTRICTED: readonly Control[] = [
     reason: 'restricted volume types',
     find: ({ spec }) =>
       spec
-        .at('volumes')
-        .items()
-        .flatMap((volume) => volume.keys().map((type) => ({ type, place: volume.at(type) })))
-        .flatMap(({ type, place }) => (type === 'name' || VOLUME_TYPES.includes(type) ? [] : [{ place }])),
+        .list('volumes')
+        .flatMap((volume) =>
+          volume.keys().flatMap((key) => (VOLUME_KEYS.includes(key) ? [] : { place: volume.at(key) })),
+        ),
   },
   {
     name: 'Running as Non-root',

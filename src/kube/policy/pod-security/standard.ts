@@ -56,9 +56,7 @@ function toViolation({ name, reason }: Control, { place, requiredValue, values =
   return { control: name, reason, field, values: found, container, detail: `${subject} must ${requirement}` };
 }
 
-/**
- * Formats violations as kube-apiserver does: `PodSecurity "baseline:latest": hostPort (container "web" must not …)`.
- */
+/** Formats violations as kube-apiserver does: `PodSecurity "baseline:latest": hostPort (container "web" …)`. */
 export function describeViolations(violations: readonly Violation[], { level, version }: Standard): string {
   const reasons = [...new Set(violations.map(({ reason }) => reason))].map((reason) => {
     const details = violations.flatMap((each) => (each.reason === reason ? [each.detail] : []));
@@ -72,8 +70,8 @@ export interface Exclusion {
   controlName: string;
   images?: readonly string[];
   /** Such as `spec.containers[*].securityContext.capabilities.add`. */
-  restrictedField?: string | undefined;
-  values?: readonly string[] | undefined;
+  restrictedField?: string;
+  values?: readonly string[];
 }
 
 /**
