@@ -30,7 +30,7 @@ function cpuOf(...command) {
 const parser = bundle(
   'parse',
   `import { readdirSync, readFileSync } from 'node:fs';
-   import { readManifests } from './src/kube/manifest/read/read.ts';
+   import { readManifests } from './src/kube/manifest/read.ts';
    for (const file of readdirSync(process.argv[2], { recursive: true })) {
      if (/\\.ya?ml$/.test(file)) readManifests(readFileSync(process.argv[2] + '/' + file, 'utf8'));
    }`,

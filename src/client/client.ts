@@ -245,8 +245,10 @@ export class Resource<T = KubeObject> {
     }
   }
 
-  #write(request: Request, { dryRun, fieldValidation, fieldManager, type, force, signal }: PatchOptions): Promise<T> {
-    const query = { dryRun: dryRun ? 'All' : undefined, fieldValidation, fieldManager };
+  #write(request: Request, options: PatchOptions): Promise<T> {
+    const { dryRun, fieldValidation, fieldManager, type, force, signal } = options;
+    const assume = options.assume?.map((object) => stringifyJson(object));
+    const query = { dryRun: dryRun ? 'All' : undefined, assume, fieldValidation, fieldManager };
     return this.#client.json({ ...request, query: type === 'apply' ? { ...query, force } : query, signal });
   }
 
