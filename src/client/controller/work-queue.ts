@@ -40,7 +40,7 @@ export class WorkQueue {
   /** How often each key has failed in a row. */
   readonly #failures = new Map<string, number>();
   readonly #idleCallbacks: (() => void)[] = [];
-  #nextDispatch: NodeJS.Immediate | undefined;
+  #isDispatchScheduled = false;
   #isClosed = false;
 
   constructor(reconcile: Reconcile, options: WorkQueueOptions) {
@@ -77,11 +77,12 @@ export class WorkQueue {
   }
 
   #scheduleDispatch(): void {
-    this.#nextDispatch ??= setImmediate(() => this.#dispatch());
+    if (!this.#isDispatchScheduled) setImmediate(() => this.#dispatch());
+    this.#isDispatchScheduled = true;
   }
 
   #dispatch(): void {
-    this.#nextDispatch = undefined;
+    this.#isDispatchScheduled = false;
     const { workers = DEFAULT_WORKERS } = this.#options;
     for (const [key, callbacks] of this.#queued) {
       if (this.#running.size >= workers) break;

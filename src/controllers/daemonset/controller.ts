@@ -54,7 +54,7 @@ export async function startDaemonSetController(manager: Manager): Promise<void> 
     .watches(nodes, () => sets.list().map(keyOf));
 }
 
-export interface DaemonSetView extends PodsView {
+interface DaemonSetView extends PodsView {
   readonly nodes: readonly Stored<Node>[];
   readonly revisions: readonly Revision[];
 }
@@ -78,7 +78,7 @@ const isPodAvailable = (state: SyncState, pod: StoredPod): boolean =>
   isAvailable(pod, state, state.set.spec.minReadySeconds);
 
 /** First gives each eligible Node exactly one Pod. Only when that holds does it advance a rolling update. */
-export function planDaemonSet(set: Stored<DaemonSet>, view: DaemonSetView): Plan<DaemonSet> {
+function planDaemonSet(set: Stored<DaemonSet>, view: DaemonSetView): Plan<DaemonSet> {
   const { nodes, pods, revisions, now, rebase } = view;
   const history = latestRevision(set, revisions);
   if ('write' in history) return { writes: isDeleted(set) ? [] : [history.write] };

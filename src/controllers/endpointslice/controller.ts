@@ -74,7 +74,7 @@ function selectsPod({ spec }: Service, pod: Pod): boolean {
 }
 
 /** The writes that make a Service's EndpointSlices and its Endpoints match its Pods. */
-export function planEndpoints(service: Stored<Service>, view: EndpointsView): Write[] {
+function planEndpoints(service: Stored<Service>, view: EndpointsView): Write[] {
   const { spec = {}, metadata } = service;
   if (isDeleted(service)) return [];
   const hasSelector = spec.type !== 'ExternalName' && Object.keys(spec.selector ?? {}).length > 0;

@@ -48,8 +48,8 @@ async function serveDns(manager: Manager, { address, port }: SocketAddress, sour
     inFlight++;
     return sources.forward(query, protocol).finally(() => inFlight--);
   };
-  const answer = (query: Buffer, protocol: Protocol): Promise<Buffer | undefined> =>
-    resolve(query, protocol, { ...sources, forward }).catch((error: unknown) => void onWarning(error));
+  const answer = (query: Buffer, protocol: Protocol): Promise<Buffer | undefined | void> =>
+    resolve(query, protocol, { ...sources, forward }).catch(onWarning);
 
   let isOpen = true;
   const udp = createSocket('udp4', (query, peer) => {
