@@ -7,7 +7,7 @@ import { quantityValue } from '../../kube/machinery/quantity.ts';
 import { PERSISTENT_VOLUMES, type Pod, PODS, PVCS } from '../../kube/types/core.ts';
 import { newRootPv, newRootPvc, NOMINAL_ROOT_SIZE, rootPvcName } from '../../kube/types/kept-roots.ts';
 import { POOL_ANNOTATION, PROFILES_ANNOTATION, PROVISIONER } from '../../kube/types/lxpod.ts';
-import type { Stored } from '../../kube/types/object-meta.ts';
+import type { Stored } from '../../kube/types/meta.ts';
 import { DEFAULT_CLASS_ANNOTATION, STORAGE_CLASSES, type StorageClass } from '../../kube/types/storage.ts';
 import { findContainer, type StoredPod } from '../../node/pod/spec.ts';
 import { claimMember, rootMember, type SavedRoot } from './archive/format.ts';

@@ -2,7 +2,7 @@
 import { ignoring, LxpodError } from '../../base/errors.ts';
 import { NAMESPACES, NODES } from '../../kube/types/core.ts';
 import { HOLD_ANNOTATION } from '../../kube/types/lxpod.ts';
-import { isDeleted, type Stored } from '../../kube/types/object-meta.ts';
+import { isDeleted, type Stored } from '../../kube/types/meta.ts';
 import type { Archive } from './archive/read.ts';
 import { DEFAULT_ACCOUNT, listNamespacedObjects } from './objects/collect.ts';
 import { AS_SAVED, createObjects, resolveTypes, type RestoreItem, sortForRestore } from './objects/create.ts';

@@ -4,7 +4,7 @@ import type { Manager } from '../../client/controller/manager.ts';
 import type { Result } from '../../client/controller/work-queue.ts';
 import { STATEFUL_SETS } from '../../kube/types/apps.ts';
 import { PODS, PVCS, SECRETS } from '../../kube/types/core.ts';
-import { keyOf } from '../../kube/types/object-meta.ts';
+import { keyOf } from '../../kube/types/meta.ts';
 import { CLUSTER_LABEL, CLUSTERS, LEASES } from './api/names.ts';
 import { ClusterReconciler } from './reconciler/cluster.ts';
 import type { Target } from './render/input.ts';

@@ -1,7 +1,7 @@
 import type { Namespace } from '../../kube/types/core.ts';
 import { getHold } from '../../kube/types/lxpod.ts';
+import { isDeleted } from '../../kube/types/meta.ts';
 import { namespaceKey } from '../../kube/types/object-key.ts';
-import { isDeleted } from '../../kube/types/object-meta.ts';
 import { forbidden, notFound } from '../errors.ts';
 import type { AdmissionPlugin } from '../registry/admission-plugin.ts';
 import type { Store } from '../storage/store.ts';

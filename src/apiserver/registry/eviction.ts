@@ -5,9 +5,8 @@ import {
   type OwnerLookup,
 } from '../../kube/machinery/disruption-budget.ts';
 import type { Pod } from '../../kube/types/core.ts';
-import { type DeleteOptions, timestamp } from '../../kube/types/meta.ts';
+import { type DeleteOptions, isDeleted, timestamp } from '../../kube/types/meta.ts';
 import { DISRUPTION_BUDGETS } from '../../kube/types/object-key.ts';
-import { isDeleted } from '../../kube/types/object-meta.ts';
 import type { PodDisruptionBudget } from '../../kube/types/policy.ts';
 import { statusError } from '../errors.ts';
 import { alreadyAdmitted } from './admission-chain.ts';

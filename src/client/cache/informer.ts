@@ -1,6 +1,5 @@
 import { EventEmitter, once } from 'node:events';
-import type { KubeObject, ResourceType } from '../../kube/types/meta.ts';
-import { controllerOf, keyOf, type Stored } from '../../kube/types/object-meta.ts';
+import { controllerOf, keyOf, type KubeObject, type ResourceType, type Stored } from '../../kube/types/meta.ts';
 import type { Resource } from '../client.ts';
 import { type Change, Reflector } from './reflector.ts';
 

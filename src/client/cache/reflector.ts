@@ -1,6 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type KubeObject, withoutManagedFields } from '../../kube/types/meta.ts';
-import { keyOf } from '../../kube/types/object-meta.ts';
+import { keyOf, type KubeObject, withoutManagedFields } from '../../kube/types/meta.ts';
 import type { Resource, Selectors } from '../client.ts';
 import { hasReason } from '../status-error.ts';
 

@@ -1,6 +1,5 @@
 import { errorMessage, LxpodError } from '../../base/errors.ts';
-import type { KubeObject } from '../../kube/types/meta.ts';
-import { controllerOf, keyOf, type Stored } from '../../kube/types/object-meta.ts';
+import { controllerOf, keyOf, type KubeObject, type Stored } from '../../kube/types/meta.ts';
 import type { Informer, Source } from '../cache/informer.ts';
 import type { Change } from '../cache/reflector.ts';
 import { isStale } from '../status-error.ts';

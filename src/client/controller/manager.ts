@@ -1,6 +1,5 @@
 import { setMaxListeners } from 'node:events';
-import type { KubeObject, ResourceType } from '../../kube/types/meta.ts';
-import { isDeleted, type Stored } from '../../kube/types/object-meta.ts';
+import { isDeleted, type KubeObject, type ResourceType, type Stored } from '../../kube/types/meta.ts';
 import { Informer } from '../cache/informer.ts';
 import type { Client } from '../client.ts';
 import { EventRecorder } from '../events.ts';

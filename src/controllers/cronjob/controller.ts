@@ -4,8 +4,7 @@ import { normalEvent, type Plan, warningEvent, type Write } from '../../client/c
 import type { EventInfo } from '../../client/events.ts';
 import { parseCron } from '../../kube/machinery/cron.ts';
 import { CRON_JOBS, type CronJob, findFinishedCondition, type Job, JOBS } from '../../kube/types/batch.ts';
-import { type Part, timestamp } from '../../kube/types/meta.ts';
-import { isDeleted, newControllerRef, oldestFirst, type Stored } from '../../kube/types/object-meta.ts';
+import { isDeleted, newControllerRef, oldestFirst, type Part, type Stored, timestamp } from '../../kube/types/meta.ts';
 import { CronSchedule } from './schedule.ts';
 
 const SCHEDULED_AT = 'batch.kubernetes.io/cronjob-scheduled-timestamp';

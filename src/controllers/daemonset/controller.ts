@@ -10,7 +10,7 @@ import {
   TEMPLATE_GENERATION_ANNOTATION,
 } from '../../kube/types/apps.ts';
 import { isPodTerminal, type Node, NODES, type Pod, PODS, type PodSpec } from '../../kube/types/core.ts';
-import { isDeleted, keyOf, oldestFirst, type Stored } from '../../kube/types/object-meta.ts';
+import { isDeleted, keyOf, oldestFirst, type Stored } from '../../kube/types/meta.ts';
 import { claimObjects, planClaims } from '../workload/adoption.ts';
 import { latestRevision, pruneRevisions, type Revision } from '../workload/history.ts';
 import {

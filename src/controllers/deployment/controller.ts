@@ -3,7 +3,7 @@ import { startPlanController } from '../../client/controller/plan-controller.ts'
 import { type Plan, type PlanClock, updateWrite, type Write } from '../../client/controller/plan.ts';
 import { type Deployment, DEPLOYMENTS, getRevision, REPLICA_SETS, REVISION_ANNOTATION } from '../../kube/types/apps.ts';
 import { isPodTerminal, PODS } from '../../kube/types/core.ts';
-import { isDeleted, keyOf, type Stored } from '../../kube/types/object-meta.ts';
+import { isDeleted, keyOf, type Stored } from '../../kube/types/meta.ts';
 import { claimObjects, findOwner, planClaims } from '../workload/adoption.ts';
 import type { StoredPod } from '../workload/pods.ts';
 import {

@@ -15,7 +15,7 @@ import {
   TEMPLATE_HASH_LABEL,
   UNSHARED_ANNOTATIONS,
 } from '../../kube/types/apps.ts';
-import { isDeleted, newControllerRef, oldestFirst, type Stored } from '../../kube/types/object-meta.ts';
+import { isDeleted, newControllerRef, oldestFirst, type Stored } from '../../kube/types/meta.ts';
 import { hashedName, templateHash } from '../workload/history.ts';
 import { resolveIntOrPercent } from '../workload/pods.ts';
 

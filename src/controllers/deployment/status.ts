@@ -1,7 +1,6 @@
 import type { PlanClock, Rebase } from '../../client/controller/plan.ts';
 import type { Deployment } from '../../kube/types/apps.ts';
-import { findTrueCondition, type Part, timestamp } from '../../kube/types/meta.ts';
-import type { Stored } from '../../kube/types/object-meta.ts';
+import { findTrueCondition, type Part, type Stored, timestamp } from '../../kube/types/meta.ts';
 import { boundsOf, type ReplicaSets, sizeOf, total } from './replica-sets.ts';
 
 export type Status = Part<Deployment, 'status'>;

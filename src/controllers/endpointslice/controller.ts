@@ -22,8 +22,16 @@ import {
   SERVICE_NAME_LABEL,
   SKIP_MIRROR_LABEL,
 } from '../../kube/types/discovery.ts';
-import type { KubeObject, Part, ResourceType } from '../../kube/types/meta.ts';
-import { controllerOf, isDeleted, keyOf, newControllerRef, type Stored } from '../../kube/types/object-meta.ts';
+import {
+  controllerOf,
+  isDeleted,
+  keyOf,
+  type KubeObject,
+  newControllerRef,
+  type Part,
+  type ResourceType,
+  type Stored,
+} from '../../kube/types/meta.ts';
 import { isReady } from '../workload/pods.ts';
 
 /**

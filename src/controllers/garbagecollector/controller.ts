@@ -1,8 +1,13 @@
 import type { Manager } from '../../client/controller/manager.ts';
 import type { LoopbackClient, LoopbackOptions } from '../../client/loopback.ts';
-import { FOREGROUND_FINALIZER, type KubeObject, ORPHAN_FINALIZER } from '../../kube/types/meta.ts';
+import {
+  FOREGROUND_FINALIZER,
+  isDeleted,
+  type KubeObject,
+  ORPHAN_FINALIZER,
+  type OwnerReference,
+} from '../../kube/types/meta.ts';
 import { type KeyedObject, parseStorageKey, storageKey } from '../../kube/types/object-key.ts';
-import { isDeleted, type OwnerReference } from '../../kube/types/object-meta.ts';
 import { BACKOFF, BATCH_SIZE, isInDeletedNamespace, isWaitingFor, removeFinalizer } from './deletion.ts';
 
 /** `orphaning` and `waiting` are owners that are being deleted with the policy `Orphan` or `Foreground`. */

@@ -1,8 +1,7 @@
 // Steps that the garbage collector shares with the namespace controller and the CRD finalizer.
 import type { LoopbackClient } from '../../client/loopback.ts';
-import type { KubeObject } from '../../kube/types/meta.ts';
+import { isDeleted, type KubeObject } from '../../kube/types/meta.ts';
 import { type KeyedObject, namespaceKey } from '../../kube/types/object-key.ts';
-import { isDeleted } from '../../kube/types/object-meta.ts';
 
 /** How many objects are deleted concurrently. Concurrent writes share one sync of the disk. */
 export const BATCH_SIZE = 64;

@@ -3,8 +3,7 @@ import { startPlanController } from '../../client/controller/plan-controller.ts'
 import { normalEvent, type Plan, warningEvent } from '../../client/controller/plan.ts';
 import { findFinishedCondition, type Job, JOB_CONTROLLER, JOBS } from '../../kube/types/batch.ts';
 import { PODS } from '../../kube/types/core.ts';
-import { findTrueCondition, type Part, timestamp } from '../../kube/types/meta.ts';
-import { isDeleted, keyOf, type Stored } from '../../kube/types/object-meta.ts';
+import { findTrueCondition, isDeleted, keyOf, type Part, type Stored, timestamp } from '../../kube/types/meta.ts';
 import { claimObjects, findOwner, planClaims } from '../workload/adoption.ts';
 import { deletePod, isActive, isReady, type PodsView, restartsOf, type StoredPod } from '../workload/pods.ts';
 import { hasFailed, isTerminating, matchFailurePolicy } from './failures.ts';

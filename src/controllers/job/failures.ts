@@ -2,8 +2,7 @@
 import type { Rebase } from '../../client/controller/plan.ts';
 import type { Job } from '../../kube/types/batch.ts';
 import { isPodTerminal, type Pod } from '../../kube/types/core.ts';
-import type { Part } from '../../kube/types/meta.ts';
-import { isDeleted } from '../../kube/types/object-meta.ts';
+import { isDeleted, type Part } from '../../kube/types/meta.ts';
 import type { StoredPod } from '../workload/pods.ts';
 
 /** With `backoffLimitPerIndex`, these annotations tell a Pod how often its index has failed before. */

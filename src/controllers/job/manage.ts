@@ -2,7 +2,7 @@
 import type { Plan, Write } from '../../client/controller/plan.ts';
 import type { Job } from '../../kube/types/batch.ts';
 import type { Container, Pod } from '../../kube/types/core.ts';
-import type { Stored } from '../../kube/types/object-meta.ts';
+import type { Stored } from '../../kube/types/meta.ts';
 import {
   BURST_REPLICAS,
   createPod,

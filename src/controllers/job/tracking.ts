@@ -4,8 +4,7 @@
 import { updateWrite, type Write } from '../../client/controller/plan.ts';
 import { findFinishedCondition, type Job } from '../../kube/types/batch.ts';
 import { PODS } from '../../kube/types/core.ts';
-import { findTrueCondition, type Part } from '../../kube/types/meta.ts';
-import { controllerOf, isDeleted, type Stored } from '../../kube/types/object-meta.ts';
+import { controllerOf, findTrueCondition, isDeleted, type Part, type Stored } from '../../kube/types/meta.ts';
 import type { StoredPod } from '../workload/pods.ts';
 import { attemptOf, countOf, FAILURE_COUNT, hasFailed, hasSucceeded, matchFailurePolicy } from './failures.ts';
 import { formatIndexes, indexOf, parseIndexes } from './indexes.ts';

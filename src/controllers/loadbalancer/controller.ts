@@ -4,7 +4,7 @@ import type { Manager } from '../../client/controller/manager.ts';
 import { startPlanController } from '../../client/controller/plan-controller.ts';
 import { type Plan, warningEvent } from '../../client/controller/plan.ts';
 import { hasLoadBalancer, type Service, type ServicePort, SERVICES, wantsLoadBalancer } from '../../kube/types/core.ts';
-import { keyOf, oldestFirst, type Stored } from '../../kube/types/object-meta.ts';
+import { keyOf, oldestFirst, type Stored } from '../../kube/types/meta.ts';
 
 export interface LoadBalancerOptions {
   /** The node's addresses. The first is the default address of a load balancer. */

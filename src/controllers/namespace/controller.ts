@@ -5,8 +5,8 @@ import type { LoopbackOptions } from '../../client/loopback.ts';
 import { CONTENT_FINALIZER } from '../../kube/admission/prepare.ts';
 import type { Namespace } from '../../kube/types/core.ts';
 import { getHold, HOLD_ANNOTATION } from '../../kube/types/lxpod.ts';
+import { isDeleted } from '../../kube/types/meta.ts';
 import { type KeyedObject, namespaceKey } from '../../kube/types/object-key.ts';
-import { isDeleted } from '../../kube/types/object-meta.ts';
 import { BACKOFF, deleteAll, isInDeletedNamespace } from '../garbagecollector/deletion.ts';
 
 export interface NamespaceOptions extends LoopbackOptions {

@@ -4,8 +4,7 @@ import type { Plan, PlanClock, Write } from '../../client/controller/plan.ts';
 import { matchesLabels, toRequirements } from '../../kube/machinery/selector.ts';
 import { REPLICA_SETS, type ReplicaSet } from '../../kube/types/apps.ts';
 import { isPodTerminal, PODS, REPLICATION_CONTROLLERS, type ReplicationController } from '../../kube/types/core.ts';
-import { timestamp } from '../../kube/types/meta.ts';
-import { isDeleted, oldestFirst, type Stored } from '../../kube/types/object-meta.ts';
+import { isDeleted, oldestFirst, type Stored, timestamp } from '../../kube/types/meta.ts';
 import { claimObjects, planClaims } from '../workload/adoption.ts';
 import {
   BURST_REPLICAS,

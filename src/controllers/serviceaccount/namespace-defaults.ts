@@ -3,8 +3,8 @@ import type { Manager } from '../../client/controller/manager.ts';
 import type { LoopbackClient, LoopbackOptions } from '../../client/loopback.ts';
 import { ROOT_CA } from '../../kube/admission/mutations.ts';
 import { type ConfigMap, DEFAULT_SERVICE_ACCOUNT } from '../../kube/types/core.ts';
+import { isDeleted } from '../../kube/types/meta.ts';
 import { namespaceKey, serviceAccountKey } from '../../kube/types/object-key.ts';
-import { isDeleted } from '../../kube/types/object-meta.ts';
 
 export interface RootCaOptions extends LoopbackOptions {
   /** The certificate, in PEM, with which Pods verify the API server. */

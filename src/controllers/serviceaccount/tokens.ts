@@ -3,8 +3,8 @@ import type { Manager } from '../../client/controller/manager.ts';
 import { ROOT_CA } from '../../kube/admission/mutations.ts';
 import type { ServiceAccountClaims } from '../../kube/types/auth.ts';
 import type { Secret, ServiceAccount } from '../../kube/types/core.ts';
+import { isDeleted } from '../../kube/types/meta.ts';
 import { type KeyedObject, parseStorageKey, serviceAccountKey, storageKey } from '../../kube/types/object-key.ts';
-import { isDeleted } from '../../kube/types/object-meta.ts';
 import type { RootCaOptions } from './namespace-defaults.ts';
 
 export interface TokenOptions extends RootCaOptions {

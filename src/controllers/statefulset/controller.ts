@@ -3,7 +3,7 @@ import { startPlanController } from '../../client/controller/plan-controller.ts'
 import type { Plan, Write } from '../../client/controller/plan.ts';
 import { CONTROLLER_REVISIONS, REVISION_HASH_LABEL, STATEFUL_SETS, type StatefulSet } from '../../kube/types/apps.ts';
 import { isPodTerminal, PODS, PVCS } from '../../kube/types/core.ts';
-import { isDeleted, keyOf, type Stored } from '../../kube/types/object-meta.ts';
+import { isDeleted, keyOf, type Stored } from '../../kube/types/meta.ts';
 import { claimObjects, planClaims } from '../workload/adoption.ts';
 import { latestRevision, pruneRevisions, type Revision } from '../workload/history.ts';
 import {

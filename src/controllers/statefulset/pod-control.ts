@@ -5,13 +5,7 @@ import { getRevisionTemplate, REVISION_HASH_LABEL, type StatefulSet } from '../.
 import { type PersistentVolumeClaim, type Pod, PODS, PVCS } from '../../kube/types/core.ts';
 import { keepsRoots } from '../../kube/types/kept-roots.ts';
 import { KEEP_ROOT_ANNOTATION, RUN_ANNOTATION } from '../../kube/types/lxpod.ts';
-import {
-  controllerOf,
-  isDeleted,
-  newControllerRef,
-  type OwnerReference,
-  type Stored,
-} from '../../kube/types/object-meta.ts';
+import { controllerOf, isDeleted, newControllerRef, type OwnerReference, type Stored } from '../../kube/types/meta.ts';
 import type { Revision } from '../workload/history.ts';
 import { podFromTemplate, type StoredPod } from '../workload/pods.ts';
 

@@ -7,8 +7,7 @@ import type { EventRecorder } from '../../client/events.ts';
 import type { PersistentVolume, PersistentVolumeClaim, Pod } from '../../kube/types/core.ts';
 import { getRootInstance } from '../../kube/types/kept-roots.ts';
 import { CLAIM_ANNOTATION, POOL_ANNOTATION, PROVISIONED_BY_ANNOTATION, PROVISIONER } from '../../kube/types/lxpod.ts';
-import type { KubeObject, ResourceType } from '../../kube/types/meta.ts';
-import type { Stored } from '../../kube/types/object-meta.ts';
+import type { KubeObject, ResourceType, Stored } from '../../kube/types/meta.ts';
 import { getPvcNames, type StorageClass } from '../../kube/types/storage.ts';
 import type { Pools, PoolVolume } from '../../runtime/volumes.ts';
 

@@ -7,7 +7,7 @@ import type { Reconcile, Result } from '../../client/controller/work-queue.ts';
 import { isStale } from '../../client/status-error.ts';
 import { PERSISTENT_VOLUMES, PODS, PVCS } from '../../kube/types/core.ts';
 import { PROVISIONER } from '../../kube/types/lxpod.ts';
-import { isDeleted, keyOf, oldestFirst, type Stored } from '../../kube/types/object-meta.ts';
+import { isDeleted, keyOf, oldestFirst, type Stored } from '../../kube/types/meta.ts';
 import { DEFAULT_CLASS_ANNOTATION, getPvcNames, STORAGE_CLASSES, type StorageClass } from '../../kube/types/storage.ts';
 import type { Pools, PoolVolume } from '../../runtime/volumes.ts';
 import {

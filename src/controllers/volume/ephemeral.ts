@@ -2,7 +2,7 @@ import type { Manager } from '../../client/controller/manager.ts';
 import { startPlanController } from '../../client/controller/plan-controller.ts';
 import { warningEvent, type Write } from '../../client/controller/plan.ts';
 import { type Pod, PODS, PVCS } from '../../kube/types/core.ts';
-import { isDeleted, keyOf, newControllerRef, type Stored } from '../../kube/types/object-meta.ts';
+import { isDeleted, keyOf, newControllerRef, type Stored } from '../../kube/types/meta.ts';
 import { getPvcName } from '../../kube/types/storage.ts';
 import { podsUsing } from './context.ts';
 

@@ -2,7 +2,7 @@
 import { compareQuantities } from '../../kube/machinery/quantity.ts';
 import { matchesLabels, toRequirements } from '../../kube/machinery/selector.ts';
 import type { PersistentVolume, PersistentVolumeClaim } from '../../kube/types/core.ts';
-import { isDeleted } from '../../kube/types/object-meta.ts';
+import { isDeleted } from '../../kube/types/meta.ts';
 import { getStorageClassName } from '../../kube/types/storage.ts';
 import type { StoredPv } from './context.ts';
 

@@ -5,8 +5,7 @@ import { compareQuantities, quantityValue } from '../../kube/machinery/quantity.
 import { isPodTerminal, type ObjectReference, PERSISTENT_VOLUMES, type Pod, PVCS } from '../../kube/types/core.ts';
 import { isRootPvc } from '../../kube/types/kept-roots.ts';
 import { PROVISIONER } from '../../kube/types/lxpod.ts';
-import type { ResourceType } from '../../kube/types/meta.ts';
-import { isDeleted, oldestFirst, type Stored } from '../../kube/types/object-meta.ts';
+import { isDeleted, oldestFirst, type ResourceType, type Stored } from '../../kube/types/meta.ts';
 import {
   DEFAULT_CLASS_ANNOTATION,
   getStorageClassName,

@@ -2,8 +2,7 @@
 import type { Informer } from '../../client/cache/informer.ts';
 import { type Plan, updateWrite, type Write } from '../../client/controller/plan.ts';
 import { getPodSelector, matchesLabels } from '../../kube/machinery/selector.ts';
-import type { KubeObject } from '../../kube/types/meta.ts';
-import { controllerOf, isDeleted, newControllerRef, type Stored } from '../../kube/types/object-meta.ts';
+import { controllerOf, isDeleted, type KubeObject, newControllerRef, type Stored } from '../../kube/types/meta.ts';
 
 /** The writes by which `owner` adopts the orphans that match its selector, and releases the objects that stop matching. */
 export function claimObjects<T extends KubeObject>(

@@ -12,7 +12,7 @@ import {
   type StatefulSet,
 } from '../../kube/types/apps.ts';
 import type { PodTemplateSpec } from '../../kube/types/core.ts';
-import { isDeleted, newControllerRef, type Stored } from '../../kube/types/object-meta.ts';
+import { isDeleted, newControllerRef, type Stored } from '../../kube/types/meta.ts';
 
 export type Revision = Stored<ControllerRevision>;
 type Owner = Stored<StatefulSet | DaemonSet>;

@@ -1,8 +1,7 @@
 // What the workload controllers share about Pods: their states, their order of deletion, and the writes for them.
 import { normalEvent, type PlanClock, type Rebase, warningEvent, type Write } from '../../client/controller/plan.ts';
 import { isPodTerminal, type Pod, PODS, type PodTemplateSpec } from '../../kube/types/core.ts';
-import { findTrueCondition, type ObjectMeta } from '../../kube/types/meta.ts';
-import { isDeleted, newControllerRef, type Stored } from '../../kube/types/object-meta.ts';
+import { findTrueCondition, isDeleted, newControllerRef, type ObjectMeta, type Stored } from '../../kube/types/meta.ts';
 
 type IntOrPercent = number | string | undefined;
 export type StoredPod = Stored<Pod>;

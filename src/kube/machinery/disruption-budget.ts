@@ -1,9 +1,8 @@
 // Computes what a PodDisruptionBudget allows. The disruption controller publishes the result in the budget's status.
 // An eviction computes it again, and so never relies on a stale status.
 import type { Pod } from '../types/core.ts';
-import { findTrueCondition, type KubeObject } from '../types/meta.ts';
+import { controllerOf, findTrueCondition, isDeleted, type KubeObject, type OwnerReference } from '../types/meta.ts';
 import type { KeyedObject } from '../types/object-key.ts';
-import { controllerOf, isDeleted, type OwnerReference } from '../types/object-meta.ts';
 import type { PodDisruptionBudget } from '../types/policy.ts';
 import { matchesLabels, toRequirements } from './selector.ts';
 

@@ -1,6 +1,7 @@
 // The types that all API groups share, like apimachinery's meta/v1. The object types in this directory are derived from
 // @kubernetes/client-node, of which only the declarations are used.
 import type * as k8s from '@kubernetes/client-node';
+
 import type { JsonNumber } from '../../base/json.ts';
 
 /** The client library puts an underscore before names that some languages reserve, such as `from`. */
@@ -157,3 +158,34 @@ export function withoutManagedFields<T extends KubeObject>(object: T): T {
 /** The finalizers that keep an object while the garbage collector orphans or deletes its dependents. */
 export const ORPHAN_FINALIZER = 'orphan';
 export const FOREGROUND_FINALIZER = 'foregroundDeletion';
+
+export type OwnerReference = Part<ObjectMeta, 'ownerReferences'>;
+
+/** An object as the API returns it, with the metadata that the server always sets. */
+export type Stored<T = KubeObject> = T & {
+  apiVersion: string;
+  kind: string;
+  metadata: ObjectMeta & { name: string; uid: string; resourceVersion: string; creationTimestamp: string };
+};
+
+/** Identifies an object within its kind: `NAMESPACE/NAME`, or `/NAME` if the kind is cluster-scoped. */
+export function keyOf({ metadata }: KubeObject): string {
+  return `${metadata?.namespace ?? ''}/${metadata?.name}`;
+}
+
+export function isDeleted({ metadata }: KubeObject): boolean {
+  return metadata?.deletionTimestamp !== undefined;
+}
+
+export function controllerOf({ metadata }: KubeObject): OwnerReference | undefined {
+  return metadata?.ownerReferences?.find(({ controller }) => controller);
+}
+
+/** The owner reference that marks `owner` as an object's controller. */
+export function newControllerRef({ apiVersion, kind, metadata: { name, uid } }: Stored): OwnerReference {
+  return { apiVersion, kind, name, uid, controller: true, blockOwnerDeletion: true };
+}
+
+export function oldestFirst({ metadata: a }: Stored, { metadata: b }: Stored): number {
+  return Date.parse(a.creationTimestamp) - Date.parse(b.creationTimestamp) || (a.name < b.name ? -1 : 1);
+}

@@ -24,7 +24,7 @@ import {
   NOMINAL_ROOT_SIZE,
   rootPvcName,
 } from '../../kube/types/kept-roots.ts';
-import type { Stored } from '../../kube/types/object-meta.ts';
+import type { Stored } from '../../kube/types/meta.ts';
 import type { StoredPod } from '../pod/spec.ts';
 import type { ObjectRef, ObjectSource, RootClaimSource, RootToClaim, TokenSource } from './worker/context.ts';
 

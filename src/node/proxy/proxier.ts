@@ -10,7 +10,7 @@ import type { Manager } from '../../client/controller/manager.ts';
 import type { Result } from '../../client/controller/work-queue.ts';
 import { API_SERVICE, hasLoadBalancer, PODS, type Service, SERVICES } from '../../kube/types/core.ts';
 import { ENDPOINT_SLICES, type EndpointSlice } from '../../kube/types/discovery.ts';
-import { oldestFirst } from '../../kube/types/object-meta.ts';
+import { oldestFirst } from '../../kube/types/meta.ts';
 import { enableRouteLocalnet, localBridge } from '../../runtime/cni/bridge.ts';
 import { renderRules, type RulesConfig, TABLE } from './nftables.ts';
 import { type Route, routesOf, type Target } from './routes.ts';

@@ -14,7 +14,7 @@ import { poolVolumeOf } from '../../../controllers/volume/context.ts';
 import { dnsLabel, dnsSubdomain } from '../../../kube/machinery/formats.ts';
 import { NAMESPACES, PERSISTENT_VOLUMES, PODS, PVCS } from '../../../kube/types/core.ts';
 import { getRootInstance } from '../../../kube/types/kept-roots.ts';
-import type { Stored } from '../../../kube/types/object-meta.ts';
+import type { Stored } from '../../../kube/types/meta.ts';
 import { displayName, filterByType, findNamed } from '../objects/kinds.ts';
 import { validatePacked } from '../tree/pack.ts';
 import {

@@ -5,8 +5,7 @@ import { Field } from '../../../kube/machinery/field.ts';
 import { getPodTemplate } from '../../../kube/machinery/pod.ts';
 import { NAMESPACES, type Pod, PODS, PVCS, SERVICES } from '../../../kube/types/core.ts';
 import { HOLD_ANNOTATION } from '../../../kube/types/lxpod.ts';
-import type { ResourceType } from '../../../kube/types/meta.ts';
-import { controllerOf, isDeleted, type Stored } from '../../../kube/types/object-meta.ts';
+import { controllerOf, isDeleted, type ResourceType, type Stored } from '../../../kube/types/meta.ts';
 import { getStorageClassName } from '../../../kube/types/storage.ts';
 import { isTerminal } from '../../../node/pod/spec.ts';
 import {

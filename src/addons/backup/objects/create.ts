@@ -2,8 +2,7 @@
 import { errorMessage, hasCode, ignoring, LxpodError } from '../../../base/errors.ts';
 import type { Client, Resource } from '../../../client/client.ts';
 import type { Service } from '../../../kube/types/core.ts';
-import type { KubeObject, ResourceType } from '../../../kube/types/meta.ts';
-import type { Stored } from '../../../kube/types/object-meta.ts';
+import type { KubeObject, ResourceType, Stored } from '../../../kube/types/meta.ts';
 import { CRD_TYPE, displayName, filterByType, groupKindOf, groupOf } from './kinds.ts';
 import { prepareForCreate, statusToRestore } from './prepare.ts';
 

@@ -1,7 +1,6 @@
 // Identifies and finds objects in a list of mixed kinds.
 import type { CustomResourceDefinition } from '../../../kube/types/apiextensions.ts';
-import type { KubeObject, ResourceType } from '../../../kube/types/meta.ts';
-import type { Stored } from '../../../kube/types/object-meta.ts';
+import type { KubeObject, ResourceType, Stored } from '../../../kube/types/meta.ts';
 
 export interface Subject {
   kind: string;

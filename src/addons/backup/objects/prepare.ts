@@ -6,8 +6,7 @@ import { isObject, parseJson, stringifyJson } from '../../../base/json.ts';
 import type { StatefulSet } from '../../../kube/types/apps.ts';
 import { findFinishedCondition, type Job } from '../../../kube/types/batch.ts';
 import type { Pod, Secret } from '../../../kube/types/core.ts';
-import type { KubeObject } from '../../../kube/types/meta.ts';
-import { controllerOf, type Stored } from '../../../kube/types/object-meta.ts';
+import { controllerOf, type KubeObject, type Stored } from '../../../kube/types/meta.ts';
 import { isTerminal } from '../../../node/pod/spec.ts';
 import { displayName, groupKindOf, isBinding, RELEASE_NAMESPACE, type Subject, withAnnotations } from './kinds.ts';
 

@@ -1,7 +1,6 @@
 // The names, ports, labels and annotations that the rendered objects, the Pod's script and the operator share.
 import type * as k8s from '@kubernetes/client-node';
-import { namespacedType, type Wire } from '../../../kube/types/meta.ts';
-import type { Stored } from '../../../kube/types/object-meta.ts';
+import { namespacedType, type Stored, type Wire } from '../../../kube/types/meta.ts';
 import { REDIS_GROUP, REDIS_KIND } from './kind.ts';
 import type { RedisCluster } from './types.ts';
 

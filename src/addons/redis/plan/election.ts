@@ -3,7 +3,7 @@
 // Only detached servers take part: they replicate from no one, so their data is fixed and they confirm no more writes.
 // Each confirmed write is on `quorum` of the `voters`, so any `voters - quorum + 1` witnesses include one that has it.
 // A server that covers that many has every confirmed write, and the old primary has too few replicas to confirm more.
-import { isDeleted } from '../../../kube/types/object-meta.ts';
+import { isDeleted } from '../../../kube/types/meta.ts';
 import { majorityOf } from '../api/names.ts';
 import { isDetached, isReachable, type ReachableNode, type ServerState, type ValkeyNode } from '../valkey/node.ts';
 import { formatStamp } from '../valkey/stamp.ts';

@@ -1,8 +1,7 @@
 // Plans which Pods to replace, and when the primary must hand over first. The StatefulSet's strategy is OnDelete.
 import { REVISION_HASH_LABEL, type StatefulSet } from '../../../kube/types/apps.ts';
 import type { Pod } from '../../../kube/types/core.ts';
-import { findTrueCondition, type Part } from '../../../kube/types/meta.ts';
-import { isDeleted, type Stored } from '../../../kube/types/object-meta.ts';
+import { findTrueCondition, isDeleted, type Part, type Stored } from '../../../kube/types/meta.ts';
 import { BEFORE_RECOVERY_ANNOTATION, SERVER_CONTAINER } from '../api/names.ts';
 import type { RedisSpec } from '../api/types.ts';
 import { nodesUseTls } from '../valkey/connections.ts';

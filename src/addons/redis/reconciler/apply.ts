@@ -6,14 +6,16 @@ import { hasReason, ignoreInaccessible } from '../../../client/status-error.ts';
 import { createThreeWayPatch } from '../../../kube/machinery/patch/three-way.ts';
 import { STATEFUL_SETS } from '../../../kube/types/apps.ts';
 import { CONFIG_MAPS, SERVICES } from '../../../kube/types/core.ts';
-import { type KubeObject, namespacedType, type ResourceType } from '../../../kube/types/meta.ts';
 import {
   controllerOf,
   isDeleted,
+  type KubeObject,
+  namespacedType,
   newControllerRef,
   type OwnerReference,
+  type ResourceType,
   type Stored,
-} from '../../../kube/types/object-meta.ts';
+} from '../../../kube/types/meta.ts';
 import { CLUSTER_LABEL, APPLIED_ANNOTATION, type StoredCluster } from '../api/names.ts';
 
 const PERMANENT_TYPES = [

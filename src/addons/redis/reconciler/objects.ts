@@ -4,7 +4,7 @@ import { warningEvent } from '../../../client/controller/plan.ts';
 import { hasReason } from '../../../client/status-error.ts';
 import type { StatefulSet } from '../../../kube/types/apps.ts';
 import { PVCS } from '../../../kube/types/core.ts';
-import type { Stored } from '../../../kube/types/object-meta.ts';
+import type { Stored } from '../../../kube/types/meta.ts';
 import { DATA_VOLUME, DEFAULT_IMAGE_ANNOTATION, type StoredCluster } from '../api/names.ts';
 import { hasTls } from '../api/no-effect-fields.ts';
 import type { IgnoredField, RedisSpec, RedisStatus } from '../api/types.ts';

@@ -8,8 +8,7 @@ import type { EventInfo } from '../../../client/events.ts';
 import { ignoreInaccessible } from '../../../client/status-error.ts';
 import { STATEFUL_SETS, type StatefulSet } from '../../../kube/types/apps.ts';
 import { NODES, PODS, type Secret } from '../../../kube/types/core.ts';
-import type { ObjectMeta } from '../../../kube/types/meta.ts';
-import { controllerOf, type Stored } from '../../../kube/types/object-meta.ts';
+import { controllerOf, type ObjectMeta, type Stored } from '../../../kube/types/meta.ts';
 import {
   BEFORE_RECOVERY_ANNOTATION,
   internalSecretName,

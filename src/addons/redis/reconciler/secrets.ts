@@ -7,7 +7,7 @@ import type { Manager } from '../../../client/controller/manager.ts';
 import { warningEvent } from '../../../client/controller/plan.ts';
 import type { EventRecorder } from '../../../client/events.ts';
 import { type Secret, SECRETS } from '../../../kube/types/core.ts';
-import { newControllerRef, type Stored } from '../../../kube/types/object-meta.ts';
+import { newControllerRef, type Stored } from '../../../kube/types/meta.ts';
 import { INTERNAL_USER, internalSecretName, OPERATOR_USER, type StoredCluster } from '../api/names.ts';
 import { INVALID_USERNAME_REASON, isValkeyUsername } from '../api/no-effect-fields.ts';
 import type { IgnoredField } from '../api/types.ts';

@@ -1,6 +1,5 @@
 // Computes a cluster's state, message and Ready condition from the latest observation of its nodes.
-import { findTrueCondition, timestamp } from '../../../kube/types/meta.ts';
-import { isDeleted } from '../../../kube/types/object-meta.ts';
+import { findTrueCondition, isDeleted, timestamp } from '../../../kube/types/meta.ts';
 import { PRIMARY_LABEL, SERVER_CONTAINER, type StoredCluster } from '../api/names.ts';
 import type { RedisSpec, RedisState, RedisStatus } from '../api/types.ts';
 import { isResized } from '../plan/leadership.ts';

@@ -2,7 +2,7 @@
 import { compareQuantities } from '../../../kube/machinery/quantity.ts';
 import type { StatefulSet } from '../../../kube/types/apps.ts';
 import type { PersistentVolumeClaim } from '../../../kube/types/core.ts';
-import type { Stored } from '../../../kube/types/object-meta.ts';
+import type { Stored } from '../../../kube/types/meta.ts';
 import { VOLUME_SIZE_ANNOTATION } from '../api/names.ts';
 import type { IgnoredField, RedisSpec, RedisStatus } from '../api/types.ts';
 import { isPersistent } from '../render/input.ts';

@@ -2,7 +2,7 @@
 // server and a Sentinel. The functions in plan/ turn the former into the latter.
 import type { EventInfo } from '../../../client/events.ts';
 import type { Pod } from '../../../kube/types/core.ts';
-import type { Stored } from '../../../kube/types/object-meta.ts';
+import type { Stored } from '../../../kube/types/meta.ts';
 import { DETACHED_ADDRESS } from '../api/names.ts';
 import type { Stamp } from './stamp.ts';
 

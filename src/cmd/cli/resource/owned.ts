@@ -9,8 +9,7 @@ import {
   REPLICA_SETS,
 } from '../../../kube/types/apps.ts';
 import { type Pod, PODS, type PodTemplateSpec } from '../../../kube/types/core.ts';
-import type { KubeObject, ResourceType } from '../../../kube/types/meta.ts';
-import { controllerOf } from '../../../kube/types/object-meta.ts';
+import { controllerOf, type KubeObject, type ResourceType } from '../../../kube/types/meta.ts';
 
 export interface Revision {
   readonly number: number;

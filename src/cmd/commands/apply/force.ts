@@ -3,8 +3,7 @@ import { ignoring } from '../../../base/errors.ts';
 import type { Client, Resource } from '../../../client/client.ts';
 import { CONTROLLER_REVISIONS, type StatefulSet } from '../../../kube/types/apps.ts';
 import { type PersistentVolume, type PersistentVolumeClaim, PODS } from '../../../kube/types/core.ts';
-import type { KubeObject, ResourceType } from '../../../kube/types/meta.ts';
-import { controllerOf } from '../../../kube/types/object-meta.ts';
+import { controllerOf, type KubeObject, type ResourceType } from '../../../kube/types/meta.ts';
 import { waitForDeletion } from '../../cli/resource/wait.ts';
 
 /** Describes the data that would be lost with the object, if there is any. */

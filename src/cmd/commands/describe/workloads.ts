@@ -11,8 +11,7 @@ import {
 } from '../../../kube/types/apps.ts';
 import { type CronJob, findFinishedCondition, type Job } from '../../../kube/types/batch.ts';
 import type { PersistentVolumeClaim } from '../../../kube/types/core.ts';
-import type { KubeObject } from '../../../kube/types/meta.ts';
-import { controllerOf } from '../../../kube/types/object-meta.ts';
+import { controllerOf, type KubeObject } from '../../../kube/types/meta.ts';
 import { explainWorkload } from '../../cli/diagnosis/workload.ts';
 import { listRevisions, listWorkloadPods } from '../../cli/resource/owned.ts';
 import { field, indent, optional, optionalSection, pairs, type Row, section, table } from './layout.ts';

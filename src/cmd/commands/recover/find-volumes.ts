@@ -7,7 +7,7 @@ import { newPersistentVolume } from '../../../controllers/volume/context.ts';
 import { RECORD_FORMAT, type VolumeRecord } from '../../../controllers/volume/label.ts';
 import { formatQuantity, mustParseQuantity } from '../../../kube/machinery/quantity.ts';
 import { getRootInstance } from '../../../kube/types/kept-roots.ts';
-import { controllerOf } from '../../../kube/types/object-meta.ts';
+import { controllerOf } from '../../../kube/types/meta.ts';
 import { getPvcName } from '../../../kube/types/storage.ts';
 import { podContainers, type StoredPod } from '../../../node/pod/spec.ts';
 import type { Engine } from '../../../runtime/engine/engine.ts';

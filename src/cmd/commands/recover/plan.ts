@@ -5,9 +5,8 @@ import { poolVolumeOf, type StoredPv } from '../../../controllers/volume/context
 import { CONTENT_FINALIZER } from '../../../kube/admission/prepare.ts';
 import { REPLICA_SETS, type ReplicaSet, type StatefulSet, TEMPLATE_HASH_LABEL } from '../../../kube/types/apps.ts';
 import type { Namespace, PersistentVolume, PersistentVolumeClaim } from '../../../kube/types/core.ts';
-import { type KubeObject, timestamp } from '../../../kube/types/meta.ts';
+import { controllerOf, isDeleted, keyOf, type KubeObject, timestamp } from '../../../kube/types/meta.ts';
 import { storageKey } from '../../../kube/types/object-key.ts';
-import { controllerOf, isDeleted, keyOf } from '../../../kube/types/object-meta.ts';
 import { getStorageClassName, PV_PROTECTION, PVC_PROTECTION } from '../../../kube/types/storage.ts';
 import { isTerminal, type StoredPod } from '../../../node/pod/spec.ts';
 import type { FoundVolume } from './find-volumes.ts';

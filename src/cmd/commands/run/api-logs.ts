@@ -2,7 +2,7 @@ import { setMaxListeners } from 'node:events';
 import { hasCode, LxpodError } from '../../../base/errors.ts';
 import type { Client } from '../../../client/client.ts';
 import { type Pod, PODS } from '../../../kube/types/core.ts';
-import type { Stored } from '../../../kube/types/object-meta.ts';
+import type { Stored } from '../../../kube/types/meta.ts';
 import { NEWLINE } from '../../../node/kubelet/logs/format.ts';
 import type { LogWriter, Output } from './output.ts';
 

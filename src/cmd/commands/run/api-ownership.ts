@@ -10,8 +10,7 @@ import type { CustomResourceDefinition } from '../../../kube/types/apiextensions
 import type { StatefulSet } from '../../../kube/types/apps.ts';
 import { DEFAULT_SERVICE_ACCOUNT, PVCS } from '../../../kube/types/core.ts';
 import { RUN_ANNOTATION } from '../../../kube/types/lxpod.ts';
-import { LAST_APPLIED_ANNOTATION } from '../../../kube/types/meta.ts';
-import { controllerOf, isDeleted, type Stored } from '../../../kube/types/object-meta.ts';
+import { controllerOf, isDeleted, LAST_APPLIED_ANNOTATION, type Stored } from '../../../kube/types/meta.ts';
 import { getPvcNames } from '../../../kube/types/storage.ts';
 
 interface RunIdentity {
