@@ -2,7 +2,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { formatIpv4 } from '../../base/net.ts';
 import { serviceRange } from '../../base/service-range.ts';
-import type { LoopbackClient } from '../../client/loopback.ts';
+import type { LoopbackClient } from '../../client/controller/loopback.ts';
 import type { Role, RoleBinding } from '../../kube/types/auth.ts';
 import { getClusterIp, isApiService, type Service } from '../../kube/types/core.ts';
 import { CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, namespaceKey, ROLES } from '../../kube/types/object-key.ts';

@@ -1,5 +1,5 @@
 import type { Change } from '../../client/cache/reflector.ts';
-import type { LoopbackClient } from '../../client/loopback.ts';
+import type { LoopbackClient } from '../../client/controller/loopback.ts';
 import type { KeyedObject } from '../../kube/types/object-key.ts';
 import { namespaceLifecycle } from '../admission/namespace-lifecycle.ts';
 import type { ResponseDelay } from '../admission/wait-for-controllers.ts';

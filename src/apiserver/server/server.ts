@@ -3,7 +3,7 @@
 //   server/ (TLS) → endpoints/ (authn/, authz/, flow control, handlers) → registry/ (admission/, validation) → storage/
 import type { Duplex } from 'node:stream';
 import type { KeyPair } from '../../base/x509.ts';
-import type { LoopbackClient } from '../../client/loopback.ts';
+import type { LoopbackClient } from '../../client/controller/loopback.ts';
 import type { AddonKind } from '../../kube/machinery/schema/catalog.ts';
 import type { Secret, ServiceAccount } from '../../kube/types/core.ts';
 import { admissionPlugins } from '../admission/plugins.ts';

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { SINGLETON_KEY } from '../../client/controller/controller.ts';
+import type { LoopbackClient, LoopbackOptions } from '../../client/controller/loopback.ts';
 import type { Manager } from '../../client/controller/manager.ts';
-import type { LoopbackClient, LoopbackOptions } from '../../client/loopback.ts';
 import { matchesLabels, toRequirements } from '../../kube/machinery/selector.ts';
 import type { PolicyRule, Role } from '../../kube/types/auth.ts';
 import { CLUSTER_ROLES } from '../../kube/types/object-key.ts';

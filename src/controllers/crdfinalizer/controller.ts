@@ -1,5 +1,5 @@
+import type { LoopbackClient, LoopbackOptions } from '../../client/controller/loopback.ts';
 import type { Manager } from '../../client/controller/manager.ts';
-import type { LoopbackClient, LoopbackOptions } from '../../client/loopback.ts';
 import { CRD_CLEANUP_FINALIZER } from '../../kube/types/apiextensions.ts';
 import { isDeleted } from '../../kube/types/meta.ts';
 import { crdKey, CRDS } from '../../kube/types/object-key.ts';

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
+import type { LoopbackClient, LoopbackOptions } from '../../client/controller/loopback.ts';
 import type { Manager } from '../../client/controller/manager.ts';
-import type { LoopbackClient, LoopbackOptions } from '../../client/loopback.ts';
 import { countDisruptions, type DisruptionCounts } from '../../kube/machinery/disruption-budget.ts';
 import { timestamp } from '../../kube/types/meta.ts';
 import { DISRUPTION_BUDGETS, type KeyedObject, parseStorageKey, storageKey } from '../../kube/types/object-key.ts';

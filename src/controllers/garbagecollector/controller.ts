@@ -1,5 +1,5 @@
+import type { LoopbackClient, LoopbackOptions } from '../../client/controller/loopback.ts';
 import type { Manager } from '../../client/controller/manager.ts';
-import type { LoopbackClient, LoopbackOptions } from '../../client/loopback.ts';
 import {
   FOREGROUND_FINALIZER,
   isDeleted,

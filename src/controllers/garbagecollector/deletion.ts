@@ -1,5 +1,5 @@
 // Steps that the garbage collector shares with the namespace controller and the CRD finalizer.
-import type { LoopbackClient } from '../../client/loopback.ts';
+import type { LoopbackClient } from '../../client/controller/loopback.ts';
 import { isDeleted, type KubeObject } from '../../kube/types/meta.ts';
 import { type KeyedObject, namespaceKey } from '../../kube/types/object-key.ts';
 

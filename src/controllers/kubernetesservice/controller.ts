@@ -1,5 +1,5 @@
+import type { LoopbackOptions } from '../../client/controller/loopback.ts';
 import type { Manager } from '../../client/controller/manager.ts';
-import type { LoopbackOptions } from '../../client/loopback.ts';
 import { API_SERVICE, type Endpoints, isApiService, type Service } from '../../kube/types/core.ts';
 import { type EndpointSlice, SERVICE_NAME_LABEL, SKIP_MIRROR_LABEL } from '../../kube/types/discovery.ts';
 import type { KubeObject } from '../../kube/types/meta.ts';

@@ -1,7 +1,7 @@
 import { DELETION_HOLD_POLL_MS, type DeletionHolds } from '../../base/state/deletion-hold.ts';
+import type { LoopbackOptions } from '../../client/controller/loopback.ts';
 import type { Manager } from '../../client/controller/manager.ts';
 import type { Result } from '../../client/controller/work-queue.ts';
-import type { LoopbackOptions } from '../../client/loopback.ts';
 import { CONTENT_FINALIZER } from '../../kube/admission/prepare.ts';
 import type { Namespace } from '../../kube/types/core.ts';
 import { getHold, HOLD_ANNOTATION } from '../../kube/types/lxpod.ts';

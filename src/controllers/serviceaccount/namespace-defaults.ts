@@ -1,6 +1,6 @@
 // The two objects that every Pod needs from its Namespace. They exist by the time the Namespace's creation is answered.
+import type { LoopbackClient, LoopbackOptions } from '../../client/controller/loopback.ts';
 import type { Manager } from '../../client/controller/manager.ts';
-import type { LoopbackClient, LoopbackOptions } from '../../client/loopback.ts';
 import { ROOT_CA } from '../../kube/admission/mutations.ts';
 import { type ConfigMap, DEFAULT_SERVICE_ACCOUNT } from '../../kube/types/core.ts';
 import { isDeleted } from '../../kube/types/meta.ts';

@@ -1,7 +1,7 @@
-import type { OwnerLookup } from '../kube/machinery/disruption-budget.ts';
-import type { KubeObject } from '../kube/types/meta.ts';
-import type { KeyedObject, ObjectKey } from '../kube/types/object-key.ts';
-import type { Source } from './cache/informer.ts';
+import type { OwnerLookup } from '../../kube/machinery/disruption-budget.ts';
+import type { KubeObject } from '../../kube/types/meta.ts';
+import type { KeyedObject, ObjectKey } from '../../kube/types/object-key.ts';
+import type { Source } from '../cache/informer.ts';
 
 /**
  * The client of the API server in this process, for the controllers that watch every kind or that a response waits for.
