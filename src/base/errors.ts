@@ -40,3 +40,8 @@ export function ignoring(...codes: (ErrorCode | `E${string}`)[]): (error: unknow
 export function errorMessage(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
+
+/** Returns an error that says what failed, followed by the cause's own message, like Go's `%w`. */
+export function wrapError(code: ErrorCode, what: string, cause: unknown, hint?: string): LxpodError {
+  return new LxpodError(code, `${what}: ${errorMessage(cause)}`, { hint, cause });
+}

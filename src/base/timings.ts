@@ -24,9 +24,9 @@ export function publishTiming<N extends TimingName>(name: N, startTime: number, 
 }
 
 /** Runs `task`, and publishes its duration and result. */
-export async function timed<N extends TimingName, T>(
+export async function timed<N extends 'runtime' | 'engine' | 'pull', T>(
   name: N,
-  labels: (result: OperationResult) => TimingLabels[N],
+  labels: Omit<TimingLabels[N], 'result'>,
   task: () => Promise<T>,
 ): Promise<T> {
   const startTime = performance.now();
@@ -37,7 +37,7 @@ export async function timed<N extends TimingName, T>(
     result = error instanceof LxpodError ? error.code : 'failed';
     throw error;
   } finally {
-    publishTiming(name, startTime, labels(result));
+    publishTiming(name, startTime, { ...labels, result } as TimingLabels[N]);
   }
 }
 

@@ -86,9 +86,7 @@ export interface SandboxConfig {
 export interface Mount {
   /** A path on the host, or an OCI image that is mounted read-only. */
   readonly source: string | { readonly image: string };
-  /**
-   * Mounts only this path within the source. Links can't lead out of the source, and a missing directory is created.
-   */
+  /** Mounts only this path within the source, which no link can lead out of. A missing directory is created. */
   readonly subPath?: string;
   readonly target: string;
   readonly readOnly?: boolean;
@@ -171,9 +169,7 @@ export interface ContainerConfig {
   readonly mounts?: readonly Mount[];
   /** The name of an instance that `Runtime.keepRoot` has kept. The container runs in it, on its existing root. */
   readonly rootInstance?: string;
-  /**
-   * If true, a system container reuses the root of the Pod's previous container of this name, until the Pod is removed.
-   */
+  /** If true, a system container reuses the root of the Pod's previous container of this name. */
   readonly keepsRootForPod?: boolean;
   readonly devices?: readonly Device[];
   /** The file that gets the container's output, in CRI's log format. If it is unset, output is discarded. */

@@ -43,10 +43,7 @@ export interface PullProgress {
   readonly stage: 'download' | 'unpack';
   readonly doneBytes: number;
   readonly totalBytes: number;
-  /**
-   * Progress from 0 to 1. It is set, and the sizes are 0, when the engine downloads, because it reports only a
-   * percentage.
-   */
+  /** Progress from 0 to 1. When the engine downloads, it reports only this, and the sizes are 0. */
   readonly fraction?: number;
 }
 
@@ -55,6 +52,11 @@ export interface PullOptions {
   readonly credentials?: Credentials;
   readonly signal?: AbortSignal;
   readonly onProgress?: (progress: PullProgress) => void;
+}
+
+export interface ImportOptions extends Omit<PullOptions, 'credentials'> {
+  /** Replaces the names in an archive of one image. */
+  readonly name?: string;
 }
 
 export interface DiskUsage {
@@ -83,15 +85,6 @@ export interface Images {
   /** Whether any lease holds the image's top layer. A system image is never leased. */
   isLeased(image: Image): Promise<boolean>;
   usage(): Promise<DiskUsage>;
-}
-
-export interface ImportOptions extends Omit<PullOptions, 'credentials'> {
-  /** Replaces the names in an archive of one image. */
-  readonly name?: string;
-}
-
-/** The further operations that `lxpod image` needs. */
-export interface ImageLibrary extends Images {
   /** Imports every image in an OCI or Docker archive. */
   import(file: string, options?: ImportOptions): Promise<Image[]>;
   /** Removes one name from an image, and the image too if that was its last tag. Throws `not-found`. */

@@ -73,7 +73,7 @@ export interface Runtime {
   updateContainerResources(id: string, resources: Resources): Promise<void>;
   /** Opens the log file anew, after the caller has renamed it. Throws `wrong-state` unless the container is running. */
   reopenContainerLog(id: string): Promise<void>;
-  /** Runs a command in a running container, with its user, environment and confinement. Throws if it can't be started. */
+  /** Runs a command with a running container's user, environment and confinement. Throws if it can't start. */
   exec(id: string, options: ExecOptions): Promise<Session>;
   /** Connects to the streams of a running container's first process. Earlier output is only in the log. */
   attach(id: string, options: SessionOptions): Promise<Session>;

@@ -54,7 +54,7 @@ export interface VolumeSnapshots extends Pick<Pools, 'place' | 'ensure' | 'remov
   /** Lists the pools that can hold volumes. */
   usablePools(): Promise<string[]>;
   /** Throws `invalid`, with the reason, unless the pool is one of those. */
-  checkPool(pool: string): Promise<void>;
+  checkPool(pool: string): Promise<unknown>;
   /** Whether a snapshot is consistent even while the volume is being written to. */
   isAtomic(volume: PoolVolume): Promise<boolean>;
   takeSnapshot(volume: PoolVolume, name: string, signal: AbortSignal): Promise<void>;

@@ -31,7 +31,7 @@ export interface Pools {
   resize(volume: PoolVolume, bytes: number): Promise<void>;
   /** Writes the label. Does nothing if the volume is gone. */
   label(volume: PoolVolume, label: VolumeLabel): Promise<void>;
-  /** Makes the engine refuse to delete the volume. Does nothing if it is gone. It must be cheap, as it runs every 30 s. */
+  /** Makes the engine refuse to delete the volume, unless that is gone. It must be cheap, as it runs every 30 s. */
   guard(volume: PoolVolume): Promise<void>;
   /** Removes that protection, which hands the volume over to the user. */
   unguard(volume: PoolVolume): Promise<void>;

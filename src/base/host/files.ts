@@ -1,5 +1,5 @@
 import { existsSync, readFileSync, statSync } from 'node:fs';
-import { chmod, mkdir, open, rmdir } from 'node:fs/promises';
+import { chmod, mkdir, open, readdir, rmdir } from 'node:fs/promises';
 import { hasCode, ignoring } from '../errors.ts';
 
 /**
@@ -31,4 +31,9 @@ export async function removeIfEmpty(path: string): Promise<void> {
 export async function syncDirectory(path: string): Promise<void> {
   const directory = await open(path);
   await directory.sync().finally(() => directory.close());
+}
+
+/** Lists a directory's entries. A missing directory counts as empty. */
+export async function listDirectory(path: string): Promise<string[]> {
+  return (await readdir(path).catch(ignoring('ENOENT'))) ?? [];
 }

@@ -7,7 +7,7 @@ export type Compression = 'gzip' | 'zstd';
 
 const CHUNK_BYTES = 1 << 20;
 
-/** Detects the format from the magic number, as other runtimes do, because media types and file names are often wrong. */
+/** Detects the format from the magic number, because media types and file names are often wrong. */
 export async function detectCompression(path: string): Promise<Compression | undefined> {
   const file = await open(path);
   const { buffer } = await file.read(Buffer.alloc(4), 0, 4, 0).finally(() => file.close());

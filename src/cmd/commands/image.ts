@@ -1,11 +1,10 @@
 import { type Command, Option } from 'commander';
-
 import { ignoring } from '../../base/errors.ts';
 import { pathsFromEnv } from '../../base/host/paths.ts';
 import type { EngineKind } from '../../runtime/engine/discover.ts';
 import { findEngine } from '../../runtime/engine/engine.ts';
 import { openImages } from '../../runtime/image/open.ts';
-import type { Image, ImageLibrary, PullOptions } from '../../runtime/images.ts';
+import type { Image, Images, PullOptions } from '../../runtime/images.ts';
 import { engineOption } from '../cli/flags.ts';
 import { reportError } from '../cli/messages.ts';
 import { createProgressBar, formatBytes } from '../cli/printers/progress.ts';
@@ -118,7 +117,7 @@ function namesOf({ tags, digests }: Image): readonly string[] {
 }
 
 /** OCI images need no engine, so a missing engine is an error only if `--engine` names it. */
-async function openImageStore({ engine: kind }: ImageFlags): Promise<ImageLibrary> {
+async function openImageStore({ engine: kind }: ImageFlags): Promise<Images> {
   const engine = await (kind ? findEngine(kind) : findEngine().catch(ignoring('unavailable')));
   return openImages({ paths: pathsFromEnv(), engine });
 }

@@ -139,7 +139,7 @@ function instrumentRuntime(scope: string, runtime: Runtime, onExit: (reason: Exi
     if (containerId && type === 'stopped') onExit(runtime.getContainer(containerId).exit?.reason ?? 'Unknown');
   });
   const time = <T>(operation: string, task: () => Promise<T>): Promise<T> =>
-    timed('runtime', (result) => ({ scope, operation, result }), task);
+    timed('runtime', { scope, operation }, task);
 
   return {
     ...runtime,

@@ -7,9 +7,7 @@ import type { CgroupTree } from './tree.ts';
 interface CgroupSetting {
   readonly file: string;
   readonly value: string | number;
-  /**
-   * If true, a missing file is skipped. Kubelet sets swap and huge pages even where the kernel accounts for neither.
-   */
+  /** If true, a missing file is skipped. Kubelet sets swap and huge pages even where the kernel has neither. */
   readonly optional?: boolean;
 }
 
@@ -122,9 +120,7 @@ const MIN_PIDS = 16;
 /** The highest limit that the kernel accepts. */
 const MAX_PIDS = 4 * 1024 * 1024;
 
-/**
- * Returns each Pod's limit on processes and threads. A PodSpec can't set one, and without one a Pod can stall the host.
- */
+/** Returns each Pod's limit on processes and threads. No PodSpec sets one, yet a Pod could stall the host. */
 export function podPidsLimit(env: NodeJS.ProcessEnv = process.env): number {
   const text = env.LXPOD_POD_PIDS?.trim();
   if (!text) {

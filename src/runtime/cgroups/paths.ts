@@ -42,9 +42,7 @@ function expandSlice(slice: string): string {
   return posix.join('/', ...parts.map((_, index) => `${parts.slice(0, index + 1).join('-')}.slice`));
 }
 
-/**
- * Returns a command prefix that runs a program in a new systemd scope at `path`, and delegates that subtree to lxpod.
- */
+/** Returns a command prefix that runs a program in a new systemd scope at `path`, delegated to lxpod. */
 export function systemdScopeCommand(path: string, pids: number): string[] {
   const slice = posix.basename(posix.dirname(path)) || '-.slice';
   // With the default dependencies, systemd would kill the Pod at shutdown before it could be stopped gracefully.

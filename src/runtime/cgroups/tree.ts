@@ -19,10 +19,7 @@ const REMOVAL_TIMEOUT_MS = 20_000;
 /** liblxc and systemd also remove cgroups, so any of them can vanish at any moment. */
 const ignoreMissing = ignoring('ENOENT', 'ENODEV');
 
-/**
- * The host's cgroups, v1 or v2. A path names the same cgroup in every hierarchy. runc's counterpart is
- * `cgroups.Manager`.
- */
+/** The host's cgroups, v1 or v2, like runc's `cgroups.Manager`. A path names one cgroup in every hierarchy. */
 export class CgroupTree {
   /** It is 1 in the hybrid layout too, where a v2 hierarchy without controllers is mounted beside the v1 ones. */
   readonly version: 1 | 2;
@@ -133,9 +130,7 @@ export class CgroupTree {
     if (!removed) throw new LxpodError('timeout', `the cgroup ${path} is still in use`);
   }
 
-  /**
-   * Freezes the cgroup first, so that no process can exit and have its PID reused between the listing and the signal.
-   */
+  /** Freezes the cgroup first, so that no PID can be reused between the listing and the signal. */
   async #killEach(path: string): Promise<void> {
     const [file, frozen, thawed] = this.#tracking.controllers
       ? ['freezer.state', 'FROZEN', 'THAWED']
@@ -155,10 +150,7 @@ export class CgroupTree {
   }
 }
 
-/**
- * A new v1 cpuset accepts no process until it has CPUs and memory nodes, and it inherits those only under
- * `clone_children`.
- */
+/** A new v1 cpuset accepts no process until it has CPUs and memory, which it inherits only with `clone_children`. */
 async function initCpuset(directory: string): Promise<void> {
   if (readFileSync(`${directory}/cpuset.mems`, 'utf8').trim()) return;
   const parent = dirname(directory);

@@ -2,7 +2,7 @@
 import { existsSync } from 'node:fs';
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { errorMessage, LxpodError } from '../../base/errors.ts';
+import { LxpodError, wrapError } from '../../base/errors.ts';
 import { readSmallFile } from '../../base/host/files.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { type ProgramRunner, runProgram, tryProgram } from '../../base/host/program.ts';
@@ -34,7 +34,7 @@ export function localBridge(env: NodeJS.ProcessEnv = process.env): Bridge {
     if (range.prefix < 8 || range.prefix > 30) throw new Error('the prefix must be from /8 to /30');
     return { name, range: formatIpv4Range(range), gateway: formatIpv4(range.first + 1) };
   } catch (cause) {
-    throw new LxpodError('invalid', `LXPOD_POD_RANGE: ${errorMessage(cause)}`, { cause });
+    throw wrapError('invalid', 'LXPOD_POD_RANGE', cause);
   }
 }
 
@@ -67,14 +67,12 @@ export async function ensureNat(bridge: Bridge, paths: Paths, run: ProgramRunner
   await withLock(join(paths.run, 'nat.lock'), {}, async () => {
     if (await hasRule()) return;
     await runProgram('iptables', natRule('-A', bridge)).catch((cause: unknown) => {
-      throw new LxpodError('failed', `cannot set up NAT for ${bridge.range}: ${errorMessage(cause)}`, { cause });
+      throw wrapError('failed', `cannot set up NAT for ${bridge.range}`, cause);
     });
   });
 }
 
-/**
- * Runs `attach`, during which the CNI plugin creates the bridge if it is missing, and marks a new bridge as lxpod's.
- */
+/** Runs `attach`, in which the CNI plugin creates a missing bridge, and marks such a bridge as lxpod's. */
 export async function withBridgeAlias<T>({ name }: Bridge, attach: () => Promise<T>): Promise<T> {
   if (name === DEFAULT_NAME || existsSync(`/sys/class/net/${name}`)) return attach();
   return attach().finally(() => tryProgram('ip', ['link', 'set', 'dev', name, 'alias', OWN_ALIAS]));
@@ -121,9 +119,7 @@ export async function addDnsForwarding(bridge: Bridge, resolver: string, paths: 
   });
 }
 
-/**
- * Lets the forwarded packets reach loopback. Call it only after `addDnsForwarding`, whose rules keep all others out.
- */
+/** Lets forwarded packets reach loopback. Call it after `addDnsForwarding`, whose rules keep all others out. */
 export function enableRouteLocalnet({ name }: Bridge): Promise<void> {
   return writeFile(`/proc/sys/net/ipv4/conf/${name}/route_localnet`, '1');
 }

@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { settleAll } from '../../base/concurrency.ts';
-import { errorMessage, LxpodError } from '../../base/errors.ts';
+import { LxpodError, wrapError } from '../../base/errors.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { isObject, type JsonObject } from '../../base/json.ts';
 import { type Bridge, bridgeConfig, ensureNat, localBridge, withBridgeAlias } from './bridge.ts';
@@ -28,9 +28,7 @@ export interface ConfiguredNetworkOptions {
   readonly binDirs?: readonly string[];
 }
 
-/**
- * Returns the network that a cluster's add-on configured. The file is read for each Pod, so changes need no restart.
- */
+/** Returns the network of a cluster's add-on. Its file is read for each Pod, so changes need no restart. */
 export function configuredNetwork(options: ConfiguredNetworkOptions = {}): Network {
   const { confDir = '/etc/cni/net.d', binDirs = PLUGIN_DIRS } = options;
   return cniNetwork({ binDirs, config: async () => readNetworkConfig(confDir) });
@@ -49,7 +47,7 @@ function readNetworkConfig(directory: string): NetworkConfig {
   try {
     return toConfigList(JSON.parse(new TextDecoder().decode(readFileSync(file))));
   } catch (cause) {
-    throw new LxpodError('unavailable', `cannot use the CNI network in ${file}: ${errorMessage(cause)}`, { cause });
+    throw wrapError('unavailable', `cannot use the CNI network in ${file}`, cause);
   }
 }
 

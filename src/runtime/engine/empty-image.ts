@@ -2,7 +2,6 @@ import { createHash } from 'node:crypto';
 import { mkdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { machine } from 'node:os';
 import { join } from 'node:path';
-import { ignoring } from '../../base/errors.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { runProgram } from '../../base/host/program.ts';
 import { withLock } from '../../base/state/lock.ts';
@@ -22,7 +21,7 @@ export function ensureEmptyImage(engine: Engine, paths: Paths): Promise<string> 
   return withLock(join(paths.run, 'empty-image.lock'), {}, async () => {
     const archive = await packEmptyImage(join(paths.run, 'empty-image'));
     const fingerprint = createHash('sha256').update(archive).digest('hex');
-    if (await engine.call('GET', `/1.0/images/${fingerprint}`).catch(ignoring('not-found'))) return fingerprint;
+    if (await engine.find(`/1.0/images/${fingerprint}`)) return fingerprint;
     await engine.callAndWait('POST', '/1.0/images', {
       body: archive,
       headers: { 'Content-Type': 'application/octet-stream' },

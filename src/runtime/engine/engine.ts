@@ -1,13 +1,12 @@
 import { type IncomingMessage, request } from 'node:http';
 import { json } from 'node:stream/consumers';
-import { type ErrorCode, errorMessage, hasCode, ignoring, LxpodError } from '../../base/errors.ts';
+import { type ErrorCode, hasCode, ignoring, LxpodError, wrapError } from '../../base/errors.ts';
 import { timed } from '../../base/timings.ts';
 import { ENGINE_KINDS, type EngineAddress, engineAddresses, type EngineKind } from './discover.ts';
 
 /** The part of `GET /1.0` that lxpod reads. */
 export interface ServerInfo {
   readonly auth: string;
-  readonly api_extensions: readonly string[];
   readonly environment: {
     readonly server: string;
     readonly server_version: string;
@@ -71,45 +70,37 @@ export class Engine {
 
   /** Makes one request. If the request starts an operation, the result is that operation. */
   async call<T>(method: Method, path: string, options: CallOptions = {}): Promise<T> {
-    return (await this.#timedRequest<T>(method, path, options)).metadata;
+    return (await this.#request<T>(method, path, options)).metadata;
+  }
+
+  /** Gets a resource, or returns undefined if it doesn't exist. */
+  find<T>(path: string, signal?: AbortSignal): Promise<T | undefined> {
+    return this.call<T>('GET', path, { signal }).catch(ignoring('not-found'));
   }
 
   /** Makes a request, and waits for the operation if it starts one. Which requests do so varies between versions. */
   async callAndWait(method: Method, path: string, options: CallOptions = {}): Promise<void> {
-    const { type, metadata } = await this.#timedRequest<Operation<unknown>>(method, path, options);
+    const { type, metadata } = await this.#request<Operation<unknown>>(method, path, options);
     if (type === 'async') await this.wait(metadata.id, options.signal);
   }
 
   async wait<T>(operationId: string, signal?: AbortSignal): Promise<T> {
     const done = await this.call<Operation<T>>('GET', `/1.0/operations/${operationId}/wait`, { signal });
-    if (done.status_code !== OPERATION_SUCCEEDED) throw this.#error('failed', done.err);
+    if (done.status_code !== OPERATION_SUCCEEDED) throw new LxpodError('failed', `${this.title}: ${done.err}`);
     return done.metadata;
   }
 
-  #timedRequest<T>(method: Method, path: string, options: CallOptions): Promise<EngineResponse<T>> {
+  #request<T>(method: Method, path: string, options: CallOptions): Promise<EngineResponse<T>> {
     const resource = /^\/1\.0\/([a-z-]+)/.exec(path)?.[1] ?? 'server';
-    return timed(
-      'engine',
-      (result) => ({ method, resource, result }),
-      () => this.#request(method, path, options),
-    );
-  }
-
-  async #request<T>(method: Method, path: string, options: CallOptions): Promise<EngineResponse<T>> {
-    const reply = await this.#send<T>(method, path, options).catch((cause: unknown) => {
-      options.signal?.throwIfAborted();
-      const hint = hasCode(cause, 'EACCES') ? 'Run lxpod as root.' : '`lxpod doctor` says what is missing.';
-      throw new LxpodError('unavailable', `cannot reach ${this.title} at ${this.socket}: ${errorMessage(cause)}`, {
-        hint,
-        cause,
+    return timed('engine', { method, resource }, async () => {
+      const reply = await this.#send<T>(method, path, options).catch((cause: unknown) => {
+        options.signal?.throwIfAborted();
+        const hint = hasCode(cause, 'EACCES') ? 'Run lxpod as root.' : '`lxpod doctor` says what is missing.';
+        throw wrapError('unavailable', `cannot reach ${this.title} at ${this.socket}`, cause, hint);
       });
+      if (reply.type !== 'error') return reply;
+      throw new LxpodError(STATUS_CODES[reply.error_code] ?? 'failed', `${this.title}: ${reply.error}`);
     });
-    if (reply.type === 'error') throw this.#error(STATUS_CODES[reply.error_code] ?? 'failed', reply.error);
-    return reply;
-  }
-
-  #error(code: ErrorCode, text: string): LxpodError {
-    return new LxpodError(code, `${this.title}: ${text}`);
   }
 
   async #send<T>(method: Method, path: string, { body, headers, signal }: CallOptions): Promise<EngineResponse<T>> {

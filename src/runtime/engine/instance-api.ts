@@ -2,7 +2,7 @@
 import { basename } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { KeyedMutex } from '../../base/concurrency.ts';
-import { errorMessage, ignoring } from '../../base/errors.ts';
+import { errorMessage } from '../../base/errors.ts';
 import { Engine } from './engine.ts';
 
 export type Settings = Readonly<Record<string, string>>;
@@ -34,7 +34,11 @@ export function instanceUrl(name: string): string {
 }
 
 export function findInstance(engine: Engine, name: string): Promise<Instance | undefined> {
-  return engine.call<Instance>('GET', instanceUrl(name)).catch(ignoring('not-found'));
+  return engine.find<Instance>(instanceUrl(name));
+}
+
+export function patchInstance(engine: Engine, name: string, body: object): Promise<void> {
+  return engine.callAndWait('PATCH', instanceUrl(name), { body });
 }
 
 /** Kills whatever runs in the instance. */

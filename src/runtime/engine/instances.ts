@@ -1,8 +1,9 @@
-import { readdir, rm } from 'node:fs/promises';
+import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import pLimit from 'p-limit';
 import { waitUntil } from '../../base/concurrency.ts';
 import { hasCode, ignoring, LxpodError } from '../../base/errors.ts';
+import { listDirectory } from '../../base/host/files.ts';
 import { isAlive, readProcessFile } from '../../base/host/process.ts';
 import { withTarget } from './cluster.ts';
 import type { EngineAddress } from './discover.ts';
@@ -21,27 +22,25 @@ import {
   isInstanceName,
   listInstanceNames,
   type NewInstance,
-  type Settings,
+  patchInstance,
   withInstanceLock,
 } from './instance-api.ts';
 import { getImageName, isKept, keptSettings, releaseInstance } from './kept-instance.ts';
 import { CONTAINER_ID_KEY, META_DATA_KEY } from './keys.ts';
 import { INIT_PATH } from './lxc-config.ts';
 
+type Profile = Pick<NewInstance, 'config' | 'devices'>;
+
 /** Identifies a container's instance. A `ContainerRecord` is one. */
 export interface InstanceRef {
   readonly id: string;
   readonly instance: string;
   readonly engine: EngineAddress;
-  /**
-   * If true, the instance counts as kept even without its keys, which it loses when an earlier snapshot is restored.
-   */
+  /** If true, the instance counts as kept even if restoring an earlier snapshot has removed its keys. */
   readonly keptInstance?: boolean;
 }
 
-/**
- * The keys that derive from one container's configuration. The next container in a kept instance must not inherit them.
- */
+/** The keys that derive from one container, which the next container in a kept instance must not inherit. */
 const PER_CONTAINER_KEYS = /^(security\.(nesting|idmap\.\w+)|(user|cloud-init)\.user-data)$/;
 /** With more concurrent calls than this, the engines get slower. */
 const MAX_CONCURRENT_CALLS = 6;
@@ -70,13 +69,14 @@ export class Instances {
     return this.#installation;
   }
 
-  async profile(name: string): Promise<{ config: Settings; devices: Devices }> {
-    const path = `/1.0/profiles/${encodeURIComponent(name)}`;
-    const profile = await this.#engine
-      .call<{ config: Settings; devices: Devices }>('GET', path)
-      .catch(ignoring('not-found'));
+  async profile(name: string): Promise<Profile> {
+    const profile = await this.#engine.find<Profile>(`/1.0/profiles/${encodeURIComponent(name)}`);
     if (!profile) throw new LxpodError('invalid', `${this.#engine.title} has no profile ${name}`);
     return profile;
+  }
+
+  profiles(names: readonly string[]): Promise<Profile[]> {
+    return Promise.all(names.map((name) => this.profile(name)));
   }
 
   /** Returns the default profile's pool, or else the engine's first pool. */
@@ -103,12 +103,12 @@ export class Instances {
 
   /** Marks the instance as kept, so that `remove` only stops it. */
   async keep({ instance, engine }: InstanceRef, image: string): Promise<void> {
-    const body = { config: keptSettings(instance, image) };
-    await this.#withLock(instance, () => new Engine(engine).callAndWait('PATCH', instanceUrl(instance), { body }));
+    const config = keptSettings(instance, image);
+    await this.#withLock(instance, () => patchInstance(new Engine(engine), instance, { config }));
   }
 
   /** Hands a kept instance to another container. Its root disk and its cloud-init ID stay as they are. */
-  reuse(id: string, planned: Omit<NewInstance, 'source'>, image: string): Promise<void> {
+  reuse(id: string, planned: NewInstance, image: string): Promise<void> {
     return this.#withLock(planned.name, async () => {
       await this.#stopIfIdle({ id, instance: planned.name, engine: this.#engine }).catch(ignoring('not-found'));
       await this.#reconfigure(id, planned, image);
@@ -122,21 +122,16 @@ export class Instances {
       await forceStop(new Engine(ref.engine), ref.instance);
   }
 
-  async #reconfigure(
-    id: string,
-    { name, profiles, config, devices }: Omit<NewInstance, 'source'>,
-    image: string,
-  ): Promise<void> {
+  async #reconfigure(id: string, { name, profiles, config, devices }: NewInstance, image: string): Promise<void> {
     const present = await findInstance(this.#engine, name);
     if (present?.status !== 'Stopped') {
       const state = present ? `is ${present.status.toLowerCase()}, though no container runs in it` : 'is gone';
       throw new LxpodError('unavailable', `the instance ${name}, which holds the root, ${state}`);
     }
     const [diskName, disk] = getRootDisk(present);
-    const inherited = await Promise.all(profiles.map(async (each) => (await this.profile(each)).devices));
-    const otherDisks = Object.entries(Object.assign({}, ...inherited, devices) as Devices).filter(
-      ([, { path }]) => path === '/',
-    );
+    const inherited = (await this.profiles(profiles)).map((profile) => profile.devices);
+    const allDevices = Object.assign({}, ...inherited, devices) as Devices;
+    const otherDisks = Object.entries(allDevices).filter(([, { path }]) => path === '/');
     const { [META_DATA_KEY]: _, ...settings } = config;
     const body = {
       ...present,
@@ -165,10 +160,8 @@ export class Instances {
   }
 
   async start({ instance, engine }: InstanceRef): Promise<void> {
-    const body = { action: 'start' };
-    await this.#withLock(instance, () =>
-      new Engine(engine).callAndWait('PUT', `${instanceUrl(instance)}/state`, { body }),
-    );
+    const path = `${instanceUrl(instance)}/state`;
+    await this.#withLock(instance, () => new Engine(engine).callAndWait('PUT', path, { body: { action: 'start' } }));
   }
 
   /**
@@ -204,13 +197,12 @@ export class Instances {
   async removeStrayLogs(): Promise<void> {
     if (performance.now() - this.#lastRemoval > STRAY_WINDOW_MS) return;
     const { logDirectory } = await this.installation();
-    const list = async (path: string): Promise<string[]> => (await readdir(path).catch(ignoring('ENOENT'))) ?? [];
     // The directories are read first, because the engine lists an instance before it creates the directory.
-    const directories = (await list(logDirectory)).filter(isInstanceName);
+    const directories = (await listDirectory(logDirectory)).filter(isInstanceName);
     const present = new Set(await listInstanceNames(this.#engine));
     for (const name of directories.filter((each) => !present.has(each))) {
       const directory = join(logDirectory, name);
-      if (String(await list(directory)) === 'lxc.log') await rm(directory, { recursive: true, force: true });
+      if (String(await listDirectory(directory)) === 'lxc.log') await rm(directory, { recursive: true, force: true });
     }
   }
 

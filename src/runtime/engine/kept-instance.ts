@@ -12,6 +12,7 @@ import {
   getRootDisk,
   type Instance,
   instanceUrl,
+  patchInstance,
   type Settings,
   withInstanceLock,
 } from './instance-api.ts';
@@ -21,9 +22,7 @@ export function isKept({ name, config }: Pick<Instance, 'name' | 'config'>): boo
   return config[KEPT_KEY] === name;
 }
 
-/**
- * Returns the settings that mark an instance as kept. Without `image`, the instance keeps the image name that it has.
- */
+/** Returns the settings that mark an instance as kept. Without `image`, its image name is left as it is. */
 export function keptSettings(name: string, image?: string): Settings {
   const marks = { [KEPT_KEY]: name, [DELETE_PROTECTION_KEY]: 'true', [STATE_KEY]: pathsFromEnv().state };
   return image ? { ...marks, [IMAGE_KEY]: image } : marks;
@@ -49,8 +48,7 @@ export async function inspectKeptRoot(engine: Engine, name: string): Promise<Roo
 export async function releaseInstance(engine: Engine, name: string, settings: Settings = {}): Promise<void> {
   const { status } = await engine.call<Instance>('GET', instanceUrl(name));
   if (status !== 'Stopped') await forceStop(engine, name);
-  const config = { ...settings, [CONTAINER_ID_KEY]: '', 'raw.lxc': '' };
-  await engine.callAndWait('PATCH', instanceUrl(name), { body: { config } });
+  await patchInstance(engine, name, { config: { ...settings, [CONTAINER_ID_KEY]: '', 'raw.lxc': '' } });
 }
 
 /** Succeeds if the instance is gone or isn't kept. Throws `wrong-state` if it is running. */
@@ -80,9 +78,8 @@ export async function forceDeleteKeptInstance(engine: Engine, name: string): Pro
 
 /** Deletes a stopped instance, whether or not the engine protects it. */
 export async function deleteProtected(engine: Engine, name: string): Promise<void> {
-  const body = { config: { [DELETE_PROTECTION_KEY]: 'false' } };
   await withInstanceLock(name, async () => {
-    await engine.callAndWait('PATCH', instanceUrl(name), { body });
+    await patchInstance(engine, name, { config: { [DELETE_PROTECTION_KEY]: 'false' } });
     await engine.callAndWait('DELETE', instanceUrl(name));
   }).catch(ignoring('not-found'));
 }

@@ -36,9 +36,7 @@ export interface LxcSpec {
 
 type Line = readonly [key: string, value: string | number];
 
-/**
- * null, zero, full, random, urandom, tty, console, ptmx and the terminals. Other nodes may be created, but not opened.
- */
+/** null, zero, full, random, urandom, tty, console, ptmx and terminals. Other nodes can be created but not opened. */
 const DEFAULT_DEVICES = ['1:3', '1:5', '1:7', '1:8', '1:9', '5:0', '5:1', '5:2', '136:*'].map(
   (each) => `c ${each} rwm`,
 );
@@ -46,9 +44,7 @@ const ANY_NODE = ['b *:* m', 'c *:* m'];
 /** /dev/fuse and /dev/net/tun, which the engines allow and Kubernetes doesn't. */
 const ENGINE_ONLY_DEVICES = ['c 10:229 rwm', 'c 10:200 rwm'];
 
-/**
- * Returns the instance's `raw.lxc`, which liblxc reads after the engine's own lines. A key with no value clears those.
- */
+/** Returns `raw.lxc`, which liblxc reads after the engine's own lines. A key with no value clears those. */
 export function rawLxc(spec: LxcSpec): string {
   const { cgroups, namespaces, haltSignal } = spec;
   return format([
@@ -68,9 +64,7 @@ export function rawLxc(spec: LxcSpec): string {
   ]);
 }
 
-/**
- * Returns a whole configuration for the direct start: the few lines that the engine would supply, and then `raw.lxc`.
- */
+/** Returns the direct start's whole configuration: the lines that the engine would supply, and then `raw.lxc`. */
 export function standaloneLxc(raw: string): string {
   const before = format([
     ['lxc.hook.version', 1],
@@ -112,15 +106,12 @@ function systemLines(spec: LxcSpec): Line[] {
   const { privileged, namespaces } = spec;
   const root = systemRootLines(spec);
   if (privileged) return [...root, ['lxc.cap.drop', ''], ['lxc.seccomp.profile', '']];
-  // Mounting sysfs takes ownership of the network. Without that, the shim mounts /sys, and the system's init its
-  // cgroups.
+  // Only the network's owner can mount sysfs. Otherwise the shim mounts /sys, and the system's init its cgroups.
   const mounts = namespaces.user === undefined ? 'proc:rw' : 'proc:rw sys:mixed cgroup:mixed';
   return [...root, ['lxc.mount.auto', ''], ['lxc.mount.auto', mounts]];
 }
 
-/**
- * liblxc 6 ID-maps the root only for a user namespace that it creates. For one that it joins, lxpod does the mapping.
- */
+/** liblxc 6 ID-maps the root only for a user namespace that it creates. If it joins one, lxpod does that. */
 function systemRootLines({ name, engine, helperPath, root, rootOnVolume, privileged, namespaces }: LxcSpec): Line[] {
   const path = engine.hostPrefix + root;
   const place: Line[] = [

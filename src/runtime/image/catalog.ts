@@ -4,10 +4,7 @@ import type { OciImage } from '../images.ts';
 import { parseIdPrefix } from './reference.ts';
 
 export interface LayerRecord {
-  /**
-   * The name of the layer's directory. Like OCI's chain ID, it stands for this layer on top of exactly these lower
-   * ones.
-   */
+  /** The name of its directory. Like OCI's chain ID, it identifies this layer on top of exactly these lower ones. */
   readonly name: string;
   readonly diffId: string;
   /** The digest of the blob that the layer was unpacked from. */

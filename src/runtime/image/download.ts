@@ -1,8 +1,9 @@
 import { existsSync } from 'node:fs';
-import { mkdir, readdir, rm, stat, truncate, writeFile } from 'node:fs/promises';
+import { mkdir, rm, stat, truncate, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { errorMessage, ignoring, LxpodError } from '../../base/errors.ts';
+import { listDirectory } from '../../base/host/files.ts';
 import type { Descriptor } from './manifest.ts';
 import { PASSED_FILE, skopeo } from './skopeo.ts';
 import type { Workspace } from './store.ts';
@@ -102,7 +103,7 @@ async function copy({ workspace, source, authFile, skipped }: DownloadOptions, s
 }
 
 async function directorySize(directory: string): Promise<number> {
-  const names = (await readdir(directory).catch(ignoring('ENOENT'))) ?? [];
+  const names = await listDirectory(directory);
   const files = await Promise.all(names.map((name) => stat(join(directory, name)).catch(ignoring('ENOENT'))));
   return files.reduce((sum, file) => sum + (file?.isFile() ? file.size : 0), 0);
 }

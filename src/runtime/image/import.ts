@@ -17,10 +17,7 @@ interface ArchiveImage {
 }
 
 interface Archive extends ImportOptions {
-  /**
-   * The archive's descriptor. skopeo gets this instead of the path, because its syntax can't express a path with a
-   * colon.
-   */
+  /** The archive's descriptor. skopeo gets this, because its syntax can't express a path with a colon. */
   readonly file: number;
 }
 

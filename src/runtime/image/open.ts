@@ -1,8 +1,8 @@
-import { errorMessage, hasCode, ignoring, LxpodError } from '../../base/errors.ts';
+import { errorMessage, hasCode, ignoring, LxpodError, wrapError } from '../../base/errors.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { timed } from '../../base/timings.ts';
 import type { Engine } from '../engine/engine.ts';
-import type { DiskUsage, Image, ImageLibrary, ImportOptions, PullOptions } from '../images.ts';
+import type { DiskUsage, Image, Images, ImportOptions, PullOptions } from '../images.ts';
 import { type Catalog, findById, findByName, getLayers, type ImageRecord, withoutTags } from './catalog.ts';
 import { type ImageName, type LxeNaming, parseImageName } from './name.ts';
 import { parseIdPrefix } from './reference.ts';
@@ -18,12 +18,15 @@ export interface ImagesOptions {
   readonly lxe?: LxeNaming;
 }
 
+/** GNU tar reports a disk that fills up in the middle of a block as a short write. */
+const FULL_DISK = /no space left on device|disk quota exceeded|wrote only \d+ of/i;
+
 /** Opens the host's images. Opening touches nothing, and there is nothing to close. */
-export function openImages(options: ImagesOptions): ImageLibrary {
+export function openImages(options: ImagesOptions): Images {
   return new LocalImages(options);
 }
 
-class LocalImages implements ImageLibrary {
+class LocalImages implements Images {
   readonly #options: ImagesOptions;
   readonly #store: ImageStore;
   readonly #system: SystemImages;
@@ -35,42 +38,31 @@ class LocalImages implements ImageLibrary {
   }
 
   pull(text: string, options: PullOptions = {}): Promise<Image> {
-    return timed(
-      'pull',
-      (result) => ({ result }),
-      () => this.#pullFirstFound(text, options),
-    );
+    const pull = (): Promise<Image> => this.#pullFirstFound(text, options);
+    return timed('pull', {}, () => this.#withErrorContext(`pull ${text}`, options, pull));
   }
 
-  #pullFirstFound(text: string, options: PullOptions): Promise<Image> {
-    return withErrorContext(
-      { action: `pull ${text}`, directory: this.#store.directory, signal: options.signal },
-      async () => {
-        // An ID can refer only to an image that is already here.
-        const present = parseIdPrefix(text) && (await this.find(text));
-        if (present) return present;
-        let missing: unknown;
-        for (const name of await this.#parseName(text)) {
-          try {
-            return await this.#get(await this.#pull(name, options));
-          } catch (error) {
-            if (!hasCode(error, 'not-found')) throw error;
-            missing = error;
-          }
-        }
-        throw missing;
-      },
-    );
+  async #pullFirstFound(text: string, options: PullOptions): Promise<Image> {
+    // An ID can refer only to an image that is already here.
+    const present = parseIdPrefix(text) && (await this.find(text));
+    if (present) return present;
+    let missing: unknown;
+    for (const name of await this.#parseName(text)) {
+      try {
+        return await this.#get(await this.#pull(name, options));
+      } catch (error) {
+        if (!hasCode(error, 'not-found')) throw error;
+        missing = error;
+      }
+    }
+    throw missing;
   }
 
   import(file: string, options: ImportOptions = {}): Promise<Image[]> {
-    return withErrorContext(
-      { action: `import ${file}`, directory: this.#store.directory, signal: options.signal },
-      async () => {
-        const { importArchive } = await import('./import.ts');
-        return Promise.all((await importArchive(this.#store, file, options)).map((id) => this.#get(id)));
-      },
-    );
+    return this.#withErrorContext(`import ${file}`, options, async () => {
+      const { importArchive } = await import('./import.ts');
+      return Promise.all((await importArchive(this.#store, file, options)).map((id) => this.#get(id)));
+    });
   }
 
   async find(text: string): Promise<Image | undefined> {
@@ -190,47 +182,33 @@ class LocalImages implements ImageLibrary {
     const layers = record.layers.map(({ name }) => this.#store.layerDirectory(name));
     return { kind: 'oci', id, tags, digests, bytes, layers, ...record.process };
   }
+
+  /** Runs `work`, and rethrows its error with a message that says what was tried. */
+  async #withErrorContext<T>(action: string, { signal }: PullOptions, work: () => Promise<T>): Promise<T> {
+    try {
+      signal?.throwIfAborted();
+      return await work();
+    } catch (cause) {
+      const what = `cannot ${action}`;
+      if (signal?.aborted) {
+        const timedOut = signal.reason instanceof Error && signal.reason.name === 'TimeoutError';
+        throw new LxpodError(timedOut ? 'timeout' : 'cancelled', `${what}: ${timedOut ? 'timed out' : 'cancelled'}`);
+      }
+      if (FULL_DISK.test(errorMessage(cause)) && !/^(LXD|Incus): /.test(errorMessage(cause))) {
+        const message = `${what}: no space left on the disk that holds ${this.#store.directory}`;
+        throw new LxpodError('failed', message, {
+          hint: 'Free some space; `lxpod image remove` deletes images.',
+          cause,
+        });
+      }
+      if (cause instanceof LxpodError) throw wrapError(cause.code, what, cause, cause.hint);
+      throw wrapError(hasCode(cause, 'ENOENT') ? 'not-found' : 'failed', what, cause);
+    }
+  }
 }
 
 function imageNotFound(text: string): LxpodError {
   return new LxpodError('not-found', `the image ${text} is not on this machine`, {
     hint: '`lxpod image pull` fetches it.',
   });
-}
-
-interface ErrorContext {
-  /** What is being tried, such as `pull busybox`. */
-  readonly action: string;
-  /** The store's directory. */
-  readonly directory: string;
-  readonly signal: AbortSignal | undefined;
-}
-
-// GNU tar reports a disk that fills up in the middle of a block as a short write.
-const FULL_DISK = /no space left on device|disk quota exceeded|wrote only \d+ of/i;
-
-/** Runs `work`, and rethrows its error with a message that says what was tried. */
-async function withErrorContext<T>({ action, directory, signal }: ErrorContext, work: () => Promise<T>): Promise<T> {
-  try {
-    signal?.throwIfAborted();
-    return await work();
-  } catch (cause) {
-    if (signal?.aborted) {
-      const timedOut = signal.reason instanceof Error && signal.reason.name === 'TimeoutError';
-      throw new LxpodError(
-        timedOut ? 'timeout' : 'cancelled',
-        `cannot ${action}: ${timedOut ? 'timed out' : 'cancelled'}`,
-      );
-    }
-    const message = errorMessage(cause);
-    if (FULL_DISK.test(message) && !/^(LXD|Incus): /.test(message)) {
-      const hint = 'Free some space; `lxpod image remove` deletes images.';
-      throw new LxpodError('failed', `cannot ${action}: no space left on the disk that holds ${directory}`, {
-        hint,
-        cause,
-      });
-    }
-    const { code = hasCode(cause, 'ENOENT') ? 'not-found' : 'failed', hint } = cause instanceof LxpodError ? cause : {};
-    throw new LxpodError(code, `cannot ${action}: ${message}`, { hint, cause });
-  }
 }

@@ -1,6 +1,7 @@
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { LxpodError } from '../../base/errors.ts';
+import type { JsonObject } from '../../base/json.ts';
 import { withLock } from '../../base/state/lock.ts';
 import type { PullOptions } from '../images.ts';
 import { findSharedLayers, type ImageRecord, withImage } from './catalog.ts';
@@ -17,43 +18,39 @@ interface Pull extends PullOptions {
   readonly authFile: number | undefined;
 }
 
+type ImageFilter = (image: ImageRecord) => boolean;
 type Names = Pick<ImageRecord, 'tags' | 'digests'>;
 
 /** Resolves a name at the registry, downloads the layers that the store lacks, and returns the image's ID. */
 export function pullImage(store: ImageStore, reference: Reference, options: PullOptions): Promise<string> {
   const { registry, repository } = reference;
-  return withAuthFile(
-    { registry, credentials: options.credentials, directory: store.runDirectory },
-    async (authFile) => {
-      const pull = { ...options, store, repository, authFile };
-      let { digest, document } = await fetchManifest(pull, reference.name);
-      const names = { tags: reference.digest ? [] : [reference.name], digests: [`${repository}@${digest}`] };
-      const known = await tagExisting(store, names, (image) =>
-        names.digests.some((name) => image.digests.includes(name)),
-      );
-      if (known) return known;
+  const login = { registry, credentials: options.credentials, directory: store.runDirectory };
+  return withAuthFile(login, async (authFile) => {
+    const pull = { ...options, store, repository, authFile };
+    let { digest, document } = await fetchManifest(pull, reference.name);
+    const pinned = `${repository}@${digest}`;
+    const names = { tags: reference.digest ? [] : [reference.name], digests: [pinned] };
+    const known = await tagExisting(store, names, ({ digests }) => digests.includes(pinned));
+    if (known) return known;
 
-      const platformDigest = selectPlatform(document);
-      if (platformDigest) ({ digest, document } = await fetchManifest(pull, `${repository}@${platformDigest}`));
-      const manifest = parseManifest(document);
-      // This lock only avoids a duplicate download, so it does no harm if its file is deleted while another pull waits.
-      const lock = join(store.runDirectory, `${manifest.config.digest}.lock`);
-      return withLock(lock, { signal: options.signal }, async () => {
-        try {
-          const sameImage = await tagExisting(store, names, ({ id }) => id === manifest.config.digest);
-          return sameImage ?? (await fetchImage(pull, { source: `${repository}@${digest}`, manifest, names }));
-        } finally {
-          await rm(lock, { force: true });
-        }
-      });
-    },
-  );
+    const platformDigest = selectPlatform(document);
+    if (platformDigest) ({ digest, document } = await fetchManifest(pull, `${repository}@${platformDigest}`));
+    const manifest = parseManifest(document);
+    // This lock only avoids a duplicate download, so it does no harm if its file is deleted while another pull waits.
+    const lock = join(store.runDirectory, `${manifest.config.digest}.lock`);
+    return withLock(lock, { signal: options.signal }, async () => {
+      try {
+        const sameImage = await tagExisting(store, names, ({ id }) => id === manifest.config.digest);
+        return sameImage ?? (await fetchImage(pull, { source: `${repository}@${digest}`, manifest, names }));
+      } finally {
+        await rm(lock, { force: true });
+      }
+    });
+  });
 }
 
-async function fetchManifest(
-  { authFile, signal }: Pull,
-  name: string,
-): Promise<{ digest: string; document: Readonly<Record<string, unknown>> }> {
+async function fetchManifest(pull: Pull, name: string): Promise<{ digest: string; document: JsonObject }> {
+  const { authFile, signal } = pull;
   const login = authFile === undefined ? [] : ['--authfile', PASSED_FILE];
   const text = await skopeo(['inspect', '--raw', ...login, `docker://${name}`], { signal, file: authFile });
   const digest = sha256Digest(text);
@@ -64,11 +61,7 @@ async function fetchManifest(
 }
 
 /** Adds the names to a matching image in the store, and returns its ID. Returns undefined if there is no such image. */
-async function tagExisting(
-  store: ImageStore,
-  names: Names,
-  matches: (image: ImageRecord) => boolean,
-): Promise<string | undefined> {
+async function tagExisting(store: ImageStore, names: Names, matches: ImageFilter): Promise<string | undefined> {
   const seen = (await store.read()).find(matches);
   if (!seen) return undefined;
   const has = [...seen.tags, ...seen.digests];
@@ -87,10 +80,8 @@ function fetchImage(pull: Pull, image: { source: string; manifest: Manifest; nam
     const blobs = manifest.layers.map(({ digest }) => digest);
     const shared = await store.update(async (catalog) => {
       const layers = findSharedLayers(catalog, blobs);
-      await store.writeLease(
-        workspace.leaseId,
-        layers.map(({ name }) => store.layerDirectory(name)),
-      );
+      const directories = layers.map(({ name }) => store.layerDirectory(name));
+      await store.writeLease(workspace.leaseId, directories);
       return layers;
     });
     const missing = manifest.layers.slice(shared.length);

@@ -20,10 +20,7 @@ export function isDigest(text: unknown): text is string {
   return typeof text === 'string' && /^sha256:[0-9a-f]{64}$/.test(text);
 }
 
-/**
- * Returns the hex digits if the text is an image ID. A short ID needs 12 digits, so that no ordinary name looks like
- * one.
- */
+/** Returns an image ID's hex digits. A short ID needs 12, so that no ordinary name looks like one. */
 export function parseIdPrefix(text: string): string | undefined {
   return /^(?:sha256:)?([0-9a-f]{12,64})$/.exec(text)?.[1];
 }
@@ -57,10 +54,6 @@ export function parseReference(text: string): Reference {
   if (digest !== undefined && !isDigest(digest)) throw invalid('a digest is sha256: and 64 hex digits');
 
   const repository = `${registry}/${path}`;
-  return {
-    registry,
-    repository,
-    digest,
-    name: digest ? `${repository}@${digest}` : `${repository}:${tag ?? 'latest'}`,
-  };
+  const name = digest ? `${repository}@${digest}` : `${repository}:${tag ?? 'latest'}`;
+  return { registry, repository, name, digest };
 }

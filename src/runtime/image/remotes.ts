@@ -1,7 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { dirname, join } from 'node:path';
-import { errorMessage, ignoring, LxpodError } from '../../base/errors.ts';
+import { ignoring, LxpodError, wrapError } from '../../base/errors.ts';
 import type { EngineKind } from '../engine/discover.ts';
 import { asObject, asString } from './manifest.ts';
 
@@ -70,7 +70,7 @@ async function readConfig(file: string): Promise<[string, Remote][] | undefined>
   try {
     [document] = loadAll(content);
   } catch (cause) {
-    throw new LxpodError('invalid', `cannot read the remotes in ${file}: ${errorMessage(cause)}`, { cause });
+    throw wrapError('invalid', `cannot read the remotes in ${file}`, cause);
   }
   return Object.entries(asObject(asObject(document).remotes)).flatMap(([name, value]): [string, Remote][] => {
     const server = asString(asObject(value).addr);

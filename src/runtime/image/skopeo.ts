@@ -66,13 +66,8 @@ export async function withAuthFile<T>(login: AuthOptions, work: (file: number | 
   const { username = '', password = '', identityToken, registryToken } = login.credentials ?? {};
   if (!username && !password && !identityToken) {
     if (!registryToken) return work(undefined);
-    throw new LxpodError(
-      'unsupported',
-      'skopeo takes a registry token only on its command line, where all can read it',
-      {
-        hint: 'Use a user name and password, or an identity token.',
-      },
-    );
+    const message = 'skopeo takes a registry token only on its command line, where all can read it';
+    throw new LxpodError('unsupported', message, { hint: 'Use a user name and password, or an identity token.' });
   }
   const auth = Buffer.from(`${username}:${password}`).toString('base64');
   await mkdir(login.directory, { recursive: true });

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
-import { mkdir, readdir, rename, rm, writeFile } from 'node:fs/promises';
+import { mkdir, rename, rm, writeFile } from 'node:fs/promises';
 import { basename, join } from 'node:path';
-import { errorMessage, hasCode, ignoring, LxpodError } from '../../base/errors.ts';
+import { errorMessage, hasCode, ignoring, LxpodError, wrapError } from '../../base/errors.ts';
 import { LAYER_NAME, listMatching, SHORT_ID } from '../../base/host/own-files.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { runProgram } from '../../base/host/program.ts';
@@ -11,7 +11,6 @@ import { type Catalog, getLayers } from './catalog.ts';
 
 const FORMAT = 1;
 const [CATALOG, CATALOG_COPY] = ['catalog.json', 'catalog-copy.json'];
-const LEASE_SUFFIX = '.json';
 
 /** A private directory on the store's file system. If its process dies, a later garbage collection removes it. */
 export interface Workspace {
@@ -72,9 +71,7 @@ export class ImageStore {
 
   /** A caller that doesn't hold the store's lock must check afterwards that the catalog still names these layers. */
   writeLease(leaseId: string, directories: readonly string[]): Promise<void> {
-    return writeRecord(this.#leaseFile(leaseId), FORMAT, {
-      layers: directories.map((directory) => basename(directory)),
-    });
+    return writeRecord(this.#leaseFile(leaseId), FORMAT, { layers: directories.map((each) => basename(each)) });
   }
 
   /** Returns whether some layers may now be unused. */
@@ -88,10 +85,8 @@ export class ImageStore {
   }
 
   async listLeases(): Promise<string[]> {
-    const files = (await readdir(join(this.directory, 'leases')).catch(ignoring('ENOENT'))) ?? [];
-    return files
-      .filter((name) => name.endsWith(LEASE_SUFFIX))
-      .map((name) => decodeURIComponent(basename(name, LEASE_SUFFIX)));
+    const files = await listMatching(join(this.directory, 'leases'), /\.json$/);
+    return files.map((name) => decodeURIComponent(basename(name, '.json')));
   }
 
   /** Lists the names of the layers that any lease holds. */
@@ -134,9 +129,8 @@ export class ImageStore {
     const trash = (await list('trash')).map((name) => join(this.directory, 'trash', name));
     if (trash.length === 0) return;
     // rm(1), unlike fs.rm, copes with any depth, and with names that aren't UTF-8.
-    await withLock(join(this.runDirectory, 'trash.lock'), {}, () =>
-      runProgram('rm', ['-rf', '--one-file-system', ...trash]),
-    );
+    const lock = join(this.runDirectory, 'trash.lock');
+    await withLock(lock, {}, () => runProgram('rm', ['-rf', '--one-file-system', ...trash]));
   }
 
   async #save(images: Catalog): Promise<void> {
@@ -151,7 +145,7 @@ export class ImageStore {
   }
 
   #leaseFile(leaseId: string): string {
-    return join(this.directory, 'leases', `${encodeURIComponent(leaseId)}${LEASE_SUFFIX}`);
+    return join(this.directory, 'leases', `${encodeURIComponent(leaseId)}.json`);
   }
 }
 
@@ -166,16 +160,11 @@ async function readLease(file: string): Promise<string[]> {
 
 function rethrowWithHint(cause: unknown): never {
   if (hasCode(cause, 'EACCES')) {
-    throw new LxpodError('unavailable', `cannot use the image store: ${errorMessage(cause)}`, {
-      hint: 'Run lxpod as root.',
-      cause,
-    });
+    throw wrapError('unavailable', 'cannot use the image store', cause, 'Run lxpod as root.');
   }
   if (hasCode(cause, 'invalid')) {
-    throw new LxpodError('invalid', errorMessage(cause), {
-      hint: 'Delete it, and lxpod goes on with its copy, or pulls images anew.',
-      cause,
-    });
+    const hint = 'Delete it, and lxpod goes on with its copy, or pulls images anew.';
+    throw new LxpodError('invalid', errorMessage(cause), { hint, cause });
   }
   throw cause;
 }

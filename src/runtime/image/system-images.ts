@@ -63,9 +63,8 @@ export class SystemImages {
     const isNew = !before.some((image) => image.fingerprint === fingerprint);
     await this.#store.update(async (catalog, save) => {
       const known = catalog.find((image) => image.id === id);
-      const broughtTo = [
-        ...new Set([...(known?.kind === 'system' ? known.broughtTo : []), ...(isNew ? [engine.kind] : [])]),
-      ];
+      const earlier = known?.kind === 'system' ? known.broughtTo : [];
+      const broughtTo = isNew ? [...new Set([...earlier, engine.kind])] : earlier;
       await save(withImage(catalog, { kind: 'system', id, tags: [name], digests: [], bytes, broughtTo }));
     });
     return id;
@@ -105,14 +104,10 @@ interface EngineImage {
   readonly aliases: readonly { readonly name: string }[] | null;
 }
 
-interface DownloadMetadata {
-  readonly download_progress?: string;
-}
-
 const REPORT_MS = 250;
 
 function getEngineImage(engine: Engine, fingerprint: string): Promise<EngineImage | undefined> {
-  return engine.call<EngineImage>('GET', `/1.0/images/${fingerprint}`).catch(ignoring('not-found'));
+  return engine.find<EngineImage>(`/1.0/images/${fingerprint}`);
 }
 
 export function listEngineImages(engine: Engine): Promise<EngineImage[]> {
@@ -121,9 +116,7 @@ export function listEngineImages(engine: Engine): Promise<EngineImage[]> {
 
 /** Looks up an alias, or else a fingerprint, as the engine's client does. */
 async function getImageByAlias(engine: Engine, alias: string): Promise<EngineImage | undefined> {
-  const entry = await engine
-    .call<{ target: string }>('GET', `/1.0/images/aliases/${encodeURIComponent(alias)}`)
-    .catch(ignoring('not-found'));
+  const entry = await engine.find<{ target: string }>(`/1.0/images/aliases/${encodeURIComponent(alias)}`);
   const fingerprint = entry?.target ?? parseIdPrefix(alias);
   const image = fingerprint ? await getEngineImage(engine, fingerprint) : undefined;
   if (image?.type !== 'virtual-machine') return image;
@@ -151,7 +144,7 @@ async function downloadImage(
   const path = `/1.0/operations/${id}`;
   // Errors in reporting progress and in cancelling are ignored, because the wait below reports any real failure.
   const report = (): void => {
-    engine.call<Operation<DownloadMetadata | null>>('GET', path).then(
+    engine.call<Operation<{ download_progress?: string } | null>>('GET', path).then(
       ({ metadata }) => {
         const percent = /(\d+)%/.exec(metadata?.download_progress ?? '')?.[1];
         if (percent) onProgress?.({ stage: 'download', doneBytes: 0, totalBytes: 0, fraction: Number(percent) / 100 });

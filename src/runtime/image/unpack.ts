@@ -1,9 +1,9 @@
 import { existsSync } from 'node:fs';
 import { readFile, rename, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { errorMessage, LxpodError } from '../../base/errors.ts';
+import { LxpodError, wrapError } from '../../base/errors.ts';
 import { type LayerRecord, type OciRecord, withImage } from './catalog.ts';
-import { syncDirectories, unpackLayer } from './layer/apply.ts';
+import { syncLayers, unpackLayer } from './layer/apply.ts';
 import { type Manifest, parseDocument, parseImageConfig, sha256Digest } from './manifest.ts';
 import type { ImageStore, Workspace } from './store.ts';
 
@@ -32,9 +32,7 @@ export function blobFile(workspace: Workspace, digest: string): string {
   return join(blobDirectory(workspace), digest.replace('sha256:', ''));
 }
 
-/**
- * Unpacks an image's layers as they arrive. The image enters the store only once it is verified and flushed to disk.
- */
+/** Unpacks an image's layers as they arrive. The image enters the store once it is verified and on disk. */
 export async function unpackImage(options: UnpackImageOptions): Promise<OciRecord> {
   const { store, workspace, manifest, names, waitForBlob } = options;
   const { layers, staged } = await unpackLayers(options);
@@ -54,7 +52,7 @@ export async function unpackImage(options: UnpackImageOptions): Promise<OciRecor
   // After a power cut, a layer must be either complete or unknown. The blobs go first, so that they aren't flushed too.
   await rm(blobDirectory(workspace), { recursive: true });
   const inodes = layers.slice(options.shared.length).reduce((sum, layer) => sum + layer.inodes, 0);
-  await syncDirectories([...staged.values()], inodes, options.signal);
+  await syncLayers([...staged.values()], inodes, options.signal);
 
   const image: OciRecord = { kind: 'oci', id: manifest.config.digest, ...names, layers, process };
   await store.update(async (catalog, save) => {
@@ -106,5 +104,5 @@ function layerError(position: number, cause: unknown): LxpodError {
   const badCompression = cause instanceof Error && 'code' in cause && String(cause.code).startsWith('Z_');
   if (badCompression) return new LxpodError('invalid', `layer ${position} is damaged: ${cause.message}`, { cause });
   const { code = 'failed', hint } = cause instanceof LxpodError ? cause : {};
-  return new LxpodError(code, `layer ${position}: ${errorMessage(cause)}`, { hint, cause });
+  return wrapError(code, `layer ${position}`, cause, hint);
 }

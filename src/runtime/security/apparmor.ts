@@ -1,5 +1,5 @@
 import { readFile } from 'node:fs/promises';
-import { errorMessage, LxpodError } from '../../base/errors.ts';
+import { LxpodError, wrapError } from '../../base/errors.ts';
 import { readSmallFile } from '../../base/host/files.ts';
 import { readProcessFile } from '../../base/host/process.ts';
 import { runProgram } from '../../base/host/program.ts';
@@ -45,13 +45,10 @@ export async function resolveAppArmorProfile(profile: SecurityProfile): Promise<
   }
   if (!loaded) return undefined;
   if (!loaded.includes(DEFAULT_NAME)) {
-    await runProgram('apparmor_parser', ['--replace', '--skip-cache'], { input: DEFAULT_PROFILE }).catch(
-      (cause: unknown) => {
-        throw new LxpodError('failed', `cannot load the AppArmor profile ${DEFAULT_NAME}: ${errorMessage(cause)}`, {
-          cause,
-        });
-      },
-    );
+    const args = ['--replace', '--skip-cache'];
+    await runProgram('apparmor_parser', args, { input: DEFAULT_PROFILE }).catch((cause: unknown) => {
+      throw wrapError('failed', `cannot load the AppArmor profile ${DEFAULT_NAME}`, cause);
+    });
   }
   return DEFAULT_NAME;
 }

@@ -26,9 +26,8 @@ export interface Capabilities {
  */
 export function resolveCapabilities(
   security: Security,
-  options: { available: readonly string[]; all: boolean },
+  { available, all }: { available: readonly string[]; all: boolean },
 ): Capabilities {
-  const { available, all } = options;
   const add = normalizeNames(security.capabilities?.add);
   const drop = normalizeNames(security.capabilities?.drop);
   const ambient = normalizeNames(security.capabilities?.ambient);

@@ -6,10 +6,7 @@ import { resolveAppArmorProfile } from './apparmor.ts';
 import { CAPABILITIES, ownCapabilities, resolveCapabilities, toCapabilityMask } from './capabilities.ts';
 import { networkOwnerFilter, profileFilter, type SeccompFilter } from './seccomp/filters.ts';
 
-/**
- * The restrictions on a container's processes. They are resolved once and recorded, so every exec gets the same as PID
- * 1.
- */
+/** The restrictions on a container's processes. They are recorded, so every exec gets the same as PID 1. */
 export interface Confinement {
   readonly capabilities: number;
   readonly ambientCapabilities: number;
@@ -20,9 +17,7 @@ export interface Confinement {
   readonly appArmor?: string;
 }
 
-/**
- * An unprivileged system container needs the engine's AppArmor profile, which allows the mounts that its init makes.
- */
+/** An unprivileged system container needs the engine's AppArmor profile, which allows its init's mounts. */
 export function usesEngineAppArmor(system: boolean, { privileged, appArmor = 'default' }: Security): boolean {
   return system && !privileged && appArmor === 'default';
 }
@@ -51,17 +46,12 @@ export async function resolveConfinement(
   };
 }
 
-/**
- * Sets the profile for the next exec. These steps must run before an image or a manifest can have tampered with
- * `/proc`.
- */
+/** Sets the profile for the next exec. Run these before an image or a manifest can have tampered with `/proc`. */
 export function appArmorSteps({ appArmor }: Confinement): Step[] {
   return when(appArmor, step.write('/proc/self/attr/apparmor/exec', `exec ${appArmor}`));
 }
 
-/**
- * Returns the steps that turn a fully privileged process into the container's user, with its capabilities and filters.
- */
+/** Returns the steps that drop to the container's user and capabilities, and add its seccomp filters. */
 export function confinementSteps(confinement: Confinement, user: User): Step[] {
   const { capabilities, ambientCapabilities, noNewPrivileges, filters } = confinement;
   if (user.uid === confinement.forbiddenUid)

@@ -40,13 +40,8 @@ export function formatIdRanges(ranges: readonly IdRange[]): string {
 
 /** Parses an ID map from an instance's configuration, such as `volatile.idmap.next`. */
 export function parseEngineIdMap(json: string): IdMap {
-  const entries = JSON.parse(json) as {
-    Isuid: boolean;
-    Isgid: boolean;
-    Hostid: number;
-    Nsid: number;
-    Maprange: number;
-  }[];
+  type Entry = { Isuid: boolean; Isgid: boolean; Hostid: number; Nsid: number; Maprange: number };
+  const entries = JSON.parse(json) as Entry[];
   const ranges = (kind: 'Isuid' | 'Isgid'): IdRange[] =>
     entries
       .filter((entry) => entry[kind])

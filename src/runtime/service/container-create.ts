@@ -14,12 +14,18 @@ import { resolveCommand } from '../spec/command.ts';
 import { validateMounts } from '../spec/mounts.ts';
 import { resolveNamespaces } from '../spec/namespaces.ts';
 import { getHostname } from '../spec/sandbox-files.ts';
-import { type ContainerRecord, getReadyPause, isUnprivilegedSystem, type SandboxRecord } from '../store/records.ts';
+import {
+  type ContainerRecord,
+  getReadyPause,
+  isUnprivilegedSystem,
+  type SandboxRecord,
+  type VolumeLayers,
+} from '../store/records.ts';
 import { destroyContainer, removeUnfinishedContainer, volumeLeaseId } from './container-stop.ts';
 import { type Context, nextCreationTime } from './context.ts';
 import { planInstance } from './instance-plan.ts';
 import { writeIdMap } from './pause.ts';
-import { checkInstanceNotInUse, createOrReuseInstance, failSupersededContainers } from './root-keep.ts';
+import { checkInstanceNotInUse, ensureInstance, failSupersededContainers } from './root-keep.ts';
 import { findRootSource, type RootSource } from './root-source.ts';
 import { prepareRootVolume } from './root-volume.ts';
 
@@ -36,8 +42,7 @@ export async function createContainer(
   if (record.keptInstance) await failSupersededContainers(context, record);
 
   return context.containers.withLock(id, async () => {
-    // Nothing awaits between these checks and `add`, so a concurrent stop of the sandbox either fails them or sees the
-    // record.
+    // Nothing awaits between these checks and `add`, so a concurrent stop either fails them or sees the record.
     const sandbox = context.sandboxes.get(sandboxId);
     getReadyPause(sandbox);
     checkNoDuplicate(context, record);
@@ -54,9 +59,7 @@ export async function createContainer(
   });
 }
 
-/**
- * Resolves everything that needs no side effect, so that most invalid configurations fail before anything is created.
- */
+/** Resolves all that needs no side effect, so that most invalid configurations fail before anything is created. */
 async function buildRecord(
   context: Context,
   sandbox: SandboxRecord,
@@ -76,6 +79,7 @@ async function buildRecord(
     throw new LxpodError('unsupported', 'a system container cannot be privileged in a Pod that has users of its own');
   }
   const mapped = idMap !== undefined || isUnprivilegedSystem({ layers, config });
+  const networkOwner = networkOwnerUid(sandbox);
   const instance = instanceName(sandbox.config.name, config.name, id);
   return {
     id,
@@ -95,11 +99,7 @@ async function buildRecord(
     layers,
     volumeLayers: {},
     command,
-    confinement: await resolveConfinement(security, {
-      system: !layers,
-      mapped,
-      networkOwner: networkOwnerUid(sandbox),
-    }),
+    confinement: await resolveConfinement(security, { system: !layers, mapped, networkOwner }),
     idMap,
     sharesPids: resolveNamespaces(context.containers, sandbox, { config, command, layers }).pid !== undefined,
   };
@@ -109,15 +109,10 @@ function resolveLogPath({ config: { logDirectory } }: SandboxRecord, { logPath }
   return logPath && (logDirectory || isAbsolute(logPath)) ? resolve(logDirectory ?? '/', logPath) : undefined;
 }
 
-function findDuplicate(
-  context: Context,
-  { sandboxId, config: { name, attempt = 0 } }: ContainerRecord,
-): ContainerRecord | undefined {
-  return context.containers
-    .list()
-    .find(
-      (other) => other.sandboxId === sandboxId && other.config.name === name && (other.config.attempt ?? 0) === attempt,
-    );
+function findDuplicate({ containers }: Context, { sandboxId, config }: ContainerRecord): ContainerRecord | undefined {
+  const siblings = containers.list().filter((other) => other.sandboxId === sandboxId);
+  const { name, attempt = 0 } = config;
+  return siblings.find((other) => other.config.name === name && (other.config.attempt ?? 0) === attempt);
 }
 
 function checkNoDuplicate(context: Context, container: ContainerRecord): void {
@@ -141,7 +136,7 @@ async function createResources(
     const rawLxc = instance.config['raw.lxc'];
     return context.containers.update(id, { state: 'created', volumeLayers, rawLxc, dueInstance: instance });
   }
-  await createOrReuseInstance(context, container, instance);
+  await ensureInstance(context, container, instance);
 
   let { idMap } = container;
   if (isUnprivilegedSystem(container)) {
@@ -152,10 +147,7 @@ async function createResources(
   return context.containers.update(id, { state: 'created', volumeLayers, idMap, engineDevices });
 }
 
-async function leaseVolumeImages(
-  context: Context,
-  { id, config }: ContainerRecord,
-): Promise<ContainerRecord['volumeLayers']> {
+async function leaseVolumeImages(context: Context, { id, config }: ContainerRecord): Promise<VolumeLayers> {
   const layers: Record<number, readonly string[]> = {};
   for (const [index, { source }] of (config.mounts ?? []).entries()) {
     if (typeof source === 'string') continue;

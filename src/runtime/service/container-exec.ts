@@ -26,10 +26,8 @@ export async function exec(context: Context, id: string, options: ExecOptions): 
   };
   try {
     await context.cgroups.createSubgroup(execCgroup);
-    await helper.run([
-      step.cgroups(context.cgroups.joinPaths(container.cgroups.inner, execCgroup)),
-      ...execSteps(container, options),
-    ]);
+    const cgroups = context.cgroups.joinPaths(container.cgroups.inner, execCgroup);
+    await helper.run([step.cgroups(cgroups), ...execSteps(container, options)]);
   } catch (error) {
     await context.cgroups.kill(execCgroup);
     cleanUp();
@@ -81,15 +79,10 @@ function execSteps(container: RunningContainer, { command, tty, stdin }: ExecOpt
   ];
 }
 
-/**
- * An unprivileged system container's first process got part of its confinement from the engine. An exec must add that.
- */
+/** Adds the confinement that an unprivileged system container's first process got from the engine. */
 function execConfinement(container: RunningContainer): Confinement {
   const { confinement, engineLabel } = container;
   if (!isUnprivilegedSystem(container)) return confinement;
-  return {
-    ...confinement,
-    appArmor: confinement.appArmor ?? engineLabel,
-    filters: [engineFilter(), ...confinement.filters],
-  };
+  const filters = [engineFilter(), ...confinement.filters];
+  return { ...confinement, appArmor: confinement.appArmor ?? engineLabel, filters };
 }

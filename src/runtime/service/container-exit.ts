@@ -7,11 +7,11 @@ import { finished } from 'node:stream/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { waitUntil } from '../../base/concurrency.ts';
 import { hasCode, ignoring } from '../../base/errors.ts';
-import { bootId, isAlive } from '../../base/host/process.ts';
+import { bootId, isAlive, type ProcessId } from '../../base/host/process.ts';
 import type { Exit } from '../runtime.ts';
 import { requestShim } from '../shim/client.ts';
 import { containerPaths } from '../store/container-paths.ts';
-import type { ContainerProcesses, ContainerRecord } from '../store/records.ts';
+import type { ContainerRecord } from '../store/records.ts';
 import type { Context } from './context.ts';
 
 export type WaitStatus = { readonly code: number } | { readonly signal: number };
@@ -35,12 +35,9 @@ export function watchContainer(context: Context, id: string): void {
     });
     await recordExit(context, id, exit);
   };
-  context.exits.set(
-    id,
-    watch()
-      .catch(context.onWarning)
-      .finally(() => context.exits.delete(id)),
-  );
+  const recorded = watch().catch(context.onWarning);
+  context.exits.set(id, recorded);
+  void recorded.then(() => context.exits.delete(id));
 }
 
 async function waitForShimExit(context: Context, id: string): Promise<void> {
@@ -70,26 +67,18 @@ async function readExit(context: Context, container: ContainerRecord): Promise<E
   const orphaned = isAlive(processes.init);
   if (orphaned || container.sharesPids) await context.cgroups.kill(cgroups.outer);
 
-  const status = await pollWhileMonitorRuns(processes, async () => parseWaitStatus(await readText(processes.lxcLog)));
+  const status = await pollFile(processes.monitor, processes.lxcLog, parseWaitStatus);
   if (!status) return unknownExit("liblxc's monitor did not record how the container ended");
   const { oomCopy } = containerPaths(context, container.id);
-  const oomKills = await pollWhileMonitorRuns(
-    processes,
-    async () => /^oom_kill (\d+)\n/m.exec(await readText(oomCopy))?.[1],
-  );
-  const finishedAt = Math.max(
-    (await stat(oomCopy).catch(() => undefined))?.mtimeMs ?? Date.now(),
-    container.startedAt ?? 0,
-  );
+  const oomKills = await pollFile(processes.monitor, oomCopy, (text) => /^oom_kill (\d+)\n/m.exec(text)?.[1]);
+  const copiedAt = (await stat(oomCopy).catch(() => undefined))?.mtimeMs ?? Date.now();
+  const finishedAt = Math.max(copiedAt, container.startedAt ?? 0);
   const exit = toExit(status, { boots: command.boots, oomKilled: Number(oomKills) > 0 });
   const message = orphaned ? 'the container was killed, as the process that keeps its log had ended' : exit.message;
   return { ...exit, message, finishedAt };
 }
 
-/**
- * Reads the exit status from liblxc's log. An exit with 0 has no line of its own, and shows only by the hook that
- * follows.
- */
+/** Reads the exit status from liblxc's log. An exit with 0 has no line, and shows only by the hook that follows. */
 export function parseWaitStatus(log: string): WaitStatus | undefined {
   const code = /Child \S+ ended on error \((\d+)\)/.exec(log)?.[1];
   const signal = /Child \S+ ended on signal [^(]*\((\d+)\)/.exec(log)?.[1];
@@ -112,19 +101,13 @@ export async function waitForMonitorExit({ processes, bootId: boot }: ContainerR
   if (boot === bootId()) await waitUntil(() => !isAlive(processes?.monitor), MONITOR_TIMEOUT_MS);
 }
 
-async function pollWhileMonitorRuns<T>(
-  { monitor }: ContainerProcesses,
-  read: () => Promise<T | undefined>,
-): Promise<T | undefined> {
+/** Reads a file until `parse` finds something in it, or until its writer has exited. */
+async function pollFile<T>(writer: ProcessId, path: string, parse: (text: string) => T): Promise<T | undefined> {
   let found: T | undefined;
   await waitUntil(async () => {
-    const last = !isAlive(monitor);
-    found = await read();
-    return last || found !== undefined;
+    const isLast = !isAlive(writer);
+    found = parse((await readFile(path, 'utf8').catch(ignoring('ENOENT'))) ?? '');
+    return isLast || found !== undefined;
   }, MONITOR_TIMEOUT_MS);
   return found;
-}
-
-async function readText(path: string): Promise<string> {
-  return (await readFile(path, 'utf8').catch(ignoring('ENOENT'))) ?? '';
 }

@@ -17,7 +17,7 @@ import { removeTree } from '../../base/host/mounts.ts';
 import { getProcessId } from '../../base/host/process.ts';
 import { setContainerLimits } from '../cgroups/limits.ts';
 import { pauseCgroup } from '../cgroups/paths.ts';
-import type { Exit, User } from '../runtime.ts';
+import type { Exit } from '../runtime.ts';
 import { readAppArmorLabel } from '../security/apparmor.ts';
 import { appArmorSteps, confinementSteps, usesEngineAppArmor } from '../security/confinement.ts';
 import { ROOT_OWNER, toHostOwner } from '../security/user-namespace.ts';
@@ -33,21 +33,20 @@ import { resolveUser } from '../spec/user.ts';
 import { containerPaths } from '../store/container-paths.ts';
 import { type ContainerRecord, getReadyPause, isUnprivilegedSystem, type SandboxRecord } from '../store/records.ts';
 import { recordExit, watchContainer } from './container-exit.ts';
-import type { Context } from './context.ts';
+import type { Context, RunningContainer } from './context.ts';
 import { isHostFailure, startInstance } from './instance-start.ts';
 import { INFRA_OOM_SCORE_ADJ } from './pause.ts';
 import { findRootMount, lockRootVolume } from './root-volume.ts';
 
+type StartFailure = Pick<Exit, 'message' | 'interrupted'>;
+
 const START_ERROR_EXIT_CODE = 128;
 
 export function startContainer(context: Context, idOrPrefix: string): Promise<void> {
-  const { id } = context.containers.get(idOrPrefix);
-  return context.containers.withLock(id, async () => {
-    const container = context.containers.get(id);
-    if (container.state !== 'created') {
-      const message = `the container ${container.config.name} cannot start: it is ${container.state}`;
-      throw new LxpodError('wrong-state', message);
-    }
+  return context.containers.withRecord(idOrPrefix, async (container) => {
+    const { id, state, config } = container;
+    if (state !== 'created')
+      throw new LxpodError('wrong-state', `the container ${config.name} cannot start: it is ${state}`);
     const shim = await context.spawner.start('relay');
     try {
       await runStartSequence(context, container, shim);
@@ -69,32 +68,23 @@ async function runStartSequence(context: Context, container: ContainerRecord, sh
   // The instance names its namespaces by PIDs. This throws if one of those processes has exited.
   resolveNamespaces(context.containers, sandbox, container);
   await context.containers.update(id, { state: 'starting' });
-  const instanceCreated = dueInstance
-    ? context.instances.create(id, dueInstance, { unpacks: false })
-    : Promise.resolve();
-  const started = prepareHost(context, sandbox, container, shim).then(() =>
-    startInstance(context, container, instanceCreated),
-  );
-  const [processes] = await settleAll(started, instanceCreated);
+  const created = dueInstance ? context.instances.create(id, dueInstance, { unpacks: false }) : Promise.resolve();
+  const started = prepareHost(context, sandbox, container, shim).then(() => startInstance(context, container, created));
+  const [processes] = await settleAll(started, created);
   context.containers.updateInMemory(id, { processes, dueInstance: undefined });
   // If those processes are still alive, no PID was reused, so liblxc has joined the right namespaces.
   resolveNamespaces(context.containers, sandbox, container);
   const { pid } = processes.init;
   await setContainerLimits(context.cgroups, cgroups, config.resources ?? {});
-  const accounts = await shim.run([
-    step.target(processes.init),
-    step.targetRoot(),
-    step.read('/etc/passwd'),
-    step.read('/etc/group'),
-    step.root('/'),
-  ]);
+  const reads = ['/etc/passwd', '/etc/group'].map(step.read);
+  const accounts = await shim.run([step.target(processes.init), step.targetRoot(), ...reads, step.root('/')]);
   const [passwd = '', group = ''] = accounts.map((value) => decodeFileContent(value));
   const { user, home } = resolveUser(command.user, config.security ?? {}, { passwd, group });
   const engineLabel = usesEngineAppArmor(!container.layers, config.security ?? {}) ? readAppArmorLabel(pid) : undefined;
 
   // This is stored first, because from here on the shim releases the barrier even if lxpod dies.
   const ready = await context.containers.update(id, { user, home, engineLabel, startedAt: Date.now() });
-  await shim.run(await initSteps(context, sandbox, { ...ready, user, home }));
+  await shim.run(await initSteps(context, sandbox, { ...ready, processes, user, home }));
 }
 
 async function prepareHost(
@@ -108,8 +98,8 @@ async function prepareHost(
   await makeTraversableDirectory(context.paths.run);
   await makeTraversableDirectory(dirname(paths.runDirectory));
   mkdirSync(paths.runDirectory, { mode: 0o700 });
-  if (!container.layers) await chown(paths.runDirectory, uid, gid);
   if (container.layers) createWritableLayer(container, paths);
+  else await chown(paths.runDirectory, uid, gid);
   if (container.logPath) mkdirSync(dirname(container.logPath), { recursive: true });
   for (const { source } of container.config.mounts ?? []) {
     // A missing source is created, as in containerd. A hostPath with no type relies on that.
@@ -129,7 +119,7 @@ async function prepareHost(
   await context.cgroups.delegate(container.cgroups.outer);
 }
 
-/** Mounts the container's root volume, if it has one, with its owners mapped to the user namespace that the container joins. */
+/** Mounts the container's root volume, if any, ID-mapped to the user namespace that the container joins. */
 function rootVolumeSteps(context: Context, sandbox: SandboxRecord, container: ContainerRecord): Step[] {
   const mount = findRootMount(container.config);
   if (!mount) return [];
@@ -140,11 +130,7 @@ function rootVolumeSteps(context: Context, sandbox: SandboxRecord, container: Co
 }
 
 /** Returns the shim's steps from the start barrier, where its target is lxpod's init, to a running command. */
-async function initSteps(
-  context: Context,
-  sandbox: SandboxRecord,
-  container: ContainerRecord & { user: User; home: string },
-): Promise<Step[]> {
+async function initSteps(context: Context, sandbox: SandboxRecord, container: RunningContainer): Promise<Step[]> {
   const { config, command, confinement, idMap, user, home } = container;
   const paths = containerPaths(context, container.id);
   const mountOptions: MountOptions = {
@@ -201,11 +187,7 @@ function logSteps({ logPath, config: { logRotation } }: ContainerRecord): Step[]
 }
 
 /** Kills a container whose start has failed, and records the exit as a `StartError`. */
-export async function failStart(
-  context: Context,
-  id: string,
-  failure: Pick<Exit, 'message' | 'interrupted'>,
-): Promise<void> {
+export async function failStart(context: Context, id: string, failure: StartFailure): Promise<void> {
   await context.cgroups.kill(context.containers.get(id).cgroups.outer).catch(context.onWarning);
   const { staging, runDirectory, shimSocket } = containerPaths(context, id);
   // The socket shows that the barrier was released. Only after the kill is it certain that this can't happen any more.

@@ -11,17 +11,13 @@ import { waitForMonitorExit } from './container-exit.ts';
 import type { Context } from './context.ts';
 
 const INIT_POLL_MS = 100;
-/**
- * How long a system's init may take to handle either halt signal. After that it gets SIGUSR2, on which BusyBox's init
- * halts.
- */
+/** A system's init that handles neither halt signal after this time gets SIGUSR2, on which BusyBox's halts. */
 const INIT_TIMEOUT_MS = 5000;
 
 export async function stopContainer(context: Context, id: string, graceSeconds: number): Promise<void> {
-  // The lock is held only to wait for a start in progress. The grace period runs without it, so a later call can
-  // shorten it.
+  // The lock only waits for a start in progress. The grace period runs without it, so a later call can shorten it.
   let container: ContainerRecord | undefined;
-  await context.containers.withLockIfExists(id, async (record) => void (container = record));
+  await context.containers.withRecordIfExists(id, async (record) => void (container = record));
   if (container) await terminateContainer(context, container, graceSeconds);
 }
 
@@ -41,16 +37,12 @@ async function terminateContainer(context: Context, container: ContainerRecord, 
   await exit;
 }
 
-async function sendStopSignal(
-  { spawner }: Context,
-  { command, processes }: ContainerRecord,
-  finished: AbortSignal,
-): Promise<void> {
-  if (!processes) return;
-  const signal = command.stopSignal
-    ? parseSignal(command.stopSignal)
-    : await waitForHaltSignal(processes.init, finished);
-  await spawner.runSteps([step.signal(processes.init, signal)]);
+async function sendStopSignal({ spawner }: Context, container: ContainerRecord, finished: AbortSignal): Promise<void> {
+  if (!container.processes) return;
+  const { init } = container.processes;
+  const { stopSignal } = container.command;
+  const signal = stopSignal ? parseSignal(stopSignal) : await waitForHaltSignal(init, finished);
+  await spawner.runSteps([step.signal(init, signal)]);
 }
 
 async function waitForHaltSignal(init: ProcessId, finished: AbortSignal): Promise<number> {
@@ -67,7 +59,7 @@ export function volumeLeaseId(id: string, index: number): string {
 }
 
 export function removeContainer(context: Context, id: string): Promise<void> {
-  return context.containers.withLockIfExists(id, async (container) => {
+  return context.containers.withRecordIfExists(id, async (container) => {
     await terminateContainer(context, container, 0);
     await destroyContainer(context, container);
     context.emit({ type: 'deleted', sandboxId: container.sandboxId, containerId: container.id });
@@ -76,7 +68,7 @@ export function removeContainer(context: Context, id: string): Promise<void> {
 
 /** Waits for a creation that is in progress, and removes its leftovers if it failed. */
 export function removeUnfinishedContainer(context: Context, id: string): Promise<void> {
-  return context.containers.withLockIfExists(id, async (container) => {
+  return context.containers.withRecordIfExists(id, async (container) => {
     if (container.state === 'creating') await destroyContainer(context, container);
   });
 }

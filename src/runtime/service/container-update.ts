@@ -1,5 +1,5 @@
 // Implements the operations that change a running container or sandbox: its resources, and its log file.
-import { errorMessage, LxpodError } from '../../base/errors.ts';
+import { wrapError } from '../../base/errors.ts';
 import { checkMemoryLimit, setContainerLimits, setLimits, toCgroupSettings } from '../cgroups/limits.ts';
 import type { Resources } from '../config.ts';
 import { requestShim } from '../shim/client.ts';
@@ -8,9 +8,7 @@ import { getReadyPause } from '../store/records.ts';
 import type { Context } from './context.ts';
 
 export function updateContainerResources(context: Context, idOrPrefix: string, change: Resources): Promise<void> {
-  const { id } = context.containers.get(idOrPrefix);
-  return context.containers.withLock(id, async () => {
-    const { state, config, cgroups } = context.containers.get(id);
+  return context.containers.withRecord(idOrPrefix, async ({ id, state, config, cgroups }) => {
     const resources = mergeResources(config.resources, change);
     toCgroupSettings(context.cgroups.version, resources);
     if (state === 'running') {
@@ -27,14 +25,12 @@ export function updateContainerResources(context: Context, idOrPrefix: string, c
 }
 
 export function updateSandboxResources(context: Context, idOrPrefix: string, change: Resources): Promise<void> {
-  const { id } = context.sandboxes.get(idOrPrefix);
-  return context.sandboxes.withLock(id, async () => {
-    const sandbox = context.sandboxes.get(id);
+  return context.sandboxes.withRecord(idOrPrefix, async (sandbox) => {
     getReadyPause(sandbox);
     const limits = mergeResources(sandbox.config.limits, change);
     await checkMemoryLimit(context.cgroups, sandbox.cgroup, change);
     await setLimits(context.cgroups, sandbox.cgroup, limits);
-    await context.sandboxes.update(id, { config: { ...sandbox.config, limits } });
+    await context.sandboxes.update(sandbox.id, { config: { ...sandbox.config, limits } });
   });
 }
 
@@ -44,13 +40,7 @@ export async function reopenContainerLog(context: Context, idOrPrefix: string): 
     if (state !== 'running') throw new Error('it is not running');
     (await requestShim(containerPaths(context, id).shimSocket, 'reopen')).destroy();
   } catch (cause) {
-    throw new LxpodError(
-      'wrong-state',
-      `cannot reopen the log of the container ${config.name}: ${errorMessage(cause)}`,
-      {
-        cause,
-      },
-    );
+    throw wrapError('wrong-state', `cannot reopen the log of the container ${config.name}`, cause);
   }
 }
 

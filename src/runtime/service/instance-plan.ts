@@ -26,6 +26,8 @@ export interface InstancePlan {
   readonly engineDevices: boolean;
 }
 
+type DevicePlan = Pick<InstancePlan, 'engineDevices'> & { devices: Devices };
+
 export async function planInstance(
   context: Context,
   sandbox: SandboxRecord,
@@ -76,15 +78,16 @@ export async function planInstance(
         }
       : { [engine.kind === 'lxd' ? 'security.devlxd' : 'security.guestapi']: 'false' }),
   };
-  const run = { uid: sandbox.config.uid, container: config.name, attempt: config.attempt ?? 0 };
-  const seed = rootKind === 'instance' ? await findSeed(context.paths, run) : undefined;
+  const attempt = { uid: sandbox.config.uid, container: config.name, attempt: config.attempt ?? 0 };
+  const seed = rootKind === 'instance' ? await findSeed(context.paths, attempt) : undefined;
   // The copy then inherits the seed's meta-data, with the ID that cloud-init has seen, which may be an earlier Pod's.
   if (seed) delete settings[META_DATA_KEY];
+  const mayStartDirectly = !system && !engineDevices;
   const source = seed
     ? { type: 'copy', source: seed.instance }
     : image.kind === 'system' && rootKind !== 'volume'
       ? { type: 'image', fingerprint: image.fingerprint }
-      : await emptySource(context, engine, { mayStartDirectly: !system && !engineDevices });
+      : await emptySource(context, engine, mayStartDirectly);
   return {
     instance: { name: container.instance, source, profiles: features.profiles, config: settings, devices },
     engineDevices,
@@ -97,23 +100,15 @@ export async function templateSettings(
   sandbox: SandboxRecord,
   container: ContainerRecord,
 ): Promise<Settings> {
-  const profiles = await Promise.all(
-    resolveEngineFeatures(context, sandbox.config).profiles.map((name) => context.instances.profile(name)),
-  );
+  const profiles = await context.instances.profiles(resolveEngineFeatures(context, sandbox.config).profiles);
   const inherited = profiles
     .flatMap(({ config }) => Object.entries(config))
     .filter(([key]) => /^(user|cloud-init)\./.test(key));
   return { ...Object.fromEntries(inherited), ...cloudInitSettings(sandbox, container) };
 }
 
-/**
- * Returns the source of an instance whose own root is unused. LXD needs an image for that, unless it never starts it.
- */
-async function emptySource(
-  context: Context,
-  engine: Installation,
-  { mayStartDirectly }: { mayStartDirectly: boolean },
-): Promise<Settings> {
+/** Returns the source of an instance whose root is unused. LXD needs an image, unless the start is direct. */
+async function emptySource(context: Context, engine: Installation, mayStartDirectly: boolean): Promise<Settings> {
   if (engine.kind === 'incus') return { type: 'none' };
   const probe = mayStartDirectly ? await readDirectStartProbe(context.paths, engine) : undefined;
   if (probe && !probe.obstacle) return { type: 'none' };
@@ -121,19 +116,15 @@ async function emptySource(
 }
 
 /** Adds a root disk unless a profile has one, and disables the profiles' NICs, because the network is the Pod's. */
-async function planDevices(
-  context: Context,
-  names: readonly string[],
-): Promise<{ devices: Devices; engineDevices: boolean }> {
-  const profiles = await Promise.all(names.map((name) => context.instances.profile(name)));
+async function planDevices(context: Context, names: readonly string[]): Promise<DevicePlan> {
+  const profiles = await context.instances.profiles(names);
   const inherited = profiles.flatMap((profile) => Object.entries(profile.devices));
   const nics = inherited.filter(([, device]) => device.type === 'nic');
   const roots = inherited.filter(([, device]) => device.type === 'disk' && device.path === '/');
   const devices: Record<string, Settings> = Object.fromEntries(nics.map(([name]) => [name, { type: 'none' }]));
   if (roots.length === 0) devices.root = { type: 'disk', path: '/', pool: await context.instances.pool() };
-  const configured = profiles.some(({ config }) =>
-    Object.keys(config).some((key) => !/^(user|cloud-init|boot)\./.test(key)),
-  );
+  const keys = profiles.flatMap(({ config }) => Object.keys(config));
+  const configured = keys.some((key) => !/^(user|cloud-init|boot)\./.test(key));
   return { devices, engineDevices: configured || inherited.length > nics.length + roots.length };
 }
 

@@ -48,10 +48,9 @@ export async function startInstance(
   if (rawLxc === undefined || probe?.obstacle) return startThroughEngine(context, start);
   if (probe) return startDirectly(context, start);
 
+  const path = probePath(context.paths, engine);
   const saveProbe = (obstacle?: string): Promise<void> =>
-    writeRecord(probePath(context.paths, engine), PROBE_FORMAT, { daemon: engine.daemon, obstacle }).catch(
-      context.onWarning,
-    );
+    writeRecord(path, PROBE_FORMAT, { daemon: engine.daemon, obstacle }).catch(context.onWarning);
   try {
     const processes = await probeDirectStart(context, start);
     await saveProbe();
@@ -79,9 +78,8 @@ export async function readDirectStartProbe(paths: Paths, engine: Installation): 
   const { daemon } = engine;
   if (process.env.LXPOD_START === 'engine') return { daemon, obstacle: 'LXPOD_START is set to "engine"' };
   if (engine.hostPrefix) return { daemon, obstacle: 'the engine is a snap, with a liblxc of its own' };
-  const probe = await readRecord<DirectStartProbe>(probePath(paths, engine), PROBE_FORMAT).catch(
-    ignoring('invalid', 'unsupported'),
-  );
+  const path = probePath(paths, engine);
+  const probe = await readRecord<DirectStartProbe>(path, PROBE_FORMAT).catch(ignoring('invalid', 'unsupported'));
   return probe?.daemon.pid === daemon.pid && isAlive(probe.daemon) ? probe : undefined;
 }
 
@@ -105,13 +103,9 @@ async function probeDirectStart(context: Context, start: StartOptions): Promise<
   throw new LxpodError('unsupported', `the engine lists a container that lxc-start has started as ${status}`);
 }
 
-/**
- * liblxc's files are kept outside the engine's directories for the instance, which the engine empties as it creates it.
- */
-async function startDirectly(
-  context: Context,
-  { container, engine, instanceCreated }: StartOptions,
-): Promise<ContainerProcesses> {
+/** liblxc's files stay outside the engine's directories for the instance, which the engine empties at creation. */
+async function startDirectly(context: Context, options: StartOptions): Promise<ContainerProcesses> {
+  const { container, engine, instanceCreated } = options;
   const { instance: name, rawLxc: raw = '' } = container;
   const { lxcConfig, lxcLog } = containerPaths(context, container.id);
   const config = standaloneLxc(raw);
@@ -132,19 +126,15 @@ async function startDirectly(
   return findProcesses(context, container);
 }
 
-async function startThroughEngine(
-  context: Context,
-  { container, engine, instanceCreated }: StartOptions,
-): Promise<ContainerProcesses> {
+async function startThroughEngine(context: Context, options: StartOptions): Promise<ContainerProcesses> {
+  const { container, engine } = options;
   const { instance } = container;
-  await instanceCreated;
+  await options.instanceCreated;
   await withLxcLogError(context.instances.start(container), instance, join(engine.logDirectory, instance, 'lxc.log'));
   return findProcesses(context, container);
 }
 
-/**
- * Both ways report only that the start failed. This rethrows with the cause, which is the first error in liblxc's log.
- */
+/** Both ways report only that the start failed, so this rethrows with the first error in liblxc's log. */
 async function withLxcLogError(start: Promise<unknown>, instance: string, lxcLog: string): Promise<void> {
   try {
     await start;
@@ -171,9 +161,7 @@ function findProcesses(context: Context, { cgroups, instance }: ContainerRecord)
   return { init: toRecord(init), monitor: toRecord(monitor), lxcLog };
 }
 
-/**
- * Finds the monitor's log among its open files. They are tried in numeric order, because liblxc opens its log early.
- */
+/** Finds the log among the monitor's open files. The lowest go first, because liblxc opens its log early. */
 function findLxcLog({ pid }: ProcessId): string | undefined {
   const fds = readdirSync(`/proc/${pid}/fd`).map(Number);
   for (const fd of fds.sort((a, b) => a - b)) {

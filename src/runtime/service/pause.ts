@@ -44,7 +44,7 @@ export async function startPause(context: Context, sandbox: SandboxRecord): Prom
       ...(owner ? [step.newUserNamespace(owner)] : []),
     ]);
     const pause = getProcessId(Number(pid));
-    if (!pause) throw new LxpodError('failed', "the Pod's holder ended at once");
+    if (!pause) throw new LxpodError('failed', "the Pod's pause process ended at once");
     if (config.idMap) writeIdMap(pause, config.idMap);
     await helper.run([
       ...when(config.idMap, ...ipcAndUts),

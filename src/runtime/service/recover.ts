@@ -77,9 +77,7 @@ export class Sweeper {
     for (const [id, remove] of this.#lost) await this.#attempt(id, remove);
   }
 
-  /**
-   * Starts the removals that are due. It doesn't wait, because one can take minutes while the engine unpacks an image.
-   */
+  /** Starts the removals that are due. It doesn't wait, as one can take minutes while the engine unpacks an image. */
   sweep(): void {
     const { sandboxes, containers } = this.#context;
     const due = new Map(this.#lost).set(STRAY_LOGS, removeStrayLogs);
@@ -128,20 +126,13 @@ function removeLostContainer(context: Context, id: string): Promise<void> {
   });
 }
 
-/**
- * Returns whether the instance holds a kept root, and marks it if only its Pod's annotation says so, as in version
- * 0.2.0.
- */
+/** Returns whether the instance holds a kept root. Version 0.2.0 marked none, so the Pod's annotation counts too. */
 async function keepIfAnnotated({ instances, sandboxes }: Context, ref: InstanceRef): Promise<boolean> {
   const instance = await instances.get(ref).catch(ignoring('not-found'));
   if (!instance || isKept(instance)) return instance !== undefined;
   const { [POD_KEY]: pod, 'user.network-config': ofSystemContainer, [CONTAINER_ID_KEY]: id } = instance.config;
-  const isAnnotated = sandboxes
-    .list()
-    .some(
-      ({ config }) =>
-        `${config.namespace}/${config.name}` === pod && config.annotations?.[KEEP_ROOT_ANNOTATION] === 'true',
-    );
+  const ofPod = sandboxes.list().filter(({ config }) => `${config.namespace}/${config.name}` === pod);
+  const isAnnotated = ofPod.some(({ config }) => config.annotations?.[KEEP_ROOT_ANNOTATION] === 'true');
   if (!isAnnotated || ofSystemContainer === undefined || id !== ref.id) return false;
   await instances.keep(ref, instance.config['volatile.base_image'] ?? '');
   return true;

@@ -5,15 +5,14 @@ import { ignoring, LxpodError } from '../../base/errors.ts';
 import type { ContainerConfig } from '../config.ts';
 import { findInstance, type NewInstance } from '../engine/instance-api.ts';
 import { deleteKeptInstance, isKept } from '../engine/kept-instance.ts';
-import { type ContainerRecord, getRootKind, type SandboxRecord } from '../store/records.ts';
+import { type ContainerRecord, getRootKind, type KeptRoot, type SandboxRecord } from '../store/records.ts';
 import { waitForMonitorExit } from './container-exit.ts';
 import { failStart } from './container-start.ts';
 import type { Context } from './context.ts';
 import { rootInUseError } from './root-volume.ts';
 
 export function keepContainerRoot(context: Context, id: string): Promise<void> {
-  return context.containers.withLock(id, async () => {
-    const container = context.containers.get(id);
+  return context.containers.withRecord(id, async (container) => {
     if (getRootKind(container) !== 'instance')
       throw new LxpodError('invalid', `the container ${container.config.name} has no root of its own to keep`);
     await markKept(context, container);
@@ -22,32 +21,24 @@ export function keepContainerRoot(context: Context, id: string): Promise<void> {
 
 /** The caller holds the container's lock. */
 async function markKept(context: Context, container: ContainerRecord): Promise<void> {
-  await context.instances
-    .keep(container, container.config.imageName ?? container.config.image)
-    .catch(ignoring('not-found'));
-  await context.containers.update(container.id, { keptInstance: true });
+  const { id, config } = container;
+  await context.instances.keep(container, config.imageName ?? config.image).catch(ignoring('not-found'));
+  await context.containers.update(id, { keptInstance: true });
 }
 
 /** Gives the container a new instance, or the kept one that holds its root. The caller holds the container's lock. */
-export async function createOrReuseInstance(
-  context: Context,
-  container: ContainerRecord,
-  planned: NewInstance,
-): Promise<void> {
+export async function ensureInstance(context: Context, container: ContainerRecord, plan: NewInstance): Promise<void> {
   const { id, sandboxId, instance, config } = container;
   const kind = getRootKind(container);
   const keepsForPod = config.keepsRootForPod && (kind === 'instance' || kind === 'kept');
   // This is recorded before the instance is marked, so that a crash can't leave a kept instance with no owner.
   if (keepsForPod) await addKeptRoots(context, sandboxId, [{ container: config.name, instance }]);
-  if (kind === 'kept') return reuseInstance(context, container, planned);
-  await context.instances.create(id, planned, { unpacks: kind === 'instance' });
+  if (kind === 'kept') return reuseInstance(context, container, plan);
+  await context.instances.create(id, plan, { unpacks: kind === 'instance' });
   if (keepsForPod) await markKept(context, container);
 }
 
-/**
- * Fails the earlier attempts that were created but never started. Kubelet abandons those, and the new one needs their
- * instance.
- */
+/** Fails earlier attempts that never started. Kubelet abandons those, and the new one needs their instance. */
 export async function failSupersededContainers(context: Context, container: ContainerRecord): Promise<void> {
   const podOf = ({ sandboxId }: ContainerRecord): string | undefined => context.sandboxes.find(sandboxId)?.config.uid;
   const isEarlier = (other: ContainerRecord): boolean =>
@@ -55,26 +46,24 @@ export async function failSupersededContainers(context: Context, container: Cont
     other.config.name === container.config.name &&
     (other.config.attempt ?? 0) < (container.config.attempt ?? 0);
   for (const { id } of context.containers.list().filter(isEarlier)) {
-    await context.containers.withLockIfExists(id, async ({ state }) => {
+    await context.containers.withRecordIfExists(id, async ({ state }) => {
       if (state === 'created') await failStart(context, id, { message: 'a later container has taken its root' });
     });
   }
 }
 
-/**
- * Call this in the same tick as `add`, so that the second of two containers that want one kept instance sees the first.
- */
+/** Call this in the same tick as `add`, so that of two containers that want one instance, the second is refused. */
 export function checkInstanceNotInUse(context: Context, { instance, keptInstance }: ContainerRecord): void {
   if (!keptInstance) return;
   if (context.containers.list().some((other) => other.instance === instance && other.state !== 'exited'))
     throw rootInUseError();
 }
 
-async function reuseInstance(context: Context, container: ContainerRecord, planned: NewInstance): Promise<void> {
+async function reuseInstance(context: Context, container: ContainerRecord, plan: NewInstance): Promise<void> {
   const { id, instance, config } = container;
   const earlier = context.containers.list().filter((run) => run.instance === instance && run.id !== id);
   for (const run of earlier) await waitForMonitorExit(run);
-  await context.instances.reuse(id, planned, earlier[0]?.config.imageName ?? config.imageName ?? config.image);
+  await context.instances.reuse(id, plan, earlier[0]?.config.imageName ?? config.imageName ?? config.image);
 }
 
 /** Returns the instance in which the Pod's previous container of this name ran, if the engine still has it. */
@@ -112,14 +101,9 @@ function otherSandboxesOfPod(context: Context, { id, config }: SandboxRecord): S
   return context.sandboxes.list().filter((other) => other.id !== id && other.config.uid === config.uid);
 }
 
-async function addKeptRoots(
-  context: Context,
-  id: string,
-  added: NonNullable<SandboxRecord['keptRoots']>,
-): Promise<void> {
-  const others = (context.sandboxes.get(id).keptRoots ?? []).filter(
-    ({ instance }) => !added.some((each) => each.instance === instance),
-  );
+async function addKeptRoots(context: Context, id: string, added: readonly KeptRoot[]): Promise<void> {
+  const { keptRoots = [] } = context.sandboxes.get(id);
+  const others = keptRoots.filter(({ instance }) => !added.some((each) => each.instance === instance));
   // The change is made in memory first, because the Pod's containers are created concurrently.
   context.sandboxes.updateInMemory(id, { keptRoots: [...others, ...added] });
   await context.sandboxes.update(id, {});

@@ -6,10 +6,11 @@
 //   draft-ID/   a copy of the image that is in progress
 //   complete/   a finished copy, whose entries are being moved to the top
 import { statSync } from 'node:fs';
-import { chmod, chown, mkdir, readdir, rename, rm, rmdir, stat } from 'node:fs/promises';
+import { chmod, chown, mkdir, rename, rm, rmdir, stat } from 'node:fs/promises';
 import { join, posix } from 'node:path';
 import { settleAll } from '../../base/concurrency.ts';
 import { errorMessage, hasCode, ignoring, LxpodError } from '../../base/errors.ts';
+import { listDirectory } from '../../base/host/files.ts';
 import { runProgram } from '../../base/host/program.ts';
 import { decodeRecord, writeRecord } from '../../base/state/record.ts';
 import { type ContainerConfig, isAtRoot, type Mount, ROOT_METADATA_DIRECTORY } from '../config.ts';
@@ -55,11 +56,8 @@ export async function readVolumeOrigin(context: Context, mount: RootMount): Prom
 
 /** Has the helper lock the root until it exits. It is a file lock, so it holds on every host that shares the volume. */
 export async function lockRootVolume(helper: HelperProcess, mount: RootMount): Promise<void> {
-  const [lock] = await helper.run([
-    step.root(mount.source),
-    step.lock(pathIn(mount, ROOT_METADATA_DIRECTORY, LOCK)),
-    step.root('/'),
-  ]);
+  const path = pathIn(mount, ROOT_METADATA_DIRECTORY, LOCK);
+  const [lock] = await helper.run([step.root(mount.source), step.lock(path), step.root('/')]);
   if (lock !== 'taken') throw rootInUseError();
 }
 
@@ -68,9 +66,7 @@ export function rootInUseError(): LxpodError {
   return new LxpodError('unavailable', message, { hint: 'A Deployment with such a root needs the strategy Recreate.' });
 }
 
-/**
- * Fills the container's root volume, if it has an empty one. Returns the volume's cloud-init ID, if cloud-init has run.
- */
+/** Fills the container's root volume, if it has an empty one. Returns its cloud-init ID, if cloud-init has run. */
 export async function prepareRootVolume(
   context: Context,
   sandbox: SandboxRecord,
@@ -108,11 +104,10 @@ async function checkEmptyOrSystemRoot(top: string): Promise<void> {
   if (own.dev === host.dev && own.ino === host.ino) throw invalidRootVolume("it is the host's own root");
   const names = await listContent(top);
   const isSystem = names.includes('etc') && (names.includes('usr') || names.includes('bin'));
-  if (names.length === 0 || isSystem || (await listEntries(join(top, ROOT_METADATA_DIRECTORY))).includes(COMPLETE))
-    return;
-  throw invalidRootVolume(
-    `it is neither empty nor a system's root, as it has ${JSON.stringify(names[0])} but no /etc and /usr`,
-  );
+  const isInterrupted = (await listDirectory(join(top, ROOT_METADATA_DIRECTORY))).includes(COMPLETE);
+  if (names.length === 0 || isSystem || isInterrupted) return;
+  const example = JSON.stringify(names[0]);
+  throw invalidRootVolume(`it is neither empty nor a system's root, as it has ${example} but no /etc and /usr`);
 }
 
 /** One rename commits the copy. Before it, the volume counts as empty. After it, the next attempt finishes the move. */
@@ -122,7 +117,7 @@ async function populate(
 ): Promise<void> {
   const own = join(top, ROOT_METADATA_DIRECTORY);
   const complete = join(own, COMPLETE);
-  const leftovers = await listEntries(own);
+  const leftovers = await listDirectory(own);
   for (const name of leftovers.filter((each) => each.startsWith(DRAFT)))
     await rm(join(own, name), { recursive: true, force: true, maxRetries: 5 });
 
@@ -131,10 +126,8 @@ async function populate(
   if (isEmpty && hasOrigin) {
     // Because of the record, the caller has assumed the old image, which may be gone or no longer the one wanted.
     await rm(join(own, RECORD));
-    throw new LxpodError(
-      'unavailable',
-      'the volume at / has been emptied, so the next attempt fills it from the image',
-    );
+    const message = 'the volume at / has been emptied, so the next attempt fills it from the image';
+    throw new LxpodError('unavailable', message);
   }
   if (isEmpty) {
     // The name is unique, because a killed daemon's `cp` may still be writing to an earlier draft.
@@ -216,12 +209,8 @@ function pathIn({ subPath = '' }: RootMount, ...names: string[]): string {
   return posix.join('/', subPath, ...names);
 }
 
-async function listEntries(directory: string): Promise<string[]> {
-  return (await readdir(directory).catch(ignoring('ENOENT'))) ?? [];
-}
-
 async function listContent(directory: string): Promise<string[]> {
-  return (await listEntries(directory)).filter((name) => !IGNORED_ENTRIES.includes(name));
+  return (await listDirectory(directory)).filter((name) => !IGNORED_ENTRIES.includes(name));
 }
 
 function invalidRootVolume(reason: string): LxpodError {

@@ -11,8 +11,7 @@ export async function portForward(context: Context, sandboxId: string, port: num
   const { helper, stdin, stdout, stderr } = await context.spawner.startWithStreams('dialer');
   stderr.resume();
   const connection = Duplex.from({ readable: stdout, writable: stdin });
-  // Errors show in the stream's state. The empty listener keeps one from crashing the process after the caller has
-  // left.
+  // Errors show in the stream's state. The empty listener prevents a crash after the caller has left.
   connection.on('error', () => {}).on('close', () => helper.close());
   try {
     await helper.run([step.target(pause), step.enter('net'), step.connect(port)]);

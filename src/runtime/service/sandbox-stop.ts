@@ -10,14 +10,14 @@ import type { Context } from './context.ts';
 import { releaseKeptRoots } from './root-keep.ts';
 
 export function stopSandbox(context: Context, id: string): Promise<void> {
-  return context.sandboxes.withLockIfExists(id, async (sandbox) => {
+  return context.sandboxes.withRecordIfExists(id, async (sandbox) => {
     await killContainers(context, sandbox.id);
     await releaseResources(context, sandbox.id);
   });
 }
 
 export function removeSandbox(context: Context, id: string): Promise<void> {
-  return context.sandboxes.withLockIfExists(id, async (sandbox) => {
+  return context.sandboxes.withRecordIfExists(id, async (sandbox) => {
     await destroySandbox(context, sandbox.id);
     context.emit({ type: 'deleted', sandboxId: sandbox.id });
   });
@@ -25,7 +25,7 @@ export function removeSandbox(context: Context, id: string): Promise<void> {
 
 /** Waits for a start that is in progress, and removes its leftovers if it failed. */
 export function removeUnfinishedSandbox(context: Context, id: string): Promise<void> {
-  return context.sandboxes.withLockIfExists(id, async ({ state }) => {
+  return context.sandboxes.withRecordIfExists(id, async ({ state }) => {
     if (state === 'starting') await destroySandbox(context, id);
   });
 }
@@ -56,8 +56,7 @@ async function releaseResources(context: Context, id: string): Promise<void> {
   const unmounting = context.spawner.runSteps([step.tryUnmount([shm])]);
   await settleAll(context.cgroups.remove(sandbox.cgroup), unmounting);
   if (sandbox.state === 'starting') return;
-  // A failed write is only a warning. A full disk must not keep a Pod from stopping, and all of the above is safe to
-  // repeat.
+  // A full disk must not keep a Pod from stopping, and all of the above is safe to repeat, so this only warns.
   context.sandboxes.updateInMemory(id, { state: 'stopped', attached: undefined });
   await context.sandboxes.update(id, {}).catch(context.onWarning);
   context.emit({ type: 'stopped', sandboxId: id });

@@ -1,4 +1,4 @@
-// Implements `SnapshotService`. It is apart from open.ts so that a backup command doesn't load the container operations.
+// Implements `SnapshotService`, apart from open.ts so that a backup command doesn't load the container operations.
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { LxpodError } from '../../base/errors.ts';
@@ -7,21 +7,11 @@ import { readRecord, writeRecord } from '../../base/state/record.ts';
 import { freeze, killAll, thaw } from '../cgroups/freezer.ts';
 import type { EngineAddress } from '../engine/discover.ts';
 import { Engine, waitForOperations } from '../engine/engine.ts';
-import { forceDeleteKeptInstance, inspectKeptRoot } from '../engine/kept-instance.ts';
 import type { RecordedPods, SnapshotService } from '../snapshots.ts';
-import { choosePool, dataDirectory, enginePools, usablePools } from '../storage/pools.ts';
-import * as copies from '../storage/root-copies.ts';
-import {
-  dateSnapshot,
-  deleteSnapshot,
-  hasAtomicSnapshots,
-  listSnapshots,
-  rollBack,
-  takeSnapshot,
-} from '../storage/volume-snapshots.ts';
+import { rootCopies } from '../storage/root-copies.ts';
+import { volumeSnapshots } from '../storage/volume-snapshots.ts';
 import { getRootKind } from '../store/records.ts';
 import { scopeStores } from '../store/scopes.ts';
-import { deleteSeed, listSeeds, saveSeed } from '../store/seeds.ts';
 
 const ENGINE_FILE = 'engine.json';
 const ENGINE_FILE_FORMAT = 1;
@@ -36,44 +26,10 @@ export async function connectToSnapshotService(paths: Paths, scope: string): Pro
 
 /** `engine` may throw while there is none. Opening touches nothing, and there is nothing to close. */
 export function openSnapshotService(paths: Paths, scope: string, engine: () => Engine): SnapshotService {
-  /** Supplies an operation's first argument at each call. */
-  const withEngine =
-    <Args extends unknown[], Result>(operation: (engine: Engine, ...args: Args) => Promise<Result>) =>
-    async (...args: Args): Promise<Result> =>
-      operation(engine(), ...args);
-
   return {
     pods: { read: () => readPods(paths, scope), freeze, thaw, kill: killAll },
-    volumes: {
-      ...enginePools(engine),
-      usablePools: withEngine(usablePools),
-      checkPool: async (pool) => void (await choosePool(engine(), pool)),
-      isAtomic: withEngine(hasAtomicSnapshots),
-      takeSnapshot: withEngine(takeSnapshot),
-      dateSnapshot: withEngine(dateSnapshot),
-      listSnapshots: withEngine(listSnapshots),
-      snapshotDirectory: withEngine(dataDirectory),
-      rollBack: withEngine(rollBack),
-      deleteSnapshot: withEngine(deleteSnapshot),
-    },
-    roots: {
-      newName: copies.newRootName,
-      copy: withEngine(copies.copyRoot),
-      files: withEngine(copies.locateRootFiles),
-      listSnapshots: withEngine(copies.listRootSnapshots),
-      delete: withEngine(copies.deleteRootCopy),
-      inspectKept: withEngine(inspectKeptRoot),
-      copyAsKept: withEngine(copies.copyAsKeptRoot),
-      choosePool: withEngine(copies.chooseRootPool),
-      importKept: withEngine(copies.importKeptRoot),
-      deleteReplaced: withEngine(forceDeleteKeptInstance),
-      listSeeds: () => listSeeds(paths),
-      saveSeed: (seed) => saveSeed(paths, seed),
-      async deleteSeed(seed) {
-        await copies.deleteRootCopy(engine(), seed.instance);
-        await deleteSeed(paths, seed);
-      },
-    },
+    volumes: volumeSnapshots(engine),
+    roots: rootCopies(paths, engine),
     engineTitle: () => engine().title,
     async publishEngine() {
       const file = join(paths.run, ENGINE_FILE);
@@ -81,7 +37,7 @@ export function openSnapshotService(paths: Paths, scope: string, engine: () => E
       const { kind, socket } = engine();
       await writeRecord(file, ENGINE_FILE_FORMAT, { kind, socket });
     },
-    waitUntilIdle: withEngine(waitForOperations),
+    waitUntilIdle: (name) => waitForOperations(engine(), name),
   };
 }
 

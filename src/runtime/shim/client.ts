@@ -16,14 +16,11 @@ const TIMEOUT_MS = 60_000;
  */
 export async function requestShim(path: string, request: ShimRequest): Promise<Socket> {
   const socket = await waitUntil(() => tryRequest(path, request), TIMEOUT_MS);
-  if (!socket) throw new LxpodError('timeout', "the container's relay does not answer");
+  if (!socket) throw new LxpodError('timeout', "the container's shim does not answer");
   return socket;
 }
 
-/**
- * Returns undefined if the shim hangs up without a reply. It does that to slow clients, as lxpod is on an overloaded
- * host.
- */
+/** Returns undefined if the shim hangs up without a reply, as it does when an overloaded lxpod is slow to write. */
 async function tryRequest(path: string, request: ShimRequest): Promise<Socket | undefined> {
   const socket = connect(path);
   let socketError: unknown;

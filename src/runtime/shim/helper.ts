@@ -12,9 +12,7 @@ import { writeAtomically } from '../../base/state/record.ts';
 import { DIST_DIRECTORY } from '../../base/version.ts';
 import { encodeSteps, type Step } from './steps.ts';
 
-/**
- * A process of the native helper. It keeps its state between lists of steps, and exits at the first step that fails.
- */
+/** A process of the native helper. It keeps its state between lists of steps, and exits if a step fails. */
 export class HelperProcess {
   readonly #control: Socket;
   readonly #replies: AsyncIterator<string, undefined>;

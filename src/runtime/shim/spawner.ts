@@ -1,15 +1,12 @@
 import { once } from 'node:events';
 import { connect, type Socket } from 'node:net';
 import { type Readable, Writable } from 'node:stream';
-import { errorMessage, hasCode, LxpodError } from '../../base/errors.ts';
+import { hasCode, wrapError } from '../../base/errors.ts';
 import type { ProgramRunner } from '../../base/host/program.ts';
 import { HelperProcess, spawnHelper } from './helper.ts';
 import { decodeFileContent, step, type Step } from './steps.ts';
 
-/**
- * The title that `ps` shows, of at most seven letters. `holder` is a pause process, `relay` a shim, and `joiner` an
- * exec.
- */
+/** What `ps` shows, in at most seven letters. `holder` is a pause process, `relay` a shim, and `joiner` an exec. */
 export type ProcessTitle = 'holder' | 'relay' | 'joiner' | 'dialer' | 'runner' | 'helper';
 
 export interface HelperWithStreams {
@@ -111,7 +108,7 @@ export class Spawner {
         return this.#connect(descriptors.length);
       })
       .catch((cause: unknown) => {
-        throw new LxpodError('unavailable', `cannot start a process: ${errorMessage(cause)}`, { cause });
+        throw wrapError('unavailable', 'cannot start a process', cause);
       });
     const name = Buffer.from(title.padEnd(TITLE_BYTES, '\0'));
     for (const [index, number] of descriptors.entries()) sockets[index]?.write(Uint8Array.of(number, ...name));

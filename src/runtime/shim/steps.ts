@@ -78,14 +78,10 @@ export const step = {
   /** Sends a signal. Does nothing if the process has exited. */
   signal: ({ pid, startTicks }: ProcessId, signal: number): Step => ['signal', pid, startTicks, signal],
   enter: (...kinds: NamespaceKind[]): Step => ['enter', kinds.join(',')],
-  /**
-   * Enters the target's mount, network, IPC and UTS namespaces until `leaveTarget`. Bind sources stay the host's paths.
-   */
+  /** Enters the target's mount, network, IPC and UTS namespaces until `leaveTarget`. Bind sources stay the host's. */
   enterTarget: (): Step => ['enter', 'mnt,net,ipc,uts,visit'],
   leaveTarget: (): Step => ['leave'],
-  /**
-   * Chooses the target's user namespace, for ID-mapped mounts and for `enterUserNamespace`, which joins it as its root.
-   */
+  /** Chooses the target's user namespace, for ID-mapped mounts and for `enterUserNamespace` to join as root. */
   targetUserNamespace: (): Step => ['user-namespace', 'ns/user'],
   /** Chooses a user namespace by a bare PID. The caller must check afterwards that the PID wasn't reused. */
   userNamespace: (pid: number): Step => ['user-namespace', `/proc/${pid}/ns/user`],
@@ -112,10 +108,7 @@ export const step = {
   },
   /** Bind-mounts an instance's root, ID-mapped so that root in the user namespace owns it. */
   bindRoot: (source: string, target: string): Step => ['bind-root', source, target],
-  /**
-   * Verifies that these are the kernel's own file systems. No later mount may cover them, so `mask` and `readOnly` find
-   * them.
-   */
+  /** Verifies that these are the kernel's own, and keeps later mounts from hiding them from `mask` and `readOnly`. */
   pin: (paths: readonly ('/proc' | '/sys')[]): Step => ['pin', ...paths],
   /** These two skip paths that don't exist in the root. */
   mask: (paths: readonly string[]): Step => ['mask', ...paths],
@@ -126,9 +119,7 @@ export const step = {
 
   /** Chooses the cgroups that the next `detach`, `runShim` or `supervise` forks into. */
   cgroups: (entries: readonly string[]): Step => ['cgroups', ...entries],
-  /**
-   * Continues in a child that outlives lxpod, and replies with its PID. `pid` makes it PID 1 of a new, empty namespace.
-   */
+  /** Continues in a child that outlives lxpod, and replies with its PID. `pid` makes it PID 1 of a new namespace. */
   detach: (options: { pid?: boolean }): Step => ['detach', flags(options)],
   /** Drops all privileges and open files, and sleeps until it is killed. */
   pause: (uid?: number): Step => ['hold', uid ?? ''],
@@ -148,14 +139,10 @@ export const step = {
   listen: (socket: string): Step => ['listen', socket],
   /** Detaches, and serves the streams and the socket until the target exits. */
   runShim: (options: { 'stdin-once'?: boolean }): Step => ['relay', flags(options)],
-  /**
-   * Runs the remaining steps in a child, copies its streams to and from the helper's own, and replies with its exit
-   * code.
-   */
+  /** Runs the remaining steps in a child, serves its streams on the helper's own, and replies with its exit code. */
   supervise: (): Step => ['supervise'],
   /**
-   * Runs the remaining steps in a child with this input. Replies with its exit code, and with its outputs in
-   * hexadecimal.
+   * Runs the remaining steps in a child with this input. Replies with its exit code and its outputs, as `read` does.
    */
   capture: (input: string): Step => ['capture', input],
   /** Connects the helper's own input and output to a TCP port on loopback. */

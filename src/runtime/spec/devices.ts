@@ -1,7 +1,8 @@
 import { constants, type Stats } from 'node:fs';
-import { lstat, readdir, stat } from 'node:fs/promises';
+import { lstat, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { ignoring, LxpodError } from '../../base/errors.ts';
+import { listDirectory } from '../../base/host/files.ts';
 import type { Device } from '../config.ts';
 import type { DeviceNode } from '../shim/steps.ts';
 
@@ -12,9 +13,7 @@ interface RequestedDevice extends DeviceNode {
   readonly permissions: string;
 }
 
-/**
- * Returns the requested device nodes, at their paths in the container. A directory stands for all the devices in it.
- */
+/** Returns the requested device nodes at their paths in the container. A directory stands for all devices in it. */
 export async function resolveDevices(devices: readonly Device[] = []): Promise<RequestedDevice[]> {
   const lists = devices.map(async ({ source, target, permissions }) => {
     const stats = await stat(source).catch(ignoring('ENOENT'));
@@ -25,9 +24,7 @@ export async function resolveDevices(devices: readonly Device[] = []): Promise<R
   return (await Promise.all(lists)).flat();
 }
 
-/**
- * Lists the devices of a privileged container. A booting system gets no consoles, as it would start a getty on each.
- */
+/** Lists a privileged container's devices. A booting system gets no consoles, as it would start a getty on each. */
 export async function listHostDevices(options: { boots: boolean }): Promise<DeviceNode[]> {
   const nodes = await findDeviceNodes('/dev', '/dev', await stat('/dev'));
   return nodes.filter(({ path }) => !options.boots || !/^\/dev\/(tty|hvc|ttyS)\d/.test(path));
@@ -43,7 +40,7 @@ async function findDeviceNodes(source: string, path: string, stats: Stats): Prom
   const { mode, rdev, uid, gid } = stats;
   if (stats.isBlockDevice() || stats.isCharacterDevice()) return [{ path, mode, rdev, uid, gid }];
   if (!stats.isDirectory()) return [];
-  const names = (await readdir(source).catch(ignoring('ENOENT'))) ?? [];
+  const names = await listDirectory(source);
   const children = names
     .filter((name) => source !== '/dev' || !(PER_CONTAINER_DEVICES.has(name) || name.startsWith('.')))
     .map(async (name) => {

@@ -4,10 +4,7 @@ import { NESTING_ANNOTATION, PROFILES_ANNOTATION } from '../../kube/types/lxpod.
 import { readSwitch } from '../../kube/validation/annotations.ts';
 import type { Labels, SandboxConfig } from '../config.ts';
 
-/**
- * The engine's features that a Pod's annotations can request. Both can give root on the host, so the operator must
- * allow them.
- */
+/** What a Pod's annotations can ask of the engine. Both can give root on the host, so the operator must allow them. */
 export interface EngineFeatures {
   readonly profiles: readonly string[];
   readonly nesting: boolean;

@@ -15,10 +15,7 @@ import { type ContainerRecord, isUnprivilegedSystem } from '../store/records.ts'
 import { imageVolumeMountPoint } from './overlay.ts';
 import { sandboxFile, type SandboxFile } from './sandbox-files.ts';
 
-/**
- * What the engines mount in every instance. With a profile's devices, these can't be left out, and are unmounted
- * afterwards.
- */
+/** What the engines mount in every instance. With a profile's devices, these can only be unmounted afterwards. */
 const ENGINE_MOUNTS = `/dev/fuse /dev/net/tun /dev/mqueue /proc/sys/fs/binfmt_misc /sys/firmware/efi/efivars
   /sys/fs/fuse/connections /sys/fs/pstore /sys/kernel/config /sys/kernel/debug /sys/kernel/security /sys/kernel/tracing`.split(
   /\s+/,
@@ -46,10 +43,7 @@ interface MountStep {
   readonly step: Step;
 }
 
-/**
- * Runs on the host. It creates the requested device nodes on their own tmpfs, since the container's root may be
- * `nodev`.
- */
+/** Runs on the host. The requested device nodes get their own tmpfs, since the container's root may be `nodev`. */
 export function deviceStagingSteps({ container, paths, requestedDevices }: MountOptions): Step[] {
   const directory = join(paths.staging, 'devices');
   const nodes = requestedDevices.map((node, index) => {

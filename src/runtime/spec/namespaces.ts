@@ -8,10 +8,7 @@ import { Store } from '../store/store.ts';
 
 type ContainerSpec = Pick<ContainerRecord, 'config' | 'command' | 'layers'>;
 
-/**
- * Returns the namespaces that a container joins, each as the PID of a process in it. Throws for an impossible
- * combination.
- */
+/** Returns the namespaces that a container joins, each as the PID of a process in it. Throws if it can't join. */
 export function resolveNamespaces(
   containers: Store<ContainerRecord>,
   sandbox: SandboxRecord,

@@ -9,10 +9,7 @@ import type { ContainerRecord } from '../store/records.ts';
 
 /** The kernel reads one page of mount options. */
 const MAX_MOUNT_OPTIONS_LENGTH = 4095;
-/**
- * liblxc mounts on these. They are created in the writable layer, so they hide whatever the image has there, such as a
- * link.
- */
+/** liblxc mounts on these. They are created in the writable layer, which hides a link that the image has there. */
 const MOUNT_POINTS = ['dev', 'proc', 'sys'];
 
 export function imageVolumeMountPoint(paths: ContainerPaths, index: number): string {
@@ -39,9 +36,7 @@ export function createWritableLayer({ layers = [], idMap }: ContainerRecord, pat
   chmodSync(paths.upper, mode);
 }
 
-/**
- * Mounts the root and the image volumes. With an `idMap`, an earlier step must have chosen the Pod's user namespace.
- */
+/** Mounts the root and the image volumes. With an `idMap`, an earlier step must choose the Pod's user namespace. */
 export function layerSteps(container: ContainerRecord, paths: ContainerPaths): Step[] {
   const steps = Object.entries(container.volumeLayers).flatMap(([index, layers]) => {
     return overlaySteps(imageVolumeMountPoint(paths, Number(index)), layers, paths);
@@ -55,8 +50,7 @@ export function layerSteps(container: ContainerRecord, paths: ContainerPaths): S
     steps.push(step.bind(dirname(layers[0]), mapped, { idmap: true, ro: true }));
     layers = layers.map((layer) => join(mapped, basename(layer)));
   }
-  // The writable layer doesn't outlive its container, so it is `volatile`. Otherwise each exit would sync the whole
-  // disk.
+  // The writable layer dies with its container, so it is `volatile`. Otherwise each exit would sync the whole disk.
   const writable = `,upperdir=${paths.upper},workdir=${paths.work},volatile`;
   return [...steps, ...overlaySteps(paths.ociRoot, layers, paths, writable)];
 }

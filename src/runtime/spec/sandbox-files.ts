@@ -1,5 +1,4 @@
-// The files that a Pod's containers share. They are in the sandbox's directory, and are bind-mounted into each
-// container.
+// The files that a Pod's containers share. They are in the sandbox's directory, and bind-mounted from there.
 import { chmodSync, writeFileSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { join } from 'node:path';
@@ -42,9 +41,7 @@ export function resolvConf(dns: DnsConfig | undefined): string {
   return [line('search', dns?.searches), ...servers, line('options', dns?.options)].join('');
 }
 
-/**
- * System images ask for an address by DHCP, and drop the one that they find. This unit makes systemd-networkd keep it.
- */
+/** System images ask for an address by DHCP, and drop the Pod's. This unit makes systemd-networkd keep it. */
 function networkdUnit({ hostNetwork }: SandboxConfig): string {
   if (hostNetwork) return '[Match]\nName=*\n\n[Link]\nUnmanaged=yes\n';
   return '[Match]\nName=eth0\n\n[Network]\nKeepConfiguration=yes\nDHCP=no\nIPv6AcceptRA=no\n';

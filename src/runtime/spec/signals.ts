@@ -21,10 +21,7 @@ export function parseSignal(name: string): number {
   return number;
 }
 
-/**
- * Returns the halt signal that a system's init handles. Early in its boot it handles none, and the kernel would drop
- * any.
- */
+/** Returns the halt signal that a system's init handles. Early in its boot there is none, and signals are dropped. */
 export function detectHaltSignal(pid: number): number | undefined {
   const status = readProcessFile(pid, 'status') ?? '';
   const handled = [...status.matchAll(/^Sig(?:Blk|Cgt):\s*(\w+)/gm)].reduce(

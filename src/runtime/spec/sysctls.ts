@@ -9,10 +9,7 @@ const NAMESPACED_SYSCTLS = [
   { pattern: /^(kernel\/(shm\w+|msg\w+|sem|sem_next_id)$|fs\/mqueue\/)/, sharedIf: 'hostIpc' },
 ] as const;
 
-/**
- * Returns the steps that set a Pod's sysctls, with its pause process as the target. Throws for one that would affect
- * the host.
- */
+/** Returns the steps that set a Pod's sysctls, targeting its pause process. Throws if one would affect the host. */
 export function sysctlSteps(config: SandboxConfig): Step[] {
   const writes = Object.entries(config.sysctls ?? {}).map(([name, value]) => {
     const path = sysctlPath(name);

@@ -10,9 +10,7 @@ export interface AccountFiles {
 
 const MAX_ID = 2 ** 32 - 2;
 
-/**
- * Resolves `user` or `user:group` as Kubernetes' runtimes do. A name needs an entry in the files, and a number doesn't.
- */
+/** Resolves `user` or `user:group` as Kubernetes' runtimes do. A name needs an entry, and a number doesn't. */
 export function resolveUser(spec: string, security: Security, accounts: AccountFiles): { user: User; home: string } {
   const [userPart = '', groupPart = ''] = spec.split(':');
   const user = userPart || '0';

@@ -5,11 +5,9 @@ import { isDeepStrictEqual } from 'node:util';
 import { ignoring } from '../../base/errors.ts';
 import type { Engine } from '../engine/engine.ts';
 import type { Devices } from '../engine/instance-api.ts';
+import type { PoolVolume } from '../volumes.ts';
 
-interface VolumeRef {
-  readonly pool: string;
-  readonly name: string;
-}
+type VolumeRef = Pick<PoolVolume, 'pool' | 'name'>;
 
 const DESCRIPTION = "Keeps a claim's volume from being deleted. lxpod removes it with the claim.";
 
@@ -20,19 +18,15 @@ const guardDevices = ({ pool, name }: VolumeRef): Devices => ({
 });
 
 export async function hasGuard(engine: Engine, volume: VolumeRef, signal?: AbortSignal): Promise<boolean> {
-  const profile = await engine
-    .call<{ devices: Devices }>('GET', profileUrl(volume), { signal })
-    .catch(ignoring('not-found'));
+  const profile = await engine.find<{ devices: Devices }>(profileUrl(volume), signal);
   return isDeepStrictEqual(profile?.devices, guardDevices(volume));
 }
 
 /** Creates the profile, or repairs one that has been edited. */
 export async function addGuard(engine: Engine, volume: VolumeRef, signal?: AbortSignal): Promise<void> {
   const body = { name: profileName(volume), description: DESCRIPTION, devices: guardDevices(volume) };
-  const exists = await engine.call('GET', profileUrl(volume), { signal }).catch(ignoring('not-found'));
-  await (exists
-    ? engine.callAndWait('PUT', profileUrl(volume), { body, signal })
-    : engine.callAndWait('POST', '/1.0/profiles', { body, signal }));
+  const exists = await engine.find(profileUrl(volume), signal);
+  await engine.callAndWait(exists ? 'PUT' : 'POST', exists ? profileUrl(volume) : '/1.0/profiles', { body, signal });
 }
 
 export async function removeGuard(engine: Engine, volume: VolumeRef): Promise<void> {

@@ -1,18 +1,10 @@
-// A kept root's PVC has an instance where other PVCs have a volume. This implements the operations of `Pools` for that
-// case.
+// The operations of `Pools` for a kept root's PVC, which has an instance where other PVCs have a volume.
 import { lstat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { ignoring, LxpodError } from '../../base/errors.ts';
 import type { Engine } from '../engine/engine.ts';
 import { inspectInstallation } from '../engine/installation.ts';
-import {
-  findInstance,
-  getRootDisk,
-  type Instance,
-  instanceUrl,
-  type Settings,
-  withInstanceLock,
-} from '../engine/instance-api.ts';
+import { findInstance, getRootDisk, patchInstance, type Settings, withInstanceLock } from '../engine/instance-api.ts';
 import { hasContainer } from '../engine/instances.ts';
 import { deleteKeptInstance, getImageName, isKept, keptSettings } from '../engine/kept-instance.ts';
 import { DELETE_PROTECTION_KEY, RECORD_KEY } from '../engine/keys.ts';
@@ -41,7 +33,7 @@ export class InstanceVolumes {
 
   async guard(name: string): Promise<void> {
     const instance = await findInstance(this.#engine(), name);
-    if (!instance || isGuarded(instance)) return;
+    if (!instance || (isKept(instance) && instance.config[DELETE_PROTECTION_KEY] === 'true')) return;
     // An instance with neither key is not lxpod's, and only happens to have this name.
     if (!getImageName(instance) && !hasContainer(instance)) return;
     await this.#patch(name, { config: keptSettings(name) });
@@ -51,9 +43,7 @@ export class InstanceVolumes {
     await this.#patch(name, { config: { [DELETE_PROTECTION_KEY]: 'false' } }).catch(ignoring('not-found'));
   }
 
-  /**
-   * The engine keeps a link for each instance, on any kind of pool, so the API is called only if that link is missing.
-   */
+  /** The engine keeps a link for each instance, on any pool, so the API is called only if that link is missing. */
   async hasVanished(name: string): Promise<boolean> {
     this.#directory ??= (await inspectInstallation(this.#engine())).directory;
     if (await lstat(join(this.#directory, 'containers', name)).catch(ignoring('ENOENT'))) return false;
@@ -62,18 +52,13 @@ export class InstanceVolumes {
 
   async remove(name: string): Promise<void> {
     const instance = await findInstance(this.#engine(), name);
-    // The runtime marks a new root just after it gets its PVC. If the volume were removed now, the root would be left
-    // behind.
+    // The runtime marks a new root just after it gets its PVC. Removing the volume now would leave the root behind.
     if (instance && !isKept(instance) && hasContainer(instance))
       throw new LxpodError('wrong-state', `the instance ${name} still belongs to a container`);
     await deleteKeptInstance(this.#engine(), name);
   }
 
   #patch(name: string, body: { description?: string; config?: Settings; devices?: object }): Promise<void> {
-    return withInstanceLock(name, () => this.#engine().callAndWait('PATCH', instanceUrl(name), { body }));
+    return withInstanceLock(name, () => patchInstance(this.#engine(), name, body));
   }
-}
-
-function isGuarded(instance: Instance): boolean {
-  return isKept(instance) && instance.config[DELETE_PROTECTION_KEY] === 'true';
 }

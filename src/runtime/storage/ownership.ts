@@ -15,10 +15,7 @@ export interface Located {
   readonly config: Readonly<Record<string, string>>;
 }
 
-/**
- * Drops the items of other lxpods. If an item's state directory is gone, it counts as this one's, as it may have been
- * moved.
- */
+/** Drops other lxpods' items. One whose state directory is gone stays, as that directory may have moved here. */
 export async function filterOwn<T extends Located>(engine: Engine, items: readonly T[]): Promise<T[]> {
   const real = (path: string): Promise<string | undefined> => realpath(path).catch(ignoring('ENOENT', 'ENOTDIR'));
   const [member, state] = await Promise.all([clusterMember(engine), real(pathsFromEnv().state)]);

@@ -1,5 +1,4 @@
-// Implements `Pools`. A PVC's volume is a custom volume of the engine, so the engine's snapshots, quotas and exports
-// apply.
+// Implements `Pools` with the engine's custom volumes, so that the engine's snapshots, quotas and exports apply.
 import { chmod, mkdir, stat } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -27,6 +26,8 @@ const DATA_DIRECTORY = 'data';
 const MONITOR_TIMEOUT_MS = 10_000;
 const RECHECK_DELAY_MS = 1000;
 
+type VolumeRef = Pick<PoolVolume, 'pool' | 'name'>;
+
 interface EngineVolume {
   readonly description: string;
   readonly config: Settings;
@@ -35,7 +36,6 @@ interface EngineVolume {
 export interface EnginePool {
   readonly name: string;
   readonly driver: string;
-  readonly description: string;
   /** `Pending` while a cluster's members are being configured, and `Unavailable` if the pool could not be mounted. */
   readonly status: string;
   readonly config: Readonly<Record<string, string>>;
@@ -66,18 +66,14 @@ export const volumesPath = (pool: string): string => `/1.0/storage-pools/${encod
 /** Returns the API path of a volume on this host, with `below` appended. */
 export function volumeUrl(
   engine: Engine,
-  { pool, name }: Omit<PoolVolume, 'claim'>,
+  { pool, name }: VolumeRef,
   { below = '', signal }: { below?: string; signal?: AbortSignal } = {},
 ): Promise<string> {
   return onThisMember(engine, `${volumesPath(pool)}/${encodeURIComponent(name)}${below}`, signal);
 }
 
 /** Returns the directory that holds the Pods' files, in a volume or in one of its snapshots. */
-export async function dataDirectory(
-  engine: Engine,
-  { pool, name }: Omit<PoolVolume, 'claim'>,
-  snapshot?: string,
-): Promise<string> {
+export async function dataDirectory(engine: Engine, { pool, name }: VolumeRef, snapshot?: string): Promise<string> {
   const installation = await inspectInstallation(engine);
   const place =
     snapshot === undefined ? ['custom', `default_${name}`] : ['custom-snapshots', `default_${name}`, snapshot];
@@ -106,7 +102,7 @@ function customVolumes(engine: () => Engine): Pools {
 
   const find = async (volume: PoolVolume, signal?: AbortSignal): Promise<EngineVolume | undefined> => {
     const url = await volumeUrl(engine(), volume, { signal });
-    const found = await engine().call<EngineVolume>('GET', url, { signal }).catch(ignoring('not-found'));
+    const found = await engine().find<EngineVolume>(url, signal);
     if (!found || found.config[CLAIM_KEY] === volume.claim) return found;
     throw new LxpodError('invalid', `the volume ${volume.name} in the pool ${volume.pool} was not made for this claim`);
   };
@@ -117,10 +113,8 @@ function customVolumes(engine: () => Engine): Pools {
     const { description = present.description } = wanted;
     const config = { ...present.config, ...wanted.config, ...ownershipSettings(volume) };
     if (description === present.description && isDeepStrictEqual(config, present.config)) return true;
-    await engine().callAndWait('PUT', await volumeUrl(engine(), volume, { signal }), {
-      body: { description, config },
-      signal,
-    });
+    const url = await volumeUrl(engine(), volume, { signal });
+    await engine().callAndWait('PUT', url, { body: { description, config }, signal });
     return true;
   };
   const isMissing = async (volume: PoolVolume, path: string): Promise<boolean> => {
@@ -142,10 +136,9 @@ function customVolumes(engine: () => Engine): Pools {
         const { pool, name } = volume;
         await choosePool(engine(), pool);
         const config = { size: String(bytes), ...ownershipSettings(volume) };
+        const body = { name, config };
         if (!(await change(volume, { config })))
-          await engine().callAndWait('POST', await onThisMember(engine(), volumesPath(pool)), {
-            body: { name, config },
-          });
+          await engine().callAndWait('POST', await onThisMember(engine(), volumesPath(pool)), { body });
         await addGuard(engine(), volume);
         const data = await dataDirectory(engine(), volume);
         await chmod(dirname(data), 0o700);
@@ -167,8 +160,7 @@ function customVolumes(engine: () => Engine): Pools {
     },
     unguard: (volume) => withLock(() => removeGuard(engine(), volume)),
     async hasVanished(volume, path) {
-      // This checks twice. The directory is briefly gone while btrfs restores a snapshot, and while the engine shuts
-      // down.
+      // This checks twice, as the directory is briefly gone during a btrfs rollback and the engine's shutdown.
       return (await isMissing(volume, path)) && sleep(RECHECK_DELAY_MS).then(() => isMissing(volume, path));
     },
     remove: (volume) =>

@@ -1,8 +1,7 @@
-// Implements `RootCopies`, whose declaration says what each operation does.
 import { randomBytes } from 'node:crypto';
 import { mkdir } from 'node:fs/promises';
 import { ignoring } from '../../base/errors.ts';
-import { pathsFromEnv } from '../../base/host/paths.ts';
+import { type Paths, pathsFromEnv } from '../../base/host/paths.ts';
 import { runProgram } from '../../base/host/program.ts';
 import { onThisMember } from '../engine/cluster.ts';
 import { type Engine, postAndWait } from '../engine/engine.ts';
@@ -17,10 +16,17 @@ import {
   type Settings,
 } from '../engine/instance-api.ts';
 import { Instances } from '../engine/instances.ts';
-import { deleteProtected, getImageName, keptSettings } from '../engine/kept-instance.ts';
+import {
+  deleteProtected,
+  forceDeleteKeptInstance,
+  getImageName,
+  inspectKeptRoot,
+  keptSettings,
+} from '../engine/kept-instance.ts';
 import { META_DATA_KEY, ROOT_COPY_KEY, SNAPSHOT_KEY, STATE_KEY } from '../engine/keys.ts';
 import { parseEngineIdMap } from '../security/user-namespace.ts';
-import type { CopyRootOptions, ImportRootOptions, RootCopies, RootFiles } from '../snapshots.ts';
+import type { ImportRootOptions, RootCopies, RootFiles } from '../snapshots.ts';
+import { deleteSeed, listSeeds, saveSeed } from '../store/seeds.ts';
 import { poolPath, viaEngineNamespace } from './engine-paths.ts';
 import { filterOwn } from './ownership.ts';
 import { choosePool, listPools, mountedPools } from './pools.ts';
@@ -39,8 +45,50 @@ interface Target {
 
 const NAME_PREFIX = 'lxpod-root-';
 
+/** Implements `RootCopies`, whose declaration says what each operation does. */
+export function rootCopies(paths: Paths, engine: () => Engine): RootCopies {
+  return {
+    newName,
+    async copy({ source, name, readable, snapshotKey, signal }) {
+      let pool = getPool(await getRoot(engine(), source));
+      if (readable && !(await mountedPools(engine())).includes(pool)) pool = await choosePool(engine(), undefined);
+      const settings = snapshotKey ? { [SNAPSHOT_KEY]: snapshotKey } : undefined;
+      await copyInstance(engine(), source, { name, disk: { pool }, settings }, signal);
+    },
+    files: (name) => locateRootFiles(engine(), name),
+    listSnapshots: () => listRootSnapshots(engine()),
+    delete: (name) => deleteRootCopy(engine(), name),
+
+    inspectKept: (name) => inspectKeptRoot(engine(), name),
+    async copyAsKept({ source, name, replaces, signal }) {
+      const model = (await findInstance(engine(), replaces)) ?? (await getRoot(engine(), source));
+      const [, disk] = getRootDisk(model);
+      await copyInstance(engine(), source, { name, disk, settings: keptSettings(name, getImageName(model)) }, signal);
+    },
+    async choosePool({ previous, profiles }) {
+      if (previous && (await listPools(engine())).some(({ name }) => name === previous)) return previous;
+      const instances = new Instances(engine());
+      for (const name of profiles.toReversed()) {
+        const profile = await instances.profile(name).catch(ignoring('invalid'));
+        const pool = getPool({ expanded_devices: profile?.devices ?? {} });
+        if (pool) return pool;
+      }
+      return instances.pool();
+    },
+    importKept: (options) => importKeptRoot(engine(), options),
+    deleteReplaced: (name) => forceDeleteKeptInstance(engine(), name),
+
+    listSeeds: () => listSeeds(paths),
+    saveSeed: (seed) => saveSeed(paths, seed),
+    async deleteSeed(seed) {
+      await deleteRootCopy(engine(), seed.instance);
+      await deleteSeed(paths, seed);
+    },
+  };
+}
+
 /** Names are random, because other lxpods may share the engine. */
-export function newRootName(owner?: { pod: string; container: string }): string {
+function newName(owner?: { pod: string; container: string }): string {
   const id = randomBytes(8).toString('hex');
   return owner ? instanceName(owner.pod, owner.container, id) : NAME_PREFIX + id;
 }
@@ -53,44 +101,13 @@ export function rootCopySettings(name: string): Settings {
   return { [ROOT_COPY_KEY]: name, [STATE_KEY]: pathsFromEnv().state, 'boot.autostart': 'false' };
 }
 
-export async function copyRoot(engine: Engine, options: CopyRootOptions): Promise<void> {
-  const { source, name, readable, snapshotKey, signal } = options;
-  let pool = getPool(await getRoot(engine, source));
-  if (readable && !(await mountedPools(engine)).includes(pool)) pool = await choosePool(engine, undefined);
-  const settings = snapshotKey ? { [SNAPSHOT_KEY]: snapshotKey } : undefined;
-  await copyInstance(engine, source, { name, disk: { pool }, settings }, signal);
-}
-
-export async function copyAsKeptRoot(
-  engine: Engine,
-  { source, name, replaces, signal }: Pick<CopyRootOptions, 'source' | 'name' | 'signal'> & { replaces: string },
-): Promise<void> {
-  const model = (await findInstance(engine, replaces)) ?? (await getRoot(engine, source));
-  const [, disk] = getRootDisk(model);
-  await copyInstance(engine, source, { name, disk, settings: keptSettings(name, getImageName(model)) }, signal);
-}
-
-export async function chooseRootPool(
-  engine: Engine,
-  { previous, profiles }: { previous?: string; profiles: readonly string[] },
-): Promise<string> {
-  if (previous && (await listPools(engine)).some(({ name }) => name === previous)) return previous;
-  const instances = new Instances(engine);
-  for (const name of profiles.toReversed()) {
-    const profile = await instances.profile(name).catch(ignoring('invalid'));
-    const pool = getPool({ expanded_devices: profile?.devices ?? {} });
-    if (pool) return pool;
-  }
-  return instances.pool();
-}
-
 /** The host can't write to a ZFS or LVM volume, so the files go there by way of a copy on another pool. */
-export async function importKeptRoot(engine: Engine, options: ImportRootOptions): Promise<void> {
+async function importKeptRoot(engine: Engine, options: ImportRootOptions): Promise<void> {
   const { name, pool, size, image, metaData, signal } = options;
   const isDirect = (await mountedPools(engine)).includes(pool);
   const staging = isDirect
     ? { name, disk: { pool } }
-    : { name: newRootName(), disk: { pool: await choosePool(engine, undefined) } };
+    : { name: newName(), disk: { pool: await choosePool(engine, undefined) } };
   await options.beforeCreate(isDirect ? [name] : [staging.name, name]);
   await createInstance(engine, { type: 'none' }, { ...staging, settings: { [META_DATA_KEY]: metaData } });
   const { directory } = await locateRootFiles(engine, staging.name);
@@ -105,7 +122,7 @@ export async function importKeptRoot(engine: Engine, options: ImportRootOptions)
   await deleteRootCopy(engine, staging.name);
 }
 
-export async function locateRootFiles(engine: Engine, name: string): Promise<RootFiles> {
+async function locateRootFiles(engine: Engine, name: string): Promise<RootFiles> {
   const [installation, root] = await Promise.all([inspectInstallation(engine), getRoot(engine, name)]);
   const path = poolPath(installation, getPool(root), 'containers', name, 'rootfs');
   return {
@@ -115,9 +132,9 @@ export async function locateRootFiles(engine: Engine, name: string): Promise<Roo
   };
 }
 
-export async function listRootSnapshots(engine: Engine): ReturnType<RootCopies['listSnapshots']> {
+async function listRootSnapshots(engine: Engine): ReturnType<RootCopies['listSnapshots']> {
   const names = (await listInstanceNames(engine)).filter((name) => name.startsWith(NAME_PREFIX));
-  const found = await Promise.all(names.map((name) => getRoot(engine, name).catch(ignoring('not-found'))));
+  const found = await Promise.all(names.map((name) => engine.find<RootCopy>(instanceUrl(name))));
   const copies = found.filter((root) => root !== undefined).filter(isRootCopy);
   return (await filterOwn(engine, copies)).flatMap(({ name, config: { [SNAPSHOT_KEY]: key }, created_at: created }) =>
     key ? [{ instance: name, key, createdAt: Date.parse(created) }] : [],
@@ -125,7 +142,7 @@ export async function listRootSnapshots(engine: Engine): ReturnType<RootCopies['
 }
 
 export async function deleteRootCopy(engine: Engine, name: string): Promise<void> {
-  const root = await getRoot(engine, name).catch(ignoring('not-found'));
+  const root = await engine.find<RootCopy>(instanceUrl(name));
   if (root && isRootCopy(root) && (await filterOwn(engine, [root])).length > 0) await deleteProtected(engine, name);
 }
 
@@ -142,7 +159,7 @@ async function createInstance(engine: Engine, source: object, target: Target, si
   await postAndWait(engine, await onThisMember(engine, '/1.0/instances'), { body, signal });
 }
 
-/** Drops the configuration that a copy has inherited. It would start the copy as the container, and pass on to further copies. */
+/** Drops a copy's inherited configuration, which would start it as the container and pass on to further copies. */
 async function replaceConfig(engine: Engine, target: Target): Promise<void> {
   const copy = await getRoot(engine, target.name);
   const kept = Object.entries(copy.config).filter(([key]) => /^(volatile|image)\./.test(key) || key === META_DATA_KEY);

@@ -19,11 +19,10 @@ interface BaseRecord {
   readonly bootId: string;
 }
 
+export type KeptRoot = { readonly container: string; readonly instance: string };
+
 export interface SandboxRecord extends BaseRecord {
-  /**
-   * An `ended` sandbox has lost its pause process or is being stopped. A `stopped` one has released its network and
-   * cgroups.
-   */
+  /** `ended` has lost its pause process or is being stopped. `stopped` has released its network and cgroups. */
   readonly state: 'starting' | 'ready' | 'ended' | 'stopped';
   readonly config: SandboxConfig;
   readonly cgroup: string;
@@ -32,7 +31,7 @@ export interface SandboxRecord extends BaseRecord {
   readonly attachment?: Attachment;
   readonly attached?: AttachResult;
   /** The instances that are kept for as long as the Pod has a sandbox. */
-  readonly keptRoots?: readonly { readonly container: string; readonly instance: string }[];
+  readonly keptRoots?: readonly KeptRoot[];
 }
 
 /** The processes of a container that liblxc has started. */
@@ -57,10 +56,10 @@ export interface Command {
   readonly boots: boolean;
 }
 
+export type VolumeLayers = Readonly<Record<number, readonly string[]>>;
+
 export interface ContainerRecord extends BaseRecord {
-  /**
-   * `starting` is the last state that a start stores. Recovery finds out from the shim's socket whether it is running.
-   */
+  /** A start stores only `starting`. Recovery finds out from the shim's socket whether the container is running. */
   readonly state: 'creating' | 'created' | 'starting' | 'running' | 'exited';
   readonly sandboxId: string;
   readonly config: ContainerConfig;
@@ -74,10 +73,10 @@ export interface ContainerRecord extends BaseRecord {
   readonly imageRef: string;
   /** If it reuses an existing root, the name of the image that this root was filled from. */
   readonly rootImage?: string;
-  /** An OCI image's layers, the lowest first. A system container has none: its root is the instance's own, or a volume. */
+  /** An OCI image's layers, the lowest first. Unset for a system container. */
   readonly layers?: readonly string[];
   /** The layers of each image that is mounted as a volume, by its index in `config.mounts`. */
-  readonly volumeLayers: Readonly<Record<number, readonly string[]>>;
+  readonly volumeLayers: VolumeLayers;
   readonly command: Command;
   readonly confinement: Confinement;
   /** How its users map to the host's, if it has a user namespace. */
@@ -88,9 +87,7 @@ export interface ContainerRecord extends BaseRecord {
   readonly engineDevices?: boolean;
   /** The instance's `raw.lxc`, if the container can be started without the engine. */
   readonly rawLxc?: string;
-  /**
-   * An instance that the engine has yet to create. That happens in parallel with a direct start, which doesn't need it.
-   */
+  /** An instance that is yet to be created. That happens in parallel with a direct start, which doesn't need it. */
   readonly dueInstance?: NewInstance;
   readonly processes?: ContainerProcesses;
   /** The AppArmor label that the engine gave it. */

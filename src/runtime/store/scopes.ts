@@ -1,5 +1,4 @@
-// A scope is a set of Pods with one owner, like a containerd namespace with a lock. Its records are in a directory of
-// its own.
+// A scope is a set of Pods with one owner, like a containerd namespace with a lock. Each has its own directory.
 import { createHash, randomBytes } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { mkdir, rename, rm } from 'node:fs/promises';
@@ -54,8 +53,7 @@ export async function acquireScope(paths: Paths, name: string): Promise<Scope> {
       const parts = ['sandboxes', 'containers'].map((part) => join(directory, part));
       for (const part of parts) await removeIfEmpty(part);
       if (!parts.some((part) => existsSync(part))) await rm(join(directory, LOCK_FILE), { force: true });
-      // This can fail while another process inspects the scope. That process then removes the directory when it
-      // releases it.
+      // This fails while another process inspects the scope. That process then removes the directory itself.
       await removeIfEmpty(directory);
       await lock.release();
     },

@@ -1,7 +1,8 @@
 // Stores seeds, one file for each. `Seed` says what they are.
-import { mkdir, readdir, rm } from 'node:fs/promises';
+import { mkdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { ignoring } from '../../base/errors.ts';
+import { listMatching } from '../../base/host/own-files.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { readRecord, writeRecord } from '../../base/state/record.ts';
 import type { Seed } from '../snapshots.ts';
@@ -21,10 +22,8 @@ export function findSeed(paths: Paths, run: ContainerAttempt): Promise<Seed | un
 }
 
 export async function listSeeds(paths: Paths): Promise<Seed[]> {
-  const names = (await readdir(seedDirectory(paths)).catch(ignoring('ENOENT'))) ?? [];
-  const reads = names
-    .filter((name) => name.endsWith('.json'))
-    .map((name) => readSeed(join(seedDirectory(paths), name)));
+  const names = await listMatching(seedDirectory(paths), /\.json$/);
+  const reads = names.map((name) => readSeed(join(seedDirectory(paths), name)));
   return (await Promise.all(reads)).filter((seed) => seed !== undefined);
 }
 

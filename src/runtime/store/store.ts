@@ -64,9 +64,7 @@ export class Store<T extends { readonly id: string }> {
     return record;
   }
 
-  /**
-   * Adds a record to the cache synchronously, so that a duplicate can be refused at once, and then writes it to disk.
-   */
+  /** Caches a record synchronously, so that a duplicate can be refused at once, and then writes it to disk. */
   async add(record: T): Promise<void> {
     this.#records.set(record.id, record);
     mkdirSync(this.directoryOf(record.id), { recursive: true, mode: 0o700 });
@@ -98,8 +96,14 @@ export class Store<T extends { readonly id: string }> {
     return this.#locks.run(id, work);
   }
 
-  /** Runs `work` under the lock, with the record as it is then. Does nothing if there is no such record. */
-  async withLockIfExists(idOrPrefix: string, work: (record: T) => Promise<void>): Promise<void> {
+  /** Runs `work` under the lock, with the record as it is then. Throws `not-found` if there is no such record. */
+  async withRecord(idOrPrefix: string, work: (record: T) => Promise<void>): Promise<void> {
+    const { id } = this.get(idOrPrefix);
+    await this.withLock(id, () => work(this.get(id)));
+  }
+
+  /** Like `withRecord`, but does nothing if there is no such record. */
+  async withRecordIfExists(idOrPrefix: string, work: (record: T) => Promise<void>): Promise<void> {
     const id = this.find(idOrPrefix)?.id;
     if (id === undefined) return;
     await this.withLock(id, async () => {

@@ -100,5 +100,8 @@ function emptyImageService(layer: string): Images {
     list: unused,
     remove: unused,
     usage: unused,
+    import: unused,
+    untag: unused,
+    listAliased: unused,
   };
 }

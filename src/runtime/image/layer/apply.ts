@@ -45,13 +45,8 @@ const TAR_FLAGS = [
  * Unpacks one layer into a directory that overlayfs can stack, like containerd's `archive.Apply`. GNU tar writes the
  * files, but never sees the layer itself: it gets only the entries that `LayerPlan` has made safe.
  */
-export async function unpackLayer({
-  blob,
-  directory,
-  lower,
-  signal,
-  onProgress,
-}: UnpackOptions): Promise<UnpackResult> {
+export async function unpackLayer(options: UnpackOptions): Promise<UnpackResult> {
+  const { blob, directory, lower, signal, onProgress } = options;
   await mkdir(directory);
   const plan = new LayerPlan(new LowerLayers(lower));
   const hash = createHash('sha256');
@@ -96,11 +91,7 @@ const SYNC_EACH_FILE = 'find "$@" \\( -type f -o -type d \\) -print0 | xargs -0 
  * Flushes these directories to disk. For many files, syncing the whole file system is cheaper. That also waits for
  * every other program's writes, though, so a small image syncs its files one by one.
  */
-export async function syncDirectories(
-  directories: readonly string[],
-  inodes: number,
-  signal?: AbortSignal,
-): Promise<void> {
+export async function syncLayers(directories: readonly string[], inodes: number, signal?: AbortSignal): Promise<void> {
   const [first] = directories;
   if (!first) return;
   if (inodes > MANY_FILES) await runProgram('sync', ['--file-system', first], { signal });

@@ -18,10 +18,7 @@ const KNOWN_TYPES: ReadonlySet<string> = new Set(Object.values(TYPE_FLAG));
  * name.
  */
 export class LayerPlan {
-  /**
-   * Hard links to files of lower layers, by path. tar can't create them, so it gets an empty file that is replaced
-   * later.
-   */
+  /** Hard links to files of lower layers, by path. tar gets an empty file for each, which is replaced later. */
   readonly lowerLinks = new Map<string, Buffer>();
   readonly #lower: LowerLayers;
   readonly #tree = new Map<string, TarHeader>();
@@ -38,16 +35,13 @@ export class LayerPlan {
     return this.#tree.size;
   }
 
-  /**
-   * Returns the entries to unpack in place of `original`. If the last one is a regular file, it gets the original's
-   * content.
-   */
-  add(original: TarHeader): TarHeader[] {
-    const oldSparse = original.type === 'S' || 'GNU.sparse.numblocks' in original.records;
-    if (oldSparse) throw invalidEntry(original.path, 'is a sparse file in an obsolete format');
-    if (!KNOWN_TYPES.has(original.type))
-      throw invalidEntry(original.path, `has the unknown type ${JSON.stringify(original.type)}`);
-    const path = this.#resolve(original.path);
+  /** Returns the entries to unpack in place of `header`. If the last is a regular file, it gets the content. */
+  add(header: TarHeader): TarHeader[] {
+    const oldSparse = header.type === 'S' || 'GNU.sparse.numblocks' in header.records;
+    if (oldSparse) throw invalidEntry(header.path, 'is a sparse file in an obsolete format');
+    if (!KNOWN_TYPES.has(header.type))
+      throw invalidEntry(header.path, `has the unknown type ${JSON.stringify(header.type)}`);
+    const path = this.#resolve(header.path);
     const directory = posix.dirname(path);
     const name = posix.basename(path);
     const parents = this.#ensureDirectory(directory);
@@ -55,9 +49,9 @@ export class LayerPlan {
     if (name === OPAQUE) this.#opaque.add(directory);
     else if (name.startsWith(WHITEOUT)) {
       const target = name.slice(WHITEOUT.length);
-      if (['', '.', '..'].includes(target)) throw invalidEntry(original.path, 'is a whiteout of no file');
+      if (['', '.', '..'].includes(target)) throw invalidEntry(header.path, 'is a whiteout of no file');
       this.#removed.add(posix.join(directory, target));
-    } else return [...parents, ...this.#place({ ...original, path })];
+    } else return [...parents, ...this.#place({ ...header, path })];
     return parents;
   }
 
@@ -89,37 +83,33 @@ export class LayerPlan {
     return [...this.#tree.values()].filter((entry) => entry.type === type);
   }
 
-  #place(original: TarHeader): TarHeader[] {
-    const { path, type } = original;
+  #place(header: TarHeader): TarHeader[] {
+    const { path, type } = header;
     if (type !== TYPE_FLAG.directory && this.#nonEmpty.has(path))
       throw invalidEntry(path, 'replaces a folder of the same layer');
-    if (type === TYPE_FLAG.hardLink) return this.#hardLink(original);
-    const kept = Object.entries(original.records).filter(([key]) => type === TYPE_FLAG.file && KEPT_RECORDS.test(key));
-    const entry = {
-      ...original,
-      link: type === TYPE_FLAG.symlink ? original.link : '',
-      records: Object.fromEntries(kept),
-    };
+    if (type === TYPE_FLAG.hardLink) return this.#hardLink(header);
+    const kept = Object.entries(header.records).filter(([key]) => type === TYPE_FLAG.file && KEPT_RECORDS.test(key));
+    const entry = { ...header, link: type === TYPE_FLAG.symlink ? header.link : '', records: Object.fromEntries(kept) };
     const repeated = type === TYPE_FLAG.directory && this.#tree.get(path)?.type === TYPE_FLAG.directory;
     this.#record(entry);
     if (repeated || type === TYPE_FLAG.symlink) return [];
     return [type === TYPE_FLAG.directory ? emptyHeader(TYPE_FLAG.directory, path, 0o700) : entry];
   }
 
-  #hardLink(original: TarHeader): TarHeader[] {
-    const { path } = original;
-    const link = this.#resolve(original.link);
+  #hardLink(header: TarHeader): TarHeader[] {
+    const { path } = header;
+    const link = this.#resolve(header.link);
     const own = this.#tree.get(link);
     const lower = own ? undefined : this.#lower.find(link);
     if (own ? own.type === TYPE_FLAG.directory : !lower?.stats.isFile()) {
-      throw invalidEntry(path, `is a hard link to ${quotePath(original.link)}, which is no file of the image`);
+      throw invalidEntry(path, `is a hard link to ${quotePath(header.link)}, which is no file of the image`);
     }
     if (own && link === path) return [];
     if (own?.type === TYPE_FLAG.symlink) return this.#place({ ...own, path });
     const source = lower?.file ?? this.lowerLinks.get(link);
     const placeholder = emptyHeader(TYPE_FLAG.file, path, 0);
     this.#record(placeholder);
-    if (!source) return [{ ...original, link, records: {} }];
+    if (!source) return [{ ...header, link, records: {} }];
     this.lowerLinks.set(path, source);
     return [placeholder];
   }
@@ -137,9 +127,7 @@ export class LayerPlan {
     return [...this.#ensureDirectory(posix.dirname(path)), ...this.#place(this.#impliedDirectory(path))];
   }
 
-  /**
-   * overlayfs shows the highest layer's directory, so one that this layer only implies copies the lower one's metadata.
-   */
+  /** overlayfs shows the highest layer's directory, so an implied one must copy the lower one's metadata. */
   #impliedDirectory(path: string): TarHeader {
     const stats = this.#lower.find(path)?.stats;
     if (!stats?.isDirectory()) return emptyHeader(TYPE_FLAG.directory, path, 0o755);

@@ -1,5 +1,4 @@
-// Compiles seccomp rules to classic BPF. It replaces libseccomp, so that the native helper builds with only a C
-// compiler.
+// Compiles seccomp rules to classic BPF. It replaces libseccomp, so that lxpod builds with only a C compiler.
 import { LxpodError } from '../../../base/errors.ts';
 import SYSCALLS from './syscalls.gen.json' with { type: 'json' };
 
@@ -78,9 +77,7 @@ function ret(action: number): Instruction {
   return [RETURN, 0, 0, action];
 }
 
-/**
- * Tests the system call numbers in ascending order, with one comparison for each run of numbers that share a result.
- */
+/** Tests the system call numbers in ascending order, once for each run of numbers that share a result. */
 function compileArchitecture(architecture: Architecture, policy: SeccompPolicy): Instruction[] {
   const rulesByName = new Map<string, Rule[]>();
   for (const rule of policy.rules) {
@@ -120,10 +117,7 @@ function compileRules(rules: readonly Rule[], otherwise: number, is64Bit: boolea
   return [...block, ret(otherwise)];
 }
 
-/**
- * The code falls through if the condition holds, and otherwise skips `miss` instructions. BPF compares 32 bits at a
- * time.
- */
+/** The code falls through if the condition holds, and otherwise skips `miss` instructions. BPF has 32-bit words. */
 function compileCondition({ index, op, value, masked = 0n }: Condition, is64Bit: boolean, miss: number): Instruction[] {
   const high = (number: bigint): number => Number(number >> 32n);
   const low = (number: bigint): number => Number(number & 0xffff_ffffn);

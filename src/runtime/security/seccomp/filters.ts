@@ -1,6 +1,6 @@
 // Builds the compiled filters that a container can get, from the built-in policies or from a profile's file.
 import { readFile, stat } from 'node:fs/promises';
-import { errorMessage, LxpodError } from '../../../base/errors.ts';
+import { wrapError } from '../../../base/errors.ts';
 import type { SecurityProfile } from '../../config.ts';
 import { compile } from './compile.ts';
 import { defaultPolicy, enginePolicy, networkOwnerPolicy } from './policies.ts';
@@ -12,10 +12,7 @@ export interface SeccompFilter {
 }
 
 const MAX_PROFILE_BYTES = 1 << 20;
-/**
- * SECCOMP_FILTER_FLAG_SPEC_ALLOW. Without it, kernels before 5.16 disable speculation for the process, which slows it
- * down.
- */
+/** Without this flag, kernels before 5.16 disable speculation for a filtered process, which slows it down. */
 const SPEC_ALLOW = 4;
 
 export async function profileFilter(
@@ -30,9 +27,7 @@ export async function profileFilter(
     const { policy, flags } = parseProfile(new TextDecoder().decode(await readFile(profile.localhost)), capabilities);
     return { flags, code: compile(policy) };
   } catch (cause) {
-    throw new LxpodError('invalid', `cannot use the seccomp profile ${profile.localhost}: ${errorMessage(cause)}`, {
-      cause,
-    });
+    throw wrapError('invalid', `cannot use the seccomp profile ${profile.localhost}`, cause);
   }
 }
 

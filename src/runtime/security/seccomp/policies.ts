@@ -44,9 +44,7 @@ const ALLOWED_PERSONALITIES = [0n, 8n, 0x2_0000n, 0x2_0008n, 0xffff_ffffn];
 
 const words = (text: string): string[] => text.trim().split(/\s+/);
 
-/**
- * Kubernetes' `RuntimeDefault`. A system call that is newer than lxpod's table gets ENOSYS, so that programs fall back.
- */
+/** Kubernetes' `RuntimeDefault`. A call that is newer than lxpod's table gets ENOSYS, so that programs fall back. */
 export function defaultPolicy(capabilities: readonly string[]): SeccompPolicy {
   const denied = DENIED_WITHOUT_CAPABILITY.filter(
     ([needed]) => !words(needed).some((name) => capabilities.includes(name)),
@@ -89,10 +87,7 @@ export function enginePolicy(): SeccompPolicy {
   return { architectures: nativeArchitectures(), rules, defaultAction: ACTION.allow, unknownAction: ACTION.allow };
 }
 
-/**
- * The system calls that assume a UID, or give one to a file that could then be set-user-ID, with the arguments that
- * hold it.
- */
+/** The UID arguments of the calls that switch users, or that chown a file, which could then be set-user-ID. */
 const UID_ARGUMENTS = {
   setuid: [0],
   setreuid: [0, 1],

@@ -1,5 +1,4 @@
-// Parses a seccomp profile in the JSON format of the OCI runtime specification, with Docker's `includes` and
-// `excludes`.
+// Parses a seccomp profile in the OCI runtime specification's format, with Docker's `includes` and `excludes`.
 import { constants, release } from 'node:os';
 import { LxpodError } from '../../../base/errors.ts';
 import { isObject, type JsonObject } from '../../../base/json.ts';
@@ -31,10 +30,7 @@ const FLAGS = new Map<unknown, number>([
   ['SECCOMP_FILTER_FLAG_SPEC_ALLOW', 4],
 ]);
 const ERROR_NUMBERS = new Map<unknown, number>(Object.entries(constants.errno));
-/**
- * On 32-bit x86, these two system calls multiplex many. Their first argument is a position in these lists, counted from
- * 1.
- */
+/** On 32-bit x86, these two calls multiplex many. Their first argument is a position in these lists, from 1. */
 const MULTIPLEXERS = Object.entries({
   socketcall: `socket bind connect listen accept getsockname getpeername socketpair send recv sendto recvfrom shutdown
     setsockopt getsockopt sendmsg recvmsg accept4 recvmmsg sendmmsg`,

@@ -13,6 +13,7 @@ function engineWith(drivers) {
     kind: 'incus',
     info: async () => ({ environment: { server_pid: process.pid } }),
     call: async (_, path) => answers[path],
+    find: async (path) => answers[path],
     callAndWait: async (_method, _path, { body }) => pools.push(body),
   };
 }
