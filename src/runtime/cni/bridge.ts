@@ -1,14 +1,15 @@
 // lxpod's own bridge network: its CNI configuration, its NAT rule, and the forwarding of Pods' DNS queries.
 import { existsSync } from 'node:fs';
-import { writeFile } from 'node:fs/promises';
+import { readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { LxpodError, wrapError } from '../../base/errors.ts';
+import { endianness } from 'node:os';
+
+import { ignoring, LxpodError, wrapError } from '../../base/errors.ts';
 import { readSmallFile } from '../../base/host/files.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { type ProgramRunner, runProgram, tryProgram } from '../../base/host/program.ts';
-import { formatIpv4, formatIpv4Range, parseIpv4Range } from '../../base/net.ts';
+import { formatIpv4, formatIpv4Range, type Ipv4Range, parseIpv4Range } from '../../base/net.ts';
 import { withLock } from '../../base/state/lock.ts';
-import { outboundMtu } from './routes.ts';
 import type { NetworkConfig } from './types.ts';
 
 export interface Bridge {
@@ -150,4 +151,32 @@ function dnsRules({ gateway }: Bridge, resolver: string): IptablesRule[] {
 
 function iptablesArgs(action: '-C' | '-I', { name }: Bridge, [table, chain, ...match]: IptablesRule): string[] {
   return ['--wait', '-t', table, action, chain, '-i', name, '-m', 'comment', '--comment', 'lxpod-dns', ...match];
+}
+
+export interface Route {
+  readonly device: string;
+  readonly range: Ipv4Range;
+}
+
+const ETHERNET_MTU = 1500;
+
+/** Reads the host's main IPv4 routing table. */
+export async function hostRoutes(): Promise<Route[]> {
+  const rows = (await readFile('/proc/net/route', 'utf8')).trim().split('\n').slice(1);
+  return rows.map((row) => {
+    const [device = '', destination = '', , , , , , mask = ''] = row.split('\t');
+    return { device, range: { first: parseHexAddress(destination), prefix: Math.clz32(~parseHexAddress(mask)) } };
+  });
+}
+
+/** Returns the default route's MTU, at most 1500. Clouds and VPNs often have a smaller one, and drop larger packets. */
+export async function outboundMtu(): Promise<number> {
+  const route = (await hostRoutes()).find(({ range }) => range.prefix === 0);
+  const text = route && (await readFile(`/sys/class/net/${route.device}/mtu`, 'utf8').catch(ignoring('ENOENT')));
+  return Math.min(Number(text) || ETHERNET_MTU, ETHERNET_MTU);
+}
+
+function parseHexAddress(hex: string): number {
+  const bytes = Buffer.from(hex, 'hex');
+  return endianness() === 'LE' ? bytes.readUInt32LE() : bytes.readUInt32BE();
 }

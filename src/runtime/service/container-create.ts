@@ -13,7 +13,7 @@ import { networkOwnerUid, parseEngineIdMap } from '../security/user-namespace.ts
 import { resolveCommand } from '../spec/command.ts';
 import { validateMounts } from '../spec/mounts.ts';
 import { resolveNamespaces } from '../spec/namespaces.ts';
-import { getHostname } from '../spec/sandbox-files.ts';
+import { getHostname } from '../spec/sandbox.ts';
 import {
   type ContainerRecord,
   getReadyPause,

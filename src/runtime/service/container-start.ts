@@ -28,7 +28,7 @@ import { listHostDevices, resolveDevices } from '../spec/devices.ts';
 import { deviceStagingSteps, type MountOptions, mountSteps } from '../spec/mounts.ts';
 import { resolveNamespaces } from '../spec/namespaces.ts';
 import { createWritableLayer, layerSteps, stagedMounts } from '../spec/overlay.ts';
-import { getHostname } from '../spec/sandbox-files.ts';
+import { getHostname } from '../spec/sandbox.ts';
 import { resolveUser } from '../spec/user.ts';
 import { containerPaths } from '../store/container-paths.ts';
 import { type ContainerRecord, getReadyPause, isUnprivilegedSystem, type SandboxRecord } from '../store/records.ts';

@@ -12,7 +12,7 @@ import { usesEngineAppArmor } from '../security/confinement.ts';
 import { resolveDevices, toDeviceRule } from '../spec/devices.ts';
 import { resolveEngineFeatures } from '../spec/engine-features.ts';
 import { resolveNamespaces } from '../spec/namespaces.ts';
-import { getHostname } from '../spec/sandbox-files.ts';
+import { getHostname } from '../spec/sandbox.ts';
 import { parseSignal } from '../spec/signals.ts';
 import { containerPaths } from '../store/container-paths.ts';
 import { type ContainerRecord, getRootKind, isUnprivilegedSystem, type SandboxRecord } from '../store/records.ts';

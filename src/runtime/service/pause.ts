@@ -11,7 +11,7 @@ import type { IdMap } from '../config.ts';
 import { formatIdRanges, networkOwnerUid } from '../security/user-namespace.ts';
 import { spawnHelper } from '../shim/helper.ts';
 import { step, when } from '../shim/steps.ts';
-import { getHostname, shmSteps } from '../spec/sandbox-files.ts';
+import { getHostname, shmSteps } from '../spec/sandbox.ts';
 import type { SandboxRecord } from '../store/records.ts';
 import type { Context } from './context.ts';
 

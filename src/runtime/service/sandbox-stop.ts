@@ -3,7 +3,7 @@ import { closeSync } from 'node:fs';
 import { settleAll } from '../../base/concurrency.ts';
 import { bootId, openProcessFile } from '../../base/host/process.ts';
 import { step } from '../shim/steps.ts';
-import { sandboxFile } from '../spec/sandbox-files.ts';
+import { sandboxFile } from '../spec/sandbox.ts';
 import type { SandboxRecord } from '../store/records.ts';
 import { removeContainer, stopContainer } from './container-stop.ts';
 import type { Context } from './context.ts';

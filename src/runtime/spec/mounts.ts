@@ -13,7 +13,7 @@ import { type DeviceNode, step, type Step, when } from '../shim/steps.ts';
 import type { ContainerPaths } from '../store/container-paths.ts';
 import { type ContainerRecord, isUnprivilegedSystem } from '../store/records.ts';
 import { imageVolumeMountPoint } from './overlay.ts';
-import { sandboxFile, type SandboxFile } from './sandbox-files.ts';
+import { sandboxFile, type SandboxFile } from './sandbox.ts';
 
 /** What the engines mount in every instance. With a profile's devices, these can only be unmounted afterwards. */
 const ENGINE_MOUNTS = `/dev/fuse /dev/net/tun /dev/mqueue /proc/sys/fs/binfmt_misc /sys/firmware/efi/efivars

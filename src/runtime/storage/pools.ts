@@ -8,12 +8,11 @@ import { ignoring, LxpodError } from '../../base/errors.ts';
 import { pathsFromEnv } from '../../base/host/paths.ts';
 import { createOnAllMembers, onThisMember } from '../engine/cluster.ts';
 import type { Engine } from '../engine/engine.ts';
-import { inspectInstallation } from '../engine/installation.ts';
+import { inspectInstallation, isVisibleToHost, poolPath } from '../engine/installation.ts';
 import type { Settings } from '../engine/instance-api.ts';
 import { Instances } from '../engine/instances.ts';
 import { CLAIM_KEY, POOL_KEY, RECORD_KEY, STATE_KEY } from '../engine/keys.ts';
 import type { Pools, PoolVolume } from '../volumes.ts';
-import { isVisibleToHost, poolPath } from './engine-paths.ts';
 import { addGuard, hasGuard, removeGuard } from './guard.ts';
 import { InstanceVolumes } from './instance-volumes.ts';
 

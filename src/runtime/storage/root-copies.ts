@@ -5,7 +5,7 @@ import { type Paths, pathsFromEnv } from '../../base/host/paths.ts';
 import { runProgram } from '../../base/host/program.ts';
 import { onThisMember } from '../engine/cluster.ts';
 import { type Engine, postAndWait } from '../engine/engine.ts';
-import { inspectInstallation } from '../engine/installation.ts';
+import { inspectInstallation, poolPath, viaEngineNamespace } from '../engine/installation.ts';
 import {
   findInstance,
   getRootDisk,
@@ -27,7 +27,6 @@ import { META_DATA_KEY, ROOT_COPY_KEY, SNAPSHOT_KEY, STATE_KEY } from '../engine
 import { parseEngineIdMap } from '../security/user-namespace.ts';
 import type { ImportRootOptions, RootCopies, RootFiles } from '../snapshots.ts';
 import { deleteSeed, listSeeds, saveSeed } from '../store/seeds.ts';
-import { poolPath, viaEngineNamespace } from './engine-paths.ts';
 import { filterOwn } from './ownership.ts';
 import { choosePool, listPools, mountedPools } from './pools.ts';
 

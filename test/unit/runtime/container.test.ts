@@ -3,7 +3,7 @@ import { CAPABILITIES, resolveCapabilities, toCapabilityMask } from '../../../sr
 import { parseWaitStatus, toExit } from '../../../src/runtime/service/container-exit.ts';
 import { resolveCommand } from '../../../src/runtime/spec/command.ts';
 import { toDeviceRule } from '../../../src/runtime/spec/devices.ts';
-import { resolvConf } from '../../../src/runtime/spec/sandbox-files.ts';
+import { resolvConf } from '../../../src/runtime/spec/sandbox.ts';
 import { parseSignal } from '../../../src/runtime/spec/signals.ts';
 import { resolveUser } from '../../../src/runtime/spec/user.ts';
 

@@ -7,7 +7,7 @@ import {
   RETURN_ENOSYS,
   RETURN_EPERM,
 } from '../../../src/runtime/security/seccomp/compile.ts';
-import { defaultPolicy, networkOwnerPolicy } from '../../../src/runtime/security/seccomp/policies.ts';
+import { defaultPolicy, networkOwnerPolicy } from '../../../src/runtime/security/seccomp/filters.ts';
 import { parseProfile } from '../../../src/runtime/security/seccomp/profile.ts';
 import SYSCALLS from '../../../src/runtime/security/seccomp/syscalls.gen.json' with { type: 'json' };
 import { decide } from '../../support/bpf.ts';

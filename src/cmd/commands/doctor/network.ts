@@ -5,9 +5,8 @@ import { readFile } from 'node:fs/promises';
 import { errorMessage, hasCode, ignoring } from '../../../base/errors.ts';
 import { tryProgram } from '../../../base/host/program.ts';
 import { formatIpv4Range, parseIpv4Range, rangesOverlap } from '../../../base/net.ts';
-import type { Bridge } from '../../../runtime/cni/bridge.ts';
+import { type Bridge, hostRoutes, type Route } from '../../../runtime/cni/bridge.ts';
 import { findPlugin, PLUGIN_DIRS } from '../../../runtime/cni/plugin.ts';
-import { hostRoutes, type Route } from '../../../runtime/cni/routes.ts';
 import { type DoctorResult, fail, ok, warn } from './result.ts';
 
 export function checkPlugins(): DoctorResult {

@@ -1,9 +1,18 @@
 // Builds the compiled filters that a container can get, from the built-in policies or from a profile's file.
 import { readFile, stat } from 'node:fs/promises';
+
 import { wrapError } from '../../../base/errors.ts';
 import type { SecurityProfile } from '../../config.ts';
-import { compile } from './compile.ts';
-import { defaultPolicy, enginePolicy, networkOwnerPolicy } from './policies.ts';
+import {
+  ACTION,
+  compile,
+  intEquals,
+  nativeArchitectures,
+  RETURN_ENOSYS,
+  RETURN_EPERM,
+  type Rule,
+  type SeccompPolicy,
+} from './compile.ts';
 import { parseProfile } from './profile.ts';
 
 export interface SeccompFilter {
@@ -38,4 +47,120 @@ export function engineFilter(): SeccompFilter {
 export function networkOwnerFilter(uid: number, capabilities: readonly string[]): SeccompFilter | undefined {
   const policy = networkOwnerPolicy(uid, capabilities);
   return policy && { flags: SPEC_ALLOW, code: compile(policy) };
+}
+
+// The built-in seccomp policies.
+
+/** System calls that reach state which isn't namespaced, that are obsolete, or that have had many kernel bugs. */
+const ALWAYS_DENIED = `
+  add_key keyctl request_key kexec_load kexec_file_load swapon swapoff pivot_root userfaultfd
+  io_uring_setup io_uring_enter io_uring_register migrate_pages move_pages
+  _sysctl sysfs uselib ustat nfsservctl bdflush vm86 vm86old create_module get_kernel_syms query_module
+  pciconfig_iobase pciconfig_read pciconfig_write`;
+
+/** System calls that are allowed only with one of the given capabilities. */
+const DENIED_WITHOUT_CAPABILITY: readonly (readonly [capabilities: string, calls: string])[] = [
+  ['SYS_ADMIN', 'mount umount umount2 fsopen fsconfig fsmount fspick open_tree move_mount mount_setattr setns unshare'],
+  ['SYS_ADMIN', 'sethostname setdomainname quotactl quotactl_fd fanotify_init lookup_dcookie'],
+  ['SYS_ADMIN BPF', 'bpf'],
+  ['SYS_ADMIN PERFMON', 'perf_event_open'],
+  ['SYS_ADMIN SYSLOG', 'syslog'],
+  ['DAC_READ_SEARCH', 'open_by_handle_at'],
+  ['SYS_BOOT', 'reboot'],
+  ['SYS_CHROOT', 'chroot'],
+  ['SYS_MODULE', 'init_module finit_module delete_module'],
+  ['SYS_NICE', 'get_mempolicy set_mempolicy set_mempolicy_home_node mbind'],
+  ['SYS_PACCT', 'acct'],
+  ['SYS_PTRACE', 'kcmp pidfd_getfd process_madvise'],
+  ['SYS_RAWIO', 'iopl ioperm'],
+  ['SYS_TIME', 'settimeofday stime clock_settime clock_settime64'],
+  ['SYS_TTY_CONFIG', 'vhangup'],
+];
+
+const NEW_NAMESPACE_FLAGS = 0x7e02_0000n;
+/** AF_ALG, the kernel's cryptography API, and AF_VSOCK, which isn't namespaced. */
+const DENIED_SOCKET_FAMILIES = [38n, 40n];
+const SOCKETCALL_SOCKET = 1n;
+/** PER_LINUX and PER_LINUX32, each with and without UNAME26, and the query. Other values can disable ASLR. */
+const ALLOWED_PERSONALITIES = [0n, 8n, 0x2_0000n, 0x2_0008n, 0xffff_ffffn];
+
+const words = (text: string): string[] => text.trim().split(/\s+/);
+
+/** Kubernetes' `RuntimeDefault`. A call that is newer than lxpod's table gets ENOSYS, so that programs fall back. */
+export function defaultPolicy(capabilities: readonly string[]): SeccompPolicy {
+  const denied = DENIED_WITHOUT_CAPABILITY.filter(
+    ([needed]) => !words(needed).some((name) => capabilities.includes(name)),
+  );
+  const rules: Rule[] = [
+    { names: [...words(ALWAYS_DENIED), ...denied.flatMap(([, calls]) => words(calls))], action: RETURN_EPERM },
+    ...DENIED_SOCKET_FAMILIES.map((family) => ({
+      names: ['socket'],
+      action: RETURN_EPERM,
+      conditions: [intEquals(0, family)],
+    })),
+    // Any x86 program can make this 32-bit call, which passes the family in memory, where a filter can't read it.
+    { names: ['socketcall'], action: RETURN_ENOSYS, conditions: [intEquals(0, SOCKETCALL_SOCKET)] },
+    ...ALLOWED_PERSONALITIES.map((each) => ({
+      names: ['personality'],
+      action: ACTION.allow,
+      conditions: [intEquals(0, each)],
+    })),
+    { names: ['personality'], action: RETURN_EPERM },
+  ];
+  if (!capabilities.includes('SYS_ADMIN')) {
+    rules.push(
+      {
+        names: ['clone'],
+        action: ACTION.allow,
+        conditions: [{ index: 0, op: 'MASKED_EQ', value: NEW_NAMESPACE_FLAGS }],
+      },
+      { names: ['clone'], action: RETURN_EPERM },
+      // A filter can't read clone3's flags. On ENOSYS, libc falls back to clone.
+      { names: ['clone3'], action: RETURN_ENOSYS },
+    );
+  }
+  return { architectures: nativeArchitectures(), rules, defaultAction: ACTION.allow, unknownAction: RETURN_ENOSYS };
+}
+
+/** What the engines deny every container. An exec doesn't inherit the engine's filter, so it gets this copy. */
+export function enginePolicy(): SeccompPolicy {
+  const names = words('kexec_load open_by_handle_at init_module finit_module delete_module');
+  const rules = [{ names, action: RETURN_ENOSYS }];
+  return { architectures: nativeArchitectures(), rules, defaultAction: ACTION.allow, unknownAction: ACTION.allow };
+}
+
+/** The UID arguments of the calls that switch users, or that chown a file, which could then be set-user-ID. */
+const UID_ARGUMENTS = {
+  setuid: [0],
+  setreuid: [0, 1],
+  setresuid: [0, 1, 2],
+  setfsuid: [0],
+  chown: [1],
+  fchown: [1],
+  lchown: [1],
+  fchownat: [2],
+};
+const CLONE_NEWUSER = 0x1000_0000n;
+
+/**
+ * Keeps a container from becoming the user who owns its Pod's network (see ../user-namespace.ts). Returns undefined if
+ * the container can't become another user, or if its capabilities let it configure the network anyway.
+ */
+export function networkOwnerPolicy(uid: number, capabilities: readonly string[]): SeccompPolicy | undefined {
+  const has = (name: string): boolean => capabilities.includes(name);
+  if (has('NET_ADMIN') || has('SYS_ADMIN') || !(has('SETUID') || has('CHOWN'))) return undefined;
+  const rules = Object.entries(UID_ARGUMENTS).flatMap(([name, indexes]) =>
+    indexes.map((index): Rule => {
+      return { names: [name, `${name}32`], action: RETURN_EPERM, conditions: [intEquals(index, BigInt(uid))] };
+    }),
+  );
+  // With SETUID, a new user namespace could map that user to another number, which the rules above would allow.
+  if (has('SETUID')) {
+    const conditions = [{ index: 0, op: 'MASKED_EQ', value: CLONE_NEWUSER, masked: CLONE_NEWUSER }] as const;
+    rules.push(
+      { names: ['clone', 'unshare'], action: RETURN_EPERM, conditions },
+      { names: ['clone3'], action: RETURN_ENOSYS },
+    );
+  }
+  return { architectures: nativeArchitectures(), rules, defaultAction: ACTION.allow, unknownAction: ACTION.allow };
 }
