@@ -4,7 +4,7 @@ import fc from 'fast-check';
 import { DEATHS, soon } from './cluster.ts';
 import { processesIn, signal } from './site.ts';
 
-/** Each strikes one Pod, and may return what undoes it. */
+/** Each fault hits one Pod, and may return a function that undoes it. */
 const FAULTS = {
   pause: (pod) => {
     const processes = processesIn(pod);
@@ -19,7 +19,7 @@ const FAULTS = {
   'kill operator': (_, cluster) => cluster.site.killOperator(cluster.name),
 };
 
-/** Kubelet's back-off makes a Pod whose containers are killed again and again stay away for minutes, so that is rare. */
+/** Killing containers is rare, because kubelet's back-off would then keep a Pod down for minutes. */
 const WEIGHTS = { pause: 4, partition: 3, 'kill server': 6, 'kill containers': 1, 'delete Pod': 2, heal: 3 };
 
 /** Rounds of faults. A node is given by its distance from the primary at the round's start. */
@@ -33,13 +33,13 @@ export function roundsOf(seed, count, { nodes = 3, withOperator = false } = {}) 
   return fc.sample(fc.noBias(fc.array(fault, { minLength: 3, maxLength: 7 })), { seed, numRuns: count });
 }
 
-/** Strikes, and undoes what can be undone. A majority of the disks stays intact. */
+/** Injects the faults, and then undoes those that can be undone. A majority of the disks stays intact. */
 export async function strike(cluster, faults) {
   const { primary } = await cluster.running();
   const { length: nodes } = await cluster.pods();
   const first = Number(primary.split('-').at(-1));
   const [repairs, lost] = [[], new Set()];
-  // A Pod that has been replaced has taken its fault with it, and one that is just starting can't be struck.
+  // A replaced Pod no longer has its fault, and a fault can't be injected into a Pod that is just starting.
   const attempt = (action) =>
     Promise.resolve()
       .then(action)

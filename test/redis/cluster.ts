@@ -1,4 +1,4 @@
-// One RedisEnterpriseCluster as its user sees it, and the things that can befall it.
+// One RedisEnterpriseCluster as its user sees it, and the faults that tests inject into it.
 import { execFileSync } from 'node:child_process';
 import { closeSync, openSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -36,7 +36,7 @@ export async function call(options, ...command) {
 
 /** The namespace has the cluster's name, and no two clusters on a host share one. */
 export class Cluster {
-  /** How clients connect, beside the address. */
+  /** The clients' connection options, without the address. */
   access = {};
 
   constructor(site, name) {
@@ -68,7 +68,7 @@ export class Cluster {
   addressOf = async (pod) => (await this.api.pods.get(pod)).status.podIP;
   pods = async () => (await this.api.pods.list({ labelSelector: 'redis.io/role=node' })).items;
 
-  /** Waits for a status of the latest manifest that passes `test`, and tells what there is to know if none comes. */
+  /** Waits for a status of the latest manifest that passes `test`, and fails with diagnostics if none comes. */
   async status(test = () => true) {
     let status;
     const check = async () => {
@@ -119,9 +119,9 @@ export class Cluster {
     await soon(async () => (await this.api.claims.get(claim)).metadata.uid !== metadata.uid);
   }
 
-  /** Drops all packets between a Pod and the rest, and returns what lets them through again. */
+  /** Drops all packets between a Pod and the rest, and returns a function that ends the partition. */
   cutOff(pod) {
-    // The network outlives the Pod's servers, and this keeps a way into it.
+    // The network namespace outlives the Pod's servers, so keep a handle to it.
     const network = openSync(`/proc/${processesIn(pod).find(isServer).pid}/ns/net`);
     const nft = (input) =>
       execFileSync('nsenter', [`--net=/proc/${process.pid}/fd/${network}`, 'nft', '-f', '-'], { input });

@@ -15,7 +15,7 @@ import { openSite, processesIn, signal, UNDER_KUBELET } from './site.ts';
 
 const ALL = Boolean(process.env.REDIS_ALL);
 const step = test.sequential;
-/** Kubelet has no part of its own in these. */
+/** These cases don't depend on kubelet. */
 const machineStep = test.sequential.runIf(ALL || !UNDER_KUBELET);
 const longStep = test.sequential.runIf(ALL);
 const base64 = (text) => Buffer.from(text).toString('base64');
@@ -78,7 +78,7 @@ describe.runIf(has('Valkey')).concurrent('a cluster that fails', () => {
       /^NAME +NODES +VERSION +STATE +SPEC STATUS +LICENSE STATE +SHARDS LIMIT +LICENSE EXPIRATION DATE +AGE\nfrail +3 +9\.[\d.]+ +\w+ +Valid +\w+\n?$/,
     );
     await writer.progress();
-    // A busy machine can cause a failover at any time, so each look asks afresh who the primary is.
+    // A busy machine can cause a failover at any time, so each check looks the primary up again.
     const primary = async () => (await cluster.status()).primary;
     await soon(async () => expect(await cluster.behindService()).toEqual([await primary()]));
     await soon(() => expect(call({ host: cluster.address }, 'GET', 'key')).rejects.toThrow('NOAUTH'));
@@ -124,14 +124,14 @@ describe.runIf(has('Valkey')).concurrent('a cluster that fails', () => {
     expect(await writer.lost()).toEqual([]);
   });
 
-  /** The writes are confirmed while one replica sleeps. */
+  /** Confirms writes while one replica is paused. */
   async function confirmWithoutOne() {
     const { primary } = await cluster.running();
     const [confirming, stale] = await replicasOf(primary);
     const sleeping = processesIn(stale);
     signal(sleeping, 'SIGSTOP');
     const client = await connect({ host: cluster.address, ...cluster.access, commandTimeout: 30_000 });
-    // More than the sleeper's socket holds.
+    // More than the paused replica's socket buffer holds.
     const value = `${stale} ${performance.now()}`.padEnd(8e6, 'x');
     await client.set('large', value);
     expect(await client.wait(1, 20_000)).toBe(1);
@@ -159,7 +159,7 @@ describe.runIf(has('Valkey')).concurrent('a cluster that fails', () => {
     await survives();
   });
 
-  // While another holds the Lease, the operator writes no stamps, so only the files tell the replicas apart.
+  // While another holder has the Lease, the operator writes no stamps, so only the files tell the replicas apart.
   test.sequential.runIf(ALL && !UNDER_KUBELET).each([
     ['as they were written', false],
     ['after a rewrite', true],
@@ -191,7 +191,7 @@ describe.runIf(has('Valkey')).concurrent('a cluster that fails', () => {
     const { primary } = await cluster.running();
     const [forgetful, stale] = await replicasOf(primary);
     const ask = (...command) => soon(() => cluster.askPod(forgetful, ...command));
-    // This is how Valkey 9.0 saves a full copy, drawn out. A replica with a history of its own needs one.
+    // This is how Valkey 9.0 saves a full sync, slowed down. A replica with its own replication ID needs a full sync.
     await ask('CONFIG', 'SET', 'aof-use-rdb-preamble', 'no', 'rdb-key-save-delay', 120_000_000);
     await ask('REPLICAOF', 'NO', 'ONE');
     await soon(async () => /aof_rewrite_in_progress:1[^]*link_status:up/.test(await ask('INFO')));
@@ -233,7 +233,7 @@ describe.runIf(has('Valkey')).concurrent('a cluster that fails', () => {
       (await cluster.api.pods.get(replica)).status.conditions.find(({ type }) => type === 'Ready').status === 'True';
     const fill = "for i = 1, 2000 do redis.call('SET', 'filler' .. i, string.rep('x', 100) .. i) end";
     await soon(() => cluster.ask('EVAL', `${fill} return 1`, 0));
-    // A replica that has a history of its own must load the primary's copy, and these settings draw that out.
+    // A replica with its own replication ID needs a full sync, and these settings slow its loading down.
     const set = (...setting) => soon(() => cluster.askPod(replica, 'CONFIG', 'SET', ...setting));
     await set('key-load-delay', 20_000, 'loading-process-events-interval-bytes', 1024);
     await soon(() => cluster.askPod(replica, 'REPLICAOF', 'NO', 'ONE'));

@@ -64,7 +64,7 @@ export function nodesOf(servers, opinions) {
   });
 }
 
-/** Each order as `NODE PROGRAM COMMAND`, with short host names. */
+/** Formats each request as `NODE PROGRAM COMMAND`, with short host names. */
 export const spelled = (steps) =>
   steps.flatMap(({ requests }) =>
     requests.flatMap(({ node, program, command, pipeline = [] }) =>

@@ -28,10 +28,10 @@ export function newCall() {
 
 /** For the API of `startApi`. */
 export async function settingsFor({ client }, config = {}) {
-  return { ...(await readSettings(config, {})), transport: client.transport };
+  return { ...(await readSettings(config)), transport: client.transport };
 }
 
-/** Values as a configuration gives them: null where it is silent. */
+/** Fills in null for every attribute that is not set, as Terraform does for a configuration. */
 export function filled({ attributes = {}, blocks = {} }, given = {}) {
   const nested = ([name, block]) => {
     if (isUnknown(given[name])) return [name, given[name]];
@@ -61,7 +61,7 @@ export function manage(settings) {
       return managed.refresh();
     },
 
-    /** `action` is create, keep, update or replace, and `replace` has the paths to blame. */
+    /** `action` is create, keep, update or replace, and `replace` has the paths that force a replacement. */
     async plan(given) {
       await managed.refresh();
       const [config, prior] = [filled(resource.schema, given), managed.state];

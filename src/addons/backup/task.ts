@@ -1,3 +1,4 @@
+// What every backup, restore and snapshot command works with, and how it quiesces the namespace.
 import type { Paths } from '../../base/host/paths.ts';
 import { bootId } from '../../base/host/process.ts';
 import type { Client } from '../../client/client.ts';
@@ -26,8 +27,6 @@ export interface Task extends NamespaceContext {
   readonly note: (message: string) => void;
   readonly warn: (message: string) => void;
 }
-
-// Quiesces a namespace for a snapshot: stops new Pods from starting there, and freezes the Pods that write.
 
 export async function listActivePods({ client, namespace }: Task): Promise<StoredPod[]> {
   const { items } = await client.resource(PODS, namespace).list();

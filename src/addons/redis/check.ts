@@ -9,8 +9,8 @@ import { decodeAndValidate } from '../../kube/validation/create.ts';
 import { REDIS_CLUSTER_KIND } from './api/kind.ts';
 import { findNoEffectFields } from './api/no-effect-fields.ts';
 import type { RedisCluster } from './api/types.ts';
-import type { Target } from './render/input.ts';
-import { render, toRenderInput } from './render/render.ts';
+import { type Target, toRenderInput } from './render/input.ts';
+import { render } from './render/render.ts';
 
 export interface Rendered {
   readonly objects: KubeObject[];

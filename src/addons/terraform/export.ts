@@ -2,13 +2,13 @@
 import { isDeepStrictEqual } from 'node:util';
 import { stringifyJson } from '../../base/json.ts';
 import type { Pod } from '../../kube/types/core.ts';
+import { LAST_APPLIED_ANNOTATION } from '../../kube/types/meta.ts';
 import { type HclBlock, quote, renderBlock } from './hcl.ts';
 import { expandPod, flatten } from './model/convert.ts';
 import { type AttributeMapping, type Mapping, RESOURCE_MAPPINGS } from './model/mapping.ts';
 import { withDefaults, withoutAdmissionDefaults } from './model/normalize.ts';
 import { blocksOf, type Path, type Value, valueAt, type Values } from './plugin/values.ts';
 
-const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
 /** These are written first in their block. The other attributes keep the schema's order. */
 const LEADING = ['name', 'generate_name', 'namespace', 'image', 'command', 'args', 'init_container', 'container'];
 
@@ -47,7 +47,7 @@ export function minimalConfig(original: Pod): Values {
   const pod = withDefaults(withoutAdmissionDefaults(original));
   const { metadata = {}, spec } = pod;
   if (metadata.name) delete metadata.generateName;
-  delete metadata.annotations?.[LAST_APPLIED];
+  delete metadata.annotations?.[LAST_APPLIED_ANNOTATION];
   // In a Pod that was read from an API server, admission or the scheduler most likely set these fields.
   if (metadata.uid && spec) {
     delete spec.nodeName;

@@ -80,9 +80,8 @@ async function checkFormat(file: FileHandle, path: string): Promise<void> {
     const hint = 'If it has been compressed or encrypted since, undo that first.';
     throw new LxpodError('invalid', `${path} is not a backup of lxpod, or its start is damaged`, { hint });
   }
-  const { format } = await readText(first, readMember(file, first))
-    .then((json) => ({ ...(JSON.parse(json) as Partial<Contents>) }))
-    .catch((): Partial<Contents> => ({}));
+  const description = tryParseJson(await readText(first, readMember(file, first)).catch(() => ''));
+  const format = isObject(description) ? description.format : undefined;
   if (typeof format === 'number' && format > FORMAT) {
     const hint = 'A newer lxpod wrote it. Upgrade this one.';
     throw new LxpodError('unsupported', `${path} has format ${format}; this lxpod reads ${FORMAT}`, { hint });
@@ -191,16 +190,17 @@ async function bytesAt(file: FileHandle, position: number, length: number): Prom
   return buffer.subarray(0, bytesRead);
 }
 
-// Checks that backup.json agrees with the backup's objects, and that they stay within its namespace. The API server
-// validates the objects' fields when they are restored.
-
 const isNonEmptyString = (value: unknown): value is string => typeof value === 'string' && value !== '';
 const fits = (format: typeof dnsLabel, value: unknown): boolean =>
   isNonEmptyString(value) && format(value) === undefined;
 const isListOf = (value: unknown, test: (item: unknown) => boolean): boolean =>
   Array.isArray(value) && value.every(test);
 
-export function validateContents(
+/**
+ * Checks that backup.json agrees with the objects, and that they stay within its namespace. The API server validates
+ * the objects' fields when they are restored.
+ */
+function validateContents(
   description: JsonObject,
   parsed: readonly JsonObject[],
 ): { contents: Contents; objects: Stored[] } {

@@ -36,12 +36,10 @@ const POD_CONTROLLERS = ['ReplicaSet.apps', 'StatefulSet.apps', 'DaemonSet.apps'
 export async function listNamespacedObjects(source: ObjectSource): Promise<Stored[]> {
   const all = await listAll(source, { namespaced: true });
   const builtIn = [...BUILT_IN, ...(source.namespace === 'default' ? BUILT_IN_IN_DEFAULT : [])];
-  const selecting = filterByType(all, SERVICES).flatMap(({ spec, metadata }) =>
-    spec?.selector ? [metadata.name] : [],
-  );
+  const selecting = filterByType(all, SERVICES).filter(({ spec }) => spec?.selector);
   const isDerived = (object: Stored): boolean =>
     groupKindOf(object) === 'Endpoints'
-      ? selecting.includes(object.metadata.name)
+      ? selecting.some(({ metadata }) => metadata.name === object.metadata.name)
       : groupKindOf(object) === 'EndpointSlice.discovery.k8s.io' && controllerOf(object)?.kind === 'Service';
   const isDefault = ({ metadata }: Stored): boolean =>
     metadata.labels?.['kubernetes.io/bootstrapping'] === 'rbac-defaults';
@@ -63,63 +61,55 @@ export async function collectObjects(source: ObjectSource): Promise<Stored[]> {
   const kept = all.filter(
     (object) => !replaceable.has(object) && (!isDeleted(object) || groupKindOf(object) === PVCS.kind),
   );
-  return [
-    withAnnotations(namespace, { [HOLD_ANNOTATION]: undefined }),
-    ...(await clusterScopedDependencies(kept, source)),
-    ...kept,
-  ];
+  const dependencies = await clusterScopedDependencies(kept, source);
+  return [withAnnotations(namespace, { [HOLD_ANNOTATION]: undefined }), ...dependencies, ...kept];
 }
 
 async function clusterScopedDependencies(objects: readonly Stored[], source: ObjectSource): Promise<Stored[]> {
   const { namespace } = source;
-  const all = (await listAll(source, { namespaced: false })).filter(
-    ({ kind }) => kind !== 'Namespace' && kind !== 'Node',
-  );
-  const kinds = new Set(objects.map(groupKindOf));
+  const listed = await listAll(source, { namespaced: false });
+  const all = listed.filter(({ kind }) => kind !== 'Namespace' && kind !== 'Node');
+
   const belongs = (object: Stored): boolean =>
     object.metadata.annotations?.[RELEASE_NAMESPACE] === namespace ||
     (isBinding(object) && (object.subjects ?? []).some((subject) => subject.namespace === namespace));
   const own = all.filter(belongs);
-  for (const object of own) kinds.add(groupKindOf(object));
+  const kinds = new Set([...objects, ...own].map(groupKindOf));
   const definitions = filterByType(all, CRD_TYPE).filter(({ spec }) => kinds.has(`${spec.names.kind}.${spec.group}`));
   const referred = new Set([...objects, ...own].flatMap(referencesOf));
   const others = all.filter((object) => referred.has(`${object.kind}/${object.metadata.name}`));
-  return [...new Set([...definitions, ...own, ...others])].filter(
-    (object) => !isDeleted(object) || object.kind === 'PersistentVolume',
-  );
+  const needed = new Set([...definitions, ...own, ...others]);
+  return [...needed].filter((object) => !isDeleted(object) || object.kind === 'PersistentVolume');
 }
 
 /** The classes, PVs and roles that an object refers to, as `KIND/NAME`. */
 export function referencesOf(object: Stored): string[] {
   type Referring = { volumeName?: string; ingressClassName?: string; volumeClaimTemplates?: Stored[] };
   const { volumeName, ingressClassName, volumeClaimTemplates }: Referring = (object as { spec?: Referring }).spec ?? {};
-  const isClaim = groupKindOf(object) === PVCS.kind;
-  const claims = isClaim ? [object] : groupKindOf(object) === 'StatefulSet.apps' ? (volumeClaimTemplates ?? []) : [];
+  const isPvc = groupKindOf(object) === PVCS.kind;
+  const pvcs = isPvc ? [object] : groupKindOf(object) === 'StatefulSet.apps' ? (volumeClaimTemplates ?? []) : [];
   const pod = getPodTemplate(new Field(object))?.value.spec;
   return [
-    ...claims.map((claim) => `StorageClass/${getStorageClassName(claim)}`),
-    ...(isClaim ? [`PersistentVolume/${volumeName}`] : []),
+    ...pvcs.map((pvc) => `StorageClass/${getStorageClassName(pvc)}`),
+    ...(isPvc ? [`PersistentVolume/${volumeName}`] : []),
     ...(object.kind === 'Ingress' ? [`IngressClass/${ingressClassName}`] : []),
     ...(pod ? [`PriorityClass/${pod.priorityClassName}`, `RuntimeClass/${pod.runtimeClassName}`] : []),
     ...(isBinding(object) ? [`${object.roleRef?.kind}/${object.roleRef?.name}`] : []),
   ];
 }
 
-async function listAll(
-  { client, types, namespace }: ObjectSource,
-  { namespaced }: { namespaced: boolean },
-): Promise<Stored[]> {
+async function listAll(source: ObjectSource, { namespaced }: { namespaced: boolean }): Promise<Stored[]> {
+  const { client, types, namespace } = source;
   // Read custom resources in their storage version, because another version's schema may prune fields.
   const { items: definitions } = await client.resource(CRD_TYPE).list();
   const stored = definitions.flatMap(({ spec: { group, names, versions } }) =>
     versions.filter(({ storage }) => storage).map(({ name }) => `${group}/${name} ${names.kind}`),
   );
   const byKind = new Map<string, ResourceType>();
-  for (const type of types.filter(
-    (each) => each.namespaced === namespaced && !EVENT_KINDS.includes(groupKindOf(each)),
-  )) {
-    if (!byKind.has(groupKindOf(type)) || stored.includes(`${type.apiVersion} ${type.kind}`))
-      byKind.set(groupKindOf(type), type);
+  for (const type of types) {
+    const kind = groupKindOf(type);
+    if (type.namespaced !== namespaced || EVENT_KINDS.includes(kind)) continue;
+    if (!byKind.has(kind) || stored.includes(`${type.apiVersion} ${type.kind}`)) byKind.set(kind, type);
   }
   const objects: Stored[][] = [];
   for (const type of byKind.values()) {

@@ -1,24 +1,12 @@
 // Identifies and finds objects in a list of mixed kinds.
 import type { CustomResourceDefinition } from '../../../kube/types/apiextensions.ts';
-import type { KubeObject, ResourceType, Stored } from '../../../kube/types/meta.ts';
+import type { RoleBinding } from '../../../kube/types/auth.ts';
+import { clusterScopedType, type KubeObject, type ResourceType, type Stored } from '../../../kube/types/meta.ts';
 
-export interface Subject {
-  kind: string;
-  name: string;
-  namespace?: string;
-}
-
-export interface Binding {
-  roleRef?: { kind: string; name: string };
-  subjects?: Subject[];
-}
-
-export const CRD_TYPE: ResourceType<CustomResourceDefinition> = {
-  apiVersion: 'apiextensions.k8s.io/v1',
-  kind: 'CustomResourceDefinition',
-  plural: 'customresourcedefinitions',
-  namespaced: false,
-};
+export const CRD_TYPE = clusterScopedType<CustomResourceDefinition>(
+  'apiextensions.k8s.io/v1',
+  'CustomResourceDefinition',
+);
 
 /** Helm puts this on every object of a release. */
 export const RELEASE_NAMESPACE = 'meta.helm.sh/release-namespace';
@@ -32,7 +20,7 @@ export function groupKindOf(object: { apiVersion?: string; kind?: string }): str
   return [object.kind, groupOf(object)].filter(Boolean).join('.');
 }
 
-export function isBinding<T extends KubeObject>(object: T): object is T & Binding {
+export function isBinding<T extends KubeObject>(object: T): object is T & Partial<RoleBinding> {
   return /^(Cluster)?RoleBinding\.rbac\.authorization\.k8s\.io$/.test(groupKindOf(object));
 }
 

@@ -4,24 +4,28 @@ import { gunzipSync, gzipSync } from 'node:zlib';
 import { errorMessage, LxpodError } from '../../../base/errors.ts';
 import { isObject, parseJson, stringifyJson } from '../../../base/json.ts';
 import type { StatefulSet } from '../../../kube/types/apps.ts';
+import type { Subject } from '../../../kube/types/auth.ts';
 import { findFinishedCondition, type Job } from '../../../kube/types/batch.ts';
 import type { Pod, Secret } from '../../../kube/types/core.ts';
+import { RUN_ANNOTATION } from '../../../kube/types/lxpod.ts';
 import { controllerOf, type KubeObject, type Stored } from '../../../kube/types/meta.ts';
 import { isTerminal } from '../../../node/pod/spec.ts';
-import { displayName, groupKindOf, isBinding, RELEASE_NAMESPACE, type Subject, withAnnotations } from './kinds.ts';
+import { displayName, groupKindOf, isBinding, RELEASE_NAMESPACE, withAnnotations } from './kinds.ts';
 
 /** Maps the saved UID of each object that has been created to its new UID. */
-export type UidMap = ReadonlyMap<string, string>;
+type UidMap = ReadonlyMap<string, string>;
+type Saved = Stored & { status?: unknown };
+type NamespaceMapping = { from: string; to: string };
+type HelmRelease = { namespace?: string; manifest?: string; hooks?: { manifest?: string }[] };
 
+const MAX_RELEASE_BYTES = 64 << 20;
 const JOB_UID_LABELS = ['batch.kubernetes.io/controller-uid', 'controller-uid'];
 const TOKEN_TYPE = 'kubernetes.io/service-account-token';
 
 /** Returns the object without server-assigned fields, and without the owners that are not in `uids`. */
-export function prepareForCreate(saved: Stored, uids: UidMap): KubeObject {
+export function prepareForCreate(saved: Saved, uids: UidMap): KubeObject {
   // `lxpod run` deletes the objects that have its annotation.
-  const { status: _, ...object } = withAnnotations(saved, { 'lxpod.io/run': undefined }) as Stored & {
-    status?: unknown;
-  };
+  const { status: _, ...object } = withAnnotations(saved, { [RUN_ANNOTATION]: undefined });
   const { name, generateName, namespace, labels, annotations, finalizers, ownerReferences } = object.metadata;
   const owners = ownerReferences?.filter(({ uid }) => uids.has(uid));
   const metadata = { name, generateName, namespace, labels, annotations, finalizers, ownerReferences: owners };
@@ -33,11 +37,7 @@ export function prepareForCreate(saved: Stored, uids: UidMap): KubeObject {
 }
 
 /** Returns the part of a status that records history, which no controller could compute again. */
-export function statusToRestore(
-  saved: Stored & { status?: unknown },
-  uids: UidMap,
-  { isCustom }: { isCustom: boolean },
-): unknown {
+export function statusToRestore(saved: Saved, uids: UidMap, { isCustom }: { isCustom: boolean }): unknown {
   const kind = groupKindOf(saved);
   const status = remapUids(saved.status, uids, () => true);
   if (!isObject(status)) return undefined;
@@ -85,21 +85,7 @@ export function remapDaemonSetNode(node: string, saved: Stored): Stored {
   return pod;
 }
 
-// Namespace mapping, for a restore under another name. Free text that mentions the old namespace is not changed.
-
-export interface NamespaceMapping {
-  readonly from: string;
-  readonly to: string;
-}
-
-interface HelmRelease {
-  namespace?: string;
-  manifest?: string;
-  hooks?: { manifest?: string }[];
-}
-
-const MAX_RELEASE_BYTES = 64 << 20;
-
+/** Moves an object to another namespace. Free text that mentions the old namespace is not changed. */
 export function remapNamespace(original: Stored, mapping: NamespaceMapping): Stored {
   const { from, to } = mapping;
   if (from === to) return original;

@@ -1,3 +1,4 @@
+// The RedisEnterpriseCluster kind: its CRD, and its registration with the core.
 import type { AddonKind } from '../../../kube/machinery/schema/catalog.ts';
 import type { CustomResourceDefinition } from '../../../kube/types/apiextensions.ts';
 import { findNoEffectFields } from './no-effect-fields.ts';

@@ -107,11 +107,7 @@ const SPEC_RULES: ValidationRule[] = [
 ];
 
 function specSchema(): Schema {
-  const [resources, podSpec, volume] = ['ResourceRequirements', 'PodSpec', 'Volume'].map(coreType) as [
-    Schema,
-    Schema,
-    Schema,
-  ];
+  const [resources, podSpec, volume] = [coreType('ResourceRequirements'), coreType('PodSpec'), coreType('Volume')];
   const variables = listOf(
     withRules(
       coreType('EnvVar'),

@@ -1,7 +1,8 @@
 // The fields of a RedisEnterpriseCluster that have an effect. schema.ts has all of them.
+import type { V1Condition } from '@kubernetes/client-node';
 import type { JsonNumber } from '../../../base/json.ts';
 import type { Container, PodSpec, Volume } from '../../../kube/types/core.ts';
-import type { KubeObject, Part } from '../../../kube/types/meta.ts';
+import type { KubeObject, Part, Wire } from '../../../kube/types/meta.ts';
 
 type StringMap = Record<string, string>;
 type Quantities = Record<string, string | number>;
@@ -109,13 +110,7 @@ export interface RedisStatus {
   version?: string;
   observedGeneration?: number;
   ignoredFields?: IgnoredField[];
-  conditions?: {
-    type: string;
-    status: string;
-    reason?: string;
-    lastTransitionTime?: string;
-    observedGeneration?: number;
-  }[];
+  conditions?: Omit<Wire<V1Condition>, 'message'>[];
 }
 
 export interface RedisCluster extends KubeObject {

@@ -5,7 +5,7 @@ import type { Client, Resource } from '../../../client/client.ts';
 import { hasReason, ignoreInaccessible } from '../../../client/status-error.ts';
 import { createThreeWayPatch } from '../../../kube/machinery/patch/three-way.ts';
 import { STATEFUL_SETS } from '../../../kube/types/apps.ts';
-import { CONFIG_MAPS, SERVICES } from '../../../kube/types/core.ts';
+import { CONFIG_MAPS, SERVICE_ACCOUNTS, SERVICES } from '../../../kube/types/core.ts';
 import {
   controllerOf,
   isDeleted,
@@ -16,10 +16,10 @@ import {
   type ResourceType,
   type Stored,
 } from '../../../kube/types/meta.ts';
-import { CLUSTER_LABEL, APPLIED_ANNOTATION, type StoredCluster } from '../api/names.ts';
+import { APPLIED_ANNOTATION, CLUSTER_LABEL, type StoredCluster } from '../api/names.ts';
 
 const PERMANENT_TYPES = [
-  namespacedType('v1', 'ServiceAccount'),
+  SERVICE_ACCOUNTS,
   CONFIG_MAPS,
   namespacedType('policy/v1', 'PodDisruptionBudget'),
   STATEFUL_SETS,

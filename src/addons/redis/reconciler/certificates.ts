@@ -10,7 +10,8 @@ import type { Secret } from '../../../kube/types/core.ts';
 import { nodesServiceName, serviceHost, TLS_DIRECTORY, tlsSecretName } from '../api/names.ts';
 import { databaseServiceName } from '../render/services.ts';
 import { sha256 } from '../valkey/acl.ts';
-import { type SecretContext, secretText, writeInternalSecret } from './secrets.ts';
+import type { ClusterContext } from './context.ts';
+import { secretText, writeInternalSecret } from './secrets.ts';
 
 interface TlsBundle {
   readonly keyPair: TlsKeyPair;
@@ -40,7 +41,7 @@ export function trustedCertificates(secret: Secret | undefined): X509Certificate
  * the rotation is complete.
  */
 export async function syncCertificates(
-  context: SecretContext,
+  context: ClusterContext,
   { passphrase, isLoaded }: { passphrase: string; isLoaded: boolean },
 ): Promise<boolean> {
   const { secrets, input } = context;
@@ -82,7 +83,7 @@ function nextBundle(current: TlsBundle, desired: TlsKeyPair, isLoaded: boolean):
 }
 
 /** Throws `invalid` if the user's certificate is missing or can't be used. */
-export function readUserKeyPair({ secrets, input: { namespace, spec } }: SecretContext): TlsKeyPair | undefined {
+export function readUserKeyPair({ secrets, input: { namespace, spec } }: ClusterContext): TlsKeyPair | undefined {
   const name = spec.certificates?.proxyCertificateSecretName;
   if (!name) return undefined;
   const secret = secrets.get(name, namespace);
@@ -101,21 +102,20 @@ function readStoredKeyPair(secret: Secret | undefined, stem: string, passphrase:
   }
 }
 
-function certificateHosts({ input: { name, namespace, clusterDomain } }: SecretContext): string[] {
+function certificateHosts({ input: { name, namespace, clusterDomain } }: ClusterContext): string[] {
   return [name, databaseServiceName(name), `*.${nodesServiceName(name)}`].map((each) =>
     serviceHost(each, namespace, clusterDomain),
   );
 }
 
-// The certificate and key that the nodes serve: the user's, or a self-signed pair.
-
+/** The certificate chain and key that the nodes serve: the user's, or a self-signed pair. */
 export interface TlsKeyPair {
   /** The leaf certificate comes first. */
   readonly chain: readonly X509Certificate[];
   readonly key: KeyObject;
 }
 
-export function parseCertificates(text: string): X509Certificate[] {
+function parseCertificates(text: string): X509Certificate[] {
   return (text.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g) ?? []).map(
     (pem) => new X509Certificate(pem),
   );

@@ -3,7 +3,8 @@ import type { Manager } from '../../../client/controller/manager.ts';
 import type { EventRecorder } from '../../../client/events.ts';
 import type { StatefulSet } from '../../../kube/types/apps.ts';
 import type { PersistentVolumeClaim, Pod, Secret } from '../../../kube/types/core.ts';
-import type { Target } from '../render/input.ts';
+import type { StoredCluster } from '../api/names.ts';
+import type { RenderInput, Target } from '../render/input.ts';
 
 /** What the reconcilers of all clusters share. */
 export interface OperatorContext {
@@ -14,4 +15,10 @@ export interface OperatorContext {
   readonly pods: Informer<Pod>;
   readonly secrets: Informer<Secret>;
   readonly pvcs: Informer<PersistentVolumeClaim>;
+}
+
+/** The context of one reconcile of a cluster with a valid spec. */
+export interface ClusterContext extends OperatorContext {
+  readonly cluster: StoredCluster;
+  readonly input: RenderInput;
 }

@@ -9,8 +9,8 @@ import { DATA_VOLUME, DEFAULT_IMAGE_ANNOTATION, type StoredCluster } from '../ap
 import { hasTls } from '../api/no-effect-fields.ts';
 import type { IgnoredField, RedisSpec, RedisStatus } from '../api/types.ts';
 import { requiredReplicas } from '../plan/pods.ts';
-import { isPersistent, type RenderInput } from '../render/input.ts';
-import { render, toRenderInput, volumeSizeOf } from '../render/render.ts';
+import { isPersistent, type RenderInput, toRenderInput } from '../render/input.ts';
+import { render, volumeSizeOf } from '../render/render.ts';
 import { type Change, planChanges, prune } from './apply.ts';
 import { readUserKeyPair, syncCertificates } from './certificates.ts';
 import type { OperatorContext } from './context.ts';
@@ -48,19 +48,19 @@ export class ObjectReconciler {
     const pinnedImage = spec.upgradeSpec?.autoUpgradeRedisEnterprise
       ? undefined
       : set?.metadata.annotations?.[DEFAULT_IMAGE_ANNOTATION];
-    const input = toRenderInput({ ...cluster, spec }, { ...target, defaultImage: pinnedImage ?? target.defaultImage });
-    const secretContext = { ...this.#context, cluster, input };
+    const input = toRenderInput({ ...cluster, spec }, target, pinnedImage);
+    const context = { ...this.#context, cluster, input };
     // Throws if the user's certificate can't be used.
-    readUserKeyPair(secretContext);
+    readUserKeyPair(context);
     const replicas = observed ? requiredReplicas(observed.nodes, observed.record, spec.nodes) : spec.nodes;
     const key = JSON.stringify([cluster.metadata.generation, set?.metadata.uid, replicas]);
     const isDue = this.#last?.key !== key || performance.now() - this.#last.at > RESYNC_INTERVAL_MS;
     if (!isDue && this.#last?.error) throw this.#last.error;
     const apply = isDue ? await this.#prepare(cluster, input, { key, replicas }) : undefined;
 
-    const passphrase = await syncAccounts(secretContext, observed?.password);
+    const passphrase = await syncAccounts(context, observed?.password);
     const isLoaded = observed?.hasLoadedTls ?? true;
-    const isRotated = !hasTls(spec) || (await syncCertificates(secretContext, { passphrase, isLoaded }));
+    const isRotated = !hasTls(spec) || (await syncCertificates(context, { passphrase, isLoaded }));
     await apply?.();
     if (isDue) await this.#expandPvcs(cluster, spec, pvcs);
     return isRotated;
@@ -74,10 +74,7 @@ export class ObjectReconciler {
     return [...ignoredCredentialFields(secrets, input), ...ignoredStorageFields(spec, pvcs)];
   }
 
-  persistenceStatus(
-    spec: RedisSpec | undefined,
-    set: Stored<StatefulSet> | undefined,
-  ): RedisStatus['persistenceStatus'] {
+  persistenceStatus(spec?: RedisSpec, set?: Stored<StatefulSet>): RedisStatus['persistenceStatus'] {
     if (set ? !set.spec.volumeClaimTemplates?.length : !spec || !isPersistent(spec)) return undefined;
     const pvcs = this.#pvcsOf(set);
     const refused = pvcs.filter(({ metadata }) => this.#failedExpansions.includes(metadata.name));
@@ -112,14 +109,13 @@ export class ObjectReconciler {
   }
 
   async #expandPvcs(cluster: StoredCluster, spec: RedisSpec, pvcs: readonly StoredPvc[]): Promise<void> {
-    const { manager, recorder, pvcs: informer } = this.#context;
+    const { manager, recorder } = this.#context;
     const refused: string[] = [];
     for (const { metadata } of pvcsToExpand(spec, pvcs)) {
       const patch = { spec: { resources: { requests: { storage: volumeSizeOf(spec) } } } };
       try {
-        await informer.waitForWrite(
-          await manager.client.resource(PVCS, metadata.namespace).patch(metadata.name, patch),
-        );
+        const written = await manager.client.resource(PVCS, metadata.namespace).patch(metadata.name, patch);
+        await this.#context.pvcs.waitForWrite(written);
       } catch (error) {
         if (!hasReason(error, 'Forbidden', 'Invalid')) throw error;
         refused.push(metadata.name);
@@ -130,10 +126,9 @@ export class ObjectReconciler {
   }
 
   #pvcsOf(set: Stored<StatefulSet> | undefined): StoredPvc[] {
-    const names = Array.from(
-      { length: set?.spec.replicas ?? 0 },
-      (_, ordinal) => `${DATA_VOLUME}-${set?.metadata.name}-${ordinal}`,
-    );
-    return names.flatMap((name) => this.#context.pvcs.get(name, set?.metadata.namespace) ?? []);
+    if (!set) return [];
+    const { name, namespace } = set.metadata;
+    const names = Array.from({ length: set.spec.replicas ?? 0 }, (_, ordinal) => `${DATA_VOLUME}-${name}-${ordinal}`);
+    return names.flatMap((pvc) => this.#context.pvcs.get(pvc, namespace) ?? []);
   }
 }

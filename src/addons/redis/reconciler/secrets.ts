@@ -3,26 +3,17 @@ import { randomBytes } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { LxpodError } from '../../../base/errors.ts';
 import type { Informer } from '../../../client/cache/informer.ts';
-import type { Manager } from '../../../client/controller/manager.ts';
 import { warningEvent } from '../../../client/controller/plan.ts';
-import type { EventRecorder } from '../../../client/events.ts';
 import { type Secret, SECRETS } from '../../../kube/types/core.ts';
 import { newControllerRef, type Stored } from '../../../kube/types/meta.ts';
-import { INTERNAL_USER, internalSecretName, OPERATOR_USER, type StoredCluster } from '../api/names.ts';
+import { INTERNAL_USER, internalSecretName, OPERATOR_USER } from '../api/names.ts';
 import { INVALID_USERNAME_REASON, isValkeyUsername } from '../api/no-effect-fields.ts';
 import type { IgnoredField } from '../api/types.ts';
 import { labelsOf, metadataOf, type RenderInput } from '../render/input.ts';
 import { credentialsSecret } from '../render/render.ts';
 import { accountFiles, type Accounts, ACCOUNTS_FORMAT, parseAccounts, sha256 } from '../valkey/acl.ts';
 import { belongsTo, ownerReferencesFor } from './apply.ts';
-
-export interface SecretContext {
-  readonly manager: Manager;
-  readonly recorder: EventRecorder;
-  readonly secrets: Informer<Secret>;
-  readonly cluster: StoredCluster;
-  readonly input: RenderInput;
-}
+import type { ClusterContext } from './context.ts';
 
 /** On the credentials Secret: the user name that the manifest last asked for. */
 const USERNAME_ANNOTATION = 'redis.lxpod.io/username';
@@ -43,7 +34,7 @@ export function secretText(secret: Secret | undefined, key: string): string {
  * Copies the credentials into the internal Secret, and returns the internal password. If that Secret was deleted, it is
  * created again with `knownPassword`, which the running nodes still use.
  */
-export async function syncAccounts(context: SecretContext, knownPassword: string | undefined): Promise<string> {
+export async function syncAccounts(context: ClusterContext, knownPassword: string | undefined): Promise<string> {
   const { secrets, input, recorder, cluster } = context;
   const given = await syncCredentials(context);
   const fail = (reason: string): never => {
@@ -85,7 +76,7 @@ export function ignoredCredentialFields(secrets: Informer<Secret>, input: Render
 }
 
 /** Creates the credentials Secret, or applies a new `spec.username` to it. A Secret of the user's own is only read. */
-async function syncCredentials({ manager, secrets, cluster, input }: SecretContext): Promise<Secret> {
+async function syncCredentials({ manager, secrets, cluster, input }: ClusterContext): Promise<Secret> {
   const desired = credentialsSecret(input);
   const name = desired.metadata?.name ?? '';
   const live = secrets.get(name, input.namespace);
@@ -109,7 +100,7 @@ async function syncCredentials({ manager, secrets, cluster, input }: SecretConte
 
 /** Creates or updates an internal Secret so that it holds exactly these files. */
 export async function writeInternalSecret(
-  { manager, secrets, cluster, input }: SecretContext,
+  { manager, secrets, cluster, input }: ClusterContext,
   name: string,
   files: Record<string, string>,
 ): Promise<void> {

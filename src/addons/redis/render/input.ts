@@ -1,17 +1,16 @@
+// The input of rendering, and the labels and metadata that all of a cluster's objects share.
 import type { ObjectMeta } from '../../../kube/types/meta.ts';
 import { CLUSTER_LABEL } from '../api/names.ts';
 import { isOperatorKey } from '../api/no-effect-fields.ts';
-import type { RedisSpec } from '../api/types.ts';
+import type { RedisCluster, RedisSpec } from '../api/types.ts';
 
-export const DEFAULT_IMAGE = 'valkey/valkey:9';
+const DEFAULT_IMAGE = 'valkey/valkey:9';
 
 /** The environment that a cluster is rendered for. */
 export interface Target {
   /** Whether all nodes must fit on one small host. */
   readonly oneMachine: boolean;
   readonly clusterDomain: string;
-  /** Overrides `DEFAULT_IMAGE`, for a cluster that stays on an earlier operator's default. */
-  readonly defaultImage?: string;
 }
 
 /** Everything that rendering depends on. */
@@ -19,9 +18,16 @@ export interface RenderInput extends Target {
   readonly name: string;
   readonly namespace: string;
   readonly spec: RedisSpec;
+  /** The image to use if the spec names none. An existing cluster may stay on an earlier operator's default. */
+  readonly defaultImage: string;
 }
 
-export function clusterLabels(name: string): Record<string, string> {
+export function toRenderInput(cluster: RedisCluster, target: Target, defaultImage = DEFAULT_IMAGE): RenderInput {
+  const { name = '', namespace = 'default' } = cluster.metadata ?? {};
+  return { ...target, name, namespace, spec: cluster.spec, defaultImage };
+}
+
+function clusterLabels(name: string): Record<string, string> {
   return { app: 'redis-enterprise', [CLUSTER_LABEL]: name };
 }
 
@@ -29,10 +35,7 @@ export function nodeLabels(name: string): Record<string, string> {
   return { ...clusterLabels(name), 'redis.io/role': 'node' };
 }
 
-export function withoutOperatorKeys(
-  map: Record<string, string> = {},
-  { areLabels = false } = {},
-): Record<string, string> {
+export function withoutOperatorKeys(map: Record<string, string> = {}, { areLabels = false } = {}): typeof map {
   return Object.fromEntries(Object.entries(map).filter(([key]) => !isOperatorKey(key, areLabels)));
 }
 

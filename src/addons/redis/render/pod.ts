@@ -1,5 +1,13 @@
+// Renders the Pod template of a cluster's nodes: a Valkey server and a Sentinel, plus the spec's sidecars.
 import { quantityValue } from '../../../kube/machinery/quantity.ts';
-import type { Container, PodSpec, PodTemplateSpec, ResourceRequirements, Volume } from '../../../kube/types/core.ts';
+import type {
+  Container,
+  PodSpec,
+  PodTemplateSpec,
+  ResourceList,
+  ResourceRequirements,
+  Volume,
+} from '../../../kube/types/core.ts';
 import type { Part } from '../../../kube/types/meta.ts';
 import {
   ALTERNATE_CLIENT_PORT,
@@ -14,23 +22,20 @@ import {
 } from '../api/names.ts';
 import { hasTls, isEnterpriseImage, OWN_VARIABLES, RESERVED_ATTRIBUTES } from '../api/no-effect-fields.ts';
 import type { ImageSpec, RedisSpec, Resources } from '../api/types.ts';
-import {
-  DEFAULT_IMAGE,
-  ipFamilyOf,
-  isPersistent,
-  labelsOf,
-  nodeLabels,
-  type RenderInput,
-  withoutOperatorKeys,
-} from './input.ts';
+import { ipFamilyOf, isPersistent, labelsOf, nodeLabels, type RenderInput, withoutOperatorKeys } from './input.ts';
 import { DIRECTORIES, SCRIPT } from './script.ts';
 
 type Attributes = NonNullable<RedisSpec['redisEnterpriseAdditionalPodSpecAttributes']>;
+type VolumeMount = Part<Container, 'volumeMounts'>;
 type Affinity = NonNullable<PodSpec['affinity']>;
 
 const USER = 1001;
 /** A node has nothing to save when it stops. This is the time for the handover, and for replicas to catch up. */
 const GRACE_SECONDS = 60;
+export const DEFAULT_MEMORY = '4Gi';
+const SERVER_LIMITS = { cpu: '2', memory: DEFAULT_MEMORY };
+/** The remaining memory is for replication buffers, and for pages that are copied on write during a save. */
+const DATA_SHARE_OF_MEMORY = 0.75;
 
 export const scriptMapName = (cluster: string): string => `${cluster}-script`;
 
@@ -88,10 +93,7 @@ function podSpec(input: RenderInput): PodSpec {
     terminationGracePeriodSeconds:
       spec.redisEnterpriseTerminationGracePeriodSeconds ?? extra.terminationGracePeriodSeconds ?? GRACE_SECONDS,
     tolerations: concat(spec.podTolerations, extra.tolerations),
-    volumes: [
-      ...operatorVolumes(input),
-      ...[...(spec.volumes ?? []), ...(extra.volumes ?? [])].map(withoutResourceClaims),
-    ],
+    volumes: [...operatorVolumes(input), ...(concat(spec.volumes, extra.volumes) ?? []).map(withoutResourceClaims)],
   };
 }
 
@@ -146,12 +148,7 @@ function requiringLabel(given: Affinity['nodeAffinity'], key: string): Part<Affi
   return { ...given, requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms } };
 }
 
-export const DEFAULT_MEMORY = '4Gi';
-const SERVER_LIMITS = { cpu: '2', memory: DEFAULT_MEMORY };
-/** The remaining memory is for replication buffers, and for pages that are copied on write during a save. */
-const DATA_SHARE_OF_MEMORY = 0.75;
-
-export function serverContainer(input: RenderInput): Container {
+function serverContainer(input: RenderInput): Container {
   const { spec, oneMachine } = input;
   const requests = oneMachine ? { cpu: '50m', memory: '64Mi' } : SERVER_LIMITS;
   const resources = resourcesOf(spec.redisEnterpriseNodeResources, { limits: SERVER_LIMITS, requests });
@@ -168,7 +165,7 @@ export function serverContainer(input: RenderInput): Container {
   return {
     ...base,
     name: SERVER_CONTAINER,
-    ...imageOf(spec.redisEnterpriseImageSpec, input.defaultImage ?? DEFAULT_IMAGE),
+    ...imageOf(spec.redisEnterpriseImageSpec, input.defaultImage),
     resources,
     ports: [
       { name: 'db', containerPort: clientPort ?? SERVER_PORT },
@@ -184,9 +181,9 @@ export function serverContainer(input: RenderInput): Container {
   };
 }
 
-export function sentinelContainer(input: RenderInput): Container {
+function sentinelContainer(input: RenderInput): Container {
   const { spec, oneMachine } = input;
-  const server = imageOf(spec.redisEnterpriseImageSpec, input.defaultImage ?? DEFAULT_IMAGE);
+  const server = imageOf(spec.redisEnterpriseImageSpec, input.defaultImage);
   const { image, imagePullPolicy = server.imagePullPolicy } = imageOf(spec.bootstrapperImageSpec, server.image);
   // Sentinel gets no CPU limit, because it would mistake its own throttling for failures of the nodes.
   const defaults = {
@@ -205,6 +202,7 @@ export function sentinelContainer(input: RenderInput): Container {
 /** `config` is part of the Pod template and not of the ConfigMap, so that changing it replaces the Pods. */
 function container({ spec }: RenderInput, name: 'server' | 'sentinel', config: string[]): Container {
   const { timezoneName, propagateHost } = spec.containerTimezone ?? {};
+  const readOnly = (volume: string, mountPath: string): VolumeMount => ({ name: volume, mountPath, readOnly: true });
   const own = [
     { name: 'POD_NAME', valueFrom: { fieldRef: { fieldPath: 'metadata.name' } } },
     { name: 'LXPOD_CONFIG', value: config.join('\n') },
@@ -225,13 +223,9 @@ function container({ spec }: RenderInput, name: 'server' | 'sentinel', config: s
     volumeMounts: [
       { name: DATA_VOLUME, mountPath: DIRECTORIES.data },
       { name: 'lxpod-run', mountPath: DIRECTORIES.run },
-      ...(['script', 'secret', 'pod'] as const).map((each) => ({
-        name: `lxpod-${each}`,
-        mountPath: DIRECTORIES[each],
-        readOnly: true,
-      })),
-      ...(hasTls(spec) ? [{ name: 'lxpod-tls', mountPath: TLS_DIRECTORY, readOnly: true }] : []),
-      ...(propagateHost ? [{ name: 'lxpod-localtime', mountPath: '/etc/localtime', readOnly: true }] : []),
+      ...(['script', 'secret', 'pod'] as const).map((each) => readOnly(`lxpod-${each}`, DIRECTORIES[each])),
+      ...(hasTls(spec) ? [readOnly('lxpod-tls', TLS_DIRECTORY)] : []),
+      ...(propagateHost ? [readOnly('lxpod-localtime', '/etc/localtime')] : []),
     ],
   };
 }
@@ -261,7 +255,7 @@ function resourcesOf(
   { limits, requests, claims }: Resources = {},
   defaults: ResourceRequirements,
 ): ResourceRequirements {
-  const asText = (amounts: Resources['limits']): Record<string, string> | undefined =>
+  const asText = (amounts: Resources['limits']): ResourceList | undefined =>
     amounts && Object.fromEntries(Object.entries(amounts).map(([name, amount]) => [name, String(amount)]));
   if (Object.keys({ ...limits, ...requests }).length === 0) return { ...defaults, claims };
   return { limits: asText(limits), requests: asText(requests), claims };

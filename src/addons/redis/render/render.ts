@@ -6,16 +6,8 @@ import type { StatefulSet } from '../../../kube/types/apps.ts';
 import type { PersistentVolumeClaim, Secret } from '../../../kube/types/core.ts';
 import type { KubeObject } from '../../../kube/types/meta.ts';
 import { DATA_VOLUME, DEFAULT_IMAGE_ANNOTATION, nodesServiceName, VOLUME_SIZE_ANNOTATION } from '../api/names.ts';
-import type { RedisCluster, RedisSpec } from '../api/types.ts';
-import {
-  DEFAULT_IMAGE,
-  isPersistent,
-  labelsOf,
-  metadataOf,
-  nodeLabels,
-  type RenderInput,
-  type Target,
-} from './input.ts';
+import type { RedisSpec } from '../api/types.ts';
+import { isPersistent, labelsOf, metadataOf, nodeLabels, type RenderInput } from './input.ts';
 import { DEFAULT_MEMORY, podTemplate, scriptMapName, serviceAccountOf } from './pod.ts';
 import { scriptFiles } from './script.ts';
 import { routes, services } from './services.ts';
@@ -24,13 +16,6 @@ const DEFAULT_USERNAME = 'demo@redis.com';
 const VOLUME_TO_REQUEST = 5n;
 /** The data can grow up to the memory limit, and is on disk twice during a rewrite of the append-only file. */
 const VOLUME_TO_LIMIT = 2n;
-
-export function toRenderInput(
-  { metadata: { name = '', namespace = 'default' } = {}, spec }: RedisCluster,
-  target: Target,
-): RenderInput {
-  return { ...target, name, namespace, spec };
-}
 
 /** Returns the objects of a valid cluster, in creation order. The operator adds passwords and certificates. */
 export function render(input: RenderInput): KubeObject[] {
@@ -77,10 +62,10 @@ export function volumeSizeOf({ persistentSpec, redisEnterpriseNodeResources: res
 function statefulSet(input: RenderInput): StatefulSet {
   const { name, spec } = input;
   const annotations = {
-    [DEFAULT_IMAGE_ANNOTATION]: input.defaultImage ?? DEFAULT_IMAGE,
+    [DEFAULT_IMAGE_ANNOTATION]: input.defaultImage,
     ...(isPersistent(spec) && { [VOLUME_SIZE_ANNOTATION]: volumeSizeOf(spec) }),
   };
-  const claim: PersistentVolumeClaim = {
+  const pvc: PersistentVolumeClaim = {
     metadata: { name: DATA_VOLUME, labels: labelsOf(input) },
     spec: {
       accessModes: ['ReadWriteOnce'],
@@ -101,7 +86,7 @@ function statefulSet(input: RenderInput): StatefulSet {
       // The operator deletes the Pods, because only it knows which one is the primary and must go last.
       updateStrategy: { type: 'OnDelete' },
       template: podTemplate(input),
-      volumeClaimTemplates: isPersistent(spec) ? [claim] : undefined,
+      volumeClaimTemplates: isPersistent(spec) ? [pvc] : undefined,
     },
   };
 }

@@ -13,9 +13,7 @@ export interface PodName {
   readonly name: string;
 }
 
-export interface RequestOptions {
-  /** The operation's deadline on the monotonic clock. It can shorten the request's time-out. */
-  readonly deadline?: number;
+interface RequestOptions {
   /** Finishes the request even if the user interrupts Terraform. Set it when the state depends on the response. */
   readonly isUninterruptible?: boolean;
 }
@@ -38,6 +36,7 @@ export class Session {
   readonly settings: Settings;
   readonly call: CallContext;
   #client: Client | undefined;
+  #deadline = Infinity;
 
   constructor(settings: Settings, call: CallContext) {
     this.settings = settings;
@@ -55,17 +54,25 @@ export class Session {
     return (this.#client ??= new Client(transport, { onWarning }));
   }
 
+  /** Sets the operation's deadline, which ends `poll` and can shorten the time-out of each request. */
+  startDeadline(timeoutMs: number): void {
+    this.#deadline = monotonicNow() + timeoutMs;
+  }
+
+  get #remainingMs(): number {
+    return Math.max(0, this.#deadline - monotonicNow());
+  }
+
   pods(namespace: string | undefined): Resource<Pod> {
     return this.client.resource(PODS, namespace);
   }
 
-  async request<T>(send: (signal: AbortSignal) => Promise<T>, options: RequestOptions = {}): Promise<T> {
-    const { deadline = Infinity, isUninterruptible } = options;
+  async request<T>(send: (signal: AbortSignal) => Promise<T>, { isUninterruptible }: RequestOptions = {}): Promise<T> {
     const { transport } = this.client;
     const stop = isUninterruptible ? [] : [this.call.signal];
     // A credential plugin may prompt the user, so the time-out starts after it has run.
     await transport.prepare?.(stop[0]);
-    const limit = Math.max(REQUEST_TIMEOUT_MS.min, Math.min(REQUEST_TIMEOUT_MS.max, deadline - monotonicNow()));
+    const limit = Math.max(REQUEST_TIMEOUT_MS.min, Math.min(REQUEST_TIMEOUT_MS.max, this.#remainingMs));
     const timeout = new AbortController();
     const message = `the API at ${transport.address} timed out: no answer in ${Math.round(limit / 1000)} s`;
     const timer = setTimeout(() => timeout.abort(new LxpodError('timeout', message)), limit);
@@ -94,19 +101,17 @@ export class Session {
   }
 
   /** Polls a Pod until `isDone`, or returns false at the deadline. Transient errors are retried until the deadline. */
-  async poll(podName: PodName, deadline: number, isDone: (pod: Pod | undefined) => boolean): Promise<boolean> {
+  async poll(podName: PodName, isDone: (pod: Pod | undefined) => boolean): Promise<boolean> {
+    const { signal } = this.call;
     for (let interval = POLL_INTERVAL_MS.initial; ; interval = Math.min(1.25 * interval, POLL_INTERVAL_MS.max)) {
-      const isLast = monotonicNow() >= deadline;
-      const found = await this.find(podName, { deadline }).catch((error: unknown) => {
-        if (monotonicNow() >= deadline || !isTransient(error)) throw error;
+      const isLast = this.#remainingMs === 0;
+      const found = await this.find(podName).catch((error: unknown) => {
+        if (this.#remainingMs === 0 || !isTransient(error)) throw error;
         return 'unavailable' as const;
       });
       if (found !== 'unavailable' && isDone(found)) return true;
       if (isLast) return false;
-      const { signal } = this.call;
-      await sleep(Math.max(0, Math.min(interval, deadline - monotonicNow())), undefined, { signal }).catch(() =>
-        signal.throwIfAborted(),
-      );
+      await sleep(Math.min(interval, this.#remainingMs), undefined, { signal }).catch(() => signal.throwIfAborted());
     }
   }
 

@@ -81,16 +81,17 @@ export function validateSettings(config: Values): void {
   compileIgnorePatterns(config);
 }
 
-export async function readSettings(config: Values, env = process.env): Promise<Settings> {
+export async function readSettings(config: Values): Promise<Settings> {
   const isIgnored = compileIgnorePatterns(config);
   const { ignore_labels: _labels, ignore_annotations: _annotations, ...connection } = config;
   if (hasUnknown(connection)) return { isLocal: false, isIgnored };
-  const access = await resolveClusterAccess(config, env);
+  const access = await resolveClusterAccess(config);
   const transport = access ? clusterTransport(access) : unixTransport(apiSocket(pathsFromEnv()));
   return { transport, isLocal: !access, isIgnored };
 }
 
-async function resolveClusterAccess(config: Values, env: NodeJS.ProcessEnv): Promise<RestConfig | undefined> {
+async function resolveClusterAccess(config: Values): Promise<RestConfig | undefined> {
+  const { env } = process;
   const text = (name: keyof typeof SCALARS): string | undefined =>
     stringAt(config, name) ?? (env[SCALARS[name][0]] || undefined);
   const given: RestConfig = withoutUnset({
@@ -119,13 +120,10 @@ async function resolveClusterAccess(config: Values, env: NodeJS.ProcessEnv): Pro
   if (files) {
     const { readKubeconfig } = await import('../../../client/cluster/kubeconfig.ts');
     const paths = files.map((file) => file.replace(/^~(?=\/)/, homedir));
-    const { access } = await readKubeconfig(paths, overrides);
-    return {
-      ...access,
-      ...(given.insecure && { ca: undefined }),
-      ...(given.token && { tokenFile: undefined }),
-      ...given,
-    };
+    const access = { ...(await readKubeconfig(paths, overrides)).access };
+    if (given.insecure) delete access.ca;
+    if (given.token) delete access.tokenFile;
+    return { ...access, ...given };
   }
   // Incomplete cluster settings are an error. Falling back to the local API would create the Pods on this host.
   if (!given.server && Object.keys({ ...given, ...overrides }).length > 0) {
@@ -165,9 +163,8 @@ function compileIgnorePatterns(config: Values): Settings['isIgnored'] {
 }
 
 function nonEmptyStrings(list: Value | unknown[] | undefined): string[] {
-  return Array.isArray(list)
-    ? (list as unknown[]).filter((item): item is string => typeof item === 'string' && item !== '')
-    : [];
+  const items: unknown[] = Array.isArray(list) ? list : [];
+  return items.filter((item): item is string => typeof item === 'string' && item !== '');
 }
 
 function withoutUnset<T extends object>(settings: T): Partial<T> {

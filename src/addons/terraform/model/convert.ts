@@ -1,4 +1,4 @@
-// Expands Terraform's values into a Pod. flatten.ts is the inverse.
+// Converts between Terraform's values and a Pod. As in other providers, the directions are "expand" and "flatten".
 import { formatValue, fromDecimal, type JsonObject } from '../../../base/json.ts';
 import type { Pod } from '../../../kube/types/core.ts';
 import type { Diagnostic } from '../plugin/provider.ts';
@@ -79,13 +79,11 @@ function expandScalar(value: Value, isNumeric: boolean): unknown {
   return isNumeric && typeof value === 'string' ? fromDecimal(value) : value;
 }
 
-// Flattens a Pod into Terraform's values. expand.ts is the inverse.
-
 /**
  * Decides how an unset field is shown: in `data` as its type's zero value, in `config` as null, and in `state` as the
  * value that Kubernetes assumes (or the zero value, where that means the same).
  */
-export type View = 'data' | 'state' | 'config';
+type View = 'data' | 'state' | 'config';
 
 export function flatten(mappings: readonly Mapping[], object: object, view: View): Values {
   const values: Values = {};

@@ -22,23 +22,20 @@ export function canonicalPod(pod: Pod): Pod {
 }
 
 /** The values of a block that sets nothing. */
-export function emptyBlock({ children: mappings }: BlockMapping): Values {
-  return flatten(mappings, {}, 'state');
+export function emptyBlock({ children }: BlockMapping): Values {
+  return flatten(children, {}, 'state');
 }
 
 function pruneEmptyBlocks(mappings: readonly Mapping[], values: Values): Values {
   for (const mapping of mappings) {
     if (!mapping.children) continue;
     const blocks = blocksOf(values, mapping.name).map((each) => pruneEmptyBlocks(mapping.children, each));
-    values[mapping.name] = mapping.ifEmpty
-      ? blocks.filter((each) => !isDeepStrictEqual(each, emptyBlock(mapping)))
-      : blocks;
+    values[mapping.name] = blocks.filter((block) => !mapping.ifEmpty || !isDeepStrictEqual(block, emptyBlock(mapping)));
   }
   return values;
 }
 
-// The tolerations that the DefaultTolerationSeconds admission plugin adds to every Pod.
-
+/** The tolerations that the DefaultTolerationSeconds admission plugin adds to every Pod. */
 const DEFAULT_TOLERATIONS = ['not-ready', 'unreachable'].map((taint) => ({
   key: `node.kubernetes.io/${taint}`,
   operator: 'Exists',
@@ -92,7 +89,6 @@ function withoutVolume(original: Pod, matches: (name: string) => boolean): Pod {
 /** Whether a label or annotation key belongs to Kubernetes itself. */
 export function isInternalKey(key: string): boolean {
   const [prefix = ''] = key.split('/');
-  return (
-    /(^|\.)(kubernetes|k8s)\.io$/.test(prefix) && !['app.kubernetes.io', 'service.beta.kubernetes.io'].includes(prefix)
-  );
+  const isForUsers = prefix === 'app.kubernetes.io' || prefix === 'service.beta.kubernetes.io';
+  return /(^|\.)(kubernetes|k8s)\.io$/.test(prefix) && !isForUsers;
 }

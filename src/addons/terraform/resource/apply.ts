@@ -1,5 +1,5 @@
+// Creates, updates and deletes a `kubernetes_pod`: the work of `terraform apply`.
 import { errorMessage, hasCode, LxpodError } from '../../../base/errors.ts';
-import { monotonicNow } from '../../../base/host/clock.ts';
 import { listEventsOf } from '../../../client/events.ts';
 import { hasReason } from '../../../client/status-error.ts';
 import type { Pod } from '../../../kube/types/core.ts';
@@ -21,11 +21,11 @@ export async function createPod(
   session: Session,
   { config, planned }: { config: Values; planned: Values },
 ): Promise<ResourceState> {
-  const deadline = monotonicNow() + timeoutMs(planned, 'create');
+  session.startDeadline(timeoutMs(planned, 'create'));
   // Send the configuration, not the plan: the plan's defaults would stop admission from filling in those fields.
   const desired = expandPod(config).pod;
-  const values = { ...planned, server: await currentServer(session, { deadline }) };
-  const created = await postPod(session, desired, deadline);
+  const values = { ...planned, server: await currentServer(session) };
+  const created = await postPod(session, desired);
   if (!created) return { values: withComputed(values, desired, isUnknown) };
 
   let pod = created;
@@ -41,42 +41,39 @@ export async function createPod(
     return false;
   };
   try {
-    if (!hasReachedTarget(created) && !(await session.poll(podName, deadline, hasReachedTarget))) {
+    if (!hasReachedTarget(created) && !(await session.poll(podName, hasReachedTarget))) {
       throw new LxpodError('timeout', `timed out after ${timeoutOf(planned, 'create')}, still ${pod.status?.phase}`);
     }
   } catch (error) {
     const summary = `The Pod ${idOf(podName)} did not become ${target.join(' or ')}: ${errorMessage(error)}`;
     const detail = await describePodStatus(session, pod);
     if (hasCode(error, 'not-found')) throw new LxpodError('failed', summary, { hint: detail });
-    session.call.report({
-      severity: 'error',
-      summary,
-      detail: `${detail}\n\nThe Pod stays, and the next apply replaces it.`.trim(),
-    });
+    const advice = 'The Pod stays, and the next apply replaces it.';
+    session.call.report({ severity: 'error', summary, detail: `${detail}\n\n${advice}`.trim() });
   }
   return { values: withComputed(values, pod, isUnknown), privateState: newPrivateState(mutableFieldsOf(pod)) };
 }
 
 /** Reports an error and returns `undefined` if it is unknown whether the Pod was created. */
-async function postPod(session: Session, pod: Pod, deadline: number): Promise<Pod | undefined> {
+async function postPod(session: Session, pod: Pod): Promise<Pod | undefined> {
   const podName = podNameOf(pod);
   // After this check, a Pod with this name can be assumed to be ours if the response to the POST is lost.
-  if (podName.name && (await session.find(podName, { deadline }))) {
+  if (podName.name && (await session.find(podName))) {
     const hint = `To manage it, import it with the ID ${idOf(podName)}.`;
     throw new LxpodError('exists', `the Pod ${idOf(podName)} already exists`, { hint });
   }
   session.call.signal.throwIfAborted();
-  const requestOptions = { deadline, isUninterruptible: true };
+  const options = { isUninterruptible: true };
   try {
     const pods = session.pods(podName.namespace);
-    return await session.request((signal) => pods.create(pod, { fieldValidation: 'Strict', signal }), requestOptions);
+    return await session.request((signal) => pods.create(pod, { fieldValidation: 'Strict', signal }), options);
   } catch (error) {
     if (!isTransient(error) || hasCode((error as Error).cause, 'ECONNREFUSED', 'ENOENT', 'EACCES')) throw error;
     if (!podName.name) {
       const hint = `The Pod may have been made all the same. Look for one whose name starts with ${pod.metadata?.generateName}`;
       throw new LxpodError('failed', errorMessage(error), { hint, cause: error });
     }
-    const found = await session.find(podName, requestOptions).catch(() => 'unsure' as const);
+    const found = await session.find(podName, options).catch(() => 'unsure' as const);
     if (!found) throw error;
     if (found !== 'unsure') return found;
     const detail = 'The Pod may have been made all the same. So the state keeps it, and the next plan finds out.';
@@ -96,8 +93,9 @@ async function describePodStatus(session: Session, pod: Pod): Promise<string> {
       ? line(`${name} exited with ${terminated.exitCode}`, terminated.reason, terminated.message)
       : '';
   });
+  session.startDeadline(EVENTS_TIMEOUT_MS);
   const events = await session
-    .request((signal) => listEventsOf(session.client, pod, signal), { deadline: monotonicNow() + EVENTS_TIMEOUT_MS })
+    .request((signal) => listEventsOf(session.client, pod, signal))
     .then((all) => all.slice(-MAX_EVENTS).map((each) => line(`${each.type} ${each.reason}`, each.message)))
     .catch((error: unknown) => (session.call.signal.aborted ? [] : [`can't be read: ${errorMessage(error)}`]));
   const status = [line(reason, message), line(unscheduled?.reason, unscheduled?.message), ...containers];
@@ -121,8 +119,8 @@ export async function updatePod(
 ): Promise<ResourceState> {
   const { config, planned, prior } = change;
   const podName = storedName(prior.values);
-  const requestOptions = { deadline: monotonicNow() + timeoutMs(planned, 'update') };
-  const live = await findOnStoredServer(session, prior.values, requestOptions);
+  session.startDeadline(timeoutMs(planned, 'update'));
+  const live = await findOnStoredServer(session, prior.values);
   if (!live || live.metadata?.uid !== storedUid(prior.values)) {
     const hint = 'Plan again.';
     throw new LxpodError('not-found', `the Pod ${idOf(podName)} was deleted after the plan was made`, { hint });
@@ -133,31 +131,31 @@ export async function updatePod(
   for (const { subresource, body } of buildPatches({ before, after, live, foreign })) {
     const options = { type: 'strategic', subresource, fieldValidation: 'Strict' } as const;
     const pods = session.pods(podName.namespace);
-    pod = await session.request((signal) => pods.patch(podName.name, body, { ...options, signal }), requestOptions);
+    pod = await session.request((signal) => pods.patch(podName.name, body, { ...options, signal }));
   }
   // Record only this update's own changes, so that the next refresh reports what others changed since the plan.
   const now = { ...seen, ...diffFields(mutableFieldsOf(live), mutableFieldsOf(pod)) };
   const configured = mutableFieldsOf(expandPod(config).pod);
   const stillForeign = foreign.filter((field) => configured[field] === undefined);
-  const privateState = newPrivateState(filterFields(now, (_, value) => value !== null) as MutableFields, stillForeign);
-  return { values: withComputed(planned, pod, isUnknown), privateState };
+  const stillSet = filterFields(now, (field) => now[field] !== null) as MutableFields;
+  return { values: withComputed(planned, pod, isUnknown), privateState: newPrivateState(stillSet, stillForeign) };
 }
 
 /** Deletes the Pod and waits until it is gone. Another Pod that has taken its name is left alone. */
 export async function deletePod(session: Session, { values }: ResourceState): Promise<void> {
   const podName = storedName(values);
   const uid = storedUid(values);
-  const deadline = monotonicNow() + timeoutMs(values, 'delete');
-  await findOnStoredServer(session, values, { deadline });
+  session.startDeadline(timeoutMs(values, 'delete'));
+  await findOnStoredServer(session, values);
   try {
     const pods = session.pods(podName.namespace);
-    await session.request((signal) => pods.delete(podName.name, { preconditions: { uid } }, signal), { deadline });
+    await session.request((signal) => pods.delete(podName.name, { preconditions: { uid } }, signal));
   } catch (error) {
     if (!isPodNotFound(error) && !hasReason(error, 'Conflict')) throw error;
   }
   let last: Pod | undefined;
   const isGone = (pod: Pod | undefined): boolean => !(last = pod) || (uid !== undefined && pod.metadata?.uid !== uid);
-  if (await session.poll(podName, deadline, isGone)) return;
+  if (await session.poll(podName, isGone)) return;
   const finalizers = last?.metadata?.finalizers?.join(', ');
   const hint = finalizers
     ? `It waits for these finalizers: ${finalizers}.`

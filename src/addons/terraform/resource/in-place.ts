@@ -1,5 +1,5 @@
-// The scalar fields that can change in an existing Pod: labels, annotations, images, resources and the deadline. They
-// are held as a flat map, which makes it simple to detect drift and to build patches.
+// In-place updates of a Pod: what may change, and the patches that change it. The mutable scalar fields (labels,
+// annotations, images, resources and the deadline) are held as a flat map, which makes them simple to compare.
 import { isDeepStrictEqual } from 'node:util';
 
 import { getOwn, type JsonNumber, type JsonObject, setOwn } from '../../../base/json.ts';
@@ -16,7 +16,7 @@ export type MutableFields = Record<string, string | JsonNumber>;
 /** New values by field. Null removes the field. */
 export type FieldChanges = Record<string, string | JsonNumber | null>;
 
-const CONTAINER_LISTS = ['containers', 'initContainers'] as const;
+export const CONTAINER_LISTS = ['containers', 'initContainers'] as const;
 
 export function mutableFieldsOf({ metadata, spec }: Pod): MutableFields {
   const fields: MutableFields = {};
@@ -51,11 +51,8 @@ export function diffFields(before: MutableFields, after: MutableFields): FieldCh
   return Object.fromEntries(changed.map((field) => [field, after[field] ?? null]));
 }
 
-export function filterFields<T>(
-  fields: Record<string, T>,
-  isWanted: (field: string, value: T) => unknown,
-): Record<string, T> {
-  return Object.fromEntries(Object.entries(fields).filter(([field, value]) => isWanted(field, value)));
+export function filterFields(fields: FieldChanges, isWanted: (field: string) => unknown): FieldChanges {
+  return Object.fromEntries(Object.entries(fields).filter(([field]) => isWanted(field)));
 }
 
 /** Modifies `pod` in place. Given an empty object and `isPatch`, it builds the equivalent strategic merge patch. */
@@ -81,25 +78,21 @@ function descend(parent: object, step: string): object {
   return child;
 }
 
-// Decides whether a Pod can be updated in place, and builds the patches. All Pods here except `live` are canonical.
-
-export interface Patch {
-  readonly subresource?: 'resize';
-  /** A strategic merge patch. */
-  readonly body: Pod;
-}
+/** `body` is a strategic merge patch. */
+type Patch = { subresource?: 'resize'; body: Pod };
 
 type Toleration = Part<PodSpec, 'tolerations'>;
 
 const isResourceQuantity = (field: string): boolean => fieldPath(field)[3] === 'resources';
 
+/** Both Pods must be canonical. */
 export function canChangeInPlace(before: Pod, after: Pod): boolean {
   // Kubernetes allows narrowing a Pod's node selection only while it has a scheduling gate. Another client may remove
   // the gate between plan and apply, so these changes always require replacement.
   const fixedPart = ({ metadata, spec }: Pod): unknown => [metadata?.generateName, spec?.nodeSelector, spec?.affinity];
   if (!isDeepStrictEqual(fixedPart(before), fixedPart(after))) return false;
   const unresized = structuredClone(after);
-  for (const list of ['containers', 'initContainers'] as const) {
+  for (const list of CONTAINER_LISTS) {
     for (const [at, each] of unresized.spec?.[list]?.entries() ?? [])
       each.resources = before.spec?.[list]?.[at]?.resources;
   }
@@ -114,28 +107,24 @@ function isAllowed(before: Pod, after: Pod, subresource?: string): boolean {
 }
 
 /**
- * The patches name only what changes, so the fields that admission added to `live` stay. The fields in `foreign` are
- * never removed.
+ * `before` and `after` must be canonical. The patches name only what changes, so the fields that admission added to
+ * `live` stay. The fields in `foreign` are never removed.
  */
 export function buildPatches(change: { before: Pod; after: Pod; live: Pod; foreign: readonly string[] }): Patch[] {
   const { before, after, live, foreign } = change;
-  const changes = filterFields(
-    diffFields(mutableFieldsOf(before), mutableFieldsOf(after)),
-    (field, value) => value !== null || (metadataKey(field) && !foreign.includes(field)),
-  );
+  const diff = diffFields(mutableFieldsOf(before), mutableFieldsOf(after));
+  const isRemovable = (field: string): unknown => metadataKey(field) && !foreign.includes(field);
+  const changes = filterFields(diff, (field) => diff[field] !== null || isRemovable(field));
   const toPatch = (fields: FieldChanges): Pod => applyFieldChanges({}, fields, { isPatch: true });
   const body = toPatch(filterFields(changes, (field) => !isResourceQuantity(field)));
   const resize = toPatch(filterFields(changes, isResourceQuantity));
   const lists = { ...tolerationsPatch(change), ...schedulingGatesPatch(change) };
   if (Object.keys(lists).length > 0) body.spec = { ...body.spec, ...lists } as PodSpec;
-  const patches: Patch[] = [{ body }, { subresource: 'resize', body: resize }];
+  const patches = [{ body }, { subresource: 'resize' as const, body: resize }];
+  const needed = patches.filter((patch) => Object.keys(patch.body).length > 0);
   // The UID makes a patch fail on another Pod with the same name.
-  return patches
-    .filter((patch) => Object.keys(patch.body).length > 0)
-    .map((patch) => ({
-      ...patch,
-      body: { ...patch.body, metadata: { ...patch.body.metadata, uid: live.metadata?.uid } },
-    }));
+  for (const patch of needed) patch.body.metadata = { ...patch.body.metadata, uid: live.metadata?.uid };
+  return needed;
 }
 
 /**

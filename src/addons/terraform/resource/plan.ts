@@ -13,7 +13,14 @@ import { canonicalPod, canonicalValues, withDefaults, withoutAdmissionDefaults }
 import { diagnosticForField } from '../model/validate.ts';
 import type { Plan, ResourceState } from '../plugin/provider.ts';
 import { blocksOf, type Path, UNKNOWN, valueAt, type Values } from '../plugin/values.ts';
-import { applyFieldChanges, buildPatches, canChangeInPlace, filterFields, mutableFieldsOf } from './in-place.ts';
+import {
+  applyFieldChanges,
+  buildPatches,
+  canChangeInPlace,
+  CONTAINER_LISTS,
+  filterFields,
+  mutableFieldsOf,
+} from './in-place.ts';
 import { planOptions } from './options.ts';
 import { blockStructure, changedPaths, planBlock } from './plan-modifier.ts';
 import { findOnStoredServer, isAtStoredAddress, plannedServer } from './server-identity.ts';
@@ -31,12 +38,9 @@ function planCreate(session: Session, config: Values): Values {
   reportUnsupportedFields(session, withDefaults(pod));
   const hasUnknownInputs = unknown.some(([root]) => root === 'spec');
   const values = planBlock({ config, canonicalConfig: canonicalValues(pod) }, { hasUnknownInputs });
-  for (const [block, name] of [
-    ['metadata', 'name'],
-    ['spec', 'node_name'],
-  ] as const) {
-    for (const each of blocksOf(values, block)) each[name] = valueAt(config, [block, 0, name]) ?? UNKNOWN;
-  }
+  // Unless they are configured, the API server generates the name and the scheduler picks the node.
+  for (const block of blocksOf(values, 'metadata')) block.name = valueAt(config, ['metadata', 0, 'name']) ?? UNKNOWN;
+  for (const block of blocksOf(values, 'spec')) block.node_name = valueAt(config, ['spec', 0, 'node_name']) ?? UNKNOWN;
   return { id: UNKNOWN, server: plannedServer(session), ...values, ...planOptions(config) };
 }
 
@@ -48,10 +52,9 @@ function reportUnsupportedFields({ settings, call }: Session, pod: Pod): void {
     );
     return;
   }
-  for (const { path, message } of findUnsupportedFields(pod.spec).filter(({ status }) => status === 'refused')) {
-    call.report(
-      diagnosticForField(['spec', ...path], { severity: 'error', message, hint: '`lxpod fields` lists what works.' }),
-    );
+  const hint = '`lxpod fields` lists what works.';
+  for (const { path, message, status } of findUnsupportedFields(pod.spec)) {
+    if (status === 'refused') call.report(diagnosticForField(['spec', ...path], { severity: 'error', message, hint }));
   }
 }
 
@@ -73,10 +76,8 @@ async function planUpdate(session: Session, config: Values, state: ResourceState
 
   const hasSameBlocks = isCausedByAdmission && isDeepStrictEqual(blockStructure(config), blockStructure(prior));
   const keepsPrior = (attribute: AttributeMapping): boolean => hasSameBlocks && !attribute.isMutable;
-  const modified = planBlock(
-    { config, canonicalConfig: canonicalValues(pod), prior, canonicalPrior: canonicalValues(old) },
-    { keepsPrior },
-  );
+  const versions = { config, canonicalConfig: canonicalValues(pod), prior, canonicalPrior: canonicalValues(old) };
+  const modified = planBlock(versions, { keepsPrior });
   const values = { id: prior.id ?? null, server: prior.server ?? null, ...modified, ...planOptions(config, prior) };
   const changed = changedPaths(prior, values);
   if (changed.length > 0) {
@@ -93,14 +94,12 @@ function inheritFromPrior(pod: Pod, { old, foreign }: { old: Pod; foreign: reado
   if (metadata.name) metadata.generateName ??= old.metadata?.generateName;
   metadata.name ??= old.metadata?.name;
   const own = mutableFieldsOf(pod);
-  applyFieldChanges(
-    pod,
-    filterFields(mutableFieldsOf(old), (field) => foreign.includes(field) && own[field] === undefined),
-  );
+  const inherited = filterFields(mutableFieldsOf(old), (field) => foreign.includes(field) && own[field] === undefined);
+  applyFieldChanges(pod, inherited);
   spec.nodeName ??= old.spec?.nodeName;
   // HashiCorp's provider sends this and `runAsNonRoot: false` even if they are not configured.
   if (old.spec?.automountServiceAccountToken) spec.automountServiceAccountToken ??= true;
-  for (const list of ['containers', 'initContainers'] as const) {
+  for (const list of CONTAINER_LISTS) {
     for (const container of spec[list] ?? []) {
       const earlier = old.spec?.[list]?.find(({ name }) => name === container.name);
       // The default pull policy depends on the image. The image is mutable, but the policy is not.
@@ -143,16 +142,11 @@ async function isEquivalentAfterAdmission(session: Session, pod: Pod, prior: Val
   const admitted = await tryDryRun(session, (signal) =>
     session.pods(podName.namespace).create(candidate, { dryRun: true, signal }),
   );
-  const live = admitted instanceof StatusError ? undefined : await session.find(podName);
-  if (!live || admitted instanceof StatusError) return false;
-  const renamed = {
-    ...admitted,
-    metadata: { ...admitted.metadata, name: podName.name, generateName: live.metadata?.generateName },
-  };
-  return canChangeInPlace(
-    canonicalPod(withoutAdmissionDefaults(live)),
-    canonicalPod(withoutAdmissionDefaults(renamed)),
-  );
+  if (admitted instanceof StatusError) return false;
+  const live = await session.find(podName);
+  admitted.metadata = { ...admitted.metadata, name: podName.name, generateName: live?.metadata?.generateName };
+  const normalize = (each: Pod): Pod => canonicalPod(withoutAdmissionDefaults(each));
+  return live !== undefined && canChangeInPlace(normalize(live), normalize(admitted));
 }
 
 /** Dry-runs the patches. The server may be too old to resize, or fields that admission added may prevent the update. */

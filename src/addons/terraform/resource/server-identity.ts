@@ -7,7 +7,7 @@ import { readSmallFile } from '../../../base/host/files.ts';
 import { listEventsOf } from '../../../client/events.ts';
 import { ignoreInaccessible } from '../../../client/status-error.ts';
 import { NAMESPACES, type Pod } from '../../../kube/types/core.ts';
-import { idOf, type RequestOptions, type Session } from '../client/session.ts';
+import { idOf, type Session } from '../client/session.ts';
 import type { Attribute } from '../plugin/schema.ts';
 import { stringAt, UNKNOWN, type Values } from '../plugin/values.ts';
 import { storedName, storedUid } from './state.ts';
@@ -15,9 +15,7 @@ import { storedName, storedUid } from './state.ts';
 type ServerIdentity = {
   /** A URL, or the path of the local API's socket. */
   address: string;
-  /**
-   * For the local API: the host name and a hash of the machine ID, because the socket's path is the same on every host.
-   */
+  /** For the local API, whose socket has the same path on every host: the host name and a hash of the machine ID. */
   machine: string;
   /** The UID of the Namespace `kube-system`, which identifies a cluster. Empty if the credential may not read it. */
   cluster_uid: string;
@@ -35,12 +33,9 @@ export function plannedServer({ settings }: Session): Values {
 }
 
 /** Identifies the server that the provider is configured for. */
-export async function currentServer(session: Session, requestOptions?: RequestOptions): Promise<ServerIdentity> {
+export async function currentServer(session: Session): Promise<ServerIdentity> {
   const namespaces = session.client.resource(NAMESPACES);
-  const system = await session.request(
-    (signal) => namespaces.get('kube-system', { signal }).catch(ignoreInaccessible),
-    requestOptions,
-  );
+  const system = await session.request((signal) => namespaces.get('kube-system', { signal }).catch(ignoreInaccessible));
   return { ...currentAddress(session), cluster_uid: system?.metadata?.uid ?? '' };
 }
 
@@ -54,18 +49,13 @@ export function isAtStoredAddress(session: Session, values: Values): boolean {
  * Gets the Pod by the name in the state; the result may have another UID. Throws if the provider is configured for a
  * different server than the one where the Pod was created.
  */
-export async function findOnStoredServer(
-  session: Session,
-  values: Values,
-  requestOptions?: RequestOptions,
-): Promise<Pod | undefined> {
-  const live = await session.find(storedName(values), requestOptions);
+export async function findOnStoredServer(session: Session, values: Values): Promise<Pod | undefined> {
+  const live = await session.find(storedName(values));
   const [uid, stored] = [storedUid(values), storedServer(values)];
   // A matching UID proves the server, whatever its address. An import has neither a UID nor a server yet.
   if (uid ? live?.metadata?.uid === uid : !stored) return live;
-  const current = await currentServer(session, requestOptions);
-  if ((stored && isSameServer(stored, current)) || (await hasEventsForPod(session, values, requestOptions)))
-    return live;
+  const current = await currentServer(session);
+  if ((stored && isSameServer(stored, current)) || (await hasEventsForPod(session, values))) return live;
   throw wrongServerError(values, stored, current);
 }
 
@@ -78,14 +68,11 @@ function isSameServer(stored: ServerIdentity, current: ServerIdentity): boolean 
 }
 
 /** A deleted Pod's Events stay for a while, and prove that it was on this server. */
-async function hasEventsForPod(session: Session, values: Values, requestOptions?: RequestOptions): Promise<boolean> {
+async function hasEventsForPod(session: Session, values: Values): Promise<boolean> {
   const uid = storedUid(values);
   if (!uid) return false;
   const pod = { kind: 'Pod', metadata: { ...storedName(values), uid } };
-  const events = await session.request(
-    (signal) => listEventsOf(session.client, pod, signal).catch(ignoreInaccessible),
-    requestOptions,
-  );
+  const events = await session.request((signal) => listEventsOf(session.client, pod, signal).catch(ignoreInaccessible));
   return events?.some(({ involvedObject }) => involvedObject.uid === uid) ?? false;
 }
 

@@ -122,7 +122,7 @@ afterAll(async () => {
   expect([...shop.faults, ...copy.faults]).toEqual([]);
 });
 
-test('a backup has what the namespace needs of the machine, and no Pod that a controller will replace', () => {
+test('a backup has the cluster-scoped objects that the namespace needs, and no Pod that a controller will replace', () => {
   const labels = saved.map(displayName).filter((label) => label !== 'serviceaccount/default');
   expect(labels.sort()).toEqual([
     `clusterrole.${RBAC}/reader`,
@@ -157,7 +157,7 @@ test('a Service keeps its address and its node port, where they are free', async
   expect(warnings).toEqual(['service/taken gets other node ports, as its own are taken']);
 });
 
-test("bindings and Helm's records follow to the new namespace", async () => {
+test('role bindings and Helm releases are remapped to the new namespace', async () => {
   const { subjects } = await copy.get('ClusterRoleBinding', 'reader');
   expect(subjects).toMatchObject([{ namespace: 'copy' }, { name: 'system:serviceaccounts:copy' }, { name: 'shop' }]);
   const { data } = await copy.get('Secret', 'release');
@@ -170,7 +170,7 @@ test("bindings and Helm's records follow to the new namespace", async () => {
   });
 });
 
-test('controllers rest while the namespace is held; then the Deployment keeps its set, and the Job stays done', async () => {
+test('controllers pause while the namespace is on hold; then the Deployment keeps its ReplicaSet, and the Job stays done', async () => {
   const names = async (kind) =>
     (await copy.list(kind)).map(({ metadata }) => metadata.name.replace(/-\w+$/, '')).sort();
   expect(await names('Pod')).toEqual(['bare', 'once']);
@@ -188,7 +188,7 @@ test('controllers rest while the namespace is held; then the Deployment keeps it
   });
 });
 
-test('the namespaces that every machine has count as empty', async () => {
+test('the built-in namespaces count as empty', async () => {
   const api = await startApi({ isBare: false });
   const types = (await new RestMapper(api.client).all()).filter(({ verbs }) => verbs.includes('watch'));
   for (const namespace of ['default', 'kube-public', 'kube-system']) {
@@ -198,7 +198,7 @@ test('the namespaces that every machine has count as empty', async () => {
   await api.close();
 });
 
-test('a kind that the machine lacks is refused', () => {
+test('a kind that the API server lacks is refused', () => {
   expect(() => resolveTypes([original('note.example.com/first')], [])).toThrow(
     'this machine has no kind Note in example.com/v1',
   );

@@ -4,7 +4,7 @@ import { undo } from '../../../../src/addons/backup/undo.ts';
 import { CONFIG_MAPS, SECRETS } from '../../../../src/kube/types/core.ts';
 import { namesOf, startApi } from '../../../support/api.ts';
 
-test('a restore that is undone leaves a CRD that somebody else has begun to use', async ({ onTestFinished }) => {
+test('a rollback keeps a CRD that others have begun to use', async ({ onTestFinished }) => {
   const api = await startApi();
   onTestFinished(() => api.close());
   const { client } = api;
@@ -27,7 +27,7 @@ test('a restore that is undone leaves a CRD that somebody else has begun to use'
   expect(namesOf(await client.resource(objects[1].type).list())).toEqual(['default']);
 });
 
-test('a restore that is undone deletes the Namespace that it made, unless somebody else has put something in it', async ({
+test('a rollback deletes the Namespace that the restore created, unless others have added objects to it', async ({
   onTestFinished,
 }) => {
   const api = await startApi();

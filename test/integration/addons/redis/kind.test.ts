@@ -96,7 +96,7 @@ test.each([
   expect(found(rec(spec), 'warning').sort()).toEqual(fields.map((field) => `spec.${field}`).sort());
 });
 
-test('on one machine, also of what only a cluster honours', () => {
+test('on one machine, also warns of fields that have an effect only in a cluster', () => {
   const spec = { priorityClassName: 'high', podTolerations: [{ key: 'a', tolerationSeconds: 5 }] };
   expect(findNoEffectFields(spec)).toEqual([]);
   expect(findNoEffectFields(spec, { oneMachine: true }).map(({ field }) => field.name)).toEqual([
@@ -130,7 +130,7 @@ describe('the local API and the commands', () => {
     expect(older).toMatchObject({ apiVersion: 'app.redislabs.com/v1alpha1', spec: { nodes: 3 } });
   });
 
-  test('render prints objects, or nothing but the faults', async () => {
+  test('render prints objects, or only the errors', async () => {
     const mounting = rec({ redisEnterpriseVolumeMounts: [{ name: 'absent', mountPath: '/a' }] });
     const [good, bad, checked, other] = await Promise.all([
       command(api, 'redis render --one-machine -n data -o json -', { input: rec() }),

@@ -1,7 +1,7 @@
-// The operator's work on the API's objects. No Pod runs here: test/redis has that part.
+// The operator's handling of API objects. No Pod runs here; test/redis covers running clusters.
 import { KeyObject, webcrypto, X509Certificate } from 'node:crypto';
 import { afterAll, beforeAll, expect, onTestFinished, test, vi } from 'vitest';
-import { CLUSTERS, LEASES } from '../../../../src/addons/redis/api/names.ts';
+import { CLUSTERS, DEFAULT_IMAGE_ANNOTATION, LEASES } from '../../../../src/addons/redis/api/names.ts';
 import { startBuiltInOperator } from '../../../../src/addons/redis/built-in.ts';
 import { LeaderElector, LEASE_NAME, LeaseObserver } from '../../../../src/addons/redis/leader-election.ts';
 import { startOperator } from '../../../../src/addons/redis/operator.ts';
@@ -22,11 +22,11 @@ const textOf = ({ data }, key) => Buffer.from(data[key], 'base64').toString();
 
 let api, manager;
 const warnings = [];
-const target = { ...TARGET };
+
 beforeAll(async () => {
   api = await startApi();
   manager = new Manager(api.client, (error) => warnings.push(error));
-  await startOperator(manager, { target, isLeader: () => true });
+  await startOperator(manager, { target: TARGET, isLeader: () => true });
 });
 afterAll(async () => {
   await manager.close();
@@ -120,7 +120,7 @@ test.concurrent('changes nothing of a cluster for an invalid manifest', async ()
   expect(await here.change({ ingressOrRouteSpec: null })).toMatchObject({ specStatus: 'Valid' });
 });
 
-test.concurrent("never takes over another's object", async () => {
+test.concurrent('never takes over an object that is not its own', async () => {
   const here = await inNamespace('taken');
   await here.services.create({ metadata: { name: 'cache-db' }, spec: { ports: [{ port: 80 }] } });
   expect(await here.create({})).toMatchObject({
@@ -192,7 +192,7 @@ test.concurrent("only reads another cluster's Secret", async () => {
   expect(await here.secrets.get('other')).toEqual(shared);
 });
 
-test.concurrent('says which fields do not reach the claims that it finds', async () => {
+test.concurrent('reports the fields that have no effect on existing PVCs', async () => {
   const here = await inNamespace('kept');
   await here.claims.create({
     metadata: { name: 'redis-enterprise-storage-cache-0' },
@@ -230,7 +230,7 @@ test.each([
   expect(() => readKeyPair(secret, { toRoot: false })).toThrow(`the Secret front has a certificate that ${fault}`);
 });
 
-test.concurrent('trusts a new certificate before it shows it, and refuses a wrong key', async () => {
+test.concurrent('trusts a new certificate before it serves it, and refuses a wrong key', async () => {
   const here = await inNamespace('certificates');
   const [first, second] = [issueKeyPair(['a.test']), issueKeyPair(['b.test'])];
   const filesOf = ({ chain, key }) => ({
@@ -273,11 +273,14 @@ test('upgradeSpec decides whether a later default image reaches a cluster', asyn
   const here = await inNamespace('image');
   const image = async () => (await here.sets.get('cache')).spec.template.spec.containers[0].image;
   await here.create({});
-  target.defaultImage = 'valkey/valkey:10';
+  // As if an earlier operator, whose default was Valkey 8, had created the cluster.
+  const annotations = { [DEFAULT_IMAGE_ANNOTATION]: 'valkey/valkey:8' };
+  const patched = await here.sets.patch('cache', { metadata: { annotations } });
+  await (await manager.informer(STATEFUL_SETS)).waitForWrite(patched);
   await here.change({ upgradeSpec: { autoUpgradeRedisEnterprise: false } });
-  expect(await image()).toBe('valkey/valkey:9');
+  expect(await image()).toBe('valkey/valkey:8');
   await here.change({ upgradeSpec: { autoUpgradeRedisEnterprise: true } });
-  expect(await image()).toBe('valkey/valkey:10');
+  expect(await image()).toBe('valkey/valkey:9');
 });
 
 test('claims only grow, and only when that is enabled', () => {
@@ -302,7 +305,7 @@ test('claims only grow, and only when that is enabled', () => {
   expect(persistenceStatus(claims, 3, [claims[0]])).toEqual({ status: 'ResizeFailed', succeeded: '1/3' });
 });
 
-test('one operator holds a namespace, until it resigns or falls silent', async () => {
+test('one operator leads a namespace, until it releases its Lease or stops renewing it', async () => {
   vi.useFakeTimers({ toFake: ['performance'] });
   onTestFinished(() => void vi.useRealTimers());
   const [a, b] = ['a', 'b'].map((name) => new LeaderElector(api.client, name));

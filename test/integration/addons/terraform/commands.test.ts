@@ -39,12 +39,12 @@ test.each([
   expect(quote(text)).toBe(written);
 });
 
-test('each resource has a label of its own that HCL takes', () => {
+test('each resource gets a unique label that is valid in HCL', () => {
   const labels = exportPods(['a.b', 'a-b', '1st'].map((name) => pod(name))).match(/(?<=_pod" ")\w+/g);
   expect(labels).toEqual(['a_b', 'a_b_2', 'pod_1st']);
 });
 
-test('what a configuration cannot carry is told', () => {
+test('warns about what a configuration cannot express', () => {
   const lossy = pod('a', {}, { finalizers: ['a.example/hold'], annotations: { a: 'e\u0301' } });
   expect(exportWarnings(lossy)).toEqual(['its finalizers are left out', expect.stringContaining('composed form')]);
 });
@@ -77,7 +77,7 @@ describe.concurrent('lxpod terraform', () => {
     });
   });
 
-  test("install uses the user's plugin folder, whatever its name holds", async () => {
+  test("install uses the user's plugin directory, whatever its name holds", async () => {
     const HOME = `${api.root}/a "b" $c`;
     const { status, stdout, stderr } = await command(api, 'terraform install', { env: { HOME } });
     expect([status, stdout]).toEqual([0, expect.stringContaining('source = "lxpod.local/lxpod/kubernetes"')]);

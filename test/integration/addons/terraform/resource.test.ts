@@ -72,7 +72,7 @@ describe('a change', () => {
     [{}, { metadata: { namespace: 'default', labels: {} }, spec: { dns_policy: 'ClusterFirst', host_pid: false } }],
     [limits({ cpu: '0.5', memory: '1024Mi' }), limits({ cpu: '500m', memory: '1Gi' })],
     [{}, { target_state: ['Running'], timeouts: { create: '1h' } }],
-  ])('from %j to %j is none', async (before, after) => {
+  ])('from %j to %j plans no change', async (before, after) => {
     await managed.apply(web(before));
     expect(await managed.apply(web(after))).toBe('keep');
   });
@@ -100,10 +100,10 @@ test('a field that the local API refuses is an error of the plan', async () => {
   expect(managed.call.diagnostics).toMatchObject([{ severity: 'error', path: ['spec', 0, 'volume', 0, 'csi'] }]);
 });
 
-describe('what others do', () => {
+describe('drift', () => {
   const config = web({ metadata: { labels: { a: '1' } } });
 
-  test('is undone, but for the keys that they manage', async () => {
+  test('is reverted, except for the keys that others manage', async () => {
     await managed.apply(config);
     const annotations = { 'robot/a': '1', 'kubernetes.io/a': '1' };
     await api.pods.patch('web', { metadata: { annotations } });
@@ -160,7 +160,7 @@ describe('what a policy adds or rewrites', () => {
     expect((await live()).spec).toMatchObject({ containers: [{ image: 'mirror/busybox:1' }], volumes: [{}] });
   });
 
-  test('is no change, and outlives one', async () => {
+  test('plans no change, and survives an update', async () => {
     expect(await managed.apply(web())).toBe('keep');
     const labelled = web({ metadata: { labels: { b: '1' } } });
     expect([await managed.apply(labelled), await managed.apply(labelled)]).toEqual(['update', 'keep']);
@@ -196,7 +196,7 @@ describe('waiting', () => {
   };
   const setStatus = (status) => onceMade(() => api.pods.patch('web', { status }, { subresource: 'status' }));
 
-  test.each(['Running', 'Succeeded'])('ends well at %s', async (phase) => {
+  test.each(['Running', 'Succeeded'])('succeeds at %s', async (phase) => {
     await Promise.all([managed.apply(running()), setStatus({ phase })]);
     expect(said()).toBe('');
   });
@@ -250,13 +250,13 @@ describe('a server that', () => {
     managed = Object.assign(manage({ ...settings, transport: unixTransport(server.address()) }), { state });
   }
 
-  test('drops the answer to a creation has its Pod found', async () => {
+  test('drops the response to a creation still gets its Pod recorded', async () => {
     await behind((method, forward) => forward().then((reply) => method === 'GET' && reply));
     await managed.apply(web());
     expect([said(), managed.state.values.metadata[0].uid]).toEqual(['', (await live()).metadata.uid]);
   });
 
-  test('is behind a gateway that gives up on a creation has its Pod found', async () => {
+  test('is behind a gateway that times out on a creation still gets its Pod recorded', async () => {
     const late = { code: 504, body: { message: 'Endpoint request timed out' } };
     await behind((method, forward) => forward().then((reply) => (method === 'GET' ? reply : late)));
     await managed.apply(web());
@@ -266,18 +266,21 @@ describe('a server that', () => {
   test.each([
     [true, 'keep'],
     [false, 'create'],
-  ])('goes away during a creation (stored: %s) leaves a state that the next plan settles', async (isStored, action) => {
-    let isAway = false;
-    await behind(async (method, forward) => {
-      if (method === 'GET') return !isAway && forward();
-      isAway = true;
-      if (isStored) await forward();
-    });
-    await managed.apply(web());
-    expect(said()).toMatch(/cannot reach the API.*\nThe Pod may have been made/);
-    isAway = false;
-    expect(await managed.plan(web())).toMatchObject({ action });
-  });
+  ])(
+    'goes away during a creation (stored: %s) leaves a state that the next plan corrects',
+    async (isStored, action) => {
+      let isAway = false;
+      await behind(async (method, forward) => {
+        if (method === 'GET') return !isAway && forward();
+        isAway = true;
+        if (isStored) await forward();
+      });
+      await managed.apply(web());
+      expect(said()).toMatch(/cannot reach the API.*\nThe Pod may have been made/);
+      isAway = false;
+      expect(await managed.plan(web())).toMatchObject({ action });
+    },
+  );
 
   test.each([
     [{ code: 404, body: 'Not Found' }, 'answered 404 Not Found'],

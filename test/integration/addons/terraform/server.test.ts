@@ -77,7 +77,7 @@ test('without the right to read kube-system, the address alone counts', async ()
   expect(await (await resume(blind, home, 'https://a')).apply(web())).toBe('create');
 });
 
-test('an import notes its server', async () => {
+test('an import records its server', async () => {
   await home.pods.create(pod('web'));
   const { server } = await manage(await reaching(home, 'https://a')).import('default/web');
   const { uid } = (await home.namespaces.get('kube-system')).metadata;
@@ -88,19 +88,19 @@ describe('state of version 1', () => {
   let old;
   beforeEach(async () => void (old = withServer(await madeAt('https://a'), null)));
 
-  test('learns its server where its Pod is', async () => {
+  test('gets its server if the Pod is there', async () => {
     const managed = await resume(old, home, 'https://a');
     expect([await managed.apply(web()), managed.state.values.server.address]).toEqual(['keep', 'https://a']);
   });
 
-  test('is refused where its Pod is not', async () => {
+  test('is refused if the Pod is not there', async () => {
     const managed = await resume(old, other, '/run/api.sock');
     await expect(managed.apply(web())).rejects.toThrow('too old to say which server');
     await expect(managed.destroy()).rejects.toThrow('too old to say which server');
     expect(await names(other)).toEqual([]);
   });
 
-  test("is made again where its Pod's Events are", async () => {
+  test("has its Pod created again if the server has the Pod's Events", async () => {
     const involvedObject = { kind: 'Pod', namespace: 'default', name: 'web', uid: old.values.metadata[0].uid };
     await home.client.resource(EVENTS, 'default').create({ metadata: { name: 'e' }, involvedObject });
     await home.pods.delete('web');

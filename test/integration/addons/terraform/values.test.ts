@@ -55,7 +55,7 @@ describe('generated Pods', () => {
   });
 });
 
-test('each exception names a field of a Pod', () => {
+test('each override names a field of a Pod', () => {
   const names = new Set();
   const collect = (shape) => {
     for (const { key, shape: each } of (shape.item ?? shape).fields?.values() ?? []) {
@@ -128,7 +128,7 @@ describe('validation', () => {
     expect(complaints(given)).toEqual([expect.stringMatching(pattern)]);
   });
 
-  test('finds no fault with a valid Pod, whichever of its values is unknown', () => {
+  test('finds no error in a valid Pod, whichever of its values is unknown', () => {
     const config = minimalConfig(FULL_POD);
     const places = (block) =>
       Object.entries(block).flatMap(([name, value]) => {

@@ -79,7 +79,7 @@ test('the longest names fit', async () => {
   await archive.close();
 });
 
-test('any changed byte is noticed, and any cut', async () => {
+test('any changed byte and any truncation is detected', async () => {
   const sound = await write();
   const anywhere = fc.nat(sound.length - 1);
   // Most bytes are padding, so the others get a share of their own.
@@ -133,7 +133,7 @@ test.for([
   await expect(opened(await write(change))).rejects.toThrow(why);
 });
 
-test('what is no backup at all is named as such', async () => {
+test('a file that is not a backup is reported as such', async () => {
   await expect(opened(tar([file('backup.json', '{}')]))).rejects.toThrow('is not a backup of lxpod');
   await expect(opened('')).rejects.toThrow('is not a backup of lxpod');
   await expect(openArchive(root)).rejects.toThrow('is not a plain file');

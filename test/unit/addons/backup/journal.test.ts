@@ -18,7 +18,7 @@ beforeEach(() => {
 });
 afterEach(() => rmSync(site.root, { recursive: true }));
 
-test('what is not kept is undone, the latest first, at the end of its scope', async () => {
+test('uncommitted steps are undone in reverse order at the end of their scope', async () => {
   await run(async (journal) => {
     await journal.add(...steps('file', 'snapshot', 'root'));
     await journal.scope(() => journal.add(...steps('hold', 'freeze')));
@@ -29,7 +29,7 @@ test('what is not kept is undone, the latest first, at the end of its scope', as
   expect(await namespacesWithJournals(site.paths)).toEqual([]);
 });
 
-test("a step that can't be undone keeps the earlier ones in place, until a sweep succeeds", async () => {
+test("a step that can't be undone keeps the earlier ones in place, until a recovery succeeds", async () => {
   isBroken = true;
   const failing = run(async (journal) => {
     await journal.add(...steps('hold', 'volume'));
@@ -42,7 +42,7 @@ test("a step that can't be undone keeps the earlier ones in place, until a sweep
   expect({ undone, left: await namespacesWithJournals(site.paths) }).toEqual({ undone: ['volume', 'hold'], left: [] });
 });
 
-test('a command at work is not swept, and a second one waits for it', async () => {
+test('the journal of a running command is not rolled back, and a second command waits for it', async () => {
   const later = [];
   await run(async (journal) => {
     await journal.add(...steps('freeze'));

@@ -1,4 +1,4 @@
-// A model of Valkey's replication and of the operator's rounds, small enough to run thousands of histories.
+// A model of Valkey's replication and of the operator's reconciles, small enough to run thousands of histories.
 import { isDeepStrictEqual } from 'node:util';
 import { majorityOf, DETACHED_ADDRESS } from '../../../../src/addons/redis/api/names.ts';
 import { planRoles } from '../../../../src/addons/redis/plan/roles.ts';

@@ -142,7 +142,7 @@ describe('a cluster without a record', () => {
     expect(spelled(steps).join()).not.toContain('REPLICAOF');
   });
 
-  test('hears enough nodes of a larger cluster that has left its volumes', () => {
+  test('waits for enough nodes if the volumes come from a larger cluster', () => {
     const votersAfter = (voters) =>
       rolesFor(undefined, [restarted({ ...NEW, voters }), empty(), empty()]).record.voters;
     expect([3, 5, 7, 9].map(votersAfter)).toEqual([3, 3, 4, 5]);
@@ -169,7 +169,7 @@ test('a primary is stamped after a write or a rewrite, even when it is full, and
   expect(orders({ changes: 2, isFull: true })).toEqual(['CONFIG SET maxmemory 0', load(2), 'CONFIG SET maxmemory 99']);
 });
 
-test('a stopwatch forgets a condition that has not held for a round', () => {
+test('a stopwatch forgets a condition that one reconcile did not ask about', () => {
   vi.useFakeTimers({ toFake: ['performance'] });
   onTestFinished(() => void vi.useRealTimers());
   const stopwatch = new Stopwatch();

@@ -1,4 +1,4 @@
-// Each field's effect on the objects. Those that the operator acts on itself are in operator.test.js and plan.test.js.
+// Each field's effect on the objects. Those that the operator acts on itself are in operator.test.ts and plan.test.ts.
 import { spawnSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import fc from 'fast-check';

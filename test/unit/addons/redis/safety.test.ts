@@ -89,7 +89,7 @@ test(
 );
 
 test(
-  'nor is one lost with a disk or an unsaved copy, and rarely does the cluster need to be told to go on',
+  'with lost disks and unsaved syncs, no confirmed write is lost, and clusterRecovery is rarely needed',
   { timeout: 100 * numRuns },
   () => {
     expect(explore(Object.keys(EVENTS)).stuck).toBeLessThan(numRuns / 10);

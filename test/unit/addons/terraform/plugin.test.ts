@@ -65,14 +65,14 @@ async function call(name, request, { as = client, path = Provider.method[name].n
 const packed = (values) => ({ msgpack: encodeValue(values) });
 const stored = (version, json) => ({ type: 'note', version, state: { json: Buffer.from(JSON.stringify(json)) } });
 
-test('values cross whole: large, unknown, or starting with a byte order mark', async () => {
+test('values arrive intact, also if large, unknown, or starting with a byte order mark', async () => {
   const values = { title: `\uFEFF${'é'.repeat(500_000)}`, body: UNKNOWN, tag: [] };
   const reply = await call('planResourceChange', { type: 'note', config: packed(values) });
   expect(reply.values.title === values.title).toBe(true);
   expect(encodeValue(reply.values.body)).toEqual(encodeValue(UNKNOWN));
 });
 
-test('a failed change is a diagnostic that drives no terminal, and the prior state stays', async () => {
+test('a failed change is a diagnostic with control characters escaped, and the prior state stays', async () => {
   const [values, notes] = [{ title: 'a' }, Buffer.from('{"a":1}')];
   const reply = await call('applyResourceChange', { type: 'note', prior: packed(values), private: notes });
   expect(reply).toMatchObject({ values, said: ['it is \\x1b[31mlocked. Unlock it.'] });

@@ -1,6 +1,6 @@
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { afterAll, expect, test } from 'vitest';
+import { afterAll, expect, test, vi } from 'vitest';
 import { readSettings, validateSettings } from '../../../../src/addons/terraform/client/settings.ts';
 import { UNKNOWN } from '../../../../src/addons/terraform/plugin/values.ts';
 
@@ -17,6 +17,13 @@ const kubeconfig = {
 };
 writeFileSync(file, JSON.stringify(kubeconfig));
 
+/** Reads the settings with these variables, and with no other `KUBE` variable. */
+function readWithEnv(config, env) {
+  for (const name of Object.keys(process.env)) if (name.startsWith('KUBE')) vi.stubEnv(name, undefined);
+  for (const [name, value] of Object.entries(env)) vi.stubEnv(name, value);
+  return readSettings(config).finally(() => vi.unstubAllEnvs());
+}
+
 test.each([
   [{ config_path: file }, {}, 'a.example a'],
   [{ config_path: file, config_context: 'b' }, { KUBE_CTX: 'a' }, 'b.example b'],
@@ -26,21 +33,21 @@ test.each([
   [{}, { KUBE_CONFIG_PATHS: `${directory}/none:${file}` }, 'a.example a'],
   [{ host: 'https://c.example' }, { KUBE_HOST: 'https://d.example', KUBE_TOKEN: 'c\n' }, 'c.example c'],
 ])('%j with %j is the server and token %s', async (config, env, expected) => {
-  const { transport, isLocal } = await readSettings(config, env);
+  const { transport, isLocal } = await readWithEnv(config, env);
   await transport.prepare();
   const [host, token] = expected.split(' ');
   expect([isLocal, transport.headers()]).toEqual([false, { host, authorization: `Bearer ${token}` }]);
 });
 
 test("no setting means the local API, whatever kubectl's own variable says", async () => {
-  expect(await readSettings({ host: '', exec: [] }, { KUBECONFIG: file })).toMatchObject({
+  expect(await readWithEnv({ host: '', exec: [] }, { KUBECONFIG: file })).toMatchObject({
     isLocal: true,
     transport: { address: expect.stringMatching(/\/api\.sock$/) },
   });
 });
 
 test('an unknown setting means no server yet, not the local one', async () => {
-  expect(await readSettings({ host: UNKNOWN }, {})).toEqual({ isLocal: false, isIgnored: expect.any(Function) });
+  expect(await readWithEnv({ host: UNKNOWN }, {})).toEqual({ isLocal: false, isIgnored: expect.any(Function) });
 });
 
 test.each([
@@ -52,5 +59,5 @@ test.each([
   [{ config_path: file, config_paths: [file] }, {}, 'are both set'],
   [{ ignore_labels: ['('] }, {}, 'ignore_labels has "("'],
 ])('%j with %j is refused', async (config, env, message) => {
-  await expect(async () => (validateSettings(config), await readSettings(config, env))).rejects.toThrow(message);
+  await expect(async () => (validateSettings(config), await readWithEnv(config, env))).rejects.toThrow(message);
 });
