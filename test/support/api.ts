@@ -10,6 +10,7 @@ import { openApiServer } from '../../src/apiserver/server/server.ts';
 import { Client } from '../../src/client/client.ts';
 import { Manager } from '../../src/client/controller/manager.ts';
 import { unixTransport } from '../../src/client/transport.ts';
+import { ADDON_KINDS } from '../../src/cmd/cli/addon-kinds.ts';
 import { startControllers } from '../../src/controllers/controllers.ts';
 import { CONFIG_MAPS, NAMESPACES, PODS } from '../../src/kube/types/core.ts';
 
@@ -26,7 +27,7 @@ function overrideLimits(limits) {
  */
 async function openControlPlane({ isBare = true, limits, areDeletionsHeld = async () => false, ...options }) {
   const restoreLimits = limits && overrideLimits(limits);
-  const server = await openApiServer({ pods: () => ({}), ...options });
+  const server = await openApiServer({ pods: () => ({}), addonKinds: ADDON_KINDS, ...options });
   const { admission } = server.registry;
   // ServiceAccount and DefaultIngressClass are the plugins that ask to be reinvoked.
   const isKept = (plugin) => !plugin.reinvoke || options.admission?.includes(plugin);
