@@ -83,7 +83,7 @@ describe("CEL's conformance cases", () => {
   });
 
   test('which is over 99% of those that apply', () => {
-    expect(cases.length).toBeGreaterThan(1500);
+    expect(cases.length).toBe(1609);
     expect(AS_KUBERNETES.length / cases.length).toBeLessThan(0.01);
   });
 });
