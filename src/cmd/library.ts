@@ -1,7 +1,7 @@
 // The entry point of the `lxpod` library. Every export is public API, which is why some types have other names than in
 // the source. The types must not refer to a development dependency.
 import { LxpodError } from '../base/errors.ts';
-import { formatValue, isObject } from '../base/json.ts';
+import { formatValue, isObject, type JsonObject } from '../base/json.ts';
 import { decode } from '../kube/machinery/decode/decode.ts';
 import { identifyKind, unknownKindHint } from '../kube/machinery/decode/identify.ts';
 import { Field, type FieldError, type PathSegment } from '../kube/machinery/field.ts';
@@ -47,45 +47,40 @@ export function check(files: readonly { file: string; text: string }[]): Diagnos
  * that is neither built in nor in `crds` is an error. It throws only for an invalid CRD.
  */
 export function validate(object: unknown, options: Options = {}): FieldError[] {
-  const catalog = catalogOf(options);
-  const { resource, faults: errors } = resourceOf(object, catalog);
-  return resource && isObject(object)
-    ? decodeAndValidate(object, { catalog, defaultFeatureGates: true }).errors
-    : errors;
+  const catalog = toCatalog(options);
+  const { body, resource, errors } = identify(object, catalog);
+  return resource ? decodeAndValidate(body, { catalog, defaultFeatureGates: true }).errors : errors;
 }
 
 /** Returns a copy with the API server's defaults. Throws for an unknown kind, an unknown field or a wrong type. */
 export function applyDefaults<T extends object>(object: T, options: Options = {}): T {
-  const { resource, faults: errors } = resourceOf(object, catalogOf(options));
+  const { resource, errors } = identify(object, toCatalog(options));
   const decoded = resource && decode(object, resource);
-  refuse("the object can't be decoded", decoded?.errors ?? errors);
+  throwIfAny("the object can't be decoded", decoded?.errors ?? errors);
   return decoded?.object as T;
 }
 
-function resourceOf(object: unknown, catalog: Catalog): { resource?: Resource; faults: FieldError[] } {
-  const root = new Field(isObject(object) ? object : {});
+function identify(object: unknown, catalog: Catalog): { body: JsonObject; resource?: Resource; errors: FieldError[] } {
+  const body = isObject(object) ? object : {};
+  const root = new Field(body);
   const resource = identifyKind(root, catalog);
-  if (typeof resource === 'object') return { resource, faults: [] };
-  if (resource === 'unknown') {
-    root
-      .at('kind')
-      .report('NotSupported', `unknown kind ${formatValue(root.value['kind'])}`, unknownKindHint(root.value, catalog));
-  }
-  return { faults: root.errors };
+  if (resource !== 'unknown') return { body, resource, errors: root.errors };
+  root.at('kind').report('NotSupported', `unknown kind ${formatValue(body['kind'])}`, unknownKindHint(body, catalog));
+  return { body, errors: root.errors };
 }
 
-function catalogOf({ crds = [] }: Options): Catalog {
+function toCatalog({ crds = [] }: Options): Catalog {
   const catalog = new Catalog(ADDON_KINDS);
   for (const crd of crds) {
     const root = new Field(isObject(crd) ? crd : {});
     root.at('kind').requireOneOf(['CustomResourceDefinition']);
-    refuse('a CRD is invalid', [...root.errors, ...validate(crd)]);
+    throwIfAny('a CRD is invalid', [...root.errors, ...validate(crd)]);
     catalog.add(applyDefaults(crd as CustomResourceDefinition));
   }
   return catalog;
 }
 
-function refuse(what: string, errors: FieldError[]): void {
+function throwIfAny(what: string, errors: FieldError[]): void {
   if (errors.length === 0) return;
   throw new LxpodError('invalid', `${what}: ${errors.map(({ field, message }) => `${field}: ${message}`).join('; ')}`);
 }

@@ -24,27 +24,11 @@ const CSI_SECRETS = [
 
 /** A PV has no namespace, so its references to other objects must name one. */
 const PV_SOURCES: SourceValidators<PersistentVolumeSpec> = {
-  ...SHARED_SOURCES,
-  glusterfs: (source) => {
-    SHARED_SOURCES.glusterfs?.(source);
-    source.get('endpointsNamespace')?.match(dnsLabel);
-  },
-  iscsi: (source) => {
-    SHARED_SOURCES.iscsi?.(source);
-    source.get('secretRef')?.at('name').require();
-  },
-  cinder: (source) => {
-    SHARED_SOURCES.cinder?.(source);
-    source.get('secretRef')?.at('namespace').require();
-  },
-  storageos: (source) => {
-    SHARED_SOURCES.storageos?.(source);
-    source.get('secretRef')?.at('namespace').require();
-  },
-  azureFile: (source) => {
-    SHARED_SOURCES.azureFile?.(source);
-    source.get('secretNamespace')?.require();
-  },
+  glusterfs: (source) => source.get('endpointsNamespace')?.match(dnsLabel),
+  iscsi: (source) => source.get('secretRef')?.at('name').require(),
+  cinder: (source) => source.get('secretRef')?.at('namespace').require(),
+  storageos: (source) => source.get('secretRef')?.at('namespace').require(),
+  azureFile: (source) => source.get('secretNamespace')?.require(),
   local: (source) => source.at('path').requireMatch(noBacksteps),
   csi: (source) => {
     validateDriverName(source.at('driver'));
@@ -70,7 +54,7 @@ export function validatePv(pv: Field<PersistentVolume>): void {
   spec.at('volumeMode').oneOf(VOLUME_MODES);
   // The API server allows a flexVolume in addition to a source that comes earlier in `PERSISTENT_SOURCES`.
   const hasExtraFlexVolume = flexVolume && PERSISTENT_SOURCES.find((key) => spec.value[key]) !== 'flexVolume';
-  if (hasExtraFlexVolume) spec.when('flexVolume', (source) => PV_SOURCES.flexVolume?.(source));
+  if (hasExtraFlexVolume) spec.when('flexVolume', (source) => SHARED_SOURCES.flexVolume?.(source));
   const sources = hasExtraFlexVolume ? spec.with({ ...spec.value, flexVolume: undefined }) : spec;
   validateOneSource(sources, PV_SOURCES, PERSISTENT_SOURCES);
   spec.when('nodeAffinity', (affinity) => {

@@ -11,7 +11,10 @@ type Shared = { [Key in keyof Volume & keyof PersistentVolumeSpec]: Volume[Key] 
 const LABELS: Record<string, string> = { gcePersistentDisk: '.persistentDisk' };
 const LABELS_WHEN_EXTRA: Record<string, string> = { cephfs: '.cephFS', downwardAPI: '.downwarAPI' };
 
-/** Validates the source that is set. If several are set, the first in `order` counts and the others are errors. */
+/**
+ * Validates the source that is set, with the shared rules and then with `validators`. If several are set, the first in
+ * `order` counts and the others are errors.
+ */
 export function validateOneSource<T extends object>(
   volume: Field<T>,
   validators: SourceValidators<T>,
@@ -19,7 +22,9 @@ export function validateOneSource<T extends object>(
 ): void {
   const [first, ...others] = order.filter((key) => volume.value[key] !== undefined);
   if (first === undefined) return volume.required('must specify a volume type');
-  validators[first]?.(volume.at(first, LABELS[first]) as never);
+  const source = volume.at(first, LABELS[first]) as never;
+  (SHARED_SOURCES as SourceValidators<T>)[first]?.(source);
+  validators[first]?.(source);
   for (const key of others) volume.at(key, LABELS_WHEN_EXTRA[key]).forbidden('may not specify more than 1 volume type');
 }
 

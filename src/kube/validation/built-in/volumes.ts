@@ -6,13 +6,7 @@ import { PULL_POLICIES } from './containers.ts';
 import { validateFieldReference, validateResourceReference, VOLUME_FIELDS } from './environment.ts';
 import { validateAnnotations, validateLabels } from './metadata.ts';
 import { validatePvcSpec } from './pvc.ts';
-import {
-  requiring,
-  SHARED_SOURCES,
-  type SourceValidators,
-  validateDriverName,
-  validateOneSource,
-} from './volume-sources.ts';
+import { requiring, type SourceValidators, validateDriverName, validateOneSource } from './volume-sources.ts';
 
 // prettier-ignore
 const ORDER = [
@@ -109,7 +103,6 @@ function validateProjected(projected: Field<Part<Volume, 'projected'>>): void {
 }
 
 const SOURCES: SourceValidators<Volume> = {
-  ...SHARED_SOURCES,
   emptyDir: (source) => {
     if (source.value.sizeLimit?.startsWith('-')) source.at('sizeLimit').forbidden('must not be negative');
   },

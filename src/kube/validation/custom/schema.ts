@@ -1,3 +1,4 @@
+// Validates a custom resource against its CRD's OpenAPI schema. cel-rules.ts evaluates the schema's CEL rules.
 import { isDeepStrictEqual } from 'node:util';
 import {
   canonicalJson,
@@ -27,7 +28,6 @@ function typeOf(value: unknown): string {
   return isInt64(value) ? 'integer' : typeof value;
 }
 
-/** Validates a value against a CRD's schema, except for the CEL rules. */
 export function validateAgainstSchema(field: Field, schema: Schema): void {
   const { value } = field;
   if (value === null && schema.nullable) return;
