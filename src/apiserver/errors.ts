@@ -1,23 +1,28 @@
-// The API's refusals. Programs match on their reasons, and some on their words, so both are kube-apiserver's.
+// Constructors for the API's errors. Clients match on their reasons and sometimes on their text, so both are
+// kube-apiserver's.
+import { errorMessage } from '../base/errors.ts';
 import { StatusError } from '../client/status-error.ts';
 import type { FieldError } from '../kube/machinery/field.ts';
 import type { Resource } from '../kube/machinery/schema/schema.ts';
 import type { Status } from '../kube/types/meta.ts';
 
 type GroupResource = Pick<Resource, 'group' | 'plural'>;
+type GroupKind = Pick<Resource, 'group' | 'kind'>;
+type Details = Status['details'];
 type Cause = Pick<FieldError, 'type' | 'field' | 'message'>;
 
-export function statusError(code: number, reason: string, message: string, details?: Status['details']): StatusError {
-  const failure = { kind: 'Status', apiVersion: 'v1', metadata: {}, status: 'Failure' };
-  return new StatusError({ ...failure, message, reason, details, code });
+export const SUCCESS: Status = { kind: 'Status', apiVersion: 'v1', metadata: {}, status: 'Success' };
+
+export function statusError(code: number, reason: string, message: string, details?: Details): StatusError {
+  return new StatusError({ ...SUCCESS, status: 'Failure', message, reason, details, code });
 }
 
-/** Such as `pods` or `deployments.apps`. */
+/** Returns the plural and the group, such as `pods` or `deployments.apps`. */
 export function resourceName({ plural, group }: GroupResource): string {
   return group ? `${plural}.${group}` : plural;
 }
 
-export function statusDetails({ plural, group }: GroupResource, name: string): NonNullable<Status['details']> {
+export function statusDetails({ plural, group }: GroupResource, name: string): Details {
   return { name, group: group || undefined, kind: plural };
 }
 
@@ -25,12 +30,20 @@ export function badRequest(message: string): StatusError {
   return statusError(400, 'BadRequest', message);
 }
 
-export function forbidden(
-  resource: GroupResource,
-  name: string,
-  reason: string,
-  details?: Status['details'],
-): StatusError {
+/** Runs a parser of the client's input, and turns whatever it throws into a 400. */
+export function parseOrBadRequest<T>(parse: () => T, prefix = ''): T {
+  try {
+    return parse();
+  } catch (error) {
+    throw badRequest(prefix + errorMessage(error));
+  }
+}
+
+export function unauthorized(): StatusError {
+  return statusError(401, 'Unauthorized', 'Unauthorized');
+}
+
+export function forbidden(resource: GroupResource, name: string, reason: string, details?: Details): StatusError {
   const message = `${resourceName(resource)}${name && ` "${name}"`} is forbidden: ${reason}`;
   return statusError(403, 'Forbidden', message, { ...statusDetails(resource, name), ...details });
 }
@@ -57,6 +70,11 @@ export function conflict(resource: GroupResource, name: string, reason: string):
   return statusError(409, 'Conflict', message, statusDetails(resource, name));
 }
 
+export function objectModified(resource: GroupResource, name: string): StatusError {
+  const reason = 'the object has been modified; please apply your changes to the latest version and try again';
+  return conflict(resource, name, reason);
+}
+
 export function resourceExpired(revision: number, oldest: number): StatusError {
   return statusError(410, 'Expired', `too old resource version: ${revision} (${oldest})`);
 }
@@ -71,11 +89,7 @@ export function entityTooLarge(what: string, limit: number): StatusError {
   return statusError(413, 'RequestEntityTooLarge', `Request entity too large: the limit for ${what} is ${limit} bytes`);
 }
 
-export function invalid(
-  { kind, group }: Pick<Resource, 'kind' | 'group'>,
-  name: string,
-  errors: readonly Cause[],
-): StatusError {
+export function invalid({ kind, group }: GroupKind, name: string, errors: readonly Cause[]): StatusError {
   const texts = [...new Set(errors.map(({ field, message }) => `${field}: ${message}`))];
   const list = texts.length === 1 ? texts.join() : `[${texts.join(', ')}]`;
   const causes = errors.map(({ type, field, message }) => ({ reason: `FieldValue${type}`, message, field }));
@@ -83,8 +97,8 @@ export function invalid(
   return statusError(422, 'Invalid', `${group ? `${kind}.${group}` : kind} "${name}" is invalid: ${list}`, details);
 }
 
-export function tooManyRequests(what: string, limit: number): StatusError {
-  const message = `Too many requests, please try again later: the limit is ${limit} ${what} at one time`;
+export function tooManyRequests(limit: string): StatusError {
+  const message = `Too many requests, please try again later: the limit is ${limit}`;
   return statusError(429, 'TooManyRequests', message, { retryAfterSeconds: 1 });
 }
 

@@ -8,7 +8,7 @@ export function defaultIngressClass(store: Store): AdmissionPlugin {
     reinvoke: true,
     mutate({ operation, kind, object, warn }) {
       if (operation !== 'CREATE' || kind.name !== 'ingresses.networking.k8s.io' || !object) return undefined;
-      const classes = store.list('ingressclasses.networking.k8s.io').map((entry) => entry.object);
+      const classes = store.objects('ingressclasses.networking.k8s.io');
       if (classes.length === 0)
         warn('there is no IngressClass: an Ingress has no effect until a controller is installed');
       return withDefaultIngressClass(object, classes);

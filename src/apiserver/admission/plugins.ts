@@ -1,26 +1,28 @@
+// The admission chain. To add a plugin, write a file in this directory with a function that returns an AdmissionPlugin
+// (default-ingress-class.ts is a short example), and add it to the list below.
 import type { RbacAuthorizer } from '../authz/rbac.ts';
 import type { AdmissionPlugin } from '../registry/admission-plugin.ts';
 import type { Registry } from '../registry/operation.ts';
 import { defaultIngressClass } from './default-ingress-class.ts';
 import { namespaceLifecycle } from './namespace-lifecycle.ts';
-import { recordPolicyAuthors } from './policy/author.ts';
 import { publishAdmissionScope } from './policy/admission-scope.ts';
+import { recordPolicyAuthors } from './policy/author.ts';
 import { podSecurity, policyEngine } from './policy/plugins.ts';
 import { rbacEscalation } from './rbac-escalation.ts';
 import { serviceAccount } from './service-account.ts';
 import { type ResponseDelay, waitForControllers } from './wait-for-controllers.ts';
 
-export interface PluginOptions {
-  /** Where the API keeps its files. */
+interface PluginOptions {
+  /** The API server's state directory. */
   readonly directory: string;
   readonly rbac: RbacAuthorizer;
   readonly responseDelays: readonly ResponseDelay[];
-  /** The caller's own plugins. */
+  /** Plugins from the daemon's wiring. */
   readonly extra: readonly AdmissionPlugin[];
   readonly onWarning: (error: unknown) => void;
 }
 
-/** The admission chain. Each phase runs through it from the top. */
+/** The mutating phase runs the plugins in this order, and then the validating phase does. */
 export async function admissionPlugins(registry: Registry, options: PluginOptions): Promise<AdmissionPlugin[]> {
   const { directory, rbac, responseDelays, extra, onWarning } = options;
   const { store } = registry;
@@ -34,7 +36,7 @@ export async function admissionPlugins(registry: Registry, options: PluginOption
     policyEngine(registry, { rbac, onWarning }),
     await publishAdmissionScope(store, { directory, onWarning }),
     ...extra,
-    // The last to mutate, so that no policy can forge what it records.
+    // It mutates last, so that no policy can forge the author that it records.
     recordPolicyAuthors(rbac),
   ];
 }

@@ -1,21 +1,26 @@
-// The step of admission in which nobody can grant a right that they lack.
 import { isDeepStrictEqual } from 'node:util';
 import { type PolicyRule, RBAC_GROUP, type Role, type RoleBinding } from '../../kube/types/auth.ts';
-import type { KubeObject } from '../../kube/types/meta.ts';
+import { type KubeObject, withMetadata } from '../../kube/types/meta.ts';
 import { isPrivileged } from '../authn/user.ts';
 import type { RbacAuthorizer } from '../authz/rbac.ts';
 import { type Action, breakDownRule, resourcePath, ruleAllows } from '../authz/rules.ts';
 import { forbidden, notFound } from '../errors.ts';
 import type { AdmissionPlugin, AdmissionRequest } from '../registry/admission-plugin.ts';
 
-/** A rule's lists multiply, so a small role could keep the daemon busy for hours. */
+type Rules = readonly PolicyRule[];
+
+/** A rule grants the product of its lists, so checking even a small role could take hours without this limit. */
 const MAX_ACTIONS = 20_000;
 
-const FULL_AUTHORITY: PolicyRule[] = [
+const FULL_AUTHORITY: Rules = [
   { verbs: ['*'], apiGroups: ['*'], resources: ['*'] },
   { verbs: ['*'], nonResourceURLs: ['*'] },
 ];
 
+/**
+ * Rejects a role or a binding that grants a permission which the user doesn't hold, unless the user has the verb
+ * `escalate` or `bind`. kube-apiserver does this in its RBAC registry.
+ */
 export function rbacEscalation(rbac: RbacAuthorizer): AdmissionPlugin {
   return {
     validate(request) {
@@ -30,7 +35,7 @@ export function rbacEscalation(rbac: RbacAuthorizer): AdmissionPlugin {
 
 function checkRole(rbac: RbacAuthorizer, request: AdmissionRequest, role: Role): void {
   const { kind, namespace, name, user, old } = request;
-  // As with the verb `create`, a rule that lists names says nothing of a new object.
+  // As with the verb `create`, a rule with `resourceNames` doesn't apply to a new object.
   const attributes = { user, verb: 'escalate', group: RBAC_GROUP, resource: kind.plural, namespace, name: old && name };
   if (rbac.authorize(attributes).allowed) return;
   confirmNoEscalation(rbac, request, role.rules ?? []);
@@ -50,7 +55,7 @@ function checkBinding(rbac: RbacAuthorizer, request: AdmissionRequest, binding: 
   confirmNoEscalation(rbac, request, role.rules ?? []);
 }
 
-function confirmNoEscalation(rbac: RbacAuthorizer, request: AdmissionRequest, granted: readonly PolicyRule[]): void {
+function confirmNoEscalation(rbac: RbacAuthorizer, request: AdmissionRequest, granted: Rules): void {
   const { kind, namespace, name, user } = request;
   const resolved = rbac.rulesFor(user, namespace);
   const missing = uncoveredActions(request, granted, resolved.rules);
@@ -62,11 +67,7 @@ function confirmNoEscalation(rbac: RbacAuthorizer, request: AdmissionRequest, gr
   throw forbidden(kind, name, reason);
 }
 
-function uncoveredActions(
-  { kind, name }: AdmissionRequest,
-  granted: readonly PolicyRule[],
-  held: readonly PolicyRule[],
-): Action[] {
+function uncoveredActions({ kind, name }: AdmissionRequest, granted: Rules, held: Rules): Action[] {
   const missing: Action[] = [];
   let count = 0;
   for (const rule of granted) {
@@ -80,7 +81,7 @@ function uncoveredActions(
   return missing;
 }
 
-/** One line for each resource, with all its verbs, and one for each verb of a path. */
+/** Formats permissions as kube-apiserver does: one line for each resource, and one for each verb of a path. */
 function formatActions(actions: readonly Action[]): string {
   const verbs = new Map<string, Set<string>>();
   const lines = new Set<string>();
@@ -99,8 +100,9 @@ function formatList(words: readonly string[]): string {
   return `[${words.map((word) => JSON.stringify(word)).join(' ')}]`;
 }
 
-/** Changing only these grants nothing, and an operator must be able to let go of any role. */
+/**
+ * An update of only these fields grants nothing, and an operator must be able to remove its finalizer from any role.
+ */
 function withoutGcFields(object: KubeObject): KubeObject {
-  const blanks = { ownerReferences: undefined, finalizers: undefined, managedFields: undefined };
-  return { ...object, metadata: { ...object.metadata, ...blanks } };
+  return withMetadata(object, { ownerReferences: undefined, finalizers: undefined, managedFields: undefined });
 }

@@ -1,12 +1,6 @@
-// Service accounts' tokens: JWTs with Kubernetes' claims. None is stored, and each is judged by the objects that it names.
-import {
-  createHash,
-  createPrivateKey,
-  createPublicKey,
-  generateKeyPairSync,
-  type KeyObject,
-  randomUUID,
-} from 'node:crypto';
+// ServiceAccount tokens: JWTs with Kubernetes' claims. No token is stored. One is valid while the objects that it names
+// exist.
+import * as crypto from 'node:crypto';
 import { join } from 'node:path';
 import { errors, type JWTPayload, jwtVerify, SignJWT } from 'jose';
 import { readRecord, writeRecord } from '../../base/state/record.ts';
@@ -14,21 +8,21 @@ import type { BoundObject, ServiceAccountClaims } from '../../kube/types/auth.ts
 import type { Pod } from '../../kube/types/core.ts';
 import type { KubeObject } from '../../kube/types/meta.ts';
 import type { Store } from '../storage/store.ts';
-import { type AuthenticatedUser, serviceAccountUser, type UserInfo } from './user.ts';
+import { serviceAccountUser, type UserInfo } from './user.ts';
 
 export interface TokenSpec {
   readonly account: KubeObject;
-  /** The token dies with these too. */
+  /** Deleting one of these objects also revokes the token. */
   readonly pod?: Pod;
   readonly secret?: KubeObject;
   readonly node?: KubeObject;
   readonly audiences?: readonly string[];
-  /** Without it, the token never expires. */
+  /** The token's lifetime. By default it never expires. */
   readonly seconds?: number;
 }
 
 export type TokenResult =
-  | { readonly user: AuthenticatedUser; readonly audiences: string[]; readonly error?: undefined }
+  | { readonly user: UserInfo; readonly audiences: string[]; readonly error?: undefined }
   | { readonly user?: undefined; readonly error: string };
 
 type Claims = JWTPayload & { 'kubernetes.io': ServiceAccountClaims };
@@ -36,25 +30,27 @@ type Claims = JWTPayload & { 'kubernetes.io': ServiceAccountClaims };
 /** The issuer of every token, and also the default audience. */
 export const ISSUER = 'https://kubernetes.default.svc.cluster.local';
 export const ALGORITHM = 'ES256';
-/** For a clock that is set back a little, and for an object that is a little late in going. */
+/** Tolerates a clock that is set back, and keeps a token valid for this long after its object's `deletionTimestamp`. */
 const LEEWAY_SECONDS = 60;
+const KEY_FORMAT = 1;
 
 export class ServiceAccountTokens {
   readonly #store: Store;
-  readonly #privateKey: KeyObject;
-  readonly #publicKey: KeyObject;
+  readonly #privateKey: crypto.KeyObject;
+  readonly #publicKey: crypto.KeyObject;
   readonly #keyId: string;
 
-  constructor(store: Store, privateKey: KeyObject) {
+  constructor(store: Store, privateKey: crypto.KeyObject) {
     this.#store = store;
     this.#privateKey = privateKey;
-    this.#publicKey = createPublicKey(privateKey);
-    this.#keyId = createHash('sha256')
+    this.#publicKey = crypto.createPublicKey(privateKey);
+    this.#keyId = crypto
+      .createHash('sha256')
       .update(this.#publicKey.export({ type: 'spki', format: 'der' }))
       .digest('base64url');
   }
 
-  /** With it, another program can check a token's signature by itself. */
+  /** The public key, with which other programs can verify a token's signature. */
   get publicJwk(): object {
     return { use: 'sig', kid: this.#keyId, alg: ALGORITHM, ...this.#publicKey.export({ format: 'jwk' }) };
   }
@@ -68,7 +64,7 @@ export class ServiceAccountTokens {
       exp: seconds && now + seconds,
       iat: now,
       iss: ISSUER,
-      jti: randomUUID(),
+      jti: crypto.randomUUID(),
       'kubernetes.io': {
         namespace,
         node: node && toReference(node),
@@ -82,7 +78,7 @@ export class ServiceAccountTokens {
     return new SignJWT(claims).setProtectedHeader({ alg: ALGORITHM, kid: this.#keyId }).sign(this.#privateKey);
   }
 
-  /** Who holds this token, if it is meant for one of these audiences. */
+  /** Returns the token's user if the token is valid for one of these audiences. */
   async verify(token: string, targetAudiences: readonly string[] = [ISSUER]): Promise<TokenResult> {
     let claims: Claims;
     try {
@@ -95,9 +91,8 @@ export class ServiceAccountTokens {
     const tokenAudiences = [claims.aud ?? []].flat();
     const audiences = targetAudiences.filter((audience) => tokenAudiences.includes(audience));
     if (audiences.length === 0) {
-      return {
-        error: `token audiences ${JSON.stringify(tokenAudiences)} is invalid for the target audiences ${JSON.stringify(targetAudiences)}`,
-      };
+      const [actual, target] = [JSON.stringify(tokenAudiences), JSON.stringify(targetAudiences)];
+      return { error: `token audiences ${actual} is invalid for the target audiences ${target}` };
     }
     const isRevoked = (): boolean => this.#isRevoked(claims['kubernetes.io']);
     if (isRevoked()) return { error: 'service account token has been invalidated' };
@@ -107,14 +102,24 @@ export class ServiceAccountTokens {
   #isRevoked({ namespace, serviceaccount, pod, secret, node }: ServiceAccountClaims): boolean {
     const isGone = (resource: string, reference: BoundObject | undefined): boolean => {
       if (!reference) return false;
-      const key = { resource, namespace: resource === 'nodes' ? '' : namespace, name: reference.name };
-      const { uid, deletionTimestamp = '' } = this.#store.get(key)?.object.metadata ?? {};
+      const object = getBoundObject(this.#store, resource, namespace, reference.name);
+      const { uid, deletionTimestamp = '' } = object?.metadata ?? {};
       return uid !== reference.uid || Date.parse(deletionTimestamp) < Date.now() - 1000 * LEEWAY_SECONDS;
     };
-    // A Pod's token names its node only to say where it is.
+    // A Pod's token names its node only for information, and isn't revoked with the node.
     const bound = pod ? isGone('pods', pod) : isGone('secrets', secret) || isGone('nodes', node);
     return bound || isGone('serviceaccounts', serviceaccount);
   }
+}
+
+/** Looks up an object that a token of an account in `namespace` can be bound to. */
+export function getBoundObject(
+  store: Store,
+  resource: string,
+  namespace: string,
+  name: string,
+): KubeObject | undefined {
+  return store.get({ resource, namespace: resource === 'nodes' ? '' : namespace, name })?.object;
 }
 
 function userFromClaims({ jti, 'kubernetes.io': { namespace, serviceaccount, pod, node } }: Claims): UserInfo {
@@ -135,15 +140,13 @@ function userFromClaims({ jti, 'kubernetes.io': { namespace, serviceaccount, pod
   };
 }
 
-const KEY_FORMAT = 1;
-
-/** The key that signs tokens. Only the process that has the store in `folder` open may ask for it. */
-export async function loadSigningKey(directory: string): Promise<KeyObject> {
+/** Loads or generates the key that signs tokens. The caller must have the store in `directory` open. */
+export async function loadSigningKey(directory: string): Promise<crypto.KeyObject> {
   const path = join(directory, 'token-key.json');
   const stored = await readRecord<{ key: string }>(path, KEY_FORMAT);
-  if (stored) return createPrivateKey(stored.key);
-  const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
+  if (stored) return crypto.createPrivateKey(stored.key);
+  const { privateKey } = crypto.generateKeyPairSync('ec', { namedCurve: 'P-256' });
   const key = privateKey.export({ type: 'pkcs8', format: 'pem' }).toString();
   await writeRecord(path, KEY_FORMAT, { key }, { mode: 0o600, durable: true });
-  return createPrivateKey(key);
+  return privateKey;
 }

@@ -1,6 +1,5 @@
-// Who sends a request, and what they ask for.
+// Users, and the names of the users and groups that have a meaning in Kubernetes.
 import type { IncomingMessage } from 'node:http';
-
 import { dnsLabel, dnsSubdomain } from '../../kube/machinery/formats.ts';
 
 export interface UserInfo {
@@ -8,52 +7,40 @@ export interface UserInfo {
   readonly uid?: string;
   readonly groups: readonly string[];
   readonly extra?: Readonly<Record<string, string[]>>;
-  /** Whether it is a part of the daemon. That may do anything, though policies don't see it as an administrator. */
+  /** True for the daemon's own components. RBAC allows them everything, but policies don't see them as administrators. */
   readonly isDaemon?: boolean;
-}
-
-/** A user who has shown a credential. */
-export interface AuthenticatedUser extends UserInfo {
-  /** Whether that credential has died since. */
+  /** Whether the user's credential has been revoked since it was verified. */
   readonly isRevoked?: () => boolean;
 }
 
-/** Whoever reaches the Unix socket. */
-export const ADMIN_USER: UserInfo = { name: 'system:admin', groups: ['system:masters', 'system:authenticated'] };
+/** Identifies the user of a request. Without a user, a request can only read the version and the health checks. */
+export type Authenticator = (request: IncomingMessage) => UserInfo | undefined | Promise<UserInfo | undefined>;
 
-/** Names the sender of a request. One that it can't name gets only the version and the health. */
-export type Authenticator = (
-  request: IncomingMessage,
-) => AuthenticatedUser | undefined | Promise<AuthenticatedUser | undefined>;
-
-/** A request in the terms of RBAC's rules. */
-export interface Attributes {
-  readonly user: UserInfo;
-  /** Such as `list` or `deletecollection`; for a path without a resource, the method in lower case. */
-  readonly verb: string;
-  readonly path?: string;
-  readonly group?: string;
-  readonly resource?: string;
-  readonly subresource?: string;
-  readonly namespace?: string;
-  readonly name?: string;
+interface ServiceAccountName {
+  readonly namespace: string;
+  readonly name: string;
 }
-
-// The names of users and groups that Kubernetes gives a meaning.
 
 export const MASTERS_GROUP = 'system:masters';
 export const AUTHENTICATED_GROUP = 'system:authenticated';
 export const UNAUTHENTICATED_GROUP = 'system:unauthenticated';
 export const SERVICE_ACCOUNTS_GROUP = 'system:serviceaccounts';
 
-export interface ServiceAccountName {
-  readonly namespace: string;
-  readonly name: string;
-}
+/** Root: any client of the Unix socket, or the holder of the admin certificate. */
+export const ADMIN_USER: UserInfo = { name: 'system:admin', groups: [MASTERS_GROUP, AUTHENTICATED_GROUP] };
 
-/** Such a user may do anything, whatever becomes of the roles. */
-export function isPrivileged({ groups, isDaemon = false }: UserInfo): boolean {
-  return isDaemon || groups.includes(MASTERS_GROUP);
+/**
+ * The daemon's controllers. As in a cluster, they are a ServiceAccount in `kube-system`. If they were `system:admin`, a
+ * user could evade a policy that exempts administrators by wrapping a Pod in a Deployment.
+ */
+export const CONTROLLER_USER: UserInfo = {
+  ...serviceAccountUser({ namespace: 'kube-system', name: 'lxpod-controller' }),
+  isDaemon: true,
+};
+
+/** The daemon's kubelet. */
+export function nodeUser(name: string): UserInfo {
+  return { name: `system:node:${name}`, groups: ['system:nodes', AUTHENTICATED_GROUP], isDaemon: true };
 }
 
 export function serviceAccountUser({ namespace, name }: ServiceAccountName): UserInfo {
@@ -63,21 +50,12 @@ export function serviceAccountUser({ namespace, name }: ServiceAccountName): Use
   };
 }
 
-/**
- * The daemon's controllers. As in a cluster, they are an account in `kube-system`. If they were `system:admin`, anyone could
- * get past a policy that spares administrators by wrapping a Pod in a Deployment.
- */
-export const CONTROLLER_USER: UserInfo = {
-  ...serviceAccountUser({ namespace: 'kube-system', name: 'lxpod-controller' }),
-  isDaemon: true,
-};
-
-/** The daemon's agent, under the name that a kubelet has. */
-export function nodeUser(name: string): UserInfo {
-  return { name: `system:node:${name}`, groups: ['system:nodes', AUTHENTICATED_GROUP], isDaemon: true };
-}
-
 export function parseServiceAccountUser(username: string): ServiceAccountName | undefined {
   const [, namespace, name] = /^system:serviceaccount:([^:]+):([^:]+)$/.exec(username) ?? [];
   return namespace && name && !dnsLabel(namespace) && !dnsSubdomain(name) ? { namespace, name } : undefined;
+}
+
+/** Whether the user may do anything, whatever the stored roles say. */
+export function isPrivileged({ groups, isDaemon = false }: UserInfo): boolean {
+  return isDaemon || groups.includes(MASTERS_GROUP);
 }

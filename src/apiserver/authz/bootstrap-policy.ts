@@ -1,9 +1,11 @@
-// The roles that every cluster has and that charts bind to, with the rights that Kubernetes 1.34 gives them.
+// The default roles that charts bind to, with the permissions that they have in Kubernetes 1.34.
 import { type PolicyRule, RBAC_GROUP, type Role, type RoleBinding } from '../../kube/types/auth.ts';
 import type { ObjectMeta } from '../../kube/types/meta.ts';
 import { AUTHENTICATED_GROUP, MASTERS_GROUP, SERVICE_ACCOUNTS_GROUP, UNAUTHENTICATED_GROUP } from '../authn/user.ts';
 
-/** While this is `true`, a start of the daemon gives a default role or binding back what it has lost. */
+/**
+ * While this annotation is `true`, each start restores the rules or subjects that a default role or binding has lost.
+ */
 export const AUTO_UPDATE = 'rbac.authorization.kubernetes.io/autoupdate';
 
 const READ = 'get list watch';
@@ -31,7 +33,7 @@ function role(name: string, ...rules: PolicyRule[]): Role {
   return { metadata: defaultMetadata(name), rules };
 }
 
-/** A role for people, which takes in every role with its label, and the one such role that comes with it. */
+/** Returns a user-facing role that aggregates by label, and the role that supplies its default rules. */
 function aggregatedRoles(name: string, partOf: string | undefined, rules: PolicyRule[]): Role[] {
   return [
     {
@@ -122,14 +124,14 @@ export const DEFAULT_CLUSTER_ROLES: readonly Role[] = [
       '/.well-known/openid-configuration /.well-known/openid-configuration/ /openid/v1/jwks /openid/v1/jwks/',
     ),
   ),
-  // In a cluster, metrics-server brings this one.
+  // In a cluster, metrics-server installs this role.
   {
     metadata: defaultMetadata('system:aggregated-metrics-reader', aggregateTo('view')),
     rules: [rule(READ, 'metrics.k8s.io', 'nodes pods')],
   },
 ];
 
-/** In `kube-system`. */
+/** These are created in `kube-system`. */
 export const DEFAULT_ROLES: readonly Role[] = [
   role('extension-apiserver-authentication-reader', {
     ...rule(READ, '', 'configmaps'),

@@ -1,20 +1,20 @@
 import { type PolicyRule, RBAC_GROUP, type Role, type RoleBinding, type Subject } from '../../kube/types/auth.ts';
 import { CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, ROLE_BINDINGS, ROLES } from '../../kube/types/object-key.ts';
-import { type Attributes, isPrivileged, MASTERS_GROUP, serviceAccountUser, type UserInfo } from '../authn/user.ts';
+import { isPrivileged, MASTERS_GROUP, serviceAccountUser, type UserInfo } from '../authn/user.ts';
 import { forbidden, statusError } from '../errors.ts';
 import type { Store } from '../storage/store.ts';
-import { resourcePath, ruleAllows } from './rules.ts';
+import { type Attributes, resourcePath, ruleAllows } from './rules.ts';
 
-export interface Decision {
+interface Decision {
   readonly allowed: boolean;
-  /** Which binding allows it, or which roles that might have are missing. */
+  /** The binding that allows the request or, if it is denied, the bound roles that don't exist. */
   readonly reason?: string;
 }
 
-/** What a user may do in one place. */
-export interface ResolvedRules {
+/** A user's permissions in one namespace. */
+interface ResolvedRules {
   readonly rules: readonly PolicyRule[];
-  /** The roles that the user is bound to, and that don't exist. */
+  /** The roles that the user is bound to but that don't exist. */
   readonly missingRoles: readonly RoleBinding['roleRef'][];
 }
 
@@ -23,10 +23,13 @@ interface AppliedBinding {
   readonly subject: Subject;
 }
 
-/** Answers from the stored roles and bindings, so a change holds before its writer has the answer. */
+/**
+ * Authorizes by the stored roles and bindings. It reads the store directly, so a change takes effect before its
+ * response.
+ */
 export class RbacAuthorizer {
   readonly #store: Store;
-  /** By namespace, with the ClusterRoleBindings under the empty one. */
+  /** An index by namespace, with ClusterRoleBindings under the empty one. It is rebuilt on demand after a change. */
   #bindings: Map<string, RoleBinding[]> | undefined;
 
   constructor(store: Store) {
@@ -40,36 +43,33 @@ export class RbacAuthorizer {
     const { user, namespace = '', name = '' } = attributes;
     if (isPrivileged(user)) return { allowed: true };
     const action = { ...attributes, name };
-    const grant = this.#grants(user, namespace).find(({ binding }) =>
+    const applied = this.#bindingsFor(user, namespace).find(({ binding }) =>
       this.getRole(binding)?.rules?.some((rule) => ruleAllows(rule, action)),
     );
-    if (grant) return { allowed: true, reason: `RBAC: allowed by ${describeBinding(grant)}` };
+    if (applied) return { allowed: true, reason: `RBAC: allowed by ${describeBinding(applied)}` };
     const errors = resolutionError(this.rulesFor(user, namespace));
     return { allowed: false, reason: errors && `RBAC: ${errors}` };
   }
 
-  /** With no namespace, only the rights that hold everywhere. */
+  /** If `namespace` is empty, only the cluster-wide permissions are returned. */
   rulesFor(user: UserInfo, namespace: string): ResolvedRules {
-    const bindings = this.#grants(user, namespace).map(({ binding }) => binding);
+    const bindings = this.#bindingsFor(user, namespace).map(({ binding }) => binding);
     return {
       rules: bindings.flatMap((binding) => this.getRole(binding)?.rules ?? []),
       missingRoles: bindings.filter((binding) => !this.getRole(binding)).map(({ roleRef }) => roleRef),
     };
   }
 
-  /** The roles that a user is bound to anywhere, as policies match on them: a Role is `NAMESPACE:NAME`. */
+  /** All the roles that a user is bound to, in the form that policies match on. A Role is `NAMESPACE:NAME`. */
   rolesOf(user: UserInfo): { roles: string[]; clusterRoles: string[] } {
     const bound = [...this.#index().values()].flat().filter((binding) => findSubject(binding, user));
-    const named = (kind: string, nameOf: (binding: RoleBinding) => string): string[] => [
-      ...new Set(bound.filter(({ roleRef }) => roleRef.kind === kind).map(nameOf)),
-    ];
-    const clusterRoles = named('ClusterRole', ({ roleRef }) => roleRef.name);
-    return {
-      roles: named('Role', ({ metadata, roleRef }) => `${metadata?.namespace}:${roleRef.name}`),
-      clusterRoles: user.groups.includes(MASTERS_GROUP)
-        ? [...new Set(['cluster-admin', ...clusterRoles])]
-        : clusterRoles,
-    };
+    const roles = new Set<string>();
+    const clusterRoles = new Set(user.groups.includes(MASTERS_GROUP) ? ['cluster-admin'] : []);
+    for (const { metadata, roleRef } of bound) {
+      if (roleRef.kind === 'Role') roles.add(`${metadata?.namespace}:${roleRef.name}`);
+      else clusterRoles.add(roleRef.name);
+    }
+    return { roles: [...roles], clusterRoles: [...clusterRoles] };
   }
 
   getRole({ metadata, roleRef: { kind, name } }: RoleBinding): Role | undefined {
@@ -77,7 +77,7 @@ export class RbacAuthorizer {
     return this.#store.get({ resource, namespace, name })?.object;
   }
 
-  #grants(user: UserInfo, namespace: string): AppliedBinding[] {
+  #bindingsFor(user: UserInfo, namespace: string): AppliedBinding[] {
     const bindings = [...new Set(['', namespace])].flatMap((scope) => this.#index().get(scope) ?? []);
     return bindings.flatMap((binding) => {
       const subject = findSubject(binding, user);
@@ -97,11 +97,10 @@ export class RbacAuthorizer {
   }
 }
 
-/** The missing roles, if there are any, as Kubernetes puts several errors in one text. */
-export function resolutionError({ missingRoles: missing }: ResolvedRules): string | undefined {
-  const errors = [
-    ...new Set(missing.map(({ kind, name }) => `${kind.toLowerCase()}.${RBAC_GROUP} "${name}" not found`)),
-  ];
+/** Describes the missing roles, if any, in the format of Kubernetes' aggregate errors. */
+export function resolutionError({ missingRoles }: ResolvedRules): string | undefined {
+  const messages = missingRoles.map(({ kind, name }) => `${kind.toLowerCase()}.${RBAC_GROUP} "${name}" not found`);
+  const errors = [...new Set(messages)];
   return errors.length > 1 ? `[${errors.join(', ')}]` : errors[0];
 }
 
@@ -120,7 +119,7 @@ function describeBinding({ binding: { kind, metadata = {}, roleRef }, subject }:
   return `${kind} ${quote(metadata.name, metadata.namespace)} of ${role} to ${subject.kind} ${quote(subject.name, subjectNamespace)}`;
 }
 
-/** Throws, in kube-apiserver's words, unless the roles allow this. */
+/** Throws a 403 with kube-apiserver's message unless the request is allowed. */
 export function assertAuthorized(rbac: RbacAuthorizer, attributes: Attributes): void {
   const { allowed, reason } = rbac.authorize(attributes);
   if (allowed) return;

@@ -1,13 +1,25 @@
-// What an RBAC rule allows.
+// Matches requests against RBAC rules.
 import type { PolicyRule } from '../../kube/types/auth.ts';
-import type { Attributes } from '../authn/user.ts';
+import type { UserInfo } from '../authn/user.ts';
 
+/** A request in the terms of RBAC rules: kube-apiserver's `authorizer.Attributes`. */
+export interface Attributes {
+  readonly user: UserInfo;
+  /** Such as `list` or `deletecollection`. For a path that names no resource, the HTTP method in lower case. */
+  readonly verb: string;
+  readonly path?: string;
+  readonly group?: string;
+  readonly resource?: string;
+  readonly subresource?: string;
+  readonly namespace?: string;
+  readonly name?: string;
+}
+
+/** A single permission. */
 export type Action = Omit<Attributes, 'user' | 'namespace'>;
 
-export function ruleAllows(
-  rule: PolicyRule,
-  { verb, path = '', group = '', resource, subresource, name }: Action,
-): boolean {
+export function ruleAllows(rule: PolicyRule, action: Action): boolean {
+  const { verb, path = '', group = '', resource, subresource, name } = action;
   const { verbs, apiGroups = [], resources = [], resourceNames = [], nonResourceURLs = [] } = rule;
   if (!includesOrWildcard(verbs, verb)) return false;
   if (resource === undefined) {
@@ -20,7 +32,7 @@ export function ruleAllows(
   return includesOrWildcard(apiGroups, group) && isListed && isNamed;
 }
 
-/** Each single thing that a rule grants. A wildcard stays one, so only a wildcard allows it. */
+/** Splits a rule into single permissions. A wildcard isn't expanded, so only another wildcard covers it. */
 export function* breakDownRule(rule: PolicyRule): Generator<Action> {
   const { verbs, apiGroups = [], resources = [], resourceNames = [], nonResourceURLs = [] } = rule;
   for (const verb of verbs) {
@@ -35,7 +47,7 @@ export function* breakDownRule(rule: PolicyRule): Generator<Action> {
   }
 }
 
-/** Such as `pods` or `pods/log`. */
+/** Returns the resource as a rule names it, such as `pods` or `pods/log`. */
 export function resourcePath({ resource = '', subresource }: Action): string {
   return subresource ? `${resource}/${subresource}` : resource;
 }

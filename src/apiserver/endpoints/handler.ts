@@ -1,11 +1,11 @@
-import { createServer, type IncomingMessage, type Server as HttpServer, type ServerResponse } from 'node:http';
+import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
 import type { Duplex } from 'node:stream';
 import { publishTiming } from '../../base/timings.ts';
 import { rejectUpgrade, type Upgrade } from '../../client/streaming/httpstream/upgrade.ts';
 import { PODS_HEALTH_PATH } from '../../kube/types/lxpod.ts';
 import { ADMIN_USER, type Authenticator, type UserInfo } from '../authn/user.ts';
 import { assertAuthorized } from '../authz/rbac.ts';
-import { methodNotAllowed, pathNotFound, statusError } from '../errors.ts';
+import { methodNotAllowed, pathNotFound, unauthorized } from '../errors.ts';
 import { FlowControl } from './filters/flow-control.ts';
 import { impersonatedUser } from './filters/impersonation.ts';
 import { StreamRevoker } from './filters/revocation.ts';
@@ -13,23 +13,23 @@ import { HEALTHY, serveDiscovery, servePublicPath } from './handlers/discovery.t
 import { connectResource, serveResource } from './handlers/routes.ts';
 import { serveIssuerDiscovery } from './handlers/token.ts';
 import { errorToStatus, rejectMalformedRequest, writeReply } from './reply.ts';
-import type { HandlerOptions, Reply, RequestContext } from './request/context.ts';
-import { metricLabels, parseRequest, splitUrl, toAttributes } from './request/info.ts';
+import { type HandlerOptions, rawReply, type Reply, type RequestContext } from './request/context.ts';
+import { metricLabels, parseRequestInfo, splitUrl, toAttributes } from './request/info.ts';
 
-/** What lasts as long as one request does. */
-type Exchange = Pick<RequestContext, 'request' | 'signal' | 'warn'>;
+/** The part of a RequestContext that exists before the request is authenticated. */
+type RawRequest = Pick<RequestContext, 'request' | 'signal' | 'warn'>;
 
-/** An exec has its command in the URL. Anyone but root gets little room, as headers come before the credential is seen. */
-const MAX_HEADER_BYTES = { root: 1024 * 1024, others: 64 * 1024 };
-/** How many requests a connection may send ahead of their answers, before it is known whose they are. */
+/** The URL of an exec holds its whole command. Headers are read before a token is checked, so only root gets much room. */
+const MAX_HEADER_BYTES = { admin: 1024 * 1024, others: 64 * 1024 };
+/** How many pipelined requests on one connection may be waiting for their token to be checked. */
 const MAX_UNAUTHENTICATED_REQUESTS = 32;
 
-/** Takes each request through authentication, authorization and the limits, to its handler. */
+/** Serves HTTP: passes each request through the filter chain in `#filter`, and then to its handler. */
 export class ApiHandler {
   readonly #options: HandlerOptions;
-  readonly #forRoot = this.#createHttp(MAX_HEADER_BYTES.root);
-  readonly #forOthers = this.#createHttp(MAX_HEADER_BYTES.others);
-  readonly #connections = new Map<Duplex, { authenticate: Authenticator; unnamed: number }>();
+  readonly #adminServer = this.#createServer(MAX_HEADER_BYTES.admin);
+  readonly #tokenServer = this.#createServer(MAX_HEADER_BYTES.others);
+  readonly #connections = new Map<Duplex, { authenticate: Authenticator; unauthenticated: number }>();
   readonly #inFlight = new Set<Promise<void>>();
   readonly #flowControl = new FlowControl();
   readonly #revoker: StreamRevoker;
@@ -39,11 +39,10 @@ export class ApiHandler {
     this.#revoker = new StreamRevoker(options.registry.store);
   }
 
-  /** Without `authenticate`, the peer is root. */
   accept(socket: Duplex, authenticate?: Authenticator): void {
-    this.#connections.set(socket, { authenticate: authenticate ?? (() => ADMIN_USER), unnamed: 0 });
+    this.#connections.set(socket, { authenticate: authenticate ?? (() => ADMIN_USER), unauthenticated: 0 });
     socket.setMaxListeners(0).on('close', () => this.#connections.delete(socket));
-    (authenticate ? this.#forOthers : this.#forRoot).emit('connection', socket);
+    (authenticate ? this.#tokenServer : this.#adminServer).emit('connection', socket);
   }
 
   async close(): Promise<void> {
@@ -51,123 +50,120 @@ export class ApiHandler {
     await Promise.all(this.#inFlight);
   }
 
-  #createHttp(maxHeaderSize: number): HttpServer {
+  #createServer(maxHeaderSize: number): Server {
     return createServer({ maxHeaderSize, keepAliveTimeout: 0 })
-      .on('request', (request, response) => this.#track(this.#respond(request, response)))
+      .on('request', (request, response) => {
+        const handling = this.#respond(request, response).finally(() => this.#inFlight.delete(handling));
+        this.#inFlight.add(handling);
+      })
       .on('upgrade', (request, socket, head) => void this.#upgrade({ request, socket, head }))
       .on('clientError', rejectMalformedRequest);
   }
 
-  #track(handling: Promise<void>): void {
-    this.#inFlight.add(handling);
-    void handling.then(() => this.#inFlight.delete(handling));
-  }
-
   async #respond(request: IncomingMessage, response: ServerResponse): Promise<void> {
-    const { onWarning, registry } = this.#options;
-    const startedAt = performance.now();
-    const count = (code = 200): void =>
-      publishTiming('api', startedAt, { ...metricLabels(request, registry.kinds), code });
+    const recordMetrics = this.#startTimer(request);
     const ended = new AbortController();
     const warnings = new Set<string>();
     const end = (): void => {
       request.socket.off('close', end);
       ended.abort();
     };
-    // A response that is queued behind another on its connection isn't told when that closes.
+    // A pipelined response that waits behind another emits no `close` when its connection closes.
     for (const source of [response, request.socket]) source.on('close', end);
     try {
-      const answer = await this.#route({
-        request,
-        signal: ended.signal,
-        warn: (message) => void warnings.add(message),
-      });
-      const replying = writeReply(response, answer, warnings);
-      if (response.headersSent) count(answer.code);
-      await replying;
+      const reply = await this.#route({ request, signal: ended.signal, warn: (message) => void warnings.add(message) });
+      const written = writeReply(response, reply, warnings);
+      if (response.headersSent) recordMetrics(reply.code ?? 200);
+      await written;
     } catch (error) {
-      const status = errorToStatus(error, ended.signal.aborted ? () => {} : onWarning);
-      // Cutting the connection is the only way left to say that the body is not complete.
+      const status = errorToStatus(error, ended.signal.aborted ? () => {} : this.#options.onWarning);
+      // Once the headers are sent, only closing the connection can show that the body is incomplete.
       if (response.headersSent) return void response.destroy();
-      count(status.code);
+      recordMetrics(status.code ?? 500);
       await writeReply(response, { code: status.code, body: status }, warnings);
     }
   }
 
-  async #route(exchange: Exchange): Promise<Reply> {
-    const { request } = exchange;
-    const { path } = splitUrl(request);
-    const publicReply = request.method === 'GET' ? servePublicPath(path) : undefined;
-    if (publicReply) return publicReply;
-    const context = await this.#filter(exchange, { isUpgrade: false });
-    if (context) return serveResource(context);
-    if (request.method !== 'GET') throw methodNotAllowed();
-    if (path === PODS_HEALTH_PATH && this.#options.pods()) return HEALTHY;
-    if (path === '/metrics' && this.#options.metrics) {
-      const { contentType, text } = await this.#options.metrics.render();
-      return { contentType, stream: async (response) => void response.end(text) };
-    }
-    const issuerReply = serveIssuerDiscovery(path, this.#options.tokens);
-    if (issuerReply) return issuerReply;
-    const [accept, { kinds }] = [request.headers.accept ?? '', this.#options.registry];
-    if (!path.startsWith('/openapi/')) return serveDiscovery(path, accept, kinds);
-    return import('./handlers/openapi.ts').then(({ serveOpenApi: answerOpenApi }) =>
-      answerOpenApi(path, accept, kinds),
-    );
-  }
-
   async #upgrade(upgrade: Upgrade): Promise<void> {
     const { request, socket } = upgrade;
-    const { onWarning, registry } = this.#options;
-    const startedAt = performance.now();
-    const count = (code: number): void =>
-      publishTiming('api', startedAt, { ...metricLabels(request, registry.kinds), verb: 'connect', code });
+    const recordMetrics = this.#startTimer(request, { verb: 'connect' });
     const ended = new AbortController();
     socket.on('error', () => {}).on('close', () => ended.abort());
     try {
       const context = await this.#filter({ request, signal: ended.signal, warn: () => {} }, { isUpgrade: true });
       if (!context) throw pathNotFound();
       const connector = await connectResource(context);
-      count(101);
-      await connector(upgrade).catch(onWarning);
+      recordMetrics(101);
+      await connector(upgrade).catch(this.#options.onWarning);
     } catch (error) {
-      const status = errorToStatus(error, onWarning);
-      count(status.code ?? 500);
+      const status = errorToStatus(error, this.#options.onWarning);
+      recordMetrics(status.code ?? 500);
       rejectUpgrade(upgrade, status.code ?? 500, status);
     }
   }
 
-  /** Throws unless the request may go on. Returns nothing for one that names no resource. */
-  async #filter(exchange: Exchange, { isUpgrade }: { isUpgrade: boolean }): Promise<RequestContext | undefined> {
-    const { request, signal } = exchange;
+  async #route(raw: RawRequest): Promise<Reply> {
+    const { method, headers } = raw.request;
+    const { registry, tokens, metrics, pods } = this.#options;
+    const { path } = splitUrl(raw.request);
+    const publicReply = method === 'GET' && servePublicPath(path);
+    if (publicReply) return publicReply;
+    const context = await this.#filter(raw, { isUpgrade: false });
+    if (context) return serveResource(context);
+
+    if (method !== 'GET') throw methodNotAllowed();
+    if (path === PODS_HEALTH_PATH && pods()) return HEALTHY;
+    if (path === '/metrics' && metrics) return metrics.render().then((page) => rawReply(page.contentType, page.text));
+    if (path.startsWith('/openapi/')) {
+      const { serveOpenApi } = await import('./handlers/openapi.ts');
+      return serveOpenApi(path, headers.accept ?? '', registry.kinds);
+    }
+    return serveIssuerDiscovery(path, tokens) ?? serveDiscovery(path, headers.accept ?? '', registry.kinds);
+  }
+
+  /**
+   * The filter chain: authentication, the rate limit, impersonation, authorization and the concurrency limit. Throws if
+   * any of them rejects the request. Returns `undefined` if the request may proceed but its path names no resource.
+   */
+  async #filter(raw: RawRequest, { isUpgrade }: { isUpgrade: boolean }): Promise<RequestContext | undefined> {
+    const { request, signal } = raw;
     const { rbac } = this.#options;
     const requester = await this.#authenticate(request);
-    if (!requester || signal.aborted) throw statusError(401, 'Unauthorized', 'Unauthorized');
+    if (!requester || signal.aborted) throw unauthorized();
     this.#flowControl.rateLimit(requester);
-    const { path, parameters, route: info, verb } = parseRequest(request);
-    const action = info ? toAttributes(info, verb, parameters) : { path };
-    // A WebSocket begins with a GET, yet the right to read must not be enough to run a command.
-    const requiredVerb = isUpgrade ? 'create' : verb;
-    const authorizeRequest = (): UserInfo => {
-      if (requester.isRevoked?.()) throw statusError(401, 'Unauthorized', 'Unauthorized');
+
+    const { path, query } = splitUrl(request);
+    const info = parseRequestInfo(request);
+    const attributes = info ? toAttributes(info, query) : { path, verb: request.method?.toLowerCase() ?? '' };
+    // A WebSocket starts with a GET, but the permission to read must not be enough to run a command.
+    const verb = isUpgrade ? 'create' : attributes.verb;
+    const authorize = (): UserInfo => {
+      if (requester.isRevoked?.()) throw unauthorized();
       const user = impersonatedUser(rbac, requester, request);
-      assertAuthorized(rbac, { ...action, user, verb: requiredVerb });
+      assertAuthorized(rbac, { ...attributes, user, verb });
       return user;
     };
-    const user = authorizeRequest();
+    const user = authorize();
+
     const isStream = isUpgrade || verb === 'watch' || info?.subresource === 'log';
     this.#flowControl.acquire(requester, isStream ? 'streams' : 'requests', signal);
     if (isStream && user !== ADMIN_USER && !user.isDaemon)
-      this.#revoker.track({ check: authorizeRequest, close: () => request.socket.destroy() }, signal);
-    const demand = (right: string): void => assertAuthorized(rbac, { ...action, user, verb: right });
-    return info && { ...this.#options, ...exchange, info, verb, parameters, user, assertAllowed: demand };
+      this.#revoker.track({ authorize, close: () => request.socket.destroy() }, signal);
+    const assertAllowed = (other: string): void => assertAuthorized(rbac, { ...attributes, user, verb: other });
+    return info && { ...this.#options, ...raw, ...info, query, user, assertAllowed };
   }
 
   #authenticate(request: IncomingMessage): ReturnType<Authenticator> {
     const connection = this.#connections.get(request.socket);
     const requester = connection?.authenticate(request);
     if (!connection || !(requester instanceof Promise)) return requester;
-    if (++connection.unnamed > MAX_UNAUTHENTICATED_REQUESTS) request.socket.destroy();
-    return requester.finally(() => connection.unnamed--);
+    if (++connection.unauthenticated > MAX_UNAUTHENTICATED_REQUESTS) request.socket.destroy();
+    return requester.finally(() => connection.unauthenticated--);
+  }
+
+  /** Returns a function that records the request's duration and status code in the metrics. */
+  #startTimer(request: IncomingMessage, labels?: { verb: string }): (code: number) => void {
+    const [startedAt, { kinds }] = [performance.now(), this.#options.registry];
+    return (code) => publishTiming('api', startedAt, { ...metricLabels(request, kinds), ...labels, code });
   }
 }

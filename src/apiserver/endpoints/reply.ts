@@ -1,3 +1,4 @@
+// Writes a handler's reply, or an error, as an HTTP response.
 import type { ServerResponse } from 'node:http';
 import type { Duplex } from 'node:stream';
 import { errorMessage, hasCode } from '../../base/errors.ts';
@@ -7,34 +8,33 @@ import type { Status } from '../../kube/types/meta.ts';
 import { statusError } from '../errors.ts';
 import type { Reply } from './request/context.ts';
 
-/** Clients refuse an answer whose headers are large: Node.js past 16 KiB. */
+/** Clients reject a response with large headers. The limit in Node.js is 16 KiB. */
 const MAX_WARNINGS_BYTES = 8 * 1024;
 const MAX_WARNING_LENGTH = 512;
 const LINGER_MS = 1000;
 
-export async function writeReply(
-  response: ServerResponse,
-  answer: Reply,
-  warnings: ReadonlySet<string>,
-): Promise<void> {
-  const { code = 200, contentType = 'application/json' } = answer;
+export async function writeReply(response: ServerResponse, reply: Reply, warnings: Set<string>): Promise<void> {
+  const { code = 200, contentType = 'application/json' } = reply;
   const headers = {
     'Content-Type': contentType,
     'Cache-Control': 'no-cache, private',
     Warning: warningHeaders(warnings),
   };
-  if ('stream' in answer) {
+  if ('stream' in reply) {
     response.writeHead(code, headers).flushHeaders();
-    return answer.stream(response);
+    return reply.stream(response);
   }
-  const body = Buffer.from(`${stringifyJson(answer.body)}\n`);
-  const retryAfter = code === 429 && (answer.body as Status).details?.retryAfterSeconds;
+  const body = Buffer.from(`${stringifyJson(reply.body)}\n`);
+  const retryAfter = code === 429 && (reply.body as Status).details?.retryAfterSeconds;
   response
     .writeHead(code, { ...headers, 'Content-Length': body.length, ...(retryAfter && { 'Retry-After': retryAfter }) })
     .end(body);
 }
 
-/** Answers what is not HTTP, or has too many headers. Node.js would close a TLS connection before its answer has left. */
+/**
+ * Responds to malformed HTTP or oversized headers. By default, Node.js closes a TLS connection before the response is
+ * sent.
+ */
 export function rejectMalformedRequest({ code }: NodeJS.ErrnoException, socket: Duplex): void {
   if (socket.writableEnded) return;
   const status = code === 'HPE_HEADER_OVERFLOW' ? '431 Request Header Fields Too Large' : '400 Bad Request';
@@ -42,7 +42,7 @@ export function rejectMalformedRequest({ code }: NodeJS.ErrnoException, socket: 
   setTimeout(() => socket.destroy(), LINGER_MS).unref();
 }
 
-/** The Status that a client gets for a failure. `onWarning` hears of those that the server didn't mean. */
+/** Converts an error to the Status for the client. An unexpected error becomes a 500, and is also logged. */
 export function errorToStatus(error: unknown, onWarning: (error: unknown) => void): Status {
   if (error instanceof StatusError) return error.status;
   if (hasCode(error, 'unavailable')) return statusError(503, 'ServiceUnavailable', errorMessage(error)).status;
@@ -50,7 +50,7 @@ export function errorToStatus(error: unknown, onWarning: (error: unknown) => voi
   return statusError(500, 'InternalError', `Internal error occurred: ${errorMessage(error)}`).status;
 }
 
-/** A header holds bytes, which Node.js takes as Latin-1, and no control characters. */
+/** Formats warnings as headers. A header can't hold control characters, and Node.js writes its text as Latin-1. */
 function warningHeaders(warnings: ReadonlySet<string>): string[] {
   const headers: string[] = [];
   let bytes = 0;

@@ -1,4 +1,5 @@
-// Passes a request through the plugins that `plugins.ts` lists: each one's mutating phase, then each one's validating phase.
+// Runs a request through the plugins that admission/plugins.ts lists: first the mutating phase, then the validating
+// phase.
 import { formatFieldErrors } from '../../kube/machinery/field.ts';
 import type { Resource } from '../../kube/machinery/schema/schema.ts';
 import type { KubeObject } from '../../kube/types/meta.ts';
@@ -10,13 +11,15 @@ import { decodeObject } from './strategies/custom-resource.ts';
 /** The type of a request's object. */
 export type ObjectType = Pick<Resource, 'apiVersion' | 'kind' | 'schema'>;
 
-/** What an `Operation` leaves open about its request. */
-type AdmissionAttributes<T> = Pick<AdmissionRequest, 'operation' | 'old'> & { readonly object: T };
+/** The fields of an AdmissionRequest that its Operation doesn't have. */
+type Attributes<T = KubeObject | undefined> = Pick<AdmissionRequest, 'operation' | 'old'> & { readonly object: T };
 
-/** The mutating phase. What a plugin adds gets its defaults too. Returns the same object if no plugin changes it. */
+/**
+ * Runs the mutating phase, and applies defaults to what plugins add. Returns the same object if no plugin changes it.
+ */
 export async function mutate<T extends KubeObject | undefined>(
   operation: Operation,
-  attributes: AdmissionAttributes<T>,
+  attributes: Attributes<T>,
   type: ObjectType = operation.kind,
 ): Promise<T> {
   let request = { ...operation, ...attributes };
@@ -35,41 +38,41 @@ export async function mutate<T extends KubeObject | undefined>(
 }
 
 function decodeMutated(mutated: KubeObject, type: ObjectType): KubeObject {
-  // Later plugins know an object by these two, so a Pod under another kind would escape Pod Security.
+  // Later plugins match on these two fields, so a Pod under another kind would evade Pod Security.
   if (mutated.apiVersion !== type.apiVersion || mutated.kind !== type.kind)
     throw badRequest("admission may not change an object's apiVersion or kind");
-  const { object, errors: faults } = decodeObject(mutated, type);
-  if (faults.length > 0) throw badRequest(`admission made the object unreadable: ${formatFieldErrors(faults)}`);
+  const { object, errors } = decodeObject(mutated, type);
+  if (errors.length > 0) throw badRequest(`admission made the object unreadable: ${formatFieldErrors(errors)}`);
   return object;
 }
 
-/** The validating phase. Returns the request, for `afterCommit`. */
-export async function validate(
-  operation: Operation,
-  attributes: AdmissionAttributes<KubeObject | undefined>,
-): Promise<AdmissionRequest> {
+/** Runs the validating phase, and returns the request to pass to `afterCommit`. */
+export async function validate(operation: Operation, attributes: Attributes): Promise<AdmissionRequest> {
   const request = { ...operation, ...attributes };
   for (const plugin of operation.registry.admission) if (plugin.validate) await plugin.validate(request);
   return request;
 }
 
-/** Both phases, for a request whose object isn't stored, such as an Eviction. Returns the request as mutated. */
+/**
+ * Runs both phases for an object that isn't stored, such as an Eviction. Returns the request with the mutated object.
+ */
 export async function admit<T extends KubeObject>(
   operation: Operation,
-  attributes: AdmissionAttributes<T>,
+  action: 'CREATE' | 'CONNECT',
+  sent: T,
   type: ObjectType,
 ): Promise<AdmissionRequest & { object: T }> {
-  const object = await mutate(operation, attributes, type);
-  return (await validate(operation, { ...attributes, object })) as AdmissionRequest & { object: T };
+  const object = await mutate(operation, { operation: action, object: sent }, type);
+  return (await validate(operation, { operation: action, object })) as AdmissionRequest & { object: T };
 }
 
-/** Tells the plugins that a request has been carried out. */
+/** Runs the plugins' `afterCommit` hooks for a request that has been carried out. */
 export async function afterCommit({ registry, dryRun }: Operation, request?: AdmissionRequest): Promise<void> {
   if (!request || dryRun) return;
   for (const plugin of registry.admission) if (plugin.afterCommit) await plugin.afterCommit(request);
 }
 
-/** For a write that is part of a request which has been admitted already. Only `afterCommit` hears of it. */
+/** Marks a write as part of a request that has been admitted already. Only the `afterCommit` hooks see the write. */
 export function alreadyAdmitted(operation: Operation): Operation {
   const { registry } = operation;
   const admission = registry.admission.map((plugin) => ({ afterCommit: plugin.afterCommit?.bind(plugin) }));

@@ -1,55 +1,67 @@
-// Optimistic concurrency. A write is worked out and admitted with no lock held. It is stored only if its object is still
-// the one that it started from, and otherwise starts again.
-import { Field, type FieldError } from '../../kube/machinery/field.ts';
+// Optimistic concurrency. A write is computed and admitted with no lock held, and is stored only if what it was based
+// on is unchanged. The `if...` functions check that under a lock, and return `undefined` to make the write start again.
+import { copyJson } from '../../base/json.ts';
+import type { Decoded } from '../../kube/machinery/decode/decode.ts';
+import { Field } from '../../kube/machinery/field.ts';
 import type { KubeObject } from '../../kube/types/meta.ts';
-import { crdKey, CRDS, namespaceKey } from '../../kube/types/object-key.ts';
-import { conflict, forbidden, notFound, pathNotFound } from '../errors.ts';
+import { crdKey, CRDS, namespaceKey, storageKey } from '../../kube/types/object-key.ts';
+import { conflict, forbidden, notFound, objectModified, pathNotFound } from '../errors.ts';
 import type { Entry } from '../storage/history.ts';
 import type { Store, Transaction } from '../storage/store.ts';
-import { keyOf, type Operation, withoutUndefined } from './operation.ts';
-
-export const OPTIMISTIC_LOCK_MESSAGE =
-  'the object has been modified; please apply your changes to the latest version and try again';
+import { afterCommit } from './admission-chain.ts';
+import type { AdmissionRequest } from './admission-plugin.ts';
+import { objectKey, type Operation } from './operation.ts';
 
 const MAX_ATTEMPTS = 100;
 
-/** Runs `attempt` until it returns something, which it doesn't when another writer has come first. */
-export async function retryOnConflict<T>(operation: Operation, attempt: () => Promise<T | undefined>): Promise<T> {
-  const { registry, kind, name } = operation;
-  const first = await attempt();
-  if (first !== undefined) return first;
-  // The losers retry one at a time. All at once, n writers of an object would take n² attempts. No object has this key.
-  return registry.store.transact({ ...keyOf(operation), name: `${name}/retry` }, async () => {
-    for (let attempts = 1; attempts < MAX_ATTEMPTS; attempts++) {
-      const result = await attempt();
-      if (result !== undefined) return result;
-    }
-    throw conflict(kind, name, OPTIMISTIC_LOCK_MESSAGE);
-  });
+/** The result of one attempt at a write. */
+export interface Committed {
+  readonly object: KubeObject;
+  /** The request for the plugins' `afterCommit`. Left out if the write had no effect. */
+  readonly admitted?: AdmissionRequest;
 }
 
-/** The stored object, once the writes of it that are on their way to the disk have arrived. */
+/** Runs `attempt`, which returns `undefined` if it lost to another writer, until it succeeds. Then runs `afterCommit`. */
+export async function runWrite<T extends Committed>(
+  operation: Operation,
+  attempt: () => Promise<T | undefined>,
+): Promise<T> {
+  const retry = async (): Promise<T> => {
+    for (let attempts = 1; attempts < MAX_ATTEMPTS; attempts++) {
+      const result = await attempt();
+      if (result) return result;
+    }
+    throw objectModified(operation.kind, operation.name);
+  };
+  // Retries run one at a time. Otherwise, n concurrent writers of one object would need n² attempts.
+  const lock = `retries of ${storageKey(objectKey(operation))}`;
+  const result = (await attempt()) ?? (await operation.registry.store.withLock(lock, retry));
+  await afterCommit(operation, result.admitted);
+  return result;
+}
+
+/** Returns the stored object, after any write of it that is still being synced to disk. */
 export function getLatest(operation: Operation): Promise<KubeObject> {
-  return operation.registry.store.transact(keyOf(operation), async ({ current }) => {
+  return operation.registry.store.transact(objectKey(operation), async ({ current }) => {
     if (!current) throw notFound(operation.kind, operation.name);
     return current;
   });
 }
 
-/** Runs `write` under the object's lock, or returns nothing if `expected` is no longer what is stored. */
+/** Runs `write` under the object's lock, if `expected` is still the stored object. */
 export function ifUnchanged<T>(
   operation: Operation,
   expected: KubeObject,
   write: (transaction: Transaction) => Promise<T>,
 ): Promise<T | undefined> {
-  return operation.registry.store.transact(keyOf(operation), async (transaction) =>
+  return operation.registry.store.transact(objectKey(operation), async (transaction) =>
     transaction.current === expected ? write(transaction) : undefined,
   );
 }
 
 /**
- * Runs `write`, or returns nothing if another object has taken what `allocated` gave this one, such as an address.
- * The writes of such a kind run one at a time.
+ * Runs `write`, if no other object has taken what `allocate` gave this one. The writes of such a kind run one at a
+ * time.
  */
 export function ifStillUnallocated<T>(
   operation: Operation,
@@ -58,40 +70,33 @@ export function ifStillUnallocated<T>(
 ): Promise<T | undefined> {
   const { registry, kind } = operation;
   if (!kind.strategy.allocate) return write();
-  // No object has this key.
-  return registry.store.transact({ resource: kind.name, namespace: '/', name: '' }, async () =>
-    allocate(operation, object, old).faults.length === 0 ? write() : undefined,
+  return registry.store.withLock(`allocations of ${kind.name}`, async () =>
+    allocate(operation, object, old).errors.length === 0 ? write() : undefined,
   );
 }
 
-export function allocate(
-  operation: Operation,
-  sent: KubeObject,
-  old?: KubeObject,
-): { object: KubeObject; faults: FieldError[] } {
+/** Returns a copy of the object with the values that its strategy allocates, such as a Service's cluster IP. */
+export function allocate(operation: Operation, sent: KubeObject, old?: KubeObject): Decoded {
   const { registry, kind, namespace, name } = operation;
-  if (!kind.strategy.allocate) return { object: sent, faults: [] };
-  const others = registry.store
-    .entries(kind.name)
-    .map(({ object }) => object)
-    .filter(({ metadata }) => metadata?.name !== name || (metadata.namespace ?? '') !== namespace);
+  if (!kind.strategy.allocate) return { object: sent, errors: [] };
+  const entries = registry.store.entries(kind.name);
+  const others = entries.flatMap(({ key, object }) => (key.name === name && key.namespace === namespace ? [] : object));
   const field = new Field(structuredClone(sent));
   kind.strategy.allocate(field, others, old);
-  return { object: withoutUndefined(field.value), faults: field.errors };
+  return { object: copyJson(field.value), errors: field.errors };
 }
 
-// A precondition that Kubernetes lacks: delete this Namespace or CRD only if nothing in it has been created or changed
-// since a revision. `lxpod run` needs it, so that an object which is created as the run ends is refused or else kept.
-
-/** A write that is on its way to the disk, and so doesn't show in the store yet. */
+/** A write that is still being synced to disk, and that the store therefore doesn't show yet. */
 interface PendingWrite {
   readonly namespace: string;
   readonly done: Promise<unknown>;
 }
 
-const inFlight = new WeakMap<Store, Record<'creations' | 'deletions', Set<PendingWrite>>>();
+type PendingWrites = Record<'creations' | 'deletions', Set<PendingWrite>>;
 
-function pendingWrites(store: Store): Record<'creations' | 'deletions', Set<PendingWrite>> {
+const inFlight = new WeakMap<Store, PendingWrites>();
+
+function pendingWrites(store: Store): PendingWrites {
   const writes = inFlight.get(store) ?? { creations: new Set(), deletions: new Set() };
   inFlight.set(store, writes);
   return writes;
@@ -103,7 +108,7 @@ function track<T>(writes: Set<PendingWrite>, namespace: string, done: Promise<T>
   return done.finally(() => writes.delete(write));
 }
 
-/** Runs a creation's write, or returns nothing if its Namespace is no longer `admitted`, the one that admission saw. */
+/** Runs a creation's write, if its Namespace is still the version that admission saw. */
 export async function ifNamespaceUnchanged<T>(
   { registry: { store }, namespace }: Operation,
   admitted: Entry | undefined,
@@ -116,7 +121,12 @@ export async function ifNamespaceUnchanged<T>(
   return track(creations, namespace, write());
 }
 
-/** Runs a deletion's write, or throws a conflict. The caller has the object's lock, which keeps a CRD's creations out. */
+/**
+ * Runs the deletion of a Namespace or a CRD, but throws a conflict if any object in it is newer than the revision
+ * `since`. Kubernetes has no such precondition. With it, an object that is created just as `lxpod run` cleans up is
+ * either rejected or kept. The caller holds the lock of the object being deleted, which for a CRD also blocks
+ * creations.
+ */
 export function ifContentsUnchanged<T>(operation: Operation, since: number, write: () => Promise<T>): Promise<T> {
   const { registry, kind, name } = operation;
   const { creations, deletions } = pendingWrites(registry.store);
@@ -130,7 +140,7 @@ export function ifContentsUnchanged<T>(operation: Operation, since: number, writ
   return isNamespace ? track(deletions, name, write()) : write();
 }
 
-/** Runs a creation. That of a custom object holds its CRD, so that the object can't outlive its kind. */
+/** Runs a creation. For a custom resource it holds the CRD's lock, so that the object can't outlive its CRD. */
 export function withCrdLock<T>({ registry, kind, name }: Operation, create: () => Promise<T>): Promise<T> {
   if (registry.kinds.isBuiltIn(kind.name)) return create();
   return registry.store.transact(crdKey(kind.name), async ({ current }) => {

@@ -2,60 +2,36 @@ import { BUILT_IN_RESOURCES } from '../../kube/machinery/schema/catalog.ts';
 import type { Resource } from '../../kube/machinery/schema/schema.ts';
 import { resourceName } from '../errors.ts';
 import { CONVERSIONS } from './strategies/conversions.ts';
-import { EVENT } from './strategies/event.ts';
-import { INGRESS, INGRESS_CLASS } from './strategies/ingress.ts';
-import { NAMESPACE } from './strategies/namespace.ts';
-import { NODE } from './strategies/node.ts';
-import { POD } from './strategies/pod.ts';
-import { ENDPOINT_SLICE, ENDPOINTS, SERVICE } from './strategies/service.ts';
-import { BINDING, BUDGET, CONFIG_MAP, LEASE, ROLE, SECRET, SERVICE_ACCOUNT } from './strategies/simple.ts';
-import { PERSISTENT_VOLUME_CLAIM, PERSISTENT_VOLUME, STORAGE_CLASS } from './strategies/storage.ts';
+import { CORE_STRATEGIES } from './strategies/core.ts';
+import { NETWORK_STRATEGIES } from './strategies/network.ts';
+import { STORAGE_STRATEGIES } from './strategies/storage.ts';
 import type { Strategy } from './strategies/strategy.ts';
-import { WORKLOADS } from './strategies/workloads.ts';
+import { WORKLOAD_STRATEGIES } from './strategies/workloads.ts';
 
-/** A kind that the API stores. */
+/** One version of a kind that the API serves, with its strategy. It corresponds to a REST storage in kube-apiserver. */
 export interface Kind extends Resource {
-  /** Its name in the store, the same for every version, such as `deployments.apps`. */
+  /** The resource's name in the store, such as `deployments.apps`. It is the same for every version. */
   readonly name: string;
   readonly listKind?: string;
   readonly strategy: Strategy;
 }
 
-/** The kinds that have their effect. Any other is only stored, and says so. */
-const STRATEGIES: Readonly<Record<string, Strategy>> = {
-  'clusterrolebindings.rbac.authorization.k8s.io': BINDING,
-  'clusterroles.rbac.authorization.k8s.io': ROLE,
-  configmaps: CONFIG_MAP,
-  endpoints: ENDPOINTS,
-  'endpointslices.discovery.k8s.io': ENDPOINT_SLICE,
-  events: EVENT,
-  'ingressclasses.networking.k8s.io': INGRESS_CLASS,
-  'ingresses.networking.k8s.io': INGRESS,
-  'leases.coordination.k8s.io': LEASE,
-  namespaces: NAMESPACE,
-  nodes: NODE,
-  persistentvolumeclaims: PERSISTENT_VOLUME_CLAIM,
-  persistentvolumes: PERSISTENT_VOLUME,
-  'poddisruptionbudgets.policy': BUDGET,
-  pods: POD,
-  'rolebindings.rbac.authorization.k8s.io': BINDING,
-  'roles.rbac.authorization.k8s.io': ROLE,
-  secrets: SECRET,
-  serviceaccounts: SERVICE_ACCOUNT,
-  services: SERVICE,
-  'storageclasses.storage.k8s.io': STORAGE_CLASS,
-  ...WORKLOADS,
-};
+/** The built-in kinds that lxpod implements, by resource. Objects of any other are only stored, with a warning. */
+const STRATEGIES = { ...CORE_STRATEGIES, ...NETWORK_STRATEGIES, ...STORAGE_STRATEGIES, ...WORKLOAD_STRATEGIES };
 
 function storeOnlyStrategy({ kind }: Resource): Strategy {
   return { warnings: () => [`${kind} objects are stored, but have no effect here`] };
 }
 
-/** The kinds that the API serves. */
+export function toKind(resource: Resource, strategy: Strategy = {}): Kind {
+  return { ...resource, name: resourceName(resource), strategy };
+}
+
+/** The kinds that the API serves. They change while it runs, as CRDs are created and deleted. */
 export class Kinds {
   /** By API version and plural. */
   readonly #kinds = new Map<string, Kind>();
-  /** By name, the storage version of each kind that a CRD defines. It is there even while no version is served. */
+  /** The storage version of each CRD's kind, by name. It is present even if the CRD serves no version. */
   readonly #custom = new Map<string, Kind>();
   readonly #builtIn = new Set<string>();
 
@@ -63,34 +39,26 @@ export class Kinds {
     for (const resource of BUILT_IN_RESOURCES) {
       if (resource.verbs.includes('watch') && !CONVERSIONS[resource.apiVersion]) this.add(resource);
     }
-    // These come last, so that `named` finds the version that is stored.
+    // Converted versions come last, so that `byName` finds the version that is stored.
     for (const resource of BUILT_IN_RESOURCES) {
       const conversion = CONVERSIONS[resource.apiVersion];
       if (!conversion) continue;
       const strategy = { ...this.byName(conversion.storedAs)?.strategy, ...conversion };
-      this.#kinds.set(`${resource.apiVersion} ${resource.plural}`, {
-        ...resource,
-        name: conversion.storedAs,
-        strategy,
-      });
+      this.#serve({ ...resource, name: conversion.storedAs, strategy });
       this.#builtIn.add(resourceName(resource));
     }
   }
 
   add(resource: Resource, strategy = STRATEGIES[resourceName(resource)] ?? storeOnlyStrategy(resource)): void {
     this.#builtIn.add(resourceName(resource));
-    this.#kinds.set(`${resource.apiVersion} ${resource.plural}`, {
-      ...resource,
-      name: resourceName(resource),
-      strategy,
-    });
+    this.#serve(toKind(resource, strategy));
   }
 
-  /** Serves a CRD's kind in these versions, and no others. */
+  /** Serves a CRD's kind in exactly these versions. */
   addCustom(stored: Kind, served: readonly Kind[]): void {
     this.removeCustom(stored.name);
     this.#custom.set(stored.name, stored);
-    for (const kind of served) this.#kinds.set(`${kind.apiVersion} ${kind.plural}`, kind);
+    for (const kind of served) this.#serve(kind);
   }
 
   removeCustom(name: string): void {
@@ -114,9 +82,13 @@ export class Kinds {
     return this.#custom.get(name) ?? this.all().find((kind) => kind.name === name);
   }
 
-  /** The kind that an owner reference means, whichever version it names. */
+  /** Finds the kind of an owner reference, whichever version the reference names. */
   byOwnerReference(owner: { apiVersion: string; kind: string }): Kind | undefined {
     const [, ownerGroup = ''] = owner.apiVersion.split('/').reverse();
     return this.all().find(({ group, kind }) => group === ownerGroup && kind === owner.kind);
+  }
+
+  #serve(kind: Kind): void {
+    this.#kinds.set(`${kind.apiVersion} ${kind.plural}`, kind);
   }
 }

@@ -1,3 +1,4 @@
+// Maintains `metadata.managedFields` for writes other than an apply.
 import { errorMessage } from '../../base/errors.ts';
 import { hasReason } from '../../client/status-error.ts';
 import {
@@ -6,37 +7,32 @@ import {
   parseManagedFields,
 } from '../../kube/machinery/managed-fields/entries.ts';
 import { recordUpdate, type WriteContext } from '../../kube/machinery/managed-fields/field-manager.ts';
-import { type KubeObject, timestamp, withoutManagedFields } from '../../kube/types/meta.ts';
-import { keyOf, type Operation } from './operation.ts';
+import { type KubeObject, timestamp, withMetadata, withoutManagedFields } from '../../kube/types/meta.ts';
+import { objectKey, type Operation } from './operation.ts';
 
-/** For what the API writes by itself. */
+type Entries = readonly ManagedFieldsEntry[];
+export type WithStatus = KubeObject & { status?: unknown };
+
+/** The field manager of the writes that the API server and its loopback client make. */
 const API_SERVER_MANAGER = 'lxpod-api';
 
 export function writerOf({ kind, manager = API_SERVER_MANAGER, subresource }: Operation): WriteContext {
   return { resource: kind, manager, subresource, time: timestamp() };
 }
 
-/** Who owns what once `sent` is stored. What admission or the server adds afterwards belongs to nobody. */
-export function updatedManagedFields(
-  operation: Operation,
-  sent: KubeObject,
-  old?: KubeObject,
-): readonly ManagedFieldsEntry[] {
-  const { subresource, hasManagedFields: hasManagedFields } = operation;
+/** The `managedFields` after `sent` is stored. Fields that admission or the server adds later have no manager. */
+export function updatedManagedFields(operation: Operation, sent: KubeObject, old?: KubeObject): Entries {
+  const { subresource, hasManagedFields } = operation;
   if (hasManagedFields) return getManagedFields(sent);
   const entries = (subresource ? undefined : sentEntries(operation, sent, old)) ?? getManagedFields(old ?? {});
-  // The record of an object that has none would be wrong from the start. Its first apply makes one.
+  // If the stored object has no entries, new ones would be incomplete. Its first apply creates them.
   if (old && entries.length === 0) return entries;
   const object = old && subresource ? mergeSubresource(operation, sent, old) : sent;
   return recordUpdate(writerOf(operation), { object, old, entries });
 }
 
-/** A client that knows nothing of the entries leaves them out, and must not lose them by that. */
-function sentEntries(
-  { warn }: Operation,
-  sent: KubeObject,
-  old: KubeObject | undefined,
-): ManagedFieldsEntry[] | undefined {
+/** Returns the entries that the client has set, if any. A client that leaves them out keeps the stored ones. */
+function sentEntries({ warn }: Operation, sent: KubeObject, old?: KubeObject): Entries | undefined {
   const written = sent.metadata?.managedFields;
   if (!written || written === old?.metadata?.managedFields) return undefined;
   try {
@@ -48,23 +44,23 @@ function sentEntries(
   }
 }
 
-export type WithStatus = KubeObject & { status?: unknown };
-
-/** The stored object with the part of `sent` that a write to a subresource changes. */
-export function mergeSubresource(
-  { kind: { strategy }, subresource = '' }: Operation,
-  sent: WithStatus,
-  old: WithStatus,
-): WithStatus {
-  if (subresource !== 'status') return strategy.subresources?.[subresource]?.(old, sent) ?? old;
-  const { annotations } = (strategy.generationCountsAnnotations ? sent : old).metadata ?? {};
-  return { ...old, metadata: { ...old.metadata, annotations }, status: sent.status };
+/** Returns `old` with those fields of `sent` that the operation's subresource may change. */
+export function mergeSubresource(operation: Operation, sent: WithStatus, old: WithStatus): WithStatus {
+  const { kind, subresource = '' } = operation;
+  const { scaling, subresources, generationCountsAnnotations } = kind.strategy;
+  if (subresource === 'scale' && scaling) return scaling.withReplicas(old, scaling.getScale(sent).specReplicas);
+  if (subresource !== 'status') return subresources?.[subresource]?.(old, sent) ?? old;
+  const { annotations } = (generationCountsAnnotations ? sent : old).metadata ?? {};
+  return { ...withMetadata(old, { annotations }), status: sent.status };
 }
 
-/** An object as the store takes it. Throws if there is no room, unless it fits without a record that it can spare. */
+/**
+ * Converts an object to its storage version. If it is too large, it drops `managedFields` where it may, and otherwise
+ * throws.
+ */
 export function toStorageObject(operation: Operation, written: KubeObject): KubeObject {
-  const { registry, kind, hasManagedFields: hasManagedFields, warn } = operation;
-  const key = keyOf(operation);
+  const { registry, kind, hasManagedFields, warn } = operation;
+  const key = objectKey(operation);
   const object = kind.strategy.toStorage?.(written, registry.store.get(key)?.object) ?? written;
   try {
     registry.store.checkSize(key, object);

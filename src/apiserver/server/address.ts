@@ -1,20 +1,16 @@
-// Where the TLS endpoint listens, which the daemon notes for `lxpod kubeconfig`.
+// The address of the external TLS endpoint. The daemon records it in a file for `lxpod kubeconfig`.
 import { join } from 'node:path';
 import type { Paths } from '../../base/host/paths.ts';
+import type { HostPort } from '../../base/net.ts';
 import { readRecord, writeRecord } from '../../base/state/record.ts';
 
-export interface Address {
-  readonly host: string;
-  readonly port: number;
-}
-
-export interface RecordedAddress extends Address {
-  /** Whether the port stands in for the default one, and so lasts only as long as the daemon. */
+export interface RecordedAddress extends HostPort {
+  /** True if the default port was in use. The port then changes when the daemon restarts. */
   readonly isStandIn: boolean;
 }
 
-/** Clear of the ports of kube-apiserver, k3s, MicroK8s, the engines and their kin, and of node ports. */
-export const DEFAULT_ADDRESS: Address = { host: '127.0.0.1', port: 26443 };
+/** The port avoids those of kube-apiserver, k3s, MicroK8s, LXD and Incus, and the range of node ports. */
+export const DEFAULT_ADDRESS: HostPort = { host: '127.0.0.1', port: 26443 };
 
 const FORMAT = 1;
 

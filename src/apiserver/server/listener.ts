@@ -1,27 +1,30 @@
 import { once } from 'node:events';
 import { type AddressInfo, createServer, type Server, type Socket } from 'node:net';
 import { createServer as createTlsServer, type TlsOptions, type TLSSocket } from 'node:tls';
-
-import type { Address } from './address.ts';
+import type { HostPort } from '../../base/net.ts';
 import type { ApiServer } from './server.ts';
+
+/** How many connections may be unauthenticated at once, and for how long each. */
+export const UNAUTHENTICATED_CONNECTIONS = { count: 256, lifeMs: 30_000 };
+const MAX_ACCOUNT_CONNECTIONS = 512;
 
 export interface ListenerOptions {
   readonly api: Pick<ApiServer, 'accept' | 'authenticateToken'>;
-  readonly address: Address;
-  /** With a `ca`, whoever has a certificate from it is root. It is called when the first client comes. */
+  readonly address: HostPort;
+  /** Called when the first client connects. If it returns a `ca`, a client certificate from that authority is root. */
   readonly certificates: () => Promise<Pick<TlsOptions, 'ca' | 'cert' | 'key'>>;
   readonly onWarning: (error: unknown) => void;
 }
 
-export interface Listener extends Address {
+export interface Listener extends HostPort {
   close(): Promise<void>;
 }
 
-/** Serves the API over TLS, to whoever has root's certificate or an account's token. */
+/** Serves the API over TLS, to clients with the admin certificate or a ServiceAccount token. */
 export async function listenTls({ api, address, certificates, onWarning }: ListenerOptions): Promise<Listener> {
   const connections = new ConnectionLimiter();
   const serve = (socket: TLSSocket): void => {
-    // A resumed session that never had a certificate counts as authorized, so that alone is not enough.
+    // Node.js reports a resumed session as `authorized` even if it never had a certificate, so both must be checked.
     if (socket.authorized && socket.getPeerX509Certificate()) {
       connections.markAuthenticated(socket);
       return api.accept(socket);
@@ -35,9 +38,9 @@ export async function listenTls({ api, address, certificates, onWarning }: Liste
   };
   let tls: Promise<Server> | undefined;
   const startTls = async (): Promise<Server> => {
-    const own = await certificates();
-    const policy = { minVersion: 'TLSv1.2', requestCert: own.ca !== undefined, rejectUnauthorized: false } as const;
-    return createTlsServer({ ...own, ...policy, ALPNProtocols: ['http/1.1'] }, serve);
+    const keys = await certificates();
+    const policy = { minVersion: 'TLSv1.2', requestCert: keys.ca !== undefined, rejectUnauthorized: false } as const;
+    return createTlsServer({ ...keys, ...policy, ALPNProtocols: ['http/1.1'] }, serve);
   };
 
   const listener = createServer({ pauseOnConnect: true, noDelay: true, keepAlive: true }, (socket) => {
@@ -64,40 +67,35 @@ export async function listenTls({ api, address, certificates, onWarning }: Liste
   };
 }
 
-/** Connections that have shown no good credential, or none yet: how many there may be, and how long each lasts. */
-export const UNAUTHENTICATED_CONNECTIONS = { count: 256, lifeMs: 30_000 };
-/** How many connections the Pods of one account may have. */
-export const MAX_ACCOUNT_CONNECTIONS = 512;
-
 interface Connection {
   readonly socket: Socket;
   readonly timer: NodeJS.Timeout;
-  /** The connections of the same holder, oldest first. */
+  /** The connections that count against the same limit, oldest first. */
   pool: Set<Connection>;
 }
 
-/** Bounds a listener's connections. The oldest of a holder's makes room, so that idle ones can keep nobody out. */
-export class ConnectionLimiter {
+/** Limits a listener's connections. A full pool closes its oldest one, so idle connections can't lock a client out. */
+class ConnectionLimiter {
   readonly #all = new Map<string, Connection>();
   readonly #unauthenticated = new Set<Connection>();
   readonly #accounts = new Map<string, Set<Connection>>();
 
-  /** Takes a connection before its handshake. */
+  /** Adds a connection before its TLS handshake. */
   add(socket: Socket): void {
-    const peer = connectionId(socket);
+    const id = connectionId(socket);
     const timer = setTimeout(() => socket.destroy(), UNAUTHENTICATED_CONNECTIONS.lifeMs);
     const connection = { socket, timer, pool: this.#unauthenticated };
-    this.#all.set(peer, connection);
+    this.#all.set(id, connection);
     moveToPool(connection, this.#unauthenticated, UNAUTHENTICATED_CONNECTIONS.count);
     socket.on('close', () => {
       clearTimeout(timer);
       connection.pool.delete(connection);
-      if (this.#all.get(peer) === connection) this.#all.delete(peer);
+      if (this.#all.get(id) === connection) this.#all.delete(id);
       for (const [name, pool] of this.#accounts) if (pool.size === 0) this.#accounts.delete(name);
     });
   }
 
-  /** The connection is no stranger's any more. With no account it is root's, who may have any number. */
+  /** Moves a connection to its account's pool. Without `account` it is root's, whose connections are unlimited. */
   markAuthenticated(socket: Socket, account?: string): void {
     const connection = this.#all.get(connectionId(socket));
     if (connection?.pool !== this.#unauthenticated) return;
@@ -119,7 +117,7 @@ function moveToPool(connection: Connection, pool: Set<Connection>, max: number):
   connection.pool = pool.add(connection);
 }
 
-/** The same for a connection before and after its handshake. */
+/** Identifies a connection by its addresses, because the TLS handshake wraps it in another Socket object. */
 function connectionId({ remoteAddress, remotePort, localAddress }: Socket): string {
   return `${remoteAddress} ${remotePort} ${localAddress}`;
 }

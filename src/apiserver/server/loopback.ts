@@ -1,13 +1,13 @@
 import type { Change } from '../../client/cache/reflector.ts';
 import type { LoopbackClient } from '../../client/controller/loopback.ts';
+import { withMetadata } from '../../kube/types/meta.ts';
 import type { KeyedObject } from '../../kube/types/object-key.ts';
 import { namespaceLifecycle } from '../admission/namespace-lifecycle.ts';
 import type { ResponseDelay } from '../admission/wait-for-controllers.ts';
 import { createObject } from '../registry/create.ts';
 import { readObject } from '../registry/decode.ts';
 import { deleteObject } from '../registry/delete.ts';
-import { ownerLookup } from '../registry/eviction.ts';
-import { internalOperation, type Registry } from '../registry/operation.ts';
+import { internalOperation, ownerLookup, type Registry } from '../registry/operation.ts';
 import { updateObject } from '../registry/update.ts';
 
 /** Implements the LoopbackClient directly on the registry. `delays` is the list that `waitForControllers` reads. */
@@ -29,14 +29,12 @@ export function createLoopbackClient(registry: Registry, delays: ResponseDelay[]
     async ensure(key, object = {}) {
       if (store.get(key)) return;
       const operation = internalOperation(registry, key);
-      const named = { ...object, metadata: { ...object.metadata, name: key.name } };
-      await createObject(operation, readObject(operation, named, 'body'));
+      await createObject(operation, readObject(operation, withMetadata(object, { name: key.name })));
     },
     async update({ key, object: { metadata } }, change, subresource) {
-      await updateObject({ ...internalOperation(registry, key), subresource }, (stored) => {
-        const changed = change(stored);
-        return { ...changed, metadata: { ...changed.metadata, resourceVersion: metadata?.resourceVersion } };
-      });
+      await updateObject({ ...internalOperation(registry, key), subresource }, (stored) =>
+        withMetadata(change(stored), { resourceVersion: metadata?.resourceVersion }),
+      );
     },
     async delete({ key, object: { metadata } }, propagationPolicy) {
       const preconditions = { uid: metadata?.uid, resourceVersion: metadata?.resourceVersion };

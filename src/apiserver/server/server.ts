@@ -10,7 +10,7 @@ import { admissionPlugins } from '../admission/plugins.ts';
 import { servePolicyKinds } from '../admission/policy/kinds.ts';
 import type { ResponseDelay } from '../admission/wait-for-controllers.ts';
 import { loadSigningKey, ServiceAccountTokens } from '../authn/tokens.ts';
-import type { AuthenticatedUser, Authenticator } from '../authn/user.ts';
+import type { Authenticator, UserInfo } from '../authn/user.ts';
 import { RbacAuthorizer } from '../authz/rbac.ts';
 import { ApiHandler } from '../endpoints/handler.ts';
 import type { HandlerOptions } from '../endpoints/request/context.ts';
@@ -40,7 +40,7 @@ export interface ApiServer {
   /** Serves HTTP on a connection. Without `authenticate`, every request on it is from `system:admin`. */
   accept(socket: Duplex, authenticate?: Authenticator): void;
   /** Returns the user of a bearer token, if the token is valid for this API. */
-  authenticateToken(token: string): Promise<AuthenticatedUser | undefined>;
+  authenticateToken(token: string): Promise<UserInfo | undefined>;
   /** The server's certificate at the `kubernetes` Service. */
   readonly inClusterCertificate: KeyPair;
   readonly registry: Registry;

@@ -1,25 +1,27 @@
+// The API server's two TLS endpoints. The daemon itself listens on the Unix sockets.
 import { rm } from 'node:fs/promises';
 import { errorMessage, LxpodError } from '../../base/errors.ts';
 import type { Paths } from '../../base/host/paths.ts';
+import type { HostPort } from '../../base/net.ts';
 import { apiListener, serviceRange } from '../../base/service-range.ts';
-import { type Address, addressFile, DEFAULT_ADDRESS, recordAddress } from './address.ts';
+import { addressFile, DEFAULT_ADDRESS, recordAddress } from './address.ts';
 import { loadCredentials } from './certificates.ts';
 import { type Listener, type ListenerOptions, listenTls } from './listener.ts';
 import type { ApiServer } from './server.ts';
 
 export interface EndpointOptions extends Pick<ListenerOptions, 'api' | 'onWarning'> {
   readonly paths: Paths;
-  /** Without it, the default address, or a free port on loopback if that is taken. */
-  readonly address?: Address;
+  /** By default `DEFAULT_ADDRESS`, or a free loopback port if that one is in use. */
+  readonly address?: HostPort;
 }
 
-/** Serves the API to kubectl and its kin. Nothing is spent on certificates until someone connects. */
+/** Serves the API to kubectl and other external clients. The certificates are loaded when the first client connects. */
 export async function serveExternal({ api, paths, address, onWarning }: EndpointOptions): Promise<Listener> {
   const certificates: ListenerOptions['certificates'] = async () => {
     const { ca, server } = await loadCredentials(paths);
     return { ca, ...server };
   };
-  const listenAt = ({ host, port }: Address): Promise<Listener> =>
+  const listenAt = ({ host, port }: HostPort): Promise<Listener> =>
     listenTls({ api, address: { host, port }, certificates, onWarning }).catch((cause: unknown) => {
       const message = `cannot serve the API on ${host}, port ${port}: ${errorMessage(cause)}`;
       throw new LxpodError('failed', message, { hint: 'Choose another address with --api-address.', cause });
@@ -41,11 +43,11 @@ export async function serveExternal({ api, paths, address, onWarning }: Endpoint
   };
 }
 
-/** Serves the API to Pods, which have only tokens. If it can't, they still run. */
+/** Serves the `kubernetes` Service, which accepts only tokens. A failure is only logged, so that Pods still run. */
 export async function serveInCluster(
   api: ApiServer,
   onWarning: (error: unknown) => void,
-): Promise<{ close(): Promise<void> }> {
+): Promise<Pick<Listener, 'close'>> {
   const { address: host, port } = apiListener(serviceRange());
   const certificates = async (): Promise<object> => api.inClusterCertificate;
   const listener = await listenTls({ api, address: { host, port }, certificates, onWarning }).catch((cause: unknown) =>

@@ -1,27 +1,27 @@
-// What objects.mdb holds, and whether all of it is there. Each object has a checksum under a second key, which sorts
-// into other pages, so the loss of either is noticed and the object can be named.
+// Reads objects.mdb and checks that it is complete. Each object's checksum is stored under a second key, which sorts
+// into other pages. If a page is lost, the surviving key reveals the loss and names the object.
 import { readFile } from 'node:fs/promises';
 import { crc32 } from 'node:zlib';
 import { ignoring, LxpodError } from '../../base/errors.ts';
-import { repairInt64Limits } from '../../base/json.ts';
+import { repairInt64Limits, tryParseJson } from '../../base/json.ts';
 import { readLmdbFile } from './lmdb-file.ts';
 
-/** The layout of keys and values. A change that an older lxpod would misread needs a new number. */
+/** The version of the layout of keys and values. A change that an older lxpod would misread needs a new number. */
 export const FORMAT = '2';
-/** It has no checksums and no ID, and its large integers are rounded. */
-export const FIRST_FORMAT = '1';
+/** The format of version 0.2.0. It has no checksums and no ID, and its large integers are rounded. */
+const FIRST_FORMAT = '1';
 export const OBJECT_PREFIX = 'objects/';
 export const DIGEST_PREFIX = 'digests/';
 
 export interface StoreContents {
-  /** Tells this store, and its copies, from any other. */
+  /** Distinguishes this store and its copies from any other store. */
   readonly id: string | undefined;
   readonly revision: number;
-  /** The text of each object that is whole, by `idOf`. */
+  /** The text of each intact object, by storage key. */
   readonly objects: ReadonlyMap<string, Buffer>;
-  /** The objects that are known to be missing or changed. */
+  /** The storage keys of the objects that are known to be missing or corrupt. */
   readonly lost: readonly string[];
-  /** Why the file can't be used as it is. */
+  /** Why the file can't be used as it is. Empty if it is intact. */
   readonly problems: readonly string[];
 }
 
@@ -31,7 +31,9 @@ export function checksum(text: string | Buffer): string {
   return crc32(text).toString(16);
 }
 
-/** Returns nothing if the file is missing. With `salvage`, it also searches unused pages for copies of lost objects. */
+/**
+ * Returns `undefined` if the file is missing. With `salvage`, it also searches unused pages for copies of lost objects.
+ */
 export async function readContents(path: string, { salvage = false } = {}): Promise<StoreContents | undefined> {
   const bytes = await readFile(path).catch(ignoring('ENOENT'));
   if (!bytes) return undefined;
@@ -43,13 +45,15 @@ export async function readContents(path: string, { salvage = false } = {}): Prom
       hint: 'A newer lxpod wrote it. Upgrade this one.',
     });
   }
-  const under = (prefix: string): Map<string, Buffer> =>
+  const withPrefix = (prefix: string): Map<string, Buffer> =>
     new Map(
       [...records].flatMap(([key, value]) => (key.startsWith(prefix) ? [[key.slice(prefix.length), value]] : [])),
     );
-  const [texts, digests] = [under(OBJECT_PREFIX), under(DIGEST_PREFIX)];
+  const [texts, digests] = [withPrefix(OBJECT_PREFIX), withPrefix(DIGEST_PREFIX)];
   const matches = (key: string, text: Buffer): boolean => digests.get(key)?.toString() === checksum(text);
-  const objects = new Map([...texts].filter(([key, text]) => (digests.has(key) ? matches(key, text) : isObject(text))));
+  const objects = new Map(
+    [...texts].filter(([key, text]) => (digests.has(key) ? matches(key, text) : holdsObject(text))),
+  );
   const all = [...new Set([...texts.keys(), ...digests.keys()])];
 
   const problems = [...new Set(file.problems)].slice(0, MAX_LISTED);
@@ -75,7 +79,7 @@ export async function readContents(path: string, { salvage = false } = {}): Prom
   return { id, revision: Number(revision) || 1, objects, lost: all.filter((key) => !objects.has(key)), problems };
 }
 
-/** `idOf` has two slashes in a row for an object with no namespace. */
+/** Formats a storage key for messages, without the empty namespace of a cluster-scoped object. */
 export function displayName(key: string): string {
   return key.replace('//', '/');
 }
@@ -85,10 +89,6 @@ function abbreviate(keys: readonly string[]): string {
   return keys.slice(0, MAX_LISTED).map(displayName).join(', ') + (more > 0 ? ` and ${more} more` : '');
 }
 
-function isObject(text: Buffer): boolean {
-  try {
-    return typeof (JSON.parse(text.toString()) as { object?: unknown }).object === 'object';
-  } catch {
-    return false;
-  }
+function holdsObject(text: Buffer): boolean {
+  return typeof (tryParseJson(text.toString()) as { object?: unknown } | undefined)?.object === 'object';
 }

@@ -2,37 +2,43 @@ import { randomUUID } from 'node:crypto';
 import { mkdir, open as openFile, rename, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { open, type RootDatabase } from 'lmdb';
-import { LxpodError, errorMessage } from '../../base/errors.ts';
+import { errorMessage, LxpodError } from '../../base/errors.ts';
 import { syncDirectory } from '../../base/host/files.ts';
 import { type Lock, tryLock } from '../../base/state/lock.ts';
 import { checksum, DIGEST_PREFIX, FORMAT, OBJECT_PREFIX } from './contents.ts';
-import { inspectStore, NO_EVIDENCE, storePath } from './inspect.ts';
+import { inspectStore, type StoreEvidence, storePath } from './inspect.ts';
 import { type LastWrite, LastWriteFile } from './last-write.ts';
 
 type Database = RootDatabase<string, Buffer>;
 
-const AFTER_OBJECTS = 'objects0';
+export interface OpenedDisk {
+  readonly disk: Disk;
+  readonly revision: number;
+  /** The text of each stored object, by storage key. */
+  readonly records: ReadonlyMap<string, Buffer>;
+}
 
 /** Keys are plain UTF-8. The library's own encoding would read a name with a NUL in it back as a list. */
 const toKey = (text: string): Buffer => Buffer.from(text);
 
-/** The API's objects as text in LMDB, whose transactions are whole or absent after any crash. */
+/** Persists the API's objects as text in LMDB. After a crash, each transaction is either complete or absent. */
 export class Disk {
   readonly #database: Database;
   readonly #lock: Lock;
   readonly #lastWrite: LastWriteFile;
 
-  /** Throws `exists` if another process has the folder open, and `invalid` if the store is lost, damaged or outdated. */
-  static async open(directory: string, traces = NO_EVIDENCE): Promise<Disk> {
+  /** Throws `exists` if another process has the store open, and `invalid` if it is missing, damaged or outdated. */
+  static async open(directory: string, evidence?: StoreEvidence): Promise<OpenedDisk> {
     const lock = await lockStore(directory);
     try {
-      const { path, contents, lastWrite, revision, error: refusal } = await inspectStore(directory, traces);
-      if (refusal) throw refusal;
+      const { path, contents, lastWrite, revision, error } = await inspectStore(directory, evidence);
+      if (error) throw error;
+      const records = contents?.objects ?? new Map<string, Buffer>();
       const id = contents?.id ?? lastWrite?.id ?? randomUUID();
-      // A store of the first format has no ID, and is written anew with its checksums.
-      if (!contents?.id) await replaceStore(directory, { id, revision }, contents?.objects ?? []);
+      // Create the store if it is new. One in the first format has no ID either, and is rewritten with checksums.
+      if (!contents?.id) await replaceStore(directory, { id, revision }, records);
       const file = await LastWriteFile.open(directory, { id, revision });
-      return new Disk(await openDatabase(path), lock, file);
+      return { disk: new Disk(await openDatabase(path), lock, file), revision, records };
     } catch (error) {
       await lock.release();
       throw error;
@@ -45,37 +51,26 @@ export class Disk {
     this.#lastWrite = lastWrite;
   }
 
-  /** The revision of the last write. */
-  revision(): number {
-    return Number(this.#database.get(toKey('revision')) ?? 1);
-  }
-
-  *records(): Generator<[key: string, text: string]> {
-    for (const { key, value } of this.#database.getRange({ start: toKey(OBJECT_PREFIX), end: toKey(AFTER_OBJECTS) })) {
-      yield [key.toString().slice(OBJECT_PREFIX.length), value];
-    }
-  }
-
-  /** Stores a record, or without `text` removes it. Returns once it is on the disk; writes close in time share a sync. */
+  /**
+   * Stores a record, or removes it if there is no `text`. Resolves once it is synced. Concurrent writes share a sync.
+   */
   async write(revision: number, key: string, text: string | undefined): Promise<void> {
     const database = this.#database;
     try {
       await database.batch(() => {
-        for (const [prefix, value] of [
-          [OBJECT_PREFIX, text],
-          [DIGEST_PREFIX, text && checksum(text)],
-        ] as const)
-          void (value === undefined ? database.remove(toKey(prefix + key)) : database.put(toKey(prefix + key), value));
-        void database.put(toKey('revision'), String(revision));
+        const set = (name: string, value?: string): unknown =>
+          value === undefined ? database.remove(toKey(name)) : database.put(toKey(name), value);
+        set(OBJECT_PREFIX + key, text);
+        set(DIGEST_PREFIX + key, text && checksum(text));
+        set('revision', String(revision));
       });
     } catch (error) {
-      // lmdb tells the reason through a further promise, which ends the process if nobody handles it.
+      // lmdb reports the cause through a second promise, which would end the process if it were left unhandled.
       const { commitError } = error as { commitError?: Promise<never> };
       const cause: unknown = (await commitError?.catch((reason: unknown) => reason)) ?? error;
       // LMDB reports a write that only partly fitted as an I/O error.
-      throw new LxpodError('failed', `cannot write to the API's store (is its disk full?): ${errorMessage(cause)}`, {
-        cause,
-      });
+      const message = `cannot write to the API's store (is its disk full?): ${errorMessage(cause)}`;
+      throw new LxpodError('failed', message, { cause });
     }
     this.#lastWrite.advance(revision);
   }
@@ -88,7 +83,7 @@ export class Disk {
 }
 
 async function openDatabase(path: string): Promise<Database> {
-  // The store holds Secrets, and LMDB would make its files readable by all.
+  // The store holds Secrets, so its files are created here first. LMDB would make them world-readable.
   for (const file of [path, `${path}-lock`]) await (await openFile(file, 'a', 0o600)).close();
   // With overlapping syncs, a write would be acknowledged before it is on the disk.
   return open({ path, encoding: 'string', keyEncoding: 'binary', overlappingSync: false, eventTurnBatching: false });
@@ -101,7 +96,7 @@ export async function lockStore(directory: string): Promise<Lock> {
   return lock;
 }
 
-/** Writes a store with these objects. It appears whole, so an empty file is known to be damaged. Hold `lockStore`. */
+/** Atomically replaces the store by one with these objects, so an empty file always means damage. Hold `lockStore`. */
 export async function replaceStore(
   directory: string,
   { id, revision }: LastWrite,

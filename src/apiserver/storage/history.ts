@@ -1,9 +1,9 @@
 import type { KeyedObject, ObjectKey } from '../../kube/types/object-key.ts';
 import { LIMITS } from '../limits.ts';
 
-/** One version of an object. It is frozen, as every reader shares it. */
+/** One version of an object. The object is frozen, because all readers share it. */
 export interface Entry extends KeyedObject {
-  /** Its size on the disk. */
+  /** The size of its record on disk. */
   readonly bytes: number;
   readonly writtenAt: number;
 }
@@ -16,7 +16,7 @@ export interface Change {
   readonly after?: Entry;
 }
 
-/** The latest changes, in order. A watch is only a position in it, so a slow reader costs no memory. */
+/** The most recent changes, in order, like kube-apiserver's watch cache. A watch is only a position in this list. */
 export class History {
   readonly #changes: Change[] = [];
   #bytes = 0;
@@ -33,7 +33,7 @@ export class History {
 
   append(change: Change): void {
     this.#changes.push(change);
-    // Each `after` is the store's or a later change's `before`, so only the `before`s are kept alive by the history.
+    // Only `before` counts, because each `after` is also held by the store or is a later change's `before`.
     this.#bytes += change.before?.bytes ?? 0;
     while (this.#changes.length > LIMITS.history.changes || this.#bytes > LIMITS.history.bytes) {
       const oldest = this.#changes.shift();
@@ -51,7 +51,7 @@ export class History {
     return this.#changes.slice(this.#indexAfter(revision));
   }
 
-  // A write that failed leaves a gap in the revisions, so the position can't be computed.
+  // A failed write leaves a gap in the revisions, so the index is found by binary search.
   #indexAfter(revision: number): number {
     let [low, high] = [0, this.#changes.length];
     while (low < high) {

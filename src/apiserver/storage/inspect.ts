@@ -1,15 +1,16 @@
-// Whether the store may be used. One that lacks an object would have the controllers delete what belongs to it.
+// Decides whether the store is safe to use. If an object were missing from it, controllers would delete that object's
+// Pods and volumes.
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { LxpodError } from '../../base/errors.ts';
-import { type StoreContents, readContents } from './contents.ts';
+import { readContents, type StoreContents } from './contents.ts';
 import { type LastWrite, readLastWrite } from './last-write.ts';
 
-/** What the rest of the machine shows of the store. */
+/** What the host's other state, such as Pod records and volumes, shows about the store. */
 export interface StoreEvidence {
-  /** The latest that it must have reached. */
+  /** The revision that the store must have reached. */
   readonly revision: number;
-  /** Why there must be a store, if there must. It is asked only when there is none. */
+  /** Returns the proof that a store has existed, if there is any. Called only if the store is missing. */
   whyStoreMustExist(): Promise<string | undefined>;
 }
 
@@ -17,17 +18,15 @@ export interface StoreInspection {
   readonly path: string;
   readonly contents: StoreContents | undefined;
   readonly lastWrite: LastWrite | undefined;
-  /** The latest revision that anything knows of. */
+  /** The latest revision that the store or any evidence shows. */
   readonly revision: number;
-  /** Whether the rest of the machine has moved on since this copy was made. */
+  /** Whether the host's other state is newer than this copy of the store, or belongs to another store. */
   readonly isOutdated: boolean;
-  /** Why it must not be used. */
+  /** Set if the store must not be used. */
   readonly error: LxpodError | undefined;
 }
 
-export const NO_EVIDENCE: StoreEvidence = { revision: 0, whyStoreMustExist: () => Promise.resolve(undefined) };
-
-/** Every version has made these after the store. */
+/** These files are always created after the store, so any of them proves that it existed. */
 const SIBLING_FILES = ['last-write.json', 'token-key.json', 'pod-certificates.json'];
 const HINT =
   'Nothing has been removed, and Pods run on. Put the latest copy back, or run `lxpod recover`, ' +
@@ -37,23 +36,23 @@ export function storePath(directory: string): string {
   return join(directory, 'objects.mdb');
 }
 
-/** It changes nothing. */
+/** Reads and checks the store without changing anything. */
 export async function inspectStore(
   directory: string,
-  evidence: StoreEvidence,
+  evidence?: StoreEvidence,
   options?: { salvage: boolean },
 ): Promise<StoreInspection> {
   const path = storePath(directory);
   const [contents, lastWrite] = await Promise.all([readContents(path, options), readLastWrite(directory)]);
-  const known = Math.max(evidence.revision, lastWrite?.revision ?? 0);
+  const known = Math.max(evidence?.revision ?? 0, lastWrite?.revision ?? 0);
   const isForeign = Boolean(contents?.id && lastWrite && contents.id !== lastWrite.id);
   const isOutdated = isForeign || (contents?.revision ?? 0) < known;
 
   const whyUnusable = async (): Promise<string | undefined> => {
     if (!contents) {
       const sibling = SIBLING_FILES.find((name) => existsSync(join(directory, name)));
-      const sign = (await evidence.whyStoreMustExist()) ?? (sibling && `${sibling} is still beside it`);
-      return sign && `is missing, but ${sign}`;
+      const proof = (await evidence?.whyStoreMustExist()) ?? (sibling && `${sibling} is still beside it`);
+      return proof && `is missing, but ${proof}`;
     }
     if (contents.problems.length > 0) return `is damaged: ${contents.problems.join('; ')}`;
     if (isForeign) return 'is not the one that this machine has used';

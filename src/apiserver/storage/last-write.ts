@@ -1,4 +1,4 @@
-// A file beside the store that says how far it has got, so that a missing store or an older copy of it is noticed.
+// A file beside the store that holds its latest revision. It reveals a missing store, or one replaced by an older copy.
 import { constants, writeSync } from 'node:fs';
 import { type FileHandle, open } from 'node:fs/promises';
 import { join } from 'node:path';
@@ -6,23 +6,23 @@ import { hasCode, ignoring } from '../../base/errors.ts';
 import { readRecord } from '../../base/state/record.ts';
 
 export interface LastWrite {
-  /** The store's. */
+  /** The store's ID. */
   readonly id: string;
   readonly revision: number;
 }
 
 const FORMAT = 1;
-/** Each write replaces all of it. */
+/** The text is padded to this length, so that each write overwrites all of the previous one. */
 const BYTES = 128;
 
 const pathIn = (directory: string): string => join(directory, 'last-write.json');
 
-/** A damaged one counts as missing. */
+/** A damaged file counts as missing. */
 export function readLastWrite(directory: string): Promise<LastWrite | undefined> {
   return readRecord<LastWrite>(pathIn(directory), FORMAT).catch(ignoring('invalid'));
 }
 
-/** It is written in place after each commit, and never synced. So it may lag behind the store, but is never ahead of it. */
+/** Overwritten in place after each commit, and never synced. It may lag behind the store, but is never ahead of it. */
 export class LastWriteFile {
   readonly #file: FileHandle;
   readonly #id: string;
@@ -46,7 +46,7 @@ export class LastWriteFile {
     try {
       writeSync(this.#file.fd, `${text.padEnd(BYTES - 1)}\n`, 0);
     } catch (error) {
-      // The store has the write already, so it must not be reported as failed.
+      // The commit has succeeded, and must not be reported as failed.
       if (!hasCode(error, 'ENOSPC', 'EDQUOT', 'EIO', 'EROFS')) throw error;
     }
   }

@@ -1,5 +1,5 @@
-// Reads an LMDB file (data version 2, 64-bit, little-endian) without trusting it. LMDB itself maps the file and follows
-// its pointers, so a damaged page ends the process with a signal, or silently ends a list. It can't salvage either.
+// Reads an LMDB file (data version 2, 64-bit, little-endian) that may be corrupt. LMDB itself maps the file and follows
+// its pointers, so a damaged page crashes the process or silently truncates a listing. Nor can LMDB salvage records.
 
 export interface LmdbRecord {
   readonly key: Buffer;
@@ -7,11 +7,11 @@ export interface LmdbRecord {
 }
 
 export interface LmdbContents {
-  /** Those of the last transaction that can still be read. Of two with one key, the later is right. */
+  /** The readable records of the last transaction. If two have the same key, the later one is current. */
   readonly records: readonly LmdbRecord[];
   /** What is wrong with the file's structure. */
   readonly problems: readonly string[];
-  /** The records of unused pages that look whole. LMDB copies a page to change it, so they are earlier versions. */
+  /** The records in unused pages that look intact. LMDB copies a page to change it, so these are earlier versions. */
   staleRecords(): Iterable<LmdbRecord>;
 }
 
@@ -27,7 +27,9 @@ const PAGE_TYPES = 0xc06f;
 const IN_OVERFLOW = 1;
 const MAGIC = 0xbeefc0de;
 const PAGE_SIZES = [4096, 8192, 16_384, 32_768, 65_536];
-/** A sound file may end before its last page, as LMDB never writes one that is freed by the transaction that took it. */
+/**
+ * An intact file may end before its last page, as LMDB doesn't write a page that one transaction allocates and frees.
+ */
 const MAX_UNWRITTEN_BYTES = 2 ** 30;
 
 class CorruptionError extends Error {}
@@ -49,7 +51,7 @@ export function readLmdbFile(file: Buffer): LmdbContents {
   const [main, free] = [reader.tree(META.mainTree), reader.tree(META.freeTree)];
   const freePages = free.isWhole ? reader.freePages(free.records) : undefined;
   if (free.isWhole && !freePages) reader.problems.push('its list of free pages is wrong');
-  // A leaf that is neither reached nor free hangs from a branch that is lost.
+  // A leaf that is neither reachable nor free belonged to a lost branch page.
   const detached = !main.isWhole && freePages ? [...reader.unvisited(freePages)] : [];
   return {
     records: [...detached, ...main.records],
@@ -105,7 +107,7 @@ class Reader {
     return { records, isWhole: this.problems.length === earlierProblems };
   }
 
-  /** Returns nothing if the lists name a page that is in use or past the last, which LMDB would then write to. */
+  /** Returns `undefined` if the free lists name a page that is in use or past the end, which LMDB would overwrite. */
   freePages(lists: readonly LmdbRecord[]): Set<number> | undefined {
     const lastPage = uint64(this.#meta, META.lastPage);
     if (lastPage * this.#pageSize > this.#file.length + MAX_UNWRITTEN_BYTES) return undefined;
@@ -126,7 +128,7 @@ class Reader {
     return pages;
   }
 
-  /** The records of the leaves that no tree leads to. */
+  /** The records of the leaf pages that no tree refers to. */
   *unvisited(skipped: ReadonlySet<number>): Generator<LmdbRecord> {
     const quietly = <T>(read: () => T): T | undefined => this.#attempt(read, []);
     for (let number = 2; number < this.#file.length / this.#pageSize; number++) {
@@ -148,7 +150,7 @@ class Reader {
     }
   }
 
-  /** `count` pages from `number` on. Only the first has a header. */
+  /** Returns `count` pages, starting at `number`. Only the first has a header. */
   #pages(number: number, type: number, count = 1): Buffer {
     const [start, end] = [number * this.#pageSize, (number + count) * this.#pageSize];
     if (start < 0 || end > this.#file.length) throw new CorruptionError('it is cut short');
@@ -162,7 +164,7 @@ class Reader {
     return page;
   }
 
-  /** Each runs to the page's end. */
+  /** Returns a page's nodes. Each buffer extends to the end of the page. */
   #nodes(number: number, type: number): Buffer[] {
     const page = this.#pages(number, type);
     const body = page.subarray(PAGE.body);

@@ -1,17 +1,17 @@
 import { KeyedMutex } from '../../base/concurrency.ts';
 import { parseJson, stringifyJson } from '../../base/json.ts';
-import type { KubeObject } from '../../kube/types/meta.ts';
+import { type KubeObject, withMetadata } from '../../kube/types/meta.ts';
 import { type ObjectKey, parseStorageKey, storageKey } from '../../kube/types/object-key.ts';
 import { entityTooLarge, insufficientStorage, resourceExpired } from '../errors.ts';
 import { LIMITS } from '../limits.ts';
-import { Disk } from './disk.ts';
+import { Disk, type OpenedDisk } from './disk.ts';
 import { type Change, type Entry, History } from './history.ts';
 import type { StoreEvidence } from './inspect.ts';
 
-/** Writes one object, whose other writers wait meanwhile. */
+/** Exclusive access to one object. Its other writers wait until the transaction ends. */
 export interface Transaction {
   readonly current: KubeObject | undefined;
-  /** Returns the object with its new resource version, once it is on the disk. */
+  /** Resolves with the object and its new `resourceVersion`, once it is on disk. */
   put(object: KubeObject): Promise<KubeObject>;
   /** Returns the revision of the removal. */
   remove(): Promise<number>;
@@ -22,11 +22,17 @@ export interface StoredRecord {
   readonly object: KubeObject;
 }
 
-/** The API's objects. Reads come from memory, which shows a change only once the disk has it. */
+/** How much a deleted object may still grow in a full store, for its deletion fields and a final status. */
+const DELETION_ALLOWANCE_BYTES = 16 * 1024;
+
+/**
+ * Holds the API's objects, in place of etcd. Reads are served from memory, which shows a change only once it is on
+ * disk.
+ */
 export class Store {
   readonly history: History;
   readonly #disk: Disk;
-  /** By resource, then by `idOf`. */
+  /** By resource, then by storage key. */
   readonly #entries = new Map<string, Map<string, Entry>>();
   readonly #listeners = new Set<(change: Change) => void>();
   readonly #writers = new KeyedMutex();
@@ -39,12 +45,12 @@ export class Store {
     return new Store(await Disk.open(directory, evidence));
   }
 
-  private constructor(disk: Disk) {
+  private constructor({ disk, revision, records }: OpenedDisk) {
     this.#disk = disk;
-    this.#revision = this.#lastAssigned = disk.revision();
-    this.history = new History(this.#revision);
-    for (const [id, text] of disk.records()) {
-      const entry = toEntry(parseStorageKey(id), text);
+    this.#revision = this.#lastAssigned = revision;
+    this.history = new History(revision);
+    for (const [id, text] of records) {
+      const entry = toEntry(parseStorageKey(id), text.toString());
       this.#place(entry.key, entry);
     }
   }
@@ -57,13 +63,13 @@ export class Store {
     return this.#entries.get(key.resource)?.get(storageKey(key));
   }
 
-  /** Every object, or every one of a resource, in no order. */
+  /** The objects of one resource, or of all, in no particular order. */
   entries(resource?: string): Entry[] {
     if (resource !== undefined) return [...(this.#entries.get(resource)?.values() ?? [])];
     return [...this.#entries.values()].flatMap((entries) => [...entries.values()]);
   }
 
-  /** A resource's objects as they were at `revision`, in the order of `idOf`. */
+  /** A resource's objects as they were at `revision`, sorted by storage key. */
   list(resource: string, revision = this.#revision): Entry[] {
     if (revision < this.history.start) throw resourceExpired(revision, this.history.start);
     const entries = new Map(this.#entries.get(resource));
@@ -75,13 +81,18 @@ export class Store {
     return [...entries].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, entry]) => entry);
   }
 
+  /** A resource's current objects, sorted by namespace and name. */
+  objects(resource: string): KubeObject[] {
+    return this.list(resource).map(({ object }) => object);
+  }
+
   /** Calls `listener` after each change, until the returned function is called. */
   subscribe(listener: (change: Change) => void): () => void {
     this.#listeners.add(listener);
     return () => this.#listeners.delete(listener);
   }
 
-  /** Runs `work` once the object's earlier writers have finished, so what it reads still holds when it writes. */
+  /** Runs `work` under the object's lock, so the object can't change between its read and its write. */
   transact<T>(key: ObjectKey, work: (transaction: Transaction) => Promise<T>): Promise<T> {
     return this.#writers.run(storageKey(key), () =>
       work({
@@ -92,7 +103,12 @@ export class Store {
     );
   }
 
-  /** Throws what `put` would for an object of this size. One that doesn't grow, or is on its way out, always fits. */
+  /** Runs `work` under a lock that spans several objects. `name` must not look like a storage key. */
+  withLock<T>(name: string, work: () => Promise<T>): Promise<T> {
+    return this.#writers.run(name, work);
+  }
+
+  /** Throws what `put` would if the object is too large. An object that doesn't grow always fits. */
   checkSize(key: ObjectKey, object: KubeObject): void {
     const bytes = Buffer.byteLength(stringifyJson(object));
     const growth = bytes - (this.get(key)?.bytes ?? 0);
@@ -108,7 +124,7 @@ export class Store {
 
   async #put(key: ObjectKey, draft: KubeObject): Promise<KubeObject> {
     this.checkSize(key, draft);
-    const object = { ...draft, metadata: { ...draft.metadata, resourceVersion: String(this.#lastAssigned + 1) } };
+    const object = withMetadata(draft, { resourceVersion: String(this.#lastAssigned + 1) });
     await this.#commit(key, stringifyJson({ writtenAt: Date.now(), object } satisfies StoredRecord));
     return object;
   }
@@ -116,7 +132,7 @@ export class Store {
   #commit(key: ObjectKey, text?: string): Promise<number> {
     const revision = ++this.#lastAssigned;
     const written = this.#disk.write(revision, storageKey(key), text);
-    // Watches rely on changes appearing in the order of their revisions, whichever write returns first.
+    // Changes are published in the order of their revisions, whichever write finishes first. Watches rely on that.
     const published = Promise.allSettled([this.#lastCommit, written]).then(async () => {
       await written;
       const change = { revision, key, before: this.get(key), after: text ? toEntry(key, text) : undefined };
@@ -139,15 +155,12 @@ export class Store {
   }
 }
 
-/** Room for the marks of a deletion and a last status, which a full store must still take. */
-const DELETION_ALLOWANCE_BYTES = 16 * 1024;
-
 function toEntry(key: ObjectKey, text: string): Entry {
   const { writtenAt, object } = parseJson(text) as StoredRecord;
   return { key, object: deepFreeze(object), bytes: Buffer.byteLength(text), writtenAt };
 }
 
-/** Most maps in `managedFields` are empty, and would take more memory than the object itself if each were its own. */
+/** Most maps in `managedFields` are empty. Unshared, they would take more memory than the rest of the object. */
 const EMPTY = Object.freeze({});
 
 function deepFreeze<T>(value: T): T {

@@ -1,12 +1,11 @@
 import { isIPv6 } from 'node:net';
 import { type Command, InvalidArgumentError } from 'commander';
 import { dump } from 'js-yaml';
-
-import { type Address, readRecordedAddress } from '../../apiserver/server/address.ts';
+import { readRecordedAddress } from '../../apiserver/server/address.ts';
 import { type Credentials, loadCredentials, SERVER_NAME } from '../../apiserver/server/certificates.ts';
 import { LxpodError } from '../../base/errors.ts';
 import { pathsFromEnv } from '../../base/host/paths.ts';
-import { parseHostPort } from '../../base/net.ts';
+import { type HostPort, parseHostPort } from '../../base/net.ts';
 import { printWarning } from '../cli/messages.ts';
 import { withApi } from '../cli/resource/connect.ts';
 
@@ -36,7 +35,7 @@ function parseServer(text: string): KubeconfigFlags['server'] {
 
 interface KubeconfigFlags {
   /** A port of 0 means the port that the daemon listens on. */
-  readonly server?: Address;
+  readonly server?: HostPort;
 }
 
 const NAME = 'lxpod';
@@ -63,7 +62,7 @@ function printKubeconfig({ server }: KubeconfigFlags): Promise<void> {
   });
 }
 
-function createKubeconfig({ host, port }: Address, { ca, admin }: Credentials): object {
+function createKubeconfig({ host, port }: HostPort, { ca, admin }: Credentials): object {
   const encode = (pem: string): string => Buffer.from(pem).toString('base64');
   const cluster = {
     server: `https://${isIPv6(host) ? `[${host}]` : host}:${port}`,

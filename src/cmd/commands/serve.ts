@@ -1,6 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import type { Level } from 'pino';
-import { type Address, DEFAULT_ADDRESS } from '../../apiserver/server/address.ts';
+import { DEFAULT_ADDRESS } from '../../apiserver/server/address.ts';
 import { pathsFromEnv } from '../../base/host/paths.ts';
 import { type HostPort, parseHostPort, parseListenAddress } from '../../base/net.ts';
 import type { EngineKind } from '../../runtime/engine/discover.ts';
@@ -14,8 +14,8 @@ interface ServeFlags {
   readonly cniBinDir?: string[];
   readonly cgroupDriver?: 'systemd' | 'cgroupfs';
   readonly streamAddress: HostPort;
-  readonly apiAddress?: Address;
-  readonly metricsAddress?: Address;
+  readonly apiAddress?: HostPort;
+  readonly metricsAddress?: HostPort;
   readonly allowProfile?: string[];
   readonly allowNesting?: boolean;
   readonly logLevel: Level;
@@ -107,12 +107,12 @@ function parseNames(value: string, earlier: string[] = []): string[] {
   return [...earlier, ...value.split(',').flatMap((item) => item.trim() || [])];
 }
 
-function parseApiAddress(text: string): Address {
+function parseApiAddress(text: string): HostPort {
   const { host, port } = parseStreamAddress(text);
   return { host, port: /:\d+\s*$/.test(text) ? port : DEFAULT_ADDRESS.port };
 }
 
-function parseMetricsAddress(text: string): Address {
+function parseMetricsAddress(text: string): HostPort {
   const parsed = parseListenAddress(text);
   if (!parsed) throw new InvalidArgumentError('Write it with a port, as 127.0.0.1:9745 or [::1]:9745.');
   return parsed;

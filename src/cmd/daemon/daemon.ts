@@ -1,9 +1,9 @@
 import { readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Logger } from 'pino';
-import type { Address } from '../../apiserver/server/address.ts';
 import { hasCode, LxpodError } from '../../base/errors.ts';
 import type { Paths } from '../../base/host/paths.ts';
+import type { HostPort } from '../../base/net.ts';
 import { tryLock } from '../../base/state/lock.ts';
 import { VERSION } from '../../base/version.ts';
 import { createCriServer } from '../../node/cri/server/server.ts';
@@ -30,9 +30,9 @@ export interface DaemonOptions extends Pick<RuntimeOptions, 'cgroupDriver' | 'pr
   readonly socket: string;
   readonly streaming: Omit<StreamServerOptions, 'onWarning'>;
   /** Where the local API is served over TLS, if not at the default address. */
-  readonly apiAddress?: Address;
+  readonly apiAddress?: HostPort;
   /** Where the metrics are served without authentication. The local API always serves them. */
-  readonly metricsAddress?: Address;
+  readonly metricsAddress?: HostPort;
   readonly findEngine: () => Promise<Engine>;
   /** The network for the Pods that come through CRI. */
   readonly network: (engine: Engine) => Network;

@@ -3,11 +3,11 @@ import { startBackupCleanup } from '../../addons/backup/cleanup.ts';
 import { startBuiltInOperator } from '../../addons/redis/built-in.ts';
 import { type Authenticator, CONTROLLER_USER, nodeUser } from '../../apiserver/authn/user.ts';
 import type { AdmissionPlugin } from '../../apiserver/registry/admission-plugin.ts';
-import type { Address } from '../../apiserver/server/address.ts';
 import { openApiServer } from '../../apiserver/server/server.ts';
 import { serveExternal, serveInCluster } from '../../apiserver/server/serving.ts';
 import { errorMessage, LxpodError } from '../../base/errors.ts';
 import type { Paths } from '../../base/host/paths.ts';
+import type { HostPort } from '../../base/net.ts';
 import { areDeletionsHeld } from '../../base/state/deletion-hold.ts';
 import { Client } from '../../client/client.ts';
 import { Manager } from '../../client/controller/manager.ts';
@@ -34,7 +34,7 @@ const KUBELET_USER_AGENT = 'lxpod-agent';
 
 export interface LocalApiOptions {
   readonly paths: Paths;
-  readonly address?: Address;
+  readonly address?: HostPort;
   readonly metrics: Metrics;
   /** `engine` and `openRuntime` throw while no engine has been found. */
   readonly engine: () => Engine;

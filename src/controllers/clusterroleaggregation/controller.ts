@@ -1,9 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
+import { settleAll } from '../../base/concurrency.ts';
 import { SINGLETON_KEY } from '../../client/controller/controller.ts';
 import type { LoopbackClient, LoopbackOptions } from '../../client/controller/loopback.ts';
 import type { Manager } from '../../client/controller/manager.ts';
 import { matchesLabels, toRequirements } from '../../kube/machinery/selector.ts';
 import type { PolicyRule, Role } from '../../kube/types/auth.ts';
+import { omitEmpty } from '../../kube/types/meta.ts';
 import { CLUSTER_ROLES } from '../../kube/types/object-key.ts';
 
 /**
@@ -29,9 +31,9 @@ async function reconcile(client: LoopbackClient): Promise<void> {
     const collected = collectRules(role, roles, new Set());
     const rules = [...new Map(collected.map((rule) => [JSON.stringify(rule), rule])).values()];
     if (isDeepStrictEqual(rules, role.rules ?? [])) return;
-    await client.update(item, (): Role => ({ ...role, rules: rules.length > 0 ? rules : undefined }));
+    await client.update(item, (): Role => ({ ...role, rules: omitEmpty(rules) }));
   });
-  for (const result of await Promise.allSettled(updates)) if (result.status === 'rejected') throw result.reason;
+  await settleAll(...updates);
 }
 
 /** Takes rules only from roles that aren't aggregated. Otherwise, roles that select each other would keep a removed rule. */

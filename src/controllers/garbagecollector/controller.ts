@@ -4,8 +4,10 @@ import {
   FOREGROUND_FINALIZER,
   isDeleted,
   type KubeObject,
+  omitEmpty,
   ORPHAN_FINALIZER,
   type OwnerReference,
+  withMetadata,
 } from '../../kube/types/meta.ts';
 import { type KeyedObject, parseStorageKey, storageKey } from '../../kube/types/object-key.ts';
 import { BACKOFF, BATCH_SIZE, isInDeletedNamespace, isWaitingFor, removeFinalizer } from './deletion.ts';
@@ -80,8 +82,7 @@ class GarbageCollector {
     const isOrphaned = states.includes('orphaning');
     if (isOrphaned || states.includes('present')) {
       const kept = references.filter((_, at) => (isOrphaned ? states[at] !== 'orphaning' : states[at] === 'present'));
-      const ownerReferences = kept.length > 0 ? kept : undefined;
-      return this.#client.update(item, (object) => ({ ...object, metadata: { ...object.metadata, ownerReferences } }));
+      return this.#client.update(item, (object) => withMetadata(object, { ownerReferences: omitEmpty(kept) }));
     }
     if (isDeleted(item.object)) return undefined;
     // If a dependent is itself waiting, the owners may form a cycle, in which a foreground deletion would never end.

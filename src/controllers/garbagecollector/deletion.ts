@@ -1,6 +1,6 @@
 // Steps that the garbage collector shares with the namespace controller and the CRD finalizer.
 import type { LoopbackClient } from '../../client/controller/loopback.ts';
-import { isDeleted, type KubeObject } from '../../kube/types/meta.ts';
+import { isDeleted, type KubeObject, omitEmpty, withMetadata } from '../../kube/types/meta.ts';
 import { type KeyedObject, namespaceKey } from '../../kube/types/object-key.ts';
 
 /** How many objects are deleted concurrently. Concurrent writes share one sync of the disk. */
@@ -22,7 +22,9 @@ export async function deleteAll(
   const errors: unknown[] = [];
   while (remaining.length > 0 && !(await shouldStop?.())) {
     const batch = remaining.splice(0, BATCH_SIZE);
-    await Promise.all(batch.map((item) => client.delete(item, 'Background').catch((error) => errors.push(error))));
+    await Promise.all(
+      batch.map((item) => client.delete(item, 'Background').catch((error: unknown) => errors.push(error))),
+    );
   }
   if (errors.length > 0) throw errors[0];
 }
@@ -34,8 +36,7 @@ export function isWaitingFor(object: KubeObject, finalizer: string): boolean {
 
 export function removeFinalizer(client: LoopbackClient, item: KeyedObject, finalizer: string): Promise<void> {
   const others = item.object.metadata?.finalizers?.filter((name) => name !== finalizer) ?? [];
-  const finalizers = others.length > 0 ? others : undefined;
-  return client.update(item, (object) => ({ ...object, metadata: { ...object.metadata, finalizers } }));
+  return client.update(item, (object) => withMetadata(object, { finalizers: omitEmpty(others) }));
 }
 
 /** Whether the object's Namespace is terminating or gone. A creation can be stored just after its Namespace has gone. */

@@ -5,7 +5,7 @@ import type { Result } from '../../client/controller/work-queue.ts';
 import { CONTENT_FINALIZER } from '../../kube/admission/prepare.ts';
 import type { Namespace } from '../../kube/types/core.ts';
 import { getHold, HOLD_ANNOTATION } from '../../kube/types/lxpod.ts';
-import { isDeleted } from '../../kube/types/meta.ts';
+import { isDeleted, omitEmpty, withMetadata } from '../../kube/types/meta.ts';
 import { type KeyedObject, namespaceKey } from '../../kube/types/object-key.ts';
 import { BACKOFF, deleteAll, isInDeletedNamespace } from '../garbagecollector/deletion.ts';
 
@@ -49,10 +49,10 @@ async function reconcile({ loopback, areDeletionsHeld }: NamespaceOptions, name:
 
 function withoutHold(namespace: Namespace): Namespace {
   const { [HOLD_ANNOTATION]: _, ...annotations } = namespace.metadata?.annotations ?? {};
-  return { ...namespace, metadata: { ...namespace.metadata, annotations } };
+  return withMetadata(namespace, { annotations });
 }
 
 function withoutContentFinalizer(namespace: Namespace): Namespace {
   const finalizers = namespace.spec?.finalizers?.filter((finalizer) => finalizer !== CONTENT_FINALIZER) ?? [];
-  return { ...namespace, spec: finalizers.length > 0 ? { finalizers } : {} };
+  return { ...namespace, spec: { finalizers: omitEmpty(finalizers) } };
 }

@@ -1,7 +1,6 @@
 // The types that all API groups share, like apimachinery's meta/v1. The object types in this directory are derived from
 // @kubernetes/client-node, of which only the declarations are used.
 import type * as k8s from '@kubernetes/client-node';
-
 import type { JsonNumber } from '../../base/json.ts';
 
 /** The client library puts an underscore before names that some languages reserve, such as `from`. */
@@ -188,4 +187,14 @@ export function newControllerRef({ apiVersion, kind, metadata: { name, uid } }: 
 
 export function oldestFirst({ metadata: a }: Stored, { metadata: b }: Stored): number {
   return Date.parse(a.creationTimestamp) - Date.parse(b.creationTimestamp) || (a.name < b.name ? -1 : 1);
+}
+
+/** Returns a copy of the object with these fields of its metadata replaced. */
+export function withMetadata<T extends KubeObject>(object: T, fields: ObjectMeta): T {
+  return { ...object, metadata: { ...object.metadata, ...fields } };
+}
+
+/** Like Go's `omitempty`: Kubernetes leaves an empty list out. */
+export function omitEmpty<T>(items: T[]): T[] | undefined {
+  return items.length > 0 ? items : undefined;
 }

@@ -23,7 +23,7 @@ import { resourceName } from '../../errors.ts';
 import { createObject } from '../../registry/create.ts';
 import { readObject } from '../../registry/decode.ts';
 import { deleteObject } from '../../registry/delete.ts';
-import { internalOperation, keyOf, type Operation, type Registry } from '../../registry/operation.ts';
+import { internalOperation, objectKey, type Operation, type Registry } from '../../registry/operation.ts';
 import { updateObject } from '../../registry/update.ts';
 import type { Entry } from '../../storage/history.ts';
 import { getAuthor } from './author.ts';
@@ -142,8 +142,8 @@ export class BackgroundController {
       fieldValidation: 'Strict',
       warn: () => {},
     };
-    const desired = readObject(operation, object, 'body');
-    const exists = registry.store.get(keyOf(operation)) !== undefined;
+    const desired = readObject(operation, object);
+    const exists = registry.store.get(objectKey(operation)) !== undefined;
     if (exists && !replaces) return;
     const action = { group: kind.group, resource: kind.plural, namespace: operation.namespace };
     assertAuthorized(this.#rbac, {
@@ -200,7 +200,7 @@ export async function recordViolations(
       lastTimestamp: timestamp(),
       count: 1,
     };
-    return createObject(operation, readObject(operation, event, 'body'));
+    return createObject(operation, readObject(operation, event));
   };
   await Promise.all(messages.map(record));
 }

@@ -1,4 +1,5 @@
 // The admission plugins for Pod Security Admission and for the stored policies. Both use the policy engine.
+import { copyJson } from '../../../base/json.ts';
 import { hasReason } from '../../../client/status-error.ts';
 import {
   isBlocking,
@@ -16,7 +17,7 @@ import type { KubeObject } from '../../../kube/types/meta.ts';
 import type { RbacAuthorizer } from '../../authz/rbac.ts';
 import { forbidden } from '../../errors.ts';
 import type { AdmissionPlugin, AdmissionRequest, AssumedObjects } from '../../registry/admission-plugin.ts';
-import { keyOf, type Registry, withoutUndefined } from '../../registry/operation.ts';
+import { objectKey, type Registry } from '../../registry/operation.ts';
 import { BackgroundController, recordViolations } from './background.ts';
 import { POLICY_RESOURCES } from './kinds.ts';
 import { createPolicyCache, createStoreResolver, withAssumedObjects } from './store.ts';
@@ -98,7 +99,7 @@ function createPlugin(
         .map(describe);
       if (messages.length === 0) return;
       // An Event about an exec or a Scale belongs with the Pod or the workload.
-      const subject = registry.store.get(keyOf(request))?.object ?? request.object;
+      const subject = registry.store.get(objectKey(request))?.object ?? request.object;
       if (subject) pendingEvents.set(request, { subject, messages });
     },
     async afterCommit(request) {
@@ -130,7 +131,7 @@ function toPolicyRequest(request: AdmissionRequest, rbac: RbacAuthorizer): Polic
     dryRun,
     object: object as AnyObject | undefined,
     oldObject: old as AnyObject | undefined,
-    options: type && (withoutUndefined({ ...options, ...type }) as AnyObject),
+    options: type && (copyJson({ ...options, ...type }) as AnyObject),
     user: { username: user.name, uid: user.uid, groups: user.groups, extra: user.extra, ...rbac.rolesOf(user) },
   };
 }

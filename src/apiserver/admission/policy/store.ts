@@ -1,5 +1,6 @@
 // Compiles the policies in the store, and answers their lookups from the store.
 import { LxpodError } from '../../../base/errors.ts';
+import { copyJson } from '../../../base/json.ts';
 import { formatFieldErrors } from '../../../kube/machinery/field.ts';
 import type { PolicySet } from '../../../kube/policy/engine/engine.ts';
 import { apiVersionOf } from '../../../kube/policy/engine/request.ts';
@@ -10,7 +11,7 @@ import type { KubeObject } from '../../../kube/types/meta.ts';
 import type { RbacAuthorizer } from '../../authz/rbac.ts';
 import type { AssumedObjects } from '../../registry/admission-plugin.ts';
 import type { Kind } from '../../registry/kinds.ts';
-import { type Registry, toVersion, withoutUndefined } from '../../registry/operation.ts';
+import { type Registry, toVersion } from '../../registry/operation.ts';
 import { withAuthorsRights } from './author.ts';
 import { POLICY_RESOURCES } from './kinds.ts';
 
@@ -67,7 +68,7 @@ export function createStoreResolver({ store, kinds }: Source): Resolver {
     convert(object, { from, to, base }) {
       const [source, target] = [kindOf(from), kindOf(to)];
       const stored = source?.strategy.toStorage?.(object, base) ?? object;
-      return target ? (withoutUndefined(toVersion(target, stored)) as AnyObject) : object;
+      return target ? (copyJson(toVersion(target, stored)) as AnyObject) : object;
     },
   });
 }

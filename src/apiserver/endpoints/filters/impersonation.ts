@@ -11,24 +11,24 @@ import { assertAuthorized, type RbacAuthorizer } from '../../authz/rbac.ts';
 import type { Action } from '../../authz/rules.ts';
 import { badRequest } from '../../errors.ts';
 
-const EXTRA = 'impersonate-extra-';
+const EXTRA_PREFIX = 'impersonate-extra-';
 const AUTHENTICATION = 'authentication.k8s.io';
 
-/** Whom a request acts as: its sender or, with `kubectl --as`, another. Throws unless the sender may be that one. */
+/**
+ * Returns the user that `kubectl --as` asks for, or else the requester. Throws unless the requester may impersonate
+ * that user.
+ */
 export function impersonatedUser(rbac: RbacAuthorizer, requester: UserInfo, request: IncomingMessage): UserInfo {
   const headers = Object.keys(request.headers).filter((header) => header.startsWith('impersonate-'));
   if (headers.length === 0) return requester;
   // Node.js reads a header's bytes as Latin-1.
   const valuesOf = (header: string): string[] =>
     (request.headersDistinct[header] ?? []).map((value) => Buffer.from(value, 'latin1').toString());
-  const [[name], [uid], groups] = [
-    valuesOf('impersonate-user'),
-    valuesOf('impersonate-uid'),
-    valuesOf('impersonate-group'),
-  ];
+  const [[name], [uid]] = [valuesOf('impersonate-user'), valuesOf('impersonate-uid')];
+  const groups = valuesOf('impersonate-group');
   const extra = headers
-    .filter((header) => header.startsWith(EXTRA))
-    .map((header): [string, string[]] => [unescape(header.slice(EXTRA.length)), valuesOf(header)]);
+    .filter((header) => header.startsWith(EXTRA_PREFIX))
+    .map((header): [string, string[]] => [unescape(header.slice(EXTRA_PREFIX.length)), valuesOf(header)]);
   if (!name) {
     if (!uid && groups.length === 0 && extra.length === 0) return requester;
     throw badRequest('requested groups, a UID or extras without impersonating a user');
@@ -44,15 +44,12 @@ export function impersonatedUser(rbac: RbacAuthorizer, requester: UserInfo, requ
   }
   if (uid) check({ group: AUTHENTICATION, resource: 'uids', name: uid });
 
-  const requestedGroups = account && groups.length === 0 ? serviceAccountUser(account).groups : groups;
-  const impliedGroup = name === 'system:anonymous' ? UNAUTHENTICATED_GROUP : AUTHENTICATED_GROUP;
+  const named = account && groups.length === 0 ? serviceAccountUser(account).groups : groups;
+  const implied = name === 'system:anonymous' ? UNAUTHENTICATED_GROUP : AUTHENTICATED_GROUP;
   return {
     name,
     uid: uid || undefined,
-    groups:
-      requestedGroups.includes(impliedGroup) || requestedGroups.includes(UNAUTHENTICATED_GROUP)
-        ? requestedGroups
-        : [...requestedGroups, impliedGroup],
+    groups: named.includes(implied) || named.includes(UNAUTHENTICATED_GROUP) ? named : [...named, implied],
     extra: extra.length > 0 ? Object.fromEntries(extra) : undefined,
   };
 }

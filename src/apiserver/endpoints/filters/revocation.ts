@@ -1,23 +1,25 @@
 import { RBAC_GROUP } from '../../../kube/types/auth.ts';
-import type { Change } from '../../storage/history.ts';
 import type { Store } from '../../storage/store.ts';
 
-export interface RevocableStream {
-  /** Throws if its sender may no longer have it. */
-  check(): unknown;
+interface RevocableStream {
+  /** Throws if the stream's request would now be rejected. */
+  authorize(): unknown;
   close(): unknown;
 }
 
 const TOKEN_BOUND_RESOURCES = ['nodes', 'pods', 'secrets', 'serviceaccounts'];
 
-/** Cuts a watch, a log or a session off when its token dies or its right is withdrawn. */
+/**
+ * Closes a watch, a log or a session when its token is revoked or its permission is withdrawn. It subscribes to the store
+ * before any watch does, so a watch never sends a change that was written after it lost its permission.
+ */
 export class StreamRevoker {
   readonly #streams = new Set<RevocableStream>();
 
-  /** It hears of a change before any watch does, so none passes on what is written after its right has gone. */
   constructor(store: Store) {
-    store.subscribe((change) => {
-      if (mayRevoke(change)) for (const stream of this.#streams) this.#review(stream);
+    store.subscribe(({ key: { resource }, before, after }) => {
+      const mayRevoke = resource.endsWith(RBAC_GROUP) ? before : !after && TOKEN_BOUND_RESOURCES.includes(resource);
+      if (mayRevoke) for (const stream of this.#streams) closeIfUnauthorized(stream);
     });
   }
 
@@ -25,19 +27,13 @@ export class StreamRevoker {
     this.#streams.add(stream);
     until.addEventListener('abort', () => this.#streams.delete(stream));
   }
-
-  #review(stream: RevocableStream): void {
-    try {
-      stream.check();
-    } catch {
-      // The client asks again, and so learns the reason.
-      stream.close();
-    }
-  }
 }
 
-function mayRevoke({ key: { resource }, before, after }: Change): boolean {
-  return resource.endsWith(`.${RBAC_GROUP}`)
-    ? before !== undefined
-    : !after && TOKEN_BOUND_RESOURCES.includes(resource);
+function closeIfUnauthorized(stream: RevocableStream): void {
+  try {
+    stream.authorize();
+  } catch {
+    // The client gets the error when it reconnects.
+    stream.close();
+  }
 }

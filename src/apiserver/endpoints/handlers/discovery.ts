@@ -1,10 +1,10 @@
-// The paths that name no resource: what the server is, whether it is well, and what it serves.
+// Serves the version, the health checks, and API discovery in both its legacy and its aggregated form.
 import { VERSION } from '../../../base/version.ts';
 import type { Resource } from '../../../kube/machinery/schema/schema.ts';
-import { DISCOVERY_MEDIA_TYPE, type GroupDiscovery } from '../../../kube/types/meta.ts';
+import { DISCOVERY_MEDIA_TYPE, omitEmpty } from '../../../kube/types/meta.ts';
 import { pathNotFound } from '../../errors.ts';
 import type { Kinds } from '../../registry/kinds.ts';
-import type { Reply } from '../request/context.ts';
+import { rawReply, type Reply } from '../request/context.ts';
 import { METRICS_RESOURCES } from './resource-metrics.ts';
 import { REVIEW_RESOURCES } from './reviews.ts';
 import { servedSubresources } from './routes.ts';
@@ -21,25 +21,25 @@ const SERVER_VERSION = {
   platform: `linux/${process.arch === 'x64' ? 'amd64' : process.arch}`,
 };
 
-export const HEALTHY: Reply = { contentType: 'text/plain', stream: async (response) => void response.end('ok') };
+export const HEALTHY = rawReply('text/plain', 'ok');
 
-/** What anyone may ask, with or without a credential. */
+/** Serves the paths that need no credential, and returns `undefined` for any other. */
 export function servePublicPath(path: string): Reply | undefined {
   if (path === '/version') return { body: SERVER_VERSION };
   return ['/healthz', '/livez', '/readyz'].includes(path) ? HEALTHY : undefined;
 }
 
 export function serveDiscovery(path: string, accept: string, kinds: Kinds): Reply {
-  const resources = [
+  const all = [
     ...kinds.all().map((kind) => ({ ...kind, subresources: servedSubresources(kind) })),
     ...REVIEW_RESOURCES,
     ...METRICS_RESOURCES,
   ];
   const [, root, first, second] = path.split('/');
   if (root !== 'api' && root !== 'apis') throw pathNotFound();
-  const underRoot = resources.filter(({ group }) => (group === '') === (root === 'api'));
-  const groups = [...new Set(underRoot.map(({ group }) => group))].map((name) =>
-    underRoot.filter(({ group }) => group === name),
+  const served = all.filter(({ group }) => (group === '') === (root === 'api'));
+  const groups = [...new Set(served.map(({ group }) => group))].map((name) =>
+    served.filter(({ group }) => group === name),
   );
 
   if (first === undefined) {
@@ -52,17 +52,16 @@ export function serveDiscovery(path: string, accept: string, kinds: Kinds): Repl
   }
   const isGroup = root === 'apis' && second === undefined;
   const groupVersion = root === 'api' ? first : `${first}/${second}`;
-  const members = underRoot.filter(({ group, apiVersion }) =>
-    isGroup ? group === first : apiVersion === groupVersion,
-  );
+  const members = served.filter(({ group, apiVersion }) => (isGroup ? group === first : apiVersion === groupVersion));
   if (members.length === 0) throw pathNotFound();
   if (isGroup) return { body: { kind: 'APIGroup', apiVersion: 'v1', ...describeGroup(members) } };
-  return {
-    body: { kind: 'APIResourceList', apiVersion: 'v1', groupVersion, resources: members.flatMap(describeResource) },
-  };
+  const resources = members.flatMap(describeResource);
+  return { body: { kind: 'APIResourceList', apiVersion: 'v1', groupVersion, resources } };
 }
 
-/** The preferred one first: stable before beta before alpha, then the newest, and last those of any other form. */
+/**
+ * Sorts by Kubernetes' version priority: stable, then beta, then alpha, each newest first, and then any other names.
+ */
 function sortedVersions(members: readonly Resource[]): string[] {
   const rank = (version: string): string => {
     const [, major, stage = 'stable', minor = 0] = /^v(\d+)(?:(alpha|beta)(\d+))?$/.exec(version) ?? [];
@@ -82,36 +81,36 @@ function describeResource(resource: Resource): object[] {
   const { plural, singular, namespaced, kind, verbs, subresources } = resource;
   return [
     { name: plural, singularName: singular, namespaced, kind, verbs, ...aliases(resource) },
-    ...subresources.map((part) => ({ ...part, name: `${plural}/${part.name}`, singularName: '', namespaced })),
+    ...subresources.map((each) => ({ ...each, name: `${plural}/${each.name}`, singularName: '', namespaced })),
   ];
 }
 
-function toAggregatedGroup(members: readonly Resource[]): GroupDiscovery {
-  const describe = (
-    resource: Resource,
-  ): GroupDiscovery['versions'][0]['resources'][0] & { subresources: object[] } => ({
-    resource: resource.plural,
-    responseKind: { group: resource.group, version: resource.version, kind: resource.kind },
-    scope: resource.namespaced ? 'Namespaced' : 'Cluster',
-    singularResource: resource.singular,
-    verbs: resource.verbs,
-    ...aliases(resource),
-    subresources: resource.subresources.map(
-      ({ name, group = resource.group, version = resource.version, kind, verbs }) => ({
-        subresource: name,
-        responseKind: { group, version, kind },
-        verbs,
-      }),
-    ),
-  });
+function toAggregatedGroup(members: readonly Resource[]): object {
   const versions = sortedVersions(members).map((version) => ({
     version,
-    freshness: 'Current' as const,
-    resources: members.filter((member) => member.version === version).map(describe),
+    freshness: 'Current',
+    resources: members.filter((member) => member.version === version).map(toAggregatedResource),
   }));
   return { metadata: { name: members[0]?.group || undefined }, versions };
 }
 
-function aliases({ shortNames, categories }: Resource): { shortNames?: string[]; categories?: string[] } {
-  return { ...(shortNames.length > 0 && { shortNames }), ...(categories.length > 0 && { categories }) };
+function toAggregatedResource(resource: Resource): object {
+  const { group, version, kind } = resource;
+  return {
+    resource: resource.plural,
+    responseKind: { group, version, kind },
+    scope: resource.namespaced ? 'Namespaced' : 'Cluster',
+    singularResource: resource.singular,
+    verbs: resource.verbs,
+    ...aliases(resource),
+    subresources: resource.subresources.map((each) => ({
+      subresource: each.name,
+      responseKind: { group: each.group ?? group, version: each.version ?? version, kind: each.kind },
+      verbs: each.verbs,
+    })),
+  };
+}
+
+function aliases({ shortNames, categories }: Resource): object {
+  return { shortNames: omitEmpty(shortNames), categories: omitEmpty(categories) };
 }

@@ -1,10 +1,11 @@
-// The OpenAPI documents, from which kubectl learns how lists merge, what `explain` shows, and that we validate fields.
+// The OpenAPI documents. kubectl reads them for `explain`, for merge keys, and to learn that the server validates
+// fields.
 import { BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
 import { getDefinition, OBJECT_META, type Schema } from '../../../kube/machinery/schema/schema.ts';
 import { PATCH_TYPES } from '../../../kube/types/meta.ts';
 import { pathNotFound } from '../../errors.ts';
 import type { Kind, Kinds } from '../../registry/kinds.ts';
-import type { Reply } from '../request/context.ts';
+import { rawReply, type Reply } from '../request/context.ts';
 
 const V3 = '/openapi/v3';
 const INFO = { title: 'Kubernetes', version: 'v1.34.0' };
@@ -18,26 +19,25 @@ export function serveOpenApi(path: string, accept: string, kinds: Kinds): Reply 
   if (path === '/openapi/v2') return emptyV2(accept);
   if (path === V3) {
     const roots = kinds.all().map(groupVersionPath);
-    return {
-      body: { paths: Object.fromEntries(roots.map((root) => [root.slice(1), { serverRelativeURL: V3 + root }])) },
-    };
+    const paths = Object.fromEntries(roots.map((root) => [root.slice(1), { serverRelativeURL: V3 + root }]));
+    return { body: { paths } };
   }
   const members = kinds.all().filter((kind) => V3 + groupVersionPath(kind) === path);
   if (members.length === 0) throw pathNotFound();
   const schemas = new Map<string, object>();
-  for (const kind of members) schemas.set(schemaName(kind), toOpenApiSchema(schemaOf(kind), schemas));
+  for (const kind of members) schemas.set(schemaName(kind), toOpenApi(schemaOf(kind), schemas));
   const paths = Object.fromEntries(members.flatMap(pathsOf));
   return { body: { openapi: '3.0.0', info: INFO, paths, components: { schemas: Object.fromEntries(schemas) } } };
 }
 
-/** kubectl won't send a `List`'s items without this document. As it describes nothing, they are left for us to check. */
+/**
+ * kubectl needs this document before it sends the items of a `List`. It is empty, which leaves validation to the
+ * server.
+ */
 function emptyV2(accept: string): Reply {
   if (!accept.includes('protobuf')) return { body: { swagger: '2.0', info: INFO, paths: {} } };
   const document = new BinaryWriter().tag(1, WireType.LengthDelimited).string('2.0').finish();
-  return {
-    contentType: 'application/com.github.proto-openapi.spec.v2.v1.0+protobuf',
-    stream: async (response) => void response.end(document),
-  };
+  return rawReply('application/com.github.proto-openapi.spec.v2.v1.0+protobuf', document);
 }
 
 function groupVersionPath({ group, apiVersion }: Kind): string {
@@ -58,25 +58,21 @@ function schemaOf({ schema, group, version, kind }: Kind): Schema {
   };
 }
 
-/** A schema as OpenAPI 3.0 spells it. What it refers to is added to `schemas`. */
-function toOpenApiSchema(
-  { $ref, properties, items, additionalProperties, ...rest }: Schema,
-  schemas: Map<string, object>,
-): object {
+/** Converts a schema to OpenAPI 3.0, and adds the definitions that it refers to to `schemas`. */
+function toOpenApi(schema: Schema, schemas: Map<string, object>): object {
+  const { $ref, properties, items, additionalProperties, ...rest } = schema;
   if ($ref) {
-    // The place is taken first, as a definition may contain itself.
-    if (!schemas.has($ref)) schemas.set($ref, {}).set($ref, toOpenApiSchema(getDefinition($ref), schemas));
+    // A placeholder is set first, because a definition may refer to itself.
+    if (!schemas.has($ref)) schemas.set($ref, {}).set($ref, toOpenApi(getDefinition($ref), schemas));
     return Object.keys(rest).length > 0 ? { ...rest, allOf: [referenceTo($ref)] } : referenceTo($ref);
   }
-  const fields = Object.entries(properties ?? {}).map(
-    ([key, field]) => [key, toOpenApiSchema(field, schemas)] as const,
-  );
+  const fields = Object.entries(properties ?? {}).map(([key, field]) => [key, toOpenApi(field, schemas)] as const);
   return {
     ...rest,
     properties: properties && Object.fromEntries(fields),
-    items: items && toOpenApiSchema(items, schemas),
+    items: items && toOpenApi(items, schemas),
     additionalProperties:
-      typeof additionalProperties === 'object' ? toOpenApiSchema(additionalProperties, schemas) : additionalProperties,
+      typeof additionalProperties === 'object' ? toOpenApi(additionalProperties, schemas) : additionalProperties,
   };
 }
 
@@ -87,12 +83,8 @@ function referenceTo(name: string): object {
 function pathsOf(served: Kind): [string, object][] {
   const { group, version, kind, plural, namespaced, schema } = served;
   const content = { 'application/json': { schema: referenceTo(schemaName(served)) } };
-  const patchTypes = [
-    PATCH_TYPES.json,
-    PATCH_TYPES.merge,
-    PATCH_TYPES.apply,
-    ...(schema.$ref ? [PATCH_TYPES.strategic] : []),
-  ];
+  const { json, merge, apply, strategic } = PATCH_TYPES;
+  const patchTypes = schema.$ref ? [json, merge, apply, strategic] : [json, merge, apply];
   const operation = (action: string, body?: object): object => ({
     'x-kubernetes-action': action,
     'x-kubernetes-group-version-kind': { group, version, kind },
@@ -102,14 +94,14 @@ function pathsOf(served: Kind): [string, object][] {
     },
   });
   const collection = `${groupVersionPath(served)}${namespaced ? '/namespaces/{namespace}' : ''}/${plural}`;
-  const at = (path: string, operations: object): [string, object] => {
+  const pathItem = (path: string, operations: object): [string, object] => {
     const names = [...path.matchAll(/\{(\w+)\}/g)].map(([, name]) => name);
     const parameters = names.map((name) => ({ name, in: 'path', required: true, schema: { type: 'string' } }));
     return [path, { ...operations, parameters }];
   };
   return [
-    at(collection, { get: operation('list'), post: operation('post', content) }),
-    at(`${collection}/{name}`, {
+    pathItem(collection, { get: operation('list'), post: operation('post', content) }),
+    pathItem(`${collection}/{name}`, {
       get: operation('get'),
       put: operation('put', content),
       patch: operation('patch', Object.fromEntries(patchTypes.map((type) => [type, {}]))),

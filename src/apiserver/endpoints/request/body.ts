@@ -1,9 +1,11 @@
-import { errorMessage } from '../../../base/errors.ts';
+// Reads a request's body: JSON, YAML or Kubernetes' protobuf.
 import { hasDuplicateKeys, parseJson } from '../../../base/json.ts';
+import { decode } from '../../../kube/machinery/decode/decode.ts';
+import { formatFieldErrors } from '../../../kube/machinery/field.ts';
 import { MAX_DEPTH } from '../../../kube/machinery/limits.ts';
 import type { Schema } from '../../../kube/machinery/schema/schema.ts';
-import { PATCH_TYPES } from '../../../kube/types/meta.ts';
-import { badRequest, entityTooLarge, statusError } from '../../errors.ts';
+import { type KubeObject, PATCH_TYPES } from '../../../kube/types/meta.ts';
+import { badRequest, entityTooLarge, parseOrBadRequest, statusError } from '../../errors.ts';
 import { LIMITS } from '../../limits.ts';
 import type { RequestContext } from './context.ts';
 
@@ -14,7 +16,7 @@ export function mediaTypeOf({ request }: RequestContext): string {
   return (request.headers['content-type'] ?? 'application/json').replace(/\s*;.*/s, '').toLowerCase();
 }
 
-/** The object in the body, or nothing if there is none. A built-in kind may come as protobuf. */
+/** Returns the parsed body, or `undefined` if it is empty. A built-in kind may be sent as protobuf. */
 export async function readBody(context: RequestContext, { $ref }: Schema, maxBytes?: number): Promise<unknown> {
   const bytes = await readBytes(context, maxBytes);
   if (bytes.length > 0 && $ref && mediaTypeOf(context) === PROTOBUF) {
@@ -24,7 +26,16 @@ export async function readBody(context: RequestContext, { $ref }: Schema, maxByt
   return parseText(context, bytes, ['application/json', 'application/yaml']);
 }
 
-/** The body as a JSON value in one of these media types, or nothing if there is none. */
+/** Reads and decodes a body that isn't the request's object, such as DeleteOptions. Unknown fields cause a warning. */
+export async function decodeBody<T extends KubeObject>(context: RequestContext, schema: Schema): Promise<T> {
+  const { object, errors } = decode<T>((await readBody(context, schema)) ?? {}, { schema });
+  const malformed = errors.filter(({ type }) => type !== 'Unknown');
+  if (malformed.length > 0) throw badRequest(formatFieldErrors(malformed));
+  for (const { field } of errors) context.warn(`unknown field "${field}"`);
+  return object;
+}
+
+/** Returns the parsed body, or `undefined` if it is empty. Throws a 415 unless it has one of these media types. */
 export async function readJson(context: RequestContext, accepted: readonly string[]): Promise<unknown> {
   return parseText(context, await readBytes(context), accepted);
 }
@@ -36,11 +47,11 @@ async function parseText(context: RequestContext, bytes: Buffer, accepted: reado
     throw statusError(415, 'UnsupportedMediaType', message);
   }
   const text = bytes.toString();
-  const validation = context.parameters.text('fieldValidation');
+  const validation = context.query.text('fieldValidation');
   const isYaml = YAML_TYPES.includes(mediaTypeOf(context));
   if (!isYaml) {
     const value = parse('JSON', () => parseJson(text));
-    // Only the YAML reader can say which keys they are.
+    // JSON with duplicate keys is parsed again as YAML below, because only that parser can name the keys.
     if (validation === 'Ignore' || !hasDuplicateKeys(text, value)) return value;
   }
   const { readValue } = await import('../../../kube/manifest/read.ts');
@@ -54,18 +65,16 @@ async function parseText(context: RequestContext, bytes: Buffer, accepted: reado
 }
 
 function parse(format: string, parser: () => unknown): unknown {
-  let body: unknown;
-  try {
-    body = parser();
-  } catch (error) {
-    throw badRequest(`the body of the request is not ${format}: ${errorMessage(error)}`);
-  }
+  const body = parseOrBadRequest(parser, `the body of the request is not ${format}: `);
   if (isTooDeep(body, MAX_DEPTH))
     throw badRequest(`the body of the request is nested more than ${MAX_DEPTH} levels deep`);
   return body;
 }
 
-/** The rest of a body that is too large is read and dropped, as a client may not listen until it has sent it all. */
+/**
+ * The rest of an oversized body is read and discarded, because a client may not read the response until it has sent it
+ * all.
+ */
 function readBytes({ request, signal }: RequestContext, maxBytes = LIMITS.bodyBytes): Promise<Buffer> {
   let timer: NodeJS.Timeout;
   return new Promise<Buffer>((resolve, reject) => {
@@ -78,10 +87,9 @@ function readBytes({ request, signal }: RequestContext, maxBytes = LIMITS.bodyBy
     });
     request.on('end', () => resolve(Buffer.concat(chunks)));
     signal.addEventListener('abort', () => reject(badRequest('the request was cut off')));
-    timer = setTimeout(
-      () => reject(statusError(408, 'Timeout', `the body did not arrive within ${LIMITS.bodyTimeoutMs} ms`)),
-      LIMITS.bodyTimeoutMs,
-    );
+    const timeoutMs = LIMITS.bodyTimeoutMs;
+    const timeOut = (): void => reject(statusError(408, 'Timeout', `the body did not arrive within ${timeoutMs} ms`));
+    timer = setTimeout(timeOut, timeoutMs);
   }).finally(() => clearTimeout(timer));
 }
 

@@ -1,14 +1,16 @@
+// Parses the method and the URL of a request.
 import type { IncomingMessage } from 'node:http';
-
+import { fromInteger, isInt64, type JsonNumber } from '../../../base/json.ts';
 import type { TimingLabels } from '../../../base/timings.ts';
 import { parseFieldSelector } from '../../../kube/machinery/selector.ts';
-import type { Action } from '../../authz/rules.ts';
-import { pathNotFound, resourceName } from '../../errors.ts';
-import type { Kinds } from '../../registry/kinds.ts';
-import { QueryParameters } from './parameters.ts';
+import type { Attributes } from '../../authz/rules.ts';
+import { badRequest, pathNotFound, resourceName } from '../../errors.ts';
+import { Kinds } from '../../registry/kinds.ts';
 
-/** What the path of a resource says. */
+/** What a request for a resource asks for, as in kube-apiserver's RequestInfo. */
 export interface RequestInfo {
+  /** The verb by which discovery and RBAC know the request, such as `list`. */
+  readonly verb: string;
   readonly group: string;
   readonly apiVersion: string;
   readonly plural: string;
@@ -17,26 +19,41 @@ export interface RequestInfo {
   readonly subresource?: string;
 }
 
-/** Returns nothing for a path that names no resource, such as those of discovery. */
-export function parseRequestInfo(path: string): RequestInfo | undefined {
+const VERBS = ['get', 'list', 'watch', 'create', 'update', 'patch', 'delete', 'deletecollection'];
+
+export function splitUrl({ url = '' }: IncomingMessage): { path: string; query: QueryParameters } {
+  const [, path = '', query = ''] = /^([^?]*)\??(.*)$/s.exec(url) ?? [];
+  return { path: path.replace(/\/$/, ''), query: new QueryParameters(query) };
+}
+
+/** Returns `undefined` for a path that names no resource, such as one of discovery. */
+export function parseRequestInfo(request: IncomingMessage): RequestInfo | undefined {
+  const { path, query } = splitUrl(request);
   const [root, ...parts] = path.split('/').filter(Boolean).map(decodeSegment);
   if (root !== 'api' && root !== 'apis') return undefined;
   const group = root === 'apis' ? parts.shift() : '';
   const version = parts.shift();
   if (group === undefined || parts.length === 0) return undefined;
-  // A Namespace's own subresources stand where the resources in it do.
-  const isInNamespace =
+  // In `namespaces/NAME/X`, X is a resource in the Namespace, unless it is one of the Namespace's own subresources.
+  const isNamespaced =
     parts[0] === 'namespaces' && parts.length > 2 && !['status', 'finalize'].includes(parts[2] ?? '');
-  const namespace = isInNamespace ? parts.splice(0, 2)[1] : undefined;
+  const namespace = isNamespaced ? parts.splice(0, 2)[1] : undefined;
   const [plural = '', name, subresource, ...rest] = parts;
   if (rest.length > 0) throw pathNotFound();
-  return { group, apiVersion: group ? `${group}/${version}` : `${version}`, plural, namespace, name, subresource };
+  const verb = toVerb(request.method ?? 'GET', name === undefined, query);
+  return {
+    verb,
+    group,
+    apiVersion: group ? `${group}/${version}` : `${version}`,
+    plural,
+    namespace,
+    name,
+    subresource,
+  };
 }
 
-/** The verb that discovery and RBAC know a request by. */
-export function toVerb(method: string, info: RequestInfo, isWatch: boolean): string {
-  const isCollection = info.name === undefined;
-  if (method === 'GET') return !isCollection ? 'get' : isWatch ? 'watch' : 'list';
+function toVerb(method: string, isCollection: boolean, query: QueryParameters): string {
+  if (method === 'GET') return !isCollection ? 'get' : query.flag('watch') ? 'watch' : 'list';
   if (method === 'DELETE') return isCollection ? 'deletecollection' : 'delete';
   return { POST: 'create', PUT: 'update' }[method] ?? method.toLowerCase();
 }
@@ -46,33 +63,16 @@ function decodeSegment(segment: string): string {
     const text = decodeURIComponent(segment);
     if (!text.includes('/')) return text;
   } catch {
-    // It names nothing, like one with a slash.
+    // A malformed escape can't be part of a name either.
   }
   throw pathNotFound();
 }
 
-const VERBS = ['get', 'list', 'watch', 'create', 'update', 'patch', 'delete', 'deletecollection'];
-
-export function splitUrl({ url = '' }: IncomingMessage): { path: string; parameters: QueryParameters } {
-  const [, path = '', query = ''] = /^([^?]*)\??(.*)$/s.exec(url) ?? [];
-  return { path: path.replace(/\/$/, ''), parameters: new QueryParameters(query) };
-}
-
-/** What a request asks for. It has no route if it names no resource. */
-export function parseRequest(
-  request: IncomingMessage,
-): ReturnType<typeof splitUrl> & { route?: RequestInfo; verb: string } {
-  const { path, parameters } = splitUrl(request);
-  const info = parseRequestInfo(path);
-  const method = request.method ?? 'GET';
-  const verb = info ? toVerb(method, info, parameters.flag('watch')) : method.toLowerCase();
-  return { path, parameters, route: info, verb };
-}
-
-/** What the metrics say of a request. Anyone can make up paths and methods, so only built-in ones are named. */
+/** The request's labels in the metrics. Any client can invent paths and methods, so only built-in ones get a label. */
 export function metricLabels(request: IncomingMessage, kinds: Kinds): Omit<TimingLabels['api'], 'code'> {
   try {
-    const { route: info, verb } = parseRequest(request);
+    const info = parseRequestInfo(request);
+    const verb = info?.verb ?? request.method?.toLowerCase() ?? '';
     const resource = !info ? 'none' : kinds.isBuiltIn(resourceName(info)) ? resourceName(info) : 'other';
     return { verb: VERBS.includes(verb) ? verb : 'other', resource };
   } catch {
@@ -80,26 +80,57 @@ export function metricLabels(request: IncomingMessage, kinds: Kinds): Omit<Timin
   }
 }
 
-/** A request for a resource in the terms of RBAC's rules. */
-export function toAttributes(
-  info: RequestInfo,
-  verb: string,
-  parameters: QueryParameters,
-): Action & { namespace?: string } {
-  const { group, plural: resource, subresource } = info;
-  // So a rule with `resourceNames` lets a client watch its own objects, one by one.
-  const name = info.name ?? (verb === 'list' || verb === 'watch' ? selectedName(parameters) : undefined);
-  // A Namespace counts as being in itself, so that a RoleBinding there can give rights to it.
+/** The attributes by which a request for a resource is authorized. */
+export function toAttributes(info: RequestInfo, query: QueryParameters): Omit<Attributes, 'user'> {
+  const { verb, group, plural: resource, subresource } = info;
+  // With the name from the field selector, a rule with `resourceNames` can allow a watch of one object.
+  const name = info.name ?? (verb === 'list' || verb === 'watch' ? selectedName(query) : undefined);
+  // A Namespace counts as being in itself, so that a RoleBinding in it can grant access to it.
   const namespace = info.namespace ?? (group === '' && resource === 'namespaces' ? info.name : undefined);
   return { verb, group, resource, subresource, namespace, name };
 }
 
-function selectedName(parameters: QueryParameters): string | undefined {
+function selectedName(query: QueryParameters): string | undefined {
   try {
-    const requirements = parseFieldSelector(parameters.text('fieldSelector') ?? '');
+    const requirements = parseFieldSelector(query.text('fieldSelector') ?? '');
     return requirements.find(({ field, equal }) => field === 'metadata.name' && equal)?.value;
   } catch {
-    // The handler refuses it.
+    // The handler reports the invalid selector.
     return undefined;
+  }
+}
+
+/** A request's query string. Its methods throw a 400 for a malformed value. */
+export class QueryParameters {
+  readonly #query: URLSearchParams;
+
+  constructor(query: string) {
+    this.#query = new URLSearchParams(query);
+  }
+
+  /** An empty value counts as missing. */
+  text(name: string): string | undefined {
+    return this.#query.get(name) || undefined;
+  }
+
+  all(name: string): string[] {
+    return this.#query.getAll(name);
+  }
+
+  flag(name: string): boolean {
+    return this.#query.has(name) && !/^(0|false)$/i.test(this.#query.get(name) ?? '');
+  }
+
+  /** Reads a count or a timeout, where rounding a huge value does no harm. */
+  integer(name: string): number | undefined {
+    const value = this.int64(name);
+    return value === undefined ? undefined : Number(value);
+  }
+
+  int64(name: string): JsonNumber | undefined {
+    const text = this.text(name);
+    if (text === undefined) return undefined;
+    if (/^-?\d{1,19}$/.test(text) && isInt64(BigInt(text))) return fromInteger(BigInt(text));
+    throw badRequest(`${name} must be a whole number, not ${JSON.stringify(text)}`);
   }
 }

@@ -1,11 +1,11 @@
-// Turns a body in Kubernetes' protobuf into the JSON that its sender would otherwise have sent.
+// Decodes a body in Kubernetes' protobuf to the JSON that the client would otherwise have sent.
 import { BinaryReader, WireType } from '@bufbuild/protobuf/wire';
 import { fromInteger, getOwn, type JsonObject, parseJson, setOwn } from '../../../base/json.ts';
 import { hasZeroValueRules } from '../../../kube/machinery/decode/shape.ts';
 import { shortName } from '../../../kube/machinery/schema/schema.ts';
 import { MESSAGES } from './protobuf.gen.ts';
 
-/** The type is a scalar's name or a message's. JSON has an embedded message's fields in its parent. */
+/** `type` names a scalar or a message. In JSON, the fields of an `embedded` message appear in its parent. */
 type FieldSpec = readonly [key: string, type: string, shape?: 'list' | 'map' | 'embedded'];
 type Fields = Readonly<Record<number, FieldSpec>>;
 
@@ -21,7 +21,7 @@ const SCALARS: Readonly<Record<string, (reader: BinaryReader) => unknown>> = {
   bytes: (reader) => Buffer.from(reader.bytes()).toString('base64'),
 };
 
-/** The messages that JSON spells as something other than an object of their fields. */
+/** The messages whose JSON form is not an object of their fields. */
 const JSON_FORMS: Readonly<Record<string, (message: JsonObject) => unknown>> = {
   Quantity: ({ string }) => string,
   IntOrString: ({ type, intVal = 0, strVal = '' }) => (type ? strVal : intVal),
@@ -38,7 +38,7 @@ export function hasMessage(definition: string): boolean {
   return Object.hasOwn(MESSAGES, definition);
 }
 
-/** Reads the message with this OpenAPI name. It throws, with the cause, if the body is anything else. */
+/** Decodes the message with this OpenAPI name. Throws if the body holds anything else. */
 export function decodeProtobuf(body: Buffer, definition: string): JsonObject {
   if (!body.subarray(0, MAGIC.length).equals(MAGIC)) throw new Error('it does not begin with "k8s"');
   const { type, content } = readMessage(body.subarray(MAGIC.length), ENVELOPE);
@@ -54,7 +54,7 @@ function readNamed(bytes: Uint8Array, name: string): unknown {
   const message = readMessage(bytes, fields);
   const toJson = getOwn(JSON_FORMS, unqualified(name));
   if (toJson) return toJson(message);
-  // Go sends a text that was never set as an empty one. The schema's decoder tells them apart where that matters.
+  // Go sends an unset string as an empty one. Where the schema knows Go's zero values, its decoder drops them later.
   if (hasZeroValueRules(shortName(name))) return message;
   return Object.fromEntries(Object.entries(message).filter(([, value]) => value !== ''));
 }
@@ -67,7 +67,7 @@ function readMessage(bytes: Uint8Array, fields: Fields): JsonObject {
     if (wireType === WireType.StartGroup) throw new Error(`field ${number} is a group`);
     const [key, type, shape] = fields[number] ?? [];
     if (key === undefined || type === undefined) {
-      // A newer client sends its new fields even while they are empty. One that is set is reported as unknown.
+      // A newer client sends its new fields even when they are empty. Only one that is set is reported as unknown.
       if (reader.skip(wireType).some(Boolean)) message[`#${number}`] = true;
       continue;
     }

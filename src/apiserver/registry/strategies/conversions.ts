@@ -1,4 +1,4 @@
-// Versions that show the objects of another, under other names for their fields.
+// Converts between a kind's storage version and another version that has different fields.
 import type * as k8s from '@kubernetes/client-node';
 import { getOwn } from '../../../base/json.ts';
 import type { Event } from '../../../kube/types/core.ts';
@@ -7,7 +7,7 @@ import { EVENT } from './event.ts';
 import type { Strategy } from './strategy.ts';
 
 export interface Conversion extends Strategy {
-  /** The name in the store of the kind that it shows. */
+  /** The resource under which the objects are stored. */
   readonly storedAs: string;
 }
 
@@ -53,7 +53,7 @@ type Metric = Part<AutoscalerV2['spec'], 'metrics'>;
 const isCpuUtilization = ({ resource }: Metric): boolean =>
   resource?.name === 'cpu' && resource.target.type === 'Utilization';
 
-/** It has one metric. The others, and `behavior`, stay as they are through a write. */
+/** Version 1 has only the CPU metric. A write through it keeps the other metrics and `behavior` as they are stored. */
 const AUTOSCALER_V1: Conversion = {
   storedAs: 'horizontalpodautoscalers.autoscaling',
   fromStorage(object: AutoscalerV2 & AutoscalerV1): AutoscalerV1 {
@@ -87,7 +87,7 @@ const AUTOSCALER_V1: Conversion = {
   },
 };
 
-/** By API version, as each has one kind. */
+/** By API version. Each of these versions has only one kind. */
 export const CONVERSIONS: Readonly<Record<string, Conversion>> = {
   [EVENTS_V1]: EVENT_V1,
   'autoscaling/v1': AUTOSCALER_V1,

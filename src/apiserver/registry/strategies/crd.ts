@@ -1,25 +1,24 @@
-// The CustomResourceDefinition kind. A CRD is established by the write that stores it.
+// The strategy of CustomResourceDefinitions. No controller establishes a CRD: the write that stores it does.
 import { errorMessage } from '../../../base/errors.ts';
 import { parsePath } from '../../../client/jsonpath.ts';
 import { establishCrd, withCrdCondition, withFinalizer } from '../../../kube/admission/prepare.ts';
 import { Field, type Format } from '../../../kube/machinery/field.ts';
 import type { Resource } from '../../../kube/machinery/schema/schema.ts';
-import {
-  CRD_CLEANUP_FINALIZER,
-  type CustomResourceDefinition as Definition,
-} from '../../../kube/types/apiextensions.ts';
+import { CRD_CLEANUP_FINALIZER, type CustomResourceDefinition } from '../../../kube/types/apiextensions.ts';
 import type { CrdVersion } from './custom-resource.ts';
-import { NAME, type Strategy } from './strategy.ts';
+import { CREATED_AT, NAME, type Strategy } from './strategy.ts';
+
+type Crd = CustomResourceDefinition;
 
 interface ServedKinds {
   all(): (Resource & { name: string })[];
   isBuiltIn(name: string): boolean;
 }
 
-export function crdStrategy(kinds: ServedKinds): Strategy<Definition> {
+export function crdStrategy(kinds: ServedKinds): Strategy<Crd> {
   return {
     returnsDeletedObject: true,
-    columns: [NAME, { name: 'Created At', type: 'date', cell: ({ metadata }) => metadata?.creationTimestamp ?? '' }],
+    columns: [NAME, CREATED_AT],
     prepareForUpdate: establishCrd,
     allocate: (crd, others) => checkNames(crd, others, kinds),
     validate(crd) {
@@ -27,20 +26,17 @@ export function crdStrategy(kinds: ServedKinds): Strategy<Definition> {
       for (const version of root.at('spec').list('versions')) validateVersion(version);
       return root.errors;
     },
-    warnings: ({ metadata, spec }) => [
-      ...(kinds.isBuiltIn(metadata?.name ?? '')
-        ? [`${metadata?.name} is built in, so its CRD has no effect here`]
-        : []),
-      ...(spec.conversion?.strategy === 'Webhook'
-        ? ['spec.conversion: no webhook is called here; each version shows the stored fields that its schema has']
-        : []),
+    warnings: ({ metadata: { name = '' } = {}, spec }) => [
+      kinds.isBuiltIn(name) && `${name} is built in, so its CRD has no effect here`,
+      spec.conversion?.strategy === 'Webhook' &&
+        'spec.conversion: no webhook is called here; each version shows the stored fields that its schema has',
     ],
     prepareForDelete: (crd) => withCrdCondition(withFinalizer(crd, CRD_CLEANUP_FINALIZER), 'Terminating'),
   };
 }
 
-/** Within a group, a name must lead to one kind. */
-function checkNames(crd: Field<Definition>, others: readonly Definition[], kinds: ServedKinds): void {
+/** Rejects a name that another kind in the same group already uses. */
+function checkNames(crd: Field<Crd>, others: readonly Crd[], kinds: ServedKinds): void {
   const { metadata, spec } = crd.value;
   const siblings = [
     ...others.filter((other) => other.spec.group === spec.group).map((other) => other.spec.names),
@@ -69,7 +65,7 @@ function pathUnder(...roots: string[]): Format {
   return (path) => (pattern.test(path) ? undefined : `should be a json path under .${roots.join(' or .')}`);
 }
 
-/** The parts of a CRD's version that the server must be able to follow: its columns, and its paths into objects. */
+/** Validates the printer columns and the JSON paths, which the server evaluates on custom resources. */
 function validateVersion(version: Field<CrdVersion>): void {
   for (const column of version.list('additionalPrinterColumns')) {
     column.at('name').require();

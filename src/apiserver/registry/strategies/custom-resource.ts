@@ -1,4 +1,4 @@
-// What a CRD's version says about its objects, beyond their schema.
+// Builds the strategy of a custom resource from one version of its CRD.
 import { getOwn, isNumber, isObject, type JsonNumber } from '../../../base/json.ts';
 import { ageOf } from '../../../client/age.ts';
 import { evaluate, parsePath, textOf } from '../../../client/jsonpath.ts';
@@ -6,7 +6,7 @@ import { decode, type Decoded } from '../../../kube/machinery/decode/decode.ts';
 import { Field } from '../../../kube/machinery/field.ts';
 import type { Resource } from '../../../kube/machinery/schema/schema.ts';
 import type { CustomResourceDefinition } from '../../../kube/types/apiextensions.ts';
-import type { KubeObject, Part } from '../../../kube/types/meta.ts';
+import { type KubeObject, type Part, withMetadata } from '../../../kube/types/meta.ts';
 import { AGE, type Column, NAME, type Strategy } from './strategy.ts';
 
 export type CrdVersion = Part<CustomResourceDefinition['spec'], 'versions'>;
@@ -29,14 +29,12 @@ export function customResourceStrategy(resource: Resource, version: CrdVersion):
   };
 }
 
-/** An object may have been stored through another version, or before its schema changed. */
+/** Prunes and defaults on every read, as an object may have been stored through another version or an older schema. */
 function converterTo(resource: Resource): (stored: KubeObject) => KubeObject {
+  const { apiVersion } = resource;
   const converted = new WeakMap<KubeObject, KubeObject>();
   return (stored) => {
-    const object = converted.get(stored) ?? {
-      ...decodeObject(stored, resource).object,
-      apiVersion: resource.apiVersion,
-    };
+    const object = converted.get(stored) ?? { ...decodeObject(stored, resource).object, apiVersion };
     converted.set(stored, object);
     return object;
   };
@@ -48,7 +46,7 @@ function jsonPathReader(path: string): (object: KubeObject) => unknown {
     try {
       return evaluate(expression, object)[0];
     } catch {
-      // One object with a list that is too short must not spoil the table for the rest.
+      // An index that is out of range in one object must not fail the whole table.
       return undefined;
     }
   };
@@ -70,20 +68,13 @@ function toColumn({ jsonPath, ...column }: Part<CrdVersion, 'additionalPrinterCo
 
 function scaleStrategy({ specReplicasPath, statusReplicasPath, labelSelectorPath = '' }: ScalePaths): Strategy {
   const count = (object: KubeObject, path: string): number => Number(fieldAt(new Field(object), path).value ?? 0);
-  const resize = (object: KubeObject, replicas: number): KubeObject =>
-    withValue(object, specReplicasPath.split('.').slice(1), replicas) as KubeObject;
   return {
-    subresources: { scale: (stored, sent) => resize(stored, count(sent, specReplicasPath)) },
     scaling: {
-      withReplicas: resize,
+      withReplicas: (object, replicas) => withValue(object, pathKeys(specReplicasPath), replicas) as KubeObject,
       getScale(object) {
         const { value } = fieldAt(new Field(object), labelSelectorPath);
-        const selector = typeof value === 'string' ? value : undefined;
-        return {
-          specReplicas: count(object, specReplicasPath),
-          statusReplicas: count(object, statusReplicasPath),
-          selector,
-        };
+        const [specReplicas, statusReplicas] = [count(object, specReplicasPath), count(object, statusReplicasPath)];
+        return { specReplicas, statusReplicas, selector: typeof value === 'string' ? value : undefined };
       },
     },
     validate(object) {
@@ -99,9 +90,12 @@ function scaleStrategy({ specReplicasPath, statusReplicasPath, labelSelectorPath
   };
 }
 
+function pathKeys(path: string): string[] {
+  return path.split('.').slice(1);
+}
+
 function fieldAt(root: Field, path: string): Field {
-  const keys = path.split('.').slice(1);
-  return keys.reduce(
+  return pathKeys(path).reduce(
     (parent, key) => new Field(isObject(parent.value) ? getOwn(parent.value, key) : undefined, parent, key),
     root,
   );
@@ -113,13 +107,12 @@ function withValue(parent: unknown, [key, ...rest]: string[], value: unknown): u
   return { ...object, [key]: withValue(getOwn(object, key), rest, value) };
 }
 
-/** `decode`, but `managedFields` passes as it is: it may be larger and deeper than its object, and has its own check. */
+/**
+ * Like `decode`, but skips `managedFields`, which may be larger and deeper than its object and is validated separately.
+ */
 export function decodeObject(body: KubeObject, resource: Pick<Resource, 'schema'>): Decoded {
   const managedFields = body.metadata?.managedFields;
   if (!Array.isArray(managedFields)) return decode(body, resource);
-  const { object, errors: faults } = decode(
-    { ...body, metadata: { ...body.metadata, managedFields: undefined } },
-    resource,
-  );
-  return { object: { ...object, metadata: { ...object.metadata, managedFields } }, errors: faults };
+  const { object, errors } = decode(withMetadata(body, { managedFields: undefined }), resource);
+  return { object: withMetadata(object, { managedFields }), errors };
 }

@@ -2,7 +2,7 @@ import type { PersistentVolume, PersistentVolumeClaim } from '../../../kube/type
 import { getRootInstance } from '../../../kube/types/kept-roots.ts';
 import { PROVISIONER } from '../../../kube/types/lxpod.ts';
 import { DEFAULT_CLASS_ANNOTATION, getStorageClassName, type StorageClass } from '../../../kube/types/storage.ts';
-import { AGE, type Column, NAME, type Strategy, wide } from './strategy.ts';
+import { AGE, type Column, NAME, type Strategies, type Strategy, wide } from './strategy.ts';
 
 type PvOrPvc = PersistentVolume | PersistentVolumeClaim;
 
@@ -19,7 +19,7 @@ const CLASSES: Column<PvOrPvc>[] = [
 ];
 const VOLUME_MODE = wide<PvOrPvc>({ name: 'VolumeMode', cell: ({ spec }) => spec?.volumeMode ?? '<unset>' });
 
-export const PERSISTENT_VOLUME_CLAIM: Strategy<PersistentVolumeClaim> = {
+const PERSISTENT_VOLUME_CLAIM: Strategy<PersistentVolumeClaim> = {
   returnsDeletedObject: true,
   warnings: attributesWarning,
   columns: [
@@ -34,16 +34,12 @@ export const PERSISTENT_VOLUME_CLAIM: Strategy<PersistentVolumeClaim> = {
   ],
 };
 
-export const PERSISTENT_VOLUME: Strategy<PersistentVolume> = {
+const PERSISTENT_VOLUME: Strategy<PersistentVolume> = {
   returnsDeletedObject: true,
-  warnings: (pv) => {
-    const { hostPath, local, nfs } = pv.spec ?? {};
-    const usable = hostPath ?? local ?? nfs ?? getRootInstance(pv);
-    return [
-      ...(usable ? [] : ['no Pod can mount this volume here: lxpod has hostPath, local and nfs volumes']),
-      ...attributesWarning(pv),
-    ];
-  },
+  warnings: (pv) => [
+    !isMountable(pv) && 'no Pod can mount this volume here: lxpod has hostPath, local and nfs volumes',
+    ...attributesWarning(pv),
+  ],
   columns: [
     NAME,
     { name: 'Capacity', cell: ({ spec }) => spec?.capacity?.['storage'] ?? '' },
@@ -58,14 +54,12 @@ export const PERSISTENT_VOLUME: Strategy<PersistentVolume> = {
   ],
 };
 
-export const STORAGE_CLASS: Strategy<StorageClass> = {
+const STORAGE_CLASS: Strategy<StorageClass> = {
   returnsDeletedObject: true,
-  warnings: ({ provisioner }) => {
-    const known = provisioner === PROVISIONER || provisioner === NO_PROVISIONER;
-    return known
-      ? []
-      : [`provisioner: lxpod makes volumes only for ${PROVISIONER}, so claims of this class will wait for one`];
-  },
+  warnings: ({ provisioner }) => [
+    ![PROVISIONER, NO_PROVISIONER].includes(provisioner) &&
+      `provisioner: lxpod makes volumes only for ${PROVISIONER}, so claims of this class will wait for one`,
+  ],
   columns: [
     {
       ...NAME,
@@ -79,6 +73,16 @@ export const STORAGE_CLASS: Strategy<StorageClass> = {
     AGE,
   ],
 };
+
+export const STORAGE_STRATEGIES: Strategies = {
+  persistentvolumeclaims: PERSISTENT_VOLUME_CLAIM,
+  persistentvolumes: PERSISTENT_VOLUME,
+  'storageclasses.storage.k8s.io': STORAGE_CLASS,
+};
+
+function isMountable(pv: PersistentVolume): boolean {
+  return Boolean(pv.spec?.hostPath ?? pv.spec?.local ?? pv.spec?.nfs ?? getRootInstance(pv));
+}
 
 function attributesWarning({ spec }: PvOrPvc): string[] {
   return spec?.volumeAttributesClassName ? ['spec.volumeAttributesClassName has no effect here'] : [];

@@ -9,47 +9,59 @@ export interface Column<T> extends Partial<TableColumn> {
 }
 
 export interface Scaling {
-  getScale(object: KubeObject): { specReplicas: number; statusReplicas: number; selector?: string };
-  withReplicas(object: KubeObject, replicas: number): KubeObject;
+  readonly getScale: (object: KubeObject) => { specReplicas: number; statusReplicas: number; selector?: string };
+  readonly withReplicas: (object: KubeObject, replicas: number) => KubeObject;
 }
 
-/** What sets a kind apart from the rest. Objects are shared and frozen, so each function returns a new one. */
+/**
+ * What is specific to one kind, like a strategy and its table printer in kube-apiserver. Stored objects are shared and
+ * frozen, so each function returns a new object. What the server sets in a new object is in kube/admission/prepare.ts.
+ */
 export interface Strategy<T extends KubeObject = KubeObject> {
-  /** Without them, a table has the name and the age. */
+  /** The columns of `kubectl get`. The default is the name and the age. */
   readonly columns?: readonly Column<T>[];
-  /** What field selectors may name, beside the name and the namespace. */
+  /** The fields that a field selector may use, besides the name and the namespace. */
   readonly selectableFields?: Readonly<Record<string, { read(object: T): string | undefined }['read']>>;
-  /** Whether `metadata.generation` counts the changes to the annotations too, which a write of the status may then make. */
+  /** Whether a change of annotations increments `metadata.generation`. A write to `status` may then change them too. */
   readonly generationCountsAnnotations?: boolean;
-  /** Whether a deletion answers with the object, rather than with a Status. */
+  /** Whether a deletion returns the object instead of a Status. */
   readonly returnsDeletedObject?: boolean;
-  /** The subresources, beside `status`, that change a part of the object: each takes its part from `sent`. */
+  /**
+   * Subresources that update a part of the object, other than `status` and `scale`. Each copies its part from `sent`.
+   */
   readonly subresources?: Readonly<Record<string, { take(stored: T, sent: T): T }['take']>>;
 
-  /** How the `scale` subresource reads and changes an object. Without it, as it does a Deployment. */
+  /** Set if the kind has a `scale` subresource. */
   readonly scaling?: Scaling;
 
-  /** A stored object as this version of its kind shows it. */
+  /** Converts a stored object to this version. */
   fromStorage?(stored: T): T;
-  /** The reverse, for a version whose fields differ from the stored ones. */
+  /** Converts to the storage version. Needed only if this version has different fields. */
   toStorage?(object: T, stored: T | undefined): T;
-  /** Restores what only a subresource may change. */
+  /** Runs before an update is validated, typically to restore fields that only a subresource may change. */
   prepareForUpdate?(object: T, old: T): T;
-  /** Gives a copy of the object what no other of its kind may have, such as an address, or reports why it can't. */
+  /**
+   * Fills in values that must be unique within the kind, such as a cluster IP, in place. Reports conflicts on the
+   * Field.
+   */
   allocate?(object: Field<T>, others: readonly T[], old: T | undefined): void;
-  /** What is wrong here, although Kubernetes would accept it. */
+  /** Finds errors in an object that Kubernetes' own validation would accept. */
   validate?(object: T, old: T | undefined): FieldError[];
-  /** Mistyped names in a valid object, by which it would silently do nothing. `fieldValidation=Ignore` lets them pass. */
+  /** Finds mistyped names that would make a valid object silently do nothing. `fieldValidation=Ignore` skips this. */
   findTypos?(object: T): FieldError[];
-  warnings?(object: T): string[];
+  /** Warnings for the client. Entries that are false or undefined are skipped. */
+  warnings?(object: T): (string | false | undefined)[];
 
-  /** For how many seconds a deleted object stays. Without it, for none. */
+  /** How many seconds a deleted object stays. The default is zero. */
   gracePeriod?(object: T, requested: JsonNumber | undefined): JsonNumber;
-  /** Changes an object that has just been marked as deleted. */
+  /** Runs when an object has been marked as deleted. */
   prepareForDelete?(object: T): T;
-  /** Whether something other than `metadata.finalizers` keeps a deleted object. */
+  /** Whether a deleted object must stay for finalizers outside `metadata.finalizers`, as a Namespace has. */
   hasSpecFinalizers?(object: T): boolean;
 }
+
+/** Strategies by resource, such as `deployments.apps`. */
+export type Strategies = Readonly<Record<string, Strategy>>;
 
 export const NONE = '<none>';
 
@@ -57,7 +69,13 @@ export const NAME: Column<KubeObject> = { name: 'Name', format: 'name', cell: ({
 
 export const AGE: Column<KubeObject> = { name: 'Age', cell: ({ metadata }) => ageOf(metadata?.creationTimestamp) };
 
-/** Columns that show only with `-o wide`. */
+export const CREATED_AT: Column<KubeObject> = {
+  name: 'Created At',
+  type: 'date',
+  cell: ({ metadata }) => metadata?.creationTimestamp ?? '',
+};
+
+/** Marks columns that are shown only with `-o wide`. */
 export function wide<T>(...columns: Column<T>[]): Column<T>[] {
   return columns.map((column) => ({ ...column, priority: 1 }));
 }

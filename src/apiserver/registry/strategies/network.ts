@@ -1,0 +1,119 @@
+// The strategies of Services, their endpoints, and Ingresses. An Ingress takes effect through a controller that runs as a Pod.
+import type * as k8s from '@kubernetes/client-node';
+import { RANDOM } from '../../../kube/admission/prepare.ts';
+import { allocateService, prepareServiceUpdate } from '../../../kube/admission/service-allocation.ts';
+import type { Endpoints, Service } from '../../../kube/types/core.ts';
+import type { EndpointSlice } from '../../../kube/types/discovery.ts';
+import type { Wire } from '../../../kube/types/meta.ts';
+import type { Ingress } from '../../../kube/types/networking.ts';
+import { AGE, NAME, NONE, type Strategies, type Strategy, wide } from './strategy.ts';
+
+type IngressClass = Wire<k8s.V1IngressClass>;
+
+const MAX_LISTED = 3;
+
+const SERVICE: Strategy<Service> = {
+  returnsDeletedObject: true,
+  selectableFields: { 'spec.clusterIP': ({ spec }) => spec?.clusterIP, 'spec.type': ({ spec }) => spec?.type },
+  prepareForUpdate: prepareServiceUpdate,
+  allocate: (service, others, old) => allocateService(service, { others, old, entropy: RANDOM }),
+  warnings: ({ spec = {} }) => [
+    spec.loadBalancerClass && 'spec.loadBalancerClass: lxpod leaves this load balancer to another controller',
+    Boolean(spec.healthCheckNodePort) &&
+      'spec.healthCheckNodePort: nothing answers on this port, as there is no other node',
+  ],
+  columns: [
+    NAME,
+    { name: 'Type', cell: ({ spec }) => spec?.type ?? '' },
+    { name: 'Cluster-IP', cell: ({ spec }) => spec?.clusterIP || NONE },
+    { name: 'External-IP', cell: formatExternalIps },
+    { name: 'Port(s)', cell: formatPorts },
+    AGE,
+    ...wide<Service>({ name: 'Selector', cell: formatSelector }),
+  ],
+};
+
+const ENDPOINT_SLICE: Strategy<EndpointSlice> = {
+  columns: [
+    NAME,
+    { name: 'AddressType', cell: ({ addressType }) => addressType },
+    { name: 'Ports', cell: ({ ports = [] }) => abbreviate(ports.map(({ port, name }) => port ?? name ?? '*')) },
+    { name: 'Endpoints', cell: ({ endpoints = [] }) => abbreviate(endpoints.flatMap((each) => each.addresses ?? [])) },
+    AGE,
+  ],
+};
+
+const ENDPOINTS: Strategy<Endpoints> = {
+  columns: [
+    NAME,
+    { name: 'Endpoints', cell: (endpoints) => abbreviate(listTargets(endpoints), endpoints.subsets ? '' : NONE) },
+    AGE,
+  ],
+};
+
+function formatExternalIps({ spec = {}, status }: Service): string {
+  if (spec.type === 'ExternalName') return spec.externalName ?? '';
+  const balancers = status?.loadBalancer?.ingress?.map(({ ip, hostname }) => ip ?? hostname) ?? [];
+  return [...balancers, ...(spec.externalIPs ?? [])].join(',') || (spec.type === 'LoadBalancer' ? '<pending>' : NONE);
+}
+
+function formatPorts({ spec }: Service): string {
+  const ports = spec?.ports?.map(
+    ({ port, nodePort, protocol }) => `${port}${nodePort ? `:${nodePort}` : ''}/${protocol}`,
+  );
+  return ports?.join(',') || NONE;
+}
+
+function formatSelector({ spec }: Service): string {
+  const pairs = Object.entries(spec?.selector ?? {}).map(([key, value]) => `${key}=${value}`);
+  return pairs.sort().join(',') || NONE;
+}
+
+function listTargets({ subsets = [] }: Endpoints): string[] {
+  return subsets.flatMap(({ addresses = [], ports }) => {
+    return (ports?.map(({ port }) => `:${port}`) ?? ['']).flatMap((suffix) => addresses.map(({ ip }) => ip + suffix));
+  });
+}
+
+function abbreviate(items: readonly (string | number)[], ifNone = '<unset>'): string {
+  const rest = items.length > MAX_LISTED ? ` + ${items.length - MAX_LISTED} more...` : '';
+  return items.slice(0, MAX_LISTED).join(',') + rest || ifNone;
+}
+
+const INGRESS: Strategy<Ingress> = {
+  columns: [
+    NAME,
+    { name: 'Class', cell: ({ spec }) => spec?.ingressClassName ?? NONE },
+    { name: 'Hosts', cell: ({ spec }) => abbreviate(spec?.rules?.flatMap(({ host }) => host || []) ?? [], '*') },
+    { name: 'Address', cell: formatIngressAddresses },
+    { name: 'Ports', cell: ({ spec }) => (spec?.tls ? '80, 443' : '80') },
+    AGE,
+  ],
+};
+
+const INGRESS_CLASS: Strategy<IngressClass> = {
+  columns: [
+    NAME,
+    { name: 'Controller', cell: ({ spec }) => spec?.controller ?? '' },
+    { name: 'Parameters', cell: formatParameters },
+    AGE,
+  ],
+};
+
+function formatIngressAddresses({ status }: Ingress): string {
+  const addresses = status?.loadBalancer?.ingress?.flatMap(({ ip, hostname }) => ip ?? hostname ?? []);
+  return [...new Set(addresses)].sort().join(',');
+}
+
+function formatParameters({ spec }: IngressClass): string {
+  const { kind, apiGroup, name } = spec?.parameters ?? {};
+  return kind ? `${kind}${apiGroup ? `.${apiGroup}` : ''}/${name}` : NONE;
+}
+
+export const NETWORK_STRATEGIES: Strategies = {
+  endpoints: ENDPOINTS,
+  'endpointslices.discovery.k8s.io': ENDPOINT_SLICE,
+  'ingressclasses.networking.k8s.io': INGRESS_CLASS,
+  'ingresses.networking.k8s.io': INGRESS,
+  services: SERVICE,
+};
