@@ -6,7 +6,7 @@ import { readFileSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { LEASES } from '../../src/addons/redis/api/names.ts';
 import { LEASE_NAME } from '../../src/addons/redis/leader-election.ts';
-import { Reflector } from '../../src/client/cache/reflector.ts';
+import { Informer } from '../../src/client/cache/informer.ts';
 import { scratchDirectory } from '../e2e/support/host.ts';
 import { has } from '../support/prerequisites.ts';
 import { roundsOf, strike } from './chaos.ts';
@@ -42,7 +42,11 @@ async function upgradeWithKill(cluster, writer, versionTag) {
   const uids = await uidsOf(cluster);
   const [watching, stoppedAsPrimary] = [new AbortController(), new Set()];
   const onChange = ({ after }) => after?.metadata.deletionTimestamp && stoppedAsPrimary.add(after.metadata.name);
-  await Reflector.open(cluster.api.pods, { labelSelector: 'redis.io/role-master', signal: watching.signal, onChange });
+  const primaries = await Informer.open(cluster.api.pods, {
+    labelSelector: 'redis.io/role-master',
+    signal: watching.signal,
+  });
+  primaries.subscribe(onChange);
 
   await cluster.change({ redisEnterpriseImageSpec: { versionTag } });
   await cluster.status(({ state }) => state === 'Upgrade');

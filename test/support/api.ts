@@ -71,6 +71,8 @@ export async function startApi({ authenticate, ...options } = {}) {
     pods: client.resource(PODS, 'default'),
     configMaps: client.resource(CONFIG_MAPS, 'default'),
     namespaces: client.resource(NAMESPACES),
+    /** The store's own objects of one resource. */
+    stored: (resource) => api.registry.store.entries(resource).map(({ object }) => object),
     accept: (...args) => api.accept(...args),
     authenticateToken: (token) => api.authenticateToken(token),
     get inClusterCertificate() {

@@ -1,4 +1,4 @@
-import type { Change } from '../../client/cache/reflector.ts';
+import type { Change } from '../../client/cache/informer.ts';
 import type { LoopbackClient } from '../../client/controller/loopback.ts';
 import { withMetadata } from '../../kube/types/meta.ts';
 import type { KeyedObject } from '../../kube/types/object-key.ts';

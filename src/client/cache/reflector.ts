@@ -1,19 +1,20 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { keyOf, type KubeObject, withoutManagedFields } from '../../kube/types/meta.ts';
+import { type KubeObject, withoutManagedFields } from '../../kube/types/meta.ts';
 import type { Resource, Selectors } from '../client.ts';
 import { hasReason } from '../status-error.ts';
 
-/** An addition has no `before`. A deletion has no `after`, and its `before` is the object's last known state. */
-export type Change<T> = { before?: T; after: T } | { before: T; after?: undefined };
+/** Where a Reflector puts what it reads. */
+export interface Store<T> {
+  /** Takes a complete list, which replaces all that came before. */
+  replace(objects: T[]): void;
+  update(object: T): void;
+  delete(object: T): void;
+}
 
-export interface ReflectorOptions<T> extends Selectors {
-  /** Stops the reflector. */
+export interface ReflectorOptions extends Selectors {
+  /** Stops the watch. */
   readonly signal: AbortSignal;
-  /** Called once the cache shows the change. An object that is replaced under its name is a deletion, then an addition. */
-  readonly onChange?: (change: Change<T>) => void;
-  /** Called after the reflector has had to list again, and has reported the changes that the list showed. */
-  readonly onRelist?: () => void;
-  /** Called when a connection or `onChange` fails. The reflector carries on by itself. */
+  /** Called when a connection fails. The watch is retried in any case. */
   readonly onError?: (error: unknown) => void;
 }
 
@@ -21,107 +22,54 @@ const INITIAL_BACKOFF_MS = 100;
 const MAX_BACKOFF_MS = 10_000;
 
 /**
- * Keeps a local cache of objects up to date: it lists them once, then watches, and reconnects or lists again as needed.
- * It is client-go's Reflector together with its Store. Commands use it directly, and controllers through an Informer.
- *
- * Treat the objects as read-only. They lack `managedFields`, which would double their size. They can still be sent back
- * in an update, as the API keeps the stored `managedFields` when an update leaves them out.
+ * Mirrors the objects of one kind into a Store, as client-go's Reflector does: it lists them once, then watches, and
+ * reconnects or lists again as needed. It strips `managedFields`, which would double an object's size. The objects can
+ * still be sent back in an update, as the API keeps the stored `managedFields` when an update leaves them out.
  */
 export class Reflector<T extends KubeObject> {
-  readonly #objects = new Map<string, T>();
+  /** The `resourceVersion` up to which the store has every change. Undefined while a new list is needed. */
+  version: string | undefined;
   readonly #resource: Resource<T>;
-  readonly #options: ReflectorOptions<T>;
-  #version: string | undefined;
+  readonly #store: Store<T>;
 
-  /** Resolves once the cache holds the first list, and throws if that fails. `onChange` is not called for that list. */
-  static async open<T extends KubeObject>(resource: Resource<T>, options: ReflectorOptions<T>): Promise<Reflector<T>> {
-    const reflector = new Reflector(resource, options);
-    for (const object of await reflector.#listFromServer()) reflector.#objects.set(keyOf(object), object);
-    void reflector.#watch();
-    return reflector;
-  }
-
-  private constructor(resource: Resource<T>, options: ReflectorOptions<T>) {
+  constructor(resource: Resource<T>, store: Store<T>) {
     this.#resource = resource;
-    this.#options = options;
+    this.#store = store;
   }
 
-  /** The `resourceVersion` up to which the cache has every change. Undefined while the reflector has to list again. */
-  get version(): string | undefined {
-    return this.#version;
+  /** Resolves once the store holds the first list, and throws if that fails. The watch continues in the background. */
+  async start(options: ReflectorOptions): Promise<void> {
+    await this.#list(options);
+    void this.#watch(options);
   }
 
-  get(name: string, namespace?: string): T | undefined {
-    return this.getByKey(keyOf({ metadata: { name, namespace } }));
+  async #list({ labelSelector, fieldSelector, signal }: ReflectorOptions): Promise<void> {
+    const { metadata, items } = await this.#resource.list({ labelSelector, fieldSelector, signal });
+    this.version = metadata.resourceVersion;
+    this.#store.replace(items.map(withoutManagedFields));
   }
 
-  getByKey(key: string): T | undefined {
-    return this.#objects.get(key);
-  }
-
-  list(): T[] {
-    return [...this.#objects.values()];
-  }
-
-  async #listFromServer(): Promise<T[]> {
-    const { labelSelector, fieldSelector, signal } = this.#options;
-    const list = await this.#resource.list({ labelSelector, fieldSelector, signal });
-    this.#version = list.metadata.resourceVersion;
-    return list.items.map(withoutManagedFields);
-  }
-
-  async #watch(): Promise<void> {
-    const { labelSelector, fieldSelector, signal, onError } = this.#options;
+  async #watch(options: ReflectorOptions): Promise<void> {
+    const { labelSelector, fieldSelector, signal, onError } = options;
     let backoffMs = INITIAL_BACKOFF_MS;
     while (!signal.aborted) {
       try {
-        if (this.#version === undefined) this.#replace(await this.#listFromServer());
-        const events = this.#resource.watch({ labelSelector, fieldSelector, signal, resourceVersion: this.#version });
+        if (this.version === undefined) await this.#list(options);
+        const events = this.#resource.watch({ labelSelector, fieldSelector, signal, resourceVersion: this.version });
         for await (const { type, object } of events) {
           backoffMs = INITIAL_BACKOFF_MS;
-          this.#version = object.metadata?.resourceVersion;
-          if (type === 'DELETED') this.#remove(object);
-          else if (type !== 'BOOKMARK') this.#store(withoutManagedFields(object));
+          this.version = object.metadata?.resourceVersion;
+          if (type === 'DELETED') this.#store.delete(object);
+          else if (type !== 'BOOKMARK') this.#store.update(withoutManagedFields(object));
         }
       } catch (error) {
         if (signal.aborted) return;
-        // `Timeout` means that the cache's version is ahead of the server's, as when the server's store was replaced.
-        if (hasReason(error, 'Expired', 'Gone', 'Timeout')) this.#version = undefined;
+        // `Timeout` means that this version is ahead of the server's, as when the server's store was replaced.
+        if (hasReason(error, 'Expired', 'Gone', 'Timeout')) this.version = undefined;
         else onError?.(error);
       }
       await sleep(backoffMs, undefined, { signal }).catch(() => {});
       backoffMs = Math.min(2 * backoffMs, MAX_BACKOFF_MS);
-    }
-  }
-
-  #replace(objects: T[]): void {
-    const listed = new Set(objects.map(keyOf));
-    for (const [key, object] of this.#objects) if (!listed.has(key)) this.#remove(object);
-    for (const object of objects) this.#store(object);
-    this.#options.onRelist?.();
-  }
-
-  #store(after: T): void {
-    let before = this.#objects.get(keyOf(after));
-    if (before && before.metadata?.uid !== after.metadata?.uid) {
-      this.#remove(before);
-      before = undefined;
-    }
-    if (before && before.metadata?.resourceVersion === after.metadata?.resourceVersion) return;
-    this.#objects.set(keyOf(after), after);
-    this.#notify({ before, after });
-  }
-
-  #remove(before: T): void {
-    if (this.#objects.delete(keyOf(before))) this.#notify({ before });
-  }
-
-  /** Catches a failure of `onChange`, which would otherwise make the reflector skip the changes that follow. */
-  #notify(change: Change<T>): void {
-    try {
-      this.#options.onChange?.(change);
-    } catch (error) {
-      this.#options.onError?.(error);
     }
   }
 }

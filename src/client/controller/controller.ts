@@ -1,7 +1,6 @@
 import { errorMessage, LxpodError } from '../../base/errors.ts';
 import { controllerOf, keyOf, type KubeObject, type Stored } from '../../kube/types/meta.ts';
-import type { Informer, Source } from '../cache/informer.ts';
-import type { Change } from '../cache/reflector.ts';
+import type { Change, Informer, Source } from '../cache/informer.ts';
 import { isStale } from '../status-error.ts';
 import { type Reconcile, WorkQueue, type WorkQueueOptions } from './work-queue.ts';
 

@@ -9,8 +9,8 @@ import type { EventRecorder } from '../events.ts';
 import { hasReason, StatusError } from '../status-error.ts';
 import type { Controller } from './controller.ts';
 import type { Manager } from './manager.ts';
-import type { Plan, PlanClock, Write } from './plan.ts';
-import type { Result } from './work-queue.ts';
+import { type Plan, type PlanClock, type Rebase, updateWrite, type Write } from './plan.ts';
+import type { Reconcile } from './work-queue.ts';
 
 export interface PlanControllerOptions<T> {
   /** The source of the controller's Events, such as `job-controller`. */
@@ -19,6 +19,12 @@ export interface PlanControllerOptions<T> {
   readonly type: ResourceType<T>;
   /** Decides the next step for one object. It reads informers, and changes nothing. */
   readonly plan: (object: Stored<T>, clock: PlanClock) => Plan<T>;
+}
+
+interface Context {
+  readonly manager: Manager;
+  readonly type: ResourceType;
+  readonly recorder: EventRecorder;
 }
 
 const MAX_BATCH_SIZE = 32;
@@ -31,103 +37,75 @@ export async function startPlanController<T extends KubeObject>(
   manager: Manager,
   options: PlanControllerOptions<T>,
 ): Promise<Controller> {
-  const [objects, namespaces] = await manager.informers(options.type, NAMESPACES);
-  const reconciler = new PlanReconciler(manager, { ...options, objects, namespaces });
+  const { name, type } = options;
+  const [objects, namespaces] = await manager.informers(type, NAMESPACES);
+  const context = { manager, type, recorder: manager.recorder(name) };
+  /** The timestamps that each key's plans have rebased. */
+  const timeCaches = new Map<string, MonotonicTimeCache>();
+
+  const reconcile: Reconcile = async (key) => {
+    const object = objects.getByKey(key);
+    if (!object) return void timeCaches.delete(key);
+    if (isHeld(object, namespaces)) return undefined;
+    const step = clockStep();
+    const rebase: Rebase = (time) => {
+      const cache = timeCaches.get(key) ?? new MonotonicTimeCache();
+      timeCaches.set(key, cache);
+      return cache.toMonotonic(time) + step;
+    };
+    const plan = options.plan(object, { now: Date.now(), rebase });
+    if (plan.requiresLiveCheck && (await hasChanged(context, object))) return undefined;
+    await execute(context, object, plan);
+    return { requeueAfterMs: (plan.requeueAt ?? Infinity) - Date.now() };
+  };
   return manager
-    .controller({ subject: options.type.kind, reconcile: (key) => reconciler.reconcile(key) })
+    .controller({ subject: type.kind, reconcile })
     .for(objects)
     .watches(namespaces, ({ metadata }) => objects.list(metadata.name).map(keyOf));
 }
 
-interface ReconcilerOptions<T extends KubeObject> extends PlanControllerOptions<T> {
-  readonly objects: Informer<T>;
-  readonly namespaces: Informer<Namespace>;
+/** A Namespace that the informer doesn't show yet counts as held, because it may arrive with a hold. */
+function isHeld({ metadata }: Stored, namespaces: Informer<Namespace>): boolean {
+  if (metadata.namespace === undefined) return false;
+  const namespace = namespaces.get(metadata.namespace);
+  return !namespace || getHold(namespace) !== undefined;
 }
 
-interface FailedWrite {
-  readonly write: Write;
-  readonly error: unknown;
+async function hasChanged({ manager, type }: Context, { metadata }: Stored): Promise<boolean> {
+  const live = await manager.client.resource(type, metadata.namespace).get(metadata.name);
+  return live.metadata?.resourceVersion !== metadata.resourceVersion;
 }
 
-class PlanReconciler<T extends KubeObject> {
-  readonly #manager: Manager;
-  readonly #options: ReconcilerOptions<T>;
-  readonly #recorder: EventRecorder;
-  /** The timestamps that each key's plans have rebased. */
-  readonly #timeCaches = new Map<string, MonotonicTimeCache>();
-
-  constructor(manager: Manager, options: ReconcilerOptions<T>) {
-    this.#manager = manager;
-    this.#options = options;
-    this.#recorder = manager.recorder(options.name);
-  }
-
-  async reconcile(key: string): Promise<Result | undefined> {
-    const object = this.#options.objects.getByKey(key);
-    if (!object) return void this.#timeCaches.delete(key);
-    if (this.#isHeld(object)) return undefined;
-
-    const plan = this.#options.plan(object, this.#clockFor(key));
-    if (plan.requiresLiveCheck && (await this.#hasChanged(object))) return undefined;
-    const failure = await this.#writeInBatches(object, [...(plan.writes ?? [])]);
-    if (failure) {
-      const { write, error } = failure;
-      if (isRejection(error)) await this.#writeStatus(object, plan.statusIfRejected?.(write, error.message));
-      throw error;
-    }
-    await this.#writeStatus(object, plan.status);
-    for (const event of plan.events ?? []) this.#recorder.record(object, event);
-    return { requeueAfterMs: (plan.requeueAt ?? Infinity) - Date.now() };
-  }
-
-  #clockFor(key: string): PlanClock {
-    const step = clockStep();
-    const rebase = (time: number): number => {
-      const cache = this.#timeCaches.get(key) ?? new MonotonicTimeCache();
-      this.#timeCaches.set(key, cache);
-      return cache.toMonotonic(time) + step;
-    };
-    return { now: Date.now(), rebase };
-  }
-
-  /** A Namespace that the informer doesn't show yet counts as held, because it may arrive with a hold. */
-  #isHeld({ metadata }: Stored): boolean {
-    if (metadata.namespace === undefined) return false;
-    const namespace = this.#options.namespaces.get(metadata.namespace);
-    return !namespace || getHold(namespace) !== undefined;
-  }
-
-  async #hasChanged({ metadata: { name, namespace, resourceVersion } }: Stored): Promise<boolean> {
-    const { metadata } = await this.#manager.client.resource(this.#options.type, namespace).get(name);
-    return metadata?.resourceVersion !== resourceVersion;
-  }
-
-  /** Starts with one write and lets the batches grow, so that a write that the API rejects isn't sent a hundred times. */
-  async #writeInBatches(object: Stored, writes: Write[]): Promise<FailedWrite | undefined> {
-    for (let size = 1; writes.length > 0; size = Math.min(4 * size, MAX_BATCH_SIZE)) {
-      const failures = await Promise.all(writes.splice(0, size).map((write) => this.#tryWrite(object, write)));
-      const failure = failures.find(Boolean);
-      if (failure) return failure;
-    }
-    return undefined;
-  }
-
-  async #tryWrite(object: Stored, write: Write): Promise<FailedWrite | undefined> {
+/** Makes the plan's writes, then writes its status, then records its Events. Throws if a write fails. */
+async function execute<T>(context: Context, object: Stored, plan: Plan<T>): Promise<void> {
+  const { manager, recorder } = context;
+  const failures: { write: Write; error: unknown }[] = [];
+  const attempt = async (write: Write): Promise<void> => {
     try {
-      const { metadata } = await this.#manager.write(write);
-      if (write.successEvent) this.#recorder.record(object, write.successEvent(metadata.name));
-      return undefined;
+      const { metadata } = await manager.write(write);
+      if (write.successEvent) recorder.record(object, write.successEvent(metadata.name));
     } catch (error) {
-      if (write.failureEvent && isRejection(error)) this.#recorder.record(object, write.failureEvent(error.message));
-      return { write, error };
+      if (write.failureEvent && isRejection(error)) recorder.record(object, write.failureEvent(error.message));
+      failures.push({ write, error });
     }
+  };
+  // Start with one write and let the batches grow, so that a write that the API rejects isn't sent a hundred times.
+  const writes = [...(plan.writes ?? [])];
+  for (let size = 1; writes.length > 0 && failures.length === 0; size = Math.min(4 * size, MAX_BATCH_SIZE)) {
+    await Promise.all(writes.splice(0, size).map(attempt));
   }
+  if (failures[0]) {
+    const { write, error } = failures[0];
+    if (isRejection(error)) await writeStatus(context, object, plan.statusIfRejected?.(write, error.message));
+    throw error;
+  }
+  await writeStatus(context, object, plan.status);
+  for (const event of plan.events ?? []) recorder.record(object, event);
+}
 
-  async #writeStatus(object: Stored & { status?: unknown }, status: unknown): Promise<void> {
-    if (status === undefined || isDeepStrictEqual(copyJson(status), object.status)) return;
-    const updated = { ...object, status };
-    await this.#manager.write({ verb: 'update', type: this.#options.type, object: updated, subresource: 'status' });
-  }
+async function writeStatus({ manager, type }: Context, object: Stored, status: unknown): Promise<void> {
+  if (status === undefined || ('status' in object && isDeepStrictEqual(copyJson(status), object.status))) return;
+  await manager.write({ ...updateWrite(type, { ...object, status }), subresource: 'status' });
 }
 
 /**

@@ -33,10 +33,10 @@ export async function startClusterServices(manager: Manager): Promise<ClusterSer
     async resolver() {
       const { address, port } = dnsListener;
       if (!hasDns) throw new LxpodError('unavailable', `cluster DNS could not listen at ${address}:${port}`);
-      await proxier.sync({ hasPods: true });
+      await proxier.sync();
       return { address: range.dns, connect: () => proxier.openBridge() };
     },
-    connect: () => proxier.sync({ hasPods: true }),
+    connect: () => proxier.sync(),
     variables(namespace) {
       const inNamespace = namespace === undefined ? [] : services.list(namespace);
       return new Map([...(apiService ? [apiService] : []), ...inNamespace].flatMap(serviceEnvVars));

@@ -2,7 +2,7 @@
 import { randomUUID } from 'node:crypto';
 
 import { ignoring, LxpodError } from '../../base/errors.ts';
-import type { Change } from '../../client/cache/reflector.ts';
+import type { Change } from '../../client/cache/informer.ts';
 import type { Client } from '../../client/client.ts';
 import { Manager } from '../../client/controller/manager.ts';
 import type { TokenRequest } from '../../kube/types/auth.ts';

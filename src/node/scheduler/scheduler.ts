@@ -1,7 +1,6 @@
 // The scheduler for a cluster of one node. It binds each Pod that fits, and records why the others are still Pending.
 import { isDeepStrictEqual } from 'node:util';
-import type { Informer } from '../../client/cache/informer.ts';
-import type { Change } from '../../client/cache/reflector.ts';
+import type { Change, Informer } from '../../client/cache/informer.ts';
 import { Client } from '../../client/client.ts';
 import { SINGLETON_KEY } from '../../client/controller/controller.ts';
 import type { Manager } from '../../client/controller/manager.ts';

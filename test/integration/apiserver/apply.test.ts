@@ -1,6 +1,6 @@
 // Server-side apply through the API and the commands. test/e2e/apply-parity.test.ts compares it with Kubernetes'.
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
-import { Reflector } from '../../../src/client/cache/reflector.ts';
+import { Informer } from '../../../src/client/cache/informer.ts';
 import { formatPaths } from '../../../src/kube/machinery/managed-fields/field-set.ts';
 import { DEPLOYMENTS } from '../../../src/kube/types/apps.ts';
 import { PATCH_TYPES } from '../../../src/kube/types/meta.ts';
@@ -111,7 +111,7 @@ describe('the record of owners', () => {
   test("is not in a cache, and survives an update with the cache's copy", async () => {
     await apply('one', configMap('cached', { a: '1' }));
     const closing = new AbortController();
-    const copy = (await Reflector.open(api.configMaps, closing)).get('cached', 'default');
+    const copy = (await Informer.open(api.configMaps, closing)).get('cached', 'default');
     closing.abort();
     expect(owners(copy)).toEqual({});
     expect(owners(await api.configMaps.update({ ...copy, immutable: true }))).toEqual({

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { text } from 'node:stream/consumers';
 import { afterEach, expect, test, vi } from 'vitest';
-import { Reflector } from '../../../src/client/cache/reflector.ts';
+import { Informer } from '../../../src/client/cache/informer.ts';
 import { EventRecorder } from '../../../src/client/events.ts';
 import { EVENTS } from '../../../src/kube/types/core.ts';
 import { configMap, namesOf, pod, startApi } from '../../support/api.ts';
@@ -98,7 +98,8 @@ test('a cache follows the server across a restart, and tells each change that it
     list: (options) => api.configMaps.list(options),
     watch: (options) => (isCutOff ? expect.unreachable() : api.configMaps.watch(options)),
   };
-  const cache = await Reflector.open(resource, { signal: stop.signal, onChange });
+  const cache = await Informer.open(resource, { signal: stop.signal });
+  cache.subscribe(onChange);
   await api.configMaps.create(configMap('live'));
   await vi.waitFor(() => expect(changes.splice(0)).toEqual(['>live']), 20_000);
 

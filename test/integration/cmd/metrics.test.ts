@@ -13,6 +13,7 @@ import { parseMetrics } from '../../support/metrics.ts';
 async function start() {
   const metrics = new Metrics();
   const api = await startAccountsApi({ metrics });
+  metrics.addPods(() => api.stored('pods'));
   onTestFinished(() => Promise.all([api.close(), metrics.close()]));
   return { api, scrape: async () => parseMetrics((await api.send('GET', '/metrics')).body) };
 }

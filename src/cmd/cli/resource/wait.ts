@@ -1,7 +1,7 @@
 import { timerDelay } from '../../../base/concurrency.ts';
 import { LxpodError } from '../../../base/errors.ts';
 import { monotonicNow } from '../../../base/host/clock.ts';
-import { Reflector } from '../../../client/cache/reflector.ts';
+import { Informer } from '../../../client/cache/informer.ts';
 import type { Resource } from '../../../client/client.ts';
 import type { KubeObject } from '../../../kube/types/meta.ts';
 import type { Target } from './builder.ts';
@@ -20,17 +20,17 @@ export async function waitForObjects(
   const selection = name === undefined ? target.selection : { fieldSelector: `metadata.name=${name}` };
   const stop = new AbortController();
   let timer: NodeJS.Timeout | undefined;
-  let check = (): void => {};
   try {
-    const cache = await Reflector.open(resource, { ...selection, signal: stop.signal, onChange: () => check() });
+    const cache = await Informer.open(resource, { ...selection, signal: stop.signal });
     return await new Promise((resolve, reject) => {
-      check = () => {
+      const check = (): void => {
         try {
           if (test(cache.list())) resolve(cache.list());
         } catch (error) {
           reject(error);
         }
       };
+      cache.subscribe(check);
       check();
       const subject = [resource.type.plural, name].filter(Boolean).join('/');
       const onTimeout = (): void =>

@@ -1,6 +1,6 @@
 import { errorMessage, hasCode, LxpodError } from '../../../base/errors.ts';
 import { monotonicNow } from '../../../base/host/clock.ts';
-import { Reflector } from '../../../client/cache/reflector.ts';
+import { Informer } from '../../../client/cache/informer.ts';
 import type { Client } from '../../../client/client.ts';
 import { formatLabelSelector, getPodSelector } from '../../../kube/machinery/selector.ts';
 import type { Deployment } from '../../../kube/types/apps.ts';
@@ -67,10 +67,8 @@ async function reportStuckPods(client: Client, workload: KubeObject, signal: Abo
     // The wait survives a restart of the daemon, so an explanation that fails meanwhile must not end it.
     if (pod) explainer.explainOnce(pod).then(print, () => {});
   };
-  const pods = await Reflector.open(client.resource(PODS, workload.metadata?.namespace), {
-    labelSelector: formatLabelSelector(getPodSelector(workload)),
-    signal,
-    onChange: ({ after }) => explain(after),
-  });
+  const labelSelector = formatLabelSelector(getPodSelector(workload));
+  const pods = await Informer.open(client.resource(PODS, workload.metadata?.namespace), { labelSelector, signal });
+  pods.subscribe(({ after }) => explain(after));
   pods.list().forEach(explain);
 }
