@@ -1,6 +1,5 @@
 // The flags that several commands share, and kubectl's flag syntax on top of commander.
 import { Command, InvalidArgumentError, Option, type ParseOptionsResult } from 'commander';
-
 import { parseDurationMs } from '../../base/duration.ts';
 import { ENGINE_KINDS } from '../../runtime/engine/discover.ts';
 
@@ -11,23 +10,22 @@ class KubectlCommand extends Command {
     return super.parseOptions([...args.slice(0, end).flatMap((arg) => this.#normalize(arg)), ...args.slice(end)]);
   }
 
-  /**
-   * Rewrites a flag for commander. kubectl accepts `-o=json` and `--wait=false`, and never takes an optional value from
-   * the next argument.
-   */
+  /** kubectl accepts `-o=json` and `--wait=false`, and never takes an optional value from the next argument. */
   #normalize(arg: string): string[] {
     const [, flag = '', value] = /^(-[^=]+)(?:=(.*))?$/s.exec(arg) ?? [];
-    const findOption = (name: string | undefined): Option | undefined =>
-      this.options.find(({ long, short }) => name !== undefined && (long === name || short === name));
-    const option = findOption(flag);
+    const option = findOption(this, flag);
     if (!option) return [arg];
     if (value === undefined) return option.optional ? [`${option.long}=${String(option.presetArg)}`] : [arg];
     if (!option.isBoolean()) return [`${option.long}=${value}`];
     if (/^(true|t|1)$/i.test(value)) return [flag];
     if (!/^(false|f|0)$/i.test(value)) this.error(`error: ${flag} takes true or false, not "${value}"`);
-    const negation = findOption(option.long?.replace('--', '--no-'))?.long;
+    const negation = findOption(this, option.long?.replace('--', '--no-') ?? '')?.long;
     return negation ? [negation] : [];
   }
+}
+
+export function findOption(command: Command, flag: string): Option | undefined {
+  return command.options.find(({ long, short }) => flag === long || flag === short);
 }
 
 /** Adds a command that calls the API: it has kubectl's flag syntax and `-n`. The examples omit the command's name. */
@@ -72,10 +70,13 @@ export function outputOption(): Option {
   return new Option('-o, --output <format>', 'print the objects as json, yaml, name or jsonpath=TEMPLATE');
 }
 
+/** `-o` for a command that prints text by default. */
+export function formatOption(...formats: string[]): Option {
+  return new Option('-o, --output <format>', 'print this format instead of text').choices(formats);
+}
+
 export function engineOption(): Option {
-  return new Option('--engine <name>', 'the engine to use if both are running')
-    .choices(ENGINE_KINDS)
-    .env('LXPOD_ENGINE');
+  return new Option('--engine <name>', 'the engine to use if both run').choices(ENGINE_KINDS).env('LXPOD_ENGINE');
 }
 
 export type DryRunStrategy = 'none' | 'client' | 'server';

@@ -1,7 +1,6 @@
 // What every program shares: how it is created and run, and how its errors become messages and exit codes.
 import { setMaxListeners } from 'node:events';
 import { Command, CommanderError } from 'commander';
-
 import { errorMessage, hasCode, LxpodError } from '../../base/errors.ts';
 import { escapeControlCharacters } from '../../base/text.ts';
 import { VERSION } from '../../base/version.ts';

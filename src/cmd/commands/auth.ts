@@ -1,11 +1,10 @@
 import type { Command } from 'commander';
-
 import { ignoring, LxpodError } from '../../base/errors.ts';
 import { Client } from '../../client/client.ts';
 import type { AccessReview, PolicyRule, RulesReview } from '../../kube/types/auth.ts';
 import { addApiCommand, collect } from '../cli/flags.ts';
 import { printLine, printWarning } from '../cli/messages.ts';
-import { TabWriter } from '../cli/printers/tab-writer.ts';
+import { printTable } from '../cli/printers/tab-writer.ts';
 import { type BuilderFlags, namespaceOf } from '../cli/resource/builder.ts';
 import { withApi } from '../cli/resource/connect.ts';
 import type { RestMapper } from '../cli/resource/rest-mapper.ts';
@@ -17,10 +16,9 @@ const EXAMPLES = [
 ];
 
 export function register(program: Command): void {
-  const auth = addApiCommand(program, 'auth', [`can-i ${EXAMPLES[0]}`]).description(
-    'Inspect the permissions that roles grant.',
-  );
-  addApiCommand(auth, 'can-i', EXAMPLES)
+  const auth = addApiCommand(program, 'auth', [`can-i ${EXAMPLES[0]}`]);
+  auth.description('Inspect the permissions that roles grant.');
+  const canICommand: Command = addApiCommand(auth, 'can-i', EXAMPLES)
     .description('Say whether an action is allowed, and exit with 1 if not. Without --as, the answer is for root.')
     .argument('[verb]', 'such as get, list, create or *')
     .argument('[what]', 'TYPE, TYPE/NAME, or a path such as /healthz')
@@ -31,9 +29,7 @@ export function register(program: Command): void {
     .option('--list', 'list everything that is allowed in the namespace')
     .option('-q, --quiet', 'print nothing')
     // `-n` may stand before `can-i`, so the parent's options count too.
-    .action((verb: string | undefined, what: string | undefined, _, command: Command) =>
-      canI({ verb, what }, command.optsWithGlobals()),
-    );
+    .action((verb?: string, what?: string) => canI(verb, what, canICommand.optsWithGlobals()));
 }
 
 interface CanIFlags extends BuilderFlags {
@@ -44,16 +40,10 @@ interface CanIFlags extends BuilderFlags {
   readonly quiet?: boolean;
 }
 
-interface Question {
-  readonly verb: string;
-  readonly what: string;
-}
-
 const REVIEWS = '/apis/authorization.k8s.io/v1';
 
-async function canI({ verb, what }: Partial<Question>, flags: CanIFlags): Promise<void> {
-  const question = verb && what ? { verb, what } : undefined;
-  if (flags.list ? verb || flags.subresource || flags.allNamespaces || flags.quiet : !question) {
+async function canI(verb: string | undefined, what: string | undefined, flags: CanIFlags): Promise<void> {
+  if (flags.list ? verb || flags.subresource || flags.allNamespaces || flags.quiet : !verb || !what) {
     throw new LxpodError('usage', 'give either a verb and a type, or --list with no more than a namespace and a user');
   }
   if (flags.subresource && what?.startsWith('/')) throw new LxpodError('usage', 'a path has no subresource');
@@ -61,7 +51,7 @@ async function canI({ verb, what }: Partial<Question>, flags: CanIFlags): Promis
   await withApi(async ({ client: own, discovery }) => {
     const client = new Client({ ...own.transport, headers: () => headers });
     try {
-      if (question) await printAccessReview(client, await toAccessReviewSpec(discovery, question, flags), flags);
+      if (verb && what) await printAccessReview(client, await toSpec(discovery, verb, what, flags), flags);
       else await printRulesReview(client, flags);
     } finally {
       client.close();
@@ -79,14 +69,10 @@ function impersonationHeaders({ as, asGroup = [] }: CanIFlags): Record<string, s
   return { 'Impersonate-User': bytes(as), 'Impersonate-Group': asGroup.map(bytes) };
 }
 
-async function toAccessReviewSpec(
-  discovery: RestMapper,
-  { verb, what }: Question,
-  flags: CanIFlags,
-): Promise<AccessReview['spec']> {
+async function toSpec(mapper: RestMapper, verb: string, what: string, flags: CanIFlags): Promise<AccessReview['spec']> {
   if (what.startsWith('/')) return { nonResourceAttributes: { verb, path: what } };
   const [, word = '', name] = /^([^/]*)(?:\/(.*))?$/s.exec(what) ?? [];
-  const [type, ...others] = word === '*' ? [] : ((await discovery.resolve(word).catch(ignoring('not-found'))) ?? []);
+  const [type, ...others] = word === '*' ? [] : ((await mapper.resolve(word).catch(ignoring('not-found'))) ?? []);
   if (others.length > 0) throw new LxpodError('usage', `"${word}" stands for several types; name one`);
   // An RBAC rule may name a resource that the server doesn't serve, such as `users`.
   if (!type && !['*', 'users', 'groups'].includes(word))
@@ -114,29 +100,22 @@ async function printAccessReview(client: Client, spec: AccessReview['spec'], { q
 async function printRulesReview(client: Client, flags: CanIFlags): Promise<void> {
   const body: RulesReview = { spec: { namespace: namespaceOf(flags) } };
   const request = { method: 'POST', path: `${REVIEWS}/selfsubjectrulesreviews`, body } as const;
-  const { resourceRules, nonResourceRules, evaluationError } = (await client.json<Required<RulesReview>>(request))
-    .status;
-  if (evaluationError) printWarning(`the list may be incomplete: ${evaluationError}`);
+  const { status } = await client.json<Required<RulesReview>>(request);
+  if (status.evaluationError) printWarning(`the list may be incomplete: ${status.evaluationError}`);
   const rows = new Map<string, { cells: string[]; verbs: Set<string> }>();
-  for (const rule of [...resourceRules, ...nonResourceRules]) {
+  for (const rule of [...status.resourceRules, ...status.nonResourceRules]) {
     for (const cells of ruleCells(rule)) {
       const key = cells.join('\n');
       rows.set(key, { cells, verbs: new Set([...(rows.get(key)?.verbs ?? []), ...rule.verbs]) });
     }
   }
   const lines = [...rows.values()].map(({ cells, verbs }) => [...cells, formatList([...verbs])]);
-  process.stdout.write(
-    new TabWriter().format([['Resources', 'Non-Resource URLs', 'Resource Names', 'Verbs'], ...lines]),
-  );
+  printTable([['Resources', 'Non-Resource URLs', 'Resource Names', 'Verbs'], ...lines]);
 }
 
 /** The rows for one rule, without their verbs. */
-function ruleCells({
-  apiGroups = [],
-  resources = [],
-  resourceNames = [],
-  nonResourceURLs = [],
-}: PolicyRule): string[][] {
+function ruleCells(rule: PolicyRule): string[][] {
+  const { apiGroups = [], resources = [], resourceNames = [], nonResourceURLs = [] } = rule;
   const types = apiGroups.flatMap((group) =>
     resources.map((each) => each.replace(/^[^/]*/, (type) => (group ? `${type}.${group}` : type))),
   );

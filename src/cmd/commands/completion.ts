@@ -1,10 +1,10 @@
 import { Argument, type Command, type Option } from 'commander';
-
 import { pathsFromEnv } from '../../base/host/paths.ts';
 import { Client } from '../../client/client.ts';
 import { apiSocket, unixTransport } from '../../client/transport.ts';
 import { NAMESPACES, PODS } from '../../kube/types/core.ts';
 import type { ResourceType } from '../../kube/types/meta.ts';
+import { findOption } from '../cli/flags.ts';
 import { printLine } from '../cli/messages.ts';
 import { containerNames } from '../cli/resource/pods.ts';
 import { RestMapper } from '../cli/resource/rest-mapper.ts';
@@ -103,10 +103,6 @@ function parseCommandLine(program: Command, words: readonly string[]): CommandLi
     }
   }
   return line;
-}
-
-function findOption(command: Command, flag: string): Option | undefined {
-  return command.options.find(({ long, short }) => flag === long || flag === short);
 }
 
 async function listCandidates(line: CommandLine, current: string, client: Client): Promise<readonly string[]> {

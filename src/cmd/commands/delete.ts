@@ -1,5 +1,4 @@
 import { type Command, Option } from 'commander';
-
 import { ignoring, LxpodError } from '../../base/errors.ts';
 import { monotonicNow } from '../../base/host/clock.ts';
 import { pathsFromEnv } from '../../base/host/paths.ts';
@@ -17,14 +16,7 @@ import {
 } from '../cli/flags.ts';
 import { printLine, printNotice, printWarning, reportError, reportStatusError } from '../cli/messages.ts';
 import { qualifiedKind, qualifiedName } from '../cli/printers/printers.ts';
-import {
-  type BuilderFlags,
-  fetchObjects,
-  requireNameOrSelector,
-  resolveTargets,
-  type ResourceInfo,
-} from '../cli/resource/builder.ts';
-import { withApi } from '../cli/resource/connect.ts';
+import { type BuilderFlags, type ResourceInfo, withSelection } from '../cli/resource/builder.ts';
 import { waitForDeletion } from '../cli/resource/wait.ts';
 
 export function register(program: Command): void {
@@ -71,11 +63,9 @@ async function deleteObjects(args: readonly string[], flags: DeleteFlags): Promi
     propagationPolicy: PROPAGATION_POLICIES[flags.cascade ?? 'background'],
     dryRun: flags.dryRun === 'server' ? ['All'] : undefined,
   };
-  await withApi(async (api) => {
-    const targets = await resolveTargets(api, args, flags);
-    requireNameOrSelector(targets, flags);
-    const found = await fetchObjects(api, targets, flags);
-    if (found.length === 0 && targets.some(({ name }) => name === undefined)) printLine('No resources found');
+  await withSelection(args, flags, async (selection) => {
+    const found = await selection.requireNameOrSelector().fetch();
+    if (found.length === 0 && selection.targets.some(({ name }) => name === undefined)) printLine('No resources found');
     if (flags.force && found.some(({ object }) => object.kind === 'Pod')) {
       printWarning("Immediate deletion does not wait for the Pod's containers to stop.");
     }
@@ -96,7 +86,7 @@ async function deleteObjects(args: readonly string[], flags: DeleteFlags): Promi
   });
 }
 
-/** A backup, a restore or a snapshot delays the deletion of its namespace and of the PVCs in it, so this says why it waits. */
+/** A backup, a restore or a snapshot delays the deletion of its namespace and its PVCs, so this explains the wait. */
 async function reportHeldDeletions(deleted: readonly ResourceInfo[]): Promise<void> {
   const namespaces = deleted.map(({ name, object: { kind, metadata } }) =>
     kind === 'Namespace' ? name : kind === 'PersistentVolumeClaim' && metadata?.namespace,
@@ -107,10 +97,7 @@ async function reportHeldDeletions(deleted: readonly ResourceInfo[]): Promise<vo
   }
 }
 
-/**
- * To the API, a period of 0 means not waiting for the Pod's containers. Only `--force` may ask for that, so otherwise 0
- * becomes 1.
- */
+/** A period of 0 tells the API not to wait for the containers. Only `--force` may do that, so otherwise it is 1. */
 function gracePeriod({ gracePeriod: seconds = -1, now, force }: DeleteFlags): number | undefined {
   if (now && seconds >= 0) throw new LxpodError('usage', '--now and --grace-period cannot be specified together');
   if (force && seconds > 0)

@@ -11,11 +11,6 @@ import { containersOf, findAttachablePod, findContainerName } from '../cli/resou
 import { openSession } from '../cli/resource/streams.ts';
 
 export function register(program: Command): void {
-  addExecCommand(program);
-  addAttachCommand(program);
-}
-
-function addExecCommand(program: Command): void {
   const exec = withSessionFlags(addApiCommand(program, 'exec', ['web -- ls /', '-it web -c app -- sh']))
     .description('Run a command in a container, and exit with its code.')
     .usage('[options] <pod> -- <command...>')
@@ -26,9 +21,6 @@ function addExecCommand(program: Command): void {
       if (process.argv.at(-command.length - 1) !== '--') exec.error('error: put -- between the Pod and the command');
       await runSession(pod, command, flags);
     });
-}
-
-function addAttachCommand(program: Command): void {
   withSessionFlags(addApiCommand(program, 'attach', ['web', '-it shell']))
     .description("Connect to a container's main process. In a terminal, Ctrl-P Ctrl-Q detaches.")
     .argument('<pod>', 'NAME or TYPE/NAME')
@@ -51,10 +43,7 @@ interface SessionFlags {
   readonly quiet?: boolean;
 }
 
-interface Streams {
-  readonly stdin: boolean;
-  readonly tty: boolean;
-}
+type Streams = Readonly<Record<'stdin' | 'tty', boolean>>;
 
 /** Runs `command` in a container. Without a command, it attaches to the container's main process. */
 async function runSession(reference: string, command: string[] | undefined, flags: SessionFlags): Promise<void> {

@@ -1,7 +1,9 @@
 import { type Command, Option } from 'commander';
-
 import { LxpodError } from '../../base/errors.ts';
 import { type FieldSupport, type FieldTable, POD_SPEC_FIELDS } from '../../kube/validation/pod-fields.ts';
+import { formatOption } from '../cli/flags.ts';
+
+const STATUSES = ['works', 'no-meaning', 'refused'];
 
 const EXAMPLES = `
 Examples:
@@ -17,14 +19,12 @@ export function register(program: Command): void {
         "The status of a field that doesn't work also holds for the fields nested in it.",
     )
     .argument('[field]', 'only this field and those nested in it')
-    .addOption(
-      new Option('--status <status>', 'only those with this status').choices(['works', 'no-meaning', 'refused']),
-    )
-    .addOption(new Option('-o, --output <format>', 'print this format instead of the table').choices(['json']))
+    .addOption(new Option('--status <status>', 'only fields with this status').choices(STATUSES))
+    .addOption(formatOption('json'))
     .addHelpText('after', EXAMPLES)
-    .action(
-      (field: string | undefined, flags: FieldsFlags) => void process.stdout.write(describeFields({ field, ...flags })),
-    );
+    .action((field: string | undefined, flags: FieldsFlags) => {
+      process.stdout.write(describeFields({ field, ...flags }));
+    });
 }
 
 interface FieldsFlags {
@@ -46,9 +46,8 @@ export function describeFields(filter: FieldsFlags & { field?: string }): string
   const found =
     below.length > 0 ? below : all.filter(({ field, status }) => status !== 'works' && wanted.startsWith(`${field}.`));
   if (found.length === 0) {
-    throw new LxpodError('not-found', `a PodSpec has no field ${filter.field}`, {
-      hint: '`lxpod fields` lists them all.',
-    });
+    const hint = '`lxpod fields` lists them all.';
+    throw new LxpodError('not-found', `a PodSpec has no field ${filter.field}`, { hint });
   }
   const rows = found.filter(({ status }) => status === (filter.status ?? status));
   if (filter.output === 'json') return `${JSON.stringify(rows, undefined, 2)}\n`;

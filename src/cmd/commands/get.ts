@@ -1,23 +1,14 @@
 import { pipeline } from 'node:stream/promises';
 import type { Command } from 'commander';
-
 import { LxpodError } from '../../base/errors.ts';
+import type { Client } from '../../client/client.ts';
 import { type KubeObject, type Table, TABLE_MEDIA_TYPE } from '../../kube/types/meta.ts';
 import { addApiCommand, addSelectorFlags, parseListFlag } from '../cli/flags.ts';
-import { printNotice } from '../cli/messages.ts';
 import { escapeForTerminal } from '../cli/printers/escape.ts';
 import { getPrinter, type Printer, qualifiedKind } from '../cli/printers/printers.ts';
-import { createSorter } from '../cli/printers/sorter.ts';
-import { TablePrinter } from '../cli/printers/table.ts';
-import {
-  type BuilderFlags,
-  fetchObjects,
-  handleNotFound,
-  noResourcesMessage,
-  resolveTargets,
-  type Target,
-} from '../cli/resource/builder.ts';
-import { type Connection, withApi } from '../cli/resource/connect.ts';
+import { createSorter, type TableFlags, TablePrinter } from '../cli/printers/table.ts';
+import { type BuilderFlags, type Selection, selectorsOf, type Target, withSelection } from '../cli/resource/builder.ts';
+import { withApi } from '../cli/resource/connect.ts';
 
 export function register(program: Command): void {
   const command = addApiCommand(program, 'get', [
@@ -44,92 +35,78 @@ export function register(program: Command): void {
     .action(get);
 }
 
-interface GetFlags extends BuilderFlags {
-  readonly output?: string;
+interface GetFlags extends BuilderFlags, TableFlags {
   readonly watch?: boolean;
   readonly watchOnly?: boolean;
   readonly outputWatchEvents?: boolean;
   readonly sortBy?: string;
-  readonly labelColumns?: readonly string[];
-  readonly showLabels?: boolean;
   readonly showManagedFields?: boolean;
-  readonly showKind?: boolean;
-  readonly headers: boolean;
   readonly raw?: string;
 }
 
-export async function get(args: readonly string[], flags: GetFlags): Promise<void> {
+async function get(args: readonly string[], flags: GetFlags): Promise<void> {
   const { output, raw } = flags;
   if (raw !== undefined && (args.length > 0 || !raw.startsWith('/'))) {
     throw new LxpodError('usage', '--raw takes a path that begins with a slash, and no arguments');
   }
   const printer = !output || output === 'wide' ? undefined : await getPrinter(output, flags);
-  await withApi(async (api) => {
-    if (raw) return pipeline(await api.client.stream({ path: raw }), escapeForTerminal(process.stdout), process.stdout);
-    const targets = await resolveTargets(api, args, flags);
-    if (flags.watch || flags.watchOnly) await watch(api, targets, printer, flags);
-    else if (printer) await printObjects(api, targets, printer, flags);
-    else await printTables(api, targets, flags);
+  if (raw) return withApi(({ client }) => printRaw(client, raw));
+  await withSelection(args, flags, (selection) => {
+    if (flags.watch || flags.watchOnly) return watch(selection, printer, flags);
+    return printer ? printObjects(selection, printer, flags) : printTables(selection, flags);
   });
 }
 
-async function printObjects(api: Connection, targets: Target[], printer: Printer, flags: GetFlags): Promise<void> {
-  const found = await fetchObjects(api, targets, flags);
-  const objects = createSorter(flags.sortBy)(found, ({ object }) => object).map(({ object }) => object);
+async function printRaw(client: Client, path: string): Promise<void> {
+  await pipeline(await client.stream({ path }), escapeForTerminal(process.stdout), process.stdout);
+}
+
+async function printObjects(selection: Selection, printer: Printer, flags: GetFlags): Promise<void> {
+  const objects = createSorter(flags.sortBy)(await selection.fetch(), ({ object }) => object).map(
+    ({ object }) => object,
+  );
   const [first] = objects;
-  const isSingleObject = targets.length === 1 && targets[0]?.name !== undefined;
+  const isSingleObject = selection.targets.length === 1 && selection.targets[0]?.name !== undefined;
   if (!first && (isSingleObject || flags.ignoreNotFound)) return;
   process.stdout.write(printer(isSingleObject && first ? first : objects));
 }
 
 /** Prints one table for each kind. The API server chooses the columns. */
-async function printTables(api: Connection, targets: Target[], flags: GetFlags): Promise<void> {
+async function printTables(selection: Selection, flags: GetFlags): Promise<void> {
+  const { client, targets } = selection;
   const sort = createSorter(flags.sortBy);
   const byKind = new Map<string, { target: Target; table: Table }>();
   for (const target of targets) {
-    const table = await fetchTable(api, target, flags).catch(handleNotFound(flags));
+    const table = await fetchTable(client, target, flags).catch(selection.onNotFound);
     if (!table) continue;
     const kind = qualifiedKind(target.resource.type);
     const earlier = byKind.get(kind)?.table.rows ?? [];
     byKind.set(kind, { target, table: { ...table, rows: [...earlier, ...table.rows] } });
   }
   const showKind = flags.showKind || new Set(targets.map(({ resource }) => resource.type.kind)).size > 1;
-  const texts = [...byKind.values()].map(({ target, table }) =>
-    createTablePrinter(target, { ...flags, showKind }).format({
-      ...table,
-      rows: sort(table.rows, ({ object }) => object),
-    }),
-  );
+  const texts = [...byKind.values()].map(({ target, table }) => {
+    const rows = sort(table.rows, ({ object }) => object);
+    return new TablePrinter(target.resource.type, { ...flags, showKind }).format({ ...table, rows });
+  });
   const text = texts.filter(Boolean).join(flags.headers ? '\n' : '');
   process.stdout.write(text);
-  if (!text && !process.exitCode && !flags.ignoreNotFound) printNotice(noResourcesMessage(targets, flags));
+  if (!text && !flags.ignoreNotFound) selection.reportEmpty();
 }
 
-function fetchTable({ client }: Connection, { resource, name, selection }: Target, flags: GetFlags): Promise<Table> {
+function fetchTable(client: Client, { resource, name, selectors }: Target, flags: GetFlags): Promise<Table> {
   const needsMetadata = flags.allNamespaces || flags.showLabels || flags.labelColumns;
   const includeObject = flags.sortBy ? 'Object' : needsMetadata ? 'Metadata' : 'None';
-  return client.json({ path: resource.path(name), query: { ...selection, includeObject }, accept: TABLE_MEDIA_TYPE });
+  return client.json({ path: resource.path(name), query: { ...selectors, includeObject }, accept: TABLE_MEDIA_TYPE });
 }
 
-function createTablePrinter({ resource: { type } }: Target, flags: GetFlags): TablePrinter {
-  return new TablePrinter({
-    wide: flags.output === 'wide',
-    headers: flags.headers,
-    withNamespace: type.namespaced && flags.allNamespaces === true,
-    namePrefix: flags.showKind ? `${qualifiedKind(type)}/` : '',
-    labelColumns: flags.labelColumns ?? [],
-    showLabels: flags.showLabels === true,
-  });
-}
-
-async function watch(api: Connection, targets: Target[], printer: Printer | undefined, flags: GetFlags): Promise<void> {
+async function watch({ client, targets }: Selection, printer: Printer | undefined, flags: GetFlags): Promise<void> {
   const [target, another] = targets;
   if (!target || another) throw new LxpodError('usage', 'a watch takes one type, or one object');
   const { resource, name } = target;
-  const selection = name === undefined ? target.selection : { fieldSelector: `metadata.name=${name}` };
+  const selectors = selectorsOf(target);
   if (name !== undefined && !flags.ignoreNotFound) await resource.get(name);
   const sort = createSorter(flags.sortBy);
-  const tablePrinter = createTablePrinter(target, flags);
+  const tablePrinter = new TablePrinter(resource.type, flags);
   const print = (type: string, object: KubeObject): void => {
     const event = flags.outputWatchEvents ? type : undefined;
     const document = event ? ({ type, object } as KubeObject) : object;
@@ -138,11 +115,11 @@ async function watch(api: Connection, targets: Target[], printer: Printer | unde
 
   let resourceVersion: string | undefined;
   if (printer) {
-    const list = await resource.list(selection);
+    const list = await resource.list(selectors);
     resourceVersion = list.metadata.resourceVersion;
     if (!flags.watchOnly) for (const object of sort(list.items, (item) => item)) print('ADDED', object);
   } else {
-    const table = await fetchTable(api, { resource, selection }, flags);
+    const table = await fetchTable(client, { resource, selectors }, flags);
     resourceVersion = table.metadata.resourceVersion;
     const rows = flags.watchOnly ? [] : sort(table.rows, ({ object }) => object);
     print('ADDED', { ...table, rows } as Table);
@@ -150,7 +127,7 @@ async function watch(api: Connection, targets: Target[], printer: Printer | unde
   // The server closes each watch after a while, so it is resumed from the last version seen.
   for (;;) {
     const accept = printer ? undefined : TABLE_MEDIA_TYPE;
-    for await (const { type, object } of resource.watch({ ...selection, resourceVersion, accept })) {
+    for await (const { type, object } of resource.watch({ ...selectors, resourceVersion, accept })) {
       resourceVersion = object.metadata?.resourceVersion;
       if (type !== 'BOOKMARK') print(type, object);
     }

@@ -1,15 +1,17 @@
-import { type Command, Option } from 'commander';
+import type { Command } from 'commander';
 import { ignoring } from '../../base/errors.ts';
 import { pathsFromEnv } from '../../base/host/paths.ts';
 import type { EngineKind } from '../../runtime/engine/discover.ts';
 import { findEngine } from '../../runtime/engine/engine.ts';
 import { openImages } from '../../runtime/image/open.ts';
 import type { Image, Images, PullOptions } from '../../runtime/images.ts';
-import { engineOption } from '../cli/flags.ts';
-import { reportError } from '../cli/messages.ts';
-import { createProgressBar, formatBytes } from '../cli/printers/progress.ts';
-import { TabWriter } from '../cli/printers/tab-writer.ts';
+import { engineOption, formatOption } from '../cli/flags.ts';
+import { printLine, printNotice, reportError } from '../cli/messages.ts';
+import { formatBytes, ProgressBar } from '../cli/printers/progress.ts';
+import { printTable } from '../cli/printers/tab-writer.ts';
 import { interruptible } from '../cli/program.ts';
+
+const NO_NAME = '<none>';
 
 const NAMING_HELP = `
 A name is a system image when it starts with local/ or with one of the engine's
@@ -24,10 +26,8 @@ Examples:
   lxpod image remove nginx:1.27`;
 
 export function register(program: Command): void {
-  const image = program
-    .command('image')
-    .description('Pull, list, import and remove images.')
-    .addHelpText('after', NAMING_HELP);
+  const image = program.command('image').description('Pull, list, import and remove images.');
+  image.addHelpText('after', NAMING_HELP);
   const add = (name: string, description: string, example: string): Command =>
     image
       .command(name)
@@ -41,7 +41,7 @@ export function register(program: Command): void {
 
   add('list', 'list the images on this host', 'lxpod image list -o json')
     .alias('ls')
-    .addOption(new Option('-o, --output <format>', 'print this format instead of the table').choices(['json', 'name']))
+    .addOption(formatOption('json', 'name'))
     .action(listImages);
 
   add('import', 'import an OCI or Docker archive', 'docker save app:1 -o app.tar && lxpod image import app.tar')
@@ -63,12 +63,13 @@ interface ImageFlags {
 
 async function pullImages(names: readonly string[], flags: ImageFlags): Promise<void> {
   const images = await openImageStore(flags);
-  await interruptible((signal) =>
-    forEachName(names, signal, async (name) => {
+  await interruptible(async (signal) => {
+    const pull = async (name: string): Promise<void> => {
       const { id } = await withProgress(name, (onProgress) => images.pull(name, { signal, onProgress }));
-      printRows([[id, name]]);
-    }),
-  );
+      printTable([[id, name]]);
+    };
+    for (const name of names) if (!signal.aborted) await pull(name).catch(reportError);
+  });
 }
 
 async function importImages(file: string, flags: ImageFlags): Promise<void> {
@@ -76,18 +77,15 @@ async function importImages(file: string, flags: ImageFlags): Promise<void> {
   const imported = await interruptible((signal) =>
     withProgress(file, (onProgress) => images.import(file, { name: flags.name, signal, onProgress })),
   );
-  printRows(imported.flatMap((image) => namesOf(image).map((name) => [image.id, name])));
+  printTable(imported.flatMap((image) => namesOf(image).map((name) => [image.id, name])));
   if (imported.some(({ tags }) => tags.length === 0)) {
-    process.stderr.write('The archive gives its image no name. To give it one, import it with --name.\n');
+    printNotice('The archive gives its image no name. To give it one, import it with --name.');
   }
 }
 
 async function removeImages(names: readonly string[], flags: ImageFlags): Promise<void> {
   const images = await openImageStore(flags);
-  await forEachName(names, undefined, async (name) => {
-    await images.untag(name);
-    printRows([[`removed ${name}`]]);
-  });
+  for (const name of names) await images.untag(name).then(() => printLine(`removed ${name}`), reportError);
 }
 
 async function listImages(flags: ImageFlags): Promise<void> {
@@ -102,15 +100,13 @@ async function listImages(flags: ImageFlags): Promise<void> {
   const rows = unique
     .flatMap((image) => namesOf(image).map((name) => ({ ...image, name })))
     .sort((a, b) => a.name.localeCompare(b.name));
-  if (flags.output === 'name') printRows(rows.map(({ name, id }) => [name === NO_NAME ? id : name]));
-  else if (rows.length === 0) process.stderr.write('No images found.\n');
+  if (flags.output === 'name') printTable(rows.map(({ name, id }) => [name === NO_NAME ? id : name]));
+  else if (rows.length === 0) printNotice('No images found.');
   else {
     const cells = rows.map(({ name, kind, id, bytes }) => [name, kind, id.slice(7, 19), formatBytes(bytes)]);
-    printRows([['NAME', 'KIND', 'ID', 'SIZE'], ...cells]);
+    printTable([['NAME', 'KIND', 'ID', 'SIZE'], ...cells]);
   }
 }
-
-const NO_NAME = '<none>';
 
 function namesOf({ tags, digests }: Image): readonly string[] {
   return [tags, digests].find((names) => names.length > 0) ?? [NO_NAME];
@@ -123,22 +119,6 @@ async function openImageStore({ engine: kind }: ImageFlags): Promise<Images> {
 }
 
 async function withProgress<T>(label: string, work: (onProgress: PullOptions['onProgress']) => Promise<T>): Promise<T> {
-  const bar = createProgressBar(label);
-  return work(bar.update).finally(bar.done);
-}
-
-/** A failure is reported, and the remaining names are still processed. */
-async function forEachName(
-  names: readonly string[],
-  signal: AbortSignal | undefined,
-  work: (name: string) => Promise<void>,
-): Promise<void> {
-  for (const name of names) {
-    if (signal?.aborted) return;
-    await work(name).catch(reportError);
-  }
-}
-
-function printRows(rows: readonly (readonly string[])[]): void {
-  process.stdout.write(new TabWriter().format(rows));
+  const bar = new ProgressBar(process.stderr);
+  return work((progress) => bar.update(label, progress)).finally(() => bar.clear());
 }

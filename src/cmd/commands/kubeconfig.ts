@@ -18,11 +18,7 @@ export function register(program: Command): void {
   program
     .command('kubeconfig')
     .description('Print a kubeconfig for the local API. It gives root access to this host, so keep it secret.')
-    .option(
-      '--server <host[:port]>',
-      'the address at which the client reaches this host (default: where the API listens)',
-      parseServer,
-    )
+    .option('--server <host[:port]>', 'how the client reaches this host (default: where the API listens)', parseServer)
     .addHelpText('after', EXAMPLES)
     .action(printKubeconfig);
 }
@@ -39,6 +35,7 @@ interface KubeconfigFlags {
 }
 
 const NAME = 'lxpod';
+const LOOPBACK = /^(127\.[\d.]+|::1|localhost)$/;
 const WILDCARDS = ['0.0.0.0', '::'];
 
 function printKubeconfig({ server }: KubeconfigFlags): Promise<void> {
@@ -50,11 +47,10 @@ function printKubeconfig({ server }: KubeconfigFlags): Promise<void> {
     }
     const host = server?.host ?? (WILDCARDS.includes(listening.host) ? '127.0.0.1' : listening.host);
     if (listening.isStandIn) {
-      printWarning(
-        `port ${listening.port} lasts only until the daemon stops; choose one with \`lxpod serve --api-address\``,
-      );
+      const hint = 'choose one with `lxpod serve --api-address`';
+      printWarning(`port ${listening.port} lasts only until the daemon stops; ${hint}`);
     }
-    if (isLoopback(listening.host) && !isLoopback(host)) {
+    if (LOOPBACK.test(listening.host) && !LOOPBACK.test(host)) {
       printWarning('the API listens on loopback only; open it with `lxpod serve --api-address 0.0.0.0`');
     }
     const address = { host, port: server?.port || listening.port };
@@ -78,8 +74,4 @@ function createKubeconfig({ host, port }: HostPort, { ca, admin }: Credentials):
     contexts: [{ name: NAME, context: { cluster: NAME, user: NAME } }],
     'current-context': NAME,
   };
-}
-
-function isLoopback(host: string): boolean {
-  return /^(127\.[\d.]+|::1|localhost)$/.test(host);
 }

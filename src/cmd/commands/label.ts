@@ -1,32 +1,15 @@
 import type { Command } from 'commander';
-
 import { LxpodError } from '../../base/errors.ts';
 import { hasReason } from '../../client/status-error.ts';
-import type { KubeObject } from '../../kube/types/meta.ts';
-import {
-  addApiCommand,
-  addSelectorFlags,
-  allOption,
-  dryRunOption,
-  type DryRunStrategy,
-  outputOption,
-} from '../cli/flags.ts';
-import { printLine, printNotice, reportError } from '../cli/messages.ts';
-import { getResultPrinter } from '../cli/printers/printers.ts';
-import {
-  type BuilderFlags,
-  fetchObjects,
-  noResourcesMessage,
-  requireNameOrSelector,
-  resolveTargets,
-  type ResourceInfo,
-} from '../cli/resource/builder.ts';
-import { withApi } from '../cli/resource/connect.ts';
+import { addApiCommand, addSelectorFlags, allOption, dryRunOption, outputOption } from '../cli/flags.ts';
+import { printLine, reportError } from '../cli/messages.ts';
+import { getResultPrinter, type ResultFlags } from '../cli/printers/printers.ts';
+import { type BuilderFlags, type ResourceInfo, withSelection } from '../cli/resource/builder.ts';
+import type { OperationResult } from '../cli/resource/workloads.ts';
 
 export function register(program: Command): void {
-  addSelectorFlags(
-    addApiCommand(program, 'label', ['node --all disk=ssd', 'pod web tier=front --overwrite', 'pod web tier-']),
-  )
+  const examples = ['node --all disk=ssd', 'pod web tier=front --overwrite', 'pod web tier-'];
+  addSelectorFlags(addApiCommand(program, 'label', examples))
     .description("Set or remove labels on objects, including the host's Node.")
     .argument('[arguments...]', 'the objects, then KEY=VALUE to set a label and KEY- to remove one')
     .addOption(allOption())
@@ -37,27 +20,23 @@ export function register(program: Command): void {
     .action(label);
 }
 
-interface LabelFlags extends BuilderFlags {
+interface LabelFlags extends BuilderFlags, ResultFlags {
   readonly overwrite?: boolean;
   readonly list?: boolean;
-  readonly output?: string;
-  readonly dryRun: DryRunStrategy;
 }
 
 /** The new value of each label. `null` removes the label. */
 type Changes = Map<string, string | null>;
 
-export async function label(args: readonly string[], flags: LabelFlags): Promise<void> {
+async function label(args: readonly string[], flags: LabelFlags): Promise<void> {
   const isChange = (arg: string): boolean => arg.includes('=') || arg.endsWith('-');
   const names = args.filter((arg) => !isChange(arg));
   const changes = parseChanges(args.filter(isChange));
   if (changes.size === 0 && !flags.list) throw new LxpodError('usage', 'at least one label update is required');
   const printResult = await getResultPrinter(flags);
-  await withApi(async (api) => {
-    const targets = await resolveTargets(api, names, flags);
-    requireNameOrSelector(targets, flags);
-    const found = await fetchObjects(api, targets, flags);
-    if (found.length === 0 && !process.exitCode) printNotice(noResourcesMessage(targets, flags));
+  await withSelection(names, flags, async (selection) => {
+    const found = await selection.requireNameOrSelector().fetch();
+    if (found.length === 0) selection.reportEmpty();
     const labelOne = async (info: ResourceInfo): Promise<void> => {
       const { object, outcome } = await relabel(info, changes, flags);
       if (flags.list) for (const pair of Object.entries(object.metadata?.labels ?? {})) printLine(pair.join('='));
@@ -79,12 +58,8 @@ function parseChanges(args: readonly string[]): Changes {
   return changes;
 }
 
-async function relabel(
-  found: ResourceInfo,
-  wanted: Changes,
-  flags: LabelFlags,
-): Promise<{ object: KubeObject; outcome: string }> {
-  const { resource, name, object } = found;
+async function relabel(info: ResourceInfo, wanted: Changes, flags: LabelFlags): Promise<OperationResult> {
+  const { resource, name, object } = info;
   const labels = new Map(Object.entries(object.metadata?.labels ?? {}));
   const changes = [...wanted].filter(([key, value]) => value !== (labels.get(key) ?? null));
   for (const [key, value] of changes) {
@@ -103,6 +78,6 @@ async function relabel(
     return { object: await resource.patch(name, { metadata }, { dryRun: flags.dryRun === 'server' }), outcome };
   } catch (error) {
     if (!hasReason(error, 'Conflict')) throw error;
-    return relabel({ ...found, object: await resource.get(name) }, wanted, flags);
+    return relabel({ ...info, object: await resource.get(name) }, wanted, flags);
   }
 }

@@ -1,6 +1,5 @@
 import { pipeline } from 'node:stream/promises';
 import { type Command, Option } from 'commander';
-
 import { errorMessage, LxpodError } from '../../base/errors.ts';
 import type { Query } from '../../client/client.ts';
 import { type Pod, PODS } from '../../kube/types/core.ts';
@@ -51,19 +50,11 @@ interface LogsFlags {
   readonly maxLogRequests: number;
 }
 
-interface Source {
-  readonly pod: string;
-  readonly container: string;
-}
-
+const TIME_WITH_ZONE = /^\d{4}-\d\d-\d\dT.*(Z|[+-]\d\d:\d\d)$/;
 /** A longer line is written in pieces, and lines of another log may come between them. */
 const MAX_BUFFERED_BYTES = 1024 * 1024;
 
-export async function logs(
-  reference: string | undefined,
-  containerArg: string | undefined,
-  flags: LogsFlags,
-): Promise<void> {
+async function logs(reference: string | undefined, containerArg: string | undefined, flags: LogsFlags): Promise<void> {
   if ((reference === undefined) === (flags.selector === undefined)) {
     throw new LxpodError('usage', 'name either one Pod, or a selector with -l');
   }
@@ -84,20 +75,18 @@ export async function logs(
       throw new LxpodError('invalid', message, { hint: 'Raise it with --max-log-requests.' });
     }
     const isInterleaved = flags.follow === true && sources.length > 1;
-    const print = async ({ pod, container }: Source): Promise<void> => {
+    const print = async ({ pod, container }: (typeof sources)[number]): Promise<void> => {
       const path = api.client.resource(PODS, namespace).path(pod, 'log');
       const log = await api.client.stream({ path, query: { ...query, container } });
       const prefix = flags.prefix ? `[pod/${pod}/${container}] ` : '';
       const chunks = prefix || isInterleaved ? wholeLines(log, prefix) : log;
-      await pipeline(chunks, escapeForTerminal(process.stdout), process.stdout, { end: false }).catch(
-        (cause: unknown) => {
-          throw new LxpodError('unavailable', `the log of ${pod} was cut off: ${errorMessage(cause)}`, { cause });
-        },
-      );
+      const escaper = escapeForTerminal(process.stdout);
+      await pipeline(chunks, escaper, process.stdout, { end: false }).catch((cause: unknown) => {
+        throw new LxpodError('unavailable', `the log of ${pod} was cut off: ${errorMessage(cause)}`, { cause });
+      });
     };
-    const onError = flags.ignoreErrors
-      ? (error: unknown): void => printNotice(`error: ${errorMessage(error)}`)
-      : reportError;
+    const noteError = (error: unknown): void => printNotice(`error: ${errorMessage(error)}`);
+    const onError = flags.ignoreErrors ? noteError : reportError;
     // Each log adds its own listeners to stdout.
     process.stdout.setMaxListeners(0);
     if (isInterleaved) await Promise.all(sources.map((source) => print(source).catch(onError)));
@@ -113,14 +102,9 @@ async function findPods(api: Connection, reference: string | undefined, flags: L
 
 function logQuery({ follow, previous, timestamps, limitBytes, since, sinceTime, tail, selector }: LogsFlags): Query {
   const lines = tail ?? (selector === undefined ? -1 : 10);
-  if (
-    sinceTime !== undefined &&
-    (!/^\d{4}-\d\d-\d\dT.*(Z|[+-]\d\d:\d\d)$/.test(sinceTime) || Number.isNaN(Date.parse(sinceTime)))
-  ) {
-    throw new LxpodError(
-      'usage',
-      `--since-time takes a time with its zone, such as ${timestamp()}, not "${sinceTime}"`,
-    );
+  if (sinceTime !== undefined && (!TIME_WITH_ZONE.test(sinceTime) || Number.isNaN(Date.parse(sinceTime)))) {
+    const message = `--since-time takes a time with its zone, such as ${timestamp()}, not "${sinceTime}"`;
+    throw new LxpodError('usage', message);
   }
   return {
     follow,
@@ -133,10 +117,7 @@ function logQuery({ follow, previous, timestamps, limitBytes, since, sinceTime, 
   };
 }
 
-/**
- * Yields prefixed whole lines, so that concurrent logs don't mix within a line. Decoding as Latin-1 preserves every
- * byte.
- */
+/** Yields prefixed whole lines, so that concurrent logs don't mix within a line. Latin-1 preserves every byte. */
 async function* wholeLines(log: AsyncIterable<Buffer>, prefix: string): AsyncGenerator<Buffer> {
   let buffered = prefix;
   let isMidLine = false;

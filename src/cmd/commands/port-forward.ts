@@ -1,16 +1,16 @@
 import { once } from 'node:events';
 import { type AddressInfo, createServer, isIP, type Server, type Socket } from 'node:net';
 import type { Command } from 'commander';
-
 import { errorMessage, hasCode, LxpodError } from '../../base/errors.ts';
-import { connectPortForward, type Forwarder } from '../../client/streaming/client.ts';
+import type { Client } from '../../client/client.ts';
+import { connectPortForward } from '../../client/streaming/client.ts';
 import { splice } from '../../client/streaming/portforward.ts';
 import { type Pod, PODS, type Service } from '../../kube/types/core.ts';
 import type { KubeObject } from '../../kube/types/meta.ts';
 import { addApiCommand, parseListFlag } from '../cli/flags.ts';
 import { printLine, printNotice } from '../cli/messages.ts';
 import { namespaceOf } from '../cli/resource/builder.ts';
-import { type Connection, withApi } from '../cli/resource/connect.ts';
+import { withApi } from '../cli/resource/connect.ts';
 import { containersOf, findAttachablePod } from '../cli/resource/pods.ts';
 import { endpointOf } from '../cli/resource/streams.ts';
 
@@ -50,12 +50,24 @@ async function portForward(reference: string, ports: readonly string[], flags: F
     // A refused connection doesn't end the forwarding, but the end of the Pod does.
     const onFailure = (error: unknown): void => {
       printNotice(errorMessage(error));
-      void isRunning(api, pod).then((running) => running || forwarder.close());
+      void isRunning(api.client, pod).then((running) => running || forwarder.close());
+    };
+    const forwardConnection = async (socket: Socket, port: number): Promise<void> => {
+      printLine(`Handling connection for ${socket.localPort}`);
+      // A local client may reset its connection, which ends only that connection.
+      socket.on('error', () => {});
+      try {
+        await splice(socket, (await forwarder.dial(port)).on('error', onFailure));
+        socket.destroySoon();
+      } catch (error) {
+        socket.destroy();
+        onFailure(error);
+      }
     };
     const servers: Server[] = [];
     try {
       for (const mapping of mappings) {
-        const accept = (socket: Socket): void => void forwardConnection(socket, forwarder, mapping.remote, onFailure);
+        const accept = (socket: Socket): void => void forwardConnection(socket, mapping.remote);
         for await (const server of listen(mapping, addresses)) servers.push(server.on('connection', accept));
       }
       await forwarder.closed;
@@ -67,18 +79,13 @@ async function portForward(reference: string, ports: readonly string[], flags: F
   });
 }
 
-function isRunning({ client }: Connection, { metadata: { name = '', namespace, uid } = {} }: Pod): Promise<boolean> {
-  const isSameAndRunning = ({ metadata, status }: Pod): boolean => metadata?.uid === uid && status?.phase === 'Running';
-  return client
-    .resource(PODS, namespace)
-    .get(name)
-    .then(isSameAndRunning, () => false);
+async function isRunning(client: Client, { metadata: { name = '', namespace, uid } = {} }: Pod): Promise<boolean> {
+  const pods = client.resource(PODS, namespace);
+  const latest = await pods.get(name).catch(() => undefined);
+  return latest?.metadata?.uid === uid && latest?.status?.phase === 'Running';
 }
 
-/**
- * Yields a listening server for each address. `localhost` means both loopback addresses, but a host may lack the IPv6
- * one.
- */
+/** `localhost` means both loopback addresses, but a host may lack the IPv6 one. */
 async function* listen({ local, remote }: PortMapping, addresses: readonly string[]): AsyncGenerator<Server> {
   let port = local;
   for (const address of addresses) {
@@ -94,24 +101,6 @@ async function* listen({ local, remote }: PortMapping, addresses: readonly strin
       yield server;
       printLine(`Forwarding from ${isIP(host) === 6 ? `[${host}]` : host}:${port} -> ${remote}`);
     }
-  }
-}
-
-async function forwardConnection(
-  socket: Socket,
-  forwarder: Forwarder,
-  port: number,
-  onFailure: (error: unknown) => void,
-): Promise<void> {
-  printLine(`Handling connection for ${socket.localPort}`);
-  // A local client may reset its connection, which ends only that connection.
-  socket.on('error', () => {});
-  try {
-    await splice(socket, (await forwarder.dial(port)).on('error', onFailure));
-    socket.destroySoon();
-  } catch (error) {
-    socket.destroy();
-    onFailure(error);
   }
 }
 

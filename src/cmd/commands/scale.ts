@@ -1,5 +1,4 @@
 import type { Command } from 'commander';
-
 import { LxpodError } from '../../base/errors.ts';
 import { monotonicNow } from '../../base/host/clock.ts';
 import { hasReason } from '../../client/status-error.ts';
@@ -15,9 +14,10 @@ import {
   parseDurationFlag,
   selectorOption,
 } from '../cli/flags.ts';
-import type { ResourceInfo } from '../cli/resource/builder.ts';
+import type { ResultFlags } from '../cli/printers/printers.ts';
+import type { BuilderFlags, ResourceInfo } from '../cli/resource/builder.ts';
 import { waitForObjects } from '../cli/resource/wait.ts';
-import { forEachWorkload, type OperationResult, type WorkloadFlags } from '../cli/resource/workloads.ts';
+import { forEachWorkload, type OperationResult } from '../cli/resource/workloads.ts';
 
 export function register(program: Command): void {
   const examples = ['deployment/web --replicas=3', 'statefulset db --current-replicas=2 --replicas=3 --timeout=1m'];
@@ -32,24 +32,21 @@ export function register(program: Command): void {
     .addOption(allOption())
     .addOption(outputOption())
     .addOption(dryRunOption())
-    .action(scale);
+    .action((args: string[], flags: ScaleFlags) => forEachWorkload(args, flags, SCALE));
 }
 
-interface ScaleFlags extends WorkloadFlags {
+interface ScaleFlags extends BuilderFlags, ResultFlags {
   readonly replicas: number;
   readonly currentReplicas?: number;
   readonly resourceVersion?: string;
   readonly timeout?: number;
 }
 
-const SCALABLE_KINDS = ['Deployment', 'ReplicaSet', 'ReplicationController', 'StatefulSet'];
+const KINDS = ['Deployment', 'ReplicaSet', 'ReplicationController', 'StatefulSet'];
+const SCALE = { verb: 'scaled', kinds: KINDS, requiresName: true, run: scale };
 
-export function scale(args: readonly string[], flags: ScaleFlags): Promise<void> {
-  const run = (found: ResourceInfo): Promise<OperationResult> => scaleOne(found, flags);
-  return forEachWorkload(args, flags, { verb: 'scaled', kinds: SCALABLE_KINDS, requiresNameOrSelector: true, run });
-}
-
-async function scaleOne({ resource, name, object }: ResourceInfo, flags: ScaleFlags): Promise<OperationResult> {
+async function scale(info: ResourceInfo, flags: ScaleFlags): Promise<OperationResult> {
+  const { resource, name, object } = info;
   const { replicas, currentReplicas, resourceVersion, dryRun, timeout } = flags;
   const { metadata, spec } = object as ReplicaSet;
   const checkPrecondition = <T>(what: string, wanted: T | undefined, present: T): void => {
@@ -71,13 +68,11 @@ async function scaleOne({ resource, name, object }: ResourceInfo, flags: ScaleFl
       await resource.patch(name, patch, { type: 'json', subresource: 'scale', dryRun: dryRun === 'server' });
     } catch (error) {
       if (!hasReason(error, 'Conflict')) throw error;
-      return scaleOne({ resource, name, object: await resource.get(name) }, flags);
+      return scale({ ...info, object: await resource.get(name) }, flags);
     }
   }
   if (timeout && dryRun === 'none') {
-    await waitForObjects({ resource, name, deadline: monotonicNow() + timeout }, ([scaled]) =>
-      hasSize(scaled, replicas),
-    );
+    await waitForObjects({ ...info, deadline: monotonicNow() + timeout }, ([now]) => hasSize(now, replicas));
   }
   const scaled: ReplicaSet = { ...object, spec: { ...spec, replicas } };
   return { object: scaled, outcome: 'scaled' };

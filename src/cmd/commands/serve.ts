@@ -3,9 +3,12 @@ import type { Level } from 'pino';
 import { DEFAULT_ADDRESS } from '../../apiserver/server/address.ts';
 import { pathsFromEnv } from '../../base/host/paths.ts';
 import { type HostPort, parseHostPort, parseListenAddress } from '../../base/net.ts';
+import { configuredNetwork } from '../../runtime/cni/networks.ts';
 import type { EngineKind } from '../../runtime/engine/discover.ts';
+import { findEngine } from '../../runtime/engine/engine.ts';
 import { engineOption } from '../cli/flags.ts';
-import type { LogOptions } from '../daemon/log.ts';
+import { runDaemon } from '../daemon/daemon.ts';
+import { type LogOptions, openLog } from '../daemon/log.ts';
 
 interface ServeFlags {
   readonly socket?: string;
@@ -31,62 +34,31 @@ Examples:
   kubelet --container-runtime-endpoint unix:///run/lxpod.sock ...`;
 
 export function register(program: Command): void {
+  const cgroupDriver = new Option('--cgroup-driver <name>', 'the cgroup driver (default: systemd if it is running)');
+  const streamAddress = new Option('--stream-address <host:port>', 'where kubelet connects for exec and other streams');
+  const logLevel = new Option('--log-level <level>', 'the lowest level that is logged');
+  const logFormat = new Option('--log-format <format>', 'the format of the log on stderr');
+  const defaultApi = `${DEFAULT_ADDRESS.host}:${DEFAULT_ADDRESS.port}`;
   program
     .command('serve')
     .description('Run the daemon, which serves CRI for kubelet, and the local API. Pods keep running when it stops.')
     .addOption(new Option('--socket <path>', 'where to serve CRI (default: /run/lxpod.sock)').env('LXPOD_SOCKET'))
     .addOption(engineOption())
     .option('--cni-conf-dir <directory>', "the network configuration of kubelet's Pods", '/etc/cni/net.d')
-    .option(
-      '--cni-bin-dir <directory>',
-      'where the CNI plugins are, instead of the default directories (repeatable)',
-      parseNames,
-    )
-    .addOption(
-      new Option('--cgroup-driver <name>', 'the cgroup driver (default: systemd if it is running)').choices([
-        'systemd',
-        'cgroupfs',
-      ]),
-    )
-    .addOption(
-      new Option('--stream-address <host:port>', 'where kubelet connects for exec, attach and port-forward')
-        .argParser(parseStreamAddress)
-        .default({ host: '127.0.0.1', port: 0 }, 'a free port on 127.0.0.1'),
-    )
-    .option(
-      '--api-address <host:port>',
-      `where kubectl connects, over TLS (default: ${DEFAULT_ADDRESS.host}:${DEFAULT_ADDRESS.port})`,
-      parseApiAddress,
-    )
-    .option(
-      '--metrics-address <host:port>',
-      'also serve /metrics at this address, over HTTP and without authentication',
-      parseMetricsAddress,
-    )
+    .option('--cni-bin-dir <directory>', 'look for CNI plugins here instead (repeatable)', parseNames)
+    .addOption(cgroupDriver.choices(['systemd', 'cgroupfs']))
+    .addOption(streamAddress.argParser(parseAddress).default({ host: '127.0.0.1', port: 0 }, 'a free loopback port'))
+    .option('--api-address <host:port>', `where kubectl connects, over TLS (default: ${defaultApi})`, parseApiAddress)
+    .option('--metrics-address <host:port>', 'also serve /metrics here, over unauthenticated HTTP', parseMetricsAddress)
     .option('--allow-profile <name>', "an engine's profile that Pods may ask for (repeatable)", parseNames)
     .option('--allow-nesting', 'allow Pods to ask for nested containers')
-    .addOption(
-      new Option('--log-level <level>', 'the lowest level that is logged')
-        .choices(['trace', 'debug', 'info', 'warn', 'error'])
-        .default('info'),
-    )
-    .addOption(
-      new Option('--log-format <format>', 'the format of the log on stderr')
-        .choices(['json', 'pretty'])
-        .default('json'),
-    )
+    .addOption(logLevel.choices(['trace', 'debug', 'info', 'warn', 'error']).default('info'))
+    .addOption(logFormat.choices(['json', 'pretty']).default('json'))
     .addHelpText('after', EXAMPLES)
     .action(serve);
 }
 
 async function serve(flags: ServeFlags): Promise<void> {
-  // Loaded here, so that `--help` and usage errors don't wait for the whole daemon.
-  const [{ runDaemon }, { openLog }, { findEngine }, { configuredNetwork }] = await Promise.all([
-    import('../daemon/daemon.ts'),
-    import('../daemon/log.ts'),
-    import('../../runtime/engine/engine.ts'),
-    import('../../runtime/cni/networks.ts'),
-  ]);
   const paths = pathsFromEnv();
   await runDaemon({
     name: 'lxpod',
@@ -108,7 +80,7 @@ function parseNames(value: string, earlier: string[] = []): string[] {
 }
 
 function parseApiAddress(text: string): HostPort {
-  const { host, port } = parseStreamAddress(text);
+  const { host, port } = parseAddress(text);
   return { host, port: /:\d+\s*$/.test(text) ? port : DEFAULT_ADDRESS.port };
 }
 
@@ -118,7 +90,7 @@ function parseMetricsAddress(text: string): HostPort {
   return parsed;
 }
 
-function parseStreamAddress(text: string): HostPort {
+function parseAddress(text: string): HostPort {
   const parsed = parseHostPort(text);
   if (!parsed) throw new InvalidArgumentError('Write it as 127.0.0.1:10010 or [::1]:10010.');
   return { ...parsed, host: parsed.host || '127.0.0.1' };

@@ -1,13 +1,12 @@
 import { Argument, type Command, Option } from 'commander';
-
 import { LxpodError } from '../../base/errors.ts';
-import type { Resource } from '../../client/client.ts';
+import type { Client, Resource } from '../../client/client.ts';
 import { quantityMillis, quantityValue } from '../../kube/machinery/quantity.ts';
 import { NODES } from '../../kube/types/core.ts';
 import { NODE_METRICS, POD_METRICS, type Usage } from '../../kube/types/metrics.ts';
 import { addApiCommand } from '../cli/flags.ts';
 import { printNotice } from '../cli/messages.ts';
-import { TabWriter } from '../cli/printers/tab-writer.ts';
+import { printTable } from '../cli/printers/tab-writer.ts';
 import { type BuilderFlags, namespaceOf, noResourcesMessage } from '../cli/resource/builder.ts';
 import { withApi } from '../cli/resource/connect.ts';
 
@@ -23,9 +22,7 @@ export function register(program: Command): void {
     .option('--sum', 'add a line with the totals')
     .addOption(new Option('--sort-by <resource>', 'sort by this usage, largest first').choices(['cpu', 'memory']))
     .option('--no-headers', 'omit the header line')
-    .action((type: string, name: string | undefined, flags: TopFlags) =>
-      (type.startsWith('po') ? topPods : topNodes)(name, flags),
-    );
+    .action(top);
 }
 
 interface TopFlags extends BuilderFlags {
@@ -38,41 +35,41 @@ interface TopFlags extends BuilderFlags {
 /** CPU in millicores, and memory in bytes. */
 type Amounts = Record<keyof Usage, number>;
 
-async function topPods(name: string | undefined, flags: TopFlags): Promise<void> {
-  await withApi(async ({ client }) => {
-    const resource = client.resource(POD_METRICS, flags.allNamespaces ? undefined : namespaceOf(flags));
-    const pods = await fetchMetrics(resource, name, flags);
-    if (pods.length === 0) return printNotice(noResourcesMessage([{ resource }], flags));
-    const lines = pods.flatMap(({ metadata: { namespace = '', name: pod = '' } = {}, containers }) => {
-      const names = flags.allNamespaces ? [namespace, pod] : [pod];
-      if (!flags.containers) return [{ names, ...total(containers.map(({ usage }) => amounts(usage))) }];
-      return containers.map((container) => ({ names: [...names, container.name], ...amounts(container.usage) }));
-    });
-    const { sortBy } = flags;
-    if (sortBy) lines.sort((a, b) => b[sortBy] - a[sortBy]);
-    const headers = [...(flags.allNamespaces ? ['NAMESPACE'] : []), ...(flags.containers ? ['POD'] : []), 'NAME'];
-    const blanks = headers.map(() => '');
-    const rows = lines.map((line) => [...line.names, ...cells(line)]);
-    if (flags.headers) rows.unshift([...headers, 'CPU(cores)', 'MEMORY(bytes)']);
-    if (flags.sum) rows.push([...blanks, '________', '________'], [...blanks, ...cells(total(lines))]);
-    process.stdout.write(new TabWriter().format(rows));
-  });
+function top(type: string, name: string | undefined, flags: TopFlags): Promise<void> {
+  return withApi(({ client }) => (type.startsWith('po') ? topPods : topNodes)(client, name, flags));
 }
 
-async function topNodes(name: string | undefined, flags: TopFlags): Promise<void> {
-  await withApi(async ({ client }) => {
-    const rows = flags.headers ? [['NAME', 'CPU(cores)', 'CPU(%)', 'MEMORY(bytes)', 'MEMORY(%)']] : [];
-    const metrics = await fetchMetrics(client.resource(NODE_METRICS), name, flags);
-    for (const { metadata: { name: node = '' } = {}, usage } of metrics) {
-      const { allocatable } = (await client.resource(NODES).get(node)).status ?? {};
-      const [used, available] = [amounts(usage), amounts({ cpu: '0', memory: '0', ...allocatable })];
-      const share = (key: keyof Usage): string =>
-        available[key] ? `${Math.floor((100 * used[key]) / available[key])}%` : '<unknown>';
-      const [cpu, memory] = cells(used);
-      rows.push([node, cpu, share('cpu'), memory, share('memory')]);
-    }
-    process.stdout.write(new TabWriter().format(rows));
+async function topPods(client: Client, name: string | undefined, flags: TopFlags): Promise<void> {
+  const resource = client.resource(POD_METRICS, flags.allNamespaces ? undefined : namespaceOf(flags));
+  const pods = await fetchMetrics(resource, name, flags);
+  if (pods.length === 0) return printNotice(noResourcesMessage([{ resource }], flags));
+  const lines = pods.flatMap(({ metadata: { namespace = '', name: pod = '' } = {}, containers }) => {
+    const names = flags.allNamespaces ? [namespace, pod] : [pod];
+    if (!flags.containers) return [{ names, ...total(containers.map(({ usage }) => amounts(usage))) }];
+    return containers.map((container) => ({ names: [...names, container.name], ...amounts(container.usage) }));
   });
+  const { sortBy } = flags;
+  if (sortBy) lines.sort((a, b) => b[sortBy] - a[sortBy]);
+  const headers = [...(flags.allNamespaces ? ['NAMESPACE'] : []), ...(flags.containers ? ['POD'] : []), 'NAME'];
+  const blanks = headers.map(() => '');
+  const rows = lines.map((line) => [...line.names, ...cells(line)]);
+  if (flags.headers) rows.unshift([...headers, 'CPU(cores)', 'MEMORY(bytes)']);
+  if (flags.sum) rows.push([...blanks, '________', '________'], [...blanks, ...cells(total(lines))]);
+  printTable(rows);
+}
+
+async function topNodes(client: Client, name: string | undefined, flags: TopFlags): Promise<void> {
+  const rows = flags.headers ? [['NAME', 'CPU(cores)', 'CPU(%)', 'MEMORY(bytes)', 'MEMORY(%)']] : [];
+  const metrics = await fetchMetrics(client.resource(NODE_METRICS), name, flags);
+  for (const { metadata: { name: node = '' } = {}, usage } of metrics) {
+    const { allocatable } = (await client.resource(NODES).get(node)).status ?? {};
+    const [used, available] = [amounts(usage), amounts({ cpu: '0', memory: '0', ...allocatable })];
+    const share = (key: keyof Usage): string =>
+      available[key] ? `${Math.floor((100 * used[key]) / available[key])}%` : '<unknown>';
+    const [cpu, memory] = cells(used);
+    rows.push([node, cpu, share('cpu'), memory, share('memory')]);
+  }
+  printTable(rows);
 }
 
 async function fetchMetrics<T>(resource: Resource<T>, name: string | undefined, flags: TopFlags): Promise<T[]> {

@@ -1,21 +1,15 @@
 import { type Command, Option } from 'commander';
-
 import { hasCode, LxpodError } from '../../base/errors.ts';
 import { monotonicNow } from '../../base/host/clock.ts';
 import { evaluate, parsePath, textOf } from '../../client/jsonpath.ts';
 import type { KubeObject } from '../../kube/types/meta.ts';
 import { addApiCommand, addSelectorFlags, allOption, collect, outputOption, parseDurationFlag } from '../cli/flags.ts';
 import { reportError } from '../cli/messages.ts';
-import { getResultPrinter } from '../cli/printers/printers.ts';
-import {
-  type BuilderFlags,
-  fetchObjects,
-  requireNameOrSelector,
-  resolveTargets,
-  type ResourceInfo,
-} from '../cli/resource/builder.ts';
-import { withApi } from '../cli/resource/connect.ts';
+import { getResultPrinter, type ResultFlags } from '../cli/printers/printers.ts';
+import { type BuilderFlags, type ResourceInfo, withSelection } from '../cli/resource/builder.ts';
 import { waitForDeletion, waitForObjects } from '../cli/resource/wait.ts';
+
+const CONDITION_FORMS = "create, delete, condition=TYPE[=STATUS] or jsonpath='{PATH}'[=VALUE]";
 
 export function register(program: Command): void {
   const command = addApiCommand(program, 'wait', [
@@ -27,21 +21,16 @@ export function register(program: Command): void {
   addSelectorFlags(command)
     .description('Wait until objects meet a condition.')
     .argument('[objects...]', 'TYPE [NAME...], or TYPE/NAME...')
-    .requiredOption(
-      '--for <condition>',
-      "create, delete, condition=TYPE[=STATUS] or jsonpath='{PATH}'[=VALUE] (repeatable)",
-      collect,
-    )
+    .requiredOption('--for <condition>', `${CONDITION_FORMS} (repeatable)`, collect)
     .addOption(allOption())
     .addOption(timeout.argParser(parseDurationFlag).default(30_000, '30s'))
     .addOption(outputOption())
     .action(wait);
 }
 
-interface WaitFlags extends BuilderFlags {
+interface WaitFlags extends BuilderFlags, ResultFlags {
   readonly for: readonly string[];
   readonly timeout: number;
-  readonly output?: string;
 }
 
 type Condition = (object: KubeObject) => boolean;
@@ -55,26 +44,24 @@ interface WithConditions extends KubeObject {
 
 const WEEK_MS = 7 * 24 * 3_600_000;
 
-export async function wait(args: readonly string[], flags: WaitFlags): Promise<void> {
+async function wait(args: readonly string[], flags: WaitFlags): Promise<void> {
   const wants = (word: string): boolean => flags.for.some((text) => text.toLowerCase() === word);
   const conditions = flags.for.filter((text) => !/^(create|delete)$/i.test(text)).map(parseCondition);
   const passes = (object: KubeObject): boolean => conditions.every((test) => test(object));
   const printResult = await getResultPrinter(flags);
-  await withApi(async (api) => {
+  await withSelection(args, { ...flags, ignoreNotFound: wants('delete') }, async (selection) => {
     const deadline = monotonicNow() + (flags.timeout < 0 ? WEEK_MS : flags.timeout);
-    const targets = await resolveTargets(api, args, flags);
-    requireNameOrSelector(targets, flags);
-    if (wants('create'))
-      for (const target of targets) await waitForObjects({ ...target, deadline }, ({ length }) => length > 0);
-    const found = await fetchObjects(api, targets, { ignoreNotFound: wants('delete') });
+    const { targets } = selection.requireNameOrSelector();
+    for (const target of wants('create') ? targets : [])
+      await waitForObjects({ ...target, deadline }, (now) => now.length > 0);
+    const found = await selection.fetch();
     if (found.length === 0 && !wants('delete') && !process.exitCode) {
       throw new LxpodError('not-found', 'no matching resources found');
     }
-    const waitForOne = async ({ resource, name, object }: ResourceInfo): Promise<void> => {
-      const [met = object] = passes(object)
-        ? []
-        : await waitForObjects({ resource, name, deadline }, (now) => now.some(passes));
-      if (wants('delete')) await waitForDeletion(resource, met, deadline);
+    const waitForOne = async (info: ResourceInfo): Promise<void> => {
+      const changed = passes(info.object) ? [] : await waitForObjects({ ...info, deadline }, (now) => now.some(passes));
+      const met = changed[0] ?? info.object;
+      if (wants('delete')) await waitForDeletion(info.resource, met, deadline);
       printResult(met, 'condition met');
     };
     for (const info of found) await waitForOne(info).catch(reportError);
@@ -87,9 +74,7 @@ function parseCondition(text: string): Condition {
   // The `==` of a JSONPath filter is inside brackets, so it is not taken for the `=` before the value.
   const [, path, value] = /^jsonpath=(\{.*?\}|(?:\[[^\]]*\]|[^=[])+)(?:=(.+))?$/s.exec(text) ?? [];
   if (path) return hasValue(path, value?.replace(/^(['"])(.*)\1$/s, '$2'));
-  throw new LxpodError('usage', `unrecognized condition: "${text}"`, {
-    hint: "--for takes create, delete, condition=TYPE[=STATUS] or jsonpath='{PATH}'[=VALUE].",
-  });
+  throw new LxpodError('usage', `unrecognized condition: "${text}"`, { hint: `--for takes ${CONDITION_FORMS}.` });
 }
 
 /** A condition counts only if it was observed at the object's current generation. */

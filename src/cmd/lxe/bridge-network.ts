@@ -1,10 +1,16 @@
+// LXE's `bridge` network plugin: Pods join one of the engine's bridges, beside its other instances. The engine's
+// dnsmasq leases any address that it doesn't know to be taken, without even a ping, and the only way to tell it without
+// changing the bridge is an instance with a fixed address. So each Pod has an empty instance that never starts, and the
+// engine's list of leases is the only record of the addresses.
+import { randomBytes, randomInt } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
-import type { Ipv4Range } from '../../base/net.ts';
+import { KeyedMutex } from '../../base/concurrency.ts';
+import { ignoring, LxpodError } from '../../base/errors.ts';
+import { formatIpv4, formatIpv4Range, type Ipv4Range } from '../../base/net.ts';
 import { cniNetwork } from '../../runtime/cni/cni.ts';
-import type { Network, NetworkConfig } from '../../runtime/cni/types.ts';
+import type { Attachment, Network, NetworkConfig } from '../../runtime/cni/types.ts';
 import type { Engine } from '../../runtime/engine/engine.ts';
-import { type Bridge, ensureBridge } from './bridge.ts';
-import { releaseAddress, reserveAddress } from './reservations.ts';
+import { type Bridge, ensureBridge, networkPath } from './bridge.ts';
 
 interface BridgeNetworkOptions {
   readonly engine: Engine;
@@ -15,21 +21,18 @@ interface BridgeNetworkOptions {
   readonly onNotice: (text: string) => void;
 }
 
-/** LXE's `bridge` plugin: Pods join one of the engine's bridges, beside its other instances. */
 export function bridgeNetwork({ engine, name, range, binDirs, onNotice }: BridgeNetworkOptions): Network {
-  let queue: Promise<unknown> = Promise.resolve();
+  const mutex = new KeyedMutex();
   let mismatch: string | undefined;
 
   /** Calls run one at a time, as `reserveAddress` requires. */
   function withBridge<T>(work: (bridge: Bridge) => Promise<T>): Promise<T> {
-    const turn = queue.then(async () => {
+    return mutex.run(name, async () => {
       const bridge = await ensureBridge(engine, name, range());
       if (bridge.mismatch && bridge.mismatch !== mismatch) onNotice(bridge.mismatch);
       mismatch = bridge.mismatch;
       return work(bridge);
     });
-    queue = turn.catch(() => {});
-    return turn;
   }
 
   const cni = cniNetwork({ binDirs, config: () => withBridge((bridge) => createNetworkConfig(bridge)) });
@@ -48,9 +51,7 @@ export function bridgeNetwork({ engine, name, range, binDirs, onNotice }: Bridge
   };
 }
 
-/**
- * `address` is omitted for a detach. The CNI bridge plugin is not the gateway here, so it leaves the bridge unchanged.
- */
+/** A detach needs no `address`. The CNI plugin is not the gateway here, so it leaves the bridge unchanged. */
 async function createNetworkConfig({ name, range, gateway }: Bridge, address?: string): Promise<NetworkConfig> {
   const mtu = Number(await readFile(`/sys/class/net/${name}/mtu`, 'utf8'));
   const ipam = {
@@ -67,4 +68,61 @@ async function createNetworkConfig({ name, range, gateway }: Bridge, address?: s
       { type: 'bandwidth', capabilities: { bandwidth: true } },
     ],
   };
+}
+
+interface Lease {
+  readonly address: string;
+  readonly hwaddr: string;
+}
+
+/** Calls must not overlap, because the engine lets two instances have the same address. */
+async function reserveAddress(engine: Engine, bridge: Bridge, attachment: Attachment): Promise<string> {
+  const leases = async (): Promise<Lease[]> =>
+    (await engine.call<Lease[] | null>('GET', `${networkPath(bridge.name)}/leases`)) ?? [];
+  const { pod, sandboxId } = attachment;
+  const hwaddr = ['02', ...(randomBytes(5).toString('hex').match(/../g) ?? [])].join(':');
+  const root = { type: 'disk', path: '/', pool: await findAnyPool(engine) };
+  for (;;) {
+    const address = findFreeAddress(bridge, await leases());
+    // Without DHCP, the engine accepts a fixed address only together with IP filtering.
+    const filter = bridge.dhcp ? {} : { 'security.ipv4_filtering': 'true' };
+    const body = {
+      name: instanceName(sandboxId),
+      description: `Keeps ${address} for the Pod ${pod.namespace}/${pod.name}`,
+      source: { type: 'none' },
+      profiles: [],
+      config: { 'boot.autostart': 'false' },
+      devices: { root, eth0: { type: 'nic', network: bridge.name, hwaddr, 'ipv4.address': address, ...filter } },
+    };
+    await engine.callAndWait('POST', '/1.0/instances', { body });
+    // dnsmasq may have leased it in the meantime.
+    if ((await leases()).every((lease) => lease.address !== address || lease.hwaddr === hwaddr)) return address;
+    await releaseAddress(engine, sandboxId);
+  }
+}
+
+async function releaseAddress(engine: Engine, sandboxId: string): Promise<void> {
+  await engine.callAndWait('DELETE', `/1.0/instances/${instanceName(sandboxId)}`).catch(ignoring('not-found'));
+}
+
+/** Starts at a random address, so that a new Pod seldom gets one that clients still associate with another Pod. */
+export function findFreeAddress({ name, range, gateway }: Bridge, leases: readonly Pick<Lease, 'address'>[]): string {
+  const taken = new Set([gateway, ...leases.map(({ address }) => address)]);
+  const hosts = 2 ** (32 - range.prefix) - 2;
+  const start = randomInt(hosts);
+  for (let step = 0; step < hosts; step++) {
+    const address = formatIpv4(range.first + 1 + ((start + step) % hosts));
+    if (!taken.has(address)) return address;
+  }
+  throw new LxpodError('unavailable', `the bridge ${name} has no free address in ${formatIpv4Range(range)}`);
+}
+
+function instanceName(sandboxId: string): string {
+  return `lxe-ip-${sandboxId.slice(0, 16)}`;
+}
+
+async function findAnyPool(engine: Engine): Promise<string> {
+  const [path] = await engine.call<string[]>('GET', '/1.0/storage-pools');
+  if (!path) throw new LxpodError('unavailable', `${engine.title} has no storage pool`);
+  return decodeURIComponent(path.slice(path.lastIndexOf('/') + 1));
 }

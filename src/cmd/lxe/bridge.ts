@@ -35,10 +35,7 @@ export function networkPath(name: string): string {
   return `/1.0/networks/${encodeURIComponent(name)}`;
 }
 
-/**
- * Creates the bridge if it is missing. A bridge that `lxe` has created moves to the `wanted` range, unless an instance
- * uses it.
- */
+/** Creates the bridge if it is missing. One that `lxe` created moves to the `wanted` range, unless it is in use. */
 export async function ensureBridge(engine: Engine, name: string, wanted: Ipv4Range | undefined): Promise<Bridge> {
   const address = wanted ? `${formatIpv4(wanted.first + 1)}/${wanted.prefix}` : 'auto';
   const read = (): Promise<EngineNetwork> => engine.call('GET', networkPath(name));

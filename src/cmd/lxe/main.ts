@@ -3,6 +3,7 @@
 import { Argument, Option } from 'commander';
 import { escapeControlCharacters } from '../../base/text.ts';
 import { VERSION } from '../../base/version.ts';
+import { parseListFlag } from '../cli/flags.ts';
 import { createProgram, main } from '../cli/program.ts';
 import { type Flag, FLAG_LIST, type Settings, type Value } from './flags.ts';
 
@@ -72,10 +73,7 @@ function optionOf(name: string, { short, defaultValue, help, choices, obsolete }
   const description = obsolete ? `has no effect any more: ${help}` : `${help}${note && ` (${note})`}`;
   const option = new Option(`${short ? `-${short}, ` : ''}--${name} ${value}`, description);
   if (typeof defaultValue !== 'object') return option;
-  return option.argParser((text, earlier: string[] | undefined) => [
-    ...(earlier ?? []),
-    ...text.split(',').filter(Boolean),
-  ]);
+  return option.argParser((text, earlier?: string[]) => parseListFlag(text, earlier).filter(Boolean));
 }
 
 async function readSettings(): Promise<Settings> {

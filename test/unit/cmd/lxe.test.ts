@@ -4,7 +4,7 @@ import { dump } from 'js-yaml';
 import { stringify } from 'smol-toml';
 import { afterAll, expect, test } from 'vitest';
 import { parseBridgeRange } from '../../../src/cmd/lxe/bridge.ts';
-import { findFreeAddress } from '../../../src/cmd/lxe/reservations.ts';
+import { findFreeAddress } from '../../../src/cmd/lxe/bridge-network.ts';
 import { toConfigFile, resolveSettings } from '../../../src/cmd/lxe/settings.ts';
 
 const directory = mkdtempSync(`${tmpdir()}/lxe-`);

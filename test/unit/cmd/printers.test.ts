@@ -8,7 +8,7 @@ import { evaluate, parsePath, parseTemplate, renderTemplate } from '../../../src
 import { parseDurationFlag, moveNamespaceAfterCommand } from '../../../src/cmd/cli/flags.ts';
 import { escapeForTerminal } from '../../../src/cmd/cli/printers/escape.ts';
 import { getPrinter } from '../../../src/cmd/cli/printers/printers.ts';
-import { createSorter } from '../../../src/cmd/cli/printers/sorter.ts';
+import { createSorter } from '../../../src/cmd/cli/printers/table.ts';
 import { readManifests } from '../../../src/kube/manifest/read.ts';
 
 fc.configureGlobal({ seed: 1, numRuns: 1000 });

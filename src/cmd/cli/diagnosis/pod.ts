@@ -3,7 +3,8 @@ import type { Client } from '../../../client/client.ts';
 import { hasReason } from '../../../client/status-error.ts';
 import type { Event, Pod } from '../../../kube/types/core.ts';
 import { PODS_HEALTH_PATH } from '../../../kube/types/lxpod.ts';
-import type { Part } from '../../../kube/types/meta.ts';
+import { findTrueCondition, type Part } from '../../../kube/types/meta.ts';
+import type { ContainerStatus } from '../../../node/pod/spec.ts';
 import { containersOf } from '../resource/pods.ts';
 
 interface Evidence {
@@ -19,7 +20,6 @@ interface Diagnosis {
   readonly lines: string[];
 }
 
-type ContainerStatus = Part<Pod['status'], 'containerStatuses'>;
 type Termination = Part<ContainerStatus['state'], 'terminated'>;
 
 const EXIT_CODES: Readonly<Record<number, string>> = {
@@ -39,7 +39,7 @@ export function diagnosePod(evidence: Evidence): Diagnosis | undefined {
 }
 
 function whyNotRunning(evidence: Evidence): string[] {
-  const { pod, outage } = evidence;
+  const { pod, events, outage } = evidence;
   const { metadata = {}, spec, status = {} } = pod;
   if (metadata.deletionTimestamp && !metadata.deletionGracePeriodSeconds) {
     return [`It is deleted, and stays until these finalizers are removed: ${metadata.finalizers?.join(', ')}.`];
@@ -52,25 +52,18 @@ function whyNotRunning(evidence: Evidence): string[] {
       return [`It is being deleted. Its containers have ${metadata.deletionGracePeriodSeconds}s to stop.`];
     if (!spec?.nodeName) return whyNotScheduled(pod);
   }
-  const containers = [...(status.initContainerStatuses ?? []), ...(status.containerStatuses ?? [])];
+  const containers = statusesOf(pod);
   const lines = containers.flatMap((container) => explainContainer(container, evidence));
   if (status.phase === 'Failed') {
-    return [
-      status.message ? `It has failed: ${asSentence(status.message)}` : 'It has failed, and is not started again.',
-      ...lines,
-    ];
+    const why = status.message ? `: ${asSentence(status.message)}` : ', and is not started again.';
+    return [`It has failed${why}`, ...lines];
   }
   if (lines.length > 0 || status.phase === 'Running') return lines;
   const waitingMessage = containers.find(({ state }) => state?.waiting?.message)?.state?.waiting?.message;
-  const warning =
-    waitingMessage ??
-    lastEventMessage(evidence, ({ type, reason }) => type === 'Warning' && reason !== 'FailedScheduling');
-  const last = lastEventMessage(evidence, () => true);
-  return [
-    warning
-      ? `It can't be set up: ${asSentence(warning)}`
-      : `It is still starting${last ? `. The last step: ${asSentence(last)}` : '.'}`,
-  ];
+  const warning = waitingMessage ?? events.findLast(isSetupWarning)?.message;
+  if (warning) return [`It can't be set up: ${asSentence(warning)}`];
+  const last = events.at(-1)?.message;
+  return [`It is still starting${last ? `. The last step: ${asSentence(last)}` : '.'}`];
 }
 
 function whyNotScheduled({ spec, status }: Pod): string[] {
@@ -88,10 +81,8 @@ function whyNotScheduled({ spec, status }: Pod): string[] {
   return [`This machine can't take it: ${asSentence(message)}`, ...advice.filter((line) => line !== false)];
 }
 
-function explainContainer(
-  { name, state = {}, lastState, restartCount }: ContainerStatus,
-  evidence: Evidence,
-): string[] {
+function explainContainer(status: ContainerStatus, evidence: Evidence): string[] {
+  const { name, state = {}, lastState, restartCount } = status;
   const { metadata, spec } = evidence.pod;
   const init = spec?.initContainers?.find((container) => container.name === name);
   const subject = `${init ? 'Init container' : 'Container'} "${name}"`;
@@ -110,7 +101,6 @@ function explainContainer(
     return isFine ? [] : [`${subject} ${ended(state.terminated)} \`${logs}\` shows its output.`];
   }
   const { reason, message = '' } = state.waiting ?? {};
-  const isAbout = (event: Event): boolean => event.involvedObject.fieldPath?.endsWith(`{${name}}`) === true;
   switch (reason) {
     case undefined:
     case 'ContainerCreating':
@@ -118,9 +108,7 @@ function explainContainer(
       return [];
     case 'ErrImagePull':
     case 'ImagePullBackOff': {
-      const cause =
-        lastEventMessage(evidence, (event) => isAbout(event) && event.message?.startsWith('Failed to pull') === true) ??
-        message;
+      const cause = lastMessage(evidence, name, /^Failed to pull/) ?? message;
       return [
         `${subject} can't get its image ${image}: ${asSentence(cause.replace(/^Failed to pull image "[^"]*": /, ''))}`,
         "Check the image's name, and imagePullSecrets if it is private. The pull is tried again.",
@@ -132,10 +120,7 @@ function explainContainer(
         '`lxpod image pull` or `lxpod image import` fetches it.',
       ];
     case 'CrashLoopBackOff': {
-      const killed = lastEventMessage(
-        evidence,
-        (event) => isAbout(event) && /^(Liveness|Startup) probe/.test(event.message ?? ''),
-      );
+      const killed = lastMessage(evidence, name, /^(Liveness|Startup) probe/);
       return [
         `${subject} keeps ending, and waits longer before each restart (${restartCount} so far).`,
         ...(lastState?.terminated ? [`The last time it ${ended(lastState.terminated)}`] : []),
@@ -158,24 +143,32 @@ function describeTermination({ reason, exitCode, message }: Termination, memoryL
 }
 
 function whyNotReady(evidence: Evidence): string[] {
-  const { spec, status: { conditions = [], initContainerStatuses = [], containerStatuses = [] } = {} } = evidence.pod;
-  const unready = [...initContainerStatuses, ...containerStatuses].filter(
-    ({ state, ready }) => state?.running && !ready,
-  );
+  const { pod } = evidence;
+  const unready = statusesOf(pod).filter(({ state, ready }) => state?.running && !ready);
   const probes = unready.map(({ name, started }) => {
     const probe = started === false ? 'Startup' : 'Readiness';
-    const isAbout = ({ involvedObject, message }: Event): boolean =>
-      Boolean(involvedObject.fieldPath?.endsWith(`{${name}}`) && message?.startsWith(probe));
-    return `Container "${name}" has not passed its ${probe.toLowerCase()} probe. ${asSentence(lastEventMessage(evidence, isAbout) ?? 'None has failed yet')}`;
+    const failure = lastMessage(evidence, name, new RegExp(`^${probe}`)) ?? 'None has failed yet';
+    return `Container "${name}" has not passed its ${probe.toLowerCase()} probe. ${asSentence(failure)}`;
   });
-  const gates = (spec?.readinessGates ?? [])
-    .filter(({ conditionType }) => !conditions.some(({ type, status }) => type === conditionType && status === 'True'))
+  const gates = (pod.spec?.readinessGates ?? [])
+    .filter(({ conditionType }) => !findTrueCondition(pod, conditionType))
     .map(({ conditionType }) => `Its readiness gate ${conditionType} has not been set to True.`);
   return [...probes, ...gates];
 }
 
-function lastEventMessage({ events }: Evidence, matches: (event: Event) => boolean): string | undefined {
-  return events.findLast(matches)?.message;
+/** The latest message about a container that matches `pattern`. */
+function lastMessage({ events }: Evidence, container: string, pattern: RegExp): string | undefined {
+  const about = events.filter(({ involvedObject }) => involvedObject.fieldPath?.endsWith(`{${container}}`));
+  return about.findLast(({ message = '' }) => pattern.test(message))?.message;
+}
+
+export function isSetupWarning({ type, reason }: Event): boolean {
+  return type === 'Warning' && reason !== 'FailedScheduling';
+}
+
+/** Ephemeral containers are left out, because they never keep a Pod from running. */
+export function statusesOf({ status }: Pod): ContainerStatus[] {
+  return [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])];
 }
 
 function asSentence(text: string): string {

@@ -7,7 +7,7 @@ import { type Pod, PODS, PVCS } from '../../../kube/types/core.ts';
 import { controllerOf, findTrueCondition, isDeleted, type KubeObject } from '../../../kube/types/meta.ts';
 import { getPvcName } from '../../../kube/types/storage.ts';
 import { listWorkloadPods } from '../resource/owned.ts';
-import { diagnosePod, getOutage } from './pod.ts';
+import { diagnosePod, getOutage, isSetupWarning, statusesOf } from './pod.ts';
 
 /** Replicas usually fail for the same reason, so only this many Pods are explained. */
 const MAX_EXPLAINED = 3;
@@ -16,15 +16,11 @@ const STARTING_REASONS = ['ContainerCreating', 'PodInitializing'];
 
 /** The Pod's waiting or scheduling reason, if waiting is unlikely to resolve it. An example is `ErrImagePull`. */
 export function getStuckReason(pod: Pod): string | undefined {
-  const { conditions = [], initContainerStatuses = [], containerStatuses = [] } = pod.status ?? {};
   if (isDeleted(pod)) return undefined;
-  const unscheduled = conditions.find(({ type, status }) => type === 'PodScheduled' && status === 'False');
-  const { reason } =
-    [...initContainerStatuses, ...containerStatuses]
-      .map(({ state }) => state?.waiting)
-      .find((waiting) => waiting && (waiting.message || !STARTING_REASONS.includes(waiting.reason ?? ''))) ??
-    unscheduled ??
-    {};
+  const unscheduled = pod.status?.conditions?.find(({ type, status }) => type === 'PodScheduled' && status === 'False');
+  const waiting = statusesOf(pod).flatMap(({ state }) => state?.waiting ?? []);
+  const stuck = waiting.find(({ reason = '', message }) => message || !STARTING_REASONS.includes(reason));
+  const reason = (stuck ?? unscheduled)?.reason;
   return reason === 'ImagePullBackOff' ? 'ErrImagePull' : reason;
 }
 
@@ -52,10 +48,7 @@ export class StuckPodExplainer {
     return explainPod(this.#client, pod);
   }
 
-  /**
-   * Every new PVC is unbound for a moment, so this polls until one of them has a problem or the Pod no longer waits for
-   * them.
-   */
+  /** Every new PVC is unbound for a moment, so this polls until one has a problem or the Pod stops waiting. */
   async #explainPendingPvcs(pod: Pod): Promise<string[]> {
     const { name = '', namespace, uid } = pod.metadata ?? {};
     const key = `${(controllerOf(pod) ?? pod.metadata)?.uid} claims`;
@@ -90,9 +83,7 @@ async function findPvcProblems(client: Client, pod: Pod): Promise<string[]> {
     if (!name || pvc?.status?.phase === 'Bound') return [];
     if (!pvc && !volume.ephemeral) return [`Its claim "${name}" does not exist.`];
     // If an ephemeral volume's PVC could not be created, the Event is on the Pod.
-    const warnings = (await listEventsOf(client, pvc ?? pod)).filter(
-      ({ type, reason }) => type === 'Warning' && reason !== 'FailedScheduling',
-    );
+    const warnings = (await listEventsOf(client, pvc ?? pod)).filter(isSetupWarning);
     return warnings.slice(-1).map(({ message }) => `Its claim "${name}" has no volume: ${message}`);
   });
   return (await Promise.all(problems)).flat();
@@ -120,10 +111,7 @@ export async function explainWorkload(client: Client, workload: KubeObject): Pro
   ];
 }
 
-/**
- * Why the controller could not create a Pod or a ReplicaSet. Only some kinds have a condition for that; for the others,
- * the latest Event tells.
- */
+/** Why the controller failed to create a Pod or a ReplicaSet. Kinds with no condition for that have only an Event. */
 async function getCreateFailure(client: Client, workload: KubeObject): Promise<string | undefined> {
   const failure = findTrueCondition(workload as Deployment, 'ReplicaFailure');
   if (failure) return failure.message;

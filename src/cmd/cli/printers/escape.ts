@@ -8,10 +8,7 @@ const ALLOWED_SEQUENCE = /(\x1b\[[\d;]{0,32}m|\r\n)/;
 /** The start of one of those at the end of a chunk. It is held back until the next chunk. */
 const INCOMPLETE_SEQUENCE = /(\x1b(\[[\d;]{0,32})?|\r)$/;
 
-/**
- * A stream that escapes every control sequence but colours, if `output` is a terminal. A file or a pipe gets the bytes
- * unchanged.
- */
+/** For a terminal, escapes every control sequence but colours. A file or a pipe gets the bytes unchanged. */
 export function escapeForTerminal(output: { isTTY?: boolean }): Transform {
   if (!output.isTTY) return new PassThrough();
   const decoder = new StringDecoder();

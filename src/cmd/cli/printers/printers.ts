@@ -12,8 +12,7 @@ import { TabWriter } from './tab-writer.ts';
 /** Formats one object, or several as a List. A watch calls it again for each change. */
 export type Printer = (objects: KubeObject | KubeObject[]) => string;
 
-const FORMAT_NAMES =
-  'json, yaml, name, jsonpath=, jsonpath-as-json=, jsonpath-file=, custom-columns=, custom-columns-file=';
+const FORMATS = 'json, yaml, name, jsonpath=, jsonpath-as-json=, jsonpath-file=, custom-columns=, custom-columns-file=';
 
 interface PrinterOptions {
   readonly headers?: boolean;
@@ -23,6 +22,7 @@ interface PrinterOptions {
 /** The printer for a value of `-o`, such as `yaml` or `jsonpath={.metadata.name}`. */
 export async function getPrinter(output: string, options: PrinterOptions = {}): Promise<Printer> {
   const [, name, argument = ''] = /^([^=]*)(?:=(.*))?$/s.exec(output) ?? [];
+  const { headers = true } = options;
   const requireArgument = (): string => {
     if (argument) return argument;
     throw new LxpodError('usage', `-o ${name} needs a value, as in -o ${name}=VALUE`);
@@ -47,24 +47,21 @@ export async function getPrinter(output: string, options: PrinterOptions = {}): 
       return (objects) => template.map(({ expression }) => toJson(evaluate(expression, asDocument(objects)))).join('');
     }
     case 'custom-columns':
-      return customColumnsPrinter(parseColumnsSpec(requireArgument()), options.headers ?? true);
+      return customColumnsPrinter(parseColumnsSpec(requireArgument()), headers);
     case 'custom-columns-file':
-      return customColumnsPrinter(
-        parseColumnsFile(argument, await readFile(requireArgument(), 'utf8')),
-        options.headers ?? true,
-      );
+      return customColumnsPrinter(parseColumnsFile(argument, await readFile(requireArgument(), 'utf8')), headers);
     default:
-      throw new LxpodError('usage', `there is no output format "${name}"`, {
-        hint: `The formats are: ${FORMAT_NAMES}`,
-      });
+      throw new LxpodError('usage', `there is no output format "${name}"`, { hint: `The formats are: ${FORMATS}` });
   }
 }
 
+export interface ResultFlags {
+  readonly output?: string;
+  readonly dryRun?: DryRunStrategy;
+}
+
 /** Prints what a command has done to an object: `pod/web labeled`, or with `-o` the object itself. */
-export async function getResultPrinter(flags: {
-  output?: string;
-  dryRun?: DryRunStrategy;
-}): Promise<(object: KubeObject, operation: string) => void> {
+export async function getResultPrinter(flags: ResultFlags): Promise<(object: KubeObject, operation: string) => void> {
   const print = flags.output ? await getPrinter(flags.output) : undefined;
   return (object, operation) => {
     if (print) process.stdout.write(print(object));
@@ -120,8 +117,8 @@ async function yamlPrinter(): Promise<Printer> {
 /** Control characters are escaped only for a terminal. A script gets the values unchanged. */
 function jsonPathPrinter(text: string): Printer {
   const template = parseTemplate(text);
-  return (objects) =>
-    (process.stdout.isTTY ? escapeControlCharacters : String)(renderTemplate(template, asDocument(objects)));
+  const escape = process.stdout.isTTY ? escapeControlCharacters : String;
+  return (objects) => escape(renderTemplate(template, asDocument(objects)));
 }
 
 function parseColumnsSpec(text: string): [header: string, path: string][] {

@@ -1,46 +1,42 @@
 import { escapeControlCharacters } from '../../../base/text.ts';
 import type { PullProgress } from '../../../runtime/images.ts';
 
-export interface ProgressBar {
-  readonly update: (progress: PullProgress) => void;
-  /** Clears the bar. Call it before printing anything else. */
-  readonly done: () => void;
-}
-
 type Terminal = Pick<NodeJS.WriteStream, 'write' | 'isTTY' | 'columns'>;
 
 const REDRAW_MS = 80;
 const BAR_WIDTH = 24;
 const CLEAR_LINE = '\r\x1b[K';
 
-/** The bars on a terminal share its last line, so that concurrent pulls don't garble each other. */
-const lines = new WeakMap<Terminal, Map<object, string>>();
+/** Shows the progress of image pulls on a terminal's last line, which concurrent pulls share. A pipe gets nothing. */
+export class ProgressBar {
+  readonly #terminal: Terminal;
+  /** The text for each pull in progress, by its label. */
+  readonly #pulls = new Map<string, string>();
+  #drawnAt = -Infinity;
 
-/** A progress bar for an image pull. It prints nothing unless stderr is a terminal. */
-export function createProgressBar(label: string, terminal: Terminal = process.stderr): ProgressBar {
-  const shown = lines.get(terminal) ?? new Map<object, string>();
-  lines.set(terminal, shown);
-  let drawnAt = -Infinity;
-
-  function draw(): void {
-    const [first = '', ...others] = shown.values();
-    const line = others.length > 0 ? `${first} (and ${others.length} more)` : first;
-    // A line that wraps can't be redrawn.
-    terminal.write(CLEAR_LINE + line.slice(0, (terminal.columns || 80) - 1));
+  constructor(terminal: Terminal) {
+    this.#terminal = terminal;
   }
 
-  const bar: ProgressBar = {
-    update(progress) {
-      if (!terminal.isTTY || performance.now() - drawnAt < REDRAW_MS) return;
-      drawnAt = performance.now();
-      shown.set(bar, `${formatProgress(progress)}  ${escapeControlCharacters(label).replace(/\s/g, ' ')}`);
-      draw();
-    },
-    done() {
-      if (shown.delete(bar)) draw();
-    },
-  };
-  return bar;
+  update(label: string, progress: PullProgress): void {
+    if (!this.#terminal.isTTY) return;
+    this.#pulls.set(label, `${formatProgress(progress)}  ${escapeControlCharacters(label).replace(/\s/g, ' ')}`);
+    if (performance.now() - this.#drawnAt >= REDRAW_MS) this.#draw();
+  }
+
+  /** Removes one pull, or all of them. Remove all before printing anything else. */
+  clear(label?: string): void {
+    const labels = label === undefined ? [...this.#pulls.keys()] : [label];
+    if (labels.filter((each) => this.#pulls.delete(each)).length > 0) this.#draw();
+  }
+
+  #draw(): void {
+    this.#drawnAt = performance.now();
+    const [first = '', ...others] = this.#pulls.values();
+    const line = others.length > 0 ? `${first} (and ${others.length} more)` : first;
+    // A line that wraps can't be redrawn.
+    this.#terminal.write(CLEAR_LINE + line.slice(0, (this.#terminal.columns || 80) - 1));
+  }
 }
 
 /** Decimal units, as Docker and crictl print them. */

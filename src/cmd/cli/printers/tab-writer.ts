@@ -3,10 +3,7 @@ import { escapeControlCharacters } from '../../../base/text.ts';
 const GAP = 3;
 const MIN_WIDTH = 6;
 
-/**
- * Aligns rows in columns, as kubectl's tabwriter does. Columns never narrow between calls, so the later rows of a watch
- * stay aligned.
- */
+/** Aligns rows as kubectl's tabwriter does. Columns never narrow between calls, so a watch's rows stay aligned. */
 export class TabWriter {
   readonly #widths: number[] = [];
 
@@ -20,6 +17,10 @@ export class TabWriter {
       at < row.length - 1 ? cell.padEnd(this.#widths[at] ?? 0) : cell;
     return cells.map((row) => `${row.map(pad).join('')}\n`).join('');
   }
+}
+
+export function printTable(rows: readonly (readonly string[])[]): void {
+  process.stdout.write(new TabWriter().format(rows));
 }
 
 /** Removes line breaks and tabs, so that a cell's text can't pose as another row or column. */

@@ -21,7 +21,7 @@ export interface FilenameFlags {
 
 interface ManifestFiles {
   readonly manifests: Manifest[];
-  readonly findings: Diagnostic[];
+  readonly diagnostics: Diagnostic[];
   /** Has the kinds that the server will serve once the files' CRDs are applied. */
   readonly catalog?: Catalog;
 }
@@ -34,36 +34,29 @@ export interface ResolvedManifest {
   readonly name: string;
 }
 
-export async function readManifestFiles({
-  filename = [],
-  recursive = false,
-  selector = '',
-}: FilenameFlags): Promise<ManifestFiles> {
+export async function readManifestFiles(flags: FilenameFlags): Promise<ManifestFiles> {
+  const { filename = [], recursive = false, selector = '' } = flags;
   const url = filename.find((path) => /^https?:\/\//.test(path));
   if (url) throw new LxpodError('usage', '-f takes no URL', { hint: `Download it first, or pipe it in with -f -.` });
   const requirements = parseLabelSelector(selector);
-  const { inputs, diagnostics: findings } = await loadInputs(filename, { recursive });
-  const all = inputs.flatMap((input) => [...eachManifest(input, findings)]);
+  const { inputs, diagnostics } = await loadInputs(filename, { recursive });
+  const all = inputs.flatMap((input) => [...eachManifest(input, diagnostics)]);
   const manifests = all.filter((manifest) => matchesLabels(requirements, metadataOf(manifest).labels));
-  if (manifests.length === 0 && findings.length === 0) {
+  if (manifests.length === 0 && diagnostics.length === 0) {
     const where = filename.map((path) => (path === '-' ? 'the standard input' : path)).join(', ');
-    throw new LxpodError(
-      'invalid',
-      `there are no objects in ${where}${all.length > 0 ? ` that match ${selector}` : ''}`,
-    );
+    const matching = all.length > 0 ? ` that match ${selector}` : '';
+    throw new LxpodError('invalid', `there are no objects in ${where}${matching}`);
   }
-  return { manifests, findings };
+  return { manifests, diagnostics };
 }
 
-/**
- * Finds each manifest's type and namespace. It prints all errors and throws, unless every file and manifest is valid.
- */
+/** Finds each manifest's type and namespace. Unless all are valid, it prints the errors and throws. */
 export async function resolveManifests(
   { client, discovery }: Connection,
   files: ManifestFiles,
   flags: FilenameFlags,
 ): Promise<ResolvedManifest[]> {
-  const findings = [...files.findings];
+  const diagnostics = [...files.diagnostics];
   const resolved: ResolvedManifest[] = [];
   for (const manifest of files.manifests) {
     const { apiVersion, kind } = manifest.object;
@@ -74,19 +67,19 @@ export async function resolveManifests(
       ((await discovery.forKind(apiVersion, kind)) ?? definedType(files, apiVersion, kind));
     if (!type) {
       const message = `no matches for kind ${JSON.stringify(kind)} in version ${JSON.stringify(apiVersion)}`;
-      findings.push(errorAt(manifest, ['kind'], message));
+      diagnostics.push(errorAt(manifest, ['kind'], message));
     } else if (typeof name !== 'string' || !name) {
       const message = `Required value${generateName ? ': generateName names no object' : ''}`;
-      findings.push(errorAt(manifest, ['metadata', 'name'], message));
+      diagnostics.push(errorAt(manifest, ['metadata', 'name'], message));
     } else if (type.namespaced && ownNamespace && flags.namespace && ownNamespace !== flags.namespace) {
       const message = `the namespace from the provided object "${ownNamespace}" does not match the namespace "${flags.namespace}"`;
-      findings.push(errorAt(manifest, ['metadata', 'namespace'], message));
+      diagnostics.push(errorAt(manifest, ['metadata', 'namespace'], message));
     } else {
       const namespace = type.namespaced ? String(ownNamespace || flags.namespace || 'default') : undefined;
       resolved.push({ manifest, resource: client.resource(type, namespace), namespace, name });
     }
   }
-  reportDiagnostics(findings);
+  reportDiagnostics(diagnostics);
   return resolved;
 }
 

@@ -2,14 +2,11 @@
 import { LxpodError } from '../../../base/errors.ts';
 import { formatLabelSelector, getPodSelector } from '../../../kube/machinery/selector.ts';
 import { type Container, type Pod, PODS } from '../../../kube/types/core.ts';
-import type { KubeObject } from '../../../kube/types/meta.ts';
+import { findTrueCondition, isDeleted, type KubeObject } from '../../../kube/types/meta.ts';
 import { printNotice } from '../messages.ts';
 import type { Connection } from './connect.ts';
 
-/**
- * Fetches the object that `NAME` or `TYPE/NAME` refers to, and its Pod. For a workload or a Service, that is the
- * healthiest Pod that it selects.
- */
+/** Fetches `NAME` or `TYPE/NAME`, and its Pod. For a workload or a Service, that is the healthiest that it selects. */
 export async function findAttachablePod(
   api: Connection,
   reference: string,
@@ -19,11 +16,9 @@ export async function findAttachablePod(
   const [type = PODS] = word ? await api.discovery.resolve(word) : [];
   const named = await api.client.resource<KubeObject>(type, namespace).get(name);
   if (type.kind === 'Pod') return { pod: named as Pod, named };
-  const requirements = getPodSelector(named);
-  if (requirements.length === 0) throw new LxpodError('invalid', `${reference} has no selector that leads to a Pod`);
-  const { items } = await api.client
-    .resource(PODS, namespace)
-    .list({ labelSelector: formatLabelSelector(requirements) });
+  const labelSelector = formatLabelSelector(getPodSelector(named));
+  if (!labelSelector) throw new LxpodError('invalid', `${reference} has no selector that leads to a Pod`);
+  const { items } = await api.client.resource(PODS, namespace).list({ labelSelector });
   const [pod] = items.sort((a, b) => scorePod(b) - scorePod(a));
   if (!pod) throw new LxpodError('not-found', `${reference} has no Pod`);
   return { pod, named };
@@ -61,7 +56,7 @@ export function containersOf({ spec }: Pod): Container[] {
 }
 
 /** Prefers a Pod that is not being deleted, then one that is running, then one that is ready. */
-function scorePod({ metadata, status }: Pod): number {
-  const isReady = status?.conditions?.some((condition) => condition.type === 'Ready' && condition.status === 'True');
-  return 4 * Number(!metadata?.deletionTimestamp) + 2 * Number(status?.phase === 'Running') + Number(isReady === true);
+function scorePod(pod: Pod): number {
+  const isReady = findTrueCondition(pod, 'Ready') !== undefined;
+  return 4 * Number(!isDeleted(pod)) + 2 * Number(pod.status?.phase === 'Running') + Number(isReady);
 }

@@ -25,9 +25,7 @@ export class RestMapper {
     return (await Promise.all([this.#fetch('/api'), this.#fetch('/apis')])).flat();
   }
 
-  /**
-   * The type that a word such as `po`, `Pod` or `deployments.v1.apps` names, or all types in a category such as `all`.
-   */
+  /** The type that a word such as `po` or `deployments.v1.apps` names, or all types in a category such as `all`. */
   async resolve(word: string): Promise<DiscoveredType[]> {
     const [name = '', ...rest] = word.toLowerCase().split('.');
     const matches = ({ names, apiVersion }: DiscoveredType): boolean => {
@@ -48,11 +46,9 @@ export class RestMapper {
   }
 
   #fetch(path: string): Promise<DiscoveredType[]> {
-    const types =
-      this.#cache.get(path) ??
-      this.#client
-        .json<{ items: GroupDiscovery[] }>({ path, accept: DISCOVERY_MEDIA_TYPE })
-        .then(({ items }) => items.flatMap(typesOf));
+    const request = (): Promise<{ items: GroupDiscovery[] }> =>
+      this.#client.json({ path, accept: DISCOVERY_MEDIA_TYPE });
+    const types = this.#cache.get(path) ?? request().then(({ items }) => items.flatMap(typesOf));
     this.#cache.set(path, types);
     return types;
   }

@@ -4,7 +4,7 @@ import { monotonicNow } from '../../../base/host/clock.ts';
 import { Informer } from '../../../client/cache/informer.ts';
 import type { Resource } from '../../../client/client.ts';
 import type { KubeObject } from '../../../kube/types/meta.ts';
-import type { Target } from './builder.ts';
+import { selectorsOf, type Target } from './builder.ts';
 
 interface WaitTarget extends Target {
   /** On the monotonic clock. The objects are tested once even if it has passed. */
@@ -17,11 +17,11 @@ export async function waitForObjects(
   test: (objects: KubeObject[]) => boolean,
 ): Promise<KubeObject[]> {
   const { resource, name, deadline } = target;
-  const selection = name === undefined ? target.selection : { fieldSelector: `metadata.name=${name}` };
+  const selectors = selectorsOf(target);
   const stop = new AbortController();
   let timer: NodeJS.Timeout | undefined;
   try {
-    const cache = await Informer.open(resource, { ...selection, signal: stop.signal });
+    const cache = await Informer.open(resource, { ...selectors, signal: stop.signal });
     return await new Promise((resolve, reject) => {
       const check = (): void => {
         try {
@@ -32,10 +32,8 @@ export async function waitForObjects(
       };
       cache.subscribe(check);
       check();
-      const subject = [resource.type.plural, name].filter(Boolean).join('/');
-      const onTimeout = (): void =>
-        reject(new LxpodError('timeout', `timed out waiting for the condition on ${subject}`));
-      timer = setTimeout(onTimeout, timerDelay(deadline - monotonicNow()));
+      const message = `timed out waiting for the condition on ${resource.type.plural}${name ? `/${name}` : ''}`;
+      timer = setTimeout(() => reject(new LxpodError('timeout', message)), timerDelay(deadline - monotonicNow()));
     });
   } finally {
     clearTimeout(timer);
@@ -45,8 +43,6 @@ export async function waitForObjects(
 
 /** Waits until the object is gone. A new object with the same name counts as a deletion too. */
 export async function waitForDeletion(resource: Resource, { metadata }: KubeObject, deadline: number): Promise<void> {
-  await waitForObjects(
-    { resource, name: metadata?.name, deadline },
-    ([object]) => object?.metadata?.uid !== metadata?.uid,
-  );
+  const { name, uid } = metadata ?? {};
+  await waitForObjects({ resource, name, deadline }, ([object]) => object?.metadata?.uid !== uid);
 }

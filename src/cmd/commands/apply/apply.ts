@@ -70,8 +70,11 @@ export async function apply(options: ApplyOptions): Promise<void> {
     files.manifests.map(({ object }) => object),
   );
   const check = { catalog, fieldValidation: settings.fieldValidation };
-  if (hasErrors(files.findings) || !files.manifests.every((manifest) => isWellFormed(manifest, check)))
-    reportDiagnostics([...files.findings, ...files.manifests.flatMap((manifest) => validateLocally(manifest, check))]);
+  if (hasErrors(files.diagnostics) || !files.manifests.every((manifest) => isWellFormed(manifest, check)))
+    reportDiagnostics([
+      ...files.diagnostics,
+      ...files.manifests.flatMap((manifest) => validateLocally(manifest, check)),
+    ]);
 
   await withApi(async (api) => {
     const targets = sortForApply(await resolveManifests(api, { ...files, catalog }, options));

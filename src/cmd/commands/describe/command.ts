@@ -1,5 +1,4 @@
 import type { Command } from 'commander';
-
 import { hasCode } from '../../../base/errors.ts';
 import type { Client } from '../../../client/client.ts';
 import { listEventsOf } from '../../../client/events.ts';
@@ -8,20 +7,19 @@ import { ENDPOINT_SLICES, SERVICE_NAME_LABEL } from '../../../kube/types/discove
 import type { KubeObject } from '../../../kube/types/meta.ts';
 import { diagnosePod, getOutage } from '../../cli/diagnosis/pod.ts';
 import { addApiCommand, addSelectorFlags } from '../../cli/flags.ts';
-import { printNotice, reportError } from '../../cli/messages.ts';
-import {
-  type BuilderFlags,
-  fetchObjects,
-  noResourcesMessage,
-  resolveTargets,
-  type Target,
-} from '../../cli/resource/builder.ts';
-import { type Connection, withApi } from '../../cli/resource/connect.ts';
+import { reportError } from '../../cli/messages.ts';
+import { type BuilderFlags, type Selection, type Target, withSelection } from '../../cli/resource/builder.ts';
 import { render, type Row, textSection } from './layout.ts';
 import { describeNode } from './node.ts';
-import { describeConfigMap, describeEvents, describeGeneric, describeNamespace, describeSecret } from './object.ts';
+import {
+  describeConfigMap,
+  describeEvents,
+  describeGeneric,
+  describeNamespace,
+  describeSecret,
+  describeService,
+} from './object.ts';
 import { describePod } from './pod.ts';
-import { describeService } from './service.ts';
 import { describeWorkload } from './workloads.ts';
 
 export function register(program: Command): void {
@@ -37,23 +35,23 @@ interface DescribeFlags extends BuilderFlags {
   readonly showEvents: boolean;
 }
 
-export async function describe(args: readonly string[], flags: DescribeFlags): Promise<void> {
-  await withApi(async (api) => {
-    const targets = await resolveTargets(api, args, flags);
+function describe(args: readonly string[], flags: DescribeFlags): Promise<void> {
+  return withSelection(args, flags, async (selection) => {
     let described = 0;
-    for (const target of targets) {
-      for (const object of await findByNameOrPrefix(api, target, flags)) {
-        process.stdout.write((described++ > 0 ? '\n\n' : '') + render(await describeObject(api.client, object, flags)));
+    for (const target of selection.targets) {
+      for (const object of await findByNameOrPrefix(selection, target, flags)) {
+        const rows = await describeObject(selection.client, object, flags);
+        process.stdout.write((described++ > 0 ? '\n\n' : '') + render(rows));
       }
     }
-    if (described === 0 && !process.exitCode) printNotice(noResourcesMessage(targets, flags));
+    if (described === 0) selection.reportEmpty();
   });
 }
 
 /** As in kubectl, a name that no object has is taken as a prefix. */
-async function findByNameOrPrefix(api: Connection, target: Target, flags: DescribeFlags): Promise<KubeObject[]> {
+async function findByNameOrPrefix(selection: Selection, target: Target, flags: DescribeFlags): Promise<KubeObject[]> {
   const { resource, name } = target;
-  if (name === undefined || flags.filename) return (await fetchObjects(api, [target], {})).map(({ object }) => object);
+  if (name === undefined || flags.filename) return (await selection.fetch([target])).map(({ object }) => object);
   try {
     return [await resource.get(name)];
   } catch (error) {

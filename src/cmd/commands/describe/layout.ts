@@ -33,8 +33,10 @@ export function indent(rows: readonly Row[]): Row[] {
   return rows.map(([first = '', ...rest]) => [`  ${first}`, ...rest]);
 }
 
+export const asRow = (text: string): Row => [text];
+
 export function linesOf(text: string): Row[] {
-  return text.split('\n').map((line) => [line]);
+  return text.split('\n').map(asRow);
 }
 
 /** A row for each entry, sorted by key. */

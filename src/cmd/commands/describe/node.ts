@@ -4,6 +4,7 @@ import { addQuantities, quantityMillis } from '../../../kube/machinery/quantity.
 import { formatNodeRoles, type Node, type Pod } from '../../../kube/types/core.ts';
 import { field, fields, indent, optionalSection, type Row, section, table } from './layout.ts';
 import { formatTime, labelsAndAnnotations, outline } from './object.ts';
+import { formatTaint } from './pod.ts';
 
 const POD_HEADINGS = ['Namespace', 'Name', 'CPU Requests', 'CPU Limits', 'Memory Requests', 'Memory Limits', 'Age'];
 
@@ -15,11 +16,7 @@ export function describeNode(node: Node, pods: readonly Pod[]): Row[] {
     const available = quantityMillis(status.allocatable?.[name] ?? '0');
     return `${total} (${available > 0 ? Math.floor((100 * quantityMillis(total)) / available) : 0}%)`;
   };
-  const shares = (name: string, of: readonly Pod[]): string[] => [
-    share(name, 'requests', of),
-    share(name, 'limits', of),
-  ];
-  const taints = spec?.taints?.map(({ key, value, effect }) => `${key}${value ? `=${value}` : ''}:${effect}`);
+  const shares = (name: string, of: readonly Pod[]): Row => [share(name, 'requests', of), share(name, 'limits', of)];
   const conditions = (status.conditions ?? []).map((condition) => {
     const { type, lastTransitionTime, reason = '', message = '' } = condition;
     return [type, condition.status, formatTime(lastTransitionTime) ?? '', reason, message];
@@ -36,7 +33,7 @@ export function describeNode(node: Node, pods: readonly Pod[]): Row[] {
     ...field('Roles', formatNodeRoles(node)),
     ...labelsAndAnnotations(node),
     ...field('CreationTimestamp', formatTime(metadata?.creationTimestamp)),
-    ...field('Taints', taints),
+    ...field('Taints', spec?.taints?.map(formatTaint)),
     ...field('Unschedulable', spec?.unschedulable === true),
     ...section('Conditions', table(['Type', 'Status', 'LastTransitionTime', 'Reason', 'Message'], conditions)),
     ...optionalSection('Addresses', addresses),

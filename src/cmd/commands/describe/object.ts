@@ -1,10 +1,11 @@
-// The parts that all describers share, and the describers of the kinds that need little else.
+// The parts that all describers share, and the describers of the simpler kinds.
 import { isObject, stringifyJson } from '../../../base/json.ts';
 import { ageOf } from '../../../client/age.ts';
 import { lastSeen } from '../../../client/events.ts';
-import type { ConfigMap, Event, Namespace, Secret } from '../../../kube/types/core.ts';
-import { type KubeObject, withoutManagedFields } from '../../../kube/types/meta.ts';
-import { field, indent, linesOf, pairs, type Row, section, table } from './layout.ts';
+import type { ConfigMap, Event, Namespace, Secret, Service, ServicePort } from '../../../kube/types/core.ts';
+import { type EndpointSlice, isEndpointReady } from '../../../kube/types/discovery.ts';
+import { type KubeObject, LAST_APPLIED_ANNOTATION, withoutManagedFields } from '../../../kube/types/meta.ts';
+import { field, indent, linesOf, optional, pairs, type Row, section, table } from './layout.ts';
 
 const MAX_ANNOTATION_LENGTH = 140;
 
@@ -15,13 +16,8 @@ export function nameAndNamespace({ metadata }: KubeObject): Row[] {
 /** The last-applied annotation is omitted, because it is long and holds a Secret's data. */
 export function labelsAndAnnotations({ metadata }: KubeObject): Row[] {
   const annotations = pairs(metadata?.annotations, ': ')
-    .filter((pair) => !pair.startsWith('kubectl.kubernetes.io/last-applied-configuration:'))
-    .flatMap((pair) =>
-      pair
-        .trimEnd()
-        .split('\n')
-        .map((line, at) => (at > 0 ? `  ${line}` : line)),
-    )
+    .filter((pair) => !pair.startsWith(`${LAST_APPLIED_ANNOTATION}:`))
+    .flatMap((pair) => pair.trimEnd().replaceAll('\n', '\n  ').split('\n'))
     .map((line) => (line.length > MAX_ANNOTATION_LENGTH ? `${line.slice(0, MAX_ANNOTATION_LENGTH)}...` : line));
   return [...field('Labels', pairs(metadata?.labels)), ...field('Annotations', annotations)];
 }
@@ -61,18 +57,14 @@ export function describeEvents(events: readonly Event[]): Row[] {
 const title = (text: string): Row[] => [[''], [text], ['====']];
 
 export function describeConfigMap(configMap: ConfigMap): Row[] {
-  const texts = Object.entries(configMap.data ?? {}).flatMap(([key, text]) => [
-    [`${key}:`],
-    ['----'],
-    ...linesOf(text),
-    [''],
-  ]);
+  const { data = {}, binaryData } = configMap;
+  const texts = Object.entries(data).flatMap(([key, text]) => linesOf(`${key}:\n----\n${text}\n`));
   return [
     ...describeMetadata(configMap),
     ...title('Data'),
     ...texts,
     ...title('BinaryData'),
-    ...sizes(configMap.binaryData),
+    ...sizes(binaryData),
     [''],
   ];
 }
@@ -88,19 +80,10 @@ export function describeNamespace(namespace: Namespace): Row[] {
 
 /** The describer for a kind that has none of its own. */
 export function describeGeneric(object: KubeObject): Row[] {
-  const {
-    apiVersion,
-    kind,
-    metadata: { name: _name, namespace: _namespace, labels: _labels, annotations: _annotations, ...metadata } = {},
-    ...content
-  } = withoutManagedFields(object);
-  return [
-    ...describeMetadata(object),
-    ...field('API Version', apiVersion),
-    ...field('Kind', kind),
-    ...outline({ metadata }),
-    ...outline(content),
-  ];
+  const { apiVersion, kind, metadata: all = {}, ...content } = withoutManagedFields(object);
+  const { name: _name, namespace: _namespace, labels: _labels, annotations: _annotations, ...metadata } = all;
+  const type = [...field('API Version', apiVersion), ...field('Kind', kind)];
+  return [...describeMetadata(object), ...type, ...outline({ metadata }), ...outline(content)];
 }
 
 function describeMetadata(object: KubeObject): Row[] {
@@ -109,4 +92,42 @@ function describeMetadata(object: KubeObject): Row[] {
 
 function sizes(data: Record<string, string> = {}): Row[] {
   return Object.entries(data).flatMap(([key, encoded]) => field(key, `${Buffer.byteLength(encoded, 'base64')} bytes`));
+}
+
+export function describeService(service: Service, slices: readonly EndpointSlice[]): Row[] {
+  const { spec = {}, status } = service;
+  const ingress = status?.loadBalancer?.ingress?.map(({ ip, hostname }) => ip ?? hostname);
+  return [
+    ...describeMetadata(service),
+    ...field('Selector', pairs(spec.selector).join(',') || undefined),
+    ...field('Type', spec.type),
+    ...optional('IP Family Policy', spec.ipFamilyPolicy),
+    ...field('IP Families', spec.ipFamilies?.join(',')),
+    ...field('IP', spec.clusterIP, ''),
+    ...field('IPs', spec.clusterIPs?.join(',')),
+    ...optional('External IPs', spec.externalIPs?.join(',')),
+    ...optional('Desired LoadBalancer IP', spec.loadBalancerIP),
+    ...optional('External Name', spec.externalName),
+    ...optional('LoadBalancer Ingress', ingress?.join(', ')),
+    ...(spec.ports ?? []).flatMap((port) => describePort(port, slices)),
+    ...field('Session Affinity', spec.sessionAffinity),
+    ...optional('External Traffic Policy', spec.externalTrafficPolicy),
+    ...optional('Internal Traffic Policy', spec.internalTrafficPolicy),
+    ...optional('LoadBalancer Source Ranges', spec.loadBalancerSourceRanges?.join(',')),
+  ];
+}
+
+function describePort(servicePort: ServicePort, slices: readonly EndpointSlice[]): Row[] {
+  const { name = '', port, protocol, targetPort, nodePort } = servicePort;
+  const targets = slices.flatMap(({ ports, endpoints = [] }) => {
+    const number = ports?.find((each) => (each.name ?? '') === name)?.port;
+    return number ? endpoints.filter(isEndpointReady).map(({ addresses }) => `${addresses?.[0]}:${number}`) : [];
+  });
+  const named = (number: number): string => `${name || '<unset>'}  ${number}/${protocol}`;
+  return [
+    ...field('Port', named(port)),
+    ...field('TargetPort', `${targetPort}/${protocol}`),
+    ...optional('NodePort', nodePort && named(nodePort)),
+    ...field('Endpoints', targets.join(','), ''),
+  ];
 }

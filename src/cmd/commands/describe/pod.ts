@@ -1,9 +1,21 @@
 import { getOwn } from '../../../base/json.ts';
 import { humanDuration } from '../../../client/age.ts';
-import type { Pod, PodSpec, PodTemplateSpec, Volume } from '../../../kube/types/core.ts';
-import type { Part } from '../../../kube/types/meta.ts';
-import { describeContainers, describeResources } from './containers.ts';
-import { field, optional, optionalSection, pairs, type Row, section } from './layout.ts';
+import type { Taint } from '../../../kube/machinery/pod.ts';
+import type { Container, Pod, PodSpec, PodTemplateSpec, Probe, Volume } from '../../../kube/types/core.ts';
+import { controllerOf, type Part } from '../../../kube/types/meta.ts';
+import { type ContainerStatus, isTerminal } from '../../../node/pod/spec.ts';
+import {
+  asRow,
+  field,
+  fields,
+  indent,
+  optional,
+  optionalSection,
+  pairs,
+  type Row,
+  section,
+  textSection,
+} from './layout.ts';
 import { formatTime, labelsAndAnnotations, nameAndNamespace, outline } from './object.ts';
 
 const VOLUME_TYPES: Readonly<Record<string, string>> = {
@@ -17,12 +29,13 @@ const VOLUME_TYPES: Readonly<Record<string, string>> = {
 };
 
 export function describePod(pod: Pod): Row[] {
-  const { metadata = {}, spec = { containers: [] }, status = {} } = pod;
-  const controller = metadata.ownerReferences?.find((owner) => owner.controller);
+  const { spec = { containers: [] }, status = {} } = pod;
+  const controller = controllerOf(pod);
   const conditions = (status.conditions ?? []).map((condition) => [condition.type, condition.status]);
   const gates = (spec.readinessGates ?? []).map(
     ({ conditionType }) => conditions.find(([type]) => type === conditionType) ?? [conditionType, '<none>'],
   );
+  const ips = (status.podIPs ?? []).flatMap(({ ip }) => field('IP', ip));
   const withHeadings = (rows: Row[]): Row[] => (rows.length > 0 ? [['Type', 'Status'], ...rows] : []);
   return [
     ...nameAndNamespace(pod),
@@ -37,10 +50,7 @@ export function describePod(pod: Pod): Row[] {
     ...optional('Reason', status.reason),
     ...optional('Message', status.message),
     ...field('IP', status.podIP, ''),
-    ...section(
-      'IPs',
-      (status.podIPs ?? []).flatMap(({ ip }) => field('IP', ip)),
-    ),
+    ...section('IPs', ips),
     ...optional('Controlled By', controller && `${controller.kind}/${controller.name}`),
     ...optionalSection('Resources', describeResources(spec.resources)),
     ...describeContainers('Init Containers', spec.initContainers, status.initContainerStatuses),
@@ -69,8 +79,7 @@ export function describeTemplate({ metadata, spec = { containers: [] } }: PodTem
 }
 
 function describePhase({ metadata: { deletionTimestamp, deletionGracePeriodSeconds = 0 } = {}, status }: Pod): Row[] {
-  if (!deletionTimestamp || status?.phase === 'Succeeded' || status?.phase === 'Failed')
-    return field('Status', status?.phase);
+  if (!deletionTimestamp || isTerminal(status)) return field('Status', status?.phase);
   const began = Date.parse(deletionTimestamp) - 1000 * Number(deletionGracePeriodSeconds);
   return [
     ...field('Status', `Terminating (lasts ${humanDuration(Date.now() - began)})`),
@@ -80,8 +89,7 @@ function describePhase({ metadata: { deletionTimestamp, deletionGracePeriodSecon
 
 function describeVolume({ name, ...sources }: Volume): Row[] {
   const [type = '', source = {}] = Object.entries(sources)[0] ?? [];
-  // `defaultMode` is omitted because it would print in decimal. A hostPath's `type` is renamed, so as not to be taken
-  // for the volume's.
+  // `defaultMode` would print in decimal, and a hostPath's `type` could be taken for the volume's.
   const { defaultMode: _mode, type: hostPathType, ...details } = source as { defaultMode?: number; type?: string };
   return section(name, [
     ...field('Type', getOwn(VOLUME_TYPES, type) ?? type),
@@ -90,18 +98,112 @@ function describeVolume({ name, ...sources }: Volume): Row[] {
   ]);
 }
 
-function describeToleration({
-  key = '',
-  value,
-  effect,
-  operator,
-  tolerationSeconds,
-}: Part<PodSpec, 'tolerations'>): string {
-  const taint = `${key}${value ? `=${value}` : ''}${effect ? `:${effect}` : ''}`;
+function describeToleration(toleration: Part<PodSpec, 'tolerations'>): string {
+  const { operator, tolerationSeconds: seconds } = toleration;
   const words = [
-    taint,
+    formatTaint(toleration),
     operator === 'Exists' && 'op=Exists',
-    tolerationSeconds !== undefined && `for ${tolerationSeconds}s`,
+    seconds !== undefined && `for ${seconds}s`,
   ];
   return words.filter(Boolean).join(' ');
+}
+
+export function formatTaint({ key = '', value, effect }: Partial<Taint>): string {
+  return `${key}${value ? `=${value}` : ''}${effect ? `:${effect}` : ''}`;
+}
+
+function describeContainers(label: string, containers: Container[] = [], statuses: ContainerStatus[] = []): Row[] {
+  const rows = containers.flatMap((container) => {
+    const status = statuses.find(({ name }) => name === container.name);
+    return section(container.name, describeContainer(container, status));
+  });
+  return optionalSection(label, rows);
+}
+
+function describeResources({ limits, requests }: Container['resources'] = {}): Row[] {
+  return [...optionalSection('Limits', fields(limits)), ...optionalSection('Requests', fields(requests))];
+}
+
+function describeContainer(container: Container, status: ContainerStatus | undefined): Row[] {
+  const { ports = [], command = [], args = [], envFrom = [], env = [], volumeMounts = [] } = container;
+  const portsAs = (label: string, key: 'containerPort' | 'hostPort'): Row[] => {
+    const texts = ports.map((port) => `${port[key] ?? 0}/${port.protocol}${port.name ? ` (${port.name})` : ''}`);
+    return field(ports.length > 1 ? `${label}s` : label, texts.join(', ') || undefined);
+  };
+  const variables = env.flatMap((variable) => field(variable.name, describeValue(variable)));
+  const mounts = volumeMounts.map(describeMount).sort();
+  return [
+    ...(status ? field('Container ID', status.containerID, '') : []),
+    ...field('Image', container.image),
+    ...(status ? field('Image ID', status.imageID, '') : []),
+    ...portsAs('Port', 'containerPort'),
+    ...portsAs('Host Port', 'hostPort'),
+    ...textSection('Command', command),
+    ...textSection('Args', args),
+    ...(status ? describeStatus(status) : []),
+    ...describeResources(container.resources),
+    ...optional('Liveness', describeProbe(container.livenessProbe)),
+    ...optional('Readiness', describeProbe(container.readinessProbe)),
+    ...optional('Startup', describeProbe(container.startupProbe)),
+    ...optionalSection('Environment Variables from', envFrom.map(describeSource)),
+    ...section('Environment', variables),
+    ...section('Mounts', mounts.map(asRow)),
+  ];
+}
+
+function describeStatus({ state, lastState, ready, restartCount }: ContainerStatus): Row[] {
+  return [
+    ...describeState('State', state),
+    ...(lastState?.terminated ? describeState('Last State', lastState) : []),
+    ...field('Ready', ready ? 'True' : 'False'),
+    ...field('Restart Count', restartCount),
+  ];
+}
+
+function describeState(label: string, { running, waiting, terminated }: ContainerStatus['state'] = {}): Row[] {
+  const details = [
+    ...optional('Reason', (waiting ?? terminated)?.reason),
+    ...optional('Message', (waiting ?? terminated)?.message?.trimEnd()),
+    ...optional('Exit Code', terminated?.exitCode),
+    ...optional('Signal', terminated?.signal),
+    ...optional('Started', formatTime((running ?? terminated)?.startedAt)),
+    ...optional('Finished', formatTime(terminated?.finishedAt)),
+  ];
+  return [...field(label, running ? 'Running' : terminated ? 'Terminated' : 'Waiting'), ...indent(details)];
+}
+
+function describeProbe(probe: Probe | undefined): string | undefined {
+  if (!probe) return undefined;
+  const { exec, httpGet, tcpSocket, grpc, initialDelaySeconds = 0, timeoutSeconds, periodSeconds } = probe;
+  const action = [
+    exec && `exec [${exec.command?.join(' ')}]`,
+    httpGet && `http-get ${httpGet.scheme?.toLowerCase()}://${httpGet.host ?? ''}:${httpGet.port}${httpGet.path}`,
+    tcpSocket && `tcp-socket ${tcpSocket.host ?? ''}:${tcpSocket.port}`,
+    grpc && `grpc <pod>:${grpc.port} ${grpc.service ?? ''}`,
+  ].find(Boolean);
+  const timing = `delay=${initialDelaySeconds}s timeout=${timeoutSeconds}s period=${periodSeconds}s`;
+  return `${action} ${timing} #success=${probe.successThreshold} #failure=${probe.failureThreshold}`;
+}
+
+function describeSource({ configMapRef, secretRef, prefix }: Part<Container, 'envFrom'>): Row {
+  const { name = '', optional: isOptional = false } = configMapRef ?? secretRef ?? {};
+  const kind = configMapRef ? 'ConfigMap' : 'Secret';
+  return [name, prefix ? `${kind} with prefix '${prefix}'` : kind, `Optional: ${isOptional}`];
+}
+
+function describeValue({ value = '', valueFrom = {} }: Part<Container, 'env'>): string {
+  const { fieldRef, resourceFieldRef, secretKeyRef, configMapKeyRef, fileKeyRef } = valueFrom;
+  if (fieldRef) return `(${fieldRef.apiVersion}:${fieldRef.fieldPath})`;
+  if (resourceFieldRef) return `(${resourceFieldRef.resource})`;
+  if (fileKeyRef)
+    return `<set to the key '${fileKeyRef.key}' of the file '${fileKeyRef.path}' in volume '${fileKeyRef.volumeName}'>`;
+  const reference = secretKeyRef ?? configMapKeyRef;
+  if (!reference) return value;
+  const source = secretKeyRef ? 'in secret' : 'of config map';
+  return `<set to the key '${reference.key}' ${source} '${reference.name}'>  Optional: ${reference.optional === true}`;
+}
+
+function describeMount({ mountPath, name, readOnly, subPath, subPathExpr }: Part<Container, 'volumeMounts'>): string {
+  const path = subPath ?? subPathExpr;
+  return `${mountPath} from ${name} (${readOnly ? 'ro' : 'rw'}${path ? `,path=${JSON.stringify(path)}` : ''})`;
 }

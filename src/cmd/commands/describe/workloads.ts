@@ -14,7 +14,7 @@ import type { PersistentVolumeClaim } from '../../../kube/types/core.ts';
 import { controllerOf, type KubeObject } from '../../../kube/types/meta.ts';
 import { explainWorkload } from '../../cli/diagnosis/workload.ts';
 import { listRevisions, listWorkloadPods } from '../../cli/resource/owned.ts';
-import { field, indent, optional, optionalSection, pairs, type Row, section, table } from './layout.ts';
+import { field, indent, optional, optionalSection, pairs, type Row, section, table, textSection } from './layout.ts';
 import { formatTime, labelsAndAnnotations, nameAndNamespace } from './object.ts';
 import { describeTemplate } from './pod.ts';
 
@@ -45,10 +45,7 @@ export async function describeWorkload(client: Client, object: KubeObject, event
     ...optional('Controlled By', controller && `${controller.kind}/${controller.name}`),
     ...(await describer(object, client)),
     ...events,
-    ...optionalSection(
-      findFinishedCondition(object as Job) ? 'Why it has failed' : 'What holds it up',
-      problems.map((line) => [line]),
-    ),
+    ...textSection(findFinishedCondition(object as Job) ? 'Why it has failed' : 'What holds it up', problems),
   ];
 }
 
@@ -56,6 +53,7 @@ async function describeDeployment(deployment: Deployment, client: Client): Promi
   const { spec, status = {} } = deployment;
   const { updatedReplicas = 0, replicas = 0, availableReplicas = 0, unavailableReplicas = 0 } = status;
   const rolling = spec.strategy?.rollingUpdate;
+  const limits = rolling && `${rolling.maxUnavailable} max unavailable, ${rolling.maxSurge} max surge`;
   const sets = (await listRevisions(client, deployment)).map(({ object }) => object as ReplicaSet);
   const summary = (areNew: boolean): string | undefined =>
     sets
@@ -67,10 +65,7 @@ async function describeDeployment(deployment: Deployment, client: Client): Promi
     ...field('Replicas', `${spec.replicas} desired | ${counts} | ${unavailableReplicas} unavailable`),
     ...field('StrategyType', spec.strategy?.type),
     ...field('MinReadySeconds', spec.minReadySeconds ?? 0),
-    ...optional(
-      'RollingUpdateStrategy',
-      rolling && `${rolling.maxUnavailable} max unavailable, ${rolling.maxSurge} max surge`,
-    ),
+    ...optional('RollingUpdateStrategy', limits),
     ...describeTemplate(spec.template),
     ...describeConditions(status.conditions),
     ...field('OldReplicaSets', summary(false)),
@@ -172,11 +167,9 @@ function describeCronJob({ spec, status = {} }: CronJob): Row[] {
 
 async function podsStatus(workload: KubeObject, client: Client): Promise<Row[]> {
   const pods = await listWorkloadPods(client, workload);
-  const phases = Object.entries({ Running: 'Running', Pending: 'Waiting', Succeeded: 'Succeeded', Failed: 'Failed' });
-  const counts = phases.map(
-    ([phase, word]) => `${pods.filter(({ status }) => status?.phase === phase).length} ${word}`,
-  );
-  return field('Pods Status', counts.join(' / '));
+  const count = (phase: string): number => pods.filter(({ status }) => status?.phase === phase).length;
+  const [running, waiting, succeeded, failed] = ['Running', 'Pending', 'Succeeded', 'Failed'].map(count);
+  return field('Pods Status', `${running} Running / ${waiting} Waiting / ${succeeded} Succeeded / ${failed} Failed`);
 }
 
 function describeConditions(conditions: readonly { type: string; status: string; reason?: string }[] = []): Row[] {

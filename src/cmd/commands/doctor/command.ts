@@ -1,11 +1,10 @@
-import { type Command, Option } from 'commander';
-
+import type { Command } from 'commander';
 import { errorMessage, LxpodError } from '../../../base/errors.ts';
-import { type Paths, pathsFromEnv } from '../../../base/host/paths.ts';
-import { escapeControlCharacters } from '../../../base/text.ts';
+import { pathsFromEnv } from '../../../base/host/paths.ts';
 import { localBridge } from '../../../runtime/cni/bridge.ts';
 import type { EngineKind } from '../../../runtime/engine/discover.ts';
-import { engineOption } from '../../cli/flags.ts';
+import { engineOption, formatOption } from '../../cli/flags.ts';
+import { printLine } from '../../cli/messages.ts';
 import { checkEngine, checkStart, checkStoragePool, checkSubordinateIds } from './engine.ts';
 import { checkAppArmor, checkDiskSpace, checkKernel, checkOverlay, checkProgram, checkRoot, PROGRAMS } from './host.ts';
 import { checkFirewall, checkPlugins, checkRange } from './network.ts';
@@ -29,57 +28,50 @@ export function register(program: Command): void {
     .command('doctor')
     .description('Check what this host lacks, print the commands that fix it, and start a container as a test.')
     .addOption(engineOption())
-    .addOption(new Option('-o, --output <format>', 'print this format instead of the list').choices(['json']))
+    .addOption(formatOption('json'))
     .addHelpText('after', EXAMPLES)
     .action(doctor);
 }
 
-async function doctor({ engine, output }: DoctorFlags): Promise<void> {
+async function doctor(flags: DoctorFlags): Promise<void> {
+  const paths = pathsFromEnv();
+  const isRoot = checkRoot().status === 'ok';
   const results: NamedResult[] = [];
-  for await (const checked of runChecks(pathsFromEnv(), engine)) {
-    results.push(checked);
-    if (!output) process.stdout.write(escapeControlCharacters(formatResult(checked)));
-  }
-  if (output) process.stdout.write(`${JSON.stringify(results, null, 2)}\n`);
-  if (results.some(({ status }) => status === 'fail')) process.exitCode = 1;
+  const hasFailed = (): boolean => results.some(({ status }) => status === 'fail');
+  const check = async (name: string, run: () => DoctorResult | Promise<DoctorResult>): Promise<void> => {
+    const result = { check: name, ...(await Promise.resolve().then(run).catch(toFailure)) };
+    results.push(result);
+    if (!flags.output) printLine(formatResult(result));
+  };
+
+  await check('root', checkRoot);
+  await check('kernel', checkKernel);
+  const { engine, result } = await checkEngine(flags.engine);
+  await check('engine', () => result);
+  await check('storage pool', () => (engine ? checkStoragePool(engine) : skip('needs an engine')));
+  await check('subordinate IDs', () => (engine ? checkSubordinateIds(engine) : skip('needs an engine')));
+  await check('overlayfs', () => (isRoot ? checkOverlay(paths.state) : skip('needs root')));
+  await check('disk space', () => checkDiskSpace(paths.state));
+  for (const program of PROGRAMS) await check(program.name, () => checkProgram(program));
+  await check('AppArmor', checkAppArmor);
+  await check('CNI plugins', checkPlugins);
+  await check('address range', () => checkRange(localBridge()));
+  await check('firewall', () => (isRoot ? checkFirewall(localBridge()) : skip('needs root')));
+  await check('self-test', () => (engine && !hasFailed() ? selfTest(paths, engine) : skip('mend the above first')));
+  await check('start', () => (engine && isRoot ? checkStart(paths, engine) : skip('needs root and an engine')));
+
+  if (flags.output) process.stdout.write(`${JSON.stringify(results, null, 2)}\n`);
+  if (hasFailed()) process.exitCode = 1;
+}
+
+function toFailure(error: unknown): DoctorResult {
+  // A hint to run `lxpod doctor` would be no help here.
+  const hint = error instanceof LxpodError && !error.hint?.includes('doctor') ? error.hint : undefined;
+  return fail([errorMessage(error), ...(hint ? [hint] : [])].join('\n'));
 }
 
 function formatResult({ status, check, detail, fix }: NamedResult): string {
   const start = `${status.padEnd(5)} ${check.padEnd(16)} `;
   const lines = [...detail.split('\n'), ...(fix ? [`fix: ${fix}`] : [])];
-  return `${start}${lines.join(`\n${' '.repeat(start.length)}`)}\n`;
-}
-
-/** Runs the checks in order, and yields each result as soon as it is known. */
-async function* runChecks(paths: Paths, engineKind: EngineKind | undefined): AsyncGenerator<NamedResult> {
-  let failed = false;
-  async function run(check: string, work: () => DoctorResult | Promise<DoctorResult>): Promise<NamedResult> {
-    let result: DoctorResult;
-    try {
-      result = await work();
-    } catch (error) {
-      // A hint to run `lxpod doctor` would be no help here.
-      const hint = error instanceof LxpodError && !error.hint?.includes('doctor') ? error.hint : undefined;
-      result = fail([errorMessage(error), ...(hint ? [hint] : [])].join('\n'));
-    }
-    failed ||= result.status === 'fail';
-    return { check, ...result };
-  }
-  const isRoot = checkRoot().status === 'ok';
-
-  yield await run('root', checkRoot);
-  yield await run('kernel', checkKernel);
-  const { engine, result } = await checkEngine(engineKind);
-  yield await run('engine', () => result);
-  yield await run('storage pool', () => (engine ? checkStoragePool(engine) : skip('needs an engine')));
-  yield await run('subordinate IDs', () => (engine ? checkSubordinateIds(engine) : skip('needs an engine')));
-  yield await run('overlayfs', () => (isRoot ? checkOverlay(paths.state) : skip('needs root')));
-  yield await run('disk space', () => checkDiskSpace(paths.state));
-  for (const program of PROGRAMS) yield await run(program.name, () => checkProgram(program));
-  yield await run('AppArmor', checkAppArmor);
-  yield await run('CNI plugins', checkPlugins);
-  yield await run('address range', () => checkRange(localBridge()));
-  yield await run('firewall', () => (isRoot ? checkFirewall(localBridge()) : skip('needs root')));
-  yield await run('self-test', () => (engine && !failed ? selfTest(paths, engine) : skip('mend the above first')));
-  yield await run('start', () => (engine && isRoot ? checkStart(paths, engine) : skip('needs root and an engine')));
+  return start + lines.join(`\n${' '.repeat(start.length)}`);
 }

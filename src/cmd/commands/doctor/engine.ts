@@ -1,7 +1,7 @@
 // The checks of LXD or Incus.
 import { existsSync } from 'node:fs';
-import { readFile } from 'node:fs/promises';
-import { errorMessage, hasCode, ignoring, LxpodError } from '../../../base/errors.ts';
+import { errorMessage, hasCode, LxpodError } from '../../../base/errors.ts';
+import { readSmallFile } from '../../../base/host/files.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 import { ENGINE_KINDS, type EngineKind } from '../../../runtime/engine/discover.ts';
 import { type Engine, findEngine } from '../../../runtime/engine/engine.ts';
@@ -23,21 +23,19 @@ export async function checkEngine(kind: EngineKind | undefined): Promise<{ engin
   try {
     const engine = await findEngine(kind);
     const { server_version: version, driver_version: liblxc } = (await engine.info()).environment;
-    return {
-      engine,
-      result: ok(`${engine.title} ${version} at ${engine.socket}, with liblxc ${liblxc.split(' ')[0]}`),
-    };
+    const detail = `${engine.title} ${version} at ${engine.socket}, with liblxc ${liblxc.split(' ')[0]}`;
+    return { engine, result: ok(detail) };
   } catch (error) {
     if (error instanceof LxpodError && hasCode(error.cause, 'EACCES')) return { result: skip('needs root') };
     const kinds: readonly EngineKind[] = kind ? [kind] : ENGINE_KINDS;
     const installed = INSTALLS.find((each) => kinds.includes(each.kind) && existsSync(each.file));
-    const fix = installed && hasCode(error, 'unavailable') ? installed.start : await installCommand(kind);
+    const fix = installed && hasCode(error, 'unavailable') ? installed.start : installCommand(kind);
     return { result: fail(errorMessage(error), fix) };
   }
 }
 
-async function installCommand(kind: EngineKind | undefined): Promise<string> {
-  const system = (await readFile('/etc/os-release', 'utf8').catch(ignoring('ENOENT'))) ?? '';
+function installCommand(kind: EngineKind | undefined): string {
+  const system = readSmallFile('/etc/os-release') ?? '';
   const snap = 'snap install lxd && lxd init --auto';
   if (system.includes('jammy') && kind !== 'incus') return snap;
   if (kind === 'lxd') return system.includes('ubuntu') ? snap : 'apt install lxd && lxd init --auto';
@@ -48,15 +46,10 @@ async function installCommand(kind: EngineKind | undefined): Promise<string> {
 export async function checkStoragePool(engine: Engine): Promise<DoctorResult> {
   const pools = await engine.call<{ name: string; driver: string }[] | null>('GET', '/1.0/storage-pools?recursion=1');
   if (pools?.length) return ok(pools.map(({ name, driver }) => `${name} (${driver})`).join(', '));
-  return fail(
-    `${engine.title} has no storage pool`,
-    engine.kind === 'lxd' ? 'lxd init --auto' : 'incus admin init --auto',
-  );
+  return fail(`${engine.title} has no storage pool`, `${engine.kind === 'lxd' ? 'lxd' : 'incus admin'} init --auto`);
 }
 
-/**
- * Reports whether containers start through lxc-start or through the engine's API. Both work, so neither is a warning.
- */
+/** Containers start through lxc-start or through the engine's API. Both work, so neither is a warning. */
 export async function checkStart(paths: Paths, engine: Engine): Promise<DoctorResult> {
   const result = await readDirectStartProbe(paths, await inspectInstallation(engine));
   if (!result) return skip('no container has started yet');
@@ -66,38 +59,30 @@ export async function checkStart(paths: Paths, engine: Engine): Promise<DoctorRe
   return { ...ok(detail), fix: isMissing ? `apt install lxc && systemctl restart ${engine.kind}` : undefined };
 }
 
-export async function checkSubordinateIds(engine: Engine): Promise<DoctorResult> {
+export function checkSubordinateIds(engine: Engine): DoctorResult {
   // Without newuidmap, and inside its snap, an engine picks a range by itself.
   if (engine.socket.includes('/snap/') || !existsSync('/usr/bin/newuidmap')) return ok(`${engine.title} has its own`);
-  const extraRangeLines = new Map<string, number[]>();
+  /** The line numbers of root's further ranges, by file. */
+  const surplus = new Map<string, number[]>();
   for (const kind of ['subuid', 'subgid']) {
-    const text = await readFile(`/etc/${kind}`, 'utf8').catch(ignoring('ENOENT'));
+    const text = readSmallFile(`/etc/${kind}`);
     if (text === undefined) continue;
-    const [first, ...others] = text
-      .split('\n')
-      .flatMap((line, index) =>
-        Number(/^(?:root|0):\d+:(\d+)/.exec(line)?.[1]) >= IDS_PER_CONTAINER ? [index + 1] : [],
-      );
+    const sizes = text.split('\n').map((line) => Number(/^(?:root|0):\d+:(\d+)/.exec(line)?.[1]));
+    const [first, ...others] = sizes.flatMap((size, index) => (size >= IDS_PER_CONTAINER ? [index + 1] : []));
     if (!first) {
       return warn(
         `/etc/${kind} gives root no range of ${IDS_PER_CONTAINER} IDs, which system containers need`,
         `echo root:1000000:1000000000 | tee -a /etc/subuid /etc/subgid && systemctl restart ${engine.kind}`,
       );
     }
-    if (others.length > 0) extraRangeLines.set(`/etc/${kind}`, others);
+    if (others.length > 0) surplus.set(`/etc/${kind}`, others);
   }
-  if (extraRangeLines.size > 0) {
-    const cause = `root has more than one range in ${[...extraRangeLines.keys()].join(' and ')}, as when LXD is installed after Incus`;
-    // The fix keeps the first range, which existing containers use.
-    const edits = [...extraRangeLines].map(
-      ([file, lines]) => `sed -i '${lines.map((line) => `${line}d`).join('; ')}' ${file}`,
-    );
-    return engine.kind === 'incus'
-      ? fail(
-          `${cause}, so Incus can start no unprivileged container`,
-          [...edits, 'systemctl restart incus'].join(' && '),
-        )
-      : warn(`${cause}. LXD uses the first, but Incus could start no unprivileged container`, edits.join(' && '));
-  }
-  return ok('root has a range for unprivileged containers');
+  if (surplus.size === 0) return ok('root has a range for unprivileged containers');
+  const cause = `root has more than one range in ${[...surplus.keys()].join(' and ')}, as when LXD is installed after Incus`;
+  // The fix keeps the first range, which existing containers use.
+  const edits = [...surplus].map(([file, lines]) => `sed -i '${lines.map((line) => `${line}d`).join('; ')}' ${file}`);
+  const fix = edits.join(' && ');
+  return engine.kind === 'incus'
+    ? fail(`${cause}, so Incus can start no unprivileged container`, `${fix} && systemctl restart incus`)
+    : warn(`${cause}. LXD uses the first, but Incus could start no unprivileged container`, fix);
 }

@@ -1,9 +1,10 @@
 // The checks of the kernel, the disk, and the programs that lxpod calls.
 import { existsSync } from 'node:fs';
-import { mkdir, mkdtemp, readFile, rm, statfs } from 'node:fs/promises';
+import { mkdir, mkdtemp, rm, statfs } from 'node:fs/promises';
 import { release } from 'node:os';
 import { dirname, join } from 'node:path';
 import { ignoring } from '../../../base/errors.ts';
+import { readSmallFile } from '../../../base/host/files.ts';
 import { tryProgram } from '../../../base/host/program.ts';
 import { type DoctorResult, fail, ok, warn } from './result.ts';
 
@@ -36,10 +37,8 @@ export function checkRoot(): DoctorResult {
 export function checkKernel(version: string = release()): DoctorResult {
   const [major = 0, minor = 0] = version.split('.').map((part) => Number.parseInt(part));
   if (major > 5 || (major === 5 && minor >= 12)) return ok(`Linux ${version}`);
-  return fail(
-    `Linux ${version} lacks the mount calls that came with 5.12`,
-    'apt install linux-image-generic && reboot (on an older release, from its backports or HWE series)',
-  );
+  const fix = 'apt install linux-image-generic && reboot (on an older release, from its backports or HWE series)';
+  return fail(`Linux ${version} lacks the mount calls that came with 5.12`, fix);
 }
 
 export async function checkProgram({ name, purpose, flavour = '', optional, ...rest }: Program): Promise<DoctorResult> {
@@ -51,7 +50,7 @@ export async function checkProgram({ name, purpose, flavour = '', optional, ...r
 }
 
 export async function checkAppArmor(): Promise<DoctorResult> {
-  const enabled = await readFile('/sys/module/apparmor/parameters/enabled', 'utf8').catch(ignoring('ENOENT'));
+  const enabled = readSmallFile('/sys/module/apparmor/parameters/enabled');
   if (enabled?.trim() !== 'Y') return ok('off in this kernel');
   return checkProgram({ name: 'apparmor_parser', package: 'apparmor', purpose: "loads containers' profile" });
 }
@@ -65,13 +64,10 @@ export async function checkOverlay(state: string): Promise<DoctorResult> {
     const mount = 'mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work overlay root && touch root/file';
     const { status } = await tryProgram('unshare', ['--mount', `--wd=${directory}`, 'sh', '-c', mount]);
     if (status === 0) return ok(`works on ${state}`);
-    if (!(await readFile('/proc/filesystems', 'utf8')).includes('overlay')) {
+    if (!readSmallFile('/proc/filesystems')?.includes('overlay'))
       return fail('the kernel has no overlayfs', 'modprobe overlay');
-    }
-    return fail(
-      `the file system of ${state} can't carry an overlay`,
-      'export LXPOD_STATE_DIR=/srv/lxpod (any directory on ext4, XFS, Btrfs or ZFS 2.2)',
-    );
+    const fix = 'export LXPOD_STATE_DIR=/srv/lxpod (any directory on ext4, XFS, Btrfs or ZFS 2.2)';
+    return fail(`the file system of ${state} can't carry an overlay`, fix);
   } finally {
     await rm(directory, { recursive: true });
   }

@@ -1,8 +1,7 @@
 // The checks of the CNI plugins, the Pods' address range and the firewall.
 import { dirname } from 'node:path';
-import { readFile } from 'node:fs/promises';
-
 import { errorMessage, hasCode, ignoring } from '../../../base/errors.ts';
+import { readSmallFile } from '../../../base/host/files.ts';
 import { tryProgram } from '../../../base/host/program.ts';
 import { formatIpv4Range, parseIpv4Range, rangesOverlap } from '../../../base/net.ts';
 import { type Bridge, hostRoutes, type Route } from '../../../runtime/cni/bridge.ts';
@@ -42,15 +41,14 @@ export async function checkRange({ name, range }: Bridge): Promise<DoctorResult>
 /** Reads the rules, and sends no packet. A drop in any of the kernel's rule sets is final, so all of them are read. */
 export async function checkFirewall(bridge: Bridge): Promise<DoctorResult> {
   // Running iptables-legacy would load its tables, after which iptables-nft warns on every call.
-  const legacy = (await readFile('/proc/net/ip_tables_names', 'utf8').catch(ignoring('ENOENT')))?.includes('filter');
+  const legacy = readSmallFile('/proc/net/ip_tables_names')?.includes('filter');
   for (const program of legacy ? ['iptables', 'iptables-legacy'] : ['iptables']) {
     const rules = (await stdoutOf(program, ['--wait', '--list-rules'])).split('\n');
-    const result = checkForwardRules(rules, bridge, program) ?? (await checkDnsRules(rules, bridge, program));
+    const result = checkForwardRules(rules, bridge, program) ?? checkDnsRules(rules, bridge, program);
     if (result) return result;
   }
-  return (
-    checkNftables(await stdoutOf('nft', ['list', 'ruleset']), bridge) ?? ok(`nothing drops ${bridge.name}'s traffic`)
-  );
+  const ruleset = await stdoutOf('nft', ['list', 'ruleset']);
+  return checkNftables(ruleset, bridge) ?? ok(`nothing drops ${bridge.name}'s traffic`);
 }
 
 async function stdoutOf(program: string, args: readonly string[]): Promise<string> {
@@ -71,20 +69,12 @@ function dropsBridgeTraffic(rules: readonly string[], builtIn: 'FORWARD' | 'INPU
  * Pods reach a resolver on the host's loopback through the bridge's address, and so through INPUT. systemd-resolved's
  * stub doesn't count, because Pods use its upstream servers.
  */
-async function checkDnsRules(
-  rules: readonly string[],
-  bridge: Bridge,
-  program: string,
-): Promise<DoctorResult | undefined> {
-  const resolvers = (await readFile('/etc/resolv.conf', 'utf8').catch(ignoring('ENOENT'))) ?? '';
-  if (!/^nameserver\s+127\.(?!0\.0\.53\b)/m.test(resolvers) || !dropsBridgeTraffic(rules, 'INPUT', bridge))
-    return undefined;
-  return warn(
-    "the INPUT chain keeps Pods from this machine's resolver, so they can't look names up",
-    rules.includes('-N ufw-user-input')
-      ? `ufw allow in on ${bridge.name}`
-      : `${program} -I INPUT -i ${bridge.name} -j ACCEPT`,
-  );
+function checkDnsRules(rules: readonly string[], bridge: Bridge, program: string): DoctorResult | undefined {
+  const usesLoopback = /^nameserver\s+127\.(?!0\.0\.53\b)/m.test(readSmallFile('/etc/resolv.conf') ?? '');
+  if (!usesLoopback || !dropsBridgeTraffic(rules, 'INPUT', bridge)) return undefined;
+  const isUfw = rules.includes('-N ufw-user-input');
+  const fix = isUfw ? `ufw allow in on ${bridge.name}` : `${program} -I INPUT -i ${bridge.name} -j ACCEPT`;
+  return warn("the INPUT chain keeps Pods from this machine's resolver, so they can't look names up", fix);
 }
 
 function checkForwardRules(rules: readonly string[], bridge: Bridge, program: string): DoctorResult | undefined {
@@ -102,16 +92,13 @@ function checkForwardRules(rules: readonly string[], bridge: Bridge, program: st
   );
 }
 
-/** `ruleset` is what `nft list ruleset` prints. */
 function checkNftables(ruleset: string, { name, range }: Bridge): DoctorResult | undefined {
   for (const [table, family, title] of ruleset.matchAll(/^table (ip|inet) (\S+) \{$.*?^\}/gms)) {
     const isIptables = family === 'ip' && title === 'filter' && table.includes('chain FORWARD');
     if (isIptables || table.includes(`"${name}"`) || table.includes(range)) continue;
     if (title === 'firewalld') {
-      return warnOfDrop(
-        'firewalld',
-        `firewall-cmd --permanent --zone=trusted --add-interface=${name} && firewall-cmd --reload`,
-      );
+      const fix = `firewall-cmd --permanent --zone=trusted --add-interface=${name} && firewall-cmd --reload`;
+      return warnOfDrop('firewalld', fix);
     }
     const chain = /chain (\S+) \{\s+type filter hook forward [^;]*; policy drop/.exec(table)?.[1];
     if (!chain) continue;

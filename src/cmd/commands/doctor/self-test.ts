@@ -1,9 +1,8 @@
 import { existsSync } from 'node:fs';
-import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { errorMessage, ignoring, LxpodError } from '../../../base/errors.ts';
-import { makeTraversableDirectory } from '../../../base/host/files.ts';
+import { errorMessage, LxpodError } from '../../../base/errors.ts';
+import { makeTraversableDirectory, readSmallFile } from '../../../base/host/files.ts';
 import { removeTree } from '../../../base/host/mounts.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 import { withLock } from '../../../base/state/lock.ts';
@@ -63,7 +62,7 @@ async function runShell(runtime: Runtime, logDirectory: string): Promise<DoctorR
   while (!runtime.getContainer(id).exit && performance.now() - startedAt < TIMEOUT_MS) await sleep(10);
 
   const { exit } = runtime.getContainer(id);
-  const log = (await readFile(join(logDirectory, 'log'), 'utf8').catch(ignoring('ENOENT'))) ?? '';
+  const log = readSmallFile(join(logDirectory, 'log')) ?? '';
   if (!exit) return fail(`the container did not end within ${TIMEOUT_MS / 1000} s`);
   if (exit.code !== EXIT_CODE) {
     return fail(`the container's exit code was read as ${exit.code}, not ${EXIT_CODE}: ${exit.message ?? log}`.trim());

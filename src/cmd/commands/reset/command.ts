@@ -1,6 +1,5 @@
 import { createInterface } from 'node:readline';
 import { type Command, Option } from 'commander';
-
 import { LxpodError } from '../../../base/errors.ts';
 import { type Paths, pathsFromEnv } from '../../../base/host/paths.ts';
 import { Client } from '../../../client/client.ts';

@@ -19,7 +19,7 @@ import { withClient } from '../../cli/resource/connect.ts';
 import { Cleanup, creationRank } from './api-cleanup.ts';
 import { LogCopier } from './api-logs.ts';
 import { WorkloadTracker } from './api-tracker.ts';
-import { type Backend, namespaceOf, refuseField, type RunContext, type RunResult, runsPods } from './backend.ts';
+import { type Backend, namespaceOf, refuse, type RunContext, type RunResult, runsPods } from './backend.ts';
 import type { Output } from './output.ts';
 import { lockNewRun } from './sweep.ts';
 /** How long to wait for the daemon to remove deleted Pods from the host. After this, it goes on trying by itself. */
@@ -123,7 +123,7 @@ async function findConflicts(client: Client, checked: CheckedObject): Promise<Di
   const [namespace, name] = [namespaceOf(checked), object.metadata?.name];
   if (name && (await client.resource(type, namespace).get(name).catch(ignoring('not-found')))) {
     const hint = 'A run removes its objects, so it takes over none. Delete it, or use `lxpod apply`.';
-    conflicts.push(refuseField(checked, ['metadata', 'name'], `${qualifiedName(object)} exists already`, hint));
+    conflicts.push(refuse(checked, ['metadata', 'name'], `${qualifiedName(object)} exists already`, hint));
   }
   const labelSelector = runsPods(object) && formatLabelSelector(getPodSelector(object));
   if (!labelSelector) return conflicts;
@@ -131,7 +131,7 @@ async function findConflicts(client: Client, checked: CheckedObject): Promise<Di
   const orphan = (await adoptable.list({ labelSelector })).items.find((each) => !controllerOf(each));
   if (orphan) {
     const message = `it would adopt ${qualifiedName(orphan)}, which exists already`;
-    conflicts.push(refuseField(checked, ['spec', 'selector'], message));
+    conflicts.push(refuse(checked, ['spec', 'selector'], message));
   }
   return conflicts;
 }

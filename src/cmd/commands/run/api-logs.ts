@@ -4,6 +4,7 @@ import type { Client } from '../../../client/client.ts';
 import { type Pod, PODS } from '../../../kube/types/core.ts';
 import type { Stored } from '../../../kube/types/meta.ts';
 import { NEWLINE } from '../../../node/kubelet/logs/format.ts';
+import { statusesOf } from '../../cli/diagnosis/pod.ts';
 import type { LogWriter, Output } from './output.ts';
 
 /** Copies the logs of Pods in the API to the output. Each container instance is copied once. */
@@ -25,10 +26,9 @@ export class LogCopier {
 
   /** Starts copying the logs of the containers that are new in this status of the Pod. */
   copyNewLogs(pod: Stored<Pod>): void {
-    const { initContainerStatuses = [], containerStatuses = [] } = pod.status ?? {};
-    for (const status of [...initContainerStatuses, ...containerStatuses]) {
+    for (const status of statusesOf(pod)) {
       const { name: container, state, lastState, containerID } = status;
-      const isInit = initContainerStatuses.includes(status);
+      const isInit = pod.status?.initContainerStatuses?.includes(status) === true;
       const write = this.#output.logWriter({ pod: pod.metadata.name, container, isInit });
       // A short-lived container may have been restarted before any status showed it running.
       const instances = [

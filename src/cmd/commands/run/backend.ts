@@ -1,6 +1,6 @@
 // The interface between the front end of `lxpod run` (run.ts) and its two back ends, and the rules that all three share.
 import type { Paths } from '../../../base/host/paths.ts';
-import { Field, type PathSegment } from '../../../kube/machinery/field.ts';
+import { Field, formatPath, type PathSegment } from '../../../kube/machinery/field.ts';
 import { getPodTemplate } from '../../../kube/machinery/pod.ts';
 import type { CheckedObject } from '../../../kube/manifest/check.ts';
 import type { Diagnostic } from '../../../kube/manifest/diagnostic.ts';
@@ -48,14 +48,14 @@ export function namespaceOf({ object, resource }: CheckedObject): string | undef
 }
 
 /** An error that points at a field of the object's manifest. */
-export function refuseField(
-  { manifest }: CheckedObject,
+export function refuse(
+  source: CheckedObject,
   path: readonly PathSegment[],
   message: string,
   hint?: string,
 ): Diagnostic {
-  const field = path.reduce<Field>((parent, step) => new Field(undefined, parent, step), new Field(undefined)).name;
-  return manifest.diagnostic(path, { severity: 'error', rule: 'Refused', field, message, hint }, 'key');
+  const field = formatPath(path);
+  return source.manifest.diagnostic(path, { severity: 'error', rule: 'Refused', field, message, hint }, 'key');
 }
 
 /** The code of the earliest exit that is not 0. Callers leave sidecars out, because those never fail a Pod. */

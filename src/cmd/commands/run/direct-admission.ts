@@ -15,7 +15,7 @@ import type { ObjectLookup } from '../../../node/kubelet/volumes/types.ts';
 import type { ObjectSource } from '../../../node/kubelet/worker/context.ts';
 import { type StoredPod, usedVolumes } from '../../../node/pod/spec.ts';
 import { checkSchedulable, type NodeInfo } from '../../../node/scheduler/filters.ts';
-import { namespaceOf, refuseField } from './backend.ts';
+import { namespaceOf, refuse } from './backend.ts';
 
 const DIRECT_KINDS = ['Pod', 'ConfigMap', 'Secret', 'Namespace'];
 
@@ -79,7 +79,7 @@ export function admitPods(store: ObjectStore, node: Omit<NodeInfo, 'pods' | 'nam
   const diagnostics = [...store.pods].flatMap(([pod, source]) => [
     ...findUnsupportedFields(pod.spec)
       .filter(({ status }) => status === 'refused')
-      .map(({ path, message }) => refuseField(source, ['spec', ...path], message)),
+      .map(({ path, message }) => refuse(source, ['spec', ...path], message)),
     ...checkReferences(pod, source, store),
     ...warnOfMissingToken(pod, source),
   ]);
@@ -100,13 +100,13 @@ function checkReferences(pod: StoredPod, source: CheckedObject, store: ObjectSto
     const object: ConfigMap | undefined = store.get(kind, namespace, name.value ?? '');
     if (!object) {
       const hint = 'Give lxpod run the file that has it too, or make the reference optional.';
-      return refuseField(source, name.path, `there is no ${kind} "${name.value}" in the namespace ${namespace}`, hint);
+      return refuse(source, name.path, `there is no ${kind} "${name.value}" in the namespace ${namespace}`, hint);
     }
     const present = Object.keys({ ...object.data, ...object.binaryData });
     return keys
       .filter(({ value }) => !present.includes(value))
       .map(({ path, value }) =>
-        refuseField(source, path, `the ${kind} "${name.value}" has no key "${value}"`, didYouMean(value, present)),
+        refuse(source, path, `the ${kind} "${name.value}" has no key "${value}"`, didYouMean(value, present)),
       );
   });
 }
@@ -117,7 +117,7 @@ function warnOfMissingToken({ spec }: StoredPod, source: CheckedObject): Diagnos
   if (serviceAccountName === DEFAULT_SERVICE_ACCOUNT || automountServiceAccountToken === false) return [];
   const message = 'has no effect: this run has no API, so no token is mounted';
   const hint = 'Give lxpod run the ServiceAccount too, or set automountServiceAccountToken to true.';
-  const diagnostic = refuseField(source, ['spec', 'serviceAccountName'], message, hint);
+  const diagnostic = refuse(source, ['spec', 'serviceAccountName'], message, hint);
   return [{ ...diagnostic, severity: 'warning', rule: 'NoEffect' }];
 }
 
@@ -140,16 +140,12 @@ function schedule(pods: ObjectStore['pods'], emptyNode: Omit<NodeInfo, 'pods'>):
 function checkFit(pod: StoredPod, source: CheckedObject, node: NodeInfo): Diagnostic | undefined {
   const { nodeName } = pod.spec;
   if (nodeName && nodeName !== node.name) {
-    return refuseField(source, ['spec', 'nodeName'], `this machine is called "${node.name}"`);
+    return refuse(source, ['spec', 'nodeName'], `this machine is called "${node.name}"`);
   }
   const rejection = (nodeName ? undefined : checkSchedulable(pod, node)) ?? checkAdmission(pod, node);
   if (!rejection) return undefined;
   if (rejection.reason === 'SysctlForbidden') {
-    return refuseField(source, ['spec', 'securityContext', 'sysctls'], rejection.message, SYSCTL_HINT);
+    return refuse(source, ['spec', 'securityContext', 'sysctls'], rejection.message, SYSCTL_HINT);
   }
-  return refuseField(
-    source,
-    ['spec'],
-    `the Pod "${pod.metadata.name}" can't run on this machine: ${rejection.message}`,
-  );
+  return refuse(source, ['spec'], `the Pod "${pod.metadata.name}" can't run on this machine: ${rejection.message}`);
 }

@@ -129,8 +129,8 @@ export class DirectBackend implements Backend {
       onStatus: (status) => this.#statuses.set(pod, status),
       onEvent: (event) => this.#onEvent(pod, event),
       onSyncError: (action, error) => this.#onSyncError(pod, action, error),
-      onPullProgress: (image, progress) => output.showPull(image, progress),
-      onPulled: (image) => output.showPull(image),
+      onPullProgress: (image, progress) => output.progress.update(image, progress),
+      onPulled: (image) => output.progress.clear(image),
       beforeRemove: async ({ id }) => this.#logCopies.get(id),
     };
   }

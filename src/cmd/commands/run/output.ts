@@ -5,8 +5,7 @@ import type { ReplicaSet } from '../../../kube/types/apps.ts';
 import type { Job } from '../../../kube/types/batch.ts';
 import type { KubeObject } from '../../../kube/types/meta.ts';
 import { type LogEntry, NEWLINE } from '../../../node/kubelet/logs/format.ts';
-import type { PullProgress } from '../../../runtime/images.ts';
-import { createProgressBar, type ProgressBar } from '../../cli/printers/progress.ts';
+import { ProgressBar } from '../../cli/printers/progress.ts';
 import { formatError } from '../../cli/program.ts';
 
 /** Copies a batch of one container's log to the output. It resolves once the reader has taken the batch. */
@@ -24,8 +23,8 @@ const LINE_BREAK = Buffer.of(NEWLINE);
 export class Output {
   /** Resolves at the first failed write, such as EPIPE. Later writes to that stream are dropped. */
   readonly broken: Promise<Error>;
+  readonly progress = new ProgressBar(process.stderr);
   readonly #streams = { stdout: new SharedStream(process.stdout), stderr: new SharedStream(process.stderr) };
-  readonly #pullBars = new Map<string, ProgressBar>();
   readonly #hasOnePod: boolean;
   readonly #hasOneContainer: boolean;
 
@@ -54,21 +53,9 @@ export class Output {
 
   /** Prints a message or an error of lxpod's own on stderr. */
   readonly note = (message: unknown): void => {
-    this.clearProgress();
+    this.progress.clear();
     process.stderr.write(formatError('lxpod', message));
   };
-
-  /** Updates an image's progress bar. Without `progress`, the pull has ended and the bar is removed. */
-  showPull(image: string, progress?: PullProgress): void {
-    const bar = this.#pullBars.get(image) ?? createProgressBar(image);
-    this.#pullBars.set(image, bar);
-    if (progress) bar.update(progress);
-    else bar.done();
-  }
-
-  clearProgress(): void {
-    for (const bar of this.#pullBars.values()) bar.done();
-  }
 }
 
 /** Stdout or stderr, shared by all containers. No two containers' prefixed output ends up on one line. */

@@ -9,7 +9,7 @@ import { type Diagnostic, hasErrors } from '../../../kube/manifest/diagnostic.ts
 import type { Engine } from '../../../runtime/engine/engine.ts';
 import { printDiagnostics } from '../../cli/diagnostics.ts';
 import { withPolicies } from '../policy/with-policies.ts';
-import { type Backend, namespaceOf, refuseField, type RunContext, type RunResult, runsPods } from './backend.ts';
+import { type Backend, namespaceOf, refuse, type RunContext, type RunResult, runsPods } from './backend.ts';
 import { canRunDirectly } from './direct-admission.ts';
 import { DirectBackend } from './direct-backend.ts';
 import { Output } from './output.ts';
@@ -55,10 +55,7 @@ export async function runFiles(
 }
 
 /** Checks the files as `lxpod check` does, and adds the rules that hold for every run. */
-async function checkFiles(
-  files: readonly string[],
-  policies: readonly string[] | undefined,
-): Promise<Pick<CheckResult, 'objects' | 'diagnostics'>> {
+async function checkFiles(files: readonly string[], policies?: readonly string[]): Promise<CheckResult> {
   const checked = await withPolicies(await checkPaths(files), policies);
   const diagnostics = checked.diagnostics
     .filter(({ rule }) => rule !== 'ClusterSetting')
@@ -69,11 +66,11 @@ async function checkFiles(
     const { kind, metadata: { name } = {} } = each.object;
     const key = [each.resource.group, kind, namespaceOf(each), name].join('/');
     if (name && seen.has(key)) {
-      diagnostics.push(refuseField(each, ['metadata', 'name'], `there is already a ${kind} called "${name}"`));
+      diagnostics.push(refuse(each, ['metadata', 'name'], `there is already a ${kind} called "${name}"`));
     }
     seen.add(key);
   }
-  return { objects: checked.objects, diagnostics };
+  return { ...checked, diagnostics };
 }
 
 /** Pods in a namespace that a stored policy covers go through the API too, because only there is it enforced. */
@@ -122,7 +119,7 @@ async function supervise(backend: Backend, output: Output): Promise<number> {
     return exitCodeOf(result, interruption);
   } finally {
     clearTimeout(killTimer);
-    output.clearProgress();
+    output.progress.clear();
     // Output that is never read keeps the process alive, and a further Ctrl-C must then end it.
     stopHandlingSignals();
   }

@@ -33,7 +33,7 @@ export async function printResources(sources: readonly string[], { namespace }: 
 }
 
 async function readPods(filename: readonly string[], namespace: string | undefined): Promise<Pod[]> {
-  const { manifests, findings } = await readManifestFiles({ filename });
+  const { manifests, diagnostics } = await readManifestFiles({ filename });
   const pods: Pod[] = [];
   const others: Manifest[] = [];
   for (const manifest of manifests) {
@@ -43,20 +43,20 @@ async function readPods(filename: readonly string[], namespace: string | undefin
       continue;
     }
     const { errors, known } = decodeAndValidate(manifest.object, { catalog: new Catalog() });
-    findings.push(...errors.map((error) => toDiagnostic(manifest, error)));
+    diagnostics.push(...errors.map((error) => toDiagnostic(manifest, error)));
     const pod: Pod | undefined = known?.object;
     const own = pod?.metadata?.namespace;
     if (pod) pods.push({ ...pod, metadata: { ...pod.metadata, namespace: own ?? namespace } });
     else if (errors.length === 0) {
-      findings.push(
+      diagnostics.push(
         errorAt(manifest, ['kind'], `${formatValue(kind)} in ${formatValue(apiVersion)} is not "Pod" in "v1"`),
       );
     }
     if (own && namespace && own !== namespace) {
-      findings.push(errorAt(manifest, ['metadata', 'namespace'], `"${own}" is not the namespace that -n names`));
+      diagnostics.push(errorAt(manifest, ['metadata', 'namespace'], `"${own}" is not the namespace that -n names`));
     }
   }
-  reportDiagnostics(findings);
+  reportDiagnostics(diagnostics);
   for (const each of others)
     printWarning(
       `${each.file}:${each.locate().line}: the kind ${formatValue(each.object.kind)} is not Pod, so this is left out`,

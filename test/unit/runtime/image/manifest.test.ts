@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { formatBytes, createProgressBar } from '../../../../src/cmd/cli/printers/progress.ts';
+import { formatBytes, ProgressBar } from '../../../../src/cmd/cli/printers/progress.ts';
 import { selectPlatform, parseImageConfig, parseManifest } from '../../../../src/runtime/image/manifest.ts';
 import { digestOf } from '../../../support/oci.ts';
 
@@ -59,13 +59,13 @@ test('sizes have three digits', () => {
 test('a progress bar fits its terminal, escapes its label, and stays out of a pipe', () => {
   const draw = (isTTY) => {
     const written = [];
-    const bar = createProgressBar(`a\x1b[2J${'b'.repeat(99)}`, {
+    const bar = new ProgressBar({
       isTTY,
       columns: 66,
       write: (text) => written.push(text),
     });
-    bar.update({ stage: 'download', doneBytes: 1000, totalBytes: 4000 });
-    bar.done();
+    bar.update(`a\x1b[2J${'b'.repeat(99)}`, { stage: 'download', doneBytes: 1000, totalBytes: 4000 });
+    bar.clear();
     return written;
   };
   expect(draw(true)).toEqual([
