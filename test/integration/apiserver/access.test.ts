@@ -34,7 +34,7 @@ const codeOf = async (client, ...request) => (await client.send(...request)).cod
 const ofRbac = (verbs, resources, more) => rule(verbs, resources, { apiGroups: [RBAC], ...more });
 const stored = (object) => resourceOf(api.client, object).get(object.metadata.name);
 
-test('the default account can ask what there is, and read none of it', async () => {
+test('the default account can use discovery, but can read no object', async () => {
   const client = api.holder(await requestToken(api.client, 'default'));
   const groups = (await client.json({ path: '/apis' })).groups.flatMap(({ versions }) => versions);
   for (const base of ['/api/v1', ...groups.map(({ groupVersion }) => `/apis/${groupVersion}`)]) {
@@ -47,8 +47,8 @@ test('the default account can ask what there is, and read none of it', async () 
   await expect(client.json({ path: '/readyz/pods' })).rejects.toThrow('cannot get path "/readyz/pods"');
 });
 
-describe('a right', () => {
-  test('to read lets nobody write, rehearse a write or run a command', async () => {
+describe('a permission', () => {
+  test('to read allows no write, dry run or exec', async () => {
     const reader = await api.grant('reader', rule('get list', 'configmaps pods pods/exec'));
     expect(await codeOf(reader, 'GET', `${HOME}/configmaps`)).toBe(200);
     expect(await codeOf(reader, 'GET', '/api/v1/configmaps')).toBe(403);
@@ -61,7 +61,7 @@ describe('a right', () => {
     );
   });
 
-  test('to create lets nobody read, whatever the headers say', async () => {
+  test('to create allows no read, whatever the headers say', async () => {
     const { token } = await api.grant('writer', rule('create', 'secrets'));
     expect(await codeOf(api.holder(token, { upgrade: 'websocket' }), 'GET', `${HOME}/secrets`)).toBe(403);
   });
@@ -80,7 +80,7 @@ test.each([
   ['account', account('gone-account')],
   ['binding', binding(role('gone-binding'))],
   ['role', role('gone-role')],
-])('a watch is cut off when its %s goes, and shows nothing later', async (_, object) => {
+])('a watch is closed when its %s is deleted, and shows no later change', async (_, object) => {
   const { name } = object.metadata;
   const client = await api.grant(name, rule('watch', 'secrets'));
   const watch = await client.stream({ path: `${HOME}/secrets`, query: { watch: true, sendInitialEvents: false } });
@@ -95,7 +95,7 @@ test.each([
 describe('granting', () => {
   const managing = ofRbac('create patch', 'roles rolebindings');
 
-  test('takes the right itself', async () => {
+  test('needs the permission itself', async () => {
     const client = await api.grant('granter', managing, rule('get', 'pods'));
     await createAll(
       client,
@@ -151,7 +151,7 @@ test('a role with the label joins view, edit and admin at once, and leaves them 
   expect((await stored(clusterRole('admin'))).rules).not.toContainEqual(kilns);
 });
 
-test('a start gives default roles back what they have lost, unless they opt out', async () => {
+test('a restart restores the default roles, unless they opt out', async () => {
   const roles = resourceOf(api.client, clusterRole());
   const annotations = { 'rbac.authorization.kubernetes.io/autoupdate': 'false' };
   const { rules } = await roles.get('system:auth-delegator');
@@ -165,7 +165,7 @@ test('a start gives default roles back what they have lost, unless they opt out'
   expect(found.map((each) => each.rules)).toEqual([rules, undefined, expect.any(Array)]);
 });
 
-test('impersonation takes the right to each part, and admission sees whom a request acts as', async () => {
+test('impersonation needs a permission for each attribute, and admission sees the impersonated user', async () => {
   const { token } = await api.grant('actor');
   await api.grant('maker', rule('create', 'configmaps'));
   const acting = clusterRole('acting', rule('impersonate', 'serviceaccounts', { resourceNames: ['maker'] }));
@@ -204,7 +204,7 @@ test('of two candidates for a Lease, one wins', async () => {
   expect(outcomes.sort()).toEqual([renewTime, 'Conflict']);
 });
 
-test('a policy can match on the roles of the sender', async () => {
+test('a policy can match on the roles of the user', async () => {
   const [intern, other] = [
     await api.grant('intern', rule('create', 'pods')),
     await api.grant('staff', rule('create', 'pods')),
@@ -236,10 +236,10 @@ test('lxpod auth can-i answers for an account, a user or a group', async () => {
   expect(results.map(({ status, stdout }) => [status, stdout])).toEqual(Object.values(cases));
 });
 
-describe('an account that is greedy', () => {
+describe('an account that exceeds its limits', () => {
   const watch = (client) => client.stream({ path: `${HOME}/pods`, query: { watch: true } });
 
-  test("can't take the others' streams, nor all of them root's", async () => {
+  test("can't use up other accounts' streams, and all accounts together can't use up root's", async () => {
     const clients = [];
     for (const name of ['one', 'two', 'three']) clients.push(await api.grant(name, rule('watch', 'pods')));
     await api.restart({ limits: { streams: 2, account: { requests: 9, streams: 1, perSecond: 99 } } });
@@ -252,7 +252,7 @@ describe('an account that is greedy', () => {
     for (const each of open) each.destroy();
   });
 
-  test('is slowed down alone, refused requests included', async () => {
+  test('is the only one that is throttled, and its denied requests count', async () => {
     const [quick, calm] = [await api.grant('quick'), await api.grant('calm')];
     await api.restart({ limits: { account: { requests: 9, streams: 9, perSecond: 2 } } });
     const clock = vi.spyOn(performance, 'now').mockReturnValue(1000);
@@ -264,7 +264,7 @@ describe('an account that is greedy', () => {
     expect(codes).toEqual([403, 403, 429, 403, 403]);
   });
 
-  test("can't send a large review or header, or heap requests on one connection", async () => {
+  test("can't send a large review or header, or pipeline many requests on one connection", async () => {
     const client = await api.grant('large');
     const body = { spec: { nonResourceAttributes: { path: 'x'.repeat(200_000) } } };
     expect(await codeOf(client, 'POST', '/apis/authorization.k8s.io/v1/selfsubjectaccessreviews', { body })).toBe(413);

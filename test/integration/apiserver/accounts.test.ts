@@ -26,7 +26,7 @@ const review = async (spec) =>
 const boundTo = ({ kind, metadata: { name } }) => ({ boundObjectRef: { apiVersion: 'v1', kind, name } });
 
 describe('a Namespace', () => {
-  test('has its account and certificate when its creation is answered, gets them back, and can still go', async () => {
+  test('has its account and certificate when its creation is answered, gets them back if they are deleted, and can still be deleted', async () => {
     await api.namespaces.create(namespace('shop'));
     const [own, maps] = [account('default'), { apiVersion: 'v1', kind: 'ConfigMap' }].map((object) =>
       resourceOf(api.client, { ...object, metadata: { namespace: 'shop' } }),
@@ -38,6 +38,19 @@ describe('a Namespace', () => {
     await expect.poll(() => maps.get('kube-root-ca.crt'), { timeout: 20_000 }).toMatchObject({ data });
     await api.namespaces.delete('shop');
     await expect.poll(async () => namesOf(await api.namespaces.list()), { timeout: 20_000 }).not.toContain('shop');
+  });
+
+  test('gets its account and certificate even if a policy denies them', async () => {
+    const policies = '/apis/kyverno.io/v1/clusterpolicies';
+    const match = { any: [{ resources: { kinds: ['ServiceAccount', 'ConfigMap'], namespaces: ['strict'] } }] };
+    const rules = [{ name: 'deny', match, validate: { failureAction: 'Enforce', deny: {} } }];
+    await api.send('POST', policies, { body: { metadata: { name: 'deny' }, spec: { rules } } });
+    await api.namespaces.create(namespace('strict'));
+    const strict = api.client.resource(SERVICE_ACCOUNTS, 'strict');
+    await expect(strict.create(account('other'))).rejects.toThrow('is forbidden');
+    expect(namesOf(await strict.list())).toEqual(['default']);
+    expect(namesOf(await api.client.resource(api.configMaps.type, 'strict').list())).toEqual(['kube-root-ca.crt']);
+    await api.send('DELETE', `${policies}/deny`);
   });
 });
 
@@ -60,7 +73,7 @@ describe('a new Pod', () => {
     [undefined, false, false],
     [false, true, false],
     [true, false, true],
-  ])('that says %s of an account that says %s to automount has a token: %s', async (ofPod, ofAccount, expected) => {
+  ])('with automount %s, of an account with automount %s, has a token: %s', async (ofPod, ofAccount, expected) => {
     const name = `auto-${ofPod}`;
     await accounts.create(account(name, { automountServiceAccountToken: ofAccount }));
     const { spec } = await api.pods.create(pod(name, { serviceAccount: name, automountServiceAccountToken: ofPod }));
@@ -97,7 +110,7 @@ describe('a new Pod', () => {
 });
 
 describe('a token', () => {
-  test('names its account and its Pod, and dies with the Pod even if another takes the name', async () => {
+  test('names its account and its Pod, and is revoked with the Pod even if another takes the name', async () => {
     const { metadata } = await api.pods.create(pod('holder'));
     const token = await requestToken(api.client, 'default', boundTo(pod('holder')));
     expect(await review({ token })).toMatchObject({
@@ -113,7 +126,7 @@ describe('a token', () => {
     expect(await works(token)).toBe(false);
   });
 
-  test('dies with its account, likewise', async () => {
+  test('is revoked with its account even if another takes the name', async () => {
     const { token } = await api.grant('brief');
     expect(await works(token)).toBe(true);
     await accounts.delete('brief');
@@ -121,7 +134,7 @@ describe('a token', () => {
     expect(await review({ token })).toEqual({ user: {}, error: expect.stringContaining('has been invalidated') });
   });
 
-  test("expires, and so does one whose Pod is long overdue; a Pod's usual token lasts", async () => {
+  test("expires, and so does one whose Pod is long overdue; a Pod's default token stays valid", async () => {
     await api.create(pod('stays'), pod('stuck', {}, { finalizers: ['a.example/hold'] }));
     const tokens = await Promise.all(
       [
@@ -137,7 +150,7 @@ describe('a token', () => {
     expect(await Promise.all(tokens.map(works))).toEqual([false, false, false, true]);
   });
 
-  test('for another audience is good only for that, which can check it by the published key', async () => {
+  test('for another audience is valid only there, and can be verified with the published key', async () => {
     const token = await requestToken(api.client, 'default', { audiences: ['vault'] });
     expect(await works(token)).toBe(false);
     expect(await review({ token, audiences: ['other', 'vault'] })).toMatchObject({ audiences: ['vault'] });
@@ -170,7 +183,7 @@ describe('a token', () => {
     expect(requestToken(api.client, name, spec)).rejects.toThrow(message),
   );
 
-  test('is put in a Secret that asks for one, which goes with its account', async () => {
+  test('is put in a Secret that asks for one, which is deleted with its account', async () => {
     const secrets = api.client.resource(SECRETS, 'default');
     const annotations = { 'kubernetes.io/service-account.name': 'ci' };
     await secrets.create({ metadata: { name: 'ci', annotations }, type: 'kubernetes.io/service-account-token' });
@@ -186,7 +199,7 @@ describe('a token', () => {
     expect(namesOf(await secrets.list())).toEqual([]);
   });
 
-  test('outlasts a restart, which writes nothing, but not the loss of the key', async () => {
+  test('survives a restart, which writes nothing, but not the loss of the key', async () => {
     const token = await requestToken(api.client, 'default');
     const revision = async () => (await accounts.list()).metadata.resourceVersion;
     const before = await revision();

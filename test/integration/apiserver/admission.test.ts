@@ -45,7 +45,7 @@ function slowPlugin() {
 }
 
 describe('while a request waits in admission', () => {
-  test('others write its object, and it is then judged again on what they left', async () => {
+  test('others write its object, and it is then admitted again with their changes', async () => {
     const [slow, seen] = [slowPlugin(), []];
     api = await startApi({ admission: [slow, { validate: ({ object }) => void seen.push(object.data) }] });
     await api.configMaps.create(configMap('a'));
@@ -94,7 +94,7 @@ describe('while a request waits in admission', () => {
   });
 });
 
-test('many writers of one object all succeed, and each is judged a few times at most', async () => {
+test('many writers of one object all succeed, and each is admitted a few times at most', async () => {
   const validate = vi.fn(() => new Promise((resolve) => setImmediate(resolve)));
   api = await startApi({ admission: [{ validate }] });
   await api.configMaps.create(configMap('a'));
@@ -170,7 +170,7 @@ describe('a mutation', () => {
   });
 });
 
-describe("a rule for one version of a kind judges the kind's other versions", () => {
+describe("a rule for one version of a kind applies to the kind's other versions", () => {
   const scaler = (name, targetCPUUtilizationPercentage) => ({
     metadata: { name },
     spec: { scaleTargetRef: { kind: 'Deployment', name: 'd' }, maxReplicas: 9, targetCPUUtilizationPercentage },
@@ -254,7 +254,7 @@ describe('under a policy that refuses everything', () => {
   });
 });
 
-test("a stored policy that doesn't compile refuses what it matches, until it is mended", async () => {
+test("a stored policy that doesn't compile refuses what it matches, until it is fixed", async () => {
   api = await startApi();
   const broken = clusterPolicy({ validate: { fromTheFuture: {} } });
   await api.restart({}, async () => {
@@ -284,7 +284,7 @@ test('a file says where policies and Pod Security apply, by the time that their 
   expect(await guarded()).toEqual([false, true, true]);
 });
 
-test('two policies that make each other again can both be deleted', async () => {
+test('two policies that regenerate each other can both be deleted', async () => {
   api = await startApi();
   const guardian = (name, of) =>
     clusterPolicy(
@@ -306,7 +306,7 @@ test('two policies that make each other again can both be deleted', async () => 
   expect((await api.send('GET', POLICIES)).body.items).toEqual([]);
 });
 
-test("a rule that spares administrators doesn't spare the daemon's controllers", async () => {
+test("a rule that exempts administrators doesn't exempt the daemon's controllers", async () => {
   let user = ADMIN_USER;
   api = await startApi({ authenticate: () => user });
   const exclude = {

@@ -39,25 +39,25 @@ describe('check', () => {
     ['LXPOD.io/nesting', 'lxpod.io/nesting'],
     ['io.lxpod/nesting', 'lxpod.io/nesting'],
     ['lxpod.io.keep-root', 'lxpod.io/keep-root'],
-  ])('takes %s for %s', (typed, meant) => {
+  ])('reports %s as a typo of %s', (typed, meant) => {
     expect(errors(annotated({ [typed]: 'true' }))).toEqual([expect.stringContaining(`did you mean "${meant}"?`)]);
   });
 
-  test('finds the right key after any one slip', () => {
-    const slips = fc.tuple(
+  test('finds the right key after any one typo', () => {
+    const typos = fc.tuple(
       fc.constantFrom('lxpod.io/keep-root', 'lxpod.io/nesting', 'lxpod.io/profiles'),
       fc.nat(),
       fc.constantFrom(...'abcdeopstx'),
       fc.constantFrom('drop', 'add', 'change', 'swap'),
     );
-    const finds = ([key, place, letter, slip]) => {
+    const finds = ([key, place, letter, typo]) => {
       const at = place % key.length;
-      const middle = { drop: '', add: letter + key[at], change: letter, swap: (key[at + 1] ?? '') + key[at] }[slip];
-      const typed = key.slice(0, at) + middle + key.slice(at + (slip === 'swap' ? 2 : 1));
+      const middle = { drop: '', add: letter + key[at], change: letter, swap: (key[at + 1] ?? '') + key[at] }[typo];
+      const typed = key.slice(0, at) + middle + key.slice(at + (typo === 'swap' ? 2 : 1));
       fc.pre(typed !== key);
       expect(errors(annotated({ [typed]: 'true' })).join(), typed).toContain(`did you mean "${key}"?`);
     };
-    fc.assert(fc.property(slips, finds), { seed: 1, numRuns: 400 });
+    fc.assert(fc.property(typos, finds), { seed: 1, numRuns: 400 });
   });
 
   test('lists the settings if none is near', () => {
@@ -70,7 +70,7 @@ describe('check', () => {
     ['yes', 'true'],
     ['off', 'false'],
     ['flase', 'false'],
-  ])('takes the value %s for %s', (typed, meant) => {
+  ])('reports the value %s as a typo of %s', (typed, meant) => {
     expect(errors(annotated({ 'lxpod.io/nesting': typed }))).toEqual([
       `metadata.annotations[lxpod.io/nesting]: Invalid value: "${typed}": must be "true" or "false"; did you mean "${meant}"?`,
     ]);
@@ -98,12 +98,12 @@ describe('check', () => {
     expect(errors(pod('web', {}, { labels: KEEP }))).toEqual([expect.stringContaining('put it in metadata.annot')]);
   });
 
-  test("is no part of kube-apiserver's verdict", () => {
+  test("is not part of Kubernetes' own validation", () => {
     expect(validate(annotated(SLIP))).toEqual([]);
   });
 });
 
-test('the API, apply and run refuse a slip', async () => {
+test('the API, apply and run refuse a typo', async () => {
   const api = await started(startApi);
   await expect(api.pods.create(annotated(SLIP))).rejects.toMatchObject({ status: { code: 422 } });
   for (const line of ['apply -f -', 'run -']) {
@@ -115,26 +115,26 @@ test('the API, apply and run refuse a slip', async () => {
   await expect(api.pods.patch('web', { metadata: { annotations: SLIP } })).rejects.toThrow(MEANT);
 });
 
-test('Terraform refuses a slip at its attribute', () => {
+test('Terraform refuses a typo at its attribute', () => {
   expect(validateConfig(web({ metadata: { annotations: SLIP } }))).toMatchObject([
     { severity: 'error', path: ['metadata', 0, 'annotations'], detail: expect.stringContaining(MEANT) },
   ]);
 });
 
-test('under kubelet, a slip keeps a new Pod from starting, but not one that has run', async () => {
+test('under kubelet, a typo keeps a new Pod from starting, but not one that has run', async () => {
   const { cri, runtime } = await criServer();
   await expect(cri.runPodSandbox({ config: { ...POD, annotations: SLIP } })).rejects.toThrow(MEANT);
   await cri.runPodSandbox({ config: { metadata: { ...POD.metadata, attempt: 1 }, annotations: SLIP } });
   expect(runtime.listSandboxes()).toHaveLength(1);
 });
 
-describe('an object that was stored with a slip', () => {
+describe('an object that was stored with a typo', () => {
   const old = changed(workload('Deployment', 'web', { replicas: 1 }), {
     'metadata.annotations': { 'lxpod.io/nesting': 'yes' },
     'spec.template.metadata.annotations': SLIP,
   });
 
-  test('gets its Pods, and can be scaled, rolled out and deleted, but takes no further slip', async () => {
+  test('gets its Pods, and can be scaled, rolled out and deleted, but takes no further typo', async () => {
     const { client, pods } = await started(startCluster);
     const deployments = client.resource(DEPLOYMENTS, 'default');
     await deployments.create(old, { fieldValidation: 'Ignore' });

@@ -41,7 +41,7 @@ describe('an apply', () => {
     });
   });
 
-  test('that changes nothing makes no new version, even later and in other words', async () => {
+  test('that changes nothing makes no new version, even later and written differently', async () => {
     const limited = (cpu) => pod('same', { containers: [{ name: 'a', image: 'x:1', resources: { limits: { cpu } } }] });
     const first = await apply('one', limited(0.5), { to: api.pods });
     vi.useFakeTimers({ toFake: ['Date'], now: Date.now() + 5000 });
@@ -86,7 +86,7 @@ describe('an apply', () => {
     expect(answer).toMatchObject({ code: 400, body: { message: expect.stringContaining(cause) } });
   });
 
-  test('gives a field that its CRD has made atomic to whoever owned a part', async () => {
+  test('gives a field that its CRD has made atomic to the managers that owned a part', async () => {
     const [crds, to] = [api.client.resource(CRDS), api.client.resource(KILN, 'default')];
     const kiln = (size) => ({ apiVersion: KILN.apiVersion, kind: 'Kiln', metadata: { name: 'a' }, spec: { size } });
     await crds.create(KILNS);
@@ -97,7 +97,7 @@ describe('an apply', () => {
   });
 });
 
-describe('the record of owners', () => {
+describe('managedFields', () => {
   test('starts, for an object that has none, with its first apply', async () => {
     await api.configMaps.create(configMap('old', { a: '1' }));
     await untrack(api.configMaps, 'old');

@@ -110,7 +110,7 @@ test('every version shows the same objects, and the most stable is preferred', a
   expect(await kilns.get('a')).toMatchObject({ apiVersion: 'example.com/v1', metadata: { labels: { x: 'y' } } });
 });
 
-test('a changed schema gives old objects its defaults, and judges only what changes in them', async () => {
+test('a changed schema gives old objects its defaults, and validates only what changes in them', async () => {
   await crds.create(crd());
   await kilns.create(kiln('a', { burners: 8 }));
   await redefine(version('v1', { burners: { type: 'integer', maximum: 4 }, door: { type: 'string', default: 'top' } }));

@@ -44,7 +44,7 @@ describe('a Pod', () => {
     expect(namesOf(await api.pods.list())).toEqual([]);
   });
 
-  test('that is not placed, or has ended, goes at once', async () => {
+  test('that is unscheduled or finished is removed at once', async () => {
     await api.pods.create(pod('waiting'));
     await api.pods.create(pod('ended', { nodeName: 'host' }));
     await api.pods.patch('ended', { status: { phase: 'Succeeded' } }, { subresource: 'status' });
@@ -52,7 +52,7 @@ describe('a Pod', () => {
     expect(namesOf(await api.pods.list())).toEqual([]);
   });
 
-  test('outlasts its last finalizer while its grace period runs', async () => {
+  test('stays after its last finalizer is removed while its grace period runs', async () => {
     await api.pods.create(pod('web', { nodeName: 'host' }, HOLD));
     await api.pods.delete('web');
     await api.pods.patch('web', { metadata: { finalizers: null } });
@@ -61,7 +61,7 @@ describe('a Pod', () => {
 });
 
 describe('owners', () => {
-  test('take their dependents along, at any depth, but for those that have another owner', async () => {
+  test('are deleted with their dependents, at any depth, except those that have another owner', async () => {
     const [owner, other] = [await create('owner'), await create('other')];
     await create('grandchild', [await create('child', [owner])]);
     await create('shared', [owner, other]);
@@ -97,7 +97,7 @@ describe('owners', () => {
     expect((await api.configMaps.get('child')).metadata.ownerReferences).toBeUndefined();
   });
 
-  test('are told apart by UID, and one of an unknown kind counts as there', async () => {
+  test('are told apart by UID, and one of an unknown kind counts as present', async () => {
     const owner = await create('owner');
     await create('foreign', [{ ...owner, apiVersion: 'a.example/v1', kind: 'Widget' }]);
     await create('misnamed', [{ ...owner, metadata: { ...owner.metadata, name: 'nobody' } }]);
@@ -117,7 +117,7 @@ describe('owners', () => {
   });
 });
 
-test('a Namespace goes after all that is in it, and takes nothing new meanwhile', async () => {
+test('a Namespace is removed after all its contents, and accepts no new objects meanwhile', async () => {
   await api.namespaces.create(namespace('shop'));
   const [pods, configMaps] = [api.pods, api.configMaps].map(({ type }) => api.client.resource(type, 'shop'));
   await pods.create(pod('web', { nodeName: 'host' }));
@@ -133,6 +133,28 @@ test('a Namespace goes after all that is in it, and takes nothing new meanwhile'
     expect(namesOf(await api.namespaces.list())).toEqual(['default', 'kube-public', 'kube-system']),
   );
   await remain('elsewhere');
+});
+
+test('a deleted Namespace keeps its contents while a backup holds deletions, even those whose owner is gone', async () => {
+  let checks = 0;
+  let isHeld = true;
+  await api.restart({
+    areDeletionsHeld: async () => {
+      checks++;
+      return isHeld;
+    },
+  });
+  await api.namespaces.create(namespace('shop'));
+  const configMaps = api.client.resource(api.configMaps.type, 'shop');
+  const owner = await configMaps.create(configMap('owner'));
+  await configMaps.create(configMap('child', undefined, { ownerReferences: [reference(owner)] }));
+  await api.namespaces.delete('shop');
+  await configMaps.delete('owner');
+  const before = checks;
+  await eventually(() => expect(checks).toBeGreaterThan(before + 2));
+  expect(namesOf(await configMaps.list())).toEqual(['child']);
+  isHeld = false;
+  await eventually(async () => expect(namesOf(await api.namespaces.list())).not.toContain('shop'));
 });
 
 test('Events expire by age, and the oldest by number', async () => {

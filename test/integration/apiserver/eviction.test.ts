@@ -66,7 +66,7 @@ test('a refusal says what the budget needs, and asks for no quick retry', async 
   expect((await evict(sick)).code).toBe(201);
 });
 
-test('an evicted Pod is marked and gets its grace period; a rehearsal or a failed precondition changes nothing', async () => {
+test('an evicted Pod is marked and gets its grace period; a dry run or a failed precondition changes nothing', async () => {
   const before = await api.pods.create(pod('lone', { nodeName: 'host' }));
   expect((await evict('lone', { deleteOptions: { dryRun: ['All'] } })).code).toBe(201);
   expect((await evict('lone', { deleteOptions: { preconditions: { uid: 'other' } } })).code).toBe(409);

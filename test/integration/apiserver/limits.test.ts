@@ -149,8 +149,8 @@ describe('limits', () => {
   });
 });
 
-describe('a sender', () => {
-  test('who has no name gets only the version and the health', async () => {
+describe('a client', () => {
+  test('that is not authenticated gets only the version and the health', async () => {
     api = await startApi({ authenticate: () => undefined });
     expect((await api.send('GET', '/version')).body).toMatchObject({ major: '1', minor: '34' });
     expect((await api.send('GET', '/readyz')).body).toBe('ok');

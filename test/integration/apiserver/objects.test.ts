@@ -135,7 +135,7 @@ describe('updates', () => {
     expect(await patch({ spec: image })).toEqual([2, 'busybox:2', 'Running']);
   });
 
-  test('hold an ephemeral container to the table of fields', async () => {
+  test('check an ephemeral container for unsupported fields', async () => {
     await api.pods.create(pod('web'));
     const debug = { name: 'debug', image: 'busybox', securityContext: { seLinuxOptions: { level: 's0' } } };
     const { details } = await refusal(

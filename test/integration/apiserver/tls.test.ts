@@ -79,7 +79,7 @@ test.each(['TLSv1.2', 'TLSv1.3'])('resuming a %s session gains no rights', async
   first.destroy();
 });
 
-test('idle strangers make room for the owner, whose open connections stay', async () => {
+test('idle unauthenticated connections make room for the admin, whose open connections stay', async () => {
   const owners = dial(own.admin);
   owners.write('GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n');
   await once(owners, 'data');
@@ -98,6 +98,6 @@ test('idle strangers make room for the owner, whose open connections stay', asyn
   for (const socket of [owners, ...idle]) socket.destroy();
 });
 
-test('an address that was asked for and is taken is an error', async () => {
+test('a requested address that is in use is an error', async () => {
   await expect(open(endpoint.port)).rejects.toThrow(/cannot serve the API on .*EADDRINUSE/);
 });

@@ -63,7 +63,7 @@ test('bookmarks carry a quiet watch forward, and mark the end of the initial eve
   ]);
 });
 
-test('a version that is forgotten, or yet to come, is refused', async () => {
+test('a version that has left the history, or is in the future, is refused', async () => {
   api = await startApi({ limits: { history: { changes: 2, bytes: Infinity } } });
   await expect(take(api.configMaps.watch({ resourceVersion: '1' }), 1)).rejects.toMatchObject({
     status: { code: 410, reason: 'Expired' },
@@ -86,7 +86,7 @@ test('a client that stops reading has nothing queued for it, and is then told to
   expect(await text(stalled)).toMatch(/"type":"ERROR".*"reason":"Expired"/);
 });
 
-test('a cache follows the server across a restart, and tells each change that it missed', async () => {
+test('a cache follows the server across a restart, and reports each change that it missed', async () => {
   api = await startApi();
   for (const name of ['changed', 'deleted', 'replaced', 'same']) await api.configMaps.create(configMap(name));
   const stop = new AbortController();

@@ -55,7 +55,7 @@ async function expectNothingSilent(bytes, values) {
   return opened;
 }
 
-test('with any one page zeroed, the store is whole or refused, and every object is salvaged or named', async () => {
+test('with any one page zeroed, the store is intact or refused, and every object is salvaged or named', async () => {
   const values = await fill();
   const whole = readFileSync(path);
   const messages = [];
@@ -75,7 +75,7 @@ test('with any one page zeroed, the store is whole or refused, and every object 
   expect(messages).toContainEqual(expect.stringMatching(/is unreadable; things\/default\/n11 cannot be read$/));
 });
 
-test('with any bytes changed, the store is whole or refused', { timeout: 30_000 * RUNS }, async () => {
+test('with any bytes changed, the store is intact or refused', { timeout: 30_000 * RUNS }, async () => {
   const values = await fill();
   const whole = readFileSync(path);
   // Half of the changes go to the start of a page, where its structure is.
@@ -89,7 +89,7 @@ test('with any bytes changed, the store is whole or refused', { timeout: 30_000 
   await fc.assert(property, { seed: 1, numRuns: 100 * RUNS, endOnFailure: true });
 });
 
-test('after any writes, the store is found whole', { timeout: 30_000 * RUNS }, async () => {
+test('after any writes, the store is found intact', { timeout: 30_000 * RUNS }, async () => {
   const name = fc.oneof(
     fc.nat(300).map(String),
     fc.string({ unit: 'binary-ascii', maxLength: 90, size: 'max' }),
