@@ -151,7 +151,7 @@ async function applyAll(
     resource.get(name).catch(ignoring('not-found'));
 
   for (const target of targets) {
-    const { apiVersion, plural } = target.resource.type;
+    const { apiVersion, kind, plural } = target.resource.type;
     if (pendingCrds.has(`${plural}.${apiVersion.split('/')[0]}`)) {
       diagnostics.push(...validateLocally(target.manifest, check));
       const isNew = !(await getLive(target));
@@ -160,16 +160,18 @@ async function applyAll(
       continue;
     }
     if (isCrd(target)) pendingCrds.add(target.name);
+    const isPrerequisite = isCore(target, 'Namespace') || isCore(target, 'ServiceAccount');
     try {
       const assume = prerequisites.filter((each) => dependsOn(target, each));
       const result = await applyOne(client, target, { ...settings, assume });
       results.set(target, result);
       if (isCrd(target) && result.outcome === 'unchanged') pendingCrds.delete(target.name);
-      if (result.isNew && (isCore(target, 'Namespace') || isCore(target, 'ServiceAccount')))
-        prerequisites.push(withoutManagedFields(result.object));
+      if (result.isNew && isPrerequisite) prerequisites.push(withoutManagedFields(result.object));
     } catch (error) {
       if (!(error instanceof StatusError)) throw error;
       diagnostics.push(...explainRejection(target.manifest, error, { ...check, live: await getLive(target) }));
+      // Assume a plain one instead, so that the objects that need it report their own errors and not its absence.
+      if (isPrerequisite) prerequisites.push({ kind, metadata: { name: target.name, namespace: target.namespace } });
     }
   }
   reportDiagnostics(diagnostics);

@@ -159,6 +159,12 @@ test('has the API admit one object once, and each of several twice', async () =>
   expect(seen).toEqual(['a', 'b dry run', 'c dry run', 'b', 'c']);
 });
 
+test("reports a new Namespace's error once, and still checks the objects in it", async () => {
+  const shop = { apiVersion: 'v1', kind: 'Namespace', metadata: { name: 'shop', labels: { team: 'a b' } } };
+  const { stderr } = await apply([shop, configMap('a'), configMap('B')], '-n shop');
+  expect(stderr.match(/error: [\w.]+/g)).toEqual(['error: metadata.labels', 'error: metadata.name']);
+});
+
 test('tries a Pod with the ServiceAccount that comes in the same call', async () => {
   await api.restart({ isBare: false });
   const account = {
