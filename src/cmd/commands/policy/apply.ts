@@ -65,7 +65,7 @@ export async function apply(paths: string[], flags: ApplyFlags): Promise<void> {
 /** Runs the policies on the resources. If any file has an error, prints it and returns `undefined`. */
 async function evaluateFiles(paths: string[], flags: ApplyFlags): Promise<DryRunResult[] | undefined> {
   if (!flags.resource) throw new LxpodError('usage', 'name the objects to evaluate with --resource');
-  const { set, others, diagnostics } = await loadPolicies(paths);
+  const { set, others, diagnostics } = await loadPolicies(paths, new Catalog(ADDON_KINDS));
   const { manifests, diagnostics: unreadable } = await loadManifests(flags.resource);
   const reader = new TestFileReader();
   const context = await readContext(reader, flags.contextFile);

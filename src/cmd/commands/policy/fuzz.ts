@@ -3,6 +3,7 @@ import { join, relative } from 'node:path';
 import { errorMessage, LxpodError } from '../../../base/errors.ts';
 import { stringifyJson } from '../../../base/json.ts';
 import { pluralize } from '../../../base/text.ts';
+import { Catalog } from '../../../kube/machinery/schema/catalog.ts';
 import { type Diagnostic, emptyFileDiagnostic, hasErrors } from '../../../kube/manifest/diagnostic.ts';
 import { loadInputs } from '../../../kube/manifest/load.ts';
 import type { Policy } from '../../../kube/policy/engine/types.ts';
@@ -30,7 +31,7 @@ export async function fuzz(paths: string[], flags: FuzzFlags): Promise<void> {
   const { seed, runs, save } = flags;
   if (save && paths.includes('-'))
     throw new LxpodError('usage', "a saved test names its policies' files, so they can't come from standard input");
-  const { set, others, diagnostics } = await loadPolicies(paths);
+  const { set, others, diagnostics } = await loadPolicies(paths, new Catalog(ADDON_KINDS));
   const samples = await loadManifests(flags.sample ?? []);
   diagnostics.push(...samples.diagnostics);
   if (flags.sample && samples.manifests.length === 0 && !hasErrors(samples.diagnostics))

@@ -1,4 +1,5 @@
 import { pluralize } from '../../../base/text.ts';
+import { Catalog } from '../../../kube/machinery/schema/catalog.ts';
 import {
   caseName,
   countResults,
@@ -8,6 +9,7 @@ import {
   runTest,
   type SuiteResult,
 } from '../../../kube/policy/kyverno-test/run.ts';
+import { ADDON_KINDS } from '../../cli/addon-kinds.ts';
 import { printDiagnostics } from '../../cli/diagnostics.ts';
 import { oneLine } from './output.ts';
 
@@ -18,7 +20,7 @@ export interface TestFlags {
 export async function test(paths: string[], { output }: TestFlags): Promise<void> {
   const suites: SuiteResult[] = [];
   for (const file of new Set(paths.flatMap(findTests))) {
-    const suite = await runTest(file);
+    const suite = await runTest(file, new Catalog(ADDON_KINDS));
     suites.push(suite);
     if (output === 'text') printFailures(suite);
   }

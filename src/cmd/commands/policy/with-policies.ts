@@ -1,4 +1,6 @@
+import { Catalog } from '../../../kube/machinery/schema/catalog.ts';
 import type { CheckedObject, CheckResult } from '../../../kube/manifest/check.ts';
+import { ADDON_KINDS } from '../../cli/addon-kinds.ts';
 
 const asksForStandard = ({ object: { kind, metadata } }: CheckedObject): boolean =>
   kind === 'Namespace' && Object.keys(metadata?.labels ?? {}).some((key) => key.startsWith('pod-security.'));
@@ -10,7 +12,7 @@ const asksForStandard = ({ object: { kind, metadata } }: CheckedObject): boolean
 export async function withPolicies(checked: CheckResult, paths: readonly string[] | undefined): Promise<CheckResult> {
   if (!paths && !checked.objects.some(asksForStandard)) return checked;
   const { applyPolicies } = await import('../../../kube/policy/offline/check.ts');
-  return applyPolicies(checked, paths);
+  return applyPolicies(checked, paths, new Catalog(ADDON_KINDS));
 }
 
 /** Validates the Kyverno policies among the objects. Without any, the policy engine is not loaded. */

@@ -3,7 +3,7 @@ import { isAbsolute, join } from 'node:path';
 import { LxpodError } from '../../../base/errors.ts';
 import { formatValue, isObject, type JsonObject } from '../../../base/json.ts';
 import { Field } from '../../machinery/field.ts';
-import { crdResources } from '../../machinery/schema/catalog.ts';
+import { Catalog, crdResources } from '../../machinery/schema/catalog.ts';
 import type { Schema } from '../../machinery/schema/schema.ts';
 import { toDiagnostic } from '../../manifest/check.ts';
 import type { Diagnostic } from '../../manifest/diagnostic.ts';
@@ -39,7 +39,7 @@ export interface Suite {
   readonly expected: ReadonlyMap<string, readonly AnyObject[]>;
 }
 
-export async function loadSuite(test: TestFile, reader: TestFileReader): Promise<Suite> {
+export async function loadSuite(test: TestFile, reader: TestFileReader, catalog?: Catalog): Promise<Suite> {
   const raw = async (...files: (string | undefined)[]): Promise<AnyObject[]> =>
     (await reader.manifests(...files)).map(({ object }) => object);
   const { set, others, diagnostics } = compilePolicies(
@@ -57,10 +57,9 @@ export async function loadSuite(test: TestFile, reader: TestFileReader): Promise
   const read = async (...files: (string | undefined)[]): Promise<AnyObject[]> =>
     (await raw(...files)).map((object) => normalize(object, types));
 
-  // An invalid kind is only a warning here, because Kyverno's own suites have some. A result that it spoils fails
-  // anyway.
-  for (const diagnostic of (await reader.manifests(...(test.resources ?? []))).flatMap((each) => checkKind(each)))
-    reader.diagnostics.push({ ...diagnostic, severity: 'warning' });
+  // An invalid kind is only a warning, because Kyverno's own suites have some. A result that it spoils still fails.
+  const invalid = (await reader.manifests(...(test.resources ?? []))).flatMap((each) => checkKind(each, catalog));
+  for (const diagnostic of invalid) reader.diagnostics.push({ ...diagnostic, severity: 'warning' });
   const subjects = await read(...(test.resources ?? []));
   const targets = await read(...(test.targetResources ?? []));
   const sources = await read(...(test.paramResources ?? []), ...test.results.map((each) => each.cloneSourceResource));

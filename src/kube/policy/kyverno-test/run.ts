@@ -2,6 +2,7 @@
 import { readdirSync, statSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { errorMessage, LxpodError } from '../../../base/errors.ts';
+import { Catalog } from '../../machinery/schema/catalog.ts';
 import { type Diagnostic, emptyFileDiagnostic, hasErrors } from '../../manifest/diagnostic.ts';
 import { checkExpectations, type TestCase } from './expectations.ts';
 import { loadSuite, TestFileReader } from './load.ts';
@@ -38,12 +39,12 @@ export function findTests(path: string): string[] {
   return found;
 }
 
-export async function runTest(file: string): Promise<SuiteResult> {
+export async function runTest(file: string, catalog?: Catalog): Promise<SuiteResult> {
   const reader = new TestFileReader(dirname(file));
   const tests = await reader.documents(basename(file), TEST);
   const cases: SuiteResult['cases'][number][] = [];
   for (const { value, manifest } of tests) {
-    const suite = await loadSuite(value, reader);
+    const suite = await loadSuite(value, reader, catalog);
     if (hasErrors(reader.diagnostics)) break;
     const lineOf = ({ index }: TestCase): number => manifest.locate(['results', index]).line;
     cases.push(...checkExpectations(suite).map((each) => (each.failure ? { ...each, line: lineOf(each) } : each)));

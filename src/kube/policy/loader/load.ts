@@ -66,14 +66,14 @@ function isMistypedPolicy({ apiVersion, kind }: AnyObject): boolean {
 }
 
 /** Loads the policies that the command line names. Finding none is an error, because every object would then pass. */
-export async function loadPolicies(paths: readonly string[]): Promise<LoadedPolicies> {
+export async function loadPolicies(paths: readonly string[], catalog?: Catalog): Promise<LoadedPolicies> {
   const read = await loadManifests(paths);
   const loaded = compilePolicies(read.manifests);
   // Report a mistyped kind in the other objects too, or rules would silently fail to find them.
   const others = new Set(loaded.others);
   const mistyped = read.manifests
     .filter(({ object }) => others.has(object) && !isMistypedPolicy(object))
-    .flatMap((each) => checkKind(each))
+    .flatMap((each) => checkKind(each, catalog))
     .filter(({ rule }) => rule === 'NotSupported');
   const diagnostics = [...read.diagnostics, ...loaded.diagnostics, ...mistyped];
   if (loaded.set.policies.length === 0 && !hasErrors(diagnostics))

@@ -1,5 +1,6 @@
 // Applies `--policy`, and the Pod Security labels of Namespaces, to the manifests of `lxpod check` and `lxpod run`.
 import { formatPath } from '../../machinery/field.ts';
+import { Catalog } from '../../machinery/schema/catalog.ts';
 import type { Resource } from '../../machinery/schema/schema.ts';
 import type { CheckResult } from '../../manifest/check.ts';
 import { type Diagnostic, hasErrors } from '../../manifest/diagnostic.ts';
@@ -16,8 +17,12 @@ const TOKEN_HINT =
   "The API server adds this for the ServiceAccount's token. Allow it in the policy, or set automountServiceAccountToken to false.";
 
 /** Returns the objects as the policies mutate them, and a diagnostic for each violation. */
-export async function applyPolicies(checked: CheckResult, paths?: readonly string[]): Promise<CheckResult> {
-  const loaded = paths ? await loadPolicies(paths) : compilePolicies([]);
+export async function applyPolicies(
+  checked: CheckResult,
+  paths?: readonly string[],
+  catalog?: Catalog,
+): Promise<CheckResult> {
+  const loaded = paths ? await loadPolicies(paths, catalog) : compilePolicies([]);
   const diagnostics = [...loaded.diagnostics, ...checked.diagnostics];
   if (hasErrors(loaded.diagnostics)) return { ...checked, diagnostics };
 

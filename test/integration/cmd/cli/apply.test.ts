@@ -90,7 +90,7 @@ test('makes a Namespace before what is in it, and holds objects to -n', async ()
   );
 });
 
-test('reads folders, selects by label, and takes the later of two manifests for one object', async () => {
+test('reads directories, selects by label, and takes the later of two manifests for one object', async () => {
   mkdirSync(`${api.root}/in/below`, { recursive: true });
   const files = {
     'a.json': configMap('a', { n: '1' }),

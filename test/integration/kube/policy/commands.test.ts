@@ -19,7 +19,7 @@ const edit = (file, from, to) =>
   writeFileSync(`${root}/${file}`, readFileSync(`${root}/${file}`, 'utf8').replace(from, to));
 
 describe('policy test', () => {
-  test('finds a test in a hidden folder, and reports in each format', async () => {
+  test('finds a test in a hidden directory, and reports in each format', async () => {
     expect(await lxpod('policy test .')).toEqual({
       status: 0,
       stdout: '3 passed, 0 failed, in 1 test file\n',

@@ -8,7 +8,7 @@ const root = mkdtempSync(`${tmpdir()}/lxpod-`);
 const lxpod = (line) => command({ root }, `policy ${line}`);
 afterAll(() => rmSync(root, { recursive: true }));
 
-test('a saved finding is a test that fails until the policy is mended', { timeout: 120_000 }, async () => {
+test('a saved finding is a test that fails until the policy is fixed', { timeout: 120_000 }, async () => {
   const [{ weak, sound }] = WEAKENED;
   writeFileSync(`${root}/policy.yaml`, weak);
   const found = await lxpod('fuzz policy.yaml --runs 300 --save holes -o json');

@@ -82,7 +82,7 @@ describe("CEL's conformance cases", () => {
     expect(failed.map(({ id }) => id)).toEqual(AS_KUBERNETES);
   });
 
-  test('which is over 99% of those that apply', () => {
+  test('which is over 99% of the 1,609 that apply', () => {
     expect(cases.length).toBe(1609);
     expect(AS_KUBERNETES.length / cases.length).toBeLessThan(0.01);
   });

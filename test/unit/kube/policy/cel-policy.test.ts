@@ -70,7 +70,7 @@ describe('ValidatingPolicy', () => {
     },
   );
 
-  test('actions and failurePolicy say what a failure and an error do', () => {
+  test('validationActions and failurePolicy decide what a failure and an error do', () => {
     const allowed = (...args) => decide([requiring(...args)]).allowed;
     expect([allowed('false'), allowed('false', { validationActions: ['Audit'] })]).toEqual([false, true]);
     expect([allowed('object.nothing'), allowed('object.nothing', { failurePolicy: 'Ignore' })]).toEqual([false, true]);
@@ -82,7 +82,7 @@ describe('ValidatingPolicy', () => {
     expect(decide([requiring('variables.a', { variables })]).results[0].message).toContain('a depends on itself');
   });
 
-  test('it judges controllers and added ephemeral containers too', () => {
+  test('it validates controllers and added ephemeral containers too', () => {
     const policy = requiring("size(object.spec.containers) == 1 || object.metadata.namespace != 'shop'");
     expect(statuses([policy], wrapInController('CronJob', POD))).toEqual(['fail']);
     expect(statuses([policy], POD, { operation: 'UPDATE', subresource: 'ephemeralcontainers' })).toEqual(['fail']);

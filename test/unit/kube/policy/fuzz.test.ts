@@ -26,7 +26,7 @@ describe.each(WEAKENED.filter(({ hard }, at) => at < FIRST.length || hard))(
       expect(fuzz(load(sound), { ...options, runs: 400 }).findings.map(({ message }) => message)).toEqual([]);
     });
 
-    test(`the weakened one has one of type ${type}, and all are borne out`, () => {
+    test(`the weakened one has one of type ${type}, and policy apply confirms each finding`, () => {
       const set = load(weak);
       const apply = (object) => {
         const review = dryRunCreate(set, object, { resolver: createResolver() });
@@ -54,7 +54,7 @@ test('a finding has nothing that it could do without, and its seed repeats it', 
   expect(run()).toEqual(run());
 });
 
-test('a custom kind is fuzzed from a sample, and without one that is said', () => {
+test('a custom kind is fuzzed from a sample, and gets a note without one', () => {
   const set = load(WEAKENED[8].sound.replace('[Service]', '[Gate]'));
   const samples = [{ apiVersion: 'a.example/v1', kind: 'Gate', metadata: { name: 'a' }, spec: { type: 'Open' } }];
   expect(fuzz(set, { seed: 1, runs: 200 })).toMatchObject({
