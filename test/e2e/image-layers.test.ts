@@ -8,7 +8,7 @@ import { directory, file, hardLink, program, symlink, tar } from '../support/tar
 import { run, scratchDirectory } from './support/host.ts';
 import { mountImage, newRegistry, newStore } from './support/images.ts';
 
-/** Unpacks layers, each given as entries or as bytes, and returns their folders. */
+/** Unpacks layers, each given as entries or as bytes, and returns their directories. */
 async function unpack(...archives) {
   const parent = scratchDirectory();
   const layers = [];
@@ -67,7 +67,7 @@ describe('a layer keeps', () => {
     expect(run('diff', '--recursive', '--no-dereference', source, unpacked)).toBe('');
   });
 
-  test('the owner and mode of a lower folder that it only implies', async () => {
+  test('the owner and mode of a lower directory that it only implies', async () => {
     const root = await stack(
       [directory('tmp', { mode: 0o1777 }), directory('tmp/a', { uid: 5, mode: 0o700 })],
       [file('tmp/a/b/c')],

@@ -1,3 +1,5 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
 import {
   existsSync,
   mkdirSync,
@@ -9,8 +11,6 @@ import {
   symlinkSync,
   writeFileSync,
 } from 'node:fs';
-import { spawn } from 'node:child_process';
-import { once } from 'node:events';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { pathsFromEnv } from '../../src/base/host/paths.ts';
 import { getProcessId } from '../../src/base/host/process.ts';
@@ -329,7 +329,7 @@ describe.concurrent('mounts', () => {
     expect(existsSync(`${source}/new/folder/file`)).toBe(true);
   });
 
-  test('say when a file meets a folder', async () => {
+  test('say when a file meets a directory', async () => {
     const mounts = [{ source: '/etc/hostname', target: '/bin' }];
     await expect(t.start({ sandbox, sh: 'true', mounts })).rejects.toThrow('cannot mount a file on the folder /bin');
   });
@@ -418,7 +418,7 @@ describe.concurrent.each([false, true])('a root with a link (privileged: %s)', (
     await expect(runWithLink('/etc/passwd', '/proc/keys')).rejects.toThrow('/etc/passwd leads into /proc or /sys');
   });
 
-  test('at its working folder does not lead out through /proc', async () => {
+  test('at its working directory does not lead out through /proc', async () => {
     await expect(runWithLink('/work', '/proc/1/cwd', { workingDir: '/work' })).rejects.toThrow('/work');
   });
 });

@@ -1,6 +1,6 @@
+import { createHash, randomBytes } from 'node:crypto';
 import { readdirSync, readFileSync, renameSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { createHash, randomBytes } from 'node:crypto';
 import { buffer, text } from 'node:stream/consumers';
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { formatLog } from '../../src/node/kubelet/logs/format.ts';
@@ -118,7 +118,7 @@ describe.concurrent('the log', () => {
     expect(await eventually(() => readLog(logPath).stdout)).toBe('name? ');
   });
 
-  test('is rotated by the relay, which keeps the newest files', async () => {
+  test('is rotated by the shim, which keeps the newest files', async () => {
     const logRotation = { maxBytes: 300_000, maxFiles: 3 };
     const container = await t.start({ sandbox, sh: 'seq 200000', logRotation });
     await t.ended(container);
@@ -160,7 +160,7 @@ describe.concurrent('the log', () => {
 });
 
 describe.concurrent('exec', () => {
-  test('has the variables and folder of its container, and its own exit code', async () => {
+  test('has the variables and working directory of its container, and its own exit code', async () => {
     const result = await t.exec(idle, 'echo $WHO $PWD >/dev/stdout; echo err >&2; exit 7');
     expect(result).toEqual({ stdout: 'pod /new/place\n', stderr: 'err\n', code: 7 });
   });

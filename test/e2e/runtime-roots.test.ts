@@ -95,7 +95,7 @@ describe.concurrent('a volume at /', { timeout: 300_000 }, () => {
     await engineClient('image', 'import', packSmallSystem({ created: 3 }).file, '--alias', 'earlier');
     await t.run({ ...on(volume), image: 'local/earlier', sh: COUNT });
     await engineClient('image', 'delete', 'earlier');
-    // As `rm -r *` does, this leaves lxpod's folder.
+    // As `rm -r *` does, this leaves lxpod's directory.
     for (const name of readdirSync(volume)) if (name !== '.lxpod') rmSync(`${volume}/${name}`, { recursive: true });
     await expect(t.create({ ...on(volume), sh: COUNT })).rejects.toThrow('has been emptied');
     expect(await t.run({ ...on(volume), sh: COUNT })).toMatchObject({ stdout: '1\n' });

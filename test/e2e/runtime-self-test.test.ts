@@ -45,7 +45,7 @@ test.each([
   expect((await verdict()).obstacle).toContain(reason);
 });
 
-test('a full disk is no verdict: the next container is the test', async () => {
+test('a full disk does not decide the probe, and the next container repeats it', async () => {
   const mend = replaceLxcStart(failing('No space left on device'));
   await expect(t.start({ sh: 'true' })).rejects.toThrow('No space left');
   expect(await verdict()).toBeUndefined();

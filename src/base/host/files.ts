@@ -10,7 +10,7 @@ export function readSmallFile(path: string): string | undefined {
   try {
     return readFileSync(path, 'utf8');
   } catch (error) {
-    if (hasCode(error, 'ENOENT', 'ESRCH')) return undefined;
+    if (hasCode(error, 'ENOENT', 'ESRCH', 'ENODEV')) return undefined;
     throw error;
   }
 }

@@ -1,5 +1,4 @@
-import { readFileSync } from 'node:fs';
-import { hasCode } from '../../base/errors.ts';
+import { readSmallFile } from '../../base/host/files.ts';
 import type { Usage } from '../runtime.ts';
 import type { CgroupTree } from './tree.ts';
 
@@ -8,7 +7,7 @@ const UNLIMITED = 2 ** 62;
 
 /** Returns undefined if the cgroup is gone. It reads synchronously, because the files are in the kernel's memory. */
 export function readUsage(tree: CgroupTree, path: string): Usage | undefined {
-  const text = (name: string): string => readIfExists(tree.file(path, name));
+  const text = (name: string): string => readSmallFile(tree.file(path, name) ?? '') ?? '';
   const number = (name: string): number => Number(text(name));
   const stat = text('memory.stat');
   if (!stat) return undefined;
@@ -40,13 +39,4 @@ export function oomCounterFile(tree: CgroupTree, path: string): string | undefin
 
 function statField(table: string, name: string): number {
   return Number(new RegExp(`^${name} (\\d+)`, 'm').exec(table)?.[1] ?? 0);
-}
-
-function readIfExists(path: string | undefined): string {
-  try {
-    return path ? readFileSync(path, 'utf8') : '';
-  } catch (error) {
-    if (hasCode(error, 'ENOENT', 'ENODEV')) return '';
-    throw error;
-  }
 }

@@ -1,9 +1,8 @@
 // lxpod's own bridge network: its CNI configuration, its NAT rule, and the forwarding of Pods' DNS queries.
 import { existsSync } from 'node:fs';
 import { readFile, writeFile } from 'node:fs/promises';
-import { join } from 'node:path';
 import { endianness } from 'node:os';
-
+import { join } from 'node:path';
 import { ignoring, LxpodError, wrapError } from '../../base/errors.ts';
 import { readSmallFile } from '../../base/host/files.ts';
 import type { Paths } from '../../base/host/paths.ts';
@@ -63,10 +62,10 @@ export async function bridgeConfig(bridge: Bridge, paths: Paths): Promise<Networ
  * Pod. The rule is checked at every Pod's start, because reloading a firewall drops it.
  */
 export async function ensureNat(bridge: Bridge, paths: Paths, run: ProgramRunner = tryProgram): Promise<void> {
-  const hasRule = async (): Promise<boolean> => (await run('iptables', natRule('-C', bridge))).status === 0;
-  if (await hasRule()) return;
+  const exists = (): Promise<boolean> => succeeds('iptables', natRule('-C', bridge), run);
+  if (await exists()) return;
   await withLock(join(paths.run, 'nat.lock'), {}, async () => {
-    if (await hasRule()) return;
+    if (await exists()) return;
     await runProgram('iptables', natRule('-A', bridge)).catch((cause: unknown) => {
       throw wrapError('failed', `cannot set up NAT for ${bridge.range}`, cause);
     });
@@ -87,13 +86,14 @@ export function isForeignBridge({ name }: Bridge): boolean {
 
 /** Removes the bridge's firewall rules, and the bridge too if lxpod created it. No Pod may be using them. */
 export async function removeBridge(bridge: Bridge): Promise<void> {
-  if ((await tryProgram('iptables', natRule('-C', bridge))).status === 0) {
-    await runProgram('iptables', natRule('-D', bridge));
-  }
-  if (!isForeignBridge(bridge) && (await tryProgram('ip', ['link', 'show', 'dev', bridge.name])).status === 0) {
+  if (await succeeds('iptables', natRule('-C', bridge))) await runProgram('iptables', natRule('-D', bridge));
+  if (!isForeignBridge(bridge) && (await succeeds('ip', ['link', 'show', 'dev', bridge.name])))
     await runProgram('ip', ['link', 'delete', 'dev', bridge.name, 'type', 'bridge']);
-  }
   await removeDnsForwarding(bridge);
+}
+
+async function succeeds(program: string, args: string[], run: ProgramRunner = tryProgram): Promise<boolean> {
+  return (await run(program, args)).status === 0;
 }
 
 function natRule(action: '-C' | '-A' | '-D', { name, range }: Bridge): string[] {
@@ -112,9 +112,10 @@ type IptablesRule = readonly [table: string, chain: string, ...match: string[]];
  */
 export async function addDnsForwarding(bridge: Bridge, resolver: string, paths: Paths): Promise<void> {
   const rules = dnsRules(bridge, resolver);
-  const has = async (rule: IptablesRule): Promise<boolean> =>
-    (await tryProgram('iptables', iptablesArgs('-C', bridge, rule))).status === 0;
-  if ((await Promise.all(rules.slice(-1).map(has))).every(Boolean)) return;
+  const has = (rule: IptablesRule): Promise<boolean> => succeeds('iptables', iptablesArgs('-C', bridge, rule));
+  // The rules are added in order, so if the last one exists, all do.
+  const last = rules.at(-1);
+  if (last && (await has(last))) return;
   await withLock(join(paths.run, 'nat.lock'), {}, async () => {
     for (const rule of rules) if (!(await has(rule))) await runProgram('iptables', iptablesArgs('-I', bridge, rule));
   });
@@ -126,12 +127,10 @@ export function enableRouteLocalnet({ name }: Bridge): Promise<void> {
 }
 
 /** Removes the forwarding rules, whichever resolver they name. */
-async function removeDnsForwarding(bridge: Bridge): Promise<void> {
+async function removeDnsForwarding({ name }: Bridge): Promise<void> {
   for (const table of ['nat', 'raw']) {
     const { stdout } = await tryProgram('iptables', ['--wait', '-t', table, '-S']);
-    const own = stdout
-      .split('\n')
-      .filter((line) => line.includes(` -i ${bridge.name} `) && line.includes(' lxpod-dns '));
+    const own = stdout.split('\n').filter((line) => line.includes(` -i ${name} `) && line.includes(' lxpod-dns '));
     for (const line of own) await runProgram('iptables', ['--wait', '-t', table, '-D', ...line.split(' ').slice(1)]);
   }
 }
@@ -170,7 +169,7 @@ export async function hostRoutes(): Promise<Route[]> {
 }
 
 /** Returns the default route's MTU, at most 1500. Clouds and VPNs often have a smaller one, and drop larger packets. */
-export async function outboundMtu(): Promise<number> {
+async function outboundMtu(): Promise<number> {
   const route = (await hostRoutes()).find(({ range }) => range.prefix === 0);
   const text = route && (await readFile(`/sys/class/net/${route.device}/mtu`, 'utf8').catch(ignoring('ENOENT')));
   return Math.min(Number(text) || ETHERNET_MTU, ETHERNET_MTU);

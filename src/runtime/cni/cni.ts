@@ -10,12 +10,7 @@ export interface CniOptions {
   readonly config: () => Promise<NetworkConfig>;
 }
 
-type CallContext = Pick<PluginCall, 'command' | 'netns' | 'run'> & { prevResult: unknown };
-
-interface PluginInput {
-  readonly type: string;
-  readonly config: object;
-}
+type PluginInput = Pick<PluginCall, 'type' | 'config'>;
 
 /** The addresses in a plugin's result. Before CNI 0.3, a result had `ip4` and `ip6` instead of `ips`. */
 interface CniResult {
@@ -29,25 +24,15 @@ const PLUGIN_TIMEOUT_MS = 60_000;
 
 /** Returns a network that runs a chain of CNI plugins. It is the counterpart of libcni. */
 export function cniNetwork({ binDirs, config }: CniOptions): Network {
-  function call(attachment: Attachment, { type, config }: PluginInput, rest: CallContext): Promise<unknown> {
-    const { pod, sandboxId } = attachment;
+  /** Returns the parts of a call that are the same for every plugin. */
+  function commonOptions({ pod, sandboxId }: Attachment): Omit<PluginCall, 'command' | 'netns' | keyof PluginInput> {
     const args = {
       K8S_POD_NAMESPACE: pod.namespace,
       K8S_POD_NAME: pod.name,
       K8S_POD_INFRA_CONTAINER_ID: sandboxId,
       K8S_POD_UID: pod.uid,
     };
-    const { prevResult, ...options } = rest;
-    const input = { ...config, prevResult };
-    return execPlugin({
-      ...options,
-      type,
-      config: input,
-      containerId: sandboxId,
-      args,
-      binDirs,
-      timeoutMs: PLUGIN_TIMEOUT_MS,
-    });
+    return { containerId: sandboxId, args, binDirs, timeoutMs: PLUGIN_TIMEOUT_MS };
   }
 
   return {
@@ -59,8 +44,9 @@ export function cniNetwork({ binDirs, config }: CniOptions): Network {
 
     async attach(attachment, netns, run) {
       let result: unknown;
-      for (const plugin of pluginInputs(attachment, 'ADD'))
-        result = await call(attachment, plugin, { command: 'ADD', netns, run, prevResult: result });
+      const call = { ...commonOptions(attachment), command: 'ADD', netns, run } as const;
+      for (const { type, config } of pluginInputs(attachment, 'ADD'))
+        result = await execPlugin({ ...call, type, config: { ...config, prevResult: result } });
       return { ips: getPodIps(result as CniResult | undefined), result };
     },
 
@@ -68,9 +54,10 @@ export function cniNetwork({ binDirs, config }: CniOptions): Network {
       const netns = path && existsSync(path) ? path : '';
       // Every plugin gets to release what it holds, even if an earlier one fails.
       const errors: unknown[] = [];
-      const options = { command: 'DEL', netns, run, prevResult: result } as const;
-      for (const plugin of pluginInputs(attachment, 'DEL').reverse())
-        await call(attachment, plugin, options).catch((error: unknown) => errors.push(error));
+      const call = { ...commonOptions(attachment), command: 'DEL', netns, run } as const;
+      const onError = (error: unknown): unknown => errors.push(error);
+      for (const { type, config } of pluginInputs(attachment, 'DEL').reverse())
+        await execPlugin({ ...call, type, config: { ...config, prevResult: result } }).catch(onError);
       if (errors.length > 0) throw errors[0];
     },
   };
@@ -118,12 +105,8 @@ function capabilityArgs(attachment: Attachment, { lenient }: { lenient: boolean 
     const text = annotations[key];
     if (text === undefined) return [];
     const rate = parseQuantity(text) ? quantityValue(text) : 0;
-    if (rate >= 1e3 && rate <= 1e15) {
-      return [
-        [`${direction}Rate`, rate],
-        [`${direction}Burst`, BURST_BITS],
-      ];
-    }
+    if (rate >= 1e3 && rate <= 1e15)
+      return Object.entries({ [`${direction}Rate`]: rate, [`${direction}Burst`]: BURST_BITS });
     if (lenient) return [];
     throw new LxpodError('invalid', `the annotation ${key} must be from 1k to 1P, and is ${JSON.stringify(text)}`);
   });

@@ -1,6 +1,5 @@
 import { readlink, stat } from 'node:fs/promises';
 import { join } from 'node:path';
-
 import { ignoring, LxpodError } from '../../base/errors.ts';
 import { getProcessId, type ProcessId, readProcessFile } from '../../base/host/process.ts';
 import type { EngineKind } from './discover.ts';
@@ -51,8 +50,6 @@ export async function inspectInstallation(engine: Engine): Promise<Installation>
   };
 }
 
-// LXD's snap mounts its pools in a mount namespace of its own. The host sees only their empty mount points there.
-
 type EngineLocation = Pick<Installation, 'daemon' | 'directory'>;
 
 /** Returns a path in a pool, as the engine sees it. */
@@ -61,9 +58,9 @@ export function poolPath({ directory }: EngineLocation, pool: string, ...below: 
 }
 
 /**
- * Returns the path by which lxpod can read and write what the engine has at `path`. It is valid only until the engine
- * restarts, so don't store it. It may lead into another mount namespace, so don't resolve its links or use it as a
- * mount's source.
+ * Returns the path by which lxpod can read and write what the engine has at `path`. The two differ under LXD's snap,
+ * which mounts its pools in its own mount namespace. The result is valid only until the engine restarts, so don't store
+ * it. It may lead into that namespace, so don't resolve its links or use it as a mount's source.
  */
 export async function viaEngineNamespace({ daemon }: EngineLocation, path: string): Promise<string> {
   const [own, engines] = await Promise.all([readlink('/proc/self/ns/mnt'), readlink(`/proc/${daemon.pid}/ns/mnt`)]);

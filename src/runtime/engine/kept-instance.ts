@@ -24,8 +24,8 @@ export function isKept({ name, config }: Pick<Instance, 'name' | 'config'>): boo
 
 /** Returns the settings that mark an instance as kept. Without `image`, its image name is left as it is. */
 export function keptSettings(name: string, image?: string): Settings {
-  const marks = { [KEPT_KEY]: name, [DELETE_PROTECTION_KEY]: 'true', [STATE_KEY]: pathsFromEnv().state };
-  return image ? { ...marks, [IMAGE_KEY]: image } : marks;
+  const settings = { [KEPT_KEY]: name, [DELETE_PROTECTION_KEY]: 'true', [STATE_KEY]: pathsFromEnv().state };
+  return image ? { ...settings, [IMAGE_KEY]: image } : settings;
 }
 
 export function getImageName({ config }: Pick<Instance, 'config'>): string {

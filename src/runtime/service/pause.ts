@@ -64,9 +64,9 @@ export function writeIdMap(pause: ProcessId, map: IdMap): void {
     if (fd === undefined) throw new LxpodError('wrong-state', "the Pod's sandbox has ended");
     try {
       const present = readFileSync(fd, 'utf8').match(/\d+/g);
-      const wanted = formatIdRanges(ranges);
-      if (!present) writeFileSync(fd, wanted);
-      else if (String(present) !== String(wanted.match(/\d+/g))) {
+      const desired = formatIdRanges(ranges);
+      if (!present) writeFileSync(fd, desired);
+      else if (String(present) !== String(desired.match(/\d+/g))) {
         throw new LxpodError('unsupported', 'the system containers of a Pod must all map their users in the same way', {
           hint: 'Use no profile with security.idmap.isolated; hostUsers: false gives a Pod users of its own.',
         });

@@ -44,8 +44,6 @@ export function resolveEngineFeatures(policy: FeaturePolicy, { annotations = {} 
 export function parseBooleanAnnotation(annotations: Labels, name: string): boolean {
   const setting = readSwitch(annotations[name]);
   if (typeof setting === 'boolean') return setting;
-  throw new LxpodError(
-    'invalid',
-    `the annotation ${name} is ${JSON.stringify(annotations[name])}, but ${setting.problem}`,
-  );
+  const value = JSON.stringify(annotations[name]);
+  throw new LxpodError('invalid', `the annotation ${name} is ${value}, but ${setting.problem}`);
 }

@@ -1,6 +1,5 @@
-// Plans a container's mounts. The shim makes them while init waits at the start barrier, one by one in the container's
-// own mount namespace. A target may therefore lie in another volume or behind a link, and still can't lead out of the
-// root.
+// Plans a container's mounts. The shim makes them at the start barrier, one by one in the container's mount namespace.
+// A target may therefore lie in another volume or behind a link, and still can't lead out of the root.
 import { existsSync, readdirSync } from 'node:fs';
 import { realpath } from 'node:fs/promises';
 import { isAbsolute, join, posix } from 'node:path';
@@ -16,10 +15,9 @@ import { imageVolumeMountPoint } from './overlay.ts';
 import { sandboxFile, type SandboxFile } from './sandbox.ts';
 
 /** What the engines mount in every instance. With a profile's devices, these can only be unmounted afterwards. */
-const ENGINE_MOUNTS = `/dev/fuse /dev/net/tun /dev/mqueue /proc/sys/fs/binfmt_misc /sys/firmware/efi/efivars
-  /sys/fs/fuse/connections /sys/fs/pstore /sys/kernel/config /sys/kernel/debug /sys/kernel/security /sys/kernel/tracing`.split(
-  /\s+/,
-);
+const ENGINE_MOUNTS =
+  `/dev/fuse /dev/net/tun /dev/mqueue /proc/sys/fs/binfmt_misc /sys/firmware/efi/efivars /sys/fs/fuse/connections
+  /sys/fs/pstore /sys/kernel/config /sys/kernel/debug /sys/kernel/security /sys/kernel/tracing`.split(/\s+/);
 
 /** The parts of /proc and /sys that Kubernetes makes read-only or masks. */
 const DEFAULT_READ_ONLY_PATHS = ['/proc/bus', '/proc/fs', '/proc/irq', '/proc/sys', '/proc/sysrq-trigger'];
@@ -105,10 +103,8 @@ function defaultMounts({ container, sandbox, sandboxDirectory }: MountOptions): 
   if (container.layers || isUnprivilegedSystem(container)) mounts.push(fresh('mqueue', '/dev/mqueue'));
   if (isUnprivilegedSystem(container) && !hasUserNamespace(sandbox)) mounts.push(fresh('sysfs', '/sys', { ro: true }));
   // A system's init mounts its own /run unless it finds one, and that would hide every volume below /run.
-  if (command.boots)
-    mounts.push(
-      fresh('tmpfs', '/run', { exec: true }, { mode: '755', size: '20%', ...toHostOwner(idMap, ROOT_OWNER) }),
-    );
+  const runOptions = (): object => ({ mode: '755', size: '20%', ...toHostOwner(idMap, ROOT_OWNER) });
+  if (command.boots) mounts.push(fresh('tmpfs', '/run', { exec: true }, runOptions()));
   if (keepsPodNetwork(container)) mounts.push(shared('pod.network', '/run/systemd/network/00-lxpod.network', true));
   return mounts;
 }
@@ -143,10 +139,8 @@ function mountAt(target: string, mountStep: Step): MountStep {
 }
 
 /** Throws for a mount that can't be made as it is requested. */
-export async function validateMounts(
-  { mounts = [], security }: ContainerConfig,
-  sandbox: SandboxConfig,
-): Promise<void> {
+export async function validateMounts(config: ContainerConfig, sandbox: SandboxConfig): Promise<void> {
+  const { mounts = [], security } = config;
   for (const { source, target, propagation = 'private', idMapped } of mounts) {
     const invalid = (reason: string): LxpodError => new LxpodError('invalid', `cannot mount on ${target}: ${reason}`);
     if (posix.resolve('/', target) === '/proc') throw invalid("that is the container's own");

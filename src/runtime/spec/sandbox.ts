@@ -1,8 +1,7 @@
-// The files that a Pod's containers share. They are in the sandbox's directory, and bind-mounted from there.
+// What a Pod's containers share: its sysctls, and the files that are bind-mounted from the sandbox's directory.
 import { chmodSync, writeFileSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { join } from 'node:path';
-
 import { LxpodError } from '../../base/errors.ts';
 import { readSmallFile } from '../../base/host/files.ts';
 import type { DnsConfig, SandboxConfig } from '../config.ts';
@@ -28,16 +27,14 @@ export function writeSandboxFiles(directory: string, config: SandboxConfig): voi
     chmodSync(sandboxFile(directory, name), 0o644);
   };
   write('resolv.conf', resolvConf(config.dns) || (readSmallFile('/etc/resolv.conf') ?? ''));
-  write('hostname', `${checkNoWhitespace(getHostname(config), 'host name')}\n`);
+  write('hostname', `${singleWord(getHostname(config), 'host name')}\n`);
   write('hosts', readSmallFile('/etc/hosts') ?? '');
   write('pod.network', networkdUnit(config));
 }
 
 export function resolvConf(dns: DnsConfig | undefined): string {
   const line = (keyword: string, values: readonly string[] = []): string =>
-    values.length > 0
-      ? `${keyword} ${values.map((value) => checkNoWhitespace(value, `DNS ${keyword}`)).join(' ')}\n`
-      : '';
+    values.length > 0 ? `${keyword} ${values.map((value) => singleWord(value, `DNS ${keyword}`)).join(' ')}\n` : '';
   const servers = dns?.servers.map((server) => line('nameserver', [server])) ?? [];
   return [line('search', dns?.searches), ...servers, line('options', dns?.options)].join('');
 }
@@ -48,7 +45,7 @@ function networkdUnit({ hostNetwork }: SandboxConfig): string {
   return '[Match]\nName=eth0\n\n[Network]\nKeepConfiguration=yes\nDHCP=no\nIPv6AcceptRA=no\n';
 }
 
-function checkNoWhitespace(value: string, what: string): string {
+function singleWord(value: string, what: string): string {
   if (/[\s\p{Cc}]/u.test(value))
     throw new LxpodError('invalid', `the ${what} ${JSON.stringify(value)} holds white space`);
   return value;
@@ -73,12 +70,8 @@ export function sysctlSteps(config: SandboxConfig): Step[] {
       throw new LxpodError('invalid', `with ${kind.sharedIf}, the sysctl ${name} would change the host`);
     return step.write(`/proc/sys/${path}`, value);
   });
-  return when(
-    writes.length > 0,
-    step.enter('net', 'ipc', 'uts'),
-    ...when(config.idMap, step.enterUserNamespace()),
-    ...writes,
-  );
+  if (writes.length === 0) return [];
+  return [step.enter('net', 'ipc', 'uts'), ...when(config.idMap, step.enterUserNamespace()), ...writes];
 }
 
 /** Whichever of `.` and `/` comes first is the separator. The other stands for a dot, as in the interface `eth0.1`. */

@@ -21,8 +21,8 @@ export async function filterOwn<T extends Located>(engine: Engine, items: readon
   const [member, state] = await Promise.all([clusterMember(engine), real(pathsFromEnv().state)]);
   const own: T[] = [];
   for (const item of items.filter(({ location }) => member === undefined || location === member)) {
-    const home = item.config[STATE_KEY];
-    if (((home && (await real(home))) || state) === state) own.push(item);
+    const owner = item.config[STATE_KEY];
+    if (((owner && (await real(owner))) || state) === state) own.push(item);
   }
   return own;
 }

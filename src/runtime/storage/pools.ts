@@ -106,11 +106,11 @@ function customVolumes(engine: () => Engine): Pools {
     throw new LxpodError('invalid', `the volume ${volume.name} in the pool ${volume.pool} was not made for this claim`);
   };
   /** Returns whether the volume exists. */
-  const change = async (volume: PoolVolume, wanted: Partial<EngineVolume>, signal?: AbortSignal): Promise<boolean> => {
+  const change = async (volume: PoolVolume, desired: Partial<EngineVolume>, signal?: AbortSignal): Promise<boolean> => {
     const present = await find(volume, signal);
     if (!present) return false;
-    const { description = present.description } = wanted;
-    const config = { ...present.config, ...wanted.config, ...ownershipSettings(volume) };
+    const { description = present.description } = desired;
+    const config = { ...present.config, ...desired.config, ...ownershipSettings(volume) };
     if (description === present.description && isDeepStrictEqual(config, present.config)) return true;
     const url = await volumeUrl(engine(), volume, { signal });
     await engine().callAndWait('PUT', url, { body: { description, config }, signal });

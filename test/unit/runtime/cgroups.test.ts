@@ -25,7 +25,7 @@ test("another driver's parent is refused", () => {
   expect(() => sandboxCgroup('systemd', id, '/kubepods/pod1')).toThrow('not a slice');
 });
 
-test("limits take each version's words", () => {
+test("limits are written to each cgroup version's own files", () => {
   const resources = { cpuShares: 1024, cpuQuota: 50_000, memoryBytes: 100, memorySwapBytes: 130 };
   expect(written(2, resources)).toEqual([
     'cpu.weight=39',

@@ -69,7 +69,7 @@ describe('plugins', () => {
     ]);
   });
 
-  test('get what they declare and the answer before them, and leave in reverse', async () => {
+  test('get their declared capabilities and the previous result, and are called in reverse for DEL', async () => {
     const pod = await attachment({ ports: [PORT], annotations: { 'kubernetes.io/egress-bandwidth': '1Mi' } });
     const { result } = await open().attach(pod, '/gone');
     await open().detach(pod, { netns: '/gone', result });
@@ -110,14 +110,14 @@ describe('plugins', () => {
     });
   });
 
-  test('all get their turn to let go, though one fails', async () => {
+  test('all get their DEL, even if one fails', async () => {
     const pod = await attachment({ ports: [PORT] });
     plugin('portmap', 'exit 1');
     await expect(open().detach(pod, {})).rejects.toThrow('portmap failed in DEL');
     expect(calls().map(({ call }) => call)).toEqual(['DEL portmap', 'DEL main']);
   });
 
-  test('a wrong bandwidth keeps a Pod out of the network, but not in it', async () => {
+  test('an invalid bandwidth fails ADD, but not DEL', async () => {
     const pod = await attachment({ annotations: { 'kubernetes.io/ingress-bandwidth': 'fast' } });
     await expect(open().attach(pod, '/ns')).rejects.toThrow('kubernetes.io/ingress-bandwidth must be from 1k to 1P');
     await open().detach(pod, {});

@@ -141,7 +141,7 @@ test('signals go by name or number', () => {
     expect(() => parseSignal(name)).toThrow('not a signal');
 });
 
-test('a device rule has large minor numbers whole', () => {
+test('a device rule keeps all bits of a large minor number', () => {
   expect(toDeviceRule({ mode: 0o060660, rdev: 0x1_1032c, permissions: 'rw' })).toBe('b 259:300 rw');
 });
 

@@ -85,7 +85,7 @@ describe('the default profile', () => {
     expect([1n, 2n].map((call) => decide(code, 'x86', 'socketcall', [call]))).toEqual([RETURN_ENOSYS, ACTION.allow]);
   });
 
-  test('opens up with the capabilities', () => {
+  test('allows more calls with more capabilities', () => {
     const code = compile(defaultPolicy(['SYS_ADMIN']));
     expect(['mount', 'clone3', 'bpf', 'chroot'].map((call) => decide(code, OWN, call) === ACTION.allow)).toEqual([
       true,

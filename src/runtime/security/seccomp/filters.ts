@@ -1,11 +1,11 @@
 // Builds the compiled filters that a container can get, from the built-in policies or from a profile's file.
 import { readFile, stat } from 'node:fs/promises';
-
 import { wrapError } from '../../../base/errors.ts';
 import type { SecurityProfile } from '../../config.ts';
 import {
   ACTION,
   compile,
+  type Condition,
   intEquals,
   nativeArchitectures,
   RETURN_ENOSYS,
@@ -31,8 +31,8 @@ export async function profileFilter(
   if (profile === 'unconfined') return undefined;
   if (profile === 'default') return { flags: 0, code: compile(defaultPolicy(capabilities)) };
   try {
-    const status = await stat(profile.localhost);
-    if (!status.isFile() || status.size > MAX_PROFILE_BYTES) throw new Error('it must be a file of at most 1 MiB');
+    const stats = await stat(profile.localhost);
+    if (!stats.isFile() || stats.size > MAX_PROFILE_BYTES) throw new Error('it must be a file of at most 1 MiB');
     const { policy, flags } = parseProfile(new TextDecoder().decode(await readFile(profile.localhost)), capabilities);
     return { flags, code: compile(policy) };
   } catch (cause) {
@@ -48,8 +48,6 @@ export function networkOwnerFilter(uid: number, capabilities: readonly string[])
   const policy = networkOwnerPolicy(uid, capabilities);
   return policy && { flags: SPEC_ALLOW, code: compile(policy) };
 }
-
-// The built-in seccomp policies.
 
 /** System calls that reach state which isn't namespaced, that are obsolete, or that have had many kernel bugs. */
 const ALWAYS_DENIED = `
@@ -85,45 +83,33 @@ const SOCKETCALL_SOCKET = 1n;
 const ALLOWED_PERSONALITIES = [0n, 8n, 0x2_0000n, 0x2_0008n, 0xffff_ffffn];
 
 const words = (text: string): string[] => text.trim().split(/\s+/);
+const rule = (names: string[], action: number, ...conditions: Condition[]): Rule => ({ names, action, conditions });
 
 /** Kubernetes' `RuntimeDefault`. A call that is newer than lxpod's table gets ENOSYS, so that programs fall back. */
 export function defaultPolicy(capabilities: readonly string[]): SeccompPolicy {
-  const denied = DENIED_WITHOUT_CAPABILITY.filter(
-    ([needed]) => !words(needed).some((name) => capabilities.includes(name)),
-  );
-  const rules: Rule[] = [
-    { names: [...words(ALWAYS_DENIED), ...denied.flatMap(([, calls]) => words(calls))], action: RETURN_EPERM },
-    ...DENIED_SOCKET_FAMILIES.map((family) => ({
-      names: ['socket'],
-      action: RETURN_EPERM,
-      conditions: [intEquals(0, family)],
-    })),
+  const hasAny = (needed: string): boolean => words(needed).some((name) => capabilities.includes(name));
+  const denied = DENIED_WITHOUT_CAPABILITY.flatMap(([needed, calls]) => (hasAny(needed) ? [] : words(calls)));
+  const rules = [
+    rule([...words(ALWAYS_DENIED), ...denied], RETURN_EPERM),
+    ...DENIED_SOCKET_FAMILIES.map((family) => rule(['socket'], RETURN_EPERM, intEquals(0, family))),
     // Any x86 program can make this 32-bit call, which passes the family in memory, where a filter can't read it.
-    { names: ['socketcall'], action: RETURN_ENOSYS, conditions: [intEquals(0, SOCKETCALL_SOCKET)] },
-    ...ALLOWED_PERSONALITIES.map((each) => ({
-      names: ['personality'],
-      action: ACTION.allow,
-      conditions: [intEquals(0, each)],
-    })),
-    { names: ['personality'], action: RETURN_EPERM },
+    rule(['socketcall'], RETURN_ENOSYS, intEquals(0, SOCKETCALL_SOCKET)),
+    ...ALLOWED_PERSONALITIES.map((each) => rule(['personality'], ACTION.allow, intEquals(0, each))),
+    rule(['personality'], RETURN_EPERM),
   ];
   if (!capabilities.includes('SYS_ADMIN')) {
     rules.push(
-      {
-        names: ['clone'],
-        action: ACTION.allow,
-        conditions: [{ index: 0, op: 'MASKED_EQ', value: NEW_NAMESPACE_FLAGS }],
-      },
-      { names: ['clone'], action: RETURN_EPERM },
+      rule(['clone'], ACTION.allow, { index: 0, op: 'MASKED_EQ', value: NEW_NAMESPACE_FLAGS }),
+      rule(['clone'], RETURN_EPERM),
       // A filter can't read clone3's flags. On ENOSYS, libc falls back to clone.
-      { names: ['clone3'], action: RETURN_ENOSYS },
+      rule(['clone3'], RETURN_ENOSYS),
     );
   }
   return { architectures: nativeArchitectures(), rules, defaultAction: ACTION.allow, unknownAction: RETURN_ENOSYS };
 }
 
 /** What the engines deny every container. An exec doesn't inherit the engine's filter, so it gets this copy. */
-export function enginePolicy(): SeccompPolicy {
+function enginePolicy(): SeccompPolicy {
   const names = words('kexec_load open_by_handle_at init_module finit_module delete_module');
   const rules = [{ names, action: RETURN_ENOSYS }];
   return { architectures: nativeArchitectures(), rules, defaultAction: ACTION.allow, unknownAction: ACTION.allow };
@@ -150,17 +136,12 @@ export function networkOwnerPolicy(uid: number, capabilities: readonly string[])
   const has = (name: string): boolean => capabilities.includes(name);
   if (has('NET_ADMIN') || has('SYS_ADMIN') || !(has('SETUID') || has('CHOWN'))) return undefined;
   const rules = Object.entries(UID_ARGUMENTS).flatMap(([name, indexes]) =>
-    indexes.map((index): Rule => {
-      return { names: [name, `${name}32`], action: RETURN_EPERM, conditions: [intEquals(index, BigInt(uid))] };
-    }),
+    indexes.map((index) => rule([name, `${name}32`], RETURN_EPERM, intEquals(index, BigInt(uid)))),
   );
   // With SETUID, a new user namespace could map that user to another number, which the rules above would allow.
   if (has('SETUID')) {
-    const conditions = [{ index: 0, op: 'MASKED_EQ', value: CLONE_NEWUSER, masked: CLONE_NEWUSER }] as const;
-    rules.push(
-      { names: ['clone', 'unshare'], action: RETURN_EPERM, conditions },
-      { names: ['clone3'], action: RETURN_ENOSYS },
-    );
+    const isNewUser = { index: 0, op: 'MASKED_EQ', value: CLONE_NEWUSER, masked: CLONE_NEWUSER } as const;
+    rules.push(rule(['clone', 'unshare'], RETURN_EPERM, isNewUser), rule(['clone3'], RETURN_ENOSYS));
   }
   return { architectures: nativeArchitectures(), rules, defaultAction: ACTION.allow, unknownAction: ACTION.allow };
 }

@@ -80,7 +80,7 @@ function planned(entries) {
 }
 
 // The model ignores case, as some file systems do, and so has names that the plan can't know are one.
-test('whatever a layer holds, tar is never led through a link or out of the folder', () => {
+test('whatever a layer holds, tar is never led through a link or out of the directory', () => {
   const part = fc.constantFrom('a', 'a', 'A', 'b', '..', '.', '', '.wh.a', '.wh..wh..opq');
   const path = fc.array(part, { minLength: 1, maxLength: 3 }).map((parts) => parts.join('/'));
   const type = fc.constantFrom(
@@ -103,7 +103,7 @@ test('whatever a layer holds, tar is never led through a link or out of the fold
           expect(each).toMatch(/^(\.|[^/.][^/]*|\.wh[^/]*)(\/(?!\.\.?(\/|$))[^/]+)*$/);
           expect(parents(each).map((parent) => disk.get(parent))).not.toContain(TYPE_FLAG.symlink);
         }
-        // tar can't write below a file, nor replace a folder that holds something.
+        // tar can't write below a file, nor replace a directory that holds something.
         const blocked = parents(name).some((parent) => disk.get(parent) !== TYPE_FLAG.directory);
         if (blocked || [...disk.keys()].some((other) => parents(other).includes(name))) continue;
         disk.set(name, entry.type);
