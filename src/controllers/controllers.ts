@@ -28,9 +28,8 @@ export type ControllerDependencies = KubernetesServiceOptions &
 
 type StartController = (manager: Manager, dependencies: ControllerDependencies) => Promise<void>;
 
-/** The controllers come in groups, because the daemon starts and stops some before the kubelet and some after it. */
+/** The daemon starts the groups in this order, and the kubelet between `services` and `workloads`. */
 const CONTROLLERS = {
-  deletion: [startGarbageCollector, startNamespaceController, startCrdFinalizer],
   cluster: [
     startServiceAccountController,
     startRootCaPublisher,
@@ -39,6 +38,7 @@ const CONTROLLERS = {
     startKubernetesServiceController,
     startDisruptionController,
   ],
+  deletion: [startGarbageCollector, startNamespaceController, startCrdFinalizer],
   services: [startEndpointSliceController, startLoadBalancerController],
   workloads: [
     startDeploymentController,

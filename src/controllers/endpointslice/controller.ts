@@ -60,6 +60,7 @@ export async function startEndpointSliceController(manager: Manager): Promise<vo
     });
 }
 
+type Subset = Part<Endpoints, 'subsets'>;
 type Port = Part<EndpointSlice, 'ports'>;
 
 /** The endpoints that share one list of ports, and so one slice. A named port can have another number in each Pod. */
@@ -179,16 +180,19 @@ function endpointOf(service: Stored<Service>, pod: Stored<Pod>, address: string)
   };
 }
 
-function subsetsOf(groups: readonly Group[]): Endpoints['subsets'] {
+function subsetsOf(groups: readonly Group[]): Subset[] {
   const nonEmpty = <T>(items: T[]): T[] | undefined => (items.length > 0 ? items : undefined);
-  const addressesOf = (endpoints: Endpoint[]): Part<Endpoints, 'subsets'>['addresses'] =>
-    nonEmpty(endpoints.map(({ addresses: [ip = ''] = [], conditions: _, ...rest }) => ({ ip, ...rest })));
+  const isNotReady = (endpoint: Endpoint): boolean => !isEndpointReady(endpoint) && !endpoint.conditions?.terminating;
   const subsets = groups.map(({ ports, endpoints }) => ({
-    addresses: addressesOf(endpoints.filter(isEndpointReady)),
-    notReadyAddresses: addressesOf(endpoints.filter((each) => !isEndpointReady(each) && !each.conditions?.terminating)),
+    addresses: nonEmpty(endpoints.filter(isEndpointReady).map(toAddress)),
+    notReadyAddresses: nonEmpty(endpoints.filter(isNotReady).map(toAddress)),
     ports: nonEmpty(ports.map(({ port = 0, ...rest }) => ({ ...rest, port }))),
   }));
   return subsets.filter(({ addresses, notReadyAddresses }) => addresses ?? notReadyAddresses);
+}
+
+function toAddress({ addresses, hostname, nodeName, targetRef }: Endpoint): Part<Subset, 'addresses'> {
+  return { ip: addresses?.[0] ?? '', hostname, nodeName, targetRef };
 }
 
 function groupsOfEndpoints({ subsets = [] }: Endpoints): Group[] {
