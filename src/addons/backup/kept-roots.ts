@@ -15,6 +15,7 @@ import type { RootCopies } from '../../runtime/snapshots.ts';
 export interface KeptRoot {
   readonly pod: string;
   readonly container: string;
+  /** The PVC's name. */
   readonly claim: string;
   /** The PersistentVolume's name. */
   readonly volume: string;

@@ -113,7 +113,7 @@ async function listAll(source: ObjectSource, { namespaced }: { namespaced: boole
   }
   const objects: Stored[][] = [];
   for (const type of byKind.values()) {
-    // Its CRD may have been deleted since the kinds were listed.
+    // The kind's CRD may have been deleted since the kinds were listed.
     const found = await client.resource(type, namespace).list().catch(ignoring('not-found'));
     objects.push((found?.items ?? []) as Stored[]);
   }

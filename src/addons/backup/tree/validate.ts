@@ -1,7 +1,7 @@
 // Validates the entries of a packed directory. A symlink may point anywhere, as nothing is unpacked through one.
 import { BLOCK_SIZE, paddingSize, type TarHeader, type TarItems, TYPE_FLAG } from '../../../base/tar/header.ts';
 
-/** Each entry is followed by its content. */
+/** A tar stream, in which each header is followed by the chunks of its content. */
 
 const TOP = '.';
 const XATTR = /^SCHILY\.xattr\.(user\.|trusted\.|security\.capability$|system\.posix_acl_(access|default)$)/;

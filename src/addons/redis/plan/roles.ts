@@ -41,7 +41,7 @@ export interface RolePlan {
   readonly reason?: string;
 }
 
-/** A primary pings its replicas every two seconds. */
+/** A replica counts as in contact for this long. A primary pings its replicas every two seconds. */
 const RECENT_CONTACT_SECONDS = 3;
 /** How long a primary may be reachable by the operator but not by its replicas. */
 const ISOLATION_TIMEOUT_MS = 10_000;

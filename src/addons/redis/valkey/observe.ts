@@ -14,7 +14,7 @@ import { FILES_SETTING, parseStamp, PARTIAL_FILES, STAMP_FUNCTION, TAIL_SETTING 
 
 type Fields = ReadonlyMap<string, string>;
 
-/** A primary pings its replicas every two seconds. */
+/** A link counts as down after this much silence. A primary pings its replicas every two seconds. */
 const LINK_TIMEOUT_SECONDS = 5;
 const SECTIONS = ['server', 'memory', 'persistence', 'replication', 'commandstats', 'keyspace'];
 const SETTINGS = [

@@ -5,7 +5,7 @@
 export interface Stamp {
   /** A random ID of the cluster's data. Stamps of different lineages can't be compared. */
   readonly lineage: string;
-  /** The term of the primary that wrote it. */
+  /** The term of the primary that wrote the stamp. */
   readonly term: number;
   /** That primary's replication offset, which orders the stamps of one term. */
   readonly offset: number;

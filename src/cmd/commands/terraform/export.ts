@@ -38,6 +38,7 @@ async function readPods(filename: readonly string[], namespace: string | undefin
   const others: Manifest[] = [];
   for (const manifest of manifests) {
     const { kind, apiVersion } = manifest.object;
+    // A near miss such as "pods" is validated, so that it is reported as an error and not skipped as another kind.
     if (typeof kind === 'string' && !/^\W*pods?\W*$/i.test(kind.normalize('NFKC'))) {
       others.push(manifest);
       continue;
