@@ -7,6 +7,7 @@ import { isInAdmissionScope } from '../../../base/state/admission-scope.ts';
 import { checkPaths, type CheckResult } from '../../../kube/manifest/check.ts';
 import { type Diagnostic, hasErrors } from '../../../kube/manifest/diagnostic.ts';
 import type { Engine } from '../../../runtime/engine/engine.ts';
+import { ADDON_KINDS } from '../../cli/addon-kinds.ts';
 import { printDiagnostics } from '../../cli/diagnostics.ts';
 import { withPolicies } from '../policy/with-policies.ts';
 import { type Backend, namespaceOf, refuse, type RunContext, type RunResult, runsPods } from './backend.ts';
@@ -56,7 +57,7 @@ export async function runFiles(
 
 /** Checks the files as `lxpod check` does, and adds the rules that hold for every run. */
 async function checkFiles(files: readonly string[], policies?: readonly string[]): Promise<CheckResult> {
-  const checked = await withPolicies(await checkPaths(files), policies);
+  const checked = await withPolicies(await checkPaths(files, { addonKinds: ADDON_KINDS }), policies);
   const diagnostics = checked.diagnostics
     .filter(({ rule }) => rule !== 'ClusterSetting')
     // An object of an unknown kind can't be created, and the run must not go on without it.

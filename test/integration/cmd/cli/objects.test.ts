@@ -203,3 +203,24 @@ test('bash completes commands, flags, values and names', async () => {
   );
   expect(stdout.split('\n').slice(0, -1)).toEqual(Object.values(cases));
 });
+
+describe('run refuses, before it chooses a back end,', () => {
+  const redis = {
+    apiVersion: 'app.redislabs.com/v1',
+    kind: 'RedisEnterpriseCluster',
+    metadata: { name: 'r' },
+    spec: {},
+  };
+  test.for([
+    ["files with no Pod, in which it knows an add-on's kind", [redis], /^lxpod: there is no Pod in -\n/],
+    ['two objects of one name', [pod('web'), redis, redis], /there is already a RedisEnterpriseCluster called "r"/],
+    [
+      'an unknown kind',
+      [pod('web'), { ...redis, kind: 'Other', apiVersion: 'example.com/v1' }],
+      /error: .*unknown kind/,
+    ],
+  ])('%s', async ([, input, message]) => {
+    expect(await lxpod('run -', { input })).toMatchObject({ status: 1, stderr: expect.stringMatching(message) });
+    expect((await api.pods.list()).items).toEqual([]);
+  });
+});
