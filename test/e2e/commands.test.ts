@@ -134,7 +134,7 @@ describe.concurrent('with Pods', () => {
     expect(await ok('get pod shell -o jsonpath={.status.containerStatuses[0].restartCount}')).toBe('0');
   });
 
-  test('cp takes a folder there and back', async () => {
+  test('cp takes a directory there and back', async () => {
     const directory = scratchDirectory();
     const bytes = randomBytes(3 << 20);
     mkdirSync(`${directory}/site/-odd é`, { recursive: true });

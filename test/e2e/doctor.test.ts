@@ -8,7 +8,7 @@ import { lxpod } from './support/lxpod.ts';
 
 const byCheck = (json) => Object.fromEntries(JSON.parse(json).map((finding) => [finding.check, finding]));
 
-/** Runs the doctor in a network of its own, after `setUp`. With no engine there, it spares itself the self-test. */
+/** Runs the doctor in a network of its own, after `setUp`. There is no engine there, so it skips the self-test. */
 function examine(setUp) {
   const script = `${setUp}; INCUS_SOCKET=/none lxpod doctor --engine incus -o json || true`;
   return byCheck(run('unshare', '--net', 'sh', '-ec', script));
@@ -38,7 +38,7 @@ test('missing programs and a missing engine are named with their remedy', async 
   });
 });
 
-test("a state folder that can't carry an overlay, and an old kernel, fail", async () => {
+test("a state directory that can't carry an overlay, and an old kernel, fail", async () => {
   const { stdout } = await lxpod(['doctor', '-o', 'json'], { env: { LXPOD_STATE_DIR: '/opt/on-an-overlay' } });
   expect(byCheck(stdout).overlayfs).toMatchObject({ status: 'fail', fix: expect.stringContaining('LXPOD_STATE_DIR') });
   expect(['5.4.0-1', '5.12-rc1', '6.1.0'].map((version) => checkKernel(version).status)).toEqual(['fail', 'ok', 'ok']);

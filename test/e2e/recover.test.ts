@@ -173,7 +173,7 @@ test("a kept root with no mark, as version 0.2.0 left it, outlasts its container
   expect(readFileSync(`${STATE}/daemon.log`, 'utf8')).toContain(`${instance} is damaged, so it is stopped`);
 });
 
-test('with the whole state folder lost, no empty store is started, and the volumes are enough', async () => {
+test('with the whole state directory lost, no empty store is started, and the volumes are enough', async () => {
   stopDaemon();
   const hidden = (command) => lxpodWithout(STATE, command);
   expect(hidden('get pods')).toMatch(/is missing, but \w+ has a claim's volume/);
@@ -186,7 +186,7 @@ test('with the whole state folder lost, no empty store is started, and the volum
   await expectData(...ALL);
 });
 
-/** Runs a command that must fail while the folder is empty, as when its disk is not mounted. Returns its output. */
+/** Runs a command that must fail while the directory is empty, as when its disk is not mounted. Returns its output. */
 function lxpodWithout(directory, command) {
   return run('unshare', '--mount', 'sh', '-ec', `mount -t tmpfs tmpfs ${directory}; ! lxpod ${command} 2>&1`);
 }

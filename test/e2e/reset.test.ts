@@ -139,7 +139,7 @@ test('it ends the daemon and the runs, asks about volumes, and leaves the host a
   expect(wholeHost()).toEqual(before);
 }, 400_000);
 
-test("it spares a copy of a volume, another state folder's volume, and a bridge in use", async () => {
+test("it spares a copy of a volume, another state directory's volume, and a bridge in use", async () => {
   const apply = manifestFile(
     CLAIM,
     pod('user', shell(WAIT, mounts('data')), {
@@ -163,7 +163,7 @@ test("it spares a copy of a volume, another state folder's volume, and a bridge 
   expect(wholeHost().volumes).toEqual(before.volumes);
 }, 400_000);
 
-test("in folders of the user's choice, neither a reset nor any other command touches the user's files", async () => {
+test("in directories of the user's choice, neither a reset nor any other command touches the user's files", async () => {
   const home = scratchDirectory();
   const env = { LXPOD_STATE_DIR: `${home}/state`, LXPOD_RUN_DIR: `${home}/run`, LXPOD_BRIDGE: 'chosen0' };
   const inState = `bin/deploy.sh api/server.js api/credentials.json images/holiday.jpg images/work/draft.psd
@@ -268,7 +268,7 @@ test("it needs no daemon and no sound record, and spares another lxpod's Pods", 
     else writeFileSync(record, '{"format":99,"value":{}}');
   }
   for (const file of ['api/objects.mdb', 'images/catalog.json']) writeFileSync(`${STATE}/${file}`, 'rubbish');
-  // So far this pool has been a stranger's, in spite of its name.
+  // So far this pool has not been lxpod's, despite its name.
   engine('storage', 'set', 'lxpod', 'user.lxpod.pool=true');
   await succeed('reset', '--delete-volumes');
   const pools = before.pools.filter((url) => !url.endsWith('/lxpod'));

@@ -60,7 +60,7 @@ describe.concurrent('output', () => {
     expect(stdout.split('\n').sort()).toEqual(['', '[a/main] a', '[b/main] b']);
   });
 
-  test('that nobody reads any more ends the run quietly', async () => {
+  test('that is no longer read ends the run quietly', async () => {
     const running = startPods(
       pod('closed-pipe', shell('while :; do echo y; usleep 10000; done'), { terminationGracePeriodSeconds: 600 }),
     );
@@ -92,7 +92,7 @@ describe.concurrent('a signal', () => {
     expect(await running.ended).toMatchObject({ status: 7, stdout: 'up\nhook\n', stderr: '' });
   });
 
-  test('ends a Pod in which a container is made and still waits for its turn', async () => {
+  test('ends a Pod in which a container is created but not yet started', async () => {
     const lifecycle = { postStart: { sleep: { seconds: 30 } } };
     const first = shell(`trap "exit 0" TERM; echo up; ${IDLE}`, { name: 'first', lifecycle });
     const running = startPods(pod('halfway', [first, shell('echo ran')]));

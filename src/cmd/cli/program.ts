@@ -5,10 +5,7 @@ import { errorMessage, hasCode, LxpodError } from '../../base/errors.ts';
 import { escapeControlCharacters } from '../../base/text.ts';
 import { VERSION } from '../../base/version.ts';
 
-/**
- * Creates a program. On wrong usage, it and its subcommands throw instead of exiting, so that `main` sets the exit
- * code.
- */
+/** On wrong usage, the program and its subcommands throw instead of exiting, so that `main` sets the exit code. */
 export function createProgram(name: string): Command {
   return new Command(name).version(VERSION).exitOverride().showHelpAfterError('Add --help to see the usage.');
 }
@@ -41,10 +38,7 @@ export function formatError(prefix: string, error: unknown): string {
   return escapeControlCharacters(`${prefix}: ${errorMessage(error)}\n${hint}`);
 }
 
-/**
- * Runs `work` with an AbortSignal that the first Ctrl-C or SIGTERM aborts, so that it can clean up. A second one ends
- * the process.
- */
+/** The first Ctrl-C or SIGTERM aborts `work`'s signal, so that it can clean up. A second one ends the process. */
 export async function interruptible<T>(work: (signal: AbortSignal) => Promise<T>): Promise<T> {
   const controller = new AbortController();
   const restore = (): void => void process.off('SIGINT', abort).off('SIGTERM', abort);

@@ -37,7 +37,7 @@ const unpack = (archive, more) =>
   });
 const content = (path) => readFileSync(`${root}/${path}`, 'utf8');
 
-test('a folder becomes the destination, without links, devices or setuid bits', async () => {
+test('a directory becomes the destination, without links, devices or setuid bits', async () => {
   await unpack([
     directory('./data/'),
     file('./data/deep/program', 'text', { mode: 0o4755 }),
@@ -50,7 +50,7 @@ test('a folder becomes the destination, without links, devices or setuid bits', 
   expect(skipped).toEqual(['skipping the symlink ./data/link', 'skipping the character-device ./data/null']);
 });
 
-test('a file goes into a folder that exists, and otherwise takes the name of the destination', async () => {
+test('a file goes into a directory that exists, and otherwise takes the name of the destination', async () => {
   for (const destination of ['outside', 'new/', 'renamed'])
     await unpack([file('data', 'text')], { destination: `${root}/${destination}` });
   expect(['outside/data', 'new/data', 'renamed'].map(content)).toEqual(['text', 'text', 'text']);
@@ -65,7 +65,7 @@ test('a copy that fails leaves the destination as it was', async () => {
     'it ends inside a file',
   );
   await expect(unpack([file('data/a')], { destination })).rejects.toThrow(
-    "precious is a file, and the container's is a folder",
+    "precious is a file, and the container's is a directory",
   );
   await expect(unpack([file('other')], { destination })).rejects.toThrow(
     '"other", which is outside what was asked for',

@@ -1,19 +1,7 @@
 // The archive comes from a container, which may be hostile. It is therefore unpacked into a new staging directory, in
 // which no symbolic link is ever created, and only then moved into place, without following any link that is there.
 import { constants, type Stats } from 'node:fs';
-import {
-  copyFile,
-  type FileHandle,
-  lstat,
-  mkdir,
-  mkdtemp,
-  open,
-  readdir,
-  realpath,
-  rename,
-  rm,
-  stat,
-} from 'node:fs/promises';
+import fs, { type FileHandle } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import type { Readable } from 'node:stream';
 import { ignoring, LxpodError } from '../../../base/errors.ts';
@@ -30,10 +18,7 @@ const SKIPPED_TYPES: Readonly<Record<string, string>> = {
 interface UnpackOptions {
   /** The file or directory that was asked for, or `.` for a directory's content. */
   readonly name: string;
-  /**
-   * The path that the copy gets. If that is an existing directory, a file goes into it, and a directory is merged with
-   * it.
-   */
+  /** The copy's path. If that is an existing directory, a file goes into it, and a directory is merged with it. */
   readonly destination: string;
   /** Rejects if the sender has failed, in which case nothing is kept. */
   readonly complete?: Promise<void>;
@@ -43,26 +28,26 @@ interface UnpackOptions {
 export async function unpackArchive(archive: Readable, options: UnpackOptions): Promise<void> {
   const { name, destination } = options;
   // The copy is renamed into place, which would replace a file such as /dev/null or /dev/stdout.
-  assertNotSpecial(destination, await stat(destination).catch(ignoring('ENOENT')));
+  assertNotSpecial(destination, await fs.stat(destination).catch(ignoring('ENOENT')));
   // The user's own path may lead through links.
-  const existing = await realpath(destination).catch(ignoring('ENOENT'));
-  const isDirectory = existing !== undefined && (await stat(existing)).isDirectory();
+  const existing = await fs.realpath(destination).catch(ignoring('ENOENT'));
+  const isDirectory = existing !== undefined && (await fs.stat(existing)).isDirectory();
   const parent = isDirectory ? existing : dirname(existing ?? destination);
-  await mkdir(parent, { recursive: true });
-  const staging = await mkdtemp(join(parent, '.lxpod-cp-'));
+  await fs.mkdir(parent, { recursive: true });
+  const staging = await fs.mkdtemp(join(parent, '.lxpod-cp-'));
   try {
     const copy = join(staging, 'copy');
     await unpackInto(copy, archive, options);
     await options.complete;
-    const copied = await lstat(copy).catch(ignoring('ENOENT'));
-    if (!copied) throw new LxpodError('not-found', `${name} is no file or folder, so nothing was copied`);
+    const copied = await fs.lstat(copy).catch(ignoring('ENOENT'));
+    if (!copied) throw new LxpodError('not-found', `${name} is not a file or a directory, so nothing was copied`);
     // A file goes into the directory only under the name that the user gave, never one that the container chose.
     const goesInside = copied.isFile() && name !== '.' && (isDirectory || destination.endsWith('/'));
-    if (goesInside) await mkdir(destination, { recursive: true });
+    if (goesInside) await fs.mkdir(destination, { recursive: true });
     const moves = await planMoves(copy, goesInside ? join(destination, name) : (existing ?? destination));
-    for (const [from, to] of moves) await rename(from, to);
+    for (const [from, to] of moves) await fs.rename(from, to);
   } finally {
-    await rm(staging, { recursive: true, force: true });
+    await fs.rm(staging, { recursive: true, force: true });
   }
 }
 
@@ -88,11 +73,11 @@ async function createEntry(header: TarHeader, root: string, options: UnpackOptio
   const path = stagingPathOf(decode(header.path), root, options);
   // setuid and setgid are dropped, because they would let a container hand out this user's rights.
   const mode = header.mode & 0o777;
-  if (header.type === TYPE_FLAG.directory) await mkdir(path, { recursive: true, mode: mode | 0o700 });
+  if (header.type === TYPE_FLAG.directory) await fs.mkdir(path, { recursive: true, mode: mode | 0o700 });
   else if (header.type === TYPE_FLAG.file || header.type === TYPE_FLAG.hardLink) {
-    await mkdir(dirname(path), { recursive: true });
-    if (header.type === TYPE_FLAG.file) return open(path, 'w', mode);
-    await copyFile(stagingPathOf(decode(header.link), root, options), path, constants.COPYFILE_EXCL);
+    await fs.mkdir(dirname(path), { recursive: true });
+    if (header.type === TYPE_FLAG.file) return fs.open(path, 'w', mode);
+    await fs.copyFile(stagingPathOf(decode(header.link), root, options), path, constants.COPYFILE_EXCL);
   } else options.onSkip(`skipping the ${SKIPPED_TYPES[header.type] ?? 'special file'} ${decode(header.path)}`);
   return undefined;
 }
@@ -113,18 +98,16 @@ function assertNotSpecial(path: string, stats: Stats | undefined): void {
   });
 }
 
-/**
- * The renames that put the copy in place. None follows a link: rename(2) replaces links, and only real directories are
- * merged.
- */
+/** No move follows a link: rename(2) replaces links, and only real directories are merged. */
 async function planMoves(from: string, to: string): Promise<[from: string, to: string][]> {
-  const [source, target] = [await lstat(from), await lstat(to).catch(ignoring('ENOENT'))];
+  const [source, target] = [await fs.lstat(from), await fs.lstat(to).catch(ignoring('ENOENT'))];
   assertNotSpecial(to, target);
   if (target && source.isDirectory() !== target.isDirectory()) {
-    const what = target.isDirectory() ? 'a folder' : target.isSymbolicLink() ? 'a link' : 'a file';
-    throw new LxpodError('exists', `${to} is ${what}, and the container's is a ${source.isFile() ? 'file' : 'folder'}`);
+    const what = target.isDirectory() ? 'a directory' : target.isSymbolicLink() ? 'a link' : 'a file';
+    const sent = source.isFile() ? 'file' : 'directory';
+    throw new LxpodError('exists', `${to} is ${what}, and the container's is a ${sent}`);
   }
   if (!target?.isDirectory()) return [[from, to]];
-  const children = await readdir(from);
+  const children = await fs.readdir(from);
   return (await Promise.all(children.map((child) => planMoves(join(from, child), join(to, child))))).flat();
 }

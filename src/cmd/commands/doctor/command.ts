@@ -8,13 +8,15 @@ import { printLine } from '../../cli/messages.ts';
 import { checkEngine, checkStart, checkStoragePool, checkSubordinateIds } from './engine.ts';
 import { checkAppArmor, checkDiskSpace, checkKernel, checkOverlay, checkProgram, checkRoot, PROGRAMS } from './host.ts';
 import { checkFirewall, checkPlugins, checkRange } from './network.ts';
-import { type DoctorResult, fail, type NamedResult, skip } from './result.ts';
+import { type DoctorResult, fail, skip } from './result.ts';
 import { selfTest } from './self-test.ts';
 
 interface DoctorFlags {
   readonly engine?: EngineKind;
   readonly output?: 'json';
 }
+
+type NamedResult = DoctorResult & { readonly check: string };
 
 const EXAMPLES = `
 It exits with 1 if a check fails. A warning affects only some Pods.

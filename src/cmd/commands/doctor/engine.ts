@@ -17,6 +17,7 @@ const INSTALLS = [
   { kind: 'lxd', file: '/usr/bin/lxd', start: 'systemctl enable --now lxd.socket' },
 ] as const;
 
+const INIT = { lxd: 'lxd init --auto', incus: 'incus admin init --auto' };
 const IDS_PER_CONTAINER = 65536;
 
 export async function checkEngine(kind: EngineKind | undefined): Promise<{ engine?: Engine; result: DoctorResult }> {
@@ -46,7 +47,7 @@ function installCommand(kind: EngineKind | undefined): string {
 export async function checkStoragePool(engine: Engine): Promise<DoctorResult> {
   const pools = await engine.call<{ name: string; driver: string }[] | null>('GET', '/1.0/storage-pools?recursion=1');
   if (pools?.length) return ok(pools.map(({ name, driver }) => `${name} (${driver})`).join(', '));
-  return fail(`${engine.title} has no storage pool`, `${engine.kind === 'lxd' ? 'lxd' : 'incus admin'} init --auto`);
+  return fail(`${engine.title} has no storage pool`, INIT[engine.kind]);
 }
 
 /** Containers start through lxc-start or through the engine's API. Both work, so neither is a warning. */

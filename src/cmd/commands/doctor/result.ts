@@ -7,10 +7,6 @@ export interface DoctorResult {
   readonly fix?: string;
 }
 
-export interface NamedResult extends DoctorResult {
-  readonly check: string;
-}
-
 export const ok = (detail: string): DoctorResult => ({ status: 'ok', detail });
 export const warn = (detail: string, fix?: string): DoctorResult => ({ status: 'warn', detail, fix });
 export const fail = (detail: string, fix?: string): DoctorResult => ({ status: 'fail', detail, fix });

@@ -67,7 +67,7 @@ async function runReset(flags: ResetFlags): Promise<void> {
   const inventories = await Promise.all(engines.map((engine) => takeInventory(engine, paths)));
   const data = await describeData(inventories, paths);
   const lines = [...data.values()].map((line) => `  ${line}`).join('\n');
-  if (flags.dryRun) return printDryRun(inventories, { paths, lines, flags });
+  if (flags.dryRun) return printDryRun(inventories, lines, flags);
 
   const deletes = flags.deleteVolumes ?? (data.size > 0 && !flags.keepVolumes && (await askToDelete(lines)));
   const dataToDelete = new Set(deletes ? data.keys() : []);
@@ -76,25 +76,18 @@ async function runReset(flags: ResetFlags): Promise<void> {
   printLine(keepsData ? `lxpod is reset. These are kept:\n${lines}` : 'lxpod is reset.');
 }
 
-function printDryRun(
-  inventories: readonly Inventory[],
-  { paths, lines, flags }: { paths: Paths; lines: string; flags: ResetFlags },
-): void {
+function printDryRun(inventories: readonly Inventory[], dataLines: string, flags: ResetFlags): void {
+  const { state, run } = pathsFromEnv();
   for (const { engine, containers, reservations } of inventories) {
     const names = [...containers.map(({ instance }) => instance), ...reservations];
     if (names.length > 0) printLine(`It would remove these instances from ${engine.title}:\n  ${names.join('\n  ')}`);
   }
-  printLine(
-    `It would remove lxpod's images, its bridge and firewall rules, and its files in ${paths.state} and ${paths.run}.`,
-  );
-  if (lines)
-    printLine(`It would ${flags.deleteVolumes ? 'delete' : flags.keepVolumes ? 'keep' : 'ask about'} these:\n${lines}`);
+  printLine(`It would remove lxpod's images, its bridge and firewall rules, and its files in ${state} and ${run}.`);
+  const action = flags.deleteVolumes ? 'delete' : flags.keepVolumes ? 'keep' : 'ask about';
+  if (dataLines) printLine(`It would ${action} these:\n${dataLines}`);
 }
 
-/**
- * A description of everything that holds user data: volumes by their directories, and kept roots and snapshots of roots
- * by their instances' names.
- */
+/** Describes all that holds user data, under the keys that `dataToDelete` takes. */
 async function describeData(inventories: readonly Inventory[], paths: Paths): Promise<Map<string, string>> {
   const pvs = await listPersistentVolumes(paths);
   const data = new Map<string, string>();

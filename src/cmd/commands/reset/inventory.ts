@@ -38,9 +38,7 @@ export interface Inventory {
   /** Copies of roots. A copy that is not a snapshot is left from an interrupted backup or restore. */
   readonly roots: readonly { readonly name: string; readonly snapshot?: string }[];
   readonly volumes: readonly PoolVolume[];
-  /**
-   * The state directories of other lxpod installations that use this engine. The lists above have nothing of theirs.
-   */
+  /** The state directories of other installations that use this engine. The lists above have nothing of theirs. */
   readonly neighbours: readonly string[];
 }
 

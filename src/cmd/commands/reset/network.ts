@@ -25,11 +25,8 @@ async function natRules(): Promise<string[]> {
  * Runs CNI DEL for sandboxes whose records are lost, for which the plugins need only the sandbox's ID. If `isAlone`, no
  * other lxpod uses the bridge, so all its host ports are removed.
  */
-export async function detachLost(
-  paths: Paths,
-  { ids, isAlone }: { ids: readonly string[]; isAlone: boolean },
-): Promise<void> {
-  // A plugin is called only if the Pod uses its capability, so this claims all of them.
+export async function detachLost(paths: Paths, ids: readonly string[], isAlone: boolean): Promise<void> {
+  // A plugin is called only if the Pod uses its capability, so this asks for all of them.
   const allCapabilities: Pick<Attachment, 'ports' | 'annotations'> = {
     ports: [{ protocol: 'tcp', containerPort: 1, hostPort: 1 }],
     annotations: { 'kubernetes.io/egress-bandwidth': '1M' },
@@ -56,9 +53,7 @@ export async function hasBridge(): Promise<boolean> {
   return (await readdir('/sys/class/net')).includes(localBridge().name);
 }
 
-/**
- * Removes the bridge, and only then the nftables table, whose rules keep the bridge from reaching the host's loopback.
- */
+/** Removes the nftables table last, because its rules keep the bridge from reaching the host's loopback. */
 export async function removeSharedNetwork(): Promise<void> {
   const bridge = localBridge();
   const ports = async (): Promise<string[]> =>

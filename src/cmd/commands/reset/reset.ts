@@ -7,6 +7,7 @@ import { undoOnHost } from '../../../addons/backup/undo.ts';
 import { errorMessage, ignoring, LxpodError } from '../../../base/errors.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 import { withLock } from '../../../base/state/lock.ts';
+import { pluralize } from '../../../base/text.ts';
 import { LOCAL_SCOPE } from '../../../node/kubelet/host/pod-files.ts';
 import { thaw } from '../../../runtime/cgroups/freezer.ts';
 import { isSandboxCgroup } from '../../../runtime/cgroups/paths.ts';
@@ -32,9 +33,7 @@ interface ResetOptions {
   readonly engines: readonly Engine[];
   /** Whether `engines` are all the engines of this host. */
   readonly hasAllEngines: boolean;
-  /**
-   * What may be deleted: volumes by their directories, and kept roots and snapshots of roots by their instances' names.
-   */
+  /** What may be deleted: volumes by their directories, and kept roots and their snapshots by instance name. */
   readonly dataToDelete: ReadonlySet<string>;
   /** Whether any data is to be kept. */
   readonly keepsData: boolean;
@@ -95,20 +94,16 @@ async function removeAll(options: ResetOptions, attempt: Attempt): Promise<void>
   await thaw(lost);
   for (const path of lost) await attempt(`the cgroup ${path}`, () => cgroups.kill(path));
   for (const each of inventories) await emptyEngine(each, options, attempt);
-  const monitors = (await cgroups.list()).filter((path) =>
-    instanceNames.some((instance) => path === `/lxc.monitor.${instance}`),
-  );
+  const isMonitor = (path: string): boolean => instanceNames.some((name) => path === `/lxc.monitor.${name}`);
+  const monitors = (await cgroups.list()).filter(isMonitor);
   for (const path of [...lost, ...monitors]) await attempt(`the cgroup ${path}`, () => cgroups.remove(path));
-  await attempt("the Pods' addresses and host ports", () => detachLost(paths, { ids: remainingIds, isAlone }));
-  if (neighbours.length === 0) return removeShared(inventories, { hadPods, attempt });
+  await attempt("the Pods' addresses and host ports", () => detachLost(paths, remainingIds, isAlone));
+  if (neighbours.length === 0) return removeShared(inventories, hadPods, attempt);
   printWarning(`the bridge and the firewall rules stay, as the lxpod in ${neighbours.join(' and ')} uses them too`);
 }
 
 /** Removes what all installations of lxpod on a host share. */
-async function removeShared(
-  inventories: readonly Inventory[],
-  { hadPods, attempt }: { hadPods: boolean; attempt: Attempt },
-): Promise<void> {
+async function removeShared(inventories: readonly Inventory[], hadPods: boolean, attempt: Attempt): Promise<void> {
   printNotice('Removing the bridge and the firewall rules');
   for (const { engine, reservations } of inventories) {
     for (const name of reservations) await attempt(name, () => engine.callAndWait('DELETE', `/1.0/instances/${name}`));
@@ -116,15 +111,12 @@ async function removeShared(
     await attempt(`the empty image in ${engine.title}`, () => removeEmptyImage(engine));
     await attempt(`lxpod's pool in ${engine.title}`, () => removeOwnPool(engine));
   }
-  await attempt('the bridge and its rules', () => removeSharedNetwork());
+  await attempt('the bridge and its rules', removeSharedNetwork);
   if (hadPods) await attempt("the host ports' chains", removeHostPortChains);
   await attempt('the AppArmor profile', unloadAppArmorProfiles);
 }
 
-/**
- * The first pass. It returns the IDs of the sandboxes that it could not remove, and leaves all failures to the second
- * pass.
- */
+/** The first pass. It returns the IDs of the sandboxes that remain, and leaves all failures to the second pass. */
 async function removeByRecords({ paths, engines, graceSeconds }: ResetOptions): Promise<string[]> {
   const [engine] = engines;
   const { all, damaged } = await sandboxIds(paths);
@@ -133,19 +125,15 @@ async function removeByRecords({ paths, engines, graceSeconds }: ResetOptions): 
   for (const namespace of await namespacesWithJournals(paths)) {
     await Journal.recover({ paths, namespace, undo: (step) => undoOnHost(step, runtime) }).catch(() => {});
   }
-  if (all.length > 0) printNotice(`Stopping and removing ${all.length} ${all.length === 1 ? 'Pod' : 'Pods'}`);
-  await Promise.allSettled(
-    (await listScopes(paths)).map((scope) => removePods(scope, { paths, engine, graceSeconds })),
-  );
+  if (all.length > 0) printNotice(`Stopping and removing ${pluralize(all.length, 'Pod')}`);
+  const scopes = await listScopes(paths);
+  await Promise.allSettled(scopes.map((scope) => removePods(scope, { paths, engine, graceSeconds })));
   return [...new Set([...damaged, ...(await sandboxIds(paths)).all])];
 }
 
 /** Removes this installation's instances, volumes and images from one engine, except for the data that is to be kept. */
-async function emptyEngine(
-  { engine, containers, keptRoots, roots, volumes }: Inventory,
-  options: ResetOptions,
-  attempt: Attempt,
-): Promise<void> {
+async function emptyEngine(inventory: Inventory, options: ResetOptions, attempt: Attempt): Promise<void> {
+  const { engine, containers, keptRoots, roots, volumes } = inventory;
   const { paths, dataToDelete } = options;
   const instances = new Instances(engine);
   const removals = containers.map((owned) => attempt(`the instance ${owned.instance}`, () => instances.remove(owned)));

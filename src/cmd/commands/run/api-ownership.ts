@@ -48,10 +48,7 @@ export function isAdopted(object: Stored): boolean {
 export class Ownership {
   /** The objects that the run may delete. */
   readonly own = new Set<Stored>();
-  /**
-   * The objects that it must keep, each with an object that needs it, or `undefined` if it is adopted or has a
-   * snapshot.
-   */
+  /** The objects to keep, each with an object that needs it, or `undefined` if it is adopted or has a snapshot. */
   readonly kept = new Map<Stored, Stored | undefined>();
   /** By the owner's UID. */
   readonly #dependents = new Map<string, Stored[]>();
@@ -122,9 +119,7 @@ function creatorOf(object: Stored): string | undefined {
   return runIdOf(object) ?? (isRetention ? undefined : controller?.uid);
 }
 
-/**
- * The name of an ephemeral volume's or a kept root's PVC begins with its Pod's name. A StatefulSet's PVC ends with it.
- */
+/** An ephemeral volume's or a kept root's PVC begins with its Pod's name. A StatefulSet's PVC ends with it. */
 function isCreatedForPod(pvc: Stored): boolean {
   return pvc.metadata.name.startsWith(controllerOf(pvc)?.name ?? '');
 }
@@ -150,9 +145,7 @@ function keysOf(object: Stored): string[] {
   return groupKindOf(object) === PVCS.kind ? [key, key.replace(/-\d+$/, '-*')] : [key];
 }
 
-/**
- * The keys of the objects that this one needs: its Namespace, its CRD, and the objects that it or its Pods refer to.
- */
+/** The keys of what this object needs: its Namespace, its CRD, and the objects that it or its Pods refer to. */
 function dependenciesOf(object: Stored): string[] {
   const { namespace, name } = object.metadata;
   const template = getPodTemplate(new Field(object));

@@ -35,6 +35,6 @@ export function register(program: Command): void {
       const engine = findEngine(flags.engine);
       engine.catch(() => {});
       const { runFiles } = await import('./run.ts');
-      process.exitCode = (await runFiles(files, { engine, policies: flags.policy }).catch(reportStatusError)) ?? 1;
+      process.exitCode = (await runFiles(files, engine, flags.policy).catch(reportStatusError)) ?? 1;
     });
 }

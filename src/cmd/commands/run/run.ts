@@ -27,10 +27,7 @@ const KILL_TIMEOUT_MS = 10_000;
 const RULES_LEFT_TO_API = ['NoEffect', 'Policy/pod-security.kubernetes.io/warn'];
 
 /** Runs the objects in `files` to their end, and returns the exit code. */
-export async function runFiles(
-  files: readonly string[],
-  { engine, policies }: { engine: Promise<Engine>; policies?: readonly string[] },
-): Promise<number> {
+export async function runFiles(files: string[], engine: Promise<Engine>, policies?: string[]): Promise<number> {
   const { objects, diagnostics } = await checkFiles(files, policies);
   if (hasErrors(diagnostics)) return printErrors(diagnostics);
   const workloads = objects.map(({ object }) => object).filter(runsPods);

@@ -38,16 +38,15 @@ interface RunLock {
   release(removeObjects: () => Promise<void>): Promise<void>;
 }
 
+type RemoveObjects = (runId: string) => Promise<void>;
+
 const SCOPE_PREFIX = 'run-';
 
 const newRunId = (): string => randomBytes(6).toString('hex');
 const runsDirectory = (paths: Paths): string => join(paths.state, 'runs');
 
 /** Removes what killed runs of either kind have left. A failure is only a warning, and the next run tries again. */
-export async function sweepKilledRuns(
-  context: RunContext,
-  removeObjects: (runId: string) => Promise<void>,
-): Promise<void> {
+export async function sweepKilledRuns(context: RunContext, removeObjects: RemoveObjects): Promise<void> {
   const warn = (cause: unknown): void =>
     context.output.note(`cannot remove what an earlier run left: ${errorMessage(cause)}`);
   await Promise.all([sweepScopes(context, warn), sweepRunLocks(context.paths, removeObjects).catch(warn)]);
@@ -66,7 +65,7 @@ async function sweepScopes(context: RunContext, warn: (error: unknown) => void):
   await Promise.all(scopes.map((scope) => sweep(scope).catch(warn)));
 }
 
-async function sweepRunLocks(paths: Paths, removeObjects: (runId: string) => Promise<void>): Promise<void> {
+async function sweepRunLocks(paths: Paths, removeObjects: RemoveObjects): Promise<void> {
   const listRuns = (): Promise<string[]> => listMatching(runsDirectory(paths), SHORT_ID);
   if ((await listRuns()).length === 0) return;
   await withRunsLock(paths, async () => {

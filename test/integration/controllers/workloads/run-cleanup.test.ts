@@ -60,7 +60,8 @@ function scene(home) {
     },
     untilPods: (count) =>
       soon(async () => expect((await cluster.client.resource(PODS, home).list()).items).toHaveLength(count)),
-    end: () => new Cleanup(cluster.client, id, { hasSnapshot: async () => false, waitForPodRemoval: async () => {} }).run(),
+    end: () =>
+      new Cleanup(cluster.client, id, { hasSnapshot: async () => false, waitForPodRemoval: async () => {} }).run(),
     left: async (kinds) => (await lxpod(`get ${kinds} -o name`)).split('\n').filter(Boolean),
     exists: async () => namesOf(await cluster.namespaces.list()).includes(home),
   };
@@ -76,7 +77,7 @@ test('all that the run made goes, also after a scale or a label', SLOW, async ()
   expect(await exists()).toBe(false);
 });
 
-test("a Namespace stays with another's objects, and with a copy of the run's", SLOW, async () => {
+test("a Namespace stays if it holds another client's objects, or a copy of the run's", SLOW, async () => {
   const { run, createAs, untilPods, end, left } = scene('shared');
   const original = await run(namespace('shared'), database(), configMap('settings'));
   await createAs('curl', claim('orders'));
@@ -133,7 +134,7 @@ test('an adopted workload keeps what it needs, and its claims outlast it', SLOW,
   ]);
 });
 
-test("no owner takes along another's dependent, or a claim that was there before", SLOW, async () => {
+test("deleting an owner spares another client's dependent, and a claim that existed before", SLOW, async () => {
   const { run, createAs, lxpod, untilPods, end, left } = scene('owners');
   await createAs('kubectl-create', namespace('owners'));
   await createAs('lxpod-controller', claim('data-db-0'));
@@ -155,7 +156,7 @@ test("no owner takes along another's dependent, or a claim that was there before
   ]);
 });
 
-test("a CRD stays with another's object, and so does what Helm has taken over", SLOW, async () => {
+test('a CRD stays if another client has an object of it, and so does what Helm has taken over', SLOW, async () => {
   const { run, createAs, end, left } = scene('default');
   const versions = [{ name: 'v1', served: true, storage: true, schema: { openAPIV3Schema: { type: 'object' } } }];
   const definition = (kind, plural) => ({
@@ -200,7 +201,9 @@ test('an object that is created while its Namespace is deleted is either refused
       if (turns === 0) await creation;
       return send(request);
     };
-    await new Cleanup(client, `run-${home}`, { hasSnapshot: async () => false, waitForPodRemoval: async () => {} }).run().finally(() => client.close());
+    await new Cleanup(client, `run-${home}`, { hasSnapshot: async () => false, waitForPodRemoval: async () => {} })
+      .run()
+      .finally(() => client.close());
     const [isCreated] = await Promise.all(creations);
     expect([await exists(), namesOf(await maps.list()).includes('late')], home).toEqual([isCreated, isCreated]);
     outcomes.add(isCreated);
