@@ -1,7 +1,7 @@
 // Asks the local API and a real kube-apiserver who may do what, and compares the answers.
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { DEFAULT_CLUSTER_ROLE_BINDINGS, DEFAULT_CLUSTER_ROLES } from '../../src/apiserver/authz/bootstrap-policy.ts';
-import { breakDownRule } from '../../src/apiserver/authz/rules.ts';
+import { breakDownRule } from '../../src/apiserver/authz/rbac.ts';
 import { Client } from '../../src/client/client.ts';
 import {
   account,

@@ -1,5 +1,5 @@
 import { withDefaultIngressClass } from '../../kube/admission/mutations.ts';
-import type { AdmissionPlugin } from '../registry/admission-plugin.ts';
+import type { AdmissionPlugin } from '../registry/admission.ts';
 import type { Store } from '../storage/store.ts';
 
 /** Gives a new Ingress the default IngressClass, and warns if there is no class at all. */

@@ -3,7 +3,7 @@ import { getHold } from '../../kube/types/lxpod.ts';
 import { isDeleted } from '../../kube/types/meta.ts';
 import { namespaceKey } from '../../kube/types/object-key.ts';
 import { forbidden, notFound } from '../errors.ts';
-import type { AdmissionPlugin } from '../registry/admission-plugin.ts';
+import type { AdmissionPlugin } from '../registry/admission.ts';
 import type { Store } from '../storage/store.ts';
 
 /** These Namespaces always exist. */

@@ -1,7 +1,7 @@
 // The admission chain. To add a plugin, write a file in this directory with a function that returns an AdmissionPlugin
 // (default-ingress-class.ts is a short example), and add it to the list below.
 import type { RbacAuthorizer } from '../authz/rbac.ts';
-import type { AdmissionPlugin } from '../registry/admission-plugin.ts';
+import type { AdmissionPlugin } from '../registry/admission.ts';
 import type { Registry } from '../registry/operation.ts';
 import { defaultIngressClass } from './default-ingress-class.ts';
 import { namespaceLifecycle } from './namespace-lifecycle.ts';

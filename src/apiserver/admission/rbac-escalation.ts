@@ -2,10 +2,9 @@ import { isDeepStrictEqual } from 'node:util';
 import { type PolicyRule, RBAC_GROUP, type Role, type RoleBinding } from '../../kube/types/auth.ts';
 import { type KubeObject, withMetadata } from '../../kube/types/meta.ts';
 import { isPrivileged } from '../authn/user.ts';
-import type { RbacAuthorizer } from '../authz/rbac.ts';
-import { type Action, breakDownRule, resourcePath, ruleAllows } from '../authz/rules.ts';
+import { type Action, breakDownRule, type RbacAuthorizer, resourcePath, ruleAllows } from '../authz/rbac.ts';
 import { forbidden, notFound } from '../errors.ts';
-import type { AdmissionPlugin, AdmissionRequest } from '../registry/admission-plugin.ts';
+import type { AdmissionPlugin, AdmissionRequest } from '../registry/admission.ts';
 
 type Rules = readonly PolicyRule[];
 

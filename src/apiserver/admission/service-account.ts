@@ -3,7 +3,7 @@ import { RANDOM } from '../../kube/admission/prepare.ts';
 import { DEFAULT_SERVICE_ACCOUNT, type Pod } from '../../kube/types/core.ts';
 import { serviceAccountKey } from '../../kube/types/object-key.ts';
 import { forbidden } from '../errors.ts';
-import type { AdmissionPlugin } from '../registry/admission-plugin.ts';
+import type { AdmissionPlugin } from '../registry/admission.ts';
 import type { Store } from '../storage/store.ts';
 
 /** Gives a new Pod its ServiceAccount's token volume and image pull secrets, and denies it if the account is missing. */

@@ -1,4 +1,4 @@
-import type { AdmissionPlugin } from '../registry/admission-plugin.ts';
+import type { AdmissionPlugin } from '../registry/admission.ts';
 
 /** A controller's request, through `LoopbackClient.delayResponses`, that responses wait for it. */
 export interface ResponseDelay {

@@ -6,10 +6,8 @@ import { Field } from '../../kube/machinery/field.ts';
 import type { KubeObject } from '../../kube/types/meta.ts';
 import { crdKey, CRDS, namespaceKey, storageKey } from '../../kube/types/object-key.ts';
 import { conflict, forbidden, notFound, objectModified, pathNotFound } from '../errors.ts';
-import type { Entry } from '../storage/history.ts';
-import type { Store, Transaction } from '../storage/store.ts';
-import { afterCommit } from './admission-chain.ts';
-import type { AdmissionRequest } from './admission-plugin.ts';
+import type { Entry, Store, Transaction } from '../storage/store.ts';
+import { type AdmissionRequest, afterCommit } from './admission.ts';
 import { objectKey, type Operation } from './operation.ts';
 
 const MAX_ATTEMPTS = 100;

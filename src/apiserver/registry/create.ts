@@ -5,7 +5,7 @@ import { namespaceKey } from '../../kube/types/object-key.ts';
 import { validate as validateObject } from '../../kube/validation/validate.ts';
 import { alreadyExists, badRequest } from '../errors.ts';
 import type { Transaction } from '../storage/store.ts';
-import { mutate, validate } from './admission-chain.ts';
+import { mutate, validate } from './admission.ts';
 import {
   allocate,
   type Committed,

@@ -3,7 +3,7 @@ import type { CustomResourceDefinition } from '../../kube/types/apiextensions.ts
 import type { KubeObject } from '../../kube/types/meta.ts';
 import { CRDS } from '../../kube/types/object-key.ts';
 import { validateAddonAnnotations } from '../../kube/validation/annotations.ts';
-import type { Change } from '../storage/history.ts';
+import type { Change } from '../storage/store.ts';
 import { type Kind, type Kinds, toKind } from './kinds.ts';
 import type { Registry } from './operation.ts';
 import { crdStrategy } from './strategies/crd.ts';

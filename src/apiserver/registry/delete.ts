@@ -13,7 +13,7 @@ import {
 } from '../../kube/types/meta.ts';
 import { conflict } from '../errors.ts';
 import type { Transaction } from '../storage/store.ts';
-import { mutate, validate } from './admission-chain.ts';
+import { mutate, validate } from './admission.ts';
 import { type Committed, getLatest, ifContentsUnchanged, ifUnchanged, runWrite } from './concurrency.ts';
 import type { Kind } from './kinds.ts';
 import { type Operation, toVersion } from './operation.ts';

@@ -9,7 +9,7 @@ import { validateLxpodAnnotations } from '../../kube/validation/annotations.ts';
 import { CONTROLLER_USER } from '../authn/user.ts';
 import { invalid, notFound } from '../errors.ts';
 import type { Store } from '../storage/store.ts';
-import type { AdmissionPlugin, AdmissionRequest } from './admission-plugin.ts';
+import type { AdmissionPlugin, AdmissionRequest } from './admission.ts';
 import type { Kind, Kinds } from './kinds.ts';
 
 export interface Registry {

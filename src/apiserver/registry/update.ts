@@ -5,7 +5,7 @@ import { differOnlyInTime, getManagedFields, withManagedFields } from '../../kub
 import { type KubeObject, type ObjectMeta, withMetadata, withoutManagedFields } from '../../kube/types/meta.ts';
 import { validateUpdate } from '../../kube/validation/validate.ts';
 import { conflict, objectModified } from '../errors.ts';
-import { mutate, type ObjectType, validate } from './admission-chain.ts';
+import { mutate, type ObjectType, validate } from './admission.ts';
 import { allocate, type Committed, getLatest, ifStillUnallocated, ifUnchanged, runWrite } from './concurrency.ts';
 import { isFinalized } from './delete.ts';
 import type { Kind } from './kinds.ts';

@@ -14,7 +14,7 @@ import type { Authenticator, UserInfo } from '../authn/user.ts';
 import { RbacAuthorizer } from '../authz/rbac.ts';
 import { ApiHandler } from '../endpoints/handler.ts';
 import type { HandlerOptions } from '../endpoints/request/context.ts';
-import type { AdmissionPlugin } from '../registry/admission-plugin.ts';
+import type { AdmissionPlugin } from '../registry/admission.ts';
 import { serveAddonKind, serveCustomResources } from '../registry/custom-resources.ts';
 import { Kinds } from '../registry/kinds.ts';
 import type { Registry } from '../registry/operation.ts';

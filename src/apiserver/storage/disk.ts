@@ -6,8 +6,7 @@ import { errorMessage, LxpodError } from '../../base/errors.ts';
 import { syncDirectory } from '../../base/host/files.ts';
 import { type Lock, tryLock } from '../../base/state/lock.ts';
 import { checksum, DIGEST_PREFIX, FORMAT, OBJECT_PREFIX } from './contents.ts';
-import { inspectStore, type StoreEvidence, storePath } from './inspect.ts';
-import { type LastWrite, LastWriteFile } from './last-write.ts';
+import { inspectStore, type LastWrite, LastWriteFile, type StoreEvidence, storePath } from './inspect.ts';
 
 type Database = RootDatabase<string, Buffer>;
 

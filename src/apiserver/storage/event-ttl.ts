@@ -1,8 +1,7 @@
 import { Controller, SINGLETON_KEY } from '../../client/controller/controller.ts';
 import type { Result } from '../../client/controller/work-queue.ts';
 import { LIMITS } from '../limits.ts';
-import type { Entry } from './history.ts';
-import type { Store } from './store.ts';
+import type { Entry, Store } from './store.ts';
 
 const SWEEP_INTERVAL_MS = 60_000;
 

@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { startBackupCleanup } from '../../addons/backup/cleanup.ts';
 import { startBuiltInOperator } from '../../addons/redis/built-in.ts';
 import { type Authenticator, CONTROLLER_USER, nodeUser } from '../../apiserver/authn/user.ts';
-import type { AdmissionPlugin } from '../../apiserver/registry/admission-plugin.ts';
+import type { AdmissionPlugin } from '../../apiserver/registry/admission.ts';
 import { openApiServer } from '../../apiserver/server/server.ts';
 import { serveExternal, serveInCluster } from '../../apiserver/server/serving.ts';
 import { errorMessage, LxpodError } from '../../base/errors.ts';

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { type AdmissionScope, writeAdmissionScope } from '../../../base/state/admission-scope.ts';
 import { getNamespaceStandards } from '../../../kube/policy/pod-security/admission.ts';
-import type { AdmissionPlugin } from '../../registry/admission-plugin.ts';
+import type { AdmissionPlugin } from '../../registry/admission.ts';
 import type { Store } from '../../storage/store.ts';
 import { POLICY_RESOURCES } from './kinds.ts';
 

@@ -9,7 +9,7 @@ import type { KubeObject } from '../../../kube/types/meta.ts';
 import { isPrivileged, type UserInfo } from '../../authn/user.ts';
 import type { RbacAuthorizer } from '../../authz/rbac.ts';
 import { resourceName } from '../../errors.ts';
-import type { AdmissionPlugin } from '../../registry/admission-plugin.ts';
+import type { AdmissionPlugin } from '../../registry/admission.ts';
 import { POLICY_RESOURCES } from './kinds.ts';
 
 /** Holds the author's name and groups, as JSON. Only root can write a policy without it. */

@@ -25,7 +25,7 @@ import { readObject } from '../../registry/decode.ts';
 import { deleteObject } from '../../registry/delete.ts';
 import { internalOperation, objectKey, type Operation, type Registry } from '../../registry/operation.ts';
 import { updateObject } from '../../registry/update.ts';
-import type { Entry } from '../../storage/history.ts';
+import type { Entry } from '../../storage/store.ts';
 import { getAuthor } from './author.ts';
 import { POLICY_RESOURCES } from './kinds.ts';
 

@@ -16,7 +16,7 @@ import { REVIEW_GROUPS } from '../../../kube/types/auth.ts';
 import type { KubeObject } from '../../../kube/types/meta.ts';
 import type { RbacAuthorizer } from '../../authz/rbac.ts';
 import { forbidden } from '../../errors.ts';
-import type { AdmissionPlugin, AdmissionRequest, AssumedObjects } from '../../registry/admission-plugin.ts';
+import type { AdmissionPlugin, AdmissionRequest, AssumedObjects } from '../../registry/admission.ts';
 import { objectKey, type Registry } from '../../registry/operation.ts';
 import { BackgroundController, recordViolations } from './background.ts';
 import { POLICY_RESOURCES } from './kinds.ts';

@@ -9,7 +9,7 @@ import type { AnyObject, Attachment, Policy, Resolver, ResourceType } from '../.
 import { compilePolicyObject, fallbackPolicy, toPolicySet } from '../../../kube/policy/loader/compile.ts';
 import type { KubeObject } from '../../../kube/types/meta.ts';
 import type { RbacAuthorizer } from '../../authz/rbac.ts';
-import type { AssumedObjects } from '../../registry/admission-plugin.ts';
+import type { AssumedObjects } from '../../registry/admission.ts';
 import type { Kind } from '../../registry/kinds.ts';
 import { type Registry, toVersion } from '../../registry/operation.ts';
 import { withAuthorsRights } from './author.ts';

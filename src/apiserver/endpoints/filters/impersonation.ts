@@ -7,8 +7,7 @@ import {
   UNAUTHENTICATED_GROUP,
   type UserInfo,
 } from '../../authn/user.ts';
-import { assertAuthorized, type RbacAuthorizer } from '../../authz/rbac.ts';
-import type { Action } from '../../authz/rules.ts';
+import { type Action, assertAuthorized, type RbacAuthorizer } from '../../authz/rbac.ts';
 import { badRequest } from '../../errors.ts';
 
 const EXTRA_PREFIX = 'impersonate-extra-';

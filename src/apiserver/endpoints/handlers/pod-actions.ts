@@ -6,7 +6,7 @@ import { type DeleteOptions, isDeleted, type KubeObject, timestamp, withMetadata
 import { DISRUPTION_BUDGETS } from '../../../kube/types/object-key.ts';
 import type { PodDisruptionBudget } from '../../../kube/types/policy.ts';
 import { badRequest, conflict, notFound, statusError, SUCCESS } from '../../errors.ts';
-import { admit, afterCommit, alreadyAdmitted, type ObjectType } from '../../registry/admission-chain.ts';
+import { admit, afterCommit, alreadyAdmitted, type ObjectType } from '../../registry/admission.ts';
 import { deleteObject } from '../../registry/delete.ts';
 import { getObject, objectKey, ownerLookup, type Registry } from '../../registry/operation.ts';
 import { updateObject } from '../../registry/update.ts';

@@ -13,7 +13,7 @@ import type { Pod } from '../../../kube/types/core.ts';
 import { type KubeObject, omitEmpty } from '../../../kube/types/meta.ts';
 import { validateAgainstSchema } from '../../../kube/validation/custom/schema.ts';
 import { badRequest } from '../../errors.ts';
-import { admit, afterCommit, type ObjectType } from '../../registry/admission-chain.ts';
+import { admit, afterCommit, type ObjectType } from '../../registry/admission.ts';
 import { getObject } from '../../registry/operation.ts';
 import { rawReply, type Reply, type ResourceContext } from '../request/context.ts';
 import { toOperation, validateOptions } from '../request/options.ts';

@@ -5,7 +5,7 @@ import type { KubeObject } from '../../../kube/types/meta.ts';
 import type { UserInfo } from '../../authn/user.ts';
 import { resolutionError } from '../../authz/rbac.ts';
 import { badRequest, methodNotAllowed, pathNotFound } from '../../errors.ts';
-import { admit } from '../../registry/admission-chain.ts';
+import { admit } from '../../registry/admission.ts';
 import { readObject } from '../../registry/decode.ts';
 import { toKind } from '../../registry/kinds.ts';
 import type { Operation } from '../../registry/operation.ts';

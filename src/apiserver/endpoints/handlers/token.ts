@@ -4,7 +4,7 @@ import { DEFAULT_TOKEN_SECONDS, type Pod } from '../../../kube/types/core.ts';
 import { timestamp } from '../../../kube/types/meta.ts';
 import { ALGORITHM, getBoundObject, ISSUER, type ServiceAccountTokens, type TokenSpec } from '../../authn/tokens.ts';
 import { badRequest, conflict, notFound } from '../../errors.ts';
-import { afterCommit, mutate, validate } from '../../registry/admission-chain.ts';
+import { afterCommit, mutate, validate } from '../../registry/admission.ts';
 import { getObject, type Operation } from '../../registry/operation.ts';
 import type { Reply, ResourceContext } from '../request/context.ts';
 import { toWriteOperation, validateOptions } from '../request/options.ts';

@@ -4,7 +4,7 @@ import { stringifyJson } from '../../../base/json.ts';
 import { type KubeObject, type WatchEvent, withMetadata } from '../../../kube/types/meta.ts';
 import { resourceExpired } from '../../errors.ts';
 import { LIMITS } from '../../limits.ts';
-import type { Change } from '../../storage/history.ts';
+import type { Change } from '../../storage/store.ts';
 import type { Reply, ResourceContext } from '../request/context.ts';
 import { requestedRevision, selectionPredicate } from './list.ts';
 import { negotiateView } from './view.ts';

@@ -3,7 +3,7 @@ import type { IncomingMessage } from 'node:http';
 import { fromInteger, isInt64, type JsonNumber } from '../../../base/json.ts';
 import type { TimingLabels } from '../../../base/timings.ts';
 import { parseFieldSelector } from '../../../kube/machinery/selector.ts';
-import type { Attributes } from '../../authz/rules.ts';
+import type { Attributes } from '../../authz/rbac.ts';
 import { badRequest, pathNotFound, resourceName } from '../../errors.ts';
 import { Kinds } from '../../registry/kinds.ts';
 
