@@ -17,6 +17,11 @@ export function parseHostPort(text: string): HostPort | undefined {
   return { host: ipv6 ?? name, port: Number(port) };
 }
 
+/** Formats `HOST:PORT`, with brackets around an IPv6 address. */
+export function joinHostPort(host: string, port: number | string): string {
+  return `${isIPv6(host) ? `[${host}]` : host}:${port}`;
+}
+
 /** Like `parseHostPort`, but the port is required and the default host is loopback. */
 export function parseListenAddress(text: string): HostPort | undefined {
   const address = parseHostPort(text);

@@ -1,5 +1,4 @@
-// The interface through which the API server reaches running Pods, for their subresources and for metrics. The kubelet
-// implements it.
+// How the API server reaches running Pods, for their subresources and for metrics. The kubelet implements this.
 import type { Duplex, Readable } from 'node:stream';
 import type { ExecOptions, Session, SessionOptions } from '../base/session.ts';
 import type { Pod } from '../kube/types/core.ts';

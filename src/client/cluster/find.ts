@@ -1,8 +1,8 @@
 import { existsSync, readFileSync } from 'node:fs';
-import { isIPv6 } from 'node:net';
 import { homedir } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { LxpodError } from '../../base/errors.ts';
+import { joinHostPort } from '../../base/net.ts';
 import type { Transport } from '../transport.ts';
 import { readKubeconfig } from './kubeconfig.ts';
 import type { RestConfig } from './rest-config.ts';
@@ -50,6 +50,6 @@ export function inClusterConfig(
   const tokenFile = join(directory, 'token');
   if (!host || !port || !existsSync(tokenFile)) return undefined;
   const read = (name: string): string => readFileSync(join(directory, name), 'utf8');
-  const server = `https://${isIPv6(host) ? `[${host}]` : host}:${port}`;
+  const server = `https://${joinHostPort(host, port)}`;
   return { access: { server, ca: read('ca.crt'), tokenFile }, namespace: read('namespace').trim() };
 }

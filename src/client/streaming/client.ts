@@ -58,8 +58,7 @@ export function createForwarder(socket: Duplex): Forwarder {
       const headers = { port: String(port), requestid: String(requests++) };
       const error = await connection.open({ ...headers, streamtype: 'error' });
       const data = await connection.open({ ...headers, streamtype: 'data' });
-      // A `Stream` never fails by itself, so the server's error is emitted on it below. The caller may have stopped
-      // listening.
+      // The server's error is emitted on this stream below, when the caller may have stopped listening.
       data.on('error', () => {});
       error.end().once('data', (reason: Buffer) => {
         data.emit('error', new LxpodError('failed', reason.toString()));

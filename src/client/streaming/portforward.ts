@@ -2,13 +2,12 @@
 import type { Duplex } from 'node:stream';
 import { finished } from 'node:stream/promises';
 import { createWebSocketStream } from 'ws';
-
-import { LxpodError, errorMessage } from '../../base/errors.ts';
+import { errorMessage, LxpodError } from '../../base/errors.ts';
 import { SpdyConnection } from './httpstream/spdy.ts';
 import { LIMITS, type Stream } from './httpstream/stream.ts';
-import { acceptSpdy, acceptWebSocket, type Upgrade, isWebSocketRequest } from './httpstream/upgrade.ts';
+import { acceptSpdy, acceptWebSocket, isWebSocketRequest, type Upgrade } from './httpstream/upgrade.ts';
 import { WebSocketChannels } from './httpstream/websocket.ts';
-import { BASE64_PROTOCOLS, PORT_FORWARD_PROTOCOL, isPort, TUNNEL_PROTOCOL } from './protocol.ts';
+import { BASE64_PROTOCOLS, isPort, PORT_FORWARD_PROTOCOL, TUNNEL_PROTOCOL } from './protocol.ts';
 
 export interface PortForwardOptions {
   /** Only WebSocket channels need the ports in advance. With SPDY, each connection names its port. */
@@ -58,8 +57,7 @@ async function forwardStreams(socket: Duplex, { dial, onWarning }: PortForwardOp
       await splice(data, pod);
       activeConnections--;
     } catch (cause) {
-      // kubectl drops all its connections when anything arrives on an error stream, so only report if no other is
-      // active.
+      // Anything on an error stream makes kubectl drop all its connections, so only write if no other is active.
       if (activeConnections > 0) onWarning?.(cause);
       else error.write(errorMessage(cause));
       data.resume().end();

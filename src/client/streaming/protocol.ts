@@ -1,5 +1,4 @@
-// The constants and messages of Kubernetes' remotecommand and portforward protocols, shared by the servers and the
-// client.
+// The constants and messages of Kubernetes' remotecommand and portforward protocols, for both servers and clients.
 import { errorMessage, LxpodError } from '../../base/errors.ts';
 import type { TerminalSize } from '../../base/session.ts';
 
@@ -71,8 +70,7 @@ export async function* decodeSizes(stream: AsyncIterable<Buffer>): AsyncGenerato
     const objects = (rest + chunk.toString()).split('}');
     rest = objects.pop() ?? '';
     if (rest.length > MAX_SIZE_CHARACTERS) throw new LxpodError('invalid', 'a terminal size is too long');
-    // Go matches JSON keys case-insensitively, and clients rely on that. If several sizes arrive together, only the
-    // last matters.
+    // Clients rely on Go's case-insensitive JSON keys. If several sizes arrive together, only the last matters.
     const last = objects.at(-1)?.toLowerCase();
     if (last === undefined) continue;
     const { width = 0, height = 0 } = JSON.parse(`${last}}`) as Record<string, unknown>;

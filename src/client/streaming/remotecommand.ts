@@ -100,10 +100,7 @@ export interface ClientConnection {
   close(): void;
 }
 
-/**
- * Upgrades the connection, and resolves when the client has opened its streams. Throws synchronously if it rejects the
- * upgrade.
- */
+/** Resolves when the client has opened its streams. Throws synchronously if it rejects the upgrade. */
 export function acceptClient(upgrade: Upgrade, options: StreamOptions): Promise<ClientConnection> {
   const names: StreamName[] = ['error'];
   if (options.stdin) names.push('stdin');

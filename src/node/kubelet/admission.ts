@@ -11,9 +11,7 @@ import {
 } from '../scheduler/filters.ts';
 import { checkSysctls } from './runtime-config/security.ts';
 
-/**
- * Returns why the kubelet must reject a Pod that is bound to the node, whether by the scheduler or by its `nodeName`.
- */
+/** Returns why the kubelet must reject a Pod that the scheduler, or its own `nodeName`, has bound to the node. */
 export function checkAdmission(pod: StoredPod, nodeInfo: NodeInfo): Reason | undefined {
   const sysctl = checkSysctls(pod);
   if (sysctl) return { reason: 'SysctlForbidden', message: sysctl };

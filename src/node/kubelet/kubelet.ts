@@ -13,18 +13,18 @@ import { getHold } from '../../kube/types/lxpod.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
 import { VolumeBindings } from '../scheduler/filters.ts';
 import { startScheduler } from '../scheduler/scheduler.ts';
-import { createObjectSource, createTokenSource, RootClaims } from './api-sources.ts';
+import { createObjectSource, createPodApi } from './api-sources.ts';
 import { inspectNode, isHostShuttingDown } from './host/local-node.ts';
 import { LOCAL_SCOPE } from './host/pod-files.ts';
 import { ImageGcManager } from './image-gc.ts';
 import { DEFAULT_ROTATION, rotateLog } from './logs/files.ts';
-import { NodeStatusManager } from './node-status.ts';
+import { startNodeStatus } from './node-status.ts';
 import { createPodAccess } from './pod-access.ts';
 import { PodManager } from './pod-manager.ts';
 import type { ClusterServices, PodHost } from './worker/context.ts';
 import { HOUSEKEEPING_PERIOD_MS } from './worker/pod-worker.ts';
 
-export interface KubeletOptions {
+interface KubeletOptions {
   /** A manager for the kubelet alone, which writes as the node. The kubelet closes it. */
   readonly manager: Manager;
   /** The runtime of the scope `LOCAL_SCOPE`. */
@@ -69,17 +69,14 @@ async function start({ manager, runtime, paths, services }: KubeletOptions): Pro
     paths,
     node: inspectNode(paths.state),
     objects,
-    tokens: createTokenSource(client),
-    pvcs: volumes,
-    rootClaims: new RootClaims(client),
+    api: createPodApi(client, volumes),
     services,
     isHeld: (namespace) => getHold(namespaces.get(namespace)) !== undefined,
     logRotation: DEFAULT_ROTATION,
     onWarning,
   };
-  const nodeStatus = new NodeStatusManager(host, client);
-  const podManager = new PodManager({ manager, host, images, nodeStatus, pods, namespaces });
-  await nodeStatus.start(manager, () => podManager.nodeChanged());
+  const podManager = new PodManager({ manager, host, images, pods, namespaces });
+  await startNodeStatus(manager, host, (node) => podManager.nodeChanged(node));
   await podManager.adoptExistingPods();
 
   const schedulerManager = manager.child();
@@ -97,7 +94,7 @@ async function start({ manager, runtime, paths, services }: KubeletOptions): Pro
   manager.controller({ subject: 'logs', reconcile: () => rotateLegacyLogs(host) }).queue.add(SINGLETON_KEY);
 
   return {
-    ...createPodAccess(host, (uid) => podManager.find(uid)),
+    ...createPodAccess(host, podManager),
     async close() {
       // The scheduler stops first, so that no new Pod arrives while the workers close.
       await schedulerManager.close();

@@ -3,8 +3,6 @@ import { release } from 'node:os';
 import { isDeepStrictEqual } from 'node:util';
 import { ignoring } from '../../base/errors.ts';
 import { VERSION } from '../../base/version.ts';
-import type { Client } from '../../client/client.ts';
-import { SINGLETON_KEY } from '../../client/controller/controller.ts';
 import { Manager } from '../../client/controller/manager.ts';
 import type { Result } from '../../client/controller/work-queue.ts';
 import { type Node, NODES } from '../../kube/types/core.ts';
@@ -15,6 +13,7 @@ import type { NodeInfo } from '../scheduler/filters.ts';
 import { formatBinaryQuantity, type NodeSettings, writeNodeSettings } from './host/local-node.ts';
 import type { PodHost } from './worker/context.ts';
 
+export type NodeState = Omit<NodeInfo, 'pods' | 'namespaceLabels'>;
 type NodeStatus = NonNullable<Node['status']>;
 
 /** How often to check whether the engine and the network are ready. */
@@ -22,58 +21,36 @@ const NODE_STATUS_PERIOD_MS = 10_000;
 
 /**
  * Registers the host's Node and keeps its status current, like kubelet's syncNodeStatus. The Node's labels, taints and
- * extended resources belong to the user.
+ * extended resources belong to the user. `onSync` receives the Node's state after each sync.
  */
-export class NodeStatusManager {
-  readonly #host: PodHost;
-  readonly #client: Client;
-  #node: Node = {};
-  #savedSettings: NodeSettings | undefined;
-
-  constructor(host: PodHost, client: Client) {
-    this.#host = host;
-    this.#client = client;
-  }
-
-  /** Registers the Node, and then syncs it until `manager` closes. `onSync` is called after each of those syncs. */
-  async start(manager: Manager, onSync: () => void): Promise<void> {
-    const nodes = await manager.informer(NODES);
-    await this.#sync();
-    const reconcile = async (): Promise<Result> => {
-      await this.#sync().finally(onSync);
-      return { requeueAfterMs: NODE_STATUS_PERIOD_MS };
-    };
-    manager
-      .controller({ subject: 'the Node', reconcile, backoff: RETRY_EVERY_SECOND })
-      .watches(nodes, ({ metadata }) => (metadata.name === this.#host.node.name ? [SINGLETON_KEY] : []))
-      .queue.add(SINGLETON_KEY);
-  }
-
-  /** The Node as of the last sync. */
-  get info(): Omit<NodeInfo, 'pods' | 'namespaceLabels'> {
-    const { name, capacity } = this.#host.node;
-    return { name, capacity: { ...parseAmounts(this.#node.status?.capacity), ...capacity }, ...this.#settings() };
-  }
-
-  #settings(): NodeSettings {
-    const { metadata, spec } = this.#node;
-    return { labels: metadata?.labels ?? {}, taints: spec?.taints, unschedulable: spec?.unschedulable };
-  }
-
-  async #sync(): Promise<void> {
-    const { name, labels } = this.#host.node;
-    const nodes = this.#client.resource(NODES);
-    this.#node =
+export async function startNodeStatus(
+  manager: Manager,
+  host: PodHost,
+  onSync: (node: NodeState) => void,
+): Promise<void> {
+  const { name, labels, capacity } = host.node;
+  const nodes = manager.client.resource(NODES);
+  let saved: NodeSettings | undefined;
+  const reconcile = async (): Promise<Result> => {
+    let node =
       (await nodes.get(name).catch(ignoring('not-found'))) ?? (await nodes.create({ metadata: { name, labels } }));
-    const stored = this.#node.status;
-    const status = await generateNodeStatus(this.#host, stored);
-    if (!isDeepStrictEqual({ ...stored, ...status }, stored)) {
-      this.#node = await nodes.patch(name, { status }, { subresource: 'status' });
+    const status = await generateNodeStatus(host, node.status);
+    if (!isDeepStrictEqual({ ...node.status, ...status }, node.status)) {
+      node = await nodes.patch(name, { status }, { subresource: 'status' });
     }
-    const settings = this.#settings();
-    if (!isDeepStrictEqual(settings, this.#savedSettings)) await writeNodeSettings(this.#host.paths, settings);
-    this.#savedSettings = settings;
-  }
+    const { metadata, spec } = node;
+    const settings = { labels: metadata?.labels ?? {}, taints: spec?.taints, unschedulable: spec?.unschedulable };
+    onSync({ name, capacity: { ...parseAmounts(node.status?.capacity), ...capacity }, ...settings });
+    if (!isDeepStrictEqual(settings, saved)) await writeNodeSettings(host.paths, settings);
+    saved = settings;
+    return { requeueAfterMs: NODE_STATUS_PERIOD_MS };
+  };
+  const informer = await manager.informer(NODES);
+  await reconcile();
+  manager
+    .controller({ subject: 'Node', reconcile, backoff: RETRY_EVERY_SECOND })
+    .watches(informer, ({ metadata }) => (metadata.name === name ? [name] : []))
+    .queue.add(name);
 }
 
 async function generateNodeStatus({ node, runtime }: PodHost, stored: NodeStatus | undefined): Promise<NodeStatus> {

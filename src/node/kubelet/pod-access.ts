@@ -1,8 +1,7 @@
 // Serves logs, exec, attach, port-forward and metrics to the API server. In a cluster, kubelet's HTTP server does this.
-import { Readable } from 'node:stream';
 import { cpus, freemem, totalmem } from 'node:os';
+import { Readable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
-
 import { ignoring, LxpodError } from '../../base/errors.ts';
 import { clockStep, monotonicNow } from '../../base/host/clock.ts';
 import type { LogOptions, PodAccess, ResourceUsage, UsageSample } from '../../client/pod-access.ts';
@@ -12,15 +11,12 @@ import { containerStatuses } from '../pod/spec.ts';
 import { formatLog } from './logs/format.ts';
 import { readLog } from './logs/read.ts';
 import { formatContainerId } from './plan/pod-status.ts';
-import type { ManagedPod } from './pod-manager.ts';
+import { type ManagedPod, PodManager } from './pod-manager.ts';
 import { waitForExit } from './worker/containers.ts';
 import type { PodHost } from './worker/context.ts';
 
-export function createPodAccess(
-  { runtime, node: machine }: PodHost,
-  find: (uid: string) => ManagedPod | undefined,
-): PodAccess {
-  const findManaged = (pod: Pod): ManagedPod | undefined => find(pod.metadata?.uid ?? '');
+export function createPodAccess({ runtime, node }: PodHost, pods: PodManager): PodAccess {
+  const findManaged = (pod: Pod): ManagedPod | undefined => pods.find(pod.metadata?.uid ?? '');
   const runningContainerId = (pod: Pod, name: string): string => {
     const containers = findManaged(pod)?.worker.containers() ?? [];
     const container = containers.find(({ config, state }) => config.name === name && state === 'running');
@@ -42,13 +38,12 @@ export function createPodAccess(
     exec: async (pod, name, options) => runtime.exec(runningContainerId(pod, name), options),
     attach: async (pod, name, options) => runtime.attach(runningContainerId(pod, name), options),
     async dial(pod, port) {
-      const sandbox = findManaged(pod)
-        ?.worker.sandboxes()
-        .find(({ ready }) => ready);
+      const sandboxes = findManaged(pod)?.worker.sandboxes();
+      const sandbox = sandboxes?.find(({ ready }) => ready);
       if (!sandbox) throw new LxpodError('wrong-state', `pod "${pod.metadata?.name}" is not running`);
       return runtime.portForward(sandbox.id, port);
     },
-    usage: () => sampleUsage(runtime, machine.name),
+    usage: () => sampleUsage(runtime, node.name),
   };
 }
 
@@ -57,11 +52,11 @@ export function createPodAccess(
  * without `previous`.
  */
 function findLogContainer(
-  local: ManagedPod | undefined,
+  managed: ManagedPod | undefined,
   { pod, name, previous }: { pod?: string; name: string } & Pick<LogOptions, 'previous'>,
 ): Container {
-  const runs = local?.worker.containers().filter(({ config, state }) => config.name === name && state !== 'created');
-  const status = containerStatuses(local?.status).find((each) => each.name === name);
+  const runs = managed?.worker.containers().filter(({ config, state }) => config.name === name && state !== 'created');
+  const status = containerStatuses(managed?.status).find((each) => each.name === name);
   const subject = `container "${name}" in pod "${pod}"`;
   if (previous) {
     const last = runs?.find((run) => formatContainerId(run) === status?.lastState?.terminated?.containerID);
@@ -70,7 +65,7 @@ function findLogContainer(
   }
   if (runs?.[0]) return runs[0];
   if (status?.state?.terminated) throw new LxpodError('wrong-state', `${subject} is terminated`);
-  if (!local) throw new LxpodError('not-found', `${subject} is not available`);
+  if (!managed) throw new LxpodError('not-found', `${subject} is not available`);
   const reason = status?.state?.waiting?.reason ?? 'ContainerCreating';
   const explanations: Record<string, string> = {
     ErrImagePull: "image can't be pulled",
@@ -82,7 +77,7 @@ function findLogContainer(
 const WINDOW_MS = 1000;
 
 /** Takes two samples a second apart, because the kernel only reports cumulative CPU time. */
-export async function sampleUsage(runtime: Runtime, nodeName: string): Promise<UsageSample> {
+async function sampleUsage(runtime: Runtime, nodeName: string): Promise<UsageSample> {
   const running = runtime.listContainers().filter(({ state }) => state === 'running');
   const uids = new Map(runtime.listSandboxes().map(({ id, config }) => [id, config.uid]));
   const measure = async (): Promise<{ time: number; busyMs: number; usages: (Usage | undefined)[] }> => {
@@ -100,10 +95,8 @@ export async function sampleUsage(runtime: Runtime, nodeName: string): Promise<U
     const [before, after, uid] = [first.usages[index], second.usages[index], uids.get(sandboxId)];
     if (!before || !after || !uid) continue;
     const cpuCores = (after.cpuNanoseconds - before.cpuNanoseconds) / 1e6 / Math.max(after.time - before.time, 1);
-    pods.set(uid, [
-      ...(pods.get(uid) ?? []),
-      { name: config.name, cpuCores, memoryBytes: after.memory.workingSetBytes },
-    ]);
+    const usage = { name: config.name, cpuCores, memoryBytes: after.memory.workingSetBytes };
+    pods.set(uid, [...(pods.get(uid) ?? []), usage]);
   }
   const windowMs = second.time - first.time;
   return {

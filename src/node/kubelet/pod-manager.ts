@@ -1,11 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
-
 import { timerDelay } from '../../base/concurrency.ts';
 import { errorMessage } from '../../base/errors.ts';
 import { monotonicNow } from '../../base/host/clock.ts';
 import type { Informer } from '../../client/cache/informer.ts';
-import type { Client } from '../../client/client.ts';
 import type { Manager } from '../../client/controller/manager.ts';
 import { WorkQueue } from '../../client/controller/work-queue.ts';
 import type { EventRecorder } from '../../client/events.ts';
@@ -25,16 +23,15 @@ import type { SchedulerNode } from '../scheduler/scheduler.ts';
 import { checkAdmission, checkResize } from './admission.ts';
 import { listPodDirectories, PodFiles, readPodRecord, removePod } from './host/pod-files.ts';
 import { ImageGcManager } from './image-gc.ts';
-import { NodeStatusManager } from './node-status.ts';
+import type { NodeState } from './node-status.ts';
 import { mergeConditions } from './plan/pod-status.ts';
 import type { PodHost } from './worker/context.ts';
 import { PodWorker } from './worker/pod-worker.ts';
 
-export interface PodManagerOptions {
+interface PodManagerOptions {
   readonly manager: Manager;
   readonly host: PodHost;
   readonly images: ImageGcManager;
-  readonly nodeStatus: NodeStatusManager;
   readonly pods: Informer<Pod>;
   readonly namespaces: Informer<Namespace>;
 }
@@ -42,39 +39,34 @@ export interface PodManagerOptions {
 /** Holds the Pods that are admitted to the node. It passes each change in the API to the Pod that it concerns. */
 export class PodManager implements SchedulerNode {
   readonly name: string;
-  readonly #options: PodManagerOptions;
-  readonly #dependencies: ManagedPodDependencies;
+  readonly options: PodManagerOptions;
+  readonly recorder: EventRecorder;
+  /** Calls `syncToApi` on the Pod whose UID is added. */
+  readonly queue: WorkQueue;
   /** By UID. */
   readonly #managed = new Map<string, ManagedPod>();
+  #node: NodeState;
   #onChange = (): void => {};
 
   constructor(options: PodManagerOptions) {
-    const { manager, host, images, pods } = options;
+    const { manager, host, pods } = options;
     this.name = host.node.name;
-    this.#options = options;
+    this.options = options;
+    this.#node = host.node;
+    this.recorder = manager.recorder('kubelet', this.name);
     // Removing a Pod can take seconds, so the number of workers is unlimited: no Pod's status waits for another Pod.
-    const { queue } = manager.controller({
+    this.queue = manager.controller({
       subject: 'Pod',
       reconcile: async (uid) => this.#managed.get(uid)?.syncToApi(),
       workers: Infinity,
       backoff: RETRY_EVERY_SECOND,
-    });
-    this.#dependencies = {
-      client: manager.client,
-      recorder: manager.recorder('kubelet', this.name),
-      queue,
-      host,
-      images,
-      getNodeInfo: (uid) => this.getNodeInfo(uid),
-      onResourcesChanged: () => this.nodeChanged(),
-      onRemoved: (uid) => this.#forget(uid),
-    };
+    }).queue;
     manager.onClose(
       pods.subscribe(({ before, after }) => {
         const { uid } = (after ?? before).metadata;
         const managed = this.#managed.get(uid);
         if (managed) managed.update(after as StoredPod | undefined);
-        else if (!after) this.#forget(uid);
+        else if (!after) this.forget(uid);
       }),
     );
   }
@@ -88,20 +80,19 @@ export class PodManager implements SchedulerNode {
   }
 
   getNodeInfo(uid: string): NodeInfo {
-    const { nodeStatus, namespaces } = this.#options;
+    const { namespaces } = this.options;
     const others = [...this.#managed].filter(([otherUid, other]) => otherUid !== uid && other.isActive);
     return {
-      ...nodeStatus.info,
+      ...this.#node,
       pods: others.map(([, { worker }]) => worker.pod),
       namespaceLabels: (name) => namespaces.get(name)?.metadata.labels ?? {},
     };
   }
 
   async admit(pod: StoredPod, nodeInfo: NodeInfo): Promise<void> {
-    const { client, recorder } = this.#dependencies;
     const rejection = checkAdmission(pod, nodeInfo);
     if (!rejection) return this.#startWorker(pod);
-    const isWritten = await updatePodStatus(client, pod, {
+    const isWritten = await updatePodStatus(this.options.manager.client, pod, {
       observedGeneration: pod.metadata.generation,
       phase: 'Failed',
       reason: rejection.reason,
@@ -109,22 +100,23 @@ export class PodManager implements SchedulerNode {
       startTime: timestamp(),
       qosClass: pod.status?.qosClass,
     });
-    if (isWritten) recorder.record(pod, { type: 'Warning', ...rejection });
+    if (isWritten) this.recorder.record(pod, { type: 'Warning', ...rejection });
   }
 
   onChange(listener: () => void): void {
     this.#onChange = listener;
   }
 
-  /** Call this when the node may have more room. Deferred resizes get the room first, and pending Pods next. */
-  nodeChanged(): void {
+  /** Called when the node may have more room. Deferred resizes get the room first, and pending Pods next. */
+  nodeChanged(node = this.#node): void {
+    this.#node = node;
     for (const managed of this.#managed.values()) managed.retryResize();
     this.#onChange();
   }
 
   /** Takes over the Pods that an earlier daemon left on the host. They were admitted then, and aren't checked again. */
   async adoptExistingPods(): Promise<void> {
-    const { host, pods } = this.#options;
+    const { host, pods } = this.options;
     const inRuntime = host.runtime.listSandboxes().map(({ config }) => config.uid);
     const inApi = new Map(pods.list().map((pod) => [pod.metadata.uid, pod as StoredPod]));
     const adopt = async (uid: string): Promise<void> => {
@@ -137,7 +129,7 @@ export class PodManager implements SchedulerNode {
   }
 
   async housekeep(): Promise<void> {
-    for (const { worker } of this.#managed.values()) await worker.housekeep().catch(this.#options.host.onWarning);
+    for (const { worker } of this.#managed.values()) await worker.housekeep().catch(this.options.host.onWarning);
   }
 
   async close(options: { stopPods: boolean }): Promise<void> {
@@ -145,30 +137,17 @@ export class PodManager implements SchedulerNode {
   }
 
   async #startWorker(pod: StoredPod): Promise<void> {
-    const managed = await ManagedPod.open(pod, this.#dependencies);
+    const managed = await ManagedPod.open(pod, this);
     this.#managed.set(pod.metadata.uid, managed);
-    managed.update(getLatestPod(this.#options.pods, pod.metadata));
+    managed.update(getLatestPod(this.options.pods, pod.metadata));
     // A pending Pod may have affinity to this one.
     this.#onChange();
   }
 
-  #forget(uid: string): void {
-    this.#dependencies.recorder.forget(uid);
+  forget(uid: string): void {
+    this.recorder.forget(uid);
     if (this.#managed.delete(uid)) this.nodeChanged();
   }
-}
-
-export interface ManagedPodDependencies {
-  readonly client: Client;
-  readonly recorder: EventRecorder;
-  /** Calls `syncToApi` on the Pod whose UID is added. */
-  readonly queue: WorkQueue;
-  readonly host: PodHost;
-  readonly images: ImageGcManager;
-  readonly getNodeInfo: (uid: string) => NodeInfo;
-  /** Called when the Pod has terminated or been resized. */
-  readonly onResourcesChanged: () => void;
-  readonly onRemoved: (uid: string) => void;
 }
 
 /** During a host shutdown, how long to wait for a Pod beyond its grace period. */
@@ -179,7 +158,7 @@ export class ManagedPod {
   readonly worker: PodWorker;
   /** The worker's latest status, which the API may not have yet. */
   status: PodStatus | undefined;
-  readonly #dependencies: ManagedPodDependencies;
+  readonly #owner: PodManager;
   readonly #uid: string;
   /** The Pod as the API has it, or undefined once it has gone from the API. */
   #apiPod: StoredPod | undefined;
@@ -188,22 +167,22 @@ export class ManagedPod {
   #isReadyForRemoval = false;
 
   /** Call `update` right after this, before the worker's first sync. */
-  static async open(pod: StoredPod, dependencies: ManagedPodDependencies): Promise<ManagedPod> {
-    const { host, recorder, images } = dependencies;
+  static async open(pod: StoredPod, owner: PodManager): Promise<ManagedPod> {
+    const { host, images } = owner.options;
     const worker = await PodWorker.open(host, pod, {
       onStatus: (status) => managed.#setStatus(status),
-      onEvent: (event) => recorder.record({ apiVersion: 'v1', kind: 'Pod', metadata: pod.metadata }, event),
+      onEvent: (event) => owner.recorder.record({ apiVersion: 'v1', kind: 'Pod', metadata: pod.metadata }, event),
       // Failed removals are logged because, unlike other failures, they appear in no status or Event.
       onSyncError: (action, error) => action.type.includes('remove') && host.onWarning(error),
       onPulled: (_, image, isNew) => void images.recordPull(image, isNew).catch(host.onWarning),
     });
-    const managed: ManagedPod = new ManagedPod(worker, dependencies);
+    const managed: ManagedPod = new ManagedPod(worker, owner);
     return managed;
   }
 
-  private constructor(worker: PodWorker, dependencies: ManagedPodDependencies) {
+  private constructor(worker: PodWorker, owner: PodManager) {
     this.worker = worker;
-    this.#dependencies = dependencies;
+    this.#owner = owner;
     this.#uid = worker.pod.metadata.uid;
   }
 
@@ -214,7 +193,7 @@ export class ManagedPod {
 
   /** Takes the API's latest version of the Pod, or undefined if the Pod has gone from the API. */
   update(pod: StoredPod | undefined): void {
-    const { queue } = this.#dependencies;
+    const { queue } = this.#owner;
     this.#apiPod = pod;
     if (pod) this.#updateWorker(pod);
     const isDeleted = !pod || pod.metadata.deletionTimestamp !== undefined;
@@ -239,21 +218,21 @@ export class ManagedPod {
 
   /** Writes the latest status. Once a deleted Pod has terminated, it removes the Pod from the host, and then from the API. */
   async syncToApi(): Promise<void> {
-    const { client, host, recorder, onRemoved } = this.#dependencies;
+    const { manager, host } = this.#owner.options;
     const pod = this.#apiPod;
     if (pod && this.status && !isTerminal(pod.status)) {
-      if (!(await updatePodStatus(client, pod, mergeConditions(this.status, pod.status)))) return;
+      if (!(await updatePodStatus(manager.client, pod, mergeConditions(this.status, pod.status)))) return;
     }
     if (!this.#isReadyForRemoval) return;
     await this.worker.close();
     await this.worker.keepRoots();
     await removePod(host, this.#uid).catch((error: unknown) => {
       const message = `error removing pod: ${errorMessage(error)}`;
-      if (pod) recorder.record(pod, { type: 'Warning', reason: 'FailedKillPod', message });
+      if (pod) this.#owner.recorder.record(pod, { type: 'Warning', reason: 'FailedKillPod', message });
       throw error;
     });
-    if (pod) await finishDeletion(client, pod);
-    onRemoved(this.#uid);
+    if (pod) await finishDeletion(manager.client, pod);
+    this.#owner.forget(this.#uid);
   }
 
   /** Closes the worker and writes its last status. The Pod keeps running unless `stopPods` is set. */
@@ -265,28 +244,28 @@ export class ManagedPod {
       await Promise.race([this.worker.terminated, timeout]);
     }
     await this.worker.close();
-    await this.#dependencies.queue.addAndWait(this.#uid);
+    await this.#owner.queue.addAndWait(this.#uid);
   }
 
   /** Passes the Pod to the worker. If it asks for a resize that doesn't fit, the worker keeps the allocated resources. */
   #updateWorker(pod: StoredPod): void {
-    const { getNodeInfo, recorder, onResourcesChanged } = this.#dependencies;
+    const { recorder } = this.#owner;
     const unresized = withAllocatedResources(pod, this.worker.pod);
     const isResize = !isDeepStrictEqual(unresized.spec, pod.spec);
-    const pending = isResize ? checkResize(pod, getNodeInfo(this.#uid)) : undefined;
+    const pending = isResize ? checkResize(pod, this.#owner.getNodeInfo(this.#uid)) : undefined;
     if (pending && pending.reason !== this.#pendingResize?.reason) {
       recorder.record(pod, { type: 'Warning', reason: `Resize${pending.reason}`, message: pending.message });
     }
     this.#pendingResize = pending;
     this.worker.update(pending ? unresized : pod, pending);
-    if (isResize && !pending) onResourcesChanged();
+    if (isResize && !pending) this.#owner.nodeChanged();
   }
 
   #setStatus(status: PodStatus): void {
     const wasActive = this.isActive;
     this.status = status;
-    if (wasActive && !this.isActive) this.#dependencies.onResourcesChanged();
-    this.#dependencies.queue.add(this.#uid);
+    if (wasActive && !this.isActive) this.#owner.nodeChanged();
+    this.#owner.queue.add(this.#uid);
   }
 }
 

@@ -34,10 +34,7 @@ export function bindPod(client: Client, { metadata }: StoredPod, node: string): 
   return tryWrite(client.json({ method: 'POST', path: client.resource(PODS, namespace).path(name, 'binding'), body }));
 }
 
-/**
- * Writes the status unless it is unchanged. The write is conditional, so it can't undo a change such as a readiness
- * gate's.
- */
+/** Writes a changed status. The write is conditional, so that it can't undo a change to a readiness gate. */
 export async function updatePodStatus(client: Client, pod: StoredPod, status: PodStatus): Promise<boolean> {
   const { name, namespace, uid, resourceVersion } = pod.metadata;
   if (isDeepStrictEqual(copyJson(status), pod.status)) return true;

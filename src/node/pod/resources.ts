@@ -1,4 +1,4 @@
-// Adds up a Pod's requests and limits as numbers.
+// What a Pod takes from the node: its requests and limits as numbers, and its host ports.
 import { sumContainerResources } from '../../kube/machinery/pod.ts';
 import { quantityMillis, quantityValue } from '../../kube/machinery/quantity.ts';
 import type { PortMapping } from '../../runtime/config.ts';
@@ -7,13 +7,11 @@ import { type ContainerSpec, podContainers, type StoredPod } from './spec.ts';
 /** Amounts by resource name: millicores for `cpu`, and bytes or a count for every other resource. */
 export type ResourceAmounts = Readonly<Record<string, number>>;
 
-type Quantities = Readonly<Record<string, string>>;
-
 export function parseAmount(resource: string, quantity: string): number {
   return resource === 'cpu' ? quantityMillis(quantity) : quantityValue(quantity);
 }
 
-export function parseAmounts(quantities: Quantities = {}): ResourceAmounts {
+export function parseAmounts(quantities: Readonly<Record<string, string>> = {}): ResourceAmounts {
   return Object.fromEntries(Object.entries(quantities).map(([name, quantity]) => [name, parseAmount(name, quantity)]));
 }
 
@@ -29,11 +27,9 @@ export function podRequests({ spec }: StoredPod): ResourceAmounts {
   );
 }
 
-/**
- * Returns the limits on the whole Pod: its Pod-level limits, and the sum for each resource that every container limits.
- */
+/** Returns the Pod-level limits, and the sum of the limits for each resource that every container limits. */
 export function podLimits(pod: StoredPod): ResourceAmounts {
-  const regular = podContainers(pod).filter(({ role }) => role !== 'ephemeral');
+  const regular = podContainers(pod, 'init', 'sidecar', 'main');
   const totals = Object.entries(sumContainerResources(pod.spec, 'limits'));
   const binding = totals.filter(([name]) => regular.every(({ spec }) => spec.resources?.limits?.[name]));
   return parseAmounts({ ...Object.fromEntries(binding), ...pod.spec.resources?.limits });
@@ -49,8 +45,7 @@ const PROTOCOLS: Readonly<Record<string, PortMapping['protocol']>> = { UDP: 'udp
 
 /** Returns the host ports of the Pod's regular containers and sidecars. */
 export function getHostPorts(pod: StoredPod): PortMapping[] {
-  return podContainers(pod)
-    .filter(({ role }) => role === 'main' || role === 'sidecar')
+  return podContainers(pod, 'main', 'sidecar')
     .flatMap(({ spec }) => spec.ports ?? [])
     .flatMap(({ protocol = '', containerPort, hostPort, hostIP }) =>
       hostPort

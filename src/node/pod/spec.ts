@@ -6,9 +6,10 @@ import type { ObjectMeta, Wire } from '../../kube/types/meta.ts';
 export type PodStatus = Wire<k8s.V1PodStatus>;
 export type PodCondition = Wire<k8s.V1PodCondition>;
 export type ContainerStatus = Wire<k8s.V1ContainerStatus>;
-export type LifecycleHandler = Wire<k8s.V1LifecycleHandler>;
 /** The spec of any kind of container. The ephemeral container's type serves for all, as it has every field. */
 export type ContainerSpec = Wire<k8s.V1EphemeralContainer>;
+/** A sidecar is an init container with `restartPolicy: Always`. */
+export type Role = 'init' | 'sidecar' | 'main' | 'ephemeral';
 
 /** A Pod that has been validated and defaulted, and that has a name, a namespace and a UID. */
 export interface StoredPod {
@@ -24,38 +25,26 @@ export interface StoredPod {
  * `Container` for it, which this code calls a run.
  */
 export interface PodContainer {
-  readonly role: 'init' | 'sidecar' | 'main' | 'ephemeral';
+  readonly role: Role;
   readonly name: string;
   readonly spec: ContainerSpec;
 }
 
-/** Returns all of the Pod's containers, in the order in which they start. */
-export function podContainers({ spec: pod }: Pick<StoredPod, 'spec'>): PodContainer[] {
-  const container = (role: PodContainer['role'], spec: ContainerSpec): PodContainer => ({
-    role,
-    name: spec.name,
-    spec,
-  });
+/** Returns the Pod's containers in the order in which they start: all of them, or only those with the given roles. */
+export function podContainers({ spec: pod }: Pick<StoredPod, 'spec'>, ...roles: Role[]): PodContainer[] {
+  const withRole = (role: Role, spec: ContainerSpec): PodContainer => ({ role, name: spec.name, spec });
   return [
-    ...(pod.initContainers ?? []).map((spec) => container(spec.restartPolicy === 'Always' ? 'sidecar' : 'init', spec)),
-    ...pod.containers.map((spec) => container('main', spec)),
-    ...(pod.ephemeralContainers ?? []).map((spec) => container('ephemeral', spec)),
-  ];
+    ...(pod.initContainers ?? []).map((spec) => withRole(spec.restartPolicy === 'Always' ? 'sidecar' : 'init', spec)),
+    ...pod.containers.map((spec) => withRole('main', spec)),
+    ...(pod.ephemeralContainers ?? []).map((spec) => withRole('ephemeral', spec)),
+  ].filter(({ role }) => roles.length === 0 || roles.includes(role));
 }
 
 export function findContainer(pod: StoredPod, name: string): PodContainer | undefined {
   return podContainers(pod).find((container) => container.name === name);
 }
 
-/** Whether the container is listed in `initContainers`, which includes sidecars. */
-export function isInitContainer({ role }: PodContainer): boolean {
-  return role === 'init' || role === 'sidecar';
-}
-
-/**
- * Returns the volumes that some container uses. As under kubelet, the others are never set up, so they can't block the
- * Pod.
- */
+/** Returns the volumes that some container uses. As under kubelet, no other is set up, or can block the Pod. */
 export function usedVolumes(pod: StoredPod): NonNullable<PodSpec['volumes']> {
   const names = podContainers(pod).flatMap(({ spec }) => [
     ...[...(spec.volumeMounts ?? []), ...(spec.volumeDevices ?? [])].map(({ name }) => name),
@@ -65,9 +54,8 @@ export function usedVolumes(pod: StoredPod): NonNullable<PodSpec['volumes']> {
 }
 
 /** Returns the `fieldPath` by which an Event refers to the container. */
-export function containerFieldPath(container: PodContainer): string {
-  if (container.role === 'ephemeral') return `spec.ephemeralContainers{${container.name}}`;
-  return `spec.${isInitContainer(container) ? 'initContainers' : 'containers'}{${container.name}}`;
+export function containerFieldPath({ role, name }: PodContainer): string {
+  return `spec.${role === 'main' ? 'containers' : role === 'ephemeral' ? 'ephemeralContainers' : 'initContainers'}{${name}}`;
 }
 
 /** Formats a Pod's identity as kubelet's messages do: `name_namespace(uid)`. */

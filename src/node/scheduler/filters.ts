@@ -1,6 +1,5 @@
 // kube-scheduler's filter plugins for a cluster of one node, in the same order and with the same messages.
 import type * as k8s from '@kubernetes/client-node';
-
 import { LxpodError } from '../../base/errors.ts';
 import { Informer } from '../../client/cache/informer.ts';
 import { matchesNodeAffinity, type Taint, toleratesTaint } from '../../kube/machinery/pod.ts';
@@ -25,17 +24,12 @@ export interface NodeInfo {
   readonly namespaceLabels: (name: string) => Labels;
 }
 
-/** Returns why a Pod's PVCs keep it off the node. `lxpod run` has no such filter, as bare Pods have no PVCs. */
-export interface VolumeFilter {
-  check(pod: StoredPod, nodeInfo: NodeInfo): string | undefined;
-}
-
 const UNSCHEDULABLE_TAINT: Taint = { key: 'node.kubernetes.io/unschedulable', effect: 'NoSchedule' };
 export const NODE_AFFINITY_MISMATCH = "node(s) didn't match Pod's node affinity/selector";
 export const PORTS_IN_USE = "node(s) didn't have free ports for the requested pod ports";
 
-/** Returns why the Pod must stay Pending, or undefined if it fits the node. */
-export function checkSchedulable(pod: StoredPod, nodeInfo: NodeInfo, volumes?: VolumeFilter): Reason | undefined {
+/** Returns why the Pod must stay Pending, or undefined if it fits. Bare Pods have no PVCs, and so no `volumes`. */
+export function checkSchedulable(pod: StoredPod, nodeInfo: NodeInfo, volumes?: VolumeBindings): Reason | undefined {
   if (pod.spec.schedulingGates?.length) {
     return { reason: 'SchedulingGated', message: 'Scheduling is blocked due to non-empty scheduling gates' };
   }
@@ -85,15 +79,16 @@ function checkInterPodAffinity(pod: StoredPod, nodeInfo: NodeInfo): string[] {
     owner.spec.affinity?.[side]?.requiredDuringSchedulingIgnoredDuringExecution ?? [];
   const selects = (owner: StoredPod, term: k8s.V1PodAffinityTerm, other: StoredPod): boolean =>
     Object.hasOwn(nodeInfo.labels, term.topologyKey) && matchesAffinityTerm({ owner, term, nodeInfo }, other);
-  const repels = (owner: StoredPod, other: StoredPod): boolean =>
+  const hasAntiAffinity = (owner: StoredPod, other: StoredPod): boolean =>
     required(owner, 'podAntiAffinity').some((term) => selects(owner, term, other));
   // The Pod itself counts as a match, so that the first Pod of a group with affinity to itself can start.
-  const attracts = (other: StoredPod): boolean =>
+  const satisfiesAffinity = (other: StoredPod): boolean =>
     required(pod, 'podAffinity').every((term) => selects(pod, term, other));
 
-  if (![pod, ...nodeInfo.pods].some(attracts)) return ["node(s) didn't match pod affinity rules"];
-  if (nodeInfo.pods.some((other) => repels(pod, other))) return ["node(s) didn't match pod anti-affinity rules"];
-  return nodeInfo.pods.some((other) => repels(other, pod))
+  if (![pod, ...nodeInfo.pods].some(satisfiesAffinity)) return ["node(s) didn't match pod affinity rules"];
+  if (nodeInfo.pods.some((other) => hasAntiAffinity(pod, other)))
+    return ["node(s) didn't match pod anti-affinity rules"];
+  return nodeInfo.pods.some((other) => hasAntiAffinity(other, pod))
     ? ["node(s) didn't satisfy existing pods anti-affinity rules"]
     : [];
 }
@@ -108,9 +103,9 @@ function matchesAffinityTerm(
     ? matchesLabels(toRequirements(namespaceSelector), nodeInfo.namespaceLabels(namespace))
     : namespaces.length === 0 && namespace === owner.metadata.namespace;
   if (!labelSelector || !(inNamespace || namespaces.includes(namespace))) return false;
-  const own = new Map(Object.entries(owner.metadata.labels ?? {}));
+  const ownerLabels = new Map(Object.entries(owner.metadata.labels ?? {}));
   const byKeys = (keys: string[] | undefined, isEqual: boolean): boolean =>
-    (keys ?? []).every((key) => !own.has(key) || (own.get(key) === labels?.[key]) === isEqual);
+    (keys ?? []).every((key) => !ownerLabels.has(key) || (ownerLabels.get(key) === labels?.[key]) === isEqual);
   return (
     matchesLabels(toRequirements(labelSelector), labels) &&
     byKeys(term.matchLabelKeys, true) &&
@@ -118,11 +113,13 @@ function matchesAffinityTerm(
   );
 }
 
+export type Binding = { readonly pvc: PersistentVolumeClaim; readonly pv: PersistentVolume };
+
 /**
  * Resolves a Pod's PVCs to their PersistentVolumes. The scheduler uses it for the checks of kube-scheduler's VolumeBinding
  * and VolumeRestrictions plugins, and the kubelet uses it to mount the volumes.
  */
-export class VolumeBindings implements VolumeFilter {
+export class VolumeBindings {
   readonly pvcs: Informer<PersistentVolumeClaim>;
   readonly pvs: Informer<PersistentVolume>;
 
@@ -137,6 +134,7 @@ export class VolumeBindings implements VolumeFilter {
     return binding.pv;
   }
 
+  /** Returns why the Pod's PVCs keep it off the node. */
   check(pod: StoredPod, nodeInfo: NodeInfo): string | undefined {
     const { namespace } = pod.metadata;
     const deletedRoot = rootPvcNames(pod).find((name) => this.pvcs.get(name, namespace)?.metadata.deletionTimestamp);
@@ -162,7 +160,7 @@ export class VolumeBindings implements VolumeFilter {
   }
 
   /** Returns the volume's PVC and PersistentVolume, or kube-scheduler's message if they aren't bound. */
-  #resolve(pod: StoredPod, volume: Volume): { pvc: PersistentVolumeClaim; pv: PersistentVolume } | string {
+  #resolve(pod: StoredPod, volume: Volume): Binding | string {
     const name = getPvcName(pod, volume) ?? '';
     const pvc = this.pvcs.get(name, pod.metadata.namespace);
     if (!pvc) return `persistentvolumeclaim "${name}" not found`;

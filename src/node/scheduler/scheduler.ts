@@ -34,13 +34,13 @@ export interface SchedulerNode {
 export async function startScheduler(manager: Manager, node: SchedulerNode, volumes: VolumeBindings): Promise<void> {
   const [pods, namespaces] = await Promise.all([manager.informer(PODS), manager.informer(NAMESPACES)]);
   const recorder = manager.recorder('default-scheduler', node.name);
-  const scheduler = new Scheduler({ client: manager.client, recorder, node, volumes, pods, namespaces });
+  const context = { client: manager.client, recorder, node, volumes, pods, namespaces };
   const toKeys = (): string[] => [SINGLETON_KEY];
   // The only change to a running Pod that matters here is one to its labels, which other Pods' affinity may select.
   const isRelevant = ({ before, after }: Change<Stored<Pod>>): boolean =>
     !node.hasPod((after ?? before).metadata.uid) || !isDeepStrictEqual(before?.metadata.labels, after?.metadata.labels);
   const { queue } = manager
-    .controller({ subject: 'pending Pods', reconcile: () => scheduler.scheduleAll(), backoff: RETRY_EVERY_SECOND })
+    .controller({ subject: 'pending Pods', reconcile: () => scheduleAll(context), backoff: RETRY_EVERY_SECOND })
     .watches(pods, toKeys, isRelevant)
     .watches(namespaces, toKeys)
     .watches(volumes.pvcs, toKeys)
@@ -49,7 +49,7 @@ export async function startScheduler(manager: Manager, node: SchedulerNode, volu
   manager.onClose(pods.subscribe(({ before, after }) => after ?? recorder.forget(before.metadata.uid)));
 }
 
-interface Dependencies {
+interface Context {
   readonly client: Client;
   readonly recorder: EventRecorder;
   readonly node: SchedulerNode;
@@ -58,77 +58,69 @@ interface Dependencies {
   readonly namespaces: Informer<Namespace>;
 }
 
-class Scheduler {
-  readonly #dependencies: Dependencies;
-
-  constructor(dependencies: Dependencies) {
-    this.#dependencies = dependencies;
+/** Takes the Pods one at a time, oldest first, so that each is checked against all that were placed before it. */
+async function scheduleAll(context: Context): Promise<void> {
+  const { pods, node } = context;
+  const createdAt = ({ metadata }: Stored): number => Date.parse(metadata.creationTimestamp);
+  const pending = pods.list().filter(({ metadata }) => !node.hasPod(metadata.uid));
+  const errors: unknown[] = [];
+  for (const { metadata } of pending.sort((a, b) => createdAt(a) - createdAt(b))) {
+    const pod = getLatestPod(pods, metadata);
+    if (pod) await scheduleOne(context, pod).catch((error: unknown) => errors.push(error));
   }
+  if (errors.length > 0) throw errors[0];
+}
 
-  /** Takes the Pods one at a time, oldest first, so that each is checked against all that were placed before it. */
-  async scheduleAll(): Promise<void> {
-    const { pods, node } = this.#dependencies;
-    const createdAt = ({ metadata }: Stored): number => Date.parse(metadata.creationTimestamp);
-    const pending = pods.list().filter(({ metadata }) => !node.hasPod(metadata.uid));
-    const errors: unknown[] = [];
-    for (const { metadata } of pending.sort((a, b) => createdAt(a) - createdAt(b))) {
-      const pod = getLatestPod(pods, metadata);
-      if (pod) await this.#scheduleOne(pod).catch((error: unknown) => errors.push(error));
-    }
-    if (errors.length > 0) throw errors[0];
+async function scheduleOne(context: Context, pod: StoredPod): Promise<void> {
+  const { client, recorder, node, volumes, namespaces } = context;
+  const { metadata, spec } = pod;
+  if (metadata.deletionTimestamp) return finishDeletion(client, pod);
+  if (isTerminal(pod.status)) return;
+  const hold = getHold(namespaces.get(metadata.namespace));
+  if (hold !== undefined) {
+    const message = `Waiting for \`lxpod ${hold}\` to end, which takes the annotation ${HOLD_ANNOTATION} off the namespace`;
+    return recorder.record(pod, { type: 'Normal', reason: 'Held', message });
   }
-
-  async #scheduleOne(pod: StoredPod): Promise<void> {
-    const { client, recorder, node, volumes, namespaces } = this.#dependencies;
-    const { metadata, spec } = pod;
-    if (metadata.deletionTimestamp) return finishDeletion(client, pod);
-    if (isTerminal(pod.status)) return;
-    const hold = getHold(namespaces.get(metadata.namespace));
-    if (hold !== undefined) {
-      const message = `Waiting for \`lxpod ${hold}\` to end, which takes the annotation ${HOLD_ANNOTATION} off the namespace`;
-      return recorder.record(pod, { type: 'Normal', reason: 'Held', message });
-    }
-    if (spec.nodeName && spec.nodeName !== node.name) {
-      const message = `the only node is "${node.name}", not "${spec.nodeName}"`;
-      return this.#markUnscheduled(pod, { reason: 'Unschedulable', message });
-    }
-    const nodeInfo = node.getNodeInfo(metadata.uid);
-    if (!spec.nodeName) {
-      const failure = checkSchedulable(pod, nodeInfo, volumes);
-      if (failure) return this.#markUnscheduled(pod, failure);
-      if (!(await this.#bind(pod))) return;
-      const message = `Successfully assigned ${metadata.namespace}/${metadata.name} to ${node.name}`;
-      recorder.record(pod, { type: 'Normal', reason: 'Scheduled', message });
-    }
-    await node.admit(pod, nodeInfo);
+  if (spec.nodeName && spec.nodeName !== node.name) {
+    const message = `the only node is "${node.name}", not "${spec.nodeName}"`;
+    return markUnscheduled(context, pod, { reason: 'Unschedulable', message });
   }
-
-  /** Returns whether the Pod was bound. If an admission policy denies the binding, it reports that and throws, to retry. */
-  async #bind(pod: StoredPod): Promise<boolean> {
-    try {
-      return await bindPod(this.#dependencies.client, pod, this.#dependencies.node.name);
-    } catch (error) {
-      if (!hasReason(error, 'Forbidden')) throw error;
-      // The Pod is about to be deleted with its namespace.
-      if (error.status.details?.causes?.some(({ reason }) => reason === 'NamespaceTerminating')) return false;
-      await this.#markUnscheduled(pod, { reason: 'SchedulerError', message: error.message });
-      throw error;
-    }
+  const nodeInfo = node.getNodeInfo(metadata.uid);
+  if (!spec.nodeName) {
+    const failure = checkSchedulable(pod, nodeInfo, volumes);
+    if (failure) return markUnscheduled(context, pod, failure);
+    if (!(await bind(context, pod))) return;
+    const message = `Successfully assigned ${metadata.namespace}/${metadata.name} to ${node.name}`;
+    recorder.record(pod, { type: 'Normal', reason: 'Scheduled', message });
   }
+  await node.admit(pod, nodeInfo);
+}
 
-  /** Sets the PodScheduled condition to False and records an Event, unless the condition has this reason already. */
-  async #markUnscheduled(pod: StoredPod, { reason, message }: Reason): Promise<void> {
-    const { client, recorder } = this.#dependencies;
-    const previous = pod.status?.conditions?.find(({ type }) => type === 'PodScheduled');
-    if (previous?.reason === reason && previous.message === message) return;
-    const lastTransitionTime = previous?.lastTransitionTime ?? timestamp();
-    const conditions = [
-      ...(pod.status?.conditions ?? []).filter((condition) => condition !== previous),
-      { type: 'PodScheduled', status: 'False', reason, message, lastTransitionTime },
-    ];
-    const isWritten = await updatePodStatus(client, pod, { ...pod.status, conditions });
-    if (isWritten && reason !== 'SchedulingGated') {
-      recorder.record(pod, { type: 'Warning', reason: 'FailedScheduling', message });
-    }
+/** Returns whether the Pod was bound. If an admission policy denies the binding, it reports that and throws, to retry. */
+async function bind(context: Context, pod: StoredPod): Promise<boolean> {
+  try {
+    return await bindPod(context.client, pod, context.node.name);
+  } catch (error) {
+    if (!hasReason(error, 'Forbidden')) throw error;
+    // The Pod is about to be deleted with its namespace.
+    if (error.status.details?.causes?.some(({ reason }) => reason === 'NamespaceTerminating')) return false;
+    await markUnscheduled(context, pod, { reason: 'SchedulerError', message: error.message });
+    throw error;
+  }
+}
+
+/** Sets the PodScheduled condition to False and records an Event, unless the condition has this reason already. */
+async function markUnscheduled(context: Context, pod: StoredPod, { reason, message }: Reason): Promise<void> {
+  const { client, recorder } = context;
+  const previous = pod.status?.conditions?.find(({ type }) => type === 'PodScheduled');
+  if (previous?.reason === reason && previous.message === message) return;
+  const lastTransitionTime = previous?.lastTransitionTime ?? timestamp();
+  const conditions = [
+    ...(pod.status?.conditions ?? []).filter((condition) => condition !== previous),
+    { type: 'PodScheduled', status: 'False', reason, message, lastTransitionTime },
+  ];
+  const isWritten = await updatePodStatus(client, pod, { ...pod.status, conditions });
+  if (isWritten && reason !== 'SchedulingGated') {
+    recorder.record(pod, { type: 'Warning', reason: 'FailedScheduling', message });
   }
 }

@@ -44,7 +44,7 @@ test("a run that only the Pod's status knows of counts, with the exit that is kn
     { id: 'later', createdAt: Date.parse(startedAt) + 5000 },
     { id: 'its own', createdAt: Date.parse(startedAt) + 400 },
   ];
-  const runs = recoverLostContainers(context, { sandboxes, containers });
+  const runs = recoverLostContainers(context, sandboxes, containers);
   expect(runs.map(({ id, sandboxId, config, exit }) => [id, sandboxId, config.attempt, exit.code])).toEqual([
     ['running', 'its own', 2, 255],
     ['ended', 'its own', 2, 0],

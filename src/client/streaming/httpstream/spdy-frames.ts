@@ -1,7 +1,6 @@
 // Encodes and decodes SPDY/3 frames.
 import { constants, deflateRawSync, deflateSync, inflateRawSync, inflateSync } from 'node:zlib';
-
-import { LxpodError, errorMessage } from '../../../base/errors.ts';
+import { errorMessage, LxpodError } from '../../../base/errors.ts';
 import { LIMITS } from './stream.ts';
 
 /** The frame types that Kubernetes uses. `fin` closes the sender's half of the stream. */
@@ -141,7 +140,7 @@ export type Headers = ReadonlyMap<string, string>;
 const WINDOW_BYTES = 32 * 1024;
 const finishFlush = constants.Z_SYNC_FLUSH;
 
-export class HeaderWriter {
+class HeaderWriter {
   #started = false;
 
   encode(headers: Headers): Buffer {

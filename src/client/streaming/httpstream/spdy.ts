@@ -28,11 +28,7 @@ export class SpdyConnection {
     this.#socket = socket;
     this.#onStream = onStream;
     this.#parity = onStream ? 0 : 1;
-    this.#backpressure = new Backpressure({
-      pause: () => socket.pause(),
-      resume: () => socket.resume(),
-      probe: () => this.#sendControl({ type: 'ping', id: 2 + this.#parity }),
-    });
+    this.#backpressure = new Backpressure(socket, () => this.#sendControl({ type: 'ping', id: 2 + this.#parity }));
     const reader = new FrameReader();
     let protocolError: LxpodError | undefined;
     socket.on('data', (chunk: Buffer) => {
@@ -54,9 +50,7 @@ export class SpdyConnection {
     });
   }
 
-  /**
-   * Opens a stream from the client side. It waits for the reply, because Go's server drops data that arrives before it.
-   */
+  /** Opens a stream as the client. It waits for the reply, as Go's server drops data that arrives before that. */
   async open(headers: Record<string, string>): Promise<Stream> {
     const id = (this.#lastStream += 2);
     const stream = this.#add(id);
@@ -71,10 +65,7 @@ export class SpdyConnection {
     return stream;
   }
 
-  /**
-   * Gives the client time to close the connection. If the server closed first, a proxy might drop output that is still
-   * unread.
-   */
+  /** Lets the client close first. Otherwise a proxy might drop output that the client hasn't read yet. */
   linger(): void {
     const timer = setTimeout(() => this.destroy(), LIMITS.lingerMs).unref();
     void this.closed.then(() => clearTimeout(timer));

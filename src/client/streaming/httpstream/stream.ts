@@ -10,10 +10,7 @@ export interface Transport {
   close(early: boolean): void;
 }
 
-/**
- * One of the streams in a multiplexed connection: a SPDY stream or a WebSocket channel. It never emits an error, only
- * `close`.
- */
+/** One stream of a multiplexed connection: a SPDY stream or a WebSocket channel. It emits `close`, never `error`. */
 export class Stream extends Duplex {
   readonly #transport: Transport;
   #peerEnded = false;
@@ -59,37 +56,35 @@ export class Stream extends Duplex {
   }
 }
 
-export interface PausableSource {
-  pause(): unknown;
-  resume(): unknown;
-  /** Sends a harmless message, which fails if the peer has disconnected. */
-  probe(): void;
-}
+type Pausable = { pause(): unknown; resume(): unknown };
 
 /**
  * Pauses a connection while any of its streams has a full buffer. Kubernetes' streaming protocols have no flow control,
  * so TCP's is the only way to slow a sender down.
  */
 export class Backpressure {
-  readonly #source: PausableSource;
+  readonly #socket: Pausable;
+  readonly #probe: () => void;
   readonly #full = new Set<object>();
   #probing: NodeJS.Timeout | undefined;
 
-  constructor(source: PausableSource) {
-    this.#source = source;
+  /** `probe` sends a harmless message, which fails if the peer has disconnected. */
+  constructor(socket: Pausable, probe: () => void) {
+    this.#socket = socket;
+    this.#probe = probe;
   }
 
   hold(stream: object): void {
     this.#full.add(stream);
-    this.#source.pause();
-    this.#probing ??= setInterval(() => this.#source.probe(), LIMITS.probeIntervalMs).unref();
+    this.#socket.pause();
+    this.#probing ??= setInterval(this.#probe, LIMITS.probeIntervalMs).unref();
   }
 
   release(stream: object): void {
     if (!this.#full.delete(stream) || this.#full.size > 0) return;
     clearInterval(this.#probing);
     this.#probing = undefined;
-    this.#source.resume();
+    this.#socket.resume();
   }
 }
 

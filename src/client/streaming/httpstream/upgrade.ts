@@ -24,10 +24,7 @@ export function isWebSocketRequest({ request }: Upgrade): boolean {
   return request.headers.upgrade?.toLowerCase() === 'websocket';
 }
 
-/**
- * Upgrades to SPDY, and returns the client's first choice among `protocols`. On failure, it rejects the request and
- * throws.
- */
+/** Upgrades to SPDY and returns the client's first choice of `protocols`, or rejects the request and throws. */
 export function acceptSpdy(upgrade: Upgrade, protocols: readonly string[]): string {
   const { request, socket, head } = upgrade;
   if (request.headers.upgrade?.toLowerCase() !== 'spdy/3.1') {
@@ -41,10 +38,7 @@ export function acceptSpdy(upgrade: Upgrade, protocols: readonly string[]): stri
   return protocol;
 }
 
-/**
- * Upgrades to WebSocket with the client's first choice among `protocols`. On failure, it rejects the request and
- * throws.
- */
+/** Upgrades to WebSocket with the client's first choice of `protocols`, or rejects the request and throws. */
 export function acceptWebSocket(upgrade: Upgrade, protocols: readonly string[]): [WebSocket, protocol: string] {
   const protocol = negotiate(upgrade, 'sec-websocket-protocol', protocols);
   const server = new WebSocketServer({

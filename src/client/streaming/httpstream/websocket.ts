@@ -5,9 +5,7 @@ import { Backpressure, Stream } from './stream.ts';
 const END_OF_CHANNEL = 255;
 const ZERO = '0'.charCodeAt(0);
 
-/**
- * Multiplexes streams over a WebSocket, like apimachinery's wsstream. Each message starts with its channel's number.
- */
+/** Streams in a WebSocket, like apimachinery's wsstream. Each message starts with its channel's number. */
 export class WebSocketChannels {
   readonly closed: Promise<void>;
   readonly #socket: WebSocket;
@@ -22,11 +20,7 @@ export class WebSocketChannels {
     this.#base64 = protocol.includes('base64.');
     this.#halfClose = protocol.startsWith('v5.');
     // The pong also keeps kubectl from timing out while its pings go unread.
-    this.#backpressure = new Backpressure({
-      pause: () => socket.pause(),
-      resume: () => socket.resume(),
-      probe: () => socket.pong(),
-    });
+    this.#backpressure = new Backpressure(socket, () => socket.pong());
     socket.on('message', (message: Buffer) => this.#receive(message));
     // ws closes the connection itself, with a code that tells the peer why.
     socket.on('error', () => {});
@@ -38,10 +32,7 @@ export class WebSocketChannels {
     });
   }
 
-  /**
-   * Creates the stream for a channel. With `announceEnd`, which only clients set, ending the stream also notifies the
-   * peer.
-   */
+  /** Creates a channel's stream. With `announceEnd`, which only clients set, its end is sent to the peer. */
   stream(channel: number, options: { announceEnd?: boolean } = {}): Stream {
     const stream = new Stream({
       backpressure: this.#backpressure,

@@ -56,10 +56,6 @@ export class ObjectStore implements ObjectSource {
       secret: async (name) => this.get('Secret', namespace, name),
     };
   }
-
-  subscribe(): () => void {
-    return () => {};
-  }
 }
 
 /** Adds the metadata that the API server gives a new object. */

@@ -1,6 +1,3 @@
-import { existsSync } from 'node:fs';
-import type { MessageInitShape } from '@bufbuild/protobuf';
-
 import { LxpodError } from '../../../base/errors.ts';
 import type {
   ContainerConfig,
@@ -10,22 +7,14 @@ import type {
   Security,
   SecurityProfile,
 } from '../../../runtime/config.ts';
-import type {
-  ContainerConfig as ConfigMessage,
-  LinuxContainerResources,
-  LinuxContainerResourcesSchema,
-  LinuxContainerSecurityContext,
-  Mount as MountMessage,
-  SecurityProfile as ProfileMessage,
-  SELinuxOption,
-} from '../api/api.gen.ts';
-import { rejectWindows, sameIdMap, toPidNamespace } from './sandbox-config.ts';
+import type * as api from '../api/api.gen.ts';
+import { rejectSelinux, rejectWindows, sameIdMap, toPidNamespace } from './sandbox-config.ts';
 import { fromEnum, required, STOP_SIGNALS, toInteger } from './values.ts';
 
 const PROPAGATIONS = ['private', 'host-to-container', 'bidirectional'] as const;
 
 /** Validates the config in a CreateContainer request, and converts it to the runtime's. */
-export function toContainerConfig(config: ConfigMessage, sandbox: SandboxConfig): ContainerConfig {
+export function toContainerConfig(config: api.ContainerConfig, sandbox: SandboxConfig): ContainerConfig {
   const { resources, securityContext } = config.linux ?? {};
   rejectWindows(config.windows);
   const [cdi] = config.cdiDevices;
@@ -66,7 +55,7 @@ export function toContainerConfig(config: ConfigMessage, sandbox: SandboxConfig)
   };
 }
 
-function toMount(mount: MountMessage, sandbox: SandboxConfig): Mount {
+function toMount(mount: api.Mount, sandbox: SandboxConfig): Mount {
   const target = required('mounts.container_path', mount.containerPath);
   const invalid = (reason: string): LxpodError => new LxpodError('invalid', `the mount at ${target} ${reason}`);
   const image = mount.image?.image;
@@ -94,7 +83,7 @@ function toMount(mount: MountMessage, sandbox: SandboxConfig): Mount {
 /** The kernel reserves the last 32-bit value to mean "no ID". */
 const MAX_ID = 2 ** 32 - 2;
 
-export function toSecurity(context: LinuxContainerSecurityContext): Security {
+function toSecurity(context: api.LinuxContainerSecurityContext): Security {
   const { capabilities, runAsUser, runAsUsername, runAsGroup } = context;
   rejectSelinux(context.selinuxOptions);
   if (runAsUser && runAsUsername) throw new LxpodError('invalid', 'set run_as_user or run_as_username, not both');
@@ -121,21 +110,11 @@ export function toSecurity(context: LinuxContainerSecurityContext): Security {
   };
 }
 
-/**
- * Rejects SELinux labels only if the host has SELinux. Elsewhere they have no effect, and every runtime ignores them.
- */
-export function rejectSelinux(options: SELinuxOption | undefined): void {
-  const wanted = options && (options.user || options.role || options.type || options.level);
-  if (wanted && existsSync('/sys/fs/selinux/enforce')) {
-    throw new LxpodError('unsupported', 'seLinuxOptions cannot be honoured: lxpod gives containers no SELinux label');
-  }
-}
-
-/** `deprecated` is the string field that `profile` replaced. It applies only if `profile` is absent. */
+/** `legacy` is the deprecated string field that `profile` replaces. It applies only if `profile` is absent. */
 function toProfile(
   field: string,
-  profile: ProfileMessage | undefined,
-  deprecated: string,
+  profile: api.SecurityProfile | undefined,
+  legacy: string,
 ): SecurityProfile | undefined {
   const local = (name: string): SecurityProfile => ({
     localhost: required(`${field}.localhost_ref`, name.replace(/^localhost\//, '')),
@@ -146,18 +125,18 @@ function toProfile(
     if (profile.localhostRef) throw new LxpodError('invalid', `${field}.localhost_ref needs the type Localhost`);
     return type;
   }
-  if (deprecated === '') return undefined;
-  if (deprecated === 'unconfined') return deprecated;
-  if (deprecated === 'runtime/default' || deprecated === 'docker/default') return 'default';
-  if (deprecated.startsWith('localhost/')) return local(deprecated);
+  if (legacy === '') return undefined;
+  if (legacy === 'unconfined') return legacy;
+  if (legacy === 'runtime/default' || legacy === 'docker/default') return 'default';
+  if (legacy.startsWith('localhost/')) return local(legacy);
   throw new LxpodError(
     'invalid',
-    `the ${field} profile ${deprecated} is not runtime/default, unconfined or localhost/NAME`,
+    `the ${field} profile ${legacy} is not runtime/default, unconfined or localhost/NAME`,
   );
 }
 
 /** Zero means "not set" in CRI. Such a field is omitted from the result, so that an update leaves it unchanged. */
-export function toResources(linux: LinuxContainerResources): Resources {
+export function toResources(linux: api.LinuxContainerResources): Resources {
   // Kubernetes accepts limits above 2^53. No host can reach them, so they are capped instead of rejected.
   const amount = (field: string, value: bigint, min = 0): number =>
     Math.min(toInteger(`resources.${field}`, value, min, Infinity), Number.MAX_SAFE_INTEGER);
@@ -173,22 +152,6 @@ export function toResources(linux: LinuxContainerResources): Resources {
     unified: unlessEmpty(Object.entries(linux.unified)),
   };
   return Object.fromEntries(Object.entries(resources).filter(([, value]) => value));
-}
-
-export function toCriResources(resources: Resources = {}): MessageInitShape<typeof LinuxContainerResourcesSchema> {
-  const hugepages = Object.entries(resources.hugepages ?? {});
-  return {
-    cpuPeriod: BigInt(resources.cpuPeriod ?? 0),
-    cpuQuota: BigInt(resources.cpuQuota ?? 0),
-    cpuShares: BigInt(resources.cpuShares ?? 0),
-    cpusetCpus: resources.cpusetCpus,
-    cpusetMems: resources.cpusetMems,
-    memoryLimitInBytes: BigInt(resources.memoryBytes ?? 0),
-    memorySwapLimitInBytes: BigInt(resources.memorySwapBytes ?? 0),
-    hugepageLimits: hugepages.map(([pageSize, bytes]) => ({ pageSize, limit: BigInt(bytes) })),
-    unified: resources.unified,
-    oomScoreAdj: BigInt(resources.oomScoreAdj ?? 0),
-  };
 }
 
 function unlessEmpty<T>(entries: [string, T][]): Record<string, T> | undefined {

@@ -1,18 +1,10 @@
+import { existsSync } from 'node:fs';
 import { isDeepStrictEqual } from 'node:util';
-
 import { LxpodError } from '../../../base/errors.ts';
 import { formatFieldErrors } from '../../../kube/machinery/field.ts';
 import { validateLxpodAnnotations } from '../../../kube/validation/annotations.ts';
 import type { IdMap, IdRange, PidNamespace, PortMapping, SandboxConfig } from '../../../runtime/config.ts';
-import {
-  type IDMapping,
-  NamespaceMode,
-  type NamespaceOption,
-  type PortMapping as PortMessage,
-  type RunPodSandboxRequest,
-  type UserNamespace,
-} from '../api/api.gen.ts';
-import { rejectSelinux } from './container-config.ts';
+import * as api from '../api/api.gen.ts';
 import { fromEnum, required, toInteger } from './values.ts';
 
 /** The handlers that a RuntimeClass may name. Kubelet sends an empty name for a Pod without a RuntimeClass. */
@@ -24,7 +16,7 @@ export const RUNTIME_HANDLERS: readonly string[] = ['', 'lxpod', 'lxe'];
  * The sandbox's user and security profiles are ignored: they would confine the pause process, which containers can't
  * reach. Its resources are ignored too, because kubelet has already set them on the Pod's cgroup.
  */
-export function toSandboxConfig(request: RunPodSandboxRequest): SandboxConfig {
+export function toSandboxConfig(request: api.RunPodSandboxRequest): SandboxConfig {
   const config = required('config', request.config);
   const metadata = required('config.metadata', config.metadata);
   const { dnsConfig: dns, linux } = config;
@@ -33,7 +25,9 @@ export function toSandboxConfig(request: RunPodSandboxRequest): SandboxConfig {
   rejectSelinux(linux?.securityContext?.selinuxOptions);
   // Validate only the first attempt. A later one is for a Pod that already ran, perhaps under a release that accepted
   // any annotation.
-  if (metadata.attempt === 0) validateAnnotations(config);
+  const pod = { apiVersion: 'v1', kind: 'Pod', metadata: { labels: config.labels, annotations: config.annotations } };
+  const errors = metadata.attempt === 0 ? validateLxpodAnnotations(pod) : [];
+  if (errors.length > 0) throw new LxpodError('invalid', formatFieldErrors(errors));
   return {
     name: required('config.metadata.name', metadata.name),
     namespace: required('config.metadata.namespace', metadata.namespace),
@@ -54,11 +48,6 @@ export function toSandboxConfig(request: RunPodSandboxRequest): SandboxConfig {
   };
 }
 
-function validateAnnotations({ labels, annotations }: Pick<SandboxConfig, 'labels' | 'annotations'>): void {
-  const faults = validateLxpodAnnotations({ apiVersion: 'v1', kind: 'Pod', metadata: { labels, annotations } });
-  if (faults.length > 0) throw new LxpodError('invalid', formatFieldErrors(faults));
-}
-
 export function validateRuntimeHandler(handler: string): void {
   if (RUNTIME_HANDLERS.includes(handler)) return;
   throw new LxpodError('invalid', `there is no runtime handler called ${JSON.stringify(handler)}`, {
@@ -70,7 +59,7 @@ export function rejectWindows(settings: object | undefined): void {
   if (settings) throw new LxpodError('unsupported', 'Windows settings cannot be honoured: lxpod runs Linux containers');
 }
 
-function toPortMapping(port: PortMessage): PortMapping {
+function toPortMapping(port: api.PortMapping): PortMapping {
   return {
     protocol: fromEnum('port_mappings.protocol', port.protocol, ['tcp', 'udp', 'sctp'] as const),
     containerPort: toInteger('port_mappings.container_port', BigInt(port.containerPort), 1, 65_535),
@@ -79,15 +68,11 @@ function toPortMapping(port: PortMessage): PortMapping {
   };
 }
 
-// Converts CRI's namespace options to and from the runtime's configuration.
-
 const MODES = ['pod', 'container', 'host', 'target'] as const;
 
-type SandboxNamespaces = Pick<SandboxConfig, 'hostNetwork' | 'hostIpc' | 'pid' | 'idMap'>;
-
 /** POD is the zero value of CRI's namespace modes, so it applies wherever a sandbox specifies none. */
-export function toSandboxNamespaces(options: NamespaceOption | undefined): SandboxNamespaces {
-  const pid = fromEnum('namespace_options.pid', options?.pid ?? NamespaceMode.POD, MODES);
+function toSandboxNamespaces(options: api.NamespaceOption | undefined): Partial<SandboxConfig> {
+  const pid = fromEnum('namespace_options.pid', options?.pid ?? api.NamespaceMode.POD, MODES);
   if (pid === 'target') throw new LxpodError('invalid', 'a sandbox has no container whose PID namespace it could join');
   return {
     hostNetwork: isHostNamespace('network', options?.network),
@@ -97,11 +82,11 @@ export function toSandboxNamespaces(options: NamespaceOption | undefined): Sandb
   };
 }
 
-/**
- * A container can only choose its PID namespace. Throws if it asks for any other namespace that differs from its
- * sandbox's.
- */
-export function toPidNamespace(options: NamespaceOption | undefined, sandbox: SandboxConfig): PidNamespace | undefined {
+/** A container can only choose its PID namespace. Throws if any of its others differs from the sandbox's. */
+export function toPidNamespace(
+  options: api.NamespaceOption | undefined,
+  sandbox: SandboxConfig,
+): PidNamespace | undefined {
   if (!options) return undefined;
   if (isHostNamespace('network', options.network) && !sandbox.hostNetwork) throw namespaceMismatch('network');
   if (isHostNamespace('ipc', options.ipc) && !sandbox.hostIpc) throw namespaceMismatch('IPC');
@@ -111,33 +96,19 @@ export function toPidNamespace(options: NamespaceOption | undefined, sandbox: Sa
   return pid === 'target' ? { target: required('namespace_options.target_id', options.targetId) } : pid;
 }
 
-export function toCriNamespaces({ hostNetwork, hostIpc, pid = 'container', idMap }: SandboxConfig): Pick<
-  NamespaceOption,
-  'network' | 'ipc' | 'pid'
-> & {
-  usernsOptions?: { mode: NamespaceMode; uids: IdRange[]; gids: IdRange[] };
-} {
-  return {
-    network: hostNetwork ? NamespaceMode.NODE : NamespaceMode.POD,
-    ipc: hostIpc ? NamespaceMode.NODE : NamespaceMode.POD,
-    pid: { pod: NamespaceMode.POD, container: NamespaceMode.CONTAINER, host: NamespaceMode.NODE }[pid],
-    usernsOptions: idMap && { mode: NamespaceMode.POD, uids: [...idMap.uids], gids: [...idMap.gids] },
-  };
-}
-
 export function sameIdMap(one: IdMap | undefined, other: IdMap | undefined): boolean {
   const numbers = (map: IdMap | undefined): unknown =>
     map && [map.uids, map.gids].map((ranges) => ranges.map((each) => [each.containerId, each.hostId, each.length]));
   return isDeepStrictEqual(numbers(one), numbers(other));
 }
 
-function isHostNamespace(name: string, value: NamespaceMode = NamespaceMode.POD): boolean {
+function isHostNamespace(name: string, value: api.NamespaceMode = api.NamespaceMode.POD): boolean {
   const mode = fromEnum(`namespace_options.${name}`, value, MODES);
   if (mode === 'pod' || mode === 'host') return mode === 'host';
   throw new LxpodError('unsupported', `the ${name} namespace is the Pod's or the node's, not a container's`);
 }
 
-function toIdMap(userns: UserNamespace | undefined): IdMap | undefined {
+function toIdMap(userns: api.UserNamespace | undefined): IdMap | undefined {
   if (!userns) return undefined;
   if (!isHostNamespace('user', userns.mode))
     return { uids: toIdRanges('uids', userns.uids), gids: toIdRanges('gids', userns.gids) };
@@ -145,7 +116,7 @@ function toIdMap(userns: UserNamespace | undefined): IdMap | undefined {
   throw new LxpodError('invalid', "the node's user namespace takes no ID mappings");
 }
 
-function toIdRanges(field: string, mappings: readonly IDMapping[]): IdRange[] {
+function toIdRanges(field: string, mappings: readonly api.IDMapping[]): IdRange[] {
   const [only] = mappings;
   if (mappings.length !== 1 || only?.containerId !== 0 || only.length === 0) {
     throw new LxpodError('invalid', `userns_options.${field} must be one range that starts at the container's ID 0`);
@@ -155,4 +126,12 @@ function toIdRanges(field: string, mappings: readonly IDMapping[]): IdRange[] {
 
 function namespaceMismatch(name: string): LxpodError {
   return new LxpodError('invalid', `a container can't have another ${name} namespace than its sandbox`);
+}
+
+/** Rejects SELinux labels if the host has SELinux. Elsewhere they have no effect, and every runtime ignores them. */
+export function rejectSelinux(options: api.SELinuxOption | undefined): void {
+  const wanted = options && (options.user || options.role || options.type || options.level);
+  if (wanted && existsSync('/sys/fs/selinux/enforce')) {
+    throw new LxpodError('unsupported', 'seLinuxOptions cannot be honoured: lxpod gives containers no SELinux label');
+  }
 }

@@ -1,18 +1,8 @@
-// Converts the runtime's sandboxes and containers to CRI's status messages.
+// Converts the runtime's sandboxes and containers to CRI's status messages, and applies the filters of the list RPCs.
 import type { MessageInitShape } from '@bufbuild/protobuf';
-
-import type { Labels, Mount } from '../../../runtime/config.ts';
+import type { Labels, Mount, Resources, SandboxConfig } from '../../../runtime/config.ts';
 import { type Container, type Runtime, type Sandbox, wasInterrupted } from '../../../runtime/runtime.ts';
-import {
-  ContainerState,
-  type ContainerStatusSchema,
-  MountPropagation,
-  type MountSchema,
-  PodSandboxState,
-  type PodSandboxStatusSchema,
-} from '../api/api.gen.ts';
-import { toCriResources } from './container-config.ts';
-import { toCriNamespaces } from './sandbox-config.ts';
+import * as api from '../api/api.gen.ts';
 import { STOP_SIGNALS, toNanoseconds } from './values.ts';
 
 interface Attributes<Metadata> {
@@ -23,15 +13,15 @@ interface Attributes<Metadata> {
 }
 
 const CONTAINER_STATES = {
-  created: ContainerState.CONTAINER_CREATED,
-  running: ContainerState.CONTAINER_RUNNING,
-  exited: ContainerState.CONTAINER_EXITED,
+  created: api.ContainerState.CONTAINER_CREATED,
+  running: api.ContainerState.CONTAINER_RUNNING,
+  exited: api.ContainerState.CONTAINER_EXITED,
 } as const;
 
 const PROPAGATIONS = {
-  private: MountPropagation.PROPAGATION_PRIVATE,
-  'host-to-container': MountPropagation.PROPAGATION_HOST_TO_CONTAINER,
-  bidirectional: MountPropagation.PROPAGATION_BIDIRECTIONAL,
+  private: api.MountPropagation.PROPAGATION_PRIVATE,
+  'host-to-container': api.MountPropagation.PROPAGATION_HOST_TO_CONTAINER,
+  bidirectional: api.MountPropagation.PROPAGATION_BIDIRECTIONAL,
 } as const;
 
 export function sandboxAttributes(
@@ -46,19 +36,16 @@ export function containerAttributes(container: Container): Attributes<{ name: st
   return { id: container.id, metadata: { name, attempt }, labels, annotations };
 }
 
-/**
- * Reports an interrupted start as CREATED. Kubelet then replaces the container, whereas an exit could fail the Pod for
- * good.
- */
-export function toCriContainerState(container: Container): ContainerState {
+/** An interrupted start stays CREATED, so that kubelet replaces the container. An exit could fail the Pod. */
+export function toCriContainerState(container: Container): api.ContainerState {
   return CONTAINER_STATES[wasInterrupted(container) ? 'created' : container.state];
 }
 
-export function toCriSandboxState(sandbox: Sandbox): PodSandboxState {
-  return sandbox.ready ? PodSandboxState.SANDBOX_READY : PodSandboxState.SANDBOX_NOTREADY;
+export function toCriSandboxState(sandbox: Sandbox): api.PodSandboxState {
+  return sandbox.ready ? api.PodSandboxState.SANDBOX_READY : api.PodSandboxState.SANDBOX_NOTREADY;
 }
 
-export function toCriSandboxStatus(sandbox: Sandbox): MessageInitShape<typeof PodSandboxStatusSchema> {
+export function toCriSandboxStatus(sandbox: Sandbox): MessageInitShape<typeof api.PodSandboxStatusSchema> {
   const [ip, ...others] = sandbox.ips;
   return {
     ...sandboxAttributes(sandbox),
@@ -70,7 +57,7 @@ export function toCriSandboxStatus(sandbox: Sandbox): MessageInitShape<typeof Po
   };
 }
 
-export function toCriContainerStatus(container: Container): MessageInitShape<typeof ContainerStatusSchema> {
+export function toCriContainerStatus(container: Container): MessageInitShape<typeof api.ContainerStatusSchema> {
   const { config, user } = container;
   const exit = wasInterrupted(container) ? undefined : container.exit;
   return {
@@ -82,8 +69,7 @@ export function toCriContainerStatus(container: Container): MessageInitShape<typ
     exitCode: exit?.code,
     reason: exit?.reason,
     message: exit?.message,
-    // Kubelet creates containers by image ID, but shows this field in the Pod's status, so prefer the user's name for
-    // the image.
+    // Kubelet creates containers by image ID but shows this field in the Pod's status, so prefer the user's name.
     image: { image: config.imageName ?? config.image, userSpecifiedImage: config.imageName },
     imageRef: container.imageRef,
     imageId: container.imageId,
@@ -97,7 +83,7 @@ export function toCriContainerStatus(container: Container): MessageInitShape<typ
   };
 }
 
-function toCriMount({ source, ...mount }: Mount): MessageInitShape<typeof MountSchema> {
+function toCriMount({ source, ...mount }: Mount): MessageInitShape<typeof api.MountSchema> {
   return {
     ...(typeof source === 'string' ? { hostPath: source } : { image: source, imageSubPath: mount.subPath }),
     containerPath: mount.target,
@@ -108,7 +94,7 @@ function toCriMount({ source, ...mount }: Mount): MessageInitShape<typeof MountS
 }
 
 /** The fields that the filters of CRI's list RPCs have in common. An ID matches as a prefix. */
-interface Filter {
+export interface Filter {
   readonly id?: string;
   readonly podSandboxId?: string;
   readonly state?: { readonly state: number };
@@ -132,4 +118,30 @@ function matches(filter: Filter, { id, config }: Sandbox | Container, state: num
     (filter.state?.state ?? state) === state &&
     Object.entries(filter.labelSelector ?? {}).every(([key, value]) => config.labels?.[key] === value)
   );
+}
+
+function toCriNamespaces(config: SandboxConfig): MessageInitShape<typeof api.NamespaceOptionSchema> {
+  const { hostNetwork, hostIpc, pid = 'container', idMap } = config;
+  return {
+    network: hostNetwork ? api.NamespaceMode.NODE : api.NamespaceMode.POD,
+    ipc: hostIpc ? api.NamespaceMode.NODE : api.NamespaceMode.POD,
+    pid: { pod: api.NamespaceMode.POD, container: api.NamespaceMode.CONTAINER, host: api.NamespaceMode.NODE }[pid],
+    usernsOptions: idMap && { mode: api.NamespaceMode.POD, uids: [...idMap.uids], gids: [...idMap.gids] },
+  };
+}
+
+function toCriResources(resources: Resources = {}): MessageInitShape<typeof api.LinuxContainerResourcesSchema> {
+  const hugepages = Object.entries(resources.hugepages ?? {});
+  return {
+    cpuPeriod: BigInt(resources.cpuPeriod ?? 0),
+    cpuQuota: BigInt(resources.cpuQuota ?? 0),
+    cpuShares: BigInt(resources.cpuShares ?? 0),
+    cpusetCpus: resources.cpusetCpus,
+    cpusetMems: resources.cpusetMems,
+    memoryLimitInBytes: BigInt(resources.memoryBytes ?? 0),
+    memorySwapLimitInBytes: BigInt(resources.memorySwapBytes ?? 0),
+    hugepageLimits: hugepages.map(([pageSize, bytes]) => ({ pageSize, limit: BigInt(bytes) })),
+    unified: resources.unified,
+    oomScoreAdj: BigInt(resources.oomScoreAdj ?? 0),
+  };
 }

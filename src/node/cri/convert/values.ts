@@ -11,10 +11,7 @@ export function toInteger(field: string, value: bigint, min = 0, max = Number.MA
   return Number(value);
 }
 
-/**
- * Maps an enum's number to the entry of `values` at that index. Throws for an unknown number, which a newer client may
- * send.
- */
+/** Returns the entry of `values` for an enum's number. Throws for an unknown one, which a newer client may send. */
 export function fromEnum<T>(field: string, value: number, values: readonly T[]): T {
   const found = values[value];
   if (found === undefined) throw new LxpodError('invalid', `${field} has the unknown value ${value}`);
@@ -52,3 +49,9 @@ export const STOP_SIGNALS: readonly string[] = [
   ...Array.from({ length: 14 }, (_, index) => `SIGRTMAX-${14 - index}`),
   'SIGRTMAX',
 ];
+
+// These two reject an empty ID, which as a prefix would match every ID.
+export const sandboxIdOf = ({ podSandboxId }: { podSandboxId: string }): string =>
+  required('pod_sandbox_id', podSandboxId);
+export const containerIdOf = ({ containerId }: { containerId: string }): string =>
+  required('container_id', containerId);

@@ -5,12 +5,10 @@ import type { Credentials, Image } from '../../../runtime/images.ts';
 import type { AuthConfig, ImageSchema, ImageSpec } from '../api/api.gen.ts';
 import { validateRuntimeHandler } from '../convert/sandbox-config.ts';
 import { required, verboseInfo } from '../convert/values.ts';
-import type { Backend, HandlersFor } from './service.ts';
+import type { Backend, Handlers, ImageRpc } from './service.ts';
 import { toCriFilesystemUsage } from './stats.ts';
 
-type ImageHandlers = HandlersFor<'pullImage' | 'imageStatus' | 'listImages' | 'removeImage' | 'imageFsInfo'>;
-
-export function imageHandlers({ images }: Backend): ImageHandlers {
+export function imageHandlers({ images }: Backend): Pick<Handlers, ImageRpc> {
   return {
     async pullImage({ image, auth }, { signal }) {
       validateRuntimeHandler(image?.runtimeHandler ?? '');
@@ -38,13 +36,8 @@ function requireImageName(spec: ImageSpec | undefined): string {
   return required('image.image', spec?.image);
 }
 
-function toCredentials({
-  username,
-  password,
-  auth,
-  identityToken,
-  registryToken,
-}: AuthConfig): Credentials | undefined {
+function toCredentials(config: AuthConfig): Credentials | undefined {
+  const { username, password, auth, identityToken, registryToken } = config;
   if (registryToken) return { registryToken };
   if (identityToken) return { identityToken };
   if (username) return { username, password };

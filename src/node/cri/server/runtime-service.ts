@@ -1,6 +1,5 @@
-// The CRI RPCs that describe and configure the runtime itself.
+// CRI's RuntimeService, except for the RPCs in stats.ts and streaming.ts.
 import { once } from 'node:events';
-
 import { errorMessage } from '../../../base/errors.ts';
 import { VERSION } from '../../../base/version.ts';
 import { KEEP_ROOT_ANNOTATION } from '../../../kube/types/lxpod.ts';
@@ -19,23 +18,29 @@ import {
   toCriSandboxState,
   toCriSandboxStatus,
 } from '../convert/status.ts';
-import { required, toNanoseconds, toTimeoutSeconds, verboseInfo } from '../convert/values.ts';
-import type { Backend, HandlersFor } from './service.ts';
+import {
+  containerIdOf,
+  required,
+  sandboxIdOf,
+  toNanoseconds,
+  toTimeoutSeconds,
+  verboseInfo,
+} from '../convert/values.ts';
+import type { Backend, Handlers, ImageRpc, StatsRpc, StreamingRpc } from './service.ts';
 
 /** Kubelet refuses to start if the runtime reports any other version. */
 const KUBELET_API_VERSION = '0.1.0';
 
-export function runtimeStatusHandlers(
-  backend: Backend,
-): HandlersFor<'version' | 'status' | 'runtimeConfig' | 'updateRuntimeConfig'> {
-  async function problems(): Promise<RuntimeStatus> {
-    try {
-      return await backend.runtime().status();
-    } catch (error) {
-      return { engineError: errorMessage(error), networkError: 'it is set up once the runtime is ready' };
-    }
-  }
+const EVENT_TYPES = {
+  created: ContainerEventType.CONTAINER_CREATED_EVENT,
+  started: ContainerEventType.CONTAINER_STARTED_EVENT,
+  stopped: ContainerEventType.CONTAINER_STOPPED_EVENT,
+  deleted: ContainerEventType.CONTAINER_DELETED_EVENT,
+} as const;
 
+export function runtimeHandlers(backend: Backend): Omit<Handlers, ImageRpc | StatsRpc | StreamingRpc> {
+  const { runtime } = backend;
+  const creations = new PendingCreations();
   return {
     version: () => ({
       version: KUBELET_API_VERSION,
@@ -45,7 +50,7 @@ export function runtimeStatusHandlers(
     }),
 
     async status() {
-      const { engineError: engine, networkError: network } = await problems();
+      const { engineError: engine, networkError: network } = await getStatus(backend);
       const features = { recursiveReadOnlyMounts: true, userNamespaces: true };
       return {
         status: {
@@ -67,31 +72,13 @@ export function runtimeStatusHandlers(
       const cidr = runtimeConfig?.networkConfig?.podCidr;
       if (cidr) backend.onPodCidr?.(cidr);
     },
-  };
-}
 
-// CRI's sandbox RPCs.
-
-type SandboxHandlers = HandlersFor<
-  `${'run' | 'stop' | 'remove' | 'list'}PodSandbox` | 'podSandboxStatus' | 'updatePodSandboxResources'
->;
-
-/** Rejects an empty ID, which as a prefix would match every sandbox. */
-export function requireSandboxId(request: { podSandboxId: string }): string {
-  return required('pod_sandbox_id', request.podSandboxId);
-}
-
-export function sandboxHandlers({ runtime }: Backend): SandboxHandlers {
-  return {
-    async runPodSandbox(request) {
-      const config = toSandboxConfig(request);
-      return { podSandboxId: (await runtime().runSandbox(config)).id };
-    },
-    stopPodSandbox: (request) => runtime().stopSandbox(requireSandboxId(request)),
-    removePodSandbox: (request) => runtime().removeSandbox(requireSandboxId(request)),
+    runPodSandbox: async (request) => ({ podSandboxId: (await runtime().runSandbox(toSandboxConfig(request))).id }),
+    stopPodSandbox: (request) => runtime().stopSandbox(sandboxIdOf(request)),
+    removePodSandbox: (request) => runtime().removeSandbox(sandboxIdOf(request)),
 
     podSandboxStatus(request) {
-      const sandbox = runtime().getSandbox(requireSandboxId(request));
+      const sandbox = runtime().getSandbox(sandboxIdOf(request));
       return {
         status: toCriSandboxStatus(sandbox),
         info: verboseInfo(request.verbose, { config: sandbox.config }),
@@ -111,30 +98,10 @@ export function sandboxHandlers({ runtime }: Backend): SandboxHandlers {
 
     // This only checks the ID. Kubelet resizes the Pod's cgroup itself, and the totals that it sends omit containers
     // without a limit, so they would be wrong as limits on the sandbox.
-    updatePodSandboxResources: (request) => void runtime().getSandbox(requireSandboxId(request)),
-  };
-}
+    updatePodSandboxResources: (request) => void runtime().getSandbox(sandboxIdOf(request)),
 
-// CRI's container RPCs.
-
-type ContainerHandlers = HandlersFor<
-  | `${'create' | 'start' | 'stop' | 'remove'}Container`
-  | 'containerStatus'
-  | 'listContainers'
-  | 'updateContainerResources'
-  | 'reopenContainerLog'
->;
-
-/** Rejects an empty ID, which as a prefix would match every container. */
-export function requireContainerId(request: { containerId: string }): string {
-  return required('container_id', request.containerId);
-}
-
-export function containerHandlers({ runtime }: Backend): ContainerHandlers {
-  const creations = new PendingCreations();
-  return {
     async createContainer(request, { signal }) {
-      const sandbox = runtime().getSandbox(requireSandboxId(request));
+      const sandbox = runtime().getSandbox(sandboxIdOf(request));
       // Kubelet sends the Pod's current annotations, so an annotation that was added to a running Pod takes effect too.
       const annotations = { ...sandbox.config.annotations, ...request.sandboxConfig?.annotations };
       const config = {
@@ -144,26 +111,22 @@ export function containerHandlers({ runtime }: Backend): ContainerHandlers {
       const create = (): Promise<Container> => runtime().createContainer(sandbox.id, config);
       return { containerId: (await creations.join({ sandboxId: sandbox.id, config }, signal, create)).id };
     },
-    startContainer: (request) => runtime().startContainer(requireContainerId(request)),
-    stopContainer: (request) => runtime().stopContainer(requireContainerId(request), toTimeoutSeconds(request.timeout)),
-    removeContainer: (request) => runtime().removeContainer(requireContainerId(request)),
-    reopenContainerLog: (request) => runtime().reopenContainerLog(requireContainerId(request)),
+    startContainer: (request) => runtime().startContainer(containerIdOf(request)),
+    stopContainer: (request) => runtime().stopContainer(containerIdOf(request), toTimeoutSeconds(request.timeout)),
+    removeContainer: (request) => runtime().removeContainer(containerIdOf(request)),
+    reopenContainerLog: (request) => runtime().reopenContainerLog(containerIdOf(request)),
 
     updateContainerResources(request) {
       rejectWindows(request.windows);
-      return runtime().updateContainerResources(
-        requireContainerId(request),
-        request.linux ? toResources(request.linux) : {},
-      );
+      const resources = request.linux ? toResources(request.linux) : {};
+      return runtime().updateContainerResources(containerIdOf(request), resources);
     },
 
     containerStatus(request) {
-      const container = runtime().getContainer(requireContainerId(request));
+      const container = runtime().getContainer(containerIdOf(request));
       const { sandboxId: sandboxID, instance, config } = container;
-      return {
-        status: toCriContainerStatus(container),
-        info: verboseInfo(request.verbose, { sandboxID, instance, config }),
-      };
+      const info = verboseInfo(request.verbose, { sandboxID, instance, config });
+      return { status: toCriContainerStatus(container), info };
     },
 
     listContainers: ({ filter }) => ({
@@ -179,7 +142,40 @@ export function containerHandlers({ runtime }: Backend): ContainerHandlers {
           imageId: container.imageId,
         })),
     }),
+
+    async getContainerEvents(_request, { signal, send }) {
+      // Kubelet identifies an event's Pod by the sandbox's status, so keep that for the event of its deletion.
+      const lastSeen = new Map(
+        runtime()
+          .listSandboxes()
+          .map((sandbox) => [sandbox.id, sandbox]),
+      );
+      const unsubscribe = runtime().subscribe(({ type, sandboxId, containerId }) => {
+        const [current] = filterSandboxes(runtime(), { id: sandboxId });
+        const sandbox = current ?? lastSeen.get(sandboxId);
+        if (type === 'deleted' && !containerId) lastSeen.delete(sandboxId);
+        else if (current) lastSeen.set(sandboxId, current);
+        send({
+          containerId: containerId ?? sandboxId,
+          containerEventType: EVENT_TYPES[type],
+          createdAt: toNanoseconds(Date.now()),
+          podSandboxStatus: sandbox && toCriSandboxStatus(sandbox),
+          containersStatuses: filterContainers(runtime(), { podSandboxId: sandboxId }).map(toCriContainerStatus),
+        });
+      });
+      await once(signal, 'abort');
+      unsubscribe();
+      signal.throwIfAborted();
+    },
   };
+}
+
+async function getStatus({ runtime }: Backend): Promise<RuntimeStatus> {
+  try {
+    return await runtime().status();
+  } catch (error) {
+    return { engineError: errorMessage(error), networkError: 'it is set up once the runtime is ready' };
+  }
 }
 
 type CreationRequest = Pick<Container, 'sandboxId' | 'config'>;
@@ -214,39 +210,4 @@ export class PendingCreations {
 
 function creationKey({ sandboxId, config }: CreationRequest): string {
   return JSON.stringify([sandboxId, config.name, config.attempt ?? 0, config.image]);
-}
-
-const EVENT_TYPES = {
-  created: ContainerEventType.CONTAINER_CREATED_EVENT,
-  started: ContainerEventType.CONTAINER_STARTED_EVENT,
-  stopped: ContainerEventType.CONTAINER_STOPPED_EVENT,
-  deleted: ContainerEventType.CONTAINER_DELETED_EVENT,
-} as const;
-
-/** Implements GetContainerEvents, the stream that kubelet's evented PLEG subscribes to. */
-export function eventHandlers(backend: Backend): HandlersFor<'getContainerEvents'> {
-  return {
-    async getContainerEvents(_request, { signal, send }) {
-      const runtime = backend.runtime();
-      // Kubelet identifies an event's Pod by the sandbox's status, so keep the last status for the event of a deleted
-      // sandbox.
-      const lastSeen = new Map(runtime.listSandboxes().map((sandbox) => [sandbox.id, sandbox]));
-      const unsubscribe = runtime.subscribe(({ type, sandboxId, containerId }) => {
-        const [current] = filterSandboxes(runtime, { id: sandboxId });
-        const sandbox = current ?? lastSeen.get(sandboxId);
-        if (type === 'deleted' && !containerId) lastSeen.delete(sandboxId);
-        else if (current) lastSeen.set(sandboxId, current);
-        send({
-          containerId: containerId ?? sandboxId,
-          containerEventType: EVENT_TYPES[type],
-          createdAt: toNanoseconds(Date.now()),
-          podSandboxStatus: sandbox && toCriSandboxStatus(sandbox),
-          containersStatuses: filterContainers(runtime, { podSandboxId: sandboxId }).map(toCriContainerStatus),
-        });
-      });
-      await once(signal, 'abort');
-      unsubscribe();
-      signal.throwIfAborted();
-    },
-  };
 }

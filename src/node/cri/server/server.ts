@@ -5,16 +5,16 @@ import { create, type DescMethod, fromBinary, type Message, toBinary } from '@bu
 import { configureTextEncoding, getTextEncoding } from '@bufbuild/protobuf/wire';
 import { Server, ServerCredentials, type ServerWritableStream, status } from '@grpc/grpc-js';
 import type { Logger } from 'pino';
-import { type ErrorCode, LxpodError, errorMessage } from '../../../base/errors.ts';
+import { type ErrorCode, errorMessage, LxpodError } from '../../../base/errors.ts';
 import { publishTiming } from '../../../base/timings.ts';
 import { ImageService, RuntimeService } from '../api/api.gen.ts';
 import { imageHandlers } from './image-service.ts';
-import { containerHandlers, eventHandlers, runtimeStatusHandlers, sandboxHandlers } from './runtime-service.ts';
+import { runtimeHandlers } from './runtime-service.ts';
 import { type Backend, type Handler, type Handlers, MAX_MESSAGE_BYTES, MAX_UNSENT_REPLIES } from './service.ts';
-import { metricHandlers, statsHandlers } from './stats.ts';
+import { statsHandlers } from './stats.ts';
 import { streamingHandlers } from './streaming.ts';
 
-export interface CriServer {
+interface CriServer {
   accept(socket: Socket): void;
   /** Cancels pulls, execs and event streams, and gives the other RPCs `graceMs` to finish. */
   close(graceMs: number): Promise<void>;
@@ -34,10 +34,7 @@ const GRPC_STATUS: Readonly<Record<ErrorCode, status>> = {
   failed: status.UNKNOWN,
 };
 
-/**
- * The RPCs that change something are logged at `info`. The others are logged at `trace`, as kubelet polls them every
- * second.
- */
+/** These RPCs are logged at `info`. The others are logged at `trace`, as kubelet polls them every second. */
 const MUTATING_METHODS = /^(Run|Create|Start|Stop|Remove|Update|Pull)/;
 /** An error's message is sent in a header, and clients drop a connection whose headers are too large. */
 const MAX_REASON_CHARACTERS = 2000;
@@ -48,13 +45,9 @@ configureTextEncoding({ ...getTextEncoding(), decodeUtf8: (bytes) => utf8.decode
 
 export function createCriServer(backend: Backend, log: Logger): CriServer {
   const handlers: Handlers = {
-    ...runtimeStatusHandlers(backend),
-    ...sandboxHandlers(backend),
-    ...containerHandlers(backend),
+    ...runtimeHandlers(backend),
     ...streamingHandlers(backend),
     ...statsHandlers(backend),
-    ...metricHandlers(backend),
-    ...eventHandlers(backend),
     ...imageHandlers(backend),
   };
   const server = new Server({

@@ -16,7 +16,7 @@ export interface Backend {
   readonly onPodCidr?: (cidr: string) => void;
 }
 
-export interface CallContext<Reply> {
+interface CallContext<Reply> {
   /** Aborts when the client cancels the RPC or the daemon stops. */
   readonly signal: AbortSignal;
   /** Sends one message of a streaming response. */
@@ -33,7 +33,9 @@ export type Handler<M extends DescMethod> = (
 
 /** One handler for each CRI RPC except CheckpointContainer. The compiler checks that none is missing. */
 export type Handlers = { readonly [Name in Exclude<keyof Methods, 'checkpointContainer'>]: Handler<Methods[Name]> };
-export type HandlersFor<Name extends keyof Handlers> = Pick<Handlers, Name>;
+export type ImageRpc = keyof typeof ImageService.method;
+export type StatsRpc = Extract<keyof Handlers, `${string}${'Stats' | 'Metrics' | 'MetricDescriptors'}`>;
+export type StreamingRpc = 'execSync' | 'exec' | 'attach' | 'portForward';
 
 // docs/guides/kubelet.md lists these limits.
 

@@ -1,21 +1,53 @@
-// CRI's stats RPCs.
+// CRI's stats and metrics RPCs.
 import { create } from '@bufbuild/protobuf';
-
 import { ignoring } from '../../../base/errors.ts';
 import { clockStep } from '../../../base/host/clock.ts';
 import type { DiskUsage } from '../../../runtime/images.ts';
 import type { Container, ContainerStats, InterfaceStats, Sandbox, Usage } from '../../../runtime/runtime.ts';
-import * as api from '../api/api.gen.ts';
 import { type Metric, MetricSchema, MetricType } from '../api/api.gen.ts';
-import { containerAttributes, filterContainers, filterSandboxes, sandboxAttributes } from '../convert/status.ts';
-import { toNanoseconds, toUInt64Value } from '../convert/values.ts';
-import { requireContainerId, requireSandboxId } from './runtime-service.ts';
-import type { Backend, HandlersFor } from './service.ts';
+import * as api from '../api/api.gen.ts';
+import {
+  containerAttributes,
+  type Filter,
+  filterContainers,
+  filterSandboxes,
+  sandboxAttributes,
+} from '../convert/status.ts';
+import { containerIdOf, sandboxIdOf, toNanoseconds, toUInt64Value } from '../convert/values.ts';
+import type { Backend, Handlers, StatsRpc } from './service.ts';
 
-type StatsHandlers = HandlersFor<'containerStats' | 'listContainerStats' | 'podSandboxStats' | 'listPodSandboxStats'>;
+type MetricTable<T> = readonly (readonly [name: string, help: string, read: (source: T) => number])[];
 
-export function statsHandlers({ runtime }: Backend): StatsHandlers {
+// The metrics have cAdvisor's names and labels, so that dashboards keep working when kubelet gets them from CRI.
+const LABELS = ['container', 'id', 'image', 'name', 'namespace', 'pod'];
+
+const USAGE: MetricTable<Usage> = [
+  ['container_cpu_usage_seconds_total', 'CPU time used, in seconds.', (it) => Math.floor(it.cpuNanoseconds / 1e9)],
+  ['container_memory_usage_bytes', 'Memory in use, caches included.', (it) => it.memory.usageBytes],
+  ['container_memory_working_set_bytes', 'Memory in use, less idle caches.', (it) => it.memory.workingSetBytes],
+  ['container_memory_rss', 'Anonymous memory, in bytes.', (it) => it.memory.rssBytes],
+  ['container_memory_swap', 'Swap in use, in bytes.', (it) => it.memory.swapBytes],
+  ['container_spec_memory_limit_bytes', 'The memory limit, or 0.', (it) => it.memory.limitBytes ?? 0],
+  ['container_processes', 'Processes that are running.', (it) => it.processes],
+];
+
+const DISK: MetricTable<ContainerStats['writableLayer']> = [
+  ['container_fs_usage_bytes', 'The size of the writable layer.', (it) => it.bytes],
+];
+
+const NETWORK: MetricTable<InterfaceStats> = [
+  ['container_network_receive_bytes_total', 'Bytes received.', (it) => it.rxBytes],
+  ['container_network_receive_errors_total', 'Errors in receiving.', (it) => it.rxErrors],
+  ['container_network_transmit_bytes_total', 'Bytes sent.', (it) => it.txBytes],
+  ['container_network_transmit_errors_total', 'Errors in sending.', (it) => it.txErrors],
+];
+
+export function statsHandlers({ runtime }: Backend): Pick<Handlers, StatsRpc> {
   const rates = new CpuUsageTracker();
+  const readySandboxes = (filter?: Filter): Sandbox[] =>
+    filterSandboxes(runtime(), filter).filter(({ ready }) => ready);
+  const runningIn = (podSandboxId: string): Container[] =>
+    filterContainers(runtime(), { podSandboxId }).filter(({ state }) => state === 'running');
 
   function toCriCpuUsage(id: string, since: number, usage: Usage): api.CpuUsage {
     return create(api.CpuUsageSchema, {
@@ -40,7 +72,6 @@ export function statsHandlers({ runtime }: Backend): StatsHandlers {
     const { usage, interfaces } = await runtime().sandboxStats(sandbox.id);
     const timestamp = toNanoseconds(usage?.time ?? Date.now());
     const links = interfaces.map(toCriInterfaceUsage);
-    const running = filterContainers(runtime(), { podSandboxId: sandbox.id }).filter((it) => it.state === 'running');
     return create(api.PodSandboxStatsSchema, {
       attributes: sandboxAttributes(sandbox),
       linux: {
@@ -48,9 +79,28 @@ export function statsHandlers({ runtime }: Backend): StatsHandlers {
         memory: usage && toCriMemoryUsage(usage),
         process: usage && { timestamp, processCount: toUInt64Value(usage.processes) },
         network: { timestamp, defaultInterface: links.find(({ name }) => name === 'eth0'), interfaces: links },
-        containers: await mapExisting(running, readContainer),
+        containers: await mapExisting(runningIn(sandbox.id), readContainer),
       },
     });
+  }
+
+  async function readMetrics({ id, config }: Sandbox): Promise<object> {
+    const { usage, interfaces } = await runtime().sandboxStats(id);
+    const podLabels = ['', id, '', '', config.namespace, config.name];
+    return {
+      podSandboxId: id,
+      metrics: [
+        ...toMetrics(USAGE, usage, podLabels),
+        ...interfaces.flatMap((link) => toMetrics(NETWORK, link, [...podLabels, link.name])),
+      ],
+      containerMetrics: await mapExisting(runningIn(id), async (container) => {
+        const stats = await runtime().containerStats(container.id);
+        const { name, image, imageName = image } = container.config;
+        const labels = [name, container.id, imageName, container.instance, config.namespace, config.name];
+        const metrics = [...toMetrics(USAGE, stats.usage, labels), ...toMetrics(DISK, stats.writableLayer, labels)];
+        return { containerId: container.id, metrics };
+      }),
+    };
   }
 
   function forgetRemoved(): void {
@@ -59,23 +109,29 @@ export function statsHandlers({ runtime }: Backend): StatsHandlers {
 
   return {
     containerStats: async (request) => ({
-      stats: await readContainer(runtime().getContainer(requireContainerId(request))),
+      stats: await readContainer(runtime().getContainer(containerIdOf(request))),
     }),
-    podSandboxStats: async (request) => ({ stats: await readSandbox(runtime().getSandbox(requireSandboxId(request))) }),
+    podSandboxStats: async (request) => ({ stats: await readSandbox(runtime().getSandbox(sandboxIdOf(request))) }),
     async listContainerStats({ filter }) {
       forgetRemoved();
       return { stats: await mapExisting(filterContainers(runtime(), filter), readContainer) };
     },
     async listPodSandboxStats({ filter }) {
       forgetRemoved();
-      const ready = filterSandboxes(runtime(), filter).filter((sandbox) => sandbox.ready);
-      return { stats: await mapExisting(ready, readSandbox) };
+      return { stats: await mapExisting(readySandboxes(filter), readSandbox) };
     },
+    listMetricDescriptors: () => ({
+      descriptors: [
+        ...[...USAGE, ...DISK].map(([name, help]) => ({ name, help, labelKeys: LABELS })),
+        ...NETWORK.map(([name, help]) => ({ name, help, labelKeys: [...LABELS, 'interface'] })),
+      ],
+    }),
+    listPodSandboxMetrics: async () => ({ podMetrics: await mapExisting(readySandboxes(), readMetrics) }),
   };
 }
 
 /** Reads all items concurrently, and skips those that are removed meanwhile. */
-export async function mapExisting<T, R>(items: readonly T[], read: (item: T) => Promise<R>): Promise<R[]> {
+async function mapExisting<T, R>(items: readonly T[], read: (item: T) => Promise<R>): Promise<R[]> {
   const results = await Promise.all(items.map((item) => read(item).catch(ignoring('not-found'))));
   return results.filter((result) => result !== undefined);
 }
@@ -121,9 +177,7 @@ interface Sample {
 /** Over a shorter interval, the granularity of the kernel's scheduler would show up as spikes. */
 const MIN_SAMPLE_INTERVAL_MS = 500;
 
-/**
- * Computes `usageNanoCores`: the rate of CPU use since the previous sample, or since the start for the first sample.
- */
+/** Computes `usageNanoCores`: the rate of CPU use since the previous sample, or else since the start. */
 export class CpuUsageTracker {
   readonly #samples = new Map<string, Sample>();
 
@@ -142,74 +196,6 @@ export class CpuUsageTracker {
     const ids = new Set(live.map(({ id }) => id));
     for (const id of this.#samples.keys()) if (!ids.has(id)) this.#samples.delete(id);
   }
-}
-
-// CRI's metrics RPCs. They use cAdvisor's names and labels, so that dashboards keep working when kubelet gets its
-// metrics from CRI.
-
-type MetricTable<T> = readonly (readonly [name: string, help: string, read: (source: T) => number])[];
-
-const LABELS = ['container', 'id', 'image', 'name', 'namespace', 'pod'];
-
-const USAGE: MetricTable<Usage> = [
-  ['container_cpu_usage_seconds_total', 'CPU time used, in seconds.', (it) => Math.floor(it.cpuNanoseconds / 1e9)],
-  ['container_memory_usage_bytes', 'Memory in use, caches included.', (it) => it.memory.usageBytes],
-  ['container_memory_working_set_bytes', 'Memory in use, less idle caches.', (it) => it.memory.workingSetBytes],
-  ['container_memory_rss', 'Anonymous memory, in bytes.', (it) => it.memory.rssBytes],
-  ['container_memory_swap', 'Swap in use, in bytes.', (it) => it.memory.swapBytes],
-  ['container_spec_memory_limit_bytes', 'The memory limit, or 0.', (it) => it.memory.limitBytes ?? 0],
-  ['container_processes', 'Processes that are running.', (it) => it.processes],
-];
-
-const DISK: MetricTable<ContainerStats['writableLayer']> = [
-  ['container_fs_usage_bytes', 'The size of the writable layer.', (it) => it.bytes],
-];
-
-const NETWORK: MetricTable<InterfaceStats> = [
-  ['container_network_receive_bytes_total', 'Bytes received.', (it) => it.rxBytes],
-  ['container_network_receive_errors_total', 'Errors in receiving.', (it) => it.rxErrors],
-  ['container_network_transmit_bytes_total', 'Bytes sent.', (it) => it.txBytes],
-  ['container_network_transmit_errors_total', 'Errors in sending.', (it) => it.txErrors],
-];
-
-export function metricHandlers({ runtime }: Backend): HandlersFor<'listMetricDescriptors' | 'listPodSandboxMetrics'> {
-  async function readSandbox({ id, config }: Sandbox): Promise<object> {
-    const { usage, interfaces } = await runtime().sandboxStats(id);
-    const podLabels = ['', id, '', '', config.namespace, config.name];
-    const running = filterContainers(runtime(), { podSandboxId: id }).filter(({ state }) => state === 'running');
-    return {
-      podSandboxId: id,
-      metrics: [
-        ...toMetrics(USAGE, usage, podLabels),
-        ...interfaces.flatMap((link) => toMetrics(NETWORK, link, [...podLabels, link.name])),
-      ],
-      containerMetrics: await mapExisting(running, async (container) => {
-        const stats = await runtime().containerStats(container.id);
-        const { name, image, imageName = image } = container.config;
-        const labels = [name, container.id, imageName, container.instance, config.namespace, config.name];
-        const metrics = [...toMetrics(USAGE, stats.usage, labels), ...toMetrics(DISK, stats.writableLayer, labels)];
-        return { containerId: container.id, metrics };
-      }),
-    };
-  }
-
-  return {
-    listMetricDescriptors: () => ({
-      descriptors: [
-        ...[...USAGE, ...DISK].map(([name, help]) => ({ name, help, labelKeys: LABELS })),
-        ...NETWORK.map(([name, help]) => ({ name, help, labelKeys: [...LABELS, 'interface'] })),
-      ],
-    }),
-    async listPodSandboxMetrics() {
-      const sandboxes = runtime().listSandboxes();
-      return {
-        podMetrics: await mapExisting(
-          sandboxes.filter(({ ready }) => ready),
-          readSandbox,
-        ),
-      };
-    },
-  };
 }
 
 /** The timestamps stay 0, which in CRI means that a value is live, not cached. */

@@ -1,9 +1,9 @@
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { createServer } from 'node:http';
-import { type AddressInfo, isIPv6, type Socket } from 'node:net';
+import type { AddressInfo, Socket } from 'node:net';
 import { errorMessage, LxpodError } from '../../../base/errors.ts';
-import type { HostPort } from '../../../base/net.ts';
+import { type HostPort, joinHostPort } from '../../../base/net.ts';
 import { rejectUpgrade, type Upgrade } from '../../../client/streaming/httpstream/upgrade.ts';
 
 /** How many streaming URLs may be unused at one time. */
@@ -19,10 +19,7 @@ export interface StreamServerOptions {
 
 type Serve = (upgrade: Upgrade, onWarning: (error: unknown) => void) => Promise<void>;
 
-/**
- * The streaming server. Exec, Attach and PortForward respond with a URL on it, and the token in that URL is the only
- * credential.
- */
+/** Exec, Attach and PortForward respond with a URL on this server. The URL's token is the only credential. */
 export interface StreamServer {
   /** Returns a single-use URL that `serve` will handle. The URL expires after a minute. */
   register(kind: string, serve: Serve): string;
@@ -36,10 +33,10 @@ export async function openStreamServer({ listen, advertise, onWarning }: StreamS
     response.writeHead(426, { Upgrade: 'SPDY/3.1, websocket' }).end('this server only serves streams\n');
   });
   server.on('connection', (socket) => sockets.add(socket.on('close', () => sockets.delete(socket))));
-  server.on('upgrade', (request, socket, readCapped) => {
+  server.on('upgrade', (request, socket, head) => {
     const [path = ''] = (request.url ?? '').split('?');
     const pending = requests.get(path);
-    const upgrade = { request, socket, head: readCapped };
+    const upgrade = { request, socket, head };
     if (!pending) return rejectUpgrade(upgrade, 404, 'this URL is unknown, used or over a minute old\n');
     requests.delete(path);
     clearTimeout(pending.expiry);
@@ -53,7 +50,7 @@ export async function openStreamServer({ listen, advertise, onWarning }: StreamS
   const { address, port } = server.address() as AddressInfo;
   // Kubelet runs on this host, so it can reach a server that listens on every interface through loopback.
   const host = advertise?.host || (['::', '0.0.0.0'].includes(address) ? '127.0.0.1' : address);
-  const base = `http://${isIPv6(host) ? `[${host}]` : host}:${advertise?.port || port}`;
+  const base = `http://${joinHostPort(host, advertise?.port || port)}`;
   return {
     register(kind, serve) {
       if (requests.size >= MAX_TOKENS)

@@ -2,7 +2,6 @@
 import { existsSync, readdirSync, readFileSync, statfsSync, statSync } from 'node:fs';
 import { availableParallelism, hostname, networkInterfaces, totalmem } from 'node:os';
 import { dirname, join } from 'node:path';
-
 import { ignoring, LxpodError } from '../../../base/errors.ts';
 import { isOwnFile } from '../../../base/host/own-files.ts';
 import type { Paths } from '../../../base/host/paths.ts';
@@ -57,22 +56,20 @@ function nearestExistingPath(path: string): string {
 export function getNodeAddresses(): string[] {
   const defaultInterface = /^(\S+)\t00000000\t/m.exec(readFileSync('/proc/net/route', 'utf8'))?.[1];
   const interfaces = networkInterfaces();
-  const candidates = (
-    interfaces[defaultInterface ?? ''] ?? Object.values(interfaces).flatMap((list) => list ?? [])
-  ).filter(({ internal, scopeid }) => !internal && !scopeid);
+  const addresses = interfaces[defaultInterface ?? ''] ?? Object.values(interfaces).flatMap((list) => list ?? []);
+  const candidates = addresses.filter(({ internal, scopeid }) => !internal && !scopeid);
   const found = ['IPv4', 'IPv6'].flatMap((kind) => candidates.find(({ family }) => family === kind)?.address ?? []);
   return found.length > 0 ? found : ['127.0.0.1'];
 }
 
 function readHugePageCapacity(): ResourceAmounts {
   const sizes = existsSync(HUGE_PAGES_DIRECTORY) ? readdirSync(HUGE_PAGES_DIRECTORY) : [];
-  return Object.fromEntries(
-    sizes.map((directory) => {
-      const kibibytes = Number(/\d+/.exec(directory)?.[0]);
-      const pages = Number(readFileSync(`${HUGE_PAGES_DIRECTORY}/${directory}/nr_hugepages`, 'utf8'));
-      return [`hugepages-${formatBinaryQuantity(1024 * kibibytes)}`, 1024 * kibibytes * pages];
-    }),
-  );
+  const entries = sizes.map((directory): [string, number] => {
+    const pageBytes = 1024 * Number(/\d+/.exec(directory)?.[0]);
+    const pages = Number(readFileSync(`${HUGE_PAGES_DIRECTORY}/${directory}/nr_hugepages`, 'utf8'));
+    return [`hugepages-${formatBinaryQuantity(pageBytes)}`, pageBytes * pages];
+  });
+  return Object.fromEntries(entries);
 }
 
 /** Formats bytes in the largest binary unit that divides them evenly, such as `2Mi`. */
@@ -81,10 +78,7 @@ export function formatBinaryQuantity(bytes: number): string {
   return `${bytes / 1024 ** power}${['', 'Ki', 'Mi', 'Gi'][power]}`;
 }
 
-/**
- * What the user has set on the Node. The daemon copies it to `node.json`, so that `lxpod run` can obey it without the
- * API.
- */
+/** What the user has set on the Node. The daemon copies it to a file, so that `lxpod run` needs no API to obey it. */
 export type NodeSettings = Pick<NodeInfo, 'labels' | 'taints' | 'unschedulable'>;
 
 const NODE_SETTINGS_FORMAT = 1;

@@ -28,9 +28,7 @@ function reservationDirectory(paths: Paths): string {
   return join(paths.run, 'reservations');
 }
 
-/**
- * Reserves the Pod's host ports. With `hostUsers: false`, it also reserves a range of user IDs and returns its mapping.
- */
+/** Reserves the Pod's host ports. For `hostUsers: false`, it also reserves user IDs and returns their mapping. */
 export async function reserveHostResources(paths: Paths, pod: StoredPod): Promise<IdMap | undefined> {
   const ports = getHostPorts(pod);
   const needsUserNamespace = pod.spec.hostUsers === false;

@@ -11,10 +11,10 @@ export const DEFAULT_ROTATION: LogRotation = { maxBytes: 10 * 1024 * 1024, maxFi
 /** Lists the log's files, oldest first. */
 async function listLogFiles(path: string): Promise<string[]> {
   const names = (await readdir(dirname(path)).catch(ignoring('ENOENT'))) ?? [];
-  const own = names
-    .filter((name) => `${name}.`.startsWith(`${basename(path)}.`))
-    .map((name) => join(dirname(path), name));
-  return own.sort((a, b) => rotationNumber(a, path) - rotationNumber(b, path));
+  const files = names.filter((name) => `${name}.`.startsWith(`${basename(path)}.`));
+  return files
+    .map((name) => join(dirname(path), name))
+    .sort((a, b) => rotationNumber(a, path) - rotationNumber(b, path));
 }
 
 async function listRotatedFiles(path: string): Promise<string[]> {
@@ -73,9 +73,9 @@ export async function openFilesAfter(path: string, previous?: FileHandle): Promi
 
 /** Removes the rotated files that are older than `file`. */
 export async function removeFilesBefore(path: string, file: FileHandle): Promise<void> {
-  const own = await inodeOf(file);
+  const inode = await inodeOf(file);
   for (const name of await listRotatedFiles(path)) {
-    if ((await inodeAt(name)) === own) return;
+    if ((await inodeAt(name)) === inode) return;
     await rm(name, { force: true });
   }
 }

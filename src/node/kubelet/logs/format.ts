@@ -1,3 +1,5 @@
+import type { LogOptions } from '../../../client/pod-access.ts';
+
 // CRI's log format. Each entry is one line: a timestamp, `stdout` or `stderr`, a tag, and the text. The tag is `F` if
 // the text ends a line of output, and `P` if it is partial.
 
@@ -33,16 +35,10 @@ export function isPartial(bytes: Buffer, start: number): boolean {
   return bytes[bytes.indexOf(SPACE, start) + ' stdout '.length] === PARTIAL_TAG;
 }
 
-export interface TextOptions {
-  /** Skips entries before this time, in milliseconds since the epoch. */
-  readonly since?: number;
-  readonly stream?: LogEntry['stream'];
-  readonly timestamps?: boolean;
-  readonly limitBytes?: number;
-}
+type FormatOptions = Pick<LogOptions, 'since' | 'stream' | 'timestamps' | 'limitBytes'>;
 
 /** Formats log entries as `kubectl logs` prints them, with stdout and stderr interleaved. */
-export async function* formatLog(log: AsyncIterable<LogEntry[]>, options: TextOptions = {}): AsyncGenerator<Buffer> {
+export async function* formatLog(log: AsyncIterable<LogEntry[]>, options: FormatOptions = {}): AsyncGenerator<Buffer> {
   const { since, timestamps } = options;
   let remaining = options.limitBytes ?? Infinity;
   let atLineStart = true;

@@ -2,7 +2,6 @@
 import { type FSWatcher, watch } from 'node:fs';
 import type { FileHandle } from 'node:fs/promises';
 import { dirname } from 'node:path';
-
 import { openFilesAfter, removeFilesBefore } from './files.ts';
 import { isPartial, type LogEntry, NEWLINE, parseEntries } from './format.ts';
 
@@ -35,8 +34,7 @@ export async function* readLog(path: string, options: ReadOptions = {}): AsyncGe
   let waiting: FileHandle[] = [];
   try {
     for (let isFirstRound = true; !signal?.aborted; isFirstRound = false) {
-      // Check for the end and for rotation before reading. If either has happened, the next read gets the whole rest of
-      // the file.
+      // Check for an exit and for a rotation first. After either, one more read gets the whole rest of the file.
       const isLastRound = !changes || changes.ended;
       waiting = await openFilesAfter(path, cursor?.file);
       const hasRotated = waiting.length > 0;

@@ -1,6 +1,6 @@
 // The input and the output of `computePodActions`: a snapshot of one Pod, and the actions that a pod worker can take.
 import type { Container, Sandbox } from '../../../runtime/runtime.ts';
-import { isInitContainer, type PodContainer, podContainers, type Reason, type StoredPod } from '../../pod/spec.ts';
+import { type PodContainer, podContainers, type Reason, type StoredPod } from '../../pod/spec.ts';
 
 /** The last failure of an action, and the time at which the action may be retried. */
 export interface SyncError extends Reason {
@@ -30,10 +30,7 @@ export interface PodState {
   readonly stoppedSandboxes: ReadonlySet<string>;
   /** Newest first. */
   readonly containers: readonly Container[];
-  /**
-   * Containers whose start was interrupted by a fault of the host. Their command never ran, so they don't count as
-   * runs.
-   */
+  /** Containers whose start a host fault interrupted. Their command never ran, so they don't count as runs. */
   readonly interrupted: readonly Container[];
   readonly volumes: 'missing' | 'ready' | 'stale' | 'removed';
   /** Probe results by container ID. A container has no entry until its postStart hook has finished. */
@@ -51,39 +48,38 @@ export interface PodState {
 }
 
 /** Returns the runs of the named container, newest first. */
-export function runsOf(podState: PodState, name: string): Container[] {
-  return podState.containers.filter((container) => container.config.name === name);
+export function runsOf(state: PodState, name: string): Container[] {
+  return state.containers.filter((container) => container.config.name === name);
 }
 
-export function latestRun(podState: PodState, name: string): Container | undefined {
-  return podState.containers.find((container) => container.config.name === name);
+export function latestRun(state: PodState, name: string): Container | undefined {
+  return state.containers.find((container) => container.config.name === name);
 }
 
-export function readySandbox(podState: PodState): Sandbox | undefined {
-  return podState.sandboxes.find((sandbox) => sandbox.ready);
+export function readySandbox(state: PodState): Sandbox | undefined {
+  return state.sandboxes.find((sandbox) => sandbox.ready);
 }
 
-export function isInFlight(podState: PodState, ...types: Action['type'][]): boolean {
-  return [...podState.inFlight.values()].some((action) => types.includes(action.type));
+export function isInFlight(state: PodState, ...types: Action['type'][]): boolean {
+  return [...state.inFlight.values()].some((action) => types.includes(action.type));
 }
 
 /** Returns the init container or sidecar that blocks the later containers. In a new sandbox, all of them run again. */
-export function findBlockingInitContainer(podState: PodState, sandbox: Sandbox): PodContainer | undefined {
-  const members = podContainers(podState.pod).filter((container) => container.role !== 'ephemeral');
+export function findBlockingInitContainer(state: PodState, sandbox: Sandbox): PodContainer | undefined {
+  const containers = podContainers(state.pod, 'init', 'sidecar', 'main');
   const runInSandbox = ({ name }: PodContainer): Container | undefined => {
-    const latest = latestRun(podState, name);
+    const latest = latestRun(state, name);
     return latest?.sandboxId === sandbox.id ? latest : undefined;
   };
-  const furthest = members.findLastIndex(runInSandbox);
-  return members.slice(Math.max(furthest, 0)).find((container) => {
-    if (!isInitContainer(container)) return false;
+  const furthest = containers.findLastIndex(runInSandbox);
+  return containers.slice(Math.max(furthest, 0)).find((container) => {
     const run = runInSandbox(container);
-    if (container.role === 'sidecar') return !(run?.state === 'running' && podState.probes.get(run.id)?.started);
-    return run?.exit?.code !== 0 || podState.replaced.has(run.id);
+    if (container.role === 'sidecar') return !(run?.state === 'running' && state.probes.get(run.id)?.started);
+    return container.role === 'init' && (run?.exit?.code !== 0 || state.replaced.has(run.id));
   });
 }
 
-interface ContainerTarget {
+export interface ContainerRef {
   readonly name: string;
   readonly id: string;
 }
@@ -97,7 +93,7 @@ export interface CreateAction {
   readonly streak: number;
 }
 
-export interface StopAction extends ContainerTarget {
+export interface StopAction extends ContainerRef {
   readonly type: 'stop';
   /** The end of the grace period, on the monotonic clock. */
   readonly killAt: number;
@@ -108,17 +104,12 @@ export interface StopAction extends ContainerTarget {
   readonly message: string;
 }
 
-/** Creates a PVC for the container's root, so that the root outlives the container. */
-export interface KeepRootAction extends ContainerTarget {
-  readonly type: 'keep-root';
-}
-
 /** One step that the pod worker can take. */
 export type Action =
   | CreateAction
   | StopAction
-  | KeepRootAction
-  | ({ readonly type: 'start' | 'resize' | 'remove' } & ContainerTarget)
+  // `keep-root` creates a PVC for the container's root, so that the root outlives the container.
+  | ({ readonly type: 'start' | 'resize' | 'remove' | 'keep-root' } & ContainerRef)
   | { readonly type: 'prepare-volumes' | 'remove-volumes' }
   | { readonly type: 'run-sandbox'; readonly attempt: number }
   | { readonly type: 'stop-sandbox' | 'remove-sandbox'; readonly id: string }

@@ -1,5 +1,5 @@
 // Generates a Pod's status from its state, like kubelet's generateAPIPodStatus. These functions are pure.
-import { formatDuration } from '../../../base/duration.ts';
+import { formatDuration, MILLISECOND } from '../../../base/duration.ts';
 import { getQosClass } from '../../../kube/machinery/pod.ts';
 import { timestamp } from '../../../kube/types/meta.ts';
 import type { Container } from '../../../runtime/runtime.ts';
@@ -7,20 +7,20 @@ import {
   type ContainerStatus,
   findContainer,
   formatPod,
-  isInitContainer,
   isTerminal,
   type PodCondition,
   type PodContainer,
   podContainers,
   type PodStatus,
   type Reason,
+  type Role,
 } from '../../pod/spec.ts';
 import { changedResources } from '../runtime-config/cgroups.ts';
 import { isFinished, isTerminated } from './pod-actions.ts';
 import { actionKey, findBlockingInitContainer, latestRun, type PodState, readySandbox, runsOf } from './pod-state.ts';
 import { restartBackOff, shouldRestart, terminalPhase } from './restart.ts';
 
-type State = NonNullable<ContainerStatus['state']>;
+type ContainerState = NonNullable<ContainerStatus['state']>;
 
 export interface StatusInputs {
   readonly hostIps: readonly string[];
@@ -38,37 +38,30 @@ const NEVER_RAN = {
   message: 'The container could not be located when the pod was terminated',
 };
 
-export function generatePodStatus(podState: PodState, inputs: StatusInputs): PodStatus {
-  const { pod } = podState;
-  const members = podContainers(pod);
-  // After a daemon restart, the worker doesn't yet know that a finished Pod's sandbox is stopped. Trust the last
-  // status.
-  const ended = isFinished(podState) && (isTerminated(podState) || isTerminal(inputs.previous));
-  const statuses = new Map(
-    members.map((container) => [container.name, generateContainerStatus(podState, container, inputs)]),
-  );
-  const statusesOf = (wanted: (container: PodContainer) => boolean): ContainerStatus[] | undefined => {
-    const list = members.filter(wanted).flatMap(({ name }) => statuses.get(name) ?? []);
-    return list.length > 0 ? list : undefined;
-  };
-  const main = statusesOf(({ role }) => role === 'main') ?? [];
-  const phase = ended ? finalPhase(podState) : main.every(hasStarted) ? 'Running' : 'Pending';
-  if (ended) terminateWaitingContainers(statusesOf(isInitContainer) ?? [], main);
-  const podIps = getPodIps(podState, inputs);
+export function generatePodStatus(state: PodState, inputs: StatusInputs): PodStatus {
+  const { pod } = state;
+  // A new worker doesn't yet know that a finished Pod's sandbox is stopped, so it trusts the last status.
+  const ended = isFinished(state) && (isTerminated(state) || isTerminal(inputs.previous));
+  const statusesOf = (...roles: Role[]): ContainerStatus[] =>
+    podContainers(pod, ...roles).map((container) => generateContainerStatus(state, container, inputs));
+  const [init, main, ephemeral] = [statusesOf('init', 'sidecar'), statusesOf('main'), statusesOf('ephemeral')];
+  const phase = ended ? finalPhase(state) : main.every(hasStarted) ? 'Running' : 'Pending';
+  if (ended) terminateWaitingContainers(init, main);
+  const podIps = getPodIps(state, inputs);
   return {
     observedGeneration: pod.metadata.generation,
     phase,
-    conditions: generateConditions(podState, { ...inputs, phase, statuses }),
-    reason: ended ? podState.failure?.reason : undefined,
-    message: ended ? podState.failure?.message : undefined,
+    conditions: generateConditions(state, { ...inputs, phase, statuses: [...init, ...main] }),
+    reason: ended ? state.failure?.reason : undefined,
+    message: ended ? state.failure?.message : undefined,
     hostIP: inputs.hostIps[0],
     hostIPs: inputs.hostIps.map((ip) => ({ ip })),
     podIP: podIps[0],
     podIPs: podIps.length > 0 ? podIps.map((ip) => ({ ip })) : undefined,
-    startTime: timestamp(podState.startTime),
-    initContainerStatuses: statusesOf(isInitContainer),
+    startTime: timestamp(state.startTime),
+    initContainerStatuses: init.length > 0 ? init : undefined,
     containerStatuses: main,
-    ephemeralContainerStatuses: statusesOf(({ role }) => role === 'ephemeral'),
+    ephemeralContainerStatuses: ephemeral.length > 0 ? ephemeral : undefined,
     qosClass: getQosClass(pod.spec),
   };
 }
@@ -86,39 +79,37 @@ function terminateWaitingContainers(init: readonly ContainerStatus[], main: read
   }
 }
 
-function finalPhase(podState: PodState): 'Succeeded' | 'Failed' {
-  if (podState.failure) return 'Failed';
-  const main = podState.pod.spec.containers.map(({ name }) => latestRun(podState, name));
-  return terminalPhase(podState) ?? (main.every((run) => run?.exit?.code === 0) ? 'Succeeded' : 'Failed');
+function finalPhase(state: PodState): 'Succeeded' | 'Failed' {
+  if (state.failure) return 'Failed';
+  const main = state.pod.spec.containers.map(({ name }) => latestRun(state, name));
+  return terminalPhase(state) ?? (main.every((run) => run?.exit?.code === 0) ? 'Succeeded' : 'Failed');
 }
 
-function getPodIps(podState: PodState, { hostIps, previous }: StatusInputs): readonly string[] {
-  if (podState.pod.spec.hostNetwork) return hostIps;
-  return readySandbox(podState)?.ips ?? (isFinished(podState) ? (previous?.podIPs ?? []).map(({ ip }) => ip) : []);
+function getPodIps(state: PodState, { hostIps, previous }: StatusInputs): readonly string[] {
+  if (state.pod.spec.hostNetwork) return hostIps;
+  return readySandbox(state)?.ips ?? (isFinished(state) ? (previous?.podIPs ?? []).map(({ ip }) => ip) : []);
 }
 
 export function formatContainerId(container: Container): string {
   return `lxpod://${container.id}`;
 }
 
-function generateContainerStatus(podState: PodState, container: PodContainer, inputs: StatusInputs): ContainerStatus {
+function generateContainerStatus(state: PodState, container: PodContainer, inputs: StatusInputs): ContainerStatus {
   const { name, spec, role } = container;
   // As under kubelet, a container isn't reported as running until its postStart hook has finished.
-  const [run, earlier] = runsOf(podState, name).filter(
-    ({ id, state }) =>
-      state === 'exited' || (state === 'running' && !podState.inFlight.has(actionKey({ type: 'start', id }))),
-  );
-  const waiting = waitingState(podState, container, run);
-  const probeStatus = run?.state === 'running' ? podState.probes.get(run.id) : undefined;
+  const isReported = (run: Container): boolean =>
+    run.state === 'running' ? !state.inFlight.has(actionKey({ type: 'start', id: run.id })) : run.state === 'exited';
+  const [run, earlier] = runsOf(state, name).filter(isReported);
+  const waiting = waitingState(state, container, run);
+  const probes = run?.state === 'running' ? state.probes.get(run.id) : undefined;
   const last = waiting ? run : earlier;
   const resizable = role === 'main' || role === 'sidecar';
   return {
     name,
     state: run && !waiting ? toContainerState(run, inputs) : { waiting },
     lastState: last ? toContainerState(last, inputs) : {},
-    ready:
-      role === 'init' ? run?.exit?.code === 0 : role !== 'ephemeral' && !!probeStatus?.started && probeStatus.ready,
-    started: probeStatus?.started ?? false,
+    ready: role === 'init' ? run?.exit?.code === 0 : role !== 'ephemeral' && !!probes?.started && probes.ready,
+    started: probes?.started ?? false,
     restartCount: run?.config.attempt ?? 0,
     image: run?.config.imageName ?? spec.image ?? '',
     imageID: run?.imageRef ?? '',
@@ -136,27 +127,26 @@ function generateContainerStatus(podState: PodState, container: PodContainer, in
 }
 
 /** Returns the container's waiting reason, or undefined if the status should show the state of `run`. */
-function waitingState(podState: PodState, container: PodContainer, run: Container | undefined): State['waiting'] {
-  const keepRootError =
-    run && !isFinished(podState) && podState.syncErrors.get(actionKey({ type: 'keep-root', id: run.id }));
-  if (keepRootError && run.state !== 'running') return { reason: 'FailedKeepRoot', message: keepRootError.message };
-  if (run && (isFinished(podState) || !run.exit)) return undefined;
-  const syncError = podState.syncErrors.get(actionKey({ type: 'create', name: container.name }));
-  if (syncError) return { reason: syncError.reason, message: syncError.message };
+function waitingState(state: PodState, container: PodContainer, run: Container | undefined): ContainerState['waiting'] {
+  const errorOf = (action: Parameters<typeof actionKey>[0]): Reason | undefined =>
+    state.syncErrors.get(actionKey(action));
+  const rootError = run && !isFinished(state) && errorOf({ type: 'keep-root', id: run.id });
+  if (rootError && run.state !== 'running') return { reason: 'FailedKeepRoot', message: rootError.message };
+  if (run && (isFinished(state) || !run.exit)) return undefined;
+  const createError = errorOf({ type: 'create', name: container.name });
+  if (createError) return { reason: createError.reason, message: createError.message };
   if (!run) {
-    const podError =
-      podState.syncErrors.get(actionKey({ type: 'prepare-volumes' })) ??
-      podState.syncErrors.get(actionKey({ type: 'run-sandbox' }));
-    const reason = podState.pod.spec.initContainers?.length ? 'PodInitializing' : 'ContainerCreating';
-    return { reason, message: podError?.message };
+    const reason = state.pod.spec.initContainers?.length ? 'PodInitializing' : 'ContainerCreating';
+    return { reason, message: (errorOf({ type: 'prepare-volumes' }) ?? errorOf({ type: 'run-sandbox' }))?.message };
   }
-  const { delayMs, until } = restartBackOff(podState, container, run);
-  if (!shouldRestart(podState, container, run) || until <= podState.now) return undefined;
-  const message = `back-off ${formatDuration(BigInt(delayMs) * 1_000_000n)} restarting failed container=${container.name} pod=${formatPod(podState.pod)}`;
+  const { delayMs, until } = restartBackOff(state, container, run);
+  if (!shouldRestart(state, container, run) || until <= state.now) return undefined;
+  const delay = formatDuration(BigInt(delayMs) * MILLISECOND);
+  const message = `back-off ${delay} restarting failed container=${container.name} pod=${formatPod(state.pod)}`;
   return { reason: 'CrashLoopBackOff', message };
 }
 
-function toContainerState(run: Container, { messages }: StatusInputs): State {
+function toContainerState(run: Container, { messages }: StatusInputs): ContainerState {
   const startedAt = timestamp(run.startedAt ?? run.createdAt);
   if (!run.exit) return { running: { startedAt } };
   const { code, reason, finishedAt } = run.exit;
@@ -165,15 +155,9 @@ function toContainerState(run: Container, { messages }: StatusInputs): State {
   return { terminated: { exitCode: code, reason, message, ...times, containerID: formatContainerId(run) } };
 }
 
-// Generates the Pod conditions that the kubelet owns, with kubelet's reasons and messages.
+// The Pod conditions that the kubelet owns, with kubelet's reasons and messages.
 
-interface ConditionInputs {
-  readonly phase: string;
-  readonly statuses: ReadonlyMap<string, ContainerStatus>;
-  readonly pendingResize?: Reason;
-  readonly previous?: PodStatus;
-}
-
+type ConditionInputs = StatusInputs & { readonly phase: string; readonly statuses: readonly ContainerStatus[] };
 type ConditionState = Pick<PodCondition, 'status' | 'reason' | 'message'>;
 
 const TRUE: ConditionState = { status: 'True' };
@@ -194,23 +178,23 @@ export function mergeConditions(status: PodStatus, stored: PodStatus | undefined
   return { ...status, conditions: [...others, ...(status.conditions ?? [])] };
 }
 
-export function generateConditions(podState: PodState, inputs: ConditionInputs): PodCondition[] {
-  const containersReady = containersReadyCondition(podState, inputs);
-  const resizeError = findResizeError(podState);
-  const states: Record<(typeof KUBELET_CONDITION_TYPES)[number], ConditionState | undefined> = {
+function generateConditions(state: PodState, inputs: ConditionInputs): PodCondition[] {
+  const containersReady = containersReadyCondition(state, inputs);
+  const resizeError = findResizeError(state);
+  const conditions: Record<(typeof KUBELET_CONDITION_TYPES)[number], ConditionState | undefined> = {
     PodResizePending: inputs.pendingResize && { ...TRUE, ...inputs.pendingResize },
     PodResizeInProgress: resizeError && { ...TRUE, reason: 'Error', message: resizeError.message },
-    PodReadyToStartContainers: readySandbox(podState) ? TRUE : { status: 'False' },
-    Initialized: initializedCondition(podState, inputs),
-    Ready: containersReady.status === 'True' ? readinessGatesCondition(podState) : containersReady,
+    PodReadyToStartContainers: readySandbox(state) ? TRUE : { status: 'False' },
+    Initialized: initializedCondition(state, inputs),
+    Ready: containersReady.status === 'True' ? readinessGatesCondition(state) : containersReady,
     ContainersReady: containersReady,
     PodScheduled: TRUE,
   };
-  return Object.entries(states).flatMap(([type, state]) => {
-    if (!state) return [];
-    const before = inputs.previous?.conditions?.find((each) => each.type === type && each.status === state.status);
-    const lastTransitionTime = before?.lastTransitionTime ?? timestamp(podState.wallNow);
-    return [{ type, observedGeneration: podState.pod.metadata.generation, ...state, lastTransitionTime }];
+  return Object.entries(conditions).flatMap(([type, condition]) => {
+    if (!condition) return [];
+    const before = inputs.previous?.conditions?.find((each) => each.type === type && each.status === condition.status);
+    const lastTransitionTime = before?.lastTransitionTime ?? timestamp(state.wallNow);
+    return [{ type, observedGeneration: state.pod.metadata.generation, ...condition, lastTransitionTime }];
   });
 }
 
@@ -222,42 +206,38 @@ function findResizeError({ pod, containers, syncErrors }: PodState): Reason | un
   })[0];
 }
 
-function initializedCondition(podState: PodState, { phase }: ConditionInputs): ConditionState {
+function initializedCondition(state: PodState, { phase }: ConditionInputs): ConditionState {
   if (phase === 'Succeeded') return { ...TRUE, reason: 'PodCompleted' };
-  if (podState.pod.spec.containers.some(({ name }) => latestRun(podState, name))) return TRUE;
-  const initContainers = podContainers(podState.pod).filter(isInitContainer);
-  const sandbox = podState.sandboxes[0];
-  const blocking = sandbox ? findBlockingInitContainer(podState, sandbox) : initContainers[0];
+  if (state.pod.spec.containers.some(({ name }) => latestRun(state, name))) return TRUE;
+  const initContainers = podContainers(state.pod, 'init', 'sidecar');
+  const sandbox = state.sandboxes[0];
+  const blocking = sandbox ? findBlockingInitContainer(state, sandbox) : initContainers[0];
   if (!blocking) return TRUE;
-  const message = `containers with incomplete status: ${formatNames(initContainers.slice(initContainers.findIndex(({ name }) => name === blocking.name)))}`;
+  const incomplete = initContainers.slice(initContainers.findIndex(({ name }) => name === blocking.name));
+  const message = `containers with incomplete status: ${formatNames(incomplete)}`;
   return { status: 'False', reason: 'ContainersNotInitialized', message };
 }
 
-function containersReadyCondition(podState: PodState, { phase, statuses }: ConditionInputs): ConditionState {
+function containersReadyCondition(state: PodState, { phase, statuses }: ConditionInputs): ConditionState {
   if (phase === 'Succeeded') return { status: 'False', reason: 'PodCompleted' };
   if (phase === 'Failed') return { status: 'False', reason: 'PodFailed' };
-  const unready = podContainers(podState.pod).filter(
-    ({ role, name }) => (role === 'main' || role === 'sidecar') && !statuses.get(name)?.ready,
-  );
+  const ready = statuses.filter((status) => status.ready).map(({ name }) => name);
+  const unready = podContainers(state.pod, 'sidecar', 'main').filter(({ name }) => !ready.includes(name));
   if (unready.length === 0) return TRUE;
   const message = `containers with unready status: ${formatNames(unready)}`;
   return { status: 'False', reason: 'ContainersNotReady', message };
 }
 
 function readinessGatesCondition({ pod }: PodState): ConditionState {
-  const messages = (pod.spec.readinessGates ?? []).flatMap(({ conditionType }) => {
-    const status = pod.status?.conditions?.find(({ type }) => type === conditionType)?.status;
-    if (status === undefined)
-      return [`corresponding condition of pod readiness gate "${conditionType}" does not exist.`];
-    return status === 'True'
-      ? []
-      : [`the status of pod readiness gate "${conditionType}" is not "True", but ${status}`];
+  const messages = (pod.spec.readinessGates ?? []).flatMap(({ conditionType: gate }) => {
+    const status = pod.status?.conditions?.find(({ type }) => type === gate)?.status;
+    if (status === undefined) return `corresponding condition of pod readiness gate "${gate}" does not exist.`;
+    return status === 'True' ? [] : `the status of pod readiness gate "${gate}" is not "True", but ${status}`;
   });
-  return messages.length === 0
-    ? TRUE
-    : { status: 'False', reason: 'ReadinessGatesNotReady', message: messages.join(', ') };
+  if (messages.length === 0) return TRUE;
+  return { status: 'False', reason: 'ReadinessGatesNotReady', message: messages.join(', ') };
 }
 
-function formatNames(members: readonly PodContainer[]): string {
-  return `[${members.map(({ name }) => name).join(' ')}]`;
+function formatNames(containers: readonly PodContainer[]): string {
+  return `[${containers.map(({ name }) => name).join(' ')}]`;
 }

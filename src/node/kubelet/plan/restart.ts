@@ -1,13 +1,9 @@
-// Restart policies and the crash loop back-off: whether and when an exited container restarts, and when the Pod is
-// finished.
+// Restart policies and the crash loop back-off: whether and when a container restarts, and when the Pod is finished.
 import type { Container } from '../../../runtime/runtime.ts';
-import { type PodContainer, podContainers, type StoredPod } from '../../pod/spec.ts';
-import { latestRun, readySandbox, type PodState } from './pod-state.ts';
+import { type PodContainer, podContainers, type Role, type StoredPod } from '../../pod/spec.ts';
+import { latestRun, type PodState, readySandbox } from './pod-state.ts';
 
-/**
- * The container annotation that counts consecutive restarts. Storing it there lets the back-off survive a daemon
- * restart.
- */
+/** Counts a container's consecutive restarts. As an annotation, it lets the back-off survive a daemon restart. */
 export const RESTART_STREAK_ANNOTATION = 'lxpod/restart-streak';
 
 const INITIAL_BACK_OFF_MS = 10_000;
@@ -26,49 +22,47 @@ export function effectiveRestartPolicy(pod: StoredPod, { role, spec }: PodContai
 }
 
 /** Whether `run` has exited and must be followed by a new run. */
-export function shouldRestart(podState: PodState, container: PodContainer, run: Container): boolean {
+export function shouldRestart(state: PodState, container: PodContainer, run: Container): boolean {
   if (!run.exit) return false;
   const { code } = run.exit;
-  if (podState.replaced.has(run.id)) return true;
+  if (state.replaced.has(run.id)) return true;
   if (container.role === 'init' && code === 0) return false;
   const matches = container.spec.restartPolicyRules?.some(
     ({ exitCodes }) => exitCodes && (exitCodes.values ?? []).includes(code) === (exitCodes.operator === 'In'),
   );
-  const policy = effectiveRestartPolicy(podState.pod, container);
+  const policy = effectiveRestartPolicy(state.pod, container);
   return matches || policy === 'Always' || (policy === 'OnFailure' && code !== 0);
 }
 
-export interface BackOff {
+interface BackOff {
   readonly streak: number;
   readonly delayMs: number;
   readonly until: number;
 }
 
 /** Returns the back-off that follows `run`. A run of over ten minutes, a new image or a new sandbox resets it. */
-export function restartBackOff(podState: PodState, container: PodContainer, run: Container): BackOff {
-  const finishedAt = run.exit ? podState.toMonotonic(run.exit.finishedAt) : podState.now;
+export function restartBackOff(state: PodState, container: PodContainer, run: Container): BackOff {
+  const finishedAt = run.exit ? state.toMonotonic(run.exit.finishedAt) : state.now;
   const isReset =
-    finishedAt - podState.toMonotonic(run.createdAt) > BACK_OFF_RESET_MS ||
+    finishedAt - state.toMonotonic(run.createdAt) > BACK_OFF_RESET_MS ||
     run.config.imageName !== container.spec.image ||
-    run.sandboxId !== readySandbox(podState)?.id;
+    run.sandboxId !== readySandbox(state)?.id;
   const streak = isReset ? 0 : Number(run.config.annotations?.[RESTART_STREAK_ANNOTATION] ?? 0);
   const delayMs = backOffMs(streak);
   return { streak, delayMs, until: delayMs === 0 ? 0 : finishedAt + delayMs };
 }
 
 /** Returns the Pod's final phase once its containers' exits have decided it. Sidecars may still be running. */
-export function terminalPhase(podState: PodState): 'Succeeded' | 'Failed' | undefined {
-  const finalCodes = (role: PodContainer['role']): (number | undefined)[] =>
-    podContainers(podState.pod)
-      .filter((container) => container.role === role)
-      .map((container) => {
-        const run = latestRun(podState, container.name);
-        return run && !shouldRestart(podState, container, run) ? run.exit?.code : undefined;
-      });
+export function terminalPhase(state: PodState): 'Succeeded' | 'Failed' | undefined {
+  const finalCodes = (role: Role): (number | undefined)[] =>
+    podContainers(state.pod, role).map((container) => {
+      const run = latestRun(state, container.name);
+      return run && !shouldRestart(state, container, run) ? run.exit?.code : undefined;
+    });
   const main = finalCodes('main');
   if (main.every((code) => code === 0)) return 'Succeeded';
   if (main.every((code) => code !== undefined) || finalCodes('init').some(Boolean)) return 'Failed';
   // The sandbox is gone. A new one would run the init containers again, which `Never` forbids.
-  const hasRun = podState.containers.some((container) => container.state !== 'created');
-  return podState.pod.spec.restartPolicy === 'Never' && hasRun && !readySandbox(podState) ? 'Failed' : undefined;
+  const hasRun = state.containers.some((container) => container.state !== 'created');
+  return state.pod.spec.restartPolicy === 'Never' && hasRun && !readySandbox(state) ? 'Failed' : undefined;
 }

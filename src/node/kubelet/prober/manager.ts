@@ -1,24 +1,18 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-
 import { timerDelay } from '../../../base/concurrency.ts';
 import { errorMessage } from '../../../base/errors.ts';
 import { monotonicNow, toMonotonic } from '../../../base/host/clock.ts';
 import type { Probe } from '../../../kube/types/core.ts';
 import type { Container } from '../../../runtime/runtime.ts';
-import { containerStatuses, findContainer, type PodContainer } from '../../pod/spec.ts';
+import { containerStatuses, findContainer } from '../../pod/spec.ts';
 import type { ProbeStatus } from '../plan/pod-state.ts';
 import { formatContainerId } from '../plan/pod-status.ts';
-import { type ProbeContext, runProbe } from './handlers.ts';
+import { type ProbeContext, runProbe, type Target } from './handlers.ts';
 
 const PROBE_NAMES = { startupProbe: 'Startup', livenessProbe: 'Liveness', readinessProbe: 'Readiness' } as const;
 
-interface ProbeTarget {
-  readonly id: string;
-  readonly container: PodContainer;
-  /** When the container started, on the monotonic clock. */
-  readonly startedAt: number;
-  readonly signal: AbortSignal;
-}
+/** `startedAt` is on the monotonic clock. */
+type ProbeTarget = Target & { readonly startedAt: number };
 
 /** Runs the startup, readiness and liveness probes of one Pod's containers, like kubelet's prober manager. */
 export class ProbeManager {
@@ -48,10 +42,6 @@ export class ProbeManager {
     this.#statuses.set(id, { started: false, ready: false, failed: 'postStart' });
   }
 
-  close(): void {
-    this.sync([]);
-  }
-
   #startProbing(running: Container): void {
     const { pod, host } = this.#context;
     const container = findContainer(pod, running.config.name);
@@ -69,9 +59,9 @@ export class ProbeManager {
 
   async #probe(target: ProbeTarget, started: boolean): Promise<void> {
     const set = (changes: Partial<ProbeStatus>): void => {
-      const health = this.#statuses.get(target.id);
-      if (!health || (changes.ready !== undefined && changes.ready === health.ready)) return;
-      this.#statuses.set(target.id, { ...health, ...changes });
+      const status = this.#statuses.get(target.id);
+      if (!status || (changes.ready !== undefined && changes.ready === status.ready)) return;
+      this.#statuses.set(target.id, { ...status, ...changes });
       this.#onChange();
     };
     if (!started) {
@@ -90,10 +80,8 @@ export class ProbeManager {
     await Promise.all([followReadiness(), followLiveness()]);
   }
 
-  async *#results(
-    { id, container, startedAt, signal }: ProbeTarget,
-    kind: keyof typeof PROBE_NAMES,
-  ): AsyncGenerator<boolean> {
+  async *#results(target: ProbeTarget, kind: keyof typeof PROBE_NAMES): AsyncGenerator<boolean> {
+    const { container, startedAt, signal } = target;
     const probe = container.spec[kind];
     if (!probe) return;
     const isHeld = (): boolean => this.#context.host.isHeld?.(this.#context.pod.metadata.namespace) === true;
@@ -101,10 +89,10 @@ export class ProbeManager {
       if (isHeld()) return undefined;
       const warn = (text: string): void => {
         if (failureCounts && !signal.aborted)
-          this.#context.recordEvent('Warning', 'Unhealthy', `${PROBE_NAMES[kind]} probe ${text}`, container);
+          this.#context.recordEvent('Warning', 'Unstatusy', `${PROBE_NAMES[kind]} probe ${text}`, container);
       };
       try {
-        const failure = await runProbe(this.#context, { probe, id, spec: container.spec, signal });
+        const failure = await runProbe(this.#context, target, probe);
         if (isHeld()) return undefined;
         if (failure !== undefined) warn(`failed: ${failure}`);
         return failure === undefined;
@@ -117,7 +105,7 @@ export class ProbeManager {
   }
 }
 
-export interface ProbeWorkerOptions {
+interface ProbeWorkerOptions {
   readonly probe: Probe;
   /** When the container started, on the monotonic clock. */
   readonly startedAt: number;

@@ -12,10 +12,7 @@ export function containerResources(pod: StoredPod, spec: ContainerSpec): Resourc
   return cgroupSettings(parseAmounts(spec.resources?.requests), containerLimits(pod, spec));
 }
 
-/**
- * Returns the settings of the Pod's cgroup. Only Pod-level limits are set, as the containers' limits already bound
- * their sum.
- */
+/** The Pod's cgroup only gets the Pod-level limits, because the containers' own limits already bound their sum. */
 export function sandboxResources(pod: StoredPod): Resources {
   return cgroupSettings(podRequests(pod), parseAmounts(pod.spec.resources?.limits));
 }
@@ -43,9 +40,7 @@ export function changedResources(pod: StoredPod, spec: ContainerSpec, actual: Re
   ];
 }
 
-/**
- * Returns kubelet's `oom_score_adj` for the QoS class. A Burstable container that requests more memory is killed later.
- */
+/** Returns kubelet's `oom_score_adj`. The more memory a Burstable container requests, the later it is killed. */
 export function oomScoreAdjust(pod: StoredPod, spec: ContainerSpec, capacity: ResourceAmounts): number {
   const qos = getQosClass(pod.spec);
   if (qos !== 'Burstable') return qos === 'Guaranteed' ? -997 : 1000;

@@ -32,7 +32,7 @@ export function makeHostname(pod: StoredPod): string | undefined {
 /** Returns the text of `/etc/hosts`. `base` has the Pod's IPs, or the host's own file for a Pod on the host network. */
 export function makeHostsFile(pod: StoredPod, base: { ips: readonly string[] } | { hostFile: string }): string {
   const lines = (rows: string[][]): string => rows.map((row) => `${row.join('\t')}\n`).join('');
-  const own =
+  const entries =
     'hostFile' in base
       ? `# Kubernetes-managed hosts file (host network).\n${base.hostFile}`
       : lines([
@@ -46,7 +46,7 @@ export function makeHostsFile(pod: StoredPod, base: { ips: readonly string[] } |
           ...base.ips.map((ip) => [ip, ...podHostnames(pod)]),
         ]);
   const aliases = (pod.spec.hostAliases ?? []).map(({ ip, hostnames = [] }) => [ip, ...hostnames]);
-  return aliases.length > 0 ? `${own}\n# Entries added by HostAliases.\n${lines(aliases)}` : own;
+  return aliases.length > 0 ? `${entries}\n# Entries added by HostAliases.\n${lines(aliases)}` : entries;
 }
 
 export function parseResolvConf(text: string): DnsConfig {

@@ -28,19 +28,14 @@ export function findRootMount({ volumeMounts }: ContainerSpec): Part<ContainerSp
   return volumeMounts?.find(({ mountPath }) => posix.resolve('/', mountPath) === '/');
 }
 
-/**
- * Returns the name of the PVC that holds a container's root: the PVC mounted at `/`, or else the one that `keep-root`
- * implies.
- */
+/** Names the PVC that holds a container's root: the PVC mounted at `/`, or else the one that `keep-root` implies. */
 export function findRootClaim(pod: StoredPod, { name, role, spec }: PodContainer): string | undefined {
   const volume = pod.spec.volumes?.find((each) => each.name === findRootMount(spec)?.name);
   if (volume) return getPvcName(pod, volume);
   return keepsRoots(pod) && role !== 'ephemeral' ? rootPvcName(pod.metadata.name, name) : undefined;
 }
 
-/**
- * Returns the container's volume mounts, plus `/etc/hosts` and the termination log unless a volume is mounted there.
- */
+/** Returns the volume mounts, plus `/etc/hosts` and the termination log unless a volume is mounted there. */
 export function makeMounts(spec: ContainerSpec, sources: MountSources): Mount[] {
   const { volumes, variables, hostsFile, messageFile, idMapped } = sources;
   const volumeMounts = (spec.volumeMounts ?? []).flatMap((mount): Mount | [] => {

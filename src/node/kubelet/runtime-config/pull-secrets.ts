@@ -4,12 +4,7 @@ import { tryParseJson } from '../../../base/json.ts';
 import type { Secret } from '../../../kube/types/core.ts';
 import type { Credentials } from '../../../runtime/images.ts';
 
-interface DockerConfigEntry {
-  readonly username?: string;
-  readonly password?: string;
-  readonly auth?: string;
-}
-
+type DockerConfigEntry = { readonly username?: string; readonly password?: string; readonly auth?: string };
 type DockerConfig = Readonly<Record<string, DockerConfigEntry | null>>;
 
 const DOCKER_HUB = /^(index|registry-1)\.docker\.io$/;
@@ -18,11 +13,9 @@ const DOCKER_HUB = /^(index|registry-1)\.docker\.io$/;
 export function lookUpCredentials(repository: string, secret: Secret): Credentials[] {
   const matching = Object.entries(parseDockerConfig(secret)).flatMap(([address, entry]) => {
     const url = parseRegistryUrl(address);
-    return entry && urlsMatch(url, parseRegistryUrl(repository)) ? [{ place: url, login: entry }] : [];
+    return entry && urlsMatch(url, parseRegistryUrl(repository)) ? [{ url, entry }] : [];
   });
-  return matching
-    .sort((a, b) => b.place.path.length - a.place.path.length)
-    .map(({ login: entry }) => toCredentials(entry));
+  return matching.sort((a, b) => b.url.path.length - a.url.path.length).map(({ entry }) => toCredentials(entry));
 }
 
 function parseDockerConfig({ type, data = {}, metadata }: Secret): DockerConfig {

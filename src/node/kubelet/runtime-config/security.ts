@@ -1,19 +1,15 @@
+// Converts the security contexts of a Pod and its containers, including sysctls.
 import { join } from 'node:path';
-
 import { LxpodError } from '../../../base/errors.ts';
 import type { Security, SecurityProfile } from '../../../runtime/config.ts';
 import type { Image } from '../../../runtime/images.ts';
 import { type ContainerSpec, formatPod, type StoredPod } from '../../pod/spec.ts';
 
-/**
- * Converts the security context. The container's settings override the Pod's. Localhost profiles are in
- * `seccompDirectory`.
- */
-export function makeSecurity(
-  pod: StoredPod,
-  spec: ContainerSpec,
-  { image, seccompDirectory }: { image: Image; seccompDirectory: string },
-): Security {
+/** `seccompDirectory` holds the Localhost profiles. */
+type Inputs = { readonly image: Image; readonly seccompDirectory: string };
+
+/** Merges and converts the security contexts. The container's settings override the Pod's. */
+export function makeSecurity(pod: StoredPod, spec: ContainerSpec, { image, seccompDirectory }: Inputs): Security {
   const context = { ...pod.spec.securityContext, ...spec.securityContext };
   const { fsGroup, supplementalGroups = [] } = context;
   return {
@@ -87,15 +83,11 @@ function normalizeName(name: string): string {
 }
 
 export function makeSysctls({ spec }: StoredPod): Record<string, string> {
-  return Object.fromEntries(
-    (spec.securityContext?.sysctls ?? []).map(({ name, value }) => [normalizeName(name), value]),
-  );
+  const sysctls = spec.securityContext?.sysctls ?? [];
+  return Object.fromEntries(sysctls.map(({ name, value }) => [normalizeName(name), value]));
 }
 
-/**
- * Returns why the Pod may not set its sysctls. The variable allows more: it is a comma-separated list, and a name may
- * end in `*`.
- */
+/** Returns why the Pod may not set its sysctls. An allowed name that ends in `*` is a prefix. */
 export function checkSysctls(pod: StoredPod): string | undefined {
   const allowed = process.env.LXPOD_ALLOWED_UNSAFE_SYSCTLS;
   const patterns = [...SAFE_SYSCTLS, ...(allowed?.split(',') ?? []).map((each) => normalizeName(each.trim()))];

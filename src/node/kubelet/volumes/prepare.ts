@@ -1,8 +1,8 @@
-import { chmod, chown, mkdir, realpath, rename, stat, writeFile } from 'node:fs/promises';
-import { dirname, join } from 'node:path';
+// Sets up each kind of volume, as kubelet's volume plugins do. projected.ts has the kinds whose files come from objects.
 import { existsSync, type Stats } from 'node:fs';
+import { chmod, chown, mkdir, realpath, rename, stat, writeFile } from 'node:fs/promises';
 import { isIPv6 } from 'node:net';
-
+import { dirname, join } from 'node:path';
 import { ignoring, LxpodError } from '../../../base/errors.ts';
 import { listMountsBelow } from '../../../base/host/mounts.ts';
 import { runProgram } from '../../../base/host/program.ts';
@@ -11,18 +11,18 @@ import type { PersistentVolumeSpec, Volume } from '../../../kube/types/core.ts';
 import { ROOT_DRIVER } from '../../../kube/types/kept-roots.ts';
 import { ROOT_METADATA_DIRECTORY } from '../../../runtime/config.ts';
 import { collectPayload, toProjectedSources, writeAtomically } from './projected.ts';
-import { DIRECTORY_MODE, setGroupRecursively } from './safe-access.ts';
+import { DIRECTORY_MODE, SET_GROUP_ID, setGroupRecursively } from './safe-access.ts';
 import type { PreparedVolume, VolumeContext } from './types.ts';
+
+const MOUNT_TIMEOUT_MS = 120_000;
+const STICKY = 0o1000;
 
 /** Whether the volume's files come from objects or fields that can change while the Pod runs. */
 export function isProjection(volume: Volume): boolean {
   return toProjectedSources(volume) !== undefined;
 }
 
-/**
- * Sets up or updates one volume, like a kubelet volume plugin's SetUp. It is safe to repeat while containers use the
- * volume.
- */
+/** Sets up or updates one volume. It is safe to repeat while containers use the volume. */
 export async function prepareVolume(volume: Volume, context: VolumeContext): Promise<PreparedVolume> {
   const { directory, fsGroup, memoryBytes } = context;
   const { emptyDir, hostPath, image, nfs, persistentVolumeClaim: pvc, ephemeral } = volume;
@@ -30,7 +30,7 @@ export async function prepareVolume(volume: Volume, context: VolumeContext): Pro
   if (nfs) return mountNfs(nfs, directory);
   if (emptyDir) {
     const bytes = Math.min(quantityValue(emptyDir.sizeLimit ?? '0') || Infinity, memoryBytes);
-    await setUpEmptyDir(directory, { medium: emptyDir.medium, bytes, fsGroup });
+    await setUpEmptyDir(context, emptyDir.medium ?? '', bytes);
     return { source: directory, readOnly: false };
   }
   if (hostPath) {
@@ -44,30 +44,18 @@ export async function prepareVolume(volume: Volume, context: VolumeContext): Pro
   if (!sources) throw new LxpodError('unsupported', 'this kind of volume is not supported');
   const files = await collectPayload(sources, context);
   // As under kubelet, only a `configMap` volume is on disk. The other kinds may contain secrets, so they use tmpfs.
-  await setUpEmptyDir(directory, { medium: volume.configMap ? '' : 'Memory', bytes: memoryBytes, fsGroup });
+  await setUpEmptyDir(context, volume.configMap ? '' : 'Memory', memoryBytes);
   await writeAtomically(directory, files, fsGroup);
   return { source: directory, readOnly: true };
 }
 
-export interface EmptyDirOptions {
-  /** As in an emptyDir: empty for the disk, or `Memory`, `HugePages` or `HugePages-SIZE`. */
-  readonly medium?: string;
-  /** The size of the tmpfs, if the medium is `Memory`. */
-  readonly bytes: number;
-  readonly fsGroup?: number;
-}
-
-export const SET_GROUP_ID = 0o2000;
-const STICKY = 0o1000;
-
-/** Creates a world-writable directory on the given medium. If it exists already, it is left unchanged. */
-export async function setUpEmptyDir(directory: string, { medium, bytes, fsGroup }: EmptyDirOptions): Promise<void> {
+/** Creates a world-writable directory, unless it exists. An empty `medium` means the disk. `bytes` is a tmpfs's size. */
+async function setUpEmptyDir({ directory, fsGroup }: VolumeContext, medium: string, bytes: number): Promise<void> {
   const mode = 0o777 | (fsGroup === undefined ? 0 : SET_GROUP_ID);
   const existing = await stat(directory).catch(ignoring('ENOENT'));
   if (!medium) {
     if (existing) return;
-    // Prepare it under a temporary name, so that a crash can't leave the volume with the wrong owner. No volume's name
-    // has a dot.
+    // Build it under a name that no volume can have, so that a crash can't leave a volume with the wrong owner.
     const temporary = `${directory}.draft`;
     await mkdir(temporary, { recursive: true });
     await chown(temporary, -1, fsGroup ?? -1);
@@ -75,9 +63,9 @@ export async function setUpEmptyDir(directory: string, { medium, bytes, fsGroup 
     return rename(temporary, directory);
   }
   if (existing && existing.dev !== (await stat(dirname(directory))).dev) return;
-  const [type, option] = fileSystemFor(medium, bytes);
+  const [type, typeOptions] = fileSystemFor(medium, bytes);
   await mkdir(directory, { recursive: true });
-  const options = ['nodev', `mode=${(mode | STICKY).toString(8)}`, `gid=${fsGroup ?? 0}`, ...option];
+  const options = ['nodev', `mode=${(mode | STICKY).toString(8)}`, `gid=${fsGroup ?? 0}`, ...typeOptions];
   await runProgram('mount', ['--no-mtab', '-t', type, '-o', options.join(','), type, directory]);
 }
 
@@ -94,16 +82,16 @@ interface PathType {
   readonly create?: (path: string) => Promise<unknown>;
 }
 
-const directory: PathType = { noun: 'directory', matches: (found) => found.isDirectory() };
-const file: PathType = { noun: 'file', matches: (found) => found.isFile() };
+const DIRECTORY: PathType = { noun: 'directory', matches: (found) => found.isDirectory() };
+const FILE: PathType = { noun: 'file', matches: (found) => found.isFile() };
 const makeDirectory = (path: string): Promise<unknown> => mkdir(path, { recursive: true, mode: 0o755 });
 
 const HOST_PATH_TYPES: Readonly<Record<string, PathType>> = {
   '': { noun: 'path', matches: () => true, create: makeDirectory },
-  Directory: directory,
-  DirectoryOrCreate: { ...directory, create: makeDirectory },
-  File: file,
-  FileOrCreate: { ...file, create: (path) => writeFile(path, '', { flag: 'a', mode: 0o644 }) },
+  Directory: DIRECTORY,
+  DirectoryOrCreate: { ...DIRECTORY, create: makeDirectory },
+  File: FILE,
+  FileOrCreate: { ...FILE, create: (path) => writeFile(path, '', { flag: 'a', mode: 0o644 }) },
   Socket: { noun: 'socket file', matches: (found) => found.isSocket() },
   CharDevice: { noun: 'character device', matches: (found) => found.isCharacterDevice() },
   BlockDevice: { noun: 'block device', matches: (found) => found.isBlockDevice() },
@@ -120,11 +108,7 @@ export async function checkHostPath(path: string, typeName: string): Promise<voi
   }
 }
 
-// Sets up the volumes that outlive their Pod: PersistentVolumes and NFS.
-
-const MOUNT_TIMEOUT_MS = 120_000;
-
-export async function preparePersistent(
+async function preparePersistent(
   spec: PersistentVolumeSpec,
   readOnly: boolean,
   context: VolumeContext,
@@ -148,7 +132,7 @@ export async function preparePersistent(
   return { source: local.path, readOnly, block };
 }
 
-export async function mountNfs(
+async function mountNfs(
   { server, path, readOnly = false }: NonNullable<Volume['nfs']>,
   directory: string,
   options: readonly string[] = [],
@@ -156,14 +140,10 @@ export async function mountNfs(
   await mkdir(directory, { recursive: true });
   if ((await listMountsBelow(directory)).length === 0) {
     const source = `${isIPv6(server) ? `[${server}]` : server}:${path}`;
+    const flags = ['retry=0', ...options, readOnly ? 'ro' : 'rw'];
     const signal = AbortSignal.timeout(MOUNT_TIMEOUT_MS);
-    // Call mount.nfs directly. mount(8) would interpret options such as `bind` itself, and could then mount any host
-    // path.
-    await runProgram(
-      'mount.nfs',
-      ['-o', ['retry=0', ...options, readOnly ? 'ro' : 'rw'].join(','), '--', source, directory],
-      { signal },
-    );
+    // mount(8) would interpret options such as `bind` itself and mount any host path, so call mount.nfs directly.
+    await runProgram('mount.nfs', ['-o', flags.join(','), '--', source, directory], { signal });
   }
   return { source: directory, readOnly };
 }

@@ -1,28 +1,17 @@
-// Computes the files of a `configMap`, `secret`, `downwardAPI` or `projected` volume.
+// Computes and writes the files of a `configMap`, `secret`, `downwardAPI` or `projected` volume.
+import * as fs from 'node:fs/promises';
 import { basename, dirname, join, posix, relative } from 'node:path';
-import {
-  chmod,
-  chown,
-  mkdir,
-  mkdtemp,
-  readdir,
-  readFile,
-  realpath,
-  rename,
-  rm,
-  symlink,
-  writeFile,
-} from 'node:fs/promises';
 import type * as k8s from '@kubernetes/client-node';
-
 import { ignoring, LxpodError } from '../../../base/errors.ts';
 import type { Volume } from '../../../kube/types/core.ts';
-import { SET_GROUP_ID } from './prepare.ts';
-import type { Payload, ProjectedFile, VolumeContext } from './types.ts';
+import { SET_GROUP_ID } from './safe-access.ts';
+import type { VolumeContext } from './types.ts';
 
 type Sources = k8s.V1ProjectedVolumeSource;
+/** A file of the volume. Without an `owner`, it belongs to root. */
 type Item = { path: string; mode?: number; owner?: number; content: Buffer };
-type Context = Pick<VolumeContext, 'objects' | 'resolveDownward' | 'getToken' | 'user' | 'fsGroup'>;
+/** The volume's files, by their normalized path. */
+type Payload = ReadonlyMap<string, Omit<Item, 'path'> & { mode: number }>;
 
 /** Expresses any of the four kinds as a projected volume. Returns undefined for other kinds. */
 export function toProjectedSources({ configMap, secret, downwardAPI, projected }: Volume): Sources | undefined {
@@ -33,28 +22,22 @@ export function toProjectedSources({ configMap, secret, downwardAPI, projected }
 }
 
 /** If two files have the same path, the later one wins. */
-export async function collectPayload(
-  { sources = [], defaultMode = 0o644 }: Sources,
-  context: Context,
-): Promise<Payload> {
-  const items = await Promise.all(sources.map((source) => collectItems(source, context)));
-  const entryOf = ({ path, mode = defaultMode, owner, content }: Item): [string, ProjectedFile] => [
-    posix.normalize(path).replace(/\/$/, ''),
-    { mode, owner, content },
-  ];
-  return new Map(items.flat().map(entryOf));
+export async function collectPayload(volume: Sources, context: VolumeContext): Promise<Payload> {
+  const { sources = [], defaultMode = 0o644 } = volume;
+  const items = (await Promise.all(sources.map((source) => collectItems(source, context)))).flat();
+  const normalize = (path: string): string => posix.normalize(path).replace(/\/$/, '');
+  return new Map(items.map(({ path, mode = defaultMode, ...file }) => [normalize(path), { ...file, mode }]));
 }
 
 async function collectItems(
   { configMap, secret, downwardAPI, serviceAccountToken }: k8s.V1VolumeProjection,
-  { objects, resolveDownward: downward, getToken: token, user, fsGroup }: Context,
+  { objects, resolveDownward, getToken, user, fsGroup }: VolumeContext,
 ): Promise<Item[]> {
   if (serviceAccountToken) {
     // As under kubelet, the token gets mode 0600 if the user or the group that must read it is known.
     const mode = user === undefined && fsGroup === undefined ? undefined : 0o600;
-    return [
-      { path: serviceAccountToken.path, mode, owner: user, content: Buffer.from(await token(serviceAccountToken)) },
-    ];
+    const content = Buffer.from(await getToken(serviceAccountToken));
+    return [{ path: serviceAccountToken.path, mode, owner: user, content }];
   }
   if (configMap) {
     const found = await objects.configMap(configMap.name ?? '');
@@ -66,11 +49,8 @@ async function collectItems(
     const values = found && new Map(decodeData(found.data, 'base64'));
     return selectKeys(secret, values, { kind: 'secret', noKey: 'references non-existent secret key' });
   }
-  return (downwardAPI?.items ?? []).map((item) => ({
-    path: item.path,
-    mode: item.mode,
-    content: Buffer.from(downward(item)),
-  }));
+  const items = downwardAPI?.items ?? [];
+  return items.map((item) => ({ path: item.path, mode: item.mode, content: Buffer.from(resolveDownward(item)) }));
 }
 
 function decodeData(data: Record<string, string> | undefined, encoding: BufferEncoding): [string, Buffer][] {
@@ -102,50 +82,53 @@ const GROUP_READ_MODE = 0o440;
 export async function writeAtomically(directory: string, files: Payload, fsGroup: number | undefined): Promise<void> {
   const version = (await findCurrentVersion(directory, files)) ?? (await writeNewVersion(directory, files, fsGroup));
   const names = new Set([...files.keys()].map((path) => path.split('/')[0] ?? path));
-  const present = await readdir(directory);
-  for (const name of names) if (!present.includes(name)) await symlink(`${DATA_LINK}/${name}`, join(directory, name));
+  const present = await fs.readdir(directory);
+  for (const name of names)
+    if (!present.includes(name)) await fs.symlink(`${DATA_LINK}/${name}`, join(directory, name));
   for (const name of present) {
     if (!names.has(name) && name !== DATA_LINK && name !== version)
-      await rm(join(directory, name), { recursive: true });
+      await fs.rm(join(directory, name), { recursive: true });
   }
 }
 
 /** Returns the name of the current version's directory if it already holds exactly these files. */
 async function findCurrentVersion(directory: string, files: Payload): Promise<string | undefined> {
-  const current = await realpath(join(directory, DATA_LINK)).catch(ignoring('ENOENT'));
+  const current = await fs.realpath(join(directory, DATA_LINK)).catch(ignoring('ENOENT'));
   if (!current) return undefined;
-  const entries = (await readdir(current, { recursive: true, withFileTypes: true })).filter((entry) => entry.isFile());
+  const entries = (await fs.readdir(current, { recursive: true, withFileTypes: true })).filter((entry) =>
+    entry.isFile(),
+  );
   if (entries.length !== files.size) return undefined;
   for (const entry of entries) {
     const path = join(entry.parentPath, entry.name);
-    if (!files.get(relative(current, path))?.content.equals(await readFile(path))) return undefined;
+    if (!files.get(relative(current, path))?.content.equals(await fs.readFile(path))) return undefined;
   }
   return basename(current);
 }
 
 async function writeNewVersion(directory: string, files: Payload, fsGroup: number | undefined): Promise<string> {
   const stamp = new Date().toISOString().slice(0, 19).replace(/\D/g, '_');
-  const version = await mkdtemp(join(directory, `..${stamp}.`));
-  const own = async (path: string, mode: number, groupBits: number): Promise<void> => {
-    if (fsGroup !== undefined) await chown(path, -1, fsGroup);
-    await chmod(path, fsGroup === undefined ? mode : mode | groupBits);
+  const version = await fs.mkdtemp(join(directory, `..${stamp}.`));
+  const setAccess = async (path: string, mode: number, groupBits: number): Promise<void> => {
+    if (fsGroup !== undefined) await fs.chown(path, -1, fsGroup);
+    await fs.chmod(path, fsGroup === undefined ? mode : mode | groupBits);
   };
   try {
     const directories = new Set([version]);
     for (const [name, { content, mode, owner }] of files) {
       const path = join(version, name);
-      if (!directories.has(dirname(path))) await mkdir(dirname(path), { recursive: true });
+      if (!directories.has(dirname(path))) await fs.mkdir(dirname(path), { recursive: true });
       for (let parent = dirname(path); !directories.has(parent); parent = dirname(parent)) directories.add(parent);
-      await writeFile(path, content, { mode: 0o600 });
-      if (owner !== undefined) await chown(path, owner, -1);
-      await own(path, mode, GROUP_READ_MODE);
+      await fs.writeFile(path, content, { mode: 0o600 });
+      if (owner !== undefined) await fs.chown(path, owner, -1);
+      await setAccess(path, mode, GROUP_READ_MODE);
     }
-    for (const path of directories) await own(path, 0o755, SET_GROUP_ID);
-    await rm(join(directory, NEW_DATA_LINK), { force: true });
-    await symlink(basename(version), join(directory, NEW_DATA_LINK));
-    await rename(join(directory, NEW_DATA_LINK), join(directory, DATA_LINK));
+    for (const path of directories) await setAccess(path, 0o755, SET_GROUP_ID);
+    await fs.rm(join(directory, NEW_DATA_LINK), { force: true });
+    await fs.symlink(basename(version), join(directory, NEW_DATA_LINK));
+    await fs.rename(join(directory, NEW_DATA_LINK), join(directory, DATA_LINK));
   } catch (error) {
-    await rm(version, { recursive: true, force: true });
+    await fs.rm(version, { recursive: true, force: true });
     throw error;
   }
   return basename(version);

@@ -4,12 +4,12 @@ import { constants } from 'node:fs';
 import { chmod, chown, open, readdir, readFile, realpath } from 'node:fs/promises';
 import { join } from 'node:path';
 import { ignoring, LxpodError } from '../../../base/errors.ts';
-import { SET_GROUP_ID } from './prepare.ts';
 
 /** Opens a path without opening the device or pipe that it may name. Node.js has no constant for this flag. */
 const O_PATH = 0o10_000_000;
 
 const MAX_FILE_BYTES = 1024 * 1024;
+export const SET_GROUP_ID = 0o2000;
 const FILE_MODE = 0o660;
 export const DIRECTORY_MODE = 0o770 | SET_GROUP_ID;
 

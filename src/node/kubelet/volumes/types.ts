@@ -2,8 +2,6 @@ import type * as k8s from '@kubernetes/client-node';
 import type { ConfigMap, PersistentVolume, Secret } from '../../../kube/types/core.ts';
 import type { Mount } from '../../../runtime/config.ts';
 
-export type TokenProjection = k8s.V1ServiceAccountTokenProjection;
-
 /** Finds objects in the Pod's namespace. */
 export interface ObjectLookup {
   configMap(name: string): Promise<ConfigMap | undefined>;
@@ -24,7 +22,7 @@ export interface VolumeContext {
   readonly memoryBytes: number;
   readonly objects: ObjectLookup;
   /** Returns a ServiceAccount token, which is cached until it needs refreshing. */
-  readonly getToken: (wanted: TokenProjection) => Promise<string>;
+  readonly getToken: (projection: k8s.V1ServiceAccountTokenProjection) => Promise<string>;
   readonly resolveDownward: (item: k8s.V1DownwardAPIVolumeFile) => string;
   /** Pulls an image if necessary, and returns its ID. */
   readonly ensureImage: (name: string, pullPolicy: string | undefined) => Promise<string>;
@@ -40,13 +38,3 @@ export interface PreparedVolume {
   /** Whether it is a kept root, which has no `source` and can only be mounted at `/`. */
   readonly isInstance?: boolean;
 }
-
-export interface ProjectedFile {
-  readonly content: Buffer;
-  readonly mode: number;
-  /** The owner's UID. The default is root. */
-  readonly owner?: number;
-}
-
-/** The files of a projected volume, by their path inside the volume. */
-export type Payload = ReadonlyMap<string, ProjectedFile>;

@@ -8,7 +8,7 @@ interface RunningAction {
   readonly done: Promise<void>;
 }
 
-export interface ActionRunnerOptions {
+interface ActionRunnerOptions {
   /** Carries out an action. `isEscalation` is true for a stop that replaces one with a later deadline. */
   readonly perform: (action: Action, signal: AbortSignal, isEscalation: boolean) => Promise<void>;
   readonly onError: (action: Action, error: unknown) => void;
@@ -37,12 +37,14 @@ export class ActionRunner {
     const previous = this.#running.get(key);
     previous?.controller.abort();
     const controller = new AbortController();
+    const onError = (error: unknown): void => {
+      if (controller.signal.aborted) return;
+      this.backOff(key, error);
+      this.#options.onError(action, error);
+    };
     const done = this.#options
       .perform(action, controller.signal, previous !== undefined)
-      .then(
-        () => void this.syncErrors.delete(key),
-        (error: unknown) => (controller.signal.aborted ? undefined : this.#recordError(action, error)),
-      )
+      .then(() => void this.syncErrors.delete(key), onError)
       .finally(() => {
         if (this.#running.get(key)?.controller === controller) this.#running.delete(key);
         this.#options.onDone();
@@ -70,11 +72,6 @@ export class ActionRunner {
     const known = error instanceof WaitingError ? error : undefined;
     const retryAt = known?.retryAt ?? monotonicNow() + Math.min(INITIAL_RETRY_MS * 2 ** (count - 1), MAX_RETRY_MS);
     this.syncErrors.set(key, { reason: known?.reason ?? 'Error', message: errorMessage(error), retryAt, count });
-  }
-
-  #recordError(action: Action, error: unknown): void {
-    this.backOff(actionKey(action), error);
-    this.#options.onError(action, error);
   }
 }
 

@@ -9,9 +9,9 @@ import type { Image } from '../../../runtime/images.ts';
 import type { Container, Runtime } from '../../../runtime/runtime.ts';
 import { type ContainerSpec, findContainer } from '../../pod/spec.ts';
 import { removeLog } from '../logs/files.ts';
-import { type CreateAction, KILL_IMMEDIATELY, type StopAction } from '../plan/pod-state.ts';
+import { type ContainerRef, type CreateAction, KILL_IMMEDIATELY, type StopAction } from '../plan/pod-state.ts';
 import { RESTART_STREAK_ANNOTATION } from '../plan/restart.ts';
-import { runLifecycleHandler } from '../prober/handlers.ts';
+import { runHook } from '../prober/handlers.ts';
 import { containerResources, sandboxResources } from '../runtime-config/cgroups.ts';
 import { type Environment, makeEnvironment } from '../runtime-config/environment.ts';
 import { generateContainerConfig } from '../runtime-config/generate.ts';
@@ -59,14 +59,21 @@ async function prepareConfig(
 ): Promise<ContainerConfig> {
   const { pod, host, volumes } = context;
   verifyRunAsNonRoot(pod, spec, image);
+  const envAndMounts = await resolveEnvAndMounts(context, action, spec);
+  // An ephemeral container joins its target's PID namespace, unless the whole Pod shares one anyway.
+  const targetName = pod.spec.hostPID || pod.spec.shareProcessNamespace ? undefined : spec.targetContainerName;
+  const isTarget = ({ sandboxId, config, state }: Container): boolean =>
+    sandboxId === action.sandboxId && config.name === targetName && state === 'running';
+  const target = targetName ? host.runtime.listContainers().find(isTarget) : undefined;
+  if (targetName && !target) throw new LxpodError('wrong-state', `unable to find target container ${targetName}`);
   return generateContainerConfig(pod, spec, {
-    ...(await resolveEnvAndMounts(context, action, spec)),
+    ...envAndMounts,
     attempt: action.attempt,
     annotations: { [RESTART_STREAK_ANNOTATION]: String(action.streak) },
     image,
     rootInstance: root.instance,
     volumes,
-    pid: findTargetPidNamespace(context, action.sandboxId, spec.targetContainerName),
+    pid: target && { target: target.id },
     logRotation: host.logRotation,
     nodeCapacity: host.node.capacity,
     seccompDirectory: join(host.paths.state, 'seccomp'),
@@ -98,20 +105,6 @@ async function resolveEnvAndMounts(
   return { variables, mounts };
 }
 
-/** Finds the PID namespace of an ephemeral container's target. There is no need if the Pod shares one PID namespace. */
-function findTargetPidNamespace(
-  { host, pod }: PodContext,
-  sandboxId: string,
-  name: string | undefined,
-): ContainerConfig['pid'] {
-  if (!name || pod.spec.hostPID || pod.spec.shareProcessNamespace) return undefined;
-  const target = host.runtime
-    .listContainers()
-    .find((each) => each.sandboxId === sandboxId && each.config.name === name && each.state === 'running');
-  if (!target) throw new LxpodError('wrong-state', `unable to find target container ${name}`);
-  return { target: target.id };
-}
-
 /**
  * Creates the log directory, the termination message file, which any user may write, and the hosts file. The Pod's
  * containers share the hosts file and may edit it, so an existing one is kept.
@@ -133,11 +126,6 @@ async function writeContainerFiles({ pod, host, files }: PodContext, action: Cre
       .then(() => link(temporary, hosts).catch(ignoring('EEXIST')))
       .finally(() => rm(temporary, { force: true })),
   ]);
-}
-
-interface ContainerRef {
-  readonly id: string;
-  readonly name: string;
 }
 
 /** Kubelet gives every container at least this long between the stop signal and SIGKILL. */
@@ -169,11 +157,7 @@ export async function startContainer(
     throw error;
   }
   context.recordEvent('Normal', 'Started', `Started container ${name}`, container);
-  const hook = container?.spec.lifecycle?.postStart;
-  const failure = hook && (await runLifecycleHandler(context, { hook, container, id, signal }));
-  if (!failure || signal.aborted) return undefined;
-  context.recordEvent('Warning', 'FailedPostStartHook', `PostStartHook failed: ${failure}`, container);
-  return 'hook-failed';
+  return !container || (await runHook(context, { id, container, signal }, 'postStart')) ? undefined : 'hook-failed';
 }
 
 /** Runs the preStop hook, waits for the containers in `after`, and stops the container, all within the grace period. */
@@ -184,25 +168,18 @@ export async function stopContainer(
 ): Promise<void> {
   const { runtime } = context.host;
   const container = findContainer(context.pod, name);
-  const hook = options.isEscalation ? undefined : container?.spec.lifecycle?.preStop;
   if (!options.isEscalation) context.recordEvent('Normal', 'Killing', message, container);
   if (killAt > monotonicNow()) {
     await withTimeout(killAt - monotonicNow(), options.signal, async (signal) => {
-      const failure = hook && container && (await runLifecycleHandler(context, { hook, container, id, signal }));
-      if (failure && !signal.aborted)
-        context.recordEvent('Warning', 'FailedPreStopHook', `PreStopHook failed: ${failure}`, container);
+      if (container && !options.isEscalation) await runHook(context, { id, container, signal }, 'preStop');
       await waitForExit(runtime, after, signal);
     });
   }
   options.signal.throwIfAborted();
   const grace = Math.max(Math.ceil((killAt - monotonicNow()) / 1000), MIN_GRACE_SECONDS);
   await runtime.stopContainer(id, killAt === KILL_IMMEDIATELY ? 0 : grace).catch((error: unknown) => {
-    context.recordEvent(
-      'Warning',
-      'FailedKillPod',
-      `error killing container ${name}: ${errorMessage(error)}`,
-      container,
-    );
+    const failure = `error killing container ${name}: ${errorMessage(error)}`;
+    context.recordEvent('Warning', 'FailedKillPod', failure, container);
     throw error;
   });
 }
@@ -216,8 +193,7 @@ export async function resizeContainer(context: PodContext, { id, name }: Contain
   context.recordEvent('Normal', 'ResizeCompleted', `Resized container ${name}`, container);
 }
 
-export async function removeContainer({ host, observer, files }: PodContext, container?: Container): Promise<void> {
-  if (!container) return;
+export async function removeContainer({ host, observer, files }: PodContext, container: Container): Promise<void> {
   await observer.beforeRemove?.(container);
   if (container.logPath) await removeLog(container.logPath);
   await rm(files.terminationMessage(container.config), { force: true });

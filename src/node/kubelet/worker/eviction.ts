@@ -10,10 +10,7 @@ import type { PodContext } from './context.ts';
 
 const EPHEMERAL_STORAGE = 'ephemeral-storage';
 
-/**
- * Returns kubelet's eviction message for the first storage limit that the Pod exceeds. Only what has a limit is
- * measured.
- */
+/** Returns kubelet's message for the first storage limit that the Pod exceeds. Only limited storage is measured. */
 export async function checkStorageLimits(
   context: PodContext,
   running: readonly Container[],

@@ -1,6 +1,7 @@
 // Pulls images for a Pod, like kubelet's image manager: pull policies, pull secrets, back-off and Events.
 import { errorMessage, hasCode } from '../../../base/errors.ts';
 import { monotonicNow } from '../../../base/host/clock.ts';
+import type { EventInfo } from '../../../client/events.ts';
 import { parseReference } from '../../../runtime/image/reference.ts';
 import type { Credentials, Image, Images, PullOptions } from '../../../runtime/images.ts';
 import type { PodContainer } from '../../pod/spec.ts';
@@ -19,38 +20,37 @@ interface ImageRequest {
 /** How long the status shows `ErrImagePull` before it changes to `ImagePullBackOff`. */
 const PULL_ERROR_VISIBLE_MS = 2000;
 
-/**
- * Finds or pulls an image according to its pull policy. After a failed pull, it throws until the back-off has passed.
- */
+/** Finds or pulls an image according to its pull policy. After a failed pull, it throws during the back-off. */
 export async function ensureImage(context: PodContext, request: ImageRequest): Promise<Image> {
   const { name, policy, container, signal } = request;
+  const recordEvent = (type: EventInfo['type'], reason: string, message: string): void =>
+    context.recordEvent(type, reason, message, container);
   const present = await context.host.runtime.images.find(name);
   if (present && policy !== 'Always') {
-    context.recordEvent('Normal', 'Pulled', `Container image "${name}" already present on machine`, container);
+    recordEvent('Normal', 'Pulled', `Container image "${name}" already present on machine`);
     return present;
   }
   if (policy === 'Never') {
     const message = `Container image "${name}" is not present with pull policy of Never`;
-    context.recordEvent('Warning', 'ErrImageNeverPull', message, container);
-    throw new WaitingError('ErrImageNeverPull', message, {
-      hint: '`lxpod image pull` or `lxpod image import` fetches it.',
-    });
+    recordEvent('Warning', 'ErrImageNeverPull', message);
+    const hint = '`lxpod image pull` or `lxpod image import` fetches it.';
+    throw new WaitingError('ErrImageNeverPull', message, { hint });
   }
   const failed = context.failedPulls.get(name);
   if (failed && failed.retryAt > monotonicNow()) {
     const message = `Back-off pulling image "${name}"`;
-    context.recordEvent('Normal', 'BackOff', message, container);
+    recordEvent('Normal', 'BackOff', message);
     throw new WaitingError('ImagePullBackOff', `${message}: ErrImagePull: ${failed.message}`, {
       retryAt: failed.retryAt,
     });
   }
 
-  context.recordEvent('Normal', 'Pulling', `Pulling image "${name}"`, container);
+  recordEvent('Normal', 'Pulling', `Pulling image "${name}"`);
   const startedAt = monotonicNow();
   const image = await pullImage(context, request).catch((error: unknown) => {
     signal.throwIfAborted();
     const [count, message] = [(failed?.count ?? 0) + 1, errorMessage(error)];
-    context.recordEvent('Warning', 'Failed', `Failed to pull image "${name}": ${message}`, container);
+    recordEvent('Warning', 'Failed', `Failed to pull image "${name}": ${message}`);
     if (hasCode(error, 'invalid') && !isValidReference(name)) throw new WaitingError('InvalidImageName', error);
     context.failedPulls.set(name, { count, message, retryAt: monotonicNow() + backOffMs(count) });
     const hint = present && 'The image is on this machine: `imagePullPolicy: IfNotPresent` uses it without asking.';
@@ -59,11 +59,10 @@ export async function ensureImage(context: PodContext, request: ImageRequest): P
   context.failedPulls.delete(name);
   context.observer.onPulled?.(name, image, image.id !== present?.id);
   const duration = `${(monotonicNow() - startedAt) / 1000}s`;
-  context.recordEvent(
+  recordEvent(
     'Normal',
     'Pulled',
     `Successfully pulled image "${name}" in ${duration}. Image size: ${image.bytes} bytes.`,
-    container,
   );
   return image;
 }
@@ -76,13 +75,11 @@ async function pullImage(context: PodContext, { name, signal }: ImageRequest): P
       signal,
       onProgress: (progress) => context.observer.onPullProgress?.(name, progress),
     });
-  const [first, ...others] = isValidReference(name)
-    ? await getPullCredentials(context, parseReference(name).repository)
-    : [];
+  const [first, ...others] = isValidReference(name) ? await getPullCredentials(context, name) : [];
   return others.reduce((earlier, credentials) => earlier.catch(() => attempt(credentials)), attempt(first));
 }
 
-async function getPullCredentials(context: PodContext, repository: string): Promise<Credentials[]> {
+async function getPullCredentials(context: PodContext, image: string): Promise<Credentials[]> {
   const names = (context.pod.spec.imagePullSecrets ?? []).flatMap(({ name }) => name || []);
   const secrets = await Promise.all(names.map((name) => context.objects.secret(name)));
   const missing = names.filter((_, index) => !secrets[index]).join(', ');
@@ -90,7 +87,7 @@ async function getPullCredentials(context: PodContext, repository: string): Prom
     const message = `Unable to retrieve some image pull secrets (${missing}); attempting to pull the image may not succeed.`;
     context.recordEvent('Warning', 'FailedToRetrieveImagePullSecret', message);
   }
-  return secrets.flatMap((secret) => (secret ? lookUpCredentials(repository, secret) : []));
+  return secrets.flatMap((secret) => (secret ? lookUpCredentials(parseReference(image).repository, secret) : []));
 }
 
 function isValidReference(name: string): boolean {
@@ -107,7 +104,7 @@ interface SharedPull {
   readonly waiters: Set<PullOptions>;
 }
 
-const inFlight = new WeakMap<Images, Map<string, SharedPull>>();
+const pullsInFlight = new WeakMap<Images, Map<string, SharedPull>>();
 
 /**
  * Pulls an image, or joins a running pull of the same name with the same credentials, so that a hundred replicas cause
@@ -120,8 +117,8 @@ export async function sharedPull(
 ): Promise<Image> {
   const { credentials, signal } = options;
   signal.throwIfAborted();
-  const pulls = inFlight.get(images) ?? new Map<string, SharedPull>();
-  inFlight.set(images, pulls);
+  const pulls = pullsInFlight.get(images) ?? new Map<string, SharedPull>();
+  pullsInFlight.set(images, pulls);
   const key = JSON.stringify([name, credentials]);
   const pull = pulls.get(key) ?? startPull(images, name, options);
   pulls.set(key, pull);
@@ -146,11 +143,11 @@ export async function sharedPull(
 
 function startPull(images: Images, name: string, { credentials }: PullOptions): SharedPull {
   const controller = new AbortController();
-  const waiting = new Set<PullOptions>();
+  const waiters = new Set<PullOptions>();
   const image = images.pull(name, {
     credentials,
     signal: controller.signal,
-    onProgress: (progress) => waiting.forEach(({ onProgress }) => onProgress?.(progress)),
+    onProgress: (progress) => waiters.forEach(({ onProgress }) => onProgress?.(progress)),
   });
-  return { image, controller, waiters: waiting };
+  return { image, controller, waiters };
 }

@@ -1,12 +1,14 @@
 // Kept roots, which outlive their container. A root is kept by mounting a volume at `/`, or by `lxpod.io/keep-root`.
 import { errorMessage, hasCode, ignoring, LxpodError } from '../../../base/errors.ts';
+import { rootPvcName } from '../../../kube/types/kept-roots.ts';
 import { KEEP_ROOT_ANNOTATION } from '../../../kube/types/lxpod.ts';
 import type { Mount } from '../../../runtime/config.ts';
 import type { Image } from '../../../runtime/images.ts';
 import { toOriginImage } from '../../../runtime/service/root-source.ts';
 import { findContainer, type PodContainer, podContainers } from '../../pod/spec.ts';
+import type { ContainerRef } from '../plan/pod-state.ts';
 import { findRootClaim, findRootMount } from '../runtime-config/mounts.ts';
-import type { PodContext, RootClaimSource } from './context.ts';
+import type { PodApi, PodContext } from './context.ts';
 
 export interface KeptRoot {
   /** The kept instance that the container runs in. */
@@ -27,7 +29,7 @@ export async function findKeptRoot(
   if (!volume && !pvc) return {};
 
   const isKept = !volume || volumes.get(volume)?.isInstance;
-  const instance = isKept && pvc ? await requireRootClaims(context).findInstance(pod, pvc) : undefined;
+  const instance = isKept && pvc ? await requireApi(context).findRootInstance(pod, pvc) : undefined;
   if (volume && isKept && !instance) throw new LxpodError('not-found', `the claim ${pvc} is gone`);
   const remedy = pvc ? `delete the claim ${pvc} and then the Pod` : `empty the volume ${volume}`;
   const origin = await host.runtime
@@ -51,38 +53,25 @@ export async function findKeptRoot(
   return { instance, image: toOriginImage(origin) };
 }
 
-/**
- * Creates the PVC for a container's root. The runtime marks the root as kept last, because the mark stops further
- * retries.
- */
-export async function keepRoot(context: PodContext, { id, name }: { id: string; name: string }): Promise<void> {
+/** Creates the PVC for a container's root. The runtime marks the root as kept last, as that ends the retries. */
+export async function keepRoot(context: PodContext, { id, name }: ContainerRef): Promise<void> {
   const { pod, host } = context;
   const container = findContainer(pod, name);
   try {
     const { instance } = host.runtime.getContainer(id);
     // The instance of an exited container may have been deleted by hand. Then there is no root to keep.
     const root = await host.runtime.inspectRoot({ rootInstance: instance }).catch(ignoring('not-found'));
-    const pvc = root && (await requireRootClaims(context).ensureClaim(pod, { ...root, container: name, instance }));
+    const pvc = root && (await requireApi(context).ensureRootPvc(pod, { ...root, container: name, instance }));
     await host.runtime.keepRoot(id);
     if (!pvc) return;
-    if (pvc.name === pvc.usualName)
-      return context.recordEvent(
-        'Normal',
-        'RootKept',
-        `The root of container ${name} is kept in the claim ${pvc.name}`,
-        container,
-      );
-    const message =
-      `The root of container ${name} is kept in the claim ${pvc.name}, as ${pvc.usualName} holds an earlier one. ` +
-      `The container's next run uses the earlier one, unless you mount ${pvc.name} at /.`;
-    context.recordEvent('Warning', 'RootKept', message, container);
+    const usualName = rootPvcName(pod.metadata.name, name);
+    const kept = `The root of container ${name} is kept in the claim ${pvc}`;
+    if (pvc === usualName) return context.recordEvent('Normal', 'RootKept', kept, container);
+    const advice = `The container's next run uses the earlier one, unless you mount ${pvc} at /.`;
+    context.recordEvent('Warning', 'RootKept', `${kept}, as ${usualName} holds an earlier one. ${advice}`, container);
   } catch (error) {
-    context.recordEvent(
-      'Warning',
-      'FailedKeepRoot',
-      `Cannot keep the root of container ${name}: ${errorMessage(error)}`,
-      container,
-    );
+    const message = `Cannot keep the root of container ${name}: ${errorMessage(error)}`;
+    context.recordEvent('Warning', 'FailedKeepRoot', message, container);
     throw error;
   }
 }
@@ -94,7 +83,7 @@ async function warnIfNothingToKeep(context: PodContext): Promise<void> {
   context.recordEvent('Warning', 'NothingToKeep', message);
 }
 
-function requireRootClaims({ host }: PodContext): RootClaimSource {
-  if (host.rootClaims) return host.rootClaims;
+function requireApi({ host }: PodContext): PodApi {
+  if (host.api) return host.api;
   throw new LxpodError('unsupported', 'a kept root is a claim, and claims are kept by the daemon: use `lxpod apply`');
 }

@@ -12,13 +12,14 @@ const ROUNDING_MS = 1000;
 /** Returns an exited container for each run that only the Pod's status knows of. Pass `sandboxes` newest first. */
 export function recoverLostContainers(
   context: PodContext,
-  known: { sandboxes: readonly Sandbox[]; containers: readonly Container[] },
+  sandboxes: readonly Sandbox[],
+  containers: readonly Container[],
 ): Container[] {
   const { pod, files } = context;
   return containerStatuses(pod.status).flatMap((status): Container[] => {
     const { name, containerID, restartCount: attempt, state } = status;
     const container = findContainer(pod, name);
-    const isKnown = known.containers.some(({ config }) => config.name === name && (config.attempt ?? 0) >= attempt);
+    const isKnown = containers.some(({ config }) => config.name === name && (config.attempt ?? 0) >= attempt);
     if (!containerID || !container || isKnown) return [];
     if (state?.running)
       context.recordEvent('Warning', 'ContainerLost', `Container ${name} has ended: ${LOST_EXIT.message}`, container);
@@ -26,7 +27,7 @@ export function recoverLostContainers(
     return [
       {
         id: containerID.replace(/^.*\/\//, ''),
-        sandboxId: known.sandboxes.find(({ createdAt }) => createdAt < startedAt + ROUNDING_MS)?.id ?? '',
+        sandboxId: sandboxes.find(({ createdAt }) => createdAt < startedAt + ROUNDING_MS)?.id ?? '',
         config: { name, attempt, image: status.imageID, imageName: status.image },
         instance: '',
         root: 'layers',

@@ -11,7 +11,7 @@ import { type Action, actionKey, type PodState } from '../plan/pod-state.ts';
 import { ProbeManager } from '../prober/manager.ts';
 import { ActionRunner } from './action-runner.ts';
 import { createContainer, removeContainer, resizeContainer, startContainer, stopContainer } from './containers.ts';
-import { type PodContext, type PodHost, type PodObserver, ReferencedObjects } from './context.ts';
+import type { PodContext, PodHost, PodObserver } from './context.ts';
 import { checkStorageLimits } from './eviction.ts';
 import { keepRoot } from './kept-roots.ts';
 import { recoverLostContainers } from './lost-containers.ts';
@@ -41,7 +41,7 @@ export class PodWorker {
   readonly #probes: ProbeManager;
   readonly #statusManager: StatusManager;
   readonly #stoppedSandboxes = new Set<string>();
-  readonly #unsubscribe: (() => void)[];
+  readonly #closing = new AbortController();
   readonly #record: PodRecordStore;
   #lostContainers: Container[] = [];
   #sandboxIds = new Set<string>();
@@ -50,7 +50,6 @@ export class PodWorker {
   #pendingResize: Reason | undefined;
   #timer: NodeJS.Timeout | undefined;
   #isSyncRequested = false;
-  #isClosed = false;
 
   /** Starts a new Pod, or takes over a Pod from an earlier worker. */
   static async open(host: PodHost, pod: StoredPod, observer: PodObserver): Promise<PodWorker> {
@@ -60,7 +59,7 @@ export class PodWorker {
 
   private constructor(base: Pick<PodContext, 'host' | 'observer' | 'files' | 'pod'>, record: PodRecordStore) {
     const { host, observer, pod } = base;
-    const objects = new ReferencedObjects(host.objects, pod.metadata.namespace, () => this.#inputsChanged());
+    const { signal } = this.#closing;
     this.#record = record;
     const { failure } = record.current;
     // Cap the wait at the grace period, as the clock may have been set back since the failure was stored.
@@ -70,17 +69,14 @@ export class PodWorker {
     };
     this.#context = {
       ...base,
-      objects,
+      objects: host.objects.inNamespace(pod.metadata.namespace, () => this.#inputsChanged(), signal),
       volumes: new Map(),
       staleSandboxes: new Set(),
       failedPulls: new Map(),
       recordEvent: (type, reason, message, about) =>
         observer.onEvent({ type, reason, message, fieldPath: about && containerFieldPath(about) }),
     };
-    this.#lostContainers = recoverLostContainers(this.#context, {
-      sandboxes: this.sandboxes(),
-      containers: this.containers(),
-    });
+    this.#lostContainers = recoverLostContainers(this.#context, this.sandboxes(), this.containers());
     this.#volumes = new VolumeManager(this.#context);
     this.#probes = new ProbeManager(this.#context, () => this.#requestSync());
     this.#statusManager = new StatusManager(this.#context, () => this.#requestSync());
@@ -89,10 +85,10 @@ export class PodWorker {
       onError: (action, error) => observer.onSyncError?.(action, error),
       onDone: () => this.#requestSync(),
     });
-    this.#unsubscribe = [
-      () => objects.close(),
-      host.runtime.subscribe(({ sandboxId }) => this.#sandboxIds.has(sandboxId) && this.#requestSync()),
-    ];
+    const unsubscribe = host.runtime.subscribe(
+      ({ sandboxId }) => this.#sandboxIds.has(sandboxId) && this.#requestSync(),
+    );
+    signal.addEventListener('abort', unsubscribe);
     this.#requestSync();
   }
 
@@ -113,10 +109,7 @@ export class PodWorker {
     return [...own, ...this.#lostContainers].sort(newestFirst);
   }
 
-  /**
-   * Takes a new version of the Pod. If a resize is pending, `pod` has the allocated resources and `pendingResize` says
-   * why.
-   */
+  /** Takes a new version of the Pod. With `pendingResize`, it has the allocated resources, not the requested. */
   update(pod: StoredPod, pendingResize?: Reason): void {
     const before = this.pod;
     this.#context.pod = pod;
@@ -140,12 +133,9 @@ export class PodWorker {
     this.#requestSync();
   }
 
-  /**
-   * Refreshes the Pod's tokens, and evicts the Pod if it exceeds a storage limit. Call it every
-   * `HOUSEKEEPING_PERIOD_MS`.
-   */
+  /** Refreshes tokens, and evicts the Pod if it exceeds a storage limit. Call it periodically. */
   async housekeep(): Promise<void> {
-    if (this.#volumes.tokensNeedRefresh && this.#volumes.state === 'ready') {
+    if (this.#volumes.tokens.needsRefresh && this.#volumes.state === 'ready') {
       this.#volumes.markStale();
       this.#requestSync();
     }
@@ -169,10 +159,9 @@ export class PodWorker {
 
   /** Stops managing the Pod. Its containers keep running. */
   async close(): Promise<void> {
-    this.#isClosed = true;
+    this.#closing.abort();
     clearTimeout(this.#timer);
-    for (const unsubscribe of this.#unsubscribe.splice(0)) unsubscribe();
-    this.#probes.close();
+    this.#probes.sync([]);
     this.#actions.abort(() => true);
     // Don't wait for stops: their grace period may last minutes, and the next worker repeats them.
     await this.#actions.settled(({ type }) => type !== 'stop');
@@ -192,7 +181,7 @@ export class PodWorker {
     setImmediate(() => {
       this.#isSyncRequested = false;
       try {
-        if (!this.#isClosed) this.#syncPod();
+        if (!this.#closing.signal.aborted) this.#syncPod();
       } catch (error) {
         this.#context.host.onWarning(error);
       }
@@ -200,10 +189,10 @@ export class PodWorker {
   }
 
   #syncPod(): void {
-    const view = this.#observe();
-    const { actions, wakeAt, stage } = computePodActions(view);
+    const state = this.#observe();
+    const { actions, wakeAt, stage } = computePodActions(state);
     const isStopping = (id: string): boolean => actions.some((each) => each.type === 'stop' && each.id === id);
-    const hasExited = (id: string): boolean => view.containers.some((each) => each.id === id && each.exit);
+    const hasExited = (id: string): boolean => state.containers.some((each) => each.id === id && each.exit);
     this.#actions.abort((action) => {
       if (action.type === 'create' || action.type === 'prepare-volumes') return stage !== 'up';
       if (action.type === 'start') return isStopping(action.id) || hasExited(action.id);
@@ -211,9 +200,9 @@ export class PodWorker {
     });
     for (const action of actions) this.#actions.start(action);
     clearTimeout(this.#timer);
-    if (wakeAt) this.#timer = setTimeout(() => this.#requestSync(), timerDelay(wakeAt - view.now));
+    if (wakeAt) this.#timer = setTimeout(() => this.#requestSync(), timerDelay(wakeAt - state.now));
 
-    const isReported = this.#statusManager.report(view, this.#pendingResize);
+    const isReported = this.#statusManager.report(state, this.#pendingResize);
     if (isReported && stage === 'down' && this.#actions.inFlight.size === 0) this.#markTerminated();
   }
 
@@ -269,8 +258,12 @@ export class PodWorker {
         return removeTree(context.files.hosts(action.id));
       case 'create':
         return createContainer(context, action, signal);
-      case 'start':
-        return this.#start(action, signal);
+      case 'start': {
+        const failure = await startContainer(context, action, signal);
+        if (failure === 'hook-failed') this.#probes.markPostStartFailed(action.id);
+        else if (failure) this.#actions.backOff(actionKey({ type: 'create', name: action.name }), failure);
+        return;
+      }
       case 'stop':
         if (action.replace) await this.#markReplaced(action.id);
         return stopContainer(context, action, { signal, isEscalation });
@@ -278,30 +271,22 @@ export class PodWorker {
         return keepRoot(context, action);
       case 'resize':
         return resizeContainer(context, action);
-      case 'remove':
-        await removeContainer(
-          context,
-          this.containers().find(({ id }) => id === action.id),
-        );
+      case 'remove': {
+        const container = this.containers().find(({ id }) => id === action.id);
+        if (container) await removeContainer(context, container);
         this.#lostContainers = this.#lostContainers.filter(({ id }) => id !== action.id);
         return;
+      }
       case 'fail':
         return this.#fail(action, gracePeriodMs(this.pod));
     }
   }
 
-  async #start({ id, name }: { id: string; name: string }, signal: AbortSignal): Promise<void> {
-    const failure = await startContainer(this.#context, { id, name }, signal);
-    if (failure === 'hook-failed') this.#probes.markPostStartFailed(id);
-    else if (failure) this.#actions.backOff(actionKey({ type: 'create', name }), failure);
-  }
-
   async #markReplaced(id: string): Promise<void> {
-    const others = this.containers().filter(
-      (each) => each.id !== id && this.#record.current.replaced.includes(each.id),
-    );
+    const existing = new Set(this.containers().map((container) => container.id));
+    const others = this.#record.current.replaced.filter((other) => other !== id && existing.has(other));
     // Go on if the write fails: a full disk must not keep an unhealthy container alive.
-    await this.#record.save({ replaced: [...others.map((each) => each.id), id] }).catch(this.#context.host.onWarning);
+    await this.#record.save({ replaced: [...others, id] }).catch(this.#context.host.onWarning);
   }
 
   async #fail({ reason, message }: Reason, grace: number): Promise<void> {

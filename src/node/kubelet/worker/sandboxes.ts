@@ -1,6 +1,5 @@
 // Carries out the actions on a Pod's sandbox.
 import { readFile } from 'node:fs/promises';
-
 import { errorMessage, ignoring } from '../../../base/errors.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 import { formatFieldErrors } from '../../../kube/machinery/field.ts';
@@ -27,16 +26,16 @@ export async function runSandbox(context: PodContext, attempt: number): Promise<
   if (annotationErrors.length > 0)
     context.recordEvent('Warning', 'InvalidAnnotation', formatFieldErrors(annotationErrors));
   try {
-    const [{ dns, connect }, idMap, hasSystem] = await Promise.all([
+    const [{ dns, prepare, connect }, idMap, hasSystem] = await Promise.all([
       getPodDns(pod, host),
       reserveHostResources(host.paths, pod),
       mayHaveSystemContainer(context),
     ]);
     const inputs = { attempt, logDirectory: files.logs, dns, idMap, noSystemContainers: !hasSystem };
     const running = host.runtime.runSandbox(generateSandboxConfig(pod, inputs));
-    // A failure to connect DNS and Services doesn't fail the Pod. `lxpod doctor` reports a firewall that lxpod can't
-    // use.
-    await Promise.all([running, connect?.(running).catch(host.onWarning)]);
+    // If DNS and Services can't be connected, the Pod starts anyway. `lxpod doctor` reports an unusable firewall.
+    const connected = Promise.resolve(prepare?.()).then(() => running.then(connect, () => {}));
+    await Promise.all([running, connected.catch(host.onWarning)]);
   } catch (error) {
     context.recordEvent('Warning', 'FailedCreatePodSandBox', `Failed to create pod sandbox: ${errorMessage(error)}`);
     await releaseHostResources(host.paths, pod.metadata.uid);
@@ -57,10 +56,9 @@ export async function stopSandbox(context: PodContext, id: string): Promise<void
 
 /** Ignores ephemeral containers: they are added after the sandbox starts, and never run again in a new one. */
 async function mayHaveSystemContainer({ pod, host }: PodContext): Promise<boolean> {
-  const candidates = podContainers(pod).filter(
-    ({ role, spec }) => role !== 'ephemeral' && !spec.securityContext?.privileged,
-  );
+  const candidates = podContainers(pod, 'init', 'sidecar', 'main');
   for (const { spec } of candidates) {
+    if (spec.securityContext?.privileged) continue;
     // A kept root remains a system container's root even if the image has changed since.
     if (keepsRoots(pod) || findRootMount(spec) || (await host.runtime.images.mayBeSystem(spec.image ?? '')))
       return true;
@@ -82,12 +80,12 @@ export async function needsNewSandbox(context: PodContext, sandboxId: string): P
 
 // Chooses a Pod's DNS servers from its `dnsPolicy` and the host's configuration, like kubelet's dns.Configurer.
 
-export interface PodDns {
+interface PodDns {
   readonly dns: DnsConfig;
-  /**
-   * Makes the DNS servers and the Services reachable. Takes the promise of the sandbox's start, to run alongside it.
-   */
-  readonly connect?: (sandboxStarted: Promise<unknown>) => Promise<void>;
+  /** Runs while the sandbox starts. */
+  readonly prepare?: () => Promise<void>;
+  /** Makes the DNS servers and the Services reachable, once the sandbox has joined the bridge. */
+  readonly connect?: () => Promise<void>;
 }
 
 const NO_DNS: DnsConfig = { servers: [], searches: [], options: [] };
@@ -95,32 +93,24 @@ const SYSTEMD_RESOLVED_STUB = '127.0.0.53';
 
 const isLoopback = (server: string): boolean => server.startsWith('127.') || server === '::1' || server === '0.0.0.0';
 
-/**
- * Returns the DNS settings for the Pod's `dnsPolicy`. Without cluster DNS, every policy but `None` uses the host's
- * settings.
- */
-export async function getPodDns(pod: StoredPod, { paths, services, onWarning }: PodHost): Promise<PodDns> {
+/** Applies `dnsPolicy`. Without cluster DNS, every policy but `None` uses the host's settings. */
+async function getPodDns(pod: StoredPod, { paths, services, onWarning }: PodHost): Promise<PodDns> {
   const { dnsPolicy, hostNetwork } = pod.spec;
   const wantsCluster = dnsPolicy === 'ClusterFirstWithHostNet' || (dnsPolicy === 'ClusterFirst' && !hostNetwork);
   const cluster = wantsCluster ? await services?.resolver().catch(onWarning) : undefined;
   if (!cluster) {
-    const { dns, connect }: PodDns = dnsPolicy === 'None' ? { dns: NO_DNS } : await getHostDns(pod, paths);
-    return {
-      dns,
-      async connect(sandboxStarted) {
-        await connect?.(sandboxStarted);
-        await sandboxStarted.then(
-          () => services?.connect(),
-          () => {},
-        );
-      },
+    const fromHost: PodDns = dnsPolicy === 'None' ? { dns: NO_DNS } : await getHostDns(pod, paths);
+    const connect = async (): Promise<void> => {
+      await fromHost.connect?.();
+      await services?.connect();
     };
+    return { ...fromHost, connect };
   }
-  const own = [`${pod.metadata.namespace}.svc.${CLUSTER_DOMAIN}`, `svc.${CLUSTER_DOMAIN}`, CLUSTER_DOMAIN];
+  const clusterSearches = [`${pod.metadata.namespace}.svc.${CLUSTER_DOMAIN}`, `svc.${CLUSTER_DOMAIN}`, CLUSTER_DOMAIN];
   const { searches } = await readResolvConf('/etc/resolv.conf');
   return {
-    dns: { servers: [cluster.address], searches: [...own, ...searches], options: ['ndots:5'] },
-    connect: (sandboxStarted) => sandboxStarted.then(cluster.connect, () => {}),
+    dns: { servers: [cluster.address], searches: [...clusterSearches, ...searches], options: ['ndots:5'] },
+    connect: cluster.connect,
   };
 }
 
@@ -131,12 +121,12 @@ export async function getHostNameservers(): Promise<readonly string[]> {
 }
 
 async function getHostDns({ spec }: StoredPod, paths: Paths): Promise<PodDns> {
-  const own = await readResolvConf('/etc/resolv.conf');
-  if (spec.hostNetwork) return { dns: own };
+  const hostDns = await readResolvConf('/etc/resolv.conf');
+  if (spec.hostNetwork) return { dns: hostDns };
   // Prefer the servers behind systemd-resolved's stub, so that the Pod's queries needn't pass the host's firewall.
   const behindStub =
-    own.servers.includes(SYSTEMD_RESOLVED_STUB) && (await readResolvConf('/run/systemd/resolve/resolv.conf'));
-  const dns = behindStub && behindStub.servers.some((server) => !server.includes(':')) ? behindStub : own;
+    hostDns.servers.includes(SYSTEMD_RESOLVED_STUB) && (await readResolvConf('/run/systemd/resolve/resolv.conf'));
+  const dns = behindStub && behindStub.servers.some((server) => !server.includes(':')) ? behindStub : hostDns;
 
   // If the file names no server, the C library uses localhost.
   const servers = dns.servers.length > 0 ? dns.servers : ['127.0.0.1'];
@@ -145,13 +135,8 @@ async function getHostDns({ spec }: StoredPod, paths: Paths): Promise<PodDns> {
   const resolver = servers.find((server) => server.startsWith('127.')) ?? '127.0.0.1';
   return {
     dns: { ...dns, servers: servers.map((server) => (isLoopback(server) ? bridge.gateway : server)) },
-    async connect(sandboxStarted) {
-      await addDnsForwarding(bridge, resolver, paths);
-      await sandboxStarted.then(
-        () => enableRouteLocalnet(bridge),
-        () => {},
-      );
-    },
+    prepare: () => addDnsForwarding(bridge, resolver, paths),
+    connect: () => enableRouteLocalnet(bridge),
   };
 }
 

@@ -8,7 +8,6 @@ import type { PodState } from '../plan/pod-state.ts';
 import { resolveDownwardValue } from '../runtime-config/environment.ts';
 import { findRootMount } from '../runtime-config/mounts.ts';
 import { isProjection, prepareVolume } from '../volumes/prepare.ts';
-import type { TokenProjection } from '../volumes/types.ts';
 import { WaitingError } from './action-runner.ts';
 import type { PodContext } from './context.ts';
 import { ensureImage } from './image-manager.ts';
@@ -16,24 +15,20 @@ import { ensureImage } from './image-manager.ts';
 /** Sets up, updates and removes the volumes of one Pod, like kubelet's volume manager. */
 export class VolumeManager {
   readonly #context: PodContext;
-  readonly #tokens: TokenManager;
+  readonly tokens: TokenManager;
   #generation = 0;
   #observedGeneration = 0;
   #isRemoved = false;
 
   constructor(context: PodContext) {
     this.#context = context;
-    this.#tokens = new TokenManager(context);
+    this.tokens = new TokenManager(context);
   }
 
   get state(): PodState['volumes'] {
     if (this.#isRemoved) return 'removed';
     if (usedVolumes(this.#context.pod).some(({ name }) => !this.#context.volumes.has(name))) return 'missing';
     return this.#observedGeneration === this.#generation ? 'ready' : 'stale';
-  }
-
-  get tokensNeedRefresh(): boolean {
-    return this.#tokens.needsRefresh;
   }
 
   markStale(): void {
@@ -67,12 +62,12 @@ export class VolumeManager {
         user: commonRunAsUser(pod),
         fsGroupChangePolicy: pod.spec.securityContext?.fsGroupChangePolicy,
         getBoundVolume() {
-          if (host.pvcs) return host.pvcs.getBoundVolume(pod, volume);
+          if (host.api) return host.api.getBoundVolume(pod, volume);
           throw new LxpodError('unsupported', 'claims are kept by the daemon: use `lxpod apply`');
         },
         memoryBytes: podLimits(pod).memory || (host.node.capacity.memory ?? 0),
         objects,
-        getToken: (wanted) => this.#tokens.get(wanted),
+        getToken: (projection) => this.tokens.get(projection),
         resolveDownward: (item) => resolveDownwardValue(item, { pod, node: host.node }),
         ensureImage: async (name, policy) => (await ensureImage(context, { name, policy, signal })).id,
       });
@@ -88,8 +83,8 @@ export class VolumeManager {
 
 /** Returns the `runAsUser` that all containers share, if any. Ephemeral containers are added too late to count. */
 function commonRunAsUser(pod: StoredPod): number | undefined {
-  const members = podContainers(pod).filter(({ role }) => role !== 'ephemeral');
-  const users = members.map(({ spec }) => spec.securityContext?.runAsUser ?? pod.spec.securityContext?.runAsUser);
+  const containers = podContainers(pod, 'init', 'sidecar', 'main');
+  const users = containers.map(({ spec }) => spec.securityContext?.runAsUser ?? pod.spec.securityContext?.runAsUser);
   return new Set(users).size === 1 ? users[0] : undefined;
 }
 
@@ -106,10 +101,10 @@ const DAY_MS = 24 * 3600 * 1000;
 
 /** Requests and caches the ServiceAccount tokens in one Pod's projected volumes. */
 export class TokenManager {
-  readonly #context: Pick<PodContext, 'host' | 'pod'>;
+  readonly #context: PodContext;
   readonly #cache = new Map<string, CachedToken>();
 
-  constructor(context: Pick<PodContext, 'host' | 'pod'>) {
+  constructor(context: PodContext) {
     this.#context = context;
   }
 
@@ -118,15 +113,21 @@ export class TokenManager {
     return [...this.#cache.values()].some(requiresRefresh);
   }
 
-  async get({ audience, expirationSeconds = 3600 }: TokenProjection): Promise<string> {
+  async get({
+    audience,
+    expirationSeconds = 3600,
+  }: {
+    audience?: string;
+    expirationSeconds?: number;
+  }): Promise<string> {
     const { host, pod } = this.#context;
-    if (!host.tokens) throw new LxpodError('unsupported', 'tokens come from the daemon: use `lxpod apply`');
+    if (!host.api) throw new LxpodError('unsupported', 'tokens come from the daemon: use `lxpod apply`');
     const key = `${expirationSeconds} ${audience ?? ''}`;
     const cached = this.#cache.get(key);
     if (cached && !requiresRefresh(cached)) return cached.token;
     const [issuedAt, lifetimeMs] = [Date.now(), 1000 * expirationSeconds];
     try {
-      const token = await host.tokens.request(pod, { audience, expirationSeconds });
+      const token = await host.api.requestToken(pod, { audience, expirationSeconds });
       const refreshAt = issuedAt + Math.min(REFRESH_AT_FRACTION * lifetimeMs, DAY_MS);
       this.#cache.set(key, { token, issuedAt, refreshAt, expiresAt: issuedAt + lifetimeMs });
       return token;

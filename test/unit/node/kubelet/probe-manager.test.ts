@@ -25,5 +25,5 @@ test('no probe counts while its namespace is held, nor one that the hold overtoo
   });
   isHeld = false;
   await vi.waitFor(() => expect(health.get('c').failed).toBe('livenessProbe'), { timeout: 20_000 });
-  probers.close();
+  probers.sync([]);
 });

@@ -7,7 +7,7 @@ function start() {
   vi.useFakeTimers({ now: 1_000_000 });
   let count = 0;
   const request = vi.fn(async () => `token ${++count}`);
-  return { request, tokens: new TokenManager({ host: { tokens: { request } }, pod: {} }) };
+  return { request, tokens: new TokenManager({ host: { api: { requestToken: request } }, pod: {} }) };
 }
 
 test.each([
