@@ -3,11 +3,9 @@ import { mkdir } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { errorMessage, LxpodError } from '../../base/errors.ts';
 import { writeAtomically } from '../../base/state/record.ts';
-import { DIST_DIRECTORY, VERSION } from '../../base/version.ts';
+import { DIST_DIRECTORY, toGoArch, VERSION } from '../../base/version.ts';
 
 export const PROVIDER_SOURCE = 'lxpod.local/lxpod/kubernetes';
-
-const GO_ARCHITECTURES: Readonly<Record<string, string>> = { x64: 'amd64', ia32: '386', ppc64: 'ppc64le' };
 
 // Terraform's lock file holds the hash of this script, so the text must be the same on every host and may change only
 // with lxpod's version. The path to lxpod is therefore kept in a file outside the hashed directory.
@@ -29,7 +27,7 @@ exit 1
 /** Returns the script's path. Scripts of earlier versions stay, because lock files name them; all start this lxpod. */
 export async function installProvider(mirror: string): Promise<string> {
   const root = join(mirror, PROVIDER_SOURCE);
-  const platform = `${process.platform}_${GO_ARCHITECTURES[process.arch] ?? process.arch}`;
+  const platform = `${process.platform}_${toGoArch(process.arch)}`;
   const wrapper = join(root, VERSION, platform, `terraform-provider-kubernetes_v${VERSION}`);
   try {
     await mkdir(dirname(wrapper), { recursive: true });

@@ -2,6 +2,7 @@
 import { createHash } from 'node:crypto';
 import { LxpodError } from '../../base/errors.ts';
 import { isObject, type JsonObject } from '../../base/json.ts';
+import { toGoArch } from '../../base/version.ts';
 import type { ProcessConfig } from './catalog.ts';
 import { isDigest } from './reference.ts';
 
@@ -18,7 +19,6 @@ export interface Manifest {
 /** The most layers that fit in the options of one mount call. Docker has the same limit. */
 const MAX_LAYERS = 127;
 
-const ARCHITECTURES: Readonly<Record<string, string>> = { x64: 'amd64', ia32: '386', ppc64: 'ppc64le' };
 /** The variants that every processor of an architecture can run, the preferred one first. */
 const VARIANTS: Readonly<Record<string, readonly string[]>> = {
   amd64: ['', 'v1'],
@@ -45,7 +45,7 @@ export function parseJsonValue(text: string, what: string): unknown {
 /** Returns the digest of this host's manifest in an index, or undefined if the document is itself a manifest. */
 export function selectPlatform(document: JsonObject, nodeArch: string = process.arch): string | undefined {
   if (!Array.isArray(document.manifests)) return undefined;
-  const architecture = ARCHITECTURES[nodeArch] ?? nodeArch;
+  const architecture = toGoArch(nodeArch);
   const candidates = asObjects(document.manifests).map(({ digest, platform }) => {
     const { os = 'linux', architecture: offered = architecture, variant = '' } = asObject(platform);
     return { digest, variant, platform: `${asString(os)}/${asString(offered)}` };

@@ -8,6 +8,7 @@ import type { Paths } from '../../../base/host/paths.ts';
 import { isSystemdRunning } from '../../../base/host/process.ts';
 import { tryProgram } from '../../../base/host/program.ts';
 import { readRecord, writeRecord } from '../../../base/state/record.ts';
+import { toGoArch } from '../../../base/version.ts';
 import type { ResourceAmounts } from '../../pod/resources.ts';
 import type { NodeInfo } from '../../scheduler/filters.ts';
 
@@ -21,7 +22,6 @@ export interface LocalNode {
   readonly labels: Readonly<Record<string, string>>;
 }
 
-const ARCHITECTURES: Readonly<Record<string, string>> = { x64: 'amd64', ia32: '386', ppc64: 'ppc64le' };
 const HUGE_PAGES_DIRECTORY = '/sys/kernel/mm/hugepages';
 /** About as many Pods as a /24 network has addresses for. */
 const MAX_PODS = 250;
@@ -41,7 +41,7 @@ export function inspectNode(stateDirectory: string): LocalNode {
       ...readHugePageCapacity(),
     },
     labels: {
-      'kubernetes.io/arch': ARCHITECTURES[process.arch] ?? process.arch,
+      'kubernetes.io/arch': toGoArch(process.arch),
       'kubernetes.io/hostname': name,
       'kubernetes.io/os': 'linux',
     },
