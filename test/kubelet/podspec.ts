@@ -1,4 +1,4 @@
-// Every PodSpec and Container field that LXE's documentation lists. kubelet.test.js proves each row that says how it
+// Every PodSpec and Container field that LXE's documentation lists. kubelet.test.ts proves each row that says how it
 // works, with an OCI image and with a system image, and `npm run generate podspec` prints the rows for the docs.
 //
 // A row adds `spec` and `container` to one of the Pods in PODS. Then the output of `script` in its container, or what
@@ -26,13 +26,13 @@ export const PODS = {
 const POD_ROWS = {
   automountServiceAccountToken: {
     lxe: 'yes, under /mnt',
-    how: 'The token is at its usual path.',
+    how: 'The token is mounted at its usual path.',
     script: 'cd /var/run/secrets/kubernetes.io/serviceaccount && test -s token && cat namespace',
     expected: /^default$/,
   },
   containers: {
     lxe: 'only one',
-    how: "Any number, of both kinds, in the Pod's one network.",
+    how: 'A Pod can have any number of containers of both kinds, which share its network.',
     sidecar: { name: 'web', image: 'nginx' },
     observe: async (pod) =>
       `${await pod.shell('readlink /proc/self/ns/net')} ${await pod.shell('readlink /proc/self/ns/net', 'web')}`,
@@ -40,42 +40,42 @@ const POD_ROWS = {
   },
   dnsConfig: {
     lxe: 'yes',
-    how: 'Written to `/etc/resolv.conf`.',
+    how: 'The settings are written to `/etc/resolv.conf`.',
     spec: { dnsConfig: { searches: ['example.test'] } },
     script: 'cat /etc/resolv.conf',
     expected: /^search .* example\.test$/m,
   },
   dnsPolicy: {
     lxe: 'yes',
-    how: 'Likewise.',
+    how: 'It chooses the servers in `/etc/resolv.conf`.',
     spec: { dnsPolicy: 'ClusterFirst' },
     script: 'cat /etc/resolv.conf',
     expected: /^nameserver 192\.0\.2\.2$/m,
   },
   hostAliases: {
     lxe: 'yes',
-    how: "Kubelet's file is `/etc/hosts`.",
+    how: "Kubelet's hosts file is mounted at `/etc/hosts`.",
     spec: { hostAliases: [{ ip: '192.0.2.9', hostnames: ['alias'] }] },
     script: 'cat /etc/hosts',
     expected: /^192\.0\.2\.9\s+alias$/m,
   },
   hostIPC: {
     lxe: 'not considered',
-    how: "The host's namespace. A system container needs `privileged` or `hostNetwork` there.",
+    how: "The Pod uses the host's IPC namespace. A system container then needs `privileged` or `hostNetwork`.",
     pod: 'host',
     spec: { hostIPC: true },
     ...onHost('ipc'),
   },
   hostNetwork: {
     lxe: 'with an extra file',
-    how: "The host's namespace.",
+    how: "The Pod uses the host's network namespace.",
     pod: 'host',
     spec: { hostNetwork: true },
     ...onHost('net'),
   },
   hostPID: {
     lxe: 'not considered',
-    how: "The host's namespace. A system image needs a `command` there, and `privileged`.",
+    how: "The Pod uses the host's PID namespace. A system image then needs a `command` and `privileged`.",
     pod: 'host',
     spec: { hostPID: true },
     container: ({ system }) => ({ securityContext: { privileged: system } }),
@@ -83,14 +83,14 @@ const POD_ROWS = {
   },
   hostname: {
     lxe: 'with cloud-init',
-    how: 'Set before the first process starts.',
+    how: 'It is set before the first process starts.',
     spec: { hostname: 'chosen' },
     script: 'hostname; cat /etc/hostname',
     expected: /^chosen\nchosen$/,
   },
   imagePullSecrets: {
     lxe: 'not considered',
-    how: "For OCI registries. A system image's remote takes no password.",
+    how: "They apply to OCI registries. A system image's remote takes no password.",
     only: 'oci',
     spec: { imagePullSecrets: [{ name: 'registry' }] },
     sidecar: ({ privateImage }) => ({ name: 'private', image: privateImage, command: ['sh', '-c', IDLE] }),
@@ -115,7 +115,7 @@ const POD_ROWS = {
   },
   securityContext: {
     lxe: 'incomplete',
-    how: 'Users, groups, sysctls, seccomp and AppArmor. SELinux and Windows options are refused.',
+    how: 'Users, groups, sysctls, seccomp and AppArmor work. SELinux and Windows options are refused.',
     pod: 'confined',
     spec: {
       securityContext: {
@@ -131,7 +131,7 @@ const POD_ROWS = {
   },
   shareProcessNamespace: {
     lxe: 'not considered',
-    how: 'One namespace for the Pod. A system image needs a `command` there, and `privileged`.',
+    how: 'The containers share one PID namespace. A system image then needs a `command` and `privileged`.',
     pod: 'failure',
     spec: {
       shareProcessNamespace: true,
@@ -144,7 +144,7 @@ const POD_ROWS = {
   },
   volumes: {
     lxe: 'yes',
-    how: 'Every kind that kubelet prepares.',
+    how: 'Every kind of volume that kubelet prepares works.',
     spec: {
       volumes: [
         { name: 'work', emptyDir: {} },
@@ -175,21 +175,21 @@ const CONTAINER_ROWS = {
   },
   env: {
     lxe: 'for PID 1',
-    how: 'Also for `exec`. In a system container, `user-data`, `meta-data` and `network-config` go to cloud-init.',
+    how: 'The variables also apply to `exec`. In a system container, `user-data`, `meta-data` and `network-config` go to cloud-init.',
     container: { env: [{ name: 'MESSAGE', value: 'one\ntwo' }] },
     script: 'echo "$MESSAGE"',
     expected: /^one\ntwo$/,
   },
   envFrom: {
     lxe: 'yes',
-    how: 'As `env`.',
+    how: 'It works like `env`.',
     container: { envFrom: [{ configMapRef: { name: 'settings' } }] },
     script: 'echo "$colour"',
     expected: /^teal$/,
   },
   image: {
     lxe: 'system images',
-    how: 'OCI images and system images.',
+    how: 'It can be an OCI image or a system image.',
     script: 'cat /etc/debian_version 2>/dev/null || busybox',
     expected: ({ system }) => (system ? /^12\./ : /^BusyBox/),
   },
@@ -229,21 +229,21 @@ const CONTAINER_ROWS = {
   },
   readinessProbe: {
     lxe: "kubelet's",
-    how: 'As `livenessProbe`.',
+    how: 'It works like `livenessProbe`.',
     container: { readinessProbe: { exec: { command: ['touch', '/ready'] }, timeoutSeconds: 30, periodSeconds: 5 } },
     script: 'ls /ready',
     expected: /^\/ready$/,
   },
   resources: {
     lxe: 'limits',
-    how: "Requests and limits, under the Pod's cgroup. They can be resized in place.",
+    how: "Requests and limits apply inside the Pod's cgroup, and can be resized in place.",
     container: { resources: { requests: { cpu: '10m', memory: '32Mi' }, limits: { memory: '400Mi' } } },
     script: 'cd /sys/fs/cgroup; cat memory.max 2>/dev/null || cat memory/memory.limit_in_bytes',
     expected: /^419430400$/,
   },
   securityContext: {
     lxe: 'only `privileged`',
-    how: 'Also capabilities, a read-only root, `allowPrivilegeEscalation`, `procMount`, and all that the Pod can set.',
+    how: 'Capabilities, a read-only root, `allowPrivilegeEscalation` and `procMount` work, as do the Pod-level settings.',
     pod: 'confined',
     container: {
       securityContext: {
@@ -265,7 +265,7 @@ const CONTAINER_ROWS = {
   },
   stdinOnce: {
     lxe: 'not considered',
-    how: 'The input ends with the first attach.',
+    how: 'The input is closed when the first attach ends.',
     pod: 'job',
     container: { stdin: true, stdinOnce: true },
     observe: async (pod) => (await ending(pod))?.reason ?? pod.attach('done\n'),
@@ -281,7 +281,7 @@ const CONTAINER_ROWS = {
   },
   terminationMessagePolicy: {
     lxe: 'not considered',
-    how: "Kubelet falls back to the log's end.",
+    how: 'Kubelet falls back to the end of the log.',
     pod: 'failure',
     container: { terminationMessagePolicy: 'FallbackToLogsOnError' },
     observe: async (pod) => (await ending(pod)).message,
@@ -305,7 +305,7 @@ const CONTAINER_ROWS = {
   },
   volumeMounts: {
     lxe: 'yes, but moved from /run',
-    how: 'At their true paths.',
+    how: 'Volumes are mounted at the requested paths.',
     container: {
       volumeMounts: [
         { name: 'work', mountPath: '/run/work' },
@@ -317,7 +317,7 @@ const CONTAINER_ROWS = {
   },
   workingDir: {
     lxe: 'not considered',
-    how: 'For the first process and for `exec`.',
+    how: 'It applies to the first process and to `exec`.',
     pod: 'confined',
     container: { workingDir: '/var' },
     observe: async (pod) => `${await pod.logs()}\n${await pod.shell('pwd')}`,
