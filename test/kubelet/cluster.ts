@@ -4,7 +4,7 @@ import { eventually, runWithInput, scratchDirectory } from '../e2e/support/host.
 
 process.env.KUBECONFIG = '/etc/kubernetes/admin.conf';
 
-/** Starts a one-node cluster on the daemon's socket, or only its control plane, and returns what ends it. */
+/** Starts a one-node cluster on the daemon's socket, or only its control plane. Returns a function that stops it. */
 export async function startCluster({ withNode = true } = {}) {
   // Its programs stay in the script's process group.
   const script = spawn('kube-up', withNode ? ['unix:///run/lxpod.sock'] : [], { detached: true, stdio: 'inherit' });
@@ -15,7 +15,7 @@ export async function startCluster({ withNode = true } = {}) {
   throw new Error(`kube-up exited with ${status}`);
 }
 
-/** Runs a program beside the other tests, and returns its output. It throws if the program fails. */
+/** Runs a program without blocking the other tests, and returns its output. Throws if the program fails. */
 export const output = async (file, args, input) => (await runWithInput(file, args, input)).trim();
 
 export const kubectl = (...args) => output('kubectl', args);
@@ -26,7 +26,7 @@ export const shell = (pod, script, container = 'main') =>
   kubectl('exec', pod, '-c', container, '--', 'sh', '-c', script);
 export const object = (kind, name, rest) => ({ apiVersion: 'v1', kind, metadata: { name }, ...rest });
 
-/** What lxpod has by itself: a default StorageClass, and here a volume of it under each name. */
+/** Stands in for lxpod's own storage: a default StorageClass, and one of its volumes for each name. */
 export const storageFor = (names) => [
   {
     apiVersion: 'storage.k8s.io/v1',
@@ -42,10 +42,10 @@ export const storageFor = (names) => [
   }),
 ];
 
-/** Each try starts a program, so it is not made often. */
+/** Like `eventually`, with a longer interval because each try starts a program. */
 export const soon = (check) => eventually(check, { intervalMs: 1000, timeoutMs: 90_000 });
 
-/** Waits for a Pod's condition, or for what a JSONPath says, and shows the Pod if it doesn't come. */
+/** Waits for a condition or a JSONPath expression of a Pod. On a timeout, the error shows the Pod. */
 export async function waitFor(name, what = 'condition=Ready') {
   await kubectl('wait', `pod/${name}`, `--for=${what}`, '--timeout=300s').catch(async (error) => {
     throw new Error(`${error.message}\n${await kubectl('describe', 'pod', name)}`);

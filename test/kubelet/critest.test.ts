@@ -6,7 +6,7 @@ import { eventually, scratchDirectory } from '../e2e/support/host.ts';
 import { has } from '../support/prerequisites.ts';
 import { output } from './cluster.ts';
 
-/** docs/guides/kubelet.md says why. */
+/** docs/internals/node.md says why these specs can't pass. */
 const OUT_OF_REACH = [
   'public image with digest should be pulled and removed',
   'should support seccomp unconfined on the container',
@@ -19,7 +19,7 @@ test.runIf(has('critest'))('critest passes', { timeout: 900_000 }, async () => {
   await eventually(() => daemon.cri.listPodSandbox());
   const file = `${scratchDirectory()}/report.json`;
   const flags = [`--ginkgo.json-report=${file}`, `--ginkgo.skip=${OUT_OF_REACH.join('|')}`];
-  // The report says more than the exit code.
+  // Ignore the exit code: the report has the details.
   await output('critest', ['--runtime-endpoint=unix:///run/lxpod.sock', ...flags]).catch(() => {});
   const specs = JSON.parse(readFileSync(file, 'utf8'))[0].SpecReports.filter((spec) => spec.LeafNodeType === 'It');
   const failures = specs

@@ -1,4 +1,4 @@
-// A release's life with the example chart, on whichever server a kubeconfig names.
+// Takes a release of the example chart through its life cycle, on the server that a kubeconfig names.
 import { expect } from 'vitest';
 import { output, soon } from './cluster.ts';
 
@@ -6,7 +6,7 @@ const CHART = `${import.meta.dirname}/../../examples/guestbook`;
 const KINDS =
   'deployment,service,configmap,secret,serviceaccount,role,rolebinding,pvc,ingress,job,greeting,replicaset,pod';
 
-/** Without what each server chooses for itself: addresses, times, keys, generated names, and its controllers' own marks. */
+/** Removes what each server chooses for itself: addresses, times, keys, generated names and its controllers' marks. */
 function comparable({ kind, metadata, status, ...content }) {
   const { name, labels, annotations = {}, finalizers, generation, managedFields = [] } = metadata;
   if (kind === 'Pod') return { kind, name: metadata.generateName ? 'generated' : name, phase: status.phase };
@@ -32,7 +32,7 @@ function comparable({ kind, metadata, status, ...content }) {
   return JSON.parse(JSON.stringify(kept, (key, value) => (isChosen(key) ? undefined : value)));
 }
 
-/** Checks each step, and returns the objects that it left. */
+/** Checks each step, and returns the objects that exist after it. */
 export async function helmSteps(kubeconfig) {
   const [helm, kubectl] = ['helm', 'kubectl'].map(
     (program) => (line) =>

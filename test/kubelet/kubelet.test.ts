@@ -46,7 +46,7 @@ const sleeper = (name, container, spec, annotations) => ({
   spec: { containers: [{ name: 'main', image: 'busybox', command: ['sleep', '1000'], ...container }], ...spec },
 });
 
-/** Counts its runs in its root. */
+/** A container that counts its runs in a file in its root. */
 const COUNTING = {
   image: 'local/small',
   command: ['sh', '-c', 'echo run >>/runs; trap exit TERM; sleep 1000 & wait'],
@@ -58,7 +58,7 @@ const onClaim = (name) =>
     { volumes: [{ name: 'root', persistentVolumeClaim: { claimName: 'root' } }] },
   );
 
-/** Joins what the rows ask of one Pod. Lists add up. */
+/** Builds one Pod from the fields of all its rows. Lists are concatenated. */
 function tablePod(group, context) {
   const name = `${context.kind}-${group}`;
   const parts = [PODS[group](context), ...rowsFor(context).filter(({ pod }) => pod === group), context.extra?.[group]];
@@ -143,7 +143,7 @@ describe.runIf(has('Kubernetes'))('under kubelet', { timeout: 420_000 }, () => {
 
   const eventsOf = (name) => kubectl('get', 'events', `--field-selector=involvedObject.name=${name}`);
 
-  // Helm sees no engine, so one of the two hosts is enough.
+  // Helm doesn't depend on the engine, so one of the two test hosts is enough.
   test.concurrent.runIf(ENGINE === 'incus')(
     'the same Helm steps leave the same objects as on the local API',
     async () => {
@@ -250,7 +250,7 @@ describe.runIf(has('Kubernetes'))('under kubelet', { timeout: 420_000 }, () => {
     });
   });
 
-  describe.concurrent('also', () => {
+  describe.concurrent('other features', () => {
     test('a Deployment answers behind a Service', async () => {
       await Promise.all([kubectl('rollout', 'status', 'deployment/site', '--timeout=300s'), waitFor('oci-service')]);
       expect(await soon(() => shell('oci-service', 'wget -qO- site'))).toMatch('Welcome to nginx');
@@ -324,7 +324,7 @@ describe.runIf(has('Kubernetes'))('under kubelet', { timeout: 420_000 }, () => {
     const answer = await curl('192.0.2.2:18082/?unwatched').finally(async () => (daemon = await startCriDaemon(SERVE)));
     expect(answer).toMatch('Welcome to nginx');
     await soon(async () => expect(await kubectl('logs', 'system-service', '-c', 'web')).toMatch('GET /?unwatched'));
-    // Kubelet has looked at every Pod again by the time that it runs a new one.
+    // By the time kubelet runs a new Pod, it has synced every existing Pod again.
     await apply(sleeper('newcomer'));
     await waitFor('newcomer');
     expect(await containers()).toEqual(expect.arrayContaining(before));

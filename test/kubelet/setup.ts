@@ -1,4 +1,4 @@
-// What the Pods of the PodSpec table need around them.
+// The registry, image and block device that the Pods of the PodSpec table need.
 import { once } from 'node:events';
 import { readFileSync, truncateSync, writeFileSync } from 'node:fs';
 import { createServer, request } from 'node:https';
@@ -31,7 +31,7 @@ export async function privateRegistry() {
   };
 }
 
-/** Makes the system image local/small. An engine unpacks it at once, where Debian takes seconds for each container. */
+/** Creates the system image local/small. It unpacks instantly, whereas Debian takes seconds for each container. */
 export function importSmallImage() {
   const busybox = busyboxProgram();
   const applets = run(busybox, '--list')
@@ -66,7 +66,7 @@ export function blockVolume(name) {
       spec: { ...common, volumeName: name, resources: { requests: { storage: '1Mi' } } },
     }),
     detach() {
-      // Kubelet puts a loop device of its own on top, which is left if the Pod didn't end.
+      // Kubelet stacks its own loop device on top, which remains if the Pod didn't terminate.
       const above = run('losetup', '--noheadings', '--output', 'NAME', '--associated', device).split('\n');
       run('losetup', '--detach', ...above.filter(Boolean), device);
     },

@@ -1,4 +1,4 @@
-// Kills and Pod lives in their hundreds. docs/reference/faults.md has the method.
+// Hundreds of daemon kills and Pod life cycles. docs/internals/node.md describes the method.
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { startChurn, startWitness, startWriter } from './churn.ts';
 import { killRepeatedly } from './kills.ts';
@@ -37,7 +37,7 @@ test.runIf(LIVES)(`${LIVES} Pod lives leave nothing, and the daemon no larger`, 
     console.log(`after ${(fifth * LIVES) / 5} lives: ${JSON.stringify(figures.at(-1))}`);
   }
   await nothingIsLeft(before);
-  // By the third look, V8 has compiled most of what it will.
+  // By the third sample, V8 has compiled most of the code that it will compile.
   const [third, last] = [figures[2], figures[4]];
   expect(last.live - third.live).toBeLessThan(2);
   expect(last.files - figures[0].files).toBeLessThan(10);

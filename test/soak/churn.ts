@@ -1,4 +1,4 @@
-// What goes on while the faults are made: Pods come and go, one runs throughout, and an object is written again and again.
+// The background load during faults: Pods are created and deleted, one keeps running, and a ConfigMap is updated.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'vitest';
 import { configMap } from '../e2e/support/pods.ts';
@@ -9,7 +9,7 @@ import { randomFor } from './random.ts';
 const { answered, create, removePod, runsOf, statusOf } = life;
 let born = 0;
 
-/** Keeps `lanes` Pods alive at a time, until `stop()` or until it has begun `most`. */
+/** Keeps `concurrency` Pods alive at a time, until `stop()` is called or `maxPods` have been started. */
 export function startChurn(node, { seed, lanes, most = Infinity, kinds = Object.keys(life.LIVES) }) {
   const failures = [];
   let begun = 0;
@@ -34,12 +34,12 @@ export function startChurn(node, { seed, lanes, most = Infinity, kinds = Object.
 
   const churn = {
     lives: 0,
-    /** Output is dropped while the disk is full, so a life that saw one may lack lines. */
+    /** Output is dropped while the disk is full, so the log of a Pod that ran then may lack lines. */
     fullDisks: 0,
     diskIsFull: false,
-    /** Throws what has gone wrong since the last look. */
+    /** Throws if anything has failed since the last check. */
     check: () => expect(failures.splice(0)).toEqual([]),
-    /** Waits until a further life has ended. */
+    /** Waits until one more Pod has completed its life cycle. */
     async goesOn() {
       const { lives } = churn;
       await patiently(() => churn.lives > lives);
@@ -61,7 +61,7 @@ export function startChurn(node, { seed, lanes, most = Infinity, kinds = Object.
   return churn;
 }
 
-/** A Pod that counts aloud. `check()` throws if it was ever restarted, or if a line is missing. */
+/** Starts a Pod that prints a counter. `check()` throws if it was ever restarted, or if a line is missing. */
 export async function startWitness(node, name) {
   const script = 'trap exit TERM; i=0; while :; do echo $((i += 1)); usleep 100000; done';
   await create(node.pods, life.ledgerPod(name, life.signing(name, script), { restartPolicy: 'Always' }));
@@ -69,7 +69,7 @@ export async function startWitness(node, name) {
   const lines = async () => (await node.logOf(name)).match(/^\d+$/gm).map(Number);
   let whole = 0;
   return {
-    /** With `afterGap`, lines may be missing up to now. */
+    /** With `afterGap`, lines from before this call may be missing. */
     async check({ afterGap } = {}) {
       const before = (await patiently(lines)).length;
       const now = await patiently(async () => {
@@ -87,7 +87,7 @@ export async function startWitness(node, name) {
   };
 }
 
-/** Counts up in a ConfigMap. The function that it returns stops it, and throws if an acknowledged write was lost. */
+/** Keeps incrementing a ConfigMap. The returned function stops that, and throws if an acknowledged write was lost. */
 export function startWriter(node) {
   let isStopped = false;
   const writing = (async () => {

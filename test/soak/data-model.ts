@@ -1,4 +1,4 @@
-// What has been written to claims, less what a command has named for deletion.
+// The expected contents of the PVCs: everything written to them, except where a command has asked for deletion.
 import { readFileSync } from 'node:fs';
 import { expect } from 'vitest';
 import { PERSISTENT_VOLUMES, PVCS } from '../../src/kube/types/core.ts';
@@ -22,13 +22,13 @@ export class DataModel {
     return this.#written.size;
   }
 
-  /** Adds a line through each of the subject's Pods that runs. Returns whether all of them did. */
+  /** Appends a line through each of the subject's running Pods. Returns whether every Pod did so. */
   async write(subject) {
     const written = await Promise.all(placesOf(subject).map((place) => this.#writeTo(subject, place)));
     return written.every(Boolean);
   }
 
-  /** Call it before the command. These claims, or else all of the namespace, may go. */
+  /** Allows these PVCs, or by default all in the namespace, to be deleted. Call it before the command. */
   async name(namespace, names) {
     for (const { metadata } of (await this.#client.resource(PVCS, namespace).list()).items) {
       if (names && !names.includes(metadata.name)) continue;
@@ -37,12 +37,12 @@ export class DataModel {
     }
   }
 
-  /** A recovery calls off the deletions that were under way. */
+  /** A recovery cancels the deletions that were in progress. */
   forgetNamed() {
     this.#named.clear();
   }
 
-  /** Each claim must be there, with its lines on the engine's pool. This needs no Pod. */
+  /** Checks that each PVC exists, and that the engine's pool has its lines. It needs no Pod. */
   async check() {
     for (const [uid, { subject, claim: name, text }] of this.#written) {
       const { metadata, spec, status } = await this.#client.resource(PVCS, subject.namespace).get(name);
@@ -69,7 +69,7 @@ export class DataModel {
     const script = `mkdir -p /data && echo ${line} >>${FILE} && cat ${FILE}`;
     const { status, stdout } = await lxpod(['-n', subject.namespace, 'exec', target, '--', 'sh', '-c', script]);
     if (status !== 0 || (await uidNow()) !== uid) return false;
-    // A Pod that runs must see all that its claim has had.
+    // A running Pod must see everything that was written to its PVC.
     expect(stdout, `${target} on ${claim}`).toContain(this.#written.get(uid)?.text ?? '');
     this.#written.set(uid, { subject, claim, text: stdout });
     return true;

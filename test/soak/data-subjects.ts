@@ -2,7 +2,7 @@
 import { IDLE, shell } from '../e2e/support/pods.ts';
 import { SMALL_SYSTEM } from '../e2e/support/small-system.ts';
 
-/** In a claim that is mounted there, or else in the root. */
+/** The data file. It is in a PVC if one is mounted there, and otherwise in the root. */
 export const FILE = '/data/file';
 export const OTHER_SYSTEM = 'local/other';
 export const CLAIM_SPEC = { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '64Mi' } } };
@@ -21,7 +21,7 @@ export const SUBJECTS = [
 
 export const object = (apiVersion, kind, name, spec) => ({ apiVersion, kind, metadata: { name }, spec });
 
-/** Each place where the subject may have data: the claim, and what `lxpod exec` calls its Pod. */
+/** Lists where the subject may have data: each PVC, and the name of its Pod for `lxpod exec`. */
 export function placesOf({ kind, name, data }) {
   const pods = kind === 'StatefulSet' ? [`${name}-0`, `${name}-1`] : [name];
   return pods.map((pod) => ({

@@ -1,4 +1,4 @@
-// Random commands, kills and engine commands over claims and roots. No data goes that no command has named.
+// Runs random commands, kills and engine commands on PVCs and kept roots. Data may only go when a command names it.
 import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, expect, test } from 'vitest';
@@ -19,10 +19,10 @@ const STATE = '/var/lib/lxpod';
 const { below, pick } = randomFor(SEED, 'data');
 const { client } = apiOf(unixTransport('/run/lxpod/api.sock'));
 const model = new DataModel(client);
-/** What was done, for the message of a failure. */
+/** The steps so far, for the message of a failure. */
 const history = [];
 
-/** No command waits for the one before to take effect, so any of them may be refused. */
+/** Runs a command that may be refused, because no command waits for the previous one to take effect. */
 async function command({ namespace }, ...args) {
   const { status, stderr } = await lxpod(['-n', namespace, ...args]);
   history.push(`  lxpod -n ${namespace} ${args.join(' ')}: ${status === 0 ? 'done' : stderr.split('\n')[0]}`);
@@ -61,7 +61,7 @@ async function runFor({ namespace }, objects) {
   history.push(`  lxpod run, ${signal} after ${delay} ms: ${stderr.split('\n')[0]}`);
 }
 
-/** These name no data, so a kill may come in the middle of any. */
+/** These changes delete no data, so the daemon may be killed in the middle of any of them. */
 const CHANGES = {
   apply: (subject) => command(subject, 'apply', '-f', fileOf(subject)),
   edit: (subject) => command(subject, 'apply', '--force', '-f', fileOf(subject, anyVariant())),
@@ -95,7 +95,7 @@ const STEPS_BY_NAME = {
     await model.name(subject.namespace);
     await command(subject, 'delete', 'namespace', subject.namespace, '--wait=false');
   },
-  // The run meets the claims that the workload has left. The apply adopts whatever a killed run has made.
+  // The run finds the PVCs that the workload has left. The apply adopts whatever a killed run has created.
   async 'run the workload'(subject) {
     if (!subject.ownsClaims) await command(subject, 'delete', whole(subject));
     await runFor(
@@ -146,7 +146,7 @@ const STEPS_BY_NAME = {
   },
 };
 
-/** Returns whether all its Pods are ready within a few seconds. A new Pod spares the wait for a back-off. */
+/** Returns whether all its Pods are ready within a few seconds. Replacing a Pod avoids waiting for its back-off. */
 async function comesToRun(subject) {
   const pods = client.resource(PODS, subject.namespace);
   const areReady = async () => {
@@ -160,7 +160,7 @@ async function comesToRun(subject) {
   return eventually(areReady, { intervalMs: 200, timeoutMs: 5000 }).catch(() => false);
 }
 
-/** Every Pod must come to run on its claim. */
+/** Every Pod must eventually run on its PVC. */
 async function applyAndWriteAll() {
   const settle = (subject) =>
     patiently(async () => {
@@ -190,7 +190,7 @@ test.skipIf(KUBELET)(`${STEPS} random steps lose no data that no command has nam
   await applyAndWriteAll();
   expect(model.size).toBe(SUBJECTS.flatMap(placesOf).length);
 
-  // Each kind of step comes once in a round, so a short run has them all.
+  // Each kind of step occurs once in a round, so that even a short run covers all kinds.
   for (let step = 0, round = []; step < STEPS; step++) {
     if (round.length === 0) round = Object.keys(STEPS_BY_NAME);
     const [[name], subject] = [round.splice(below(round.length), 1), pick(SUBJECTS)];

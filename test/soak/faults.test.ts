@@ -1,5 +1,5 @@
-// Each fault gives a true status and a clear event, heals once its cause is gone, and leaves the other Pods alone.
-// docs/reference/faults.md has the method.
+// Each fault must produce a correct status and a clear Event, heal once its cause is gone, and affect no other Pod.
+// docs/internals/node.md describes the method.
 import { randomBytes } from 'node:crypto';
 import { readdirSync, readFileSync, rmSync, truncateSync, writeFileSync } from 'node:fs';
 import { spawnSync } from 'node:child_process';
@@ -19,7 +19,7 @@ import { randomFor } from './random.ts';
 import { nothingIsLeft, settledRemains } from './remains.ts';
 import { FULL, KUBELET, SEED } from './settings.ts';
 
-// Kubelet would evict every Pod if the images' disk were full, which is no doing of lxpod's.
+// Kubelet itself evicts every Pod if the image disk is full, so under kubelet only the runtime's directory fills up.
 const DISK = KUBELET ? '/var/lib/lxpod/runtime' : '/var/lib/lxpod';
 const random = randomFor(SEED, 'faults');
 
@@ -45,7 +45,7 @@ const recordsOf = (kind) =>
     try {
       return { path, ...JSON.parse(readFileSync(path, 'utf8')).value };
     } catch {
-      // It is the churn's, and is just coming or going.
+      // The record belongs to a churn Pod that is being created or removed.
       return [];
     }
   });
@@ -76,14 +76,14 @@ async function runsAgain(name, first) {
 }
 
 describe('the engine', () => {
-  test('is killed: Pods run on, exits are told, and what had to wait goes on after its restart', async () => {
+  test('is killed: Pods run on, exits are reported, and pending work continues after its restart', async () => {
     const script = 'until [ -e /tmp/go ]; do usleep 50000; done; exit 9';
     const [ending] = await Promise.all([serve('ending', { script, restartPolicy: 'Never' }), serve('leaving')]);
     await withoutEngine(async () => {
       writeFileSync(`/proc/${containerOf(ending).processes.init.pid}/root/tmp/go`, '');
       await Promise.all([job('waiting'), node.pods.delete('leaving')]);
       await statusOf(node, 'ending', ({ main }) => main.state.terminated?.exitCode === 9);
-      // Kubelet touches no Pod while its runtime isn't ready, and says so on the Node.
+      // Kubelet syncs no Pod while its runtime isn't ready, and reports that on the Node instead.
       if (!KUBELET)
         await Promise.all(['waiting', 'leaving'].map((name) => told(name, /Failed.*cannot reach (LXD|Incus)/)));
       if (FULL) await patiently(async () => expect((await node.ready()).status).toBe('False'));
@@ -106,9 +106,9 @@ describe('the engine', () => {
   });
 });
 
-// These wait for most of their time, and each has Pods of its own.
+// These tests mostly wait, and each has its own Pods, so they run concurrently.
 describe.concurrent('one Pod', () => {
-  test('whose holder is killed gets a new sandbox', async () => {
+  test('whose pause process is killed gets a new sandbox', async () => {
     const first = await serve('holder');
     process.kill(sandboxOf('holder').holder.pid, 'SIGKILL');
     await told('holder', 'SandboxChanged');
@@ -124,7 +124,7 @@ describe.concurrent('one Pod', () => {
     });
   });
 
-  test('whose network plugin fails, and also fails to undo its work, starts once it is mended', async () => {
+  test('whose network plugin fails, and also fails to undo its work, starts once the plugin is fixed', async () => {
     breakPlugin('failing', { after: `echo '{"code": 11, "msg": "out of order"}'; exit 1` });
     await job('failing');
     await told('failing', /FailedCreatePodSandBox.*the CNI plugin bridge failed in ADD: out of order/);
@@ -133,7 +133,7 @@ describe.concurrent('one Pod', () => {
     await endsOnce('failing');
   });
 
-  test('whose network plugin does not let it go stays until it does', async () => {
+  test('whose network plugin fails to tear it down stays until that succeeds', async () => {
     await serve('clinging');
     breakPlugin('clinging', { before: 'echo out of order >&2; exit 1' });
     await node.pods.delete('clinging');
@@ -142,7 +142,7 @@ describe.concurrent('one Pod', () => {
     await removePod(node, 'clinging');
   });
 
-  // A plugin has a minute.
+  // A plugin's timeout is a minute.
   test.runIf(FULL)('whose network plugin hangs starts at the next try', async () => {
     breakPlugin('hanging', { after: '[ $CNI_COMMAND = DEL ] || sleep 1234' });
     await job('hanging');
@@ -154,7 +154,7 @@ describe.concurrent('one Pod', () => {
 });
 
 // The next pull comes after ten seconds.
-test.runIf(FULL)('the registry drops a pull halfway: the Pod starts after the next', async () => {
+test.runIf(FULL)('the registry drops a pull halfway: the Pod starts after the next pull', async () => {
   const registry = await newRegistry();
   const busybox = busyboxProgram();
   const name = registry.push(
@@ -195,7 +195,7 @@ test('the disk fills: Pods run on, exits are kept, and new Pods start once there
   const script = 'until [ -e /dev/shm/go ]; do usleep 50000; done; exit 9';
   const ending = await serve('cramped', { script, restartPolicy: 'Never' });
   const { init } = containerOf(ending).processes;
-  // The API takes a Pod while it still has room, and the plugin holds it until there is none.
+  // The API accepts the Pod while the disk has space, and the plugin delays it until the disk is full.
   const ballast = `${DISK}/.ballast`;
   breakPlugin('late', { after: `[ $CNI_COMMAND = DEL ] || until [ -e /run/disk-is-full ]; do sleep 0.05; done` });
   await job('late');
@@ -208,7 +208,7 @@ test('the disk fills: Pods run on, exits are kept, and new Pods start once there
     writeFileSync('/run/disk-is-full', '');
     await patiently(async () => {
       fill();
-      // The API's store may have no room for the Event, which the log then says.
+      // The API's store may have no space for the Event. The log then reports that.
       expect((await node.eventsOf('late')) + node.log()).toMatch(/Failed.*no space left on device|is its disk full/i);
     });
     fill();
@@ -221,7 +221,7 @@ test('the disk fills: Pods run on, exits are kept, and new Pods start once there
   await Promise.all([endsOnce('late'), endsOnce('cramped', 9), witness.check({ afterGap: true })]);
 });
 
-test('records are cut short: their Pods end or start anew, and give back all that they had', async () => {
+test('records are truncated: their Pods end or restart, and release all their resources', async () => {
   const ports = [{ containerPort: 80, hostPort: 19_999 }];
   const [sandbox, container, once] = await Promise.all([
     serve('cut-sandbox', { container: { ports } }),
@@ -243,7 +243,7 @@ test('records are cut short: their Pods end or start anew, and give back all tha
   await removePod(node, 'cut-once');
 });
 
-test.skipIf(KUBELET)("the API's store is cut short: the daemon says so, and Pods run on until it is back", async () => {
+test.skipIf(KUBELET)("the API's store is truncated: the daemon says so, and Pods run on until it is back", async () => {
   const path = '/var/lib/lxpod/api/objects.mdb';
   await node.restart(async () => {
     const whole = readFileSync(path);
@@ -256,7 +256,7 @@ test.skipIf(KUBELET)("the API's store is cut short: the daemon says so, and Pods
   });
 });
 
-test('nothing is left of all that', async () => {
+test('nothing is left on the host afterwards', async () => {
   await Promise.all([churn?.stop(), witness.end()]);
   churn = witness = undefined;
   await nothingIsLeft(before);

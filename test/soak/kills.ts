@@ -1,12 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { randomFor } from './random.ts';
 
-/** Kills the daemon again and again: mostly while it works, and one time in five while it starts and recovers. */
+/** Kills the daemon repeatedly: usually while it works, and one time in five while it starts and recovers. */
 export async function killRepeatedly(node, { seed, kills }) {
   const random = randomFor(seed, 'kills');
   let startMs = 500;
   for (let count = 0; count < kills; count++) {
-    // Kubelet takes a moment to connect again, and a busy machine longer for everything.
+    // Kubelet needs a moment to reconnect, and everything takes longer on a busy host.
     await sleep(random.below((node.kubelet ? 3000 : 0) + 2 * startMs));
     await node.kill();
     for (; count + 1 < kills && random.below(5) === 0; count++) {

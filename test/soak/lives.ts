@@ -1,4 +1,4 @@
-// The life of one Pod, from its creation to its removal, with all that must be true of it on the way.
+// Life cycles of a Pod, from its creation to its removal, with the checks that must hold along the way.
 import { chmodSync, existsSync, readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'vitest';
@@ -6,14 +6,14 @@ import { scratchDirectory } from '../e2e/support/host.ts';
 import { configMap, IDLE, mounts, pod, shell } from '../e2e/support/pods.ts';
 import { patiently } from './node.ts';
 
-/** Every command first adds its name to a file here: the one count of its runs that lxpod has no part in. */
+/** Every command first appends its name to a file here, which counts its runs independently of lxpod. */
 const LEDGER = scratchDirectory();
 chmodSync(LEDGER, 0o777);
 
 export const runsOf = (name) =>
   existsSync(`${LEDGER}/${name}`) ? readFileSync(`${LEDGER}/${name}`, 'utf8').split('\n').filter(Boolean) : [];
 
-/** A container that signs the ledger. */
+/** A container that appends its name to the ledger, and then runs `script`. */
 export function signing(podName, script, { name = 'main', volumeMounts = [], ...more } = {}) {
   const all = [...mounts('ledger').volumeMounts, ...volumeMounts];
   return shell(`echo ${name} >>/ledger/${podName}; ${script}`, { name, volumeMounts: all, ...more });
@@ -30,7 +30,7 @@ export function ledgerPod(name, containers, { volumes = [], ...spec } = {}) {
 export const SERVE = `trap exit TERM; ${IDLE}`;
 export const counted = (lines) => Array.from({ length: lines }, (_, at) => `${at + 1}\n`).join('');
 
-/** Asks until the API answers. A refusal that no fault explains, such as a 404, is an answer too, and is thrown. */
+/** Retries until the API answers. An error that no fault explains, such as a 404, is thrown. */
 export async function answered(request) {
   const isPassing = (error) =>
     ['unavailable', 'ECONNRESET'].includes(error.code) || error.status?.code >= 500 || !error.status;
@@ -44,12 +44,12 @@ export async function answered(request) {
   return value;
 }
 
-/** The answer to an earlier try may have been lost with the daemon. */
+/** Ignores an error code, because an earlier try may have succeeded and lost its response with the daemon. */
 const unless = (code) => (error) => (error.code === code ? undefined : Promise.reject(error));
 export const create = (resource, object) => answered(() => resource.create(object)).catch(unless('exists'));
 export const remove = (resource, name) => answered(() => resource.delete(name)).catch(unless('not-found'));
 
-/** Waits until the Pod's status passes `check`, and returns it. Its container `main` is given under that name. */
+/** Waits until the Pod's status passes `check`, and returns it, with the status of the container `main` as `main`. */
 export async function statusOf(node, name, check) {
   let status;
   await patiently(async () => {
@@ -84,7 +84,7 @@ async function runToEnd({ node, name, random, lostOutput }, { runs = ['main'], f
     exitCode: exit,
     runs,
   });
-  // While the daemon is away, kubelet answers with its complaint in place of the log.
+  // While the daemon is down, kubelet returns an error message in place of the log.
   const log = await patiently(async () => {
     const text = await node.logOf(name);
     expect(text).not.toMatch(/^unable to retrieve|rpc error/);
@@ -133,7 +133,7 @@ export const LIVES = {
     expect(runsOf(name)).toEqual(['main']);
   },
 
-  /** Is deleted at some point of its start. */
+  /** A Pod that is deleted at a random point during its start. */
   async cut({ node, name, random }) {
     await create(node.pods, ledgerPod(name, signing(name, SERVE)));
     await sleep(random.below(node.kubelet ? 2000 : 500));

@@ -1,4 +1,5 @@
-// Containers and clients that behave badly, beside Pods that must not notice. Each is bounded, whatever lxpod does.
+// Misbehaving containers and clients, beside Pods that must be unaffected. Each is bounded even if lxpod fails to limit
+// it.
 import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
@@ -33,7 +34,7 @@ async function start(name, script, container) {
   await statusOf(node, name, isRunning);
 }
 
-/** Waits until a figure has stopped growing, and returns it. */
+/** Waits until a measurement has stopped growing, and returns it. */
 async function levelled(measure) {
   let last;
   await patiently(() => {
@@ -43,8 +44,8 @@ async function levelled(measure) {
   return last;
 }
 
-test('a container that forks and forks stops at the limit of its Pod', async () => {
-  // A shell ends at the first fork that fails, so the first process keeps the children.
+test('a container that forks without end stops at the limit of its Pod', async () => {
+  // A shell exits at the first failed fork, so a subshell forks and the first process inherits the children.
   await start('forker', `(for i in $(seq 3000); do sleep 999 & done) 2>&1; exec sleep 998`);
   await patiently(async () => expect(await node.logOf('forker')).toContain("can't fork"));
   await patiently(() => expect(countOf('sleep 999')).toBeGreaterThan(POD_PIDS - 10));
@@ -72,54 +73,49 @@ test.runIf(FULL)(
   },
 );
 
-test.runIf(FULL)(
-  'input that nobody reads, and output that a client does not take, are held back and not stored',
-  async () => {
-    const { live } = await node.measure();
-    await start('deaf', `yes ${'x'.repeat(99)} | head -c 200000000; ${SERVE}`, { stdin: true });
-    const kubectl = (...args) => spawn('kubectl', args, { stdio: ['pipe', 'pipe', 'ignore'] });
-    let sent = 0;
-    function* input() {
-      for (let count = 0; count < 500; count++, sent++) yield Buffer.alloc(MEGABYTE);
-    }
-    const writers = [kubectl('attach', '-i', 'deaf'), kubectl('exec', '-i', 'deaf', '--', 'sleep', '997')];
-    for (const { stdin, stdout } of writers) {
-      stdout.resume();
-      Readable.from(input(), { objectMode: false }).pipe(stdin.on('error', () => {}));
-    }
-    // Nobody reads what these print.
-    const readers = [
-      ...Array.from({ length: 3 }, () => kubectl('logs', '-f', 'deaf')),
-      ...Array.from({ length: 3 }, () => kubectl('exec', 'deaf', '--', 'head', '-c', '500000000', '/dev/zero')),
-    ];
-    const clients = [...writers, ...readers];
-    const ends = clients.map((client) => once(client, 'exit'));
-    try {
-      await patiently(() => countOf('head -c 500000000 /dev/zero') === 3 && countOf('sleep 997') === 1);
-      await otherPodsLive();
-      // What they have taken is in the buffers of the kernel's sockets.
-      expect(await levelled(() => sent)).toBeLessThan(100);
-      const writtenBy = (pid) => Number(/^wchar: (\d+)/m.exec(readFileSync(`/proc/${pid}/io`, 'utf8'))[1]);
-      const heads = spawnSync('pgrep', ['-fx', 'head -c 500000000 /dev/zero'], { encoding: 'utf8' }).stdout.match(
-        /\d+/g,
-      );
-      expect(await levelled(() => Math.max(...heads.map(writtenBy)))).toBeLessThan(100 * MEGABYTE);
-      expect(clients.map(({ exitCode }) => exitCode)).toEqual(clients.map(() => null));
-      // `attach` does take the container's output, and buffers that have just passed through would count.
-      await patiently(() => countOf('head -c 200000000') === 0);
-      await levelled(() => writtenBy(writers[0].pid));
-      const grown = (await node.measure()).live - live;
-      console.log(`8 stalled clients: the daemon has grown by ${grown.toFixed(1)} MB`);
-      expect(grown).toBeLessThan(15);
-      await removePod(node, 'deaf');
-    } finally {
-      for (const client of clients) client.kill('SIGKILL');
-      await Promise.all(ends);
-    }
-  },
-);
+test.runIf(FULL)('unread input and unread output cause backpressure instead of being buffered', async () => {
+  const { live } = await node.measure();
+  await start('deaf', `yes ${'x'.repeat(99)} | head -c 200000000; ${SERVE}`, { stdin: true });
+  const kubectl = (...args) => spawn('kubectl', args, { stdio: ['pipe', 'pipe', 'ignore'] });
+  let sent = 0;
+  function* input() {
+    for (let count = 0; count < 500; count++, sent++) yield Buffer.alloc(MEGABYTE);
+  }
+  const writers = [kubectl('attach', '-i', 'deaf'), kubectl('exec', '-i', 'deaf', '--', 'sleep', '997')];
+  for (const { stdin, stdout } of writers) {
+    stdout.resume();
+    Readable.from(input(), { objectMode: false }).pipe(stdin.on('error', () => {}));
+  }
+  // The output of these clients is never read.
+  const readers = [
+    ...Array.from({ length: 3 }, () => kubectl('logs', '-f', 'deaf')),
+    ...Array.from({ length: 3 }, () => kubectl('exec', 'deaf', '--', 'head', '-c', '500000000', '/dev/zero')),
+  ];
+  const clients = [...writers, ...readers];
+  const ends = clients.map((client) => once(client, 'exit'));
+  try {
+    await patiently(() => countOf('head -c 500000000 /dev/zero') === 3 && countOf('sleep 997') === 1);
+    await otherPodsLive();
+    // Whatever they have accepted is in the kernel's socket buffers.
+    expect(await levelled(() => sent)).toBeLessThan(100);
+    const writtenBy = (pid) => Number(/^wchar: (\d+)/m.exec(readFileSync(`/proc/${pid}/io`, 'utf8'))[1]);
+    const heads = spawnSync('pgrep', ['-fx', 'head -c 500000000 /dev/zero'], { encoding: 'utf8' }).stdout.match(/\d+/g);
+    expect(await levelled(() => Math.max(...heads.map(writtenBy)))).toBeLessThan(100 * MEGABYTE);
+    expect(clients.map(({ exitCode }) => exitCode)).toEqual(clients.map(() => null));
+    // `attach` does consume the container's output, and buffers that were just used would count as memory.
+    await patiently(() => countOf('head -c 200000000') === 0);
+    await levelled(() => writtenBy(writers[0].pid));
+    const grown = (await node.measure()).live - live;
+    console.log(`8 stalled clients: the daemon has grown by ${grown.toFixed(1)} MB`);
+    expect(grown).toBeLessThan(15);
+    await removePod(node, 'deaf');
+  } finally {
+    for (const client of clients) client.kill('SIGKILL');
+    await Promise.all(ends);
+  }
+});
 
-test('nothing is left of all that', async () => {
+test('nothing is left on the host afterwards', async () => {
   await witness.end();
   witness = undefined;
   await nothingIsLeft(before);

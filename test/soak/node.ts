@@ -1,4 +1,4 @@
-// The machine under test: a daemon that can be killed, and Kubernetes' API in front of it.
+// The node under test: a daemon that can be killed, and the Kubernetes API in front of it.
 import { readFileSync, rmSync } from 'node:fs';
 import { text } from 'node:stream/consumers';
 import { connect } from 'node:tls';
@@ -14,11 +14,11 @@ import { FULL, KUBELET } from './settings.ts';
 const { LAB } = process.env;
 const GAUGE = new URL('gauge.cjs', import.meta.url).pathname;
 
-/** Kubelet's longest back-off is five minutes. */
+/** Like `eventually`, with a timeout that covers kubelet's longest back-off of five minutes. */
 export const patiently = (check, intervalMs = 200) =>
   eventually(check, { intervalMs, timeoutMs: FULL || KUBELET ? 330_000 : 120_000 });
 
-/** What the tests ask of an API, the local one or a cluster's. */
+/** The operations that the tests need from an API, whether the local one or a cluster's. */
 export function apiOf(transport) {
   const client = new Client(transport);
   const [pods, configMaps, events] = [PODS, CONFIG_MAPS, EVENTS].map((type) => client.resource(type, 'default'));
@@ -57,7 +57,7 @@ export async function startNode({ kubelet, env }) {
     scope: kubelet ? 'cri' : 'local',
     pid: () => daemon.child.pid,
     log: () => [...earlierLogs, daemon.stderr].join(''),
-    /** Returns at once, so that a kill can come before it has recovered. */
+    /** Returns immediately, so that the daemon can be killed before it has recovered. */
     launch() {
       if (daemon) earlierLogs.push(daemon.stderr);
       const probe = { NODE_OPTIONS: `--expose-gc --require=${GAUGE}`, SOAK_GAUGE: gauge };

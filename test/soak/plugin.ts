@@ -5,8 +5,8 @@ const STANDARD = '/usr/lib/cni';
 const FIRST_CHOICE = '/opt/cni/bin';
 
 /**
- * Puts a script in front of the test host's bridge plugin. The function that it returns gives one Pod's calls a fault:
- * shell commands that run `before` or `after` the real plugin. With none, it takes the fault away.
+ * Wraps the test host's bridge plugin in a script. The returned function injects a fault into one Pod's calls, as shell
+ * commands that run `before` or `after` the real plugin. Without commands, it removes the fault.
  */
 export function wrapBridgePlugin() {
   const faults = scratchDirectory();

@@ -14,14 +14,14 @@ const DIRECTORIES = [
 ];
 const lines = (text) => text.split('\n').filter(Boolean).sort();
 
-/** `leftovers()`, and besides every file, firewall chain, link and unreaped child. No process is named by its ID. */
+/** Extends `leftovers()` with every file, firewall chain, link and zombie. Processes are listed without their IDs. */
 function remains() {
   const { processes, ...rest } = leftovers();
-  // Files vanish while they are listed, for which find ends with a failure.
+  // Ignore find's exit code, as it fails when a file vanishes while it is listing.
   const found = spawnSync('find', [...DIRECTORIES.filter(existsSync), '-mindepth', '1'], { encoding: 'utf8' });
   return {
     ...rest,
-    // The spawner comes with the first Pod after a start of the daemon.
+    // The spawner starts with the first Pod after each start of the daemon.
     processes: processes
       .map((line) => line.replace(/^\d+ /, ''))
       .filter((line) => !line.includes('spawner'))
@@ -33,7 +33,7 @@ function remains() {
   };
 }
 
-/** What is there now and wasn't in `before`, by kind. */
+/** Returns what exists now and wasn't in `before`, by kind. */
 function addedSince(before) {
   const added = Object.entries(remains()).map(([kind, all]) => {
     const known = [...before[kind]];
@@ -46,7 +46,7 @@ function addedSince(before) {
 const collected = (check) =>
   eventually(check, { intervalMs: KUBELET ? 3000 : 300, timeoutMs: KUBELET ? 150_000 : 40_000 });
 
-/** What is there after the life of a first Pod, which makes what all later ones share. */
+/** Runs a first Pod, which creates what all later Pods share, and returns what exists afterwards. */
 export async function settledRemains(node) {
   await startChurn(node, { seed: 0, lanes: 1, most: 1, kinds: ['port'] }).ended();
   return collected(() => {

@@ -46,7 +46,7 @@ describe.each([
   test.each([
     [9, 'nothing listens on 9'],
     [70_000, 'a port header from 1 to 65535'],
-  ])('the only connection hears why port %d is out of reach', async (port, reason) => {
+  ])('the only open connection is told why port %d is out of reach', async (port, reason) => {
     const forwarder = await client((await streamingServer({})).url);
     await expect(text(await forwarder.dial(port))).rejects.toThrow(reason);
     forwarder.close();

@@ -72,7 +72,7 @@ describe.each([
     await session.close();
   });
 
-  test('holds back both ways, and still notices that the client has gone', async () => {
+  test('applies backpressure in both directions, and still notices that the client has gone', async () => {
     const [input, output] = [flood(), flood()];
     const close = vi.fn();
     const idle = { stdin: new PassThrough(), stdout: output, stderr: new PassThrough(), exit: new Promise(() => {}) };

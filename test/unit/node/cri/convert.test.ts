@@ -113,7 +113,7 @@ test('whatever is accepted can be listed and described again', async () => {
   }
 });
 
-test('a CPU rate runs from the start, then from the last look that is far enough back', () => {
+test('a CPU rate runs from the start, then from the last sample that is old enough', () => {
   const rates = new CpuUsageTracker();
   const looks = [
     [3000, 1e9],

@@ -34,7 +34,7 @@ test.each([
   [new LxpodError('unsupported', 'не могу'), status.FAILED_PRECONDITION, 'не могу'],
   [new LxpodError('failed', `x${'😀'.repeat(1e6)}`), status.UNKNOWN, `x${'😀'.repeat(999)}\uFFFD`],
   [new TypeError('a fault'), status.INTERNAL, 'a fault'],
-])('failure %# keeps its kind and its words', async (error, code, details) => {
+])('failure %# keeps its code and its message', async (error, code, details) => {
   const { cri } = await criServer({ startContainer: () => Promise.reject(error) });
   await expect(cri.startContainer({ containerId: 'c' })).rejects.toMatchObject({ code, details });
 });
@@ -74,7 +74,7 @@ test.each([
   await vi.waitFor(() => expect(session.close).toHaveBeenCalled(), 10_000);
 });
 
-test('a subscriber that falls too far behind is let go', async () => {
+test('a subscriber that falls too far behind is disconnected', async () => {
   const unsubscribe = vi.fn();
   const subscribe = vi.fn(() => unsubscribe);
   const { cri } = await criServer({ subscribe });
@@ -105,7 +105,7 @@ test('a streaming URL is on loopback, and works once', async () => {
   await expect(connectSession({ url }, {})).rejects.toThrow('unknown, used or over a minute old');
 });
 
-test('unused URLs are limited, and lapse', async () => {
+test('unused URLs are limited, and expire', async () => {
   const streams = await openStreamServer({ listen: { host: '127.0.0.1', port: 0 }, onWarning: vi.fn() });
   onTestFinished(() => streams.close());
   vi.useFakeTimers();

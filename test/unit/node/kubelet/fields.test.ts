@@ -5,7 +5,7 @@ import { findUnsupportedFields, POD_SPEC_FIELDS } from '../../../../src/kube/val
 
 const propertiesOf = (schema) => resolveRef(resolveRef(schema).items ?? schema).properties ?? {};
 
-/** The paths that the schema or the table has alone. A field that doesn't work stands for all that is in it. */
+/** Lists the paths that only the schema or only the table has. A field that doesn't work covers its nested fields. */
 function differences(schema, fields = {}, path = 'spec') {
   const properties = propertiesOf(schema);
   return Object.keys({ ...properties, ...fields }).flatMap((name) => {

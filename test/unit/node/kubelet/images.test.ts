@@ -15,7 +15,7 @@ describe('a pull', () => {
     data: { '.dockerconfigjson': base64(JSON.stringify({ auths: { 'r.test': { username } } })) },
   });
 
-  /** A registry that lets in only `admits`. `logins` lists who has tried. */
+  /** Sets up a registry that only accepts the user `admits`. `logins` lists the users that have tried. */
   function setUp({ present, admits, imagePullSecrets, name = 'r.test/app:1' }) {
     const seen = { logins: [], events: [] };
     const images = {
@@ -64,7 +64,7 @@ describe('a pull', () => {
     ]);
   });
 
-  test('that failed leaves the registry alone for a while', async () => {
+  test('that failed backs off before it contacts the registry again', async () => {
     const { ensure, logins } = setUp({ admits: 'nobody' });
     expect([await ensure('Always'), await ensure('Always'), logins.length]).toEqual([
       'ErrImagePull',
@@ -73,12 +73,12 @@ describe('a pull', () => {
     ]);
   });
 
-  test('of a malformed name says so', async () => {
+  test('of a malformed name reports InvalidImageName', async () => {
     expect(await setUp({ admits: 'nobody', name: 'Not An Image' }).ensure('Always')).toBe('InvalidImageName');
   });
 });
 
-test('pulls of one image are one pull, which goes on until all have given up', async () => {
+test('concurrent pulls of one image share a pull, which continues until every caller has aborted', async () => {
   const signals = [];
   const pull = (_, { signal }) =>
     new Promise((_, reject) => signals.push(signal) && signal.addEventListener('abort', () => reject(signal.reason)));
@@ -131,7 +131,7 @@ describe('image garbage collection', () => {
     expect([...stored.keys()]).toEqual(['a', 'other']);
   });
 
-  test("spares what is new, in use, wanted or someone else's, however full the disk is", async () => {
+  test('keeps images that are new, in use, needed or not its own, however full the disk is', async () => {
     const own = ['running', 'wanted', 'leased', 'renamed', 'spare'];
     const { stored, collector } = await setUp([...own, 'imported'], { base: 1, own });
     await collector.garbageCollect([], []);

@@ -27,7 +27,7 @@ const onAction = (change) => (world, index, code) =>
 const onRunning = (change) => (world, index, code) =>
   world.running().length > 0 && change(world, pick(world.running(), index), code);
 
-/** Each with its weight. */
+/** The random events, each with its weight. */
 const HAPPENINGS = {
   advance: [40, onAction((world, action, code) => world.advance(action, code))],
   settle: [8, (world, _, code) => world.settle(code)],
@@ -53,7 +53,7 @@ const kinds = fc.oneof(
 );
 const happenings = fc.array(fc.tuple(kinds, fc.nat(7), fc.constantFrom(0, 0, 1, 137)), { maxLength: 120, size: 'max' });
 
-/** What kubelet would never begin. */
+/** Rejects an action that kubelet would never start. */
 function checkLaunch(action, world) {
   const { pod, history, now } = world;
   const member = action.name && findContainer(pod, action.name);
@@ -99,7 +99,7 @@ function checkLaunch(action, world) {
   }
 }
 
-/** What holds at every moment. It runs too often for `expect`. */
+/** Checks the invariants that always hold. It runs too often to use `expect`. */
 function checkState(world, before) {
   const { pod, status, containers } = world;
   const roles = world.running().map(({ config }) => findContainer(pod, config.name).role);
@@ -158,7 +158,7 @@ test('whatever happened, a deleted Pod ends and keeps nothing running', () => {
   );
 });
 
-test('once the trouble stops, a Pod becomes ready or ends, on the timers of its own plan', () => {
+test('once the failures stop, a Pod becomes ready or ends, on the timers of its own plan', () => {
   fc.assert(
     fc.property(pods, happenings, (pod, script) => {
       const world = play(pod, script);

@@ -14,7 +14,7 @@ const change = (world, changes) => {
 };
 
 describe('restarts', () => {
-  test('back off from nothing to five minutes, in words too', () => {
+  test('back off from zero to five minutes, and the message says how long', () => {
     const world = up();
     const waits = [];
     for (let count = 0; count < 8; count++) {
@@ -43,7 +43,7 @@ describe('restarts', () => {
     });
   });
 
-  test('come at once again after ten minutes of running', () => {
+  test('are immediate again after ten minutes of running', () => {
     expect(main(crash(crash(up()).wait(600_001))).state.running).toBeDefined();
   });
 
@@ -133,13 +133,13 @@ describe('a shutdown', () => {
   });
 });
 
-test('a later deletion with less grace hastens the stop', () => {
+test('a later deletion with less grace brings the kill forward', () => {
   const world = up().stop('deletion', 30_000);
   expect(world.stop('deletion', 60_000).plan.actions).toEqual([]);
   expect(world.stop('deletion', 1000).plan.actions).toMatchObject([{ type: 'stop', killAt: world.now + 1000 }]);
 });
 
-test("a container that can't be made says why, and doesn't hold up the next", () => {
+test("a container that can't be created reports why, and doesn't block the next", () => {
   const world = new Simulation(podOf({ containers: [{}, { name: 'next' }] }));
   while (launched(world)[0].type !== 'create') world.advance(launched(world)[0]);
   world.fail(launched(world)[0], 'ErrImagePull').settle();

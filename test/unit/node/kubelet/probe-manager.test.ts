@@ -4,7 +4,7 @@ import { ProbeManager } from '../../../../src/node/kubelet/prober/manager.ts';
 
 vi.mock('../../../../src/node/kubelet/prober/handlers.ts');
 
-test('no probe counts while its namespace is held, nor one that the hold overtook', async () => {
+test('no probe counts while its namespace is held, even if it started before the hold', async () => {
   let isHeld = false;
   runProbe
     .mockImplementation(async () => 'timed out')

@@ -13,7 +13,7 @@ vi.mock('../../../../src/base/host/clock.ts', () => ({ monotonicNow: () => Date.
 beforeEach(() => vi.useFakeTimers({ toFake: ['Date'], now: 0 }));
 afterEach(() => vi.useRealTimers());
 
-/** The seconds at which probes are made and verdicts given, up to `end`. */
+/** The seconds at which probes are made and results are reported, up to `end`. */
 async function timeline(probe, { isEager, resultAt, end }) {
   const controller = new AbortController();
   const seen = { probes: [], verdicts: [] };
@@ -55,7 +55,7 @@ test('a startup probe gives a container its full time', async () => {
   expect(verdicts).toEqual([[30, false]]);
 });
 
-test("a success starts the count afresh, and a probe that couldn't be made is passed over", async () => {
+test('a success resets the count, and an unknown result is ignored', async () => {
   const results = [false, true, false, undefined, false];
   const probe = { periodSeconds: 1, failureThreshold: 2 };
   const { verdicts } = await timeline(probe, { isEager: false, resultAt: (second) => results[second - 1], end: 5 });

@@ -1,4 +1,4 @@
-// Stands in for the worker and the runtime around the pure planner: actions take effect only when a test says so.
+// Simulates the pod worker and the runtime around `computePodActions`. Actions take effect only when a test says so.
 import { computePodActions } from '../../../../src/node/kubelet/plan/pod-actions.ts';
 import { actionKey } from '../../../../src/node/kubelet/plan/pod-state.ts';
 import { generatePodStatus } from '../../../../src/node/kubelet/plan/pod-status.ts';
@@ -17,7 +17,7 @@ export class Simulation {
   keptRoots = new Set();
   failure;
   stopRequest;
-  /** Every container that there ever was, the oldest first. */
+  /** Every container that was ever created, oldest first. */
   history = [];
   #count = 0;
 
@@ -66,11 +66,11 @@ export class Simulation {
     return this.containers.filter(({ state, config }) => state === 'running' && config.name === (name ?? config.name));
   }
 
-  /** Lets an action succeed, or gets it one stage further. A stop ends with this exit code. */
+  /** Completes an action, or advances it by one stage. A stopped container gets this exit code. */
   advance(action, code = 143) {
     const container = this.containers.find(({ id }) => id === action.id);
     if (action.type === 'start' && container.state === 'created') {
-      // It is still underway, for its postStart hook.
+      // The action stays in flight while the postStart hook runs.
       Object.assign(container, { state: 'running', startedAt: this.now });
       return this.step();
     }

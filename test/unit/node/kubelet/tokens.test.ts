@@ -26,14 +26,14 @@ test.each([
   ]);
 });
 
-test('each audience has its own, and a clock that is set back replaces them', async () => {
+test('each audience has its own token, and a clock that is set back replaces them', async () => {
   const { tokens } = start();
   expect([await tokens.get({}), await tokens.get({ audience: 'vault' })]).toEqual(['token 1', 'token 2']);
   vi.setSystemTime(0);
   expect(await tokens.get({})).toBe('token 3');
 });
 
-test('one that cannot be replaced serves until it expires', async () => {
+test('a token that cannot be refreshed is used until it expires', async () => {
   const { tokens, request } = start();
   await tokens.get({ expirationSeconds: 600 });
   request.mockRejectedValue(new Error('no account'));
