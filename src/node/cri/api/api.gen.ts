@@ -1,6 +1,6 @@
 // The Container Runtime Interface of Kubernetes 1.34, as far as lxpod reads or writes it. Only the calls' names and the
 // fields' numbers and types go over the wire, so calls share a message where theirs have one shape. Windows' messages
-// are empty here, as it matters only whether one was sent. Stop signals are numbered in signals.ts.
+// are empty here, as it matters only whether one was sent. Stop signals are numbered in convert/values.ts.
 //
 // After a change, run `npm run generate grpc`.
 
