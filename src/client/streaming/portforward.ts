@@ -9,7 +9,7 @@ import { acceptSpdy, acceptWebSocket, isWebSocketRequest, type Upgrade } from '.
 import { WebSocketChannels } from './httpstream/websocket.ts';
 import { BASE64_PROTOCOLS, isPort, PORT_FORWARD_PROTOCOL, TUNNEL_PROTOCOL } from './protocol.ts';
 
-export interface PortForwardOptions {
+interface PortForwardOptions {
   /** Only WebSocket channels need the ports in advance. With SPDY, each connection names its port. */
   readonly ports: readonly number[];
   readonly dial: (port: number) => Promise<Duplex>;

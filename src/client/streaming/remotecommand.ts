@@ -93,7 +93,7 @@ async function handleResizes(stream: Stream, session: Session): Promise<void> {
 }
 
 /** The connection of an exec or attach client, over either transport. */
-export interface ClientConnection {
+interface ClientConnection {
   readonly version: number;
   readonly streams: ReadonlyMap<StreamName, Stream>;
   readonly closed: Promise<LxpodError | void>;
@@ -101,7 +101,7 @@ export interface ClientConnection {
 }
 
 /** Resolves when the client has opened its streams. Throws synchronously if it rejects the upgrade. */
-export function acceptClient(upgrade: Upgrade, options: StreamOptions): Promise<ClientConnection> {
+function acceptClient(upgrade: Upgrade, options: StreamOptions): Promise<ClientConnection> {
   const names: StreamName[] = ['error'];
   if (options.stdin) names.push('stdin');
   if (options.stdout) names.push('stdout');

@@ -128,6 +128,12 @@ export class PodManager implements SchedulerNode {
     await Promise.all([...uids].map((uid) => adopt(uid).catch(host.onWarning)));
   }
 
+  /** Called once a Pod has left both the host and the API. */
+  forget(uid: string): void {
+    this.recorder.forget(uid);
+    if (this.#managed.delete(uid)) this.nodeChanged();
+  }
+
   async housekeep(): Promise<void> {
     for (const { worker } of this.#managed.values()) await worker.housekeep().catch(this.options.host.onWarning);
   }
@@ -142,11 +148,6 @@ export class PodManager implements SchedulerNode {
     managed.update(getLatestPod(this.options.pods, pod.metadata));
     // A pending Pod may have affinity to this one.
     this.#onChange();
-  }
-
-  forget(uid: string): void {
-    this.recorder.forget(uid);
-    if (this.#managed.delete(uid)) this.nodeChanged();
   }
 }
 

@@ -3,7 +3,7 @@ import { LxpodError } from '../../../base/errors.ts';
 import { type Frame, FrameReader, FrameWriter, type Headers, MAX_DATA_BYTES, RESET } from './spdy-frames.ts';
 import { Backpressure, LIMITS, Stream } from './stream.ts';
 
-export type OnStream = (stream: Stream, headers: Headers) => void;
+type OnStream = (stream: Stream, headers: Headers) => void;
 
 /** If the peer leaves more control frames than this unread, the connection is paused so that it can't request more. */
 const MAX_UNSENT_CONTROL_FRAMES = 1024;

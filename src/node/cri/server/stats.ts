@@ -4,7 +4,6 @@ import { ignoring } from '../../../base/errors.ts';
 import { clockStep } from '../../../base/host/clock.ts';
 import type { DiskUsage } from '../../../runtime/images.ts';
 import type { Container, ContainerStats, InterfaceStats, Sandbox, Usage } from '../../../runtime/runtime.ts';
-import { type Metric, MetricSchema, MetricType } from '../api/api.gen.ts';
 import * as api from '../api/api.gen.ts';
 import {
   containerAttributes,
@@ -199,10 +198,10 @@ export class CpuUsageTracker {
 }
 
 /** The timestamps stay 0, which in CRI means that a value is live, not cached. */
-function toMetrics<T>(table: MetricTable<T>, source: T | undefined, labelValues: string[]): Metric[] {
+function toMetrics<T>(table: MetricTable<T>, source: T | undefined, labelValues: string[]): api.Metric[] {
   if (source === undefined) return [];
   return table.map(([name, , read]) => {
-    const metricType = name.endsWith('_total') ? MetricType.COUNTER : MetricType.GAUGE;
-    return create(MetricSchema, { name, metricType, labelValues, value: toUInt64Value(read(source)) });
+    const metricType = name.endsWith('_total') ? api.MetricType.COUNTER : api.MetricType.GAUGE;
+    return create(api.MetricSchema, { name, metricType, labelValues, value: toUInt64Value(read(source)) });
   });
 }

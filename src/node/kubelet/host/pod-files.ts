@@ -54,7 +54,7 @@ export class PodFiles {
 const POD_RECORD_FORMAT = 1;
 
 /** The contents of `pod.json`: the state of a Pod that can't be rebuilt from the runtime's records. */
-export interface PodRecord {
+interface PodRecord {
   /** The Pod as admitted. While a resize is pending, it has the allocated resources instead of the requested ones. */
   readonly pod: StoredPod;
   readonly startTime: number;

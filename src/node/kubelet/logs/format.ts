@@ -1,7 +1,6 @@
-import type { LogOptions } from '../../../client/pod-access.ts';
-
 // CRI's log format. Each entry is one line: a timestamp, `stdout` or `stderr`, a tag, and the text. The tag is `F` if
 // the text ends a line of output, and `P` if it is partial.
+import type { LogOptions } from '../../../client/pod-access.ts';
 
 export interface LogEntry {
   /** RFC 3339, with nanoseconds. */

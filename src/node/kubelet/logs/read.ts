@@ -5,7 +5,7 @@ import { dirname } from 'node:path';
 import { openFilesAfter, removeFilesBefore } from './files.ts';
 import { isPartial, type LogEntry, NEWLINE, parseEntries } from './format.ts';
 
-export interface ReadOptions {
+interface ReadOptions {
   /** Starts this many lines from the end. */
   readonly tail?: number;
   /** Follows the log until this promise settles, and then reads the remainder. */
@@ -118,10 +118,7 @@ class ChangeNotifier {
 const TAIL_CHUNK_BYTES = 256 * 1024;
 
 /** Finds the file and offset at which the last `count` lines begin. A line made of partial entries counts once. */
-export async function seekTail(
-  files: readonly FileHandle[],
-  count: number,
-): Promise<{ index: number; position: number }> {
+async function seekTail(files: readonly FileHandle[], count: number): Promise<{ index: number; position: number }> {
   let seen = 0;
   for (const [index, file] of [...files.entries()].reverse()) {
     for await (const entries of readEntriesBackwards(file)) {

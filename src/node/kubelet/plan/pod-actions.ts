@@ -18,7 +18,7 @@ import {
 } from './pod-state.ts';
 import { effectiveRestartPolicy, restartBackOff, shouldRestart, terminalPhase } from './restart.ts';
 
-export interface PodActions {
+interface PodActions {
   /** The actions to start now. They may run concurrently. */
   readonly actions: readonly Action[];
   /** When to compute the actions again even if nothing changes, on the monotonic clock. */

@@ -22,7 +22,7 @@ import { restartBackOff, shouldRestart, terminalPhase } from './restart.ts';
 
 type ContainerState = NonNullable<ContainerStatus['state']>;
 
-export interface StatusInputs {
+interface StatusInputs {
   readonly hostIps: readonly string[];
   /** Termination messages, by container ID. */
   readonly messages: ReadonlyMap<string, string>;

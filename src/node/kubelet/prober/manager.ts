@@ -89,7 +89,7 @@ export class ProbeManager {
       if (isHeld()) return undefined;
       const warn = (text: string): void => {
         if (failureCounts && !signal.aborted)
-          this.#context.recordEvent('Warning', 'Unstatusy', `${PROBE_NAMES[kind]} probe ${text}`, container);
+          this.#context.recordEvent('Warning', 'Unhealthy', `${PROBE_NAMES[kind]} probe ${text}`, container);
       };
       try {
         const failure = await runProbe(this.#context, target, probe);

@@ -1,25 +1,22 @@
 // Resolves a container's `env` and `envFrom`, like kubelet's makeEnvironmentVariables.
 import { isUtf8 } from 'node:buffer';
 import type * as k8s from '@kubernetes/client-node';
-
 import { LxpodError } from '../../../base/errors.ts';
 import { GO_ESCAPES } from '../../../base/text.ts';
-import { parseAmount, parseAmounts, containerLimits } from '../../pod/resources.ts';
+import { containerLimits, parseAmount, parseAmounts } from '../../pod/resources.ts';
 import { type ContainerSpec, findContainer, type StoredPod } from '../../pod/spec.ts';
 import type { LocalNode } from '../host/local-node.ts';
 import type { ObjectLookup } from '../volumes/types.ts';
 
 export type Environment = ReadonlyMap<string, string>;
 
-export interface EnvironmentSources extends DownwardContext {
+interface EnvironmentSources extends DownwardContext {
   readonly objects: ObjectLookup;
   /** The variables that describe Services. The container's own variables override them. */
   readonly serviceVariables?: Environment;
   /** Reads a file in one of the Pod's volumes, for `fileKeyRef`. */
   readonly readFile: (volume: string, path: string) => Promise<string>;
 }
-
-type Kind = keyof ObjectLookup;
 
 /** Expands each `$(NAME)` that is in `variables`, and leaves the others as they are. `$$` is an escaped `$`. */
 export function expandVariables(text: string, variables: Environment): string {
@@ -32,11 +29,8 @@ export function expandVariables(text: string, variables: Environment): string {
 export async function makeEnvironment(spec: ContainerSpec, sources: EnvironmentSources): Promise<Environment> {
   const variables = new Map(sources.serviceVariables);
   for (const { prefix = '', configMapRef, secretRef } of spec.envFrom ?? []) {
-    const values = await readObjectData(
-      configMapRef ? 'configMap' : 'secret',
-      configMapRef ?? secretRef ?? {},
-      sources,
-    );
+    const kind = configMapRef ? 'configMap' : 'secret';
+    const values = await readObjectData(kind, configMapRef ?? secretRef ?? {}, sources);
     for (const [key, value] of values ?? []) variables.set(prefix + key, toVariableValue(key, value));
   }
   for (const { name, value, valueFrom } of spec.env ?? []) {
@@ -48,7 +42,7 @@ export async function makeEnvironment(spec: ContainerSpec, sources: EnvironmentS
 }
 
 async function readObjectData(
-  kind: Kind,
+  kind: keyof ObjectLookup,
   { name = '', optional }: { name?: string; optional?: boolean },
   { objects }: EnvironmentSources,
 ): Promise<ReadonlyMap<string, Buffer> | undefined> {
@@ -68,9 +62,8 @@ async function resolveValueFrom(source: k8s.V1EnvVarSource, sources: Environment
   if (source.fileKeyRef) return readFileKey(source.fileKeyRef, sources);
   const reference = source.configMapKeyRef ?? source.secretKeyRef;
   if (!reference) return resolveDownwardValue(source, sources);
-  const value = (await readObjectData(source.configMapKeyRef ? 'configMap' : 'secret', reference, sources))?.get(
-    reference.key,
-  );
+  const data = await readObjectData(source.configMapKeyRef ? 'configMap' : 'secret', reference, sources);
+  const value = data?.get(reference.key);
   if (value || reference.optional) return value && toVariableValue(reference.key, value);
   const object = `${source.configMapKeyRef ? 'ConfigMap' : 'Secret'} ${sources.pod.metadata.namespace}/${reference.name}`;
   throw new LxpodError('not-found', `couldn't find key ${reference.key} in ${object}`);
@@ -88,12 +81,12 @@ async function readFileKey(
 
 // The downward API: resolves a `fieldRef` or a `resourceFieldRef`, for a variable or for a file in a volume.
 
-export interface DownwardSource {
+interface DownwardSource {
   readonly fieldRef?: { readonly fieldPath: string };
   readonly resourceFieldRef?: { readonly containerName?: string; readonly resource: string; readonly divisor?: string };
 }
 
-export interface DownwardContext {
+interface DownwardContext {
   readonly pod: StoredPod;
   readonly node: LocalNode;
   readonly podIps?: readonly string[];

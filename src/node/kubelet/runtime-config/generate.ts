@@ -12,13 +12,13 @@ import { makeBlockDevices } from './mounts.ts';
 import { makeSecurity, makeSysctls } from './security.ts';
 
 /** What the pod worker has prepared for a new sandbox. */
-export type SandboxInputs = Pick<SandboxConfig, 'attempt' | 'logDirectory' | 'idMap' | 'noSystemContainers'> & {
+type SandboxInputs = Pick<SandboxConfig, 'attempt' | 'logDirectory' | 'idMap' | 'noSystemContainers'> & {
   /** The DNS settings that follow from `dnsPolicy`, before `dnsConfig` is added. */
   readonly dns: DnsConfig;
 };
 
 /** What the pod worker has prepared for a new container. */
-export interface ContainerInputs extends Pick<
+interface ContainerInputs extends Pick<
   ContainerConfig,
   'annotations' | 'logRotation' | 'mounts' | 'pid' | 'rootInstance'
 > {

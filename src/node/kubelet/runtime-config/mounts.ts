@@ -9,7 +9,7 @@ import type { ContainerSpec, PodContainer, StoredPod } from '../../pod/spec.ts';
 import type { PreparedVolume } from '../volumes/types.ts';
 import { type Environment, expandVariables } from './environment.ts';
 
-export interface MountSources {
+interface MountSources {
   readonly volumes: ReadonlyMap<string, PreparedVolume>;
   readonly variables: Environment;
   readonly hostsFile: string;
