@@ -1,9 +1,9 @@
 // What pod workers get from the API in the daemon: ConfigMaps, Secrets, tokens, and the PVCs of kept roots.
 import { randomUUID } from 'node:crypto';
 import { ignoring, LxpodError } from '../../base/errors.ts';
-import { Informer } from '../../client/cache/informer.ts';
+import type { Informer } from '../../client/cache/informer.ts';
 import type { Client } from '../../client/client.ts';
-import { Manager } from '../../client/controller/manager.ts';
+import type { Manager } from '../../client/controller/manager.ts';
 import type { TokenRequest } from '../../kube/types/auth.ts';
 import {
   CONFIG_MAPS,
@@ -23,7 +23,7 @@ import {
   rootPvcName,
 } from '../../kube/types/kept-roots.ts';
 import type { KubeObject } from '../../kube/types/meta.ts';
-import { type Binding, VolumeBindings } from '../scheduler/filters.ts';
+import type { Binding, VolumeBindings } from '../scheduler/filters.ts';
 import type { ObjectSource, PodApi } from './worker/context.ts';
 
 /**

@@ -3,7 +3,7 @@ import { release } from 'node:os';
 import { isDeepStrictEqual } from 'node:util';
 import { ignoring } from '../../base/errors.ts';
 import { VERSION } from '../../base/version.ts';
-import { Manager } from '../../client/controller/manager.ts';
+import type { Manager } from '../../client/controller/manager.ts';
 import type { Result } from '../../client/controller/work-queue.ts';
 import { type Node, NODES } from '../../kube/types/core.ts';
 import { timestamp } from '../../kube/types/meta.ts';

@@ -11,7 +11,7 @@ import { containerStatuses } from '../pod/spec.ts';
 import { formatLog } from './logs/format.ts';
 import { readLog } from './logs/read.ts';
 import { formatContainerId } from './plan/pod-status.ts';
-import { type ManagedPod, PodManager } from './pod-manager.ts';
+import type { ManagedPod, PodManager } from './pod-manager.ts';
 import { waitForExit } from './worker/containers.ts';
 import type { PodHost } from './worker/context.ts';
 

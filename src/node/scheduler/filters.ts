@@ -1,7 +1,7 @@
 // kube-scheduler's filter plugins for a cluster of one node, in the same order and with the same messages.
 import type * as k8s from '@kubernetes/client-node';
 import { LxpodError } from '../../base/errors.ts';
-import { Informer } from '../../client/cache/informer.ts';
+import type { Informer } from '../../client/cache/informer.ts';
 import { matchesNodeAffinity, type Taint, toleratesTaint } from '../../kube/machinery/pod.ts';
 import { matchesLabels, toRequirements } from '../../kube/machinery/selector.ts';
 import type { PersistentVolume, PersistentVolumeClaim, Volume } from '../../kube/types/core.ts';

@@ -1,17 +1,17 @@
 // The scheduler for a cluster of one node. It binds each Pod that fits, and records why the others are still Pending.
 import { isDeepStrictEqual } from 'node:util';
 import type { Change, Informer } from '../../client/cache/informer.ts';
-import { Client } from '../../client/client.ts';
+import type { Client } from '../../client/client.ts';
 import { SINGLETON_KEY } from '../../client/controller/controller.ts';
 import type { Manager } from '../../client/controller/manager.ts';
-import { EventRecorder } from '../../client/events.ts';
+import type { EventRecorder } from '../../client/events.ts';
 import { hasReason } from '../../client/status-error.ts';
 import { type Namespace, NAMESPACES, type Pod, PODS } from '../../kube/types/core.ts';
 import { getHold, HOLD_ANNOTATION } from '../../kube/types/lxpod.ts';
 import { type Stored, timestamp } from '../../kube/types/meta.ts';
 import { bindPod, finishDeletion, getLatestPod, RETRY_EVERY_SECOND, updatePodStatus } from '../pod/api.ts';
 import { isTerminal, type Reason, type StoredPod } from '../pod/spec.ts';
-import { checkSchedulable, type NodeInfo, VolumeBindings } from './filters.ts';
+import { checkSchedulable, type NodeInfo, type VolumeBindings } from './filters.ts';
 
 /**
  * The kubelet, as the scheduler sees it.
