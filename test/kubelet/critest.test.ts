@@ -7,7 +7,7 @@ import { has } from '../support/prerequisites.ts';
 import { output } from './cluster.ts';
 
 /** docs/internals/node.md says why these specs can't pass. */
-const OUT_OF_REACH = [
+const SKIPPED_SPECS = [
   'public image with digest should be pulled and removed',
   'should support seccomp unconfined on the container',
   'should support nil profile, which is unconfined',
@@ -18,7 +18,7 @@ test.runIf(has('critest'))('critest passes', { timeout: 900_000 }, async () => {
   onTestFinished(() => daemon.stop());
   await eventually(() => daemon.cri.listPodSandbox());
   const file = `${scratchDirectory()}/report.json`;
-  const flags = [`--ginkgo.json-report=${file}`, `--ginkgo.skip=${OUT_OF_REACH.join('|')}`];
+  const flags = [`--ginkgo.json-report=${file}`, `--ginkgo.skip=${SKIPPED_SPECS.join('|')}`];
   // Ignore the exit code: the report has the details.
   await output('critest', ['--runtime-endpoint=unix:///run/lxpod.sock', ...flags]).catch(() => {});
   const specs = JSON.parse(readFileSync(file, 'utf8'))[0].SpecReports.filter((spec) => spec.LeafNodeType === 'It');

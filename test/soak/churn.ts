@@ -2,15 +2,18 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'vitest';
 import { configMap } from '../e2e/support/pods.ts';
-import * as life from './lives.ts';
-import { patiently } from './node.ts';
+import * as life from './life-cycles.ts';
+import { eventuallySlow } from './node.ts';
 import { randomFor } from './random.ts';
 
-const { answered, create, removePod, runsOf, statusOf } = life;
+const { retryUntilAnswered, create, removePod, runsOf, statusOf } = life;
 let born = 0;
 
 /** Keeps `concurrency` Pods alive at a time, until `stop()` is called or `maxPods` have been started. */
-export function startChurn(node, { seed, lanes, most = Infinity, kinds = Object.keys(life.LIVES) }) {
+export function startChurn(
+  node,
+  { seed, concurrency: concurrency, maxPods: maxPods = Infinity, kinds = Object.keys(life.LIVES) },
+) {
   const failures = [];
   let begun = 0;
 
@@ -25,7 +28,9 @@ export function startChurn(node, { seed, lanes, most = Infinity, kinds = Object.
     } catch (error) {
       const found = error.actual === undefined ? '' : `\nfound ${JSON.stringify(error.actual)}`;
       const status = JSON.stringify((await node.pods.get(name).catch(() => ({}))).status?.containerStatuses);
-      failures.push(`${name}: ${error.message}${found}\n${status}\n${await answered(() => node.eventsOf(name))}`);
+      failures.push(
+        `${name}: ${error.message}${found}\n${status}\n${await retryUntilAnswered(() => node.eventsOf(name))}`,
+      );
       console.error(failures.at(-1));
     }
     await removePod(node, name).catch((error) => failures.push(`${name} is not removed: ${error.message}`));
@@ -40,9 +45,9 @@ export function startChurn(node, { seed, lanes, most = Infinity, kinds = Object.
     /** Throws if anything has failed since the last check. */
     check: () => expect(failures.splice(0)).toEqual([]),
     /** Waits until one more Pod has completed its life cycle. */
-    async goesOn() {
+    async waitForNextPod() {
       const { lives } = churn;
-      await patiently(() => churn.lives > lives);
+      await eventuallySlow(() => churn.lives > lives);
       churn.check();
     },
     async ended() {
@@ -55,24 +60,24 @@ export function startChurn(node, { seed, lanes, most = Infinity, kinds = Object.
     },
   };
   const lane = async () => {
-    while (begun++ < most) await live(born++);
+    while (begun++ < maxPods) await live(born++);
   };
-  const running = Promise.all(Array.from({ length: lanes }, lane));
+  const running = Promise.all(Array.from({ length: concurrency }, lane));
   return churn;
 }
 
 /** Starts a Pod that prints a counter. `check()` throws if it was ever restarted, or if a line is missing. */
-export async function startWitness(node, name) {
+export async function startCounterPod(node, name) {
   const script = 'trap exit TERM; i=0; while :; do echo $((i += 1)); usleep 100000; done';
-  await create(node.pods, life.ledgerPod(name, life.signing(name, script), { restartPolicy: 'Always' }));
+  await create(node.pods, life.ledgerPod(name, life.ledgerContainer(name, script), { restartPolicy: 'Always' }));
   const { main, podIP } = await statusOf(node, name, (status) => life.isRunning(status) && status.podIP);
   const lines = async () => (await node.logOf(name)).match(/^\d+$/gm).map(Number);
   let whole = 0;
   return {
     /** With `afterGap`, lines from before this call may be missing. */
     async check({ afterGap } = {}) {
-      const before = (await patiently(lines)).length;
-      const now = await patiently(async () => {
+      const before = (await eventuallySlow(lines)).length;
+      const now = await eventuallySlow(async () => {
         const all = await lines();
         return all.length > before && all;
       });
@@ -95,9 +100,9 @@ export function startWriter(node) {
     let count = 0;
     do {
       const data = { count: String(++count) };
-      await answered(() => node.configMaps.patch('counter', { data }));
+      await retryUntilAnswered(() => node.configMaps.patch('counter', { data }));
       await sleep(50);
-      expect((await answered(() => node.configMaps.get('counter'))).data).toEqual(data);
+      expect((await retryUntilAnswered(() => node.configMaps.get('counter'))).data).toEqual(data);
     } while (!isStopped);
     await life.remove(node.configMaps, 'counter');
     return count;

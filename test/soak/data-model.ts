@@ -5,7 +5,7 @@ import { PERSISTENT_VOLUMES, PVCS } from '../../src/kube/types/core.ts';
 import { getRootInstance } from '../../src/kube/types/kept-roots.ts';
 import { ENGINE } from '../e2e/support/host.ts';
 import { lxpod } from '../e2e/support/lxpod.ts';
-import { FILE, placesOf } from './data-subjects.ts';
+import { FILE, dataLocations } from './data-subjects.ts';
 
 export class DataModel {
   writes = 0;
@@ -24,7 +24,7 @@ export class DataModel {
 
   /** Appends a line through each of the subject's running Pods. Returns whether every Pod did so. */
   async write(subject) {
-    const written = await Promise.all(placesOf(subject).map((place) => this.#writeTo(subject, place)));
+    const written = await Promise.all(dataLocations(subject).map((place) => this.#writeTo(subject, place)));
     return written.every(Boolean);
   }
 

@@ -22,7 +22,7 @@ export const SUBJECTS = [
 export const object = (apiVersion, kind, name, spec) => ({ apiVersion, kind, metadata: { name }, spec });
 
 /** Lists where the subject may have data: each PVC, and the name of its Pod for `lxpod exec`. */
-export function placesOf({ kind, name, data }) {
+export function dataLocations({ kind, name, data }) {
   const pods = kind === 'StatefulSet' ? [`${name}-0`, `${name}-1`] : [name];
   return pods.map((pod) => ({
     claim: data === 'kept' ? `${pod}.main.root` : `data-${pod}`,

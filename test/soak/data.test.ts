@@ -10,8 +10,8 @@ import { lxpod, manifestFile, startLxpod, succeed } from '../e2e/support/lxpod.t
 import { pod, shell } from '../e2e/support/pods.ts';
 import { importSmallSystem, packSmallSystem, SMALL_SYSTEM } from '../e2e/support/small-system.ts';
 import { DataModel } from './data-model.ts';
-import { CLAIM_SPEC, object, objectsOf, OTHER_SYSTEM, placesOf, SUBJECTS } from './data-subjects.ts';
-import { apiOf, patiently } from './node.ts';
+import { CLAIM_SPEC, object, objectsOf, OTHER_SYSTEM, dataLocations, SUBJECTS } from './data-subjects.ts';
+import { apiOf, eventuallySlow } from './node.ts';
 import { randomFor } from './random.ts';
 import { KUBELET, SEED, STEPS } from './settings.ts';
 
@@ -40,12 +40,12 @@ const anyVariant = () => ({ version: below(3), replicas: below(3), image: pick([
 const instancesOf = ({ name }) =>
   run(CLIENT, 'list', `^${name}`, '--format=csv', '--columns=n').split('\n').filter(Boolean);
 
-async function killDaemon(meanwhile) {
+async function killDaemon(whileDown) {
   const daemon = getProcessId(Number(readFileSync('/run/lxpod/daemon.lock', 'utf8')));
   process.kill(daemon.pid, 'SIGKILL');
   await eventually(() => !isAlive(daemon));
-  await meanwhile?.();
-  await patiently(() => succeed('get', 'nodes'));
+  await whileDown?.();
+  await eventuallySlow(() => succeed('get', 'nodes'));
 }
 
 /** Runs `lxpod run`, and interrupts or kills it if it has not ended after a while. */
@@ -69,8 +69,8 @@ const CHANGES = {
   restart: (subject, chosen = orWorkload(subject)) => command(chosen, 'rollout', 'restart', whole(chosen)),
   'delete Pods': (subject) =>
     command(subject, 'delete', 'pods', '-l', `app=${subject.name}`, '--wait=false', ...pick([[], ['--force']])),
-  'end the container': (subject) => command(subject, 'exec', pick(placesOf(subject)).target, '--', 'kill', '1'),
-  snapshot: (subject) => command(subject, 'snapshot', 'create', `pvc/${pick(placesOf(subject)).claim}`),
+  'end the container': (subject) => command(subject, 'exec', pick(dataLocations(subject)).target, '--', 'kill', '1'),
+  snapshot: (subject) => command(subject, 'snapshot', 'create', `pvc/${pick(dataLocations(subject)).claim}`),
 };
 
 const STEPS_BY_NAME = {
@@ -80,12 +80,12 @@ const STEPS_BY_NAME = {
     if (subject.ownsClaims && (await exists()))
       await model.name(
         subject.namespace,
-        placesOf(subject).map(({ claim }) => claim),
+        dataLocations(subject).map(({ claim }) => claim),
       );
     await command(subject, 'delete', whole(subject), '--wait=false');
   },
   async 'delete a claim'(subject) {
-    const { claim } = pick(placesOf(subject));
+    const { claim } = pick(dataLocations(subject));
     await model.name(subject.namespace, [claim]);
     await command(subject, 'delete', `pvc/${claim}`, '--wait=false');
     await CHANGES['delete Pods'](subject);
@@ -147,7 +147,7 @@ const STEPS_BY_NAME = {
 };
 
 /** Returns whether all its Pods are ready within a few seconds. Replacing a Pod avoids waiting for its back-off. */
-async function comesToRun(subject) {
+async function becomesReady(subject) {
   const pods = client.resource(PODS, subject.namespace);
   const areReady = async () => {
     const { items } = await pods.list({ labelSelector: `app=${subject.name}` });
@@ -155,7 +155,7 @@ async function comesToRun(subject) {
       metadata.deletionTimestamp ? {} : (status.containerStatuses?.[0].state ?? {});
     for (const each of items)
       if (stateOf(each).waiting?.reason === 'CrashLoopBackOff') await pods.delete(each.metadata.name);
-    return items.length === placesOf(subject).length && items.every((each) => stateOf(each).running);
+    return items.length === dataLocations(subject).length && items.every((each) => stateOf(each).running);
   };
   return eventually(areReady, { intervalMs: 200, timeoutMs: 5000 }).catch(() => false);
 }
@@ -163,9 +163,9 @@ async function comesToRun(subject) {
 /** Every Pod must eventually run on its PVC. */
 async function applyAndWriteAll() {
   const settle = (subject) =>
-    patiently(async () => {
+    eventuallySlow(async () => {
       await succeed('-n', subject.namespace, 'apply', '--force', '-f', fileOf(subject));
-      return (await comesToRun(subject)) && model.write(subject);
+      return (await becomesReady(subject)) && model.write(subject);
     }).catch(async (error) => {
       history.push(await succeed('-n', subject.namespace, 'get', 'pods,pvc,events'));
       throw new Error(`${subject.name} does not run on its claims`, { cause: error });
@@ -188,7 +188,7 @@ afterAll(async () => {
 test.skipIf(KUBELET)(`${STEPS} random steps lose no data that no command has named`, async ({ onTestFailed }) => {
   onTestFailed(() => console.log(`SOAK_SEED=${SEED}\n${history.join('\n')}`));
   await applyAndWriteAll();
-  expect(model.size).toBe(SUBJECTS.flatMap(placesOf).length);
+  expect(model.size).toBe(SUBJECTS.flatMap(dataLocations).length);
 
   // Each kind of step occurs once in a round, so that even a short run covers all kinds.
   for (let step = 0, round = []; step < STEPS; step++) {
@@ -203,6 +203,6 @@ test.skipIf(KUBELET)(`${STEPS} random steps lose no data that no command has nam
 
   await applyAndWriteAll();
   await model.check();
-  expect(model.size).toBe(SUBJECTS.flatMap(placesOf).length);
+  expect(model.size).toBe(SUBJECTS.flatMap(dataLocations).length);
   console.log(`${STEPS} steps, ${model.writes} writes`);
 });

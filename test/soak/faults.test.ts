@@ -10,32 +10,42 @@ import { newRegistry } from '../e2e/support/images.ts';
 import { image, layer, programs } from '../support/oci.ts';
 import { busyboxProgram } from '../support/prerequisites.ts';
 import { file } from '../support/tar.ts';
-import { startChurn, startWitness } from './churn.ts';
+import { startChurn, startCounterPod } from './churn.ts';
 import { withoutEngine } from './engine.ts';
-import { create, hasEnded, isRunning, ledgerPod, removePod, runsOf, SERVE, signing, statusOf } from './lives.ts';
-import { patiently, startNode } from './node.ts';
+import { expectNoLeftovers, takeBaseline } from './leftovers.ts';
+import {
+  create,
+  hasEnded,
+  isRunning,
+  ledgerPod,
+  removePod,
+  runsOf,
+  SERVE,
+  ledgerContainer,
+  statusOf,
+} from './life-cycles.ts';
+import { eventuallySlow, startNode } from './node.ts';
 import { wrapBridgePlugin } from './plugin.ts';
 import { randomFor } from './random.ts';
-import { nothingIsLeft, settledRemains } from './remains.ts';
 import { FULL, KUBELET, SEED } from './settings.ts';
 
 // Kubelet itself evicts every Pod if the image disk is full, so under kubelet only the runtime's directory fills up.
 const DISK = KUBELET ? '/var/lib/lxpod/runtime' : '/var/lib/lxpod';
 const random = randomFor(SEED, 'faults');
 
-let node, before, witness, churn, breakPlugin;
+let node, before, counterPod, churn, breakPlugin;
 beforeAll(async () => {
   run('mkdir', '-p', DISK);
   run('mount', '-t', 'tmpfs', '-o', 'size=64m,mode=755', 'tmpfs', DISK);
   breakPlugin = wrapBridgePlugin();
   node = await startNode({ kubelet: KUBELET });
-  before = await settledRemains(node);
-  witness = await startWitness(node, 'witness');
-  if (FULL) churn = startChurn(node, { seed: SEED, lanes: 2 });
+  before = await takeBaseline(node);
+  counterPod = await startCounterPod(node, 'witness');
+  if (FULL) churn = startChurn(node, { seed: SEED, concurrency: 2 });
 });
 afterEach(async () => {
-  await churn?.goesOn();
-  await witness?.check();
+  await churn?.waitForNextPod();
+  await counterPod?.check();
 });
 afterAll(() => node.end());
 
@@ -51,13 +61,16 @@ const recordsOf = (kind) =>
   });
 const sandboxOf = (name) => recordsOf('sandboxes').find(({ config }) => config.name === name);
 const containerOf = ({ main }) => recordsOf('containers').find(({ id }) => main.containerID.endsWith(id));
-const told = (name, text) => patiently(async () => expect(await node.eventsOf(name)).toMatch(text));
-const job = (name, container) => create(node.pods, ledgerPod(name, signing(name, 'exit 7', container)));
+const expectEvent = (name, text) => eventuallySlow(async () => expect(await node.eventsOf(name)).toMatch(text));
+const job = (name, container) => create(node.pods, ledgerPod(name, ledgerContainer(name, 'exit 7', container)));
 
 /** Starts a Pod that runs until it is stopped. */
 async function serve(name, { script = SERVE, container, ...spec } = {}) {
-  await create(node.pods, ledgerPod(name, signing(name, script, container), { restartPolicy: 'Always', ...spec }));
-  await patiently(() => runsOf(name).length);
+  await create(
+    node.pods,
+    ledgerPod(name, ledgerContainer(name, script, container), { restartPolicy: 'Always', ...spec }),
+  );
+  await eventuallySlow(() => runsOf(name).length);
   return statusOf(node, name, (status) => isRunning(status) && status.podIP);
 }
 
@@ -69,7 +82,7 @@ async function endsOnce(name, exitCode = 7) {
 
 async function runsAgain(name, first) {
   const status = await statusOf(node, name, (now) => isRunning(now) && now.main.containerID !== first.main.containerID);
-  await patiently(() => expect(runsOf(name)).toEqual(['main', 'main']));
+  await eventuallySlow(() => expect(runsOf(name)).toEqual(['main', 'main']));
   expect(status.main.restartCount).toBe(1);
   await removePod(node, name);
   return status.main.lastState.terminated;
@@ -85,8 +98,8 @@ describe('the engine', () => {
       await statusOf(node, 'ending', ({ main }) => main.state.terminated?.exitCode === 9);
       // Kubelet syncs no Pod while its runtime isn't ready, and reports that on the Node instead.
       if (!KUBELET)
-        await Promise.all(['waiting', 'leaving'].map((name) => told(name, /Failed.*cannot reach (LXD|Incus)/)));
-      if (FULL) await patiently(async () => expect((await node.ready()).status).toBe('False'));
+        await Promise.all(['waiting', 'leaving'].map((name) => expectEvent(name, /Failed.*cannot reach (LXD|Incus)/)));
+      if (FULL) await eventuallySlow(async () => expect((await node.ready()).status).toBe('False'));
       expect((await node.pods.get('waiting')).status.phase).toBe('Pending');
     });
     await Promise.all([endsOnce('waiting'), endsOnce('ending', 9), removePod(node, 'leaving')]);
@@ -111,7 +124,7 @@ describe.concurrent('one Pod', () => {
   test('whose pause process is killed gets a new sandbox', async () => {
     const first = await serve('holder');
     process.kill(sandboxOf('holder').holder.pid, 'SIGKILL');
-    await told('holder', 'SandboxChanged');
+    await expectEvent('holder', 'SandboxChanged');
     await runsAgain('holder', first);
   });
 
@@ -127,7 +140,7 @@ describe.concurrent('one Pod', () => {
   test('whose network plugin fails, and also fails to undo its work, starts once the plugin is fixed', async () => {
     breakPlugin('failing', { after: `echo '{"code": 11, "msg": "out of order"}'; exit 1` });
     await job('failing');
-    await told('failing', /FailedCreatePodSandBox.*the CNI plugin bridge failed in ADD: out of order/);
+    await expectEvent('failing', /FailedCreatePodSandBox.*the CNI plugin bridge failed in ADD: out of order/);
     expect((await node.pods.get('failing')).status.phase).toBe('Pending');
     breakPlugin('failing');
     await endsOnce('failing');
@@ -137,7 +150,7 @@ describe.concurrent('one Pod', () => {
     await serve('clinging');
     breakPlugin('clinging', { before: 'echo out of order >&2; exit 1' });
     await node.pods.delete('clinging');
-    await told('clinging', /FailedKillPod.*the CNI plugin bridge failed in DEL: out of order/);
+    await expectEvent('clinging', /FailedKillPod.*the CNI plugin bridge failed in DEL: out of order/);
     breakPlugin('clinging');
     await removePod(node, 'clinging');
   });
@@ -146,9 +159,9 @@ describe.concurrent('one Pod', () => {
   test.runIf(FULL)('whose network plugin hangs starts at the next try', async () => {
     breakPlugin('hanging', { after: '[ $CNI_COMMAND = DEL ] || sleep 1234' });
     await job('hanging');
-    await patiently(() => spawnSync('pgrep', ['-fx', 'sleep 1234']).status === 0);
+    await eventuallySlow(() => spawnSync('pgrep', ['-fx', 'sleep 1234']).status === 0);
     breakPlugin('hanging');
-    await told('hanging', /FailedCreatePodSandBox.*the CNI plugin bridge did not finish ADD in 60 s/);
+    await expectEvent('hanging', /FailedCreatePodSandBox.*the CNI plugin bridge did not finish ADD in 60 s/);
     await endsOnce('hanging');
   });
 });
@@ -164,7 +177,7 @@ test.runIf(FULL)('the registry drops a pull halfway: the Pod starts after the ne
   registry.onBlob = ({ bytes }, response) =>
     bytes.length > 1 << 19 && void response.write(bytes.subarray(0, bytes.length / 2), () => response.destroy());
   await job('dropped', { image: name });
-  await told('dropped', /Failed to pull image.*(unexpected EOF|reset)/);
+  await expectEvent('dropped', /Failed to pull image.*(unexpected EOF|reset)/);
   await statusOf(node, 'dropped', ({ main }) => /ErrImagePull|ImagePullBackOff/.test(main?.state.waiting?.reason));
   registry.onBlob = undefined;
   await endsOnce('dropped');
@@ -184,7 +197,7 @@ test('the spawner is killed in the middle of starts', async () => {
   const killer = setInterval(killOnce, 100 + random.below(100));
   try {
     await Promise.all(names.map((name) => job(name)));
-    await patiently(() => killed.size > 0 && names.every((name) => runsOf(name).length));
+    await eventuallySlow(() => killed.size > 0 && names.every((name) => runsOf(name).length));
   } finally {
     clearInterval(killer);
   }
@@ -199,14 +212,14 @@ test('the disk fills: Pods run on, exits are kept, and new Pods start once there
   const ballast = `${DISK}/.ballast`;
   breakPlugin('late', { after: `[ $CNI_COMMAND = DEL ] || until [ -e /run/disk-is-full ]; do sleep 0.05; done` });
   await job('late');
-  await patiently(() => Boolean(sandboxOf('late')));
+  await eventuallySlow(() => Boolean(sandboxOf('late')));
   if (churn) Object.assign(churn, { diskIsFull: true, fullDisks: churn.fullDisks + 1 });
   const fill = () =>
     spawnSync('dd', ['if=/dev/zero', `of=${ballast}`, 'bs=4k', 'count=16384', 'oflag=append', 'conv=notrunc']);
   try {
     fill();
     writeFileSync('/run/disk-is-full', '');
-    await patiently(async () => {
+    await eventuallySlow(async () => {
       fill();
       // The API's store may have no space for the Event. The log then reports that.
       expect((await node.eventsOf('late')) + node.log()).toMatch(/Failed.*no space left on device|is its disk full/i);
@@ -218,7 +231,7 @@ test('the disk fills: Pods run on, exits are kept, and new Pods start once there
     rmSync(ballast);
     if (churn) churn.diskIsFull = false;
   }
-  await Promise.all([endsOnce('late'), endsOnce('cramped', 9), witness.check({ afterGap: true })]);
+  await Promise.all([endsOnce('late'), endsOnce('cramped', 9), counterPod.check({ afterGap: true })]);
 });
 
 test('records are truncated: their Pods end or restart, and release all their resources', async () => {
@@ -234,9 +247,9 @@ test('records are truncated: their Pods end or restart, and release all their re
   await node.restart(() => {
     for (const each of paths) truncateSync(each, random.below(200));
   });
-  await patiently(() => expect(node.log().match(/the record of .*? is damaged/g)).toHaveLength(3));
+  await eventuallySlow(() => expect(node.log().match(/the record of .*? is damaged/g)).toHaveLength(3));
   if (!KUBELET)
-    await told('cut-once', "ContainerLost: Container main has ended: lxpod's record of the container was lost");
+    await expectEvent('cut-once', "ContainerLost: Container main has ended: lxpod's record of the container was lost");
   await Promise.all([runsAgain('cut-sandbox', sandbox), runsAgain('cut-container', container)]);
   const { phase } = await statusOf(node, 'cut-once', hasEnded);
   expect([phase, runsOf('cut-once')]).toEqual(['Failed', ['main']]);
@@ -257,7 +270,7 @@ test.skipIf(KUBELET)("the API's store is truncated: the daemon says so, and Pods
 });
 
 test('nothing is left on the host afterwards', async () => {
-  await Promise.all([churn?.stop(), witness.end()]);
-  churn = witness = undefined;
-  await nothingIsLeft(before);
+  await Promise.all([churn?.stop(), counterPod.end()]);
+  churn = counterPod = undefined;
+  await expectNoLeftovers(before);
 });

@@ -7,37 +7,38 @@ import { Readable } from 'node:stream';
 import { afterAll, afterEach, beforeAll, expect, test } from 'vitest';
 import { scratchDirectory } from '../e2e/support/host.ts';
 import { succeed } from '../e2e/support/lxpod.ts';
-import { startChurn, startWitness } from './churn.ts';
-import { create, isRunning, ledgerPod, removePod, runsOf, SERVE, signing, statusOf } from './lives.ts';
-import { patiently, startNode } from './node.ts';
-import { nothingIsLeft, settledRemains } from './remains.ts';
+import { startChurn, startCounterPod } from './churn.ts';
+import { expectNoLeftovers, takeBaseline } from './leftovers.ts';
+import { create, isRunning, ledgerPod, removePod, runsOf, SERVE, ledgerContainer, statusOf } from './life-cycles.ts';
+import { eventuallySlow, startNode } from './node.ts';
 import { FULL, KUBELET, SEED } from './settings.ts';
 
 const POD_PIDS = 200;
 const MEGABYTE = 1 << 20;
 
-let node, before, witness;
+let node, before, counterPod;
 beforeAll(async () => {
   node = await startNode({ kubelet: KUBELET, env: { LXPOD_POD_PIDS: String(POD_PIDS) } });
   if (!KUBELET) writeFileSync((process.env.KUBECONFIG = `${scratchDirectory()}/config`), await succeed('kubeconfig'));
-  before = await settledRemains(node);
-  witness = await startWitness(node, 'witness');
+  before = await takeBaseline(node);
+  counterPod = await startCounterPod(node, 'witness');
 });
-afterEach(() => witness?.check());
+afterEach(() => counterPod?.check());
 afterAll(() => node.end());
 
-const otherPodsLive = () => startChurn(node, { seed: SEED, lanes: 2, most: 2, kinds: ['job', 'server'] }).ended();
+const otherPodsLive = () =>
+  startChurn(node, { seed: SEED, concurrency: 2, maxPods: 2, kinds: ['job', 'server'] }).ended();
 const countOf = (command) => Number(spawnSync('pgrep', ['-cfx', command], { encoding: 'utf8' }).stdout);
 
 async function start(name, script, container) {
-  await create(node.pods, ledgerPod(name, signing(name, script, container)));
+  await create(node.pods, ledgerPod(name, ledgerContainer(name, script, container)));
   await statusOf(node, name, isRunning);
 }
 
 /** Waits until a measurement has stopped growing, and returns it. */
-async function levelled(measure) {
+async function waitUntilStable(measure) {
   let last;
-  await patiently(() => {
+  await eventuallySlow(() => {
     const [earlier, now] = [last, (last = measure())];
     return now > 0 && now === earlier;
   }, 1500);
@@ -47,8 +48,8 @@ async function levelled(measure) {
 test('a container that forks without end stops at the limit of its Pod', async () => {
   // A shell exits at the first failed fork, so a subshell forks and the first process inherits the children.
   await start('forker', `(for i in $(seq 3000); do sleep 999 & done) 2>&1; exec sleep 998`);
-  await patiently(async () => expect(await node.logOf('forker')).toContain("can't fork"));
-  await patiently(() => expect(countOf('sleep 999')).toBeGreaterThan(POD_PIDS - 10));
+  await eventuallySlow(async () => expect(await node.logOf('forker')).toContain("can't fork"));
+  await eventuallySlow(() => expect(countOf('sleep 999')).toBeGreaterThan(POD_PIDS - 10));
   expect(countOf('sleep 999')).toBeLessThan(POD_PIDS);
   await otherPodsLive();
   await removePod(node, 'forker');
@@ -62,12 +63,12 @@ test.runIf(FULL)(
     const burst = `yes ${'x'.repeat(99)} | head -c 100000000`;
     await start('flood', `for i in $(seq 10); do ${burst}; sleep 1.5; done; echo main >>/ledger/flood; ${SERVE}`);
     await otherPodsLive();
-    await patiently(() => runsOf('flood').length === 2);
+    await eventuallySlow(() => runsOf('flood').length === 2);
     const { uid } = (await node.pods.get('flood')).metadata;
     const directory = KUBELET
       ? `/var/log/pods/default_flood_${uid}/main`
       : `/var/lib/lxpod/pods/local/${uid}/logs/main`;
-    await patiently(() => expect(readdirSync(directory).length).toBeOneOf(KUBELET ? [2, 3, 4, 5] : [5]));
+    await eventuallySlow(() => expect(readdirSync(directory).length).toBeOneOf(KUBELET ? [2, 3, 4, 5] : [5]));
     expect((await node.measure()).live - live).toBeLessThan(5);
     await removePod(node, 'flood');
   },
@@ -94,17 +95,17 @@ test.runIf(FULL)('unread input and unread output cause backpressure instead of b
   const clients = [...writers, ...readers];
   const ends = clients.map((client) => once(client, 'exit'));
   try {
-    await patiently(() => countOf('head -c 500000000 /dev/zero') === 3 && countOf('sleep 997') === 1);
+    await eventuallySlow(() => countOf('head -c 500000000 /dev/zero') === 3 && countOf('sleep 997') === 1);
     await otherPodsLive();
     // Whatever they have accepted is in the kernel's socket buffers.
-    expect(await levelled(() => sent)).toBeLessThan(100);
+    expect(await waitUntilStable(() => sent)).toBeLessThan(100);
     const writtenBy = (pid) => Number(/^wchar: (\d+)/m.exec(readFileSync(`/proc/${pid}/io`, 'utf8'))[1]);
     const heads = spawnSync('pgrep', ['-fx', 'head -c 500000000 /dev/zero'], { encoding: 'utf8' }).stdout.match(/\d+/g);
-    expect(await levelled(() => Math.max(...heads.map(writtenBy)))).toBeLessThan(100 * MEGABYTE);
+    expect(await waitUntilStable(() => Math.max(...heads.map(writtenBy)))).toBeLessThan(100 * MEGABYTE);
     expect(clients.map(({ exitCode }) => exitCode)).toEqual(clients.map(() => null));
     // `attach` does consume the container's output, and buffers that were just used would count as memory.
-    await patiently(() => countOf('head -c 200000000') === 0);
-    await levelled(() => writtenBy(writers[0].pid));
+    await eventuallySlow(() => countOf('head -c 200000000') === 0);
+    await waitUntilStable(() => writtenBy(writers[0].pid));
     const grown = (await node.measure()).live - live;
     console.log(`8 stalled clients: the daemon has grown by ${grown.toFixed(1)} MB`);
     expect(grown).toBeLessThan(15);
@@ -116,7 +117,7 @@ test.runIf(FULL)('unread input and unread output cause backpressure instead of b
 });
 
 test('nothing is left on the host afterwards', async () => {
-  await witness.end();
-  witness = undefined;
-  await nothingIsLeft(before);
+  await counterPod.end();
+  counterPod = undefined;
+  await expectNoLeftovers(before);
 });

@@ -15,7 +15,7 @@ const { LAB } = process.env;
 const GAUGE = new URL('gauge.cjs', import.meta.url).pathname;
 
 /** Like `eventually`, with a timeout that covers kubelet's longest back-off of five minutes. */
-export const patiently = (check, intervalMs = 200) =>
+export const eventuallySlow = (check, intervalMs = 200) =>
   eventually(check, { intervalMs, timeoutMs: FULL || KUBELET ? 330_000 : 120_000 });
 
 /** The operations that the tests need from an API, whether the local one or a cluster's. */
@@ -64,16 +64,16 @@ export async function startNode({ kubelet, env }) {
       daemon = startLxpod(['serve'], { env: { ...probe, ...env } });
       return daemon;
     },
-    serving: () => patiently(() => expect(daemon.stderr).toContain('lxpod is serving'), 20),
+    serving: () => eventuallySlow(() => expect(daemon.stderr).toContain('lxpod is serving'), 20),
     async kill() {
       daemon.kill('SIGKILL');
       const { signal, stderr } = await daemon.ended;
       if (signal !== 'SIGKILL') throw new Error(`the daemon had ended by itself:\n${stderr.slice(-4000)}`);
     },
-    async restart(meanwhile) {
+    async restart(whileDown) {
       await node.kill();
       try {
-        await meanwhile?.();
+        await whileDown?.();
       } finally {
         node.launch();
       }

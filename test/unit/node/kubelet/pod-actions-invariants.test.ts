@@ -28,7 +28,7 @@ const onRunning = (change) => (world, index, code) =>
   world.running().length > 0 && change(world, pick(world.running(), index), code);
 
 /** The random events, each with its weight. */
-const HAPPENINGS = {
+const RANDOM_EVENTS = {
   advance: [40, onAction((world, action, code) => world.advance(action, code))],
   settle: [8, (world, _, code) => world.settle(code)],
   setback: [3, onAction((world, action) => action.type === 'fail' || world.fail(action))],
@@ -49,7 +49,7 @@ const HAPPENINGS = {
   delete: [1, (world, index) => world.stop('deletion', pick([0, 5000, 30_000], index))],
 };
 const kinds = fc.oneof(
-  ...Object.entries(HAPPENINGS).map(([kind, [weight]]) => ({ weight, arbitrary: fc.constant(kind) })),
+  ...Object.entries(RANDOM_EVENTS).map(([kind, [weight]]) => ({ weight, arbitrary: fc.constant(kind) })),
 );
 const happenings = fc.array(fc.tuple(kinds, fc.nat(7), fc.constantFrom(0, 0, 1, 137)), { maxLength: 120, size: 'max' });
 
@@ -136,7 +136,7 @@ function play(pod, script) {
   const world = new Simulation(pod, checkLaunch);
   for (const [kind, index, code] of script) {
     const before = world.status;
-    HAPPENINGS[kind][1](world, index, code);
+    RANDOM_EVENTS[kind][1](world, index, code);
     checkState(world, before);
   }
   return world;

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'vitest';
 import { scratchDirectory } from '../e2e/support/host.ts';
 import { configMap, IDLE, mounts, pod, shell } from '../e2e/support/pods.ts';
-import { patiently } from './node.ts';
+import { eventuallySlow } from './node.ts';
 
 /** Every command first appends its name to a file here, which counts its runs independently of lxpod. */
 const LEDGER = scratchDirectory();
@@ -14,7 +14,7 @@ export const runsOf = (name) =>
   existsSync(`${LEDGER}/${name}`) ? readFileSync(`${LEDGER}/${name}`, 'utf8').split('\n').filter(Boolean) : [];
 
 /** A container that appends its name to the ledger, and then runs `script`. */
-export function signing(podName, script, { name = 'main', volumeMounts = [], ...more } = {}) {
+export function ledgerContainer(podName, script, { name = 'main', volumeMounts = [], ...more } = {}) {
   const all = [...mounts('ledger').volumeMounts, ...volumeMounts];
   return shell(`echo ${name} >>/ledger/${podName}; ${script}`, { name, volumeMounts: all, ...more });
 }
@@ -31,10 +31,10 @@ export const SERVE = `trap exit TERM; ${IDLE}`;
 export const counted = (lines) => Array.from({ length: lines }, (_, at) => `${at + 1}\n`).join('');
 
 /** Retries until the API answers. An error that no fault explains, such as a 404, is thrown. */
-export async function answered(request) {
+export async function retryUntilAnswered(request) {
   const isPassing = (error) =>
     ['unavailable', 'ECONNRESET'].includes(error.code) || error.status?.code >= 500 || !error.status;
-  const { value, refusal } = await patiently(() =>
+  const { value, refusal } = await eventuallySlow(() =>
     request().then(
       (result) => ({ value: result }),
       (error) => (isPassing(error) ? Promise.reject(error) : { refusal: error }),
@@ -45,15 +45,15 @@ export async function answered(request) {
 }
 
 /** Ignores an error code, because an earlier try may have succeeded and lost its response with the daemon. */
-const unless = (code) => (error) => (error.code === code ? undefined : Promise.reject(error));
-export const create = (resource, object) => answered(() => resource.create(object)).catch(unless('exists'));
-export const remove = (resource, name) => answered(() => resource.delete(name)).catch(unless('not-found'));
+const ignoring = (code) => (error) => (error.code === code ? undefined : Promise.reject(error));
+export const create = (resource, object) => retryUntilAnswered(() => resource.create(object)).catch(ignoring('exists'));
+export const remove = (resource, name) => retryUntilAnswered(() => resource.delete(name)).catch(ignoring('not-found'));
 
 /** Waits until the Pod's status passes `check`, and returns it, with the status of the container `main` as `main`. */
 export async function statusOf(node, name, check) {
   let status;
-  await patiently(async () => {
-    status = (await answered(() => node.pods.get(name)).catch(unless('not-found')))?.status;
+  await eventuallySlow(async () => {
+    status = (await retryUntilAnswered(() => node.pods.get(name)).catch(ignoring('not-found')))?.status;
     if (!status) return true;
     status.main = status.containerStatuses?.find((each) => each.name === 'main');
     if (check(status)) return true;
@@ -68,7 +68,7 @@ export const isRunning = ({ main }) => main?.state.running;
 
 export async function removePod(node, name) {
   await remove(node.pods, name);
-  await patiently(async () => expect(await node.pods.get(name).catch(unless('not-found'))).toBeUndefined());
+  await eventuallySlow(async () => expect(await node.pods.get(name).catch(ignoring('not-found'))).toBeUndefined());
 }
 
 /** Runs a Pod to its end, and checks its exit code, its log and which commands ran. */
@@ -77,7 +77,7 @@ async function runToEnd({ node, name, random, lostOutput }, { runs = ['main'], f
   const exit = spec?.restartPolicy === 'OnFailure' ? 0 : code;
   const pause = random.pick([0, 0, 5000, 20_000]);
   const script = `${first}for i in $(seq ${lines}); do echo $i; usleep ${pause}; done; exit ${exit}`;
-  await create(node.pods, ledgerPod(name, signing(name, script, container), spec));
+  await create(node.pods, ledgerPod(name, ledgerContainer(name, script, container), spec));
   const { phase, main } = await statusOf(node, name, hasEnded);
   expect({ phase, ...main.state.terminated, runs: runsOf(name).sort() }).toMatchObject({
     phase: exit === 0 ? 'Succeeded' : 'Failed',
@@ -85,7 +85,7 @@ async function runToEnd({ node, name, random, lostOutput }, { runs = ['main'], f
     runs,
   });
   // While the daemon is down, kubelet returns an error message in place of the log.
-  const log = await patiently(async () => {
+  const log = await eventuallySlow(async () => {
     const text = await node.logOf(name);
     expect(text).not.toMatch(/^unable to retrieve|rpc error/);
     return { text };
@@ -99,7 +99,7 @@ export const LIVES = {
   init: (life) =>
     runToEnd(life, {
       runs: ['main', 'setup'],
-      spec: { initContainers: [signing(life.name, 'true', { name: 'setup' })] },
+      spec: { initContainers: [ledgerContainer(life.name, 'true', { name: 'setup' })] },
     }),
 
   retry: (life) =>
@@ -120,22 +120,25 @@ export const LIVES = {
     ];
     const first = `grep -q ${name} /settings/name && touch /memory/file || exit 99; `;
     await runToEnd(life, { first, container: mounts('settings', 'memory'), spec: { volumes } });
-    expect((await answered(() => node.configMaps.get(name))).data).toEqual({ name });
+    expect((await retryUntilAnswered(() => node.configMaps.get(name))).data).toEqual({ name });
     await remove(node.configMaps, name);
   },
 
   async server({ node, name }) {
     const readinessProbe = { exec: { command: ['true'] }, periodSeconds: 1, timeoutSeconds: 30 };
-    await create(node.pods, ledgerPod(name, signing(name, SERVE, { readinessProbe }), { restartPolicy: 'Always' }));
+    await create(
+      node.pods,
+      ledgerPod(name, ledgerContainer(name, SERVE, { readinessProbe }), { restartPolicy: 'Always' }),
+    );
     await statusOf(node, name, ({ main }) => main?.ready);
-    await patiently(() => runsOf(name).length);
+    await eventuallySlow(() => runsOf(name).length);
     await removePod(node, name);
     expect(runsOf(name)).toEqual(['main']);
   },
 
   /** A Pod that is deleted at a random point during its start. */
   async cut({ node, name, random }) {
-    await create(node.pods, ledgerPod(name, signing(name, SERVE)));
+    await create(node.pods, ledgerPod(name, ledgerContainer(name, SERVE)));
     await sleep(random.below(node.kubelet ? 2000 : 500));
     await removePod(node, name);
     expect(runsOf(name).length).toBeLessThan(2);

@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { checkAdmission, checkResize } from '../../../../src/node/kubelet/admission.ts';
 import { checkSchedulable } from '../../../../src/node/scheduler/filters.ts';
-import { NODE, podOf } from './pods.ts';
+import { NODE, podOf } from '../kubelet/pods.ts';
 
 const labels = { ...NODE.labels, disk: 'ssd', cores: '2' };
 const nodeInfoOf = (changes) => ({ ...NODE, labels, pods: [], namespaceLabels: (team) => ({ team }), ...changes });

@@ -15,7 +15,7 @@ const DIRECTORIES = [
 const lines = (text) => text.split('\n').filter(Boolean).sort();
 
 /** Extends `leftovers()` with every file, firewall chain, link and zombie. Processes are listed without their IDs. */
-function remains() {
+function listRemains() {
   const { processes, ...rest } = leftovers();
   // Ignore find's exit code, as it fails when a file vanishes while it is listing.
   const found = spawnSync('find', [...DIRECTORIES.filter(existsSync), '-mindepth', '1'], { encoding: 'utf8' });
@@ -35,7 +35,7 @@ function remains() {
 
 /** Returns what exists now and wasn't in `before`, by kind. */
 function addedSince(before) {
-  const added = Object.entries(remains()).map(([kind, all]) => {
+  const added = Object.entries(listRemains()).map(([kind, all]) => {
     const known = [...before[kind]];
     return [kind, all.filter((each) => !known.includes(each) || !known.splice(known.indexOf(each), 1))];
   });
@@ -47,12 +47,12 @@ const collected = (check) =>
   eventually(check, { intervalMs: KUBELET ? 3000 : 300, timeoutMs: KUBELET ? 150_000 : 40_000 });
 
 /** Runs a first Pod, which creates what all later Pods share, and returns what exists afterwards. */
-export async function settledRemains(node) {
-  await startChurn(node, { seed: 0, lanes: 1, most: 1, kinds: ['port'] }).ended();
+export async function takeBaseline(node) {
+  await startChurn(node, { seed: 0, concurrency: 1, maxPods: 1, kinds: ['port'] }).ended();
   return collected(() => {
-    const all = remains();
+    const all = listRemains();
     return all.veths.length <= 2 && !all.files.some((path) => path.endsWith('/record.json')) && all;
   });
 }
 
-export const nothingIsLeft = (before) => collected(() => expect(addedSince(before)).toEqual({}));
+export const expectNoLeftovers = (before) => collected(() => expect(addedSince(before)).toEqual({}));
