@@ -6,8 +6,9 @@ import { archive, image, layer, programs } from '../test/support/oci.ts';
 import { file } from '../test/support/tar.ts';
 
 const [target, name = 'localhost/lxpod-redis-operator:latest'] = process.argv.slice(2);
-const dist = new URL('../dist', import.meta.url);
-if (!target || !existsSync(new URL('lxpod.js', dist))) {
+const main = new URL('../dist/lxpod.js', import.meta.url);
+const dist = new URL('.', main);
+if (!target || !existsSync(main)) {
   console.error('usage: npm run build && npx tsx scripts/redis-operator-image.ts FILE [NAME]');
   process.exit(2);
 }
