@@ -13,7 +13,7 @@ import { type KubernetesServiceOptions, startKubernetesServiceController } from 
 import { type LoadBalancerOptions, startLoadBalancerController } from './loadbalancer/controller.ts';
 import { type NamespaceOptions, startNamespaceController } from './namespace/controller.ts';
 import { startReplicaSetController } from './replicaset/controller.ts';
-import { startRootCaPublisher, startServiceAccountController } from './serviceaccount/namespace-defaults.ts';
+import { startNamespaceDefaults } from './serviceaccount/namespace-defaults.ts';
 import { startTokenController, type TokenOptions } from './serviceaccount/tokens.ts';
 import { startStatefulSetController } from './statefulset/controller.ts';
 import { startPersistentVolumeController, type VolumeOptions } from './volume/controller.ts';
@@ -31,8 +31,7 @@ type StartController = (manager: Manager, dependencies: ControllerDependencies) 
 /** The daemon starts the groups in this order, and the kubelet between `services` and `workloads`. */
 const CONTROLLERS = {
   cluster: [
-    startServiceAccountController,
-    startRootCaPublisher,
+    startNamespaceDefaults,
     startTokenController,
     startClusterRoleAggregation,
     startKubernetesServiceController,

@@ -1,5 +1,6 @@
-// The admission chain. To add a plugin, write a file in this directory with a function that returns an AdmissionPlugin
-// (default-ingress-class.ts is a short example), and add it to the list below.
+// The admission chain. To add a plugin, write a file in this directory with a function that returns an AdmissionPlugin,
+// and add it to the list below. The interface is in registry/admission.ts, and default-ingress-class.ts is a short
+// example.
 import type { RbacAuthorizer } from '../authz/rbac.ts';
 import type { AdmissionPlugin } from '../registry/admission.ts';
 import type { Registry } from '../registry/operation.ts';

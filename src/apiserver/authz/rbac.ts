@@ -4,6 +4,22 @@ import { isPrivileged, MASTERS_GROUP, serviceAccountUser, type UserInfo } from '
 import { forbidden, statusError } from '../errors.ts';
 import type { Store } from '../storage/store.ts';
 
+/** A request in the terms of RBAC rules: kube-apiserver's `authorizer.Attributes`. */
+export interface Attributes {
+  readonly user: UserInfo;
+  /** Such as `list` or `deletecollection`. For a path that names no resource, the HTTP method in lower case. */
+  readonly verb: string;
+  readonly path?: string;
+  readonly group?: string;
+  readonly resource?: string;
+  readonly subresource?: string;
+  readonly namespace?: string;
+  readonly name?: string;
+}
+
+/** A single permission. */
+export type Action = Omit<Attributes, 'user' | 'namespace'>;
+
 interface Decision {
   readonly allowed: boolean;
   /** The binding that allows the request or, if it is denied, the bound roles that don't exist. */
@@ -130,24 +146,6 @@ export function assertAuthorized(rbac: RbacAuthorizer, attributes: Attributes): 
   const where = namespace ? `in the namespace "${namespace}"` : 'at the cluster scope';
   throw forbidden({ group, plural: resource }, name, `${cannot} ${what} ${where}${because}`);
 }
-
-// Matches requests against RBAC rules.
-
-/** A request in the terms of RBAC rules: kube-apiserver's `authorizer.Attributes`. */
-export interface Attributes {
-  readonly user: UserInfo;
-  /** Such as `list` or `deletecollection`. For a path that names no resource, the HTTP method in lower case. */
-  readonly verb: string;
-  readonly path?: string;
-  readonly group?: string;
-  readonly resource?: string;
-  readonly subresource?: string;
-  readonly namespace?: string;
-  readonly name?: string;
-}
-
-/** A single permission. */
-export type Action = Omit<Attributes, 'user' | 'namespace'>;
 
 export function ruleAllows(rule: PolicyRule, action: Action): boolean {
   const { verb, path = '', group = '', resource, subresource, name } = action;

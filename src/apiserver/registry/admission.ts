@@ -1,10 +1,10 @@
+// The AdmissionPlugin interface, and the chain that runs the plugins which admission/plugins.ts lists.
 import { formatFieldErrors } from '../../kube/machinery/field.ts';
 import type { Resource } from '../../kube/machinery/schema/schema.ts';
 import type { KubeObject } from '../../kube/types/meta.ts';
 import type { UserInfo } from '../authn/user.ts';
 import { badRequest } from '../errors.ts';
 import type { Kind } from './kinds.ts';
-import type { Operation } from './operation.ts';
 import { decodeObject } from './strategies/custom-resource.ts';
 
 /** A request as an admission plugin sees it: kube-apiserver's `admission.Attributes`. */
@@ -59,20 +59,20 @@ export interface AdmissionPlugin {
   afterCommit?(request: AdmissionRequest): Promise<void>;
 }
 
-// Runs a request through the plugins that admission/plugins.ts lists: first the mutating phase, then the validating
-// phase.
-
 /** The type of a request's object. */
 export type ObjectType = Pick<Resource, 'apiVersion' | 'kind' | 'schema'>;
+
+/** What the chain needs of an Operation. */
+type Admittable = Omit<AdmissionRequest, keyof Attributes> & {
+  readonly registry: { admission: readonly AdmissionPlugin[] };
+};
 
 /** The fields of an AdmissionRequest that its Operation doesn't have. */
 type Attributes<T = KubeObject | undefined> = Pick<AdmissionRequest, 'operation' | 'old'> & { readonly object: T };
 
-/**
- * Runs the mutating phase, and applies defaults to what plugins add. Returns the same object if no plugin changes it.
- */
+/** Runs the mutating phase, and defaults what plugins add. Returns the same object if no plugin changes it. */
 export async function mutate<T extends KubeObject | undefined>(
-  operation: Operation,
+  operation: Admittable,
   attributes: Attributes<T>,
   type: ObjectType = operation.kind,
 ): Promise<T> {
@@ -101,7 +101,7 @@ function decodeMutated(mutated: KubeObject, type: ObjectType): KubeObject {
 }
 
 /** Runs the validating phase, and returns the request to pass to `afterCommit`. */
-export async function validate(operation: Operation, attributes: Attributes): Promise<AdmissionRequest> {
+export async function validate(operation: Admittable, attributes: Attributes): Promise<AdmissionRequest> {
   const request = { ...operation, ...attributes };
   for (const plugin of operation.registry.admission) if (plugin.validate) await plugin.validate(request);
   return request;
@@ -111,7 +111,7 @@ export async function validate(operation: Operation, attributes: Attributes): Pr
  * Runs both phases for an object that isn't stored, such as an Eviction. Returns the request with the mutated object.
  */
 export async function admit<T extends KubeObject>(
-  operation: Operation,
+  operation: Admittable,
   action: 'CREATE' | 'CONNECT',
   sent: T,
   type: ObjectType,
@@ -121,13 +121,13 @@ export async function admit<T extends KubeObject>(
 }
 
 /** Runs the plugins' `afterCommit` hooks for a request that has been carried out. */
-export async function afterCommit({ registry, dryRun }: Operation, request?: AdmissionRequest): Promise<void> {
+export async function afterCommit({ registry, dryRun }: Admittable, request?: AdmissionRequest): Promise<void> {
   if (!request || dryRun) return;
   for (const plugin of registry.admission) if (plugin.afterCommit) await plugin.afterCommit(request);
 }
 
 /** Marks a write as part of a request that has been admitted already. Only the `afterCommit` hooks see the write. */
-export function alreadyAdmitted(operation: Operation): Operation {
+export function alreadyAdmitted<T extends Admittable>(operation: T): T {
   const { registry } = operation;
   const admission = registry.admission.map((plugin) => ({ afterCommit: plugin.afterCommit?.bind(plugin) }));
   return { ...operation, registry: { ...registry, admission } };

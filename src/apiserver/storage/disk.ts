@@ -1,12 +1,19 @@
 import { randomUUID } from 'node:crypto';
-import { mkdir, open as openFile, rename, rm } from 'node:fs/promises';
+import { type FileHandle, mkdir, open as openFile, rename, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { open, type RootDatabase } from 'lmdb';
 import { errorMessage, LxpodError } from '../../base/errors.ts';
 import { syncDirectory } from '../../base/host/files.ts';
 import { type Lock, tryLock } from '../../base/state/lock.ts';
 import { checksum, DIGEST_PREFIX, FORMAT, OBJECT_PREFIX } from './contents.ts';
-import { inspectStore, type LastWrite, LastWriteFile, type StoreEvidence, storePath } from './inspect.ts';
+import {
+  inspectStore,
+  type LastWrite,
+  openLastWrite,
+  type StoreEvidence,
+  storePath,
+  writeLastWrite,
+} from './inspect.ts';
 
 type Database = RootDatabase<string, Buffer>;
 
@@ -24,7 +31,8 @@ const toKey = (text: string): Buffer => Buffer.from(text);
 export class Disk {
   readonly #database: Database;
   readonly #lock: Lock;
-  readonly #lastWrite: LastWriteFile;
+  readonly #lastWriteFile: FileHandle;
+  #lastWrite: LastWrite;
 
   /** Throws `exists` if another process has the store open, and `invalid` if it is missing, damaged or outdated. */
   static async open(directory: string, evidence?: StoreEvidence): Promise<OpenedDisk> {
@@ -36,18 +44,20 @@ export class Disk {
       const id = contents?.id ?? lastWrite?.id ?? randomUUID();
       // Create the store if it is new. One in the first format has no ID either, and is rewritten with checksums.
       if (!contents?.id) await replaceStore(directory, { id, revision }, records);
-      const file = await LastWriteFile.open(directory, { id, revision });
-      return { disk: new Disk(await openDatabase(path), lock, file), revision, records };
+      const file = await openLastWrite(directory);
+      return { disk: new Disk(await openDatabase(path), lock, file, { id, revision }), revision, records };
     } catch (error) {
       await lock.release();
       throw error;
     }
   }
 
-  private constructor(database: Database, lock: Lock, lastWrite: LastWriteFile) {
+  private constructor(database: Database, lock: Lock, lastWriteFile: FileHandle, lastWrite: LastWrite) {
     this.#database = database;
     this.#lock = lock;
+    this.#lastWriteFile = lastWriteFile;
     this.#lastWrite = lastWrite;
+    writeLastWrite(lastWriteFile, lastWrite);
   }
 
   /**
@@ -71,12 +81,14 @@ export class Disk {
       const message = `cannot write to the API's store (is its disk full?): ${errorMessage(cause)}`;
       throw new LxpodError('failed', message, { cause });
     }
-    this.#lastWrite.advance(revision);
+    if (revision <= this.#lastWrite.revision) return;
+    this.#lastWrite = { ...this.#lastWrite, revision };
+    writeLastWrite(this.#lastWriteFile, this.#lastWrite);
   }
 
   async close(): Promise<void> {
     await this.#database.close();
-    await this.#lastWrite.close();
+    await this.#lastWriteFile.close();
     await this.#lock.release();
   }
 }

@@ -1,9 +1,8 @@
 // Decides whether the store is safe to use. If an object were missing from it, controllers would delete that object's
 // Pods and volumes.
 import { constants, existsSync, writeSync } from 'node:fs';
-import { join } from 'node:path';
 import { type FileHandle, open } from 'node:fs/promises';
-
+import { join } from 'node:path';
 import { hasCode, ignoring, LxpodError } from '../../base/errors.ts';
 import { readRecord } from '../../base/state/record.ts';
 import { readContents, type StoreContents } from './contents.ts';
@@ -66,55 +65,37 @@ export async function inspectStore(
   return { path, contents, lastWrite, revision: Math.max(known, contents?.revision ?? 1), isOutdated, error };
 }
 
-// A file beside the store that holds its latest revision. It reveals a missing store, or one replaced by an older copy.
-
+/**
+ * The contents of last-write.json. This file beside the store reveals if the store goes missing or is replaced by an
+ * older copy.
+ */
 export interface LastWrite {
   /** The store's ID. */
   readonly id: string;
   readonly revision: number;
 }
 
-const FORMAT = 1;
-/** The text is padded to this length, so that each write overwrites all of the previous one. */
-const BYTES = 128;
-
-const pathIn = (directory: string): string => join(directory, 'last-write.json');
+const LAST_WRITE = { name: 'last-write.json', format: 1, bytes: 128 };
 
 /** A damaged file counts as missing. */
-export function readLastWrite(directory: string): Promise<LastWrite | undefined> {
-  return readRecord<LastWrite>(pathIn(directory), FORMAT).catch(ignoring('invalid'));
+function readLastWrite(directory: string): Promise<LastWrite | undefined> {
+  return readRecord<LastWrite>(join(directory, LAST_WRITE.name), LAST_WRITE.format).catch(ignoring('invalid'));
 }
 
-/** Overwritten in place after each commit, and never synced. It may lag behind the store, but is never ahead of it. */
-export class LastWriteFile {
-  readonly #file: FileHandle;
-  readonly #id: string;
-  #revision = 0;
+export function openLastWrite(directory: string): Promise<FileHandle> {
+  return open(join(directory, LAST_WRITE.name), constants.O_WRONLY | constants.O_CREAT, 0o600);
+}
 
-  static async open(directory: string, { id, revision }: LastWrite): Promise<LastWriteFile> {
-    const opened = new LastWriteFile(await open(pathIn(directory), constants.O_WRONLY | constants.O_CREAT, 0o600), id);
-    opened.advance(revision);
-    return opened;
-  }
-
-  private constructor(file: FileHandle, id: string) {
-    this.#file = file;
-    this.#id = id;
-  }
-
-  advance(revision: number): void {
-    if (revision <= this.#revision) return;
-    this.#revision = revision;
-    const text = JSON.stringify({ format: FORMAT, value: { id: this.#id, revision } });
-    try {
-      writeSync(this.#file.fd, `${text.padEnd(BYTES - 1)}\n`, 0);
-    } catch (error) {
-      // The commit has succeeded, and must not be reported as failed.
-      if (!hasCode(error, 'ENOSPC', 'EDQUOT', 'EIO', 'EROFS')) throw error;
-    }
-  }
-
-  close(): Promise<void> {
-    return this.#file.close();
+/**
+ * Overwrites the file in place, padded to a fixed length. It isn't synced, so it may lag behind the store, but is never
+ * ahead.
+ */
+export function writeLastWrite(file: FileHandle, value: LastWrite): void {
+  const text = JSON.stringify({ format: LAST_WRITE.format, value });
+  try {
+    writeSync(file.fd, `${text.padEnd(LAST_WRITE.bytes - 1)}\n`, 0);
+  } catch (error) {
+    // The commit has succeeded, and must not be reported as failed.
+    if (!hasCode(error, 'ENOSPC', 'EDQUOT', 'EIO', 'EROFS')) throw error;
   }
 }

@@ -7,6 +7,21 @@ import { LIMITS } from '../limits.ts';
 import { Disk, type OpenedDisk } from './disk.ts';
 import type { StoreEvidence } from './inspect.ts';
 
+/** One version of an object. The object is frozen, because all readers share it. */
+export interface Entry extends KeyedObject {
+  /** The size of its record on disk. */
+  readonly bytes: number;
+  readonly writtenAt: number;
+}
+
+/** A creation has no `before`, and a removal no `after`. */
+export interface Change {
+  readonly revision: number;
+  readonly key: ObjectKey;
+  readonly before?: Entry;
+  readonly after?: Entry;
+}
+
 /** Exclusive access to one object. Its other writers wait until the transaction ends. */
 export interface Transaction {
   readonly current: KubeObject | undefined;
@@ -170,34 +185,15 @@ function deepFreeze<T>(value: T): T {
   return Object.freeze(value);
 }
 
-/** One version of an object. The object is frozen, because all readers share it. */
-export interface Entry extends KeyedObject {
-  /** The size of its record on disk. */
-  readonly bytes: number;
-  readonly writtenAt: number;
-}
-
-/** A creation has no `before`, and a removal no `after`. */
-export interface Change {
-  readonly revision: number;
-  readonly key: ObjectKey;
-  readonly before?: Entry;
-  readonly after?: Entry;
-}
-
 /** The most recent changes, in order, like kube-apiserver's watch cache. A watch is only a position in this list. */
-export class History {
+class History {
   readonly #changes: Change[] = [];
   #bytes = 0;
-  #start: number;
+  /** The oldest revision after which every change is known. */
+  start: number;
 
   constructor(start: number) {
-    this.#start = start;
-  }
-
-  /** The oldest revision after which every change is known. */
-  get start(): number {
-    return this.#start;
+    this.start = start;
   }
 
   append(change: Change): void {
@@ -207,7 +203,7 @@ export class History {
     while (this.#changes.length > LIMITS.history.changes || this.#bytes > LIMITS.history.bytes) {
       const oldest = this.#changes.shift();
       this.#bytes -= oldest?.before?.bytes ?? 0;
-      this.#start = oldest?.revision ?? this.#start;
+      this.start = oldest?.revision ?? this.start;
     }
   }
 

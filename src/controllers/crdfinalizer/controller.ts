@@ -18,11 +18,7 @@ export async function startCrdFinalizer(manager: Manager, { loopback }: Loopback
     return crd && isDeleted(crd.object) ? [resource] : [];
   };
   manager
-    .controller({
-      subject: 'CustomResourceDefinition',
-      reconcile: (name) => reconcile(loopback, name),
-      backoff: BACKOFF,
-    })
+    .controller({ subject: 'CRD', reconcile: (name) => reconcile(loopback, name), backoff: BACKOFF })
     .watches(loopback.source(CRDS), ({ key, object }) => (isDeleted(object) ? [key.name] : []))
     .watches(loopback.source(), ({ key }) => ifTerminating(key.resource));
 }

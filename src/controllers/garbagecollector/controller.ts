@@ -32,8 +32,8 @@ export async function startGarbageCollector(manager: Manager, { loopback }: Loop
 
 class GarbageCollector {
   readonly #client: LoopbackClient;
-  /** By the owner's UID, then by the dependent's storage key. */
-  readonly #dependents = new Map<string, Map<string, KeyedObject>>();
+  /** By the owner's UID. */
+  readonly #dependents = new Map<string, Set<KeyedObject>>();
 
   constructor(client: LoopbackClient) {
     this.#client = client;
@@ -42,16 +42,13 @@ class GarbageCollector {
   updateIndex({ before, after }: { before?: KeyedObject; after?: KeyedObject }): void {
     if (before) {
       for (const { uid } of ownersOf(before.object)) {
-        this.#dependents.get(uid)?.delete(storageKey(before.key));
+        this.#dependents.get(uid)?.delete(before);
         if (this.#dependents.get(uid)?.size === 0) this.#dependents.delete(uid);
       }
     }
-    if (after) {
-      for (const { uid } of ownersOf(after.object)) {
-        const dependents = this.#dependents.get(uid) ?? new Map<string, KeyedObject>();
-        this.#dependents.set(uid, dependents.set(storageKey(after.key), after));
-      }
-    }
+    if (!after) return;
+    for (const { uid } of ownersOf(after.object))
+      this.#dependents.set(uid, (this.#dependents.get(uid) ?? new Set<KeyedObject>()).add(after));
   }
 
   /** The objects to reconcile when `item` changes: itself, its dependents if it is going, and its owners that are. */
@@ -116,7 +113,7 @@ class GarbageCollector {
 
   /** A namespaced owner has dependents only in its own namespace, even if another object names its UID. */
   #dependentsOf({ metadata }: KubeObject): KeyedObject[] {
-    const dependents = [...(this.#dependents.get(metadata?.uid ?? '')?.values() ?? [])];
+    const dependents = [...(this.#dependents.get(metadata?.uid ?? '') ?? [])];
     return dependents.filter(({ key }) => !metadata?.namespace || key.namespace === metadata.namespace);
   }
 }

@@ -1,4 +1,4 @@
-// The two objects that every Pod needs from its Namespace. They exist by the time the Namespace's creation is answered.
+import { settleAll } from '../../base/concurrency.ts';
 import type { LoopbackClient, LoopbackOptions } from '../../client/controller/loopback.ts';
 import type { Manager } from '../../client/controller/manager.ts';
 import { ROOT_CA } from '../../kube/admission/mutations.ts';
@@ -11,50 +11,39 @@ export interface RootCaOptions extends LoopbackOptions {
   readonly rootCa: string;
 }
 
-/** Gives every Namespace its `default` ServiceAccount. */
-export async function startServiceAccountController(manager: Manager, { loopback }: LoopbackOptions): Promise<void> {
+/**
+ * Gives every Namespace the two objects that its Pods need: the ServiceAccount `default`, and the ConfigMap
+ * `kube-root-ca.crt`. It does the work of upstream's serviceaccount controller and root CA publisher.
+ */
+export async function startNamespaceDefaults(manager: Manager, { loopback, rootCa }: RootCaOptions): Promise<void> {
   const client = loopback.withoutPolicies();
-  const reconcile = async (namespace: string): Promise<void> => {
-    if (isActive(client, namespace)) await client.ensure(serviceAccountKey(namespace, DEFAULT_SERVICE_ACCOUNT));
+  const reconcile = async (name: string): Promise<void> => {
+    const namespace = client.get(namespaceKey(name));
+    if (!namespace || isDeleted(namespace.object)) return;
+    await settleAll(
+      client.ensure(serviceAccountKey(name, DEFAULT_SERVICE_ACCOUNT)),
+      publishRootCa(client, name, rootCa),
+    );
   };
   const { queue } = manager
-    .controller({ subject: 'the default ServiceAccount of', reconcile })
+    .controller({ subject: 'the default objects of Namespace', reconcile })
     .watches(client.source('namespaces'), ({ key }) => [key.name])
     .watches(client.source('serviceaccounts'), ({ key }) =>
       key.name === DEFAULT_SERVICE_ACCOUNT ? [key.namespace] : [],
-    );
+    )
+    .watches(client.source('configmaps'), ({ key }) => (key.name === ROOT_CA.name ? [key.namespace] : []));
   client.delayResponses(['namespaces', 'serviceaccounts'], queue);
   await queue.idle();
 }
 
-/** Publishes the API server's CA certificate in every Namespace, as the ConfigMap `kube-root-ca.crt`. */
-export async function startRootCaPublisher(manager: Manager, { loopback, rootCa }: RootCaOptions): Promise<void> {
-  const client = loopback.withoutPolicies();
-  const withRootCa = (object: ConfigMap): ConfigMap => ({
-    ...object,
-    data: { [ROOT_CA.key]: rootCa },
-    binaryData: undefined,
-  });
-  const reconcile = async (namespace: string): Promise<void> => {
-    if (!isActive(client, namespace)) return;
-    const key = { resource: 'configmaps', namespace, name: ROOT_CA.name };
-    const current = client.get(key);
-    if (!current) return client.ensure(key, withRootCa({}));
-    const configMap: ConfigMap = current.object;
-    if (configMap.data?.[ROOT_CA.key] === rootCa) return;
-    if (!configMap.immutable) return client.update(current, withRootCa);
-    // An immutable ConfigMap can only be replaced. Its removal queues the Namespace again.
-    if (!isDeleted(configMap)) await client.delete(current);
-  };
-  const { queue } = manager
-    .controller({ subject: `the ${ROOT_CA.name} of`, reconcile })
-    .watches(client.source('namespaces'), ({ key }) => [key.name])
-    .watches(client.source('configmaps'), ({ key }) => (key.name === ROOT_CA.name ? [key.namespace] : []));
-  client.delayResponses(['namespaces'], queue);
-  await queue.idle();
-}
-
-function isActive(client: LoopbackClient, name: string): boolean {
-  const namespace = client.get(namespaceKey(name));
-  return namespace !== undefined && !isDeleted(namespace.object);
+async function publishRootCa(client: LoopbackClient, namespace: string, rootCa: string): Promise<void> {
+  const key = { resource: 'configmaps', namespace, name: ROOT_CA.name };
+  const contents: ConfigMap = { data: { [ROOT_CA.key]: rootCa }, binaryData: undefined };
+  const current = client.get(key);
+  if (!current) return client.ensure(key, contents);
+  const configMap: ConfigMap = current.object;
+  if (configMap.data?.[ROOT_CA.key] === rootCa) return;
+  if (!configMap.immutable) return client.update(current, () => ({ ...configMap, ...contents }));
+  // An immutable ConfigMap can only be replaced. Its removal queues the Namespace again.
+  if (!isDeleted(configMap)) await client.delete(current);
 }
