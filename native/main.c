@@ -11,36 +11,36 @@ static const struct step STEPS[] = {
     {"cgroups", 0, step_cgroups},
     {"chdir", 1, step_chdir},
     {"connect", 1, step_connect},
+    {"connect-init", 0, step_connect_init},
     {"detach", 1, step_detach},
     {"device", 6, step_device},
     {"enter", 1, step_enter},
     {"enter-user-namespace", 0, step_enter_user_namespace},
     {"exec", 2, step_exec},
-    {"folder", 1, step_mkdir},
-    {"gate", 0, step_connect_init},
-    {"hold", 1, step_pause},
     {"hostname", 1, step_hostname},
-    {"launcher", 0, step_in_init},
+    {"in-init", 0, step_in_init},
     {"leave", 0, step_leave},
     {"listen", 1, step_listen},
     {"lock", 1, step_lock},
     {"log", 1, step_log},
     {"loopback", 0, step_loopback},
     {"mask", 0, step_mask},
+    {"mkdir", 1, step_mkdir},
     {"mount", 3, step_mount},
     {"new-user-namespace", 1, step_new_user_namespace},
     {"no-new-privileges", 0, step_no_new_privileges},
     {"overlay", 2, step_overlay},
     {"owner", 2, step_owner},
+    {"pause", 1, step_pause},
     {"pin", 1, step_pin},
     {"read", 1, step_read},
     {"read-only", 0, step_read_only},
     {"receive-streams", 0, step_receive_streams},
-    {"relay", 1, step_shim},
     {"root", 1, step_root},
     {"rotate-log", 2, step_rotate_log},
     {"seccomp", 2, step_seccomp},
     {"send-streams", 0, step_send_streams},
+    {"shim", 1, step_shim},
     {"signal", 3, step_signal},
     {"streams", 3, step_streams},
     {"supervise", 0, step_supervise},
@@ -81,10 +81,10 @@ int main(int argc, char **argv) {
 
   // A container can see the pause process and exec helpers, and could overwrite this program through /proc/PID/exe
   // (as in CVE-2019-5736) if it ran from a writable mount.
-  if (strcmp(role, "launcher") && !getenv("SEALED")) run_from_read_only_mount(argv, (char *[]){"SEALED=1", NULL});
+  if (strcmp(role, "init") && !getenv("SEALED")) run_from_read_only_mount(argv, (char *[]){"SEALED=1", NULL});
   prctl(PR_SET_DUMPABLE, 0);
   set_process_name(role);
-  if (!strcmp(role, "launcher")) wait_at_start_barrier();
+  if (!strcmp(role, "init")) wait_at_start_barrier();
   if (!strcmp(role, "spawner") && argc == 3) {
     serve_forks(argv);
     set_process_name(role);

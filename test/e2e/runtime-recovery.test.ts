@@ -81,7 +81,7 @@ test('killing the pause process, the shim or the monitor gives a true status', a
   await expect(t.create({ sandbox: { id: a.sandboxId }, sh: 'true' })).rejects.toThrow('is not running');
 
   const inPod = (pid) => readFileSync(`/proc/${pid}/cgroup`, 'utf8').includes(b.sandboxId.slice(0, 16));
-  process.kill(Number(run('pgrep', '-x', 'lxpod-relay').trim().split('\n').find(inPod)), 'SIGKILL');
+  process.kill(Number(run('pgrep', '-x', 'lxpod-shim').trim().split('\n').find(inPod)), 'SIGKILL');
   expect(await t.ended(b)).toMatchObject({ code: 137, message: expect.stringContaining('keeps its log had ended') });
 
   process.kill(record('containers', c.id).processes.monitor.pid, 'SIGKILL');

@@ -55,7 +55,7 @@ export function rawLxc(spec: LxcSpec): string {
     ...Object.entries(namespaces).map(([kind, pid]): Line => [`lxc.namespace.share.${kind}`, pid]),
     ...(spec.system ? systemLines(spec) : ociLines(spec)),
     ...deviceLines(spec),
-    ...initLines(spec, 'launcher'),
+    ...initLines(spec, 'init'),
     ...linesIf(!spec.engineAppArmor, ['lxc.apparmor.profile', 'unconfined']),
     // This is for the engine's own exec, which copies only capabilities and the AppArmor label from the first process.
     ...linesIf(spec.noNewPrivileges && !spec.system, ['lxc.no_new_privs', 1]),

@@ -18,7 +18,7 @@ export async function exec(context: Context, id: string, options: ExecOptions): 
   const container = getRunningContainer(context, id);
   // The exec gets its own cgroup, so that all its descendants can be killed even if they have daemonized.
   const execCgroup = `${container.cgroups.inner}/lxpod-exec-${randomBytes(6).toString('hex')}`;
-  const { helper, stdin, stdout, stderr } = await context.spawner.startWithStreams('joiner');
+  const { helper, stdin, stdout, stderr } = await context.spawner.startWithStreams('exec');
   const cleanUp = (): void => {
     helper.close();
     // This isn't awaited, because a cgroup that stays behind is removed with its container.

@@ -47,7 +47,7 @@ export function startContainer(context: Context, idOrPrefix: string): Promise<vo
     const { id, state, config } = container;
     if (state !== 'created')
       throw new LxpodError('wrong-state', `the container ${config.name} cannot start: it is ${state}`);
-    const shim = await context.spawner.start('relay');
+    const shim = await context.spawner.start('shim');
     try {
       await runStartSequence(context, container, shim);
     } catch (error) {

@@ -23,8 +23,8 @@ export async function startPause(context: Context, sandbox: SandboxRecord): Prom
   const { config } = sandbox;
   const helper =
     context.cgroupDriver === 'systemd'
-      ? spawnHelper([...systemdScopeCommand(sandbox.cgroup, context.podPids), context.spawner.helperPath, 'holder'])
-      : await context.spawner.start('holder');
+      ? spawnHelper([...systemdScopeCommand(sandbox.cgroup, context.podPids), context.spawner.helperPath, 'pause'])
+      : await context.spawner.start('pause');
   try {
     // Once the helper runs a step, systemd has created the scope.
     await context.cgroups.create(pauseCgroup(sandbox.cgroup), helper, [

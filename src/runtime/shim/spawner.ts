@@ -6,8 +6,8 @@ import type { ProgramRunner } from '../../base/host/program.ts';
 import { HelperProcess, spawnHelper } from './helper.ts';
 import { decodeFileContent, step, type Step } from './steps.ts';
 
-/** What `ps` shows, in at most seven letters. `holder` is a pause process, `relay` a shim, and `joiner` an exec. */
-export type ProcessTitle = 'holder' | 'relay' | 'joiner' | 'dialer' | 'runner' | 'helper';
+/** What `ps` shows after `lxpod-`, in at most seven letters. */
+export type ProcessTitle = 'pause' | 'shim' | 'exec' | 'dialer' | 'runner' | 'helper';
 
 export interface HelperWithStreams {
   readonly helper: HelperProcess;

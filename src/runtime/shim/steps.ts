@@ -61,7 +61,7 @@ export const step = {
   read: (path: string): Step => ['read', path],
   /** Locks a file in the root for the life of the process, and creates it if need be. Replies `taken` or `busy`. */
   lock: (path: string): Step => ['lock', path],
-  directory: (path: string): Step => ['folder', path],
+  directory: (path: string): Step => ['mkdir', path],
   chdir: (path: string): Step => ['chdir', path],
   /** Creates a device node in the root. An optional one is skipped if a file is already there. */
   device: (node: DeviceNode, options: { optional?: boolean } = {}): Step => {
@@ -122,14 +122,14 @@ export const step = {
   /** Continues in a child that outlives lxpod, and replies with its PID. `pid` makes it PID 1 of a new namespace. */
   detach: (options: { pid?: boolean }): Step => ['detach', flags(options)],
   /** Drops all privileges and open files, and sleeps until it is killed. */
-  pause: (uid?: number): Step => ['hold', uid ?? ''],
+  pause: (uid?: number): Step => ['pause', uid ?? ''],
 
   streams: (options: StreamOptions, { uid, gid }: Owner): Step => ['streams', flags(options), uid, gid],
   useStreams: (options: StreamOptions): Step => ['use-streams', flags(options)],
   /** Connects to the target, which is lxpod's init waiting at the start barrier. */
-  connectToInit: (): Step => ['gate'],
+  connectToInit: (): Step => ['connect-init'],
   /** Has lxpod's init run these steps. */
-  inInit: (steps: readonly Step[]): Step => ['launcher', ...encodeSteps(steps)],
+  inInit: (steps: readonly Step[]): Step => ['in-init', ...encodeSteps(steps)],
   sendStreams: (): Step => ['send-streams'],
   log: (path: string): Step => ['log', path],
   /** Has the shim rotate the log. While `reader` is running, rotated files are left for it to delete. */
@@ -138,7 +138,7 @@ export const step = {
   },
   listen: (socket: string): Step => ['listen', socket],
   /** Detaches, and serves the streams and the socket until the target exits. */
-  runShim: (options: { 'stdin-once'?: boolean }): Step => ['relay', flags(options)],
+  runShim: (options: { 'stdin-once'?: boolean }): Step => ['shim', flags(options)],
   /** Runs the remaining steps in a child, serves its streams on the helper's own, and replies with its exit code. */
   supervise: (): Step => ['supervise'],
   /**

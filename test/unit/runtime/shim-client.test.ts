@@ -9,7 +9,7 @@ import { requestShim } from '../../../src/runtime/shim/client.ts';
 test('a shim that hangs up is asked again, and counts as ended only when nothing listens', async ({
   onTestFinished,
 }) => {
-  const directory = mkdtempSync(`${tmpdir()}/lxpod-relay-`);
+  const directory = mkdtempSync(`${tmpdir()}/lxpod-shim-`);
   onTestFinished(() => rmSync(directory, { recursive: true }));
   const answers = ['', '', 'done\noutput', 'error too many clients are attached\n'];
   const server = createServer((socket) => socket.resume().end(answers.shift()));
