@@ -10,10 +10,7 @@ const { retryUntilAnswered, create, removePod, runsOf, statusOf } = life;
 let born = 0;
 
 /** Keeps `concurrency` Pods alive at a time, until `stop()` is called or `maxPods` have been started. */
-export function startChurn(
-  node,
-  { seed, concurrency: concurrency, maxPods: maxPods = Infinity, kinds = Object.keys(life.LIVES) },
-) {
+export function startChurn(node, { seed, concurrency, maxPods = Infinity, kinds = Object.keys(life.LIVES) }) {
   const failures = [];
   let begun = 0;
 
@@ -59,10 +56,10 @@ export function startChurn(
       return churn.ended();
     },
   };
-  const lane = async () => {
+  const runPods = async () => {
     while (begun++ < maxPods) await live(born++);
   };
-  const running = Promise.all(Array.from({ length: concurrency }, lane));
+  const running = Promise.all(Array.from({ length: concurrency }, runPods));
   return churn;
 }
 
