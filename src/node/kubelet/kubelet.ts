@@ -83,14 +83,12 @@ async function start({ manager, runtime, paths, services }: KubeletOptions): Pro
   await startScheduler(schedulerManager, podManager, volumes);
   const runPeriodically = (subject: string, periodMs: number, work: () => Promise<void>): void => {
     const reconcile = (): Promise<Result> => work().then(() => ({ requeueAfterMs: periodMs }));
-    manager
-      .controller({ subject, reconcile, backoff: { initialMs: periodMs, maxMs: periodMs } })
-      .queue.add(SINGLETON_KEY);
+    const backoff = { initialMs: periodMs, maxMs: periodMs };
+    manager.controller({ subject, reconcile, backoff }).queue.add(SINGLETON_KEY);
   };
+  const collectImages = (): Promise<void> => images.garbageCollect(runtime.listContainers(), pods.list());
   runPeriodically('tokens and storage limits', HOUSEKEEPING_PERIOD_MS, () => podManager.housekeep());
-  runPeriodically('unused images', IMAGE_GC_PERIOD_MS, () =>
-    images.garbageCollect(runtime.listContainers(), pods.list()),
-  );
+  runPeriodically('unused images', IMAGE_GC_PERIOD_MS, collectImages);
   manager.controller({ subject: 'logs', reconcile: () => rotateLegacyLogs(host) }).queue.add(SINGLETON_KEY);
 
   return {

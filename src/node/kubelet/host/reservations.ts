@@ -1,5 +1,5 @@
-// Reserves host ports and user ID ranges. The reservations are files under a lock, because the daemon and every `lxpod
-// run` on the host compete for them.
+// Reserves host ports and user ID ranges. The daemon and every `lxpod run` on the host compete for them, so the
+// reservations are files under a lock.
 import { readdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { LxpodError } from '../../../base/errors.ts';
@@ -41,12 +41,9 @@ export async function reserveHostResources(paths: Paths, pod: StoredPod): Promis
     const others = records.flatMap((record) => record ?? []);
     for (const other of others) {
       const port = findPortConflict(ports, other.ports);
-      if (port) {
-        throw new LxpodError(
-          'exists',
-          `the host port ${port.hostPort}/${port.protocol} is taken by the Pod ${other.pod}`,
-        );
-      }
+      if (!port) continue;
+      const message = `the host port ${port.hostPort}/${port.protocol} is taken by the Pod ${other.pod}`;
+      throw new LxpodError('exists', message);
     }
     const firstId = needsUserNamespace ? findFreeIdRange(others) : undefined;
     await writeRecord(join(directory, `${uid}.json`), FORMAT, { pod: `${namespace}/${name}`, ports, firstId });

@@ -11,10 +11,9 @@ export const DEFAULT_ROTATION: LogRotation = { maxBytes: 10 * 1024 * 1024, maxFi
 /** Lists the log's files, oldest first. */
 async function listLogFiles(path: string): Promise<string[]> {
   const names = (await readdir(dirname(path)).catch(ignoring('ENOENT'))) ?? [];
-  const files = names.filter((name) => `${name}.`.startsWith(`${basename(path)}.`));
-  return files
-    .map((name) => join(dirname(path), name))
-    .sort((a, b) => rotationNumber(a, path) - rotationNumber(b, path));
+  const paths = names.map((name) => join(dirname(path), name));
+  const files = paths.filter((file) => `${basename(file)}.`.startsWith(`${basename(path)}.`));
+  return files.sort((a, b) => rotationNumber(a, path) - rotationNumber(b, path));
 }
 
 async function listRotatedFiles(path: string): Promise<string[]> {

@@ -22,6 +22,7 @@ interface Cursor {
   rest: Buffer;
 }
 
+/** Much larger than the longest entry, so that every chunk holds complete entries. */
 const CHUNK_BYTES = 256 * 1024;
 const POLL_MS = 250;
 const EMPTY = Buffer.alloc(0);
@@ -31,17 +32,17 @@ export async function* readLog(path: string, options: ReadOptions = {}): AsyncGe
   const { tail, until, consume, signal } = options;
   const changes = until && new ChangeNotifier(dirname(path), until, signal);
   let cursor: Cursor | undefined;
-  let waiting: FileHandle[] = [];
+  let unread: FileHandle[] = [];
   try {
     for (let isFirstRound = true; !signal?.aborted; isFirstRound = false) {
       // Check for an exit and for a rotation first. After either, one more read gets the whole rest of the file.
       const isLastRound = !changes || changes.ended;
-      waiting = await openFilesAfter(path, cursor?.file);
-      const hasRotated = waiting.length > 0;
-      const start = isFirstRound && tail !== undefined ? await seekTail(waiting, tail) : { index: 0, position: 0 };
-      for (const file of waiting.splice(0, start.index)) await file.close();
+      unread = await openFilesAfter(path, cursor?.file);
+      const hasRotated = unread.length > 0;
+      const start = isFirstRound && tail !== undefined ? await seekTail(unread, tail) : { index: 0, position: 0 };
+      for (const file of unread.splice(0, start.index)) await file.close();
       if (cursor) yield* drain(cursor, signal);
-      for (let file, { position } = start; (file = waiting.shift()); position = 0) {
+      for (let file, { position } = start; (file = unread.shift()); position = 0) {
         const done = cursor?.file;
         cursor = { file, position, rest: EMPTY };
         await done?.close();
@@ -53,7 +54,7 @@ export async function* readLog(path: string, options: ReadOptions = {}): AsyncGe
     }
   } finally {
     changes?.close();
-    await Promise.all([cursor?.file, ...waiting].map(async (file) => file?.close()));
+    await Promise.all([cursor?.file, ...unread].map(async (file) => file?.close()));
   }
 }
 
@@ -114,9 +115,6 @@ class ChangeNotifier {
   };
 }
 
-/** Much larger than the longest entry, so that every chunk holds complete entries. */
-const TAIL_CHUNK_BYTES = 256 * 1024;
-
 /** Finds the file and offset at which the last `count` lines begin. A line made of partial entries counts once. */
 async function seekTail(files: readonly FileHandle[], count: number): Promise<{ index: number; position: number }> {
   let seen = 0;
@@ -131,10 +129,10 @@ async function seekTail(files: readonly FileHandle[], count: number): Promise<{ 
 
 /** Yields the end offset of each complete entry, starting from the end of the file. */
 async function* readEntriesBackwards(file: FileHandle): AsyncGenerator<{ end: number; endsLine: boolean }[]> {
-  const buffer = Buffer.allocUnsafe(TAIL_CHUNK_BYTES);
+  const buffer = Buffer.allocUnsafe(CHUNK_BYTES);
   let { size: end } = await file.stat();
   while (end > 0) {
-    const offset = Math.max(end - TAIL_CHUNK_BYTES, 0);
+    const offset = Math.max(end - CHUNK_BYTES, 0);
     const bytes = buffer.subarray(0, (await file.read(buffer, 0, end - offset, offset)).bytesRead);
     // The chunk may begin inside an entry. The next chunk will cover that entry.
     const first = offset === 0 ? 0 : bytes.indexOf(NEWLINE) + 1;

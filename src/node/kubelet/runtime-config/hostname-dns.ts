@@ -50,12 +50,8 @@ export function makeHostsFile(pod: StoredPod, base: { ips: readonly string[] } |
 }
 
 export function parseResolvConf(text: string): DnsConfig {
-  const rows = text.split('\n').map((line) =>
-    line
-      .replace(/[#;].*/, '')
-      .trim()
-      .split(/\s+/),
-  );
+  const lines = text.replace(/[#;].*/g, '').split('\n');
+  const rows = lines.map((line) => line.trim().split(/\s+/));
   const valuesOf = (...keys: string[]): string[][] =>
     rows.filter(([key = '']) => keys.includes(key)).map((row) => row.slice(1));
   return {
