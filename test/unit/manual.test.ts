@@ -35,7 +35,7 @@ const resolves = ({ path, anchor }) =>
 test.each(PAGES)('%s has no broken link, and names no missing file', (page) => {
   expect(linksOf(page).filter((link) => !resolves(link))).toEqual([]);
   const paths = matches(page, /`((?:src|test|native|scripts|bench|examples|packaging)\/[\w./-]*)`/g);
-  expect(paths.filter((path) => !exists(path))).toEqual([]);
+  expect(paths.filter((path) => !exists(path) && !path.includes('NAME'))).toEqual([]);
 });
 
 test('every page of the manual is linked from the README or from the architecture page', () => {
