@@ -5,7 +5,7 @@ import { readdirSync } from 'node:fs';
 import { request } from 'node:http';
 import { createInterface } from 'node:readline';
 import { eventually, run } from '../test/e2e/support/host.ts';
-import { describeMachine, inTurns, report, timed } from './measure.ts';
+import { describeMachine, measureInterleaved, report, timed } from './measure.ts';
 
 const call = (method, path, body) =>
   new Promise((resolve, reject) => {
@@ -30,5 +30,5 @@ async function start(automountServiceAccountToken) {
 run('lxpod', 'image', 'pull', 'busybox:1.36');
 run('lxpod', 'get', 'pods');
 console.log(describeMachine());
-const results = await inTurns({ 'without a token': () => start(false), 'with a token': () => start(true) });
+const results = await measureInterleaved({ 'without a token': () => start(false), 'with a token': () => start(true) });
 report('From its creation to a running Pod', results, { against: 'without a token' });

@@ -4,7 +4,7 @@
 import { spawnSync } from 'node:child_process';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { describeMachine, inTurns, report } from './measure.ts';
+import { describeMachine, measureInterleaved, report } from './measure.ts';
 
 const root = `${import.meta.dirname}/..`;
 const directory = mkdtempSync(`${tmpdir()}/lxpod-bench-`);
@@ -107,7 +107,7 @@ const check = (file) => node('dist/lxpod.js', 'check', file);
 const parse = (file) => node('-e', 'require("js-yaml").loadAll(fs.readFileSync(process.argv[1], "utf8"))', file);
 
 async function compare(title, contenders, options) {
-  report(title, await inTurns(contenders, options), { against: Object.keys(contenders)[0] });
+  report(title, await measureInterleaved(contenders, options), { against: Object.keys(contenders)[0] });
 }
 
 console.log(describeMachine());

@@ -5,7 +5,7 @@ import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { eventually, run } from '../test/e2e/support/host.ts';
 import { manifestFile, startLxpod } from '../test/e2e/support/lxpod.ts';
-import { describeMachine, inTurns, report, timed } from './measure.ts';
+import { describeMachine, measureInterleaved, report, timed } from './measure.ts';
 
 const COUNT = Number(process.env.PODS ?? 110);
 const SETTLE_MS = 30_000;
@@ -49,7 +49,7 @@ const share = (100 * (cpuSeconds() - before)) / (WINDOW_MS / 1000);
 console.log(`Idle for ${WINDOW_MS / 1000} s, the daemon used ${share.toFixed(2)}% of a core`);
 console.log(`It holds ${megabytes('VmRSS')} MB, and held ${megabytes('VmHWM')} MB at most`);
 
-const results = await inTurns({
+const results = await measureInterleaved({
   'node -e 0': () => timed(() => run('node', '-e', '0')),
   'lxpod get pods': () => timed(() => run('lxpod', 'get', 'pods')),
 });

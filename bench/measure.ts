@@ -19,7 +19,7 @@ export function summarize(samples) {
 }
 
 /** Takes functions by name, each of which returns one sample, and returns their summaries by name. */
-export async function inTurns(contenders, { rounds = 15, warmUps = 1 } = {}) {
+export async function measureInterleaved(contenders, { rounds = 15, warmUps = 1 } = {}) {
   const entries = Object.entries(contenders).map(([name, sample]) => ({ name, sample, samples: [] }));
   for (let round = -warmUps; round < Number(process.env.ROUNDS ?? rounds); round++) {
     // One's clean-up in the background must not always fall on the same other.
@@ -46,7 +46,7 @@ export function report(title, summaries, { against, unit = 'ms' }) {
 /** Samples each of the contenders, which have a `name`, and reports them against the first. */
 export async function compare(title, contenders, sample, options) {
   const samplers = contenders.map((contender) => [contender.name, () => sample(contender)]);
-  report(title, await inTurns(Object.fromEntries(samplers), options), { against: contenders[0].name });
+  report(title, await measureInterleaved(Object.fromEntries(samplers), options), { against: contenders[0].name });
 }
 
 export function describeMachine() {

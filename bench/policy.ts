@@ -4,7 +4,7 @@ import { execFileSync } from 'node:child_process';
 import { readdirSync, rmSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { buildSync } from 'esbuild';
-import { describeMachine, inTurns, report } from './measure.ts';
+import { describeMachine, measureInterleaved, report } from './measure.ts';
 
 const root = resolve(import.meta.dirname, '..');
 const directory = resolve(process.argv[2] ?? join(root, '../shared/kyverno'));
@@ -48,7 +48,7 @@ try {
     'only parsing the files': () => cpuOf(parser, directory),
     'lxpod policy test': () => cpuOf(join(root, 'dist/lxpod.js'), 'policy', 'test', directory),
   };
-  report('All suites', await inTurns(suites, { rounds: Number(process.env.ROUNDS ?? 5), warmUps: 0 }), {
+  report('All suites', await measureInterleaved(suites, { rounds: Number(process.env.ROUNDS ?? 5), warmUps: 0 }), {
     against: 'only parsing the files',
   });
 
@@ -81,7 +81,7 @@ try {
       const { user, system } = process.cpuUsage(begun);
       return (user + system) / 1000 / count;
     };
-    const { median } = (await inTurns({ sample }, { rounds: 5 })).sample;
+    const { median } = (await measureInterleaved({ sample }, { rounds: 5 })).sample;
     console.log(`  ${name}: ${set.policies.length} policies, ${median.toFixed(2)} ms`);
   }
 } finally {

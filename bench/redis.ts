@@ -7,7 +7,7 @@ import { loadavg } from 'node:os';
 import { runAsync } from '../test/e2e/support/host.ts';
 import { Cluster, DEATHS, killPrimary, Writer } from '../test/redis/cluster.ts';
 import { openSite } from '../test/redis/site.ts';
-import { describeMachine, inTurns, report, summarize } from './measure.ts';
+import { describeMachine, measureInterleaved, report, summarize } from './measure.ts';
 
 const parts = process.argv.length > 2 ? process.argv.slice(2) : ['speed', 'failover'];
 
@@ -21,10 +21,14 @@ async function speed(cluster) {
       return Number(JSON.parse(`[${stdout.trim().split('\n').at(-1)}]`)[1]);
     };
     const contenders = Object.fromEntries(Object.entries(hosts).map(([name, host]) => [name, sample(host)]));
-    report(`redis-benchmark -t ${command}`, await inTurns(contenders, { rounds: Number(process.env.ROUNDS ?? 7) }), {
-      against: "the primary's address",
-      unit: '/s',
-    });
+    report(
+      `redis-benchmark -t ${command}`,
+      await measureInterleaved(contenders, { rounds: Number(process.env.ROUNDS ?? 7) }),
+      {
+        against: "the primary's address",
+        unit: '/s',
+      },
+    );
   }
 }
 

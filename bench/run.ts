@@ -9,7 +9,7 @@ import { run, scratchDirectory } from '../test/e2e/support/host.ts';
 import { manifestFile } from '../test/e2e/support/lxpod.ts';
 import { archive } from '../test/support/oci.ts';
 import { bulkyImage } from './bulky-image.ts';
-import { describeMachine, inTurns, report } from './measure.ts';
+import { describeMachine, measureInterleaved, report } from './measure.ts';
 
 const SMALL = 'docker.io/library/busybox:1.36';
 const LARGE = 'localhost/large:1';
@@ -58,7 +58,7 @@ run('podman', 'pull', SMALL);
 const [small, large] = [podFile(SMALL), podFile(LARGE)];
 
 console.log(describeMachine());
-const results = await inTurns({
+const results = await measureInterleaved({
   'podman kube play': async () => {
     const time = await firstOutput(['podman', 'kube', 'play', small]);
     run('podman', 'pod', 'rm', '--force', '--time=0', 'bench');

@@ -6,7 +6,7 @@ import { Client } from '../src/client/client.ts';
 import { unixTransport } from '../src/client/transport.ts';
 import { PODS } from '../src/kube/types/core.ts';
 import { startLxpod } from '../test/e2e/support/lxpod.ts';
-import { describeMachine, inTurns, report } from './measure.ts';
+import { describeMachine, measureInterleaved, report } from './measure.ts';
 
 const WRITES = 300;
 
@@ -43,7 +43,7 @@ async function writerOf(name, managedFields) {
 
 console.log(describeMachine());
 const writers = { recorded: await writerOf('recorded'), 'not recorded': await writerOf('bare', [{}]) };
-report("A Pod's status write", await inTurns(writers, { rounds: Number(process.env.ROUNDS ?? 7) }), {
+report("A Pod's status write", await measureInterleaved(writers, { rounds: Number(process.env.ROUNDS ?? 7) }), {
   against: 'not recorded',
   unit: 'µs',
 });

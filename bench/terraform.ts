@@ -7,7 +7,7 @@ import { scratchDirectory } from '../test/e2e/support/host.ts';
 import { manifestFile, succeed } from '../test/e2e/support/lxpod.ts';
 import { IDLE, pod, shell } from '../test/e2e/support/pods.ts';
 import { READ_EXAMPLE, workspace } from '../test/support/tofu.ts';
-import { describeMachine, inTurns, report, timed } from './measure.ts';
+import { describeMachine, measureInterleaved, report, timed } from './measure.ts';
 
 const idle = (name) => manifestFile(pod(name, shell(`trap exit TERM; ${IDLE}`)));
 
@@ -24,7 +24,7 @@ async function compare(title, configuration, cleanUp) {
       return sample;
     };
   }
-  report(title, await inTurns(contenders), { against: 'hashicorp' });
+  report(title, await measureInterleaved(contenders), { against: 'hashicorp' });
 }
 
 console.log(describeMachine());

@@ -3,7 +3,7 @@
 //
 //   npx tsx bench/workloads.ts
 import { execFileSync } from 'node:child_process';
-import { describeMachine, inTurns, report, timed } from './measure.ts';
+import { describeMachine, measureInterleaved, report, timed } from './measure.ts';
 
 const REPLICAS = 20;
 const onHost = (service, part) => {
@@ -55,7 +55,7 @@ async function inside(part) {
   const contenders = Object.fromEntries(
     Object.entries(addresses).map(([name, address]) => [name, () => rate(address)]),
   );
-  report('redis-benchmark from the host, by address', await inTurns(contenders), {
+  report('redis-benchmark from the host, by address', await measureInterleaved(contenders), {
     against: "the Pod's own",
     unit: 'requests/s',
   });
@@ -69,8 +69,12 @@ else {
     lxpod: () => Number(onHost(engine, 'lxpod')),
     'kubelet and containerd': () => Number(onHost('containerd', 'cluster')),
   };
-  report(`${REPLICAS} replicas ready`, await inTurns(starts, { rounds: Number(process.env.ROUNDS ?? 3), warmUps: 0 }), {
-    against: 'kubelet and containerd',
-  });
+  report(
+    `${REPLICAS} replicas ready`,
+    await measureInterleaved(starts, { rounds: Number(process.env.ROUNDS ?? 3), warmUps: 0 }),
+    {
+      against: 'kubelet and containerd',
+    },
+  );
   console.log(onHost(engine, 'service'));
 }

@@ -9,7 +9,7 @@ metadata: { name: lxpod-redis-operator }
 rules:
   # A patch clears clusterRecovery.
   - { apiGroups: [app.redislabs.com], resources: [redisenterpriseclusters], verbs: [list, watch, patch] }
-  # Some clusters ask for the right to `finalizers` of whoever sets an owner.
+  # Some clusters require access to an owner's `finalizers` to set an owner reference.
   - apiGroups: [app.redislabs.com]
     resources: [redisenterpriseclusters/status, redisenterpriseclusters/finalizers]
     verbs: [update]

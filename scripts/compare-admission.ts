@@ -1,5 +1,5 @@
 // Puts generated ValidatingAdmissionPolicies and objects to the API server of kubectl's current context and to lxpod,
-// and compares the verdicts and messages. Use a throwaway cluster: the policies stay there.
+// and compares the results and messages. Use a throwaway cluster: the policies stay there.
 //
 //   npx tsx scripts/compare-admission.ts [--count 200] [--seed 1]
 import { setTimeout } from 'node:timers/promises';
@@ -28,7 +28,7 @@ async function theirs({ object }) {
   const { code, headers, body } = await send('POST', `${path}?dryRun=All`, object);
   if (code === 201) return /ValidatingAdmissionPolicy/.test(headers.warning ?? '') ? 'warned' : 'admitted';
   const [, message] = /denied request: (.*)/s.exec(body.message) ?? [];
-  return message === undefined ? `no verdict: ${body.message}` : `denied: ${gist(message)}`;
+  return message === undefined ? `no result: ${body.message}` : `denied: ${gist(message)}`;
 }
 
 function ours({ policy, binding, object }) {

@@ -18,6 +18,6 @@ export async function connect() {
     });
     return { code: response.statusCode, headers: response.headers, body: JSON.parse(await text(response)) };
   };
-  // Some objects make the server panic and hang up. They have no verdict, but a server that is gone ends the run.
+  // Some objects make the server panic and hang up. They have no result, but a server that is gone ends the run.
   return (...call) => exchange(...call).catch(() => exchange('GET', '/version').then(() => ({ code: 500, body: {} })));
 }

@@ -27,22 +27,22 @@ export async function exerciseProvider(bundle) {
     .catch(() => {});
   // The builder's own settings for a cluster must not count.
   const environment = process.env;
-  const folder = mkdtempSync(`${tmpdir()}/lxpod-`);
-  process.env = { LXPOD_RUN_DIR: folder };
+  const directory = mkdtempSync(`${tmpdir()}/lxpod-`);
+  process.env = { LXPOD_RUN_DIR: directory };
   const provider = bundle.createProvider();
-  await exercisePods(provider, folder);
-  await exerciseProtocol(bundle, provider, folder);
+  await exercisePods(provider, directory);
+  await exerciseProtocol(bundle, provider, directory);
   process.env = environment;
-  rmSync(folder, { recursive: true });
+  rmSync(directory, { recursive: true });
 }
 
-async function exercisePods({ configure, resources, dataSources }, folder) {
+async function exercisePods({ configure, resources, dataSources }, directory) {
   const call = { signal: new AbortController().signal, report() {} };
-  writeFileSync(`${folder}/kubeconfig`, KUBECONFIG);
-  await configure({ config_path: `${folder}/kubeconfig` }, call);
+  writeFileSync(`${directory}/kubeconfig`, KUBECONFIG);
+  await configure({ config_path: `${directory}/kubeconfig` }, call);
   await configure({}, call);
   const api = createServer((_, response) => response.end(JSON.stringify(POD)));
-  await once(api.listen(`${folder}/api.sock`), 'listening');
+  await once(api.listen(`${directory}/api.sock`), 'listening');
   dataSources.kubernetes_pod.validate(CONFIG, call);
   await dataSources.kubernetes_pod.read(CONFIG, call);
   resources.kubernetes_pod.validate(CONFIG, call);
@@ -50,10 +50,10 @@ async function exercisePods({ configure, resources, dataSources }, folder) {
   api.close();
 }
 
-async function exerciseProtocol({ methodsOf, listen, issueCertificate, SCHEMA_METHOD }, provider, folder) {
+async function exerciseProtocol({ methodsOf, listen, issueCertificate, SCHEMA_METHOD }, provider, directory) {
   issueCertificate({ subject: 'CN=localhost', dnsNames: ['localhost'] });
-  const { server } = await listen(methodsOf(provider), { socket: `${folder}/sock` });
-  const client = new Client(`unix:${folder}/sock`, credentials.createInsecure(), { 'grpc.enable_http_proxy': 0 });
+  const { server } = await listen(methodsOf(provider), { socket: `${directory}/sock` });
+  const client = new Client(`unix:${directory}/sock`, credentials.createInsecure(), { 'grpc.enable_http_proxy': 0 });
   const bytes = (message) => message;
   const ask = (method) => promisify(client.makeUnaryRequest.bind(client))(method, bytes, bytes, Buffer.alloc(0));
   writeFileSync('dist/terraform-provider.schema', await ask(SCHEMA_METHOD));

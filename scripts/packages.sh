@@ -114,7 +114,7 @@ node_is_new() {
   have npm && node -e 'const [a, b] = process.versions.node.split("."); process.exit(a * 100 + +b < 2019 ? 1 : 0)' 2>/dev/null
 }
 
-# Where the distribution's Node.js is too old, a private one goes in a folder of its own and replaces nothing.
+# Where the distribution's Node.js is too old, a private one goes in a directory of its own and replaces nothing.
 ensure_node() {
   local private=/opt/lxpod/node offer
   node_is_new && return
@@ -146,7 +146,7 @@ download_node() {
   rm -rf "$work"
 }
 
-# Builds the checkout, which is the working folder.
+# Builds the checkout, which is the working directory.
 build_package() {
   need cc=gcc /usr/include/stdio.h=libc6-dev && install_needed
   if ! npm ls --include=dev &>/dev/null; then

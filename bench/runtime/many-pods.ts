@@ -1,6 +1,6 @@
 // What is measured with a full node.
 import { readdirSync, readFileSync } from 'node:fs';
-import { inTurns, report, summarize, timed } from '../measure.ts';
+import { measureInterleaved, report, summarize, timed } from '../measure.ts';
 
 const PODS = 110;
 const LISTS = 9;
@@ -24,7 +24,9 @@ export async function many(contenders) {
   };
   const samplers = Object.fromEntries(contenders.map((runtime) => [runtime.name, fill(runtime)]));
   const against = 'containerd';
-  report(`Start ${PODS} Pods, four at a time`, await inTurns(samplers, { rounds: 5, warmUps: 0 }), { against });
+  report(`Start ${PODS} Pods, four at a time`, await measureInterleaved(samplers, { rounds: 5, warmUps: 0 }), {
+    against,
+  });
   for (const [title, samples] of Object.entries(figures)) {
     const summaries = Object.entries(samples).map(([name, values]) => [name, summarize(values)]);
     report(title, Object.fromEntries(summaries), { against, unit: title.startsWith('Memory') ? 'MB' : 'ms' });

@@ -1,4 +1,4 @@
-// Puts damaged objects to the API server of kubectl's current context and to lxpod's rules, and compares the verdicts,
+// Puts damaged objects to the API server of kubectl's current context and to lxpod's rules, and compares the results,
 // the blamed fields and the defaults. Use a throwaway cluster: it creates a CRD, and with --updates other objects too.
 //
 //   npx tsx scripts/compare-check/compare.ts [--count 5000] [--seed 1] [--kind KIND] [--updates] [--verbose] [FILE...]
@@ -29,7 +29,7 @@ const { values: flags, positionals } = parseArgs({
   },
 });
 
-/** Refusals that come from what a cluster holds or how it is set up, which no manifest shows. */
+/** Rejections that come from what a cluster holds or how it is set up, which no manifest shows. */
 const CLUSTER_STATE =
   /not configured (on this cluster|for dual-stack)|failed to allocate|already allocated|not in the valid range/;
 /** What the server adds when it stores an object, as opposed to when it decodes one. */
@@ -110,7 +110,16 @@ const [numbers] = fc.sample(fc.infiniteStream(fc.noBias(fc.nat(2 ** 30 - 1))), {
 });
 const random = () => numbers.next().value / 2 ** 30;
 const damage = damager({ random, resolve: resolveRef });
-const tally = { valid: 0, invalid: 0, skipped: 0, refused: 0, passed: 0, blaming: 0, otherFields: 0, otherDefaults: 0 };
+const counts = {
+  valid: 0,
+  invalid: 0,
+  skipped: 0,
+  refused: 0,
+  passed: 0,
+  blaming: 0,
+  otherFields: 0,
+  otherDefaults: 0,
+};
 const kinds = new Set();
 
 async function compareOne() {
@@ -119,19 +128,19 @@ async function compareOne() {
   const { errors, decoded, answer } = flags.updates ? validateChange(object, base) : validateCreation(object);
   const { code, body } = await answer;
   const note = (what, ...details) => {
-    tally[what]++;
+    counts[what]++;
     if (!flags.verbose && what !== 'refused' && what !== 'passed') return;
     console.log([`${what}: ${base.kind} ${base.metadata.name}`, ...changes, ...details].join('\n    '));
   };
   const aboutNamespace = code === 400 && /namespace of the provided object/.test(body.message);
   if (![200, 201, 400, 422].includes(code) || aboutNamespace || CLUSTER_STATE.test(body.message ?? '')) {
-    tally.skipped++;
+    counts.skipped++;
     return;
   }
   kinds.add(base.kind);
   const ours = errors.map(({ field, message }) => `${field}: ${message}`.slice(0, 200));
   if (code < 300) {
-    tally.valid++;
+    counts.valid++;
     // The server mounts a token into a Pod unless it is told not to, and drops image volumes.
     const comparable = decoded && (base.kind !== 'Pod' || decoded.spec.automountServiceAccountToken === false);
     const other = comparable && !/"image":\{/.test(JSON.stringify(object)) ? [...differences(decoded, body)] : [];
@@ -139,11 +148,11 @@ async function compareOne() {
     else if (other.length > 0) note('otherDefaults', ...other.slice(0, 3));
     return;
   }
-  tally.invalid++;
+  counts.invalid++;
   if (errors.length === 0) return note('passed', body.message.slice(0, 400));
   const theirs = new Set(body.details?.causes?.map(({ field }) => field).filter((field) => field && field !== '<nil>'));
   if (theirs.size === 0) return;
-  tally.blaming++;
+  counts.blaming++;
   const fields = new Set(errors.map(({ field }) => field));
   const only = (a, b) => [...a].filter((field) => !b.has(field)).join(' ');
   if (only(fields, theirs) || only(theirs, fields))
@@ -152,13 +161,13 @@ async function compareOne() {
 
 let started = 0;
 const worker = async () => {
-  while (started++ < Number(flags.count) + tally.skipped) await compareOne();
+  while (started++ < Number(flags.count) + counts.skipped) await compareOne();
 };
 await Promise.all([worker(), worker(), worker()]);
 
 console.log(`
-${tally.valid + tally.invalid} objects of ${kinds.size} kinds, and ${tally.skipped} more whose verdict depends on the cluster
-valid: ${tally.valid}, of which ${tally.refused} were refused and ${tally.otherDefaults} got other defaults
-invalid: ${tally.invalid}, of which ${tally.passed} passed
-the same set of fields was blamed for ${tally.blaming - tally.otherFields} of ${tally.blaming}`);
-process.exitCode = tally.refused === 0 && tally.passed <= tally.invalid * 0.005 ? 0 : 1;
+${counts.valid + counts.invalid} objects of ${kinds.size} kinds, and ${counts.skipped} more whose result depends on the cluster
+valid: ${counts.valid}, of which ${counts.refused} were refused and ${counts.otherDefaults} got other defaults
+invalid: ${counts.invalid}, of which ${counts.passed} passed
+the same set of fields was blamed for ${counts.blaming - counts.otherFields} of ${counts.blaming}`);
+process.exitCode = counts.refused === 0 && counts.passed <= counts.invalid * 0.005 ? 0 : 1;

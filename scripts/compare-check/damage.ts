@@ -86,23 +86,23 @@ const QUANTITIES = [
 const WRONG = [null, null, null, true, 7, 1.5, 'text', [], [null], ['text'], {}, { stray: 1 }];
 
 const isObject = (value) => typeof value === 'object' && value !== null && !Array.isArray(value);
-const set = (holder, key, value) =>
-  Object.defineProperty(holder, key, { value, enumerable: true, writable: true, configurable: true });
+const set = (parent, key, value) =>
+  Object.defineProperty(parent, key, { value, enumerable: true, writable: true, configurable: true });
 
 /** `random` gives numbers from 0 to 1, and `resolve` follows a schema's reference. */
 export function damager({ random, resolve }) {
   const pick = (list) => list[Math.floor(random() * list.length)];
 
   /** Every place that has a value, and every field that a map which is there could have. */
-  function* places(holder, reference, path) {
+  function* places(parent, reference, path) {
     const schema = resolve(reference ?? {});
-    const keys = Array.isArray(holder) ? holder.keys() : Object.keys({ ...schema.properties, ...holder });
+    const keys = Array.isArray(parent) ? parent.keys() : Object.keys({ ...schema.properties, ...parent });
     for (const key of keys) {
       if (path.length === 0 && (key === 'apiVersion' || key === 'kind')) continue;
       const declared = Object.hasOwn(schema.properties ?? {}, key) ? schema.properties[key] : undefined;
       const child = declared ?? schema.items ?? schema.additionalProperties ?? {};
-      yield { holder, key, schema: resolve(child), path: [...path, key], declared };
-      if (typeof holder[key] === 'object' && holder[key]) yield* places(holder[key], child, [...path, key]);
+      yield { parent, key, schema: resolve(child), path: [...path, key], declared };
+      if (typeof parent[key] === 'object' && parent[key]) yield* places(parent[key], child, [...path, key]);
     }
   }
 
@@ -136,22 +136,22 @@ export function damager({ random, resolve }) {
 
   const inventKey = (texts) => pick(pick([KEYS, TEXTS, texts]));
 
-  function change({ holder, key, schema, declared }, texts) {
-    const value = holder[key];
+  function change({ parent, key, schema, declared }, texts) {
+    const value = parent[key];
     const dice = random();
-    const remove = () => (Array.isArray(holder) ? holder.splice(key, 1) : delete holder[key]);
-    if (dice < 0.08) set(holder, key, structuredClone(pick(WRONG)));
-    else if (!Object.hasOwn(holder, key)) set(holder, key, invent(schema, { key, texts }));
+    const remove = () => (Array.isArray(parent) ? parent.splice(key, 1) : delete parent[key]);
+    if (dice < 0.08) set(parent, key, structuredClone(pick(WRONG)));
+    else if (!Object.hasOwn(parent, key)) set(parent, key, invent(schema, { key, texts }));
     else if (dice < 0.25) remove();
-    else if (dice < 0.45 && Array.isArray(holder)) holder.push(structuredClone(value));
-    else if (dice < (declared ? 0.27 : 0.6) && !Array.isArray(holder)) {
+    else if (dice < 0.45 && Array.isArray(parent)) parent.push(structuredClone(value));
+    else if (dice < (declared ? 0.27 : 0.6) && !Array.isArray(parent)) {
       remove();
-      set(holder, declared ? `${key}x` : inventKey(texts), value);
+      set(parent, declared ? `${key}x` : inventKey(texts), value);
     } else if (dice < 0.8 && isObject(value) && schema.additionalProperties) {
       set(value, inventKey(texts), invent(resolve(schema.additionalProperties), { texts }));
     } else if (dice < 0.7 && Array.isArray(value) && schema.items)
       value.push(invent(resolve(schema.items), { key, texts }));
-    else set(holder, key, invent(schema.type || schema.$ref ? schema : { type: 'string' }, { key, texts }));
+    else set(parent, key, invent(schema.type || schema.$ref ? schema : { type: 'string' }, { key, texts }));
   }
 
   /** A copy with one place changed, or now and then two. Returns it with what was changed. */
@@ -160,11 +160,11 @@ export function damager({ random, resolve }) {
     const changes = [];
     do {
       const all = [...places(object, schema, [])];
-      const present = all.filter(({ holder, key }) => Object.hasOwn(holder, key));
-      const texts = present.map(({ holder, key }) => holder[key]).filter((value) => typeof value === 'string');
+      const present = all.filter(({ parent, key }) => Object.hasOwn(parent, key));
+      const texts = present.map(({ parent, key }) => parent[key]).filter((value) => typeof value === 'string');
       const place = pick(random() < 0.7 && present.length > 0 ? present : all);
       change(place, [...texts, 'web']);
-      changes.push(`${place.path.join('.')} = ${JSON.stringify(place.holder[place.key])?.slice(0, 300)}`);
+      changes.push(`${place.path.join('.')} = ${JSON.stringify(place.parent[place.key])?.slice(0, 300)}`);
     } while (random() < 0.15);
     return { object, changes };
   };

@@ -36,7 +36,7 @@ export function ignoreInaccessible(error: unknown): undefined {
   if (!hasReason(error, 'Forbidden', 'NotFound')) throw error;
 }
 
-/** Whether a write failed only because it was based on an outdated cache. A retry after the next change will settle it. */
+/** Whether a write failed only because it was based on an outdated cache. A retry with a fresh cache resolves that. */
 export function isStale(error: unknown): boolean {
   const isNamespaceTerminating =
     hasReason(error, 'Forbidden') && error.status.details?.causes?.[0]?.reason === 'NamespaceTerminating';

@@ -28,7 +28,7 @@ export type ControllerDependencies = KubernetesServiceOptions &
 
 type StartController = (manager: Manager, dependencies: ControllerDependencies) => Promise<void>;
 
-/** The daemon starts the groups in this order, and the kubelet between `services` and `workloads`. */
+/** cmd/daemon/local-api.ts starts each group by name, in this order, and the kubelet before `workloads`. */
 const CONTROLLERS = {
   cluster: [
     startNamespaceDefaults,

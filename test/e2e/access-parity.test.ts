@@ -101,7 +101,7 @@ describe.runIf(has('Kubernetes'))('as in Kubernetes', () => {
   afterAll(async () => {
     for (const { client } of lines.values()) client.close();
     await Promise.all([local.close(), real.close()]);
-    expect(local.faults).toEqual([]);
+    expect(local.loggedErrors).toEqual([]);
   });
 
   test('the default roles and bindings grant the same', async () => {
@@ -195,7 +195,7 @@ describe.runIf(has('Kubernetes'))('as in Kubernetes', () => {
         return JSON.parse(JSON.stringify(body.message ?? body.status).replace(/\w{8}(-\w{4}){3}-\w{12}/g, 'UID'));
       };
       expect
-        .soft(await whoAmI(local.holder(ours), ours), JSON.stringify(more))
+        .soft(await whoAmI(local.withToken(ours), ours), JSON.stringify(more))
         .toEqual(await whoAmI(real.client, theirs));
     }
   });

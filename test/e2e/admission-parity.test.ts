@@ -274,8 +274,8 @@ describe.runIf(has('Kubernetes'))('a policy is shown what kube-apiserver shows i
     const denial = refused.code >= 400 ? reportIn(refused.body.message) : {};
     if (denial.operation) expect(await stateOf(server, each)).toEqual(before);
     const { code, headers } = await request(server, each, 'observed');
-    // An eviction, for one, must not be judged as a deletion too.
-    return { denial, code, judgedAs: new Set(headers.warning?.match(/<operation=\w+/g)) };
+    // An eviction, for one, must not be admitted as a deletion too.
+    return { denial, code, operations: new Set(headers.warning?.match(/<operation=\w+/g)) };
   }
 
   test.each(Object.entries(REQUESTS))('%s', async (_, each) => {

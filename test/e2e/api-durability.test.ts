@@ -15,7 +15,7 @@ const OTHER_ENGINE = ENGINE === 'lxd' ? 'incus' : 'lxd';
 
 const clientAt = (runDir) => new Client(unixTransport(`${runDir}/api.sock`));
 
-/** Folders for a daemon of its own. */
+/** Directories for a daemon of its own. */
 function apart(more) {
   const directory = scratchDirectory();
   const [state, runDir] = [`${directory}/state`, `${directory}/run`];
@@ -42,7 +42,7 @@ start) LXPOD_ENGINE=${OTHER_ENGINE} lxpod serve >/dev/null 2>&1 & ;;
 is-active) echo active ;;
 esac`;
   writeFileSync(`${directory}/systemctl`, systemctl, { mode: 0o755 });
-  // The usual folders, but empty, and in namespaces with which the daemon ends.
+  // The usual directories, but empty, and in namespaces with which the daemon ends.
   const script = `mount -t tmpfs tmpfs /run; mount -t tmpfs tmpfs /var/lib/lxpod; mkdir -p /run/systemd/system
     PATH=${directory}:$PATH; lxpod get namespace default -o name 2>&1; ls /var/lib/lxpod/daemon.log 2>/dev/null; true`;
   const output = run('unshare', '--mount', '--pid', '--fork', '--mount-proc', 'sh', '-c', script);

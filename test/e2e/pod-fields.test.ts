@@ -81,7 +81,7 @@ describe.concurrent('a Pod', () => {
     expect(await outputOf(pod('assorted', container, spec))).toBe('other.test\n777\n1000\nfrom a file\n');
   });
 
-  test("uses a seccomp profile from the host's folder", async () => {
+  test("uses a seccomp profile from the host's directory", async () => {
     mkdirSync('/var/lib/lxpod/seccomp', { recursive: true });
     const profile = {
       defaultAction: 'SCMP_ACT_ALLOW',

@@ -10,20 +10,20 @@ import { leftovers } from './support/leftovers.ts';
 import { backTo, testRuntime } from './support/runtime.ts';
 
 const REAL = run('which', 'lxc-start').trim();
-const forgetVerdict = () => rmSync(`/run/lxpod/direct-start-${ENGINE}.json`, { force: true });
-const verdict = async () => readDirectStartProbe(pathsFromEnv(), await inspectInstallation(await findEngine(ENGINE)));
+const removeProbe = () => rmSync(`/run/lxpod/direct-start-${ENGINE}.json`, { force: true });
+const readProbe = async () => readDirectStartProbe(pathsFromEnv(), await inspectInstallation(await findEngine(ENGINE)));
 
 let t, before;
 beforeEach(async () => {
   vi.stubEnv('LXPOD_START', '');
-  forgetVerdict();
+  removeProbe();
   before = leftovers();
   t = await testRuntime();
 });
 afterEach(async () => {
   vi.unstubAllEnvs();
   await t.end();
-  forgetVerdict();
+  removeProbe();
   await backTo(before);
 });
 
@@ -42,14 +42,14 @@ test.each([
 ])('where lxc-start %s, the engine starts the container, once, and the reason is kept', async (_, script, reason) => {
   replaceLxcStart(script);
   expect(await t.run({ sh: 'echo ran; exit 3' })).toMatchObject({ code: 3, stdout: 'ran\n' });
-  expect((await verdict()).obstacle).toContain(reason);
+  expect((await readProbe()).obstacle).toContain(reason);
 });
 
 test('a full disk does not decide the probe, and the next container repeats it', async () => {
   const mend = replaceLxcStart(failing('No space left on device'));
   await expect(t.start({ sh: 'true' })).rejects.toThrow('No space left');
-  expect(await verdict()).toBeUndefined();
+  expect(await readProbe()).toBeUndefined();
   mend();
   expect(await t.run({ sh: 'echo ran' })).toMatchObject({ code: 0, stdout: 'ran\n' });
-  expect(await verdict()).toEqual({ daemon: expect.anything() });
+  expect(await readProbe()).toEqual({ daemon: expect.anything() });
 });

@@ -197,7 +197,7 @@ function getWith(kubeconfig, path) {
   return JSON.parse(run('curl', '-fsS', ...flags, `https://localhost:${new URL(given.server).port}${path}`));
 }
 
-/** Each record under the state folder, as its path and its format. */
+/** Each record under the state directory, as its path and its format. */
 function storedFormats() {
   const found = run('grep', '-rosE', '--exclude-dir=layers', '^\\{"format":[0-9]+', STATE);
   return [...found.matchAll(/^\/var\/lib\/lxpod\/(.*):\{"format":(\d+)$/gm)].map((match) => match.slice(1));

@@ -1,4 +1,4 @@
-# hostPath makes folders and files where its type says so, and a mount can be read-only.
+# hostPath makes directories and files where its type says so, and a mount can be read-only.
 apiVersion: v1
 kind: Pod
 metadata: { name: host-path }

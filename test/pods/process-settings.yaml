@@ -1,4 +1,4 @@
-# The folder, the groups, the limit on privileges and the read-only root reach the process.
+# The directory, the groups, the limit on privileges and the read-only root reach the process.
 apiVersion: v1
 kind: Pod
 metadata: { name: process-settings }

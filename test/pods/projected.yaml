@@ -1,4 +1,4 @@
-# Sources merge into one folder, and a ConfigMap's binary data is kept.
+# Sources merge into one directory, and a ConfigMap's binary data is kept.
 apiVersion: v1
 kind: ConfigMap
 metadata: { name: projected }

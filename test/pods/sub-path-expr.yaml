@@ -1,4 +1,4 @@
-# subPathExpr expands variables, and a missing folder is made.
+# subPathExpr expands variables, and a missing directory is made.
 apiVersion: v1
 kind: Pod
 metadata: { name: sub-path-expr }

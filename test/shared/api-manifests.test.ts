@@ -46,5 +46,5 @@ test('the API accepts each real manifest, or names the refused fields that it us
   }
   console.log(`${accepted} of ${objects.length} objects are accepted`);
   expect(accepted).toBeGreaterThan(objects.length / 2);
-  expect(api.faults).toEqual([]);
+  expect(api.loggedErrors).toEqual([]);
 });

@@ -47,19 +47,19 @@ export async function requestToken(client, name, spec = {}) {
   return (await client.json({ method: 'POST', path, body: { spec } })).status.token;
 }
 
-/** `holder(token)` is a client with that token, and `grant` makes an account with rights in `default` and gives its. */
+/** `withToken(token)` is a client with that token, and `grant` makes an account with rights in `default` and gives its. */
 export async function startAccountsApi(options) {
   const api = await startApi({ isBare: false, ...options });
   const listener = await listenTls({
     api,
     address: { host: '127.0.0.1', port: 0 },
     certificates: async () => api.inClusterCertificate,
-    onWarning: (error) => api.faults.push(error),
+    onWarning: (error) => api.loggedErrors.push(error),
   });
   const { host, port } = listener;
   const ca = (await api.configMaps.get('kube-root-ca.crt')).data['ca.crt'];
   const clients = [];
-  const holder = (token, headers) => {
+  const withToken = (token, headers) => {
     const transport = {
       address: `${host}:${port}`,
       connect: () => connect({ host, port, ca, servername: 'kubernetes.default.svc' }),
@@ -73,11 +73,11 @@ export async function startAccountsApi(options) {
   };
   const closeApi = api.close.bind(api);
   return Object.assign(api, {
-    holder,
+    withToken,
     create: (...objects) => createAll(api.client, ...objects),
     async grant(name, ...rules) {
       await api.create(account(name), role(name, ...rules), binding(role(name), name));
-      return holder(await requestToken(api.client, name));
+      return withToken(await requestToken(api.client, name));
     },
     async close() {
       for (const client of clients) client.close();

@@ -22,8 +22,9 @@ function overrideLimits(limits) {
 }
 
 /**
- * Opens an API server with the controllers that it can't do without. A bare one, like a kube-apiserver in the parity
- * tests, has only those that finish deletions, and stores Pods and Ingresses as they are sent.
+ * Opens an API server and some of its controllers. By default it is bare, like the kube-apiserver of the parity tests:
+ * only the `deletion` controllers run, and every built-in plugin that sets `reinvoke` is left out, so that Pods and
+ * Ingresses are stored as they are sent. `isBare: false` keeps all plugins, and adds the `cluster` controllers.
  */
 async function openControlPlane({ isBare = true, limits, areDeletionsHeld = async () => false, ...options }) {
   const restoreLimits = limits && overrideLimits(limits);
@@ -47,13 +48,13 @@ async function openControlPlane({ isBare = true, limits, areDeletionsHeld = asyn
 
 /**
  * Takes the options of `openControlPlane`, and `authenticate`. `warnings` collects the warnings that the client gets,
- * and `faults` the errors that the server logs.
+ * and `loggedErrors` the errors that the server logs.
  */
 export async function startApi({ authenticate, ...options } = {}) {
   const root = mkdtempSync(`${tmpdir()}/lxpod-api-`);
-  const [warnings, faults] = [[], []];
+  const [warnings, loggedErrors] = [[], []];
   const open = (more) =>
-    openControlPlane({ directory: `${root}/api`, onWarning: (error) => faults.push(error), ...options, ...more });
+    openControlPlane({ directory: `${root}/api`, onWarning: (error) => loggedErrors.push(error), ...options, ...more });
   let api = await open();
   const sockets = [];
   const server = createServer((socket) =>
@@ -65,7 +66,7 @@ export async function startApi({ authenticate, ...options } = {}) {
     root,
     client,
     warnings,
-    faults,
+    loggedErrors,
     /** The server's ends of all connections so far. */
     sockets,
     pods: client.resource(PODS, 'default'),

@@ -13,9 +13,9 @@ export function changed(original, changes) {
   for (const [path, value] of Object.entries(changes)) {
     const steps = path.split('.');
     const last = steps.pop();
-    const holder = steps.reduce((parent, step) => (parent[step] ??= {}), object);
-    if (value === undefined) delete holder[last];
-    else holder[last] = value;
+    const target = steps.reduce((parent, step) => (parent[step] ??= {}), object);
+    if (value === undefined) delete target[last];
+    else target[last] = value;
   }
   return object;
 }

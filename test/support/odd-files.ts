@@ -17,7 +17,7 @@ if [ "$(id -u)" = 0 ]; then
 fi
 chmod 4751 program && chmod 2750 deep && chmod 1777 empty && touch -d '2003-01-01 00:00:00.5' deep empty .`;
 
-/** A script that lists the folder `odd` below the present one. A sparse file shows as such. */
+/** A script that lists the directory `odd` below the present one. A sparse file shows as such. */
 export const LIST_ODD_FILES = String.raw`(cd odd && export LC_ALL=C
 find . -printf '%p %y %m %U:%G %T@ %l' \( -type f -printf ' %s bytes, %n links' -o -true \) -printf '\n' | sort
 find . -type f -size +1M -printf '%p %k\n' | awk '$2 < 1000 {print $1, "is sparse"}' | sort

@@ -22,7 +22,7 @@ export const READ_EXAMPLE = `data "kubernetes_pod" "test" {
 
 let mirror;
 
-/** A folder for one configuration, after `tofu init`. `settings` go into the provider's block. */
+/** A directory for one configuration, after `tofu init`. `settings` go into the provider's block. */
 export async function workspace({ provider = 'lxpod', settings = '' } = {}) {
   const scratch = () => mkdtempSync(`${process.env.LAB ?? tmpdir()}/tofu-`);
   if (!mirror) {

@@ -16,7 +16,7 @@ export const soon = (check) => vi.waitFor(check, { timeout: 60_000, interval: 25
 /** `start` starts the controllers under test; the other options are `startApi`'s. */
 export async function startCluster({ start = (manager) => startControllers(manager, 'workloads'), ...options } = {}) {
   const api = await startApi(options);
-  const newManager = () => new Manager(api.client, (error) => api.faults.push(error));
+  const newManager = () => new Manager(api.client, (error) => api.loggedErrors.push(error));
   await api.client.resource(NODES).create({ metadata: { name: NODE } });
   const node = newManager();
   const pods = await node.informer(PODS);

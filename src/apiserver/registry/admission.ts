@@ -10,7 +10,7 @@ import { decodeObject } from './strategies/custom-resource.ts';
 /** A request as an admission plugin sees it: kube-apiserver's `admission.Attributes`. */
 export interface AdmissionRequest {
   readonly operation: 'CREATE' | 'UPDATE' | 'DELETE' | 'CONNECT';
-  /** The kind in the request's path. For a subresource, that is its parent's. */
+  /** The resource in the request's path. Its `name` is the plural, such as `pods`, also for `pods/eviction`. */
   readonly kind: Kind;
   readonly subresource?: string;
   /** Empty for a cluster-scoped kind. */
@@ -62,7 +62,7 @@ export interface AdmissionPlugin {
 /** The type of a request's object. */
 export type ObjectType = Pick<Resource, 'apiVersion' | 'kind' | 'schema'>;
 
-/** What the chain needs of an Operation. */
+/** The part of an Operation (operation.ts), the context of one API write, that the chain reads. */
 type Admittable = Omit<AdmissionRequest, keyof Attributes> & {
   readonly registry: { admission: readonly AdmissionPlugin[] };
 };
@@ -70,7 +70,7 @@ type Admittable = Omit<AdmissionRequest, keyof Attributes> & {
 /** The fields of an AdmissionRequest that its Operation doesn't have. */
 type Attributes<T = KubeObject | undefined> = Pick<AdmissionRequest, 'operation' | 'old'> & { readonly object: T };
 
-/** Runs the mutating phase, and defaults what plugins add. Returns the same object if no plugin changes it. */
+/** Runs the mutating phase, and applies defaults to what plugins add. Returns the same object if no plugin changes it. */
 export async function mutate<T extends KubeObject | undefined>(
   operation: Admittable,
   attributes: Attributes<T>,

@@ -23,16 +23,16 @@ export async function readKubeconfig(
   overrides: ConfigOverrides = {},
 ): Promise<{ access: RestConfig; namespace?: string }> {
   const present = files.filter((file) => existsSync(file));
-  const { inputs, diagnostics: findings } = await loadInputs(present.length > 0 ? present : files);
+  const { inputs, diagnostics } = await loadInputs(present.length > 0 ? present : files);
   const roots = inputs.flatMap(({ file, text }) => {
     const reading = readManifests(text, file);
-    findings.push(...reading.diagnostics);
+    diagnostics.push(...reading.diagnostics);
     return reading.manifests.slice(0, 1).map((manifest) => new ConfigValue(manifest, [], manifest.object));
   });
-  const fault = findings.find(({ severity }) => severity === 'error');
-  if (fault) {
-    const place = fault.rule === 'Unreadable' ? fault.file : `${fault.file}:${fault.line}`;
-    throw new LxpodError('invalid', `the kubeconfig ${place}: ${fault.message}`, { hint: fault.hint });
+  const error = diagnostics.find(({ severity }) => severity === 'error');
+  if (error) {
+    const place = error.rule === 'Unreadable' ? error.file : `${error.file}:${error.line}`;
+    throw new LxpodError('invalid', `the kubeconfig ${place}: ${error.message}`, { hint: error.hint });
   }
 
   const find = (kind: keyof ConfigOverrides, name: string | undefined): ConfigValue | undefined => {

@@ -31,7 +31,7 @@ const MAX_BATCH_SIZE = 32;
 
 /**
  * Starts a Controller whose reconcile function calls `plan` and carries the result out. Add its other watches with
- * `owns` and `watches`. It leaves the objects of a Namespace alone while that has a hold, as during a restore.
+ * `owns` and `watches`. It skips objects whose Namespace has the annotation `lxpod.io/hold`, as during a restore.
  */
 export async function startPlanController<T extends KubeObject>(
   manager: Manager,

@@ -42,7 +42,7 @@ export interface PlanClock {
 }
 
 /**
- * Shifts a past timestamp by as much as the clock has been set since, so that `now` minus the result is its true age.
+ * Corrects a past timestamp for later jumps of the system clock, so that `now` minus the result is its true age.
  * Apply it to every timestamp that a delay or a deadline counts from.
  */
 export type Rebase = (time: number) => number;

@@ -28,7 +28,7 @@ export function reportError(error: unknown): void {
   process.exitCode = 1;
 }
 
-/** For `.catch()`: reports the API's refusal of one object. Other errors affect every object, and are rethrown. */
+/** For `.catch()`: reports that the API rejected one object. Other errors affect every object, and are rethrown. */
 export function reportStatusError(error: unknown): undefined {
   if (!(error instanceof StatusError)) throw error;
   reportError(error);

@@ -18,7 +18,7 @@ const SCHEMA_FILE = `${DIST_DIRECTORY}/terraform-provider.schema`;
 export function program(): Command {
   const lxpod = createProgram('lxpod');
   lxpod.command('terraform-provider').action(() => {
-    // The launcher has put this aside. A credential plugin may need it.
+    // The provider's wrapper script renames this variable for a faster start. A credential plugin may need it back.
     if (process.env.LXPOD_EXTRA_CA_CERTS) process.env.NODE_EXTRA_CA_CERTS = process.env.LXPOD_EXTRA_CA_CERTS;
     return servePlugin(createProvider(), { schemaFile: SCHEMA_FILE });
   });

@@ -190,7 +190,7 @@ function newDaemonPod({ set, hash }: SyncState, node: string): Pod {
   return podFromTemplate(set, { ...set.spec.template, spec: { ...spec, affinity } }, { labels });
 }
 
-/** Each Node is judged by its oldest Pod, so an update counts as done only when the old Pod is gone. */
+/** Only the oldest Pod of each Node is counted, so an update counts as done only when the old Pod is gone. */
 function calculateStatus(state: SyncState, nodeStates: readonly NodeState[]): NonNullable<DaemonSet['status']> {
   const eligible = nodeStates.filter(({ shouldRun }) => shouldRun);
   const pods = eligible.flatMap((node) => node.pods.filter((pod) => !isPodTerminal(pod)).slice(0, 1));

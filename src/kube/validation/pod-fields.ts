@@ -1,5 +1,5 @@
 // What lxpod does with each field of a PodSpec in Kubernetes 1.34. The API's errors and warnings, `lxpod check` and
-// `lxpod fields` all read this table. To support a field, see "Adding a PodSpec field" in docs/internals/validation.md.
+// `lxpod fields` all read this table. To support a field, see "Common additions" in CONTRIBUTING.md.
 import { isObject } from '../../base/json.ts';
 
 export type FieldStatus = 'works' | 'no-meaning' | 'refused';

@@ -36,22 +36,22 @@ const BUILT_IN: Readonly<Record<EngineKind, Readonly<Record<string, Remote>>>> =
 };
 
 /** Returns the files that the engine's client reads: the system-wide one, and the candidates for the user's own. */
-function configFiles(kind: EngineKind, env: NodeJS.ProcessEnv): { machine: string; user: string[] } {
+function configFiles(kind: EngineKind, env: NodeJS.ProcessEnv): { system: string; user: string[] } {
   const prefix = kind.toUpperCase();
   const own = env[`${prefix}_CONF`];
   const defaults =
     kind === 'incus' ? ['.config/incus'] : ['snap/lxd/common/config', 'snap/lxd/current/.config/lxc', '.config/lxc'];
   const directories = own ? [own] : defaults.map((directory) => join(homedir(), directory));
   return {
-    machine: join(env[`${prefix}_GLOBAL_CONF`] || `/etc/${kind}`, 'config.yml'),
+    system: join(env[`${prefix}_GLOBAL_CONF`] || `/etc/${kind}`, 'config.yml'),
     user: directories.map((directory) => join(directory, 'config.yml')),
   };
 }
 
 /** Returns the built-in remotes and those in the client's config.yml. `file` replaces the search for the user's own. */
 export async function readRemotes(kind: EngineKind, file?: string, env = process.env): Promise<Remotes> {
-  const { machine, user } = configFiles(kind, env);
-  const remotes = new Map([...Object.entries(BUILT_IN[kind]), ...((await readConfig(machine)) ?? [])]);
+  const { system, user } = configFiles(kind, env);
+  const remotes = new Map([...Object.entries(BUILT_IN[kind]), ...((await readConfig(system)) ?? [])]);
   let own: [string, Remote][] | undefined;
   for (const candidate of file ? [file] : user) own ??= await readConfig(candidate);
   if (file && !own) throw new LxpodError('invalid', `the remote configuration ${file} does not exist`);

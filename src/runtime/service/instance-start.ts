@@ -22,7 +22,7 @@ import type { Context } from './context.ts';
 /** The outcome of the probe, which is stored for one run of the engine's daemon. */
 export interface DirectStartProbe {
   readonly daemon: ProcessId;
-  /** Why the direct start is not used. Undefined if it is used. */
+  /** Why the direct start is not used. Undefined if it is used. The key is stored, so it keeps this name. */
   readonly obstacle?: string;
 }
 
@@ -161,7 +161,7 @@ function findProcesses(context: Context, { cgroups, instance }: ContainerRecord)
   return { init: toRecord(init), monitor: toRecord(monitor), lxcLog };
 }
 
-/** Finds the log among the monitor's open files. The lowest go first, because liblxc opens its log early. */
+/** Finds the log among the monitor's open files. Low descriptors are tried first, because liblxc opens its log early. */
 function findLxcLog({ pid }: ProcessId): string | undefined {
   const fds = readdirSync(`/proc/${pid}/fd`).map(Number);
   for (const fd of fds.sort((a, b) => a - b)) {

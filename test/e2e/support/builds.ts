@@ -6,7 +6,7 @@ import { scratchDirectory } from './host.ts';
 
 export const CHECKOUT = new URL('../../../', import.meta.url).pathname;
 
-/** Returns a new folder, whose dist/ is the release's. */
+/** Returns a new directory, whose dist/ is the release's. */
 export function buildRelease() {
   const directory = withPackages(scratchDirectory());
   const input = execFileSync('git', [...GIT, 'archive', RELEASE], { maxBuffer: Infinity });
@@ -15,7 +15,7 @@ export function buildRelease() {
   return directory;
 }
 
-/** Returns a new folder with a copy of this build, whose native program has another hash, as another version's would. */
+/** Returns a new directory with a copy of this build, whose native program has another hash, as another version's would. */
 export function copyBuild() {
   const directory = withPackages(scratchDirectory());
   for (const name of ['dist', 'package.json'])

@@ -32,7 +32,7 @@ export async function runWithInput(file, args, input) {
   return (await running).stdout;
 }
 
-/** A new folder on a real file system, which goes with the host. */
+/** A new directory on a real file system, which goes with the host. */
 export function scratchDirectory() {
   return mkdtempSync(`${process.env.LAB}/test-`);
 }

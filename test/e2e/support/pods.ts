@@ -31,8 +31,8 @@ export const mounts = (...names) => ({ volumeMounts: names.map((name) => ({ name
 /** Runs `work` on each item, so many at a time. */
 export async function inParallel(items, width, work) {
   const queue = [...items];
-  const lane = async () => {
+  const worker = async () => {
     while (queue.length > 0) await work(queue.shift());
   };
-  await Promise.all(Array.from({ length: width }, lane));
+  await Promise.all(Array.from({ length: width }, worker));
 }

@@ -27,7 +27,7 @@ beforeAll(async () => {
 });
 afterAll(async () => {
   await api.close();
-  expect(api.faults).toEqual([]);
+  expect(api.loggedErrors).toEqual([]);
 });
 
 const codeOf = async (client, ...request) => (await client.send(...request)).code;
@@ -35,7 +35,7 @@ const ofRbac = (verbs, resources, more) => rule(verbs, resources, { apiGroups: [
 const stored = (object) => resourceOf(api.client, object).get(object.metadata.name);
 
 test('the default account can use discovery, but can read no object', async () => {
-  const client = api.holder(await requestToken(api.client, 'default'));
+  const client = api.withToken(await requestToken(api.client, 'default'));
   const groups = (await client.json({ path: '/apis' })).groups.flatMap(({ versions }) => versions);
   for (const base of ['/api/v1', ...groups.map(({ groupVersion }) => `/apis/${groupVersion}`)]) {
     const { resources } = await client.json({ path: base });
@@ -63,7 +63,7 @@ describe('a permission', () => {
 
   test('to create allows no read, whatever the headers say', async () => {
     const { token } = await api.grant('writer', rule('create', 'secrets'));
-    expect(await codeOf(api.holder(token, { upgrade: 'websocket' }), 'GET', `${HOME}/secrets`)).toBe(403);
+    expect(await codeOf(api.withToken(token, { upgrade: 'websocket' }), 'GET', `${HOME}/secrets`)).toBe(403);
   });
 
   test('to one object covers a list that selects it, and no other', async () => {
@@ -170,7 +170,7 @@ test('impersonation needs a permission for each attribute, and admission sees th
   await api.grant('maker', rule('create', 'configmaps'));
   const acting = clusterRole('acting', rule('impersonate', 'serviceaccounts', { resourceNames: ['maker'] }));
   const asMaker = { 'impersonate-user': 'system:serviceaccount:default:maker' };
-  const create = (headers) => createAll(api.holder(token, headers), configMap('acted'));
+  const create = (headers) => createAll(api.withToken(token, headers), configMap('acted'));
   await expect(create(asMaker)).rejects.toThrow('cannot impersonate resource "serviceaccounts"');
   await api.create(acting, clusterBinding(acting, 'actor'));
   await expect(create({ ...asMaker, 'impersonate-group': 'system:masters' })).rejects.toThrow('resource "groups"');

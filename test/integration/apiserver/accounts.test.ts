@@ -17,10 +17,10 @@ beforeAll(async () => {
 afterEach(() => vi.useRealTimers());
 afterAll(async () => {
   await api.close();
-  expect(api.faults).toEqual([]);
+  expect(api.loggedErrors).toEqual([]);
 });
 
-const works = async (token) => (await api.holder(token).send('GET', '/api')).code === 200;
+const works = async (token) => (await api.withToken(token).send('GET', '/api')).code === 200;
 const review = async (spec) =>
   (await api.send('POST', '/apis/authentication.k8s.io/v1/tokenreviews', { body: { spec } })).body.status;
 const boundTo = ({ kind, metadata: { name } }) => ({ boundObjectRef: { apiVersion: 'v1', kind, name } });
@@ -154,7 +154,7 @@ describe('a token', () => {
     const token = await requestToken(api.client, 'default', { audiences: ['vault'] });
     expect(await works(token)).toBe(false);
     expect(await review({ token, audiences: ['other', 'vault'] })).toMatchObject({ audiences: ['vault'] });
-    const anyone = api.holder(await requestToken(api.client, 'default'));
+    const anyone = api.withToken(await requestToken(api.client, 'default'));
     const { issuer, jwks_uri: uri } = await anyone.json({ path: '/.well-known/openid-configuration' });
     const keys = createLocalJWKSet(await anyone.json({ path: new URL(uri).pathname }));
     expect((await jwtVerify(token, keys, { issuer, audience: 'vault' })).payload.sub).toMatch(/:default:default$/);
@@ -171,7 +171,7 @@ describe('a token', () => {
       'x',
       '',
     ];
-    for (const forgery of forgeries) expect((await api.holder(forgery).send('GET', '/api')).code).toBe(401);
+    for (const forgery of forgeries) expect((await api.withToken(forgery).send('GET', '/api')).code).toBe(401);
   });
 
   test.each([
@@ -219,7 +219,7 @@ test('the kubernetes Service takes the first free address, for which the server 
   await fresh.restart({ isBare: false });
   expect((await services.get('kubernetes')).spec.clusterIP).toBe('10.174.0.2');
   expect(new X509Certificate(fresh.inClusterCertificate.cert).checkIP('10.174.0.2')).toBeDefined();
-  expect(fresh.faults).toEqual([]);
+  expect(fresh.loggedErrors).toEqual([]);
   await fresh.close();
 });
 

@@ -17,7 +17,7 @@ const HELD = { finalizers: ['example.com/hold'] };
 let api;
 afterEach(async () => {
   await api.close();
-  expect(api.faults).toEqual([]);
+  expect(api.loggedErrors).toEqual([]);
 });
 
 const post = (path, body) => api.send('POST', path, { body });

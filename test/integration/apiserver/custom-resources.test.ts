@@ -51,7 +51,7 @@ beforeEach(async () => {
 });
 afterEach(async () => {
   await api.close();
-  expect(api.faults).toEqual([]);
+  expect(api.loggedErrors).toEqual([]);
 });
 
 const patch = (path, body) => api.send('PATCH', path, { body, type: MERGE });

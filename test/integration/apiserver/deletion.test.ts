@@ -6,7 +6,7 @@ let api;
 beforeEach(async () => (api = await startApi()));
 afterEach(async () => {
   await api.close();
-  expect(api.faults).toEqual([]);
+  expect(api.loggedErrors).toEqual([]);
 });
 
 const HOLD = { finalizers: ['a.example/hold'] };
@@ -111,7 +111,7 @@ describe('owners', () => {
       admission: [{ validate: ({ name }) => (name === 'child' ? Promise.reject(new Error('not now')) : undefined) }],
     });
     await api.configMaps.delete('owner');
-    await eventually(() => expect(api.faults.splice(0)).toMatchObject([{ cause: new Error('not now') }]));
+    await eventually(() => expect(api.loggedErrors.splice(0)).toMatchObject([{ cause: new Error('not now') }]));
     await api.restart();
     await remain();
   });

@@ -8,7 +8,7 @@ beforeAll(async () => {
 });
 afterAll(async () => {
   await api.close();
-  expect(api.faults).toEqual([]);
+  expect(api.loggedErrors).toEqual([]);
 });
 
 const evict = (name, more) =>

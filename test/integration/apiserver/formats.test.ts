@@ -8,7 +8,7 @@ let api;
 beforeAll(async () => void (api = await startApi()));
 afterAll(async () => {
   await api.close();
-  expect(api.faults).toEqual([]);
+  expect(api.loggedErrors).toEqual([]);
 });
 
 /** A message from its fields, each `[number, value]`. A value is a number, a text or a message. */

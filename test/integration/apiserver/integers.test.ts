@@ -52,7 +52,7 @@ beforeAll(async () => {
 });
 afterAll(async () => {
   await api.close();
-  expect(api.faults).toEqual([]);
+  expect(api.loggedErrors).toEqual([]);
 });
 
 const read = async (path, more) => text(await api.client.stream({ path, ...more }));

@@ -145,7 +145,7 @@ describe('limits', () => {
       },
     );
     await fc.assert(property, { seed: 1, numRuns: 200 });
-    expect(api.faults).toEqual([]);
+    expect(api.loggedErrors).toEqual([]);
   });
 });
 
@@ -161,7 +161,7 @@ describe('a client', () => {
 
 test('admission changes an object before validation, and sees every write', async () => {
   const seen = [];
-  const admitter = {
+  const plugin = {
     mutate: ({ operation, object }) =>
       operation === 'CREATE'
         ? { ...object, spec: { ...object.spec, initContainers: [{ name: object.metadata.name, image: 'x' }] } }
@@ -171,7 +171,7 @@ test('admission changes an object before validation, and sees every write', asyn
       if (['CONNECT', 'DELETE'].includes(operation)) throw statusError(403, 'Forbidden', `no ${operation}`);
     },
   };
-  api = await startApi({ admission: [admitter] });
+  api = await startApi({ admission: [plugin] });
   await expect(api.pods.create(pod('main'))).rejects.toThrow('Duplicate value: "main"');
   const { spec } = await api.pods.create(pod('web', { nodeName: 'host' }));
   expect(spec.initContainers).toMatchObject([{ name: 'web', imagePullPolicy: 'Always' }]);

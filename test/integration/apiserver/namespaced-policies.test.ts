@@ -125,7 +125,7 @@ beforeEach(async () => {
 });
 afterEach(async () => {
   await api.close();
-  expect(api.faults).toEqual([]);
+  expect(api.loggedErrors).toEqual([]);
 });
 
 const store = (client, body) => client.json({ method: 'POST', path: pathOf(body), body });

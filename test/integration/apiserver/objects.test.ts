@@ -8,10 +8,10 @@ let api;
 beforeEach(async () => (api = await startApi()));
 afterEach(async () => {
   await api.close();
-  expect(api.faults).toEqual([]);
+  expect(api.loggedErrors).toEqual([]);
 });
 
-const refusal = (promise) =>
+const errorOf = (promise) =>
   promise.then(
     () => expect.unreachable(),
     (error) => error.status,
@@ -57,7 +57,7 @@ describe('creation', () => {
   });
 
   test('refuses a field that cannot work here by its name, and warns of one without meaning', async () => {
-    const { code, details } = await refusal(
+    const { code, details } = await errorOf(
       api.pods.create(pod('web', { volumes: [{ name: 'v', csi: { driver: 'a.example' } }] })),
     );
     expect([code, details.causes[0].field]).toEqual([422, 'spec.volumes[0].csi']);
@@ -101,11 +101,11 @@ describe('updates', () => {
     expect(await api.configMaps.update(first)).toEqual(first);
     const second = await api.configMaps.update({ ...first, data: { n: '2' } });
     expect(Number(second.metadata.resourceVersion)).toBe(Number(first.metadata.resourceVersion) + 1);
-    expect(await refusal(api.configMaps.update({ ...first, data: { n: '3' } }))).toMatchObject({
+    expect(await errorOf(api.configMaps.update({ ...first, data: { n: '3' } }))).toMatchObject({
       code: 409,
       reason: 'Conflict',
     });
-    expect(await refusal(api.configMaps.update(configMap('a', {}, { uid: 'other' })))).toMatchObject({ code: 409 });
+    expect(await errorOf(api.configMaps.update(configMap('a', {}, { uid: 'other' })))).toMatchObject({ code: 409 });
   });
 
   test('lose none of many patches at once', async () => {
@@ -138,7 +138,7 @@ describe('updates', () => {
   test('check an ephemeral container for unsupported fields', async () => {
     await api.pods.create(pod('web'));
     const debug = { name: 'debug', image: 'busybox', securityContext: { seLinuxOptions: { level: 's0' } } };
-    const { details } = await refusal(
+    const { details } = await errorOf(
       api.pods.patch('web', { spec: { ephemeralContainers: [debug] } }, { subresource: 'ephemeralcontainers' }),
     );
     expect(details.causes[0].field).toBe('spec.ephemeralContainers[0].securityContext.seLinuxOptions');
@@ -178,7 +178,7 @@ describe('lists', () => {
     expect([namesOf(first), first.metadata.remainingItemCount, namesOf(second)]).toEqual([['a', 'b'], 2, ['c', 'd']]);
     expect(second.metadata).toEqual({ resourceVersion: first.metadata.resourceVersion });
     await api.restart();
-    expect(await refusal(api.configMaps.list({ continue: first.metadata.continue }))).toMatchObject({
+    expect(await errorOf(api.configMaps.list({ continue: first.metadata.continue }))).toMatchObject({
       code: 410,
       reason: 'Expired',
     });

@@ -10,7 +10,7 @@ let api;
 beforeEach(async () => (api = await startApi()));
 afterEach(async () => {
   await api.close();
-  expect(api.faults).toEqual([]);
+  expect(api.loggedErrors).toEqual([]);
 });
 
 async function store(body, path = POLICIES) {

@@ -13,7 +13,7 @@ import { command } from '../../support/command.ts';
 const host = '127.0.0.1';
 let api, paths, endpoint, own;
 const open = (port) =>
-  serveExternal({ api, paths, address: { host, port }, onWarning: (error) => api.faults.push(error) });
+  serveExternal({ api, paths, address: { host, port }, onWarning: (error) => api.loggedErrors.push(error) });
 
 beforeAll(async () => {
   api = await startApi();
@@ -24,7 +24,7 @@ beforeAll(async () => {
 afterAll(async () => {
   await endpoint.close();
   await api.close();
-  expect(api.faults).toEqual([]);
+  expect(api.loggedErrors).toEqual([]);
 });
 
 const dial = (options) => connect({ host, port: endpoint.port, ca: own.ca, ...options });

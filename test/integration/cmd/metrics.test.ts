@@ -22,7 +22,9 @@ test('the API gives its metrics to root and to the role system:monitoring, and t
   const { api } = await start();
   const scraper = await api.grant('scraper');
   const codeFor = async (client) => (await client.send('GET', '/metrics')).code;
-  expect([await codeFor(api.holder('made-up')), await codeFor(scraper), await codeFor(api)]).toEqual([401, 403, 200]);
+  expect([await codeFor(api.withToken('made-up')), await codeFor(scraper), await codeFor(api)]).toEqual([
+    401, 403, 200,
+  ]);
   await api.create({ ...clusterBinding(clusterRole('system:monitoring'), 'scraper'), metadata: { name: 'scraper' } });
   const { headers, body } = await scraper.send('GET', '/metrics');
   expect(headers['content-type']).toMatch(/^text\/plain; version=0\.0\.4/);

@@ -55,7 +55,7 @@ beforeEach(async () => {
 });
 afterEach(async () => {
   await cluster.close();
-  expect(cluster.faults).toEqual([]);
+  expect(cluster.loggedErrors).toEqual([]);
 });
 
 test('a claim gets a volume that grows, stays while a Pod uses it, and then goes with it', async () => {
@@ -167,7 +167,7 @@ test('each claim takes the smallest volume that fits, and no volume twice', asyn
   expect((await claims.get('c')).status.phase).toBe('Pending');
 });
 
-test("a user's own folder is never erased", async () => {
+test("a user's own directory is never erased", async () => {
   await volumes.create(volume('own', '2Ki', { persistentVolumeReclaimPolicy: 'Delete' }));
   await claims.create(claim('a', { storageClassName: '' }));
   await bound('a');

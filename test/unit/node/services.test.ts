@@ -26,7 +26,7 @@ beforeAll(async () => {
 });
 afterAll(async () => {
   await cluster.close();
-  expect(cluster.faults).toEqual([]);
+  expect(cluster.loggedErrors).toEqual([]);
 });
 
 test('of Services that ask for one address or node port at once, one gets it', async () => {

@@ -56,10 +56,10 @@ export function table(headings: readonly string[], rows: readonly Row[]): Row[] 
   return [headings, headings.map((heading) => '-'.repeat(heading.length)), ...rows];
 }
 
-export function pairs(map: Readonly<Record<string, string>> = {}, joiner = '='): string[] {
+export function pairs(map: Readonly<Record<string, string>> = {}, separator = '='): string[] {
   return Object.keys(map)
     .sort()
-    .map((key) => `${key}${joiner}${map[key]}`);
+    .map((key) => `${key}${separator}${map[key]}`);
 }
 
 /** Aligns the rows. Consecutive rows that have a cell after a column share that column's width. */

@@ -18,7 +18,7 @@ export interface ResourceType {
   readonly namespaced: boolean;
 }
 
-/** The sender of a request: Kubernetes' UserInfo, and the roles that are bound to it. */
+/** The user who makes a request: Kubernetes' UserInfo, and the roles that are bound to it. */
 export interface RequestUser {
   readonly username?: string;
   readonly uid?: string;

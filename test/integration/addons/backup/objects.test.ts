@@ -119,7 +119,7 @@ beforeAll(async () => {
 
 afterAll(async () => {
   await Promise.all([shop.close(), copy.close()]);
-  expect([...shop.faults, ...copy.faults]).toEqual([]);
+  expect([...shop.loggedErrors, ...copy.loggedErrors]).toEqual([]);
 });
 
 test('a backup has the cluster-scoped objects that the namespace needs, and no Pod that a controller will replace', () => {

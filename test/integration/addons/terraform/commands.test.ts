@@ -81,9 +81,9 @@ describe.concurrent('lxpod terraform', () => {
     const HOME = `${api.root}/a "b" $c`;
     const { status, stdout, stderr } = await command(api, 'terraform install', { env: { HOME } });
     expect([status, stdout]).toEqual([0, expect.stringContaining('source = "lxpod.local/lxpod/kubernetes"')]);
-    const [, launcher] = /^Installed (.*)/.exec(stderr);
-    expect(launcher).toContain(`${HOME}/.terraform.d/plugins/lxpod.local/lxpod/kubernetes/`);
-    expect(spawnSync(launcher, { env: {}, encoding: 'utf8' })).toMatchObject({
+    const [, wrapper] = /^Installed (.*)/.exec(stderr);
+    expect(wrapper).toContain(`${HOME}/.terraform.d/plugins/lxpod.local/lxpod/kubernetes/`);
+    expect(spawnSync(wrapper, { env: {}, encoding: 'utf8' })).toMatchObject({
       status: 2,
       stderr: expect.stringContaining('this is a plugin'),
     });

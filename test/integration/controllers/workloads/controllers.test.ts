@@ -20,7 +20,7 @@ vi.setConfig({ testTimeout: 120_000, hookTimeout: 60_000 });
 let cluster;
 /** Every Pod that was ever created, as `app/name`. */
 const created = [];
-const admitter = {
+const plugin = {
   validate({ operation, object }) {
     if (operation !== 'CREATE' || object.kind !== 'Pod') return;
     const { app } = object.metadata.labels;
@@ -29,11 +29,11 @@ const admitter = {
   },
 };
 beforeAll(async () => {
-  cluster = await startCluster({ admission: [admitter] });
+  cluster = await startCluster({ admission: [plugin] });
 });
 afterAll(async () => {
   await cluster.close();
-  expect(cluster.faults.filter(({ message }) => !message.includes('not on this machine'))).toEqual([]);
+  expect(cluster.loggedErrors.filter(({ message }) => !message.includes('not on this machine'))).toEqual([]);
 });
 
 const api = (type) => cluster.client.resource(type, 'default');

@@ -57,7 +57,7 @@ const policy = (kinds) => ({
 });
 
 describe('in a policy', () => {
-  const faults = (source) => compilePolicies(readManifests(JSON.stringify(source)).manifests).diagnostics;
+  const diagnose = (source) => compilePolicies(readManifests(JSON.stringify(source)).manifests).diagnostics;
   const celPolicy = (apiGroups, resources) => ({
     ...object('policies.kyverno.io/v1', 'ValidatingPolicy'),
     spec: {
@@ -73,7 +73,7 @@ describe('in a policy', () => {
     [celPolicy([''], ['Pod']), 'pods'],
     [celPolicy(['apps'], ['deployment/scale']), 'deployments'],
   ])('a mistyped kind is an error (%#)', (source, meant) => {
-    expect(faults(source)).toMatchObject([{ severity: 'error', message: expect.stringContaining(`"${meant}"?`) }]);
+    expect(diagnose(source)).toMatchObject([{ severity: 'error', message: expect.stringContaining(`"${meant}"?`) }]);
   });
 
   test('the API refuses one too, unless the stored policy has it', async (context) => {
@@ -87,9 +87,9 @@ describe('in a policy', () => {
   });
 
   test("wildcards and CRDs' kinds pass", () => {
-    expect(faults(policy(['*', 'Po?', 'Pool', 'ClusterRule', 'a.example/v1/Pods', 'Pod/exec', 'Scale']))).toEqual([]);
-    expect(faults(celPolicy(['a.example'], ['pools']))).toEqual([]);
-    expect(faults(celPolicy([''], ['*', 'pods/exec']))).toEqual([]);
+    expect(diagnose(policy(['*', 'Po?', 'Pool', 'ClusterRule', 'a.example/v1/Pods', 'Pod/exec', 'Scale']))).toEqual([]);
+    expect(diagnose(celPolicy(['a.example'], ['pools']))).toEqual([]);
+    expect(diagnose(celPolicy([''], ['*', 'pods/exec']))).toEqual([]);
   });
 });
 

@@ -69,19 +69,19 @@ test('JSON is read as the API reads it', () => {
 });
 
 test('no object makes the rules throw, as a new one or as a change', () => {
-  const judge = ({ base, object }, subresource) => {
+  const property = ({ base, object }, subresource) => {
     expectSoundFindings(dump(object));
     const resource = resourceOf(base);
     const [old, now] = [base, object].map((each) => decode(each, resource).object);
     for (const { field, message } of validateUpdate(now, { old, resource, subresource }))
       expect(field + message).toBeTruthy();
   };
-  fc.assert(fc.property(anyDamaged, fc.constantFrom(undefined, 'resize', 'ephemeralcontainers'), judge), runs(1000));
+  fc.assert(fc.property(anyDamaged, fc.constantFrom(undefined, 'resize', 'ephemeralcontainers'), property), runs(1000));
 });
 
 test('no CRD makes the check of its objects throw', () => {
-  const judge = (crd, resource) => expectSoundFindings(`${dump(crd.object)}---\n${dump(resource.object)}`);
-  fc.assert(fc.property(damaged([cacheDefinition]), damaged([cache]), judge), runs(200));
+  const property = (crd, resource) => expectSoundFindings(`${dump(crd.object)}---\n${dump(resource.object)}`);
+  fc.assert(fc.property(damaged([cacheDefinition]), damaged([cache]), property), runs(200));
 });
 
 test('any value at all is refused with an error', () => {

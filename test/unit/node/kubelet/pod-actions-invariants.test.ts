@@ -31,7 +31,7 @@ const onRunning = (change) => (world, index, code) =>
 const RANDOM_EVENTS = {
   advance: [40, onAction((world, action, code) => world.advance(action, code))],
   settle: [8, (world, _, code) => world.settle(code)],
-  setback: [3, onAction((world, action) => action.type === 'fail' || world.fail(action))],
+  syncError: [3, onAction((world, action) => action.type === 'fail' || world.fail(action))],
   exit: [12, onRunning((world, container, code) => world.exit(container, code))],
   passProbes: [8, onRunning((world, container) => world.probe(container, { started: true, ready: true }))],
   turnUnready: [2, onRunning((world, container) => world.probe(container, { ready: false }))],
