@@ -2,7 +2,7 @@
 import { channel } from 'node:diagnostics_channel';
 import { type ErrorCode, LxpodError } from './errors.ts';
 
-export type OperationResult = 'ok' | ErrorCode;
+type OperationResult = 'ok' | ErrorCode;
 
 /** The labels of each timing. Their values come from small fixed sets, and never from a client's input. */
 export interface TimingLabels {

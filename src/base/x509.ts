@@ -9,7 +9,7 @@ export interface KeyPair {
   readonly key: string;
 }
 
-export interface CertificateOptions {
+interface CertificateOptions {
   /** Such as `O=system:masters\nCN=system:admin`, the form of `X509Certificate.subject`. Only `O` and `CN` are supported. */
   readonly subject: string;
   /** Restricts the certificate to one purpose. An `authority` can sign leaf certificates only. */

@@ -17,7 +17,7 @@ import type { Transport } from './transport.ts';
 
 export type Query = Readonly<Record<string, string | number | boolean | readonly string[] | undefined>>;
 
-export interface Request {
+interface Request {
   readonly method?: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
   readonly path: string;
   readonly query?: Query;
@@ -28,7 +28,7 @@ export interface Request {
   readonly signal?: AbortSignal;
 }
 
-export interface ClientOptions {
+interface ClientOptions {
   /** The User-Agent header. The API also uses it as the default field manager. */
   readonly name?: string;
   /** Called with each of the server's warnings, such as that a field is deprecated. */
@@ -152,13 +152,13 @@ export interface Selectors {
   readonly fieldSelector?: string;
 }
 
-export interface ListOptions extends Selectors {
+interface ListOptions extends Selectors {
   readonly limit?: number;
   readonly continue?: string;
   readonly signal?: AbortSignal;
 }
 
-export interface WatchOptions extends Selectors {
+interface WatchOptions extends Selectors {
   /** Without a version, the watch begins with an `ADDED` event for each existing object. */
   readonly resourceVersion?: string;
   readonly accept?: string;
@@ -176,7 +176,7 @@ export interface WriteOptions {
   readonly signal?: AbortSignal;
 }
 
-export interface PatchOptions extends WriteOptions {
+interface PatchOptions extends WriteOptions {
   /** `apply` is server-side apply, which needs a `fieldManager`. */
   readonly type?: PatchType;
   /** Whether an apply takes conflicting fields over from other field managers. */

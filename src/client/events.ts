@@ -14,7 +14,7 @@ export interface EventInfo {
   readonly fieldPath?: string;
 }
 
-export interface RecorderOptions {
+interface RecorderOptions {
   /** The Events' source, such as `kubelet`. `describe` shows it under "From". */
   readonly component: string;
   readonly host?: string;

@@ -3,7 +3,7 @@
 import { LxpodError } from '../base/errors.ts';
 import { fromDecimal, isNumber, isObject, type JsonNumber, sortKeys, stringifyJson } from '../base/json.ts';
 
-export type Step =
+type Step =
   | { type: 'field'; name: string }
   | { type: 'wildcard' }
   | { type: 'descend' }
@@ -12,13 +12,13 @@ export type Step =
   | { type: 'union'; steps: Step[] }
   | { type: 'filter'; left: Expression; operator?: Operator; right?: Expression };
 
-export type Operator = '==' | '!=' | '<=' | '>=' | '<' | '>';
+type Operator = '==' | '!=' | '<=' | '>=' | '<' | '>';
 
 /** A path starts at the current value, or with `$` at the whole object. */
-export type Expression = { literal: string | JsonNumber | boolean } | { steps: Step[]; fromRoot: boolean };
+type Expression = { literal: string | JsonNumber | boolean } | { steps: Step[]; fromRoot: boolean };
 
 /** With a `body`, the part is a range: the body repeats for each value. */
-export type Template = { expression: Expression; body?: Template }[];
+type Template = { expression: Expression; body?: Template }[];
 
 const MAX_NESTING = 32;
 const ESCAPES: Readonly<Record<string, string>> = { n: '\n', t: '\t', r: '\r', '\\': '\\', '"': '"', "'": "'" };

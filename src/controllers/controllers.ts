@@ -20,7 +20,7 @@ import { startPersistentVolumeController, type VolumeOptions } from './volume/co
 import { startEphemeralVolumeController } from './volume/ephemeral.ts';
 
 /** What controllers need besides the API. The daemon provides it. */
-export type ControllerDependencies = KubernetesServiceOptions &
+type ControllerDependencies = KubernetesServiceOptions &
   LoadBalancerOptions &
   NamespaceOptions &
   TokenOptions &

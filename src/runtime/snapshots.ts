@@ -33,7 +33,7 @@ export interface RecordedPods {
 }
 
 /** These operations need no engine, and skip cgroups that are gone. */
-export interface PodFreezer {
+interface PodFreezer {
   /** Reads the scope's records as they are now. */
   read(): Promise<RecordedPods>;
   /** Freezes every process in the cgroups, including those that start there later. */
@@ -43,7 +43,7 @@ export interface PodFreezer {
   kill(cgroups: readonly string[]): Promise<void>;
 }
 
-export interface VolumeSnapshot {
+interface VolumeSnapshot {
   readonly name: string;
   /** Unknown for a snapshot that LXD 5.0's own client took. */
   readonly createdAt: string | undefined;
@@ -69,7 +69,7 @@ export interface VolumeSnapshots extends Pick<Pools, 'place' | 'ensure' | 'remov
   deleteSnapshot(volume: PoolVolume, name: string): Promise<void>;
 }
 
-export interface CopyRootOptions {
+interface CopyRootOptions {
   /** The instance to copy. Freeze its container first if the copy must be consistent. */
   readonly source: string;
   readonly name: string;

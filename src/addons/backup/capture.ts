@@ -17,7 +17,7 @@ export interface RootSource {
   readonly claim?: string;
 }
 
-export interface CaptureOptions {
+interface CaptureOptions {
   /** The value of the namespace's hold annotation. */
   readonly command: string;
   /** Whether to freeze the writing Pods when consistency requires it. */

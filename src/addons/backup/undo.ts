@@ -28,7 +28,7 @@ export type Step =
   | { readonly type: 'namespace'; readonly types?: readonly ResourceType[] }
   | { readonly type: 'objects'; readonly objects: readonly { type: ResourceType; name: string }[] };
 
-export interface UndoContext {
+interface UndoContext {
   readonly client: Client;
   readonly runtime: SnapshotService;
   readonly namespace: string;

@@ -12,7 +12,7 @@ import type { RedisCluster } from './api/types.ts';
 import { type Target, toRenderInput } from './render/input.ts';
 import { render } from './render/render.ts';
 
-export interface Rendered {
+interface Rendered {
   readonly objects: KubeObject[];
   /** The problems that checking the manifests alone doesn't find. */
   readonly diagnostics: Diagnostic[];

@@ -9,7 +9,7 @@ import { CLUSTER_LABEL, CLUSTERS, LEASES } from './api/names.ts';
 import { ClusterReconciler } from './reconciler/cluster.ts';
 import type { Target } from './render/input.ts';
 
-export interface OperatorOptions {
+interface OperatorOptions {
   readonly target: Target;
   /** Called before each reconcile, so that only one operator works on a namespace at a time. */
   readonly isLeader: (namespace: string) => Promise<boolean> | boolean;

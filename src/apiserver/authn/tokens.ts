@@ -21,7 +21,7 @@ export interface TokenSpec {
   readonly seconds?: number;
 }
 
-export type TokenResult =
+type TokenResult =
   | { readonly user: UserInfo; readonly audiences: string[]; readonly error?: undefined }
   | { readonly user?: undefined; readonly error: string };
 

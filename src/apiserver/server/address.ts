@@ -4,7 +4,7 @@ import type { Paths } from '../../base/host/paths.ts';
 import type { HostPort } from '../../base/net.ts';
 import { readRecord, writeRecord } from '../../base/state/record.ts';
 
-export interface RecordedAddress extends HostPort {
+interface RecordedAddress extends HostPort {
   /** True if the default port was in use. The port then changes when the daemon restarts. */
   readonly isStandIn: boolean;
 }

@@ -18,7 +18,7 @@ export interface Credentials {
 }
 
 /** The certificates of the `kubernetes` Service. Their authority signs only `server`, and authenticates no client. */
-export interface InClusterCertificates {
+interface InClusterCertificates {
   /** Its key is kept to reissue `server` if the Service's IP changes, as running Pods would not load a new authority. */
   readonly authority: KeyPair;
   readonly server: KeyPair;

@@ -25,7 +25,7 @@ import { bootstrap, chooseServiceIp } from './bootstrap.ts';
 import { loadInClusterCertificates } from './certificates.ts';
 import { createLoopbackClient } from './loopback.ts';
 
-export interface ApiServerOptions extends Pick<HandlerOptions, 'pods' | 'metrics' | 'onWarning'> {
+interface ApiServerOptions extends Pick<HandlerOptions, 'pods' | 'metrics' | 'onWarning'> {
   /** Holds the store and the keys. Only one process can have it open. */
   readonly directory: string;
   /** Lets the server notice that its store is missing or outdated, in which case it refuses to start. */

@@ -9,7 +9,7 @@ import { loadCredentials } from './certificates.ts';
 import { type Listener, type ListenerOptions, listenTls } from './listener.ts';
 import type { ApiServer } from './server.ts';
 
-export interface EndpointOptions extends Pick<ListenerOptions, 'api' | 'onWarning'> {
+interface EndpointOptions extends Pick<ListenerOptions, 'api' | 'onWarning'> {
   readonly paths: Paths;
   /** By default `DEFAULT_ADDRESS`, or a free loopback port if that one is in use. */
   readonly address?: HostPort;

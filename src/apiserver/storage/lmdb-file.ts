@@ -1,12 +1,12 @@
 // Reads an LMDB file (data version 2, 64-bit, little-endian) that may be corrupt. LMDB itself maps the file and follows
 // its pointers, so a damaged page crashes the process or silently truncates a listing. Nor can LMDB salvage records.
 
-export interface LmdbRecord {
+interface LmdbRecord {
   readonly key: Buffer;
   readonly value: Buffer;
 }
 
-export interface LmdbContents {
+interface LmdbContents {
   /** The readable records of the last transaction. If two have the same key, the later one is current. */
   readonly records: readonly LmdbRecord[];
   /** What is wrong with the file's structure. */

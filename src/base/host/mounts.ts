@@ -3,7 +3,7 @@ import { readFile, realpath, rm } from 'node:fs/promises';
 import { ignoring } from '../errors.ts';
 import { runProgram } from './program.ts';
 
-export interface MountEntry {
+interface MountEntry {
   readonly point: string;
   /** The optional fields, such as `shared:1`. */
   readonly tags: readonly string[];

@@ -2,7 +2,7 @@ import { spawn } from 'node:child_process';
 import { basename } from 'node:path';
 import { hasCode, LxpodError } from '../errors.ts';
 
-export interface ProgramOptions {
+interface ProgramOptions {
   readonly input?: string | Uint8Array;
   readonly env?: NodeJS.ProcessEnv;
   /** Aborting it kills the program. */
@@ -18,7 +18,7 @@ export interface ProgramResult {
   readonly stderr: string;
 }
 
-export type RunnerOptions = Pick<ProgramOptions, 'env' | 'signal'> & { readonly input?: string };
+type RunnerOptions = Pick<ProgramOptions, 'env' | 'signal'> & { readonly input?: string };
 
 export type ProgramRunner = (file: string, args: readonly string[], options?: RunnerOptions) => Promise<ProgramResult>;
 

@@ -7,7 +7,7 @@ import { ignoring, LxpodError } from '../errors.ts';
 import { readSmallFile } from '../host/files.ts';
 import { stringifyJson, tryParseJson } from '../json.ts';
 
-export interface WriteOptions {
+interface WriteOptions {
   readonly mode?: number;
   /** Flushes the file to disk. Set it only for data that must survive a power failure. */
   readonly durable?: boolean;

@@ -7,7 +7,7 @@ const [SHORT_FIELD_LIMIT, LONG_FIELD_LIMIT] = [8 ** 7, 8 ** 11];
 /** What the ustar fields hold when a pax extension has the real values. */
 const PLACEHOLDERS = { path: 'entry', link: '', uid: 0, gid: 0, mtime: 0 };
 
-export interface WriteOptions {
+interface WriteOptions {
   /** The default is `encodeHeader`. */
   readonly encode?: (header: TarHeader) => Buffer;
   readonly signal?: AbortSignal;

@@ -4,7 +4,7 @@ import type { Resource, Selectors } from '../client.ts';
 import { hasReason } from '../status-error.ts';
 
 /** Where a Reflector puts what it reads. */
-export interface Store<T> {
+interface Store<T> {
   /** Takes a complete list, which replaces all that came before. */
   replace(objects: T[]): void;
   update(object: T): void;

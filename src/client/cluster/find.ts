@@ -13,7 +13,7 @@ export interface FindClusterOptions {
   readonly context?: string;
 }
 
-export interface Cluster {
+interface Cluster {
   readonly transport: Transport;
   /** The default namespace of the kubeconfig's context, or of the Pod's ServiceAccount. */
   readonly namespace?: string;

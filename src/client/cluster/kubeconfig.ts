@@ -8,7 +8,7 @@ import { type Manifest, readManifests } from '../../kube/manifest/read.ts';
 import type { AuthInfo, ExecConfig, RestConfig, ServerConfig } from './rest-config.ts';
 
 /** Entries to use instead of the current context, and instead of that context's cluster and user. */
-export interface ConfigOverrides {
+interface ConfigOverrides {
   readonly context?: string;
   readonly cluster?: string;
   readonly user?: string;

@@ -11,7 +11,7 @@ export interface ControllerOptions extends Omit<WorkQueueOptions, 'onError'> {
 }
 
 /** Says whether a change is worth a reconcile. */
-export type Predicate<T> = (change: Change<T>) => boolean;
+type Predicate<T> = (change: Change<T>) => boolean;
 
 /** The only key of a controller that reconciles everything in one pass. */
 export const SINGLETON_KEY = '';

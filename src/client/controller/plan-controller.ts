@@ -12,7 +12,7 @@ import type { Manager } from './manager.ts';
 import { type Plan, type PlanClock, type Rebase, updateWrite, type Write } from './plan.ts';
 import type { Reconcile } from './work-queue.ts';
 
-export interface PlanControllerOptions<T> {
+interface PlanControllerOptions<T> {
   /** The source of the controller's Events, such as `job-controller`. */
   readonly name: string;
   /** The primary kind. */

@@ -17,7 +17,7 @@ export interface Write {
   readonly failureEvent?: (message: string) => EventInfo;
 }
 
-export type StatusOf<T> = T extends { status?: infer Status } ? Status : never;
+type StatusOf<T> = T extends { status?: infer Status } ? Status : never;
 
 /** One step towards an object's desired state. Its writes trigger the controller's watches, and so the next step. */
 export interface Plan<T> {

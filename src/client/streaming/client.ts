@@ -14,7 +14,7 @@ export interface Endpoint extends ClientOptions {
   readonly url: string;
 }
 
-export interface Forwarder {
+interface Forwarder {
   /** Opens a connection to a port of the Pod. If the port can't be reached, the stream emits the server's error. */
   dial(port: number): Promise<Duplex>;
   readonly closed: Promise<unknown>;

@@ -21,7 +21,7 @@ import { logContainers, warningsTo } from './log.ts';
 import { Metrics, serveMetrics } from './metrics.ts';
 import { listenOnPrivateSocket } from './private-socket.ts';
 
-export interface DaemonOptions extends Pick<RuntimeOptions, 'cgroupDriver' | 'profiles' | 'allow'> {
+interface DaemonOptions extends Pick<RuntimeOptions, 'cgroupDriver' | 'profiles' | 'allow'> {
   /** The runtime's name, as CRI reports it to the kubelet. */
   readonly name: string;
   readonly paths: Paths;
@@ -63,7 +63,7 @@ export async function runDaemon(options: DaemonOptions): Promise<never> {
  * If one fails, the others are stopped. Those that need the engine wait for it, and CRI's Status reports that
  * meanwhile.
  */
-export function startDaemon(options: DaemonOptions): Promise<Component> {
+function startDaemon(options: DaemonOptions): Promise<Component> {
   const { name, paths, log, profiles, allow, onPodCidr } = options;
   const cgroupDriver = options.cgroupDriver ?? defaultCgroupDriver();
   const onWarning = warningsTo(log);

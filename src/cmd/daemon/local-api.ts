@@ -32,7 +32,7 @@ import { collectStoreEvidence, storeDirectory } from './store-evidence.ts';
 
 const KUBELET_USER_AGENT = 'lxpod-agent';
 
-export interface LocalApiOptions {
+interface LocalApiOptions {
   readonly paths: Paths;
   readonly address?: HostPort;
   readonly metrics: Metrics;

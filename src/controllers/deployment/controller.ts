@@ -48,7 +48,7 @@ export async function startDeploymentController(manager: Manager): Promise<void>
   });
 }
 
-export interface DeploymentView extends PlanClock {
+interface DeploymentView extends PlanClock {
   readonly replicaSets: readonly StoredReplicaSet[];
   readonly podsOf: (set: StoredReplicaSet) => readonly StoredPod[];
   /** Whether the namespace has a ReplicaSet of this name. */

@@ -20,7 +20,7 @@ import { hashedName, templateHash } from '../workload/history.ts';
 import { resolveIntOrPercent } from '../workload/pods.ts';
 
 export type StoredReplicaSet = Stored<ReplicaSet>;
-export type Sizes = Map<StoredReplicaSet, number>;
+type Sizes = Map<StoredReplicaSet, number>;
 
 export interface ReplicaSets {
   /** The set that has the Deployment's template. */
@@ -30,7 +30,7 @@ export interface ReplicaSets {
   readonly all: readonly StoredReplicaSet[];
 }
 
-export interface Bounds {
+interface Bounds {
   readonly desired: number;
   /** `replicas` plus `maxSurge`. */
   readonly maxPods: number;

@@ -3,7 +3,7 @@ import type { Deployment } from '../../kube/types/apps.ts';
 import { findTrueCondition, type Part, type Stored, timestamp } from '../../kube/types/meta.ts';
 import { boundsOf, type ReplicaSets, sizeOf, total } from './replica-sets.ts';
 
-export type Status = Part<Deployment, 'status'>;
+type Status = Part<Deployment, 'status'>;
 type Condition = Part<Status, 'conditions'>;
 export type ConditionState = Pick<Condition, 'status' | 'reason' | 'message'>;
 

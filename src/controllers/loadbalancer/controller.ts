@@ -43,7 +43,7 @@ function interfaceAddresses(): string[] {
   return all.filter(({ family }) => family === 'IPv4').map(({ address }) => address);
 }
 
-export interface Host {
+interface Host {
   /** The host's IPv4 addresses, the primary one first. */
   readonly addresses: readonly string[];
   /** The ports on which the host's programs listen, such as `22/TCP`. */

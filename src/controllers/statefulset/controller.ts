@@ -49,7 +49,7 @@ export async function startStatefulSetController(manager: Manager): Promise<void
     .watches(pvcs, ({ metadata }) => sets.list(metadata.namespace).map(keyOf));
 }
 
-export interface StatefulSetView extends PodsView {
+interface StatefulSetView extends PodsView {
   readonly revisions: readonly Revision[];
   readonly findPvc: FindPvc;
 }

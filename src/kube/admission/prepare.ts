@@ -58,7 +58,7 @@ const PREPARE_BY_KIND: Readonly<Record<string, { prepare(object: KubeObject): Ku
 
 type Type = Pick<Resource, 'kind' | 'schema' | 'subresources'>;
 
-export interface PrepareOptions {
+interface PrepareOptions {
   readonly name: string;
   /** Empty for a cluster-scoped kind. */
   readonly namespace: string;

@@ -39,7 +39,7 @@ export function prepareServiceUpdate(sent: Service, { spec: old = {} }: Service)
   return { ...sent, spec, status: { ...sent.status, loadBalancer: {} } };
 }
 
-export interface AllocationOptions {
+interface AllocationOptions {
   readonly others: readonly Service[];
   /** For an update, the stored Service. */
   readonly old?: Service;

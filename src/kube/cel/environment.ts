@@ -20,14 +20,14 @@ const STANDARD = [CONVERSIONS, FORMATS, LISTS, MATH, NETWORK, OPTIONALS, QUANTIT
 const MAX_CACHED_PROGRAMS = 5000;
 
 /** A compiled expression. It can be evaluated any number of times. */
-export interface Program {
+interface Program {
   /** The declared variables that the expression reads. */
   readonly variables: ReadonlySet<string>;
   /** Throws an `LxpodError` if evaluation fails or exceeds the cost limit. */
   evaluate(activation: Activation): Value;
 }
 
-export interface EnvironmentOptions extends Omit<Declarations, 'functions'> {
+interface EnvironmentOptions extends Omit<Declarations, 'functions'> {
   /** Functions beyond CEL's own, its extensions and Kubernetes' libraries. */
   libraries?: readonly Library[];
 }

@@ -5,14 +5,14 @@ import type { KubeObject, LabelSelector } from '../types/meta.ts';
 import { labelValue, qualifiedName } from './formats.ts';
 
 /** The operators are `In`, `NotIn`, `Exists`, `DoesNotExist`, `Gt` and `Lt`. */
-export interface LabelRequirement {
+interface LabelRequirement {
   key: string;
   operator: string;
   values?: string[];
 }
 
 /** One term of a field selector, such as `status.phase!=Running`. */
-export interface FieldRequirement {
+interface FieldRequirement {
   field: string;
   equal: boolean;
   value: string;

@@ -33,7 +33,7 @@ export interface CheckResult {
   count: number;
 }
 
-export interface CheckOptions {
+interface CheckOptions {
   addonKinds?: readonly AddonKind[];
   /** Files whose CRDs are used to validate custom resources. Their other objects are ignored. */
   crds?: readonly Input[];

@@ -125,7 +125,7 @@ function warnAboutIngress(ingress: Field<Ingress>, { services }: Inventory, warn
   }
 }
 
-export interface PodSummary {
+interface PodSummary {
   labels: Record<string, string>;
   spec: PodSpec;
 }

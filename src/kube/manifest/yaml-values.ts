@@ -25,7 +25,7 @@ export interface Location {
 
 type Locations = Map<PathSegment, Location>;
 
-export interface BuildOptions {
+interface BuildOptions {
   /** The characters that aliases may still add. All documents of a file share this budget. */
   budget: { characters: number };
   /** Whether to record locations, which only a document with diagnostics needs. */

@@ -51,7 +51,7 @@ export function getRootInstance({ metadata, spec }: PersistentVolume): string | 
   return spec?.csi?.driver === ROOT_DRIVER ? metadata?.annotations?.[ROOT_INSTANCE_ANNOTATION] : undefined;
 }
 
-export interface RootPvcOptions {
+interface RootPvcOptions {
   readonly name: string;
   readonly pod: ObjectMeta & { name: string; uid: string };
   readonly container: string;

@@ -9,14 +9,14 @@ import type { KubeObject } from '../types/meta.ts';
 import { dropDisabledFields } from './feature-gates.ts';
 import { validate } from './validate.ts';
 
-export interface CreateOptions {
+interface CreateOptions {
   catalog: Catalog;
   /** Whether to drop the fields that a cluster with the default feature gates would drop. lxpod has more gates on. */
   defaultFeatureGates?: boolean | undefined;
   warn?: Warn;
 }
 
-export interface CreateResult {
+interface CreateResult {
   errors: FieldError[];
   /** Set if the object's kind is known. */
   known?: { object: KubeObject; resource: Resource };

@@ -17,7 +17,7 @@ import { validateCrd, validateCrdUpdate } from './custom/crd.ts';
 import * as apps from './built-in/apps.ts';
 import * as partial from './built-in/partial.ts';
 
-export interface KindValidator {
+interface KindValidator {
   /** The format of the object's name. The default is a DNS subdomain. */
   name?: Format;
   /** Whether the API server generates a name if there is none. */

@@ -2,7 +2,7 @@
 // `lxpod fields` all read this table. To support a field, see "Common additions" in CONTRIBUTING.md.
 import { isObject } from '../../base/json.ts';
 
-export type FieldStatus = 'works' | 'no-meaning' | 'refused';
+type FieldStatus = 'works' | 'no-meaning' | 'refused';
 
 export interface FieldSupport {
   /** If the status is not `works`, it also applies to every field nested in this one. */

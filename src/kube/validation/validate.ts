@@ -19,7 +19,7 @@ export function validate(object: KubeObject, resource: Resource): FieldError[] {
   return root.errors;
 }
 
-export interface UpdateOptions {
+interface UpdateOptions {
   /** The stored object. */
   old: KubeObject;
   resource: Resource;

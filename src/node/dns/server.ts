@@ -10,7 +10,7 @@ import { type Protocol, resolve, type Sources } from './resolver.ts';
 import { forwardQuery, type SocketAddress } from './upstream.ts';
 import { Zone } from './zone.ts';
 
-export interface ClusterDnsOptions {
+interface ClusterDnsOptions {
   readonly listener: SocketAddress;
   /** The addresses of the resolvers that get the queries for names outside the cluster. */
   readonly upstreams: () => Promise<readonly string[]>;

@@ -3,7 +3,7 @@ import type { SoaAnswer, SrvAnswer, StringAnswer, TxtAnswer } from 'dns-packet';
 import { CLUSTER_DOMAIN, getClusterIp, type Service } from '../../kube/types/core.ts';
 import { type EndpointSlice, isEndpointReady, slicesOf } from '../../kube/types/discovery.ts';
 
-export type DnsRecord = StringAnswer | SrvAnswer | TxtAnswer | SoaAnswer;
+type DnsRecord = StringAnswer | SrvAnswer | TxtAnswer | SoaAnswer;
 
 /** The records' TTL in seconds. It is short because a headless Service's addresses come and go with its Pods. */
 const ttl = 5;

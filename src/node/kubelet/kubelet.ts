@@ -33,7 +33,7 @@ interface KubeletOptions {
   readonly services: ClusterServices;
 }
 
-export interface Kubelet extends PodAccess {
+interface Kubelet extends PodAccess {
   /** Pods keep running, unless the host is shutting down. Then they stop gracefully, and start again at the next boot. */
   close(): Promise<void>;
 }

@@ -7,7 +7,7 @@ import type { Frontend, Route, Target } from './routes.ts';
 
 export const TABLE = 'ip lxpod';
 
-export interface RulesConfig {
+interface RulesConfig {
   readonly bridge: Bridge;
   readonly services: ServiceRange;
   /** Where lxpod's DNS server listens. */

@@ -14,7 +14,7 @@ import { enableRouteLocalnet, localBridge } from '../../runtime/cni/bridge.ts';
 import { renderRules, TABLE } from './nftables.ts';
 import { type Route, routesOf, type Target } from './routes.ts';
 
-export interface ProxierOptions {
+interface ProxierOptions {
   readonly range: ServiceRange;
   /** Where the cluster's DNS server listens. */
   readonly dnsListener: Target;
@@ -22,7 +22,7 @@ export interface ProxierOptions {
   readonly apiService: Service | undefined;
 }
 
-export interface Proxier {
+interface Proxier {
   /** Brings the rules up to date at once, as a Pod needs before it starts. */
   sync(): Promise<void>;
   /** Lets the bridge carry loopback addresses. Call it only after `sync`, whose rules guard the rest of loopback. */

@@ -4,7 +4,7 @@ import { parseQuantity, quantityValue } from '../../kube/machinery/quantity.ts';
 import { execPlugin, findPlugin, type PluginCall } from './plugin.ts';
 import type { Attachment, Network, NetworkConfig } from './types.ts';
 
-export interface CniOptions {
+interface CniOptions {
   readonly binDirs: readonly string[];
   /** Returns the configuration for a new Pod. */
   readonly config: () => Promise<NetworkConfig>;

@@ -22,7 +22,7 @@ export function localNetwork(paths: Paths, bridge: Bridge = localBridge()): Netw
   };
 }
 
-export interface ConfiguredNetworkOptions {
+interface ConfiguredNetworkOptions {
   /** The default is /etc/cni/net.d. */
   readonly confDir?: string;
   readonly binDirs?: readonly string[];

@@ -5,7 +5,7 @@ import { timed } from '../../base/timings.ts';
 import { ENGINE_KINDS, type EngineAddress, engineAddresses, type EngineKind } from './discover.ts';
 
 /** The part of `GET /1.0` that lxpod reads. */
-export interface ServerInfo {
+interface ServerInfo {
   readonly auth: string;
   readonly environment: {
     readonly server: string;
@@ -24,7 +24,7 @@ export interface Operation<T> {
   readonly metadata: T;
 }
 
-export interface CallOptions {
+interface CallOptions {
   /** Sent as JSON, unless it is bytes. */
   readonly body?: object;
   readonly headers?: Readonly<Record<string, string>>;

@@ -9,7 +9,7 @@ import { PASSED_FILE, skopeo } from './skopeo.ts';
 import type { Workspace } from './store.ts';
 import { blobDirectory, blobFile } from './unpack.ts';
 
-export interface DownloadOptions {
+interface DownloadOptions {
   readonly workspace: Workspace;
   /** The manifest's reference, as `repository@digest`. */
   readonly source: string;
@@ -20,7 +20,7 @@ export interface DownloadOptions {
   readonly onBytes: (bytes: number) => void;
 }
 
-export interface Download {
+interface Download {
   /** Resolves once the blob is complete and verified. Rejects if the download fails first. */
   readonly waitForBlob: (digest: string) => Promise<void>;
   /** Resolves once the whole image is downloaded. */

@@ -11,7 +11,7 @@ export interface SystemName {
   readonly remote?: Remote;
 }
 
-export interface OciName extends Reference {
+interface OciName extends Reference {
   readonly kind: 'oci';
 }
 

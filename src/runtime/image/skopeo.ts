@@ -5,7 +5,7 @@ import { LxpodError } from '../../base/errors.ts';
 import { tryProgram } from '../../base/host/program.ts';
 import type { Credentials } from '../images.ts';
 
-export interface SkopeoOptions {
+interface SkopeoOptions {
   readonly signal?: AbortSignal;
   /** An open file descriptor, which the arguments refer to as `PASSED_FILE`. */
   readonly file?: number;
@@ -51,7 +51,7 @@ function toSkopeoError(stderr: string): LxpodError {
   return new LxpodError('failed', message || 'skopeo was killed', { cause });
 }
 
-export interface AuthOptions {
+interface AuthOptions {
   readonly registry: string;
   readonly credentials: Credentials | undefined;
   /** Where the file is created. It must be on tmpfs. */

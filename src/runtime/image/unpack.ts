@@ -7,7 +7,7 @@ import { syncLayers, unpackLayer } from './layer/apply.ts';
 import { type Manifest, parseDocument, parseImageConfig, sha256Digest } from './manifest.ts';
 import type { ImageStore, Workspace } from './store.ts';
 
-export interface UnpackImageOptions {
+interface UnpackImageOptions {
   readonly store: ImageStore;
   readonly workspace: Workspace;
   readonly manifest: Manifest;

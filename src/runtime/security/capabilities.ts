@@ -15,7 +15,7 @@ const DEFAULT_CAPABILITIES =
   `CHOWN DAC_OVERRIDE FOWNER FSETID KILL SETGID SETUID SETPCAP NET_BIND_SERVICE NET_RAW SYS_CHROOT MKNOD
   AUDIT_WRITE SETFCAP`.split(/\s+/);
 
-export interface Capabilities {
+interface Capabilities {
   readonly kept: readonly string[];
   readonly ambient: readonly string[];
 }

@@ -14,7 +14,7 @@ import { containerPaths } from '../store/container-paths.ts';
 import type { ContainerRecord } from '../store/records.ts';
 import type { Context } from './context.ts';
 
-export type WaitStatus = { readonly code: number } | { readonly signal: number };
+type WaitStatus = { readonly code: number } | { readonly signal: number };
 
 const UNKNOWN_EXIT_CODE = 255;
 const RETRY_MS = 1000;

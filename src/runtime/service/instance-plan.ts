@@ -20,7 +20,7 @@ import { findSeed } from '../store/seeds.ts';
 import type { Context } from './context.ts';
 import { readDirectStartProbe } from './instance-start.ts';
 
-export interface InstancePlan {
+interface InstancePlan {
   readonly instance: NewInstance;
   /** Whether a profile configures more than metadata, so that the container must be started through the engine. */
   readonly engineDevices: boolean;

@@ -20,7 +20,7 @@ import type { ContainerProcesses, ContainerRecord } from '../store/records.ts';
 import type { Context } from './context.ts';
 
 /** The outcome of the probe, which is stored for one run of the engine's daemon. */
-export interface DirectStartProbe {
+interface DirectStartProbe {
   readonly daemon: ProcessId;
   /** Why the direct start is not used. Undefined if it is used. The key is stored, so it keeps this name. */
   readonly obstacle?: string;

@@ -24,7 +24,7 @@ import type { ContainerRecord, SandboxRecord } from '../store/records.ts';
 import type { Context } from './context.ts';
 import { templateSettings } from './instance-plan.ts';
 
-export type RootMount = Mount & { readonly source: string };
+type RootMount = Mount & { readonly source: string };
 
 const [LOCK, RECORD, DRAFT, COMPLETE] = ['lock', 'root.json', 'draft-', 'complete'];
 const FORMAT = 1;

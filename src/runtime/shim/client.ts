@@ -5,7 +5,7 @@ import { waitUntil } from '../../base/concurrency.ts';
 import { hasCode, LxpodError } from '../../base/errors.ts';
 
 /** Shims of earlier releases keep running after an upgrade, so these requests must keep their meaning. */
-export type ShimRequest = 'wait' | 'stdin' | 'stdout' | 'stderr' | 'reopen' | `resize ${number} ${number}`;
+type ShimRequest = 'wait' | 'stdin' | 'stdout' | 'stderr' | 'reopen' | `resize ${number} ${number}`;
 
 const ACCEPTED = 'done\n';
 const TIMEOUT_MS = 60_000;

@@ -7,9 +7,9 @@ import { HelperProcess, spawnHelper } from './helper.ts';
 import { decodeFileContent, step, type Step } from './steps.ts';
 
 /** What `ps` shows after `lxpod-`, in at most seven letters. */
-export type ProcessTitle = 'pause' | 'shim' | 'exec' | 'dialer' | 'runner' | 'helper';
+type ProcessTitle = 'pause' | 'shim' | 'exec' | 'dialer' | 'runner' | 'helper';
 
-export interface HelperWithStreams {
+interface HelperWithStreams {
   readonly helper: HelperProcess;
   readonly stdin: Writable;
   readonly stdout: Readable;

@@ -5,14 +5,14 @@ import type { ProcessId } from '../../base/host/process.ts';
 
 export type Step = readonly (string | number)[];
 
-export type NamespaceKind = 'mnt' | 'net' | 'ipc' | 'uts' | 'pid' | 'cgroup';
+type NamespaceKind = 'mnt' | 'net' | 'ipc' | 'uts' | 'pid' | 'cgroup';
 
 export interface Owner {
   readonly uid: number;
   readonly gid: number;
 }
 
-export interface BindOptions {
+interface BindOptions {
   readonly subPath?: string;
   readonly ro?: boolean;
   readonly recursive?: boolean;
@@ -35,7 +35,7 @@ export interface DeviceNode extends Owner {
   readonly rdev: number;
 }
 
-export interface StreamOptions {
+interface StreamOptions {
   readonly stdin?: boolean;
   readonly terminal?: boolean;
   /** Makes the terminal `/dev/console` too. */

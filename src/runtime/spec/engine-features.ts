@@ -5,7 +5,7 @@ import { readSwitch } from '../../kube/validation/annotations.ts';
 import type { Labels, SandboxConfig } from '../config.ts';
 
 /** What a Pod's annotations can ask of the engine. Both can give root on the host, so the operator must allow them. */
-export interface EngineFeatures {
+interface EngineFeatures {
   readonly profiles: readonly string[];
   readonly nesting: boolean;
 }

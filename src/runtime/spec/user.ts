@@ -2,7 +2,7 @@ import { LxpodError } from '../../base/errors.ts';
 import type { Security } from '../config.ts';
 import type { User } from '../runtime.ts';
 
-export interface AccountFiles {
+interface AccountFiles {
   /** The text of the container's /etc/passwd and /etc/group. */
   readonly passwd: string;
   readonly group: string;

@@ -32,7 +32,7 @@ interface EngineVolume {
   readonly config: Settings;
 }
 
-export interface EnginePool {
+interface EnginePool {
   readonly name: string;
   readonly driver: string;
   /** `Pending` while a cluster's members are being configured, and `Unavailable` if the pool could not be mounted. */

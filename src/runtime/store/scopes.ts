@@ -11,7 +11,7 @@ import { type Lock, tryLock } from '../../base/state/lock.ts';
 import type { ContainerRecord, SandboxRecord } from './records.ts';
 import { Store } from './store.ts';
 
-export interface Scope {
+interface Scope {
   /** The path for the owner's spawner socket. It is short, as socket paths must be. */
   readonly socket: string;
   release(): Promise<void>;

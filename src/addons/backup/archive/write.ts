@@ -16,7 +16,7 @@ import {
 
 type Chunks = AsyncIterable<Buffer> | Iterable<Buffer>;
 
-export interface Backup {
+interface Backup {
   readonly contents: Contents;
   readonly objects: readonly KubeObject[];
   /** Returns the packed files of a PVC or a root, given the member's name. */

@@ -11,7 +11,7 @@ export interface RestoreItem {
   readonly object: Stored;
 }
 
-export interface CreateContext {
+interface CreateContext {
   readonly client: Client;
   readonly signal: AbortSignal;
   readonly warn: (message: string) => void;

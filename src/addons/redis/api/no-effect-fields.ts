@@ -4,7 +4,7 @@ import { Field, type PathSegment } from '../../../kube/machinery/field.ts';
 import { findUnsupportedFields } from '../../../kube/validation/pod-fields.ts';
 import type { ImageSpec, RedisSpec } from './types.ts';
 
-export interface NoEffectField {
+interface NoEffectField {
   readonly field: Field;
   readonly reason: string;
 }

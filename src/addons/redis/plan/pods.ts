@@ -17,12 +17,12 @@ export interface Topology {
   readonly primary: ValkeyNode | undefined;
 }
 
-export interface PodPlan {
+interface PodPlan {
   readonly replace?: readonly { readonly pod: Stored<Pod>; readonly reason: string }[];
   readonly handOverTo?: ValkeyNode;
 }
 
-export interface PodPolicy {
+interface PodPolicy {
   readonly spec: RedisSpec;
   readonly elapsed: Elapsed;
   /** Whether a recovery is under way, which restarts all earlier Pods at once. */

@@ -19,7 +19,7 @@ import { type Leadership, LEADERSHIP_FORMAT, planMembership } from './leadership
 import { sentinelsPrimaryHost } from './sentinels.ts';
 import type { Elapsed } from './stopwatch.ts';
 
-export interface RolePlanInput {
+interface RolePlanInput {
   readonly nodes: readonly ValkeyNode[];
   /** The record from before the nodes were observed. A new cluster has none, nor has one that lxpod 0.2 ran. */
   readonly record: Leadership | undefined;

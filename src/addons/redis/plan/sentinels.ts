@@ -9,7 +9,7 @@ import {
   type ValkeyNode,
 } from '../valkey/node.ts';
 
-export interface Group {
+interface Group {
   /** The name under which Sentinel monitors the primary. */
   readonly name: string;
   readonly nodes: readonly ValkeyNode[];

@@ -109,7 +109,7 @@ function certificateHosts({ input: { name, namespace, clusterDomain } }: Cluster
 }
 
 /** The certificate chain and key that the nodes serve: the user's, or a self-signed pair. */
-export interface TlsKeyPair {
+interface TlsKeyPair {
   /** The leaf certificate comes first. */
   readonly chain: readonly X509Certificate[];
   readonly key: KeyObject;

@@ -12,7 +12,7 @@ import { INTERNAL_USER, OPERATOR_USER, SENTINEL_PORT, SERVER_PORT, TLS_ANNOTATIO
 import { ALL_PERMISSIONS, ROLE_COMMANDS, sha256 } from './acl.ts';
 import type { Command, Program, Request } from './node.ts';
 
-export interface ConnectionOptions {
+interface ConnectionOptions {
   readonly password: string;
   /** The fingerprints of the certificates that a node may present. */
   readonly fingerprints: readonly string[];

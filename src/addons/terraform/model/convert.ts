@@ -5,7 +5,7 @@ import type { Diagnostic } from '../plugin/provider.ts';
 import { hasUnknown, isUnknown, isValues, type Path, type Value, type Values } from '../plugin/values.ts';
 import { type AttributeMapping, type BlockMapping, type Mapping, RESOURCE_MAPPINGS } from './mapping.ts';
 
-export interface Expansion {
+interface Expansion {
   /** The Pod, without defaults and without unknown or invalid values. It shares no objects with the input. */
   readonly pod: Pod;
   /** The attributes and block lists that are wholly or partly unknown. */

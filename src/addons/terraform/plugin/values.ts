@@ -3,7 +3,7 @@ import { decode, encode, ExtData } from '@msgpack/msgpack';
 import { fromFloat, fromInteger, type JsonNumber } from '../../../base/json.ts';
 
 /** A value that is known only at apply. Its bytes may hold refinements, such as "not null". */
-export type Unknown = ExtData;
+type Unknown = ExtData;
 export type Value = null | boolean | JsonNumber | string | Unknown | Value[] | Values;
 
 /** An object or a map. */

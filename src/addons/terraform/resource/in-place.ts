@@ -14,7 +14,7 @@ import { canonicalPod } from '../model/normalize.ts';
 export type MutableFields = Record<string, string | JsonNumber>;
 
 /** New values by field. Null removes the field. */
-export type FieldChanges = Record<string, string | JsonNumber | null>;
+type FieldChanges = Record<string, string | JsonNumber | null>;
 
 export const CONTAINER_LISTS = ['containers', 'initContainers'] as const;
 

@@ -7,14 +7,14 @@ import { emptyBlock } from '../model/normalize.ts';
 import { blocksOf, hasUnknown, isValues, type Path, UNKNOWN, type Value, type Values } from '../plugin/values.ts';
 
 /** A block as configured and as in the prior state, each both as written and in canonical form. */
-export interface BlockVersions {
+interface BlockVersions {
   readonly config: Values;
   readonly canonicalConfig: Values;
   readonly prior?: Values;
   readonly canonicalPrior?: Values;
 }
 
-export interface PlanModifierOptions {
+interface PlanModifierOptions {
   /** Whether to keep an attribute's prior value even though the configuration differs. */
   readonly keepsPrior?: (attribute: AttributeMapping) => boolean;
   /** If true, a default that depends on other fields is planned as unknown. */

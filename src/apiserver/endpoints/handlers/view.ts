@@ -7,7 +7,7 @@ import { AGE, NAME } from '../../registry/strategies/strategy.ts';
 import type { ResourceContext } from '../request/context.ts';
 
 /** Converts stored objects to the form that the client accepts. */
-export interface View {
+interface View {
   one(object: KubeObject): object;
   list(objects: readonly KubeObject[], metadata: List['metadata']): object;
   bookmark(resourceVersion: string): object;

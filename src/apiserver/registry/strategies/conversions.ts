@@ -6,7 +6,7 @@ import type { KubeObject, Part, Wire } from '../../../kube/types/meta.ts';
 import { EVENT } from './event.ts';
 import type { Strategy } from './strategy.ts';
 
-export interface Conversion extends Strategy {
+interface Conversion extends Strategy {
   /** The resource under which the objects are stored. */
   readonly storedAs: string;
 }

@@ -2,7 +2,7 @@
 import { Duplex } from 'node:stream';
 
 /** How a stream sends to its peer. `done` is called when the bytes have been written, or can no longer be. */
-export interface Transport {
+interface Transport {
   readonly backpressure: Backpressure;
   send(data: Buffer, done: () => void): void;
   end(done: () => void): void;

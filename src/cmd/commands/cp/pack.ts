@@ -5,7 +5,7 @@ import { errorMessage, LxpodError } from '../../../base/errors.ts';
 import { emptyHeader, type TarHeader, type TarItems, TYPE_FLAG } from '../../../base/tar/header.ts';
 import { encodePortableHeader, writeTar } from '../../../base/tar/writer.ts';
 
-export interface PackOptions {
+interface PackOptions {
   /** What the source is called in the archive. */
   readonly name: string;
   readonly onSkip: (message: string) => void;

@@ -9,7 +9,7 @@ import { printLine, printNotice } from '../../cli/messages.ts';
 import { TabWriter } from '../../cli/printers/tab-writer.ts';
 import { checkName, inNamespace, runTask, untilInterrupted } from '../backup/task.ts';
 
-export interface SnapshotFlags {
+interface SnapshotFlags {
   readonly namespace?: string;
   readonly container?: string;
   readonly freeze?: boolean;

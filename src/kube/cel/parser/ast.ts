@@ -15,7 +15,7 @@ export interface Call {
   offset: number;
 }
 
-export interface Select {
+interface Select {
   kind: 'select';
   operand: Expression;
   field: string;

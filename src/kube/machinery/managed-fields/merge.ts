@@ -100,7 +100,7 @@ export function merge(stored: unknown, intent: unknown, topology: Topology): unk
   return list;
 }
 
-export interface Ownership {
+interface Ownership {
   /** The fields that the applier owned after its previous apply. */
   readonly previous: FieldSet | undefined;
   /** The fields that any manager owns now, including the applier. */

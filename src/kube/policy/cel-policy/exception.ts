@@ -12,7 +12,7 @@ export function compileCelPolicyException(spec: Field<ExceptionSpec>, source: An
   return new CelPolicyException(source, spec.value);
 }
 
-export interface ExceptionResult {
+interface ExceptionResult {
   /** Set if an exception exempts the request from the whole policy. */
   outcome?: RuleOutcome;
   /** The images and values that partial exceptions allow. The policy's expressions read them as `exceptions`. */

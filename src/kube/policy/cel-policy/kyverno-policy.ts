@@ -48,7 +48,7 @@ function matchedVersion(constraints: MatchResources, context: PolicyContext): Re
   return matchResources(constraints, { ...context, request: { ...context.request, subresource: undefined } });
 }
 
-export interface PhaseOptions {
+interface PhaseOptions {
   source: AnyObject;
   spec: CelPolicySpec;
   /** If undefined, there is no autogen for controllers. */

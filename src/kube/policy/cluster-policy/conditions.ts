@@ -11,7 +11,7 @@ import { isRange, matchesValue, ORDERS, parseAmount } from './pattern.ts';
 import type { Scope } from './scope.ts';
 import { compileTemplate, compileText, type Template } from './variables.ts';
 
-export interface ConditionResult {
+interface ConditionResult {
   readonly holds: boolean;
   /** The messages of the conditions that decided the result. */
   readonly messages: readonly Template<string>[];
@@ -67,7 +67,7 @@ function compileCondition(field: Field<Condition>): { test: Template<boolean>; m
 }
 
 /** An operand of the wrong type makes a condition false, even for a negated operator. */
-export type Operator = (key: unknown, value: unknown) => boolean;
+type Operator = (key: unknown, value: unknown) => boolean;
 
 const isScalar = (value: unknown): boolean => value !== null && typeof value !== 'object';
 

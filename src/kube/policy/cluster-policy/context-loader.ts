@@ -143,7 +143,7 @@ function callApi(call: ServiceCall, resolver: Resolver, confinedTo?: string): un
 }
 
 /** Returns the scope extended with the `context` variables, or `undefined` if the preconditions don't hold. */
-export type Preconditions = (scope: Scope) => Scope | undefined;
+type Preconditions = (scope: Scope) => Scope | undefined;
 
 export function compilePreconditions(field: Field<Omit<ForEach, 'list'>>): Preconditions {
   const extend = compileContextLoader(field.at('context'));

@@ -33,7 +33,7 @@ export function hasAnchor(value: unknown, kinds: readonly Anchor['kind'][]): boo
   return Object.entries(value).some(([key, each]) => kinds.includes(parseAnchor(key).kind) || hasAnchor(each, kinds));
 }
 
-export interface Mismatch {
+interface Mismatch {
   /**
    * `unmet`: a conditional anchor doesn't hold, so the map that contains it is skipped. `skipped`: the result of such a
    * map, as its parent sees it. `different`: a value doesn't match. `forbidden`: a key is present despite a negation

@@ -77,7 +77,7 @@ export function compileClusterPolicy(specField: Field<ClusterPolicySpec>, source
   };
 }
 
-export interface CompiledRule {
+interface CompiledRule {
   readonly phase: Phase;
   readonly run: PhaseHandler;
 }

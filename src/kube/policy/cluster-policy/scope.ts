@@ -13,7 +13,7 @@ import type { Exclusion } from '../pod-security/standard.ts';
 import type { Rule } from './spec.ts';
 
 /** The state of one rule's evaluation of one request. */
-export interface RuleRun extends FunctionContext {
+interface RuleRun extends FunctionContext {
   readonly context: PolicyContext;
   /** Variables from a test's values file, which replace lookups. */
   readonly overrides: JsonObject;

@@ -10,9 +10,9 @@ import type { Edit } from './edits.ts';
 import { applyEdit, findDenial, type Harness, isAdmitted, originalRuleName, type Trial } from './harness.ts';
 import { listMoves, type Move, withPlainContainers } from './pods.ts';
 
-export type FindingType = 'moved' | 'standard' | 'invalid-mutation' | 'unstable-mutation' | 'error' | 'never-fires';
+type FindingType = 'moved' | 'standard' | 'invalid-mutation' | 'unstable-mutation' | 'error' | 'never-fires';
 
-export interface RuleId {
+interface RuleId {
   policy: Policy;
   rule: string;
 }

@@ -18,7 +18,7 @@ import { wrapInController } from './pods.ts';
 import { Random } from './random.ts';
 import { Vocabulary } from './vocabulary.ts';
 
-export interface FuzzOptions {
+interface FuzzOptions {
   readonly addonKinds?: readonly AddonKind[];
   seed: number;
   /** The approximate number of objects to evaluate. */
@@ -31,7 +31,7 @@ export interface FuzzOptions {
   others?: readonly AnyObject[];
 }
 
-export interface FuzzResult {
+interface FuzzResult {
   findings: Finding[];
   /** What was left unexplored, and why. */
   notes: string[];

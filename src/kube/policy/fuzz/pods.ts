@@ -6,7 +6,7 @@ import { listAt, type Path, valueAt, withValue } from '../engine/paths.ts';
 import type { AnyObject } from '../engine/types.ts';
 
 export const CONTAINER_LISTS = ['containers', 'initContainers', 'ephemeralContainers'] as const;
-export type ContainerList = (typeof CONTAINER_LISTS)[number];
+type ContainerList = (typeof CONTAINER_LISTS)[number];
 
 const LONG_RUNNING = ['livenessProbe', 'readinessProbe', 'startupProbe', 'lifecycle'];
 const NOT_ALLOWED: Record<ContainerList, readonly string[]> = {
@@ -83,14 +83,14 @@ export function wrapInController(kind: string, pod: AnyObject, metadata = pod.me
 }
 
 /** Returns the Pod that a controller would create. */
-export function podFromTemplate(controller: AnyObject): AnyObject {
+function podFromTemplate(controller: AnyObject): AnyObject {
   const { metadata, spec } = valueAt(controller, templatePath(controller.kind ?? '') ?? []) as AnyObject;
   const { name, namespace } = controller.metadata ?? {};
   return { apiVersion: 'v1', kind: 'Pod', metadata: { ...metadata, name, ...(namespace && { namespace }) }, spec };
 }
 
 /** An admitted object, and a denied one that differs from it at `path`. */
-export interface Pair {
+interface Pair {
   good: AnyObject;
   bad: AnyObject;
   path: Path;

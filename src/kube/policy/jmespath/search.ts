@@ -158,7 +158,7 @@ export class ExpressionError extends Error {}
 /** A path names a key that the map lacks. */
 export class MissingKeyError extends ExpressionError {}
 
-export type Expression = ReturnType<typeof compile>;
+type Expression = ReturnType<typeof compile>;
 
 /**
  * Node types of a later JMESPath dialect that the library also parses. They are rejected, or `a-b` would silently be a

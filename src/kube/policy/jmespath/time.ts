@@ -3,7 +3,7 @@ import { formatDuration, parseDuration, SECOND } from '../../../base/duration.ts
 import { formatValue } from '../../../base/json.ts';
 import { define, type FunctionContext, type Functions } from './signature.ts';
 
-export interface Time {
+interface Time {
   /** Nanoseconds since 1970. */
   readonly nanos: bigint;
   /** Minutes east of UTC. */

@@ -185,7 +185,7 @@ function firstDifference(actual: unknown, expected: unknown, path: string): stri
 
 const OPERATION = 'request.operation';
 
-export type RequestRunner = (object: AnyObject, expectation: Expectation) => readonly PolicyResult[];
+type RequestRunner = (object: AnyObject, expectation: Expectation) => readonly PolicyResult[];
 
 /** Each distinct request is evaluated once, however many expected results refer to it. */
 function createRequestRunner(suite: Suite): RequestRunner {

@@ -160,7 +160,7 @@ function normalizeKeys(value: unknown, { items, properties }: Schema): unknown {
   return Object.fromEntries(entries);
 }
 
-export interface Mocks {
+interface Mocks {
   readonly objects: readonly AnyObject[];
   readonly images?: readonly (JsonObject & { image: string })[];
   readonly values?: Values;

@@ -21,7 +21,7 @@ import {
 import { findPolicyKind, POLICY_KINDS } from './kinds.ts';
 import { confineToNamespace } from './restrict.ts';
 
-export interface CompileResult {
+interface CompileResult {
   /** Undefined if there are errors. */
   readonly compiled?: Policy | Attachment;
   readonly errors: FieldError[];

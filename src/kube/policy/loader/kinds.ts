@@ -16,7 +16,7 @@ import { guessPlural, splitApiVersion } from '../engine/request.ts';
 import { readSpec, type Shape } from '../engine/shape.ts';
 import type { AnyObject, Attachment, Policy } from '../engine/types.ts';
 
-export interface PolicyKind {
+interface PolicyKind {
   readonly group: string;
   /** The preferred version comes first. */
   readonly versions: readonly string[];

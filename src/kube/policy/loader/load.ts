@@ -14,7 +14,7 @@ import { compilePolicyObject, isPolicyObject, toPolicySet } from './compile.ts';
 import { findPolicyKind, POLICY_KINDS } from './kinds.ts';
 import { checkMatchedKinds } from './matched-kinds.ts';
 
-export interface LoadedPolicies {
+interface LoadedPolicies {
   readonly set: PolicySet;
   /** The other objects in the files, such as ConfigMaps and parameters, which rules can look up. */
   readonly others: readonly AnyObject[];

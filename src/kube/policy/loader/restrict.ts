@@ -16,7 +16,7 @@ import type {
 import { findPolicyKind } from './kinds.ts';
 
 /** The checks on a restricted policy. Each throws to forbid the action. */
-export interface Restrictions {
+interface Restrictions {
   checkLookup(query: ObjectQuery & { name?: string }, context: PolicyContext): void;
   checkResult(result: RuleResponse, context: PolicyContext): void;
 }

@@ -16,7 +16,7 @@ import { createRequest, guessResource } from '../engine/request.ts';
 import type { AnyObject, RequestUser, Resolver } from '../engine/types.ts';
 import { POD_SECURITY_ADMISSION } from '../pod-security/admission.ts';
 
-export interface DryRunOptions {
+interface DryRunOptions {
   readonly resolver: Resolver;
   readonly user?: RequestUser;
   /** For a custom object, its type as its CRD defines it. */

@@ -2,7 +2,7 @@ import type { JsonObject } from '../../../base/json.ts';
 import { isScored, type PolicyResult } from '../engine/engine.ts';
 import type { AnyObject, RuleStatus } from '../engine/types.ts';
 
-export interface ReportedObject {
+interface ReportedObject {
   readonly object: AnyObject;
   readonly results: readonly PolicyResult[];
 }

@@ -47,7 +47,7 @@ class PodField {
 }
 
 /** The parts of a Pod that the controls look at. */
-export interface PodView {
+interface PodView {
   spec: PodField;
   containers: PodField[];
   /** The containers' security contexts. */

@@ -13,7 +13,7 @@ export interface Standard {
   version: string;
 }
 
-export interface Violation {
+interface Violation {
   /** Such as `Host Ports`. */
   control: string;
   /** kube-apiserver's name for the control, such as `hostPort`. */

@@ -50,7 +50,7 @@ export function asPrefix(name: Format): Format {
   return (prefix) => name(prefix.replace(/.-$/s, 'a'));
 }
 
-export interface MetadataOptions {
+interface MetadataOptions {
   name: Format;
   nameOptional?: boolean;
   namespaced: boolean;

@@ -9,7 +9,7 @@ import { writeTar } from '../../../base/tar/writer.ts';
 import { hostPath, LowerLayers } from './lower.ts';
 import { LayerPlan } from './plan.ts';
 
-export interface UnpackOptions {
+interface UnpackOptions {
   /** A tar archive: plain, gzip or zstd. */
   readonly blob: string;
   /** The directory to create and unpack into. After a failure, the caller removes it. */
@@ -21,7 +21,7 @@ export interface UnpackOptions {
   readonly onProgress?: (bytes: number) => void;
 }
 
-export interface UnpackResult {
+interface UnpackResult {
   /** The digest of the uncompressed archive. */
   readonly diffId: string;
   readonly bytes: number;

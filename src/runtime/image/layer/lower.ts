@@ -1,7 +1,7 @@
 import { lstatSync, readdirSync, type Stats } from 'node:fs';
 import { posix } from 'node:path';
 
-export interface LowerFile {
+interface LowerFile {
   readonly stats: Stats;
   /** The file's path on the host. */
   readonly file: Buffer;

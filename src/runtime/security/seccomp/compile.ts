@@ -2,7 +2,7 @@
 import { LxpodError } from '../../../base/errors.ts';
 import SYSCALLS from './syscalls.gen.json' with { type: 'json' };
 
-export type Architecture = keyof typeof SYSCALLS;
+type Architecture = keyof typeof SYSCALLS;
 
 export interface Condition {
   readonly index: number;
