@@ -1,10 +1,13 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { isKnownName } from '../../../src/cmd/commands/reset/files.ts';
+import { matches, RUN_ENTRIES, STATE_ENTRIES } from '../../../src/cmd/commands/reset/files.ts';
 
 const SOURCE = `${import.meta.dirname}/../../../src`;
 /** The user fills this directory, and lxpod only reads it. */
 const USERS_OWN = ['state/seccomp'];
+
+const isKnownName = (where, name) =>
+  (where === 'state' ? STATE_ENTRIES : RUN_ENTRIES).some((entry) => matches(entry, name));
 
 test('a reset knows every name that the source gives in the state and run directories', () => {
   const names = readdirSync(SOURCE, { recursive: true, encoding: 'utf8' })

@@ -31,7 +31,7 @@ const lock = (name: string | RegExp): Entry => ({ name, check: (path) => isOwnFi
 const UID = POD_UID.source.slice(1, -1);
 const DRAFT = '(\\.[0-9a-f]{8}\\.draft)?';
 
-const STATE_ENTRIES: readonly Entry[] = [
+export const STATE_ENTRIES: readonly Entry[] = [
   directory('api', [
     ...named(/^objects\.mdb((\.draft)?(-lock)?|\.\d{8}T\d{9}Z\.old)$/, 'last-write.json'),
     ...record('credentials|guarded|token-key|pod-certificates'),
@@ -68,7 +68,7 @@ const STATE_ENTRIES: readonly Entry[] = [
   },
 ];
 
-const RUN_ENTRIES: readonly Entry[] = [
+export const RUN_ENTRIES: readonly Entry[] = [
   directory('containers', named(/^[0-9a-f]{16}$/)),
   directory('images', [lock(/^(catalog|trash|sha256:[0-9a-f]{64})\.lock$/), ...named(/^auth-[0-9a-f]{12}$/)]),
   directory('journals', [lock(/^[a-z0-9-]+\.lock$/), ...record('[a-z0-9-]+')]),
@@ -79,13 +79,8 @@ const RUN_ENTRIES: readonly Entry[] = [
   { name: /^(agent|api)\.sock$/, check: async (path) => (await stat(path)).isSocket() },
 ];
 
-const matches = ({ name }: Entry, text: string): boolean =>
+export const matches = ({ name }: Entry, text: string): boolean =>
   typeof name === 'string' ? name === text : name.test(text);
-
-/** Whether a reset knows this name at the top of the state or the run directory. */
-export function isKnownName(where: keyof Paths, name: string): boolean {
-  return (where === 'state' ? STATE_ENTRIES : RUN_ENTRIES).some((entry) => matches(entry, name));
-}
 
 export async function hasState(paths: Paths): Promise<boolean> {
   return (await classify(paths.state, STATE_ENTRIES)).own.length > 0;
