@@ -92,8 +92,9 @@ export async function startLocalApi(
   await startControllers(manager, 'services', dependencies);
   const services = await startClusterServices(manager);
   const runtime = await components.startWithRetry(() => openRuntime(LOCAL_SCOPE));
+  // `runtime` comes first: it throws while there is no engine, and only the kubelet would close the child manager.
   kubelet = await components.startWithRetry(() =>
-    startKubelet({ manager: manager.child(clientNamed(KUBELET_USER_AGENT)), runtime: runtime(), paths, services }),
+    startKubelet({ runtime: runtime(), manager: manager.child(clientNamed(KUBELET_USER_AGENT)), paths, services }),
   );
   // These controllers stop before the kubelet, so that they don't replace the Pods that a shutdown stops.
   const workloadManager = components.add(manager.child());
