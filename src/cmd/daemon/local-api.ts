@@ -75,7 +75,6 @@ export async function startLocalApi(
   const authenticate: Authenticator = ({ headers }) =>
     headers['user-agent'] === KUBELET_USER_AGENT ? node : CONTROLLER_USER;
   components.add(await listenOnPrivateSocket(internalSocket, (socket) => api.accept(socket, authenticate), onWarning));
-  components.add(await serveInCluster(api, onWarning));
   const clientNamed = (name: string): Client => new Client(unixTransport(internalSocket), { name });
   const client = clientNamed('lxpod-controller');
   // The root manager owns the informers, which every component shares through a child of it. The components that run
@@ -88,6 +87,8 @@ export async function startLocalApi(
     nodeAddresses: getNodeAddresses,
   };
   await startControllers(manager, 'cluster', dependencies);
+  // Pods may already be running, and their permissions depend on the aggregated roles.
+  components.add(await serveInCluster(api, onWarning));
   await startControllers(manager, 'deletion', dependencies);
   await startControllers(manager, 'services', dependencies);
   const services = await startClusterServices(manager);

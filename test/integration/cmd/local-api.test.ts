@@ -3,6 +3,7 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { pino } from 'pino';
 import { expect, onTestFinished, test, vi } from 'vitest';
+import { serveInCluster } from '../../../src/apiserver/server/serving.ts';
 import { LxpodError } from '../../../src/base/errors.ts';
 import { Manager } from '../../../src/client/controller/manager.ts';
 import { Components } from '../../../src/cmd/daemon/components.ts';
@@ -40,4 +41,17 @@ test('an attempt to start the kubelet that fails leaves no manager behind', asyn
   await startWithoutEngine();
   const open = child.mock.results.filter(({ value }) => !value.signal.aborted);
   expect(open).toHaveLength(1); // That of the workload controllers.
+});
+
+test('Pods reach the API only once the aggregated roles and the default accounts are in order', async () => {
+  let seen;
+  vi.mocked(serveInCluster).mockImplementationOnce(async ({ registry: { store } }) => {
+    const view = store
+      .objects('clusterroles.rbac.authorization.k8s.io')
+      .find(({ metadata }) => metadata.name === 'view');
+    seen = { isAggregated: view.rules?.length > 0, accounts: store.objects('serviceaccounts').length };
+    return { close: async () => {} };
+  });
+  await startWithoutEngine();
+  expect(seen).toEqual({ isAggregated: true, accounts: 3 });
 });
