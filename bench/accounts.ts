@@ -1,4 +1,4 @@
-// What a token adds to the start of a Pod under the daemon, with the image on hand.
+// Measures what a ServiceAccount token adds to a Pod's start under the daemon, with the image already pulled.
 //
 //   test/host/run incus -- npx tsx bench/accounts.ts
 import { readdirSync } from 'node:fs';

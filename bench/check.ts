@@ -95,7 +95,7 @@ const node =
     const script = 'TIMEFORMAT="%3R %3U %3S"; time "$@" >/dev/null';
     const { status, stderr } = spawnSync('bash', ['-c', script, 'bash', process.execPath, ...args], {
       cwd: root,
-      // Extra certificates would add the same delay to every start of Node.js, and flatter the ratios.
+      // Extra certificates would add the same delay to every start of Node.js, and make the ratios look better.
       env: { ...process.env, NODE_EXTRA_CA_CERTS: undefined },
       encoding: 'utf8',
     });

@@ -24,7 +24,7 @@ run('lxpod', 'image', 'pull', pods[0].spec.containers[0].image);
 const daemon = startLxpod(['serve']);
 await daemon.printed('lxpod is serving');
 const proc = (file) => readFileSync(`/proc/${daemon.child.pid}/${file}`, 'utf8');
-/** Its own user and system time, and that of the programs that it has run. */
+/** The daemon's user and system CPU time, including that of its finished children. */
 const cpuSeconds = () =>
   proc('stat')
     .split(') ')[1]

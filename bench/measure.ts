@@ -22,7 +22,7 @@ export function summarize(samples) {
 export async function measureInterleaved(contenders, { rounds = 15, warmUps = 1 } = {}) {
   const entries = Object.entries(contenders).map(([name, sample]) => ({ name, sample, samples: [] }));
   for (let round = -warmUps; round < Number(process.env.ROUNDS ?? rounds); round++) {
-    // One's clean-up in the background must not always fall on the same other.
+    // Vary the order, so that one contender's background cleanup doesn't always slow down the same neighbour.
     for (const { sample, samples } of round % 2 ? entries.toReversed() : entries) {
       const value = await sample();
       if (round >= 0) samples.push(value);

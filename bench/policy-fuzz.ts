@@ -23,7 +23,7 @@ function policy(args, input) {
   return JSON.parse(stdout);
 }
 
-/** The seconds that ended children have run for: cutime and cstime, in hundredths. */
+/** The CPU seconds of finished child processes, from cutime and cstime, which count in hundredths. */
 function childSeconds() {
   const [user, system] = readFileSync('/proc/self/stat', 'utf8').split(') ')[1].split(' ').slice(13);
   return (Number(user) + Number(system)) / 100;

@@ -1,4 +1,4 @@
-// How long policies take. After `npm run build`: npx tsx bench/policy.ts FOLDER, with a checkout of Kyverno's policies.
+// How long policies take. After `npm run build`: npx tsx bench/policy.ts DIRECTORY, with a checkout of Kyverno's policies.
 // Times are CPU times, which a busy machine disturbs least.
 import { execFileSync } from 'node:child_process';
 import { readdirSync, rmSync } from 'node:fs';

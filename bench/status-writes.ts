@@ -1,4 +1,4 @@
-// The daemon's CPU time for one write of a Pod's status, with and without a record of the fields' owners.
+// The daemon's CPU time for one write of a Pod's status, with and without managed fields.
 //
 //   test/host/run -- npx tsx bench/status-writes.ts
 import { readFileSync } from 'node:fs';
@@ -26,7 +26,7 @@ const statusAt = (restartCount) => ({
 });
 
 async function writerOf(name, managedFields) {
-  // No agent looks after a Pod on another node.
+  // The kubelet ignores a Pod that is bound to another node.
   await pods.create({
     metadata: { name },
     spec: { nodeName: 'elsewhere', containers: [{ name: 'main', image: 'busybox' }] },

@@ -33,7 +33,7 @@ for (const file of commands) chmodSync(file, 0o755);
 await precompile('src/cmd/precompiled/check-program.ts', ({ program }) =>
   program().parseAsync(['check', 'examples'], { from: 'user' }),
 );
-// With wrong usage it loads all its modules, and stops before it would look for a daemon.
+// A usage error makes the command load all its modules, and exit before it looks for a daemon.
 await precompile('src/cmd/precompiled/get-program.ts', ({ program }) =>
   program()
     .parseAsync(['get', '--raw', 'no-path'], { from: 'user' })

@@ -1,4 +1,4 @@
-// Puts generated ValidatingAdmissionPolicies and objects to the API server of kubectl's current context and to lxpod,
+// Sends generated ValidatingAdmissionPolicies and objects to the API server of kubectl's current context and to lxpod,
 // and compares the results and messages. Use a throwaway cluster: the policies stay there.
 //
 //   npx tsx scripts/compare-admission.ts [--count 200] [--seed 1]
@@ -18,7 +18,7 @@ const send = await connect();
 const POLICIES = '/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies';
 const BINDINGS = '/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings';
 
-/** The words of an expression's error are each implementation's own. */
+/** Drops the text of an expression's error, which differs between implementations. */
 const gist = (message) =>
   /resulted in error/.test(message) ? 'error' : message.replace(/^failed to configure binding: /, '');
 
@@ -59,7 +59,7 @@ while (pairs.length < Number(flags.count)) {
   else illTyped++;
 }
 
-// The server takes policies up in the background. Once the last one acts, all do.
+// The server loads policies in the background. Once the last one is in force, all are.
 const last = pairOf(random, `last-${flags.seed}`);
 const everything = { apiGroups: ['*'], apiVersions: ['*'], operations: ['*'], resources: ['*'] };
 last.policy.spec = {

@@ -1,5 +1,5 @@
-// Puts the Terraform provider's bundle through the start of a run, so that V8 compiles what every start needs, and keeps
-// the answer that has its schema.
+// Runs the Terraform provider's bundle through a typical start, so that V8 compiles what every start needs, and saves
+// the response with the provider's schema.
 import { once } from 'node:events';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
@@ -25,7 +25,7 @@ export async function exerciseProvider(bundle) {
     .program()
     .parseAsync(['terraform-provider'], { from: 'user' })
     .catch(() => {});
-  // The builder's own settings for a cluster must not count.
+  // Ignore the cluster settings of the user who builds.
   const environment = process.env;
   const directory = mkdtempSync(`${tmpdir()}/lxpod-`);
   process.env = { LXPOD_RUN_DIR: directory };

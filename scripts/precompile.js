@@ -6,7 +6,7 @@ import { Script } from 'node:vm';
 import { build } from 'esbuild';
 
 // js-yaml starts its state with a spread, which in Node.js 20 gives it a new hidden class on every call.
-// A plain start has the same effect, and parses a stream's documents in a third of the time.
+// Starting with a plain object has the same effect, and parses a stream's documents in a third of the time.
 const steadyYamlState = {
   name: 'steady-yaml-state',
   setup: (bundler) =>

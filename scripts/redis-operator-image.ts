@@ -21,7 +21,7 @@ const code = readdirSync(dist)
 const patterns = file('opt/lxpod/node_modules/re2js/index.js', readFileSync(createRequire(dist).resolve('re2js')));
 const layers = [node, [...code, patterns, file('opt/lxpod/package.json', '{"type":"module"}')]];
 const config = { Entrypoint: ['node', '/opt/lxpod/dist/lxpod.js', 'redis', 'operator'], User: '65534:65534' };
-// A registry compresses what it is given, and an import would only have to undo it.
+// Leave the layer uncompressed: a push compresses it anyway, and an import would only have to decompress it.
 const built = image(
   layers.map((entries) => layer(entries, { compression: 'none' })),
   config,

@@ -1,4 +1,4 @@
-// Puts damaged objects to damaged policies, and reports each crash or hang with the seed that repeats it.
+// Evaluates damaged policies on damaged objects, and reports each crash or hang with the seed that repeats it.
 //
 //   nice npx tsx scripts/stress-policies.ts [--pairs 1000000] [--seed 1]
 import { parseArgs } from 'node:util';

@@ -8,7 +8,7 @@ import { criClient } from '../../test/support/cri-client.ts';
 import { eventually, runAsync, scratchDirectory } from '../../test/e2e/support/host.ts';
 
 const SOCKETS = { containerd: '/run/containerd/containerd.sock', lxpod: '/run/lxpod.sock' };
-/** Either may go on cleaning up after it has answered, which must not count against the other. */
+/** Both runtimes may go on cleaning up after they respond, which must not count against the other one. */
 const SETTLING_MS = 600;
 const RUN = ['run', '--no-pull'];
 

@@ -1,4 +1,4 @@
-// What is measured with a full node.
+// The benchmarks that run on a full node.
 import { readdirSync, readFileSync } from 'node:fs';
 import { measureInterleaved, report, summarize, timed } from '../measure.ts';
 

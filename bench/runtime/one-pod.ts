@@ -1,4 +1,4 @@
-// What is measured on one Pod at a time.
+// The benchmarks that run one Pod at a time.
 import { rmSync, statSync } from 'node:fs';
 import { eventually, run } from '../../test/e2e/support/host.ts';
 import { compare, timed } from '../measure.ts';

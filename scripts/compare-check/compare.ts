@@ -1,4 +1,4 @@
-// Puts damaged objects to the API server of kubectl's current context and to lxpod's rules, and compares the results,
+// Sends damaged objects to the API server of kubectl's current context and to lxpod's rules, and compares the results,
 // the blamed fields and the defaults. Use a throwaway cluster: it creates a CRD, and with --updates other objects too.
 //
 //   npx tsx scripts/compare-check/compare.ts [--count 5000] [--seed 1] [--kind KIND] [--updates] [--verbose] [FILE...]

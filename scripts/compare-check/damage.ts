@@ -18,7 +18,7 @@ const TEXTS = [
   `),
 ];
 
-/** Texts that come near the rule of one field, by its name. */
+/** Strings that are nearly valid for a field, by the field's name. */
 const NEAR = {
   schedule: `* * * * *|0 0 * * 7|60 * * * *|* * * *|* * * * * *|5-1 * * * *|*/0 * * * *|1/5 * ? * SUN|0 0 0 * *
     0 0 L * *|@daily|@reboot|@every 5m|@every 5|TZ=UTC * * * * *|1,,2 * * dec *`.split(/\||\n */),
@@ -93,7 +93,7 @@ const set = (parent, key, value) =>
 export function damager({ random, resolve }) {
   const pick = (list) => list[Math.floor(random() * list.length)];
 
-  /** Every place that has a value, and every field that a map which is there could have. */
+  /** Yields every place that has a value, and every unset field of the objects that exist. */
   function* places(parent, reference, path) {
     const schema = resolve(reference ?? {});
     const keys = Array.isArray(parent) ? parent.keys() : Object.keys({ ...schema.properties, ...parent });
@@ -122,7 +122,7 @@ export function damager({ random, resolve }) {
     }
     if (schema.additionalProperties)
       return set({}, inventKey(texts), invent(resolve(schema.additionalProperties), context));
-    // Mostly harmless values, so that one fault doesn't always hide behind another.
+    // Prefer harmless values, so that one error doesn't always hide another.
     const fields = Object.entries(schema.properties ?? {});
     const chosen = fields.filter(
       ([name]) => random() < (schema.required?.includes(name) ? 0.92 : depth > 3 ? 0 : 1.5 / fields.length),

@@ -1,4 +1,4 @@
-// An oxlint plugin that holds the layout of src/. CONTRIBUTING.md describes the layers, and .oxlintrc.json lists them.
+// An oxlint plugin that enforces the layout of src/. CONTRIBUTING.md describes the layers, and .oxlintrc.json lists them.
 import { readdirSync, readFileSync } from 'node:fs';
 import { dirname, join, relative, resolve } from 'node:path';
 

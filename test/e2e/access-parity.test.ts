@@ -27,7 +27,7 @@ const OWN_ROLE = 'system:aggregated-metrics-reader';
 let local, real;
 const onBoth = (work) => Promise.all([local, real].map(({ client }) => work(client)));
 
-/** Over one connection to each server, whatever the headers are. */
+/** Uses one connection to each server, whatever the headers are. */
 const lines = new Map();
 async function ask({ transport }, { as, headers, type, ...request }) {
   const line = lines.get(transport) ?? { client: new Client({ ...transport, headers: () => line.headers }) };
@@ -68,7 +68,7 @@ async function compare(request, shape = essence) {
   return theirs;
 }
 
-/** Kubernetes judges from caches. Once an object of each kind has had its effect, so have the earlier ones. */
+/** Kubernetes authorizes from caches. Once the last object of each kind has taken effect, so have the earlier ones. */
 async function settle(name) {
   const marks = [clusterRole(name, rule('get', 'pods')), { ...clusterRole(name, rule('list', 'pods')), kind: 'Role' }];
   const bindings = [clusterBinding(marks[0], name), { ...clusterBinding(marks[1], name), kind: 'RoleBinding' }];
@@ -126,11 +126,11 @@ describe.runIf(has('Kubernetes'))('as in Kubernetes', () => {
         outcomes.add(`${question.kind} ${allowed ?? code !== 403}`);
       }
     }
-    // Each kind of question was both granted and denied, but for the list of one's own rules.
+    // Each kind of question must have been both allowed and denied, except for listing one's own rules.
     expect(outcomes.size).toBe(13);
   }, 1_800_000);
 
-  test('reviews that make no sense are refused alike', async () => {
+  test('malformed access reviews get the same errors', async () => {
     const [resourceAttributes, nonResourceAttributes] = [{ verb: 'get', namespace: 'default' }, { path: '/a' }];
     const specs = [
       {},
@@ -152,7 +152,7 @@ describe.runIf(has('Kubernetes'))('as in Kubernetes', () => {
     await compare({ method: 'GET', path: `${REVIEWS}/subjectaccessreviews` });
   });
 
-  test('a token is the same user, who may be the same others', async () => {
+  test('a token authenticates as the same user, with the same rights to impersonate', async () => {
     const acting = clusterRole(
       'acting',
       rule('impersonate', 'users groups serviceaccounts', {

@@ -1,4 +1,4 @@
-// Pods that use the API: with curl, and with stock Traefik as the machine's front door.
+// Pods that use the API: with curl, and with stock Traefik as the Ingress controller.
 import { readFileSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { account, binding, role, rule } from '../support/access.ts';
@@ -33,7 +33,7 @@ afterAll(async () => {
   removeLan();
 });
 
-// First, while no Pod that uses cluster DNS has had the rules made.
+// This runs first, before a Pod that uses cluster DNS has caused the firewall rules to be created.
 test.each([
   ['host-network', { hostNetwork: true }],
   ['own-dns', { dnsPolicy: 'Default', enableServiceLinks: false }],
@@ -44,7 +44,7 @@ test.each([
 });
 
 describe.concurrent('with the daemon', { timeout: 300_000 }, () => {
-  test('a default account reads nothing, and its token dies with its Pod', async () => {
+  test('a default account can read nothing, and its token is revoked with its Pod', async () => {
     const script = ['api', 'api/v1/namespaces/default/pods'].map((path) => codeOf(`kubernetes.default.svc/${path}`));
     await create(pod('plain', withCurl(`${script.join(';')}; echo; trap exit TERM; ${IDLE}`)));
     await untilLogged('plain', /^200 403 $/m);
@@ -55,7 +55,7 @@ describe.concurrent('with the daemon', { timeout: 300_000 }, () => {
     expect(await ask()).toContain('Unauthorized');
   });
 
-  test("a token's file is private wherever its reader is known", async () => {
+  test("a token file is readable only by the container's user, if that user is known", async () => {
     const main = shell(`cd ${FILES}; stat -Lc '%n %a %u:%g' token ca.crt | xargs`);
     const cases = {
       anyone: [{}, 'token 644 0:0 ca.crt 644 0:0'],

@@ -69,7 +69,7 @@ const PREPARATION = [
   ['POST', WIDGETS, { ...widget('w', 'v1'), spec: { size: 1 } }],
 ];
 
-/** In order, as each is carried out in the end. */
+/** The order matters, because each request is really carried out in the end. */
 const REQUESTS = {
   create: ['POST', C, configMap('a', { x: '1' })],
   'create with options': ['POST', `${C}?dryRun=All&fieldManager=me&fieldValidation=Strict`, configMap('b')],
@@ -192,7 +192,10 @@ const REPORT = [
 ];
 
 const everything = (apiGroups, apiVersions) => ({ apiGroups, apiVersions, operations: ['*'], resources: ['*/*'] });
-/** It fails each request of the user who has its name. Of two groups it names one version, to be shown the others in that. */
+/**
+ * A policy that denies each request of the user named after it. For two groups it matches one version, to test
+ * conversion.
+ */
 const policyFor = (user) => ({
   ...named(user),
   spec: {
@@ -217,7 +220,7 @@ const policyFor = (user) => ({
 });
 
 /**
- * The two servers differ in how they print a map, and in what they draw by lot. Only kube-apiserver writes out some fields
+ * The two servers differ in how they print a map, and in their random values. Only kube-apiserver writes out some fields
  * that are null, and gives the deletion of a Namespace a precondition of its own.
  */
 const reportIn = (text) =>
@@ -274,7 +277,7 @@ describe.runIf(has('Kubernetes'))('a policy is shown what kube-apiserver shows i
     const denial = refused.code >= 400 ? reportIn(refused.body.message) : {};
     if (denial.operation) expect(await stateOf(server, each)).toEqual(before);
     const { code, headers } = await request(server, each, 'observed');
-    // An eviction, for one, must not be admitted as a deletion too.
+    // For example, an eviction must not also be admitted as a deletion.
     return { denial, code, operations: new Set(headers.warning?.match(/<operation=\w+/g)) };
   }
 

@@ -10,7 +10,7 @@ import { ENGINE, eventually, run, scratchDirectory } from './support/host.ts';
 import { leftovers } from './support/leftovers.ts';
 import { lxpod, manifestFile, startLxpod } from './support/lxpod.ts';
 
-/** The one that doesn't run on this host. */
+/** The engine that doesn't run on this host. */
 const OTHER_ENGINE = ENGINE === 'lxd' ? 'incus' : 'lxd';
 
 const clientAt = (runDir) => new Client(unixTransport(`${runDir}/api.sock`));
@@ -23,7 +23,7 @@ function apart(more) {
   return { state, runDir, env: { LXPOD_STATE_DIR: state, LXPOD_RUN_DIR: runDir, ...more } };
 }
 
-test('several commands at once start one daemon, whose Node is there and whose socket is private', async () => {
+test('concurrent commands start one daemon, which has a Node and a private socket', async () => {
   const { state, runDir, env } = apart();
   const results = await Promise.all(Array.from({ length: 4 }, () => lxpod(['get', 'nodes', '-o', 'name'], { env })));
   expect(results).toMatchObject(Array(4).fill({ status: 0, stdout: `node/${run('hostname')}`, stderr: '' }));
@@ -42,7 +42,7 @@ start) LXPOD_ENGINE=${OTHER_ENGINE} lxpod serve >/dev/null 2>&1 & ;;
 is-active) echo active ;;
 esac`;
   writeFileSync(`${directory}/systemctl`, systemctl, { mode: 0o755 });
-  // The usual directories, but empty, and in namespaces with which the daemon ends.
+  // The default directories, but empty, in namespaces whose end also ends the daemon.
   const script = `mount -t tmpfs tmpfs /run; mount -t tmpfs tmpfs /var/lib/lxpod; mkdir -p /run/systemd/system
     PATH=${directory}:$PATH; lxpod get namespace default -o name 2>&1; ls /var/lib/lxpod/daemon.log 2>/dev/null; true`;
   const output = run('unshare', '--mount', '--pid', '--fork', '--mount-proc', 'sh', '-c', script);

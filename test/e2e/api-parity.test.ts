@@ -19,7 +19,7 @@ const named = (name, metadata) => ({ metadata: { name, ...metadata } });
 const merge = (path, body) => ['PATCH', path, body, PATCH_TYPES.merge];
 const strategic = (path, body) => ['PATCH', path, body, PATCH_TYPES.strategic];
 const json = (path, ...operations) => ['PATCH', path, operations, PATCH_TYPES.json];
-/** The two may word this refusal differently, but must agree on its code, its reason and the fields it names. */
+/** The two servers may word this error differently, but must agree on its code, its reason and the fields it names. */
 const inOtherWords = (request) => Object.assign(request, { inOtherWords: true });
 const two = ['a', 'b'].map((name) => ({ name, image: 'x:1', resources: { requests: { cpu: '100m' } } }));
 const account = { serviceAccountName: 'default' };
@@ -134,7 +134,7 @@ const SCENARIOS = {
   ],
 };
 
-/** An answer without what no two servers share. */
+/** Removes from a response the values that differ between any two servers. */
 function comparable({ code, headers, body }, { inOtherWords: loosely } = {}) {
   if (loosely)
     return { code, reason: body.reason, fields: [...new Set(body.details?.causes?.map(({ field }) => field))] };

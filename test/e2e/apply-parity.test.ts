@@ -157,7 +157,7 @@ const SCENARIOS = {
 
 /** Without what differs from server to server, and with entries in an order that doesn't depend on the clock. */
 function comparable({ code, body }) {
-  // What kube-apiserver can't read it answers with a 500.
+  // kube-apiserver responds with a 500 to a body that it can't decode.
   if (code === 400 || code === 500) return { code: 400 };
   if (code === 422) return { code };
   if (code >= 400) {

@@ -227,7 +227,7 @@ test('a restore that is refused halfway, or killed, leaves nothing behind', asyn
   await succeed('delete', '-f', policy);
 }, 300_000);
 
-/** Starts a backup or a restore in the namespace `doomed`, and keeps it in the midst of a claim's files until `resume`. */
+/** Starts a backup or a restore in the namespace `doomed`, and pauses it partway through a PVC's files until `resume`. */
 async function paused(args) {
   const bin = scratchDirectory();
   const pause = `[ ! -e /var/lib/lxpod/journals/doomed.json ] || { touch ${bin}/paused; until [ -e ${bin}/go ]; do sleep 0.05; done; }`;
@@ -237,12 +237,12 @@ async function paused(args) {
   return Object.assign(command, { resume: () => writeFileSync(`${bin}/go`, '') });
 }
 
-test('deletions wait for a backup and for a restore, and go on if the command is killed', async () => {
+test('deletions wait for a backup and for a restore, and resume if the command is killed', async () => {
   const earlier = stored();
   const { apply, inPod, must, directoryOf } = within('doomed');
   const file = `${scratchDirectory()}/doomed.tar`;
   const names = () => must('get', 'pvc', '-o', 'name');
-  // Objects are collected in turn, so once a later Namespace has gone, this one has had its chance.
+  // The garbage collector works in order, so once a later Namespace is gone, it has processed this one too.
   const deleteNamespace = async () => {
     await succeed('delete', 'namespace', 'doomed', '--wait=false');
     await within('later').apply(claim('idle'));
@@ -317,7 +317,7 @@ describe.concurrent('restoring', () => {
     const { stdout, stderr } = await promisify(execFile)(host, ['incus', '--', 'bash', '-ec', script]);
     expect(stderr).toContain('Warning: the class fast gets the default pool');
     const [left, right, database, ...rest] = stdout.split('\n');
-    // Three claims on two pools are of one moment.
+    // The three PVCs, on two pools, must have been captured at the same moment.
     expect(Number(database)).toBeGreaterThan(9);
     expect([
       [0, 0],

@@ -75,7 +75,7 @@ test('no deadline or grace period is cut short when the clock is set forward', a
   await eventually(async () => (await lxpod(['exec', 'graceful', '--', 'ls', '/stopping'])).status === 0);
 
   setClock(2 * HOUR);
-  // A change makes their plans be worked out again.
+  // A change makes the controllers reconcile them again.
   await lxpod(['label', 'pod/patient', 'job/long', 'looked=again']);
   await lxpod(['exec', 'graceful', '--', 'touch', '/go']);
   const { main } = await statusOf('graceful', { main: { state: { terminated: {} } } });

@@ -72,7 +72,7 @@ describe.concurrent('with Pods', () => {
     expect(await ok('exec web -c side -- ip address')).toContain(`inet ${cells.IP}/`);
   });
 
-  test('logs prints a part, all containers, and nothing that drives a terminal', async () => {
+  test('logs prints a tail or all containers, and no terminal control sequences', async () => {
     await eventually(async () =>
       expect(await lxpod(['logs', 'web'])).toMatchObject({
         stdout: '1\n2\n3\n',
@@ -134,7 +134,7 @@ describe.concurrent('with Pods', () => {
     expect(await ok('get pod shell -o jsonpath={.status.containerStatuses[0].restartCount}')).toBe('0');
   });
 
-  test('cp takes a directory there and back', async () => {
+  test('cp copies a directory in both directions', async () => {
     const directory = scratchDirectory();
     const bytes = randomBytes(3 << 20);
     mkdirSync(`${directory}/site/-odd é`, { recursive: true });
@@ -210,7 +210,7 @@ describe.concurrent('with Pods', () => {
     await ok('label node --all tier-');
   });
 
-  test('delete returns once the container has stopped in good order', async () => {
+  test('delete returns once the container has stopped gracefully', async () => {
     const directory = scratchDirectory();
     const script = 'trap "echo stopped >/out/note; exit" TERM; echo ready; sleep 1000 & wait';
     const spec = { terminationGracePeriodSeconds: 60, volumes: [{ name: 'out', hostPath: { path: directory } }] };

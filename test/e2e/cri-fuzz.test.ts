@@ -36,7 +36,8 @@ async function expectAnswer(method, request) {
 }
 
 test('every damaged request is answered', async () => {
-  // What happens to survive the damage could name any path or registry. Those calls get their values from the next test.
+  // A damaged request that still decodes could name any path or registry, so the next test covers those calls with safe
+  // values.
   const noise = fc.uint8Array({ maxLength: 40 }).map((bytes) => Buffer.from(bytes));
   for (const method of UNARY) {
     const requests = ['RunPodSandbox', 'PullImage'].includes(method.name) ? noise : damagedRequest(method);
@@ -64,7 +65,7 @@ test('every request with odd values is answered', async () => {
   }
 });
 
-test('connections that send noise, or nothing, hold up no other', async () => {
+test('connections that send garbage, or nothing, block no other connection', async () => {
   const silent = connect('/run/lxpod.sock');
   const preface = Buffer.from('PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0');
   const noisy = sample(fc.uint8Array({ maxLength: 200 }), 4 * RUNS).map((noise) => {

@@ -72,7 +72,7 @@ describe.concurrent('with a daemon', () => {
   });
   afterAll(() => removeCriPods(cri).finally(daemon.stop));
 
-  test("a Pod's life comes as events, each with the Pod's status", async () => {
+  test("each step of a Pod's life cycle is sent as an event, with the Pod's status", async () => {
     const events = [];
     const stream = cri.getContainerEvents().on('data', (event) => events.push(event));
     stream.on('error', () => {});
@@ -117,7 +117,7 @@ describe.concurrent('with a daemon', () => {
     await cri.removePodSandbox(pod);
   });
 
-  test('an exec that times out takes its children along, and one that ends leaves them', async () => {
+  test('an exec that times out has its children killed, and one that exits leaves them running', async () => {
     const pod = await runCriPod(cri);
     const cmd = ['sh', '-c', 'setsid sleep 771 & sleep 772'];
     await expect(cri.execSync({ ...pod, cmd, timeout: 1n })).rejects.toMatchObject({ code: status.DEADLINE_EXCEEDED });

@@ -14,7 +14,7 @@ function examine(setUp) {
   return byCheck(run('unshare', '--net', 'sh', '-ec', script));
 }
 
-test('a sound machine passes, by running a Pod that leaves nothing', async () => {
+test('a healthy host passes, by running a Pod that leaves nothing behind', async () => {
   const before = leftovers();
   const { status, stdout } = await lxpod(['doctor']);
   expect(stdout).toMatch(/^ok +self-test +a Pod ran at 10\.173\./m);
@@ -58,7 +58,7 @@ test('two ranges for root are named, with a remedy that keeps the first', async 
   run('sh', '-c', finding.fix.replace(' && systemctl restart incus', ''));
   for (const file of files) expect(readFileSync(file, 'utf8')).toBe(`${sound}_lxd:1001000000:10000001\nroot:500:1\n`);
 
-  // What Incus makes of those files.
+  // The ID map that Incus derives from those files.
   const map = [1_000_000, 1_001_000_000].map((Hostid) => ({
     Isuid: true,
     Isgid: false,
@@ -83,7 +83,7 @@ test.each([
   expect(examine(`${setUp}; ${firewall.fix}`).firewall.status).toBe('ok');
 });
 
-test("ufw gets ufw's commands, and a clashing range a free one", () => {
+test("the remedy uses ufw's commands under ufw, and suggests a free range if the range clashes", () => {
   const route = 'ip link set lo up; ip route add 10.128.0.0/9 dev lo';
   expect(examine(`iptables -P FORWARD DROP; iptables -N ufw-user-forward; ${route}`)).toMatchObject({
     firewall: { fix: expect.stringContaining('ufw route allow in on lxpod0') },

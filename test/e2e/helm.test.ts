@@ -1,4 +1,4 @@
-// Real Helm. test/kubelet takes the example chart through its life, beside a cluster; these are the rougher paths.
+// Real Helm, in failures and edge cases. test/kubelet covers the example chart's normal life cycle, beside a cluster.
 import { execFile } from 'node:child_process';
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { promisify } from 'node:util';
@@ -56,7 +56,7 @@ describe.runIf(has('Helm')).concurrent('Helm', () => {
   afterAll(() => stopAgent(daemon));
 
   test('installs the kinds that have no effect here, says so, and does not wait for them', async () => {
-    // A budget has its effect, and Helm waits for its status.
+    // A PodDisruptionBudget takes effect, and Helm waits for its status.
     const budget = object('policy/v1', 'PodDisruptionBudget', { spec: { minAvailable: 0, selector: {} } });
     const { stderr } = await helm('install', 'idle', chartOf(...IDLE, budget), '--wait');
     const warned = stderr.match(/\w+(?= objects are stored, but have no effect here)/g);

@@ -238,7 +238,7 @@ describe('registries', () => {
     await images.pull(name, { credentials: { username: 'me', password } });
     expect(seen).toContain('skopeo copy');
     for (const secret of [password, btoa(`me:${password}`)]) expect(seen).not.toContain(secret);
-    // Having the image is no way around the registry's check.
+    // The registry's credentials are checked even if the image is already present.
     await expect(images.pull(name, { credentials: { username: 'me', password: 'wrong' } })).rejects.toThrow(
       'access denied',
     );

@@ -1,4 +1,4 @@
-// lxpod's own bridge with the real CNI plugins. Plain network namespaces stand for the Pods and for the outside.
+// lxpod's own bridge with the real CNI plugins. Plain network namespaces stand in for the Pods and for the outside.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
@@ -94,13 +94,13 @@ test('a host port answers the outside, the host, another Pod and its own Pod', a
   expect(await get(other.name, `${HOST}:18080`)).toBe(bridge.gateway);
   expect(await get(server.name, `${HOST}:18080`)).toBe(bridge.gateway);
 
-  // As after a crash, with neither the namespace nor the plugins' answer.
+  // As after a crash, when both the network namespace and the plugins' result are lost.
   await network.detach(server.attachment, {});
   await other.detach();
   expect({ ...traces(), veths: before.veths }).toEqual(before);
 });
 
-test('a full range says so', async () => {
+test('an exhausted address range gives a clear error', async () => {
   const before = traces();
   const pods = await Promise.all(Array.from({ length: 5 }, () => newPod()));
   await expect(newPod()).rejects.toThrow(/the CNI plugin bridge failed in ADD: .*no IP addresses available/);

@@ -21,7 +21,7 @@ const ADDRESS = '127.0.0.1:9745';
 const { transport } = new Client(unixTransport(apiSocket(pathsFromEnv())));
 const scrape = async () => (await fetch(`http://${ADDRESS}/metrics`)).text();
 
-/** In base64, a text has three forms, by where it starts. A run of one word is told by its middle in each of them. */
+/** A string has three base64 forms, depending on its offset. For a repeated word, the middle of each form identifies it. */
 const WORD = randomBytes(6).toString('hex');
 const CANARY = WORD.repeat(3);
 const FORMS = [WORD, ...[0, 1, 2].map((skip) => btoa(CANARY.slice(skip, skip + 12)))];

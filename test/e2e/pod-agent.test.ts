@@ -103,7 +103,7 @@ describe.concurrent('a Pod', () => {
     await statusOf('resized', { main, is: { PodResizePending: { reason: 'Infeasible' } } });
   });
 
-  test("takes in an ephemeral container, which sees its target's processes", async () => {
+  test("accepts an ephemeral container, which sees its target's processes", async () => {
     await create(pod('debugged', shell('exec sleep 777'), { terminationGracePeriodSeconds: 1 }));
     await statusOf('debugged', READY);
     const ephemeralContainers = [shell('xargs -0 </proc/1/cmdline', { name: 'debug', targetContainerName: 'main' })];
@@ -112,7 +112,7 @@ describe.concurrent('a Pod', () => {
     await statusOf('debugged', { ...READY, ephemeralContainerStatuses: [{ state: { terminated: { exitCode: 0 } } }] });
   });
 
-  test('is ready only when its gate is', async () => {
+  test('is ready only when its readiness gate is true', async () => {
     await create(pod('gated', shell(SERVE), { readinessGates: [{ conditionType: 'example.com/open' }] }));
     await statusOf('gated', { is: { Ready: { reason: 'ReadinessGatesNotReady' } } });
     const conditions = [{ type: 'example.com/open', status: 'True' }];

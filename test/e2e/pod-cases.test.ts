@@ -1,4 +1,4 @@
-// Replays test/pods: each NAME.json holds what kubelet 1.34 and containerd made of NAME.yaml.
+// Replays test/pods: each NAME.json records the outcome of NAME.yaml under kubelet 1.34 and containerd.
 import { readdirSync, readFileSync } from 'node:fs';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { containerStatuses } from '../../src/node/pod/spec.ts';

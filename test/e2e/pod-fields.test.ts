@@ -94,7 +94,7 @@ describe.concurrent('a Pod', () => {
     );
   });
 
-  test('has mounts travel as its mountPropagation says, and read-only all the way down', async () => {
+  test('propagates mounts as mountPropagation says, and makes them recursively read-only', async () => {
     const directory = scratchDirectory();
     for (const name of ['before', 'later', 'inside']) mkdirSync(`${directory}/${name}`);
     const mount = (name) => run('mount', '-t', 'tmpfs', 'tmpfs', `${directory}/${name}`);

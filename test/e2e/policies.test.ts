@@ -15,7 +15,7 @@ import {
 import { lxpod, manifestFile, succeed } from './support/lxpod.ts';
 import { IDLE, pod, shell } from './support/pods.ts';
 
-// With a selector, no rules are derived for controllers: only their Pods meet these.
+// With a selector, no rules are auto-generated for workloads, so these apply only to their Pods.
 const match = { resources: { kinds: ['Pod'], selector: { matchLabels: { guarded: 'yes' } } } };
 const ADMINISTRATORS = { any: [{ clusterRoles: ['cluster-admin'] }] };
 const greeting = { '(name)': '*', env: [{ name: 'GREETING', value: 'set by a policy' }] };
@@ -54,14 +54,14 @@ afterAll(async () => {
   await stopAgent(daemon, /cannot reconcile Job default\/sharing|not here|frozen/);
 });
 
-test.concurrent('run starts the Pod as its policies leave it, and none that they refuse', async () => {
+test.concurrent('run starts the Pod as its policies have mutated it, and no Pod that they deny', async () => {
   const run = (object) => lxpod(['run', '--policy', manifestFile(POLICY), manifestFile(object)]);
   const [good, bad] = await Promise.all([run(guarded('good')), run(guarded('bad', { hostPID: true }))]);
   expect(good).toMatchObject({ status: 0, stdout: 'set by a policy\n' });
   expect(bad).toMatchObject({ status: 1, stdout: '', stderr: expect.stringContaining('policy p/r1: no sharing') });
 });
 
-test.concurrent("run meets the daemon's policies too", async () => {
+test.concurrent("run is subject to the daemon's policies too", async () => {
   const run = await lxpod(['run', manifestFile(guarded('foreground'))]);
   expect(run).toMatchObject({ status: 0, stdout: 'set by a policy\n' });
 });

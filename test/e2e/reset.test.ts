@@ -35,7 +35,7 @@ const engine = (...args) => run(CLIENT, ...args);
 const query = (path) => JSON.parse(engine('query', path)).sort();
 const withPort = (hostPort, more) => shell(WAIT, { ports: [{ containerPort: 80, hostPort }], ...more });
 
-/** Beyond `leftovers`, what the first Pod makes for all later ones. An empty table of iptables is as good as none. */
+/** Extends `leftovers` with what the first Pod creates for all later ones. An empty iptables table counts as absent. */
 function wholeHost() {
   const isRule = (line) => /^(-A|:\S+ -)/.test(line);
   return {
@@ -239,7 +239,7 @@ test('it asks about a kept root, keeps the claim of a run if told to, and refuse
   await eventually(() => expect(wholeHost()).toEqual(before), { timeoutMs: 20_000, intervalMs: 500 });
 }, 400_000);
 
-test("it needs no daemon and no sound record, and spares another lxpod's Pods", async () => {
+test("it works without a daemon or intact records, and spares another installation's Pods", async () => {
   await succeed('apply', '-f', manifestFile(CLAIM, pod('damaged', withPort(18_104)), pod('newer', withPort(18_105))));
   const killed = startLxpod(['run', manifestFile(pod('killed', withPort(18_106)))]);
   await Promise.all([

@@ -121,7 +121,7 @@ describe.concurrent('a signal', () => {
   });
 });
 
-describe.concurrent('what can never run gives one message', () => {
+describe.concurrent('a Pod that can never run gives one message', () => {
   const always = { restartPolicy: 'Always' };
   const withVolume = (source, mount) =>
     pod('bad', shell('true', { volumeMounts: [{ name: 'v', mountPath: '/v', ...mount }] }), {
@@ -287,7 +287,7 @@ test('a system container and nginx reach each other on localhost', async () => {
   expect(lines).toEqual(['from debian', 'systemd', 'root:root', 'root:shadow', '<h1>Welcome to nginx!</h1>']);
 });
 
-// SOAK_RUNS=100 makes it the long one.
+// Set SOAK_RUNS=100 for a long run.
 const RUNS = Number(process.env.SOAK_RUNS ?? 15);
 test(`${RUNS} runs in a row, a fifth of them interrupted, leave nothing`, { timeout: RUNS * 10_000 }, async () => {
   const interruption = fc.record({
@@ -305,7 +305,7 @@ test(`${RUNS} runs in a row, a fifth of them interrupted, leave nothing`, { time
     const began = Date.now();
     const running = startLxpod(['run', file]);
     if (index % 5 === 2) {
-      // Anywhere from its start to its clean-up.
+      // The moment is random, anywhere from the run's start to its cleanup.
       for (const [count, signal] of signals.entries())
         setTimeout(() => running.kill(signal), (lastMs * share) / 100 + 20 * count);
       expect((await running.ended).stderr).toBe('');

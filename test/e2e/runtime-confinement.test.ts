@@ -36,7 +36,7 @@ afterAll(async () => {
   await backTo(before);
 });
 
-/** What a script prints as the first process, which must be what it prints in an exec. */
+/** Returns a script's output as the container's first process, and checks that an exec prints the same. */
 async function both(script, config = {}) {
   const container = await t.start({
     sandbox,
@@ -329,7 +329,7 @@ describe.concurrent('mounts', () => {
     expect(existsSync(`${source}/new/folder/file`)).toBe(true);
   });
 
-  test('say when a file meets a directory', async () => {
+  test('fail clearly when a file is mounted on a directory', async () => {
     const mounts = [{ source: '/etc/hostname', target: '/bin' }];
     await expect(t.start({ sandbox, sh: 'true', mounts })).rejects.toThrow('cannot mount a file on the folder /bin');
   });

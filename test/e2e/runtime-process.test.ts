@@ -144,7 +144,7 @@ describe.concurrent('the log', () => {
     expect((await whole) === run('seq', '100000', '1099999')).toBe(true);
   });
 
-  test('loses no line to a rotation', async () => {
+  test('loses no line during a rotation', async () => {
     const container = await t.start({
       sandbox,
       sh: 'seq 100000; until [ -e /go ]; do usleep 20000; done; seq 100001 200000',
@@ -194,7 +194,7 @@ describe.concurrent('exec', () => {
 
   test('keeps its exit code when a new size comes after its end', async () => {
     const session = await t.runtime.exec(idle.id, { command: ['sh', '-c', 'usleep 50000; exit 3'], tty: true });
-    // This holds the runtime up too, so it has not yet heard of the end.
+    // This blocks the runtime's event loop too, so the runtime hasn't seen the exit yet.
     run('sleep', '0.4');
     session.resize({ columns: 100, rows: 30 });
     expect(await session.exit).toBe(3);

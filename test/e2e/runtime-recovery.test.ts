@@ -74,7 +74,7 @@ test("the engine's own stop sends the container's stop signal", async () => {
   expect(await t.ended(container)).toMatchObject({ code: 3 });
 });
 
-test('killing the pause process, the shim or the monitor gives a true status', async () => {
+test('the status is correct after the pause process, the shim or the monitor is killed', async () => {
   const [a, b, c] = await Promise.all([1, 2, 3].map(() => t.start({ sh: IDLE })));
   process.kill(record('sandboxes', a.sandboxId).holder.pid, 'SIGKILL');
   await eventually(() => !t.runtime.getSandbox(a.sandboxId).ready);

@@ -27,7 +27,7 @@ afterEach(async () => {
   await backTo(before);
 });
 
-/** Puts a script in front of lxc-start, and returns what takes it away. */
+/** Shadows lxc-start with a script, and returns a function that removes the script. */
 function replaceLxcStart(script) {
   const directory = scratchDirectory();
   writeFileSync(`${directory}/lxc-start`, `#!/bin/sh\n${script}\n`, { mode: 0o755 });

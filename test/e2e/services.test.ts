@@ -103,7 +103,7 @@ test('affinity, source ranges and the lack of endpoints are obeyed', async () =>
   await expect(get(await addressOf('empty'))).rejects.toMatchObject({ code: 7 });
 });
 
-test('UDP is forwarded, and so are the names of the outside', async ({ onTestFinished }) => {
+test('UDP is forwarded, and so are DNS queries for external names', async ({ onTestFinished }) => {
   const echo = createSocket('udp4', (data, peer) => echo.send(data, peer.port, peer.address));
   const upstream = createSocket('udp4', (query, peer) => {
     const { id, questions } = dns.decode(query);

@@ -113,7 +113,7 @@ describe.concurrent('a claim', () => {
     await untilLogged('grouped', '0:2000\n');
   }, 300_000);
 
-  test('is no news to `lxpod run` while it is being bound, and a CRD there is made before its objects', async () => {
+  test('draws no message from `lxpod run` while it is being bound, and a CRD there is created before its objects', async () => {
     const version = { name: 'v1', served: true, storage: true, schema: { openAPIV3Schema: { type: 'object' } } };
     const definition = {
       apiVersion: 'apiextensions.k8s.io/v1',

@@ -1,4 +1,4 @@
-// The data that users have stored with the release is taken over by this build: claims, kept roots, Redis and backups.
+// This build takes over the data that the last release stored: PVCs, kept roots, Redis and backups.
 import { beforeAll, expect, onTestFinished, test } from 'vitest';
 import { has } from '../support/prerequisites.ts';
 import { buildRelease } from './support/builds.ts';

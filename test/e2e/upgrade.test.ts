@@ -1,4 +1,4 @@
-// A machine that the release has set up is taken over by this build.
+// This build takes over a host that the last release has set up.
 import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { load } from 'js-yaml';
 import { beforeAll, expect, onTestFinished, test } from 'vitest';
@@ -14,7 +14,7 @@ import { IDLE, mounts, pod, secret, shell } from './support/pods.ts';
 import { importSmallSystem, SMALL_SYSTEM } from './support/small-system.ts';
 
 const STATE = '/var/lib/lxpod';
-/** What the release stored in the first test, but for keys and images. `RECORD_RELEASE=1` writes it. */
+/** What the release stored in the first test, except for keys and images. `RECORD_RELEASE=1` writes it. */
 const STORED = `${CHECKOUT}test/e2e/fixtures/release.tar.gz`;
 const KINDS = 'pods,deployments,replicasets,services,secrets,pvc,pv,crds,kilns,clusterpolicies';
 const WAIT = `trap exit TERM; ${IDLE}`;
@@ -71,7 +71,7 @@ const OBJECTS = [
   ]),
 ];
 
-/** What a user wrote, and what the server gave it for good. The API's own Service is newer than the release. */
+/** The fields that a user wrote, and those that the server assigns permanently. The release had no `kubernetes` Service. */
 const lasting = (list) =>
   JSON.parse(list)
     .items.filter(({ metadata }) => metadata.name !== 'kubernetes')

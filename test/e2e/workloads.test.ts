@@ -104,7 +104,7 @@ describe.concurrent('with real Pods', () => {
   });
 });
 
-test('run takes over nothing, sweeps what a killed one left, and removes its Deployment on Ctrl-C', async () => {
+test('run adopts no existing object, cleans up after a killed run, and removes its Deployment on Ctrl-C', async () => {
   const file = manifestFile(server('Deployment', 'front', greeter('hello')));
   const killed = startLxpod(['run', file]);
   await killed.printed('hello\n');
@@ -138,7 +138,7 @@ test('run through the daemon labels the lines of its only Pod by container, and 
   expect(await lxpod(['run', file])).toMatchObject({ status: 5, stdout: '[main] failing\n' });
 });
 
-test('run through the daemon cuts the grace period short when its reader goes', async () => {
+test('run through the daemon cuts the grace period short when its output is closed', async () => {
   const chatty = shell('while :; do echo y; usleep 10000; done');
   const spec = { terminationGracePeriodSeconds: 600, automountServiceAccountToken: true };
   const running = startLxpod(['run', manifestFile(pod('chatty', chatty, spec))]);
@@ -178,7 +178,7 @@ test('run leaves a kept root with its Namespace, and ends though an apply has ad
   await succeeds('delete namespace kept');
 });
 
-test('run leaves a claim of which somebody has taken a snapshot', async () => {
+test('run leaves a claim that has a snapshot', async () => {
   const spec = { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '16Mi' } } };
   const volumeClaimTemplates = ['saved', 'scratch'].map((name) => ({ metadata: { name }, spec }));
   const persistentVolumeClaimRetentionPolicy = { whenDeleted: 'Delete' };
@@ -206,7 +206,7 @@ test('run says once that a stopped daemon has cut its output off, and still clea
   expect(await podsOf('cut')).toEqual([]);
 });
 
-test('a rollout goes on after the daemon is killed, with no Pod too many', async () => {
+test('a rollout continues after the daemon is killed, and creates no extra Pod', async () => {
   await apply(server('Deployment', 'hardy', greeter('one'), { replicas: 3 }));
   stopDaemon({ signal: 'SIGKILL' });
   await succeeds('rollout status deploy/hardy');

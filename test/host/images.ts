@@ -78,7 +78,7 @@ http { access_log /dev/stdout; server { listen ${port}; root /usr/share/nginx/ht
     ),
   ]),
 ];
-// Debian's redis-server is a link to redis-check-rdb, which goes by the name that it is called by.
+// Debian's redis-server is a link to redis-check-rdb, which picks its behaviour from argv[0].
 const redis = layer([
   ...programs({ 'usr/bin/redis-server': '/usr/bin/redis-check-rdb', 'usr/bin/redis-cli': '/usr/bin/redis-cli' }),
   directory('data', { mode: 0o777 }),

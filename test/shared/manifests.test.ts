@@ -11,7 +11,7 @@ test('real manifests pass', async () => {
   expect(result.objects.length).toBeGreaterThan(150);
 });
 
-test("kube-apiserver's verdicts on damaged manifests are matched, and so are the fields that it blames", () => {
+test("damaged manifests get kube-apiserver's results, with errors on the same fields", () => {
   const lines = readFileSync(`${directory}/verdicts.jsonl`, 'utf8').trim().split('\n');
   const verdicts = lines.map((line) => {
     const { valid, fields, object } = JSON.parse(line);

@@ -13,7 +13,7 @@ import { has } from '../support/prerequisites.ts';
 
 const directory = `${process.env.SHARED_DIR ?? `${import.meta.dirname}/../../../shared`}/redis`;
 const filesIn = (name) => readdirSync(`${directory}/${name}`).map((file) => `${directory}/${name}/${file}`);
-/** An invalid manifest names its fault's field in its first line. */
+/** The first line of an invalid manifest names the invalid field. */
 const faultIn = (file) => /^# ([\w.]+):/.exec(readFileSync(file, 'utf8'))[1];
 const objectIn = (file) => [...eachManifest({ file, text: readFileSync(file, 'utf8') }, [])][0].object;
 

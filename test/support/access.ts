@@ -47,7 +47,10 @@ export async function requestToken(client, name, spec = {}) {
   return (await client.json({ method: 'POST', path, body: { spec } })).status.token;
 }
 
-/** `withToken(token)` is a client with that token, and `grant` makes an account with rights in `default` and gives its. */
+/**
+ * `withToken(token)` is a client with that token. `grant` creates an account with rights in `default`, and returns its
+ * client.
+ */
 export async function startAccountsApi(options) {
   const api = await startApi({ isBare: false, ...options });
   const listener = await listenTls({

@@ -1,4 +1,4 @@
-// Makes ValidatingAdmissionPolicies with their bindings, and Pods and Deployments for them to judge.
+// Generates ValidatingAdmissionPolicies with their bindings, and Pods and Deployments for them to validate.
 
 /** Productions by the type of their result. `<type>` is another production, and POD the Pod or its template. */
 const GRAMMAR = {

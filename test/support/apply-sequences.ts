@@ -193,7 +193,7 @@ function writesTo({ apiVersion, kind, content, status, isCustom }) {
   });
   const [apply, merge] = [{ type: PATCH_TYPES.apply }, { type: PATCH_TYPES.merge }];
   const withStatus = fc.record({ status: status ?? fc.constant() }).map((rest) => ({ apiVersion, kind, ...rest }));
-  // Kubernetes spoils the record when a Scale is written unchanged, and fails on an apply to a custom object's.
+  // Kubernetes corrupts managedFields when a Scale is written unchanged, and fails on an apply to a custom object's Scale.
   const scale = fc
     .integer({ min: 4, max: 1e6 })
     .map((replicas) => ({ apiVersion: 'autoscaling/v1', kind: 'Scale', spec: { replicas } }));

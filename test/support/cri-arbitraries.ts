@@ -24,7 +24,7 @@ function valueOf(field, known) {
 }
 
 function messageOf(message, known) {
-  // With these, every request would be refused at its first field.
+  // These fields are left out, because any value would get the request rejected at once.
   const fields = message.fields.filter(({ localName }) => !['windows', 'cdiDevices'].includes(localName));
   const values = Object.fromEntries(fields.map((field) => [field.localName, valueOf(field, known)]));
   const usual = ['config', 'metadata', 'name', 'namespace', 'uid', 'image', ...Object.keys(known)];

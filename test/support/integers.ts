@@ -1,11 +1,11 @@
 import fc from 'fast-check';
 
-/** An ID of the kind that chat services give out. The nearest float is 21 less. */
+/** A snowflake ID, as chat services use. The nearest float is 21 less. */
 export const BIG = 1234567890123456789n;
 
 const EDGES = [2n ** 53n, 2n ** 53n + 1n, 2n ** 63n - 1n, -(2n ** 63n), -(2n ** 53n) - 1n];
 
-/** An int64 that a `number` can't be trusted with. */
+/** An int64 that a `number` can't represent exactly. */
 export const anyLargeInteger = fc.oneof(
   fc.constantFrom(...EDGES),
   fc.bigInt(2n ** 53n, 2n ** 63n - 1n),

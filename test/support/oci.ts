@@ -19,7 +19,7 @@ const COMPRESSORS = {
   zstd: (input) => execFileSync('zstd', ['-q'], { input, maxBuffer: Infinity }),
 };
 
-/** A layer from entries (see tar.js) or from an archive's bytes. `compression` is `gzip`, `zstd` or `none`. */
+/** A layer from entries (see tar.ts) or from an archive's bytes. `compression` is `gzip`, `zstd` or `none`. */
 export function layer(entries, { compression = 'gzip' } = {}) {
   const plain = Buffer.isBuffer(entries) ? entries : tar(entries);
   const compress = COMPRESSORS[compression];

@@ -1,4 +1,4 @@
-// Files with all that a copy can get wrong, and a listing that shows it.
+// Files with every attribute that a copy can lose, and a listing that shows those attributes.
 import { execFileSync } from 'node:child_process';
 
 const MAKE = String.raw`

@@ -1,4 +1,4 @@
-// Damaged policies against damaged objects. Any verdict will do, but nothing may crash.
+// Evaluates damaged policies on damaged objects. Any result is acceptable, but nothing may crash.
 import { LxpodError } from '../../src/base/errors.ts';
 import { findBuiltInResource } from '../../src/kube/machinery/schema/catalog.ts';
 import { readManifests } from '../../src/kube/manifest/read.ts';
@@ -44,7 +44,7 @@ const FRAGMENTS =
   String.raw`{{ }} ( ) [ ] { } . .? ' " \ | || && ! @ * [*] [] [?0] , : - 0 1e999 null =( X( +( ^( <( request.object element keys(@) to_number(@) length(@) size( has( dyn( Object{ variables. .map(x,x) .all(`.split(
     ' ',
   );
-/** What JavaScript says when the code, and not its input, is at fault. */
+/** Matches JavaScript's own error messages, which mean a bug in lxpod rather than bad input. */
 const CRASH =
   /Cannot (?:read|set|convert|destructure|use 'in')|is not (?:a function|iterable|defined)\b|Maximum call stack|Invalid (?:array|string) length/;
 
@@ -93,7 +93,7 @@ export function requestsOf(seed, count) {
   });
 }
 
-/** Makes the policies of one seed and, if they compile, puts some of the requests to them. Returns the results' statuses. */
+/** Generates the policies of one seed and, if they compile, evaluates some requests. Returns the results' statuses. */
 export function stress(seed, requests) {
   const random = new Random(seed);
   const { policy, binding } = pairOf(random, 'generated');

@@ -31,7 +31,7 @@ const PIECES = [
   '\uFEFF',
   '\u202E',
 ];
-/** Never empty, as Terraform can't tell that from unset. */
+/** Never empty, as Terraform can't distinguish an empty value from an unset one. */
 export const awkwardText = fc
   .array(fc.constantFrom(...PIECES), { minLength: 1, maxLength: 8 })
   .map((list) => list.join(''));

@@ -5,7 +5,7 @@ import { conform } from '../../src/addons/terraform/plugin/schema.ts';
 import { isUnknown, isValues, formatPath } from '../../src/addons/terraform/plugin/values.ts';
 import { podResource } from '../../src/addons/terraform/resource/resource.ts';
 
-/** A configuration of the Pod `web`, with one container. The others of `more` stand beside `metadata` and `spec`. */
+/** A configuration of the Pod `web`, with one container. Other keys of `more` become top-level attributes. */
 export function web({ metadata, spec, container, ...more } = {}) {
   return {
     metadata: [{ name: 'web', ...metadata }],

@@ -10,7 +10,7 @@ export const WEAKENED = [...FIRST, ...SECOND].map(({ change, ...each }) => {
 
 const isAdverse = ({ status }) => status !== 'pass' && status !== 'skip';
 
-/** Whether a finding is borne out by `apply`, which gives an object's results, faults and mutated form. */
+/** Whether `apply` confirms a finding. It returns an object's results, validation errors and mutated form. */
 export function confirms({ type, object, refused, policy }, apply) {
   const { results, faults, mutated } = apply(object);
   const admitted = !results.some(isAdverse);

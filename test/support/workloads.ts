@@ -1,4 +1,4 @@
-// The real API and the real controllers, with a node that only pretends to run Pods.
+// The real API and the real controllers, with a fake kubelet that only reports Pods as running.
 import { vi } from 'vitest';
 import { Manager } from '../../src/client/controller/manager.ts';
 import { startControllers } from '../../src/controllers/controllers.ts';

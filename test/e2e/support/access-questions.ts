@@ -75,7 +75,7 @@ export function accessQuestions(seed, count) {
     ...namespaces.map((name) => ({ apiVersion: 'v1', kind: 'Namespace', metadata: { name } })),
     ...places.flatMap((place) => roleNames.map((name) => role(name, place, 3))),
     ...places.flatMap((place) => [0, 1, 2, 3].map((index) => binding(own(`binding${index}`), place))),
-    // Everyone may write roles, so that only the check for escalation stands in their way.
+    // Everyone may write roles, so that only the escalation check can deny such a write.
     objectOf('Role', own('managing'), undefined, { rules: [managing] }),
     objectOf('RoleBinding', own('managing'), undefined, {
       roleRef: { kind: 'ClusterRole', name: own('managing') },

@@ -2,7 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { run } from './host.ts';
 
-/** Ends it by the process ID in its lock, and waits until it has let go of that. */
+/** Stops the daemon by the PID in its lock file, and waits until it has released the lock. */
 export function stopDaemon({ signal = 'SIGTERM', runDir = '/run/lxpod' } = {}) {
   const lock = `${runDir}/daemon.lock`;
   const pid = Number(readFileSync(lock, 'utf8'));

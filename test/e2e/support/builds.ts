@@ -15,7 +15,7 @@ export function buildRelease() {
   return directory;
 }
 
-/** Returns a new directory with a copy of this build, whose native program has another hash, as another version's would. */
+/** Returns a new directory with a copy of this build whose native helper has a different hash, like another version's. */
 export function copyBuild() {
   const directory = withPackages(scratchDirectory());
   for (const name of ['dist', 'package.json'])

@@ -12,7 +12,7 @@ export const ENGINE = process.env.LXPOD_ENGINE ?? (existsSync('/var/lib/lxd/unix
 /** The engine's own client. */
 export const CLIENT = ENGINE === 'lxd' ? 'lxc' : 'incus';
 
-/** Runs a program, and returns its output. It throws if the program fails or hangs: no test's own limit can end this. */
+/** Runs a program, and returns its output. Throws if it fails, or hangs: a test's timeout can't interrupt this call. */
 export function run(file, ...args) {
   return execFileSync(file, args, {
     encoding: 'utf8',
@@ -22,7 +22,7 @@ export function run(file, ...args) {
   });
 }
 
-/** As `run`, but this process goes on meanwhile: for a program that takes long, or that needs an answer from it. */
+/** Like `run`, but doesn't block. Use it for a slow program, or for one that calls a server in this process. */
 export const runAsync = (file, ...args) => runWithInput(file, args);
 
 /** As `runAsync`, with text for the program to read. It may end without reading it. */
@@ -32,12 +32,12 @@ export async function runWithInput(file, args, input) {
   return (await running).stdout;
 }
 
-/** A new directory on a real file system, which goes with the host. */
+/** A new directory on a real file system. It disappears with the test host. */
 export function scratchDirectory() {
   return mkdtempSync(`${process.env.LAB}/test-`);
 }
 
-/** Calls `check` until it neither throws nor returns something false, and returns what it gave. */
+/** Calls `check` until it doesn't throw and returns a truthy value or nothing. Returns that result. */
 export async function eventually(check, { timeoutMs = 60_000, intervalMs = 50 } = {}) {
   const deadline = Date.now() + timeoutMs;
   for (;;) {
@@ -49,7 +49,7 @@ export async function eventually(check, { timeoutMs = 60_000, intervalMs = 50 } 
     } catch (error) {
       if (Date.now() > deadline) throw error;
     }
-    // A check that starts programs must leave the processors to what it is waiting for.
+    // Back off, so that a check that starts programs doesn't starve the work that it waits for.
     await sleep(Math.max(intervalMs, Math.min(Date.now() - begun, 1000)));
   }
 }

@@ -10,8 +10,8 @@ const [HOST, PORT] = ['192.0.2.2', 16443];
 const [ETCD, ETCD_PEER] = ['http://127.0.0.1:12379', 'http://127.0.0.1:12380'];
 
 /**
- * A real kube-apiserver with no controllers, and without the admission steps that add to a Pod what needs a cluster.
- * With `rbac`, it enforces roles, and the one controller runs that aggregates them.
+ * A real kube-apiserver with no controllers, and without the admission plugins that add cluster-only fields to a Pod.
+ * With `rbac`, it enforces roles, and runs the ClusterRole aggregation controller.
  */
 export async function startKubeApiserver({ rbac = false } = {}) {
   const directory = scratchDirectory();

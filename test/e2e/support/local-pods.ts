@@ -14,7 +14,7 @@ export const configMaps = client.resource(CONFIG_MAPS, 'default');
 export const secrets = client.resource(SECRETS, 'default');
 export const nodes = client.resource(NODES);
 
-/** Returns the running `lxpod serve` once its agent is up. */
+/** Returns the running `lxpod serve` once its kubelet is up. */
 export async function startAgent(env, flags = []) {
   const daemon = startLxpod(['serve', ...flags], { env });
   await daemon.printed('lxpod is serving');
@@ -22,7 +22,7 @@ export async function startAgent(env, flags = []) {
   return daemon;
 }
 
-/** Deletes every Pod, and stops the daemon. It must have had nothing to warn of, but for lines with `expected`. */
+/** Deletes every Pod, and stops the daemon. Fails if the daemon logged a warning that doesn't match `expected`. */
 export async function stopAgent(daemon, expected) {
   for (const { metadata } of (await pods.list()).items) await pods.delete(metadata.name, { gracePeriodSeconds: 1 });
   await eventually(async () => (await pods.list()).items.length === 0, { intervalMs: 250 });

@@ -28,7 +28,7 @@ export function secret(name, stringData) {
 
 export const mounts = (...names) => ({ volumeMounts: names.map((name) => ({ name, mountPath: `/${name}` })) });
 
-/** Runs `work` on each item, so many at a time. */
+/** Runs `work` on each item, `width` at a time. */
 export async function inParallel(items, width, work) {
   const queue = [...items];
   const worker = async () => {

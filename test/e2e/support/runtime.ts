@@ -1,4 +1,4 @@
-// Drives the runtime's own interface, as the CRI server and the Pod logic do.
+// Drives the `Runtime` interface directly, as the CRI server and the pod worker do.
 import { randomUUID } from 'node:crypto';
 import { existsSync, readFileSync } from 'node:fs';
 import { text } from 'node:stream/consumers';
@@ -106,7 +106,7 @@ export function readLog(path) {
 /** A first process that waits, and ends at once on SIGTERM. */
 export const IDLE = 'trap "exit 0" TERM; while :; do sleep 1000 & wait; done';
 
-/** For `afterAll`: the host must come back to what `leftovers()` gave before. The kernel removes veths behind our back. */
+/** For `afterAll`: waits until the host is back at an earlier `leftovers()`. The kernel removes veths asynchronously. */
 export function backTo(before) {
   const check = async () => expect(leftovers({ instanceList: await engineClient(...LIST_INSTANCES) })).toEqual(before);
   return eventually(check, { timeoutMs: 10_000 });

@@ -20,7 +20,7 @@ export function packSmallSystem({ created = 1 } = {}) {
   return { file };
 }
 
-/** Gives it to the engine. Returns its file, and the function that takes it out again. */
+/** Imports the image into the engine. Returns its file, and a function that removes the image again. */
 export function importSmallSystem() {
   const { file } = packSmallSystem();
   run(CLIENT, 'image', 'import', file, '--alias', 'small');

@@ -133,7 +133,7 @@ describe('granting', () => {
     await expect(createAll(client, binding(clusterRole('edit'), 'binder'))).rejects.toThrow('not currently held');
   });
 
-  test('a role whose lists multiply to billions is refused at once', async () => {
+  test('a role that expands to billions of rules is refused at once', async () => {
     const client = await api.grant('multiplier', managing);
     const many = Array.from({ length: 300 }, (_, index) => `a${index}`);
     const huge = role('huge', { verbs: many, apiGroups: many, resources: many, resourceNames: many });

@@ -58,7 +58,7 @@ describe('while a request waits in admission', () => {
     expect(seen.at(-1)).toEqual({ slow: '1', quick: '1' });
   });
 
-  test('a change to its object makes an update with a version conflict, and a deletion meet the policies again', async () => {
+  test('a change to its object makes a versioned update conflict, and a deletion go through the policies again', async () => {
     const slow = slowPlugin();
     api = await startApi({ admission: [slow] });
     const match = {
@@ -162,7 +162,7 @@ describe('a mutation', () => {
     await expect(api.pods.create(pod('p', { hostPID: true }))).rejects.toThrow('may not change');
   });
 
-  test('that adds a container gets it the token of its account', async () => {
+  test('that adds a container gets the account's token mounted in it', async () => {
     api = await startApi({ isBare: false });
     await store(mutating('Pod', { spec: { containers: [{ name: 'side', image: 'x:1' }] } }));
     const { spec } = await api.pods.create(pod('p'));

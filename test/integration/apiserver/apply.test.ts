@@ -49,7 +49,7 @@ describe('an apply', () => {
     expect(await apply('one', limited(0.5), { to: api.pods })).toEqual(first);
   });
 
-  test('creates an object once, however many race', async () => {
+  test('creates an object once, however many requests race', async () => {
     const path = (key) => `${api.configMaps.path('raced')}?fieldManager=${key}`;
     const race = (key) =>
       api.send('PATCH', path(key), { type: PATCH_TYPES.apply, body: configMap('raced', { [key]: '1' }) });

@@ -37,7 +37,7 @@ describe('a Pod', () => {
     expect(namesOf(await api.pods.list())).toEqual([]);
   });
 
-  test('with a grace period that means for ever can still be deleted', async () => {
+  test('with a practically infinite grace period can still be deleted', async () => {
     await api.pods.create(pod('web', { nodeName: 'host', terminationGracePeriodSeconds: 2 ** 50 }));
     expect((await api.pods.delete('web')).metadata.deletionTimestamp).toBe('9999-12-31T23:59:59Z');
     await api.pods.delete('web', { gracePeriodSeconds: 0 });
@@ -97,7 +97,7 @@ describe('owners', () => {
     expect((await api.configMaps.get('child')).metadata.ownerReferences).toBeUndefined();
   });
 
-  test('are told apart by UID, and one of an unknown kind counts as present', async () => {
+  test('are identified by UID, and one of an unknown kind counts as present', async () => {
     const owner = await create('owner');
     await create('foreign', [{ ...owner, apiVersion: 'a.example/v1', kind: 'Widget' }]);
     await create('misnamed', [{ ...owner, metadata: { ...owner.metadata, name: 'nobody' } }]);

@@ -58,7 +58,7 @@ afterAll(async () => {
 const read = async (path, more) => text(await api.client.stream({ path, ...more }));
 const create = (spec) => api.send('POST', `${BOTS}?dryRun=All`, { body: bot('trial', spec) });
 
-test('any integer comes back from each way to write it', async () => {
+test('any integer round-trips through each kind of write', async () => {
   const path = `${BOTS}/any?fieldManager=test`;
   const move = '{"op":"move","from":"/spec/free/0","path":"/spec/id"}';
   const writes = [
@@ -97,7 +97,7 @@ test('beyond 64 bits, a number is a float, which no integer field takes', async 
   await expect(api.pods.create(tooLong)).rejects.toThrow('expected an integer of 64 bits');
 });
 
-test('neighbours are different keys of a list, with their own managers', async () => {
+test('adjacent integers are different keys of a list, with their own managers', async () => {
   const apply = (manager, peers) =>
     api.send('PATCH', `${BOTS}/keyed?fieldManager=${manager}`, {
       type: PATCH_TYPES.apply,

@@ -57,7 +57,7 @@ describe('limits', () => {
     expect(namesOf(await api.configMaps.list())).toEqual(['b']);
   });
 
-  test('turn away too many requests and streams at once, and the client asks again', async () => {
+  test('reject too many concurrent requests and streams, and the client retries', async () => {
     let proceed;
     const held = new Promise((resolve) => (proceed = resolve));
     const validate = vi.fn(() => held);

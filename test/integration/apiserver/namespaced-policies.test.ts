@@ -129,7 +129,7 @@ afterEach(async () => {
 });
 
 const store = (client, body) => client.json({ method: 'POST', path: pathOf(body), body });
-/** What the sender of an object is told, whether it is refused or warned. */
+/** Creates the object, and returns the error and the warnings that the client gets. */
 async function remarksOn(object) {
   const refusal = await api.create(object).then(() => '', String);
   return [refusal, ...api.warnings.splice(0)].join(' ').trim();
@@ -250,7 +250,7 @@ describe("a namespaced policy has its author's rights", () => {
     expect((await api.send('DELETE', `/apis/${RBAC}/v1/namespaces/default/rolebindings/author`)).code).toBe(200);
   });
 
-  test("and so has an exception: a tenant's lifts a rule in one namespace, and root's in all", async () => {
+  test("and so has an exception: a tenant's waives a rule in one namespace, and root's in all", async () => {
     await store(api.client, clusterPolicy({ validate: { message: 'no Pods', deny: {} } }));
     const exception = (name) => ({
       apiVersion: 'kyverno.io/v2',

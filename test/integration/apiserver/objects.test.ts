@@ -48,7 +48,7 @@ describe('creation', () => {
     expect((await create('a'.repeat(100))).metadata.name).toMatch(/^a{58}[b-z2-9]{5}$/);
   });
 
-  test('lets one of many creators of a name win', async () => {
+  test('lets exactly one of many concurrent creations of a name succeed', async () => {
     const results = await Promise.allSettled(Array.from({ length: 20 }, () => api.configMaps.create(configMap('one'))));
     expect(results.map(({ reason }) => reason?.status.reason ?? 'created').sort((a, b) => a.localeCompare(b))).toEqual([
       ...Array(19).fill('AlreadyExists'),

@@ -19,7 +19,7 @@ async function store(body, path = POLICIES) {
 const withImage = (name, image) => pod(name, { containers: [{ name: 'main', image }] });
 const eventMessages = async () => (await api.send('GET', '/api/v1/events')).body.items.map(({ message }) => message);
 
-test('a policy given to apply mutates, then guards creations, updates and ephemeral containers, after a restart too', async () => {
+test('an applied policy mutates, then validates creations, updates and ephemeral containers, after a restart too', async () => {
   expect(await command(api, ['apply', '-f', EXAMPLE])).toMatchObject({
     status: 0,
     stdout: 'clusterpolicy.kyverno.io/house-rules created\n',
@@ -59,7 +59,7 @@ test('Audit admits and leaves an event, but a dry run leaves none', async () => 
   expect(await eventMessages()).toEqual(['policy p/r0: no']);
 });
 
-test('a policy that refuses everything guards deletions too, but can itself be deleted', async () => {
+test('a policy that denies everything denies deletions too, but can itself be deleted', async () => {
   await api.configMaps.create(configMap('kept', {}));
   await store(clusterPolicy({ match: matching('*'), validate: { deny: {} } }));
   await expect(api.configMaps.delete('kept')).rejects.toThrow('forbidden');

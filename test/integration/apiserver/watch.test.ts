@@ -46,7 +46,7 @@ test('an object that enters a selection is added, and one that leaves it deleted
   expect((await seen).map(([type]) => type)).toEqual(['ADDED', 'MODIFIED', 'DELETED']);
 });
 
-test('bookmarks carry a quiet watch forward, and mark the end of the initial events', async () => {
+test('bookmarks advance a quiet watch, and mark the end of the initial events', async () => {
   api = await startApi({ limits: { bookmarkIntervalMs: 10 } });
   const from = (await api.configMaps.create(configMap('a'))).metadata.resourceVersion;
   const { resourceVersion } = (await api.pods.create(pod('web'))).metadata;

@@ -51,7 +51,7 @@ test('requests are counted by verb, kind and answer, and Pods by phase', async (
   expect(sum('process_resident_memory_bytes')).toBeGreaterThan(1e6);
 });
 
-test('what a client makes up becomes no label', async () => {
+test('a value that a client invents never becomes a label', async () => {
   const { api, scrape } = await start();
   const word = fc.stringMatching(/^[a-z%]{1,6}$/).map((each) => `zq${each}`);
   const path = fc
@@ -74,7 +74,7 @@ test('the manual lists every metric', async () => {
   expect(names(manual.match(/^\| `lxpod_.*/gm).join('\n'))).toEqual(names(types));
 });
 
-test('the open address serves the metrics and nothing else, once a connection', async () => {
+test('the metrics address serves nothing else, and one request for each connection', async () => {
   const taken = createServer();
   await once(taken.listen(0, '127.0.0.1'), 'listening');
   const address = { host: '127.0.0.1', port: taken.address().port };

@@ -1,4 +1,4 @@
-// The cases with which the search was developed.
+// The cases that the fuzzer was developed with.
 import { ALL, baselineBut, cel, classic, eachContainer, EVERY, IMAGES, inEveryList } from './parts.ts';
 
 export const FIRST = [

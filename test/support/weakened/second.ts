@@ -1,4 +1,4 @@
-// Cases that take no account of how the search works. One that is `hard` is the test of a part of it that no other needs.
+// Cases written without regard to how the fuzzer works. A `hard` case is the only one to need some part of the fuzzer.
 import { ALL, baselineBut, cel, classic, eachContainer, EVERY, IMAGES, inEveryList } from './parts.ts';
 
 const denyEach = (key, operator, value) => `

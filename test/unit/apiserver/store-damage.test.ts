@@ -39,7 +39,10 @@ async function fill() {
   return write({ n9: 'c', n11: 'c'.repeat(5000) });
 }
 
-/** The store must open with all its objects and take a write, or else be refused and salvaged with no wrong object. */
+/**
+ * The store must either open with all its objects and accept a write, or fail to open and be salvaged with no wrong
+ * object.
+ */
 async function expectNothingSilent(bytes, values) {
   writeFileSync(path, bytes);
   const noted = readFileSync(`${directory}/last-write.json`);

@@ -80,7 +80,7 @@ test('shows nothing of a write that the disk refuses, and goes on', async () => 
   await store.close();
 });
 
-test('for any writes, a list at any remembered revision and the changes after it give the present', async () => {
+test('after any writes, a list at any retained revision plus the later changes equals the current state', async () => {
   const write = fc.tuple(fc.constantFrom('a', 'b', 'c'), fc.option(fc.string({ maxLength: 300, size: 'max' })));
   const history = fc.record({ changes: fc.integer({ min: 1, max: 12 }), bytes: fc.integer({ min: 1, max: 2000 }) });
   const property = fc.asyncProperty(fc.array(fc.array(write), { maxLength: 5 }), history, async (bursts, limits) => {

@@ -16,7 +16,7 @@ const directory = mkdtempSync(`${tmpdir()}/lxpod-cluster-`);
 const base64 = (text) => Buffer.from(text).toString('base64');
 let own, server, address;
 
-/** Answers with what it has learnt of the sender. */
+/** Responds with what it has learnt about the client. */
 function echo({ headers, socket, url }, response) {
   response.statusCode = headers.authorization === 'Bearer revoked' ? 401 : 200;
   response.end(JSON.stringify({ ...headers, url, hasCertificate: socket.authorized }));
@@ -109,7 +109,7 @@ test("the server's certificate is checked, unless that is turned off", async () 
   expect((await ask({ cluster: insecure })).url).toBe('/version');
 });
 
-test("a server's path stands before every request's", async () => {
+test("a path in the server's URL prefixes every request's path", async () => {
   expect((await ask({ cluster: { server: `https://${address}/k8s/one/` } })).url).toBe('/k8s/one/version');
 });
 
@@ -120,7 +120,7 @@ test('no token travels over plain HTTP', async () => {
   expect([answer.url, answer.authorization]).toEqual(['/version', undefined]);
 });
 
-test('a proxy carries the connection, and its refusal is named', async () => {
+test('a proxy carries the connection, and its rejection is reported', async () => {
   const proxy = createHttpServer().on('connect', ({ headers }, socket) => {
     if (headers['proxy-authorization'] !== `Basic ${base64('a:b')}`) return socket.end('HTTP/1.1 407 Who\r\n\r\n');
     socket.write('HTTP/1.1 200 OK\r\n\r\n');

@@ -41,7 +41,7 @@ test('a file in its place is kept, and a path that is too long is refused', asyn
   expect(readFileSync(path, 'utf8')).toBe('mine');
 });
 
-test('parts close in reverse, a late one in its own place', async () => {
+test('components close in reverse order, even one that was started late', async () => {
   const closed = [];
   const part = (name) => ({ close: async () => closed.push(name) });
   const start = vi.fn().mockRejectedValueOnce(new Error('not yet')).mockResolvedValue(part('late'));

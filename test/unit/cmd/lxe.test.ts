@@ -25,7 +25,7 @@ test("the defaults are LXE's", async () => {
   expect(await resolve({})).toMatchObject({ settings, notices: [] });
 });
 
-test('a flag comes before a variable, even an empty one, and that before the file', async () => {
+test('a flag overrides a variable, and a variable, even an empty one, overrides the file', async () => {
   const { settings } = await resolve({
     content: 'socket: /file\nlxd: {socket: /file, profiles: [file]}\nbridge: {name: file}',
     env: { SOCKET: '/env', LXD_SOCKET: '/env', LXD_PROFILES: '' },

@@ -41,7 +41,7 @@ function recovered(findings) {
   return { objects: new Map([...salvaged, ...writes]), writes, warnings };
 }
 
-test('whatever is lost, the Pods and the claims come back, and nothing is left to be collected', () => {
+test('whatever is lost, the Pods and the claims come back, and the garbage collector finds nothing to delete', () => {
   const store = fc.oneof(
     fc.record({ state: fc.constantFrom('damaged', 'outdated'), salvaged: fc.subarray(PRESENT) }),
     fc.record({ state: fc.constant('outdated'), salvaged: fc.subarray(PAST) }),
@@ -65,7 +65,7 @@ test('whatever is lost, the Pods and the claims come back, and nothing is left t
   fc.assert(property, { seed: 1, numRuns: 500 });
 });
 
-test('a sound store keeps its own claim, and says how to get the earlier one of that name', () => {
+test('an intact store keeps its own claim, and says how to get the earlier one of that name', () => {
   const { writes, warnings } = recovered({ state: 'sound', salvaged: PRESENT, volumes: [found(claim('plain', 'c1'))] });
   expect(writes.size).toBe(0);
   expect(warnings).toEqual([expect.stringContaining('pvc-c1 is left out, as another claim has the name shop/plain')]);

@@ -106,7 +106,7 @@ test("a Service with no selector leads to the user's own Endpoints", async () =>
   await soon(async () => expect(await targetsOf('outside')).toEqual(['192.0.2.7:81']));
 });
 
-test('no text and no loopback address in a slice becomes a target; an ending Pod serves only if no other does', () => {
+test('no text and no loopback address in a slice becomes a target; a terminating Pod serves only if no other does', () => {
   const web = service('web', { clusterIP: '10.174.0.20', ports: [{ port: 80, protocol: 'TCP' }] });
   const targets = (...endpoints) => {
     const slice = {

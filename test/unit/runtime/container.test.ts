@@ -92,7 +92,7 @@ describe('capabilities', () => {
   const mask = (capabilities, all = false) =>
     toCapabilityMask(resolveCapabilities({ capabilities }, { available, all }).kept).toString(16);
 
-  test('start from the usual ones, or from all that there are', () => {
+  test('start from the default set, or from all capabilities', () => {
     expect([mask({}), mask({ add: ['ALL'], drop: ['CHOWN'] }), mask({}, true)]).toEqual([
       'a80425fb',
       '1fffefffffe',

@@ -14,13 +14,13 @@ test.each([
   [{ message: 'cannot reach Incus', interrupted: true }, ContainerState.CONTAINER_CREATED, undefined],
   [{ message: 'lxpod was stopped during the start', interrupted: false }, ContainerState.CONTAINER_EXITED, 128],
   [{ message: 'no such command', interrupted: false }, ContainerState.CONTAINER_EXITED, 128],
-])('kubelet hears of a failed start as an exit only if it was a run: %j', (why, state, exitCode) => {
+])('kubelet sees a failed start as an exit only if it counts as a run: %j', (why, state, exitCode) => {
   const exit = { code: 128, reason: 'StartError', finishedAt: 2, ...why };
   const container = { id: 'a', config: { name: 'main' }, state: 'exited', createdAt: 1, exit };
   expect(toCriContainerStatus(container)).toMatchObject({ state, exitCode });
 });
 
-test("a run that only the Pod's status knows of counts, with the exit that is known", () => {
+test("a run that is recorded only in the Pod's status counts, with its known exit", () => {
   const startedAt = '2026-01-01T00:00:00Z';
   const states = {
     known: { state: { running: { startedAt } } },

@@ -1,4 +1,4 @@
-// Puts the same profile to lxpod's compiler and to libseccomp, which runc uses, and runs both filters on the same calls.
+// Compiles the same profile with lxpod and with libseccomp, which runc uses, and runs both filters on the same calls.
 import { execFileSync } from 'node:child_process';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';

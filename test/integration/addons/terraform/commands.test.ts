@@ -69,7 +69,7 @@ describe.concurrent('lxpod terraform', () => {
     });
   });
 
-  test('export takes a misspelt kind for a mistake, not for another kind', async () => {
+  test('export reports a misspelt kind as an error, instead of skipping it as another kind', async () => {
     expect(await command(api, 'terraform export -', { input: [pod('a'), { ...pod('b'), kind: 'POD ' }] })).toEqual({
       status: 1,
       stdout: '',

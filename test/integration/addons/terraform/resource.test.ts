@@ -233,7 +233,7 @@ describe('a server that', () => {
   let server;
   afterEach(() => void server.close().closeAllConnections());
 
-  /** `answer` stands between the provider and the API. `forward` gives the API's own answer. */
+  /** `answer` intercepts the provider's requests to the API. `forward` returns the API's real response. */
   async function behind(answer) {
     const serve = async (request, response) => {
       const body = Buffer.concat(await request.toArray());

@@ -90,7 +90,7 @@ test('makes a Namespace before what is in it, and holds objects to -n', async ()
   );
 });
 
-test('reads directories, selects by label, and takes the later of two manifests for one object', async () => {
+test('reads directories, selects by label, and uses the later of two manifests for one object', async () => {
   mkdirSync(`${api.root}/in/below`, { recursive: true });
   const files = {
     'a.json': configMap('a', { n: '1' }),
@@ -127,7 +127,7 @@ test('warns of an unknown field if told to, and of a kind without effect every t
   });
 });
 
-test('takes back what `get -o yaml` printed', async () => {
+test('accepts the output of `get -o yaml`', async () => {
   await apply(pod('web'));
   const { stdout } = await command(api, 'get pods -o yaml');
   expect((await apply(stdout.replace('busybox:1.36\n', 'busybox:2\n'))).stdout).toBe('pod/web configured\n');

@@ -96,7 +96,7 @@ test.for([
   expect(diagnosePod({ events: [], ...evidence }).lines.join('\n')).toMatch(explanation);
 });
 
-test('has nothing to say of a Pod that is ready, whatever happened before', () => {
+test('reports nothing for a Pod that is ready, whatever happened before', () => {
   expect(
     diagnosePod({ pod: main('Running', { state: { running: {} }, ready: true }), events: [warning('earlier')] }),
   ).toBeUndefined();

@@ -67,7 +67,7 @@ function scene(home) {
   };
 }
 
-test('all that the run made goes, also after a scale or a label', SLOW, async () => {
+test('everything that the run created is deleted, even after it was scaled or labelled', SLOW, async () => {
   const { run, lxpod, untilPods, end, exists } = scene('whole');
   await run(namespace('whole'), configMap('settings'), database(), workload('Deployment', 'web'));
   await lxpod('scale statefulset/db --replicas=2');
@@ -187,7 +187,7 @@ test('an object that is created while its Namespace is deleted is either refused
     await run(namespace(home));
     const maps = cluster.client.resource(CONFIG_MAPS, home);
     const create = () => maps.create(configMap('late')).then(Boolean, () => false);
-    // The creation sets out just before the deletion, or a few turns of the event loop after it.
+    // The creation starts just before the deletion, or a few turns of the event loop after it.
     const creations = [];
     const client = new Client(cluster.client.transport);
     const send = client.json.bind(client);

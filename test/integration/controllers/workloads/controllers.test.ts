@@ -56,7 +56,7 @@ const running = (app, count) =>
 const EARLIER = timestamp(Date.now() - 3_600_000);
 
 describe('ReplicaSet', () => {
-  test('makes each Pod once, across a restart too, and takes them along when it is deleted', async () => {
+  test('creates each Pod once, across a restart too, and deletes them when it is deleted', async () => {
     await api(REPLICA_SETS).create(workload('ReplicaSet', 'once', { replicas: 20 }));
     await soon(() => expect(createdFor('once').length).toBeGreaterThan(0));
     await cluster.restartControllers();
@@ -310,7 +310,7 @@ describe('Job', () => {
     expect(await podsOf('lead')).toHaveLength(1);
   });
 
-  test('suspending is no failure, and a deadline is', async () => {
+  test('suspending is not a failure, but exceeding the deadline is', async () => {
     await api(JOBS).create(job('rest', { backoffLimit: 0 }));
     await running('rest', 1);
     await api(JOBS).patch('rest', { spec: { suspend: true } });
@@ -327,7 +327,7 @@ describe('Job', () => {
     );
   });
 
-  test('a deleted one lets go of its running Pods', async () => {
+  test('a deleted one releases its running Pods', async () => {
     await api(JOBS).create(job('gone'));
     await running('gone', 1);
     await api(JOBS).delete('gone', { propagationPolicy: 'Foreground' });

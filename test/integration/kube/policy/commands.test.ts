@@ -139,7 +139,7 @@ test("check and run heed a Namespace's Pod Security labels without --policy", as
   expect(run).toMatchObject({ status: 1, stderr: expect.stringContaining('violates PodSecurity "baseline') });
 });
 
-test("mutations go by their policies' names, as in the API, and not by their place in the files", async () => {
+test("mutations run in the order of their policies' names, as in the API, and not of the files", async () => {
   const input = ['b', 'a'].map((name) =>
     clusterPolicy({ mutate: { patchStrategicMerge: { metadata: { labels: { last: name } } } } }, {}, { name }),
   );

@@ -109,7 +109,7 @@ function seenIn(message) {
   const validating = parse(/seen<(.*?)>/.exec(message)[1]);
   const mutating = parse(validating[0].metadata.annotations.seen);
   delete validating[0].metadata.annotations.seen;
-  // Files have no sender, and so no field manager.
+  // Files have no requesting user, and so no field manager.
   for (const [{ metadata }] of [mutating, validating]) delete metadata.managedFields;
   return { mutating, validating };
 }

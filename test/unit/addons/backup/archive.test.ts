@@ -82,7 +82,7 @@ test('the longest names fit', async () => {
 test('any changed byte and any truncation is detected', async () => {
   const sound = await write();
   const anywhere = fc.nat(sound.length - 1);
-  // Most bytes are padding, so the others get a share of their own.
+  // Most bytes are padding, so the other bytes are picked separately.
   const place = fc.oneof(anywhere, fc.constantFrom(...[...sound.keys()].filter((at) => sound[at] !== 0)));
   await fc.assert(
     fc.asyncProperty(place, fc.nat(7), async (at, bit) => {

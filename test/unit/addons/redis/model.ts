@@ -9,7 +9,7 @@ import { hostOf } from '../../../support/redis.ts';
 const isStamp = (entry) => typeof entry === 'object';
 
 class Server {
-  /** Writes as numbers, and stamps. It is on the disk, unless `oldFiles` is. */
+  /** The server's history: numbered writes, and stamps. The disk holds it too, unless `oldFiles` is set. */
   log = [];
   /** How much of the log has been rewritten, so that it can't be measured. */
   base = 0;

@@ -281,7 +281,7 @@ test('neither the size nor the user replaces the Pods', () => {
   expect(rendered({ nodes: 5, username: 'ops' }).set.template).toEqual(rendered({}).set.template);
 });
 
-test("the script is sound shell, and holds none of the user's text", () => {
+test("the script is valid shell, and contains none of the user's text", () => {
   const text = '$(reboot) "\'\n';
   const { data } = rendered({ username: text, containerTimezone: { timezoneName: text } }).all[
     'ConfigMap cache-script'

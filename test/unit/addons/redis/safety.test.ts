@@ -19,7 +19,7 @@ function replicateAll(world) {
 
 const measure = (_, server) => (server.measured = server.log);
 
-/** Each with its weight. */
+/** The random events, each with its weight. */
 const EVENTS = {
   round: [12, (world) => round(world)],
   step: [8, (world, _, coin) => world.step(Number(coin))],

@@ -46,7 +46,7 @@ export async function streamingServer({ start, streams, ports = [] }) {
   return { url: `http://127.0.0.1:${await listen(server)}/`, served, warnings };
 }
 
-/** Resolves to the socket, or rejects with the refusal's status. */
+/** Resolves to the socket, or rejects with the HTTP status if the upgrade is refused. */
 export function spdySocket(url, protocol) {
   return new Promise((resolve, reject) => {
     const headers = { Connection: 'Upgrade', Upgrade: 'SPDY/3.1', 'X-Stream-Protocol-Version': protocol };

@@ -1,4 +1,4 @@
-// What must hold in whatever order the controllers and the Pods move, and wherever a controller dies.
+// Invariants that must hold in whatever order controllers and Pods act, and wherever a controller crashes.
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { boundsOf, rescale } from '../../../../src/controllers/deployment/replica-sets.ts';
@@ -66,7 +66,7 @@ test('Recreate never has two versions at once, however it is scaled', () => {
   });
 });
 
-test('a Deployment comes to what it last asked for, whatever was changed on the way', () => {
+test('a Deployment converges to its latest spec, whatever was changed on the way', () => {
   const change = fc.oneof(
     images.map(using),
     fc.record({ replicas: between(0, 7) }),
@@ -176,7 +176,7 @@ test('a Job counts each Pod once, though finished ones are deleted at any time',
     const { succeeded, failed = 0 } = simulation.workload.status;
     expect(findFinishedCondition(simulation.workload)?.type).toBe('Complete');
     expect(succeeded).toBe(completions);
-    // A Pod that ends while it is being dismissed is not counted, and its work is done again.
+    // A Pod that ends while the controller is deleting it is not counted, and its work is done again.
     if (scenes.every(([{ suspend, parallelism }], at) => !suspend && (at === 0 || !parallelism))) {
       expect(succeeded + failed).toBe(ends.length);
     } else expect(failed).toBeLessThanOrEqual(ends.filter(Boolean).length);

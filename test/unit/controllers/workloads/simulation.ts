@@ -1,4 +1,4 @@
-// A cluster in memory, in which a test chooses who moves next: any controller, or any Pod.
+// An in-memory cluster in which a test chooses what acts next: any controller, or any Pod.
 import { planDeployment } from '../../../../src/controllers/deployment/controller.ts';
 import { planJob } from '../../../../src/controllers/job/controller.ts';
 import { planReplicaSet } from '../../../../src/controllers/replicaset/controller.ts';
@@ -18,7 +18,7 @@ export class Simulation {
   #serial = 0;
   #uid;
 
-  /** `onWrite` sees each write of a controller before it is made. `exitCode` gives a Job's Pod its fate. */
+  /** `onWrite` sees each write of a controller before it is made. `exitCode` decides how a Job's Pod ends. */
   constructor(workload, { onWrite = () => {}, exitCode } = {}) {
     Object.assign(this, { onWrite, exitCode });
     const { object } = decode(workload, findBuiltInResource(workload.apiVersion, workload.kind));
@@ -51,7 +51,7 @@ export class Simulation {
     this.#move(objects[choice % objects.length], isCut);
   }
 
-  /** Lets everyone move, and time pass, until nothing changes any more. */
+  /** Runs all controllers and Pods, and advances the clock, until nothing changes any more. */
   settle() {
     for (let round = 0, before; round < 500; round++) {
       const state = JSON.stringify([...this.#objects.values()]);

@@ -1,4 +1,4 @@
-// What depends on the clock, with the planners given the time.
+// Tests of the plan functions that depend on the clock.
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { planCronJob } from '../../../../src/controllers/cronjob/controller.ts';
@@ -24,7 +24,7 @@ describe('a schedule', () => {
     ['@monthly', 'Asia/Kathmandu', '2030-01-15', ['2030-02-01T00:00+05:45']],
     ['5 0 29 FEB ?', 'UTC', '2097-01-01', ['2104-02-29T00:05Z']],
     ['@every 1h30m', 'UTC', '2030-01-01T00:05Z', ['2030-01-01T01:35Z', '2030-01-01T03:05Z']],
-    // With both kinds of day restricted, either is enough. A step restricts too.
+    // If both the day of the month and the weekday are restricted, either may match. A step counts as a restriction.
     ['5 0 13 * fri', 'UTC', '2030-01-10', ['2030-01-11T00:05Z', '2030-01-13T00:05Z']],
     ['5 0 */20 * fri', 'UTC', '2030-01-17', ['2030-01-18T00:05Z', '2030-01-21T00:05Z']],
     // The clocks skip 02:30 on 31 March, and repeat it on 27 October.
@@ -121,7 +121,7 @@ describe('a ReplicaSet', () => {
     expect(after('00:01:30').status.availableReplicas).toBe(1);
   });
 
-  test('gives up the unready Pods first, then the cheap ones, then the latest', () => {
+  test('deletes the unready Pods first, then those with a low deletion cost, then the newest', () => {
     const cheap = { annotations: { 'controller.kubernetes.io/pod-deletion-cost': '-5' } };
     const pods = [
       ready('old', '00:01:00'),

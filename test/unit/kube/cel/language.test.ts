@@ -74,7 +74,7 @@ describe('the cost limit', () => {
     expect(() => withCostLimit(withSmallBudget)).toThrow('cost limit exceeded');
   });
 
-  test('is whole again for the next evaluation', () => {
+  test('is reset for the next evaluation', () => {
     expect(() => run('lists.range(9000000000000)')).toThrow('cost limit exceeded');
     expect(run('1 + 1')).toBe(2n);
   });

@@ -76,7 +76,7 @@ describe('ValidatingPolicy', () => {
     expect([allowed('object.nothing'), allowed('object.nothing', { failurePolicy: 'Ignore' })]).toEqual([false, true]);
   });
 
-  test('a variable is worked out only if it is read, and may not need itself', () => {
+  test('a variable is computed only if it is read, and may not depend on itself', () => {
     const variables = [{ name: 'a', expression: 'variables.a' }];
     expect(statuses([requiring('true', { variables })])).toEqual(['pass']);
     expect(decide([requiring('variables.a', { variables })]).results[0].message).toContain('a depends on itself');
@@ -119,7 +119,7 @@ describe('ValidatingPolicy', () => {
     [requiring('object.spec.'), 'spec.validations[0].expression', 'compilation failed: 1:13'],
     [requiring('true', { validatons: [] }), 'spec.validatons', 'nknown field'],
     [requiring('true', { matchConstraints: {} }), 'spec.matchConstraints.resourceRules', 'Required'],
-  ])('a fault is reported on its field, %#', (policy, field, message) => {
+  ])('an error is reported on its field, %#', (policy, field, message) => {
     expect(compilePolicyObject(policy).errors).toMatchObject([{ field, message: expect.stringContaining(message) }]);
   });
 });

@@ -94,7 +94,7 @@ test('Audit admits, unless an override for the namespace enforces', () => {
   ]);
 });
 
-test('an update may keep a violation, but not bring one', () => {
+test('an update may keep a violation, but not introduce one', () => {
   const bad = podWith({ hostPID: true });
   const update = (oldObject, more) =>
     resultOf({ validate: { ...NO_HOST_PID.validate, ...more } }, bad, { request: { operation: 'UPDATE', oldObject } })
@@ -106,7 +106,7 @@ test('an update may keep a violation, but not bring one', () => {
   ]);
 });
 
-test('a rule for a subresource or for certain users excuses no update by an old violation', () => {
+test('an existing violation doesn't excuse an update from a rule for a subresource or for certain users', () => {
   const pod = podWith();
   const update = (filter, more) => {
     const request = { operation: 'UPDATE', oldObject: pod, user: { username: 'bob' }, ...more };
@@ -162,7 +162,7 @@ describe('a malformed policy is refused at its line', () => {
     ['validate: {deny: {}}\n    mutate: {patchStrategicMerge: {}}', /^6: .*exactly one of validate/],
   ])('%j', (rest, fault) => expect(faultsIn(`${START}    ${rest}\n`)).toEqual([expect.stringMatching(fault)]));
 
-  test('a slip in its apiVersion or kind', () => {
+  test('a typo in its apiVersion or kind', () => {
     expect(faultsIn(START.replace('kyverno.io', 'kyvemo.io'))[0]).toMatch(/^2: .*Its apiVersion is kyverno.io\/v1/);
     expect(faultsIn(START.replace('ClusterPolicy', 'CluserPolicy'))[0]).toMatch(/^2: .*Did you mean "ClusterPolicy"/);
   });

@@ -45,7 +45,7 @@ describe.each(WEAKENED.filter(({ hard }, at) => at < FIRST.length || hard))(
   },
 );
 
-test('a finding has nothing that it could do without, and its seed repeats it', () => {
+test('a finding is minimal, and its seed reproduces it', () => {
   const run = () => fuzz(load(WEAKENED[0].weak), { seed: 5, runs: 300 }).findings.map(({ object }) => object.spec);
   const container = { name: expect.any(String), image: expect.any(String) };
   expect(run()).toEqual([
@@ -64,7 +64,7 @@ test('a custom kind is fuzzed from a sample, and gets a note without one', () =>
   expect(fuzz(set, { seed: 1, runs: 200, samples })).toMatchObject({ findings: [], notes: [] });
 });
 
-test('a rule that needs a volume of one source and name is not taken for dead', () => {
+test('a rule that needs a volume of one source and name is not reported as never firing', () => {
   const key = "{{ request.object.spec.volumes[?secret && starts_with(name, 'token-')] || `[]` | length(@) }}";
   const policy = clusterPolicy({ validate: { deny: { conditions: [{ key, operator: 'GreaterThan', value: 0 }] } } });
   expect(fuzz(load(JSON.stringify(policy)), { seed: 1, runs: 400 })).toMatchObject({ findings: [], notes: [] });

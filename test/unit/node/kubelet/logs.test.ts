@@ -47,7 +47,7 @@ test.each([
   expect(await read(sample().path, options)).toBe(expected);
 });
 
-test('a line in parts counts as one in a tail, ended or not', async () => {
+test('a line that was logged in parts counts as one in a tail, finished or not', async () => {
   const path = `${mkdtempSync(`${root}/`)}/0.log`;
   writeFileSync(path, ['F first', 'P a', 'P b', 'F c', 'P d', 'P e'].map((rest) => line(1, `stdout ${rest}`)).join(''));
   expect([await read(path, { tail: 1 }), await read(path, { tail: 2 })]).toEqual(['de', 'abc\nde']);
@@ -87,7 +87,7 @@ test('a follower takes up a line that was half written, and ends on its signal',
   expect(await rest).toMatch(/^(six\n)*$/);
 });
 
-test('a follower loses no byte, however writes and rotations fall', async () => {
+test('a follower loses no byte, however writes and rotations interleave', async () => {
   const bytes = fc.uint8Array({ maxLength: 40 }).map((array) => Buffer.from(array.filter((byte) => byte !== 10)));
   const write = fc.record({ bytes, isFull: fc.boolean(), rotates: fc.boolean(), pauses: fc.nat(4) });
   const property = fc.asyncProperty(

@@ -79,7 +79,7 @@ function planned(entries) {
   }
 }
 
-// The model ignores case, as some file systems do, and so has names that the plan can't know are one.
+// The model ignores case, as some file systems do, so two names can collide without the plan knowing.
 test('whatever a layer holds, tar is never led through a link or out of the directory', () => {
   const part = fc.constantFrom('a', 'a', 'A', 'b', '..', '.', '', '.wh.a', '.wh..wh..opq');
   const path = fc.array(part, { minLength: 1, maxLength: 3 }).map((parts) => parts.join('/'));
