@@ -67,7 +67,7 @@ describe.concurrent('a system container', () => {
     expect(exit.stdout).toMatch(/Welcome to[^]*Reached target .*Shutdown/);
   });
 
-  test('that reboots counts as exited, and liblxc doesn't restart it', async () => {
+  test('that reboots counts as exited, and liblxc does not restart it', async () => {
     const system = await t.start({ image });
     await t.exec(system, 'reboot -ff').catch(() => {});
     expect(await t.ended(system)).toMatchObject({ code: 129, message: 'the system asked for a reboot' });

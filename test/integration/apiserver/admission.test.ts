@@ -162,7 +162,7 @@ describe('a mutation', () => {
     await expect(api.pods.create(pod('p', { hostPID: true }))).rejects.toThrow('may not change');
   });
 
-  test('that adds a container gets the account's token mounted in it', async () => {
+  test('that adds a container gets the token of its account mounted in it', async () => {
     api = await startApi({ isBare: false });
     await store(mutating('Pod', { spec: { containers: [{ name: 'side', image: 'x:1' }] } }));
     const { spec } = await api.pods.create(pod('p'));

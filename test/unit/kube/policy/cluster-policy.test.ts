@@ -106,7 +106,7 @@ test('an update may keep a violation, but not introduce one', () => {
   ]);
 });
 
-test('an existing violation doesn't excuse an update from a rule for a subresource or for certain users', () => {
+test('an existing violation does not excuse an update from a rule for a subresource or for certain users', () => {
   const pod = podWith();
   const update = (filter, more) => {
     const request = { operation: 'UPDATE', oldObject: pod, user: { username: 'bob' }, ...more };
