@@ -1,4 +1,4 @@
-// Builds dist/: the commands, split so that each loads only what it uses, the library, and the native program.
+// Builds dist/: the commands, split so that each loads only what it uses, the library, and the native helper.
 import { execFileSync } from 'node:child_process';
 import { chmodSync, readFileSync, rmSync } from 'node:fs';
 

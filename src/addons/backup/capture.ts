@@ -30,7 +30,7 @@ interface CaptureOptions {
   readonly readable?: boolean;
 }
 
-/** Snapshots with this prefix exist only while a command containers. */
+/** Snapshots with this prefix exist only while a command runs. */
 export const TEMPORARY_SNAPSHOT_PREFIX = 'lxpod-';
 
 /** The instances of the Pods' system containers. A seed that no container has started from yet is newer, so it wins. */

@@ -1,6 +1,6 @@
 import type { AdmissionPlugin } from '../registry/admission.ts';
 
-/** A controller's request, through `LoopbackClient.delayResponses`, that responses wait for it. */
+/** Makes the responses to some writes wait for a controller. `LoopbackClient.delayResponses` registers one. */
 export interface ResponseDelay {
   readonly resources: readonly string[];
   readonly queue: { idle(): Promise<void> };

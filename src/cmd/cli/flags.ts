@@ -81,7 +81,7 @@ export function engineOption(): Option {
 
 export type DryRunStrategy = 'none' | 'client' | 'server';
 
-/** Follows the message about a change that was not made. */
+/** The suffix of the message about a change that was only a dry run. */
 export const DRY_RUN_SUFFIX: Readonly<Record<DryRunStrategy, string>> = {
   none: '',
   client: ' (dry run)',

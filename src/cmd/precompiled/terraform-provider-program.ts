@@ -5,16 +5,16 @@ import { DIST_DIRECTORY } from '../../base/version.ts';
 import { createProgram } from '../cli/program.ts';
 
 export { main } from '../cli/program.ts';
-// For the build, which exercises the bundle.
+// Exported for scripts/exercise-provider.js, which runs the bundle during the build.
 export { createProvider };
 export { listen } from '../../addons/terraform/plugin/serve.ts';
 export { createMethods as methodsOf, SCHEMA_METHOD } from '../../addons/terraform/plugin/handlers.ts';
 export { issueCertificate } from '../../base/x509.ts';
 
-/** scripts/exercise-provider.js writes it. */
+/** The provider's encoded schema, which scripts/exercise-provider.js writes during the build. */
 const SCHEMA_FILE = `${DIST_DIRECTORY}/terraform-provider.schema`;
 
-/** lxpod with only the command that an installed provider runs, for start.ts. */
+/** The `lxpod` program with only the command that an installed provider runs. ../main.ts runs it from a bundle. */
 export function program(): Command {
   const lxpod = createProgram('lxpod');
   lxpod.command('terraform-provider').action(() => {

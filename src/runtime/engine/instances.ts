@@ -56,7 +56,7 @@ export class Instances {
   readonly #unpacks = pLimit(MAX_CONCURRENT_UNPACKS);
   #installation: Installation | undefined;
   #pool: string | undefined;
-  /** It starts at the present, because a previous process may have just removed an instance. */
+  /** It is initially the current time, because a previous process may have just removed an instance. */
   #lastRemoval = performance.now();
 
   constructor(engine: Engine) {

@@ -13,7 +13,7 @@ export interface ContainerPaths {
   readonly oomCopy: string;
   /** On tmpfs, where root in a user namespace can reach it. */
   readonly runDirectory: string;
-  /** It exists from the moment at which the start barrier is released. */
+  /** The shim's socket, which exists once the start barrier is released. Running shims use the file name `relay`. */
   readonly shimSocket: string;
   /** These two are for the direct start. They are on tmpfs, so that a full disk loses no exit code. */
   readonly lxcConfig: string;

@@ -26,7 +26,7 @@ export interface SandboxRecord extends BaseRecord {
   readonly state: 'starting' | 'ready' | 'ended' | 'stopped';
   readonly config: SandboxConfig;
   readonly cgroup: string;
-  /** The pause process. */
+  /** The pause process. The key is stored, so it keeps this name. */
   readonly holder?: ProcessId;
   readonly attachment?: Attachment;
   readonly attached?: AttachResult;

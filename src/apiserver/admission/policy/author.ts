@@ -75,7 +75,7 @@ export function withAuthorsRights(part: Policy | Attachment, rbac: RbacAuthorize
       const stored = resourceName(resource);
       if (stored === 'secrets') assertAllowed(READ, resource, { name });
       if (!patched || target) return;
-      // Escalation checks on these use the requesting user's permissions, which the author would borrow by mutating the request.
+      // Escalation checks on these use the requester's permissions, which the author could borrow through a mutation.
       if (resource.group === RBAC_GROUP || POLICY_RESOURCES.includes(stored))
         throw new LxpodError('invalid', `only a policy that root wrote may mutate ${stored}`);
       if (operation === 'UPDATE') assertAllowed(['update', 'patch'], resource, { name, subresource });

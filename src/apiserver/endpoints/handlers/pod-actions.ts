@@ -62,7 +62,7 @@ export async function createEviction(context: ResourceContext): Promise<Reply> {
     // The dry run ensures that the Pod gets its condition only if the deletion can succeed.
     await deleteObject({ ...operation, dryRun: true }, options);
     if (dryRun) return;
-    // By this condition, a Job's failure policy knows that the Pod didn't fail by itself.
+    // This condition lets a Job's `podFailurePolicy` tell an eviction from a failure of the Pod itself.
     const cause = { reason: 'EvictionByEvictionAPI', message: 'Eviction API: evicting' };
     const onStatus = { ...operation, manager: undefined, subresource: 'status' };
     await updateObject(onStatus, (stored) => withCondition(stored, 'DisruptionTarget', cause));

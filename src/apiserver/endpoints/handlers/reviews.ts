@@ -1,4 +1,4 @@
-// The review kinds, with which a client asks who it is, whose a token is, or who may do what. Nothing is stored.
+// The review kinds, such as TokenReview and SubjectAccessReview. The server answers them, and stores nothing.
 import { BUILT_IN_RESOURCES } from '../../../kube/machinery/schema/catalog.ts';
 import { type AccessReview, REVIEW_GROUPS, type RulesReview, type TokenReview } from '../../../kube/types/auth.ts';
 import type { KubeObject } from '../../../kube/types/meta.ts';

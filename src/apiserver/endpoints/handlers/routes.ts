@@ -52,7 +52,7 @@ export function connectResource(context: RequestContext): Promise<Connector> {
   return connect({ ...context, kind });
 }
 
-/** Those of a kind's subresources in Kubernetes that lxpod serves. */
+/** The subresources of a kind that lxpod serves. Kubernetes has more. */
 export function servedSubresources(kind: Kind): Kind['subresources'] {
   return kind.subresources.filter(({ name }) => subresourceHandlers(kind, name));
 }

@@ -107,7 +107,7 @@ async function describeData(inventories: readonly Inventory[], paths: Paths): Pr
   return data;
 }
 
-/** It is empty unless a daemon is running and answers. None is started for this. */
+/** The result is empty unless a daemon is running and answers. This doesn't start one. */
 async function listPersistentVolumes(paths: Paths): Promise<PersistentVolume[]> {
   const client = new Client(unixTransport(apiSocket(paths)));
   const list = client.resource(PERSISTENT_VOLUMES).list({ signal: AbortSignal.timeout(API_TIMEOUT_MS) });

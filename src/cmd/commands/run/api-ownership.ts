@@ -88,7 +88,7 @@ export class Ownership {
     return this.#dependents.get(metadata.uid) ?? [];
   }
 
-  /** Its dependents, theirs, and so on. */
+  /** The object's dependents, at any depth. */
   descendantsOf(object: Stored): Stored[] {
     const found = new Set(this.dependentsOf(object));
     for (const each of found) for (const dependent of this.dependentsOf(each)) found.add(dependent);

@@ -11,7 +11,7 @@ import { printNotice, printWarning } from '../../cli/messages.ts';
 import { qualifiedName } from '../../cli/printers/printers.ts';
 import type { LogCopier } from './api-logs.ts';
 import { firstFailure, runsPods } from './backend.ts';
-/** How a root, or the whole run, has finished. */
+/** How the whole run, or one of the Pods or workloads that it created, has finished. */
 interface Completion {
   readonly code: number;
   /** Set if the rest of the run is pointless, as after a failed Job. */

@@ -30,7 +30,7 @@ export interface PodState {
   readonly stoppedSandboxes: ReadonlySet<string>;
   /** Newest first. */
   readonly containers: readonly Container[];
-  /** Containers whose start a host fault interrupted. Their command never ran, so they don't count as runs. */
+  /** Containers whose start was interrupted by a failure of the host. Their command never ran, so they don't count as runs. */
   readonly interrupted: readonly Container[];
   readonly volumes: 'missing' | 'ready' | 'stale' | 'removed';
   /** Probe results by container ID. A container has no entry until its postStart hook has finished. */
