@@ -5,7 +5,7 @@ import { labelValue, qualifiedName } from '../../kube/machinery/formats.ts';
 import { parseLabelSelector } from '../../kube/machinery/selector.ts';
 import type { Pod } from '../../kube/types/core.ts';
 import type { ObjectMeta } from '../../kube/types/meta.ts';
-import { idOf, podNameOf, Session, withSession } from './client/session.ts';
+import { idOf, podNameOf, type Session, withSession } from './client/session.ts';
 import type { Settings } from './client/settings.ts';
 import { expandPod, flatten } from './model/convert.ts';
 import { type BlockMapping, blockSchema, computedType, DATA_SOURCE_MAPPINGS } from './model/mapping.ts';

@@ -3,7 +3,7 @@ import { isAbsolute, join } from 'node:path';
 import { LxpodError } from '../../../base/errors.ts';
 import { formatValue, isObject, type JsonObject } from '../../../base/json.ts';
 import { Field } from '../../machinery/field.ts';
-import { Catalog, crdResources } from '../../machinery/schema/catalog.ts';
+import { type Catalog, crdResources } from '../../machinery/schema/catalog.ts';
 import type { Schema } from '../../machinery/schema/schema.ts';
 import { toDiagnostic } from '../../manifest/check.ts';
 import type { Diagnostic } from '../../manifest/diagnostic.ts';
