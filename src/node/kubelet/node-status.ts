@@ -21,7 +21,7 @@ const NODE_STATUS_PERIOD_MS = 10_000;
 
 /**
  * Registers the host's Node and keeps its status current, like kubelet's syncNodeStatus. The Node's labels, taints and
- * extended resources belong to the user. `onSync` receives the Node's state after each sync.
+ * extended resources belong to the user. `onSync` receives the Node's state at each sync.
  */
 export async function startNodeStatus(
   manager: Manager,
@@ -32,15 +32,16 @@ export async function startNodeStatus(
   const nodes = manager.client.resource(NODES);
   let saved: NodeSettings | undefined;
   const reconcile = async (): Promise<Result> => {
-    let node =
+    const node =
       (await nodes.get(name).catch(ignoring('not-found'))) ?? (await nodes.create({ metadata: { name, labels } }));
-    const status = await generateNodeStatus(host, node.status);
-    if (!isDeepStrictEqual({ ...node.status, ...status }, node.status)) {
-      node = await nodes.patch(name, { status }, { subresource: 'status' });
-    }
     const { metadata, spec } = node;
     const settings = { labels: metadata?.labels ?? {}, taints: spec?.taints, unschedulable: spec?.unschedulable };
     onSync({ name, capacity: { ...parseAmounts(node.status?.capacity), ...capacity }, ...settings });
+    // This asks the engine, which may be slow. A cordon or a taint must not wait for that.
+    const status = await generateNodeStatus(host, node.status);
+    if (!isDeepStrictEqual({ ...node.status, ...status }, node.status)) {
+      await nodes.patch(name, { status }, { subresource: 'status' });
+    }
     if (!isDeepStrictEqual(settings, saved)) await writeNodeSettings(host.paths, settings);
     saved = settings;
     return { requeueAfterMs: NODE_STATUS_PERIOD_MS };
