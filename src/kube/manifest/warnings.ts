@@ -1,6 +1,6 @@
 // Warnings about a single valid object. Those about references between objects are in references.ts.
 import { formatValue } from '../../base/json.ts';
-import { type Field, type Warn } from '../machinery/field.ts';
+import type { Field, Warn } from '../machinery/field.ts';
 import { allContainers, getPodTemplate } from '../machinery/pod.ts';
 import { type AddonKind, addonResources } from '../machinery/schema/catalog.ts';
 import type { Resource } from '../machinery/schema/schema.ts';

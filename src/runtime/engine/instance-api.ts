@@ -3,7 +3,7 @@ import { basename } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { KeyedMutex } from '../../base/concurrency.ts';
 import { errorMessage } from '../../base/errors.ts';
-import { type Engine } from './engine.ts';
+import type { Engine } from './engine.ts';
 
 export type Settings = Readonly<Record<string, string>>;
 export type Devices = Readonly<Record<string, Settings>>;

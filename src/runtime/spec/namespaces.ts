@@ -4,7 +4,7 @@ import type { PidNamespace } from '../config.ts';
 import type { LxcSpec } from '../engine/lxc-config.ts';
 import { hasUserNamespace } from '../security/user-namespace.ts';
 import { type ContainerRecord, getReadyPause, isUnprivilegedSystem, type SandboxRecord } from '../store/records.ts';
-import { type Store } from '../store/store.ts';
+import type { Store } from '../store/store.ts';
 
 type ContainerSpec = Pick<ContainerRecord, 'config' | 'command' | 'layers'>;
 

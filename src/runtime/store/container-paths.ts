@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import type { Paths } from '../../base/host/paths.ts';
 import type { ContainerRecord } from './records.ts';
-import { type Store } from './store.ts';
+import type { Store } from './store.ts';
 
 /** The files and directories that belong to one container. */
 export interface ContainerPaths {

@@ -1,11 +1,11 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { PodAccess } from '../../../client/pod-access.ts';
-import { type ServiceAccountTokens } from '../../authn/tokens.ts';
+import type { ServiceAccountTokens } from '../../authn/tokens.ts';
 import type { UserInfo } from '../../authn/user.ts';
-import { type RbacAuthorizer } from '../../authz/rbac.ts';
+import type { RbacAuthorizer } from '../../authz/rbac.ts';
 import type { Kind } from '../../registry/kinds.ts';
 import type { Registry } from '../../registry/operation.ts';
-import { type QueryParameters, type RequestInfo } from './info.ts';
+import type { QueryParameters, RequestInfo } from './info.ts';
 
 /** What every handler can use. */
 export interface HandlerOptions {

@@ -5,7 +5,7 @@ import type { TimingLabels } from '../../../base/timings.ts';
 import { parseFieldSelector } from '../../../kube/machinery/selector.ts';
 import type { Attributes } from '../../authz/rbac.ts';
 import { badRequest, pathNotFound, resourceName } from '../../errors.ts';
-import { type Kinds } from '../../registry/kinds.ts';
+import type { Kinds } from '../../registry/kinds.ts';
 
 /** What a request for a resource asks for, as in kube-apiserver's RequestInfo. */
 export interface RequestInfo {

@@ -1,6 +1,6 @@
 import type { CustomResourceDefinition } from '../../types/apiextensions.ts';
 import type { KubeObject } from '../../types/meta.ts';
-import { type Field } from '../field.ts';
+import type { Field } from '../field.ts';
 import { RESOURCES } from './resources.gen.ts';
 import type { Resource, Schema } from './schema.ts';
 

@@ -2,7 +2,7 @@
 import { readdirSync, statSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { errorMessage, LxpodError } from '../../../base/errors.ts';
-import { type Catalog } from '../../machinery/schema/catalog.ts';
+import type { Catalog } from '../../machinery/schema/catalog.ts';
 import { type Diagnostic, emptyFileDiagnostic, hasErrors } from '../../manifest/diagnostic.ts';
 import { checkExpectations, type TestCase } from './expectations.ts';
 import { loadSuite, TestFileReader } from './load.ts';

@@ -1,6 +1,6 @@
 // Applies `--policy`, and the Pod Security labels of Namespaces, to the manifests of `lxpod check` and `lxpod run`.
 import { formatPath } from '../../machinery/field.ts';
-import { type Catalog } from '../../machinery/schema/catalog.ts';
+import type { Catalog } from '../../machinery/schema/catalog.ts';
 import type { Resource } from '../../machinery/schema/schema.ts';
 import type { CheckResult } from '../../manifest/check.ts';
 import { type Diagnostic, hasErrors } from '../../manifest/diagnostic.ts';
