@@ -50,9 +50,9 @@ async function exercisePods({ configure, resources, dataSources }, directory) {
   api.close();
 }
 
-async function exerciseProtocol({ methodsOf, listen, issueCertificate, SCHEMA_METHOD }, provider, directory) {
+async function exerciseProtocol({ createMethods, listen, issueCertificate, SCHEMA_METHOD }, provider, directory) {
   issueCertificate({ subject: 'CN=localhost', dnsNames: ['localhost'] });
-  const { server } = await listen(methodsOf(provider), { socket: `${directory}/sock` });
+  const { server } = await listen(createMethods(provider), { socket: `${directory}/sock` });
   const client = new Client(`unix:${directory}/sock`, credentials.createInsecure(), { 'grpc.enable_http_proxy': 0 });
   const bytes = (message) => message;
   const ask = (method) => promisify(client.makeUnaryRequest.bind(client))(method, bytes, bytes, Buffer.alloc(0));

@@ -58,7 +58,7 @@ describe('check', () => {
 });
 
 test.runIf(has('Kubernetes'))(
-  'kube-apiserver takes the CRD, gives the same verdicts, and takes what is rendered',
+  'kube-apiserver takes the CRD, gives the same results, and takes what is rendered',
   async () => {
     const server = await startKubeApiserver();
     onTestFinished(() => server.close());

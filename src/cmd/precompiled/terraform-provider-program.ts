@@ -8,7 +8,7 @@ export { main } from '../cli/program.ts';
 // Exported for scripts/exercise-provider.js, which runs the bundle during the build.
 export { createProvider };
 export { listen } from '../../addons/terraform/plugin/serve.ts';
-export { createMethods as methodsOf, SCHEMA_METHOD } from '../../addons/terraform/plugin/handlers.ts';
+export { createMethods, SCHEMA_METHOD } from '../../addons/terraform/plugin/handlers.ts';
 export { issueCertificate } from '../../base/x509.ts';
 
 /** The provider's encoded schema, which scripts/exercise-provider.js writes during the build. */

@@ -110,9 +110,9 @@ describe.runIf(has('libseccomp'))("a filter decides as libseccomp's does", () =>
   });
 
   test.each(Object.keys(SYSCALLS))('where several rules name one call of %s', (architecture) => {
-    const rule = (name, verdict, op, value) => ({
+    const rule = (name, actionName, op, value) => ({
       names: [name],
-      action: `SCMP_ACT_${verdict}`,
+      action: `SCMP_ACT_${actionName}`,
       args: op && [{ index: 0, op: `SCMP_CMP_${op}`, value, valueTwo: 0n }],
     });
     const syscalls = [

@@ -113,8 +113,8 @@ describe("the filter that guards the network's owner", () => {
       for (const call of calls) {
         const places = { setreuid: [0, 1], setresuid: [0, 1, 2], fchownat: [2] }[call.replace('32', '')];
         for (const index of places ?? [call.includes('chown') ? 1 : 0]) {
-          const verdict = (uid) => decide(code, architecture, call, [0n, 0n, 0n].with(index, uid));
-          expect([OWNER, (1n << 32n) | OWNER, OWNER + 1n].map(verdict)).toEqual([
+          const actionFor = (uid) => decide(code, architecture, call, [0n, 0n, 0n].with(index, uid));
+          expect([OWNER, (1n << 32n) | OWNER, OWNER + 1n].map(actionFor)).toEqual([
             RETURN_EPERM,
             RETURN_EPERM,
             ACTION.allow,
