@@ -50,7 +50,8 @@ static bool is_directory(int fd) {
 
 static void attach_at(int tree, int destination, const char *path) {
   if (is_directory(tree) != is_directory(destination))
-    fatal(is_directory(tree) ? "cannot mount a folder on the file %s" : "cannot mount a file on the folder %s", path);
+    fatal(is_directory(tree) ? "cannot mount a directory on the file %s" : "cannot mount a file on the directory %s",
+          path);
   MUST(syscall(SYS_move_mount, tree, "", destination, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH),
        "cannot mount on %s", path);
   close(destination);
@@ -173,7 +174,7 @@ void step_pin(char **paths) {
       if (strcmp(each->path, *paths)) continue;
       each->top.fd = open_child(root.fd, *paths, O_PATH | O_DIRECTORY, 0);
       if (each->top.fd < 0 || !is_on_file_system(each->top.fd, each->file_system))
-        fatal("the container's root must have a folder at %s, for the kernel's files", *paths);
+        fatal("the container's root must have a directory at %s, for the kernel's files", *paths);
     }
   }
 }
@@ -245,9 +246,9 @@ void step_try_unmount(char **paths) {
 // Runs this program again from a read-only mount of itself.
 void run_from_read_only_mount(char **argv, char **env) {
   argv[0] = "lxpod";
-  int tree = copy_tree(MUST(open("/proc/self/exe", O_PATH | O_CLOEXEC), "cannot open the native program"));
-  MUST(tree < 0 ? -1 : make_read_only(tree, 0), "cannot mount the native program");
-  MUST(syscall(SYS_execveat, tree, "", argv, env, AT_EMPTY_PATH), "cannot start the native program");
+  int tree = copy_tree(MUST(open("/proc/self/exe", O_PATH | O_CLOEXEC), "cannot open the native helper"));
+  MUST(tree < 0 ? -1 : make_read_only(tree, 0), "cannot mount the native helper");
+  MUST(syscall(SYS_execveat, tree, "", argv, env, AT_EMPTY_PATH), "cannot start the native helper");
 }
 
 // Moves into a mount namespace whose root is an empty, read-only tmpfs.

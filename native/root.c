@@ -126,7 +126,7 @@ void step_lock(char **args) {
 }
 
 void step_mkdir(char **args) {
-  close(MUST(create_in_root(&root, args[0], S_IFDIR), "cannot make the folder %s", args[0]));
+  close(MUST(create_in_root(&root, args[0], S_IFDIR), "cannot make the directory %s", args[0]));
 }
 
 void step_device(char **args) {
@@ -140,6 +140,6 @@ void step_device(char **args) {
 
 void step_chdir(char **args) {
   int fd = open_in_root(&root, args[0], O_PATH | O_DIRECTORY);
-  MUST(fd < 0 ? -1 : fchdir(fd), "cannot enter the folder %s", args[0]);
+  MUST(fd < 0 ? -1 : fchdir(fd), "cannot enter the directory %s", args[0]);
   close(fd);
 }

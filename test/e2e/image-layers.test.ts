@@ -112,8 +112,8 @@ describe('a layer keeps', () => {
 describe('whiteouts', () => {
   const base = [file('a/old'), file('a/deep/old'), file('b'), file('c')];
   test.each([
-    ['hide a file and a folder', [file('.wh.a'), file('.wh.b')], ['c']],
-    ['empty an opaque folder', [file('a/new'), file('a/.wh..wh..opq')], ['a', 'a/new', 'b', 'c']],
+    ['hide a file and a directory', [file('.wh.a'), file('.wh.b')], ['c']],
+    ['empty an opaque directory', [file('a/new'), file('a/.wh..wh..opq')], ['a', 'a/new', 'b', 'c']],
     ['empty the root', [file('.wh..wh..opq'), file('a/new')], ['a', 'a/new']],
     [
       'spare what their own layer holds',
@@ -121,7 +121,7 @@ describe('whiteouts', () => {
       ['a', 'a/new', 'b', 'c'],
     ],
     ['of nothing leave no trace', [file('new/.wh.x'), file('.wh.a')], ['b', 'c', 'new']],
-    ['in an opaque folder leave no trace', [file('a/.wh.old'), file('a/.wh..wh..opq')], ['a', 'b', 'c']],
+    ['in an opaque directory leave no trace', [file('a/.wh.old'), file('a/.wh..wh..opq')], ['a', 'b', 'c']],
   ])('%s', async (_, entries, expected) => {
     expect(tree(await stack(base, entries))).toEqual(expected);
   });
@@ -142,7 +142,7 @@ describe('a hostile layer', () => {
     'hard-links to an absolute name': (out) => [[hardLink('h', `${out}/secret`)]],
     'hard-links through a link': (out) => [[symlink('l', out), hardLink('h', 'l/secret')]],
     "hard-links through a lower layer's link": (out) => [[symlink('l', out)], [hardLink('h', 'l/secret')]],
-    'swaps a folder for a link under a hard link': (out) => [
+    'swaps a directory for a link under a hard link': (out) => [
       [file('f')],
       [hardLink('d/secret', 'f'), symlink('d', out)],
     ],

@@ -19,7 +19,7 @@ function expectToRunPod(program) {
   stopDaemon();
 }
 
-test('the packed file runs a Pod, and says so if it lacks the native program', () => {
+test('the packed file runs a Pod, and says so if it lacks the native helper', () => {
   const [source, directory] = [copyBuild(), scratchDirectory()];
   // Some versions of npm would build again in spite of --ignore-scripts.
   const { scripts: _, ...manifest } = JSON.parse(readFileSync(`${source}/package.json`, 'utf8'));
@@ -44,7 +44,7 @@ test('the packed file runs a Pod, and says so if it lacks the native program', (
   expect(readFileSync(`${directory}/package/packaging/lxpod.service`, 'utf8')).toContain('KillMode=process');
 
   rmSync(`${directory}/package/dist/native-${process.arch}`);
-  expect(() => run(program, 'run', HELLO)).toThrow(`this lxpod has no native program for ${process.arch}`);
+  expect(() => run(program, 'run', HELLO)).toThrow(`this lxpod has no native helper for ${process.arch}`);
 });
 
 test('the Debian package runs a Pod, and its unit names its command', () => {

@@ -331,7 +331,7 @@ describe.concurrent('mounts', () => {
 
   test('fail clearly when a file is mounted on a directory', async () => {
     const mounts = [{ source: '/etc/hostname', target: '/bin' }];
-    await expect(t.start({ sandbox, sh: 'true', mounts })).rejects.toThrow('cannot mount a file on the folder /bin');
+    await expect(t.start({ sandbox, sh: 'true', mounts })).rejects.toThrow('cannot mount a file on the directory /bin');
   });
 
   test('are read-only as asked: the root, a volume, or all below it', async () => {

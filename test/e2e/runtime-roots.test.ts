@@ -135,7 +135,7 @@ describe.concurrent('a volume at /', { timeout: 300_000 }, () => {
   test.for([
     [{ readOnly: true }, 'it is read-only'],
     [{ source: '/' }, "it is the host's own root"],
-    [{ source: '/etc/hosts' }, 'is not a folder'],
+    [{ source: '/etc/hosts' }, 'is not a directory'],
   ])('is refused with %o', async ([mount, reason]) => {
     await expect(t.create({ ...on(scratchDirectory(), mount), sh: COUNT })).rejects.toThrow(reason);
   });

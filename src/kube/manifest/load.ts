@@ -40,7 +40,7 @@ export async function loadInputs(
     await attempt(path, async () => {
       const isDirectory = path !== '-' && statSync(path).isDirectory();
       const found = isDirectory ? findManifestFiles(path, { recursive, diagnostics }) : [path];
-      if (found.length === 0) throw new LxpodError('not-found', 'the folder has no .yaml, .yml or .json file');
+      if (found.length === 0) throw new LxpodError('not-found', 'the directory has no .yaml, .yml or .json file');
       for (const file of found) files.set(resolve(file), file);
     });
   }
@@ -69,7 +69,7 @@ function findManifestFiles(directory: string, walk: { recursive: boolean; diagno
 function isChart(directory: string, diagnostics: Diagnostic[]): boolean {
   const file = join(directory, 'Chart.yaml');
   if (!existsSync(file)) return false;
-  const message = 'this folder is a Helm chart, so it was left out';
+  const message = 'this directory is a Helm chart, so it was left out';
   diagnostics.push(fileDiagnostic(file, { severity: 'warning', rule: 'Chart', message, hint: TEMPLATE_HINT }));
   return true;
 }

@@ -216,7 +216,7 @@ const volume: FieldTable = {
   downwardAPI: works("the Pod's own fields, updated in one step", { defaultMode, ...downwardFiles }),
   projected: works('on tmpfs, updated in one step', {
     defaultMode,
-    sources: works('merged into one folder', {
+    sources: works('merged into one directory', {
       configMap: works("a ConfigMap's keys", { name: objectName, ...keyFiles }),
       secret: works("a Secret's keys", { name: objectName, ...keyFiles }),
       downwardAPI: works("the Pod's own fields", downwardFiles),
@@ -309,7 +309,7 @@ export const POD_SPEC_FIELDS: FieldTable = {
   securityContext: works('for every container', {
     ...sharedSecurity,
     fsGroup: works('joins the groups, and owns every volume but hostPath, NFS and image'),
-    fsGroupChangePolicy: works("OnRootMismatch leaves a claim's files alone if its top folder has the group"),
+    fsGroupChangePolicy: works("OnRootMismatch leaves a claim's files alone if its top directory has the group"),
     supplementalGroups: works('join the groups'),
     supplementalGroupsPolicy: works("Strict leaves out the groups from the image's /etc/group"),
     sysctls: works("those that kubelet deems safe, and those that the machine's owner allows", {

@@ -35,7 +35,7 @@ export async function findRootSource(
   if (!image) throw new LxpodError('not-found', `the image ${config.image} is not on this machine`);
   if (onVolume && image.kind === 'oci') {
     const message = `only a system container can have a volume at /, and ${config.imageName ?? config.image} is an OCI image`;
-    throw new LxpodError('unsupported', message, { hint: 'Mount the volume on the folder that has the data.' });
+    throw new LxpodError('unsupported', message, { hint: 'Mount the volume on the directory that has the data.' });
   }
   return { image };
 }

@@ -48,7 +48,7 @@ export function findRootMount({ mounts = [] }: Pick<ContainerConfig, 'mounts'>):
 export async function readVolumeOrigin(context: Context, mount: RootMount): Promise<RootOrigin | undefined> {
   const found = await stat(mount.source).catch(ignoring('ENOENT'));
   if (!found) return undefined;
-  if (!found.isDirectory()) throw invalidRootVolume(`${mount.source} is not a folder`);
+  if (!found.isDirectory()) throw invalidRootVolume(`${mount.source} is not a directory`);
   const path = pathIn(mount, ROOT_METADATA_DIRECTORY, RECORD);
   const [value] = await context.spawner.runSteps([step.root(mount.source), step.read(path)]);
   return decodeOrigin(decodeFileContent(value), join(mount.source, path));

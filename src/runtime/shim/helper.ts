@@ -49,7 +49,7 @@ export class HelperProcess {
     if (reply === 'done') return undefined;
     if (reply?.startsWith('value ')) return reply.slice('value '.length);
     let message = reply?.slice('error '.length) ?? this.#stderr().trim();
-    if (!message) throw new LxpodError('unavailable', "lxpod's native program was killed");
+    if (!message) throw new LxpodError('unavailable', "lxpod's native helper was killed");
     for (let line = await this.#nextLine(); line !== undefined; line = await this.#nextLine()) message += `\n${line}`;
     throw new LxpodError('failed', message);
   }
@@ -94,7 +94,7 @@ const BUILT_HELPER = join(DIST_DIRECTORY, `native-${process.arch}`);
 export async function installHelper(paths: Paths): Promise<string> {
   const content = await readFile(BUILT_HELPER).catch(ignoring('ENOENT'));
   if (!content) {
-    const message = `this lxpod has no native program for ${process.arch}: ${BUILT_HELPER} is missing`;
+    const message = `this lxpod has no native helper for ${process.arch}: ${BUILT_HELPER} is missing`;
     const hint = 'Install a file that was packed for this kind of machine, or build lxpod on it.';
     throw new LxpodError('unsupported', message, { hint });
   }

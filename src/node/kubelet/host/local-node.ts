@@ -90,7 +90,7 @@ export function readNodeSettings(paths: Paths): Promise<NodeSettings | undefined
 export async function writeNodeSettings(paths: Paths, settings: NodeSettings): Promise<void> {
   const path = join(paths.state, 'node.json');
   if (statSync(path, { throwIfNoEntry: false })?.size && !(await isOwnFile(path))) {
-    const hint = 'Move it away, or give lxpod another folder with LXPOD_STATE_DIR.';
+    const hint = 'Move it away, or give lxpod another directory with LXPOD_STATE_DIR.';
     throw new LxpodError('exists', `lxpod keeps the Node's settings in ${path}, but did not write that file`, { hint });
   }
   await writeRecord(path, NODE_SETTINGS_FORMAT, settings);

@@ -126,7 +126,7 @@ async function preparePersistent(
   const found = await stat(local.path).catch(ignoring('ENOENT'));
   const block = spec.volumeMode === 'Block';
   if (!(block ? found?.isBlockDevice() : found?.isDirectory())) {
-    throw new LxpodError('invalid', `the volume's path ${local.path} is not a ${block ? 'block device' : 'folder'}`);
+    throw new LxpodError('invalid', `the volume's path ${local.path} is not a ${block ? 'block device' : 'directory'}`);
   }
   if (!block && !readOnly) await applyFsGroup(local.path, context);
   return { source: local.path, readOnly, block };

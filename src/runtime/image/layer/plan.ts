@@ -86,7 +86,7 @@ export class LayerPlan {
   #place(header: TarHeader): TarHeader[] {
     const { path, type } = header;
     if (type !== TYPE_FLAG.directory && this.#nonEmpty.has(path))
-      throw invalidEntry(path, 'replaces a folder of the same layer');
+      throw invalidEntry(path, 'replaces a directory of the same layer');
     if (type === TYPE_FLAG.hardLink) return this.#hardLink(header);
     const kept = Object.entries(header.records).filter(([key]) => type === TYPE_FLAG.file && KEPT_RECORDS.test(key));
     const entry = { ...header, link: type === TYPE_FLAG.symlink ? header.link : '', records: Object.fromEntries(kept) };
@@ -123,7 +123,7 @@ export class LayerPlan {
   #ensureDirectory(path: string): TarHeader[] {
     const type = this.#tree.get(path)?.type;
     if (type === TYPE_FLAG.directory) return [];
-    if (type) throw invalidEntry(path, 'is used as a folder, but is not one');
+    if (type) throw invalidEntry(path, 'is used as a directory, but is not one');
     return [...this.#ensureDirectory(posix.dirname(path)), ...this.#place(this.#impliedDirectory(path))];
   }
 

@@ -93,7 +93,7 @@ describe('lxpod check', () => {
       ),
     ).toEqual([
       "missing.yaml: can't read it: no such file or directory",
-      'none: the folder has no .yaml, .yml or .json file',
+      'none: the directory has no .yaml, .yml or .json file',
       'huge.yaml: the file is larger than the limit of 64 MiB',
       expect.stringContaining('bad.yaml: unknown field'),
     ]);
