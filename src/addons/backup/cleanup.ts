@@ -5,8 +5,8 @@ import type { Client } from '../../client/client.ts';
 import { SINGLETON_KEY } from '../../client/controller/controller.ts';
 import type { Manager } from '../../client/controller/manager.ts';
 import type { Result } from '../../client/controller/work-queue.ts';
-import { PODS } from '../../kube/types/core.ts';
-import { containerStatuses, isTerminal } from '../../node/pod/spec.ts';
+import { isPodTerminal, PODS } from '../../kube/types/core.ts';
+import { containerStatuses } from '../../node/pod/spec.ts';
 import type { Seed, SnapshotService } from '../../runtime/snapshots.ts';
 import { Journal, namespacesWithJournals } from './journal.ts';
 import { undo } from './undo.ts';
@@ -49,7 +49,7 @@ export async function startBackupCleanup(manager: Manager, runtime: SnapshotServ
 /** Whether the container has started from the seed, or never will. */
 async function isSeedUsed(client: Client, { namespace, pod: name, uid, container, attempt }: Seed): Promise<boolean> {
   const pod = await client.resource(PODS, namespace).get(name).catch(ignoring('not-found'));
-  if (pod?.metadata?.uid !== uid || isTerminal(pod.status)) return true;
+  if (pod?.metadata?.uid !== uid || isPodTerminal(pod)) return true;
   const { restartCount = 0, state } = containerStatuses(pod.status).find((each) => each.name === container) ?? {};
   return restartCount > attempt || (restartCount === attempt && state?.running !== undefined);
 }

@@ -1,10 +1,10 @@
 // Snapshots of a system container's root. Each is a stopped instance, keyed by `NAMESPACE/POD/CONTAINER/NAME`.
 import { waitUntil } from '../../base/concurrency.ts';
 import { ignoring, LxpodError } from '../../base/errors.ts';
-import { PODS } from '../../kube/types/core.ts';
+import { isPodTerminal, PODS } from '../../kube/types/core.ts';
 import { timestamp } from '../../kube/types/meta.ts';
 import { findRootClaim, findRootMount } from '../../node/kubelet/runtime-config/mounts.ts';
-import { isTerminal, podContainers, type StoredPod } from '../../node/pod/spec.ts';
+import { podContainers, type StoredPod } from '../../node/pod/spec.ts';
 import type { RecordedContainer } from '../../runtime/snapshots.ts';
 import { capture, rootsOf, type RootSource } from './capture.ts';
 import { commitSwap, type KeptRoot, listKeptRoots } from './kept-roots.ts';
@@ -47,8 +47,7 @@ export async function podSnapshotSource(
     async restore(source, options) {
       if (kept) return replaceKeptRoot(task, kept, { ...options, source, title });
       if (!pod || !current) return throwNoRoot(pod, podName, container);
-      if (isTerminal(pod.status))
-        throw new LxpodError('wrong-state', `pod/${podName} has ended, and will not run again`);
+      if (isPodTerminal(pod)) throw new LxpodError('wrong-state', `pod/${podName} has ended, and will not run again`);
       checkRestartable([pod], { ...options, title });
       const instance = task.runtime.roots.newName();
       await task.journal.add({ type: 'root', instance });

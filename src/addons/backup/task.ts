@@ -2,11 +2,11 @@
 import type { Paths } from '../../base/host/paths.ts';
 import { bootId } from '../../base/host/process.ts';
 import type { Client } from '../../client/client.ts';
-import { NAMESPACES, PODS } from '../../kube/types/core.ts';
+import { isPodTerminal, NAMESPACES, PODS } from '../../kube/types/core.ts';
 import { HOLD_ANNOTATION } from '../../kube/types/lxpod.ts';
 import type { ResourceType } from '../../kube/types/meta.ts';
 import { getPvcNames } from '../../kube/types/storage.ts';
-import { isTerminal, type StoredPod } from '../../node/pod/spec.ts';
+import type { StoredPod } from '../../node/pod/spec.ts';
 import type { SnapshotService } from '../../runtime/snapshots.ts';
 import type { Journal } from './journal.ts';
 
@@ -30,7 +30,7 @@ export interface Task extends NamespaceContext {
 
 export async function listActivePods({ client, namespace }: Task): Promise<StoredPod[]> {
   const { items } = await client.resource(PODS, namespace).list();
-  return (items as StoredPod[]).filter(({ status }) => !isTerminal(status));
+  return (items as StoredPod[]).filter((pod) => !isPodTerminal(pod));
 }
 
 export function usesAnyPvc(pod: StoredPod, pvcs: readonly string[]): boolean {

@@ -83,6 +83,6 @@ export function hasLoadBalancer(service: Service): boolean {
 }
 
 /** Whether the Pod has succeeded or failed, which is final. */
-export function isPodTerminal({ status }: Pod): boolean {
+export function isPodTerminal({ status }: { readonly status?: { readonly phase?: string } }): boolean {
   return status?.phase === 'Succeeded' || status?.phase === 'Failed';
 }

@@ -7,17 +7,10 @@ import type { Informer } from '../../client/cache/informer.ts';
 import type { Manager } from '../../client/controller/manager.ts';
 import type { WorkQueue } from '../../client/controller/work-queue.ts';
 import type { EventRecorder } from '../../client/events.ts';
-import type { Namespace, Pod } from '../../kube/types/core.ts';
+import { isPodTerminal, type Namespace, type Pod } from '../../kube/types/core.ts';
 import { timestamp } from '../../kube/types/meta.ts';
 import { finishDeletion, getLatestPod, RETRY_EVERY_SECOND, updatePodStatus } from '../pod/api.ts';
-import {
-  type ContainerSpec,
-  gracePeriodMs,
-  isTerminal,
-  type PodStatus,
-  type Reason,
-  type StoredPod,
-} from '../pod/spec.ts';
+import { type ContainerSpec, gracePeriodMs, type PodStatus, type Reason, type StoredPod } from '../pod/spec.ts';
 import type { NodeInfo } from '../scheduler/filters.ts';
 import type { SchedulerNode } from '../scheduler/scheduler.ts';
 import { checkAdmission, checkResize } from './admission.ts';
@@ -189,7 +182,7 @@ export class ManagedPod {
 
   /** Whether the Pod's requests and host ports count against the node. */
   get isActive(): boolean {
-    return !isTerminal(this.status ?? this.#apiPod?.status);
+    return !isPodTerminal({ status: this.status ?? this.#apiPod?.status });
   }
 
   /** Takes the API's latest version of the Pod, or undefined if the Pod has gone from the API. */
@@ -199,7 +192,7 @@ export class ManagedPod {
     if (pod) this.#updateWorker(pod);
     const isDeleted = !pod || pod.metadata.deletionTimestamp !== undefined;
     // A terminal phase in the API is final, even if a power cut has made the host's records say otherwise.
-    if (isDeleted || isTerminal(pod.status)) {
+    if (isDeleted || isPodTerminal(pod)) {
       const graceMs = isDeleted ? 1000 * Number(pod?.metadata.deletionGracePeriodSeconds ?? 0) : gracePeriodMs(pod);
       this.worker.stop({ cause: 'deletion', killAt: monotonicNow() + graceMs });
     }
@@ -221,7 +214,7 @@ export class ManagedPod {
   async syncToApi(): Promise<void> {
     const { manager, host } = this.#owner.options;
     const pod = this.#apiPod;
-    if (pod && this.status && !isTerminal(pod.status)) {
+    if (pod && this.status && !isPodTerminal(pod)) {
       if (!(await updatePodStatus(manager.client, pod, mergeConditions(this.status, pod.status)))) return;
     }
     if (!this.#isReadyForRemoval) return;

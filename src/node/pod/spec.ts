@@ -67,10 +67,6 @@ export function gracePeriodMs({ spec }: StoredPod): number {
   return 1000 * Number(spec.terminationGracePeriodSeconds ?? 30);
 }
 
-export function isTerminal(status: PodStatus | undefined): boolean {
-  return status?.phase === 'Succeeded' || status?.phase === 'Failed';
-}
-
 /** Returns the statuses of the init, regular and ephemeral containers. */
 export function containerStatuses(status: PodStatus = {}): ContainerStatus[] {
   const { initContainerStatuses = [], containerStatuses: main = [], ephemeralContainerStatuses = [] } = status;

@@ -6,11 +6,11 @@ import { SINGLETON_KEY } from '../../client/controller/controller.ts';
 import type { Manager } from '../../client/controller/manager.ts';
 import type { EventRecorder } from '../../client/events.ts';
 import { hasReason } from '../../client/status-error.ts';
-import { type Namespace, NAMESPACES, type Pod, PODS } from '../../kube/types/core.ts';
+import { isPodTerminal, type Namespace, NAMESPACES, type Pod, PODS } from '../../kube/types/core.ts';
 import { getHold, HOLD_ANNOTATION } from '../../kube/types/lxpod.ts';
 import { type Stored, timestamp } from '../../kube/types/meta.ts';
 import { bindPod, finishDeletion, getLatestPod, RETRY_EVERY_SECOND, updatePodStatus } from '../pod/api.ts';
-import { isTerminal, type Reason, type StoredPod } from '../pod/spec.ts';
+import type { Reason, StoredPod } from '../pod/spec.ts';
 import { checkSchedulable, type NodeInfo, type VolumeBindings } from './filters.ts';
 
 /**
@@ -75,7 +75,7 @@ async function scheduleOne(context: Context, pod: StoredPod): Promise<void> {
   const { client, recorder, node, volumes, namespaces } = context;
   const { metadata, spec } = pod;
   if (metadata.deletionTimestamp) return finishDeletion(client, pod);
-  if (isTerminal(pod.status)) return;
+  if (isPodTerminal(pod)) return;
   const hold = getHold(namespaces.get(metadata.namespace));
   if (hold !== undefined) {
     const message = `Waiting for \`lxpod ${hold}\` to end, which takes the annotation ${HOLD_ANNOTATION} off the namespace`;

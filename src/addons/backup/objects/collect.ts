@@ -3,11 +3,10 @@ import { ignoring } from '../../../base/errors.ts';
 import type { Client } from '../../../client/client.ts';
 import { Field } from '../../../kube/machinery/field.ts';
 import { getPodTemplate } from '../../../kube/machinery/pod.ts';
-import { NAMESPACES, type Pod, PODS, PVCS, SERVICES } from '../../../kube/types/core.ts';
+import { isPodTerminal, NAMESPACES, type Pod, PODS, PVCS, SERVICES } from '../../../kube/types/core.ts';
 import { HOLD_ANNOTATION } from '../../../kube/types/lxpod.ts';
 import { controllerOf, isDeleted, type ResourceType, type Stored } from '../../../kube/types/meta.ts';
 import { getStorageClassName } from '../../../kube/types/storage.ts';
-import { isTerminal } from '../../../node/pod/spec.ts';
 import {
   CRD_TYPE,
   displayName,
@@ -53,7 +52,7 @@ export async function collectObjects(source: ObjectSource): Promise<Stored[]> {
   const owners = new Set(all.flatMap(({ metadata }) => metadata.ownerReferences?.map(({ uid }) => uid) ?? []));
   const isReplaceable = (pod: Stored<Pod>): boolean => {
     const controller = groupKindOf(controllerOf(pod) ?? {});
-    const isResult = controller === 'Job.batch' && isTerminal(pod.status);
+    const isResult = controller === 'Job.batch' && isPodTerminal(pod);
     return POD_CONTROLLERS.includes(controller) && !isResult && !owners.has(pod.metadata.uid);
   };
   const replaceable = new Set<Stored>(filterByType(all, PODS).filter(isReplaceable));

@@ -6,10 +6,9 @@ import { isObject, parseJson, stringifyJson } from '../../../base/json.ts';
 import type { StatefulSet } from '../../../kube/types/apps.ts';
 import type { Subject } from '../../../kube/types/auth.ts';
 import { findFinishedCondition, type Job } from '../../../kube/types/batch.ts';
-import type { Pod, Secret } from '../../../kube/types/core.ts';
+import { isPodTerminal, type Pod, type Secret } from '../../../kube/types/core.ts';
 import { RUN_ANNOTATION } from '../../../kube/types/lxpod.ts';
 import { controllerOf, type KubeObject, type Stored } from '../../../kube/types/meta.ts';
-import { isTerminal } from '../../../node/pod/spec.ts';
 import { displayName, groupKindOf, isBinding, RELEASE_NAMESPACE, withAnnotations } from './kinds.ts';
 
 /** Maps the saved UID of each object that has been created to its new UID. */
@@ -41,7 +40,7 @@ export function statusToRestore(saved: Saved, uids: UidMap, { isCustom }: { isCu
   const kind = groupKindOf(saved);
   const status = remapUids(saved.status, uids, () => true);
   if (!isObject(status)) return undefined;
-  if (kind === 'Pod') return isTerminal(status) ? status : undefined;
+  if (kind === 'Pod') return isPodTerminal({ status }) ? status : undefined;
   if (kind === 'StatefulSet.apps') return { currentRevision: (saved as StatefulSet).status?.currentRevision };
   if (kind === 'Deployment.apps') return status.collisionCount ? { collisionCount: status.collisionCount } : undefined;
   // The time spent in the archive must not count towards the Job's deadline.

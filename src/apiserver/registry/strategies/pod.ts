@@ -1,7 +1,7 @@
 import { ageOf } from '../../../client/age.ts';
 import { Field, type FieldError } from '../../../kube/machinery/field.ts';
 import { getPodTemplate } from '../../../kube/machinery/pod.ts';
-import type { Container, Pod, PodSpec } from '../../../kube/types/core.ts';
+import { type Container, isPodTerminal, type Pod, type PodSpec } from '../../../kube/types/core.ts';
 import type { KubeObject, Part } from '../../../kube/types/meta.ts';
 import { findUnsupportedFields, type UnsupportedField } from '../../../kube/validation/pod-fields.ts';
 import { AGE, NAME, NONE, type Strategy, wide } from './strategy.ts';
@@ -80,7 +80,7 @@ export const POD: Strategy<Pod> = {
 
   /** A Pod that is unscheduled or finished has no containers to stop, and is removed at once. */
   gracePeriod({ spec, status }, requested) {
-    if (!spec?.nodeName || status?.phase === 'Succeeded' || status?.phase === 'Failed') return 0;
+    if (!spec?.nodeName || isPodTerminal({ status })) return 0;
     const seconds = requested ?? spec.terminationGracePeriodSeconds ?? 0;
     return seconds < 0 ? 1 : seconds;
   },

@@ -4,7 +4,7 @@ import { LxpodError } from '../../../base/errors.ts';
 import type { Session } from '../../../base/session.ts';
 import { type Client, pathWithQuery, type Query } from '../../../client/client.ts';
 import { connectSession, type Endpoint } from '../../../client/streaming/client.ts';
-import { type Pod, PODS } from '../../../kube/types/core.ts';
+import { isPodTerminal, type Pod, PODS } from '../../../kube/types/core.ts';
 
 interface SessionRequest {
   readonly container: string;
@@ -17,7 +17,7 @@ interface SessionRequest {
 export function openSession(client: Client, pod: Pod, request: SessionRequest): Promise<Session> {
   const { command, stdin, tty } = request;
   const phase = pod.status?.phase;
-  if (phase === 'Succeeded' || phase === 'Failed') {
+  if (isPodTerminal(pod)) {
     const action = command ? 'exec into' : 'attach to';
     throw new LxpodError('wrong-state', `cannot ${action} a container in a completed pod; current phase is ${phase}`);
   }

@@ -1,9 +1,17 @@
 import { getOwn } from '../../../base/json.ts';
 import { humanDuration } from '../../../client/age.ts';
 import type { Taint } from '../../../kube/machinery/pod.ts';
-import type { Container, Pod, PodSpec, PodTemplateSpec, Probe, Volume } from '../../../kube/types/core.ts';
+import {
+  type Container,
+  isPodTerminal,
+  type Pod,
+  type PodSpec,
+  type PodTemplateSpec,
+  type Probe,
+  type Volume,
+} from '../../../kube/types/core.ts';
 import { controllerOf, type Part } from '../../../kube/types/meta.ts';
-import { type ContainerStatus, isTerminal } from '../../../node/pod/spec.ts';
+import type { ContainerStatus } from '../../../node/pod/spec.ts';
 import {
   asRow,
   field,
@@ -79,7 +87,7 @@ export function describeTemplate({ metadata, spec = { containers: [] } }: PodTem
 }
 
 function describePhase({ metadata: { deletionTimestamp, deletionGracePeriodSeconds = 0 } = {}, status }: Pod): Row[] {
-  if (!deletionTimestamp || isTerminal(status)) return field('Status', status?.phase);
+  if (!deletionTimestamp || isPodTerminal({ status })) return field('Status', status?.phase);
   const began = Date.parse(deletionTimestamp) - 1000 * Number(deletionGracePeriodSeconds);
   return [
     ...field('Status', `Terminating (lasts ${humanDuration(Date.now() - began)})`),

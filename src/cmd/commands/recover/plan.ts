@@ -4,11 +4,16 @@ import { randomUUID } from 'node:crypto';
 import { poolVolumeOf, type StoredPv } from '../../../controllers/volume/context.ts';
 import { CONTENT_FINALIZER } from '../../../kube/admission/prepare.ts';
 import { REPLICA_SETS, type ReplicaSet, type StatefulSet, TEMPLATE_HASH_LABEL } from '../../../kube/types/apps.ts';
-import type { Namespace, PersistentVolume, PersistentVolumeClaim } from '../../../kube/types/core.ts';
+import {
+  isPodTerminal,
+  type Namespace,
+  type PersistentVolume,
+  type PersistentVolumeClaim,
+} from '../../../kube/types/core.ts';
 import { controllerOf, isDeleted, keyOf, type KubeObject, timestamp } from '../../../kube/types/meta.ts';
 import { storageKey } from '../../../kube/types/object-key.ts';
 import { getStorageClassName, PV_PROTECTION, PVC_PROTECTION } from '../../../kube/types/storage.ts';
-import { isTerminal, type StoredPod } from '../../../node/pod/spec.ts';
+import type { StoredPod } from '../../../node/pod/spec.ts';
 import type { FoundVolume } from './find-volumes.ts';
 
 interface RecoveryInput {
@@ -249,7 +254,7 @@ function withFinalizer<T extends KubeObject>(object: T, finalizer: string): T {
  */
 function rebuildReplicaSets(pods: readonly StoredPod[]): ReplicaSet[] {
   const podsBySet = new Map<string, { name: string; first: StoredPod; all: StoredPod[] }>();
-  for (const pod of pods.filter((each) => !isDeleted(each) && !isTerminal(each.status))) {
+  for (const pod of pods.filter((each) => !isDeleted(each) && !isPodTerminal(each))) {
     const owner = controllerOf(pod);
     if (owner?.kind !== REPLICA_SETS.kind || !pod.metadata.labels?.[TEMPLATE_HASH_LABEL]) continue;
     const group = podsBySet.get(owner.uid) ?? { name: owner.name, first: pod, all: [] };

@@ -3,9 +3,8 @@ import type { Client } from '../../../client/client.ts';
 import { Manager } from '../../../client/controller/manager.ts';
 import { REPLICA_SETS, type ReplicaSet } from '../../../kube/types/apps.ts';
 import { findFinishedCondition, type Job, JOBS } from '../../../kube/types/batch.ts';
-import { type Pod, PODS } from '../../../kube/types/core.ts';
+import { isPodTerminal, type Pod, PODS } from '../../../kube/types/core.ts';
 import { controllerOf, findTrueCondition, type Stored } from '../../../kube/types/meta.ts';
-import { isTerminal } from '../../../node/pod/spec.ts';
 import { explainPod, getStuckReason, StuckPodExplainer } from '../../cli/diagnosis/workload.ts';
 import { printNotice, printWarning } from '../../cli/messages.ts';
 import { qualifiedName } from '../../cli/printers/printers.ts';
@@ -87,7 +86,7 @@ export class WorkloadTracker {
   async drainFinishedPods(): Promise<void> {
     const { items } = await this.#manager.client.resource(PODS).list();
     for (const pod of items) this.#observe(pod as Stored<Pod>, false);
-    const finished = this.pods().filter(({ status }) => isTerminal(status));
+    const finished = this.pods().filter(isPodTerminal);
     const uids = new Set(finished.map(({ metadata }) => metadata.uid));
     await this.#logs.drain((uid) => uids.has(uid));
   }

@@ -1,13 +1,13 @@
 // Generates a Pod's status from its state, like kubelet's generateAPIPodStatus. These functions are pure.
 import { formatDuration, MILLISECOND } from '../../../base/duration.ts';
 import { getQosClass } from '../../../kube/machinery/pod.ts';
+import { isPodTerminal } from '../../../kube/types/core.ts';
 import { timestamp } from '../../../kube/types/meta.ts';
 import type { Container } from '../../../runtime/runtime.ts';
 import {
   type ContainerStatus,
   findContainer,
   formatPod,
-  isTerminal,
   type PodCondition,
   type PodContainer,
   podContainers,
@@ -41,7 +41,7 @@ const NEVER_RAN = {
 export function generatePodStatus(state: PodState, inputs: StatusInputs): PodStatus {
   const { pod } = state;
   // A new worker doesn't yet know that a finished Pod's sandbox is stopped, so it trusts the last status.
-  const ended = isFinished(state) && (isTerminated(state) || isTerminal(inputs.previous));
+  const ended = isFinished(state) && (isTerminated(state) || isPodTerminal({ status: inputs.previous }));
   const statusesOf = (...roles: Role[]): ContainerStatus[] =>
     podContainers(pod, ...roles).map((container) => generateContainerStatus(state, container, inputs));
   const [init, main, ephemeral] = [statusesOf('init', 'sidecar'), statusesOf('main'), statusesOf('ephemeral')];
