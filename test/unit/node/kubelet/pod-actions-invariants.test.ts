@@ -1,6 +1,7 @@
 import { ok } from 'node:assert';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { isPodTerminal } from '../../../../src/kube/types/core.ts';
 import { containerStatuses, isTerminal, findContainer, podContainers } from '../../../../src/node/pod/spec.ts';
 import { podOf } from './pods.ts';
 import { Simulation } from './simulation.ts';
@@ -59,7 +60,7 @@ function checkLaunch(action, world) {
   const member = action.name && findContainer(pod, action.name);
   if (['create', 'start', 'run-sandbox'].includes(action.type)) {
     expect(world.stopRequest ?? world.failure, 'nothing starts in a Pod that is to stop').toBeUndefined();
-    expect(isTerminal(world.status)).toBe(false);
+    expect(isPodTerminal({ status: world.status })).toBe(false);
     expect(world.volumes).toBe('ready');
   }
   if (action.type === 'run-sandbox' || action.type === 'stop-sandbox') expect(world.running()).toEqual([]);
@@ -119,16 +120,16 @@ function checkState(world, before) {
   const all = (holds) => status.containerStatuses.every(holds);
   const isReady = status.conditions.find(({ type }) => type === 'Ready').status === 'True';
   ok(!isReady || all(({ ready, state }) => ready && state.running), 'a ready Pod has only ready containers');
-  ok(!isTerminal(status) || roles.length === 0, 'nothing runs in a Pod that has ended');
+  ok(!isPodTerminal({ status: status }) || roles.length === 0, 'nothing runs in a Pod that has ended');
   ok(
     status.phase !== 'Succeeded' || all(({ state }) => state.terminated.exitCode === 0),
     'success takes every container',
   );
   ok(
-    !isTerminal(status) || pod.spec.restartPolicy !== 'Always' || world.stopRequest || world.failure,
+    !isPodTerminal({ status: status }) || pod.spec.restartPolicy !== 'Always' || world.stopRequest || world.failure,
     'Always goes on',
   );
-  ok(!isTerminal(before) || status.phase === before.phase, 'an end is final');
+  ok(!isPodTerminal({ status: before }) || status.phase === before.phase, 'an end is final');
   ok(before.phase !== 'Running' || status.phase !== 'Pending', 'no Pod goes back to Pending');
 }
 
@@ -150,7 +151,7 @@ test('whatever happened, a deleted Pod ends and keeps nothing running', () => {
       const world = play(pod, script).stop('deletion');
       for (let round = 0; round < 3; round++) world.settle().wait(1000);
       expect(world.plan).toEqual({ actions: [], stage: 'down', wakeAt: undefined });
-      expect(isTerminal(world.status)).toBe(true);
+      expect(isPodTerminal({ status: world.status })).toBe(true);
       expect(world.volumes).toBe('removed');
       expect(world.containers.length).toBeLessThanOrEqual(2 * podContainers(pod).length);
     }),
@@ -172,8 +173,10 @@ test('once the failures stop, a Pod becomes ready or ends, on the timers of its 
       }
       const { status } = world;
       const isDone = ({ state }) => pod.spec.restartPolicy !== 'Always' && state.terminated;
-      expect(isTerminal(status) || status.containerStatuses.every((each) => each.ready || isDone(each))).toBe(true);
-      if (!isTerminal(status)) expect(status.containerStatuses.some(({ ready }) => ready)).toBe(true);
+      expect(
+        isPodTerminal({ status: status }) || status.containerStatuses.every((each) => each.ready || isDone(each)),
+      ).toBe(true);
+      if (!isPodTerminal({ status: status })) expect(status.containerStatuses.some(({ ready }) => ready)).toBe(true);
     }),
     { ...OPTIONS, numRuns: 200 },
   );
