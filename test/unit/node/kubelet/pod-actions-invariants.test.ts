@@ -2,7 +2,7 @@ import { ok } from 'node:assert';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { isPodTerminal } from '../../../../src/kube/types/core.ts';
-import { containerStatuses, isTerminal, findContainer, podContainers } from '../../../../src/node/pod/spec.ts';
+import { containerStatuses, findContainer, podContainers } from '../../../../src/node/pod/spec.ts';
 import { podOf } from './pods.ts';
 import { Simulation } from './simulation.ts';
 
