@@ -23,8 +23,13 @@ export interface LocalCheck {
   readonly fieldValidation: FieldValidation;
 }
 
-/** Whether a manifest has a valid kind and fields of the right types, without which no patch can be computed from it. */
-export function isWellFormed({ object }: Manifest, options: LocalCheck): boolean {
+/**
+ * Whether a manifest has a valid kind and fields of the right types, without which no patch can be computed from it. A
+ * CRD must be wholly valid, or its objects would be reported as being of an unknown kind, in place of its own errors.
+ */
+export function isWellFormed(manifest: Manifest, options: LocalCheck): boolean {
+  const { object } = manifest;
+  if (object.kind === 'CustomResourceDefinition') return validateLocally(manifest, options).length === 0;
   const root = new Field(object);
   const resource = identifyKind(root, options.catalog);
   const errors = typeof resource === 'object' ? decode(object, resource).errors : root.errors;

@@ -66,6 +66,23 @@ test.for([
   expect(namesOf(await api.configMaps.list())).toEqual([]);
 });
 
+test('reports the error in a CRD, and not that the kind of its objects is unknown', async () => {
+  const version = { name: 'v1', served: true, storage: true, schema: { openAPIV3Schema: { type: 'object' } } };
+  const crd = {
+    apiVersion: 'apiextensions.k8s.io/v1',
+    kind: 'CustomResourceDefinition',
+    metadata: { name: 'widget.a.example' },
+    spec: { group: 'a.example', scope: 'Cluster', names: { kind: 'Widget', plural: 'widgets' }, versions: [version] },
+  };
+  const { status, stderr } = await apply([
+    crd,
+    { apiVersion: 'a.example/v1', kind: 'Widget', metadata: { name: 'w' } },
+  ]);
+  expect(status).toBe(1);
+  expect(stderr).toContain('metadata.name: Invalid value: "widget.a.example"');
+  expect(stderr).not.toContain('no matches for kind');
+});
+
 test('with --force makes a Pod anew, but never deletes one for a manifest that would be refused', async () => {
   const { uid } = (await api.pods.create(pod('web'))).metadata;
   const debug = { ephemeralContainers: [{ name: 'debug', image: 'busybox' }] };
