@@ -125,10 +125,20 @@ function toSandbox({ id, config, createdAt, state, attached }: SandboxRecord): S
 
 function toContainer(record: ContainerRecord): Container {
   const { id, sandboxId, config, instance, rootImage, imageId, imageRef, logPath, createdAt, user, exit } = record;
-  const unchanged = { id, sandboxId, config, instance, rootImage, imageId, imageRef, logPath, createdAt, user, exit };
   const state = record.state === 'running' || record.state === 'exited' ? record.state : 'created';
+  // Lists call this for every container. In Node.js 20, a literal that starts with a spread is many times slower.
   return {
-    ...unchanged,
+    id,
+    sandboxId,
+    config,
+    instance,
+    rootImage,
+    imageId,
+    imageRef,
+    logPath,
+    createdAt,
+    user,
+    exit,
     state,
     root: getRootKind(record),
     stopSignal: record.command.stopSignal ?? SYSTEMD_HALT_SIGNAL,
