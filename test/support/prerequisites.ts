@@ -10,7 +10,8 @@ export const RELEASE = 'ddd8af55078f7de4b7c372ce73318dc8ebbd7858';
 export const GIT = ['-c', 'safe.directory=*', '-C', `${import.meta.dirname}/../..`];
 
 /** The busybox that test/host/install has unpacked. Its place depends on the distribution's release. */
-export const busyboxProgram = () => ['bin', 'usr/bin'].map((path) => `${TEST_CACHE}/busybox/${path}/busybox`).find(existsSync);
+export const busyboxProgram = () =>
+  ['bin', 'usr/bin'].map((path) => `${TEST_CACHE}/busybox/${path}/busybox`).find(existsSync);
 
 const onPath = (program) => (process.env.PATH ?? '').split(':').some((path) => existsSync(`${path}/${program}`));
 const fromConda = (tests, name) => ({

@@ -58,7 +58,9 @@ export class VirtualMachine {
     for (; ; await sleep(500)) {
       const status = await this.#call('guest-exec-status', { pid });
       if (!status.exited) continue;
-      const [stdout, stderr] = ['out-data', 'err-data'].map((key) => Buffer.from(status[key] ?? '', 'base64').toString());
+      const [stdout, stderr] = ['out-data', 'err-data'].map((key) =>
+        Buffer.from(status[key] ?? '', 'base64').toString(),
+      );
       if (status.exitcode !== 0) throw new Error(`${script}\nfailed in the virtual machine:\n${stdout}${stderr}`);
       return stdout.trimEnd();
     }
