@@ -1,10 +1,10 @@
 // Records are lxpod's state files: JSON with a format version, replaced atomically.
 import { randomBytes } from 'node:crypto';
 import { renameSync, writeFileSync } from 'node:fs';
-import { readdir, rm, writeFile } from 'node:fs/promises';
+import { rm, writeFile } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
-import { ignoring, LxpodError } from '../errors.ts';
-import { readSmallFile } from '../host/files.ts';
+import { LxpodError } from '../errors.ts';
+import { listDirectory, readSmallFile } from '../host/files.ts';
 import { stringifyJson, tryParseJson } from '../json.ts';
 
 interface WriteOptions {
@@ -34,7 +34,7 @@ export async function writeAtomically(
 
 /** Removes a file, and the temporary files of writers that were killed. No other process may be writing the file. */
 export async function removeWithTempFiles(path: string): Promise<void> {
-  const names = (await readdir(dirname(path)).catch(ignoring('ENOENT'))) ?? [];
+  const names = await listDirectory(dirname(path));
   const tempFiles = names.filter((name) => name.replace(/\.[0-9a-f]{8}\.draft$/, '/') === `${basename(path)}/`);
   for (const name of [...tempFiles, basename(path)]) await rm(join(dirname(path), name), { force: true });
 }

@@ -1,5 +1,5 @@
 // Serves the version, the health checks, and API discovery in both its legacy and its aggregated form.
-import { VERSION } from '../../../base/version.ts';
+import { toGoArch, VERSION } from '../../../base/version.ts';
 import type { Resource } from '../../../kube/machinery/schema/schema.ts';
 import { DISCOVERY_MEDIA_TYPE, omitEmpty } from '../../../kube/types/meta.ts';
 import { pathNotFound } from '../../errors.ts';
@@ -18,7 +18,7 @@ const SERVER_VERSION = {
   buildDate: '',
   goVersion: '',
   compiler: '',
-  platform: `linux/${process.arch === 'x64' ? 'amd64' : process.arch}`,
+  platform: `linux/${toGoArch(process.arch)}`,
 };
 
 export const HEALTHY = rawReply('text/plain', 'ok');

@@ -2,6 +2,7 @@
 import { readdir } from 'node:fs/promises';
 import { waitUntil } from '../../../base/concurrency.ts';
 import { ignoring } from '../../../base/errors.ts';
+import { listDirectory } from '../../../base/host/files.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 import { runProgram, tryProgram } from '../../../base/host/program.ts';
 import { TABLE } from '../../../node/proxy/nftables.ts';
@@ -56,8 +57,7 @@ export async function hasBridge(): Promise<boolean> {
 /** Removes the nftables table last, because its rules keep the bridge from reaching the host's loopback. */
 export async function removeSharedNetwork(): Promise<void> {
   const bridge = localBridge();
-  const ports = async (): Promise<string[]> =>
-    (await readdir(`/sys/class/net/${bridge.name}/brif`).catch(ignoring('ENOENT'))) ?? [];
+  const ports = async (): Promise<string[]> => await listDirectory(`/sys/class/net/${bridge.name}/brif`);
   if (!(await waitUntil(async () => (await ports()).length === 0, PORTS_TIMEOUT_MS))) {
     const names = (await ports()).join(', ');
     return printWarning(`the bridge ${bridge.name} and the firewall rules stay, as it still has ${names}`);

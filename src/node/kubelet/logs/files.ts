@@ -1,8 +1,9 @@
 // The files of a container's log. `N.log` is the current file, and `N.log.NUMBER` are the rotated ones. A higher number
 // is newer.
-import { type FileHandle, open, readdir, rename, rm, stat } from 'node:fs/promises';
+import { type FileHandle, open, rename, rm, stat } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { ignoring } from '../../../base/errors.ts';
+import { listDirectory } from '../../../base/host/files.ts';
 import type { LogRotation } from '../../../runtime/config.ts';
 
 /** Kubelet's defaults for `containerLogMaxSize` and `containerLogMaxFiles`. */
@@ -10,7 +11,7 @@ export const DEFAULT_ROTATION: LogRotation = { maxBytes: 10 * 1024 * 1024, maxFi
 
 /** Lists the log's files, oldest first. */
 async function listLogFiles(path: string): Promise<string[]> {
-  const names = (await readdir(dirname(path)).catch(ignoring('ENOENT'))) ?? [];
+  const names = await listDirectory(dirname(path));
   const paths = names.map((name) => join(dirname(path), name));
   const files = paths.filter((file) => `${basename(file)}.`.startsWith(`${basename(path)}.`));
   return files.sort((a, b) => rotationNumber(a, path) - rotationNumber(b, path));

@@ -2,6 +2,7 @@
 import { constants, release } from 'node:os';
 import { LxpodError } from '../../../base/errors.ts';
 import { isObject, type JsonObject } from '../../../base/json.ts';
+import { toGoArch } from '../../../base/version.ts';
 import {
   ACTION,
   type Condition,
@@ -90,7 +91,7 @@ function ruleApplies(
     const architectures = parseList(arches, `${at}.arches`);
     return [
       ...parseList(caps, `${at}.caps`).map((name) => host.capabilities.some((each) => name === `CAP_${each}`)),
-      ...(architectures.length > 0 ? [architectures.includes(process.arch === 'x64' ? 'amd64' : process.arch)] : []),
+      ...(architectures.length > 0 ? [architectures.includes(toGoArch(process.arch))] : []),
       ...(minKernel == null || minKernel === '' ? [] : [isKernelAtLeast(host.kernel, minKernel, `${at}.minKernel`)]),
     ];
   };
