@@ -1,7 +1,7 @@
 // What the API server sets up once at each start, like kube-apiserver's post-start hooks.
 import { isDeepStrictEqual } from 'node:util';
-import { formatIpv4 } from '../../base/net.ts';
-import { serviceRange } from '../../base/service-range.ts';
+import { addressAt } from '../../base/ip.ts';
+import { clusterNetwork } from '../../base/cluster-network.ts';
 import type { LoopbackClient } from '../../client/controller/loopback.ts';
 import type { Role, RoleBinding } from '../../kube/types/auth.ts';
 import { getClusterIp, isApiService, type Service } from '../../kube/types/core.ts';
@@ -48,9 +48,9 @@ async function restore(
 /** Returns the `kubernetes` Service's cluster IP. If that Service doesn't exist, it is the range's first free address. */
 export function chooseServiceIp(client: LoopbackClient): string {
   const services = client.list('services').map(({ object }): Service => object);
-  const range = serviceRange();
-  const taken = new Set([...services.map(getClusterIp), range.dns]);
-  let free = range.first + 1;
-  while (taken.has(formatIpv4(free))) free++;
-  return services.find(isApiService)?.spec?.clusterIP ?? formatIpv4(free);
+  const [{ services: range, dns }] = clusterNetwork().stacks;
+  const taken = new Set([...services.map(getClusterIp), dns]);
+  let free = 1;
+  while (taken.has(addressAt(range, free))) free++;
+  return services.find(isApiService)?.spec?.clusterIP ?? addressAt(range, free);
 }

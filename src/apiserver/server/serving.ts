@@ -3,7 +3,7 @@ import { rm } from 'node:fs/promises';
 import { errorMessage, LxpodError } from '../../base/errors.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import type { HostPort } from '../../base/net.ts';
-import { apiListener, serviceRange } from '../../base/service-range.ts';
+import { clusterNetwork } from '../../base/cluster-network.ts';
 import { addressFile, DEFAULT_ADDRESS, recordAddress } from './address.ts';
 import { loadCredentials } from './certificates.ts';
 import { type Listener, type ListenerOptions, listenTls } from './listener.ts';
@@ -48,7 +48,7 @@ export async function serveInCluster(
   api: ApiServer,
   onWarning: (error: unknown) => void,
 ): Promise<Pick<Listener, 'close'>> {
-  const { address: host, port } = apiListener(serviceRange());
+  const { address: host, port } = clusterNetwork().stacks[0].listeners.api;
   const certificates = async (): Promise<object> => api.inClusterCertificate;
   const listener = await listenTls({ api, address: { host, port }, certificates, onWarning }).catch((cause: unknown) =>
     onWarning(new LxpodError('failed', `cannot serve the API to Pods: ${errorMessage(cause)}`, { cause })),

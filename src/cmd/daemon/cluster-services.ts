@@ -1,5 +1,5 @@
 import { errorMessage, LxpodError } from '../../base/errors.ts';
-import { serviceRange } from '../../base/service-range.ts';
+import { clusterNetwork } from '../../base/cluster-network.ts';
 import type { Manager } from '../../client/controller/manager.ts';
 import { isApiService, SERVICES } from '../../kube/types/core.ts';
 import { startClusterDns } from '../../node/dns/server.ts';
@@ -8,17 +8,14 @@ import { getHostNameservers } from '../../node/kubelet/worker/sandboxes.ts';
 import { serviceEnvVars } from '../../node/pod/service-env.ts';
 import { startProxier } from '../../node/proxy/proxier.ts';
 
-/** A privileged port, so that no other user can answer Pods while the daemon is down. 53 may be taken on every address. */
-const DNS_PORT = 553;
-
 /** Starts the proxy and cluster DNS, which run until `manager` closes, and returns what the kubelet needs from them. */
 export async function startClusterServices(manager: Manager): Promise<ClusterServices> {
-  const range = serviceRange();
+  const [range] = clusterNetwork().stacks;
   const services = await manager.informer(SERVICES);
   // The API creates this Service before it serves requests, and recreates it at the same address if it is deleted.
   const apiService = services.list().find(isApiService);
   // Pods query an address in the Service range, and the proxy translates it to this one on loopback.
-  const dnsListener = { address: range.dns.replace(/^\d+/, '127'), port: DNS_PORT };
+  const dnsListener = range.listeners.dns;
 
   const proxier = await startProxier(manager, { range, dnsListener, apiService });
   const upstreams = async (): Promise<string[]> =>

@@ -6,7 +6,7 @@ import { randomBytes, randomInt } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import { KeyedMutex } from '../../base/concurrency.ts';
 import { ignoring, LxpodError } from '../../base/errors.ts';
-import { formatIpv4, formatIpv4Range, type Ipv4Range } from '../../base/net.ts';
+import { addressAt, formatCidr, type IpRange } from '../../base/ip.ts';
 import { cniNetwork } from '../../runtime/cni/cni.ts';
 import type { Attachment, Network, NetworkConfig } from '../../runtime/cni/types.ts';
 import type { Engine } from '../../runtime/engine/engine.ts';
@@ -16,7 +16,7 @@ interface BridgeNetworkOptions {
   readonly engine: Engine;
   readonly name: string;
   /** The range that the bridge should have at present, if any. */
-  readonly range: () => Ipv4Range | undefined;
+  readonly range: () => IpRange | undefined;
   readonly binDirs: readonly string[];
   readonly onNotice: (text: string) => void;
 }
@@ -111,10 +111,10 @@ export function findFreeAddress({ name, range, gateway }: Bridge, leases: readon
   const hosts = 2 ** (32 - range.prefix) - 2;
   const start = randomInt(hosts);
   for (let step = 0; step < hosts; step++) {
-    const address = formatIpv4(range.first + 1 + ((start + step) % hosts));
+    const address = addressAt(range, 1 + ((start + step) % hosts));
     if (!taken.has(address)) return address;
   }
-  throw new LxpodError('unavailable', `the bridge ${name} has no free address in ${formatIpv4Range(range)}`);
+  throw new LxpodError('unavailable', `the bridge ${name} has no free address in ${formatCidr(range)}`);
 }
 
 function instanceName(sandboxId: string): string {

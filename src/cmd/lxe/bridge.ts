@@ -1,13 +1,13 @@
 import { isIPv4 } from 'node:net';
 import { ignoring, LxpodError } from '../../base/errors.ts';
-import { formatIpv4, formatIpv4Range, type Ipv4Range, parseIpv4Range } from '../../base/net.ts';
+import { addressAt, formatCidr, type IpRange, parseCidr } from '../../base/ip.ts';
 import { createOnAllMembers } from '../../runtime/engine/cluster.ts';
 import type { Engine } from '../../runtime/engine/engine.ts';
 
 /** One of the engine's bridges, as Pods use it. */
 export interface Bridge {
   readonly name: string;
-  readonly range: Ipv4Range;
+  readonly range: IpRange;
   readonly gateway: string;
   readonly dhcp: boolean;
   /** If the bridge doesn't have the range that was asked for, the reason. */
@@ -25,10 +25,16 @@ interface EngineNetwork {
 /** The config key that marks a bridge that `lxe` has created. No other bridge is ever changed. */
 export const BRIDGE_KEY = 'user.lxpod.bridge';
 
-export function parseBridgeRange(text: string): Ipv4Range {
+export function parseBridgeRange(text: string): IpRange {
   const range = parseIpv4Range(text);
   if (range.prefix < 8 || range.prefix > 30) throw new LxpodError('invalid', `${text} is not from a /8 to a /30`);
   return range;
+}
+
+function parseIpv4Range(text: string): IpRange {
+  const range = parseCidr(text.trim());
+  if (range?.family === 'IPv4') return range;
+  throw new LxpodError('invalid', `${JSON.stringify(text)} is not an IPv4 range such as 10.0.0.0/16`);
 }
 
 export function networkPath(name: string): string {
@@ -36,8 +42,8 @@ export function networkPath(name: string): string {
 }
 
 /** Creates the bridge if it is missing. One that `lxe` created moves to the `wanted` range, unless it is in use. */
-export async function ensureBridge(engine: Engine, name: string, wanted: Ipv4Range | undefined): Promise<Bridge> {
-  const address = wanted ? `${formatIpv4(wanted.first + 1)}/${wanted.prefix}` : 'auto';
+export async function ensureBridge(engine: Engine, name: string, wanted: IpRange | undefined): Promise<Bridge> {
+  const address = wanted ? `${addressAt(wanted, 1)}/${wanted.prefix}` : 'auto';
   const read = (): Promise<EngineNetwork> => engine.call('GET', networkPath(name));
   let network = await read().catch(ignoring('not-found'));
   if (!network || network.status === 'Pending') {
@@ -49,8 +55,8 @@ export async function ensureBridge(engine: Engine, name: string, wanted: Ipv4Ran
   }
 
   const bridge = toBridge(engine, name, network);
-  if (!wanted || formatIpv4Range(wanted) === formatIpv4Range(bridge.range)) return bridge;
-  const stays = `the bridge ${name} keeps its range ${formatIpv4Range(bridge.range)} in place of ${formatIpv4Range(wanted)}`;
+  if (!wanted || formatCidr(wanted) === formatCidr(bridge.range)) return bridge;
+  const stays = `the bridge ${name} keeps its range ${formatCidr(bridge.range)} in place of ${formatCidr(wanted)}`;
   if (!network.config[BRIDGE_KEY]) return { ...bridge, mismatch: `${stays}, as lxe did not make it` };
   if (network.used_by?.some((user) => user.startsWith('/1.0/instances/'))) {
     return { ...bridge, mismatch: `${stays} for as long as it is in use` };

@@ -1,7 +1,8 @@
 import { existsSync } from 'node:fs';
 import { LxpodError } from '../../base/errors.ts';
 import { pathsFromEnv } from '../../base/host/paths.ts';
-import { type Ipv4Range, parseHostPort, parseListenAddress } from '../../base/net.ts';
+import type { IpRange } from '../../base/ip.ts';
+import { parseHostPort, parseListenAddress } from '../../base/net.ts';
 import { configuredNetwork } from '../../runtime/cni/networks.ts';
 import { PLUGIN_DIRS } from '../../runtime/cni/plugin.ts';
 import { engineAddresses } from '../../runtime/engine/discover.ts';
@@ -22,7 +23,7 @@ export function serve(settings: Settings): Promise<never> {
   const binDirs = [...new Set([settings['cni-bin-dir'], ...PLUGIN_DIRS])].filter(Boolean);
   const usesBridge = settings['network-plugin'] === 'bridge';
   const fixedRange = settings['bridge-dhcp-range'] ? parseBridgeRange(settings['bridge-dhcp-range']) : undefined;
-  let podRange: Ipv4Range | undefined;
+  let podRange: IpRange | undefined;
   // SIGUSR2 starts LXE's profiler. Without a handler it would end this process.
   process.on('SIGUSR2', () => log.warn(`SIGUSR2 has no effect any more: ${FLAGS['debug-address'].help}`));
 

@@ -1,9 +1,9 @@
 // Allocates a Service's cluster IP and node ports. There is no separate allocator state: what is taken is read from the
 // other Services.
-import { formatIpv4, formatIpv4Range, rangeContains } from '../../base/net.ts';
+import { clusterNetwork, RESERVED_SERVICE_ADDRESSES } from '../../base/cluster-network.ts';
+import { addressAt, formatCidr, rangeContains, rangeSize } from '../../base/ip.ts';
 import type { Field } from '../machinery/field.ts';
 import type { Service, ServiceSpec } from '../types/core.ts';
-import { RESERVED_SERVICE_ADDRESSES, serviceRange } from '../../base/service-range.ts';
 import type { Entropy } from './prepare.ts';
 
 const NODE_PORTS = { first: 30_000, last: 32_767 };
@@ -57,7 +57,7 @@ export function allocateService(service: Field<Service>, options: AllocationOpti
 function allocateClusterIp(field: Field<ServiceSpec>, { others, old, entropy }: AllocationOptions): void {
   const taken = new Set(others.map((other) => other.spec?.clusterIP));
   const spec = field.value;
-  const range = serviceRange();
+  const [{ services: range, dns }] = clusterNetwork().stacks;
   spec.ipFamilyPolicy ??= 'SingleStack';
   spec.ipFamilies ??= ['IPv4'];
   if (spec.ipFamilyPolicy === 'RequireDualStack')
@@ -71,19 +71,19 @@ function allocateClusterIp(field: Field<ServiceSpec>, { others, old, entropy }: 
     field.at('clusterIPs').invalid(`failed to allocate IP${requested ? ` ${requested}` : ''}: ${reason}`);
   if (requested && !rangeContains(range, requested)) {
     return reject(
-      `the provided IP (${requested}) is not in the valid range. The range of valid IPs is ${formatIpv4Range(range)}`,
+      `the provided IP (${requested}) is not in the valid range. The range of valid IPs is ${formatCidr(range)}`,
     );
   }
-  if (requested && (taken.has(requested) || requested === range.dns)) return reject('provided IP is already allocated');
+  if (requested && (taken.has(requested) || requested === dns)) return reject('provided IP is already allocated');
   if (requested) return;
-  const last = range.first + 2 ** (32 - range.prefix) - 2;
+  const last = Number(rangeSize(range)) - 2;
   const free = pickFree(
-    { first: range.first + RESERVED_SERVICE_ADDRESSES, last },
-    (each) => !taken.has(formatIpv4(each)),
+    { first: RESERVED_SERVICE_ADDRESSES, last },
+    (each) => !taken.has(addressAt(range, each)),
     entropy,
   );
   if (free === undefined) return reject('range is full');
-  spec.clusterIP = formatIpv4(free);
+  spec.clusterIP = addressAt(range, free);
   spec.clusterIPs = [spec.clusterIP];
 }
 

@@ -1,5 +1,5 @@
 // The formats of names and addresses. The upstream counterpart is apimachinery's util/validation.
-import { isIPv6 } from 'node:net';
+import { parseCidr, parseIpAddress } from '../../base/ip.ts';
 import type { Format } from './field.ts';
 
 export function regexFormat(pattern: RegExp, message: string, maxLength = Infinity): Format {
@@ -78,34 +78,6 @@ export const noBacksteps: Format = (path) => (path.split('/').includes('..') ? `
 
 /** The format of a relative path that stays inside its directory. */
 export const descendingPath: Format = (path) => (path.startsWith('/') ? 'must be a relative path' : noBacksteps(path));
-
-export interface IpAddress {
-  family: 'IPv4' | 'IPv6';
-  bits: bigint;
-}
-
-/** Parses an address as the API server does: leading zeros are decimal, and an IPv4-mapped address is IPv4. */
-export function parseIpAddress(text: string): IpAddress | undefined {
-  if (/^\d+\.\d+\.\d+\.\d+$/.test(text)) {
-    const bytes = text.split('.').map(Number);
-    if (bytes.some((byte) => byte > 255)) return undefined;
-    return { family: 'IPv4', bits: bytes.reduce((bits, byte) => (bits << 8n) | BigInt(byte), 0n) };
-  }
-  if (!isIPv6(text) || text.includes('%')) return undefined;
-  const canonical = new URL(`http://[${text}]`).hostname.slice(1, -1);
-  const [head = [], tail = []] = canonical.split('::').map((half) => half.split(':').filter(Boolean));
-  const groups = [...head, ...Array<string>(8 - head.length - tail.length).fill('0'), ...tail];
-  const bits = BigInt(`0x${groups.map((group) => group.padStart(4, '0')).join('')}`);
-  return bits >> 32n === 0xffffn ? { family: 'IPv4', bits: bits & 0xffffffffn } : { family: 'IPv6', bits };
-}
-
-/** Parses CIDR notation. `hostBits` is the number of bits after the prefix. */
-export function parseCidr(text: string): (IpAddress & { hostBits: number }) | undefined {
-  const [, start = '', length] = /^([^/]+)\/(\d+)$/.exec(text) ?? [];
-  const address = parseIpAddress(start);
-  const hostBits = (start.includes(':') ? 128 : 32) - Number(length);
-  return address && hostBits >= 0 ? { ...address, hostBits } : undefined;
-}
 
 export const ipAddress: Format = (text) =>
   parseIpAddress(text) ? undefined : 'must be a valid IP address, such as 10.9.8.7 or 2001:db8::ffff';

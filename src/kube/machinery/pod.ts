@@ -2,7 +2,7 @@
 import type * as k8s from '@kubernetes/client-node';
 import { getOwn, type JsonObject, setOwn } from '../../base/json.ts';
 import type { Container, PodSpec, PodTemplateSpec, ResourceList } from '../types/core.ts';
-import type { KubeObject } from '../types/meta.ts';
+import type { KubeObject, Labels } from '../types/meta.ts';
 import type { Field } from './field.ts';
 import { addQuantities, compareQuantities } from './quantity.ts';
 import { matchesLabels, toRequirements } from './selector.ts';
@@ -69,7 +69,6 @@ export function getQosClass(spec: PodSpec): 'Guaranteed' | 'Burstable' | 'BestEf
   return guaranteed ? 'Guaranteed' : 'Burstable';
 }
 
-type Labels = Readonly<Record<string, string>>;
 export type Taint = Pick<k8s.V1Taint, 'key' | 'value' | 'effect'>;
 
 export function toleratesTaint({ spec }: { spec: PodSpec }, taint: Taint): boolean {

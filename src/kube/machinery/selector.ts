@@ -1,7 +1,7 @@
 // Label selectors and field selectors. The upstream counterparts are apimachinery's `labels` and `fields`.
 import { LxpodError } from '../../base/errors.ts';
 import { formatValue, fromDecimal, getOwn } from '../../base/json.ts';
-import type { KubeObject, LabelSelector } from '../types/meta.ts';
+import type { KubeObject, Labels, LabelSelector } from '../types/meta.ts';
 import { labelValue, qualifiedName } from './formats.ts';
 
 /** The operators are `In`, `NotIn`, `Exists`, `DoesNotExist`, `Gt` and `Lt`. */
@@ -17,8 +17,6 @@ interface FieldRequirement {
   equal: boolean;
   value: string;
 }
-
-type Labels = Readonly<Record<string, string>>;
 
 const WORD = '[^\\s!=<>(),]';
 const TERM = new RegExp(

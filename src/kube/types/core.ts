@@ -53,6 +53,17 @@ export const CLUSTER_DOMAIN = 'cluster.local';
 /** The Service at which Pods reach the API. */
 export const API_SERVICE = { namespace: 'default', name: 'kubernetes', port: 443 };
 
+/** The Service of cluster DNS, with the name, the label and the port names that it has in other clusters. */
+export const CLUSTER_DNS = {
+  namespace: 'kube-system',
+  name: 'kube-dns',
+  labels: { 'k8s-app': 'kube-dns' },
+  ports: [
+    { name: 'dns', protocol: 'UDP', port: 53 },
+    { name: 'dns-tcp', protocol: 'TCP', port: 53 },
+  ],
+};
+
 /** Returns `undefined` for a headless or ExternalName Service. */
 export function getClusterIp({ spec }: Service): string | undefined {
   return spec?.clusterIP && spec.clusterIP !== 'None' ? spec.clusterIP : undefined;

@@ -42,6 +42,7 @@ export interface KubeObject {
 }
 
 export type ObjectMeta = Wire<k8s.V1ObjectMeta>;
+export type Labels = Readonly<Record<string, string>>;
 export type LabelSelector = Wire<k8s.V1LabelSelector>;
 export type Status = Wire<k8s.V1Status>;
 export type DeleteOptions = Wire<k8s.V1DeleteOptions>;

@@ -1,7 +1,7 @@
 // Renders the script for lxpod's nftables table. It replaces all rules in one transaction. Open connections keep their
 // targets, because the kernel translates by a connection's first packet.
-import { formatIpv4Range, parseIpv4Range, rangeContains } from '../../base/net.ts';
-import type { ServiceRange } from '../../base/service-range.ts';
+import type { IpStack } from '../../base/cluster-network.ts';
+import { formatCidr, rangeContains } from '../../base/ip.ts';
 import type { Bridge } from '../../runtime/cni/bridge.ts';
 import type { Frontend, Route, Target } from './routes.ts';
 
@@ -9,7 +9,7 @@ export const TABLE = 'ip lxpod';
 
 interface RulesConfig {
   readonly bridge: Bridge;
-  readonly services: ServiceRange;
+  readonly services: IpStack;
   /** Where lxpod's DNS server listens. */
   readonly dns: Target;
   /** The `kubernetes` Service, and where the daemon listens for it. */
@@ -42,7 +42,7 @@ export function renderRules(routes: readonly Route[], config: RulesConfig): stri
       ...routes.flatMap((route, index) =>
         route.frontends.flatMap((frontend) => frontendRules(route, frontend, `port${index}`)),
       ),
-      `ip daddr ${formatIpv4Range(services)} goto refuse`,
+      `ip daddr ${formatCidr(services.services)} goto refuse`,
     ],
     refuse: ['meta l4proto tcp reject with tcp reset', 'reject'],
     ...Object.fromEntries(routes.map((route, index) => [`port${index}`, targetRules(route)])),
@@ -86,9 +86,9 @@ function targetRules({ protocol, targets, sticky }: Route): string[] {
  * A reply must pass through the host to be translated back. Masquerade only the connections whose replies otherwise
  * wouldn't.
  */
-function masqueradeRules(routes: readonly Route[], { bridge, bridgeIsFiltered }: RulesConfig): string[] {
+function masqueradeRules(routes: readonly Route[], { bridge, services, bridgeIsFiltered }: RulesConfig): string[] {
   const addresses = [...new Set(routes.flatMap(({ targets }) => targets.map(({ address }) => address)))];
-  const podAddresses = addresses.filter((address) => rangeContains(parseIpv4Range(bridge.range), address));
+  const podAddresses = addresses.filter((address) => rangeContains(services.pods, address));
   const externalAddresses = addresses.filter((address) => !podAddresses.includes(address));
   const fromPods = bridgeIsFiltered
     ? podAddresses.map((address) => `ip saddr ${address} ip daddr ${address}`)

@@ -3,7 +3,7 @@ import pLimit from 'p-limit';
 import { ignoring } from '../../base/errors.ts';
 import { listeningPorts } from '../../base/host/listening-ports.ts';
 import { runProgram, tryProgram } from '../../base/host/program.ts';
-import { apiListener, type ServiceRange } from '../../base/service-range.ts';
+import type { IpStack } from '../../base/cluster-network.ts';
 import { SINGLETON_KEY } from '../../client/controller/controller.ts';
 import type { Manager } from '../../client/controller/manager.ts';
 import type { Result } from '../../client/controller/work-queue.ts';
@@ -15,7 +15,7 @@ import { renderRules, TABLE } from './nftables.ts';
 import { type Route, routesOf, type Target } from './routes.ts';
 
 interface ProxierOptions {
-  readonly range: ServiceRange;
+  readonly range: IpStack;
   /** Where the cluster's DNS server listens. */
   readonly dnsListener: Target;
   /** The `kubernetes` Service, whose address leads to the daemon. */
@@ -43,7 +43,7 @@ export async function startProxier(
   const [services, slices, pods] = await manager.informers(SERVICES, ENDPOINT_SLICES, PODS);
   const api = apiService && {
     service: { address: apiService.spec?.clusterIP ?? '', port: API_SERVICE.port },
-    listener: apiListener(range),
+    listener: range.listeners.api,
   };
   const config = { bridge: localBridge(), services: range, dns: dnsListener, api };
   const withLock = pLimit(1);

@@ -1,7 +1,7 @@
 // Turns Services and EndpointSlices into routes. Only validated addresses and numbers get into a route, so no text from
 // a manifest can reach the nftables script.
 import { isIPv4 } from 'node:net';
-import { formatIpv4Range, parseIpv4Range } from '../../base/net.ts';
+import { formatCidr, parseCidr } from '../../base/ip.ts';
 import { getClusterIp, hasLoadBalancer, isApiService, type Service, type ServicePort } from '../../kube/types/core.ts';
 import { type Endpoint, type EndpointSlice, isEndpointReady, slicesOf } from '../../kube/types/discovery.ts';
 
@@ -69,10 +69,10 @@ function frontendsOf(service: Service, servicePort: ServicePort, loopbackPorts: 
 function sourceRangesOf({ spec, metadata }: Service): string[] | undefined {
   const annotated = metadata?.annotations?.['service.beta.kubernetes.io/load-balancer-source-ranges']?.trim();
   const ranges = spec?.loadBalancerSourceRanges ?? (annotated ? annotated.split(',') : undefined);
-  const ipv4 = ranges
-    ?.map((range) => range.trim())
-    .filter((range) => isIPv4(range.replace(/\/([12]?\d|3[0-2])$/, '')) && range.includes('/'));
-  return ipv4?.map((range) => formatIpv4Range(parseIpv4Range(range)));
+  return ranges
+    ?.flatMap((text) => parseCidr(text.trim()) ?? [])
+    .filter(({ family }) => family === 'IPv4')
+    .map(formatCidr);
 }
 
 /** The ready endpoints or, if there are none, the terminating endpoints that are still serving. */

@@ -3,11 +3,12 @@ import { existsSync } from 'node:fs';
 import { readFile, writeFile } from 'node:fs/promises';
 import { endianness } from 'node:os';
 import { join } from 'node:path';
-import { ignoring, LxpodError, wrapError } from '../../base/errors.ts';
+import { clusterNetwork } from '../../base/cluster-network.ts';
+import { ignoring, wrapError } from '../../base/errors.ts';
 import { readSmallFile } from '../../base/host/files.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { type ProgramRunner, runProgram, tryProgram } from '../../base/host/program.ts';
-import { formatIpv4, formatIpv4Range, type Ipv4Range, parseIpv4Range } from '../../base/net.ts';
+import { formatCidr, type IpRange } from '../../base/ip.ts';
 import { withLock } from '../../base/state/lock.ts';
 import type { NetworkConfig } from './types.ts';
 
@@ -25,17 +26,8 @@ const OWN_ALIAS = 'made by lxpod';
 
 /** Returns the bridge that `LXPOD_BRIDGE` and `LXPOD_POD_RANGE` describe. */
 export function localBridge(env: NodeJS.ProcessEnv = process.env): Bridge {
-  const name = env.LXPOD_BRIDGE || DEFAULT_NAME;
-  if (!/^\w[\w.-]{0,14}$/.test(name)) {
-    throw new LxpodError('invalid', `LXPOD_BRIDGE: ${JSON.stringify(name)} is not a name for a network interface`);
-  }
-  try {
-    const range = parseIpv4Range(env.LXPOD_POD_RANGE || '10.173.0.0/16');
-    if (range.prefix < 8 || range.prefix > 30) throw new Error('the prefix must be from /8 to /30');
-    return { name, range: formatIpv4Range(range), gateway: formatIpv4(range.first + 1) };
-  } catch (cause) {
-    throw wrapError('invalid', 'LXPOD_POD_RANGE', cause);
-  }
+  const { bridge: name, stacks } = clusterNetwork(env);
+  return { name, range: formatCidr(stacks[0].pods), gateway: stacks[0].gateway };
 }
 
 export async function bridgeConfig(bridge: Bridge, paths: Paths): Promise<NetworkConfig> {
@@ -154,7 +146,7 @@ function iptablesArgs(action: '-C' | '-I', { name }: Bridge, [table, chain, ...m
 
 export interface Route {
   readonly device: string;
-  readonly range: Ipv4Range;
+  readonly range: IpRange;
 }
 
 const ETHERNET_MTU = 1500;
@@ -164,7 +156,10 @@ export async function hostRoutes(): Promise<Route[]> {
   const rows = (await readFile('/proc/net/route', 'utf8')).trim().split('\n').slice(1);
   return rows.map((row) => {
     const [device = '', destination = '', , , , , , mask = ''] = row.split('\t');
-    return { device, range: { first: parseHexAddress(destination), prefix: Math.clz32(~parseHexAddress(mask)) } };
+    return {
+      device,
+      range: { family: 'IPv4', bits: BigInt(parseHexAddress(destination)), prefix: Math.clz32(~parseHexAddress(mask)) },
+    };
   });
 }
 

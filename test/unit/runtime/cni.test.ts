@@ -167,7 +167,7 @@ test("the bridge's range comes from the environment, and a wrong one is named", 
     range: '192.168.76.0/22',
     gateway: '192.168.76.1',
   });
-  for (const range of ['10.0.0.0', '10.0.0.0/31', '10.0.0.256/24', 'fd00::/64']) {
+  for (const range of ['10.0.0.0', '10.0.0.0/31', '10.0.0.256/24', 'fd00::/8']) {
     expect(() => localBridge({ LXPOD_POD_RANGE: range })).toThrow(/^LXPOD_POD_RANGE: /);
   }
   expect(() => localBridge({ LXPOD_BRIDGE: '--flush' })).toThrow(/^LXPOD_BRIDGE: /);

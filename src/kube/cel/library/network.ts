@@ -1,8 +1,8 @@
 // Kubernetes' CEL libraries for URLs, IP addresses and CIDRs.
 import { isIP } from 'node:net';
 
+import { bitLength, formatIp, type IpAddress, parseIpAddress } from '../../../base/ip.ts';
 import { formatValue } from '../../../base/json.ts';
-import { type IpAddress, parseIpAddress } from '../../machinery/formats.ts';
 import type { Library } from '../interpreter/dispatcher.ts';
 import { charge } from '../types/cost.ts';
 import { CelMap, fail, type Value, Wrapped } from '../types/values.ts';
@@ -57,17 +57,6 @@ const URLS: Library = {
 type Ip = Wrapped<IpAddress>;
 type Cidr = Wrapped<IpAddress & { length: number }>;
 
-const bitLength = ({ family }: IpAddress): number => (family === 'IPv4' ? 32 : 128);
-
-function formatIp({ family, bits }: IpAddress): string {
-  if (family === 'IPv4') return [24n, 16n, 8n, 0n].map((shift) => (bits >> shift) & 255n).join('.');
-  const groups = bits
-    .toString(16)
-    .padStart(32, '0')
-    .replace(/(.{4})(?=.)/g, '$1:');
-  return new URL(`http://[${groups}]`).hostname.slice(1, -1);
-}
-
 const toIp = ({ family, bits }: IpAddress): Ip => new Wrapped('net.IP', { family, bits }, [family, bits]);
 const toCidr = ({ family, bits }: IpAddress, length: number): Cidr =>
   new Wrapped('net.CIDR', { family, bits, length }, [family, bits, BigInt(length)]);
@@ -81,14 +70,14 @@ function parseIp(text: string): Ip | undefined {
 function parseCidr(text: string): Cidr | undefined {
   const [, start = '', length] = /^([^/]+)\/(0|[1-9]\d*)$/.exec(text) ?? [];
   const address = parseIp(start)?.value;
-  return address && Number(length) <= bitLength(address) ? toCidr(address, Number(length)) : undefined;
+  return address && Number(length) <= bitLength(address.family) ? toCidr(address, Number(length)) : undefined;
 }
 
 const ip = (text: string): Ip => parseIp(text) ?? fail(`${formatValue(text)} is not an IP address`);
 const cidr = (text: string): Cidr => parseCidr(text) ?? fail(`${formatValue(text)} is not a CIDR`);
 
 function masked({ value }: Cidr, bits = value.bits): bigint {
-  const hostBits = BigInt(bitLength(value) - value.length);
+  const hostBits = BigInt(bitLength(value.family) - value.length);
   return (bits >> hostBits) << hostBits;
 }
 

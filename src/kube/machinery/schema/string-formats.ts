@@ -1,5 +1,6 @@
 import { isIPv6 } from 'node:net';
-import { dnsLabel, dnsSubdomain, isBase64, isDate, isDateTime, parseCidr, parseIpAddress } from '../formats.ts';
+import { parseCidr, parseIpAddress } from '../../../base/ip.ts';
+import { dnsLabel, dnsSubdomain, isBase64, isDate, isDateTime } from '../formats.ts';
 
 const matching =
   (pattern: RegExp) =>

@@ -1,14 +1,12 @@
 // A rule's `match` and `exclude` blocks.
 import type { Field } from '../../machinery/field.ts';
 import { matchesLabels } from '../../machinery/selector.ts';
-import type { LabelSelector, ObjectMeta } from '../../types/meta.ts';
+import type { Labels, LabelSelector, ObjectMeta } from '../../types/meta.ts';
 import { memoize } from '../engine/limits.ts';
 import { getRequestObject } from '../engine/request.ts';
 import type { PolicyContext, PolicyRequest, RequestUser } from '../engine/types.ts';
 import { matchesAny, matchesWildcard } from '../engine/wildcard.ts';
 import type { MatchBlock, ResourceFilter } from './spec.ts';
-
-type Labels = Readonly<Record<string, string>>;
 
 const EVENT_GROUPS = ['', 'events.k8s.io'];
 const VERSION = /^(?:v\d+(?:(?:alpha|beta)\d+)?|\*)$/;

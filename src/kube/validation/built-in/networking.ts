@@ -1,10 +1,9 @@
+import { parseCidr, parseIpAddress, rangesOverlap } from '../../../base/ip.ts';
 import type { Field, Format } from '../../machinery/field.ts';
 import {
   cidr,
   dns1035Label,
   dnsSubdomain,
-  parseCidr,
-  parseIpAddress,
   pathSegmentName,
   portName,
   wildcardDomain,
@@ -110,15 +109,10 @@ function validatePeer(peer: Field<Part<PolicyRule, 'from'>>): void {
   block.at('cidr').requireMatch(cidr);
   const network = parseCidr(block.value.cidr);
   if (!network) return;
-  const shift = BigInt(network.hostBits);
   for (const exception of block.list('except')) {
     const inner = parseCidr(exception.value);
     if (!inner) exception.match(cidr);
-    else if (
-      inner.family !== network.family ||
-      inner.hostBits >= network.hostBits ||
-      inner.bits >> shift !== network.bits >> shift
-    ) {
+    else if (inner.prefix <= network.prefix || !rangesOverlap(inner, network)) {
       exception.invalid('must be a strict subset of `cidr`');
     }
   }

@@ -1,6 +1,7 @@
+import { parseIpAddress } from '../../../base/ip.ts';
 import { isExternallyAccessible } from '../../machinery/decode/defaults.ts';
 import type { Field, Format } from '../../machinery/field.ts';
-import { cidr, dnsLabel, dnsSubdomain, ipAddress, parseIpAddress, qualifiedName } from '../../machinery/formats.ts';
+import { cidr, dnsLabel, dnsSubdomain, ipAddress, qualifiedName } from '../../machinery/formats.ts';
 import type { Service, ServiceSpec } from '../../types/core.ts';
 import { PROTOCOLS } from './containers.ts';
 import { validateLabels } from './metadata.ts';
