@@ -3,7 +3,7 @@
 import { clusterNetwork, RESERVED_SERVICE_ADDRESSES } from '../../base/cluster-network.ts';
 import { addressAt, formatCidr, rangeContains, rangeSize } from '../../base/ip.ts';
 import type { Field } from '../machinery/field.ts';
-import type { Service, ServiceSpec } from '../types/core.ts';
+import { CLUSTER_DNS, type Service, type ServiceSpec } from '../types/core.ts';
 import type { Entropy } from './prepare.ts';
 
 const NODE_PORTS = { first: 30_000, last: 32_767 };
@@ -50,11 +50,16 @@ interface AllocationOptions {
 export function allocateService(service: Field<Service>, options: AllocationOptions): void {
   const spec = service.at('spec').or({});
   if (spec.value.type === 'ExternalName') return;
-  allocateClusterIp(spec, options);
+  const { namespace, name } = service.value.metadata ?? {};
+  allocateClusterIp(spec, options, namespace === CLUSTER_DNS.namespace && name === CLUSTER_DNS.name);
   if (hasNodePorts(spec.value)) allocateNodePorts(spec, options);
 }
 
-function allocateClusterIp(field: Field<ServiceSpec>, { others, old, entropy }: AllocationOptions): void {
+function allocateClusterIp(
+  field: Field<ServiceSpec>,
+  { others, old, entropy }: AllocationOptions,
+  isDns: boolean,
+): void {
   const taken = new Set(others.map((other) => other.spec?.clusterIP));
   const spec = field.value;
   const [{ services: range, dns }] = clusterNetwork().stacks;
@@ -74,7 +79,8 @@ function allocateClusterIp(field: Field<ServiceSpec>, { others, old, entropy }: 
       `the provided IP (${requested}) is not in the valid range. The range of valid IPs is ${formatCidr(range)}`,
     );
   }
-  if (requested && (taken.has(requested) || requested === dns)) return reject('provided IP is already allocated');
+  if (requested && (taken.has(requested) || (requested === dns && !isDns)))
+    return reject('provided IP is already allocated');
   if (requested) return;
   const last = Number(rangeSize(range)) - 2;
   const free = pickFree(
