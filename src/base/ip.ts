@@ -49,6 +49,13 @@ export function parseCidr(text: string): IpRange | undefined {
   return { family, bits, prefix: bitLength(family) - hostBits };
 }
 
+/** Parses a range that is known to be valid, such as a literal. */
+export function cidr(text: string): IpRange {
+  const range = parseCidr(text);
+  if (!range) throw new TypeError(`${text} is not a range`);
+  return range;
+}
+
 /** Returns the canonical spelling, which for IPv6 is that of RFC 5952. */
 export function formatIp({ family, bits }: IpAddress): string {
   if (family === 'IPv4') return [24n, 16n, 8n, 0n].map((shift) => (bits >> shift) & 255n).join('.');
@@ -78,6 +85,12 @@ export function rangesOverlap(a: IpRange, b: IpRange): boolean {
 export function rangeContains(range: IpRange, text: string): boolean {
   const address = parseIpAddress(text);
   return address?.family === range.family && address.bits >= range.bits && address.bits < range.bits + rangeSize(range);
+}
+
+/** False if the range has unspecified, loopback, link-local, multicast or broadcast addresses, which no router forwards. */
+export function isUnicastRange(range: IpRange): boolean {
+  const special = ['0.0.0.0/8', '127.0.0.0/8', '169.254.0.0/16', '224.0.0.0/4', '255.255.255.255/32'];
+  return ![...special, '::/64', 'fe80::/10', 'ff00::/8'].some((each) => rangesOverlap(range, cidr(each)));
 }
 
 function shortenIpv6(text: string): string {

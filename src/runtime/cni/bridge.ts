@@ -1,14 +1,14 @@
 // lxpod's own bridge network: its CNI configuration, its NAT rule, and the forwarding of Pods' DNS queries.
 import { existsSync } from 'node:fs';
 import { readFile, writeFile } from 'node:fs/promises';
-import { endianness } from 'node:os';
 import { join } from 'node:path';
 import { clusterNetwork } from '../../base/cluster-network.ts';
 import { ignoring, wrapError } from '../../base/errors.ts';
 import { readSmallFile } from '../../base/host/files.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { type ProgramRunner, runProgram, tryProgram } from '../../base/host/program.ts';
-import { formatCidr, type IpRange } from '../../base/ip.ts';
+import { hostRoutes } from '../../base/host/routes.ts';
+import { formatCidr } from '../../base/ip.ts';
 import { withLock } from '../../base/state/lock.ts';
 import type { NetworkConfig } from './types.ts';
 
@@ -144,33 +144,11 @@ function iptablesArgs(action: '-C' | '-I', { name }: Bridge, [table, chain, ...m
   return ['--wait', '-t', table, action, chain, '-i', name, '-m', 'comment', '--comment', 'lxpod-dns', ...match];
 }
 
-export interface Route {
-  readonly device: string;
-  readonly range: IpRange;
-}
-
 const ETHERNET_MTU = 1500;
-
-/** Reads the host's main IPv4 routing table. */
-export async function hostRoutes(): Promise<Route[]> {
-  const rows = (await readFile('/proc/net/route', 'utf8')).trim().split('\n').slice(1);
-  return rows.map((row) => {
-    const [device = '', destination = '', , , , , , mask = ''] = row.split('\t');
-    return {
-      device,
-      range: { family: 'IPv4', bits: BigInt(parseHexAddress(destination)), prefix: Math.clz32(~parseHexAddress(mask)) },
-    };
-  });
-}
 
 /** Returns the default route's MTU, at most 1500. Clouds and VPNs often have a smaller one, and drop larger packets. */
 async function outboundMtu(): Promise<number> {
-  const route = (await hostRoutes()).find(({ range }) => range.prefix === 0);
+  const route = hostRoutes().find(({ range }) => range.prefix === 0);
   const text = route && (await readFile(`/sys/class/net/${route.device}/mtu`, 'utf8').catch(ignoring('ENOENT')));
   return Math.min(Number(text) || ETHERNET_MTU, ETHERNET_MTU);
-}
-
-function parseHexAddress(hex: string): number {
-  const bytes = Buffer.from(hex, 'hex');
-  return endianness() === 'LE' ? bytes.readUInt32LE() : bytes.readUInt32BE();
 }

@@ -1,13 +1,16 @@
 import type { Command } from 'commander';
+import { clusterNetwork } from '../../../base/cluster-network.ts';
 import { errorMessage, LxpodError } from '../../../base/errors.ts';
 import { pathsFromEnv } from '../../../base/host/paths.ts';
+import { hostRoutes } from '../../../base/host/routes.ts';
 import { localBridge } from '../../../runtime/cni/bridge.ts';
 import type { EngineKind } from '../../../runtime/engine/discover.ts';
 import { engineOption, formatOption } from '../../cli/flags.ts';
 import { printLine } from '../../cli/messages.ts';
 import { checkEngine, checkStart, checkStoragePool, checkSubordinateIds } from './engine.ts';
 import { checkAppArmor, checkDiskSpace, checkKernel, checkOverlay, checkProgram, checkRoot, PROGRAMS } from './host.ts';
-import { checkFirewall, checkPlugins, checkRange } from './network.ts';
+import { checkFirewall, checkPlugins } from './network.ts';
+import { checkIpv6, checkRanges } from './ranges.ts';
 import { type DoctorResult, fail, skip } from './result.ts';
 import { selfTest } from './self-test.ts';
 
@@ -57,7 +60,7 @@ async function doctor(flags: DoctorFlags): Promise<void> {
   for (const program of PROGRAMS) await check(program.name, () => checkProgram(program));
   await check('AppArmor', checkAppArmor);
   await check('CNI plugins', checkPlugins);
-  await check('address range', () => checkRange(localBridge()));
+  await check('address range', () => checkIpv6(clusterNetwork()) ?? checkRanges(clusterNetwork(), hostRoutes()));
   await check('firewall', () => (isRoot ? checkFirewall(localBridge()) : skip('needs root')));
   await check('self-test', () => (engine && !hasFailed() ? selfTest(paths, engine) : skip('mend the above first')));
   await check('start', () => (engine && isRoot ? checkStart(paths, engine) : skip('needs root and an engine')));

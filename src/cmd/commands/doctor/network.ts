@@ -1,10 +1,9 @@
-// The checks of the CNI plugins, the Pods' address range and the firewall.
+// The checks of the CNI plugins and the firewall.
 import { dirname } from 'node:path';
 import { errorMessage, hasCode, ignoring } from '../../../base/errors.ts';
 import { readSmallFile } from '../../../base/host/files.ts';
 import { tryProgram } from '../../../base/host/program.ts';
-import { formatCidr, parseCidr, rangesOverlap } from '../../../base/ip.ts';
-import { type Bridge, hostRoutes, type Route } from '../../../runtime/cni/bridge.ts';
+import type { Bridge } from '../../../runtime/cni/bridge.ts';
 import { findPlugin, PLUGIN_DIRS } from '../../../runtime/cni/plugin.ts';
 import { type DoctorResult, fail, ok, warn } from './result.ts';
 
@@ -16,26 +15,6 @@ export function checkPlugins(): DoctorResult {
     if (!hasCode(error, 'unavailable')) throw error;
     return fail(errorMessage(error), 'apt install containernetworking-plugins');
   }
-}
-
-export async function checkRange({ name, range }: Bridge): Promise<DoctorResult> {
-  const routes = await hostRoutes();
-  const former = routes.find((route) => route.device === name && formatCidr(route.range) !== range);
-  if (former) {
-    const detail = `${name} has ${formatCidr(former.range)}, and Pods are now to get ${range}`;
-    return fail(detail, `ip link delete ${name} (once no Pod runs)`);
-  }
-  // A VPN captures all traffic with two /1 routes, which say nothing about the addresses that it uses.
-  const others = routes.filter((route) => route.device !== name && route.range.prefix > 1);
-  const clash = (text: string): Route | undefined =>
-    others.find((route) => rangesOverlap(route.range, parseCidr(text) ?? route.range));
-  const route = clash(range);
-  if (!route) return ok(`${range} on ${name}`);
-  const spare = ['10.174.0.0/16', '172.29.0.0/16', '192.168.208.0/20', '100.96.0.0/16'].find((each) => !clash(each));
-  return warn(
-    `${range} overlaps ${formatCidr(route.range)}, which ${route.device} leads to: some addresses would be out of reach`,
-    `export LXPOD_POD_RANGE=${spare ?? 'RANGE'} (for the daemon too)`,
-  );
 }
 
 /** Reads the rules, and sends no packet. A drop in any of the kernel's rule sets is final, so all of them are read. */
