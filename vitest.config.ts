@@ -13,6 +13,7 @@ const ON_ONE_ENGINE = {
     'image-layers',
     'kubectl',
     'network',
+    'nftables',
     'pod-agent',
     'pods-run',
     'recover',

@@ -26,11 +26,16 @@ export async function replaceTables(tables: readonly Table[], run: ProgramRunner
   await runNft(scripts.flat(), run);
 }
 
-/** Deletes those of the tables that exist. */
-export async function deleteTables(ids: readonly string[]): Promise<void> {
+/** Returns those of the tables that exist. */
+export async function existingTables(ids: readonly string[]): Promise<string[]> {
   const listing = await tryProgram('nft', ['list', 'tables']).catch(ignoring('unavailable'));
   const existing = new Set(listing?.stdout.split('\n'));
-  await runNft(ids.filter((id) => existing.has(`table ${id}`)).map((id) => `delete table ${id}`));
+  return ids.filter((id) => existing.has(`table ${id}`));
+}
+
+/** Deletes those of the tables that exist. */
+export async function deleteTables(ids: readonly string[]): Promise<void> {
+  await runNft((await existingTables(ids)).map((id) => `delete table ${id}`));
 }
 
 /** Whether all the tables exist, and none has been flushed since `replaceTables` wrote it. */
@@ -44,9 +49,10 @@ export async function areTablesIntact(ids: readonly string[], run: ProgramRunner
 
 /**
  * Calls `onFlush` whenever one of lxpod's tables may have been deleted or flushed, as reloading a firewall does, until
- * `signal` aborts. `replaceTables` causes a call too, so ask `areTablesIntact` before replacing them.
+ * `signal` aborts. `replaceTables` causes a call too, so ask `areTablesIntact` before replacing them. Don't ask if
+ * `wasDeleted`: a firewall that restores a saved ruleset brings back an outdated table, which looks intact.
  */
-export function watchFlushes(onFlush: () => void, signal: AbortSignal): void {
+export function watchFlushes(onFlush: (wasDeleted: boolean) => void, signal: AbortSignal): void {
   if (signal.aborted) return;
   // The kernel kills the monitor if this process dies. It would otherwise stay until its next line of output.
   const monitor = spawn('setpriv', ['--pdeathsig', 'KILL', 'nft', 'monitor', 'destroy'], {
@@ -54,9 +60,12 @@ export function watchFlushes(onFlush: () => void, signal: AbortSignal): void {
     detached: true,
     signal,
   });
-  // The last case is the monitor's report that it has lost events.
-  const flush = new RegExp(`^delete table \\S+ lxpod|^delete rule \\S+ lxpod\\S* ${CANARY} |^# ERROR`);
-  createInterface(monitor.stdout).on('line', (line) => flush.test(line) && onFlush());
+  // The second case is the monitor's report that it has lost events.
+  const flush = new RegExp(`^delete rule \\S+ lxpod\\S* ${CANARY} |^# ERROR`);
+  createInterface(monitor.stdout).on('line', (line) => {
+    const wasDeleted = /^delete table \S+ lxpod/.test(line);
+    if (wasDeleted || flush.test(line)) onFlush(wasDeleted);
+  });
   monitor.on('error', () => {});
   monitor.on('close', () => setTimeout(() => watchFlushes(onFlush, signal), MONITOR_RESTART_MS).unref());
 }

@@ -69,8 +69,8 @@ export class Table {
 }
 
 /**
- * Returns the commands that turn `before` into `after`. They fail if the kernel lacks something that goes, or already
- * has an element that comes, so a table that someone else has changed is noticed.
+ * Returns the commands that turn `before` into `after`. They fail if the kernel lacks something that goes, as when
+ * someone else has changed the table.
  */
 export function renderChanges(before: Table, after: Table): string[] {
   const { id } = after;
@@ -101,7 +101,7 @@ export function renderChanges(before: Table, after: Table): string[] {
     ...freshChains.flatMap(([name, { rules }]) => rules.map((rule) => `add rule ${id} ${name} ${rule}`)),
     ...elementsOnlyIn(after, before).map(([set, elements]) => {
       const items = elements.map(([key, value]) => (value ? `${key} : ${value}` : key));
-      return `create element ${id} ${set} { ${items.join(', ')} }`;
+      return `add element ${id} ${set} { ${items.join(', ')} }`;
     }),
     ...[...before.sets]
       .filter(([name]) => !after.sets.has(name))
@@ -120,7 +120,9 @@ export function renderReplacement(table: Table, existing: TableListing): string[
   return [
     `add table ${id}`,
     `flush table ${id}`,
-    ...outdated.map(({ name, kind }) => `${sets.has(name) ? 'flush' : 'delete'} ${kind} ${id} ${name}`),
+    // On older kernels, deleting a verdict map doesn't release its chains within the transaction. Flushing it does.
+    ...outdated.map(({ name, kind }) => `flush ${kind} ${id} ${name}`),
+    ...outdated.filter(({ name }) => !sets.has(name)).map(({ name, kind }) => `delete ${kind} ${id} ${name}`),
     ...existing.chains
       .filter((name) => name !== CANARY && !chains.has(name))
       .map((name) => `delete chain ${id} ${name}`),
