@@ -4,6 +4,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Manager } from '../../client/controller/manager.ts';
 import { startPlanController } from '../../client/controller/plan-controller.ts';
 import { updateWrite, type Write } from '../../client/controller/plan.ts';
+import { findNamedPort } from '../../kube/machinery/pod.ts';
 import {
   type Endpoints,
   ENDPOINTS,
@@ -160,10 +161,7 @@ function groupsOfPods(service: Stored<Service>, pods: readonly Stored<Pod>[]): G
 }
 
 function findPort({ spec }: Pod, { name = '', protocol, appProtocol, targetPort }: ServicePort): Port[] {
-  const sidecars = spec?.initContainers?.filter(({ restartPolicy }) => restartPolicy === 'Always') ?? [];
-  const declared = [...(spec?.containers ?? []), ...sidecars].flatMap(({ ports = [] }) => ports);
-  const named = declared.find((each) => each.name === targetPort && each.protocol === protocol);
-  const port = typeof targetPort === 'number' ? targetPort : named?.containerPort;
+  const port = typeof targetPort === 'string' ? findNamedPort(spec, targetPort, protocol) : targetPort;
   return port ? [{ name, protocol, appProtocol, port }] : [];
 }
 

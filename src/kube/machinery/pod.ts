@@ -29,6 +29,13 @@ export function getPodTemplate(object: Field<KubeObject>): Field<PodTemplateSpec
   return template as Field<PodTemplateSpec> | undefined;
 }
 
+/** Returns the number of the port that a container or a sidecar declares with this name and protocol. */
+export function findNamedPort(spec: PodSpec | undefined, name: string, protocol = 'TCP'): number | undefined {
+  const sidecars = spec?.initContainers?.filter(({ restartPolicy }) => restartPolicy === 'Always') ?? [];
+  const declared = [...(spec?.containers ?? []), ...sidecars].flatMap(({ ports = [] }) => ports);
+  return declared.find((port) => port.name === name && port.protocol === protocol)?.containerPort;
+}
+
 export function isPodLevelResource(name: string): boolean {
   return name === 'cpu' || name === 'memory' || name.startsWith('hugepages-');
 }
