@@ -35,7 +35,6 @@ const webhooks = [
 const IDLE = [
   object('autoscaling/v2', 'HorizontalPodAutoscaler', scaled),
   object('autoscaling/v1', 'HorizontalPodAutoscaler', scaled, 'older'),
-  object('networking.k8s.io/v1', 'NetworkPolicy', { spec: { podSelector: {} } }),
   object('scheduling.k8s.io/v1', 'PriorityClass', { value: 1000 }),
   object('admissionregistration.k8s.io/v1', 'MutatingWebhookConfiguration', { webhooks }),
   object('admissionregistration.k8s.io/v1', 'ValidatingWebhookConfiguration', { webhooks }),

@@ -134,4 +134,11 @@ export const pod = (name, spec, metadata) => ({
 
 export const namespace = (name) => ({ apiVersion: 'v1', kind: 'Namespace', metadata: { name } });
 
+export const networkPolicy = (name, spec, metadata) => ({
+  apiVersion: 'networking.k8s.io/v1',
+  kind: 'NetworkPolicy',
+  metadata: { name, ...metadata },
+  spec: { podSelector: {}, ...spec },
+});
+
 export const namesOf = ({ items }) => items.map(({ metadata }) => metadata.name);

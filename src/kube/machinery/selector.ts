@@ -5,7 +5,7 @@ import type { KubeObject, Labels, LabelSelector } from '../types/meta.ts';
 import { labelValue, qualifiedName } from './formats.ts';
 
 /** The operators are `In`, `NotIn`, `Exists`, `DoesNotExist`, `Gt` and `Lt`. */
-interface LabelRequirement {
+export interface LabelRequirement {
   key: string;
   operator: string;
   values?: string[];
@@ -55,19 +55,32 @@ export function toRequirements({ matchLabels = {}, matchExpressions = [] }: Labe
   return [...equalities, ...matchExpressions];
 }
 
-/** The inverse of `parseLabelSelector`. The terms are sorted by key, as kubectl prints them. */
-export function formatLabelSelector(requirements: readonly LabelRequirement[]): string {
-  const term = ({ key, operator, values = [] }: LabelRequirement): string => {
+/**
+ * The inverse of `parseLabelSelector`. The terms are sorted by key, as kubectl prints them. Those in `sets` keep their
+ * `in` or `notin` even with one value.
+ */
+export function formatLabelSelector(
+  requirements: readonly LabelRequirement[],
+  sets: readonly LabelRequirement[] = [],
+): string {
+  const term = (requirement: LabelRequirement): string => {
+    const { key, operator, values = [] } = requirement;
     if (operator === 'Exists') return key;
     if (operator === 'DoesNotExist') return `!${key}`;
     if (operator === 'Gt' || operator === 'Lt') return `${key}${operator === 'Gt' ? '>' : '<'}${values[0]}`;
-    if (values.length === 1) return `${key}${operator === 'In' ? '=' : '!='}${values[0]}`;
+    if (values.length === 1 && !sets.includes(requirement))
+      return `${key}${operator === 'In' ? '=' : '!='}${values[0]}`;
     return `${key} ${operator.toLowerCase()} (${values.toSorted().join(',')})`;
   };
   return requirements
     .toSorted((a, b) => Number(a.key > b.key) - Number(a.key < b.key))
     .map(term)
     .join(',');
+}
+
+/** A manifest's selector as kubectl shows it. */
+export function displaySelector(selector: LabelSelector = {}): string {
+  return formatLabelSelector(toRequirements(selector), selector.matchExpressions) || '<none>';
 }
 
 export function matchesLabels(requirements: readonly LabelRequirement[], labels: Labels | undefined): boolean {

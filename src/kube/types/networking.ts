@@ -1,5 +1,5 @@
 import type * as k8s from '@kubernetes/client-node';
-import { namespacedType, type Wire } from './meta.ts';
+import { type KubeObject, namespacedType, type Wire } from './meta.ts';
 
 export type Ingress = Wire<k8s.V1Ingress>;
 export type NetworkPolicy = Wire<k8s.V1NetworkPolicy>;
@@ -11,3 +11,8 @@ export const NETWORK_POLICIES = namespacedType<NetworkPolicy>(
   'NetworkPolicy',
   'networkpolicies',
 );
+
+/** Other API groups, such as Calico's, have a kind of the same name. */
+export function isNetworkPolicy({ apiVersion, kind }: KubeObject): boolean {
+  return apiVersion === NETWORK_POLICIES.apiVersion && kind === NETWORK_POLICIES.kind;
+}

@@ -1,7 +1,8 @@
 import { afterEach, beforeEach, describe, expect, test } from 'vitest';
 import { EVENTS, NODES } from '../../../src/kube/types/core.ts';
 import { PATCH_TYPES, TABLE_MEDIA_TYPE } from '../../../src/kube/types/meta.ts';
-import { configMap, namesOf, namespace, pod, startApi } from '../../support/api.ts';
+import { NETWORK_POLICIES } from '../../../src/kube/types/networking.ts';
+import { configMap, networkPolicy, namesOf, namespace, pod, startApi } from '../../support/api.ts';
 
 const C = '/api/v1/namespaces/default/configmaps';
 let api;
@@ -67,13 +68,18 @@ describe('creation', () => {
   });
 
   test('warns at every write of a kind that has no effect', async () => {
-    const policies = api.client.resource(
-      { apiVersion: 'networking.k8s.io/v1', kind: 'NetworkPolicy', plural: 'networkpolicies', namespaced: true },
-      'default',
-    );
-    await policies.create({ metadata: { name: 'deny' }, spec: { podSelector: {} } });
-    await policies.patch('deny', {});
-    expect(api.warnings).toEqual(Array(2).fill('NetworkPolicy objects are stored, but have no effect here'));
+    const type = { apiVersion: 'storage.k8s.io/v1', kind: 'CSIDriver', plural: 'csidrivers', namespaced: false };
+    await api.client.resource(type).create({ metadata: { name: 'a.example' }, spec: {} });
+    await api.client.resource(type).patch('a.example', {});
+    expect(api.warnings).toEqual(Array(2).fill('CSIDriver objects are stored, but have no effect here'));
+  });
+
+  test("warns of a NetworkPolicy's block that has an address in place of a network", async () => {
+    const to = [{ ipBlock: { cidr: '10.1.2.3/8', except: ['10.2.0.0/16'] } }, { ipBlock: { cidr: 'fd00::/8' } }];
+    await api.client.resource(NETWORK_POLICIES, 'default').create(networkPolicy('out', { egress: [{ to }] }));
+    expect(api.warnings).toEqual([
+      'spec.egress[0].to[0].ipBlock.cidr: CIDR value "10.1.2.3/8" is ambiguous in this context (should be "10.0.0.0/8" or "10.1.2.3/32"?)',
+    ]);
   });
 
   test('keeps warnings readable, few enough for any client, and free of control characters', async () => {

@@ -1,11 +1,15 @@
-// The strategies of Services, their endpoints, and Ingresses. An Ingress takes effect through a controller that runs as a Pod.
+// The strategies of Services, their endpoints, NetworkPolicies and Ingresses. An Ingress takes effect through a controller
+// that runs as a Pod.
 import type * as k8s from '@kubernetes/client-node';
+import { bitLength, formatCidr, formatIp, parseCidr, parseIpAddress } from '../../../base/ip.ts';
 import { RANDOM } from '../../../kube/admission/prepare.ts';
 import { allocateService, prepareServiceUpdate } from '../../../kube/admission/service-allocation.ts';
+import { Field } from '../../../kube/machinery/field.ts';
+import { displaySelector } from '../../../kube/machinery/selector.ts';
 import type { Endpoints, Service } from '../../../kube/types/core.ts';
 import type { EndpointSlice } from '../../../kube/types/discovery.ts';
 import type { Wire } from '../../../kube/types/meta.ts';
-import type { Ingress } from '../../../kube/types/networking.ts';
+import type { Ingress, NetworkPolicy } from '../../../kube/types/networking.ts';
 import { AGE, NAME, NONE, type Strategies, type Strategy, wide } from './strategy.ts';
 
 type IngressClass = Wire<k8s.V1IngressClass>;
@@ -80,6 +84,27 @@ function abbreviate(items: readonly (string | number)[], ifNone = '<unset>'): st
   return items.slice(0, MAX_LISTED).join(',') + rest || ifNone;
 }
 
+const NETWORK_POLICY: Strategy<NetworkPolicy> = {
+  warnings(policy) {
+    const spec = new Field(policy).at('spec');
+    const peers = [
+      ...spec.list('ingress').flatMap((rule) => rule.list('from')),
+      ...spec.list('egress').flatMap((rule) => rule.list('to')),
+    ];
+    const blocks = peers.flatMap((peer) => peer.get('ipBlock') ?? []);
+    return blocks.flatMap((block) => [block.at('cidr'), ...block.list('except')]).map(warnAboutHostBits);
+  },
+  columns: [NAME, { name: 'Pod-Selector', cell: ({ spec }) => displaySelector(spec?.podSelector) }, AGE],
+};
+
+/** A block such as 10.1.2.3/8 means all of 10.0.0.0/8, though its author may have meant one address. */
+function warnAboutHostBits({ name, value }: Field<string>): string | undefined {
+  const [range, address] = [parseCidr(value), parseIpAddress(value.replace(/\/.*/, ''))];
+  if (!range || !address || range.bits === address.bits) return undefined;
+  const choices = `"${formatCidr(range)}" or "${formatIp(address)}/${bitLength(address.family)}"`;
+  return `${name}: CIDR value "${value}" is ambiguous in this context (should be ${choices}?)`;
+}
+
 const INGRESS: Strategy<Ingress> = {
   columns: [
     NAME,
@@ -115,5 +140,6 @@ export const NETWORK_STRATEGIES: Strategies = {
   'endpointslices.discovery.k8s.io': ENDPOINT_SLICE,
   'ingressclasses.networking.k8s.io': INGRESS_CLASS,
   'ingresses.networking.k8s.io': INGRESS,
+  'networkpolicies.networking.k8s.io': NETWORK_POLICY,
   services: SERVICE,
 };

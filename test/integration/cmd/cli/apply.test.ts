@@ -129,19 +129,10 @@ test('warns of an unknown field if told to, and of a kind without effect every t
   expect((await apply({ ...configMap('a'), colour: 'red' }, '--validate=warn')).stderr).toBe(
     'Warning: unknown field "colour"\n',
   );
-  const policy = {
-    apiVersion: 'networking.k8s.io/v1',
-    kind: 'NetworkPolicy',
-    metadata: { name: 'deny' },
-    spec: { podSelector: {} },
-  };
-  const stderr = 'Warning: NetworkPolicy objects are stored, but have no effect here\n';
-  expect(await apply(policy)).toEqual({ status: 0, stdout: 'networkpolicy.networking.k8s.io/deny created\n', stderr });
-  expect(await apply(policy)).toEqual({
-    status: 0,
-    stdout: 'networkpolicy.networking.k8s.io/deny unchanged\n',
-    stderr,
-  });
+  const driver = { apiVersion: 'storage.k8s.io/v1', kind: 'CSIDriver', metadata: { name: 'd' }, spec: {} };
+  const stderr = 'Warning: CSIDriver objects are stored, but have no effect here\n';
+  expect(await apply(driver)).toEqual({ status: 0, stdout: 'csidriver.storage.k8s.io/d created\n', stderr });
+  expect(await apply(driver)).toEqual({ status: 0, stdout: 'csidriver.storage.k8s.io/d unchanged\n', stderr });
 });
 
 test('accepts the output of `get -o yaml`', async () => {
