@@ -1,5 +1,6 @@
 // What a NetworkPolicy means: which Pods it isolates, and which peers its rules name. The firewall, `describe` and
 // `check` all ask here.
+import { parseCidr, rangeContains } from '../../base/ip.ts';
 import { CLUSTER_DNS } from '../types/core.ts';
 import type { Labels, LabelSelector } from '../types/meta.ts';
 import type { NetworkPolicy, NetworkPolicyPeer, NetworkPolicyPort } from '../types/networking.ts';
@@ -51,6 +52,15 @@ export function peerSelects(policy: NetworkPolicy, peer: NetworkPolicyPeer, pod:
   if (ipBlock || !selects(podSelector, pod.labels)) return false;
   if (!namespaceSelector) return pod.namespace === namespaceOf(policy);
   return selects(namespaceSelector, { ...pod.namespaceLabels, 'kubernetes.io/metadata.name': pod.namespace });
+}
+
+/** Whether the peer is an `ipBlock` that has the address, outside its exceptions. */
+export function blockContains({ ipBlock }: NetworkPolicyPeer, address: string): boolean {
+  const contains = (cidr: string): boolean => {
+    const range = parseCidr(cidr);
+    return range !== undefined && rangeContains(range, address);
+  };
+  return ipBlock !== undefined && contains(ipBlock.cidr) && !ipBlock.except?.some(contains);
 }
 
 const namespaceOf = ({ metadata }: NetworkPolicy): string => metadata?.namespace ?? 'default';
