@@ -98,10 +98,10 @@ test('a change to a table that someone else has changed fails as a whole, and sa
 });
 
 test.for([
-  ['flush table', { isIntact: false, wasDeleted: false }],
-  ['delete table', { isIntact: false, wasDeleted: true }],
-  ['restore a saved copy', { isIntact: true, wasDeleted: true }],
-])('the monitor notices: %s', async ([action, expected], { onTestFinished }) => {
+  { name: 'flushed', commands: () => [`flush table ${ID}`], isIntact: false, wasDeleted: false },
+  { name: 'deleted', commands: () => [`delete table ${ID}`], isIntact: false, wasDeleted: true },
+  { name: 'restored', commands: (saved) => [`delete table ${ID}`, saved], isIntact: true, wasDeleted: true },
+])('the monitor notices a table that is $name', async ({ commands, ...expected }, { onTestFinished }) => {
   const watching = new AbortController();
   onTestFinished(() => watching.abort());
   let flushes = [];
@@ -112,7 +112,7 @@ test.for([
   expect(flushes).not.toContain(true);
 
   flushes = [];
-  await runNft(expected.isIntact ? [`delete table ${ID}`, run('nft', `list table ${ID}`)] : [`${action} ${ID}`]);
+  await runNft(commands(run('nft', `list table ${ID}`)));
   await eventually(() => flushes.includes(expected.wasDeleted));
   expect(await areTablesIntact([ID])).toBe(expected.isIntact);
 });
