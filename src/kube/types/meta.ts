@@ -187,7 +187,8 @@ export function newControllerRef({ apiVersion, kind, metadata: { name, uid } }: 
 }
 
 export function oldestFirst({ metadata: a }: Stored, { metadata: b }: Stored): number {
-  return Date.parse(a.creationTimestamp) - Date.parse(b.creationTimestamp) || (a.name < b.name ? -1 : 1);
+  const isFirst = a.name === b.name ? (a.namespace ?? '') < (b.namespace ?? '') : a.name < b.name;
+  return Date.parse(a.creationTimestamp) - Date.parse(b.creationTimestamp) || (isFirst ? -1 : 1);
 }
 
 /** Returns a copy of the object with these fields of its metadata replaced. */
