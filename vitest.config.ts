@@ -18,6 +18,7 @@ const ON_ONE_ENGINE = {
     'pods-run',
     'recover',
     'run',
+    'service-parity',
     'upgrade*',
     'walkthrough',
     'workloads',

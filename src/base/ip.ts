@@ -1,7 +1,8 @@
 // IPv4 and IPv6 addresses and ranges, as numbers.
 import { isIPv6 } from 'node:net';
 
-export type IpFamily = 'IPv4' | 'IPv6';
+export const IP_FAMILIES = ['IPv4', 'IPv6'] as const;
+export type IpFamily = (typeof IP_FAMILIES)[number];
 
 export interface IpAddress {
   readonly family: IpFamily;
@@ -61,6 +62,12 @@ export function formatIp({ family, bits }: IpAddress): string {
   if (family === 'IPv4') return [24n, 16n, 8n, 0n].map((shift) => (bits >> shift) & 255n).join('.');
   const digits = bits.toString(16).padStart(32, '0');
   return shortenIpv6(digits.replace(/(.{4})(?=.)/g, '$1:'));
+}
+
+/** Returns an address in its canonical spelling, in which equal addresses are equal strings. Other text is unchanged. */
+export function canonicalIp(text: string): string {
+  const address = parseIpAddress(text);
+  return address ? formatIp(address) : text;
 }
 
 export function formatCidr(range: IpRange): string {

@@ -50,7 +50,8 @@ async function tryUpdate(
   const prepared = prepareForUpdate(operation, withoutManagedFields(projection.merge(owned, mutated)), bareOld);
   const { object: bare, errors } = allocate(operation, prepared, old);
   const object = withManagedFields(bare, managers);
-  assertValid(operation, [...validateUpdate(object, { old, resource: kind, subresource }), ...errors], object, old);
+  const allErrors = errors.length > 0 ? errors : validateUpdate(object, { old, resource: kind, subresource });
+  assertValid(operation, allErrors, object, old);
   const admitted = await validate(operation, { ...attributes, object: projection.project(object) });
 
   if (isDeepStrictEqual(bare, bareOld) && differOnlyInTime(managers, getManagedFields(old))) return { object: old };

@@ -24,6 +24,21 @@ export interface Entropy {
 
 export const RANDOM: Entropy = { uid: randomUUID, int: randomInt };
 
+/** Starts at a random place, so that a deleted Service's address or port is not reused at once. */
+export function pickFree(
+  { first, last }: { first: number; last: number },
+  isFree: (value: number) => boolean,
+  entropy: Entropy,
+): number | undefined {
+  const size = last - first + 1;
+  const start = entropy.int(size);
+  for (let step = 0; step < size; step++) {
+    const value = first + ((start + step) % size);
+    if (isFree(value)) return value;
+  }
+  return undefined;
+}
+
 /** Keeps a deleted Namespace until its contents are gone. */
 export const CONTENT_FINALIZER = 'kubernetes';
 

@@ -1,10 +1,9 @@
-// Allocates a Service's cluster IP and node ports. There is no separate allocator state: what is taken is read from the
+// Allocates a Service's cluster IPs and node ports. There is no separate allocator state: what is taken is read from the
 // other Services.
-import { clusterNetwork, RESERVED_SERVICE_ADDRESSES } from '../../base/cluster-network.ts';
-import { addressAt, formatCidr, rangeContains, rangeSize } from '../../base/ip.ts';
 import type { Field } from '../machinery/field.ts';
-import { CLUSTER_DNS, type Service, type ServiceSpec } from '../types/core.ts';
-import type { Entropy } from './prepare.ts';
+import type { Service, ServiceSpec } from '../types/core.ts';
+import { allocateClusterIps, type AllocationOptions, keepClusterIps } from './cluster-ips.ts';
+import { pickFree } from './prepare.ts';
 
 const NODE_PORTS = { first: 30_000, last: 32_767 };
 
@@ -20,11 +19,7 @@ export function prepareServiceUpdate(sent: Service, { spec: old = {} }: Service)
   };
   if (spec.type === 'ExternalName')
     dropUnchanged('clusterIP', 'clusterIPs', 'ipFamilies', 'ipFamilyPolicy', 'internalTrafficPolicy');
-  else {
-    spec.clusterIP ||= old.clusterIP;
-    if (spec.clusterIP) spec.clusterIPs = [spec.clusterIP, ...(spec.clusterIPs?.slice(1) ?? [])];
-    spec.ipFamilyPolicy ??= old.ipFamilyPolicy;
-  }
+  else keepClusterIps(spec, old);
   for (const port of spec.ports ?? []) {
     const before = old.ports?.find(({ name }) => name === port.name)?.nodePort;
     const free = !spec.ports?.some(({ nodePort }) => nodePort === before);
@@ -39,58 +34,12 @@ export function prepareServiceUpdate(sent: Service, { spec: old = {} }: Service)
   return { ...sent, spec, status: { ...sent.status, loadBalancer: {} } };
 }
 
-interface AllocationOptions {
-  readonly others: readonly Service[];
-  /** For an update, the stored Service. */
-  readonly old?: Service;
-  readonly entropy: Entropy;
-}
-
 /** Fills in the Service in place, and reports on its fields what can't be allocated. */
 export function allocateService(service: Field<Service>, options: AllocationOptions): void {
   const spec = service.at('spec').or({});
   if (spec.value.type === 'ExternalName') return;
-  const { namespace, name } = service.value.metadata ?? {};
-  allocateClusterIp(spec, options, namespace === CLUSTER_DNS.namespace && name === CLUSTER_DNS.name);
+  allocateClusterIps(service, options);
   if (hasNodePorts(spec.value)) allocateNodePorts(spec, options);
-}
-
-function allocateClusterIp(
-  field: Field<ServiceSpec>,
-  { others, old, entropy }: AllocationOptions,
-  isDns: boolean,
-): void {
-  const taken = new Set(others.map((other) => other.spec?.clusterIP));
-  const spec = field.value;
-  const [{ services: range, dns }] = clusterNetwork().stacks;
-  spec.ipFamilyPolicy ??= 'SingleStack';
-  spec.ipFamilies ??= ['IPv4'];
-  if (spec.ipFamilyPolicy === 'RequireDualStack')
-    field.at('ipFamilyPolicy').invalid('this cluster is not configured for dual-stack services');
-  for (const family of field.list('ipFamilies'))
-    if (family.value === 'IPv6') family.invalid('not configured on this cluster');
-
-  const { clusterIP: requested } = spec;
-  if (requested === 'None' || (requested && requested === old?.spec?.clusterIP)) return;
-  const reject = (reason: string): void =>
-    field.at('clusterIPs').invalid(`failed to allocate IP${requested ? ` ${requested}` : ''}: ${reason}`);
-  if (requested && !rangeContains(range, requested)) {
-    return reject(
-      `the provided IP (${requested}) is not in the valid range. The range of valid IPs is ${formatCidr(range)}`,
-    );
-  }
-  if (requested && (taken.has(requested) || (requested === dns && !isDns)))
-    return reject('provided IP is already allocated');
-  if (requested) return;
-  const last = Number(rangeSize(range)) - 2;
-  const free = pickFree(
-    { first: RESERVED_SERVICE_ADDRESSES, last },
-    (each) => !taken.has(addressAt(range, each)),
-    entropy,
-  );
-  if (free === undefined) return reject('range is full');
-  spec.clusterIP = addressAt(range, free);
-  spec.clusterIPs = [spec.clusterIP];
 }
 
 function allocateNodePorts(field: Field<ServiceSpec>, { others, entropy }: AllocationOptions): void {
@@ -125,19 +74,4 @@ function allocateNodePorts(field: Field<ServiceSpec>, { others, entropy }: Alloc
     port.nodePort ||= samePort?.nodePort ?? next();
   }
   if (hasHealthPort(spec)) spec.healthCheckNodePort ||= next();
-}
-
-/** Starts at a random place, so that a deleted Service's address or port is not reused at once. */
-function pickFree(
-  { first, last }: { first: number; last: number },
-  isFree: (value: number) => boolean,
-  entropy: Entropy,
-): number | undefined {
-  const size = last - first + 1;
-  const start = entropy.int(size);
-  for (let step = 0; step < size; step++) {
-    const value = first + ((start + step) % size);
-    if (isFree(value)) return value;
-  }
-  return undefined;
 }

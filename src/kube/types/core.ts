@@ -1,4 +1,5 @@
 import type * as k8s from '@kubernetes/client-node';
+import { canonicalIp } from '../../base/ip.ts';
 import { clusterScopedType, namespacedType, type Part, type Specified, type Wire } from './meta.ts';
 
 export type Pod = Wire<k8s.V1Pod>;
@@ -64,9 +65,13 @@ export const CLUSTER_DNS = {
   ],
 };
 
-/** Returns `undefined` for a headless or ExternalName Service. */
-export function getClusterIp({ spec }: Service): string | undefined {
-  return spec?.clusterIP && spec.clusterIP !== 'None' ? spec.clusterIP : undefined;
+/** Returns the cluster IPs in canonical form, the primary one first. A headless or ExternalName Service has none. */
+export function getClusterIps({ spec: { clusterIP, clusterIPs } = {} }: Service): string[] {
+  return clusterIP && clusterIP !== 'None' ? (clusterIPs ?? [clusterIP]).map(canonicalIp) : [];
+}
+
+export function getClusterIp(service: Service): string | undefined {
+  return getClusterIps(service)[0];
 }
 
 /** Whether this is the API's Service. A Service that has its name but selects Pods belongs to a user. */

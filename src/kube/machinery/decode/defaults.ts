@@ -123,7 +123,6 @@ function defaultServiceSpec(spec: ServiceSpec): void {
   if (isExternallyAccessible(spec)) spec.externalTrafficPolicy ??= 'Cluster';
   if (['ClusterIP', 'NodePort', 'LoadBalancer'].includes(spec.type)) spec.internalTrafficPolicy ??= 'Cluster';
   if (spec.type === 'LoadBalancer') spec.allocateLoadBalancerNodePorts ??= true;
-  if (spec.clusterIP) spec.clusterIPs ??= [spec.clusterIP];
 }
 
 function defaultLimitRangeItem(item: Part<LimitRange['spec'], 'limits'>): void {

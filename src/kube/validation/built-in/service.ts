@@ -1,4 +1,4 @@
-import { parseIpAddress } from '../../../base/ip.ts';
+import { IP_FAMILIES, parseIpAddress } from '../../../base/ip.ts';
 import { isExternallyAccessible } from '../../machinery/decode/defaults.ts';
 import type { Field, Format } from '../../machinery/field.ts';
 import { cidr, dnsLabel, dnsSubdomain, ipAddress, qualifiedName } from '../../machinery/formats.ts';
@@ -12,18 +12,18 @@ const ONLY_FOR_BALANCERS = `may only be used when \`type\` is 'LoadBalancer'`;
 export function validateService(service: Field<Service>): void {
   const spec = service.at('spec').or({});
   const annotations = service.at('metadata').at('annotations');
-  const { type, clusterIPs } = spec.value;
+  const { type } = spec.value;
   spec.at('type').oneOf(['ClusterIP', 'ExternalName', 'LoadBalancer', 'NodePort']);
-  const headless = clusterIPs?.join() === 'None';
+  const headless = clusterIpsOf(spec).value.join() === 'None';
   if (!headless && type !== 'ExternalName') spec.at('ports').require();
   if (headless && (type === 'LoadBalancer' || type === 'NodePort')) {
     spec.at('clusterIP', '.clusterIPs[0]').invalid(`may not be set to 'None' for ${type} services`);
   }
   if (type === 'ExternalName') {
     spec.at('externalName').with(spec.value.externalName?.replace(/\.$/, '')).requireMatch(dnsSubdomain);
-    for (const key of ['clusterIPs', 'ipFamilies', 'ipFamilyPolicy'] as const) {
-      spec.get(key)?.forbidden('may not be set for ExternalName services');
-    }
+    const addresses = spec.get('clusterIPs') ?? spec.get('clusterIP', '.clusterIPs');
+    for (const field of [addresses, spec.get('ipFamilies'), spec.get('ipFamilyPolicy')])
+      field?.forbidden('may not be set for ExternalName services');
   } else validateClusterAddresses(spec);
   validatePorts(spec);
   spec.when('selector', validateLabels);
@@ -59,15 +59,30 @@ function validatePorts(spec: Field<ServiceSpec>): void {
   }
 }
 
-function validateClusterAddresses(spec: Field<ServiceSpec>): void {
-  const { clusterIP, clusterIPs = [], ipFamilies = [], ipFamilyPolicy } = spec.value;
-  const addresses = spec.at('clusterIPs');
+/** Such a Service is only a name for endpoints that a user writes, which may be of either family. */
+export function isHeadlessWithoutSelector({ clusterIP, selector = {} }: ServiceSpec): boolean {
+  return clusterIP === 'None' && Object.keys(selector).length === 0;
+}
+
+export function ipFamilyPolicyOf(spec: ServiceSpec): string {
+  return spec.ipFamilyPolicy ?? (isHeadlessWithoutSelector(spec) ? 'RequireDualStack' : 'SingleStack');
+}
+
+/** In a manifest, `clusterIP` may stand for the list. */
+function clusterIpsOf(spec: Field<ServiceSpec>): Field<string[]> {
+  return spec.at('clusterIPs').or(spec.value.clusterIP ? [spec.value.clusterIP] : []);
+}
+
+export function validateClusterAddresses(spec: Field<ServiceSpec>): void {
+  const { clusterIP, ipFamilies = [] } = spec.value;
+  const addresses = clusterIpsOf(spec);
+  const clusterIPs = addresses.value;
   if (clusterIP === undefined && clusterIPs.length > 0)
     addresses.invalid('must be empty when `clusterIP` is not specified');
   else if (clusterIPs[0] !== clusterIP) addresses.invalid('the first value must match `clusterIP`');
   const families = new Set<string>();
   for (const family of spec.list('ipFamilies')) {
-    family.oneOf(['IPv4', 'IPv6']);
+    family.oneOf(IP_FAMILIES);
     family.unique(families);
   }
   spec.at('ipFamilyPolicy').oneOf(['PreferDualStack', 'RequireDualStack', 'SingleStack']);
@@ -82,8 +97,7 @@ function validateClusterAddresses(spec: Field<ServiceSpec>): void {
       address.invalid(`expected an ${family} value, as in \`ipFamilies\``);
   }
   if (found[0] && found[0] === found[1]) addresses.invalid('may specify no more than one IP for each IP family');
-  const selectorless = clusterIP === 'None' && !spec.value.selector;
-  const single = (ipFamilyPolicy ?? (selectorless ? 'RequireDualStack' : 'SingleStack')) === 'SingleStack';
+  const single = ipFamilyPolicyOf(spec.value) === 'SingleStack';
   if (single && (found.filter(Boolean).length === 2 || ipFamilies.length === 2)) {
     spec.at('ipFamilyPolicy').invalid(`must be 'RequireDualStack' or 'PreferDualStack' with two addresses or families`);
   }

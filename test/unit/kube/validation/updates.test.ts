@@ -15,7 +15,7 @@ const sized = changed(pod, { [`${WEB}.resources`]: { requests: { cpu: '1' }, lim
 const debugged = changed(pod, { 'spec.ephemeralContainers': [{ name: 'debug', image: 'busybox' }] });
 const bound = fixture('PersistentVolumeClaim', { status: { phase: 'Bound', capacity: { storage: '10Gi' } } });
 const deleting = changed(pod, { 'metadata.deletionTimestamp': '2025-01-31T12:00:00Z' });
-const service = fixture('Service', { 'spec.clusterIP': '10.0.0.1' });
+const service = fixture('Service', { 'spec.clusterIP': '10.0.0.1', 'spec.clusterIPs': ['10.0.0.1'] });
 
 // prettier-ignore
 test.each([
