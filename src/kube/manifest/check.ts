@@ -1,12 +1,14 @@
 // The engine of `lxpod check`: reads manifests, validates each object as the API server would, and adds warnings.
 import { formatValue } from '../../base/json.ts';
 import { Field, type FieldError, type Warn } from '../machinery/field.ts';
+import { admitsAnyClusterDns } from '../machinery/network-policy-dns.ts';
 import { type AddonKind, Catalog } from '../machinery/schema/catalog.ts';
 import type { Resource } from '../machinery/schema/schema.ts';
 import type { CustomResourceDefinition } from '../types/apiextensions.ts';
 import type { KubeObject } from '../types/meta.ts';
 import { validateLxpodAnnotations } from '../validation/annotations.ts';
 import { decodeAndValidate } from '../validation/create.ts';
+import { findBlockedDns, findDnsNamespace } from './blocked-dns.ts';
 import { type Diagnostic, fileDiagnostic } from './diagnostic.ts';
 import { type Input, loadInputs, type LoadOptions } from './load.ts';
 import { eachManifest, type Manifest } from './read.ts';
@@ -97,6 +99,8 @@ export function checkInputs(inputs: readonly Input[], options: CheckOptions = {}
     .filter((each) => each !== undefined);
   for (const { object, manifest } of objects)
     warnAboutReferences(new Field(object), getInventory(object), warnAbout(manifest));
+  const admitsDns = admitsAnyClusterDns(findDnsNamespace(objects)?.metadata?.labels);
+  for (const warning of findBlockedDns(objects, admitsDns)) diagnostics.push(warning);
 
   const order = new Map([...crds, ...inputs].map(({ file }, index) => [file, index]));
   const rank = ({ file }: Diagnostic): number => order.get(file) ?? 0;
