@@ -5,11 +5,14 @@ import { listEventsOf } from '../../../client/events.ts';
 import { PODS } from '../../../kube/types/core.ts';
 import { ENDPOINT_SLICES, SERVICE_NAME_LABEL } from '../../../kube/types/discovery.ts';
 import type { KubeObject } from '../../../kube/types/meta.ts';
+import { isNetworkPolicy } from '../../../kube/types/networking.ts';
 import { diagnosePod, getOutage } from '../../cli/diagnosis/pod.ts';
 import { addApiCommand, addSelectorFlags } from '../../cli/flags.ts';
 import { reportError } from '../../cli/messages.ts';
 import { type BuilderFlags, type Selection, type Target, withSelection } from '../../cli/resource/builder.ts';
+import { describeIsolation } from './isolation.ts';
 import { render, type Row, textSection } from './layout.ts';
+import { describeNetworkPolicy } from './network-policy.ts';
 import { describeNode } from './node.ts';
 import {
   describeConfigMap,
@@ -64,13 +67,14 @@ async function findByNameOrPrefix(selection: Selection, target: Target, flags: D
 
 /** Chooses the describer for the object's kind. */
 async function describeObject(client: Client, object: KubeObject, { showEvents }: DescribeFlags): Promise<Row[]> {
+  if (isNetworkPolicy(object)) return describeNetworkPolicy(object);
   const events = await listEventsOf(client, object);
   const eventRows = showEvents ? describeEvents(events) : [];
   switch (object.apiVersion === 'v1' ? object.kind : undefined) {
     case 'Pod': {
       const diagnosis = diagnosePod({ pod: object, events, outage: await getOutage(client) });
       const why = diagnosis ? textSection(diagnosis.heading, diagnosis.lines) : [];
-      return [...describePod(object), ...eventRows, ...why];
+      return [...describePod(object), ...(await describeIsolation(client, object)), ...eventRows, ...why];
     }
     case 'Node': {
       const fieldSelector = `spec.nodeName=${object.metadata?.name},status.phase!=Succeeded,status.phase!=Failed`;
