@@ -3,7 +3,10 @@ import { ignoring, LxpodError } from '../../base/errors.ts';
 import { monotonicNow } from '../../base/host/clock.ts';
 import { pathsFromEnv } from '../../base/host/paths.ts';
 import { areDeletionsHeld } from '../../base/state/deletion-hold.ts';
+import { Field } from '../../kube/machinery/field.ts';
+import { getPodTemplate } from '../../kube/machinery/pod.ts';
 import type { DeleteOptions } from '../../kube/types/meta.ts';
+import { isNetworkPolicy } from '../../kube/types/networking.ts';
 import {
   addApiCommand,
   addSelectorFlags,
@@ -60,30 +63,63 @@ const PROPAGATION_POLICIES = {
 async function deleteObjects(args: readonly string[], flags: DeleteFlags): Promise<void> {
   const options: DeleteOptions = {
     gracePeriodSeconds: gracePeriod(flags),
-    propagationPolicy: PROPAGATION_POLICIES[flags.cascade ?? 'background'],
     dryRun: flags.dryRun === 'server' ? ['All'] : undefined,
   };
+  const cascade = PROPAGATION_POLICIES[flags.cascade ?? 'background'];
   await withSelection(args, flags, async (selection) => {
     const found = await selection.requireNameOrSelector().fetch();
     if (found.length === 0 && selection.targets.some(({ name }) => name === undefined)) printLine('No resources found');
     if (flags.force && found.some(({ object }) => object.kind === 'Pod')) {
       printWarning("Immediate deletion does not wait for the Pod's containers to stop.");
     }
-    const deleted: ResourceInfo[] = [];
+    const policies = found.filter(({ object }) => isNetworkPolicy(object));
+    const namespaces = new Set(policies.map(podNamespaceOf));
+    const guarded = new Set(found.filter((info) => holdsPods(info) && namespaces.has(podNamespaceOf(info))));
+
+    const deleted = new Set<ResourceInfo>();
     const deleteOne = async (info: ResourceInfo): Promise<void> => {
+      // In the foreground, a workload is gone only once its Pods are.
+      const propagationPolicy = guarded.has(info) && cascade === 'Background' ? 'Foreground' : cascade;
       const preconditions = { uid: info.object.metadata?.uid };
       // The object may have been deleted since it was listed, together with its owner or its namespace.
       if (flags.dryRun !== 'client')
-        await info.resource.delete(info.name, { ...options, preconditions }).catch(ignoring('not-found'));
+        await info.resource
+          .delete(info.name, { ...options, propagationPolicy, preconditions })
+          .catch(ignoring('not-found'));
       printLine(flags.output ? qualifiedName(info.object) : deletedMessage(info, flags));
-      deleted.push(info);
+      deleted.add(info);
     };
-    for (const info of found) await deleteOne(info).catch(reportStatusError);
-    if (!flags.wait || flags.dryRun !== 'none') return;
-    await reportHeldDeletions(deleted);
     const deadline = flags.timeout && flags.timeout > 0 ? monotonicNow() + flags.timeout : Infinity;
-    for (const { resource, object } of deleted) await waitForDeletion(resource, object, deadline).catch(reportError);
+    const isReal = flags.dryRun === 'none';
+    const wait = ({ resource, object }: ResourceInfo): Promise<boolean | void> =>
+      waitForDeletion(resource, object, deadline).then(() => true, reportError);
+
+    for (const info of found) if (!isNetworkPolicy(info.object)) await deleteOne(info).catch(reportStatusError);
+    if (isReal && (flags.wait || guarded.size > 0)) await reportHeldDeletions([...deleted]);
+
+    // A NetworkPolicy goes last, so that the Pods that go with it are guarded until they have stopped.
+    const remaining = new Map<string | undefined, ResourceInfo>();
+    for (const info of isReal ? guarded : []) {
+      if (!deleted.delete(info) || !(await wait(info))) remaining.set(podNamespaceOf(info), info);
+    }
+    for (const policy of policies) {
+      const holder = remaining.get(podNamespaceOf(policy));
+      if (holder)
+        printWarning(`${qualifiedName(policy.object)} stays, as ${qualifiedName(holder.object)} has not gone`);
+      else await deleteOne(policy).catch(reportStatusError);
+    }
+    if (isReal && flags.wait) for (const info of deleted) await wait(info);
   });
+}
+
+/** Whether Pods may go with the object: a Namespace, a Pod, a workload, or a custom resource that an operator acts on. */
+function holdsPods({ object }: ResourceInfo): boolean {
+  const isCustom = /\..*(?<!\.k8s\.io)\//.test(object.apiVersion ?? '');
+  return object.kind === 'Namespace' || isCustom || getPodTemplate(new Field(object)) !== undefined;
+}
+
+function podNamespaceOf({ name, object }: ResourceInfo): string | undefined {
+  return object.kind === 'Namespace' ? name : object.metadata?.namespace;
 }
 
 /** A backup, a restore or a snapshot delays the deletion of its namespace and its PVCs, so this explains the wait. */

@@ -3,7 +3,7 @@ import type { LoopbackOptions } from '../../client/controller/loopback.ts';
 import type { Manager } from '../../client/controller/manager.ts';
 import type { Result } from '../../client/controller/work-queue.ts';
 import { CONTENT_FINALIZER } from '../../kube/admission/prepare.ts';
-import type { Namespace } from '../../kube/types/core.ts';
+import { type Namespace, PODS } from '../../kube/types/core.ts';
 import { getHold, HOLD_ANNOTATION } from '../../kube/types/lxpod.ts';
 import { isDeleted, omitEmpty, withMetadata } from '../../kube/types/meta.ts';
 import { type KeyedObject, namespaceKey } from '../../kube/types/object-key.ts';
@@ -14,8 +14,9 @@ export interface NamespaceOptions extends LoopbackOptions {
 }
 
 /**
- * Deletes the contents of a terminating Namespace, and then removes the finalizer that keeps the Namespace itself. It
- * waits while a backup, a snapshot or a restore is at work in the Namespace.
+ * Deletes the contents of a terminating Namespace, and then removes the finalizer that keeps the Namespace itself. The
+ * Pods go first, so that they keep their NetworkPolicies until they have stopped. It waits while a backup, a snapshot
+ * or a restore is at work in the Namespace.
  */
 export async function startNamespaceController(manager: Manager, options: NamespaceOptions): Promise<void> {
   const { loopback } = options;
@@ -41,7 +42,8 @@ async function reconcile({ loopback, areDeletionsHeld }: NamespaceOptions, name:
   if (getHold(namespace) !== undefined) return loopback.update(current, withoutHold);
 
   const contents = listContents();
-  await deleteAll(loopback, contents, checkHold);
+  const pods = contents.filter(({ key }) => key.resource === PODS.plural);
+  await deleteAll(loopback, pods.length > 0 ? pods : contents, checkHold);
   if (isHeld) return { requeueAfterMs: DELETION_HOLD_POLL_MS };
   if (contents.length === 0 && namespace.spec?.finalizers?.includes(CONTENT_FINALIZER))
     await loopback.update(current, withoutContentFinalizer, 'finalize');

@@ -117,7 +117,7 @@ describe('owners', () => {
   });
 });
 
-test('a Namespace is removed after all its contents, and accepts no new objects meanwhile', async () => {
+test('a Namespace loses its Pods, then its other contents, and accepts no new objects meanwhile', async () => {
   await api.namespaces.create(namespace('shop'));
   const [pods, configMaps] = [api.pods, api.configMaps].map(({ type }) => api.client.resource(type, 'shop'));
   await pods.create(pod('web', { nodeName: 'host' }));
@@ -125,8 +125,8 @@ test('a Namespace is removed after all its contents, and accepts no new objects 
   await create('elsewhere');
   expect((await api.namespaces.delete('shop')).status.phase).toBe('Terminating');
   await expect(configMaps.create(configMap('late'))).rejects.toThrow('because it is being terminated');
-  await eventually(async () => expect(namesOf(await configMaps.list())).toEqual([]));
   await eventually(async () => expect((await pods.get('web')).metadata.deletionGracePeriodSeconds).toBe(30));
+  expect((await configMaps.list()).items).toHaveLength(100);
   expect(namesOf(await api.namespaces.list())).toContain('shop');
   await pods.delete('web', { gracePeriodSeconds: 0 });
   await eventually(async () =>

@@ -3,6 +3,7 @@ import { errorMessage, hasCode, ignoring, LxpodError } from '../../../base/error
 import type { Client, Resource } from '../../../client/client.ts';
 import type { Service } from '../../../kube/types/core.ts';
 import type { KubeObject, ResourceType, Stored } from '../../../kube/types/meta.ts';
+import { isNetworkPolicy } from '../../../kube/types/networking.ts';
 import { CRD_TYPE, displayName, filterByType, groupKindOf, groupOf } from './kinds.ts';
 import { prepareForCreate, statusToRestore } from './prepare.ts';
 
@@ -41,11 +42,15 @@ export function resolveTypes(objects: readonly Stored[], served: readonly Resour
   });
 }
 
-/** Puts each object after its owners and dependencies. Policies go last, as they may reject objects older than them. */
+/**
+ * Puts each object after its owners, its dependencies and the NetworkPolicies. Admission policies go last, as they may
+ * reject objects older than them.
+ */
 export function sortForRestore(items: readonly RestoreItem[]): RestoreItem[] {
   const rankOf = ({ type, object }: RestoreItem): number => {
     if (groupKindOf(object) === groupKindOf(CRD_TYPE)) return 0;
     if (/(^|\.)kyverno\.io$|^admissionregistration\./.test(groupOf(object))) return 5;
+    if (isNetworkPolicy(object)) return 2;
     return type.namespaced ? ({ ServiceAccount: 2, Pod: 4 }[groupKindOf(object)] ?? 3) : 1;
   };
   const byUid = new Map(items.map((each) => [each.object.metadata.uid, each]));

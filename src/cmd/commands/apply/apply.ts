@@ -12,9 +12,11 @@ import {
   type KubeObject,
   withoutManagedFields,
 } from '../../../kube/types/meta.ts';
+import { isNetworkPolicy } from '../../../kube/types/networking.ts';
 import { addCrds } from '../../../kube/validation/create.ts';
 import { ADDON_KINDS } from '../../cli/addon-kinds.ts';
-import { reportDiagnostics } from '../../cli/diagnostics.ts';
+import { warnOfBlockedDns } from '../../cli/diagnosis/dns.ts';
+import { printDiagnostics, reportDiagnostics } from '../../cli/diagnostics.ts';
 import { DRY_RUN_SUFFIX, type DryRunStrategy } from '../../cli/flags.ts';
 import { printLine, printWarning, reportStatusError } from '../../cli/messages.ts';
 import { getPrinter, qualifiedKind, qualifiedName } from '../../cli/printers/printers.ts';
@@ -82,11 +84,13 @@ export async function apply(options: ApplyOptions): Promise<void> {
     const isOneRequest = targets.length === 1 && !options.force && !options.serverSide;
     const dryRun = options.dryRun !== 'none' || !isOneRequest;
     const firstPass = await applyAll(api.client, targets, { settings: { ...settings, dryRun }, check });
+    const written = [...firstPass].map(([{ manifest }, { object }]) => ({ manifest, object }));
+    printDiagnostics(await warnOfBlockedDns(api.client, written));
 
     const objects: KubeObject[] = [];
     for (const [target, first] of firstPass) {
       const needsWrite = dryRun && options.dryRun === 'none';
-      const result = needsWrite ? await applyOne(api.client, target, settings).catch(reportStatusError) : first;
+      const result = needsWrite ? await write(api.client, target, settings) : first;
       if (!result) continue;
       if (format) objects.push(options.dryRun === 'client' ? toSentObject(target) : result.object);
       else printLine(`${qualifiedName(result.object)} ${result.outcome}${DRY_RUN_SUFFIX[options.dryRun]}`);
@@ -113,8 +117,8 @@ function toSettings({ serverSide, forceConflicts, force, fieldManager, dryRun, v
 }
 
 /**
- * Sorts Namespaces and CRDs first, then ServiceAccounts. Of two manifests for the same object, the later one wins, as
- * it would if both were applied.
+ * Sorts Namespaces and CRDs first, then ServiceAccounts and NetworkPolicies, so that no Pod starts unguarded. Of two
+ * manifests for the same object, the later one wins, as it would if both were applied.
  */
 function sortForApply(targets: readonly ResolvedManifest[]): ResolvedManifest[] {
   const latest = new Map<string, ResolvedManifest>();
@@ -127,8 +131,10 @@ function sortForApply(targets: readonly ResolvedManifest[]): ResolvedManifest[] 
     }
     latest.set(`${target.namespace} ${name}`, target);
   }
-  const rank = (target: ResolvedManifest): number =>
-    isCore(target, 'Namespace') || isCrd(target) ? 0 : isCore(target, 'ServiceAccount') ? 1 : 2;
+  const rank = (target: ResolvedManifest): number => {
+    if (isCore(target, 'Namespace') || isCrd(target)) return 0;
+    return isCore(target, 'ServiceAccount') || isNetworkPolicy(target.resource.type) ? 1 : 2;
+  };
   return [...latest.values()].sort((a, b) => rank(a) - rank(b));
 }
 
@@ -176,6 +182,15 @@ async function applyAll(
   }
   reportDiagnostics(diagnostics);
   return results;
+}
+
+/** Reports a refusal and goes on, unless the Pods that follow would then run without their NetworkPolicy. */
+function write(client: Client, target: ResolvedManifest, settings: Settings): Promise<ApplyResult | void> {
+  return applyOne(client, target, settings).catch((error: unknown) => {
+    reportStatusError(error);
+    if (!isNetworkPolicy(target.resource.type)) return;
+    throw new LxpodError('failed', `the NetworkPolicy ${target.name} was refused, so nothing after it was applied`);
+  });
 }
 
 function applyOne(client: Client, target: ResolvedManifest, settings: Settings): Promise<ApplyResult> {

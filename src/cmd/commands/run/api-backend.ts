@@ -8,11 +8,12 @@ import { formatLabelSelector, getPodSelector } from '../../../kube/machinery/sel
 import type { CheckedObject } from '../../../kube/manifest/check.ts';
 import type { Diagnostic } from '../../../kube/manifest/diagnostic.ts';
 import { REPLICA_SETS } from '../../../kube/types/apps.ts';
-import { DEFAULT_SERVICE_ACCOUNT, PODS } from '../../../kube/types/core.ts';
+import { DEFAULT_SERVICE_ACCOUNT, NAMESPACES, PODS } from '../../../kube/types/core.ts';
 import { RUN_ANNOTATION } from '../../../kube/types/lxpod.ts';
 import { controllerOf, type KubeObject, LAST_APPLIED_ANNOTATION, type Stored } from '../../../kube/types/meta.ts';
 import { listPodDirectories, LOCAL_SCOPE } from '../../../node/kubelet/host/pod-files.ts';
 import { connectToSnapshotService } from '../../../runtime/service/snapshots.ts';
+import { warnOfBlockedDns } from '../../cli/diagnosis/dns.ts';
 import { getOutage } from '../../cli/diagnosis/pod.ts';
 import { qualifiedName } from '../../cli/printers/printers.ts';
 import { withClient } from '../../cli/resource/connect.ts';
@@ -45,7 +46,7 @@ export class ApiBackend implements Backend {
       if (reason) {
         throw new LxpodError('unavailable', `the daemon can't run Pods: ${reason}`, { hint: 'Run `lxpod doctor`.' });
       }
-      const diagnostics: Diagnostic[] = [];
+      const diagnostics = await warnOfBlockedDns(client, this.#context.objects);
       for (const each of this.#context.objects) diagnostics.push(...(await findConflicts(client, each)));
       return diagnostics;
     });
@@ -118,7 +119,7 @@ export function removeRunObjects(context: RunContext, runId: string): Promise<vo
 /** Refuses an object that would replace or adopt an existing one. A Namespace that exists is simply used. */
 async function findConflicts(client: Client, checked: CheckedObject): Promise<Diagnostic[]> {
   const { object, resource: type } = checked;
-  if (object.kind === 'Namespace') return [];
+  if (object.kind === 'Namespace') return warnOfMissingLabels(client, checked);
   const conflicts: Diagnostic[] = [];
   const [namespace, name] = [namespaceOf(checked), object.metadata?.name];
   if (name && (await client.resource(type, namespace).get(name).catch(ignoring('not-found')))) {
@@ -134,6 +135,18 @@ async function findConflicts(client: Client, checked: CheckedObject): Promise<Di
     conflicts.push(refuse(checked, ['spec', 'selector'], message));
   }
   return conflicts;
+}
+
+/** NetworkPolicies select a Namespace by its labels, and a run changes no Namespace that exists. */
+async function warnOfMissingLabels(client: Client, checked: CheckedObject): Promise<Diagnostic[]> {
+  const { name, labels = {} } = checked.object.metadata ?? {};
+  const live = name && (await client.resource(NAMESPACES).get(name).catch(ignoring('not-found')));
+  const missing = Object.entries(labels).filter(([key, value]) => live && live.metadata?.labels?.[key] !== value);
+  return missing.map(([key, value]) => {
+    const message = `namespace/${name} exists already, so it doesn't get this label`;
+    const hint = `To set it, run \`lxpod label --overwrite namespace ${name} ${key}=${value}\`.`;
+    return { ...refuse(checked, ['metadata', 'labels', key], message, hint), severity: 'warning' };
+  });
 }
 
 /** Only the object's own metadata changes, so that `lxpod apply` of the same file can take it over with no restart. */

@@ -5,6 +5,7 @@ import { PVCS } from '../../../kube/types/core.ts';
 import { isRootPvc, ROOT_OF_POD_ANNOTATION } from '../../../kube/types/kept-roots.ts';
 import { RUN_ANNOTATION } from '../../../kube/types/lxpod.ts';
 import { controllerOf, isDeleted, type KubeObject, type ResourceType, type Stored } from '../../../kube/types/meta.ts';
+import { isNetworkPolicy } from '../../../kube/types/networking.ts';
 import { qualifiedName } from '../../cli/printers/printers.ts';
 import { RestMapper } from '../../cli/resource/rest-mapper.ts';
 import { waitForDeletion } from '../../cli/resource/wait.ts';
@@ -31,9 +32,13 @@ const CONTAINING_KINDS = ['Namespace', 'CustomResourceDefinition'];
 
 const containsObjects = ({ kind = '' }: KubeObject): boolean => CONTAINING_KINDS.includes(kind);
 
-/** Objects are created in this order, and deleted in reverse: Namespaces and CRDs first, Pods and workloads last. */
+/**
+ * Objects are created in this order, and deleted in reverse: Namespaces and CRDs first, Pods and workloads last.
+ * NetworkPolicies come before the other kinds, because an operator may create Pods for any of those.
+ */
 export function creationRank(object: KubeObject): number {
-  return containsObjects(object) ? 0 : runsPods(object) ? 2 : 1;
+  if (containsObjects(object)) return 0;
+  return isNetworkPolicy(object) ? 1 : runsPods(object) ? 3 : 2;
 }
 
 /** Deletes a run's objects in rounds. Each round lists the whole API again, because other clients change it meanwhile. */

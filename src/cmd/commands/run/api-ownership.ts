@@ -4,6 +4,7 @@ import { referencesOf } from '../../../addons/backup/objects/collect.ts';
 import { groupKindOf, RELEASE_NAMESPACE } from '../../../addons/backup/objects/kinds.ts';
 import { Field } from '../../../kube/machinery/field.ts';
 import { getManagedFields, type ManagedFieldsEntry } from '../../../kube/machinery/managed-fields/entries.ts';
+import { DIRECTIONS, isolates } from '../../../kube/machinery/network-policy.ts';
 import { getPodTemplate } from '../../../kube/machinery/pod.ts';
 import { dataReferences } from '../../../kube/manifest/references.ts';
 import type { CustomResourceDefinition } from '../../../kube/types/apiextensions.ts';
@@ -11,6 +12,7 @@ import type { StatefulSet } from '../../../kube/types/apps.ts';
 import { DEFAULT_SERVICE_ACCOUNT, PVCS } from '../../../kube/types/core.ts';
 import { RUN_ANNOTATION } from '../../../kube/types/lxpod.ts';
 import { controllerOf, isDeleted, LAST_APPLIED_ANNOTATION, type Stored } from '../../../kube/types/meta.ts';
+import { isNetworkPolicy } from '../../../kube/types/networking.ts';
 import { getPvcNames } from '../../../kube/types/storage.ts';
 
 interface RunIdentity {
@@ -69,8 +71,11 @@ export class Ownership {
     for (const object of this.own) for (const key of keysOf(object)) append(byKey, key, object);
     for (const object of this.own) if (isAdopted(object) || snapshotted?.has(object)) this.#keep(object, undefined);
     const staying = new Set(objects.filter((each) => !this.own.has(each) && !isDeleted(each) && !isAutoCreated(each)));
+    const policies = [...this.own].filter(isNetworkPolicy);
     for (const object of staying) {
       const needed = dependenciesOf(object).flatMap((key) => byKey.get(key) ?? []);
+      // Only the run's own Pods keep a policy. Other Pods ran without it before.
+      if (this.kept.has(object)) needed.push(...policies.filter((policy) => guards(policy, object)));
       for (const other of [...needed, ...this.dependentsOf(object)].filter((each) => this.own.has(each))) {
         this.#keep(other, object);
         staying.add(other);
@@ -168,6 +173,13 @@ function dependenciesOf(object: Stored): string[] {
     ...inNamespace.map((key) => `${namespace}/${key}`),
     ...referencesOf(object).flatMap((key) => [key, `${namespace}/${key}`]),
   ];
+}
+
+/** Whether the policy selects this Pod, or the Pods of this workload. */
+function guards(policy: Stored, object: Stored): boolean {
+  const template = getPodTemplate(new Field(object))?.value;
+  const pod = { namespace: object.metadata.namespace ?? '', labels: template?.metadata?.labels };
+  return template !== undefined && DIRECTIONS.some((direction) => isolates(policy, pod, direction));
 }
 
 function append(map: Map<string, Stored[]>, key: string, object: Stored): void {

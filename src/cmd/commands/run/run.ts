@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { errorMessage, hasCode, LxpodError } from '../../../base/errors.ts';
 import { pathsFromEnv } from '../../../base/host/paths.ts';
 import { isInAdmissionScope } from '../../../base/state/admission-scope.ts';
+import { BLOCKED_DNS } from '../../../kube/manifest/blocked-dns.ts';
 import { checkPaths, type CheckResult } from '../../../kube/manifest/check.ts';
 import { type Diagnostic, hasErrors } from '../../../kube/manifest/diagnostic.ts';
 import type { Engine } from '../../../runtime/engine/engine.ts';
@@ -23,8 +24,8 @@ const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
 const BROKEN_OUTPUT_GRACE_MS = 2000;
 /** This long after a kill, lxpod stops handling signals, so that a further one ends it even if the engine hangs. */
 const KILL_TIMEOUT_MS = 10_000;
-/** The API server sends warnings of its own in place of these. */
-const RULES_LEFT_TO_API = ['NoEffect', 'Policy/pod-security.kubernetes.io/warn'];
+/** The API server and its back end give warnings of their own in place of these. */
+const RULES_LEFT_TO_API = ['NoEffect', BLOCKED_DNS, 'Policy/pod-security.kubernetes.io/warn'];
 
 /** Runs the objects in `files` to their end, and returns the exit code. */
 export async function runFiles(files: string[], engine: Promise<Engine>, policies?: string[]): Promise<number> {

@@ -6,7 +6,7 @@ import { displayName } from '../../../../src/addons/backup/objects/kinds.ts';
 import { remapNamespace } from '../../../../src/addons/backup/objects/prepare.ts';
 import { RestMapper } from '../../../../src/cmd/cli/resource/rest-mapper.ts';
 import { HOLD_ANNOTATION } from '../../../../src/kube/types/lxpod.ts';
-import { configMap, pod, startApi } from '../../../support/api.ts';
+import { configMap, networkPolicy, pod, startApi } from '../../../support/api.ts';
 import { soon, startCluster } from '../../../support/workloads.ts';
 
 const RBAC = 'rbac.authorization.k8s.io';
@@ -202,4 +202,10 @@ test('a kind that the API server lacks is refused', () => {
   expect(() => resolveTypes([original('note.example.com/first')], [])).toThrow(
     'this machine has no kind Note in example.com/v1',
   );
+});
+
+test('NetworkPolicies are restored before the Pods and workloads', () => {
+  const objects = [pod('web'), object('apps/v1', 'Deployment', 'web'), networkPolicy('deny')];
+  const sorted = sortForRestore(objects.map((each) => ({ object: each, type: { namespaced: true } })));
+  expect(sorted.map((each) => each.object.kind)).toEqual(['NetworkPolicy', 'Deployment', 'Pod']);
 });

@@ -3,9 +3,9 @@ import { afterAll, beforeAll, expect, test } from 'vitest';
 import { Client } from '../../../../src/client/client.ts';
 import { Manager } from '../../../../src/client/controller/manager.ts';
 import { RestMapper } from '../../../../src/cmd/cli/resource/rest-mapper.ts';
-import { Cleanup } from '../../../../src/cmd/commands/run/api-cleanup.ts';
+import { Cleanup, creationRank } from '../../../../src/cmd/commands/run/api-cleanup.ts';
 import { CONFIG_MAPS, PODS, PVCS } from '../../../../src/kube/types/core.ts';
-import { configMap, namesOf, namespace, pod } from '../../../support/api.ts';
+import { configMap, namesOf, namespace, networkPolicy, pod } from '../../../support/api.ts';
 import { command } from '../../../support/command.ts';
 import { soon, startCluster, template, workload } from '../../../support/workloads.ts';
 
@@ -209,4 +209,22 @@ test('an object that is created while its Namespace is deleted is either refused
     outcomes.add(isCreated);
   }
   expect(outcomes).toContain(true);
+});
+
+test("a NetworkPolicy stays with the run's adopted Pods, and with no others", SLOW, async () => {
+  const { run, lxpod, createAs, untilPods, end, left } = scene('fenced');
+  const guarding = (app) => networkPolicy(app, { podSelector: { matchLabels: { app } } });
+  const web = workload('Deployment', 'web');
+  await run(namespace('fenced'), ...['web', 'cache', 'theirs'].map(guarding), web, workload('Deployment', 'cache'));
+  await createAs('curl', pod('theirs', undefined, { labels: { app: 'theirs' } }));
+  await untilPods(3);
+  await lxpod('apply -f -', web);
+  expect(await end()).toContain('networkpolicy.networking.k8s.io/web stays, as deployment.apps/web needs it');
+  expect(await left('networkpolicies')).toEqual(['networkpolicy.networking.k8s.io/web']);
+});
+
+test('a NetworkPolicy is created before, and deleted after, whatever may have Pods', () => {
+  const redis = { apiVersion: 'app.redislabs.com/v1', kind: 'RedisEnterpriseCluster' };
+  const objects = [pod('web'), redis, networkPolicy('deny'), namespace('shop')];
+  expect(objects.toSorted((a, b) => creationRank(a) - creationRank(b))).toEqual(objects.toReversed());
 });
