@@ -10,6 +10,7 @@ const ON_ONE_ENGINE = {
     'apply-parity',
     'api-durability',
     'cri',
+    'firewall',
     'image-layers',
     'kubectl',
     'network',

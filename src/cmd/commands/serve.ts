@@ -3,7 +3,7 @@ import type { Level } from 'pino';
 import { DEFAULT_ADDRESS } from '../../apiserver/server/address.ts';
 import { pathsFromEnv } from '../../base/host/paths.ts';
 import { type HostPort, parseHostPort, parseListenAddress } from '../../base/net.ts';
-import { configuredNetwork } from '../../runtime/cni/networks.ts';
+import { configuredNetwork } from '../../runtime/cni/configured-network.ts';
 import type { EngineKind } from '../../runtime/engine/discover.ts';
 import { findEngine } from '../../runtime/engine/engine.ts';
 import { engineOption } from '../cli/flags.ts';

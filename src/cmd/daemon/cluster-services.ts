@@ -1,25 +1,32 @@
 import { errorMessage, LxpodError } from '../../base/errors.ts';
 import { clusterNetwork } from '../../base/cluster-network.ts';
+import type { Paths } from '../../base/host/paths.ts';
 import type { Manager } from '../../client/controller/manager.ts';
 import { isApiService, SERVICES } from '../../kube/types/core.ts';
 import { startClusterDns } from '../../node/dns/server.ts';
 import type { ClusterServices } from '../../node/kubelet/worker/context.ts';
-import { getHostNameservers } from '../../node/kubelet/worker/sandboxes.ts';
+import { startPolicyController } from '../../node/networkpolicy/controller.ts';
 import { serviceEnvVars } from '../../node/pod/service-env.ts';
 import { startProxier } from '../../node/proxy/proxier.ts';
+import { getNameservers } from '../../runtime/cni/host-dns.ts';
+import type { Network } from '../../runtime/cni/types.ts';
 
-/** Starts the proxy and cluster DNS, which run until `manager` closes, and returns what the kubelet needs from them. */
-export async function startClusterServices(manager: Manager): Promise<ClusterServices> {
-  const [range] = clusterNetwork().stacks;
+/** Starts the Pods' firewall, the proxy and cluster DNS, which run until `manager` closes. Returns what Pods need from them. */
+export async function startClusterServices(
+  manager: Manager,
+  paths: Paths,
+): Promise<ClusterServices & { podNetwork: Network }> {
+  const network = clusterNetwork();
+  const [range] = network.stacks;
   const services = await manager.informer(SERVICES);
   // The API creates this Service before it serves requests, and recreates it at the same address if it is deleted.
   const apiService = services.list().find(isApiService);
   // Pods query an address in the Service range, and the proxy translates it to this one on loopback.
   const dnsListener = range.listeners.dns;
 
+  const policies = await startPolicyController(manager, { paths, network, apiIps: apiService?.spec?.clusterIPs ?? [] });
   const proxier = await startProxier(manager, { range, dnsListener, apiService });
-  const upstreams = async (): Promise<string[]> =>
-    (await getHostNameservers()).filter((address) => address !== range.dns);
+  const upstreams = async (): Promise<string[]> => getNameservers().filter((address) => address !== range.dns);
   let hasDns = true;
   await startClusterDns(manager, { listener: dnsListener, upstreams }).catch((cause: unknown) => {
     hasDns = false;
@@ -27,11 +34,11 @@ export async function startClusterServices(manager: Manager): Promise<ClusterSer
   });
 
   return {
+    podNetwork: policies.podNetwork,
     async resolver() {
       const { address, port } = dnsListener;
       if (!hasDns) throw new LxpodError('unavailable', `cluster DNS could not listen at ${address}:${port}`);
-      await proxier.sync();
-      return { address: range.dns, connect: () => proxier.openBridge() };
+      return range.dns;
     },
     connect: () => proxier.sync(),
     variables(namespace) {

@@ -9,7 +9,6 @@ import { VERSION } from '../../base/version.ts';
 import { createCriServer } from '../../node/cri/server/server.ts';
 import { openStreamServer, type StreamServerOptions } from '../../node/cri/server/stream-server.ts';
 import { defaultCgroupDriver } from '../../runtime/cgroups/paths.ts';
-import { localNetwork } from '../../runtime/cni/networks.ts';
 import type { Network } from '../../runtime/cni/types.ts';
 import type { Engine } from '../../runtime/engine/engine.ts';
 import { type ImagesOptions, openImages } from '../../runtime/image/open.ts';
@@ -101,7 +100,7 @@ function startDaemon(options: DaemonOptions): Promise<Component> {
       address: options.apiAddress,
       metrics,
       onWarning,
-      openRuntime: (scope) => openScope(scope, localNetwork(paths)),
+      openRuntime: openScope,
     });
   });
 }

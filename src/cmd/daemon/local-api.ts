@@ -5,6 +5,7 @@ import { type Authenticator, CONTROLLER_USER, nodeUser } from '../../apiserver/a
 import type { AdmissionPlugin } from '../../apiserver/registry/admission.ts';
 import { openApiServer } from '../../apiserver/server/server.ts';
 import { serveExternal, serveInCluster } from '../../apiserver/server/serving.ts';
+import { clusterNetwork } from '../../base/cluster-network.ts';
 import { errorMessage, LxpodError } from '../../base/errors.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import type { HostPort } from '../../base/net.ts';
@@ -19,6 +20,8 @@ import { getPodTemplate } from '../../kube/machinery/pod.ts';
 import { getNodeAddresses, inspectNode } from '../../node/kubelet/host/local-node.ts';
 import { LOCAL_SCOPE } from '../../node/kubelet/host/pod-files.ts';
 import { startKubelet } from '../../node/kubelet/kubelet.ts';
+import { ensureBridge } from '../../runtime/cni/bridge.ts';
+import type { Network } from '../../runtime/cni/types.ts';
 import type { Engine } from '../../runtime/engine/engine.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
 import { openSnapshotService } from '../../runtime/service/snapshots.ts';
@@ -38,7 +41,7 @@ interface LocalApiOptions {
   readonly metrics: Metrics;
   /** `engine` and `openRuntime` throw while no engine has been found. */
   readonly engine: () => Engine;
-  readonly openRuntime: (scope: string) => Promise<Runtime>;
+  readonly openRuntime: (scope: string, network: Network) => Promise<Runtime>;
   readonly onWarning: (error: unknown) => void;
 }
 
@@ -87,12 +90,15 @@ export async function startLocalApi(
     nodeAddresses: getNodeAddresses,
   };
   await startControllers(manager, 'cluster', dependencies);
+  // With IPv6, the API and DNS listen at the bridge's address.
+  const network = clusterNetwork();
+  if (network.stacks.some(({ family }) => family === 'IPv6')) await ensureBridge(network).catch(onWarning);
   // Pods may already be running, and their permissions depend on the aggregated roles.
   components.add(await serveInCluster(api, onWarning));
   await startControllers(manager, 'deletion', dependencies);
   await startControllers(manager, 'services', dependencies);
-  const services = await startClusterServices(manager);
-  const runtime = await components.startWithRetry(() => openRuntime(LOCAL_SCOPE));
+  const services = await startClusterServices(manager, paths);
+  const runtime = await components.startWithRetry(() => openRuntime(LOCAL_SCOPE, services.podNetwork));
   // `runtime` comes first: it throws while there is no engine, and only the kubelet would close the child manager.
   kubelet = await components.startWithRetry(() =>
     startKubelet({ runtime: runtime(), manager: manager.child(clientNamed(KUBELET_USER_AGENT)), paths, services }),

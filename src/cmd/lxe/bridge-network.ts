@@ -2,11 +2,12 @@
 // dnsmasq leases any address that it doesn't know to be taken, without even a ping, and the only way to tell it without
 // changing the bridge is an instance with a fixed address. So each Pod has an empty instance that never starts, and the
 // engine's list of leases is the only record of the addresses.
-import { randomBytes, randomInt } from 'node:crypto';
+import { randomInt } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import { KeyedMutex } from '../../base/concurrency.ts';
 import { ignoring, LxpodError } from '../../base/errors.ts';
 import { addressAt, formatCidr, type IpRange } from '../../base/ip.ts';
+import { randomMac } from '../../runtime/cni/bridge.ts';
 import { cniNetwork } from '../../runtime/cni/cni.ts';
 import type { Attachment, Network, NetworkConfig } from '../../runtime/cni/types.ts';
 import type { Engine } from '../../runtime/engine/engine.ts';
@@ -80,7 +81,7 @@ async function reserveAddress(engine: Engine, bridge: Bridge, attachment: Attach
   const leases = async (): Promise<Lease[]> =>
     (await engine.call<Lease[] | null>('GET', `${networkPath(bridge.name)}/leases`)) ?? [];
   const { pod, sandboxId } = attachment;
-  const hwaddr = ['02', ...(randomBytes(5).toString('hex').match(/../g) ?? [])].join(':');
+  const hwaddr = randomMac();
   const root = { type: 'disk', path: '/', pool: await findAnyPool(engine) };
   for (;;) {
     const address = findFreeAddress(bridge, await leases());

@@ -3,7 +3,7 @@ import { LxpodError } from '../../base/errors.ts';
 import { pathsFromEnv } from '../../base/host/paths.ts';
 import type { IpRange } from '../../base/ip.ts';
 import { parseHostPort, parseListenAddress } from '../../base/net.ts';
-import { configuredNetwork } from '../../runtime/cni/networks.ts';
+import { configuredNetwork } from '../../runtime/cni/configured-network.ts';
 import { PLUGIN_DIRS } from '../../runtime/cni/plugin.ts';
 import { engineAddresses } from '../../runtime/engine/discover.ts';
 import { Engine, findEngine } from '../../runtime/engine/engine.ts';

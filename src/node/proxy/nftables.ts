@@ -2,20 +2,17 @@
 // targets, because the kernel translates by a connection's first packet.
 import type { IpStack } from '../../base/cluster-network.ts';
 import { formatCidr, rangeContains } from '../../base/ip.ts';
-import type { Bridge } from '../../runtime/cni/bridge.ts';
 import type { Frontend, Route, Target } from './routes.ts';
 
 export const TABLE = 'ip lxpod';
 
 interface RulesConfig {
-  readonly bridge: Bridge;
+  readonly bridge: { name: string };
   readonly services: IpStack;
   /** Where lxpod's DNS server listens. */
   readonly dns: Target;
   /** The `kubernetes` Service, and where the daemon listens for it. */
   readonly api?: { readonly service: Target; readonly listener: Target };
-  /** Whether packets between two Pods pass through netfilter, as with the module br_netfilter. */
-  readonly bridgeIsFiltered: boolean;
 }
 
 const LOOPBACK = '127.0.0.0/8';
@@ -86,17 +83,10 @@ function targetRules({ protocol, targets, sticky }: Route): string[] {
  * A reply must pass through the host to be translated back. Masquerade only the connections whose replies otherwise
  * wouldn't.
  */
-function masqueradeRules(routes: readonly Route[], { bridge, services, bridgeIsFiltered }: RulesConfig): string[] {
+function masqueradeRules(routes: readonly Route[], { services }: RulesConfig): string[] {
   const addresses = [...new Set(routes.flatMap(({ targets }) => targets.map(({ address }) => address)))];
   const podAddresses = addresses.filter((address) => rangeContains(services.pods, address));
   const externalAddresses = addresses.filter((address) => !podAddresses.includes(address));
-  const fromPods = bridgeIsFiltered
-    ? podAddresses.map((address) => `ip saddr ${address} ip daddr ${address}`)
-    : [`ip saddr ${bridge.range} ip daddr ${bridge.range}`];
-  const matches = [
-    `ip saddr ${LOOPBACK} oifname "${bridge.name}"`,
-    ...fromPods,
-    ...externalAddresses.map((address) => `ip daddr ${address}`),
-  ];
+  const matches = externalAddresses.map((address) => `ip daddr ${address}`);
   return matches.map((match) => `ct status dnat ${match} masquerade`);
 }

@@ -1,16 +1,14 @@
-import { readFile } from 'node:fs/promises';
 import pLimit from 'p-limit';
 import { ignoring } from '../../base/errors.ts';
 import { listeningPorts } from '../../base/host/listening-ports.ts';
 import { runProgram, tryProgram } from '../../base/host/program.ts';
-import type { IpStack } from '../../base/cluster-network.ts';
+import { clusterNetwork, type IpStack } from '../../base/cluster-network.ts';
 import { SINGLETON_KEY } from '../../client/controller/controller.ts';
 import type { Manager } from '../../client/controller/manager.ts';
 import type { Result } from '../../client/controller/work-queue.ts';
 import { API_SERVICE, hasLoadBalancer, PODS, type Service, SERVICES } from '../../kube/types/core.ts';
 import { ENDPOINT_SLICES } from '../../kube/types/discovery.ts';
 import { oldestFirst } from '../../kube/types/meta.ts';
-import { enableRouteLocalnet, localBridge } from '../../runtime/cni/bridge.ts';
 import { renderRules, TABLE } from './nftables.ts';
 import { type Route, routesOf, type Target } from './routes.ts';
 
@@ -25,8 +23,6 @@ interface ProxierOptions {
 interface Proxier {
   /** Brings the rules up to date at once, as a Pod needs before it starts. */
   sync(): Promise<void>;
-  /** Lets the bridge carry loopback addresses. Call it only after `sync`, whose rules guard the rest of loopback. */
-  openBridge(): Promise<void>;
 }
 
 /** Reloading a firewall can delete the table, so the rules are checked this often even when nothing changes. */
@@ -45,19 +41,17 @@ export async function startProxier(
     service: { address: apiService.spec?.clusterIP ?? '', port: API_SERVICE.port },
     listener: range.listeners.api,
   };
-  const config = { bridge: localBridge(), services: range, dns: dnsListener, api };
+  const config = { bridge: { name: clusterNetwork().bridge }, services: range, dns: dnsListener, api };
   const withLock = pLimit(1);
   let applied: { script: string; routes: readonly Route[] } | undefined;
   /** Cached until the next reconcile, because reading the kernel's sockets is too slow for every Pod's start. */
   let loopbackPorts: Set<string> | undefined;
 
-  // The bridge doesn't exist until the first Pod has started.
-  const openBridge = (): Promise<void> => enableRouteLocalnet(config.bridge).catch(ignoring('ENOENT'));
   const syncRules = async (hasPods: boolean): Promise<void> => {
     const all = services.list().sort(oldestFirst);
     if (all.some(hasLoadBalancer)) loopbackPorts ??= listeningPorts('loopback');
     const routes = routesOf(all, slices.list(), loopbackPorts);
-    const script = renderRules(routes, { ...config, bridgeIsFiltered: await isBridgeFiltered() });
+    const script = renderRules(routes, config);
     const hasChanged = script !== applied?.script;
     // On a host with no Pods and no Services, the table is updated but never created.
     const isNeeded = hasPods || routes.length > 0;
@@ -67,7 +61,6 @@ export async function startProxier(
       applied = { script, routes };
       await deleteStaleFlows(oldRoutes, routes);
     }
-    if (applied) await openBridge();
   };
 
   const reconcile = async (): Promise<Result> => {
@@ -80,7 +73,7 @@ export async function startProxier(
     .watches(services, () => [SINGLETON_KEY])
     .watches(slices, () => [SINGLETON_KEY])
     .queue.add(SINGLETON_KEY);
-  return { sync: () => withLock(syncRules, true), openBridge };
+  return { sync: () => withLock(syncRules, true) };
 }
 
 /** A busy UDP flow never expires from conntrack, and would keep going to a Pod that is gone. */
@@ -96,10 +89,6 @@ async function deleteStaleFlows(oldRoutes: readonly Route[], routes: readonly Ro
 async function hasTable(): Promise<boolean> {
   const args = ['list', 'chain', ...TABLE.split(' '), 'guard'];
   return (await tryProgram('nft', args).catch(ignoring('unavailable')))?.status === 0;
-}
-
-async function isBridgeFiltered(): Promise<boolean> {
-  return (await readFile('/proc/sys/net/bridge/bridge-nf-call-iptables', 'utf8').catch(ignoring('ENOENT'))) === '1\n';
 }
 
 function udpTargets(routes: readonly Route[]): Set<string> {

@@ -12,9 +12,9 @@ interface CniOptions {
 
 type PluginInput = Pick<PluginCall, 'type' | 'config'>;
 
-/** The addresses in a plugin's result. Before CNI 0.3, a result had `ip4` and `ip6` instead of `ips`. */
-interface CniResult {
-  readonly interfaces?: readonly { readonly name?: string }[];
+/** The interfaces and addresses in a plugin's result. Before CNI 0.3, a result had `ip4` and `ip6` instead of `ips`. */
+export interface CniResult {
+  readonly interfaces?: readonly { readonly name?: string; readonly mac?: string; readonly sandbox?: string }[];
   readonly ips?: readonly { readonly address: string; readonly interface?: number }[];
   readonly ip4?: { readonly ip: string };
   readonly ip6?: { readonly ip: string };

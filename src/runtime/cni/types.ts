@@ -24,7 +24,7 @@ export interface AttachResult {
   readonly result: unknown;
 }
 
-/** The network that Pods join. networks.ts has the two kinds. */
+/** The network that Pods join. It is lxpod's own bridge, or a cluster's network. */
 export interface Network {
   /** Returns the configuration that a new Pod would get. Throws `unavailable`, with the reason, while there is none. */
   currentConfig(): Promise<NetworkConfig>;

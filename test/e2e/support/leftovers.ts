@@ -9,7 +9,7 @@ const files = (directory) =>
 
 /**
  * All that a Pod puts on the host. Take it before and after, and compare the two. What the first Pod makes for all
- * later ones is left out: the bridge, its NAT rule, cached images and the cgroups at the top of each hierarchy.
+ * later ones is left out: the bridge, its tables, cached images and the cgroups at the top of each hierarchy.
  */
 export function leftovers({
   state = process.env.LXPOD_STATE_DIR ?? '/var/lib/lxpod',
@@ -26,7 +26,9 @@ export function leftovers({
     cgroups: roots.flatMap(cgroupsIn).sort(),
     addresses: addresses.filter((path) => /\/\d+\.\d+\.\d+\.\d+$/.test(path)).sort(),
     veths: JSON.parse(run('ip', '-json', 'link', 'show', 'type', 'veth')).map(({ ifname }) => ifname),
-    rules: lines(run('iptables-save', '-t', 'nat')).filter((line) => /^-A .*CNI-DN-/.test(line)),
+    rules: lines(run('iptables-save', '-t', 'nat') + run('nft', 'list', 'chains')).filter((line) =>
+      /^-A .*CNI-DN-|chain (port|pod-\w+)\//.test(line),
+    ),
     imageLeases: files(`${state}/images/leases`).sort(),
     processes: processes(),
   };

@@ -1,8 +1,7 @@
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { beforeEach, describe, expect, test } from 'vitest';
-import { localBridge } from '../../../src/runtime/cni/bridge.ts';
-import { configuredNetwork } from '../../../src/runtime/cni/networks.ts';
+import { configuredNetwork } from '../../../src/runtime/cni/configured-network.ts';
 import { execPlugin } from '../../../src/runtime/cni/plugin.ts';
 
 let directory;
@@ -159,16 +158,4 @@ describe('the configuration', () => {
       message: expect.stringMatching(message),
     });
   });
-});
-
-test("the bridge's range comes from the environment, and a wrong one is named", () => {
-  expect(localBridge({})).toEqual({ name: 'lxpod0', range: '10.173.0.0/16', gateway: '10.173.0.1' });
-  expect(localBridge({ LXPOD_POD_RANGE: ' 192.168.77.9/22' })).toMatchObject({
-    range: '192.168.76.0/22',
-    gateway: '192.168.76.1',
-  });
-  for (const range of ['10.0.0.0', '10.0.0.0/31', '10.0.0.256/24', 'fd00::/8']) {
-    expect(() => localBridge({ LXPOD_POD_RANGE: range })).toThrow(/^LXPOD_POD_RANGE: /);
-  }
-  expect(() => localBridge({ LXPOD_BRIDGE: '--flush' })).toThrow(/^LXPOD_BRIDGE: /);
 });

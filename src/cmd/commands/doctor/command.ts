@@ -2,8 +2,7 @@ import type { Command } from 'commander';
 import { clusterNetwork } from '../../../base/cluster-network.ts';
 import { errorMessage, LxpodError } from '../../../base/errors.ts';
 import { pathsFromEnv } from '../../../base/host/paths.ts';
-import { hostRoutes } from '../../../base/host/routes.ts';
-import { localBridge } from '../../../runtime/cni/bridge.ts';
+import { hostRoutes } from '../../../base/host/network.ts';
 import type { EngineKind } from '../../../runtime/engine/discover.ts';
 import { engineOption, formatOption } from '../../cli/flags.ts';
 import { printLine } from '../../cli/messages.ts';
@@ -61,7 +60,7 @@ async function doctor(flags: DoctorFlags): Promise<void> {
   await check('AppArmor', checkAppArmor);
   await check('CNI plugins', checkPlugins);
   await check('address range', () => checkIpv6(clusterNetwork()) ?? checkRanges(clusterNetwork(), hostRoutes()));
-  await check('firewall', () => (isRoot ? checkFirewall(localBridge()) : skip('needs root')));
+  await check('firewall', () => (isRoot ? checkFirewall(clusterNetwork()) : skip('needs root')));
   await check('self-test', () => (engine && !hasFailed() ? selfTest(paths, engine) : skip('mend the above first')));
   await check('start', () => (engine && isRoot ? checkStart(paths, engine) : skip('needs root and an engine')));
 

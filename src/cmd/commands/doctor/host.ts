@@ -21,11 +21,11 @@ export const PROGRAMS: readonly Program[] = [
   { name: 'skopeo', package: 'skopeo', purpose: 'pulls OCI images' },
   { name: 'tar', package: 'tar', purpose: 'unpacks layers', flavour: 'GNU tar' },
   { name: 'zstd', package: 'zstd', purpose: 'packs backups, and unpacks the layers of some images' },
-  { name: 'iptables', package: 'iptables', purpose: 'gives Pods NAT and host ports' },
-  { name: 'nft', package: 'nftables', purpose: 'forwards the traffic of Services' },
-  { name: 'conntrack', package: 'conntrack', purpose: 'moves UDP flows off a Pod that is gone', optional: true },
+  { name: 'iptables', package: 'iptables', purpose: "gives host ports to a kubelet's Pods", optional: true },
+  { name: 'nft', package: 'nftables', purpose: 'gives Pods NAT, Services and NetworkPolicies' },
+  { name: 'conntrack', package: 'conntrack', purpose: 'ends the connections of a Pod that is gone', optional: true },
   { name: 'flock', package: 'util-linux', purpose: "takes lxpod's locks" },
-  { name: 'setpriv', package: 'util-linux', purpose: 'ends a download when lxpod is killed' },
+  { name: 'setpriv', package: 'util-linux', purpose: 'ends helper programs when lxpod is killed' },
 ];
 
 const GB = 1e9;

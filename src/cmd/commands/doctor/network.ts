@@ -1,10 +1,12 @@
 // The checks of the CNI plugins and the firewall.
 import { dirname } from 'node:path';
+import type { ClusterNetwork } from '../../../base/cluster-network.ts';
 import { errorMessage, hasCode, ignoring } from '../../../base/errors.ts';
 import { readSmallFile } from '../../../base/host/files.ts';
 import { tryProgram } from '../../../base/host/program.ts';
-import type { Bridge } from '../../../runtime/cni/bridge.ts';
+import { formatCidr, type IpFamily } from '../../../base/ip.ts';
 import { findPlugin, PLUGIN_DIRS } from '../../../runtime/cni/plugin.ts';
+import { NFT_FAMILIES } from '../../../runtime/firewall/ruleset.ts';
 import { type DoctorResult, fail, ok, warn } from './result.ts';
 
 export function checkPlugins(): DoctorResult {
@@ -17,17 +19,34 @@ export function checkPlugins(): DoctorResult {
   }
 }
 
+/** The bridge, with its Pods' range in one IP family. */
+interface Bridge {
+  readonly name: string;
+  readonly family: IpFamily;
+  readonly range: string;
+}
+
 /** Reads the rules, and sends no packet. A drop in any of the kernel's rule sets is final, so all of them are read. */
-export async function checkFirewall(bridge: Bridge): Promise<DoctorResult> {
-  // Running iptables-legacy would load its tables, after which iptables-nft warns on every call.
-  const legacy = readSmallFile('/proc/net/ip_tables_names')?.includes('filter');
-  for (const program of legacy ? ['iptables', 'iptables-legacy'] : ['iptables']) {
-    const rules = (await stdoutOf(program, ['--wait', '--list-rules'])).split('\n');
-    const result = checkForwardRules(rules, bridge, program) ?? checkDnsRules(rules, bridge, program);
+export async function checkFirewall({ bridge: name, stacks }: ClusterNetwork): Promise<DoctorResult> {
+  const ruleset = await stdoutOf('nft', ['--terse', 'list', 'ruleset']);
+  for (const { family, pods } of stacks) {
+    const bridge = { name, family, range: formatCidr(pods) };
+    const result = (await checkIptables(bridge)) ?? checkNftables(ruleset, bridge);
     if (result) return result;
   }
-  const ruleset = await stdoutOf('nft', ['list', 'ruleset']);
-  return checkNftables(ruleset, bridge) ?? ok(`nothing drops ${bridge.name}'s traffic`);
+  return ok(`nothing drops ${name}'s traffic`);
+}
+
+async function checkIptables(bridge: Bridge): Promise<DoctorResult | undefined> {
+  const { ip } = NFT_FAMILIES[bridge.family];
+  // Running iptables-legacy would load its tables, after which iptables-nft warns on every call.
+  const legacy = readSmallFile(`/proc/net/${ip}_tables_names`)?.includes('filter');
+  for (const program of legacy ? [`${ip}tables`, `${ip}tables-legacy`] : [`${ip}tables`]) {
+    const rules = (await stdoutOf(program, ['--wait', '--list-rules'])).split('\n');
+    const result = checkForwardRules(rules, bridge, program) ?? checkInputRules(rules, bridge, program);
+    if (result) return result;
+  }
+  return undefined;
 }
 
 async function stdoutOf(program: string, args: readonly string[]): Promise<string> {
@@ -44,22 +63,17 @@ function dropsBridgeTraffic(rules: readonly string[], builtIn: 'FORWARD' | 'INPU
   return rules.some((rule) => drops.test(rule)) && !rules.some(accepts);
 }
 
-/**
- * Pods reach a resolver on the host's loopback through the bridge's address, and so through INPUT. systemd-resolved's
- * stub doesn't count, because Pods use its upstream servers.
- */
-function checkDnsRules(rules: readonly string[], bridge: Bridge, program: string): DoctorResult | undefined {
-  const usesLoopback = /^nameserver\s+127\.(?!0\.0\.53\b)/m.test(readSmallFile('/etc/resolv.conf') ?? '');
-  if (!usesLoopback || !dropsBridgeTraffic(rules, 'INPUT', bridge)) return undefined;
-  const isUfw = rules.includes('-N ufw-user-input');
+function checkInputRules(rules: readonly string[], bridge: Bridge, program: string): DoctorResult | undefined {
+  if (!dropsBridgeTraffic(rules, 'INPUT', bridge)) return undefined;
+  const isUfw = rules.some((rule) => /^-N ufw6?-user-input$/.test(rule));
   const fix = isUfw ? `ufw allow in on ${bridge.name}` : `${program} -I INPUT -i ${bridge.name} -j ACCEPT`;
-  return warn("the INPUT chain keeps Pods from this machine's resolver, so they can't look names up", fix);
+  return warnOfClosedHost('the INPUT chain', fix);
 }
 
 function checkForwardRules(rules: readonly string[], bridge: Bridge, program: string): DoctorResult | undefined {
   if (!dropsBridgeTraffic(rules, 'FORWARD', bridge)) return undefined;
   const { name } = bridge;
-  if (rules.includes('-N ufw-user-forward')) {
+  if (rules.some((rule) => /^-N ufw6?-user-forward$/.test(rule))) {
     const fix = `ufw allow in on ${name} && ufw route allow in on ${name} && ufw route allow out on ${name}`;
     return warnOfDrop('ufw', fix);
   }
@@ -71,23 +85,34 @@ function checkForwardRules(rules: readonly string[], bridge: Bridge, program: st
   );
 }
 
-function checkNftables(ruleset: string, { name, range }: Bridge): DoctorResult | undefined {
-  for (const [table, family, title] of ruleset.matchAll(/^table (ip|inet) (\S+) \{$.*?^\}/gms)) {
-    const isIptables = family === 'ip' && title === 'filter' && table.includes('chain FORWARD');
-    if (isIptables || table.includes(`"${name}"`) || table.includes(range)) continue;
-    if (title === 'firewalld') {
+function checkNftables(ruleset: string, { name, family: ipFamily, range }: Bridge): DoctorResult | undefined {
+  for (const [table, family, title] of ruleset.matchAll(/^table (ip|ip6|inet) (\S+) \{$.*?^\}/gms)) {
+    const isIptables = family !== 'inet' && title === 'filter' && /chain (FORWARD|INPUT)/.test(table);
+    if (isIptables || (family !== 'inet' && family !== NFT_FAMILIES[ipFamily].ip)) continue;
+    if (title === 'firewalld' && !table.includes(`"${name}"`) && !table.includes(range)) {
       const fix = `firewall-cmd --permanent --zone=trusted --add-interface=${name} && firewall-cmd --reload`;
       return warnOfDrop('firewalld', fix);
     }
-    const chain = /chain (\S+) \{\s+type filter hook forward [^;]*; policy drop/.exec(table)?.[1];
-    if (!chain) continue;
-    const insert = `nft insert rule ${family} ${title} ${chain}`;
-    const fix = `${insert} iifname ${name} accept && ${insert} oifname ${name} accept`;
-    return warnOfDrop(`the nftables table ${family} ${title}`, fix);
+    const dropping = /chain (\S+) \{\s+type filter hook (forward|input) [^;]*; policy drop.*?^\t\}/gms;
+    for (const [rules, chain, hook] of table.matchAll(dropping)) {
+      // A chain that jumps to others may accept the bridge in any of them.
+      const reachable = /jump|goto|vmap @/.test(rules) ? table : rules;
+      if (reachable.includes(`"${name}"`) || reachable.includes(range)) continue;
+      const [subject, insert] = [
+        `the nftables table ${family} ${title}`,
+        `nft insert rule ${family} ${title} ${chain}`,
+      ];
+      if (hook === 'input') return warnOfClosedHost(subject, `${insert} iifname ${name} accept`);
+      return warnOfDrop(subject, `${insert} iifname ${name} accept && ${insert} oifname ${name} accept`);
+    }
   }
   return undefined;
 }
 
 function warnOfDrop(firewall: string, fix: string): DoctorResult {
-  return warn(`${firewall} drops forwarded packets, so Pods can't reach the outside`, fix);
+  return warn(`${firewall} drops forwarded packets, so Pods can't reach each other or the outside`, fix);
+}
+
+function warnOfClosedHost(firewall: string, fix: string): DoctorResult {
+  return warn(`${firewall} keeps Pods from this machine, so they can't reach cluster DNS or the API`, fix);
 }

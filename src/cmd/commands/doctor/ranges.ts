@@ -1,7 +1,7 @@
 // The check of the Pod and Service ranges against each other, and against the host's routes.
 import type { ClusterNetwork, IpStack } from '../../../base/cluster-network.ts';
 import { readSmallFile } from '../../../base/host/files.ts';
-import type { Route } from '../../../base/host/routes.ts';
+import type { Route } from '../../../base/host/network.ts';
 import { cidr, formatCidr, type IpRange, rangesOverlap } from '../../../base/ip.ts';
 import { type DoctorResult, fail, ok, warn } from './result.ts';
 

@@ -6,7 +6,7 @@ import { makeTraversableDirectory, readSmallFile } from '../../../base/host/file
 import { removeTree } from '../../../base/host/mounts.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 import { withLock } from '../../../base/state/lock.ts';
-import { localNetwork } from '../../../runtime/cni/networks.ts';
+import { localNetwork } from '../../../runtime/cni/local-network.ts';
 import type { Engine } from '../../../runtime/engine/engine.ts';
 import type { Images, OciImage } from '../../../runtime/images.ts';
 import type { Runtime } from '../../../runtime/runtime.ts';
@@ -22,13 +22,14 @@ export function selfTest(paths: Paths, engine: Engine): Promise<DoctorResult> {
   return withLock(join(paths.run, 'doctor.lock'), {}, async () => {
     const directory = join(paths.state, 'doctor-self-test');
     const warnings: string[] = [];
+    const onWarning = (error: unknown): void => void warnings.push(errorMessage(error));
     const runtime = await openRuntime({
       scope: 'doctor',
       paths,
       engine,
       images: emptyImageService(join(directory, 'layer')),
-      network: localNetwork(paths),
-      onWarning: (error) => warnings.push(errorMessage(error)),
+      network: localNetwork(paths, { onWarning }),
+      onWarning,
     });
     const clear = async (): Promise<void> => {
       for (const { id } of runtime.listSandboxes()) await runtime.removeSandbox(id);

@@ -61,7 +61,7 @@ export const STATE_ENTRIES: readonly Entry[] = [
   ]),
   directory('seeds', named(new RegExp(`^${UID}\\..+\\.\\d+\\.json${DRAFT}$`))),
   ...named('doctor-self-test'),
-  ...record('node|pulled-images'),
+  ...record('network-policies|node|pulled-images'),
   {
     name: /^daemon\.log(\.1)?$/,
     check: (path) => isOwnFile(path, /^([\d-]{10}T[\d:.]{12}Z [A-Z ]{5} |lxpod: )/),
@@ -70,6 +70,7 @@ export const STATE_ENTRIES: readonly Entry[] = [
 
 export const RUN_ENTRIES: readonly Entry[] = [
   directory('containers', named(/^[0-9a-f]{16}$/)),
+  directory('endpoints', [lock('lock'), ...record('[0-9a-f]{64}')]),
   directory('images', [lock(/^(catalog|trash|sha256:[0-9a-f]{64})\.lock$/), ...named(/^auth-[0-9a-f]{12}$/)]),
   directory('journals', [lock(/^[a-z0-9-]+\.lock$/), ...record('[a-z0-9-]+')]),
   directory('reservations', [lock('lock'), ...record(UID)]),

@@ -5,7 +5,7 @@ import { ignoring } from '../../../base/errors.ts';
 import { listMatching, RUNTIME_ID } from '../../../base/host/own-files.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 import { CgroupTree } from '../../../runtime/cgroups/tree.ts';
-import { localNetwork } from '../../../runtime/cni/networks.ts';
+import { localNetwork } from '../../../runtime/cni/local-network.ts';
 import type { Engine } from '../../../runtime/engine/engine.ts';
 import { openImages } from '../../../runtime/image/open.ts';
 import { openRuntime } from '../../../runtime/service/open.ts';
@@ -37,10 +37,11 @@ export async function removePods(
   scope: string,
   { paths, engine, graceSeconds }: { paths: Paths; engine: Engine; graceSeconds: number },
 ): Promise<void> {
-  // Any network can detach a Pod, because the Pod's record holds the configuration.
-  const [images, network] = [openImages({ paths, engine }), localNetwork(paths)];
   // Warnings are dropped, because the rest of the reset removes whatever is left.
-  const runtime = await openRuntime({ scope, paths, engine, images, network, onWarning() {} });
+  const onWarning = (): void => {};
+  // Any network can detach a Pod, because the Pod's record holds the configuration.
+  const [images, network] = [openImages({ paths, engine }), localNetwork(paths, { onWarning })];
+  const runtime = await openRuntime({ scope, paths, engine, images, network, onWarning });
   await Promise.allSettled(runtime.listContainers().map(({ id }) => runtime.stopContainer(id, graceSeconds)));
   await removeScope({ runtime, paths, scope });
 }

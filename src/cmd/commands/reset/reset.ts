@@ -4,7 +4,9 @@
 import { join } from 'node:path';
 import { Journal, namespacesWithJournals } from '../../../addons/backup/journal.ts';
 import { undoOnHost } from '../../../addons/backup/undo.ts';
+import { clusterNetwork } from '../../../base/cluster-network.ts';
 import { errorMessage, ignoring, LxpodError } from '../../../base/errors.ts';
+import { hasInterface } from '../../../base/host/network.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 import { withLock } from '../../../base/state/lock.ts';
 import { pluralize } from '../../../base/text.ts';
@@ -24,7 +26,7 @@ import { lockDaemon } from '../../daemon/daemon.ts';
 import { markLeftBehind, removeEmptyImage, removeEngineBridges, removeOwnPool, removePulledImages } from './engine.ts';
 import { removeDeadSockets, removeFiles } from './files.ts';
 import { type Inventory, takeInventory } from './inventory.ts';
-import { detachLost, hasBridge, removeHostPortChains, removeSharedNetwork } from './network.ts';
+import { detachLost, removeHostPortChains, removeSharedNetwork } from './network.ts';
 import { podCgroups, removePods, sandboxIds, unloadAppArmorProfiles } from './pods.ts';
 import { stopProcesses } from './processes.ts';
 
@@ -72,7 +74,7 @@ export function reset(options: ResetOptions): Promise<void> {
 
 async function removeAll(options: ResetOptions, attempt: Attempt): Promise<void> {
   const { paths, engines, hasAllEngines } = options;
-  const hadPods = (await hasBridge()) || (await listScopes(paths)).length > 0;
+  const hadPods = hasInterface(clusterNetwork().bridge) || (await listScopes(paths)).length > 0;
   const takeInventories = (): Promise<Inventory[]> =>
     Promise.all(engines.map((engine) => takeInventory(engine, paths)));
   const before = await takeInventories();

@@ -14,7 +14,9 @@ import { SYSCTL_HINT } from '../../../node/kubelet/runtime-config/security.ts';
 import type { ObjectLookup } from '../../../node/kubelet/volumes/types.ts';
 import type { ObjectSource } from '../../../node/kubelet/worker/context.ts';
 import { type StoredPod, usedVolumes } from '../../../node/pod/spec.ts';
+import { getPodTraits } from '../../../node/pod/traits.ts';
 import { checkSchedulable, type NodeInfo } from '../../../node/scheduler/filters.ts';
+import type { PodTraits } from '../../../runtime/firewall/types.ts';
 import { namespaceOf, refuse } from './backend.ts';
 
 const DIRECT_KINDS = ['Pod', 'ConfigMap', 'Secret', 'Namespace'];
@@ -48,6 +50,12 @@ export class ObjectStore implements ObjectSource {
 
   get(kind: string, namespace: string | undefined, name: string): KubeObject | undefined {
     return this.#objects.get([kind, namespace, name].join('/'));
+  }
+
+  getTraits(uid: string): PodTraits | undefined {
+    const pod = [...this.pods.keys()].find(({ metadata }) => metadata.uid === uid);
+    const namespace = pod && this.get('Namespace', undefined, pod.metadata.namespace);
+    return pod && { ...getPodTraits(pod), namespaceLabels: namespace?.metadata?.labels };
   }
 
   inNamespace(namespace: string): ObjectLookup {

@@ -11,6 +11,8 @@ import { waitForExit } from '../../../node/kubelet/worker/containers.ts';
 import type { PodHost, PodObserver } from '../../../node/kubelet/worker/context.ts';
 import { HOUSEKEEPING_PERIOD_MS, PodWorker } from '../../../node/kubelet/worker/pod-worker.ts';
 import { findContainer, gracePeriodMs, podContainers, type PodStatus, type StoredPod } from '../../../node/pod/spec.ts';
+import { localNetwork } from '../../../runtime/cni/local-network.ts';
+import { watchFlushes } from '../../../runtime/firewall/nft.ts';
 import type { Container, Runtime } from '../../../runtime/runtime.ts';
 import { type Backend, firstFailure, type RunContext, type RunResult } from './backend.ts';
 import { admitPods, ObjectStore } from './direct-admission.ts';
@@ -18,6 +20,8 @@ import { openScope, removeScope } from './sweep.ts';
 
 /** How long a killed run waits for its last output to be read. */
 const OUTPUT_TIMEOUT_MS = 500;
+/** A shorter run is spared the process that notices when the firewall is flushed. */
+const WATCH_FIREWALL_AFTER_MS = 1000;
 
 /** The reasons of the Events that are shown, because no other message covers them. */
 const SHOWN_EVENTS = new Set([
@@ -64,14 +68,22 @@ export class DirectBackend implements Backend {
   }
 
   async run(): Promise<RunResult> {
-    const scope = await openScope(this.#context);
+    const { paths, output } = this.#context;
+    const network = localNetwork(paths, { getTraits: ({ uid }) => this.#store.getTraits(uid), onWarning: output.note });
+    const scope = await openScope(this.#context, network);
+    const keepRules = (): void => {
+      const verify = (): void => void network.firewall.verify().catch(output.note);
+      watchFlushes(verify, this.#closing.signal);
+      verify();
+    };
+    setTimeout(keepRules, WATCH_FIREWALL_AFTER_MS).unref();
     try {
       return await this.#runPods({
         ...scope,
         node: this.#node,
         objects: this.#store,
         logRotation: { ...DEFAULT_ROTATION, keepsUnread: true },
-        onWarning: this.#context.output.note,
+        onWarning: output.note,
       });
     } finally {
       await removeScope(scope);

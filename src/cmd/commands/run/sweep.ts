@@ -17,7 +17,8 @@ import {
   removePod,
   scopeDirectory,
 } from '../../../node/kubelet/host/pod-files.ts';
-import { localNetwork } from '../../../runtime/cni/networks.ts';
+import { localNetwork } from '../../../runtime/cni/local-network.ts';
+import type { Network } from '../../../runtime/cni/types.ts';
 import { openImages } from '../../../runtime/image/open.ts';
 import type { Runtime } from '../../../runtime/runtime.ts';
 import { openRuntime } from '../../../runtime/service/open.ts';
@@ -59,7 +60,9 @@ async function sweepScopes(context: RunContext, warn: (error: unknown) => void):
   // Without an engine nothing can be removed, and the back end reports the reason.
   if (scopes.length === 0 || !(await context.engine.catch(() => undefined))) return;
   const sweep = async (scope: string): Promise<void> => {
-    const abandoned = await openScope(context, scope).catch(ignoring('exists'));
+    const abandoned = await openScope(context, localNetwork(paths, { onWarning: context.output.note }), scope).catch(
+      ignoring('exists'),
+    );
     if (abandoned) await removeScope(abandoned);
   };
   await Promise.all(scopes.map((scope) => sweep(scope).catch(warn)));
@@ -74,10 +77,14 @@ async function sweepRunLocks(paths: Paths, removeObjects: RemoveObjects): Promis
 }
 
 /** Opens a new scope, or the named one. It throws `exists` if another process has that open. */
-export async function openScope(context: RunContext, scope = `${SCOPE_PREFIX}${newRunId()}`): Promise<OpenScope> {
+export async function openScope(
+  context: RunContext,
+  network: Network,
+  scope = `${SCOPE_PREFIX}${newRunId()}`,
+): Promise<OpenScope> {
   const { paths, output } = context;
   const engine = await context.engine;
-  const [images, network] = [openImages({ paths, engine }), localNetwork(paths)];
+  const images = openImages({ paths, engine });
   const runtime = await openRuntime({ scope, paths, engine, images, network, onWarning: output.note });
   return { scope, runtime, paths };
 }

@@ -49,18 +49,6 @@ export function makeHostsFile(pod: StoredPod, base: { ips: readonly string[] } |
   return aliases.length > 0 ? `${entries}\n# Entries added by HostAliases.\n${lines(aliases)}` : entries;
 }
 
-export function parseResolvConf(text: string): DnsConfig {
-  const lines = text.replace(/[#;].*/g, '').split('\n');
-  const rows = lines.map((line) => line.trim().split(/\s+/));
-  const valuesOf = (...keys: string[]): string[][] =>
-    rows.filter(([key = '']) => keys.includes(key)).map((row) => row.slice(1));
-  return {
-    servers: valuesOf('nameserver').flatMap((values) => values.slice(0, 1)),
-    searches: (valuesOf('search', 'domain').at(-1) ?? []).map((name) => name.replace(/\.$/, '')).filter(Boolean),
-    options: valuesOf('options').flat(),
-  };
-}
-
 /** Merges the Pod's `dnsConfig` into the settings that follow from its `dnsPolicy`. */
 export function withDnsConfig({ spec: { dnsConfig = {} } }: StoredPod, base: DnsConfig): DnsConfig {
   const added = (dnsConfig.options ?? []).map(({ name = '', value }) => (value ? `${name}:${value}` : name));

@@ -20,9 +20,9 @@ export interface ObjectSource {
 
 /** What Pods need from the Service proxy and from cluster DNS. */
 export interface ClusterServices {
-  /** Returns the address of cluster DNS. Call `connect` once the Pod has joined the bridge, to make it reachable. */
-  resolver(): Promise<{ address: string; connect: () => Promise<void> }>;
-  /** Makes Services reachable for a Pod that doesn't use cluster DNS. Call it once the Pod's network is up. */
+  /** Returns the address of cluster DNS. */
+  resolver(): Promise<string>;
+  /** Makes the Services reachable, and cluster DNS with them. A Pod needs that before its first container starts. */
   connect(): Promise<void>;
   /** Returns the variables for the `kubernetes` Service and, if `namespace` is given, for the Services in it. */
   variables(namespace: string | undefined): ReadonlyMap<string, string>;

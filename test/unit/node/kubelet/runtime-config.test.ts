@@ -12,7 +12,6 @@ import {
 import {
   makeHostname,
   makeHostsFile,
-  parseResolvConf,
   withDnsConfig,
 } from '../../../../src/node/kubelet/runtime-config/hostname-dns.ts';
 import { makeMounts } from '../../../../src/node/kubelet/runtime-config/mounts.ts';
@@ -23,6 +22,7 @@ import {
   makeSysctls,
   verifyRunAsNonRoot,
 } from '../../../../src/node/kubelet/runtime-config/security.ts';
+import { parseResolvConf } from '../../../../src/runtime/cni/host-dns.ts';
 import { base64, lookupOf, NODE, podOf } from './pods.ts';
 
 test.each([

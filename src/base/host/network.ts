@@ -1,4 +1,5 @@
-// The host's routes, from /proc/net.
+// The host's network interfaces and routes.
+import { existsSync } from 'node:fs';
 import { endianness } from 'node:os';
 import { type IpRange, isUnicastRange } from '../ip.ts';
 import { readSmallFile } from './files.ts';
@@ -10,6 +11,10 @@ export interface Route {
 
 /** RTF_LOCAL, RTF_ANYCAST and RTF_REJECT, which mark the host's own addresses and routes that lead nowhere. */
 const NOT_FORWARDING = 0x8000_0000 | 0x10_0000 | 0x200;
+
+export function hasInterface(name: string): boolean {
+  return existsSync(`/sys/class/net/${name}`);
+}
 
 /** Returns the IPv4 routes of the main table, then the IPv6 routes to unicast addresses beyond one link. */
 export function hostRoutes(): Route[] {

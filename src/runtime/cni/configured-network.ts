@@ -1,26 +1,10 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { settleAll } from '../../base/concurrency.ts';
 import { LxpodError, wrapError } from '../../base/errors.ts';
-import type { Paths } from '../../base/host/paths.ts';
 import { isObject, type JsonObject } from '../../base/json.ts';
-import { type Bridge, bridgeConfig, ensureNat, localBridge, withBridgeAlias } from './bridge.ts';
 import { cniNetwork } from './cni.ts';
 import { PLUGIN_DIRS } from './plugin.ts';
 import type { Network, NetworkConfig } from './types.ts';
-
-/** Returns lxpod's own bridge network, with NAT and host ports. The first Pod creates the bridge. */
-export function localNetwork(paths: Paths, bridge: Bridge = localBridge()): Network {
-  const network = cniNetwork({ binDirs: PLUGIN_DIRS, config: () => bridgeConfig(bridge, paths) });
-  return {
-    ...network,
-    async attach(attachment, netns, run) {
-      const attaching = withBridgeAlias(bridge, () => network.attach(attachment, netns, run));
-      await settleAll(ensureNat(bridge, paths, run), attaching);
-      return attaching;
-    },
-  };
-}
 
 interface ConfiguredNetworkOptions {
   /** The default is /etc/cni/net.d. */

@@ -1,0 +1,54 @@
+// The network of the Pods that lxpod runs without a kubelet: its own bridge, behind the Pods' firewall.
+import { type ClusterNetwork, clusterNetwork } from '../../base/cluster-network.ts';
+import { settleAll } from '../../base/concurrency.ts';
+import { LxpodError } from '../../base/errors.ts';
+import type { Paths } from '../../base/host/paths.ts';
+import { familyOf } from '../../base/ip.ts';
+import { type FirewallOptions, PodFirewall } from '../firewall/firewall.ts';
+import type { Endpoint } from '../firewall/types.ts';
+import { bridgeConfig, ensureBridge } from './bridge.ts';
+import { cniNetwork, type CniResult } from './cni.ts';
+import { getPodResolvers } from './host-dns.ts';
+import { PLUGIN_DIRS } from './plugin.ts';
+import type { Attachment, AttachResult, Network } from './types.ts';
+
+export interface LocalNetwork extends Network {
+  readonly firewall: PodFirewall;
+}
+
+/** The first Pod creates the bridge. A sandbox is not ready, and so has no container, until its rules are in place. */
+export function localNetwork(
+  paths: Paths,
+  options: Omit<FirewallOptions, 'paths' | 'network'>,
+  network: ClusterNetwork = clusterNetwork(),
+): LocalNetwork {
+  const cni = cniNetwork({ binDirs: PLUGIN_DIRS, config: async () => bridgeConfig(network, paths) });
+  const firewall = new PodFirewall({ ...options, paths, network });
+  const isPrimary = (ip: string): number => Number(familyOf(ip) === network.stacks[0].family);
+  return {
+    firewall,
+    currentConfig: () => cni.currentConfig(),
+    async attach(attachment, netns, run) {
+      await ensureBridge(network, run);
+      // If the tables can't be mended, `add` fails too, and knows what that means for this Pod.
+      const [attached] = await settleAll(
+        cni.attach(attachment, netns, run),
+        firewall.verify(run).catch(() => {}),
+      );
+      await firewall.add(toEndpoint(network, attachment, attached), run);
+      return { ...attached, ips: attached.ips.toSorted((a, b) => isPrimary(b) - isPrimary(a)) };
+    },
+    detach: (attachment, state, run) =>
+      firewall.remove(attachment.sandboxId, () => cni.detach(attachment, state, run), run),
+  };
+}
+
+export function toEndpoint(network: ClusterNetwork, attachment: Attachment, { ips, result }: AttachResult): Endpoint {
+  const { sandboxId, pod, ports } = attachment;
+  const { interfaces = [] } = result as CniResult;
+  const veth = interfaces.find(({ name, sandbox }) => !sandbox && name !== network.bridge)?.name;
+  const mac = interfaces.find(({ sandbox }) => sandbox)?.mac;
+  if (!veth || !mac) throw new LxpodError('failed', "the CNI plugin bridge did not name the Pod's interfaces");
+  const hostPorts = ports.filter(({ hostPort }) => hostPort > 0);
+  return { sandboxId, ...pod, veth, mac, ips, hostPorts, dnsForwarding: getPodResolvers(network).forwarding };
+}

@@ -1,0 +1,224 @@
+// The Pods' firewall in the real kernel: forgery, and policies through flushes, failures and reused addresses. What a policy
+// admits is tested against a model, in network-policy.test.ts.
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { afterAll, afterEach, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { NO_POLICIES } from '../../src/runtime/firewall/types.ts';
+import { eventually, run, runAsync, scratchDirectory } from './support/host.ts';
+import { addLan, HOST, removeLan } from './support/lan.ts';
+import { background, get, isDropped, newPod, serve, testBridge } from './support/network-pods.ts';
+
+const bridge = testBridge('lxpodwall', '10.198.0.0/29,fd00:198::/64');
+const GATEWAYS = ['10.198.0.1', 'fd00:198::1'];
+let policySet = NO_POLICIES;
+const daemon = bridge.open({ getPolicies: () => policySet });
+/** As `lxpod run` sees the bridge. It knows the policies only from the daemon's record. */
+const plainRun = bridge.open();
+
+function setPolicies(...specs) {
+  const policies = specs.map((spec, index) => ({ metadata: { namespace: 'default', name: `p${index}` }, spec }));
+  policySet = { ...NO_POLICIES, revision: JSON.stringify(specs), policies };
+  return daemon.firewall.sync();
+}
+const role = (name) => ({ matchLabels: { role: name } });
+const ONLY_WEB = {
+  podSelector: role('db'),
+  policyTypes: ['Ingress'],
+  ingress: [{ from: [{ podSelector: role('web') }] }],
+};
+
+/** A Pod whose name, without its digits, is its role. */
+function pod(name, network = daemon, more = {}) {
+  bridge.traits.set(name, { labels: { role: name.replace(/\d/g, '') } });
+  return newPod(network, { name, ...more });
+}
+const ip = ({ name }, ...args) => run('ip', '-n', name, ...args);
+const linkOf = (each) => JSON.parse(ip(each, '-json', 'address', 'show', 'eth0'))[0];
+const setBridgeNetfilter = (value) =>
+  run('sysctl', '--ignore', ...['iptables', 'ip6tables'].map((name) => `net.bridge.bridge-nf-call-${name}=${value}`));
+
+/** Prints the text of each datagram that arrives at UDP port 9000, and echoes it. */
+const receive = ({ name }) =>
+  background(
+    name,
+    `const s = require('dgram').createSocket('udp6');
+     s.on('message', (m, from) => (console.log(String(m)), s.send(m, from.port, from.address))).bind(9000, () => console.log())`,
+  );
+/** Sends `text` from UDP port 9001. `from` is the source address. */
+function send({ name }, to, text, from = '') {
+  const source = `const s = require('dgram').createSocket('udp${to.includes(':') ? 6 : 4}');
+    s.bind(9001, '${from}', () => (s.setBroadcast(true), s.send('${text}', 9000, '${to}', () => s.close())))`;
+  return runAsync('ip', 'netns', 'exec', name, process.execPath, '-e', source);
+}
+
+beforeAll(addLan);
+afterEach(() => expect(bridge.warnings.splice(0)).toEqual([]));
+afterAll(async () => {
+  removeLan();
+  await bridge.remove();
+});
+
+describe.each([0, 1])('with br_netfilter at %i', (value) => {
+  beforeAll(() => void setBridgeNetfilter(value));
+
+  test("a Pod can't send from another address, or from another MAC address", async () => {
+    await setPolicies();
+    const [db, web, forger] = await Promise.all([pod('db'), pod('web'), pod('forger')]);
+    const received = await receive(db);
+    for (const [index, address] of web.ips.entries()) {
+      await send(forger, db.ips[index], 'first');
+      ip(forger, 'address', 'add', address, 'dev', 'eth0', ...(index ? ['nodad'] : []));
+      await send(forger, db.ips[index], 'forged', address);
+      ip(forger, 'address', 'delete', `${address}/${index ? 128 : 32}`, 'dev', 'eth0');
+    }
+    ip(forger, 'link', 'set', 'eth0', 'address', linkOf(web).address);
+    ip(forger, 'neighbor', 'replace', db.ip, 'lladdr', linkOf(db).address, 'dev', 'eth0');
+    await send(forger, db.ip, 'forged');
+    await send(web, db.ip, 'last');
+    await eventually(() => received().includes('last'));
+    expect(received().trim().split('\n')).toEqual(['first', 'first', 'last']);
+  });
+
+  test("a Pod can't answer ARP or neighbor solicitations for another address", async () => {
+    const [client, forger] = await Promise.all([pod('client'), pod('forger')]);
+    const unused = ['10.198.0.7', 'fd00:198::99'];
+    ip(client, 'route', 'add', unused[0], 'dev', 'eth0');
+    ip(forger, 'address', 'add', unused[0], 'dev', 'eth0');
+    // As a proxy, it advertises the address from its own link-local one.
+    run('ip', 'netns', 'exec', 'forger', 'sysctl', 'net.ipv6.conf.all.forwarding=1', 'net.ipv6.conf.eth0.proxy_ndp=1');
+    ip(forger, 'ntable', 'change', 'name', 'ndisc_cache', 'dev', 'eth0', 'proxy_delay', '0');
+    ip(forger, 'neighbor', 'add', 'proxy', unused[1], 'dev', 'eth0');
+    for (const address of [...unused, ...forger.ips]) await send(client, address, 'hello');
+    const resolved = () =>
+      JSON.parse(ip(client, '-json', 'neighbor')).flatMap(({ dst, lladdr }) => (lladdr ? dst : []));
+    await eventually(() => forger.ips.every((address) => resolved().includes(address)));
+    expect(resolved().filter((address) => unused.includes(address))).toEqual([]);
+  });
+
+  test('neither broadcast, nor link-local addresses, nor a route from the LAN lead past a policy', async () => {
+    await setPolicies(ONLY_WEB);
+    const [db, web, other] = await Promise.all([pod('db'), pod('web'), pod('other')]);
+    const [atDb, atWeb] = await Promise.all([receive(db), receive(web)]);
+    await send(other, '10.198.0.7', 'broadcast');
+    await send(other, 'ff02::1%eth0', 'multicast', other.ips[1]);
+    await send(other, `${linkOf(db).addr_info.find(({ scope }) => scope === 'link').local}%eth0`, 'link-local');
+    ip(other, 'neighbor', 'replace', db.ip, 'lladdr', 'ff:ff:ff:ff:ff:ff', 'dev', 'eth0');
+    await send(other, db.ip, 'disguised');
+    const lan = { name: 'lan' };
+    ip(lan, 'address', 'add', web.ip, 'dev', 'eth0');
+    ip(lan, 'route', 'replace', db.ip, 'via', HOST);
+    await send(lan, db.ip, 'from the LAN', web.ip);
+    ip(lan, 'address', 'delete', `${web.ip}/32`, 'dev', 'eth0');
+
+    await send(web, db.ip, 'last');
+    await eventually(() => atDb().includes('last'));
+    expect([atDb().trim(), atWeb().trim()]).toEqual(['last', 'broadcast\nmulticast']);
+  });
+
+  test('a policy holds in both families, between the Pods of different processes, and for the host', async () => {
+    await setPolicies(ONLY_WEB, { podSelector: role('other'), policyTypes: ['Egress'] });
+    const [db, web, other, free] = await Promise.all([
+      pod('db', plainRun),
+      pod('web'),
+      pod('other', plainRun),
+      pod('free'),
+    ]);
+    await Promise.all([serve('db'), serve(undefined, 18_090)]);
+    for (const [index, address] of db.ips.entries()) {
+      expect(await get('web', address)).toBe(web.ips[index]);
+      expect(await get(undefined, address)).toBe(GATEWAYS[index]);
+      expect(await get('free', GATEWAYS[index], 18_090)).toBe(free.ips[index]);
+      const attempts = [isDropped('free', address), isDropped(other.name, GATEWAYS[index], 18_090)];
+      expect(await Promise.all(attempts)).toEqual([true, true]);
+    }
+  });
+});
+
+test('a reused address inherits neither the rights nor the flows of its last Pod', async () => {
+  await setPolicies(ONLY_WEB);
+  const [db, web] = await Promise.all([pod('db'), pod('web'), pod('a'), pod('b'), pod('c')]);
+  const received = await receive(db);
+  await send(web, db.ip, 'from web');
+  await eventually(() => !run('conntrack', '--dump', '--orig-src', web.ip).includes('UNREPLIED'));
+  await web.detach();
+
+  const heir = await pod('heir', plainRun);
+  expect(heir.ip).toBe(web.ip);
+  await send(heir, db.ip, 'from its heir');
+  await send(db, db.ip, 'last');
+  await eventually(() => received().includes('last'));
+  expect(received().trim()).toBe('from web\nlast');
+});
+
+test('a label that changes takes effect', async () => {
+  await setPolicies(ONLY_WEB);
+  const [db, web] = await Promise.all([pod('db'), pod('web')]);
+  await serve('db');
+  expect(await get('web', db.ip)).toBe(web.ip);
+  bridge.traits.set('web', { labels: { role: 'retired' } });
+  await daemon.firewall.sync();
+  expect(await isDropped('web', db.ip)).toBe(true);
+});
+
+test.each([
+  ['the whole ruleset is flushed', () => run('nft', 'flush', 'ruleset')],
+  ['one table is flushed', () => run('nft', `flush table ${bridge.tables[1]}`)],
+  ['one table is deleted', () => run('nft', `delete table ${bridge.tables[0]}`)],
+])('after %s, any process puts all rules back before its new Pod can send', async (_, damage) => {
+  await setPolicies(ONLY_WEB);
+  const [db, web] = await Promise.all([pod('db'), pod('web')]);
+  await serve('db');
+  damage();
+  await pod('new', plainRun);
+  expect([await isDropped('new', db.ip), await get('web', db.ip)]).toEqual([true, web.ip]);
+});
+
+test("where nft fails, only the Pods that need the firewall don't start, and they say why", async () => {
+  await setPolicies(ONLY_WEB);
+  const [bin, path] = [`${scratchDirectory()}/bin`, process.env.PATH];
+  mkdirSync(bin);
+  writeFileSync(`${bin}/nft`, '#!/bin/sh\necho "Operation not supported" >&2; exit 1\n', { mode: 0o755 });
+  const breakNft = () => (process.env.PATH = `${bin}:${path}`);
+  const mendNft = () => void (process.env.PATH = path);
+  onTestFinished(mendNft);
+
+  breakNft();
+  await pod('web');
+  expect(bridge.warnings.splice(0).map(String)).toEqual([expect.stringContaining('starts without firewall rules')]);
+  const ports = [{ protocol: 'tcp', containerPort: 80, hostPort: 18_080 }];
+  await expect(pod('site', daemon, { ports })).rejects.toThrow("cannot forward this Pod's host ports");
+  await expect(pod('db', plainRun)).rejects.toThrow(
+    'cannot enforce the NetworkPolicy default/p0, which selects this Pod: nft failed: Operation not supported',
+  );
+  mendNft();
+  await pod('db2');
+  breakNft();
+  await expect(pod('other')).rejects.toThrow('which selects the running Pod default/db');
+  mendNft();
+});
+
+test('every kind of rule loads, whatever its name and however its ranges overlap', async () => {
+  const blocks = [
+    { cidr: '0.0.0.0/0', except: ['10.0.0.0/8', '10.1.0.0/16', '0.0.0.0/32'] },
+    { cidr: '010.2.3.4/16' },
+    { cidr: '::/0' },
+    { cidr: '::ffff:192.0.2.0/120' },
+  ];
+  const ports = [
+    { protocol: 'SCTP' },
+    { protocol: 'UDP', port: 'accept' },
+    { protocol: 'TCP', port: 1, endPort: 65_535 },
+    { protocol: 'TCP', port: 80 },
+  ];
+  const peers = [...blocks.map((ipBlock) => ({ ipBlock })), { namespaceSelector: {} }];
+  const spec = { podSelector: {}, policyTypes: ['Ingress', 'Egress'], ingress: [{ from: peers, ports }], egress: [{}] };
+  await pod('any');
+  const policies = ['drop', '0', `${'a.'.repeat(126)}a`].map((name) => ({
+    metadata: { namespace: 'default', name },
+    spec,
+  }));
+  policySet = { ...NO_POLICIES, revision: 'all kinds', policies };
+  await daemon.firewall.sync();
+  expect(run('nft', `list chain ${bridge.tables[1]} ingress/default/drop`)).toContain(
+    'ip saddr { 0.0.0.1-9.255.255.255, 10.2.0.0/16, 11.0.0.0-255.255.255.255 } tcp dport 1-65535 accept',
+  );
+});
