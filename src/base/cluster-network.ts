@@ -1,6 +1,6 @@
 // The addresses of the Pods and Services on one host, which three environment variables choose.
 import { LxpodError } from './errors.ts';
-import { addressAt, type IpFamily, type IpRange, parseCidr } from './ip.ts';
+import { addressAt, formatCidr, type IpFamily, type IpRange, isUnicastRange, parseCidr, rangesOverlap } from './ip.ts';
 
 export interface ClusterNetwork {
   /** The name of the bridge that Pods join. */
@@ -63,8 +63,16 @@ export function clusterNetwork(env: NodeJS.ProcessEnv = process.env): ClusterNet
   return { bridge, stacks: [stackOf(primary), ...others.map(stackOf)] };
 }
 
+/** Returns `undefined` if the host's Pods don't have that family. */
+export function findStack(family: string): IpStack | undefined {
+  return clusterNetwork().stacks.find((stack) => stack.family === family);
+}
+
 function createStack(pods: IpRange, services: IpRange): IpStack {
   const { family } = pods;
+  // An IPv4 Pod range as wide as 10.0.0.0/8 holds the default Service range, and works. `doctor` warns of it.
+  if (family === 'IPv6' && rangesOverlap(pods, services))
+    throw invalid('LXPOD_SERVICE_RANGE', `${formatCidr(services)} overlaps the Pods' ${formatCidr(pods)}`);
   const gateway = addressAt(pods, 1);
   const listener = (offset: number, port: number): SocketAddress => ({
     address: family === 'IPv4' ? addressAt(services, offset).replace(/^\d+/, '127') : gateway,
@@ -91,7 +99,9 @@ function parseRange(variable: RangeVariable, text: string): IpRange {
   if (!range) throw invalid(variable, `${JSON.stringify(text)} is not a range such as 10.0.0.0/16 or fd00::/64`);
   const [shortest, longest] = PREFIXES[variable][range.family];
   if (range.prefix < shortest || range.prefix > longest)
-    throw invalid(variable, `the prefix must be from /${shortest} to /${longest}`);
+    throw invalid(variable, `the prefix must be from /${shortest} to /${longest} for ${range.family}`);
+  if (!isUnicastRange(range))
+    throw invalid(variable, `${formatCidr(range)} has loopback, link-local, multicast or reserved addresses`);
   return range;
 }
 
