@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
-import { isIPv4 } from 'node:net';
 import { isDeepStrictEqual } from 'node:util';
+import { canonicalIp, familyOf } from '../../base/ip.ts';
 import type { Manager } from '../../client/controller/manager.ts';
 import { startPlanController } from '../../client/controller/plan-controller.ts';
 import { updateWrite, type Write } from '../../client/controller/plan.ts';
@@ -64,8 +64,9 @@ export async function startEndpointSliceController(manager: Manager): Promise<vo
 type Subset = Part<Endpoints, 'subsets'>;
 type Port = Part<EndpointSlice, 'ports'>;
 
-/** The endpoints that share one list of ports, and so one slice. A named port can have another number in each Pod. */
+/** The endpoints that share a family and a list of ports, and so a slice. A named port can have another number in each Pod. */
 interface Group {
+  readonly addressType: string;
   readonly ports: Port[];
   readonly endpoints: Endpoint[];
 }
@@ -102,14 +103,12 @@ function planEndpoints(service: Stored<Service>, view: EndpointsView): Write[] {
     'endpointslice.kubernetes.io/managed-by': managedBy,
   };
 
-  const slices = groups.map(({ ports, endpoints }): EndpointSlice => {
-    const suffix = createHash('sha256')
-      .update(JSON.stringify([metadata.uid, ports]))
-      .digest('hex')
-      .slice(0, 5);
+  const slices = groups.map(({ addressType, ports, endpoints }): EndpointSlice => {
+    const identity = [metadata.uid, ports, ...(addressType === 'IPv4' ? [] : [addressType])];
+    const suffix = createHash('sha256').update(JSON.stringify(identity)).digest('hex').slice(0, 5);
     return {
       metadata: { ...owned, name: `${metadata.name}-${suffix}`, labels: sliceLabels },
-      addressType: 'IPv4',
+      addressType,
       ports,
       endpoints,
     };
@@ -123,7 +122,9 @@ function planEndpoints(service: Stored<Service>, view: EndpointsView): Write[] {
   // Leave alone an Endpoints that belongs to an earlier Service of this name. The garbage collector will delete it.
   const owner = view.endpoints && controllerOf(view.endpoints);
   if (!hasSelector || (owner && owner.uid !== metadata.uid)) return writes;
-  const endpoints = { metadata: { ...owned, name: metadata.name, labels }, subsets: subsetsOf(groups) };
+  // Endpoints predates dual-stack, and lists only the primary family.
+  const subsets = subsetsOf(groups.filter(({ addressType }) => addressType === spec.ipFamilies?.[0]));
+  const endpoints = { metadata: { ...owned, name: metadata.name, labels }, subsets };
   return [...writes, ...createOrUpdate(ENDPOINTS, endpoints, view.endpoints, ['subsets'])];
 }
 
@@ -146,18 +147,35 @@ function createOrUpdate<T extends KubeObject>(
 }
 
 function groupsOfPods(service: Stored<Service>, pods: readonly Stored<Pod>[]): Group[] {
-  const { ports: servicePorts = [] } = service.spec ?? {};
-  const groups = new Map<string, Group>();
+  const { ports: servicePorts = [], ipFamilies = [] } = service.spec ?? {};
   const selected = pods.filter((pod) => selectsPod(service, pod) && !isPodTerminal(pod));
-  for (const pod of selected.sort((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1))) {
-    const podIP = pod.status?.podIP;
-    const ports = servicePorts.flatMap((port) => findPort(pod, port));
-    if (!podIP || (ports.length === 0 && servicePorts.length > 0)) continue;
-    const key = JSON.stringify(ports);
-    groups.set(key, { ports, endpoints: [...(groups.get(key)?.endpoints ?? []), endpointOf(service, pod, podIP)] });
+  selected.sort((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1));
+  return ipFamilies.flatMap((addressType) => {
+    const groups = selected.flatMap((pod) => {
+      const address = getPodIps(pod).find((ip) => familyOf(ip) === addressType);
+      const ports = servicePorts.flatMap((port) => findPort(pod, port));
+      if (!address || (ports.length === 0 && servicePorts.length > 0)) return [];
+      return { addressType, ports, endpoints: [endpointOf(service, pod, address)] };
+    });
+    // As upstream, a family without Pods gets an empty slice, which shows that it has been reconciled.
+    return groups.length > 0 ? mergeGroups(groups) : { addressType, ports: [], endpoints: [] };
+  });
+}
+
+/** A client that writes a Pod's status may know only `podIP`. */
+function getPodIps({ status: { podIP, podIPs = [] } = {} }: Pod): string[] {
+  return [podIP, ...podIPs.map(({ ip }) => ip)].flatMap((ip) => (ip ? canonicalIp(ip) : []));
+}
+
+function mergeGroups(groups: readonly Group[]): Group[] {
+  const merged = new Map<string, Group>();
+  for (const group of groups) {
+    const key = JSON.stringify([group.addressType, group.ports]);
+    const first = merged.get(key);
+    if (first) first.endpoints.push(...group.endpoints);
+    else merged.set(key, group);
   }
-  // As upstream, a Service without Pods gets an empty slice, which shows that it has been reconciled.
-  return groups.size > 0 ? [...groups.values()] : [{ ports: [], endpoints: [] }];
+  return [...merged.values()];
 }
 
 function findPort({ spec }: Pod, { name = '', protocol, appProtocol, targetPort }: ServicePort): Port[] {
@@ -194,15 +212,12 @@ function toAddress({ addresses, hostname, nodeName, targetRef }: Endpoint): Part
 }
 
 function groupsOfEndpoints({ subsets = [] }: Endpoints): Group[] {
-  const groups = new Map<string, Group>();
-  for (const { addresses = [], notReadyAddresses = [], ports = [] } of subsets) {
-    const all = [...addresses, ...notReadyAddresses].filter(({ ip }) => isIPv4(ip));
-    const endpoints = all.map((address) => {
-      const { ip, ...rest } = address;
-      return { ...rest, addresses: [ip], conditions: { ready: addresses.includes(address) } };
-    });
-    const key = JSON.stringify(ports);
-    groups.set(key, { ports, endpoints: [...(groups.get(key)?.endpoints ?? []), ...endpoints] });
-  }
-  return [...groups.values()];
+  const groups = subsets.flatMap(({ addresses = [], notReadyAddresses = [], ports = [] }) =>
+    [...addresses, ...notReadyAddresses].map(({ ip, ...rest }, index): Group => {
+      const address = canonicalIp(ip);
+      const endpoint = { ...rest, addresses: [address], conditions: { ready: index < addresses.length } };
+      return { addressType: familyOf(address), ports, endpoints: [endpoint] };
+    }),
+  );
+  return mergeGroups(groups);
 }

@@ -1,5 +1,6 @@
 import { networkInterfaces } from 'node:os';
 import { listeningPorts } from '../../base/host/listening-ports.ts';
+import { canonicalIp, familyOf } from '../../base/ip.ts';
 import type { Manager } from '../../client/controller/manager.ts';
 import { startPlanController } from '../../client/controller/plan-controller.ts';
 import { type Plan, warningEvent } from '../../client/controller/plan.ts';
@@ -7,7 +8,7 @@ import { hasLoadBalancer, type Service, type ServicePort, SERVICES, wantsLoadBal
 import { keyOf, oldestFirst, type Stored } from '../../kube/types/meta.ts';
 
 export interface LoadBalancerOptions {
-  /** The node's addresses. The first is the default address of a load balancer. */
+  /** The node's addresses. The first of each family is the default address of a load balancer. */
   readonly nodeAddresses: () => readonly string[];
 }
 
@@ -40,40 +41,62 @@ export async function startLoadBalancerController(
 
 function interfaceAddresses(): string[] {
   const all = Object.values(networkInterfaces()).flatMap((addresses = []) => addresses);
-  return all.filter(({ family }) => family === 'IPv4').map(({ address }) => address);
+  // A link-local address has a scope, and means nothing without it.
+  return all.filter(({ scopeid }) => !scopeid).map(({ address }) => address);
 }
 
 interface Host {
-  /** The host's IPv4 addresses, the primary one first. */
+  /** The host's addresses, the node's own first. */
   readonly addresses: readonly string[];
   /** The ports on which the host's programs listen, such as `22/TCP`. */
   readonly listening: ReadonlySet<string>;
 }
 
-/** Gives the Service an address of the host, unless another Service or a program already has one of its ports there. */
+/** Gives the Service the host's address in each of its families, unless a Service or a program has one of its ports there. */
 export function planLoadBalancer(
   service: Stored<Service>,
   view: { services: readonly Stored<Service>[]; host: Host; now: number },
 ): Plan<Service> {
   const conflict = findConflict(service, view.services, view.host);
-  const ip = service.spec?.loadBalancerIP ?? view.host.addresses[0];
+  const ips = claimsOf(service).flatMap(
+    ({ family, address }) => address ?? view.host.addresses.find((each) => familyOf(each) === family) ?? [],
+  );
+  const ingress = ips.map((ip) => ({ ip, ipMode: 'VIP' }));
   return {
-    status: { ...service.status, loadBalancer: conflict ? {} : { ingress: [{ ip, ipMode: 'VIP' }] } },
+    status: { ...service.status, loadBalancer: conflict ? {} : { ingress } },
     events: conflict ? [warningEvent('SyncLoadBalancerFailed', `Error syncing load balancer: ${conflict}`)] : [],
     requeueAt: view.now + RESYNC_MS,
   };
 }
 
+/** Where a load balancer takes its ports: at one address, or else at all of the host's addresses in a family. */
+interface Claim {
+  readonly family: string;
+  readonly address?: string;
+}
+
+function claimsOf({ spec: { loadBalancerIP, ipFamilies = [] } = {} }: Service): Claim[] {
+  if (!loadBalancerIP) return ipFamilies.map((family) => ({ family }));
+  const address = canonicalIp(loadBalancerIP);
+  return [{ family: familyOf(address), address }];
+}
+
+function overlap(a: Claim, b: Claim): boolean {
+  return a.family === b.family && (!a.address || !b.address || a.address === b.address);
+}
+
 function findConflict(service: Stored<Service>, services: readonly Stored<Service>[], host: Host): string | undefined {
-  const { loadBalancerIP, ports = [] } = service.spec ?? {};
-  if (loadBalancerIP && !host.addresses.includes(loadBalancerIP))
-    return `${loadBalancerIP} is not an address of this machine`;
+  const { ports = [], ipFamilies = [] } = service.spec ?? {};
+  const claims = claimsOf(service);
+  for (const { family, address } of claims) {
+    if (address && !host.addresses.includes(address)) return `${address} is not an address of this machine`;
+    if (!ipFamilies.includes(family)) return `${address} is an ${family} address, and the Service lacks that family`;
+  }
   // A Service that has a port keeps it. If two got it at the same moment, the older Service keeps it.
   const competitors = services.filter((other) => {
-    const hasOtherAddress =
-      loadBalancerIP && other.spec?.loadBalancerIP && other.spec.loadBalancerIP !== loadBalancerIP;
     const hasPrecedence = hasLoadBalancer(other) && (!hasLoadBalancer(service) || oldestFirst(other, service) < 0);
-    return other.metadata.uid !== service.metadata.uid && !hasOtherAddress && hasPrecedence;
+    if (other.metadata.uid === service.metadata.uid || !hasPrecedence) return false;
+    return claimsOf(other).some((theirs) => claims.some((ours) => overlap(ours, theirs)));
   });
   for (const port of ports.map(formatPort)) {
     const holder = competitors.find(({ spec }) => spec?.ports?.map(formatPort).includes(port));

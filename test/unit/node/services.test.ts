@@ -127,7 +127,7 @@ test('no text and no loopback address in a slice becomes a target; a terminating
 test("a load balancer takes no port from the host's programs or from another Service", () => {
   const balancer = (name, port, status) => ({
     metadata: { name, namespace: 'default', uid: name, creationTimestamp: '2030-01-01T00:00:00Z' },
-    spec: { type: 'LoadBalancer', ports: [{ port, protocol: 'TCP' }] },
+    spec: { type: 'LoadBalancer', ipFamilies: ['IPv4'], ports: [{ port, protocol: 'TCP' }] },
     status,
   });
   const host = { addresses: ['192.0.2.2'], listening: new Set(['22/TCP']) };
