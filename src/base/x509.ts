@@ -2,6 +2,7 @@
 // The DER is written by hand, because a certificate library takes longer to load than the Terraform provider takes to
 // start.
 import { createHash, generateKeyPairSync, type KeyObject, randomBytes, sign, X509Certificate } from 'node:crypto';
+import { bitLength, parseIpAddress } from './ip.ts';
 
 /** A certificate and its private key, both in PEM. */
 export interface KeyPair {
@@ -115,12 +116,8 @@ function keyId(publicKey: KeyObject): Buffer {
   return createHash('sha1').update(point).digest();
 }
 
-function encodeIp(address: string): Buffer {
-  if (!address.includes(':')) return Buffer.from(address.split('.').map(Number));
-  const [head = '', tail = ''] = address.split('::').map((half) => half.replace(/\w+:?/g, toFourDigits));
-  return Buffer.from(head + tail.padStart(32 - head.length, '0'), 'hex');
-}
-
-function toFourDigits(group: string): string {
-  return group.replace(':', '').padStart(4, '0');
+function encodeIp(text: string): Buffer {
+  const address = parseIpAddress(text);
+  if (!address) throw new TypeError(`${text} is not an IP address`);
+  return Buffer.from(address.bits.toString(16).padStart(bitLength(address.family) / 4, '0'), 'hex');
 }

@@ -1,10 +1,12 @@
 // What the API server sets up once at each start, like kube-apiserver's post-start hooks.
 import { isDeepStrictEqual } from 'node:util';
-import { addressAt } from '../../base/ip.ts';
-import { clusterNetwork } from '../../base/cluster-network.ts';
+import { clusterNetwork, findStack } from '../../base/cluster-network.ts';
+import { LxpodError } from '../../base/errors.ts';
+import { addressAt, familyOf } from '../../base/ip.ts';
 import type { LoopbackClient } from '../../client/controller/loopback.ts';
+import { describeLostFamily } from '../../kube/admission/cluster-ips.ts';
 import type { Role, RoleBinding } from '../../kube/types/auth.ts';
-import { getClusterIp, isApiService, type Service } from '../../kube/types/core.ts';
+import { getClusterIps, isApiService, type Service } from '../../kube/types/core.ts';
 import { CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, namespaceKey, ROLES } from '../../kube/types/object-key.ts';
 import { SYSTEM_NAMESPACES } from '../admission/namespace-lifecycle.ts';
 import {
@@ -28,6 +30,14 @@ export async function bootstrap(client: LoopbackClient, onWarning: (error: unkno
   ]);
 }
 
+/** Logs each Service whose family has been taken from the ranges. A controller replaces the built-in ones. */
+export function reportLostFamilies(client: LoopbackClient, onWarning: (error: unknown) => void): void {
+  for (const { key, object } of client.list('services')) {
+    const problem = !isApiService(object) && describeLostFamily(object);
+    if (problem) onWarning(new LxpodError('invalid', `the Service ${key.namespace}/${key.name}: ${problem}`));
+  }
+}
+
 /** Creates a default role or binding, or adds the rules or subjects that it has lost. What a user added is kept. */
 async function restore(
   client: LoopbackClient,
@@ -45,12 +55,17 @@ async function restore(
   if (missing.length > 0) await client.update(current, () => ({ ...stored, [field]: [...present, ...missing] }));
 }
 
-/** Returns the `kubernetes` Service's cluster IP. If that Service doesn't exist, it is the range's first free address. */
+/**
+ * Returns the `kubernetes` Service's cluster IP, which running Pods know. If there is none in a family that the host has,
+ * it is the primary range's first free address.
+ */
 export function chooseServiceIp(client: LoopbackClient): string {
   const services = client.list('services').map(({ object }): Service => object);
+  const [stored] = services.filter(isApiService).flatMap(getClusterIps);
+  if (stored && findStack(familyOf(stored))) return stored;
   const [{ services: range, dns }] = clusterNetwork().stacks;
-  const taken = new Set([...services.map(getClusterIp), dns]);
+  const taken = new Set([...services.flatMap(getClusterIps), dns]);
   let free = 1;
   while (taken.has(addressAt(range, free))) free++;
-  return services.find(isApiService)?.spec?.clusterIP ?? addressAt(range, free);
+  return addressAt(range, free);
 }

@@ -21,7 +21,7 @@ import type { Registry } from '../registry/operation.ts';
 import { startEventExpiry } from '../storage/event-ttl.ts';
 import type { StoreEvidence } from '../storage/inspect.ts';
 import { Store } from '../storage/store.ts';
-import { bootstrap, chooseServiceIp } from './bootstrap.ts';
+import { bootstrap, chooseServiceIp, reportLostFamilies } from './bootstrap.ts';
 import { loadInClusterCertificates } from './certificates.ts';
 import { createLoopbackClient } from './loopback.ts';
 
@@ -81,6 +81,7 @@ async function serve(store: Store, options: ApiServerOptions): Promise<ApiServer
   const loopback = createLoopbackClient(registry, responseDelays);
   const certificates = await loadInClusterCertificates(directory, chooseServiceIp(loopback));
   await bootstrap(loopback.withoutPolicies(), onWarning);
+  reportLostFamilies(loopback, onWarning);
   admission.push(...(await admissionPlugins(registry, { directory, rbac, responseDelays, extra, onWarning })));
 
   const eventExpiry = startEventExpiry(store, onWarning);

@@ -1,9 +1,10 @@
 // The API server's two TLS endpoints. The daemon itself listens on the Unix sockets.
 import { rm } from 'node:fs/promises';
+import { clusterNetwork, findStack } from '../../base/cluster-network.ts';
 import { errorMessage, LxpodError } from '../../base/errors.ts';
 import type { Paths } from '../../base/host/paths.ts';
+import { familyOf } from '../../base/ip.ts';
 import type { HostPort } from '../../base/net.ts';
-import { clusterNetwork } from '../../base/cluster-network.ts';
 import { addressFile, DEFAULT_ADDRESS, recordAddress } from './address.ts';
 import { loadCredentials } from './certificates.ts';
 import { type Listener, type ListenerOptions, listenTls } from './listener.ts';
@@ -48,7 +49,9 @@ export async function serveInCluster(
   api: ApiServer,
   onWarning: (error: unknown) => void,
 ): Promise<Pick<Listener, 'close'>> {
-  const { address: host, port } = clusterNetwork().stacks[0].listeners.api;
+  // The Service keeps its address, and so its family, when the order of the ranges changes.
+  const stack = findStack(familyOf(api.controllerOptions.serviceIp)) ?? clusterNetwork().stacks[0];
+  const { address: host, port } = stack.listeners.api;
   const certificates = async (): Promise<object> => api.inClusterCertificate;
   const listener = await listenTls({ api, address: { host, port }, certificates, onWarning }).catch((cause: unknown) =>
     onWarning(new LxpodError('failed', `cannot serve the API to Pods: ${errorMessage(cause)}`, { cause })),

@@ -1,11 +1,10 @@
-import { isIPv6 } from 'node:net';
 import { type Command, InvalidArgumentError } from 'commander';
 import { dump } from 'js-yaml';
 import { readRecordedAddress } from '../../apiserver/server/address.ts';
 import { type Credentials, loadCredentials, SERVER_NAME } from '../../apiserver/server/certificates.ts';
 import { LxpodError } from '../../base/errors.ts';
 import { pathsFromEnv } from '../../base/host/paths.ts';
-import { type HostPort, parseHostPort } from '../../base/net.ts';
+import { type HostPort, joinHostPort, parseHostPort } from '../../base/net.ts';
 import { printWarning } from '../cli/messages.ts';
 import { withApi } from '../cli/resource/connect.ts';
 
@@ -61,7 +60,7 @@ function printKubeconfig({ server }: KubeconfigFlags): Promise<void> {
 function createKubeconfig({ host, port }: HostPort, { ca, admin }: Credentials): object {
   const encode = (pem: string): string => Buffer.from(pem).toString('base64');
   const cluster = {
-    server: `https://${isIPv6(host) ? `[${host}]` : host}:${port}`,
+    server: `https://${joinHostPort(host, port)}`,
     'tls-server-name': SERVER_NAME,
     'certificate-authority-data': encode(ca),
   };

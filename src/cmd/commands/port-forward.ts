@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { type AddressInfo, createServer, isIP, type Server, type Socket } from 'node:net';
 import type { Command } from 'commander';
 import { errorMessage, hasCode, LxpodError } from '../../base/errors.ts';
+import { joinHostPort } from '../../base/net.ts';
 import type { Client } from '../../client/client.ts';
 import { connectPortForward } from '../../client/streaming/client.ts';
 import { splice } from '../../client/streaming/portforward.ts';
@@ -99,7 +100,7 @@ async function* listen({ local, remote }: PortMapping, addresses: readonly strin
       }
       ({ port } = server.address() as AddressInfo);
       yield server;
-      printLine(`Forwarding from ${isIP(host) === 6 ? `[${host}]` : host}:${port} -> ${remote}`);
+      printLine(`Forwarding from ${joinHostPort(host, port)} -> ${remote}`);
     }
   }
 }

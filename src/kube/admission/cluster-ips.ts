@@ -1,6 +1,6 @@
 // Chooses a Service's IP families, and allocates a cluster IP in each.
 import { isDeepStrictEqual } from 'node:util';
-import { clusterNetwork, type IpStack, RESERVED_SERVICE_ADDRESSES } from '../../base/cluster-network.ts';
+import { clusterNetwork, findStack, type IpStack, RESERVED_SERVICE_ADDRESSES } from '../../base/cluster-network.ts';
 import {
   addressAt,
   canonicalIp,
@@ -79,6 +79,14 @@ export function allocateClusterIps(service: Field<Service>, { others, old, entro
   }
   spec.clusterIP = addresses[0];
   spec.clusterIPs = addresses;
+}
+
+/** Says what is wrong with a stored Service that has a family which has since been taken from the ranges. */
+export function describeLostFamily({ spec = {} }: Service): string | undefined {
+  const [primary, secondary] = isHeadlessWithoutSelector(spec) ? [] : (spec.ipFamilies ?? []);
+  const lost = [primary, secondary].find((family) => family && !findStack(family));
+  const remedy = lost === primary ? 'delete the Service and create it again' : 'set its ipFamilyPolicy to SingleStack';
+  return lost && `nothing answers over ${lost}, as LXPOD_POD_RANGE has no such range: ${remedy}`;
 }
 
 /**

@@ -1,7 +1,9 @@
 import { readFile } from 'node:fs/promises';
 import { release } from 'node:os';
 import { isDeepStrictEqual } from 'node:util';
+import { clusterNetwork } from '../../base/cluster-network.ts';
 import { ignoring } from '../../base/errors.ts';
+import { formatCidr } from '../../base/ip.ts';
 import { VERSION } from '../../base/version.ts';
 import type { Manager } from '../../client/controller/manager.ts';
 import type { Result } from '../../client/controller/work-queue.ts';
@@ -30,13 +32,17 @@ export async function startNodeStatus(
 ): Promise<void> {
   const { name, labels, capacity } = host.node;
   const nodes = manager.client.resource(NODES);
+  const podCIDRs = clusterNetwork().stacks.map(({ pods }) => formatCidr(pods));
+  const ranges = { podCIDR: podCIDRs[0], podCIDRs };
   let saved: NodeSettings | undefined;
   const reconcile = async (): Promise<Result> => {
     const node =
-      (await nodes.get(name).catch(ignoring('not-found'))) ?? (await nodes.create({ metadata: { name, labels } }));
+      (await nodes.get(name).catch(ignoring('not-found'))) ??
+      (await nodes.create({ metadata: { name, labels }, spec: ranges }));
     const { metadata, spec } = node;
     const settings = { labels: metadata?.labels ?? {}, taints: spec?.taints, unschedulable: spec?.unschedulable };
     onSync({ name, capacity: { ...parseAmounts(node.status?.capacity), ...capacity }, ...settings });
+    if (!isDeepStrictEqual(spec?.podCIDRs, podCIDRs)) await nodes.patch(name, { spec: ranges });
     // This asks the engine, which may be slow. A cordon or a taint must not wait for that.
     const status = await generateNodeStatus(host, node.status);
     if (!isDeepStrictEqual({ ...node.status, ...status }, node.status)) {

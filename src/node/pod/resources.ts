@@ -1,4 +1,5 @@
 // What a Pod takes from the node: its requests and limits as numbers, and its host ports.
+import { parseIpAddress } from '../../base/ip.ts';
 import { sumContainerResources } from '../../kube/machinery/pod.ts';
 import { quantityMillis, quantityValue } from '../../kube/machinery/quantity.ts';
 import type { PortMapping } from '../../runtime/config.ts';
@@ -59,13 +60,13 @@ export function findPortConflict(
   wanted: readonly PortMapping[],
   taken: readonly PortMapping[],
 ): PortMapping | undefined {
-  const isWildcard = ({ hostIp }: PortMapping): boolean => !hostIp || hostIp === '0.0.0.0';
   return wanted.find((a) =>
-    taken.some(
-      (b) =>
-        a.protocol === b.protocol &&
-        a.hostPort === b.hostPort &&
-        (isWildcard(a) || isWildcard(b) || a.hostIp === b.hostIp),
-    ),
+    taken.some((b) => a.protocol === b.protocol && a.hostPort === b.hostPort && hostIpsOverlap(a.hostIp, b.hostIp)),
   );
+}
+
+/** No address means all of the host's. `0.0.0.0` and `::` mean all those of one family. */
+function hostIpsOverlap(first = '', second = ''): boolean {
+  const [a, b] = [parseIpAddress(first), parseIpAddress(second)];
+  return !a || !b || (a.family === b.family && (a.bits === 0n || b.bits === 0n || a.bits === b.bits));
 }

@@ -1,3 +1,4 @@
+import { joinHostPort } from '../../base/net.ts';
 import { getClusterIp, type Service } from '../../kube/types/core.ts';
 
 /** The environment variables that tell a container about a Service, including Docker's legacy link variables. */
@@ -7,7 +8,7 @@ export function serviceEnvVars(service: Service): [string, string][] {
   if (!address) return [];
   const toEnvName = (name: string): string => name.toUpperCase().replaceAll('-', '_');
   const variables = ports.flatMap(({ name, port, protocol = 'TCP' }, index) => {
-    const url = `${protocol.toLowerCase()}://${address}:${port}`;
+    const url = `${protocol.toLowerCase()}://${joinHostPort(address, port)}`;
     const link = `PORT_${port}_${protocol}`;
     return Object.entries({
       ...(index === 0 && { SERVICE_HOST: address, SERVICE_PORT: port, PORT: url }),

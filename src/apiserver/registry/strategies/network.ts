@@ -2,6 +2,8 @@
 // that runs as a Pod.
 import type * as k8s from '@kubernetes/client-node';
 import { bitLength, formatCidr, formatIp, parseCidr, parseIpAddress } from '../../../base/ip.ts';
+import { joinHostPort } from '../../../base/net.ts';
+import { describeLostFamily } from '../../../kube/admission/cluster-ips.ts';
 import { RANDOM } from '../../../kube/admission/prepare.ts';
 import { allocateService, prepareServiceUpdate } from '../../../kube/admission/service-allocation.ts';
 import { Field } from '../../../kube/machinery/field.ts';
@@ -22,6 +24,7 @@ const SERVICE: Strategy<Service> = {
   prepareForUpdate: prepareServiceUpdate,
   allocate: (service, others, old) => allocateService(service, { others, old, entropy: RANDOM }),
   warnings: ({ spec = {} }) => [
+    describeLostFamily({ spec }),
     spec.loadBalancerClass && 'spec.loadBalancerClass: lxpod leaves this load balancer to another controller',
     Boolean(spec.healthCheckNodePort) &&
       'spec.healthCheckNodePort: nothing answers on this port, as there is no other node',
@@ -75,7 +78,8 @@ function formatSelector({ spec }: Service): string {
 
 function listTargets({ subsets = [] }: Endpoints): string[] {
   return subsets.flatMap(({ addresses = [], ports }) => {
-    return (ports?.map(({ port }) => `:${port}`) ?? ['']).flatMap((suffix) => addresses.map(({ ip }) => ip + suffix));
+    if (!ports) return addresses.map(({ ip }) => ip);
+    return ports.flatMap(({ port }) => addresses.map(({ ip }) => joinHostPort(ip, port)));
   });
 }
 

@@ -2,7 +2,7 @@ import { ageOf } from '../../../client/age.ts';
 import { sumContainerResources } from '../../../kube/machinery/pod.ts';
 import { addQuantities, quantityMillis } from '../../../kube/machinery/quantity.ts';
 import { formatNodeRoles, type Node, type Pod } from '../../../kube/types/core.ts';
-import { field, fields, indent, optionalSection, type Row, section, table } from './layout.ts';
+import { field, fields, indent, optional, optionalSection, type Row, section, table } from './layout.ts';
 import { formatTime, labelsAndAnnotations, outline } from './object.ts';
 import { formatTaint } from './pod.ts';
 
@@ -40,6 +40,8 @@ export function describeNode(node: Node, pods: readonly Pod[]): Row[] {
     ...optionalSection('Capacity', fields(status.capacity)),
     ...optionalSection('Allocatable', fields(status.allocatable)),
     ...optionalSection('System Info', systemInfo),
+    ...optional('PodCIDR', spec?.podCIDR),
+    ...optional('PodCIDRs', spec?.podCIDRs?.join(',')),
     [`Non-terminated Pods:  (${pods.length} in total)`],
     ...indent(table(POD_HEADINGS, podRows)),
     ...section('Allocated resources', table(['Resource', 'Requests', 'Limits'], allocated)),

@@ -1,5 +1,6 @@
 // The parts that all describers share, and the describers of the simpler kinds.
 import { isObject, stringifyJson } from '../../../base/json.ts';
+import { joinHostPort } from '../../../base/net.ts';
 import { ageOf } from '../../../client/age.ts';
 import { lastSeen } from '../../../client/events.ts';
 import type { ConfigMap, Event, Namespace, Secret, Service, ServicePort } from '../../../kube/types/core.ts';
@@ -121,7 +122,8 @@ function describePort(servicePort: ServicePort, slices: readonly EndpointSlice[]
   const { name = '', port, protocol, targetPort, nodePort } = servicePort;
   const targets = slices.flatMap(({ ports, endpoints = [] }) => {
     const number = ports?.find((each) => (each.name ?? '') === name)?.port;
-    return number ? endpoints.filter(isEndpointReady).map(({ addresses }) => `${addresses?.[0]}:${number}`) : [];
+    if (!number) return [];
+    return endpoints.filter(isEndpointReady).map(({ addresses }) => joinHostPort(addresses?.[0] ?? '', number));
   });
   const named = (number: number): string => `${name || '<unset>'}  ${number}/${protocol}`;
   return [

@@ -49,7 +49,10 @@ export const STATE_ENTRIES: readonly Entry[] = [
   directory('networks', [
     {
       // The address leases of the CNI plugin host-local.
-      ...directory(/./, named('lock', /^last_reserved_ip\.\d+$/, /^\d+(\.\d+){3}$/)),
+      ...directory(
+        /./,
+        named('lock', /^last_reserved_ip\.\d+$/, /^\d+(\.\d+){3}$/, /^[0-9a-f]{0,4}(:[0-9a-f]{0,4}){2,7}$/),
+      ),
       check: (path) => existsSync(join(path, 'lock')),
     },
   ]),

@@ -2,11 +2,14 @@
 import { existsSync, readdirSync, readFileSync, statfsSync, statSync } from 'node:fs';
 import { availableParallelism, hostname, networkInterfaces, totalmem } from 'node:os';
 import { dirname, join } from 'node:path';
+import { clusterNetwork } from '../../../base/cluster-network.ts';
 import { ignoring, LxpodError } from '../../../base/errors.ts';
 import { isOwnFile } from '../../../base/host/own-files.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 import { isSystemdRunning } from '../../../base/host/process.ts';
 import { tryProgram } from '../../../base/host/program.ts';
+import { hostRoutes } from '../../../base/host/network.ts';
+import { IP_FAMILIES } from '../../../base/ip.ts';
 import { readRecord, writeRecord } from '../../../base/state/record.ts';
 import { toGoArch } from '../../../base/version.ts';
 import type { ResourceAmounts } from '../../pod/resources.ts';
@@ -52,14 +55,25 @@ function nearestExistingPath(path: string): string {
   return existsSync(path) ? path : nearestExistingPath(dirname(path));
 }
 
-/** Returns the addresses of the interface that has the default route, as kubelet does. */
-export function getNodeAddresses(): string[] {
-  const defaultInterface = /^(\S+)\t00000000\t/m.exec(readFileSync('/proc/net/route', 'utf8'))?.[1];
-  const interfaces = networkInterfaces();
-  const addresses = interfaces[defaultInterface ?? ''] ?? Object.values(interfaces).flatMap((list) => list ?? []);
+/** Returns an address of each family, the primary one first. Like kubelet, it prefers the default route's interface. */
+export function getNodeAddresses(
+  { stacks } = clusterNetwork(),
+  routes = hostRoutes(),
+  interfaces = networkInterfaces(),
+): string[] {
+  const uplinks = stacks.flatMap(({ family }) => {
+    const route = routes.find(({ range }) => range.family === family && range.bits === 0n);
+    return interfaces[route?.device ?? ''] ?? [];
+  });
+  const addresses = uplinks.length > 0 ? uplinks : Object.values(interfaces).flatMap((list) => list ?? []);
   const candidates = addresses.filter(({ internal, scopeid }) => !internal && !scopeid);
-  const found = ['IPv4', 'IPv6'].flatMap((kind) => candidates.find(({ family }) => family === kind)?.address ?? []);
-  return found.length > 0 ? found : ['127.0.0.1'];
+  const families = new Set([stacks[0].family, ...IP_FAMILIES]);
+  return [...families].flatMap((family) => {
+    // The node needs an address in each of its Pods' families, even if the host has none.
+    const stack = stacks.find((each) => each.family === family);
+    const fallback = stack && (family === 'IPv4' && candidates.length === 0 ? '127.0.0.1' : stack.gateway);
+    return candidates.find((each) => each.family === family)?.address ?? fallback ?? [];
+  });
 }
 
 function readHugePageCapacity(): ResourceAmounts {
