@@ -4,7 +4,7 @@ import { expect } from 'vitest';
 import { configMap } from '../e2e/support/pods.ts';
 import * as life from './life-cycles.ts';
 import { eventuallySlow } from './node.ts';
-import { randomFor } from './random.ts';
+import { randomFor } from '../support/random.ts';
 
 const { retryUntilAnswered, create, removePod, runsOf, statusOf } = life;
 let born = 0;

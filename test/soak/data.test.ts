@@ -12,7 +12,7 @@ import { importSmallSystem, packSmallSystem, SMALL_SYSTEM } from '../e2e/support
 import { DataModel } from './data-model.ts';
 import { CLAIM_SPEC, object, objectsOf, OTHER_SYSTEM, dataLocations, SUBJECTS } from './data-subjects.ts';
 import { apiOf, eventuallySlow } from './node.ts';
-import { randomFor } from './random.ts';
+import { randomFor } from '../support/random.ts';
 import { KUBELET, SEED, STEPS } from './settings.ts';
 
 const STATE = '/var/lib/lxpod';

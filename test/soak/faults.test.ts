@@ -26,7 +26,7 @@ import {
 } from './life-cycles.ts';
 import { eventuallySlow, startNode } from './node.ts';
 import { wrapBridgePlugin } from './plugin.ts';
-import { randomFor } from './random.ts';
+import { randomFor } from '../support/random.ts';
 import { FULL, KUBELET, SEED } from './settings.ts';
 
 // Kubelet itself evicts every Pod if the image disk is full, so under kubelet only the runtime's directory fills up.

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { randomFor } from './random.ts';
+import { randomFor } from '../support/random.ts';
 
 /** Kills the daemon repeatedly: usually while it works, and one time in five while it starts and recovers. */
 export async function killRepeatedly(node, { seed, kills }) {
