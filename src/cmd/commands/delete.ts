@@ -61,55 +61,74 @@ const PROPAGATION_POLICIES = {
 } as const;
 
 async function deleteObjects(args: readonly string[], flags: DeleteFlags): Promise<void> {
-  const options: DeleteOptions = {
-    gracePeriodSeconds: gracePeriod(flags),
-    dryRun: flags.dryRun === 'server' ? ['All'] : undefined,
-  };
-  const cascade = PROPAGATION_POLICIES[flags.cascade ?? 'background'];
+  const deleter = new Deleter(flags);
   await withSelection(args, flags, async (selection) => {
     const found = await selection.requireNameOrSelector().fetch();
     if (found.length === 0 && selection.targets.some(({ name }) => name === undefined)) printLine('No resources found');
     if (flags.force && found.some(({ object }) => object.kind === 'Pod')) {
       printWarning("Immediate deletion does not wait for the Pod's containers to stop.");
     }
+    // NetworkPolicies go last, so that the Pods that go with them are guarded until they have stopped.
     const policies = found.filter(({ object }) => isNetworkPolicy(object));
+    const others = found.filter(({ object }) => !isNetworkPolicy(object));
     const namespaces = new Set(policies.map(podNamespaceOf));
-    const guarded = new Set(found.filter((info) => holdsPods(info) && namespaces.has(podNamespaceOf(info))));
+    const guarded = new Set(others.filter((info) => holdsPods(info) && namespaces.has(podNamespaceOf(info))));
 
-    const deleted = new Set<ResourceInfo>();
-    const deleteOne = async (info: ResourceInfo): Promise<void> => {
-      // In the foreground, a workload is gone only once its Pods are.
-      const propagationPolicy = guarded.has(info) && cascade === 'Background' ? 'Foreground' : cascade;
-      const preconditions = { uid: info.object.metadata?.uid };
-      // The object may have been deleted since it was listed, together with its owner or its namespace.
-      if (flags.dryRun !== 'client')
-        await info.resource
-          .delete(info.name, { ...options, propagationPolicy, preconditions })
-          .catch(ignoring('not-found'));
-      printLine(flags.output ? qualifiedName(info.object) : deletedMessage(info, flags));
-      deleted.add(info);
-    };
-    const deadline = flags.timeout && flags.timeout > 0 ? monotonicNow() + flags.timeout : Infinity;
-    const isReal = flags.dryRun === 'none';
-    const wait = ({ resource, object }: ResourceInfo): Promise<boolean | void> =>
-      waitForDeletion(resource, object, deadline).then(() => true, reportError);
-
-    for (const info of found) if (!isNetworkPolicy(info.object)) await deleteOne(info).catch(reportStatusError);
-    if (isReal && (flags.wait || guarded.size > 0)) await reportHeldDeletions([...deleted]);
-
-    // A NetworkPolicy goes last, so that the Pods that go with it are guarded until they have stopped.
-    const remaining = new Map<string | undefined, ResourceInfo>();
-    for (const info of isReal ? guarded : []) {
-      if (!deleted.delete(info) || !(await wait(info))) remaining.set(podNamespaceOf(info), info);
-    }
+    for (const info of others) await deleter.delete(info, { afterItsPods: guarded.has(info) });
+    if (flags.wait || guarded.size > 0) await reportHeldDeletions([...deleter.pending]);
+    const remaining = new Map((await deleter.wait([...guarded])).map((info) => [podNamespaceOf(info), info.object]));
     for (const policy of policies) {
       const holder = remaining.get(podNamespaceOf(policy));
-      if (holder)
-        printWarning(`${qualifiedName(policy.object)} stays, as ${qualifiedName(holder.object)} has not gone`);
-      else await deleteOne(policy).catch(reportStatusError);
+      if (holder) printWarning(`${qualifiedName(policy.object)} stays, as ${qualifiedName(holder)} has not gone`);
+      else await deleter.delete(policy);
     }
-    if (isReal && flags.wait) for (const info of deleted) await wait(info);
+    if (flags.wait) await deleter.wait([...deleter.pending]);
   });
+}
+
+/** Deletes objects and waits for them. It reports a failure, and lets the command go on with its other objects. */
+class Deleter {
+  /** The objects that have been deleted, and not yet waited for. */
+  readonly pending = new Set<ResourceInfo>();
+  readonly #flags: DeleteFlags;
+  readonly #gracePeriodSeconds: number | undefined;
+  #deadline: number | undefined;
+
+  constructor(flags: DeleteFlags) {
+    this.#flags = flags;
+    this.#gracePeriodSeconds = gracePeriod(flags);
+  }
+
+  /** With `afterItsPods`, the object is deleted in the foreground, so it is gone only once its Pods are. */
+  async delete(info: ResourceInfo, { afterItsPods = false } = {}): Promise<void> {
+    const { cascade = 'background', dryRun, output } = this.#flags;
+    const policy = PROPAGATION_POLICIES[cascade];
+    const options: DeleteOptions = {
+      gracePeriodSeconds: this.#gracePeriodSeconds,
+      propagationPolicy: afterItsPods && policy === 'Background' ? 'Foreground' : policy,
+      preconditions: { uid: info.object.metadata?.uid },
+      dryRun: dryRun === 'server' ? ['All'] : undefined,
+    };
+    try {
+      // The object may have been deleted since it was listed, together with its owner or its namespace.
+      if (dryRun !== 'client') await info.resource.delete(info.name, options).catch(ignoring('not-found'));
+    } catch (error) {
+      return reportStatusError(error);
+    }
+    printLine(output ? qualifiedName(info.object) : deletedMessage(info, this.#flags));
+    if (dryRun === 'none') this.pending.add(info);
+  }
+
+  /** Returns those of the objects that are still there. The timeout counts from the first wait. */
+  async wait(infos: readonly ResourceInfo[]): Promise<ResourceInfo[]> {
+    const { timeout = 0, dryRun } = this.#flags;
+    const remaining = new Set(dryRun === 'none' ? infos : []);
+    for (const info of infos.filter((each) => this.pending.delete(each))) {
+      this.#deadline ??= timeout > 0 ? monotonicNow() + timeout : Infinity;
+      await waitForDeletion(info.resource, info.object, this.#deadline).then(() => remaining.delete(info), reportError);
+    }
+    return [...remaining];
+  }
 }
 
 /** Whether Pods may go with the object: a Namespace, a Pod, a workload, or a custom resource that an operator acts on. */

@@ -137,6 +137,16 @@ describe('apply', () => {
     expect(await lxpod('apply -f -', foreign)).toMatchObject({ status: 0, stderr: warning });
   });
 
+  test('creates no Pod if its policy passes the dry run, and is then denied', async () => {
+    const validate = ({ object, dryRun }) => {
+      if (object?.kind === 'NetworkPolicy' && !dryRun) throw new StatusError({ code: 403, message: 'not today' });
+    };
+    await api.restartControllers(() => api.restart({ admission: [{ validate }] }));
+    const stderr = expect.stringMatching(/not today.*the NetworkPolicy dns was refused/s);
+    expect(await lxpod('apply -f -', [pod('web'), DNS])).toMatchObject({ status: 1, stdout: '', stderr });
+    expect(namesOf(await api.pods.list())).toEqual([]);
+  });
+
   test('writes Namespaces and policies before Pods and workloads', async () => {
     const { stdout } = await lxpod('apply -f -', [pod('one'), workload('Deployment', 'web'), DNS, namespace('shop')]);
     expect(stdout.match(/^\w+/gm)).toEqual(['namespace', 'networkpolicy', 'pod', 'deployment']);
