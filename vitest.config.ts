@@ -17,6 +17,7 @@ const ON_ONE_ENGINE = {
     'nftables',
     'pod-agent',
     'pods-run',
+    'proxy',
     'recover',
     'run',
     'service-parity',

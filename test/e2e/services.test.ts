@@ -4,12 +4,14 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import dns from 'dns-packet';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { eventually, run, runAsync } from './support/host.ts';
-import { addLan, HOST, removeLan } from './support/lan.ts';
-import { startAgent, stopAgent } from './support/local-pods.ts';
+import { eventually, run, runAsync, runWithInput } from './support/host.ts';
+import { addLan, HOST, LAN, removeLan } from './support/lan.ts';
+import { pods, startAgent, stopAgent } from './support/local-pods.ts';
 import { manifestFile, succeed } from './support/lxpod.ts';
 
-const SERVE = 'echo $VERSION $HOSTNAME >/tmp/index.html; httpd -p 8080 -h /tmp; trap "exit 0" TERM; sleep 1000 & wait';
+const SERVE = `cd /tmp; echo $VERSION $HOSTNAME >index.html
+mkdir cgi-bin; printf '#!/bin/sh\\necho; echo $HOSTNAME $REMOTE_ADDR' >cgi-bin/peer; chmod +x cgi-bin/peer
+httpd -p 0.0.0.0:8080; trap "exit 0" TERM; sleep 1000 & wait`;
 
 const service = (name, spec) => ({
   apiVersion: 'v1',
@@ -94,6 +96,43 @@ test('a Service answers the host, the LAN, and its own Pods by name', async () =
   expect(await inPod(script)).toBe('3\n');
   expect(await succeed('get', 'service', 'web')).toMatch(/LoadBalancer +10\.174\.\S+ +192\.0\.2\.2 +8000:30080\/TCP/);
   expect(await succeed('describe', 'service', 'web')).toMatch(/^Endpoints: +(10\.173\.\S+:8080,?){3}$/m);
+});
+
+test.for(['0', '1'])('a Pod sees its true peer, with bridge-nf-call-iptables=%s', async (value, { onTestFinished }) => {
+  const setting = 'net.bridge.bridge-nf-call-iptables';
+  const before = run('sysctl', '-n', setting).trim();
+  onTestFinished(() => run('sysctl', `${setting}=${before}`));
+  run('sysctl', `${setting}=${value}`);
+  const [client, ...others] = (await pods.list()).items;
+  for (const address of ['web:8000', `${HOST}:30080`]) {
+    const script = `for i in $(seq 40); do wget -qO- ${address}/cgi-bin/peer || exit; done | sort -u`;
+    const answers = (await succeed('exec', client.metadata.name, '--', 'sh', '-c', script)).trim().split('\n');
+    // A Pod that reaches itself sees the bridge, as it would otherwise answer itself directly.
+    const own = `${client.metadata.name} 10.173.0.1`;
+    expect(answers).toEqual([own, ...others.map(({ metadata }) => `${metadata.name} ${client.status.podIP}`)]);
+  }
+  const fromLan = await runAsync('ip', 'netns', 'exec', 'lan', 'curl', '-sSf', `${HOST}:8000/cgi-bin/peer`);
+  expect(fromLan).toMatch(` ${LAN}\n`);
+});
+
+// The resync comes every 30 seconds, so it can't be what restores the table every time.
+test.for(['flush ruleset', 'delete table ip lxpod', 'flush table ip lxpod'])(
+  'Services outlast `nft %s`',
+  async (command) => {
+    run('nft', command);
+    await eventually(() => get(`${HOST}:8000`, { lan: true }), { timeoutMs: 10_000 });
+    expect(await eventually(() => inPod('timeout 2 wget -qO- web:8000'))).toMatch(/^one web-/);
+  },
+);
+
+test('a saved ruleset that is restored gives way to the present Services', async () => {
+  const saved = run('nft', 'list table ip lxpod');
+  const later = manifestFile(service('later', { type: 'NodePort', ports: http(80, { nodePort: 30_081 }) }));
+  await succeed('apply', '-f', later);
+  await eventually(() => get(`${HOST}:30081`));
+  await runWithInput('nft', ['-f', '-'], `delete table ip lxpod\n${saved}`);
+  await eventually(() => get(`${HOST}:30081`));
+  await succeed('delete', '-f', later);
 });
 
 test('affinity, source ranges and the lack of endpoints are obeyed', async () => {

@@ -3,6 +3,7 @@ import { clusterNetwork } from '../../base/cluster-network.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import type { Manager } from '../../client/controller/manager.ts';
 import { isApiService, SERVICES } from '../../kube/types/core.ts';
+import { NETWORK_POLICIES } from '../../kube/types/networking.ts';
 import { startClusterDns } from '../../node/dns/server.ts';
 import type { ClusterServices } from '../../node/kubelet/worker/context.ts';
 import { startPolicyController } from '../../node/networkpolicy/controller.ts';
@@ -10,6 +11,7 @@ import { serviceEnvVars } from '../../node/pod/service-env.ts';
 import { startProxier } from '../../node/proxy/proxier.ts';
 import { getNameservers } from '../../runtime/cni/host-dns.ts';
 import type { Network } from '../../runtime/cni/types.ts';
+import { watchFlushes } from '../../runtime/firewall/nft.ts';
 
 /** Starts the Pods' firewall, the proxy and cluster DNS, which run until `manager` closes. Returns what Pods need from them. */
 export async function startClusterServices(
@@ -25,7 +27,18 @@ export async function startClusterServices(
   const dnsListener = range.listeners.dns;
 
   const policies = await startPolicyController(manager, { paths, network, apiIps: apiService?.spec?.clusterIPs ?? [] });
-  const proxier = await startProxier(manager, { range, dnsListener, apiService });
+  // One monitor serves all tables. It is a process, so it starts only once there is a Pod, a Service or a policy.
+  let isMonitoring = false;
+  const startMonitor = (): void => {
+    if (isMonitoring) return;
+    isMonitoring = true;
+    watchFlushes((wasDeleted) => [policies, proxier].forEach((each) => each.verify(wasDeleted)), manager.signal);
+  };
+  const apiAddress = apiService?.spec?.clusterIP;
+  const proxier = await startProxier(manager, { network, apiAddress, onInstall: startMonitor });
+  const networkPolicies = await manager.informer(NETWORK_POLICIES);
+  if (networkPolicies.list().length > 0) startMonitor();
+  manager.onClose(networkPolicies.subscribe(startMonitor));
   const upstreams = async (): Promise<string[]> => getNameservers().filter((address) => address !== range.dns);
   let hasDns = true;
   await startClusterDns(manager, { listener: dnsListener, upstreams }).catch((cause: unknown) => {

@@ -1,97 +1,143 @@
 import pLimit from 'p-limit';
-import { ignoring } from '../../base/errors.ts';
+import type { ClusterNetwork, IpStack } from '../../base/cluster-network.ts';
 import { listeningPorts } from '../../base/host/listening-ports.ts';
-import { runProgram, tryProgram } from '../../base/host/program.ts';
-import { clusterNetwork, type IpStack } from '../../base/cluster-network.ts';
 import { SINGLETON_KEY } from '../../client/controller/controller.ts';
 import type { Manager } from '../../client/controller/manager.ts';
 import type { Result } from '../../client/controller/work-queue.ts';
-import { API_SERVICE, hasLoadBalancer, PODS, type Service, SERVICES } from '../../kube/types/core.ts';
-import { ENDPOINT_SLICES } from '../../kube/types/discovery.ts';
-import { oldestFirst } from '../../kube/types/meta.ts';
-import { renderRules, TABLE } from './nftables.ts';
-import { type Route, routesOf, type Target } from './routes.ts';
+import { hasLoadBalancer, PODS, SERVICES } from '../../kube/types/core.ts';
+import { ENDPOINT_SLICES, type EndpointSlice, SERVICE_NAME_LABEL } from '../../kube/types/discovery.ts';
+import { keyOf, type Stored } from '../../kube/types/meta.ts';
+import { areTablesIntact, deleteTables, existingTables, replaceTables, runNft } from '../../runtime/firewall/nft.ts';
+import { SERVICE_TABLES } from './nftables.ts';
+import { type Route, routesOf } from './routes.ts';
+import { ServiceTable } from './service-table.ts';
+import { startFlowCleaner, type UdpRoute } from './stale-flows.ts';
 
 interface ProxierOptions {
-  readonly range: IpStack;
-  /** Where the cluster's DNS server listens. */
-  readonly dnsListener: Target;
-  /** The `kubernetes` Service, whose address leads to the daemon. */
-  readonly apiService: Service | undefined;
+  readonly network: ClusterNetwork;
+  /** The cluster IP of the `kubernetes` Service. */
+  readonly apiAddress: string | undefined;
+  /** Called before each time that the tables are written whole. From the first call on, a flush matters. */
+  readonly onInstall: () => void;
 }
 
 interface Proxier {
-  /** Brings the rules up to date at once, as a Pod needs before it starts. */
+  /** Brings the rules up to date at once, as a Pod needs before it starts. It runs no program if they are. */
   sync(): Promise<void>;
+  /** Restores the tables if they were flushed. It takes the argument that `watchFlushes` gives. */
+  verify(wasDeleted: boolean): void;
 }
 
-/** Reloading a firewall can delete the table, so the rules are checked this often even when nothing changes. */
+/** The controller's two keys. The first applies changes, and the second also checks what the kernel has. */
+const [SYNC_KEY, VERIFY_KEY] = [SINGLETON_KEY, 'in the kernel'];
+/** How often to look for a flush that nobody has reported. */
 const RESYNC_MS = 30_000;
 
 /**
  * Programs nftables to forward each Service's addresses to its endpoints, as kube-proxy does in its nftables mode, until
  * `manager` closes. No traffic passes through lxpod, so Services keep working while the daemon is down.
  */
-export async function startProxier(
-  manager: Manager,
-  { range, dnsListener, apiService }: ProxierOptions,
-): Promise<Proxier> {
+export async function startProxier(manager: Manager, options: ProxierOptions): Promise<Proxier> {
+  const { network, apiAddress, onInstall } = options;
+  const { bridge, stacks } = network;
   const [services, slices, pods] = await manager.informers(SERVICES, ENDPOINT_SLICES, PODS);
-  const api = apiService && {
-    service: { address: apiService.spec?.clusterIP ?? '', port: API_SERVICE.port },
-    listener: range.listeners.api,
-  };
-  const config = { bridge: { name: clusterNetwork().bridge }, services: range, dns: dnsListener, api };
+  const tables = stacks.map((stack) => new ServiceTable({ bridge, stack, apiAddress }));
+  const ids = tables.map(({ id }) => id);
   const withLock = pLimit(1);
-  let applied: { script: string; routes: readonly Route[] } | undefined;
-  /** Cached until the next reconcile, because reading the kernel's sockets is too slow for every Pod's start. */
-  let loopbackPorts: Set<string> | undefined;
+  /** The routes that `tables` hold, by Service. */
+  const routes = new Map<string, Route[]>();
+  const changedServices = new Set<string>();
+  /** A host with no Pods and no Services gets no tables, unless it has them already, or IPv6 listeners to guard. */
+  let isNeeded =
+    pods.list().length > 0 ||
+    stacks.some(({ family }) => family === 'IPv6') ||
+    (await existingTables(Object.values(SERVICE_TABLES))).length > 0;
+  /** Whether the kernel has `tables`, as far as is known. */
+  let isInstalled = false;
 
-  const syncRules = async (hasPods: boolean): Promise<void> => {
-    const all = services.list().sort(oldestFirst);
-    if (all.some(hasLoadBalancer)) loopbackPorts ??= listeningPorts('loopback');
-    const routes = routesOf(all, slices.list(), loopbackPorts);
-    const script = renderRules(routes, config);
-    const hasChanged = script !== applied?.script;
-    // On a host with no Pods and no Services, the table is updated but never created.
-    const isNeeded = hasPods || routes.length > 0;
-    if (isNeeded ? hasChanged || !(await hasTable()) : hasChanged && (await hasTable())) {
-      await runProgram('nft', ['-f', '-'], { input: script });
-      const oldRoutes = applied?.routes ?? [];
-      applied = { script, routes };
-      await deleteStaleFlows(oldRoutes, routes);
+  const udpRoutes = (): UdpRoute[] => [...stacks.map(dnsRoute), ...[...routes.values()].flat().filter(isUdp)];
+  const cleanFlows = startFlowCleaner(manager, udpRoutes);
+
+  /** Recomputes the routes of the Services that have changed. */
+  const takeChanges = (): { removed: Route[]; added: Route[] } => {
+    const keys = [...changedServices];
+    changedServices.clear();
+    const removed = keys.flatMap((key) => routes.get(key) ?? []);
+    for (const key of keys) routes.delete(key);
+    const changed = keys.flatMap((key) => services.getByKey(key) ?? []);
+    const loopbackPorts = changed.some(hasLoadBalancer) ? listeningPorts('loopback') : undefined;
+    for (const service of changed) {
+      const ownSlices = slices.byIndex(serviceKeysOf, keyOf(service));
+      routes.set(
+        keyOf(service),
+        stacks.flatMap((stack) => routesOf(service, ownSlices, stack, loopbackPorts)),
+      );
+    }
+    return { removed, added: keys.flatMap((key) => routes.get(key) ?? []) };
+  };
+
+  const install = async (): Promise<void> => {
+    onInstall();
+    await replaceTables(tables.map((table) => table.render()));
+    await deleteTables(Object.values(SERVICE_TABLES).filter((id) => !ids.includes(id)));
+    isInstalled = true;
+    cleanFlows(udpRoutes());
+  };
+
+  const syncRules = async (): Promise<void> => {
+    const { removed, added } = takeChanges();
+    const commands = tables.flatMap((table) => table.update(removed, added));
+    isNeeded ||= added.length > 0;
+    try {
+      // A change fails if someone else has changed the tables.
+      if (isInstalled) await runNft(commands).catch(() => (isInstalled = false));
+      if (isNeeded && !isInstalled) await install();
+    } finally {
+      if (commands.length > 0) cleanFlows([...removed, ...added].filter(isUdp));
     }
   };
 
-  const reconcile = async (): Promise<Result> => {
-    loopbackPorts = undefined;
-    await withLock(syncRules, pods.list().length > 0);
-    return { requeueAfterMs: RESYNC_MS };
+  const reconcile = (key: string): Promise<Result> =>
+    withLock(async () => {
+      if (key === VERIFY_KEY) {
+        // A program may have begun to listen on loopback at a load balancer's port.
+        markChanged(services.list().filter(hasLoadBalancer).map(keyOf));
+        isInstalled &&= await areTablesIntact(ids);
+      }
+      await syncRules();
+      return key === VERIFY_KEY ? { requeueAfterMs: RESYNC_MS } : {};
+    });
+  const markChanged = (keys: readonly string[]): string[] => {
+    for (const key of keys) changedServices.add(key);
+    return [SYNC_KEY];
   };
-  manager
+  const { queue } = manager
     .controller({ subject: 'the rules of Services', reconcile })
-    .watches(services, () => [SINGLETON_KEY])
-    .watches(slices, () => [SINGLETON_KEY])
-    .queue.add(SINGLETON_KEY);
-  return { sync: () => withLock(syncRules, true) };
+    .watches(services, (service) => markChanged([keyOf(service)]))
+    .watches(slices, (slice) => markChanged(serviceKeysOf(slice)));
+  queue.add(VERIFY_KEY);
+
+  return {
+    sync() {
+      isNeeded = true;
+      return withLock(syncRules);
+    },
+    verify(wasDeleted) {
+      if (wasDeleted) void withLock(() => (isInstalled = false));
+      queue.add(VERIFY_KEY);
+    },
+  };
 }
 
-/** A busy UDP flow never expires from conntrack, and would keep going to a Pod that is gone. */
-async function deleteStaleFlows(oldRoutes: readonly Route[], routes: readonly Route[]): Promise<void> {
-  const kept = udpTargets(routes);
-  for (const target of [...udpTargets(oldRoutes)].filter((each) => !kept.has(each))) {
-    const [address = '', port = ''] = target.split(':');
-    const flows = ['--proto', 'udp', '--reply-src', address, '--reply-port-src', port, '--dst-nat'];
-    await tryProgram('conntrack', ['--delete', ...flows]).catch(ignoring('unavailable'));
-  }
+function serviceKeysOf({ metadata }: Stored<EndpointSlice>): string[] {
+  const name = metadata.labels?.[SERVICE_NAME_LABEL];
+  return name ? [keyOf({ metadata: { name, namespace: metadata.namespace } })] : [];
 }
 
-async function hasTable(): Promise<boolean> {
-  const args = ['list', 'chain', ...TABLE.split(' '), 'guard'];
-  return (await tryProgram('nft', args).catch(ignoring('unavailable')))?.status === 0;
+function dnsRoute({ family, dns, listeners }: IpStack): UdpRoute {
+  return { family, frontends: [{ address: dns, port: 53 }], targets: [listeners.dns] };
 }
 
-function udpTargets(routes: readonly Route[]): Set<string> {
-  const targets = routes.flatMap((route) => (route.protocol === 'udp' ? route.targets : []));
-  return new Set(targets.map(({ address, port }) => `${address}:${port}`));
+function isUdp({ protocol }: Route): boolean {
+  return protocol === 'udp';
 }

@@ -1,20 +1,23 @@
-// Turns Services and EndpointSlices into routes. Only validated addresses and numbers get into a route, so no text from
-// a manifest can reach the nftables script.
-import { isIPv4 } from 'node:net';
-import { formatCidr, parseCidr } from '../../base/ip.ts';
-import { getClusterIp, hasLoadBalancer, isApiService, type Service, type ServicePort } from '../../kube/types/core.ts';
-import { type Endpoint, type EndpointSlice, isEndpointReady, slicesOf } from '../../kube/types/discovery.ts';
-
-/** The address and port of an endpoint. */
-export interface Target {
-  readonly address: string;
-  readonly port: number;
-}
+// Turns a Service and its EndpointSlices into routes. Addresses and numbers are parsed on the way, so no text from a
+// manifest can reach the nftables script through them.
+import type { IpStack, SocketAddress } from '../../base/cluster-network.ts';
+import { formatCidr, formatIp, type IpFamily, parseCidr, parseIpAddress } from '../../base/ip.ts';
+import {
+  CLUSTER_DNS,
+  getClusterIps,
+  hasLoadBalancer,
+  isApiService,
+  type Service,
+  type ServicePort,
+} from '../../kube/types/core.ts';
+import { type Endpoint, type EndpointSlice, isEndpointReady } from '../../kube/types/discovery.ts';
+import { keyOf, type Stored } from '../../kube/types/meta.ts';
 
 /**
  * An address and port at which clients reach a Service: its cluster IP, an external IP, a node port or a load balancer.
  */
 export interface Frontend {
+  readonly kind: 'clusterIP' | 'externalIP' | 'nodePort' | 'loadBalancer';
   /** Undefined means every address of the host. */
   readonly address?: string;
   readonly port: number;
@@ -24,74 +27,111 @@ export interface Frontend {
   readonly sourceRanges?: readonly string[];
 }
 
-/** One port of a Service. */
+/** One port of a Service, in one IP family. */
 export interface Route {
+  readonly service: Stored<Service>;
+  readonly family: IpFamily;
   readonly protocol: (typeof PROTOCOLS)[number];
+  readonly port: number;
   readonly frontends: readonly Frontend[];
-  readonly targets: readonly Target[];
-  /** Whether a client always gets the same target, as with `sessionAffinity: ClientIP`. */
-  readonly sticky: boolean;
+  /** The endpoints that get new connections. */
+  readonly targets: readonly SocketAddress[];
+  /** With `sessionAffinity: ClientIP`, how long a client keeps its target after its last new connection. */
+  readonly affinitySeconds?: number;
 }
 
 const PROTOCOLS = ['tcp', 'udp', 'sctp'] as const;
+const SOURCE_RANGES_ANNOTATION = 'service.beta.kubernetes.io/load-balancer-source-ranges';
 
-/** `loopbackPorts` has the ports, such as `443/TCP`, on which the host's own programs listen on loopback. */
+/**
+ * `slices` are the Service's own. `loopbackPorts` has the ports, such as `443/TCP`, on which the host's own programs
+ * listen on loopback. The Services of the API and of DNS have no routes, because they lead to `stack.listeners`.
+ */
 export function routesOf(
-  services: readonly Service[],
+  service: Stored<Service>,
   slices: readonly EndpointSlice[],
+  { family, dns }: IpStack,
   loopbackPorts: ReadonlySet<string> = new Set(),
 ): Route[] {
-  const routes: Route[] = [];
-  for (const service of services.filter((each) => getClusterIp(each) && !isApiService(each))) {
-    const ownSlices = slicesOf(service, slices);
-    const sticky = service.spec?.sessionAffinity === 'ClientIP';
-    for (const port of service.spec?.ports ?? []) {
-      const protocol = PROTOCOLS.find((each) => each.toUpperCase() === port.protocol);
-      const frontends = frontendsOf(service, port, loopbackPorts);
-      if (protocol) routes.push({ protocol, frontends, targets: targetsOf(ownSlices, port), sticky });
-    }
-  }
-  return routes;
+  const { ports = [], sessionAffinityConfig } = service.spec ?? {};
+  const [address] = addressesIn(family, getClusterIps(service));
+  const isDnsService = address === dns && keyOf(service) === keyOf({ metadata: CLUSTER_DNS });
+  if (!address || isApiService(service) || isDnsService) return [];
+  const affinitySeconds = sessionAffinityConfig?.clientIP?.timeoutSeconds;
+  return ports.flatMap((servicePort) => {
+    const { port } = servicePort;
+    const protocol = PROTOCOLS.find((each) => each.toUpperCase() === servicePort.protocol);
+    if (!protocol || !isPort(port)) return [];
+    const frontends: Frontend[] = [
+      { kind: 'clusterIP', address, port },
+      ...externalFrontendsOf(service, servicePort, family, loopbackPorts),
+    ];
+    const targets = targetsOf(slices, servicePort, family);
+    return [{ service, family, protocol, port, frontends, targets, affinitySeconds }];
+  });
 }
 
-function frontendsOf(service: Service, servicePort: ServicePort, loopbackPorts: ReadonlySet<string>): Frontend[] {
-  const { port, protocol, nodePort } = servicePort;
-  const { clusterIP = '', externalIPs = [], loadBalancerIP } = service.spec ?? {};
-  const frontends: Frontend[] = [clusterIP, ...externalIPs].map((address) => ({ address, port }));
-  if (nodePort) frontends.push({ port: nodePort });
-  if (hasLoadBalancer(service)) {
+function externalFrontendsOf(
+  service: Service,
+  { port, protocol, nodePort = 0 }: ServicePort,
+  family: IpFamily,
+  loopbackPorts: ReadonlySet<string>,
+): Frontend[] {
+  const { externalIPs = [], loadBalancerIP } = service.spec ?? {};
+  const frontends = addressesIn(family, externalIPs).map((address): Frontend => ({
+    kind: 'externalIP',
+    address,
+    port,
+  }));
+  if (isPort(nodePort)) frontends.push({ kind: 'nodePort', port: nodePort });
+  const [address] = addressesIn(family, [loadBalancerIP]);
+  if (hasLoadBalancer(service) && (address || !loadBalancerIP)) {
     const excludesLoopback = loopbackPorts.has(`${port}/${protocol}`);
-    frontends.push({ address: loadBalancerIP, port, excludesLoopback, sourceRanges: sourceRangesOf(service) });
+    const sourceRanges = sourceRangesOf(service, family);
+    frontends.push({ kind: 'loadBalancer', address, port, excludesLoopback, sourceRanges });
   }
-  return frontends.filter((each) => isPort(each.port) && (each.address === undefined || isIPv4(each.address)));
+  return frontends;
 }
 
-function sourceRangesOf({ spec, metadata }: Service): string[] | undefined {
-  const annotated = metadata?.annotations?.['service.beta.kubernetes.io/load-balancer-source-ranges']?.trim();
+/** Ranges that are all of the other family admit nobody in this one. */
+function sourceRangesOf({ spec, metadata }: Service, family: IpFamily): string[] | undefined {
+  const annotated = metadata?.annotations?.[SOURCE_RANGES_ANNOTATION]?.trim();
   const ranges = spec?.loadBalancerSourceRanges ?? (annotated ? annotated.split(',') : undefined);
   return ranges
     ?.flatMap((text) => parseCidr(text.trim()) ?? [])
-    .filter(({ family }) => family === 'IPv4')
+    .filter((range) => range.family === family)
     .map(formatCidr);
 }
 
 /** The ready endpoints or, if there are none, the terminating endpoints that are still serving. */
-function targetsOf(slices: readonly EndpointSlice[], { name = '', protocol }: ServicePort): Target[] {
-  const matching = (test: (endpoint: Endpoint) => boolean): Target[] => {
-    const targets = slices.flatMap(({ ports, endpoints = [] }) => {
+function targetsOf(
+  slices: readonly EndpointSlice[],
+  { name = '', protocol }: ServicePort,
+  family: IpFamily,
+): SocketAddress[] {
+  const matching = (test: (endpoint: Endpoint) => boolean): SocketAddress[] => {
+    const targets = slices.flatMap(({ addressType, ports, endpoints = [] }) => {
       const port = ports?.find((each) => (each.name ?? '') === name && each.protocol === protocol)?.port ?? 0;
-      return endpoints.filter(test).map(({ addresses }) => ({ address: addresses?.[0] ?? '', port }));
+      if (addressType !== family || !isPort(port)) return [];
+      const firstAddresses = endpoints.filter(test).map(({ addresses }) => addresses?.[0]);
+      return addressesIn(family, firstAddresses).map((address) => ({ address, port }));
     });
     // An endpoint must not lead Pods to the host's loopback.
-    const valid = targets.filter(({ address, port }) => isIPv4(address) && !/^(0|127)\./.test(address) && isPort(port));
-    return [...new Map(valid.map((target) => [`${target.address}:${target.port}`, target]))]
-      .sort(([a], [b]) => a.localeCompare(b))
+    const valid = targets.filter(({ address }) => !/^(0\.|127\.|::1?$)/.test(address));
+    return [...new Map(valid.map((target) => [`${target.address} ${target.port}`, target]))]
+      .sort(([a], [b]) => (a < b ? -1 : 1))
       .map(([, target]) => target);
   };
   const ready = matching(isEndpointReady);
   return ready.length > 0
     ? ready
     : matching(({ conditions }) => Boolean(conditions?.serving && conditions.terminating));
+}
+
+/** Those of the texts that are addresses of the family, in their canonical spelling. */
+function addressesIn(family: IpFamily, texts: readonly (string | undefined)[]): string[] {
+  const addresses = texts.flatMap((text = '') => parseIpAddress(text) ?? []);
+  return addresses.filter((address) => address.family === family).map(formatIp);
 }
 
 function isPort(port: number): boolean {

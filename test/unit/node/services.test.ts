@@ -1,4 +1,5 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
+import { clusterNetwork } from '../../../src/base/cluster-network.ts';
 import { startControllers } from '../../../src/controllers/controllers.ts';
 import { planLoadBalancer } from '../../../src/controllers/loadbalancer/controller.ts';
 import { ENDPOINTS, PODS, SERVICES } from '../../../src/kube/types/core.ts';
@@ -8,13 +9,14 @@ import { serviceEnvVars } from '../../../src/node/pod/service-env.ts';
 import { routesOf } from '../../../src/node/proxy/routes.ts';
 import { soon, startCluster } from '../../support/workloads.ts';
 
+const [stack] = clusterNetwork().stacks;
 let cluster, services;
 const resource = (type) => cluster.client.resource(type, 'default');
 const service = (name, spec) => ({ metadata: { name }, spec: { ports: [{ port: 80 }], ...spec } });
 const slicesOf = async (name) =>
   (await resource(ENDPOINT_SLICES).list({ labelSelector: `kubernetes.io/service-name=${name}` })).items;
 const targetsOf = async (name) =>
-  routesOf([await services.get(name)], await slicesOf(name))[0].targets.map(
+  routesOf(await services.get(name), await slicesOf(name), stack)[0].targets.map(
     ({ address, port }) => `${address}:${port}`,
   );
 
@@ -110,12 +112,11 @@ test('no text and no loopback address in a slice becomes a target; a terminating
   const web = service('web', { clusterIP: '10.174.0.20', ports: [{ port: 80, protocol: 'TCP' }] });
   const targets = (...endpoints) => {
     const slice = {
-      metadata: { labels: { 'kubernetes.io/service-name': 'web' } },
       addressType: 'IPv4',
       ports: [{ port: 80, protocol: 'TCP' }],
       endpoints,
     };
-    return routesOf([web], [slice])[0].targets.map(({ address }) => address);
+    return routesOf(web, [slice], stack)[0].targets.map(({ address }) => address);
   };
   const ending = { addresses: ['10.0.0.2'], conditions: { ready: false, serving: true, terminating: true } };
   expect(
