@@ -14,6 +14,7 @@ import { SERVICES } from '../../src/kube/types/core.ts';
 import { ENDPOINT_SLICES } from '../../src/kube/types/discovery.ts';
 import { SERVICE_TABLES } from '../../src/node/proxy/nftables.ts';
 import { startProxier } from '../../src/node/proxy/proxier.ts';
+import { deleteBridge, ensureBridge } from '../../src/runtime/cni/bridge.ts';
 import { deleteTables, existingTables } from '../../src/runtime/firewall/nft.ts';
 import { startApi } from '../support/api.ts';
 import { eventually, run, runAsync } from './support/host.ts';
@@ -266,6 +267,13 @@ test("a program on loopback keeps a load balancer's port there", async () => {
   await setService('web', { type: 'LoadBalancer' }, [V4.podIps[0]]);
   expect(await serversAt('127.0.0.1', 80)).toEqual(['program']);
   expect(await serversAt(HOST, 80)).toEqual([V4.podIps[0]]);
+});
+
+test('the host has a route to IPv6 cluster IPs, even without a default route', async () => {
+  const other = clusterNetwork({ LXPOD_BRIDGE: 'routed', LXPOD_POD_RANGE: 'fd00:177::/64' });
+  onTestFinished(() => deleteBridge('routed'));
+  await ensureBridge(other);
+  expect(ip(`route get ${other.stacks[0].dns}`)).toContain('dev routed src fd00:177::1 ');
 });
 
 test('an IPv4 host gets a table for its first Pod or Service, and loses that of IPv6', async () => {

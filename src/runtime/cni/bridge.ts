@@ -37,8 +37,8 @@ export function bridgeConfig({ bridge, stacks }: ClusterNetwork, paths: Paths): 
 }
 
 /**
- * Creates the bridge unless it exists, and gives it its IPv6 address. The CNI plugin could do both. But its bridge has a
- * MAC address that udev may replace, and its IPv6 address can't be used for the first seconds.
+ * Creates the bridge unless it exists, and gives it its IPv6 address and route. The CNI plugin could do most of that.
+ * But its bridge has a MAC address that udev may replace, and its IPv6 address can't be used for the first seconds.
  */
 export async function ensureBridge({ bridge, stacks }: ClusterNetwork, run: ProgramRunner = tryProgram): Promise<void> {
   const ip = async (...args: string[]): Promise<string> => stdoutOrThrow('ip', await run('ip', args));
@@ -53,8 +53,10 @@ export async function ensureBridge({ bridge, stacks }: ClusterNetwork, run: Prog
       );
       if (bridge !== DEFAULT_BRIDGE) await ip('link', 'set', 'dev', bridge, 'alias', OWN_ALIAS);
     }
-    if (ipv6 && !hasRoute(bridge, ipv6)) {
+    if (ipv6 && !hasRoutes(bridge, ipv6)) {
       prepareIpv6(bridge);
+      // The host looks up a route before it translates a cluster IP, and many hosts have no default route for IPv6.
+      await ip('route', 'replace', formatCidr(ipv6.services), 'dev', bridge);
       await ip('address', 'replace', `${ipv6.gateway}/${ipv6.pods.prefix}`, 'dev', bridge, 'nodad');
     }
   } catch (cause) {
@@ -74,8 +76,9 @@ export async function deleteBridge(name: string): Promise<void> {
     await runProgram('ip', ['link', 'delete', 'dev', name, 'type', 'bridge']);
 }
 
-function hasRoute(bridge: string, { pods }: IpStack): boolean {
-  return hostRoutes().some(({ device, range }) => device === bridge && formatCidr(range) === formatCidr(pods));
+function hasRoutes(bridge: string, { pods, services }: IpStack): boolean {
+  const routed = hostRoutes().flatMap(({ device, range }) => (device === bridge ? formatCidr(range) : []));
+  return [pods, services].every((range) => routed.includes(formatCidr(range)));
 }
 
 function prepareIpv6(bridge: string): void {
