@@ -28,14 +28,13 @@ export interface Claim {
   readonly verdict?: string;
 }
 
-const LOOPBACK = { IPv4: '127.0.0.0/8', IPv6: '::1' } as const satisfies Record<IpFamily, string>;
 /** The priorities `dstnat`, `filter` and `srcnat`. */
 const PRIORITIES = { dnat: -100, filter: 0, snat: 100 };
 
 /** Adds the chains and sets that don't depend on any Service. */
 export function renderBase(table: Table, config: TableConfig): void {
   const { family, services } = config.stack;
-  const { ip, addressType } = NFT_FAMILIES[family];
+  const { ip, addressType, loopback } = NFT_FAMILIES[family];
   const [port, portType] = ['meta l4proto . th dport', 'inet_proto . inet_service'];
   const [destination, destinationType] = [`${ip} daddr . ${port}`, `${addressType} . ${portType}`];
   for (const name of ['cluster-ips', 'external-ips', 'shadowed-external-ips'])
@@ -43,7 +42,7 @@ export function renderBase(table: Table, config: TableConfig): void {
   table.map('node-ports', `type ${portType} : verdict`);
   table.set('external-endpoints', `type ${destinationType}`);
 
-  const unlessLoopback = `${ip} daddr != ${LOOPBACK[family]} jump services`;
+  const unlessLoopback = `${ip} daddr != ${loopback} jump services`;
   // Another host may have a route to the Service range, but only this host's Pods may reach the listeners through it.
   table.baseChain('nat-prerouting', 'nat', 'prerouting', PRIORITIES.dnat, [
     `iifname "${config.bridge}" jump listeners`,
@@ -100,7 +99,7 @@ function renderListeners(table: Table, { bridge, stack, apiAddress }: TableConfi
 /** Adds the chains and sets that belong to the route alone. */
 export function renderRoute(table: Table, route: Route): void {
   const { family, protocol, frontends, targets, affinitySeconds } = route;
-  const { ip, addressType } = NFT_FAMILIES[family];
+  const { ip, addressType, loopback } = NFT_FAMILIES[family];
   const translate = (target: SocketAddress): string => `meta l4proto ${protocol} ${dnat(target)}`;
   const chain = nameOf('service', route);
   if (affinitySeconds === undefined) {
@@ -122,7 +121,7 @@ export function renderRoute(table: Table, route: Route): void {
 
   for (const { excludesLoopback, sourceRanges } of frontends.filter(hasFirewall)) {
     table.chain(nameOf('firewall', route), [
-      ...(excludesLoopback ? [`${ip} daddr ${LOOPBACK[family]} return`] : []),
+      ...(excludesLoopback ? [`${ip} daddr ${loopback} return`] : []),
       ...(sourceRanges?.map((range) => `${ip} saddr ${range} goto ${chain}`) ?? []),
       sourceRanges ? 'drop' : `goto ${chain}`,
     ]);

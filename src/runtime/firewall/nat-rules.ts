@@ -4,13 +4,11 @@ import { formatIp, type IpFamily, parseIpAddress } from '../../base/ip.ts';
 import { NFT_FAMILIES, type Table } from './ruleset.ts';
 import type { Endpoint } from './types.ts';
 
-const LOOPBACK = { IPv4: '127.0.0.0/8', IPv6: '::1' };
 /** This comes just before the usual priority, so that a host port wins over a Service's port. */
 const HOST_PORT_PRIORITY = -101;
 
 export function addNatRules(table: Table, family: IpFamily, bridge: string): void {
-  const { ip, addressType: address } = NFT_FAMILIES[family];
-  const loopback = LOOPBACK[family];
+  const { ip, addressType: address, loopback } = NFT_FAMILIES[family];
   table.set('pods', `type ${address}`);
   table.set('hairpins', `type ${address} . ${address}`);
   table.map('host-ports', `type inet_proto . inet_service : ${address} . inet_service`);
@@ -55,7 +53,9 @@ function addResolverRules(table: Table, bridge: string): void {
     `${query} dnat to ip saddr . ip daddr map @resolvers`,
   ]);
   // A resolver on loopback answers only clients on loopback.
-  table.baseChain('nat-input', 'nat', 'input', 100, [`${query} ip daddr ${LOOPBACK.IPv4} snat to 127.0.0.1`]);
+  table.baseChain('nat-input', 'nat', 'input', 100, [
+    `${query} ip daddr ${NFT_FAMILIES.IPv4.loopback} snat to 127.0.0.1`,
+  ]);
 }
 
 /** `ip` is the endpoint's address in the table's family. */

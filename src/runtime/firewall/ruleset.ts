@@ -20,10 +20,10 @@ export interface TableListing {
   readonly sets: readonly { readonly name: string; readonly kind: string }[];
 }
 
-/** nftables' words for an IP family: the keyword of its tables and its header, and the type of its addresses. */
+/** nftables' words for an IP family: the keyword of its tables and its header, its addresses' type, and its loopback. */
 export const NFT_FAMILIES = {
-  IPv4: { ip: 'ip', addressType: 'ipv4_addr' },
-  IPv6: { ip: 'ip6', addressType: 'ipv6_addr' },
+  IPv4: { ip: 'ip', addressType: 'ipv4_addr', loopback: '127.0.0.0/8' },
+  IPv6: { ip: 'ip6', addressType: 'ipv6_addr', loopback: '::1' },
 } as const satisfies Record<IpFamily, object>;
 
 /** A chain that every table has, and that no change touches. If its rule is gone, the table was flushed. */
