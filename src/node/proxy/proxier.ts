@@ -47,11 +47,10 @@ export async function startProxier(manager: Manager, options: ProxierOptions): P
   /** The routes that `tables` hold, by Service. */
   const routes = new Map<string, Route[]>();
   const changedServices = new Set<string>();
+  const existing = await existingTables(Object.values(SERVICE_TABLES));
+  const obsolete = existing.filter((id) => !ids.includes(id));
   /** A host with no Pods and no Services gets no tables, unless it has them already, or IPv6 listeners to guard. */
-  let isNeeded =
-    pods.list().length > 0 ||
-    stacks.some(({ family }) => family === 'IPv6') ||
-    (await existingTables(Object.values(SERVICE_TABLES))).length > 0;
+  let isNeeded = pods.list().length > 0 || existing.length > 0 || stacks.some(({ family }) => family === 'IPv6');
   /** Whether the kernel has `tables`, as far as is known. */
   let isInstalled = false;
 
@@ -79,7 +78,8 @@ export async function startProxier(manager: Manager, options: ProxierOptions): P
   const install = async (): Promise<void> => {
     onInstall();
     await replaceTables(tables.map((table) => table.render()));
-    await deleteTables(Object.values(SERVICE_TABLES).filter((id) => !ids.includes(id)));
+    // Only once, because a daemon with other ranges would restore them, and the two would never stop.
+    if (obsolete.length > 0) await deleteTables(obsolete.splice(0));
     isInstalled = true;
     cleanFlows(udpRoutes());
   };
