@@ -6,7 +6,7 @@ import { addressAt, familyOf } from '../../base/ip.ts';
 import type { LoopbackClient } from '../../client/controller/loopback.ts';
 import { describeLostFamily } from '../../kube/admission/cluster-ips.ts';
 import type { Role, RoleBinding } from '../../kube/types/auth.ts';
-import { getClusterIps, isApiService, type Service } from '../../kube/types/core.ts';
+import { getClusterIps, isApiService, isDnsService, type Service } from '../../kube/types/core.ts';
 import { CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, namespaceKey, ROLES } from '../../kube/types/object-key.ts';
 import { SYSTEM_NAMESPACES } from '../admission/namespace-lifecycle.ts';
 import {
@@ -33,7 +33,7 @@ export async function bootstrap(client: LoopbackClient, onWarning: (error: unkno
 /** Logs each Service whose family has been taken from the ranges. A controller replaces the built-in ones. */
 export function reportLostFamilies(client: LoopbackClient, onWarning: (error: unknown) => void): void {
   for (const { key, object } of client.list('services')) {
-    const problem = !isApiService(object) && describeLostFamily(object);
+    const problem = !isApiService(object) && !isDnsService(object) && describeLostFamily(object);
     if (problem) onWarning(new LxpodError('invalid', `the Service ${key.namespace}/${key.name}: ${problem}`));
   }
 }

@@ -80,6 +80,15 @@ export function isApiService({ metadata, spec }: Service): boolean {
   return hasName && !spec?.selector && getClusterIp({ spec }) !== undefined;
 }
 
+/** The label by which other clusters' `kube-dns` names its server, such as `CoreDNS`. */
+export const BUILT_IN_DNS_LABEL = { key: 'kubernetes.io/name', value: 'lxpod' };
+
+/** Whether this is lxpod's own `kube-dns`. One that lacks its label or selects Pods belongs to a user. */
+export function isDnsService({ metadata, spec }: Service): boolean {
+  const hasName = metadata?.namespace === CLUSTER_DNS.namespace && metadata.name === CLUSTER_DNS.name;
+  return hasName && !spec?.selector && metadata.labels?.[BUILT_IN_DNS_LABEL.key] === BUILT_IN_DNS_LABEL.value;
+}
+
 /** Formats the roles in a Node's labels as kubectl shows them. */
 export function formatNodeRoles({ metadata }: Node): string {
   const roles = Object.entries(metadata?.labels ?? {}).map(([key, value]) =>

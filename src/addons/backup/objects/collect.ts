@@ -3,7 +3,17 @@ import { ignoring } from '../../../base/errors.ts';
 import type { Client } from '../../../client/client.ts';
 import { Field } from '../../../kube/machinery/field.ts';
 import { getPodTemplate } from '../../../kube/machinery/pod.ts';
-import { isPodTerminal, NAMESPACES, type Pod, PODS, PVCS, SERVICES } from '../../../kube/types/core.ts';
+import {
+  API_SERVICE,
+  CLUSTER_DNS,
+  isDnsService,
+  isPodTerminal,
+  NAMESPACES,
+  type Pod,
+  PODS,
+  PVCS,
+  SERVICES,
+} from '../../../kube/types/core.ts';
 import { HOLD_ANNOTATION } from '../../../kube/types/lxpod.ts';
 import { controllerOf, isDeleted, type ResourceType, type Stored } from '../../../kube/types/meta.ts';
 import { getStorageClassName } from '../../../kube/types/storage.ts';
@@ -27,14 +37,23 @@ export interface ObjectSource {
 export const DEFAULT_ACCOUNT = 'serviceaccount/default';
 /** The daemon creates these objects itself. */
 const BUILT_IN = ['configmap/kube-root-ca.crt'];
-const BUILT_IN_IN_DEFAULT = ['service/kubernetes', 'endpoints/kubernetes', 'endpointslice.discovery.k8s.io/kubernetes'];
+const builtInService = (name: string): string[] => [
+  `service/${name}`,
+  `endpoints/${name}`,
+  `endpointslice.discovery.k8s.io/${name}`,
+  `endpointslice.discovery.k8s.io/${name}-secondary`,
+];
 const EVENT_KINDS = ['Event', 'Event.events.k8s.io'];
 const POD_CONTROLLERS = ['ReplicaSet.apps', 'StatefulSet.apps', 'DaemonSet.apps', 'ReplicationController', 'Job.batch'];
 
 /** Lists the namespace's objects, without Events and without those that the daemon derives or creates itself. */
 export async function listNamespacedObjects(source: ObjectSource): Promise<Stored[]> {
   const all = await listAll(source, { namespaced: true });
-  const builtIn = [...BUILT_IN, ...(source.namespace === 'default' ? BUILT_IN_IN_DEFAULT : [])];
+  const builtIn = [
+    ...BUILT_IN,
+    ...(source.namespace === API_SERVICE.namespace ? builtInService(API_SERVICE.name) : []),
+    ...(filterByType(all, SERVICES).some(isDnsService) ? builtInService(CLUSTER_DNS.name) : []),
+  ];
   const selecting = filterByType(all, SERVICES).filter(({ spec }) => spec?.selector);
   const isDerived = (object: Stored): boolean =>
     groupKindOf(object) === 'Endpoints'
