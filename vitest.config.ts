@@ -32,6 +32,7 @@ const ON_ONE_ENGINE = {
     'clock',
     'commands',
     'cri-fuzz',
+    'dns',
     'engine-layouts',
     'examples',
     'generated',

@@ -1,4 +1,5 @@
-// Builds dist/: the commands, split so that each loads only what it uses, the library, and the native helper.
+// Builds dist/: the commands, split so that each loads only what it uses, the library, the DNS server and the
+// native helper.
 import { execFileSync } from 'node:child_process';
 import { chmodSync, readFileSync, rmSync } from 'node:fs';
 
@@ -26,6 +27,15 @@ await build({
   banner: {
     js: "import { createRequire as makeRequire } from 'node:module'; const require = makeRequire(import.meta.url);",
   },
+  logLevel: 'warning',
+});
+// The DNS server is one file, which the daemon copies. CommonJS spares it the memory of Node.js's module loader.
+await build({
+  entryPoints: ['src/node/dns/server/main.ts'],
+  outfile: 'dist/dns.cjs',
+  bundle: true,
+  platform: 'node',
+  target: 'node20.19',
   logLevel: 'warning',
 });
 for (const file of commands) chmodSync(file, 0o755);

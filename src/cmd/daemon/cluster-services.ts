@@ -1,15 +1,13 @@
-import { errorMessage, LxpodError } from '../../base/errors.ts';
 import { clusterNetwork } from '../../base/cluster-network.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import type { Manager } from '../../client/controller/manager.ts';
 import { isApiService, SERVICES } from '../../kube/types/core.ts';
 import { NETWORK_POLICIES } from '../../kube/types/networking.ts';
-import { startClusterDns } from '../../node/dns/server.ts';
+import { startClusterDns } from '../../node/dns/controller.ts';
 import type { ClusterServices } from '../../node/kubelet/worker/context.ts';
 import { startPolicyController } from '../../node/networkpolicy/controller.ts';
 import { serviceEnvVars } from '../../node/pod/service-env.ts';
 import { startProxier } from '../../node/proxy/proxier.ts';
-import { getNameservers } from '../../runtime/cni/host-dns.ts';
 import type { Network } from '../../runtime/cni/types.ts';
 import { watchFlushes } from '../../runtime/firewall/nft.ts';
 
@@ -19,12 +17,9 @@ export async function startClusterServices(
   paths: Paths,
 ): Promise<ClusterServices & { podNetwork: Network }> {
   const network = clusterNetwork();
-  const [range] = network.stacks;
   const services = await manager.informer(SERVICES);
   // The API creates this Service before it serves requests, and recreates it at the same address if it is deleted.
   const apiService = services.list().find(isApiService);
-  // Pods query an address in the Service range, and the proxy translates it to this one on loopback.
-  const dnsListener = range.listeners.dns;
 
   const policies = await startPolicyController(manager, { paths, network, apiIps: apiService?.spec?.clusterIPs ?? [] });
   // One monitor serves all tables. It is a process, so it starts only once there is a Pod, a Service or a policy.
@@ -39,19 +34,13 @@ export async function startClusterServices(
   const networkPolicies = await manager.informer(NETWORK_POLICIES);
   if (networkPolicies.list().length > 0) startMonitor();
   manager.onClose(networkPolicies.subscribe(startMonitor));
-  const upstreams = async (): Promise<string[]> => getNameservers().filter((address) => address !== range.dns);
-  let hasDns = true;
-  await startClusterDns(manager, { listener: dnsListener, upstreams }).catch((cause: unknown) => {
-    hasDns = false;
-    manager.onWarning(new LxpodError('failed', `cannot serve cluster DNS: ${errorMessage(cause)}`, { cause }));
-  });
+  const dns = await startClusterDns(manager, paths, network.stacks);
 
   return {
     podNetwork: policies.podNetwork,
     async resolver() {
-      const { address, port } = dnsListener;
-      if (!hasDns) throw new LxpodError('unavailable', `cluster DNS could not listen at ${address}:${port}`);
-      return range.dns;
+      await dns.sync();
+      return network.stacks[0].dns;
     },
     connect: () => proxier.sync(),
     variables(namespace) {

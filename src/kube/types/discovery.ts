@@ -1,6 +1,5 @@
 import type * as k8s from '@kubernetes/client-node';
-import type { Service } from './core.ts';
-import { namespacedType, type Wire } from './meta.ts';
+import { keyOf, namespacedType, type Wire } from './meta.ts';
 
 // `endpoints` is optional here, because the API omits an empty list.
 export type EndpointSlice = Omit<Wire<k8s.V1EndpointSlice>, 'endpoints'> & { endpoints?: Endpoint[] };
@@ -19,12 +18,8 @@ export function isEndpointReady({ conditions }: Endpoint): boolean {
   return conditions?.ready !== false;
 }
 
-/** The IPv4 EndpointSlices of a Service, among `slices`. */
-export function slicesOf({ metadata }: Service, slices: readonly EndpointSlice[]): EndpointSlice[] {
-  return slices.filter(
-    (slice) =>
-      slice.metadata?.namespace === metadata?.namespace &&
-      slice.metadata?.labels?.[SERVICE_NAME_LABEL] === metadata?.name &&
-      slice.addressType === 'IPv4',
-  );
+/** The key of the slice's Service, if it names one. It serves as an informer's index. */
+export function serviceKeysOf({ metadata }: EndpointSlice): string[] {
+  const name = metadata?.labels?.[SERVICE_NAME_LABEL];
+  return name ? [keyOf({ metadata: { name, namespace: metadata.namespace } })] : [];
 }

@@ -5,8 +5,8 @@ import { SINGLETON_KEY } from '../../client/controller/controller.ts';
 import type { Manager } from '../../client/controller/manager.ts';
 import type { Result } from '../../client/controller/work-queue.ts';
 import { hasLoadBalancer, PODS, SERVICES } from '../../kube/types/core.ts';
-import { ENDPOINT_SLICES, type EndpointSlice, SERVICE_NAME_LABEL } from '../../kube/types/discovery.ts';
-import { keyOf, type Stored } from '../../kube/types/meta.ts';
+import { ENDPOINT_SLICES, serviceKeysOf } from '../../kube/types/discovery.ts';
+import { keyOf } from '../../kube/types/meta.ts';
 import { areTablesIntact, deleteTables, existingTables, replaceTables, runNft } from '../../runtime/firewall/nft.ts';
 import { SERVICE_TABLES } from './nftables.ts';
 import { type Route, routesOf } from './routes.ts';
@@ -127,11 +127,6 @@ export async function startProxier(manager: Manager, options: ProxierOptions): P
       queue.add(VERIFY_KEY);
     },
   };
-}
-
-function serviceKeysOf({ metadata }: Stored<EndpointSlice>): string[] {
-  const name = metadata.labels?.[SERVICE_NAME_LABEL];
-  return name ? [keyOf({ metadata: { name, namespace: metadata.namespace } })] : [];
 }
 
 function dnsRoute({ family, dns, listeners }: IpStack): UdpRoute {

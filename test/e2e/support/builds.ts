@@ -15,12 +15,13 @@ export function buildRelease() {
   return directory;
 }
 
-/** Returns a new directory with a copy of this build whose native helper has a different hash, like another version's. */
+/** Returns a new directory with a copy of this build whose helper and DNS server differ, like another version's. */
 export function copyBuild() {
   const directory = withPackages(scratchDirectory());
   for (const name of ['dist', 'package.json'])
     cpSync(`${CHECKOUT}${name}`, `${directory}/${name}`, { recursive: true });
   appendFileSync(`${directory}/dist/native-${process.arch}`, '\0');
+  appendFileSync(`${directory}/dist/dns.cjs`, '\n');
   return directory;
 }
 

@@ -9,7 +9,7 @@ const files = (directory) =>
 
 /**
  * All that a Pod puts on the host. Take it before and after, and compare the two. What the first Pod makes for all
- * later ones is left out: the bridge, its tables, cached images and the cgroups at the top of each hierarchy.
+ * later ones is left out: the bridge, its tables, the DNS server, cached images and each hierarchy's top cgroups.
  */
 export function leftovers({
   state = process.env.LXPOD_STATE_DIR ?? '/var/lib/lxpod',
@@ -41,7 +41,7 @@ function cgroupsIn(root) {
 
 /** The living processes that a container or lxpod may have left: all but the test runner's and the host's services. */
 function processes() {
-  const own = /^(ps|node|node \(vitest.*|npm .*|esbuild|incusd|lxd|docker-registry)$/;
+  const own = /^(ps|node|node \(vitest.*|npm .*|esbuild|incusd|lxd|docker-registry|lxpod-dns)$/;
   const rows = lines(run('ps', '-e', '-o', 'pid=,stat=,comm:32=,args=')).map((row) =>
     /(\d+) +(\S+) +(.{32}) (.*)/.exec(row),
   );

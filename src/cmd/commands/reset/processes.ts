@@ -1,5 +1,5 @@
-// Stops the lxpod processes that use a state directory. They are found by the locks that they hold, which, unlike PID
-// files, can't be stale.
+// Stops the lxpod processes that use a state directory. Commands and the daemon are found by the locks that they hold,
+// which, unlike PID files, can't be stale.
 import { statSync } from 'node:fs';
 import { readdir, readlink, realpath } from 'node:fs/promises';
 import { join } from 'node:path';
@@ -15,11 +15,12 @@ import {
   signalProcess,
 } from '../../../base/host/process.ts';
 import { runProgram } from '../../../base/host/program.ts';
+import { findDnsServer } from '../../../node/dns/process.ts';
 
 const KILL_TIMEOUT_MS = 10_000;
 const unreadable = ignoring('ENOENT', 'ESRCH', 'EACCES');
 
-/** Stops commands first and the daemon last, because commands need the daemon to clean up. */
+/** Stops commands first, as they need the daemon to clean up, and the DNS server last, as the daemon would restart it. */
 export async function stopProcesses(
   paths: Paths,
   { timeoutMs, keepsData }: { timeoutMs: number; keepsData: boolean },
@@ -40,6 +41,8 @@ export async function stopProcesses(
   for (const unit of (await daemons()).flatMap((each) => unitOf(each) ?? []))
     await runProgram('systemctl', ['stop', unit]);
   await terminate(await daemons(), timeoutMs);
+  const dns = findDnsServer(paths);
+  if (dns) await terminate([dns], timeoutMs);
 }
 
 /** The systemd unit of a daemon. It must be stopped through systemd, which would restart it after a signal. */

@@ -1,5 +1,14 @@
-// Over TCP, each DNS message is prefixed with its length in two bytes.
+// DNS messages over UDP and TCP.
+import type { SocketOptions } from 'node:dgram';
+import { familyOf } from '../../../base/ip.ts';
 
+/** Every address is numeric, and Node.js's own look-up would put off each datagram to the next tick. */
+export function udpOptions(address: string): SocketOptions {
+  const version = familyOf(address) === 'IPv6' ? 6 : 4;
+  return { type: `udp${version}`, lookup: (peer, _, callback) => callback(null, peer, version) };
+}
+
+/** Over TCP, each message is prefixed with its length in two bytes. */
 export function frame(message: Buffer): Buffer {
   return Buffer.concat([Buffer.of(message.length >> 8, message.length & 0xff), message]);
 }

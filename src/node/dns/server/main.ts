@@ -1,0 +1,144 @@
+// The cluster's DNS server. It is a process with a small bundle of its own, so that it answers while no daemon runs.
+import { once } from 'node:events';
+import { closeSync, fstatSync, openSync, readdirSync, rmSync, statSync } from 'node:fs';
+import { createServer, isIP, type Server, type Socket } from 'node:net';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import type { SocketAddress } from '../../../base/cluster-network.ts';
+import { errorMessage, hasCode } from '../../../base/errors.ts';
+import { getProcessId, type ProcessId, signalProcess } from '../../../base/host/process.ts';
+import { writeRecord } from '../../../base/state/record.ts';
+import { getNameservers } from '../../../runtime/cni/host-dns.ts';
+import {
+  onLine,
+  RECORD_FORMAT,
+  sendLine,
+  serverFiles,
+  type ServerRecord,
+  type StartRequest,
+  type StartResult,
+} from './control.ts';
+import { Forwarder } from './forwarder.ts';
+import { Listeners } from './listeners.ts';
+import { Resolver } from './resolver.ts';
+import { Zone, type ZoneUpdate } from './zone.ts';
+
+const NOBODY = 65_534;
+/** How long the previous server may take to free its TCP port, before it is killed. */
+const HANDOVER_TIMEOUT_MS = 2000;
+/** Long enough for a query that waits for two silent resolvers and then a third. */
+const DRAIN_TIMEOUT_MS = 7000;
+const RECORD_CHECK_MS = 2000;
+const WARNING_INTERVAL_MS = 600_000;
+
+const zone = new Zone();
+let daemon: Socket | undefined;
+/** The warnings that arose while no daemon was connected. */
+const unsent = new Set<string>();
+const warnedAt = new Map<string, number>();
+
+process.title = 'lxpod-dns';
+process.umask(0o077);
+closeInheritedFiles();
+// By default this signal opens the debugger, and every process of the user nobody can send it.
+process.on('SIGUSR1', () => {});
+process.on('uncaughtExceptionMonitor', (error) => warn(`crashed: ${error.stack}`));
+process.once('message', (request: StartRequest) => {
+  // The callback also runs if the daemon has died meanwhile, which is no reason to stop.
+  const report = (result: StartResult, then: () => void): unknown => process.send?.(result, undefined, {}, then);
+  start(request).then(
+    () => report({}, () => process.connected && process.disconnect()),
+    (error: unknown) => report({ error: errorMessage(error) }, () => process.exit(1)),
+  );
+});
+
+async function start(request: StartRequest): Promise<void> {
+  const { listeners: addresses, predecessor, revision, clusterIps } = request;
+  const files = serverFiles(request.runDirectory);
+  zone.update(request.zone);
+  const forwarder = new Forwarder({ upstreams: hostResolversExcept(clusterIps), onWarning: warn });
+  const listeners = new Listeners(new Resolver(zone, forwarder), warn);
+
+  // TCP comes first where it can, as only that bind fails if another program has the port.
+  if (!predecessor) for (const address of addresses) await listeners.listenTcp(address);
+  for (const address of addresses) await listeners.listenUdp(address);
+  if (predecessor) await takeOverTcp(listeners, addresses, predecessor);
+
+  rmSync(files.socket, { force: true });
+  const control = createServer(acceptDaemon);
+  await once(control.listen(files.socket), 'listening');
+  const { pid = 0, startTicks = 0 } = getProcessId(process.pid) ?? {};
+  await writeRecord(files.record, RECORD_FORMAT, { pid, startTicks, revision } satisfies ServerRecord);
+  stopOnRequest(listeners, control, openSync(files.record, 'r'));
+  if (process.getuid?.() !== 0) return;
+  process.setgroups?.([]);
+  process.setgid?.(NOBODY);
+  process.setuid?.(NOBODY);
+}
+
+/** LMDB opens the API's store without close-on-exec, and this process must not be able to read the Secrets in it. */
+function closeInheritedFiles(): void {
+  for (const fd of readdirSync('/proc/self/fd'))
+    if (statSync(`/proc/self/fd/${fd}`, { throwIfNoEntry: false })?.isFile()) closeSync(Number(fd));
+}
+
+/** Two sockets can't listen on one TCP port, so this tries without a pause until the predecessor has closed its own. */
+async function takeOverTcp(listeners: Listeners, addresses: readonly SocketAddress[], old: ProcessId): Promise<void> {
+  const startedAt = performance.now();
+  const listen = async (address: SocketAddress): Promise<void> => {
+    for (; ; await nextTurn()) {
+      try {
+        return await listeners.listenTcp(address);
+      } catch (error) {
+        const waited = performance.now() - startedAt;
+        if (!hasCode(error, 'EADDRINUSE') || waited > 2 * HANDOVER_TIMEOUT_MS) throw error;
+        if (waited > HANDOVER_TIMEOUT_MS) signalProcess(old, 'SIGKILL');
+      }
+    }
+  };
+  signalProcess(old, 'SIGTERM');
+  await Promise.all(addresses.map(listen));
+}
+
+/** Stops on SIGTERM, or once the record is gone: nothing could find this process then, and it would keep the port. */
+function stopOnRequest(listeners: Listeners, control: Server, recordFd: number): void {
+  const stop = (): void => {
+    clearInterval(timer);
+    control.close();
+    daemon?.destroy();
+    void listeners.drain(DRAIN_TIMEOUT_MS).then(() => process.exit(0));
+  };
+  const timer = setInterval(() => fstatSync(recordFd).nlink === 0 && stop(), RECORD_CHECK_MS);
+  process.on('SIGTERM', stop);
+}
+
+function acceptDaemon(socket: Socket): void {
+  daemon?.destroy();
+  daemon = socket;
+  for (const message of unsent) sendLine(socket, { type: 'warning', message });
+  unsent.clear();
+  onLine(socket, (line) => {
+    zone.update(JSON.parse(line) as ZoneUpdate);
+    sendLine(socket, { type: 'updated' });
+  });
+}
+
+/** Sends a warning to the daemon's log, unless the same one was sent a short while ago. */
+function warn(problem: unknown): void {
+  const message = errorMessage(problem);
+  if (performance.now() - (warnedAt.get(message) ?? -Infinity) < WARNING_INTERVAL_MS) return;
+  warnedAt.set(message, performance.now());
+  if (daemon?.writable) sendLine(daemon, { type: 'warning', message });
+  else unsent.add(message);
+}
+
+function hostResolversExcept(own: readonly string[]): () => SocketAddress[] {
+  return () => {
+    try {
+      const addresses = getNameservers().filter((each) => isIP(each) && !own.includes(each));
+      return addresses.map((address) => ({ address, port: 53 }));
+    } catch (error) {
+      warn(error);
+      return [];
+    }
+  };
+}
