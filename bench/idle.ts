@@ -1,11 +1,13 @@
-// What a daemon with 110 idle Pods costs, and how quickly it lists them.
+// What the daemon and the DNS server cost with 110 idle Pods, and how quickly those are listed.
 //
 //   test/host/run incus -- npx tsx bench/idle.ts
 import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { pathsFromEnv } from '../src/base/host/paths.ts';
+import { findDnsServer } from '../src/node/dns/process.ts';
 import { eventually, run } from '../test/e2e/support/host.ts';
 import { manifestFile, startLxpod } from '../test/e2e/support/lxpod.ts';
-import { describeMachine, measureInterleaved, report, timed } from './measure.ts';
+import { describeMachine, describeMemory, measureInterleaved, report, timed } from './measure.ts';
 
 const COUNT = Number(process.env.PODS ?? 110);
 const SETTLE_MS = 30_000;
@@ -23,10 +25,10 @@ console.log(describeMachine());
 run('lxpod', 'image', 'pull', pods[0].spec.containers[0].image);
 const daemon = startLxpod(['serve']);
 await daemon.printed('lxpod is serving');
-const proc = (file) => readFileSync(`/proc/${daemon.child.pid}/${file}`, 'utf8');
-/** The daemon's user and system CPU time, including that of its finished children. */
-const cpuSeconds = () =>
-  proc('stat')
+const proc = (file, pid = daemon.child.pid) => readFileSync(`/proc/${pid}/${file}`, 'utf8');
+/** A process's user and system CPU time, including that of its finished children. */
+const cpuSeconds = (pid) =>
+  proc('stat', pid)
     .split(') ')[1]
     .split(' ')
     .slice(11, 15)
@@ -43,11 +45,14 @@ const startMs = await timed(async () => {
 console.log(`\n${COUNT} Pods were ready in ${(startMs / 1000).toFixed(0)} s`);
 
 await sleep(SETTLE_MS);
-const before = cpuSeconds();
+const processes = { 'The daemon': daemon.child.pid, 'The DNS server': findDnsServer(pathsFromEnv()).pid };
+const before = Object.values(processes).map((pid) => cpuSeconds(pid));
 await sleep(WINDOW_MS);
-const share = (100 * (cpuSeconds() - before)) / (WINDOW_MS / 1000);
-console.log(`Idle for ${WINDOW_MS / 1000} s, the daemon used ${share.toFixed(2)}% of a core`);
-console.log(`It holds ${megabytes('VmRSS')} MB, and held ${megabytes('VmHWM')} MB at most`);
+for (const [index, [name, pid]] of Object.entries(processes).entries()) {
+  const share = (100 * (cpuSeconds(pid) - before[index])) / (WINDOW_MS / 1000);
+  console.log(`${name} used ${share.toFixed(2)}% of a core in ${WINDOW_MS / 1000} s, and holds ${describeMemory(pid)}`);
+}
+console.log(`The daemon held ${megabytes('VmHWM')} MB RSS at most`);
 
 const results = await measureInterleaved({
   'node -e 0': () => timed(() => run('node', '-e', '0')),

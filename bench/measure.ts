@@ -1,4 +1,5 @@
 // What the benchmarks share: contenders take turns, so that a noisy moment hits all of them alike.
+import { readFileSync } from 'node:fs';
 import { cpus, loadavg, release } from 'node:os';
 
 /** The milliseconds that `work` takes. */
@@ -46,7 +47,21 @@ export function report(title, summaries, { against, unit = 'ms' }) {
 /** Samples each of the contenders, which have a `name`, and reports them against the first. */
 export async function compare(title, contenders, sample, options) {
   const samplers = contenders.map((contender) => [contender.name, () => sample(contender)]);
-  report(title, await measureInterleaved(Object.fromEntries(samplers), options), { against: contenders[0].name });
+  report(title, await measureInterleaved(Object.fromEntries(samplers), options), {
+    against: contenders[0].name,
+    unit: options?.unit,
+  });
+}
+
+/** RSS counts every page that a process maps, PSS a share of those that others map too, and USS only its own. */
+export function describeMemory(pid) {
+  const text = readFileSync(`/proc/${pid}/smaps_rollup`, 'utf8');
+  const megabytes = (...names) =>
+    (names.reduce((sum, name) => sum + Number(new RegExp(`^${name}: +(\\d+)`, 'm').exec(text)[1]), 0) * 1024) / 1e6;
+  const sizes = { RSS: megabytes('Rss'), PSS: megabytes('Pss'), USS: megabytes('Private_Clean', 'Private_Dirty') };
+  return Object.entries(sizes)
+    .map(([name, size]) => `${size.toFixed(0)} MB ${name}`)
+    .join(', ');
 }
 
 export function describeMachine() {
