@@ -1,10 +1,12 @@
 // The Pods' firewall in the real kernel: forgery, and policies through flushes, failures and reused addresses. What a policy
 // admits is tested against a model, in network-policy.test.ts.
-import { mkdirSync, writeFileSync } from 'node:fs';
-import { afterAll, afterEach, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { writeFileSync } from 'node:fs';
+import fc from 'fast-check';
+import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from 'vitest';
 import { NO_POLICIES } from '../../src/runtime/firewall/types.ts';
 import { eventually, run, runAsync, scratchDirectory } from './support/host.ts';
 import { addLan, HOST, removeLan } from './support/lan.ts';
+import { contentsOf } from './support/nftables.ts';
 import { background, get, isDropped, newPod, serve, testBridge } from './support/network-pods.ts';
 
 const bridge = testBridge('lxpodwall', '10.198.0.0/29,fd00:198::/64');
@@ -16,7 +18,7 @@ const plainRun = bridge.open();
 
 function setPolicies(...specs) {
   const policies = specs.map((spec, index) => ({ metadata: { namespace: 'default', name: `p${index}` }, spec }));
-  policySet = { ...NO_POLICIES, revision: JSON.stringify(specs), policies };
+  policySet = specs.length > 0 ? { ...NO_POLICIES, revision: JSON.stringify(specs), policies } : NO_POLICIES;
   return daemon.firewall.sync();
 }
 const role = (name) => ({ matchLabels: { role: name } });
@@ -50,7 +52,16 @@ function send({ name }, to, text, from = '') {
   return runAsync('ip', 'netns', 'exec', name, process.execPath, '-e', source);
 }
 
+/** Puts an `nft` that always fails on the PATH, until `mendNft`. */
+function breakNft() {
+  const bin = scratchDirectory();
+  writeFileSync(`${bin}/nft`, '#!/bin/sh\necho "Operation not supported" >&2; exit 1\n', { mode: 0o755 });
+  vi.stubEnv('PATH', `${bin}:${process.env.PATH}`);
+}
+const mendNft = () => void vi.unstubAllEnvs();
+
 beforeAll(addLan);
+afterEach(mendNft);
 afterEach(() => expect(bridge.warnings.splice(0)).toEqual([]));
 afterAll(async () => {
   removeLan();
@@ -149,6 +160,56 @@ test('a reused address inherits neither the rights nor the flows of its last Pod
   expect(received().trim()).toBe('from web\nlast');
 });
 
+test("rules that could not be removed don't reach the address's next Pod", async () => {
+  await setPolicies(ONLY_WEB);
+  const [db, web] = await Promise.all([pod('db'), pod('web', plainRun), pod('a'), pod('b'), pod('c')]);
+  await serve('db');
+  breakNft();
+  await web.detach();
+  mendNft();
+  expect(bridge.warnings.splice(0)).toHaveLength(1);
+  const heir = await pod('heir', plainRun);
+  expect([heir.ip, await isDropped('heir', db.ip)]).toEqual([web.ip, true]);
+});
+
+test('any series of changes leaves the tables as a rewrite would, and needs none', async () => {
+  const choices = fc.sample(fc.noBias(fc.nat(59)), { seed: 1, numRuns: 1000 });
+  const pick = (items) => items[choices.pop() % items.length];
+  const ROLES = ['db', 'web', 'other'];
+  const drawPolicy = () => {
+    const [peers, ports] = [[{ podSelector: role(pick(ROLES)) }], [{ protocol: 'TCP', port: pick([80, 'http']) }]];
+    const policyTypes = pick([['Ingress'], ['Egress'], ['Ingress', 'Egress']]);
+    return { podSelector: role(pick(ROLES)), policyTypes, ingress: [{ from: peers, ports }], egress: [{ to: peers }] };
+  };
+  const live = new Set([await pod('first')]);
+  const steps = [
+    () => setPolicies(...Array.from({ length: pick([0, 1, 2, 3]) }, drawPolicy)),
+    async (step) => {
+      const ports = [{ protocol: 'tcp', containerPort: 80, hostPort: 18_100 + step }];
+      if (live.size < 5) live.add(await pod(`${pick(ROLES)}${step}`, pick([daemon, plainRun]), { ports }));
+    },
+    async () => {
+      const gone = pick([...live]);
+      if (live.size > 1 && live.delete(gone)) await gone.detach();
+    },
+    () => {
+      const namedPorts = [{ name: 'http', protocol: 'TCP', port: pick([80, 81]) }];
+      bridge.traits.set(pick([...live]).name, { labels: { role: pick(ROLES) }, namedPorts });
+      return daemon.firewall.sync();
+    },
+  ];
+  // A rewrite gives the canary's rule a new handle.
+  const canaries = () => bridge.tables.map((id) => run('nft', '--handle', `list chain ${id} canary`));
+  for (let round = 0; round < 4; round++) {
+    const before = canaries();
+    for (let step = 0; step < 10; step++) await pick(steps)(10 * round + step);
+    expect(canaries()).toEqual(before);
+    const updated = bridge.tables.map(contentsOf);
+    await daemon.firewall.rewrite();
+    expect(updated).toEqual(bridge.tables.map(contentsOf));
+  }
+});
+
 test('a label that changes takes effect', async () => {
   await setPolicies(ONLY_WEB);
   const [db, web] = await Promise.all([pod('db'), pod('web')]);
@@ -174,13 +235,6 @@ test.each([
 
 test("where nft fails, only the Pods that need the firewall don't start, and they say why", async () => {
   await setPolicies(ONLY_WEB);
-  const [bin, path] = [`${scratchDirectory()}/bin`, process.env.PATH];
-  mkdirSync(bin);
-  writeFileSync(`${bin}/nft`, '#!/bin/sh\necho "Operation not supported" >&2; exit 1\n', { mode: 0o755 });
-  const breakNft = () => (process.env.PATH = `${bin}:${path}`);
-  const mendNft = () => void (process.env.PATH = path);
-  onTestFinished(mendNft);
-
   breakNft();
   await pod('web');
   expect(bridge.warnings.splice(0).map(String)).toEqual([expect.stringContaining('starts without firewall rules')]);

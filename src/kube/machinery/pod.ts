@@ -29,11 +29,23 @@ export function getPodTemplate(object: Field<KubeObject>): Field<PodTemplateSpec
   return template as Field<PodTemplateSpec> | undefined;
 }
 
-/** Returns the number of the port that a container or a sidecar declares with this name and protocol. */
-export function findNamedPort(spec: PodSpec | undefined, name: string, protocol = 'TCP'): number | undefined {
+export interface NamedPort {
+  readonly name: string;
+  /** `TCP`, `UDP` or `SCTP`. */
+  readonly protocol: string;
+  readonly port: number;
+}
+
+/** Returns the named ports of the containers and the sidecars. */
+export function getNamedPorts(spec: PodSpec | undefined): NamedPort[] {
   const sidecars = spec?.initContainers?.filter(({ restartPolicy }) => restartPolicy === 'Always') ?? [];
-  const declared = [...(spec?.containers ?? []), ...sidecars].flatMap(({ ports = [] }) => ports);
-  return declared.find((port) => port.name === name && port.protocol === protocol)?.containerPort;
+  return [...(spec?.containers ?? []), ...sidecars]
+    .flatMap(({ ports = [] }) => ports)
+    .flatMap(({ name, protocol = 'TCP', containerPort }) => (name ? [{ name, protocol, port: containerPort }] : []));
+}
+
+export function findNamedPort(spec: PodSpec | undefined, name: string, protocol = 'TCP'): number | undefined {
+  return getNamedPorts(spec).find((each) => each.name === name && each.protocol === protocol)?.port;
 }
 
 export function isPodLevelResource(name: string): boolean {

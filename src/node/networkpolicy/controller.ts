@@ -8,13 +8,13 @@ import type { Paths } from '../../base/host/paths.ts';
 import type { Change } from '../../client/cache/informer.ts';
 import type { Manager } from '../../client/controller/manager.ts';
 import type { Result } from '../../client/controller/work-queue.ts';
+import { getNamedPorts } from '../../kube/machinery/pod.ts';
 import { NAMESPACES, PODS } from '../../kube/types/core.ts';
 import type { Stored } from '../../kube/types/meta.ts';
 import { NETWORK_POLICIES, type NetworkPolicy } from '../../kube/types/networking.ts';
 import { type LocalNetwork, localNetwork, toEndpoint } from '../../runtime/cni/local-network.ts';
 import { type Endpoint, NO_POLICIES, type PodTraits, type PolicySet } from '../../runtime/firewall/types.ts';
 import { listScopes, scopeStores } from '../../runtime/store/scopes.ts';
-import { getPodTraits } from '../pod/traits.ts';
 
 interface PolicyControllerOptions {
   readonly paths: Paths;
@@ -26,12 +26,12 @@ interface PolicyControllerOptions {
 interface PolicyController {
   /** The network for the daemon's Pods. */
   readonly podNetwork: LocalNetwork;
-  /** Checks that the tables are intact, and restores them if not. */
-  verify(): void;
+  /** Restores the tables if they have been flushed. It is a listener for `watchFlushes`. */
+  verify(this: void, wasDeleted: boolean): void;
 }
 
-/** The controller's two keys. */
-const [SYNC, VERIFY] = ['policies', 'tables'];
+/** The controller's keys. */
+const [SYNC, VERIFY, REWRITE] = ['policies', 'tables', 'deleted tables'];
 /** A flush is noticed at once, unless the monitor has missed it. */
 const RESYNC_MS = 30_000;
 
@@ -51,7 +51,9 @@ export async function startPolicyController(
     (policySet ??= toPolicySet(policies.list(), namespaces.list(), { dnsIps, apiIps }));
   const getTraits = ({ name, namespace, uid }: Endpoint): PodTraits | undefined => {
     const pod = pods.get(name, namespace);
-    return pod?.metadata.uid === uid ? getPodTraits(pod) : undefined;
+    return pod?.metadata.uid === uid
+      ? { labels: pod.metadata.labels ?? {}, namedPorts: getNamedPorts(pod.spec) }
+      : undefined;
   };
   const podNetwork = localNetwork(paths, { getPolicies, getTraits, onWarning: manager.onWarning }, network);
   const { firewall } = podNetwork;
@@ -60,7 +62,7 @@ export async function startPolicyController(
   const reconcile = async (key: string): Promise<Result> => {
     try {
       if (key === VERIFY) await firewall.verify();
-      await firewall.sync();
+      await (key === REWRITE ? firewall.rewrite() : firewall.sync());
       return key === VERIFY ? { requeueAfterMs: RESYNC_MS } : {};
     } catch (error) {
       const message = `The host's firewall cannot be brought up to date: ${errorMessage(error)}`;
@@ -84,7 +86,7 @@ export async function startPolicyController(
       (change) => Boolean(change.before && change.after) && hasNewLabels(change),
     );
   queue.add(VERIFY);
-  return { podNetwork, verify: () => queue.add(VERIFY) };
+  return { podNetwork, verify: (wasDeleted) => queue.add(wasDeleted ? REWRITE : VERIFY) };
 }
 
 function toPolicySet(

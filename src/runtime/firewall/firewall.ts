@@ -106,8 +106,12 @@ export class PodFirewall {
   async verify(run?: ProgramRunner): Promise<void> {
     const { bridge, stacks } = this.network;
     const ids = [podTableId(bridge, 'bridge'), ...stacks.map(({ family }) => podTableId(bridge, family))];
-    if (!hasInterface(bridge) || (await areTablesIntact(ids, run))) return;
-    await this.#request((batch) => (batch.replacesTables = true), run);
+    if (hasInterface(bridge) && !(await areTablesIntact(ids, run))) await this.rewrite(run);
+  }
+
+  /** Writes the tables anew, whatever they hold. */
+  rewrite(run?: ProgramRunner): Promise<void> {
+    return this.#request((batch) => (batch.replacesTables = true), run);
   }
 
   /** Adds to the next batch, and waits for its transaction. */

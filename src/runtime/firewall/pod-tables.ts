@@ -41,17 +41,22 @@ export function renderTables(state: FirewallState, options: TableOptions): [Tabl
 
 /**
  * Returns the commands that take the tables from one state to the next. The states need only the endpoints that change,
- * unless their policies differ. The commands fail if the tables were written for other policies than `before` has.
+ * unless their policies differ. The commands fail if the tables were written for other policies than `before` has, or
+ * still have the rules of another Pod for a new Pod's address.
  */
 export function renderUpdate(before: FirewallState, after: FirewallState, options: TableOptions): string[] {
   const withPolicies = before.rules !== after.rules;
   const [old, next] = [renderParts(before, options, { withPolicies }), renderParts(after, options, { withPolicies })];
   const pairs = [...next.ipTables].map(([family, table]) => [old.ipTables.get(family) ?? table, table] as const);
-  return [[old.bridgeTable, next.bridgeTable] as const, ...pairs].flatMap(([from, to]) => [
-    // Adding an element that a map already has changes nothing, but fails if its value is another.
-    `add element ${to.id} revision { 0 : ${revisionOf(before, options)} }`,
-    ...renderChanges(from, to),
-  ]);
+  return [[old.bridgeTable, next.bridgeTable] as const, ...pairs].flatMap(([from, to]) => {
+    const newIps = [...(to.elements.get('pods')?.keys() ?? [])].filter((ip) => !from.elements.get('pods')?.has(ip));
+    return [
+      // Adding an element that a map already has changes nothing, but fails if its value is another.
+      `add element ${to.id} revision { 0 : ${revisionOf(before, options)} }`,
+      ...newIps.map((ip) => `create element ${to.id} pods { ${ip} }`),
+      ...renderChanges(from, to),
+    ];
+  });
 }
 
 function renderParts(

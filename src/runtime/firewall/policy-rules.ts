@@ -22,7 +22,7 @@ import type { NetworkPolicy, NetworkPolicyPeer, NetworkPolicyPort } from '../../
 import { NEIGHBOR_DISCOVERY } from './bridge-rules.ts';
 import { formatIntervals, type Interval, subtract } from './intervals.ts';
 import { NFT_FAMILIES, type Table } from './ruleset.ts';
-import type { NamedPort, PolicySet } from './types.ts';
+import type { PodTraits, PolicySet } from './types.ts';
 
 /** What the policies make of one Pod, in any IP family. */
 export interface Selection {
@@ -61,7 +61,7 @@ export class PolicyRules {
     );
   }
 
-  select(pod: PodIdentity & { readonly namedPorts?: readonly NamedPort[] }): Selection {
+  select(pod: PodIdentity & PodTraits): Selection {
     const { namespace, labels, namedPorts = [] } = pod;
     const namespaceLabels = getOwn(this.policySet.namespaces, namespace) ?? pod.namespaceLabels;
     const identity = { namespace, labels, namespaceLabels };

@@ -1,5 +1,6 @@
 // The inputs of the Pods' firewall. Both are stored as they are, so their keys must not change.
 import type { PodIdentity } from '../../kube/machinery/network-policy.ts';
+import type { NamedPort } from '../../kube/machinery/pod.ts';
 import type { Labels } from '../../kube/types/meta.ts';
 import type { NetworkPolicy } from '../../kube/types/networking.ts';
 import type { PortMapping } from '../config.ts';
@@ -22,13 +23,6 @@ export interface Endpoint extends PodTraits {
 /** What policies see of a Pod, beside its namespace and its addresses. */
 export interface PodTraits extends Pick<PodIdentity, 'labels' | 'namespaceLabels'> {
   readonly namedPorts?: readonly NamedPort[];
-}
-
-export interface NamedPort {
-  readonly name: string;
-  /** `TCP`, `UDP` or `SCTP`. */
-  readonly protocol: string;
-  readonly port: number;
 }
 
 /** The daemon's NetworkPolicies, with all else that their rules depend on. */

@@ -1,6 +1,7 @@
 // What the API server and the scheduler would do for the Pods of a direct run: store them, admit them and place them.
 import { randomBytes, randomUUID } from 'node:crypto';
 import { Field } from '../../../kube/machinery/field.ts';
+import { getNamedPorts } from '../../../kube/machinery/pod.ts';
 import { didYouMean } from '../../../kube/machinery/suggest.ts';
 import type { CheckedObject } from '../../../kube/manifest/check.ts';
 import type { Diagnostic } from '../../../kube/manifest/diagnostic.ts';
@@ -14,7 +15,6 @@ import { SYSCTL_HINT } from '../../../node/kubelet/runtime-config/security.ts';
 import type { ObjectLookup } from '../../../node/kubelet/volumes/types.ts';
 import type { ObjectSource } from '../../../node/kubelet/worker/context.ts';
 import { type StoredPod, usedVolumes } from '../../../node/pod/spec.ts';
-import { getPodTraits } from '../../../node/pod/traits.ts';
 import { checkSchedulable, type NodeInfo } from '../../../node/scheduler/filters.ts';
 import type { PodTraits } from '../../../runtime/firewall/types.ts';
 import { namespaceOf, refuse } from './backend.ts';
@@ -54,8 +54,10 @@ export class ObjectStore implements ObjectSource {
 
   getTraits(uid: string): PodTraits | undefined {
     const pod = [...this.pods.keys()].find(({ metadata }) => metadata.uid === uid);
-    const namespace = pod && this.get('Namespace', undefined, pod.metadata.namespace);
-    return pod && { ...getPodTraits(pod), namespaceLabels: namespace?.metadata?.labels };
+    if (!pod) return undefined;
+    const { labels = {}, namespace } = pod.metadata;
+    const namespaceLabels = this.get('Namespace', undefined, namespace)?.metadata?.labels ?? {};
+    return { labels, namespaceLabels, namedPorts: getNamedPorts(pod.spec) };
   }
 
   inNamespace(namespace: string): ObjectLookup {

@@ -12,6 +12,7 @@ import type { PodHost, PodObserver } from '../../../node/kubelet/worker/context.
 import { HOUSEKEEPING_PERIOD_MS, PodWorker } from '../../../node/kubelet/worker/pod-worker.ts';
 import { findContainer, gracePeriodMs, podContainers, type PodStatus, type StoredPod } from '../../../node/pod/spec.ts';
 import { localNetwork } from '../../../runtime/cni/local-network.ts';
+import type { PodFirewall } from '../../../runtime/firewall/firewall.ts';
 import { watchFlushes } from '../../../runtime/firewall/nft.ts';
 import type { Container, Runtime } from '../../../runtime/runtime.ts';
 import { type Backend, firstFailure, type RunContext, type RunResult } from './backend.ts';
@@ -71,12 +72,7 @@ export class DirectBackend implements Backend {
     const { paths, output } = this.#context;
     const network = localNetwork(paths, { getTraits: ({ uid }) => this.#store.getTraits(uid), onWarning: output.note });
     const scope = await openScope(this.#context, network);
-    const keepRules = (): void => {
-      const verify = (): void => void network.firewall.verify().catch(output.note);
-      watchFlushes(verify, this.#closing.signal);
-      verify();
-    };
-    setTimeout(keepRules, WATCH_FIREWALL_AFTER_MS).unref();
+    setTimeout(() => this.#watchFirewall(network.firewall), WATCH_FIREWALL_AFTER_MS).unref();
     try {
       return await this.#runPods({
         ...scope,
@@ -98,6 +94,14 @@ export class DirectBackend implements Backend {
   kill(): void {
     this.#stopWorkers(() => KILL_IMMEDIATELY);
     void this.#allTerminated().then(() => setTimeout(this.#abandon, OUTPUT_TIMEOUT_MS).unref());
+  }
+
+  /** Puts the Pods' rules back whenever the host's firewall is reloaded. There may be no daemon to do it. */
+  #watchFirewall(firewall: PodFirewall): void {
+    const restore = (wasDeleted: boolean): void =>
+      void (wasDeleted ? firewall.rewrite() : firewall.verify()).catch(this.#context.output.note);
+    watchFlushes(restore, this.#closing.signal);
+    if (!this.#closing.signal.aborted) restore(false);
   }
 
   /** Leaves the Pods stopped, but not removed. */
