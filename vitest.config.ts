@@ -39,6 +39,7 @@ const ON_ONE_ENGINE = {
     'helm',
     'image-pull',
     'install',
+    'isolation',
     'lxe',
     'observability',
     'pod-cases',

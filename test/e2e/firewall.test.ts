@@ -1,9 +1,9 @@
 // The Pods' firewall in the real kernel: forgery, and policies through flushes, failures and reused addresses. What a policy
 // admits is tested against a model, in network-policy.test.ts.
 import { writeFileSync } from 'node:fs';
-import fc from 'fast-check';
 import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from 'vitest';
 import { NO_POLICIES } from '../../src/runtime/firewall/types.ts';
+import { randomFor } from '../support/random.ts';
 import { eventually, run, runAsync, scratchDirectory } from './support/host.ts';
 import { addLan, HOST, removeLan } from './support/lan.ts';
 import { contentsOf } from './support/nftables.ts';
@@ -173,8 +173,7 @@ test("rules that could not be removed don't reach the address's next Pod", async
 });
 
 test('any series of changes leaves the tables as a rewrite would, and needs none', async () => {
-  const choices = fc.sample(fc.noBias(fc.nat(59)), { seed: 1, numRuns: 1000 });
-  const pick = (items) => items[choices.pop() % items.length];
+  const { pick } = randomFor(1, 'firewall');
   const ROLES = ['db', 'web', 'other'];
   const drawPolicy = () => {
     const [peers, ports] = [[{ podSelector: role(pick(ROLES)) }], [{ protocol: 'TCP', port: pick([80, 'http']) }]];

@@ -2,6 +2,7 @@
 import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { load } from 'js-yaml';
 import { beforeAll, expect, onTestFinished, test } from 'vitest';
+import { networkPolicy } from '../support/api.ts';
 import { clusterPolicy, matching } from '../support/policy.ts';
 import { has } from '../support/prerequisites.ts';
 import { buildRelease, CHECKOUT, copyBuild } from './support/builds.ts';
@@ -16,7 +17,7 @@ import { importSmallSystem, SMALL_SYSTEM } from './support/small-system.ts';
 const STATE = '/var/lib/lxpod';
 /** What the release stored in the first test, except for keys and images. `RECORD_RELEASE=1` writes it. */
 const STORED = `${CHECKOUT}test/e2e/fixtures/release.tar.gz`;
-const KINDS = 'pods,deployments,replicasets,services,secrets,pvc,pv,crds,kilns,clusterpolicies';
+const KINDS = 'pods,deployments,replicasets,services,secrets,pvc,pv,crds,kilns,clusterpolicies,networkpolicies';
 const WAIT = `trap exit TERM; ${IDLE}`;
 const SERVICE = '10.174.0.80';
 
@@ -48,8 +49,18 @@ const OBJECTS = [
     selector: { matchLabels: labels },
     template: {
       metadata: { labels },
-      spec: { containers: [shell(`hostname >/tmp/index.html; httpd -h /tmp; ${WAIT}`)] },
+      spec: {
+        containers: [
+          shell(`hostname >/tmp/index.html; httpd -h /tmp; ${WAIT}`, {
+            ports: [{ name: 'http', containerPort: 80, hostPort: 18_070 }],
+          }),
+        ],
+      },
     },
+  }),
+  networkPolicy('web', {
+    podSelector: { matchLabels: labels },
+    ingress: [{ from: [{ podSelector: { matchLabels: { friend: 'yes' } } }], ports: [{ port: 'http' }] }],
   }),
   object('v1', 'Service', 'web', { clusterIP: SERVICE, selector: labels, ports: [{ port: 80 }] }),
   object('apiextensions.k8s.io/v1', 'CustomResourceDefinition', 'kilns.example.com', {
@@ -118,6 +129,7 @@ test(`an upgrade from ${earlier} leaves Pods running and opens all that is store
   const web = await eventually(webPod);
   for (const name of ['counter', 'ending', 'machine', web]) await statusOf(name, READY);
   await Promise.all([statusOf('done', { phase: 'Succeeded' }), untilLogged('ending', 'up'), eventually(page)]);
+  await old('label', 'pod', 'machine', 'friend=yes');
   const [objects, images, kubeconfig] = await Promise.all([
     old('get', KINDS, '-o', 'json'),
     old('image', 'list', '-o', 'json'),
@@ -145,6 +157,11 @@ test(`an upgrade from ${earlier} leaves Pods running and opens all that is store
     expect(await succeed('exec', 'counter', '--', 'cat', '/data/file', '/word/word')).toBe('kept\nnew'),
   );
   expect(await succeed('exec', 'machine', '--', 'wget', '-qO-', 'web')).toBe(`${web}\n`);
+  // The release stored the policy and enforced nothing.
+  await expect(succeed('exec', 'counter', '--', 'timeout', '1', 'wget', '-qO-', SERVICE)).rejects.toThrow(
+    'exited with 143',
+  );
+  expect(await succeed('exec', 'machine', '--', 'wget', '-qO-', '192.0.2.2:18070')).toBe(`${web}\n`);
   expect(await shellIn(daemon.cri, ofKubelet, 'echo in')).toBe('in');
   await daemon.cri.reopenContainerLog(ofKubelet);
   const counted = (await logOf('counter')).trim().split('\n').map(Number);

@@ -4,6 +4,7 @@ import { execFileSync } from 'node:child_process';
 import { copyFileSync } from 'node:fs';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { IDLE, pod, shell } from '../e2e/support/pods.ts';
+import { networkPolicy } from '../support/api.ts';
 import { busyboxProgram, TEST_CACHE } from '../support/prerequisites.ts';
 import { VirtualMachine } from './machine.ts';
 
@@ -69,7 +70,45 @@ test('a system container boots systemd in cgroups of its own', async () => {
   await ready('system');
   const script = 'until systemctl -q is-active multi-user.target; do sleep 5; done; cat /proc/1/cgroup';
   expect(await vm.run(`lxpod exec system -- sh -c '${script}'`)).toBe('0::/init.scope');
-  await vm.run('lxpod delete pod system confined hungry --grace-period=1');
+  await vm.run('lxpod delete pod confined hungry --grace-period=1');
+});
+
+test('a policy and DNS hold while the daemon is down, and the rules return after nftables.service flushes them', async () => {
+  const metadata = { name: 'db', labels: { app: 'db' } };
+  const page = 'mkdir /www; echo secret >/www/index.html; httpd -f -h /www';
+  const service = {
+    apiVersion: 'v1',
+    kind: 'Service',
+    metadata,
+    spec: { selector: metadata.labels, ports: [{ port: 80 }] },
+  };
+  const ingress = [{ from: [{ podSelector: { matchLabels: { friend: 'yes' } } }] }];
+  await apply(networkPolicy('db', { podSelector: { matchLabels: metadata.labels }, ingress }), service);
+  await apply({ ...pod('db', shell(page)), metadata }, pod('stranger', shell(IDLE)));
+  await vm.run('lxpod label pod system friend=yes');
+  await Promise.all(['db', 'stranger'].map(ready));
+  const inPod = (name, command) =>
+    `${CLIENT} exec $(${CLIENT} list -f csv -c n | grep ^${name}-main-) -- ${command} </dev/null`;
+  const fromSystem = inPod(
+    'system',
+    `bash -c 'exec 3<>/dev/tcp/db/80; printf "GET / HTTP/1.0\\r\\n\\r\\n" >&3; tail -n 1 <&3'`,
+  );
+  const fromStranger = inPod(
+    'stranger',
+    "sh -c 'nslookup db.default.svc.cluster.local >/dev/null && { timeout 5 wget -qO- db || echo $?; }'",
+  );
+  const check = async () => {
+    expect(await vm.run(`until ${fromSystem} 2>/dev/null; do sleep 2; done`)).toBe('secret');
+    expect(await vm.run(`${fromStranger} 2>/dev/null`)).toBe('143');
+  };
+
+  await check();
+  expect(await vm.run('test -d /sys/module/br_netfilter || echo not loaded')).toBe('not loaded');
+  await vm.run('systemctl restart nftables');
+  await check();
+  await vm.run('systemctl stop lxpod; modprobe br_netfilter');
+  await check();
+  await vm.run('systemctl start lxpod; lxpod delete pod system db stranger --grace-period=1');
 });
 
 test('a Pod keeps running while systemd stops, kills and restarts the daemon', async () => {
