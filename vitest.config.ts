@@ -15,6 +15,7 @@ const ON_ONE_ENGINE = {
     'kubectl',
     'network',
     'nftables',
+    'network-policy',
     'pod-agent',
     'pods-run',
     'proxy',
