@@ -10,7 +10,7 @@ import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, onTestFin
 import { clusterNetwork } from '../../src/base/cluster-network.ts';
 import { addressAt } from '../../src/base/ip.ts';
 import { Manager } from '../../src/client/controller/manager.ts';
-import { SERVICES } from '../../src/kube/types/core.ts';
+import { BUILT_IN_DNS_LABEL, SERVICES } from '../../src/kube/types/core.ts';
 import { ENDPOINT_SLICES } from '../../src/kube/types/discovery.ts';
 import { SERVICE_TABLES } from '../../src/node/proxy/nftables.ts';
 import { startProxier } from '../../src/node/proxy/proxier.ts';
@@ -284,7 +284,8 @@ test('an IPv4 host gets a table for its first Pod or Service, and loses that of 
 
   await manager.close();
   await deleteTables(TABLES);
-  const dns = { metadata: { name: 'kube-dns' }, spec: { clusterIP: V4.dns, ports: [{ port: 53 }] } };
+  const labels = { [BUILT_IN_DNS_LABEL.key]: BUILT_IN_DNS_LABEL.value };
+  const dns = { metadata: { name: 'kube-dns', labels }, spec: { clusterIP: V4.dns, ports: [{ port: 53 }] } };
   await api.client.resource(SERVICES, 'kube-system').create(dns);
   const onInstall = vi.fn();
   await startProxy({ ...ipv4, onInstall });

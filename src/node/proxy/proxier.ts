@@ -67,10 +67,8 @@ export async function startProxier(manager: Manager, options: ProxierOptions): P
     const loopbackPorts = changed.some(hasLoadBalancer) ? listeningPorts('loopback') : undefined;
     for (const service of changed) {
       const ownSlices = slices.byIndex(serviceKeysOf, keyOf(service));
-      routes.set(
-        keyOf(service),
-        stacks.flatMap((stack) => routesOf(service, ownSlices, stack, loopbackPorts)),
-      );
+      const ownRoutes = stacks.flatMap(({ family }) => routesOf(service, ownSlices, family, loopbackPorts));
+      routes.set(keyOf(service), ownRoutes);
     }
     return { removed, added: keys.flatMap((key) => routes.get(key) ?? []) };
   };
@@ -101,7 +99,7 @@ export async function startProxier(manager: Manager, options: ProxierOptions): P
     withLock(async () => {
       if (key === VERIFY_KEY) {
         // A program may have begun to listen on loopback at a load balancer's port.
-        markChanged(services.list().filter(hasLoadBalancer).map(keyOf));
+        for (const service of services.list().filter(hasLoadBalancer)) changedServices.add(keyOf(service));
         isInstalled &&= await areTablesIntact(ids);
       }
       await syncRules();

@@ -1,17 +1,17 @@
 // Turns a Service and its EndpointSlices into routes. Addresses and numbers are parsed on the way, so no text from a
 // manifest can reach the nftables script through them.
-import type { IpStack, SocketAddress } from '../../base/cluster-network.ts';
+import type { SocketAddress } from '../../base/cluster-network.ts';
 import { formatCidr, formatIp, type IpFamily, parseCidr, parseIpAddress } from '../../base/ip.ts';
 import {
-  CLUSTER_DNS,
   getClusterIps,
   hasLoadBalancer,
   isApiService,
+  isDnsService,
   type Service,
   type ServicePort,
 } from '../../kube/types/core.ts';
 import { type Endpoint, type EndpointSlice, isEndpointReady } from '../../kube/types/discovery.ts';
-import { keyOf, type Stored } from '../../kube/types/meta.ts';
+import type { Stored } from '../../kube/types/meta.ts';
 
 /**
  * An address and port at which clients reach a Service: its cluster IP, an external IP, a node port or a load balancer.
@@ -45,18 +45,17 @@ const SOURCE_RANGES_ANNOTATION = 'service.beta.kubernetes.io/load-balancer-sourc
 
 /**
  * `slices` are the Service's own. `loopbackPorts` has the ports, such as `443/TCP`, on which the host's own programs
- * listen on loopback. The Services of the API and of DNS have no routes, because they lead to `stack.listeners`.
+ * listen on loopback. The Services of the API and of DNS have no routes, because they lead to their listeners.
  */
 export function routesOf(
   service: Stored<Service>,
   slices: readonly EndpointSlice[],
-  { family, dns }: IpStack,
+  family: IpFamily,
   loopbackPorts: ReadonlySet<string> = new Set(),
 ): Route[] {
   const { ports = [], sessionAffinityConfig } = service.spec ?? {};
   const [address] = addressesIn(family, getClusterIps(service));
-  const isDnsService = address === dns && keyOf(service) === keyOf({ metadata: CLUSTER_DNS });
-  if (!address || isApiService(service) || isDnsService) return [];
+  if (!address || isApiService(service) || isDnsService(service)) return [];
   const affinitySeconds = sessionAffinityConfig?.clientIP?.timeoutSeconds;
   return ports.flatMap((servicePort) => {
     const { port } = servicePort;
@@ -111,7 +110,8 @@ function targetsOf(
 ): SocketAddress[] {
   const matching = (test: (endpoint: Endpoint) => boolean): SocketAddress[] => {
     const targets = slices.flatMap(({ addressType, ports, endpoints = [] }) => {
-      const port = ports?.find((each) => (each.name ?? '') === name && each.protocol === protocol)?.port ?? 0;
+      const port =
+        ports?.find((each) => (each.name ?? '') === name && (each.protocol ?? 'TCP') === protocol)?.port ?? 0;
       if (addressType !== family || !isPort(port)) return [];
       const firstAddresses = endpoints.filter(test).map(({ addresses }) => addresses?.[0]);
       return addressesIn(family, firstAddresses).map((address) => ({ address, port }));

@@ -1,5 +1,4 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { clusterNetwork } from '../../../src/base/cluster-network.ts';
 import { startControllers } from '../../../src/controllers/controllers.ts';
 import { planLoadBalancer } from '../../../src/controllers/loadbalancer/controller.ts';
 import { ENDPOINTS, PODS, SERVICES } from '../../../src/kube/types/core.ts';
@@ -9,14 +8,13 @@ import { serviceEnvVars } from '../../../src/node/pod/service-env.ts';
 import { routesOf } from '../../../src/node/proxy/routes.ts';
 import { soon, startCluster } from '../../support/workloads.ts';
 
-const [stack] = clusterNetwork().stacks;
 let cluster, services;
 const resource = (type) => cluster.client.resource(type, 'default');
 const service = (name, spec) => ({ metadata: { name }, spec: { ports: [{ port: 80 }], ...spec } });
 const slicesOf = async (name) =>
   (await resource(ENDPOINT_SLICES).list({ labelSelector: `kubernetes.io/service-name=${name}` })).items;
 const targetsOf = async (name) =>
-  routesOf(await services.get(name), await slicesOf(name), stack)[0].targets.map(
+  routesOf(await services.get(name), await slicesOf(name), 'IPv4')[0].targets.map(
     ({ address, port }) => `${address}:${port}`,
   );
 
@@ -108,6 +106,18 @@ test("a Service with no selector leads to the user's own Endpoints", async () =>
   await soon(async () => expect(await targetsOf('outside')).toEqual(['192.0.2.7:81']));
 });
 
+test("a user's EndpointSlice has TCP by default, even if it was stored without", async () => {
+  const own = await services.create(service('sliced'));
+  const slice = {
+    metadata: { name: 'sliced', labels: { 'kubernetes.io/service-name': 'sliced' } },
+    addressType: 'IPv4',
+    ports: [{ port: 81 }],
+    endpoints: [{ addresses: ['192.0.2.7'] }],
+  };
+  expect((await resource(ENDPOINT_SLICES).create(slice)).ports).toEqual([{ name: '', port: 81, protocol: 'TCP' }]);
+  expect(routesOf(own, [slice], 'IPv4')[0].targets).toEqual([{ address: '192.0.2.7', port: 81 }]);
+});
+
 test('no text and no loopback address in a slice becomes a target; a terminating Pod serves only if no other does', () => {
   const web = service('web', { clusterIP: '10.174.0.20', ports: [{ port: 80, protocol: 'TCP' }] });
   const targets = (...endpoints) => {
@@ -116,7 +126,7 @@ test('no text and no loopback address in a slice becomes a target; a terminating
       ports: [{ port: 80, protocol: 'TCP' }],
       endpoints,
     };
-    return routesOf(web, [slice], stack)[0].targets.map(({ address }) => address);
+    return routesOf(web, [slice], 'IPv4')[0].targets.map(({ address }) => address);
   };
   const ending = { addresses: ['10.0.0.2'], conditions: { ready: false, serving: true, terminating: true } };
   expect(

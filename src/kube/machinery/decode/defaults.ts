@@ -238,6 +238,7 @@ export const DEFAULTERS: Readonly<Record<string, Defaulter>> = {
   'core.PersistentVolumeClaimStatus': constants({ phase: 'Pending' }),
   'core.PersistentVolumeClaimSpec': constants({ volumeMode: 'Filesystem' }),
   'core.EndpointPort': constants({ protocol: 'TCP' }),
+  'discovery.EndpointPort': constants({ name: '', protocol: 'TCP' }),
   'networking.NetworkPolicyPort': constants({ protocol: 'TCP' }),
   'networking.NetworkPolicySpec': (spec: Part<NetworkPolicy, 'spec'>) => {
     spec.policyTypes ??= spec.egress ? ['Ingress', 'Egress'] : ['Ingress'];
