@@ -5,6 +5,7 @@ import type { IpFamily } from '../../base/ip.ts';
 interface Chain {
   /** Only a base chain has one. It can't change, so a chain with another hook needs another name. */
   readonly hook?: string;
+  /** An anonymous verdict map must not name a chain that can go, as older kernels release it only after the transaction. */
   readonly rules: readonly string[];
 }
 
