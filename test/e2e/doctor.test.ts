@@ -77,6 +77,11 @@ test.each([
     'the nftables table inet f',
     `nft 'add table inet f; add chain inet f c { type filter hook forward priority 0; policy drop; }'`,
   ],
+  [
+    'the nftables table ip g keeps Pods from this machine',
+    `nft 'add table ip g; add chain ip g c { type filter hook input priority 0; policy drop; }'`,
+  ],
+  ["iptables' FORWARD chain", 'export LXPOD_POD_RANGE=10.173.0.0/16,fd00::/64; ip6tables -P FORWARD DROP'],
 ])('%s is spotted, and its remedy satisfies the check', (name, setUp) => {
   const { firewall } = examine(setUp);
   expect(firewall).toMatchObject({ status: 'warn', detail: expect.stringContaining(name) });
