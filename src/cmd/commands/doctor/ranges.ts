@@ -17,14 +17,18 @@ const SPARES = [
   'fdb3:5e19:c7a2::/64',
 ].map(cidr);
 
-/** Returns a failure if the ranges need IPv6 and new interfaces don't get it. */
+/** Reports a host that has an IPv6 range, and IPv6 turned off. The sysctl spares the bridge, which gets its own setting. */
 export function checkIpv6({ stacks }: ClusterNetwork): DoctorResult | undefined {
   if (!stacks.some(({ family }) => family === 'IPv6')) return undefined;
-  const disabled = readSmallFile('/proc/sys/net/ipv6/conf/default/disable_ipv6')?.trim();
+  const disabled = readSmallFile('/proc/sys/net/ipv6/conf/all/disable_ipv6')?.trim();
+  if (disabled === undefined) {
+    const fix = "remove ipv6.disable=1 from the kernel's command line, and reboot";
+    return fail('LXPOD_POD_RANGE has an IPv6 range, and this kernel has no IPv6', fix);
+  }
   if (disabled === '0') return undefined;
-  return fail(
-    'LXPOD_POD_RANGE has an IPv6 range, and IPv6 is disabled on this host',
-    disabled ? 'sysctl net.ipv6.conf.all.disable_ipv6=0' : "remove ipv6.disable=1 from the kernel's command line",
+  return warn(
+    "IPv6 is disabled on this host, so Pods can't reach the outside over it",
+    'sysctl net.ipv6.conf.all.disable_ipv6=0',
   );
 }
 
