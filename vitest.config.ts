@@ -40,6 +40,7 @@ const ON_ONE_ENGINE = {
     'helm',
     'image-pull',
     'install',
+    'ipv6',
     'isolation',
     'lxe',
     'observability',

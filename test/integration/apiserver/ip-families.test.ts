@@ -119,5 +119,6 @@ test('the API keeps its address while the host has that family, and then gets a 
   await restartWith(V6, V4);
   expect([(await services.get('kubernetes')).spec.clusterIP, isValidFor('10.174.0.1')]).toEqual(['10.174.0.1', true]);
   await restartWith(V6);
-  expect(isValidFor('fd6c:7870:6f64:174::1')).toBe(true);
+  const { clusterIP } = (await services.get('kubernetes')).spec;
+  expect([clusterIP, isValidFor(clusterIP), api.loggedErrors]).toEqual(['fd6c:7870:6f64:174::1', true, []]);
 });
