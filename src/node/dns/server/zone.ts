@@ -79,6 +79,7 @@ export function addressRecord(name: Name, { family, bits }: IpAddress): Resource
 
 /** `ADDRESS.NAMESPACE.pod.cluster.local` resolves to the address that it spells with dashes, whether a Pod has it or not. */
 function podRecords(name: Name): ResourceRecord[] | undefined {
+  if (name === POD_DOMAIN || parentOf(name) === POD_DOMAIN) return [];
   if (parentOf(parentOf(name)) !== POD_DOMAIN) return undefined;
   const label = firstLabel(name);
   const address = parseIpAddress(label.replaceAll('-', '.')) ?? parseIpAddress(label.replaceAll('-', ':'));

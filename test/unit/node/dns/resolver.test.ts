@@ -75,6 +75,7 @@ test.each([
   ['A', '10-0-0-1.ns.pod.cluster.local', 'NOERROR', ['10.0.0.1']],
   ['AAAA', '10-0-0-1.ns.pod.cluster.local', 'NOERROR', []],
   ['AAAA', 'fd01--a-b.ns.pod.cluster.local', 'NOERROR', ['fd01::a:b']],
+  ['A', 'ns.pod.cluster.local', 'NOERROR', []],
   ['A', '10-0-0-256.ns.pod.cluster.local', 'NXDOMAIN', []],
   ['SRV', '_http._tcp.web~', 'NOERROR', ['web~:80']],
   ['SRV', '_http._tcp.dual~', 'NOERROR', ['dual~:80']],
