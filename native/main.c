@@ -78,6 +78,11 @@ int main(int argc, char **argv) {
     run_steps(argv + 2, STEPS, LENGTH(STEPS));
     return 0;
   }
+  // The DNS server's successor, which shares the sockets of the one that it replaces.
+  if (!strcmp(role, "inherit") && argc > 4) {
+    control = STDERR_FILENO;
+    exec_with_listeners(argv + 2);
+  }
 
   // A container can see the pause process and exec helpers, and could overwrite this program through /proc/PID/exe
   // (as in CVE-2019-5736) if it ran from a writable mount.

@@ -75,6 +75,7 @@ extern int target, target_proc; // The target process's pidfd, and its directory
 int open_process(char **id, int *directory);
 pid_t fork_into_cgroups(uint64_t flags);
 void detach(uint64_t flags);
+void exec_with_listeners(char **args);
 step_function step_target, step_signal, step_cgroups;
 
 // namespaces.c

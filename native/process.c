@@ -2,6 +2,7 @@
 // so a reused PID is never mistaken for it.
 #include "native.h"
 
+#include <dirent.h>
 #include <linux/sched.h>
 
 enum { START_TIME_FIELD = 22 };
@@ -51,6 +52,25 @@ void step_signal(char **args) {
     fatal_errno("cannot signal the process %s", args[0]);
   close(process);
   close(directory);
+}
+
+static int socket_option(int fd, int name) {
+  int value = 0;
+  getsockopt(fd, SOL_SOCKET, name, &value, &(socklen_t){sizeof value});
+  return value;
+}
+
+// Takes a PID, a start time and a command. Runs the command with copies of the process's listening TCP sockets, or
+// without them if the process is gone or the kernel forbids it.
+void exec_with_listeners(char **args) {
+  int directory, process = open_process(args, &directory);
+  DIR *files = process < 0 ? NULL : fdopendir(openat(directory, "fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  for (struct dirent *file; files && (file = readdir(files));) {
+    int fd = *file->d_name == '.' ? -1 : syscall(SYS_pidfd_getfd, process, atoi(file->d_name), 0);
+    if (socket_option(fd, SO_ACCEPTCONN) && socket_option(fd, SO_DOMAIN) != AF_UNIX) fcntl(fd, F_SETFD, 0);
+    else close(fd);
+  }
+  MUST(execv(args[2], args + 2), "cannot run %s", args[2]);
 }
 
 static int unified = -1, task_files[32];

@@ -13,7 +13,7 @@ import { SERVICES } from '../../src/kube/types/core.ts';
 import { findDnsServer } from '../../src/node/dns/process.ts';
 import { addressAnswer, startResolver } from '../support/dns.ts';
 import { copyBuild } from './support/builds.ts';
-import { eventually } from './support/host.ts';
+import { eventually, run } from './support/host.ts';
 import { client, create, logOf, pods, startAgent, stopAgent } from './support/local-pods.ts';
 import { pod, shell } from './support/pods.ts';
 
@@ -86,6 +86,8 @@ test('a Pod misses no answer through upgrades, and the removal of the files of t
   const [first, build] = [server(), copyBuild()];
   const connection = connect(53, '10.174.0.10');
   await once(connection, 'connect');
+  const listener = () => /ino:\d+/.exec(run('ss', '--listening', '--tcp', '--extended', 'sport = :553'))[0];
+  const socket = listener();
   await killDaemon('SIGTERM');
   const other = spawn(process.execPath, [`${build}/dist/lxpod.js`, 'serve'], { stdio: 'ignore' });
   const second = await replacementOf(first);
@@ -99,6 +101,8 @@ test('a Pod misses no answer through upgrades, and the removal of the files of t
   daemon = await startAgent();
   await replacementOf(second);
   await eventually(() => !isAlive(first) && !isAlive(second));
+  // The TCP socket was handed on, so there was no moment without one.
+  expect(listener()).toBe(socket);
   await expectNoMiss();
 });
 
@@ -131,8 +135,15 @@ test('the daemon restarts a server that dies, and logs why it cannot', async () 
 
   await killDaemon();
   const orphan = server();
-  rmSync('/run/lxpod/dns.json');
-  await eventually(() => !isAlive(orphan));
+  writeFileSync('/run/lxpod/dns.json', 'damaged');
+  daemon = await startAgent();
+  await replacementOf(orphan);
+  await answers();
+
+  await killDaemon();
+  const stopped = server();
+  process.kill(stopped.pid);
+  await eventually(() => !isAlive(orphan) && !isAlive(stopped));
   const squatter = createServer().listen(553, '127.174.0.10');
   daemon = await startAgent();
   await daemon.printed(/cluster DNS: its server did not start: .*EADDRINUSE/);

@@ -44,6 +44,7 @@ function wholeHost() {
     pools: query('/1.0/storage-pools'),
     volumes: query('/1.0/storage-pools/default/volumes'),
     links: readdirSync('/sys/class/net').sort(),
+    dnsSockets: run('ss', '--no-header', '--listening', '--numeric', '--tcp', '--udp', 'sport = :553'),
     iptables: run('iptables-save').split('\n').filter(isRule),
     tables: run('nft', 'list', 'tables').match(/lxpod/g),
     state: readdirSync(STATE),

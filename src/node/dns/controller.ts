@@ -62,7 +62,10 @@ export async function startClusterDns(manager: Manager, paths: Paths, stacks: re
       neededUntil = isNeeded() ? Infinity : Math.min(neededUntil, now + LINGER_MS);
       failure = undefined;
       if (now >= neededUntil) return server.stop();
-      await update().catch((error: unknown) => Promise.reject((failure = error as Error)));
+      await update().catch((error: unknown) => {
+        failure = error;
+        throw error;
+      });
       return { requeueAfterMs: neededUntil - now };
     },
   });

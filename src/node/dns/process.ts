@@ -9,8 +9,10 @@ import { ignoring, LxpodError } from '../../base/errors.ts';
 import { readSmallFile } from '../../base/host/files.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { isAlive, signalProcess } from '../../base/host/process.ts';
+import { tryParseJson } from '../../base/json.ts';
 import { decodeRecord, writeAtomically } from '../../base/state/record.ts';
 import { DIST_DIRECTORY, VERSION } from '../../base/version.ts';
+import { installHelper } from '../../runtime/shim/helper.ts';
 import {
   onLine,
   RECORD_FORMAT,
@@ -33,7 +35,7 @@ export interface DnsProcessOptions extends Pick<StartRequest, 'listeners' | 'clu
 /** What becomes of an update. */
 type Outcome = 'updated' | 'has exited' | 'hangs';
 
-/** A query's garbage dies young, so a small new space serves as well as V8's default, which grows to 48 MB. */
+/** A query's garbage dies young, so a small new space serves as well as V8's default, which grows under load. */
 const NODE_FLAGS = ['--max-semi-space-size=1', '--v8-pool-size=1'];
 /** A server that takes longer to start, or to confirm an update, is killed. */
 const TIMEOUT_MS = 10_000;
@@ -46,8 +48,7 @@ export function findDnsServer({ run }: Paths): ServerRecord | undefined {
     const record = text === undefined ? undefined : decodeRecord<ServerRecord>(text, path, RECORD_FORMAT);
     return isAlive(record) ? record : undefined;
   } catch {
-    // The record is damaged or too new. A server stops by itself when its record is gone.
-    rmSync(path);
+    // The record is damaged or too new.
     return undefined;
   }
 }
@@ -94,7 +95,6 @@ export class DnsProcess {
   stop(signal: NodeJS.Signals = 'SIGTERM'): void {
     this.disconnect();
     signalProcess(findDnsServer(this.#options.paths), signal);
-    // The server still drains, and must not be adopted meanwhile.
     for (const path of Object.values(this.#files)) rmSync(path, { force: true });
   }
 
@@ -106,8 +106,13 @@ export class DnsProcess {
 
   async #start(zone: ZoneUpdate, predecessor: ServerRecord | undefined): Promise<void> {
     const { paths, listeners, clusterIps } = this.#options;
+    // If an unreadable record hides a server, this makes it stop.
+    if (!predecessor) rmSync(this.#files.record, { force: true });
     await writeAtomically(this.#files.program, this.#program);
-    const child = spawn(process.execPath, [...NODE_FLAGS, this.#files.program], {
+    // Two sockets can't listen on one TCP port, so the native helper gives the new server those of its predecessor.
+    const wrapper = predecessor ? [await installHelper(paths), 'inherit', predecessor.pid, predecessor.startTicks] : [];
+    const [file = '', ...args] = [...wrapper, process.execPath, ...NODE_FLAGS, this.#files.program].map(String);
+    const child = spawn(file, args, {
       cwd: '/',
       env: {},
       detached: true,
@@ -129,9 +134,9 @@ export class DnsProcess {
     const socket = connect({ path: this.#files.socket });
     await once(socket, 'connect');
     onLine(socket, (line) => {
-      const event = JSON.parse(line) as ServerEvent;
-      if (event.type === 'warning') this.#options.onWarning(event.message);
-      else this.#onOutcome('updated');
+      const event = tryParseJson(line) as ServerEvent | undefined;
+      if (event?.type === 'warning') this.#options.onWarning(event.message);
+      if (event?.type === 'updated') this.#onOutcome('updated');
     });
     socket.on('close', () => {
       if (this.#socket !== socket) return;

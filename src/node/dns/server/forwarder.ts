@@ -14,12 +14,6 @@ import {
 import { Quota } from './quota.ts';
 import { exchange } from './upstream.ts';
 
-export interface ForwarderOptions {
-  /** Returns the host's resolvers as they are at this moment. */
-  readonly upstreams: () => readonly SocketAddress[];
-  readonly onWarning: (message: string) => void;
-}
-
 /** The slots for queries that wait for the host's resolvers. A query that gets none fails at once. */
 const MAX_WAITING = 1000;
 const CACHE_BYTES = 2 * 1024 * 1024;
@@ -29,7 +23,7 @@ const FAILURE = emptyAnswer(RCODE.SERVFAIL);
 
 /** Answers for the names outside the cluster, from the host's resolvers and a cache of their answers. */
 export class Forwarder {
-  readonly #options: ForwarderOptions;
+  readonly #upstreams: () => readonly SocketAddress[];
   readonly #cache = new Cache(CACHE_BYTES);
   readonly #waiting = new Quota(MAX_WAITING);
   /** Equal queries share one exchange, which also leaves a forger only one ID to hit. */
@@ -37,16 +31,17 @@ export class Forwarder {
   #servers: readonly SocketAddress[] = [];
   #loadedAt = -Infinity;
 
-  constructor(options: ForwarderOptions) {
-    this.#options = options;
+  /** `upstreams` returns the host's resolvers as they are at that moment. */
+  constructor(upstreams: () => readonly SocketAddress[]) {
+    this.#upstreams = upstreams;
   }
 
   /** `query` is the client's, and gives the DNSSEC flags. A cached answer is returned with no promise. */
   lookUp(name: Name, type: number, query: Message, client: string): Answer | Promise<Answer> {
     const now = performance.now();
     if (now - this.#loadedAt > RELOAD_MS) this.#loadServers();
-    const key =
-      name + String.fromCharCode(type >> 8, type & 0xff, (query.flags & FLAG.CD) | (query.edns?.wantsDnssec ? 1 : 0));
+    const variant = (query.flags & FLAG.CD) | (query.edns?.wantsDnssec ? 1 : 0);
+    const key = name + String.fromCharCode(type >> 8, type & 0xff, variant);
     const cached = this.#cache.get(key, now);
     if (cached) return cached;
     if (!this.#waiting.take(client)) return FAILURE;
@@ -70,7 +65,6 @@ export class Forwarder {
     let answer = FAILURE;
     for (const server of servers) {
       const reply = await exchange(server, query);
-      if (!reply) this.#options.onWarning(`the host's resolver ${server.address} does not answer`);
       if (!reply || reply.edns?.extendedCode) continue;
       const { answers, authorities, additionals } = reply;
       answer = { flags: reply.flags & (FLAG.TC | FLAG.AD | RCODE_MASK), answers, authorities, additionals };
@@ -83,7 +77,7 @@ export class Forwarder {
 
   /** Other servers, such as a VPN's, may give other answers, so a change empties the cache. */
   #loadServers(): readonly SocketAddress[] {
-    const servers = this.#options.upstreams();
+    const servers = this.#upstreams();
     this.#loadedAt = performance.now();
     if (JSON.stringify(servers) !== JSON.stringify(this.#servers)) {
       this.#servers = servers;

@@ -1,7 +1,8 @@
 import { createSocket, type RemoteInfo } from 'node:dgram';
 import { once } from 'node:events';
-import { createServer, type Server, type Socket } from 'node:net';
+import { type AddressInfo, createServer, type ListenOptions, type Server, type Socket } from 'node:net';
 import { pipeline } from 'node:stream/promises';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { SocketAddress } from '../../../base/cluster-network.ts';
 import { waitUntil } from '../../../base/concurrency.ts';
 import { FairQueue } from './fair-queue.ts';
@@ -53,18 +54,31 @@ export class Listeners {
     });
   }
 
+  /** Does nothing if a socket already listens at the address. */
   async listenTcp({ address, port }: SocketAddress): Promise<void> {
-    const server = createServer({ allowHalfOpen: true, noDelay: true }, (socket) => this.#accept(socket));
-    await once(server.listen(port, address), 'listening');
-    this.#servers.push(server.on('error', this.#onError));
+    if (!this.#servers.some((server) => isAt(server, { address, port })))
+      this.#servers.push(await this.#listen({ host: address, port }));
   }
 
-  /** Frees the TCP ports at once, and waits until the queries that have arrived are answered. */
+  /** Takes over a listening TCP socket, or closes it if it is at none of the addresses. */
+  async adoptTcp(fd: number, addresses: readonly SocketAddress[]): Promise<void> {
+    const server = await this.#listen({ fd });
+    if (addresses.some((address) => isAt(server, address))) this.#servers.push(server);
+    else server.close();
+  }
+
+  /** Closes the TCP sockets, and waits until the queries that have arrived are answered. */
   async drain(timeoutMs: number): Promise<void> {
     for (const server of this.#servers) server.close();
     // The datagrams in the kernel's buffer are read in the next turn of the event loop.
-    await new Promise((resolve) => setImmediate(setImmediate, resolve));
+    await nextTurn().then(nextTurn);
     await waitUntil(() => this.#queue.isEmpty && this.#waiting === 0 && this.#connections.isUnused, timeoutMs);
+  }
+
+  async #listen(where: ListenOptions | { fd: number }): Promise<Server> {
+    const server = createServer({ allowHalfOpen: true, noDelay: true }, (socket) => this.#accept(socket));
+    await once(server.listen(where), 'listening');
+    return server.on('error', this.#onError);
   }
 
   #accept(socket: Socket): void {
@@ -81,7 +95,12 @@ export class Listeners {
       const reply = await this.#resolver.resolve(query, 'tcp', client);
       if (reply) yield frame(reply);
       // A connection that sends many queries at once must not hold up the others.
-      await new Promise(setImmediate);
+      await nextTurn();
     }
   }
+}
+
+function isAt(server: Server, { address, port }: SocketAddress): boolean {
+  const bound = server.address() as AddressInfo;
+  return bound.address === address && bound.port === port;
 }

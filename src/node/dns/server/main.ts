@@ -2,9 +2,9 @@
 import { once } from 'node:events';
 import { closeSync, fstatSync, openSync, readdirSync, rmSync, statSync } from 'node:fs';
 import { createServer, isIP, type Server, type Socket } from 'node:net';
-import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { SocketAddress } from '../../../base/cluster-network.ts';
-import { errorMessage, hasCode } from '../../../base/errors.ts';
+import { waitUntil } from '../../../base/concurrency.ts';
+import { errorMessage, ignoring } from '../../../base/errors.ts';
 import { getProcessId, type ProcessId, signalProcess } from '../../../base/host/process.ts';
 import { writeRecord } from '../../../base/state/record.ts';
 import { getNameservers } from '../../../runtime/cni/host-dns.ts';
@@ -23,6 +23,7 @@ import { Resolver } from './resolver.ts';
 import { Zone, type ZoneUpdate } from './zone.ts';
 
 const NOBODY = 65_534;
+const IPC_FD = 3;
 /** How long the previous server may take to free its TCP port, before it is killed. */
 const HANDOVER_TIMEOUT_MS = 2000;
 /** Long enough for a query that waits for two silent resolvers and then a third. */
@@ -38,7 +39,7 @@ const warnedAt = new Map<string, number>();
 
 process.title = 'lxpod-dns';
 process.umask(0o077);
-closeInheritedFiles();
+const inheritedSockets = sortOutInheritedFiles();
 // By default this signal opens the debugger, and every process of the user nobody can send it.
 process.on('SIGUSR1', () => {});
 process.on('uncaughtExceptionMonitor', (error) => warn(`crashed: ${error.stack}`));
@@ -55,13 +56,14 @@ async function start(request: StartRequest): Promise<void> {
   const { listeners: addresses, predecessor, revision, clusterIps } = request;
   const files = serverFiles(request.runDirectory);
   zone.update(request.zone);
-  const forwarder = new Forwarder({ upstreams: hostResolversExcept(clusterIps), onWarning: warn });
+  const forwarder = new Forwarder(hostResolversExcept(clusterIps));
   const listeners = new Listeners(new Resolver(zone, forwarder), warn);
 
+  for (const fd of inheritedSockets) await listeners.adoptTcp(fd, addresses);
   // TCP comes first where it can, as only that bind fails if another program has the port.
   if (!predecessor) for (const address of addresses) await listeners.listenTcp(address);
   for (const address of addresses) await listeners.listenUdp(address);
-  if (predecessor) await takeOverTcp(listeners, addresses, predecessor);
+  if (predecessor) await takeOver(listeners, addresses, predecessor);
 
   rmSync(files.socket, { force: true });
   const control = createServer(acceptDaemon);
@@ -75,28 +77,29 @@ async function start(request: StartRequest): Promise<void> {
   process.setuid?.(NOBODY);
 }
 
-/** LMDB opens the API's store without close-on-exec, and this process must not be able to read the Secrets in it. */
-function closeInheritedFiles(): void {
-  for (const fd of readdirSync('/proc/self/fd'))
-    if (statSync(`/proc/self/fd/${fd}`, { throwIfNoEntry: false })?.isFile()) closeSync(Number(fd));
+/**
+ * Returns the predecessor's sockets, and closes all regular files. LMDB opens the API's store without close-on-exec,
+ * and this process must not be able to read the Secrets in it.
+ */
+function sortOutInheritedFiles(): number[] {
+  const sockets = [];
+  for (const fd of readdirSync('/proc/self/fd').map(Number)) {
+    const file = statSync(`/proc/self/fd/${fd}`, { throwIfNoEntry: false });
+    if (file?.isFile()) closeSync(fd);
+    else if (file?.isSocket() && fd > IPC_FD) sockets.push(fd);
+  }
+  return sockets;
 }
 
-/** Two sockets can't listen on one TCP port, so this tries without a pause until the predecessor has closed its own. */
-async function takeOverTcp(listeners: Listeners, addresses: readonly SocketAddress[], old: ProcessId): Promise<void> {
-  const startedAt = performance.now();
-  const listen = async (address: SocketAddress): Promise<void> => {
-    for (; ; await nextTurn()) {
-      try {
-        return await listeners.listenTcp(address);
-      } catch (error) {
-        const waited = performance.now() - startedAt;
-        if (!hasCode(error, 'EADDRINUSE') || waited > 2 * HANDOVER_TIMEOUT_MS) throw error;
-        if (waited > HANDOVER_TIMEOUT_MS) signalProcess(old, 'SIGKILL');
-      }
-    }
-  };
+/** Where the kernel forbids copying a socket, as with `kernel.yama.ptrace_scope=3`, the predecessor must close it first. */
+async function takeOver(listeners: Listeners, addresses: readonly SocketAddress[], old: ProcessId): Promise<void> {
   signalProcess(old, 'SIGTERM');
-  await Promise.all(addresses.map(listen));
+  for (const address of addresses) {
+    const listen = (): Promise<true> => listeners.listenTcp(address).then(() => true);
+    if (await waitUntil(() => listen().catch(ignoring('EADDRINUSE')), HANDOVER_TIMEOUT_MS)) continue;
+    signalProcess(old, 'SIGKILL');
+    await listen();
+  }
 }
 
 /** Stops on SIGTERM, or once the record is gone: nothing could find this process then, and it would keep the port. */

@@ -20,9 +20,9 @@ async function upstream(respond) {
 }
 
 /** Returns a function that asks through a forwarder. `servers` may change later. */
-function forwardingTo(servers, onWarning = () => {}) {
+function forwardingTo(servers) {
   const upstreams = () => servers.map(({ address, port }) => ({ address, port }));
-  const resolver = new Resolver(new Zone(), new Forwarder({ upstreams, onWarning }));
+  const resolver = new Resolver(new Zone(), new Forwarder(upstreams));
   return async (name, { client = 'client', ...more } = {}) =>
     dns.decode(await resolver.resolve(dns.encode({ questions: [{ type: 'A', name }], ...more }), 'tcp', client));
 }
@@ -104,10 +104,9 @@ test('a server that is down or fails is passed over, and a change of the servers
     ['192.0.2.1', '192.0.2.2'].map((ip) => upstream(({ name }) => addressAnswer(name, ip))),
   );
   down.close();
-  const [servers, warnings] = [[down, failing, old], []];
-  const ask = forwardingTo(servers, (message) => warnings.push(message));
+  const servers = [down, failing, old];
+  const ask = forwardingTo(servers);
   expect((await ask('a.test')).answers).toMatchObject([{ data: '192.0.2.1' }]);
-  expect(warnings).toEqual(["the host's resolver 127.0.0.1 does not answer"]);
   servers.splice(0, 3, next);
   pass(2);
   expect((await ask('a.test')).answers).toMatchObject([{ data: '192.0.2.2' }]);
