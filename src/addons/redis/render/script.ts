@@ -70,6 +70,8 @@ value() { rest=${'$'}{info#*"$1":} && echo "${'$'}{rest%%[!0-9a-f-]*}"; }
 shared_config() {
   cat "${secret}/$1.conf"
   echo "$LXPOD_CONFIG"
+  # Sentinel looks its own node up in /etc/hosts, and may pick either address of a dual-stack Pod.
+  [ "$(grep -cF "$me" /etc/hosts)" -lt 2 ] || echo 'bind * -::*'
   [ ! -d ${TLS_DIRECTORY} ] || cat ${TLS_DIRECTORY}/tls.conf
 }
 
