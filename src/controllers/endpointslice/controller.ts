@@ -53,7 +53,11 @@ export async function startEndpointSliceController(manager: Manager): Promise<vo
     }),
   });
   controller
-    .owns(slices)
+    // Not `owns`: no Service adopts a user's slice, so a change of one needn't reconcile the whole namespace.
+    .watches(slices, (slice) => {
+      const owner = controllerOf(slice);
+      return owner ? [keyOf({ metadata: { name: owner.name, namespace: slice.metadata.namespace } })] : [];
+    })
     .watches(endpoints, (object) => [keyOf(object)])
     .watches(pods, (pod) => {
       const candidates = services.list(pod.metadata.namespace);
