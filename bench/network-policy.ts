@@ -14,7 +14,7 @@ import { networkPolicy } from '../test/support/api.ts';
 import { describeMachine, measureInterleaved, report, summarize, timed } from './measure.ts';
 
 /** One of the node's 110 places is left for the Pod whose start is timed. */
-const [PODS, POLICIES, APPS] = [109, 200, 50];
+const [PODS, POLICIES, APPS] = [109, 200, 100];
 const policies = client.resource(NETWORK_POLICIES, 'default');
 const app = (index) => ({ app: `app-${index % APPS}` });
 const appPod = (name, index) => ({
@@ -25,7 +25,7 @@ const appPod = (name, index) => ({
   metadata: { name, labels: app(index) },
 });
 
-/** Four policies select each Pod, in both directions. Each admits one of the four apps on either side of its own. */
+/** Two policies select each Pod, in both directions. Each admits one of the two apps on either side of its own. */
 function backgroundPolicy(index) {
   const distance = 1 + Math.floor(index / APPS);
   const peer = (offset) => ({ podSelector: { matchLabels: app(index + APPS + offset) } });
@@ -85,14 +85,14 @@ async function startWithRun() {
 
 const inPod = (name) => [`--net=/proc/${run('pgrep', '--oldest', '--full', `# ${name}$`).trim()}/ns/net`];
 
-/** Opens a new UDP flow every 2 ms, and prints the time whenever the answers begin or end. */
+/** Opens a UDP flow from a new port every 2 ms, and prints the time whenever the answers begin or end. */
 const PROBE = (address) => `
   const { createSocket } = require('dgram');
-  let wasOpen;
+  let [wasOpen, count] = [undefined, 0];
   setInterval(() => {
     const [socket, sentAt] = [createSocket('udp4'), performance.timeOrigin + performance.now()];
     let isOpen = false;
-    socket.on('message', () => (isOpen = true)).send('?', 7000, '${address}');
+    socket.bind(10000 + (count++ % 50000)).on('message', () => (isOpen = true)).send('?', 7000, '${address}');
     const judge = () => {
       socket.close();
       if (wasOpen !== isOpen) console.log(sentAt);

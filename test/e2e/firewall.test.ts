@@ -261,6 +261,7 @@ test('every kind of rule loads, whatever its name and however its ranges overlap
     { protocol: 'UDP', port: 'accept' },
     { protocol: 'TCP', port: 1, endPort: 65_535 },
     { protocol: 'TCP', port: 80 },
+    ...Array.from({ length: 20 }, (_, index) => ({ protocol: 'UDP', port: 2 * index + 1 })),
   ];
   const peers = [...blocks.map((ipBlock) => ({ ipBlock })), { namespaceSelector: {} }];
   const spec = { podSelector: {}, policyTypes: ['Ingress', 'Egress'], ingress: [{ from: peers, ports }], egress: [{}] };
@@ -271,7 +272,11 @@ test('every kind of rule loads, whatever its name and however its ranges overlap
   }));
   policySet = { ...NO_POLICIES, revision: 'all kinds', policies };
   await daemon.firewall.sync();
-  expect(run('nft', `list chain ${bridge.tables[1]} ingress/default/drop`)).toContain(
-    'ip saddr { 0.0.0.1-9.255.255.255, 10.2.0.0/16, 11.0.0.0-255.255.255.255 } tcp dport 1-65535 accept',
-  );
+  const chain = run('nft', `list chain ${bridge.tables[1]} ingress/default/drop`);
+  expect(chain.match(/(?<=saddr )[\d./-]+(?= tcp dport 1-65535)/g)).toEqual([
+    '0.0.0.1-9.255.255.255',
+    '10.2.0.0/16',
+    '11.0.0.0-255.255.255.255',
+  ]);
+  expect(chain).toContain('udp dport { 1, 3, 5,');
 });

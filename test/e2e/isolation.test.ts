@@ -66,7 +66,8 @@ test("a plain run's first packet meets the daemon's policies, and one in its own
 
 test('the daemon puts the rules back after a flush, and in place of an outdated copy', async () => {
   const saved = run('nft', 'list', 'ruleset');
-  const isBack = (address) => () => run('nft', 'list set ip lxpod-pods ingress/default/db/0').includes(address);
+  const isBack = (address) => () =>
+    new RegExp(`set peers/[^}]*${address}\\b`).test(run('nft', 'list table ip lxpod-pods'));
   await pods.patch('machine', { metadata: { labels: { role: 'web' } } });
   await pods.patch('web', { metadata: { labels: { role: 'retired' } } });
   const { podIP } = await statusOf('machine');

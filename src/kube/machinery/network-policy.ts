@@ -65,6 +65,12 @@ export function blockContains({ ipBlock }: NetworkPolicyPeer, address: string): 
 
 const namespaceOf = ({ metadata }: NetworkPolicy): string => metadata?.namespace ?? 'default';
 
+/** A change of one policy has the firewall match every selector against every Pod. */
+const requirementsCache = new WeakMap<LabelSelector, ReturnType<typeof toRequirements>>();
+
 function selects(selector: LabelSelector | undefined, labels: Labels | undefined): boolean {
-  return !selector || matchesLabels(toRequirements(selector), labels);
+  if (!selector) return true;
+  let requirements = requirementsCache.get(selector);
+  if (!requirements) requirementsCache.set(selector, (requirements = toRequirements(selector)));
+  return matchesLabels(requirements, labels);
 }

@@ -1,6 +1,6 @@
 // The daemon's side of the Pods' firewall. It feeds the firewall the API's NetworkPolicies and labels, as kube-router's
 // policy controller does on a node.
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import type { ClusterNetwork } from '../../base/cluster-network.ts';
 import { errorMessage } from '../../base/errors.ts';
@@ -55,7 +55,9 @@ export async function startPolicyController(
       ? { labels: pod.metadata.labels ?? {}, namedPorts: getNamedPorts(pod.spec) }
       : undefined;
   };
-  const podNetwork = localNetwork(paths, { getPolicies, getTraits, onWarning: manager.onWarning }, network);
+  let verified = Promise.resolve();
+  const { onWarning } = manager;
+  const podNetwork = localNetwork(paths, { getPolicies, getTraits, untilVerified: () => verified, onWarning }, network);
   const { firewall } = podNetwork;
 
   const recorder = manager.recorder('network-policy-controller');
@@ -86,7 +88,7 @@ export async function startPolicyController(
       (change) => Boolean(change.before && change.after) && hasNewLabels(change),
     );
   queue.add(VERIFY);
-  return { podNetwork, verify: (wasDeleted) => queue.add(wasDeleted ? REWRITE : VERIFY) };
+  return { podNetwork, verify: (wasDeleted) => void (verified = queue.addAndWait(wasDeleted ? REWRITE : VERIFY)) };
 }
 
 function toPolicySet(
@@ -100,7 +102,7 @@ function toPolicySet(
     namespaces: Object.fromEntries(namespaces.map((each) => [each.metadata.name, each.metadata.labels ?? {}])),
     ...ips,
   };
-  return { revision: createHash('sha256').update(JSON.stringify(content)).digest('hex'), ...content };
+  return { revision: hash('sha256', JSON.stringify(content)), ...content };
 }
 
 /** Returns the sandboxes on the bridge, in every scope. A run of an earlier release may still be going on. */

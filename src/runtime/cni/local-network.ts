@@ -16,10 +16,15 @@ export interface LocalNetwork extends Network {
   readonly firewall: PodFirewall;
 }
 
+interface LocalNetworkOptions extends Omit<FirewallOptions, 'paths' | 'network'> {
+  /** Runs in place of `firewall.verify` before each Pod joins. It is for a process that learns of every flush anyway. */
+  readonly untilVerified?: () => Promise<void>;
+}
+
 /** The first Pod creates the bridge. A sandbox is not ready, and so has no container, until its rules are in place. */
 export function localNetwork(
   paths: Paths,
-  options: Omit<FirewallOptions, 'paths' | 'network'>,
+  { untilVerified, ...options }: LocalNetworkOptions,
   network: ClusterNetwork = clusterNetwork(),
 ): LocalNetwork {
   const cni = cniNetwork({ binDirs: PLUGIN_DIRS, config: async () => bridgeConfig(network, paths) });
@@ -33,7 +38,7 @@ export function localNetwork(
       // If the tables can't be mended, `add` fails too, and knows what that means for this Pod.
       const [attached] = await settleAll(
         cni.attach(attachment, netns, run),
-        firewall.verify(run).catch(() => {}),
+        untilVerified?.() ?? firewall.verify(run).catch(() => {}),
       );
       await firewall.add(toEndpoint(network, attachment, attached), run);
       return { ...attached, ips: attached.ips.toSorted((a, b) => isPrimary(b) - isPrimary(a)) };

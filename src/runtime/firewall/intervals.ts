@@ -3,6 +3,8 @@
 /** Both ends belong to it. */
 export type Interval = readonly [first: bigint, last: bigint];
 
+const MAX_SEPARATE_OPERANDS = 8;
+
 /** Returns what is left of `whole` without the `holes`, which lie inside it. */
 export function subtract([first, last]: Interval, holes: readonly Interval[]): Interval[] {
   const rest: Interval[] = [];
@@ -14,12 +16,15 @@ export function subtract([first, last]: Interval, holes: readonly Interval[]): I
   return next <= last ? [...rest, [next, last]] : rest;
 }
 
-/** Returns the union in nft's syntax, such as `{ 80, 8000-8999 }`, or `undefined` if it is empty. */
-export function formatIntervals(intervals: readonly Interval[], format: (value: bigint) => string): string | undefined {
+/**
+ * Returns the union as operands for nft, such as `80` and `8000-8999`, each for a rule of its own. Only a long list
+ * becomes one anonymous set, because `nft` reads every such set of the host before any change.
+ */
+export function toOperands(intervals: readonly Interval[], format: (value: bigint) => string): string[] {
   const items = merge(intervals).map(([first, last]) =>
     first === last ? format(first) : `${format(first)}-${format(last)}`,
   );
-  return items.length > 1 ? `{ ${items.join(', ')} }` : items[0];
+  return items.length > MAX_SEPARATE_OPERANDS ? [`{ ${items.join(', ')} }`] : items;
 }
 
 /** Sorts the intervals, and joins those that overlap or touch. */

@@ -1,5 +1,5 @@
 // Puts the rules for one bridge together into its tables: one in the bridge family, and one for each IP family.
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { DEFAULT_BRIDGE } from '../../base/cluster-network.ts';
 import { familyOf, type IpFamily } from '../../base/ip.ts';
 import { VERSION } from '../../base/version.ts';
@@ -84,6 +84,5 @@ function renderParts(
 
 /** A number for everything that the tables depend on, except their endpoints. */
 function revisionOf({ rules }: FirewallState, { bridgeMac }: TableOptions): string {
-  const hash = createHash('sha256').update(`${VERSION} ${bridgeMac} ${rules.policySet.revision}`);
-  return `0x${hash.digest('hex').slice(0, 8)}`;
+  return `0x${hash('sha256', `${VERSION} ${bridgeMac} ${rules.policySet.revision}`).slice(0, 8)}`;
 }

@@ -3,7 +3,7 @@
 // A map leads from an isolated Pod's address to the Pod's chain. That jumps to the chain of each policy that selects the
 // Pod, and drops what none of them accepts. A policy's chain names its peers through sets of addresses, so it is the same
 // whichever Pods run, and a Pod's own chains and elements depend on no other Pod.
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { familyOf, formatIp, type IpFamily, parseCidr, rangeSize } from '../../base/ip.ts';
 import { getOwn } from '../../base/json.ts';
 import {
@@ -18,9 +18,10 @@ import {
   rulesOf,
 } from '../../kube/machinery/network-policy.ts';
 import { CLUSTER_DNS } from '../../kube/types/core.ts';
+import { keyOf } from '../../kube/types/meta.ts';
 import type { NetworkPolicy, NetworkPolicyPeer, NetworkPolicyPort } from '../../kube/types/networking.ts';
 import { NEIGHBOR_DISCOVERY } from './bridge-rules.ts';
-import { formatIntervals, type Interval, subtract } from './intervals.ts';
+import { type Interval, subtract, toOperands } from './intervals.ts';
 import { NFT_FAMILIES, type Table } from './ruleset.ts';
 import type { PodTraits, PolicySet } from './types.ts';
 
@@ -28,7 +29,7 @@ import type { PodTraits, PolicySet } from './types.ts';
 export interface Selection {
   /** The chains of the policies that isolate the Pod. */
   readonly isolatedBy: Readonly<Record<Direction, readonly string[]>>;
-  /** The sets of the rules that have the Pod among their peers. */
+  /** The sets of peers to which the Pod belongs. */
   readonly peerSets: readonly string[];
   /** The Pod's ports that a rule names, each with the set of all ports by that name. */
   readonly ports: readonly { readonly set: string; readonly port: number }[];
@@ -39,8 +40,19 @@ interface PolicyChain {
   readonly name: string;
   readonly policy: NetworkPolicy;
   readonly direction: Direction;
-  /** A rule has a `peerSet` if one of its peers has selectors. */
-  readonly rules: readonly (PolicyRule & { readonly peerSet?: string })[];
+  readonly rules: readonly ChainRule[];
+}
+
+interface ChainRule extends PolicyRule {
+  /** The name of the set of Pods that the peers' selectors match, if they have any. */
+  readonly peerSet?: string;
+}
+
+/** Rules with the same selectors share one set. `policy` is one of those that have such a rule. */
+interface PeerSet {
+  readonly name: string;
+  readonly policy: NetworkPolicy;
+  readonly peers: readonly NetworkPolicyPeer[];
 }
 
 const ESTABLISHED = 'ct state established,related accept';
@@ -50,11 +62,12 @@ const PROTOCOLS = ['TCP', 'UDP', 'SCTP'];
 export class PolicyRules {
   readonly policySet: PolicySet;
   readonly #chains: readonly PolicyChain[];
+  readonly #peerSets = new Map<string, PeerSet>();
   readonly #portSets: ReadonlySet<string>;
 
   constructor(policySet: PolicySet) {
     this.policySet = policySet;
-    this.#chains = policySet.policies.flatMap(toChains);
+    this.#chains = policySet.policies.flatMap((policy) => this.#toChains(policy));
     const ports = this.#chains.flatMap(({ rules }) => rules.flatMap((rule) => rule.ports));
     this.#portSets = new Set(
       ports.flatMap(({ protocol, port }) => (typeof port === 'string' ? portSet(protocol, port) : [])),
@@ -66,12 +79,11 @@ export class PolicyRules {
     const namespaceLabels = getOwn(this.policySet.namespaces, namespace) ?? pod.namespaceLabels;
     const identity = { namespace, labels, namespaceLabels };
     const isolatedBy: Record<Direction, string[]> = { ingress: [], egress: [] };
-    const peerSets = [];
-    for (const { name, policy, direction, rules } of this.#chains) {
+    for (const { name, policy, direction } of this.#chains)
       if (isolates(policy, identity, direction)) isolatedBy[direction].push(name);
-      for (const { peers, peerSet } of rules)
-        if (peerSet && peers.some((peer) => peerSelects(policy, peer, identity))) peerSets.push(peerSet);
-    }
+    const peerSets = [];
+    for (const { name, policy, peers } of this.#peerSets.values())
+      if (peers.some((peer) => peerSelects(policy, peer, identity))) peerSets.push(name);
     const ports = namedPorts.map(({ name, protocol, port }) => ({ set: portSet(protocol, name), port }));
     return { isolatedBy, peerSets, ports: ports.filter(({ set }) => this.#portSets.has(set)) };
   }
@@ -80,8 +92,8 @@ export class PolicyRules {
   addTo(table: Table, family: IpFamily): void {
     const { addressType } = NFT_FAMILIES[family];
     for (const name of this.#portSets) table.set(name, `type ${addressType} . inet_service`);
+    for (const { name } of this.#peerSets.values()) table.set(name, `type ${addressType}`);
     for (const { name, direction, rules } of this.#chains) {
-      for (const { peerSet } of rules) if (peerSet) table.set(peerSet, `type ${addressType}`);
       table.chain(
         name,
         rules.flatMap((rule) => renderRule(rule, direction, family)),
@@ -92,6 +104,28 @@ export class PolicyRules {
     for (const ip of [...dnsIps, ...apiIps].filter(inFamily)) table.add('node-services', ip);
     const dns = this.select({ ...DNS_IDENTITY, namedPorts: CLUSTER_DNS.ports });
     for (const ip of dnsIps.filter(inFamily)) addMemberships(table, ip, dns);
+  }
+
+  #toChains(policy: NetworkPolicy): PolicyChain[] {
+    const label = toIdentifier(keyOf(policy));
+    return DIRECTIONS.filter((direction) => appliesTo(policy, direction)).map((direction) => {
+      const rules = rulesOf(policy, direction).map(({ peers, ports }) => ({
+        peers,
+        ports,
+        peerSet: this.#addPeerSet(policy, peers),
+      }));
+      return { name: `${direction}/${label}`, policy, direction, rules };
+    });
+  }
+
+  #addPeerSet(policy: NetworkPolicy, all: readonly NetworkPolicyPeer[]): string | undefined {
+    const peers = all.filter(({ ipBlock }) => !ipBlock);
+    if (peers.length === 0) return undefined;
+    const usesOwnNamespace = peers.some(({ namespaceSelector }) => !namespaceSelector);
+    const key = JSON.stringify([usesOwnNamespace && policy.metadata?.namespace, peers]);
+    const set = this.#peerSets.get(key) ?? { name: `peers/${hash('sha256', key).slice(0, 32)}`, policy, peers };
+    this.#peerSets.set(key, set);
+    return set.name;
   }
 }
 
@@ -140,27 +174,12 @@ function addMemberships(table: Table, address: string, { peerSets, ports }: Sele
   for (const { set, port } of ports) table.add(set, `${address} . ${port}`);
 }
 
-function toChains(policy: NetworkPolicy): PolicyChain[] {
-  const label = toIdentifier(`${policy.metadata?.namespace}/${policy.metadata?.name}`);
-  return DIRECTIONS.filter((direction) => appliesTo(policy, direction)).map((direction) => {
-    const name = `${direction}/${label}`;
-    const rules = rulesOf(policy, direction).map(({ peers, ports }, index) => {
-      return { peers, ports, peerSet: peers.some(({ ipBlock }) => !ipBlock) ? `${name}/${index}` : undefined };
-    });
-    return { name, policy, direction, rules };
-  });
-}
-
-function renderRule(
-  { peers, ports, peerSet }: PolicyChain['rules'][number],
-  direction: Direction,
-  family: IpFamily,
-): string[] {
-  const blocks = formatIntervals(
+function renderRule({ peers, ports, peerSet }: ChainRule, direction: Direction, family: IpFamily): string[] {
+  const blocks = toOperands(
     peers.flatMap((peer) => blockIntervals(peer, family)),
     (bits) => formatIp({ family, bits }),
   );
-  const addresses = [peerSet && `@${peerSet}`, blocks].filter(Boolean);
+  const addresses = peerSet ? [`@${peerSet}`, ...blocks] : blocks;
   const peerMatches = peers.length > 0 ? addresses.map((each) => `${peerAddress(family, direction)} ${each} `) : [''];
   const portMatches = ports.length > 0 ? PROTOCOLS.flatMap((protocol) => matchPorts(ports, protocol, family)) : [''];
   return peerMatches.flatMap((peer) => portMatches.map((port) => `${peer}${port}accept`));
@@ -170,7 +189,7 @@ function matchPorts(all: readonly NetworkPolicyPort[], protocol: string, family:
   const ports = all.filter((each) => each.protocol === protocol);
   const isProtocol = `meta l4proto ${protocol.toLowerCase()} `;
   if (ports.some(({ port }) => port === undefined)) return [isProtocol];
-  const numbers = formatIntervals(
+  const numbers = toOperands(
     ports.flatMap(({ port, endPort }): Interval[] =>
       typeof port === 'number' ? [[BigInt(port), BigInt(endPort ?? port)]] : [],
     ),
@@ -179,7 +198,7 @@ function matchPorts(all: readonly NetworkPolicyPort[], protocol: string, family:
   // A name stands for a port of the Pod that receives the connection, whichever the direction.
   const names = ports.flatMap(({ port }) => (typeof port === 'string' ? [port] : []));
   return [
-    ...(numbers ? [`th dport ${numbers}`] : []),
+    ...numbers.map((each) => `th dport ${each}`),
     ...names.map((name) => `${NFT_FAMILIES[family].ip} daddr . th dport @${portSet(protocol, name)}`),
   ].map((match) => `${isProtocol}${match} `);
 }
@@ -204,5 +223,5 @@ function portSet(protocol: string | undefined, name: string): string {
 
 /** Keeps names readable in `nft list`, but hashes one that is too long for the kernel or is no plain word for nft. */
 function toIdentifier(text: string): string {
-  return /^[\w./-]{1,200}$/.test(text) ? text : createHash('sha256').update(text).digest('hex');
+  return /^[\w./-]{1,200}$/.test(text) ? text : hash('sha256', text);
 }

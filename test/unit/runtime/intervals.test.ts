@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { formatIntervals, subtract } from '../../../src/runtime/firewall/intervals.ts';
+import { subtract, toOperands } from '../../../src/runtime/firewall/intervals.ts';
 
 const point = fc.bigInt(0n, 30n);
 const intervals = fc.array(fc.tuple(point, point).map(([a, b]) => (a < b ? [a, b] : [b, a])));
@@ -17,7 +17,11 @@ test('subtracting leaves exactly the points that no hole has', () => {
 
 test('a formatted union has the same points, in intervals that neither overlap nor touch', () => {
   const property = fc.property(intervals, (given) => {
-    const items = [...(formatIntervals(given, String) ?? '').matchAll(/(\d+)(?:-(\d+))?/g)];
+    const items = [
+      ...toOperands(given, String)
+        .join(' ')
+        .matchAll(/(\d+)(?:-(\d+))?/g),
+    ];
     const parsed = items.map(([, first, last = first]) => [BigInt(first), BigInt(last)]);
     expect(pointsOf(parsed)).toEqual(pointsOf(given));
     expect(parsed.filter(([first], index) => index > 0 && first <= parsed[index - 1][1] + 1n)).toEqual([]);
