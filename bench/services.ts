@@ -97,6 +97,8 @@ async function measure(contender) {
       return (1000 * (await timed(connectOften))) / CONNECTIONS;
     };
     await change();
+    // A connection that reused the port of an unanswered attempt would follow that attempt's old translation.
+    execFileSync('conntrack', ['--flush'], { stdio: 'ignore' });
     results[size] = await measureInterleaved({ change, connection }, { warmUps: 2 });
   }
   return results;
