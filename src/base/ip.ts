@@ -1,5 +1,5 @@
 // IPv4 and IPv6 addresses and ranges, as numbers.
-import { isIPv6 } from 'node:net';
+import { isIPv4, isIPv6 } from 'node:net';
 
 export const IP_FAMILIES = ['IPv4', 'IPv6'] as const;
 export type IpFamily = (typeof IP_FAMILIES)[number];
@@ -66,6 +66,8 @@ export function formatIp({ family, bits }: IpAddress): string {
 
 /** Returns an address in its canonical spelling, in which equal addresses are equal strings. Other text is unchanged. */
 export function canonicalIp(text: string): string {
+  // The usual case needs no arithmetic. `isIPv4` accepts only the canonical spelling.
+  if (isIPv4(text)) return text;
   const address = parseIpAddress(text);
   return address ? formatIp(address) : text;
 }
