@@ -12,13 +12,17 @@ import {
   RCODE_MASK,
 } from './message.ts';
 import { Quota } from './quota.ts';
-import { exchange } from './upstream.ts';
+import { exchange, type Query } from './upstream.ts';
 
 /** The slots for queries that wait for the host's resolvers. A query that gets none fails at once. */
 const MAX_WAITING = 1000;
 const CACHE_BYTES = 2 * 1024 * 1024;
 /** For how long the cache may answer before the list of resolvers is read again. */
 const RELOAD_MS = 1000;
+/** How long to wait for a server. The last gets longer, but less than the five seconds that a C library waits. */
+const TIMEOUTS_MS = { usual: 2000, silent: 200, last: 4000 };
+/** For how long a server that didn't answer counts as silent, unless it answers meanwhile. */
+const SILENT_MS = 30_000;
 const FAILURE = emptyAnswer(RCODE.SERVFAIL);
 
 /** Answers for the names outside the cluster, from the host's resolvers and a cache of their answers. */
@@ -28,6 +32,7 @@ export class Forwarder {
   readonly #waiting = new Quota(MAX_WAITING);
   /** Equal queries share one exchange, which also leaves a forger only one ID to hit. */
   readonly #exchanges = new Map<string, Promise<Answer>>();
+  readonly #silentUntil = new WeakMap<SocketAddress, number>();
   #servers: readonly SocketAddress[] = [];
   #loadedAt = -Infinity;
 
@@ -64,7 +69,7 @@ export class Forwarder {
     };
     let answer = FAILURE;
     for (const server of servers) {
-      const reply = await exchange(server, query);
+      const reply = await this.#ask(server, query, server === servers.at(-1));
       if (!reply || reply.edns?.extendedCode) continue;
       const { answers, authorities, additionals } = reply;
       answer = { flags: reply.flags & (FLAG.TC | FLAG.AD | RCODE_MASK), answers, authorities, additionals };
@@ -73,6 +78,15 @@ export class Forwarder {
     }
     if (servers === this.#servers) this.#cache.set(key, type, answer, performance.now());
     return answer;
+  }
+
+  /** A silent server keeps its place in the order, as it may know names that the others don't, but delays queries little. */
+  async #ask(server: SocketAddress, query: Query, isLast: boolean): Promise<Message | undefined> {
+    const isSilent = performance.now() < (this.#silentUntil.get(server) ?? 0);
+    const reply = await exchange(server, query, TIMEOUTS_MS[isLast ? 'last' : isSilent ? 'silent' : 'usual']);
+    if (reply) this.#silentUntil.delete(server);
+    else if (!isSilent) this.#silentUntil.set(server, performance.now() + SILENT_MS);
+    return reply;
   }
 
   /** Other servers, such as a VPN's, may give other answers, so a change empties the cache. */

@@ -27,7 +27,7 @@ const IPC_FD = 3;
 /** How long the previous server may take to free its TCP port, before it is killed. */
 const HANDOVER_TIMEOUT_MS = 2000;
 /** Long enough for a query that waits for two silent resolvers and then a third. */
-const DRAIN_TIMEOUT_MS = 7000;
+const DRAIN_TIMEOUT_MS = 9000;
 const RECORD_CHECK_MS = 2000;
 const WARNING_INTERVAL_MS = 600_000;
 

@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { createServer } from 'node:net';
+import { setTimeout as sleep } from 'node:timers/promises';
 import dns from 'dns-packet';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { Cache } from '../../../../src/node/dns/server/cache.ts';
@@ -110,6 +111,28 @@ test('a server that is down or fails is passed over, and a change of the servers
   servers.splice(0, 3, next);
   pass(2);
   expect((await ask('a.test')).answers).toMatchObject([{ data: '192.0.2.2' }]);
+});
+
+test('a lost datagram is sent again, before the next server is asked', async () => {
+  const lossy = await upstream(({ name }) => (lossy.asked.length === 1 ? [] : addressAnswer(name, '192.0.2.1')));
+  const ask = forwardingTo([lossy, await upstream(() => ({ flags: NXDOMAIN }))]);
+  expect((await ask('a.test')).answers).toMatchObject([{ data: '192.0.2.1' }]);
+});
+
+test('the last server may be slow', async () => {
+  const ask = forwardingTo([await upstream(({ name }) => sleep(2200, addressAnswer(name, '192.0.2.1')))]);
+  expect((await ask('a.test')).answers).toMatchObject([{ data: '192.0.2.1' }]);
+});
+
+test('a silent server is waited for only briefly, until it answers again', async () => {
+  const first = await upstream(({ name }) => {
+    const answer = addressAnswer(name, '192.0.2.1');
+    return name === 'lost.test' ? [] : name.startsWith('slow') ? sleep(600, answer) : answer;
+  });
+  const ask = forwardingTo([first, await upstream(({ name }) => addressAnswer(name, '192.0.2.2'))]);
+  const answers = [];
+  for (const name of ['lost', 'slow1', 'quick', 'slow2']) answers.push((await ask(`${name}.test`)).answers[0].data);
+  expect(answers).toEqual(['192.0.2.2', '192.0.2.2', '192.0.2.1', '192.0.2.1']);
 });
 
 test('a truncated answer is fetched again over TCP, and passed on as it is if that fails', async () => {
