@@ -1,7 +1,7 @@
 // Creates a backup's objects. The Namespace must be on hold, so that no controller acts on a partial restore.
 import { errorMessage, hasCode, ignoring, LxpodError } from '../../../base/errors.ts';
 import type { Client, Resource } from '../../../client/client.ts';
-import type { Service } from '../../../kube/types/core.ts';
+import type { Service, ServiceSpec } from '../../../kube/types/core.ts';
 import type { KubeObject, ResourceType, Stored } from '../../../kube/types/meta.ts';
 import { isNetworkPolicy } from '../../../kube/types/networking.ts';
 import { CRD_TYPE, displayName, filterByType, groupKindOf, groupOf } from './kinds.ts';
@@ -111,10 +111,31 @@ async function createOrReplace(resource: Resource, object: KubeObject): Promise<
   });
 }
 
-/** A Service keeps its cluster IP and node ports if they are free. */
+/** A Service keeps its IP families if the host has them. */
 async function createService(resource: Resource, service: Service, warn: CreateContext['warn']): Promise<KubeObject> {
+  const asSaved = await createWithFreeAddresses(resource, service, warn).catch(ignoring('invalid'));
+  if (asSaved) return asSaved;
   const { spec = {} } = service;
-  const anyAddress = spec.clusterIP === 'None' ? spec : { ...spec, clusterIP: undefined, clusterIPs: undefined };
+  const ipFamilyPolicy = spec.ipFamilyPolicy === 'RequireDualStack' ? 'PreferDualStack' : spec.ipFamilyPolicy;
+  const anyFamily = { ...withAnyAddress(spec), ipFamilies: undefined, ipFamilyPolicy };
+  const created: Service = await createWithFreeAddresses(resource, { ...service, spec: anyFamily }, warn);
+  const [now, before] = [created.spec, spec].map((each) => each?.ipFamilies?.join(' and '));
+  warn(`${displayName(service)} gets ${now} in place of ${before}, as this host has other IP families`);
+  return created;
+}
+
+function withAnyAddress(spec: ServiceSpec): ServiceSpec {
+  return spec.clusterIP === 'None' ? spec : { ...spec, clusterIP: undefined, clusterIPs: undefined };
+}
+
+/** A Service keeps its cluster IPs and node ports if they are free. */
+async function createWithFreeAddresses(
+  resource: Resource,
+  service: Service,
+  warn: CreateContext['warn'],
+): Promise<KubeObject> {
+  const { spec = {} } = service;
+  const anyAddress = withAnyAddress(spec);
   const ports = spec.ports?.map((port) => ({ ...port, nodePort: undefined }));
   const attempt = (changed: Service['spec']): Promise<KubeObject> =>
     createOrReplace(resource, { ...service, spec: changed } as Service);

@@ -151,6 +151,24 @@ test('a custom resource comes back whole, and owns what it owned', async () => {
   expect(await copy.get('ConfigMap', 'owned')).toMatchObject({ metadata: ownedBy(note), data: { uid: metadata.uid } });
 });
 
+test.for([
+  ['SingleStack', { IPv6: 'fd00::20' }],
+  ['PreferDualStack', { IPv4: '10.174.0.20', IPv6: 'fd00::20' }],
+  ['RequireDualStack', { IPv6: 'fd00::20', IPv4: '10.174.0.20' }],
+])("a %s Service with a family that the host lacks gets the host's", async ([ipFamilyPolicy, addresses]) => {
+  const [ipFamilies, clusterIPs] = [Object.keys(addresses), Object.values(addresses)];
+  const [name, said] = [ipFamilyPolicy.toLowerCase(), []];
+  const service = object('v1', 'Service', name, {
+    metadata: { namespace: 'default', uid: name },
+    spec: { ipFamilyPolicy, ipFamilies, clusterIP: clusterIPs[0], clusterIPs, ports: [{ port: 80 }] },
+  });
+  const { type } = await copy.of('Service');
+  const context = { client: copy.client, signal: new AbortController().signal, warn: (text) => said.push(text) };
+  await createObjects(context, [{ type, object: service }], new Map());
+  expect((await copy.client.resource(type, 'default').get(name)).spec.ipFamilies).toEqual(['IPv4']);
+  expect(said).toEqual([expect.stringContaining(`gets IPv4 in place of ${ipFamilies.join(' and ')},`)]);
+});
+
 test('a Service keeps its address and its node port, where they are free', async () => {
   expect((await copy.get('Service', 'free')).spec).toEqual(original('service/free').spec);
   expect((await copy.get('Service', 'taken')).spec.ports[0].nodePort).not.toBe(30_002);
