@@ -14,7 +14,7 @@ import { findDnsServer } from '../../src/node/dns/process.ts';
 import { addressAnswer, startResolver } from '../support/dns.ts';
 import { copyBuild } from './support/builds.ts';
 import { eventually, run } from './support/host.ts';
-import { client, create, logOf, pods, startAgent, stopAgent } from './support/local-pods.ts';
+import { client, create, eventsOf, logOf, pods, startAgent, stopAgent, untilLogged } from './support/local-pods.ts';
 import { pod, shell } from './support/pods.ts';
 
 const OUTSIDE = '192.0.2.99';
@@ -147,8 +147,14 @@ test('the daemon restarts a server that dies, and logs why it cannot', async () 
   const squatter = createServer().listen(553, '127.174.0.10');
   daemon = await startAgent();
   await daemon.printed(/cluster DNS: its server did not start: .*EADDRINUSE/);
+  // A Pod that starts meanwhile is told why, and resolves the cluster's names once the server runs.
+  const script =
+    'trap exit TERM; echo started; while sleep 0.2; do nslookup -timeout=1 kept.default.svc.cluster.local.; done';
+  await create(pod('early', shell(script)));
+  await untilLogged('early', 'started');
+  await eventually(async () => expect((await eventsOf('early')).join()).toMatch(/ClusterDNSUnavailable: .*EADDRINUSE/));
   squatter.close();
-  await answers();
+  await untilLogged('early', `Address: ${(await answers())[0]}`);
 });
 
 test('the server stops with a daemon that has no Pods and no Services', async () => {

@@ -38,10 +38,7 @@ export async function startClusterServices(
 
   return {
     podNetwork: policies.podNetwork,
-    async resolver() {
-      await dns.sync();
-      return network.stacks[0].dns;
-    },
+    syncDns: () => dns.sync(),
     connect: () => proxier.sync(),
     variables(namespace) {
       const inNamespace = namespace === undefined ? [] : services.list(namespace);

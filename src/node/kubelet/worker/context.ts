@@ -20,8 +20,8 @@ export interface ObjectSource {
 
 /** What Pods need from the Service proxy and from cluster DNS. */
 export interface ClusterServices {
-  /** Returns the address of cluster DNS. */
-  resolver(): Promise<string>;
+  /** Resolves once cluster DNS has the current records. Throws if its server can't run. */
+  syncDns(): Promise<void>;
   /** Makes the Services reachable, and cluster DNS with them. A Pod needs that before its first container starts. */
   connect(): Promise<void>;
   /** Returns the variables for the `kubernetes` Service and, if `namespace` is given, for the Services in it. */

@@ -8,11 +8,11 @@ import { validateLxpodAnnotations } from '../../../kube/validation/annotations.t
 import { getPodResolvers, readResolvConf } from '../../../runtime/cni/host-dns.ts';
 import type { DnsConfig } from '../../../runtime/config.ts';
 import { hasUserNamespace } from '../../../runtime/security/user-namespace.ts';
-import { podContainers, type StoredPod } from '../../pod/spec.ts';
+import { podContainers } from '../../pod/spec.ts';
 import { releaseHostResources, reserveHostResources } from '../host/reservations.ts';
 import { generateSandboxConfig } from '../runtime-config/generate.ts';
 import { findRootMount } from '../runtime-config/mounts.ts';
-import type { PodContext, PodHost } from './context.ts';
+import type { PodContext } from './context.ts';
 
 export async function runSandbox(context: PodContext, attempt: number): Promise<void> {
   const { pod, host, files } = context;
@@ -25,7 +25,7 @@ export async function runSandbox(context: PodContext, attempt: number): Promise<
     context.recordEvent('Warning', 'InvalidAnnotation', formatFieldErrors(annotationErrors));
   try {
     const [dns, idMap, hasSystem] = await Promise.all([
-      getPodDns(pod, host),
+      getPodDns(context),
       reserveHostResources(host.paths, pod),
       mayHaveSystemContainer(context),
     ]);
@@ -79,12 +79,17 @@ export async function needsNewSandbox(context: PodContext, sandboxId: string): P
  * Chooses a Pod's DNS servers from its `dnsPolicy`, like kubelet's dns.Configurer. Without cluster DNS, every policy but
  * `None` uses the host's settings.
  */
-async function getPodDns(pod: StoredPod, { services, onWarning }: PodHost): Promise<DnsConfig> {
+async function getPodDns(context: PodContext): Promise<DnsConfig> {
+  const { pod, host } = context;
   const { dnsPolicy, hostNetwork } = pod.spec;
   if (dnsPolicy === 'None') return { servers: [], searches: [], options: [] };
   const wantsCluster = dnsPolicy === 'ClusterFirstWithHostNet' || (dnsPolicy === 'ClusterFirst' && !hostNetwork);
-  const server = wantsCluster ? await services?.resolver().catch(onWarning) : undefined;
-  if (!server) return hostNetwork ? readResolvConf() : getPodResolvers(clusterNetwork()).dns;
+  if (!wantsCluster || !host.services) return hostNetwork ? readResolvConf() : getPodResolvers(clusterNetwork()).dns;
+  // A Pod keeps its resolver for life, so it gets the cluster's even while that is down.
+  await host.services
+    .syncDns()
+    .catch((error: unknown) => context.recordEvent('Warning', 'ClusterDNSUnavailable', errorMessage(error)));
+  const server = clusterNetwork().stacks[0].dns;
   const clusterSearches = [`${pod.metadata.namespace}.svc.${CLUSTER_DOMAIN}`, `svc.${CLUSTER_DOMAIN}`, CLUSTER_DOMAIN];
   return { servers: [server], searches: [...clusterSearches, ...readResolvConf().searches], options: ['ndots:5'] };
 }
