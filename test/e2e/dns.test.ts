@@ -2,7 +2,7 @@
 import { spawn } from 'node:child_process';
 import { Resolver } from 'node:dns/promises';
 import { once } from 'node:events';
-import { existsSync, readdirSync, readFileSync, readlinkSync, rmSync, writeFileSync } from 'node:fs';
+import { chmodSync, existsSync, readdirSync, readFileSync, readlinkSync, rmSync, writeFileSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import dns from 'dns-packet';
@@ -123,6 +123,20 @@ test("changes of Services and of the host's resolvers are followed", async () =>
   onTestFinished(() => (other.close(), writeFileSync('/etc/resolv.conf', original)));
   writeFileSync('/etc/resolv.conf', 'nameserver 10.174.0.10\nnameserver 127.0.0.2\n');
   expect(await resolver.resolve4('moved.test')).toEqual(['192.0.2.98']);
+
+  // A new server reads the file while it is still root.
+  onTestFinished(() => chmodSync('/etc/resolv.conf', 0o644));
+  chmodSync('/etc/resolv.conf', 0o600);
+  const old = server();
+  process.kill(old.pid, 'SIGKILL');
+  await replacementOf(old);
+  expect(await eventually(() => resolver.resolve4('private.test'))).toEqual(['192.0.2.98']);
+  await daemon.printed(/cannot follow changes of the host's resolvers: EACCES/);
+
+  chmodSync('/etc/resolv.conf', 0o644);
+  writeFileSync('/etc/resolv.conf', 'nameserver 10.174.0.10\n');
+  await expect(resolver.resolve4('loop.test')).rejects.toThrow('ESERVFAIL');
+  await daemon.printed('names no other server');
 });
 
 test('the daemon restarts a server that dies, and logs why it cannot', async () => {

@@ -6,6 +6,7 @@ import type { SocketAddress } from '../../../base/cluster-network.ts';
 import { waitUntil } from '../../../base/concurrency.ts';
 import { errorMessage, ignoring } from '../../../base/errors.ts';
 import { getProcessId, type ProcessId, signalProcess } from '../../../base/host/process.ts';
+import { canonicalIp } from '../../../base/ip.ts';
 import { writeRecord } from '../../../base/state/record.ts';
 import { getNameservers } from '../../../runtime/cni/host-dns.ts';
 import {
@@ -134,14 +135,19 @@ function warn(problem: unknown): void {
   else unsent.add(message);
 }
 
+/** The first reading is done at once, while this process is still root. If a later one fails, the last result stays. */
 function hostResolversExcept(own: readonly string[]): () => SocketAddress[] {
-  return () => {
+  let servers: SocketAddress[] = [];
+  const read = (): SocketAddress[] => {
     try {
-      const addresses = getNameservers().filter((each) => isIP(each) && !own.includes(each));
-      return addresses.map((address) => ({ address, port: 53 }));
+      const addresses = getNameservers().filter((each) => isIP(each) && !own.includes(canonicalIp(each)));
+      servers = addresses.map((address) => ({ address, port: 53 }));
+      if (servers.length === 0) warn('no outside name resolves, as /etc/resolv.conf names no other server');
     } catch (error) {
-      warn(error);
-      return [];
+      warn(`the user nobody cannot follow changes of the host's resolvers: ${errorMessage(error)}`);
     }
+    return servers;
   };
+  read();
+  return read;
 }
