@@ -1,6 +1,6 @@
 // The Pods' firewall in the real kernel: forgery, and policies through flushes, failures and reused addresses. What a policy
 // admits is tested against a model, in network-policy.test.ts.
-import { writeFileSync } from 'node:fs';
+import { rmSync, writeFileSync } from 'node:fs';
 import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from 'vitest';
 import { NO_POLICIES } from '../../src/runtime/firewall/types.ts';
 import { randomFor } from '../support/random.ts';
@@ -279,4 +279,44 @@ test('every kind of rule loads, whatever its name and however its ranges overlap
     '11.0.0.0-255.255.255.255',
   ]);
   expect(chain).toContain('udp dport { 1, 3, 5,');
+});
+
+describe("the policies' record", () => {
+  const [copy, file] = [bridge.paths.run, bridge.paths.state].map((directory) => `${directory}/network-policies.json`);
+  const [damage, remove] = [(path) => writeFileSync(path, '{"form'), (path) => rmSync(path, { force: true })];
+  /** Starts a Pod as `lxpod run` does, which writes the tables anew if it knows other policies than they have. */
+  async function expectRunIsHeldBack() {
+    const db = await pod('db', plainRun);
+    await Promise.all([serve('db'), pod('other', plainRun)]);
+    expect(await isDropped('other', db.ip)).toBe(true);
+  }
+
+  test.each([
+    ['the file is deleted', () => remove(file)],
+    ['the file is damaged', () => damage(file)],
+    ['its copy is damaged', () => damage(copy)],
+    ['a reboot has taken its copy and the tables', () => (remove(copy), run('nft', 'flush', 'ruleset'))],
+    ['both are deleted, and the daemon has looked', () => ([copy, file].forEach(remove), daemon.firewall.sync())],
+  ])('holds for a run when %s', async (_, lose) => {
+    await setPolicies();
+    await setPolicies(ONLY_WEB);
+    await lose();
+    await expectRunIsHeldBack();
+  });
+
+  test('holds for a run when the disk is full', async () => {
+    await setPolicies();
+    run('mount', '-t', 'tmpfs', '-o', 'nr_inodes=1', 'full', bridge.paths.state);
+    await setPolicies(ONLY_WEB).finally(() => run('umount', bridge.paths.state));
+    expect(bridge.warnings.splice(0).map(String)).toEqual([expect.stringContaining('ENOSPC')]);
+    await expectRunIsHeldBack();
+  });
+
+  test("keeps a run's Pod from starting when no copy is whole, until the daemon has written it anew", async () => {
+    await setPolicies(ONLY_WEB);
+    [copy, file].forEach(damage);
+    await expect(pod('early', plainRun)).rejects.toThrow('run `lxpod get networkpolicies`');
+    await daemon.firewall.sync();
+    await expectRunIsHeldBack();
+  });
 });

@@ -132,7 +132,7 @@ export class PodFirewall {
   }
 
   async #commit({ changes, reviewsAll, replacesTables, run }: Batch): Promise<void> {
-    const { applied, wanted } = await this.#takePolicies();
+    const { applied, wanted } = await this.#takePolicies(reviewsAll);
     const hasNewPolicies = applied !== wanted;
     const recorded = await this.#records.readEndpoints(reviewsAll || hasNewPolicies ? undefined : [...changes.keys()]);
     const endpoints = await this.#updateRecords(recorded, changes, run);
@@ -158,7 +158,7 @@ export class PodFirewall {
   }
 
   /** Returns the policies that the tables are thought to have, and those that they should have, which it records. */
-  async #takePolicies(): Promise<{ applied?: PolicyRules; wanted: PolicyRules }> {
+  async #takePolicies(checksRecord: boolean): Promise<{ applied?: PolicyRules; wanted: PolicyRules }> {
     const policySet = this.#options.getPolicies?.();
     if (!policySet) {
       const recorded = new PolicyRules(await this.#records.readPolicies());
@@ -166,7 +166,7 @@ export class PodFirewall {
     }
     const { revision } = policySet;
     // A full disk must not keep a policy from taking effect.
-    if (revision !== this.#recordedRevision)
+    if (revision !== this.#recordedRevision || (checksRecord && !(await this.#records.hasPolicies(policySet))))
       await this.#records
         .writePolicies(policySet)
         .then(() => (this.#recordedRevision = revision), this.#options.onWarning);

@@ -2,6 +2,8 @@
 import { existsSync } from 'node:fs';
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
+import { settleAll } from '../../base/concurrency.ts';
+import { hasCode, wrapError } from '../../base/errors.ts';
 import { listDirectory } from '../../base/host/files.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { withLock } from '../../base/state/lock.ts';
@@ -14,10 +16,13 @@ export class FirewallRecords {
   readonly #directory: string;
   /** This one outlasts a reboot, after which `lxpod run` may come before the daemon. */
   readonly #policyFile: string;
+  /** This one can be written on a full disk. A process that knew only older policies would put those in the tables. */
+  readonly #policyCopy: string;
 
   constructor(paths: Paths) {
     this.#directory = join(paths.run, 'endpoints');
     this.#policyFile = join(paths.state, 'network-policies.json');
+    this.#policyCopy = join(paths.run, 'network-policies.json');
   }
 
   /** Hold this lock to change a record or a table. */
@@ -45,13 +50,41 @@ export class FirewallRecords {
     return rm(this.#fileOf(sandboxId), { force: true });
   }
 
+  /** Throws if the files are damaged, because to go on without policies would open them all. */
   async readPolicies(): Promise<PolicySet> {
-    return (await readRecord<PolicySet>(this.#policyFile, FORMAT)) ?? NO_POLICIES;
+    let damage: unknown;
+    for (const file of [this.#policyCopy, this.#policyFile]) {
+      try {
+        const policySet = await readRecord<PolicySet>(file, FORMAT);
+        if (policySet) return policySet;
+      } catch (error) {
+        if (!hasCode(error, 'invalid')) throw error;
+        damage = error;
+      }
+    }
+    if (!damage) return NO_POLICIES;
+    const remedy = 'run `lxpod get networkpolicies` to start the daemon, which writes it anew';
+    throw wrapError('invalid', `the record of the NetworkPolicies cannot be read (${remedy})`, damage);
   }
 
-  writePolicies(policySet: PolicySet): Promise<void> {
+  /** Whether both files have these policies. */
+  async hasPolicies({ policies, revision }: PolicySet): Promise<boolean> {
+    const isCurrent = (file: string): Promise<boolean> =>
+      readRecord<PolicySet>(file, FORMAT).then(
+        (recorded) => (recorded ? recorded.revision === revision : policies.length === 0),
+        () => false,
+      );
+    return (await isCurrent(this.#policyCopy)) && isCurrent(this.#policyFile);
+  }
+
+  async writePolicies(policySet: PolicySet): Promise<void> {
+    // The copy is read first, so an outdated one must not stay if it can't be replaced.
+    await removeWithTempFiles(this.#policyCopy);
     if (policySet.policies.length === 0) return removeWithTempFiles(this.#policyFile);
-    return writeRecord(this.#policyFile, FORMAT, policySet, { durable: true });
+    await settleAll(
+      writeRecord(this.#policyFile, FORMAT, policySet, { durable: true }),
+      writeRecord(this.#policyCopy, FORMAT, policySet),
+    );
   }
 
   #fileOf(sandboxId: string): string {

@@ -78,7 +78,7 @@ export const RUN_ENTRIES: readonly Entry[] = [
   directory('journals', [lock(/^[a-z0-9-]+\.lock$/), ...record('[a-z0-9-]+')]),
   directory('reservations', [lock('lock'), ...record(UID)]),
   ...named('empty-image', /^spawner-[0-9a-f]{16}$/),
-  ...record('api-address|direct-start-(incus|lxd)|dns|engine'),
+  ...record('api-address|direct-start-(incus|lxd)|dns|engine|network-policies'),
   ...named(new RegExp(`^lxpod-dns\\.cjs${DRAFT}$`)),
   lock(/^(credentials|daemon|doctor|empty-image|nat|runs|start)\.lock$/),
   { name: /^(agent|api|dns)\.sock$/, check: async (path) => (await stat(path)).isSocket() },
