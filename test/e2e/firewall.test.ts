@@ -320,3 +320,21 @@ describe("the policies' record", () => {
     await expectRunIsHeldBack();
   });
 });
+
+test('a busy UDP flow to a host port leaves with its Pod, and follows the port to the next', async () => {
+  await setPolicies();
+  const ports = [{ protocol: 'udp', containerPort: 9000, hostPort: 19_000 }];
+  const first = await pod('first', daemon, { ports });
+  await pod('client');
+  const source = `const s = require('dgram').createSocket('udp6');
+    setInterval(() => ['::ffff:${GATEWAYS[0]}', '${GATEWAYS[1]}'].forEach((to, i) => s.send('v' + i, 19000, to)), 1); console.log()`;
+  await background('client', source);
+  const expectBothFamilies = async (each) => {
+    const received = await receive(each);
+    await eventually(() => received().includes('v0') && received().includes('v1'));
+  };
+  await expectBothFamilies(first);
+  await first.detach();
+  expect(first.ips.map((address) => run('conntrack', '--dump', '--reply-src', address)).join('')).toBe('');
+  await expectBothFamilies(await pod('second', plainRun, { ports }));
+});

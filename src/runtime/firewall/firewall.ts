@@ -7,6 +7,7 @@ import { writeFileSync } from 'node:fs';
 import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
 import type { ClusterNetwork } from '../../base/cluster-network.ts';
+import { settleAll } from '../../base/concurrency.ts';
 import { errorMessage, LxpodError, wrapError } from '../../base/errors.ts';
 import { readSmallFile } from '../../base/host/files.ts';
 import type { Paths } from '../../base/host/paths.ts';
@@ -72,8 +73,7 @@ export class PodFirewall {
       return this.#options.onWarning(new LxpodError('failed', message, { cause }));
     }
     // A client that kept sending while no Pod had the port would otherwise never be translated.
-    for (const { protocol, hostPort } of endpoint.hostPorts)
-      if (protocol === 'udp') await deleteFlows(['--proto', 'udp', '--orig-port-dst', `${hostPort}`], run);
+    for (const filter of udpHostPortFilters(endpoint)) await deleteFlows(filter, run);
   }
 
   /** Records the endpoints of running Pods that have no record, such as an earlier release's. Then it does as `sync`. */
@@ -92,9 +92,15 @@ export class PodFirewall {
   async remove(sandboxId: string, releaseAddresses: () => Promise<void>, run?: ProgramRunner): Promise<void> {
     if (!this.#records.hasEndpoint(sandboxId)) return releaseAddresses();
     const { onWarning } = this.#options;
+    const removeRules = async (): Promise<void> => {
+      const [endpoint] = await this.#records.readEndpoints([sandboxId]);
+      await this.#request(({ changes }) => changes.set(sandboxId, undefined), run);
+      // A busy client has opened its flow again while the port still led to this Pod.
+      for (const ip of endpoint?.ips ?? [])
+        for (const filter of udpHostPortFilters(endpoint)) await deleteFlows([...filter, '--reply-src', ip], run);
+    };
     await this.#deleteFlowsOf(sandboxId, run).catch(onWarning);
-    const removed = this.#request(({ changes }) => changes.set(sandboxId, undefined), run).catch(onWarning);
-    await releaseAddresses().finally(() => removed);
+    await settleAll(releaseAddresses(), removeRules().catch(onWarning));
   }
 
   /** Brings the tables up to date with the policies and with every Pod's traits. */
@@ -240,4 +246,10 @@ export class PodFirewall {
   async #getPolicies(): Promise<PolicySet> {
     return this.#options.getPolicies?.() ?? this.#records.readPolicies();
   }
+}
+
+/** Returns conntrack's filter for each of the endpoint's UDP host ports. */
+function udpHostPortFilters(endpoint: Endpoint | undefined): string[][] {
+  const ports = endpoint?.hostPorts.filter(({ protocol }) => protocol === 'udp') ?? [];
+  return ports.map(({ hostPort }) => ['--proto', 'udp', '--orig-port-dst', `${hostPort}`]);
 }
