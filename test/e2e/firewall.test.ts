@@ -1,7 +1,7 @@
 // The Pods' firewall in the real kernel: forgery, and policies through flushes, failures and reused addresses. What a policy
 // admits is tested against a model, in network-policy.test.ts.
 import { rmSync, writeFileSync } from 'node:fs';
-import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from 'vitest';
+import { afterAll, afterEach, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { NO_POLICIES } from '../../src/runtime/firewall/types.ts';
 import { randomFor } from '../support/random.ts';
 import { eventually, run, runAsync, scratchDirectory } from './support/host.ts';
@@ -337,4 +337,30 @@ test('a busy UDP flow to a host port leaves with its Pod, and follows the port t
   await first.detach();
   expect(first.ips.map((address) => run('conntrack', '--dump', '--reply-src', address)).join('')).toBe('');
   await expectBothFamilies(await pod('second', plainRun, { ports }));
+});
+
+test("Pods reach each other on the user's own bridge, whichever of them leaves", async () => {
+  const own = testBridge('usersbridge', '10.199.0.0/24');
+  onTestFinished(() => own.remove().then(() => run('ip', 'link', 'delete', 'usersbridge')));
+  run('ip', 'link', 'add', 'usersbridge', 'up', 'type', 'bridge');
+  run('ip', 'address', 'add', '10.199.0.1/24', 'dev', 'usersbridge');
+  const network = own.open();
+  const pods = [await newPod(network), await newPod(network), await newPod(network)];
+  // Such a bridge takes the lowest MAC address of its ports.
+  const ports = JSON.parse(run('ip', '-json', 'link', 'show', 'master', 'usersbridge'));
+  const macOf = (each) => ports.find(({ ifindex }) => ifindex === linkOf(each).link_index).address;
+  const [lowest, client, server] = pods.toSorted((a, b) => macOf(a).localeCompare(macOf(b)));
+  await serve(server.name);
+  // A killed Pod's interface goes before its rules do, or long after.
+  ip(lowest, 'link', 'delete', 'eth0');
+  expect(await get(client.name, server.ip, 80, { seconds: 5 })).toBe(client.ip);
+});
+
+test('a new Pod brings back a deleted bridge, and its policies', async () => {
+  await setPolicies(ONLY_WEB);
+  await pod('old');
+  run('ip', 'link', 'delete', bridge.config.bridge);
+  const [db, web] = await Promise.all([pod('db', plainRun), pod('web'), pod('other')]);
+  await serve('db');
+  expect([await isDropped('other', db.ip), await get('web', db.ip)]).toEqual([true, web.ip]);
 });

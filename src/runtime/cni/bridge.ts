@@ -13,6 +13,8 @@ import type { NetworkConfig } from './types.ts';
 
 /** The interface alias by which lxpod recognizes a bridge that it created under a name of the user's choice. */
 const OWN_ALIAS = 'made by lxpod';
+/** The `addr_assign_type` of an interface whose MAC address a program has set. */
+const NET_ADDR_SET = '3\n';
 const ETHERNET_MTU = 1500;
 const IPV6_SETTINGS = '/proc/sys/net/ipv6/conf';
 
@@ -52,6 +54,11 @@ export async function ensureBridge({ bridge, stacks }: ClusterNetwork, run: Prog
         },
       );
       if (bridge !== DEFAULT_BRIDGE) await ip('link', 'set', 'dev', bridge, 'alias', OWN_ALIAS);
+    }
+    // The firewall sends Pods' frames to this address. Unless it is set, it changes as ports come and go.
+    if (readSmallFile(`/sys/class/net/${bridge}/addr_assign_type`) !== NET_ADDR_SET) {
+      const current = readSmallFile(`/sys/class/net/${bridge}/address`)?.trim() ?? '';
+      await ip('link', 'set', 'dev', bridge, 'address', /[1-9a-f]/.test(current) ? current : randomMac());
     }
     if (ipv6 && !hasRoutes(bridge, ipv6)) {
       prepareIpv6(bridge);
