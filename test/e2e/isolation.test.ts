@@ -1,6 +1,7 @@
 // NetworkPolicies with real containers: system containers, runs, a reloaded firewall, and a host that can't enforce them.
-import { chmodSync, rmSync, writeFileSync } from 'node:fs';
+import { chmodSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { pathsFromEnv } from '../../src/base/host/paths.ts';
 import { NETWORK_POLICIES } from '../../src/kube/types/networking.ts';
 import { networkPolicy } from '../support/api.ts';
 import { eventually, run, runWithInput, scratchDirectory } from './support/host.ts';
@@ -62,6 +63,23 @@ test("a plain run's first packet meets the daemon's policies, and one in its own
   expect(await outputOf(as('web', pod('client', shell(fetch()))))).toBe('secret\n');
   const silence = networkPolicy('silence', { podSelector: role('web'), policyTypes: ['Egress'] });
   expect(await outputOf(as('web', blocked), silence)).toBe('dropped\n');
+});
+
+test('Pods whose records are lost keep their rules, and meet a new policy', async () => {
+  const directory = `${pathsFromEnv().run}/endpoints`;
+  const records = () => readdirSync(directory).flatMap((name) => (name === 'lock' ? [] : `${directory}/${name}`));
+  const { podIP } = await statusOf('web');
+
+  for (const file of records()) rmSync(file);
+  run('nft', 'flush table bridge lxpod-pods');
+  expect((await lxpod(['run', manifestFile(pod('client', shell(fetchInVain())))])).stdout).toBe('dropped\n');
+  expect(await inPod('web', fetch())).toBe('secret');
+
+  for (const file of records()) writeFileSync(file, '{"form');
+  await policies.create(networkPolicy('mute', { podSelector: role('web'), policyTypes: ['Egress'] }));
+  await eventually(() => run('nft', 'list map ip lxpod-pods egress-isolated').includes(podIP));
+  await policies.delete('mute');
+  await eventually(async () => (await inPod('web', `timeout 1 ${fetch()} || true`)) === 'secret');
 });
 
 test('the daemon puts the rules back after a flush, and in place of an outdated copy', async () => {

@@ -12,9 +12,8 @@ import { getNamedPorts } from '../../kube/machinery/pod.ts';
 import { NAMESPACES, PODS } from '../../kube/types/core.ts';
 import type { Stored } from '../../kube/types/meta.ts';
 import { NETWORK_POLICIES, type NetworkPolicy } from '../../kube/types/networking.ts';
-import { type LocalNetwork, localNetwork, toEndpoint } from '../../runtime/cni/local-network.ts';
+import { type LocalNetwork, localNetwork } from '../../runtime/cni/local-network.ts';
 import { type Endpoint, NO_POLICIES, type PodTraits, type PolicySet } from '../../runtime/firewall/types.ts';
-import { listScopes, scopeStores } from '../../runtime/store/scopes.ts';
 
 interface PolicyControllerOptions {
   readonly paths: Paths;
@@ -77,7 +76,7 @@ export async function startPolicyController(
     getPolicies() !== NO_POLICIES && !isDeepStrictEqual(before?.metadata.labels, after?.metadata.labels);
 
   // The controller tries again, and reports what fails.
-  await firewall.adopt(await findRunningEndpoints(paths, network)).catch(() => {});
+  await firewall.sync().catch(() => {});
   const { queue } = manager
     .controller({ subject: "the firewall's", reconcile, backoff: { initialMs: 100, maxMs: 5000 } })
     .watches(policies, () => [SYNC])
@@ -103,18 +102,4 @@ function toPolicySet(
     ...ips,
   };
   return { revision: hash('sha256', JSON.stringify(content)), ...content };
-}
-
-/** Returns the sandboxes on the bridge, in every scope. A run of an earlier release may still be going on. */
-async function findRunningEndpoints(paths: Paths, network: ClusterNetwork): Promise<Endpoint[]> {
-  const endpoints = [];
-  for (const scope of await listScopes(paths)) {
-    const { sandboxes } = scopeStores(paths, scope);
-    await sandboxes.load();
-    for (const { state, attachment, attached, config } of sandboxes.list()) {
-      if (state === 'ready' && attached && attachment?.network.name === network.bridge)
-        endpoints.push({ ...toEndpoint(network, attachment, attached), labels: config.labels });
-    }
-  }
-  return endpoints;
 }

@@ -6,6 +6,7 @@ import type { Paths } from '../../base/host/paths.ts';
 import { familyOf } from '../../base/ip.ts';
 import { type FirewallOptions, PodFirewall } from '../firewall/firewall.ts';
 import type { Endpoint } from '../firewall/types.ts';
+import { listScopes, scopeStores } from '../store/scopes.ts';
 import { bridgeConfig, ensureBridge } from './bridge.ts';
 import { cniNetwork, type CniResult } from './cni.ts';
 import { getPodResolvers } from './host-dns.ts';
@@ -16,7 +17,7 @@ export interface LocalNetwork extends Network {
   readonly firewall: PodFirewall;
 }
 
-interface LocalNetworkOptions extends Omit<FirewallOptions, 'paths' | 'network'> {
+interface LocalNetworkOptions extends Omit<FirewallOptions, 'paths' | 'network' | 'findRunning'> {
   /** Runs in place of `firewall.verify` before each Pod joins. It is for a process that learns of every flush anyway. */
   readonly untilVerified?: () => Promise<void>;
 }
@@ -28,7 +29,8 @@ export function localNetwork(
   network: ClusterNetwork = clusterNetwork(),
 ): LocalNetwork {
   const cni = cniNetwork({ binDirs: PLUGIN_DIRS, config: async () => bridgeConfig(network, paths) });
-  const firewall = new PodFirewall({ ...options, paths, network });
+  const findRunning = (): Promise<Endpoint[]> => findRunningEndpoints(paths, network, Boolean(options.getPolicies));
+  const firewall = new PodFirewall({ ...options, paths, network, findRunning });
   const isPrimary = (ip: string): number => Number(familyOf(ip) === network.stacks[0].family);
   return {
     firewall,
@@ -48,7 +50,25 @@ export function localNetwork(
   };
 }
 
-export function toEndpoint(network: ClusterNetwork, attachment: Attachment, { ips, result }: AttachResult): Endpoint {
+/**
+ * Returns the sandboxes on the bridge, in every scope. Those of version 0.2.0, which had the plugin portmap, are only
+ * for the daemon: that version removes no rules, and only the daemon looks for stale ones.
+ */
+async function findRunningEndpoints(paths: Paths, network: ClusterNetwork, isDaemon: boolean): Promise<Endpoint[]> {
+  const endpoints = [];
+  for (const scope of await listScopes(paths)) {
+    const { sandboxes } = scopeStores(paths, scope);
+    await sandboxes.load();
+    for (const { state, attachment, attached, config } of sandboxes.list()) {
+      if (state !== 'ready' || !attached || attachment?.network.name !== network.bridge) continue;
+      if (isDaemon || !attachment.network.plugins.some(({ type }) => type === 'portmap'))
+        endpoints.push({ ...toEndpoint(network, attachment, attached), labels: config.labels });
+    }
+  }
+  return endpoints;
+}
+
+function toEndpoint(network: ClusterNetwork, attachment: Attachment, { ips, result }: AttachResult): Endpoint {
   const { sandboxId, pod, ports } = attachment;
   const { interfaces = [] } = result as CniResult;
   const veth = interfaces.find(({ name, sandbox }) => !sandbox && name !== network.bridge)?.name;

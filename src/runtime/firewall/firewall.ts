@@ -9,7 +9,7 @@ import pLimit from 'p-limit';
 import type { ClusterNetwork } from '../../base/cluster-network.ts';
 import { settleAll } from '../../base/concurrency.ts';
 import { errorMessage, LxpodError, wrapError } from '../../base/errors.ts';
-import { readSmallFile } from '../../base/host/files.ts';
+import { listDirectory, readSmallFile } from '../../base/host/files.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { type ProgramRunner, tryProgram } from '../../base/host/program.ts';
 import { hasInterface } from '../../base/host/network.ts';
@@ -30,6 +30,8 @@ export interface FirewallOptions {
   readonly getTraits?: (endpoint: Endpoint) => PodTraits | undefined;
   /** Only the daemon has this. Other processes enforce the policies that the daemon recorded last. */
   readonly getPolicies?: () => PolicySet;
+  /** Returns the sandboxes on the bridge as the runtime knows them. They stand in for records that are lost. */
+  readonly findRunning: () => Promise<Endpoint[]>;
   readonly onWarning: (error: unknown) => void;
 }
 
@@ -76,15 +78,6 @@ export class PodFirewall {
     for (const filter of udpHostPortFilters(endpoint)) await deleteFlows(filter, run);
   }
 
-  /** Records the endpoints of running Pods that have no record, such as an earlier release's. Then it does as `sync`. */
-  adopt(endpoints: readonly Endpoint[]): Promise<void> {
-    const unknown = endpoints.filter(
-      ({ sandboxId, veth }) => hasInterface(veth) && !this.#records.hasEndpoint(sandboxId),
-    );
-    for (const endpoint of unknown) void this.#request(({ changes }) => changes.set(endpoint.sandboxId, endpoint));
-    return this.sync();
-  }
-
   /**
    * Removes a Pod's rules, while `releaseAddresses` runs. A failure to do so is only a warning, because the next Pod with
    * one of the addresses has the tables written anew.
@@ -101,6 +94,8 @@ export class PodFirewall {
     };
     await this.#deleteFlowsOf(sandboxId, run).catch(onWarning);
     await settleAll(releaseAddresses(), removeRules().catch(onWarning));
+    // Until its veth went, the Pod looked like one whose record was lost.
+    if (this.#records.hasEndpoint(sandboxId)) await removeRules().catch(onWarning);
   }
 
   /** Brings the tables up to date with the policies and with every Pod's traits. */
@@ -140,7 +135,9 @@ export class PodFirewall {
   async #commit({ changes, reviewsAll, replacesTables, run }: Batch): Promise<void> {
     const { applied, wanted } = await this.#takePolicies(reviewsAll);
     const hasNewPolicies = applied !== wanted;
-    const recorded = await this.#records.readEndpoints(reviewsAll || hasNewPolicies ? undefined : [...changes.keys()]);
+    const readsAll = reviewsAll || hasNewPolicies;
+    const recorded = await this.#records.readEndpoints(readsAll ? undefined : [...changes.keys()]);
+    const hasLost = readsAll && (await this.#findLost(recorded, changes)).length > 0;
     const endpoints = await this.#updateRecords(recorded, changes, run);
     const bridgeMac = readSmallFile(`/sys/class/net/${this.network.bridge}/address`)?.trim();
 
@@ -154,10 +151,13 @@ export class PodFirewall {
         await runNft(renderUpdate(before, after, this.#tableOptions(bridgeMac, [...recorded, ...endpoints])), run);
       };
       const replace = async (): Promise<void> => {
-        const all = await this.#updateRecords(await this.#records.readEndpoints(), changes, run);
+        const known = await this.#records.readEndpoints();
+        const lost = await this.#findLost(known, changes);
+        for (const endpoint of lost) await this.#records.writeEndpoint(endpoint);
+        const all = await this.#updateRecords([...known, ...lost], changes, run);
         await this.#replaceTables({ rules: wanted, endpoints: all }, bridgeMac, run);
       };
-      await (applied && !replacesTables ? update(applied).catch(replace) : replace());
+      await (applied && !replacesTables && !hasLost ? update(applied).catch(replace) : replace());
       this.#openLoopback(endpoints);
     }
     this.#applied = wanted;
@@ -181,6 +181,14 @@ export class PodFirewall {
     return { applied, wanted: applied?.policySet.revision === revision ? applied : new PolicyRules(policySet) };
   }
 
+  /** Returns the running Pods whose record is missing or damaged. Tables written without them would leave them open. */
+  async #findLost(recorded: readonly Endpoint[], changes: Batch['changes']): Promise<Endpoint[]> {
+    const strangers = new Set(await listDirectory(`/sys/class/net/${this.network.bridge}/brif`));
+    for (const endpoint of [...recorded, ...changes.values()]) if (endpoint) strangers.delete(endpoint.veth);
+    const running = strangers.size > 0 ? await this.#options.findRunning() : [];
+    return running.filter(({ sandboxId, veth }) => strangers.has(veth) && !changes.has(sandboxId));
+  }
+
   /** Applies `changes` and the Pods' present traits to these records. An endpoint that stays as it is keeps its identity. */
   async #updateRecords(recorded: Endpoint[], changes: Batch['changes'], run: ProgramRunner): Promise<Endpoint[]> {
     const added = [...changes.values()].filter((endpoint) => endpoint !== undefined);
@@ -195,7 +203,8 @@ export class PodFirewall {
       return isDeepStrictEqual(current, endpoint) ? endpoint : current;
     });
     const ids = new Set(endpoints.map(({ sandboxId }) => sandboxId));
-    for (const endpoint of recorded) if (!ids.has(endpoint.sandboxId)) await this.#records.removeEndpoint(endpoint);
+    for (const id of new Set([...recorded.map(({ sandboxId }) => sandboxId), ...changes.keys()]))
+      if (!ids.has(id)) await this.#records.removeEndpoint(id);
     for (const endpoint of endpoints) if (!recorded.includes(endpoint)) await this.#records.writeEndpoint(endpoint);
     return endpoints;
   }

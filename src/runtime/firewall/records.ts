@@ -3,7 +3,7 @@ import { existsSync } from 'node:fs';
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { settleAll } from '../../base/concurrency.ts';
-import { hasCode, wrapError } from '../../base/errors.ts';
+import { hasCode, ignoring, wrapError } from '../../base/errors.ts';
 import { listDirectory } from '../../base/host/files.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { withLock } from '../../base/state/lock.ts';
@@ -34,11 +34,13 @@ export class FirewallRecords {
     return existsSync(this.#fileOf(sandboxId));
   }
 
-  /** Reads those of the sandboxes' endpoints that exist, or else all. */
+  /** Reads those of the sandboxes' endpoints that exist, or else all. A damaged record counts as missing. */
   async readEndpoints(sandboxIds?: readonly string[]): Promise<Endpoint[]> {
     const ids =
       sandboxIds ?? (await listDirectory(this.#directory)).flatMap((name) => /^(.+)\.json$/.exec(name)?.[1] ?? []);
-    const endpoints = await Promise.all(ids.map((id) => readRecord<Endpoint>(this.#fileOf(id), FORMAT)));
+    const endpoints = await Promise.all(
+      ids.map((id) => readRecord<Endpoint>(this.#fileOf(id), FORMAT).catch(ignoring('invalid'))),
+    );
     return endpoints.filter((endpoint) => endpoint !== undefined);
   }
 
@@ -46,7 +48,7 @@ export class FirewallRecords {
     return writeRecord(this.#fileOf(endpoint.sandboxId), FORMAT, endpoint);
   }
 
-  removeEndpoint({ sandboxId }: Endpoint): Promise<void> {
+  removeEndpoint(sandboxId: string): Promise<void> {
     return rm(this.#fileOf(sandboxId), { force: true });
   }
 
