@@ -275,7 +275,7 @@ test('every kind of rule loads, whatever its name and however its ranges overlap
   const chain = run('nft', `list chain ${bridge.tables[1]} ingress/default/drop`);
   expect(chain.match(/(?<=saddr )[\d./-]+(?= tcp dport 1-65535)/g)).toEqual([
     '0.0.0.1-9.255.255.255',
-    '10.2.0.0/16',
+    expect.stringMatching(/^10\.2\.0\.0(\/16|-10\.2\.255\.255)$/),
     '11.0.0.0-255.255.255.255',
   ]);
   expect(chain).toContain('udp dport { 1, 3, 5,');
