@@ -7,6 +7,7 @@ import { describeLostFamily } from '../../../kube/admission/cluster-ips.ts';
 import { RANDOM } from '../../../kube/admission/prepare.ts';
 import { allocateService, prepareServiceUpdate } from '../../../kube/admission/service-allocation.ts';
 import { Field } from '../../../kube/machinery/field.ts';
+import { DIRECTIONS, type PolicyRule, rulesOf } from '../../../kube/machinery/network-policy.ts';
 import { displaySelector } from '../../../kube/machinery/selector.ts';
 import type { Endpoints, Service } from '../../../kube/types/core.ts';
 import type { EndpointSlice } from '../../../kube/types/discovery.ts';
@@ -88,7 +89,33 @@ function abbreviate(items: readonly (string | number)[], ifNone = '<unset>'): st
   return items.slice(0, MAX_LISTED).join(',') + rest || ifNone;
 }
 
+/**
+ * A rule with selectors and a port's name each take a set, and nft's time grows with the square of their number. No Pod
+ * can start while it runs.
+ */
+const POLICY_LIMITS = [
+  { what: 'rules', max: 5000, count: (rules: PolicyRule[]) => rules.length },
+  {
+    what: 'named ports',
+    max: 1000,
+    count: (rules: PolicyRule[]) =>
+      new Set(rules.flatMap(({ ports }) => ports.map(({ port }) => port).filter((port) => typeof port === 'string')))
+        .size,
+  },
+];
+
 const NETWORK_POLICY: Strategy<NetworkPolicy> = {
+  validate(policy, old = {}) {
+    const allRules = (each: NetworkPolicy): PolicyRule[] => DIRECTIONS.flatMap((direction) => rulesOf(each, direction));
+    const root = new Field(policy);
+    for (const { what, max, count } of POLICY_LIMITS) {
+      const number = count(allRules(policy));
+      // A stored policy that is over the limit can still be changed, as long as it doesn't grow.
+      if (number > Math.max(max, count(allRules(old))))
+        root.at('spec').forbidden(`lxpod enforces at most ${max} ${what} in one NetworkPolicy, and this has ${number}`);
+    }
+    return root.errors;
+  },
   warnings(policy) {
     const spec = new Field(policy).at('spec');
     const peers = [

@@ -187,3 +187,16 @@ describe('a policy outlasts the Pods that it guards', () => {
     expect(stderr).toContain('networkpolicy.networking.k8s.io/deny stays, as deployment.apps/web has not gone');
   });
 });
+
+test('a policy that would hold up the firewall is refused, and long lists of numbers are not', async () => {
+  const times = (length, make) => Array.from({ length }, (_, index) => make(index + 1));
+  const create = (name, spec) => policies.create(networkPolicy(name, spec));
+  await expect(create('names', { ingress: [{ ports: times(1001, (n) => ({ port: `p${n}` })) }] })).rejects.toThrow(
+    'at most 1000 named ports in one NetworkPolicy, and this has 1001',
+  );
+  await expect(create('rules', { ingress: times(5000, () => ({})), egress: [{}] })).rejects.toThrow(
+    'at most 5000 rules in one NetworkPolicy, and this has 5001',
+  );
+  await create('numbers', { ingress: [{ ports: times(10_000, (port) => ({ port })) }] });
+  expect(await namesOf(await policies.list())).toEqual(['numbers']);
+});
