@@ -300,7 +300,7 @@ describe("the policies' record", () => {
   ])('holds for a run when %s', async (_, lose) => {
     await setPolicies();
     await setPolicies(ONLY_WEB);
-    await lose();
+    await Promise.resolve(lose());
     await expectRunIsHeldBack();
   });
 

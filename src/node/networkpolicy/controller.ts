@@ -12,7 +12,7 @@ import { getNamedPorts } from '../../kube/machinery/pod.ts';
 import { NAMESPACES, PODS } from '../../kube/types/core.ts';
 import type { Stored } from '../../kube/types/meta.ts';
 import { NETWORK_POLICIES, type NetworkPolicy } from '../../kube/types/networking.ts';
-import { type LocalNetwork, localNetwork } from '../../runtime/cni/local-network.ts';
+import { type LocalNetwork, localNetwork } from '../../runtime/service/local-network.ts';
 import { type Endpoint, NO_POLICIES, type PodTraits, type PolicySet } from '../../runtime/firewall/types.ts';
 
 interface PolicyControllerOptions {

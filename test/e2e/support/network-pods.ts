@@ -4,7 +4,7 @@ import { once } from 'node:events';
 import { onTestFinished } from 'vitest';
 import { clusterNetwork } from '../../../src/base/cluster-network.ts';
 import { deleteBridge } from '../../../src/runtime/cni/bridge.ts';
-import { localNetwork } from '../../../src/runtime/cni/local-network.ts';
+import { localNetwork } from '../../../src/runtime/service/local-network.ts';
 import { deleteTables } from '../../../src/runtime/firewall/nft.ts';
 import { podTableId } from '../../../src/runtime/firewall/pod-tables.ts';
 import { run, runAsync, scratchDirectory } from './host.ts';

@@ -4,7 +4,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import { text } from 'node:stream/consumers';
 import { expect } from 'vitest';
 import { pathsFromEnv } from '../../../src/base/host/paths.ts';
-import { localNetwork } from '../../../src/runtime/cni/local-network.ts';
+import { localNetwork } from '../../../src/runtime/service/local-network.ts';
 import { findEngine } from '../../../src/runtime/engine/engine.ts';
 import { openImages } from '../../../src/runtime/image/open.ts';
 import { openRuntime } from '../../../src/runtime/service/open.ts';

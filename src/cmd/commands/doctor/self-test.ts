@@ -6,7 +6,7 @@ import { makeTraversableDirectory, readSmallFile } from '../../../base/host/file
 import { removeTree } from '../../../base/host/mounts.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 import { withLock } from '../../../base/state/lock.ts';
-import { localNetwork } from '../../../runtime/cni/local-network.ts';
+import { localNetwork } from '../../../runtime/service/local-network.ts';
 import type { Engine } from '../../../runtime/engine/engine.ts';
 import type { Images, OciImage } from '../../../runtime/images.ts';
 import type { Runtime } from '../../../runtime/runtime.ts';

@@ -9,7 +9,7 @@ import { SERVICE_TABLES } from '../../../node/proxy/nftables.ts';
 import { deleteBridge, isForeignBridge } from '../../../runtime/cni/bridge.ts';
 import { placeholderAttachment } from '../../../runtime/cni/cni.ts';
 import { configuredNetwork } from '../../../runtime/cni/configured-network.ts';
-import { localNetwork } from '../../../runtime/cni/local-network.ts';
+import { localNetwork } from '../../../runtime/service/local-network.ts';
 import { deleteTables } from '../../../runtime/firewall/nft.ts';
 import { podTableId } from '../../../runtime/firewall/pod-tables.ts';
 import { printWarning } from '../../cli/messages.ts';

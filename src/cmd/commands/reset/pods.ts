@@ -5,7 +5,7 @@ import { ignoring } from '../../../base/errors.ts';
 import { listMatching, RUNTIME_ID } from '../../../base/host/own-files.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 import { CgroupTree } from '../../../runtime/cgroups/tree.ts';
-import { localNetwork } from '../../../runtime/cni/local-network.ts';
+import { localNetwork } from '../../../runtime/service/local-network.ts';
 import type { Engine } from '../../../runtime/engine/engine.ts';
 import { openImages } from '../../../runtime/image/open.ts';
 import { openRuntime } from '../../../runtime/service/open.ts';

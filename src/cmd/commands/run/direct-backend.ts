@@ -11,7 +11,7 @@ import { waitForExit } from '../../../node/kubelet/worker/containers.ts';
 import type { PodHost, PodObserver } from '../../../node/kubelet/worker/context.ts';
 import { HOUSEKEEPING_PERIOD_MS, PodWorker } from '../../../node/kubelet/worker/pod-worker.ts';
 import { findContainer, gracePeriodMs, podContainers, type PodStatus, type StoredPod } from '../../../node/pod/spec.ts';
-import { localNetwork } from '../../../runtime/cni/local-network.ts';
+import { localNetwork } from '../../../runtime/service/local-network.ts';
 import type { PodFirewall } from '../../../runtime/firewall/firewall.ts';
 import { watchFlushes } from '../../../runtime/firewall/nft.ts';
 import type { Container, Runtime } from '../../../runtime/runtime.ts';

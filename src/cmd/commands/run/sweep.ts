@@ -17,7 +17,7 @@ import {
   removePod,
   scopeDirectory,
 } from '../../../node/kubelet/host/pod-files.ts';
-import { localNetwork } from '../../../runtime/cni/local-network.ts';
+import { localNetwork } from '../../../runtime/service/local-network.ts';
 import type { Network } from '../../../runtime/cni/types.ts';
 import { openImages } from '../../../runtime/image/open.ts';
 import type { Runtime } from '../../../runtime/runtime.ts';

@@ -7,11 +7,11 @@ import { familyOf } from '../../base/ip.ts';
 import { type FirewallOptions, PodFirewall } from '../firewall/firewall.ts';
 import type { Endpoint } from '../firewall/types.ts';
 import { listScopes, scopeStores } from '../store/scopes.ts';
-import { bridgeConfig, ensureBridge } from './bridge.ts';
-import { cniNetwork, type CniResult } from './cni.ts';
-import { getPodResolvers } from './host-dns.ts';
-import { PLUGIN_DIRS } from './plugin.ts';
-import type { Attachment, AttachResult, Network } from './types.ts';
+import { bridgeConfig, ensureBridge } from '../cni/bridge.ts';
+import { cniNetwork, type CniResult } from '../cni/cni.ts';
+import { getPodResolvers } from '../cni/host-dns.ts';
+import { PLUGIN_DIRS } from '../cni/plugin.ts';
+import type { Attachment, AttachResult, Network } from '../cni/types.ts';
 
 export interface LocalNetwork extends Network {
   readonly firewall: PodFirewall;
