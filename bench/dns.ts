@@ -6,7 +6,7 @@ import { Resolver } from 'node:dns/promises';
 import { writeFileSync } from 'node:fs';
 import { pathsFromEnv } from '../src/base/host/paths.ts';
 import { SERVICES } from '../src/kube/types/core.ts';
-import { findDnsServer } from '../src/node/dns/process.ts';
+import { findDnsServer } from '../src/node/dns/server/control.ts';
 import { eventually, run, runAsync, scratchDirectory } from '../test/e2e/support/host.ts';
 import { client, startAgent } from '../test/e2e/support/local-pods.ts';
 import { addressAnswer, startResolver } from '../test/support/dns.ts';
@@ -69,7 +69,7 @@ for (const size of SIZES) {
     await compare(`${title}, ${size} names`, contenders, (each) => measure(each, code), { rounds: 5, unit: 'k/s' });
   }
   console.log(`\nCoreDNS holds ${describeMemory(coreDns.pid)}`);
-  console.log(`lxpod's server holds ${describeMemory(findDnsServer(pathsFromEnv()).pid)}`);
+  console.log(`lxpod's server holds ${describeMemory(findDnsServer(pathsFromEnv().run).pid)}`);
 }
 
 const delays = [];

@@ -4,7 +4,7 @@
 import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { pathsFromEnv } from '../src/base/host/paths.ts';
-import { findDnsServer } from '../src/node/dns/process.ts';
+import { findDnsServer } from '../src/node/dns/server/control.ts';
 import { eventually, run } from '../test/e2e/support/host.ts';
 import { manifestFile, startLxpod } from '../test/e2e/support/lxpod.ts';
 import { describeMachine, describeMemory, measureInterleaved, report, timed } from './measure.ts';
@@ -45,7 +45,7 @@ const startMs = await timed(async () => {
 console.log(`\n${COUNT} Pods were ready in ${(startMs / 1000).toFixed(0)} s`);
 
 await sleep(SETTLE_MS);
-const processes = { 'The daemon': daemon.child.pid, 'The DNS server': findDnsServer(pathsFromEnv()).pid };
+const processes = { 'The daemon': daemon.child.pid, 'The DNS server': findDnsServer(pathsFromEnv().run).pid };
 const before = Object.values(processes).map((pid) => cpuSeconds(pid));
 await sleep(WINDOW_MS);
 for (const [index, [name, pid]] of Object.entries(processes).entries()) {

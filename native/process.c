@@ -70,7 +70,7 @@ void exec_with_listeners(char **args) {
     if (socket_option(fd, SO_ACCEPTCONN) && socket_option(fd, SO_DOMAIN) != AF_UNIX) fcntl(fd, F_SETFD, 0);
     else close(fd);
   }
-  MUST(execv(args[2], args + 2), "cannot run %s", args[2]);
+  MUST(execvp(args[2], args + 2), "cannot run %s", args[2]);
 }
 
 static int unified = -1, task_files[32];

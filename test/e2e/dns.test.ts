@@ -2,7 +2,16 @@
 import { spawn } from 'node:child_process';
 import { Resolver } from 'node:dns/promises';
 import { once } from 'node:events';
-import { chmodSync, existsSync, readdirSync, readFileSync, readlinkSync, rmSync, writeFileSync } from 'node:fs';
+import {
+  appendFileSync,
+  chmodSync,
+  existsSync,
+  readdirSync,
+  readFileSync,
+  readlinkSync,
+  rmSync,
+  writeFileSync,
+} from 'node:fs';
 import { connect, createServer } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import dns from 'dns-packet';
@@ -10,7 +19,7 @@ import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { pathsFromEnv } from '../../src/base/host/paths.ts';
 import { isAlive } from '../../src/base/host/process.ts';
 import { SERVICES } from '../../src/kube/types/core.ts';
-import { findDnsServer } from '../../src/node/dns/process.ts';
+import { findDnsServer } from '../../src/node/dns/server/control.ts';
 import { addressAnswer, startResolver } from '../support/dns.ts';
 import { copyBuild } from './support/builds.ts';
 import { eventually, run } from './support/host.ts';
@@ -24,7 +33,7 @@ ask() { if nslookup -type=a -retry=1 -timeout=20 $1 2>&1 | grep -q "Address: *$2
 while sleep 0.1; do ask kubernetes.default.svc.cluster.local. 10.174.0.1 & ask $((n += 1)).test. ${OUTSIDE} & done`;
 
 const services = client.resource(SERVICES, 'default');
-const server = () => findDnsServer(pathsFromEnv());
+const server = () => findDnsServer(pathsFromEnv().run);
 const replacementOf = (old) => eventually(() => (server() && server().pid !== old.pid ? server() : false));
 const resolver = new Resolver({ tries: 1, timeout: 20_000 });
 resolver.setServers(['10.174.0.10']);
@@ -67,9 +76,7 @@ test('the server starts with the first Pod, with no privileges and no file of th
   const files = readdirSync(`${proc}/fd`).map(
     (fd) => existsSync(`${proc}/fd/${fd}`) && readlinkSync(`${proc}/fd/${fd}`),
   );
-  expect(new Set(files.filter((path) => path && path.startsWith('/')))).toEqual(
-    new Set(['/dev/null', '/run/lxpod/dns.json']),
-  );
+  expect(new Set(files.filter((path) => path && path.startsWith('/')))).toEqual(new Set(['/dev/null']));
 });
 
 test('a Pod misses no answer through 20 kills and a stop of the daemon', async () => {
@@ -103,6 +110,31 @@ test('a Pod misses no answer through upgrades, and the removal of the files of t
   await eventually(() => !isAlive(first) && !isAlive(second));
   // The TCP socket was handed on, so there was no moment without one.
   expect(listener()).toBe(socket);
+  await expectNoMiss();
+});
+
+test("with a Node.js that refuses setuid, as Debian's does, the server starts as nobody and takes over", async () => {
+  const [first, build] = [server(), copyBuild()];
+  appendFileSync(`${build}/dist/dns.cjs`, '\n');
+  writeFileSync(
+    `${build}/refuse.cjs`,
+    "process.umask(0o077); process.setuid = () => { throw new Error('disabled'); };",
+  );
+  await killDaemon('SIGTERM');
+  const other = spawn(process.execPath, ['--require', `${build}/refuse.cjs`, `${build}/dist/lxpod.js`, 'serve'], {
+    stdio: 'ignore',
+  });
+  const second = await replacementOf(first);
+  const status = readFileSync(`/proc/${second.pid}/status`, 'utf8');
+  for (const line of [/^Uid:(\t65534){4}$/m, /^Groups:\s*$/m, /^CapPrm:\t0+400$/m]) expect(status).toMatch(line);
+  await eventually(() => services.list());
+  other.kill('SIGKILL');
+  await once(other, 'exit');
+  // Meanwhile the server has looked for its record.
+  await sleep(2500);
+  expect(server()).toEqual(second);
+  daemon = await startAgent();
+  await replacementOf(second);
   await expectNoMiss();
 });
 

@@ -98,7 +98,7 @@ test('a policy and DNS hold while the daemon is down, and the rules return after
     "sh -c 'nslookup db.default.svc.cluster.local >/dev/null && { timeout 5 wget -qO- db || echo $?; }'",
   );
   const check = async () => {
-    expect(await vm.run(`until ${fromSystem} 2>/dev/null; do sleep 2; done`)).toBe('secret');
+    expect(await vm.run(`for _ in {1..20}; do ${fromSystem} && exit; sleep 2; done; false`)).toBe('secret');
     expect(await vm.run(`${fromStranger} 2>/dev/null`)).toBe('143');
   };
 

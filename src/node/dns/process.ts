@@ -2,18 +2,20 @@
 import { spawn } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { once } from 'node:events';
-import { readFileSync, rmSync } from 'node:fs';
-import { connect, type Socket } from 'node:net';
+import { chmodSync, readFileSync, renameSync, rmSync } from 'node:fs';
+import { connect, createServer, type Server, type Socket } from 'node:net';
 import { join } from 'node:path';
 import { ignoring, LxpodError } from '../../base/errors.ts';
-import { readSmallFile } from '../../base/host/files.ts';
+import { makeTraversableDirectory } from '../../base/host/files.ts';
 import type { Paths } from '../../base/host/paths.ts';
-import { isAlive, signalProcess } from '../../base/host/process.ts';
+import { getProcessId, signalProcess } from '../../base/host/process.ts';
 import { tryParseJson } from '../../base/json.ts';
-import { decodeRecord, writeAtomically } from '../../base/state/record.ts';
+import { writeAtomically, writeRecord } from '../../base/state/record.ts';
 import { DIST_DIRECTORY, VERSION } from '../../base/version.ts';
 import { installHelper } from '../../runtime/shim/helper.ts';
 import {
+  findDnsServer,
+  NOBODY,
   onLine,
   RECORD_FORMAT,
   sendLine,
@@ -38,20 +40,10 @@ type Outcome = 'updated' | 'has exited' | 'hangs';
 /** A query's garbage dies young, so a small new space serves as well as V8's default, which grows under load. */
 const NODE_FLAGS = ['--max-semi-space-size=1', '--v8-pool-size=1'];
 /** A server that takes longer to start, or to confirm an update, is killed. */
-const TIMEOUT_MS = 10_000;
-
-/** Returns the server that runs, of whichever revision. */
-export function findDnsServer({ run }: Paths): ServerRecord | undefined {
-  const path = serverFiles(run).record;
-  const text = readSmallFile(path);
-  try {
-    const record = text === undefined ? undefined : decodeRecord<ServerRecord>(text, path, RECORD_FORMAT);
-    return isAlive(record) ? record : undefined;
-  } catch {
-    // The record is damaged or too new.
-    return undefined;
-  }
-}
+const START_TIMEOUT_MS = 60_000;
+const UPDATE_TIMEOUT_MS = 10_000;
+/** The mode of the files that the server reads, whatever the umask. */
+const READABLE = 0o644;
 
 /** Starts, adopts, updates and stops the server. Calls must not overlap. */
 export class DnsProcess {
@@ -76,7 +68,7 @@ export class DnsProcess {
 
   /** Adopts the running server if it has this revision, and otherwise starts one in its place. */
   async connect(zone: ZoneUpdate): Promise<void> {
-    const running = findDnsServer(this.#options.paths);
+    const running = findDnsServer(this.#options.paths.run);
     const isAdopted =
       running?.revision === this.#revision && (await this.#open().catch(ignoring('ENOENT', 'ECONNREFUSED')));
     if (isAdopted) return this.update(zone);
@@ -94,7 +86,7 @@ export class DnsProcess {
 
   stop(signal: NodeJS.Signals = 'SIGTERM'): void {
     this.disconnect();
-    signalProcess(findDnsServer(this.#options.paths), signal);
+    signalProcess(findDnsServer(this.#options.paths.run), signal);
     for (const path of Object.values(this.#files)) rmSync(path, { force: true });
   }
 
@@ -104,30 +96,45 @@ export class DnsProcess {
     this.#socket = undefined;
   }
 
+  /** The daemon makes the control socket and the record, because the server may have no right to. */
   async #start(zone: ZoneUpdate, predecessor: ServerRecord | undefined): Promise<void> {
     const { paths, listeners, clusterIps } = this.#options;
+    const { record, socket, program } = this.#files;
     // If an unreadable record hides a server, this makes it stop.
-    if (!predecessor) rmSync(this.#files.record, { force: true });
-    await writeAtomically(this.#files.program, this.#program);
+    if (!predecessor) rmSync(record, { force: true });
+    await makeTraversableDirectory(paths.run);
+    await writeAtomically(program, this.#program);
+    chmodSync(program, READABLE);
     // Two sockets can't listen on one TCP port, so the native helper gives the new server those of its predecessor.
     const wrapper = predecessor ? [await installHelper(paths), 'inherit', predecessor.pid, predecessor.startTicks] : [];
-    const [file = '', ...args] = [...wrapper, process.execPath, ...NODE_FLAGS, this.#files.program].map(String);
+    const [file = '', ...args] = [...wrapper, ...userWrapper(), process.execPath, ...NODE_FLAGS, program].map(String);
+    const control = await listenAt(socket);
     const child = spawn(file, args, {
       cwd: '/',
-      env: {},
+      env: { PATH: process.env.PATH },
       detached: true,
       stdio: ['ignore', 'ignore', 'ignore', 'ipc'],
     });
     child.unref();
-    const request = { runDirectory: paths.run, revision: this.#revision, listeners, clusterIps, predecessor, zone };
-    const timer = setTimeout(() => child.kill('SIGKILL'), TIMEOUT_MS);
-    const { error } = await new Promise<StartResult>((resolve) => {
-      child.once('message', resolve).on('error', ({ message }) => resolve({ error: message }));
-      child.once('close', (code, signal) => resolve({ error: `it ended with ${signal ?? `the code ${code}`}` }));
-      child.send(request satisfies StartRequest);
-    });
-    clearTimeout(timer);
-    if (error) throw new LxpodError('failed', `its server did not start: ${error}`);
+    const timer = setTimeout(() => child.kill('SIGKILL'), START_TIMEOUT_MS);
+    try {
+      const { error } = await new Promise<StartResult>((resolve) => {
+        child.once('message', resolve).on('error', ({ message }) => resolve({ error: message }));
+        child.once('close', (code, signal) => resolve({ error: `it ended with ${signal ?? `the code ${code}`}` }));
+        child.send(
+          { runDirectory: paths.run, listeners, clusterIps, predecessor, zone } satisfies StartRequest,
+          control,
+        );
+      });
+      const id = error ? undefined : getProcessId(child.pid ?? 0);
+      if (!id) throw new LxpodError('failed', `its server did not start: ${error ?? 'it has exited'}`);
+      await writeRecord(record, RECORD_FORMAT, { ...id, revision: this.#revision } satisfies ServerRecord);
+      chmodSync(record, READABLE);
+    } finally {
+      clearTimeout(timer);
+      control.close();
+      if (child.connected) child.disconnect();
+    }
   }
 
   async #open(): Promise<Socket> {
@@ -148,7 +155,32 @@ export class DnsProcess {
   }
 
   #nextOutcome(): Promise<Outcome> {
-    const timer = setTimeout(() => this.#onOutcome('hangs'), TIMEOUT_MS);
+    const timer = setTimeout(() => this.#onOutcome('hangs'), UPDATE_TIMEOUT_MS);
     return new Promise<Outcome>((resolve) => (this.#onOutcome = resolve)).finally(() => clearTimeout(timer));
+  }
+}
+
+/** Returns a socket that only root can connect to. It is bound under another name, as closing it removes that name. */
+async function listenAt(path: string): Promise<Server> {
+  const draft = `${path}.draft`;
+  rmSync(draft, { force: true });
+  const server = createServer();
+  await once(server.listen(draft), 'listening');
+  chmodSync(draft, 0o600);
+  renameSync(draft, path);
+  return server;
+}
+
+/**
+ * The server gives up root by itself, once it has loaded Node.js and read resolv.conf, which only root may be able to.
+ * But a Node.js 20 that uses the system's libuv, as Debian's does, refuses every `setuid`. There it starts as nobody.
+ */
+function userWrapper(): string[] {
+  try {
+    if (process.getuid?.() === 0) process.setuid?.(0);
+    return [];
+  } catch {
+    const capabilities = ['--inh-caps=+net_bind_service', '--ambient-caps=+net_bind_service', '--no-new-privs'];
+    return ['setpriv', `--reuid=${NOBODY}`, `--regid=${NOBODY}`, '--clear-groups', ...capabilities];
   }
 }

@@ -81,7 +81,7 @@ export const RUN_ENTRIES: readonly Entry[] = [
   ...record('api-address|direct-start-(incus|lxd)|dns|engine|network-policies'),
   ...named(new RegExp(`^lxpod-dns\\.cjs${DRAFT}$`)),
   lock(/^(credentials|daemon|doctor|empty-image|nat|runs|start)\.lock$/),
-  { name: /^(agent|api|dns)\.sock$/, check: async (path) => (await stat(path)).isSocket() },
+  { name: /^((agent|api|dns)\.sock|dns\.sock\.draft)$/, check: async (path) => (await stat(path)).isSocket() },
 ];
 
 export const matches = ({ name }: Entry, text: string): boolean =>

@@ -15,7 +15,7 @@ import {
   signalProcess,
 } from '../../../base/host/process.ts';
 import { runProgram } from '../../../base/host/program.ts';
-import { findDnsServer } from '../../../node/dns/process.ts';
+import { findDnsServer } from '../../../node/dns/server/control.ts';
 
 const KILL_TIMEOUT_MS = 10_000;
 const unreadable = ignoring('ENOENT', 'ESRCH', 'EACCES');
@@ -41,7 +41,7 @@ export async function stopProcesses(
   for (const unit of (await daemons()).flatMap((each) => unitOf(each) ?? []))
     await runProgram('systemctl', ['stop', unit]);
   await terminate(await daemons(), timeoutMs);
-  const dns = findDnsServer(paths);
+  const dns = findDnsServer(paths.run);
   if (dns) await terminate([dns], timeoutMs);
 }
 

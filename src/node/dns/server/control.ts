@@ -2,13 +2,14 @@
 import type { Socket } from 'node:net';
 import { join } from 'node:path';
 import type { SocketAddress } from '../../../base/cluster-network.ts';
-import type { ProcessId } from '../../../base/host/process.ts';
+import { readSmallFile } from '../../../base/host/files.ts';
+import { isAlive, type ProcessId } from '../../../base/host/process.ts';
+import { decodeRecord } from '../../../base/state/record.ts';
 import type { ZoneUpdate } from './zone.ts';
 
-/** The daemon's only message on the IPC channel of a new server. The server replies with a `StartResult`. */
+/** The daemon's only message to a new server, which comes with the control socket. The reply is a `StartResult`. */
 export interface StartRequest {
   readonly runDirectory: string;
-  readonly revision: string;
   readonly listeners: readonly SocketAddress[];
   /** The server's cluster IPs, to which it must not forward if the host names them as its resolvers. */
   readonly clusterIps: readonly string[];
@@ -31,12 +32,27 @@ export interface ServerRecord extends ProcessId {
 export type ServerEvent = { readonly type: 'updated' } | { readonly type: 'warning'; readonly message: string };
 
 export const RECORD_FORMAT = 1;
+/** The user and the group that the server runs as. */
+export const NOBODY = 65_534;
 
 export const serverFiles = (runDirectory: string): Record<'record' | 'socket' | 'program', string> => ({
   record: join(runDirectory, 'dns.json'),
   socket: join(runDirectory, 'dns.sock'),
   program: join(runDirectory, 'lxpod-dns.cjs'),
 });
+
+/** Returns the server that runs, of whichever revision. */
+export function findDnsServer(runDirectory: string): ServerRecord | undefined {
+  const path = serverFiles(runDirectory).record;
+  try {
+    const text = readSmallFile(path);
+    const record = text === undefined ? undefined : decodeRecord<ServerRecord>(text, path, RECORD_FORMAT);
+    return isAlive(record) ? record : undefined;
+  } catch {
+    // The record is damaged or too new.
+    return undefined;
+  }
+}
 
 export function sendLine(socket: Socket, message: ZoneUpdate | ServerEvent): void {
   socket.write(`${JSON.stringify(message)}\n`);

@@ -1,29 +1,18 @@
 // The cluster's DNS server. It is a process with a small bundle of its own, so that it answers while no daemon runs.
-import { once } from 'node:events';
-import { closeSync, fstatSync, openSync, readdirSync, rmSync, statSync } from 'node:fs';
-import { createServer, isIP, type Server, type Socket } from 'node:net';
+import { closeSync, readdirSync, statSync } from 'node:fs';
+import { isIP, type Server, type Socket } from 'node:net';
 import type { SocketAddress } from '../../../base/cluster-network.ts';
 import { waitUntil } from '../../../base/concurrency.ts';
 import { errorMessage, ignoring } from '../../../base/errors.ts';
-import { getProcessId, type ProcessId, signalProcess } from '../../../base/host/process.ts';
+import { type ProcessId, signalProcess } from '../../../base/host/process.ts';
 import { canonicalIp } from '../../../base/ip.ts';
-import { writeRecord } from '../../../base/state/record.ts';
 import { getNameservers } from '../../../runtime/cni/host-dns.ts';
-import {
-  onLine,
-  RECORD_FORMAT,
-  sendLine,
-  serverFiles,
-  type ServerRecord,
-  type StartRequest,
-  type StartResult,
-} from './control.ts';
+import { findDnsServer, NOBODY, onLine, sendLine, type StartRequest, type StartResult } from './control.ts';
 import { Forwarder } from './forwarder.ts';
 import { Listeners } from './listeners.ts';
 import { Resolver } from './resolver.ts';
 import { Zone, type ZoneUpdate } from './zone.ts';
 
-const NOBODY = 65_534;
 const IPC_FD = 3;
 /** How long the previous server may take to free its TCP port, before it is killed. */
 const HANDOVER_TIMEOUT_MS = 2000;
@@ -39,23 +28,21 @@ const unsent = new Set<string>();
 const warnedAt = new Map<string, number>();
 
 process.title = 'lxpod-dns';
-process.umask(0o077);
 const inheritedSockets = sortOutInheritedFiles();
 // By default this signal opens the debugger, and every process of the user nobody can send it.
 process.on('SIGUSR1', () => {});
 process.on('uncaughtExceptionMonitor', (error) => warn(`crashed: ${error.stack}`));
-process.once('message', (request: StartRequest) => {
-  // The callback also runs if the daemon has died meanwhile, which is no reason to stop.
-  const report = (result: StartResult, then: () => void): unknown => process.send?.(result, undefined, {}, then);
-  start(request).then(
-    () => report({}, () => process.connected && process.disconnect()),
+process.once('message', (request: StartRequest, control) => {
+  // The callback also runs if the daemon has died meanwhile.
+  const report = (result: StartResult, then = (): void => {}): unknown => process.send?.(result, undefined, {}, then);
+  start(request, control as Server).then(
+    () => report({}),
     (error: unknown) => report({ error: errorMessage(error) }, () => process.exit(1)),
   );
 });
 
-async function start(request: StartRequest): Promise<void> {
-  const { listeners: addresses, predecessor, revision, clusterIps } = request;
-  const files = serverFiles(request.runDirectory);
+async function start(request: StartRequest, control: Server): Promise<void> {
+  const { listeners: addresses, predecessor, clusterIps } = request;
   zone.update(request.zone);
   const forwarder = new Forwarder(hostResolversExcept(clusterIps));
   const listeners = new Listeners(new Resolver(zone, forwarder), warn);
@@ -66,12 +53,8 @@ async function start(request: StartRequest): Promise<void> {
   for (const address of addresses) await listeners.listenUdp(address);
   if (predecessor) await takeOver(listeners, addresses, predecessor);
 
-  rmSync(files.socket, { force: true });
-  const control = createServer(acceptDaemon);
-  await once(control.listen(files.socket), 'listening');
-  const { pid = 0, startTicks = 0 } = getProcessId(process.pid) ?? {};
-  await writeRecord(files.record, RECORD_FORMAT, { pid, startTicks, revision } satisfies ServerRecord);
-  stopOnRequest(listeners, control, openSync(files.record, 'r'));
+  control.on('connection', acceptDaemon);
+  stopOnRequest(listeners, control, request.runDirectory);
   if (process.getuid?.() !== 0) return;
   process.setgroups?.([]);
   process.setgid?.(NOBODY);
@@ -103,15 +86,17 @@ async function takeOver(listeners: Listeners, addresses: readonly SocketAddress[
   }
 }
 
-/** Stops on SIGTERM, or once the record is gone: nothing could find this process then, and it would keep the port. */
-function stopOnRequest(listeners: Listeners, control: Server, recordFd: number): void {
+/** Stops on SIGTERM, or if the record doesn't name this process: nothing could find it then, and it would keep the port. */
+function stopOnRequest(listeners: Listeners, control: Server, runDirectory: string): void {
   const stop = (): void => {
     clearInterval(timer);
     control.close();
     daemon?.destroy();
     void listeners.drain(DRAIN_TIMEOUT_MS).then(() => process.exit(0));
   };
-  const timer = setInterval(() => fstatSync(recordFd).nlink === 0 && stop(), RECORD_CHECK_MS);
+  // The daemon closes the IPC channel once it has written the record.
+  const isLost = (): boolean => !process.connected && findDnsServer(runDirectory)?.pid !== process.pid;
+  const timer = setInterval(() => isLost() && stop(), RECORD_CHECK_MS);
   process.on('SIGTERM', stop);
 }
 
@@ -135,7 +120,7 @@ function warn(problem: unknown): void {
   else unsent.add(message);
 }
 
-/** The first reading is done at once, while this process is still root. If a later one fails, the last result stays. */
+/** The first reading is done at once, while this process may still be root. If a later one fails, the last result stays. */
 function hostResolversExcept(own: readonly string[]): () => SocketAddress[] {
   let servers: SocketAddress[] = [];
   const read = (): SocketAddress[] => {
