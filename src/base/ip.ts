@@ -96,10 +96,20 @@ export function rangeContains(range: IpRange, text: string): boolean {
   return address?.family === range.family && address.bits >= range.bits && address.bits < range.bits + rangeSize(range);
 }
 
-/** False if the range has unspecified, loopback, link-local, multicast or broadcast addresses, which no router forwards. */
+/** Unspecified, loopback, link-local, multicast and broadcast addresses, which no router forwards. */
+const UNROUTED_RANGES = [
+  '0.0.0.0/8',
+  '127.0.0.0/8',
+  '169.254.0.0/16',
+  '224.0.0.0/4',
+  '255.255.255.255/32',
+  '::/64',
+  'fe80::/10',
+  'ff00::/8',
+].map(cidr);
+
 export function isUnicastRange(range: IpRange): boolean {
-  const special = ['0.0.0.0/8', '127.0.0.0/8', '169.254.0.0/16', '224.0.0.0/4', '255.255.255.255/32'];
-  return ![...special, '::/64', 'fe80::/10', 'ff00::/8'].some((each) => rangesOverlap(range, cidr(each)));
+  return !UNROUTED_RANGES.some((each) => rangesOverlap(range, each));
 }
 
 function shortenIpv6(text: string): string {

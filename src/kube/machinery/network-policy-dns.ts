@@ -1,6 +1,6 @@
 // Whether a NetworkPolicy's egress rules let DNS queries out. Only UDP counts, because resolvers ask over UDP first.
 import { clusterNetwork } from '../../base/cluster-network.ts';
-import { parseCidr, rangeContains } from '../../base/ip.ts';
+import { cidr, rangeContains } from '../../base/ip.ts';
 import { CLUSTER_DNS, type PodSpec } from '../types/core.ts';
 import type { Labels, LabelSelector } from '../types/meta.ts';
 import type { NetworkPolicy, NetworkPolicyPeer, NetworkPolicyPort } from '../types/networking.ts';
@@ -19,7 +19,14 @@ export interface ClusterDns {
 const DNS_PORT = 53;
 const OPENSHIFT_DNS_PORT = 5353;
 /** The ranges from which clusters take the address of their DNS server, or of a node's cache. */
-const PRIVATE_RANGES = ['10.0.0.0/8', '100.64.0.0/10', '169.254.0.0/16', '172.16.0.0/12', '192.168.0.0/16', 'fc00::/7'];
+const PRIVATE_RANGES = [
+  '10.0.0.0/8',
+  '100.64.0.0/10',
+  '169.254.0.0/16',
+  '172.16.0.0/12',
+  '192.168.0.0/16',
+  'fc00::/7',
+].map(cidr);
 
 /** The egress rule that admits cluster DNS, as one line of YAML. */
 export const DNS_RULE =
@@ -88,7 +95,7 @@ function asksFor(selector: LabelSelector = {}, pattern: RegExp): boolean {
   );
 }
 
-function isPrivate(cidr: string): boolean {
-  const address = cidr.replace(/\/.*/, '');
-  return PRIVATE_RANGES.map(parseCidr).some((range) => range && rangeContains(range, address));
+function isPrivate(block: string): boolean {
+  const address = block.replace(/\/.*/, '');
+  return PRIVATE_RANGES.some((range) => rangeContains(range, address));
 }
