@@ -9,8 +9,7 @@ import { rootPvcNames } from '../../kube/types/kept-roots.ts';
 import { getPvcName, getPvcNames } from '../../kube/types/storage.ts';
 import { addAmounts, findPortConflict, getHostPorts, podRequests, type ResourceAmounts } from '../pod/resources.ts';
 import type { Reason, StoredPod } from '../pod/spec.ts';
-
-type Labels = Readonly<Record<string, string>>;
+import type { Labels } from '../../kube/types/meta.ts';
 
 /** The node as the filters see it, like the type of this name in kube-scheduler. */
 export interface NodeInfo {

@@ -8,10 +8,9 @@ import { getPodTemplate } from '../../machinery/pod.ts';
 import type { Pod } from '../../types/core.ts';
 import type { Policy, PolicyContext, PolicyRequest, RuleResponse } from '../engine/types.ts';
 import { checkPod, describeViolations, isLevel, isVersion, type Standard } from './standard.ts';
+import type { Labels } from '../../types/meta.ts';
 
 type Mode = (typeof MODES)[number];
-type Labels = Readonly<Record<string, string>>;
-
 const PREFIX = 'pod-security.kubernetes.io/';
 const MODES = ['enforce', 'audit', 'warn'] as const;
 const STRICTNESS = ['privileged', 'baseline', 'restricted'];
