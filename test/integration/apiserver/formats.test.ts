@@ -1,7 +1,8 @@
 import { BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
 import fc from 'fast-check';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { decodeProtobuf } from '../../../src/apiserver/endpoints/request/protobuf.ts';
+import { decodeProtobuf, hasMessage } from '../../../src/apiserver/endpoints/request/protobuf.ts';
+import { BUILT_IN_RESOURCES } from '../../../src/kube/machinery/schema/catalog.ts';
 import { startApi } from '../../support/api.ts';
 
 let api;
@@ -11,17 +12,18 @@ afterAll(async () => {
   expect(api.loggedErrors).toEqual([]);
 });
 
-/** A message from its fields, each `[number, value]`. A value is a number, a text or a message. */
+/** A message from its fields, each `[number, value]`. A value is an integer, a fraction, a text or a message. */
 function message(...fields) {
   const writer = new BinaryWriter();
   for (const [number, value] of fields) {
-    if (typeof value === 'number') writer.tag(number, WireType.Varint).int64(value);
+    if (Number.isInteger(value)) writer.tag(number, WireType.Varint).int64(value);
+    else if (typeof value === 'number') writer.tag(number, WireType.Bit64).double(value);
     else writer.tag(number, WireType.LengthDelimited).bytes(Buffer.from(value));
   }
   return writer.finish();
 }
-const envelope = (kind, content) =>
-  Buffer.concat([Buffer.from('k8s\0'), message([1, message([1, 'v1'], [2, kind])], [2, content])]);
+const envelope = (kind, content, apiVersion = 'v1') =>
+  Buffer.concat([Buffer.from('k8s\0'), message([1, message([1, apiVersion], [2, kind])], [2, content])]);
 const post = (plural, body) =>
   api.send('POST', `/api/v1/namespaces/default/${plural}?dryRun=All&fieldValidation=Strict`, {
     body,
@@ -46,6 +48,51 @@ describe('a protobuf body', () => {
       ],
     });
     expect(body.spec.containers[0]).not.toHaveProperty('workingDir');
+  });
+
+  test('may hold any built-in kind', () => {
+    expect(BUILT_IN_RESOURCES.filter(({ schema }) => !hasMessage(schema.$ref))).toEqual([]);
+  });
+
+  test("has a CRD's schema as JSON spells it, without the zero values that Go sends", async () => {
+    const schema = (type, ...fields) => message([4, ''], [5, type], [10, 0], [37, 0], [39, 0], [40, 0], ...fields);
+    const property = (name, ...rest) => [29, message([1, name], [2, schema(...rest)])];
+    const root = schema(
+      'object',
+      property('heat', 'number', [8, message([1, '1.5'])], [9, 2.5], [20, message([1, '1.5'])]),
+      property('pots', 'array', [24, message([1, schema('string', [13, 0])])], [42, 'set']),
+      property('tags', 'object', [30, message([1, 1], [2, schema('string')])]),
+      property('rest', 'object', [30, message([1, 1])]),
+    );
+    const version = message([1, 'v1'], [2, 1], [3, 1], [4, message([1, root])], [5, message([1, message()])], [7, 0]);
+    const names = message([1, 'kilns'], [2, ''], [4, 'Kiln']);
+    const spec = message([1, 'example.com'], [3, names], [4, 'Cluster'], [7, version], [10, 0]);
+    const crd = message([1, message([1, 'kilns.example.com'])], [2, spec]);
+    const { body } = await api.send('POST', '/apis/apiextensions.k8s.io/v1/customresourcedefinitions?dryRun=All', {
+      body: envelope('CustomResourceDefinition', crd, 'apiextensions.k8s.io/v1'),
+      type: 'application/vnd.kubernetes.protobuf',
+    });
+    const properties = {
+      heat: { type: 'number', default: 1.5, maximum: 2.5, enum: [1.5] },
+      pots: { type: 'array', items: { type: 'string', maxLength: 0 }, 'x-kubernetes-list-type': 'set' },
+      tags: { type: 'object', additionalProperties: { type: 'string' } },
+      rest: { type: 'object', additionalProperties: true },
+    };
+    expect(body.spec).toEqual({
+      group: 'example.com',
+      names: { plural: 'kilns', singular: 'kiln', kind: 'Kiln', listKind: 'KilnList' },
+      scope: 'Cluster',
+      conversion: { strategy: 'None' },
+      versions: [
+        {
+          name: 'v1',
+          served: true,
+          storage: true,
+          schema: { openAPIV3Schema: { type: 'object', properties } },
+          subresources: { status: {} },
+        },
+      ],
+    });
   });
 
   test('keeps any bytes under any key', () => {

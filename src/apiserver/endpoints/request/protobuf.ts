@@ -17,8 +17,17 @@ const SCALARS: Readonly<Record<string, (reader: BinaryReader) => unknown>> = {
   bool: (reader) => reader.bool(),
   int32: (reader) => reader.int32(),
   int64: (reader) => fromInteger(BigInt(reader.int64())),
+  double: (reader) => reader.double(),
   string: (reader) => reader.string(),
   bytes: (reader) => Buffer.from(reader.bytes()).toString('base64'),
+};
+
+/** Every other type is length-delimited. */
+const WIRE_TYPES: Readonly<Record<string, WireType>> = {
+  bool: WireType.Varint,
+  int32: WireType.Varint,
+  int64: WireType.Varint,
+  double: WireType.Bit64,
 };
 
 /** The messages whose JSON form is not an object of their fields. */
@@ -30,6 +39,10 @@ const JSON_FORMS: Readonly<Record<string, (message: JsonObject) => unknown>> = {
   RawExtension: ({ raw }) => jsonOf(raw),
   FieldsV1: ({ Raw }) => jsonOf(Raw),
   ExtraValue: ({ items = [] }) => items,
+  JSON: ({ raw }) => jsonOf(raw),
+  JSONSchemaPropsOrArray: ({ schema, jSONSchemas }) => jSONSchemas ?? schema,
+  JSONSchemaPropsOrBool: ({ schema, allows = false }) => schema ?? allows,
+  JSONSchemaPropsOrStringArray: ({ schema, property }) => property ?? schema,
 };
 
 const parsed = new Map<string, Fields>();
@@ -71,11 +84,9 @@ function readMessage(bytes: Uint8Array, fields: Fields): JsonObject {
       if (reader.skip(wireType).some(Boolean)) message[`#${number}`] = true;
       continue;
     }
-    const isNumeric = shape !== 'map' && ['bool', 'int32', 'int64'].includes(type);
-    const isPacked = isNumeric && shape === 'list' && wireType === WireType.LengthDelimited;
-    if (!isPacked && wireType !== (isNumeric ? WireType.Varint : WireType.LengthDelimited)) {
-      throw new Error(`${key} has the wrong wire type`);
-    }
+    const expected = (shape === 'map' ? undefined : WIRE_TYPES[type]) ?? WireType.LengthDelimited;
+    const isPacked = shape === 'list' && wireType !== expected && wireType === WireType.LengthDelimited;
+    if (!isPacked && wireType !== expected) throw new Error(`${key} has the wrong wire type`);
     if (shape === 'map') {
       const entry = readMessage(reader.bytes(), { 1: ['key', 'string'], 2: ['value', type] });
       setOwn<unknown>((message[key] ??= {}) as JsonObject, (entry.key ?? '') as string, entry.value ?? null);

@@ -113,6 +113,8 @@ const EMPTY_STRINGS_KEPT = names(`
   EphemeralContainer.restartPolicy GRPCAction.service HostPathVolumeSource.type LocalVolumeSource.fsType
   NetworkPolicyPort.protocol PersistentVolumeClaimSpec.storageClassName PodDNSConfigOption.value
   PodFailurePolicyOnExitCodesRequirement.containerName TypedObjectReference.namespace
+  $ref deprecationWarning labelSelectorPath x-kubernetes-list-type x-kubernetes-map-type ServiceReference.path
+  ValidationRule.reason WebhookClientConfig.url
 `);
 
 const ZEROS_DROPPED = names(`
@@ -120,12 +122,14 @@ const ZEROS_DROPPED = names(`
   hostPort initialDelaySeconds minReadySeconds nodePort number paused periodSeconds publishNotReadyAddresses
   readOnly sslEnabled stdin stdinOnce successThreshold tty unschedulable
   AWSElasticBlockStoreVolumeSource.partition GCEPersistentDiskVolumeSource.partition Probe.timeoutSeconds
+  deprecated exclusiveMaximum exclusiveMinimum insecureSkipTLSVerify nullable preserveUnknownFields uniqueItems
+  x-kubernetes-embedded-resource x-kubernetes-int-or-string CustomResourceColumnDefinition.priority
 `);
 
 const ZEROS_KEPT = names('AzureDiskVolumeSource.readOnly CSIVolumeSource.readOnly');
 
 /** The API groups that the lists cover. In other groups, every value stays as it was written. */
-const GROUPS = names('apps batch core meta networking');
+const GROUPS = names('apiextensions apiregistration apps batch core meta networking');
 
 export function hasZeroValueRules(owner: string): boolean {
   return GROUPS.has(owner.split('.')[0] ?? '');
