@@ -102,6 +102,14 @@ export function tooManyRequests(limit: string): StatusError {
   return statusError(429, 'TooManyRequests', message, { retryAfterSeconds: 1 });
 }
 
+export function internalError(reason: string): StatusError {
+  return statusError(500, 'InternalError', `Internal error occurred: ${reason}`, { causes: [{ message: reason }] });
+}
+
+export function serviceUnavailable(message: string): StatusError {
+  return statusError(503, 'ServiceUnavailable', message);
+}
+
 export function insufficientStorage(limit: number): StatusError {
   const message = `the API's store is full: it holds ${limit} bytes at most; delete objects that are not needed`;
   return statusError(507, 'InsufficientStorage', message);

@@ -6,6 +6,8 @@ export const LIMITS = {
   /** How long a client may take to send a body. */
   bodyTimeoutMs: 60_000,
   objectBytes: 3 * MiB,
+  /** A webhook's response may be this large, plus twice the size of the review that it answers. */
+  webhookResponseBytes: 4 * MiB,
   /** The size of all objects together, which the daemon also keeps in memory. */
   storeBytes: 256 * MiB,
   /** Concurrent requests. Privileged users have this many, and all other users together as many again. */

@@ -8,6 +8,7 @@ import type { ObjectKey } from '../../kube/types/object-key.ts';
 import { validateLxpodAnnotations } from '../../kube/validation/annotations.ts';
 import { CONTROLLER_USER } from '../authn/user.ts';
 import { invalid, notFound } from '../errors.ts';
+import type { WebhookClient } from '../remote/webhook-client.ts';
 import type { Store } from '../storage/store.ts';
 import type { AdmissionPlugin, AdmissionRequest } from './admission.ts';
 import type { Kind, Kinds } from './kinds.ts';
@@ -16,6 +17,7 @@ export interface Registry {
   readonly store: Store;
   readonly kinds: Kinds;
   readonly admission: readonly AdmissionPlugin[];
+  readonly webhookClient: WebhookClient;
 }
 
 /** One request for one object, from an HTTP client or from within the daemon. */

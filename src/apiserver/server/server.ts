@@ -18,6 +18,7 @@ import type { AdmissionPlugin } from '../registry/admission.ts';
 import { serveAddonKind, serveCustomResources } from '../registry/custom-resources.ts';
 import { Kinds } from '../registry/kinds.ts';
 import type { Registry } from '../registry/operation.ts';
+import { WebhookClient } from '../remote/webhook-client.ts';
 import { startEventExpiry } from '../storage/event-ttl.ts';
 import type { StoreEvidence } from '../storage/inspect.ts';
 import { Store } from '../storage/store.ts';
@@ -73,7 +74,7 @@ async function serve(store: Store, options: ApiServerOptions): Promise<ApiServer
 
   // The chain is filled in last, because some plugins need the registry.
   const admission: AdmissionPlugin[] = [];
-  const registry = { store, kinds: new Kinds(), admission };
+  const registry = { store, kinds: new Kinds(), admission, webhookClient: new WebhookClient(store) };
   servePolicyKinds(registry.kinds);
   for (const addon of addonKinds) serveAddonKind(registry.kinds, addon);
   serveCustomResources(registry);
@@ -98,6 +99,7 @@ async function serve(store: Store, options: ApiServerOptions): Promise<ApiServer
       issueSecretToken: (account, secret) => tokens.issue({ account, secret }),
     },
     async close() {
+      registry.webhookClient.close();
       await Promise.all([handler.close(), eventExpiry.close()]);
       await store.close();
     },

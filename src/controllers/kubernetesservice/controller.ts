@@ -14,7 +14,7 @@ import {
 } from '../../kube/types/core.ts';
 import { type EndpointSlice, SERVICE_NAME_LABEL, SKIP_MIRROR_LABEL } from '../../kube/types/discovery.ts';
 import type { KubeObject } from '../../kube/types/meta.ts';
-import type { ObjectKey } from '../../kube/types/object-key.ts';
+import { ENDPOINT_SLICES_RESOURCE as SLICES, type ObjectKey } from '../../kube/types/object-key.ts';
 
 export interface KubernetesServiceOptions extends LoopbackOptions {
   /** The cluster IP for which the API server has a certificate. */
@@ -31,8 +31,6 @@ interface BuiltInService {
   /** False if a user's own Service has taken the name. */
   readonly isBuiltIn: (service: Service) => boolean;
 }
-
-const SLICES = 'endpointslices.discovery.k8s.io';
 
 /** Keeps the Services `kubernetes` and `kube-dns` in place, with their Endpoints and EndpointSlices. */
 export async function startKubernetesServiceController(
