@@ -165,7 +165,8 @@ describe.concurrent('a Pod that can never run gives one message', () => {
       1,
       /hostPath type check failed: \/etc is not a file/,
     ],
-    ['field', [withVolume({ csi: { driver: 'x' } })], 1, /yaml:1:\d+: error: spec.volumes\[0\].csi: not supported/],
+    ['field', [withVolume({ gitRepo: { repository: 'x' } })], 1, /yaml:1:\d+: error: .*\[0\].gitRepo: not supported/],
+    ['CSI driver', [withVolume({ csi: { driver: 'x' } })], 1, /driver name x not found in the list of registered CSI/],
     [
       'twin',
       [pod('bad', shell('true')), pod('bad', shell('true'))],

@@ -115,7 +115,7 @@ const POD_ROWS = {
   },
   securityContext: {
     lxe: 'incomplete',
-    how: 'Users, groups, sysctls, seccomp and AppArmor work. SELinux and Windows options are refused.',
+    how: 'Users, groups, sysctls, seccomp and AppArmor work. SELinux and Windows options have no effect.',
     pod: 'confined',
     spec: {
       securityContext: {

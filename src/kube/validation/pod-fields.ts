@@ -35,8 +35,7 @@ const exceptValue = (value: string, reason: string, field: FieldSupport): FieldS
 
 const NO_CERTIFICATES = refused('certificates from the API are not built yet');
 const NO_DEVICE_CLAIMS = refused('resource claims need a device driver and a cluster');
-const NO_SELINUX = refused('the engines confine containers with AppArmor, not SELinux');
-const NO_WINDOWS = refused('containers run Linux');
+const NO_WINDOWS = 'containers run Linux';
 const CLOUD_VOLUME = refused("it needs a cloud's disks and their CSI driver");
 const VENDOR_VOLUME = refused("it needs a storage vendor's driver; mount it on the host and use hostPath");
 const NO_PREFERENCE = noMeaning('there is no other machine to prefer');
@@ -108,8 +107,8 @@ const sharedSecurity: FieldTable = {
     type: profileType,
     localhostProfile: works('the name of a loaded profile'),
   }),
-  seLinuxOptions: NO_SELINUX,
-  windowsOptions: NO_WINDOWS,
+  seLinuxOptions: noMeaning('containers get no SELinux label, so on a host with SELinux they are not started'),
+  windowsOptions: noMeaning(NO_WINDOWS),
 };
 
 const container: FieldTable = {
@@ -245,7 +244,7 @@ const volume: FieldTable = {
     path: works('the export'),
     readOnly: works('for every mount'),
   }),
-  csi: refused('CSI drivers need a cluster'),
+  csi: noMeaning('lxpod runs no CSI drivers, so a Pod that mounts this volume waits with the Event FailedMount'),
   gitRepo: refused('kubelet has turned this driver off too; clone into an emptyDir from an init container'),
   awsElasticBlockStore: CLOUD_VOLUME,
   azureDisk: CLOUD_VOLUME,
@@ -316,7 +315,7 @@ export const POD_SPEC_FIELDS: FieldTable = {
       name: works('with dots or slashes'),
       value: works("set in the Pod's namespaces"),
     }),
-    seLinuxChangePolicy: NO_SELINUX,
+    seLinuxChangePolicy: noMeaning('volumes get no SELinux label'),
   }),
   hostNetwork: works("joins the host's network"),
   hostPID: works("joins the host's processes"),
@@ -338,7 +337,7 @@ export const POD_SPEC_FIELDS: FieldTable = {
   serviceAccountName: works('whose token and pull secrets the Pod gets'),
   serviceAccount: works('an older name for serviceAccountName'),
   automountServiceAccountToken: works('mounts a token at the usual path; under `lxpod run`, only if it is set'),
-  os: works('checked', { name: exceptValue('windows', NO_WINDOWS.note, works('linux')) }),
+  os: works('checked', { name: exceptValue('windows', NO_WINDOWS, works('linux')) }),
   nodeName: works("a Pod for another machine stays Pending; this machine's name skips placement"),
   nodeSelector: works('the Pod stays Pending until the machine has these labels'),
   affinity: works('as in a cluster of one node', {
@@ -371,10 +370,10 @@ export const POD_SPEC_FIELDS: FieldTable = {
 };
 
 export interface UnsupportedField {
-  /** The path from the PodSpec to the field, such as `['volumes', 0, 'csi']`. */
+  /** The path from the PodSpec to the field, such as `['volumes', 0, 'rbd']`. */
   readonly path: readonly (string | number)[];
   readonly status: Exclude<FieldStatus, 'works'>;
-  /** The text after the field's name, as in `spec.volumes[0].csi: MESSAGE`. */
+  /** The text after the field's name, as in `spec.volumes[0].rbd: MESSAGE`. */
   readonly message: string;
 }
 

@@ -59,9 +59,9 @@ describe('creation', () => {
 
   test('refuses a field that cannot work here by its name, and warns of one without meaning', async () => {
     const { code, details } = await errorOf(
-      api.pods.create(pod('web', { volumes: [{ name: 'v', csi: { driver: 'a.example' } }] })),
+      api.pods.create(pod('web', { volumes: [{ name: 'v', gitRepo: { repository: 'a' } }] })),
     );
-    expect([code, details.causes[0].field]).toEqual([422, 'spec.volumes[0].csi']);
+    expect([code, details.causes[0].field]).toEqual([422, 'spec.volumes[0].gitRepo']);
     const spread = [{ maxSkew: 1, topologyKey: 'zone', whenUnsatisfiable: 'ScheduleAnyway' }];
     await api.pods.create(pod('web', { topologySpreadConstraints: spread }));
     expect(api.warnings).toEqual([expect.stringMatching(/^spec.topologySpreadConstraints: has no effect here/)]);
@@ -144,10 +144,10 @@ describe('updates', () => {
   test('check an ephemeral container for unsupported fields', async () => {
     await api.pods.create(pod('web'));
     const debug = { name: 'debug', image: 'busybox', securityContext: { seLinuxOptions: { level: 's0' } } };
-    const { details } = await errorOf(
-      api.pods.patch('web', { spec: { ephemeralContainers: [debug] } }, { subresource: 'ephemeralcontainers' }),
-    );
-    expect(details.causes[0].field).toBe('spec.ephemeralContainers[0].securityContext.seLinuxOptions');
+    await api.pods.patch('web', { spec: { ephemeralContainers: [debug] } }, { subresource: 'ephemeralcontainers' });
+    expect(api.warnings).toEqual([
+      expect.stringMatching(/^spec.ephemeralContainers\[0\].securityContext.seLinuxOptions: has no effect here/),
+    ]);
   });
 
   test('as dry runs answer in full and change nothing', async () => {

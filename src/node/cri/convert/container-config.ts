@@ -7,8 +7,9 @@ import type {
   Security,
   SecurityProfile,
 } from '../../../runtime/config.ts';
+import { rejectSelinux } from '../../../runtime/security/selinux.ts';
 import type * as api from '../api/api.gen.ts';
-import { rejectSelinux, rejectWindows, sameIdMap, toPidNamespace } from './sandbox-config.ts';
+import { rejectWindows, sameIdMap, toPidNamespace } from './sandbox-config.ts';
 import { fromEnum, required, STOP_SIGNALS, toInteger } from './values.ts';
 
 const PROPAGATIONS = ['private', 'host-to-container', 'bidirectional'] as const;

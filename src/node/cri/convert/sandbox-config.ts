@@ -1,9 +1,9 @@
-import { existsSync } from 'node:fs';
 import { isDeepStrictEqual } from 'node:util';
 import { LxpodError } from '../../../base/errors.ts';
 import { formatFieldErrors } from '../../../kube/machinery/field.ts';
 import { validateLxpodAnnotations } from '../../../kube/validation/annotations.ts';
 import type { IdMap, IdRange, PidNamespace, PortMapping, SandboxConfig } from '../../../runtime/config.ts';
+import { rejectSelinux } from '../../../runtime/security/selinux.ts';
 import * as api from '../api/api.gen.ts';
 import { fromEnum, required, toInteger } from './values.ts';
 
@@ -126,12 +126,4 @@ function toIdRanges(field: string, mappings: readonly api.IDMapping[]): IdRange[
 
 function namespaceMismatch(name: string): LxpodError {
   return new LxpodError('invalid', `a container can't have another ${name} namespace than its sandbox`);
-}
-
-/** Rejects SELinux labels if the host has SELinux. Elsewhere they have no effect, and every runtime ignores them. */
-export function rejectSelinux(options: api.SELinuxOption | undefined): void {
-  const wanted = options && (options.user || options.role || options.type || options.level);
-  if (wanted && existsSync('/sys/fs/selinux/enforce')) {
-    throw new LxpodError('unsupported', 'seLinuxOptions cannot be honoured: lxpod gives containers no SELinux label');
-  }
 }

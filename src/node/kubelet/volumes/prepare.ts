@@ -25,8 +25,9 @@ export function isProjection(volume: Volume): boolean {
 /** Sets up or updates one volume. It is safe to repeat while containers use the volume. */
 export async function prepareVolume(volume: Volume, context: VolumeContext): Promise<PreparedVolume> {
   const { directory, fsGroup, memoryBytes } = context;
-  const { emptyDir, hostPath, image, nfs, persistentVolumeClaim: pvc, ephemeral } = volume;
+  const { csi, emptyDir, hostPath, image, nfs, persistentVolumeClaim: pvc, ephemeral } = volume;
   if (pvc || ephemeral) return preparePersistent(context.getBoundVolume().spec ?? {}, pvc?.readOnly ?? false, context);
+  if (csi) throw driverNotFound(csi.driver);
   if (nfs) return mountNfs(nfs, directory);
   if (emptyDir) {
     const bytes = Math.min(quantityValue(emptyDir.sizeLimit ?? '0') || Infinity, memoryBytes);
@@ -47,6 +48,12 @@ export async function prepareVolume(volume: Volume, context: VolumeContext): Pro
   await setUpEmptyDir(context, volume.configMap ? '' : 'Memory', memoryBytes);
   await writeAtomically(directory, files, fsGroup);
   return { source: directory, readOnly: true };
+}
+
+/** Kubelet's error on a node where the CSI driver isn't running. lxpod runs none. */
+function driverNotFound(driver: string): LxpodError {
+  const cause = `driver name ${driver} not found in the list of registered CSI drivers`;
+  return new LxpodError('unsupported', `kubernetes.io/csi: mounter.SetUpAt failed to get CSI client: ${cause}`);
 }
 
 /** Creates a world-writable directory, unless it exists. An empty `medium` means the disk. `bytes` is a tmpfs's size. */
@@ -115,6 +122,7 @@ async function preparePersistent(
 ): Promise<PreparedVolume> {
   const { hostPath, local, nfs, csi, mountOptions } = spec;
   if (csi?.driver === ROOT_DRIVER) return { source: '', readOnly, isInstance: true };
+  if (csi) throw driverNotFound(csi.driver);
   if (nfs) return mountNfs({ ...nfs, readOnly: readOnly || nfs.readOnly }, context.directory, mountOptions);
   if (mountOptions) throw new LxpodError('unsupported', 'mountOptions work only for NFS volumes');
   if (hostPath) {

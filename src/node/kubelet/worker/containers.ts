@@ -7,6 +7,7 @@ import { monotonicNow } from '../../../base/host/clock.ts';
 import type { ContainerConfig, Mount } from '../../../runtime/config.ts';
 import type { Image } from '../../../runtime/images.ts';
 import type { Container, Runtime } from '../../../runtime/runtime.ts';
+import { rejectSelinux } from '../../../runtime/security/selinux.ts';
 import { type ContainerSpec, findContainer } from '../../pod/spec.ts';
 import { removeLog } from '../logs/files.ts';
 import { type ContainerRef, type CreateAction, KILL_IMMEDIATELY, type StopAction } from '../plan/pod-state.ts';
@@ -59,6 +60,7 @@ async function prepareConfig(
 ): Promise<ContainerConfig> {
   const { pod, host, volumes } = context;
   verifyRunAsNonRoot(pod, spec, image);
+  rejectSelinux(spec.securityContext?.seLinuxOptions ?? pod.spec.securityContext?.seLinuxOptions);
   const envAndMounts = await resolveEnvAndMounts(context, action, spec);
   // An ephemeral container joins its target's PID namespace, unless the whole Pod shares one anyway.
   const targetName = pod.spec.hostPID || pod.spec.shareProcessNamespace ? undefined : spec.targetContainerName;

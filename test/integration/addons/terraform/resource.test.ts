@@ -96,8 +96,8 @@ test('a generated name stays', async () => {
 });
 
 test('a field that the local API refuses is an error of the plan', async () => {
-  await managed.plan(web({ spec: { volume: [{ name: 'v', csi: [{ driver: 'a.example' }] }] } }));
-  expect(managed.call.diagnostics).toMatchObject([{ severity: 'error', path: ['spec', 0, 'volume', 0, 'csi'] }]);
+  await managed.plan(web({ spec: { volume: [{ name: 'v', git_repo: [{ repository: 'a' }] }] } }));
+  expect(managed.call.diagnostics).toMatchObject([{ severity: 'error', path: ['spec', 0, 'volume', 0, 'git_repo'] }]);
 });
 
 describe('drift', () => {

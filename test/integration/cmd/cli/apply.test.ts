@@ -39,8 +39,8 @@ test.for([
   ],
   [
     'a refused field',
-    pod('web', { volumes: [{ name: 'v', csi: { driver: 'a.example' } }] }),
-    'spec.volumes[0].csi: not supported',
+    pod('web', { volumes: [{ name: 'v', gitRepo: { repository: 'a' } }] }),
+    'spec.volumes[0].gitRepo: not supported',
   ],
   [
     'an unknown kind',
