@@ -5,11 +5,14 @@ import type { RbacAuthorizer } from '../authz/rbac.ts';
 import type { AdmissionPlugin } from '../registry/admission.ts';
 import type { Registry } from '../registry/operation.ts';
 import { defaultIngressClass } from './default-ingress-class.ts';
+import { defaultTolerationSeconds } from './default-toleration-seconds.ts';
 import { namespaceLifecycle } from './namespace-lifecycle.ts';
 import { publishAdmissionScope } from './policy/admission-scope.ts';
 import { recordPolicyAuthors } from './policy/author.ts';
 import { podSecurity, policyEngine } from './policy/plugins.ts';
+import { priority } from './priority.ts';
 import { rbacEscalation } from './rbac-escalation.ts';
+import { runtimeClass } from './runtime-class.ts';
 import { serviceAccount } from './service-account.ts';
 import { type ResponseDelay, waitForControllers } from './wait-for-controllers.ts';
 
@@ -30,6 +33,9 @@ export async function admissionPlugins(registry: Registry, options: PluginOption
   return [
     namespaceLifecycle(store),
     serviceAccount(store),
+    priority(store),
+    defaultTolerationSeconds(),
+    runtimeClass(store),
     defaultIngressClass(store),
     waitForControllers(responseDelays),
     rbacEscalation(rbac),

@@ -1,9 +1,10 @@
 // The AdmissionPlugin interface, and the chain that runs the plugins which admission/plugins.ts lists.
+import type { StatusError } from '../../client/status-error.ts';
 import { formatFieldErrors } from '../../kube/machinery/field.ts';
 import type { Resource } from '../../kube/machinery/schema/schema.ts';
 import type { KubeObject } from '../../kube/types/meta.ts';
 import type { UserInfo } from '../authn/user.ts';
-import { badRequest } from '../errors.ts';
+import { badRequest, forbidden } from '../errors.ts';
 import type { Kind } from './kinds.ts';
 import { decodeObject } from './strategies/custom-resource.ts';
 
@@ -18,7 +19,7 @@ export interface AdmissionRequest {
   readonly name: string;
   readonly user: UserInfo;
   readonly dryRun: boolean;
-  /** For a dry run, a Namespace or a ServiceAccount that doesn't exist yet, and that plugins treat as if it did. */
+  /** For a dry run, the objects that don't exist yet, and that plugins treat as if they did. */
   readonly assumed?: AssumedObjects;
   /**
    * The new object, with its defaults. A subresource may have its own kind, such as Scale. A deletion has no object.
@@ -38,6 +39,13 @@ export interface AdmissionRequest {
 export interface AssumedObjects {
   readonly namespace?: KubeObject;
   readonly serviceAccount?: KubeObject;
+  readonly priorityClass?: KubeObject;
+  readonly runtimeClass?: KubeObject;
+}
+
+/** The error with which a plugin denies a request. An object that has no name yet goes by its `generateName`. */
+export function denial({ kind, name, object }: AdmissionRequest, reason: string): StatusError {
+  return forbidden(kind, name || (object?.metadata?.generateName ?? ''), reason);
 }
 
 /**

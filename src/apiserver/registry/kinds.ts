@@ -4,6 +4,7 @@ import { resourceName } from '../errors.ts';
 import { CONVERSIONS } from './strategies/conversions.ts';
 import { CORE_STRATEGIES } from './strategies/core.ts';
 import { NETWORK_STRATEGIES } from './strategies/network.ts';
+import { SCHEDULING_STRATEGIES } from './strategies/scheduling.ts';
 import { STORAGE_STRATEGIES } from './strategies/storage.ts';
 import type { Strategy } from './strategies/strategy.ts';
 import { WORKLOAD_STRATEGIES } from './strategies/workloads.ts';
@@ -17,7 +18,13 @@ export interface Kind extends Resource {
 }
 
 /** The built-in kinds that lxpod implements, by resource. Objects of any other are only stored, with a warning. */
-const STRATEGIES = { ...CORE_STRATEGIES, ...NETWORK_STRATEGIES, ...STORAGE_STRATEGIES, ...WORKLOAD_STRATEGIES };
+const STRATEGIES = {
+  ...CORE_STRATEGIES,
+  ...NETWORK_STRATEGIES,
+  ...SCHEDULING_STRATEGIES,
+  ...STORAGE_STRATEGIES,
+  ...WORKLOAD_STRATEGIES,
+};
 
 function storeOnlyStrategy({ kind }: Resource): Strategy {
   return { warnings: () => [`${kind} objects are stored, but have no effect here`] };

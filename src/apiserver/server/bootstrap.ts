@@ -5,9 +5,11 @@ import { LxpodError } from '../../base/errors.ts';
 import { addressAt, familyOf } from '../../base/ip.ts';
 import type { LoopbackClient } from '../../client/controller/loopback.ts';
 import { describeLostFamily } from '../../kube/admission/cluster-ips.ts';
+import { withPriority } from '../../kube/admission/scheduling.ts';
 import type { Role, RoleBinding } from '../../kube/types/auth.ts';
-import { getClusterIps, isApiService, isDnsService, type Service } from '../../kube/types/core.ts';
+import { getClusterIps, isApiService, isDnsService, type Pod, type Service } from '../../kube/types/core.ts';
 import { CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, namespaceKey, ROLES } from '../../kube/types/object-key.ts';
+import { PRIORITY_CLASSES, type PriorityClass, SYSTEM_PRIORITY_CLASSES } from '../../kube/types/scheduling.ts';
 import { SYSTEM_NAMESPACES } from '../admission/namespace-lifecycle.ts';
 import {
   AUTO_UPDATE,
@@ -15,6 +17,7 @@ import {
   DEFAULT_CLUSTER_ROLES,
   DEFAULT_ROLES,
 } from '../authz/bootstrap-policy.ts';
+import type { Store } from '../storage/store.ts';
 
 type RoleOrBinding = Role & Partial<RoleBinding>;
 
@@ -28,6 +31,26 @@ export async function bootstrap(client: LoopbackClient, onWarning: (error: unkno
     ...restoreAll(ROLES, 'kube-system', DEFAULT_ROLES),
     ...restoreAll(CLUSTER_ROLE_BINDINGS, '', DEFAULT_CLUSTER_ROLE_BINDINGS),
   ]);
+}
+
+/**
+ * Creates the system PriorityClasses. Version 0.2.0 stored any class under their names, and Pods that name a class but
+ * lack its priority. No update may change these fields, so they are corrected in the store.
+ */
+export async function bootstrapPriorities(store: Store, client: LoopbackClient): Promise<void> {
+  const ensure = async (desired: PriorityClass): Promise<void> => {
+    const key = { resource: PRIORITY_CLASSES, namespace: '', name: desired.metadata?.name ?? '' };
+    const stored = store.get(key)?.object as PriorityClass | undefined;
+    if (stored && stored.value !== desired.value) await store.transact(key, (transaction) => transaction.remove());
+    await client.ensure(key, desired);
+  };
+  await Promise.all(SYSTEM_PRIORITY_CLASSES.map(ensure));
+  const classes = store.objects(PRIORITY_CLASSES) as PriorityClass[];
+  for (const { key, object } of store.entries('pods')) {
+    const { spec }: Pod = object;
+    const resolved = spec?.priorityClassName && spec.priority === undefined && withPriority(object, classes);
+    if (typeof resolved === 'object') await store.transact(key, (transaction) => transaction.put(resolved));
+  }
 }
 
 /** Logs each Service whose family has been taken from the ranges. A controller replaces the built-in ones. */

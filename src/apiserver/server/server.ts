@@ -22,7 +22,7 @@ import { WebhookClient } from '../remote/webhook-client.ts';
 import { startEventExpiry } from '../storage/event-ttl.ts';
 import type { StoreEvidence } from '../storage/inspect.ts';
 import { Store } from '../storage/store.ts';
-import { bootstrap, chooseServiceIp, reportLostFamilies } from './bootstrap.ts';
+import { bootstrap, bootstrapPriorities, chooseServiceIp, reportLostFamilies } from './bootstrap.ts';
 import { loadInClusterCertificates } from './certificates.ts';
 import { createLoopbackClient } from './loopback.ts';
 
@@ -82,6 +82,7 @@ async function serve(store: Store, options: ApiServerOptions): Promise<ApiServer
   const loopback = createLoopbackClient(registry, responseDelays);
   const certificates = await loadInClusterCertificates(directory, chooseServiceIp(loopback));
   await bootstrap(loopback.withoutPolicies(), onWarning);
+  await bootstrapPriorities(store, loopback);
   reportLostFamilies(loopback, onWarning);
   admission.push(...(await admissionPlugins(registry, { directory, rbac, responseDelays, extra, onWarning })));
 

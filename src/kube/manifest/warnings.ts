@@ -38,7 +38,7 @@ function warnAboutPod(spec: Field<PodSpec>, warn: Warn): void {
     warn(spec.descend(path), rule, `on lxpod, ${message.replace('has no effect here', 'has no effect')}`);
   }
   if (spec.value.overhead && !spec.value.runtimeClassName) {
-    warn(spec.at('overhead'), 'ClusterSetting', 'a cluster refuses a Pod that has this without a runtimeClassName');
+    warn(spec.at('overhead'), 'ClusterSetting', 'the API refuses a Pod that has this without a runtimeClassName');
   }
   for (const container of allContainers(spec)) {
     if (container.value.image?.includes('{{')) {

@@ -15,6 +15,7 @@ import { validatePvc, validatePvcUpdate } from './built-in/pvc.ts';
 import { validateService, validateServiceUpdate } from './built-in/service.ts';
 import { validateCrd, validateCrdUpdate } from './custom/crd.ts';
 import * as apps from './built-in/apps.ts';
+import * as classes from './built-in/classes.ts';
 import * as partial from './built-in/partial.ts';
 
 interface KindValidator {
@@ -60,6 +61,8 @@ export const VALIDATORS: Readonly<Record<string, KindValidator>> = {
   },
   Ingress: { validate: validateIngress },
   NetworkPolicy: { validate: validateNetworkPolicy },
+  PriorityClass: { validate: classes.validatePriorityClass, validateUpdate: classes.validatePriorityClassUpdate },
+  RuntimeClass: { validate: classes.validateRuntimeClass, validateUpdate: classes.validateRuntimeClassUpdate },
   LimitRange: { nameOptional: true, validate: validateLimitRange },
 
   CustomResourceDefinition: { validate: validateCrd, validateUpdate: validateCrdUpdate },

@@ -64,6 +64,8 @@ function resetPod(pod: Pod): void {
   delete pod.spec?.nodeName;
   delete pod.spec?.ephemeralContainers;
   delete pod.spec?.priority;
+  delete pod.spec?.preemptionPolicy;
+  delete pod.spec?.overhead;
 }
 
 /** The API server adds these labels again, with the new UID. */

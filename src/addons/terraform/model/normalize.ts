@@ -3,6 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 
 import { decode } from '../../../kube/machinery/decode/decode.ts';
 import type { Pod, PodSpec, Volume } from '../../../kube/types/core.ts';
+import { DEFAULT_TOLERATIONS } from '../../../kube/types/scheduling.ts';
 import { blocksOf, type Values } from '../plugin/values.ts';
 import { expandPod, flatten } from './convert.ts';
 import { type BlockMapping, type Mapping, POD_SCHEMA, RESOURCE_MAPPINGS } from './mapping.ts';
@@ -34,14 +35,6 @@ function pruneEmptyBlocks(mappings: readonly Mapping[], values: Values): Values 
   }
   return values;
 }
-
-/** The tolerations that the DefaultTolerationSeconds admission plugin adds to every Pod. */
-const DEFAULT_TOLERATIONS = ['not-ready', 'unreachable'].map((taint) => ({
-  key: `node.kubernetes.io/${taint}`,
-  operator: 'Exists',
-  effect: 'NoExecute',
-  tolerationSeconds: 300,
-}));
 
 /** Returns a copy without the ServiceAccount token volume. Like HashiCorp's, data sources detect it by name alone. */
 export function withoutTokenVolume(pod: Pod): Pod {

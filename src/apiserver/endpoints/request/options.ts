@@ -57,21 +57,29 @@ function managerFromUserAgent({ request }: ResourceContext): string {
   return product.replace(/[^ -~]/g, '').slice(0, MAX_MANAGER_BYTES) || 'unknown';
 }
 
-/** Reads `?assume=`, with which `lxpod apply` tries an object before it creates the object's Namespace or account. */
+const ASSUMABLE_SCHEMAS = new Map<unknown, string>([
+  ['Namespace', 'io.k8s.api.core.v1.Namespace'],
+  ['ServiceAccount', 'io.k8s.api.core.v1.ServiceAccount'],
+  ['PriorityClass', 'io.k8s.api.scheduling.v1.PriorityClass'],
+  ['RuntimeClass', 'io.k8s.api.node.v1.RuntimeClass'],
+]);
+
+/** Reads `?assume=`, with which `lxpod apply` tries an object before it creates the objects that this one needs. */
 function readAssumed({ query, user }: ResourceContext, isDryRun: boolean): Operation['assumed'] {
   const texts = query.all('assume');
   if (texts.length === 0) return undefined;
   if (!isDryRun || !isPrivileged(user)) throw badRequest('assume is only for dry runs by root');
   const objects = texts.map((text) => {
     const json = parseOrBadRequest(() => parseJson(text), 'assume: ');
-    const kind = isObject(json) ? json.kind : undefined;
-    if (kind !== 'Namespace' && kind !== 'ServiceAccount')
-      throw badRequest('assume takes a Namespace or a ServiceAccount');
-    return decode(json, { schema: { $ref: `io.k8s.api.core.v1.${kind}` } }).object;
+    const $ref = isObject(json) && ASSUMABLE_SCHEMAS.get(json.kind);
+    if (!$ref) throw badRequest(`assume takes one of these kinds: ${[...ASSUMABLE_SCHEMAS.keys()].join(', ')}`);
+    return decode(json, { schema: { $ref } }).object;
   });
   return {
     namespace: objects.find(({ kind }) => kind === 'Namespace'),
     serviceAccount: objects.find(({ kind }) => kind === 'ServiceAccount'),
+    priorityClass: objects.find(({ kind }) => kind === 'PriorityClass'),
+    runtimeClass: objects.find(({ kind }) => kind === 'RuntimeClass'),
   };
 }
 

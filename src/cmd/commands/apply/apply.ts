@@ -62,6 +62,13 @@ const FIELD_VALIDATIONS = {
   false: 'Ignore',
 } as const satisfies Record<string, FieldValidation>;
 
+const PREREQUISITE_KINDS = [
+  'v1 Namespace',
+  'v1 ServiceAccount',
+  'scheduling.k8s.io/v1 PriorityClass',
+  'node.k8s.io/v1 RuntimeClass',
+];
+
 export async function apply(options: ApplyOptions): Promise<void> {
   if (!options.filename) throw new LxpodError('usage', 'name the manifests with -f');
   const format = options.output ? await getPrinter(options.output, options) : undefined;
@@ -117,7 +124,7 @@ function toSettings({ serverSide, forceConflicts, force, fieldManager, dryRun, v
 }
 
 /**
- * Sorts Namespaces and CRDs first, then ServiceAccounts and NetworkPolicies, so that no Pod starts unguarded. Of two
+ * Sorts Namespaces and CRDs first, then what Pods need and NetworkPolicies, so that no Pod starts unguarded. Of two
  * manifests for the same object, the later one wins, as it would if both were applied.
  */
 function sortForApply(targets: readonly ResolvedManifest[]): ResolvedManifest[] {
@@ -133,7 +140,7 @@ function sortForApply(targets: readonly ResolvedManifest[]): ResolvedManifest[] 
   }
   const rank = (target: ResolvedManifest): number => {
     if (isCore(target, 'Namespace') || isCrd(target)) return 0;
-    return isCore(target, 'ServiceAccount') || isNetworkPolicy(target.resource.type) ? 1 : 2;
+    return isPrerequisite(target) || isNetworkPolicy(target.resource.type) ? 1 : 2;
   };
   return [...latest.values()].sort((a, b) => rank(a) - rank(b));
 }
@@ -141,8 +148,8 @@ function sortForApply(targets: readonly ResolvedManifest[]): ResolvedManifest[] 
 /**
  * Sends each object, normally as a dry run. If the API rejects any, reports them all and throws.
  *
- * A dry run creates nothing, so later requests ask the API to assume the Namespaces and ServiceAccounts that are new. The
- * API can't assume a CRD, so the objects of a new or changed CRD are validated locally instead.
+ * A dry run creates nothing, so later requests ask the API to assume the Namespaces, accounts and classes that are new.
+ * The API can't assume a CRD, so the objects of a new or changed CRD are validated locally instead.
  */
 async function applyAll(
   client: Client,
@@ -166,18 +173,18 @@ async function applyAll(
       continue;
     }
     if (isCrd(target)) pendingCrds.add(target.name);
-    const isPrerequisite = isCore(target, 'Namespace') || isCore(target, 'ServiceAccount');
     try {
       const assume = prerequisites.filter((each) => dependsOn(target, each));
       const result = await applyOne(client, target, { ...settings, assume });
       results.set(target, result);
       if (isCrd(target) && result.outcome === 'unchanged') pendingCrds.delete(target.name);
-      if (result.isNew && isPrerequisite) prerequisites.push(withoutManagedFields(result.object));
+      if (result.isNew && isPrerequisite(target)) prerequisites.push(withoutManagedFields(result.object));
     } catch (error) {
       if (!(error instanceof StatusError)) throw error;
       diagnostics.push(...explainRejection(target.manifest, error, { ...check, live: await getLive(target) }));
       // Assume a plain one instead, so that the objects that need it report their own errors and not its absence.
-      if (isPrerequisite) prerequisites.push({ kind, metadata: { name: target.name, namespace: target.namespace } });
+      if (isPrerequisite(target))
+        prerequisites.push({ kind, metadata: { name: target.name, namespace: target.namespace } });
     }
   }
   reportDiagnostics(diagnostics);
@@ -201,12 +208,20 @@ function toSentObject({ manifest, namespace }: ResolvedManifest): KubeObject {
   return withLastApplied(manifest.object, namespace);
 }
 
-/** Whether the API needs this Namespace or ServiceAccount to admit the target. */
+/** Whether the API may need the object in order to admit another. */
+function isPrerequisite({ resource: { type } }: ResolvedManifest): boolean {
+  return PREREQUISITE_KINDS.includes(`${type.apiVersion} ${type.kind}`);
+}
+
+/** Whether the API needs this prerequisite to admit the target. */
 function dependsOn(target: ResolvedManifest, { kind, metadata: { name, namespace } = {} }: KubeObject): boolean {
   if (kind === 'Namespace') return name === target.namespace;
-  if (!isCore(target, 'Pod') || namespace !== target.namespace) return false;
+  if (!isCore(target, 'Pod')) return false;
   const { spec }: Pod = target.manifest.object;
-  return name === (spec?.serviceAccountName || spec?.serviceAccount || DEFAULT_SERVICE_ACCOUNT);
+  if (kind === 'PriorityClass') return name === spec?.priorityClassName;
+  if (kind === 'RuntimeClass') return name === spec?.runtimeClassName;
+  const account = spec?.serviceAccountName || spec?.serviceAccount || DEFAULT_SERVICE_ACCOUNT;
+  return name === account && namespace === target.namespace;
 }
 
 function isCore({ resource: { type } }: ResolvedManifest, kind: string): boolean {

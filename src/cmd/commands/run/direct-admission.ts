@@ -21,11 +21,16 @@ import { namespaceOf, refuse } from './backend.ts';
 
 const DIRECT_KINDS = ['Pod', 'ConfigMap', 'Secret', 'Namespace'];
 
-/** Any other kind needs the daemon. So does a Pod that explicitly asks for a token, or that keeps its roots. */
+/** Any other kind needs the daemon. So does a Pod that asks for a token, keeps its roots, or depends on a class. */
 export function canRunDirectly(object: KubeObject): boolean {
   const { apiVersion, kind = '' } = object;
   if (apiVersion !== 'v1' || !DIRECT_KINDS.includes(kind)) return false;
-  return kind !== 'Pod' || !(asksForToken(object) || keepsRoots(object));
+  return kind !== 'Pod' || !(asksForToken(object) || keepsRoots(object) || needsClass(object));
+}
+
+function needsClass({ spec }: Pod): boolean {
+  const { priorityClassName, priority, preemptionPolicy, runtimeClassName, overhead } = spec ?? {};
+  return Boolean(priorityClassName || priority || preemptionPolicy === 'Never' || runtimeClassName || overhead);
 }
 
 function asksForToken({ spec }: Pod): boolean {

@@ -1,15 +1,23 @@
 // Runs the creation of an object through the same steps as the local API server, but without one. `lxpod check`, `run`,
 // `policy apply` and the fuzzer all use it, so that policies see the same object there as in the API.
+import { isDeepStrictEqual } from 'node:util';
 import { copyJson } from '../../../base/json.ts';
 import { findTokenVolume, withDefaultIngressClass, withServiceAccount } from '../../admission/mutations.ts';
 import { type Entropy, generateName, prepareForCreate } from '../../admission/prepare.ts';
+import { withDefaultTolerations, withPriority, withRuntimeClass, withSpecFields } from '../../admission/scheduling.ts';
 import { allocateService } from '../../admission/service-allocation.ts';
 import { decode, type Decoded } from '../../machinery/decode/decode.ts';
 import { Field, type FieldError } from '../../machinery/field.ts';
 import { findBuiltInResource } from '../../machinery/schema/catalog.ts';
 import type { Resource } from '../../machinery/schema/schema.ts';
 import { DEFAULT_SERVICE_ACCOUNT, type Pod } from '../../types/core.ts';
-import type { KubeObject } from '../../types/meta.ts';
+import { type KubeObject, omitEmpty } from '../../types/meta.ts';
+import {
+  DEFAULT_TOLERATIONS,
+  type PriorityClass,
+  type RuntimeClass,
+  SYSTEM_PRIORITY_CLASSES,
+} from '../../types/scheduling.ts';
 import { validate } from '../../validation/validate.ts';
 import { type EngineResponse, isBlocking, type Phase, type PolicySet, runPhase } from '../engine/engine.ts';
 import { createRequest, guessResource } from '../engine/request.ts';
@@ -66,7 +74,10 @@ export function dryRunCreate(set: PolicySet, written: AnyObject, options: DryRun
   const results = [...mutation.results, ...run('validate', prepared).results];
   const allowed = errors.length === 0 && !results.some(isBlocking);
   if (allowed) results.push(...run('generate', prepared).results);
-  return { allowed, object: isMutated ? withoutAccountDefaults(mutated, sent) : sent, isMutated, results, errors };
+  const object = isMutated
+    ? withoutAccountDefaults(withoutSchedulingDefaults(mutated, sent, beforePolicies), sent)
+    : sent;
+  return { allowed, object, isMutated, results, errors };
 }
 
 function decodeIfKnown(object: AnyObject, resource: Resource | undefined): Decoded<AnyObject> {
@@ -79,19 +90,45 @@ function inNamespace(object: AnyObject, namespace: string): AnyObject {
   return { ...object, metadata: namespace ? { ...object.metadata, namespace } : metadata };
 }
 
-/** Runs the built-in plugins. A ServiceAccount that the resolver lacks is assumed to exist, with no settings. */
+/** Runs the built-in plugins. An account or a class that the resolver lacks is assumed to exist, with no settings. */
 function runBuiltInMutations(object: AnyObject, resource: Resource | undefined, resolver: Resolver): AnyObject {
   let mutated: KubeObject = object;
   if (isBuiltIn(resource, 'Pod')) {
     const { metadata: { namespace = '' } = {}, spec }: Pod = object;
     const name = spec?.serviceAccountName ?? DEFAULT_SERVICE_ACCOUNT;
     const account = resolver.get({ apiVersion: 'v1', plural: 'serviceaccounts', namespace, name });
-    mutated = withServiceAccount(object, account, FIXED);
+    mutated = withSchedulingDefaults(withServiceAccount(object, account, FIXED), resolver);
   } else if (isBuiltIn(resource, 'Ingress')) {
     const classes = resolver.list({ apiVersion: 'networking.k8s.io/v1', plural: 'ingressclasses', namespace: '' });
     mutated = withDefaultIngressClass(object, classes);
   }
   return mutated === object ? object : decodeIfKnown(mutated as AnyObject, resource).object;
+}
+
+/** A Pod that a plugin denies stays as it is, because the server may have other classes than the resolver. */
+function withSchedulingDefaults(sent: Pod, resolver: Resolver): Pod {
+  const unlessDenied = (result: Pod | string, pod: Pod): Pod => (typeof result === 'string' ? pod : result);
+  const listed = resolver.list({ apiVersion: 'scheduling.k8s.io/v1', plural: 'priorityclasses', namespace: '' });
+  const classes = [...SYSTEM_PRIORITY_CLASSES, ...(listed as readonly KubeObject[] as PriorityClass[])];
+  const pod = withDefaultTolerations(unlessDenied(withPriority(sent, classes), sent));
+  const name = pod.spec?.runtimeClassName;
+  const runtimeClass =
+    name && resolver.get({ apiVersion: 'node.k8s.io/v1', plural: 'runtimeclasses', namespace: '', name });
+  return runtimeClass ? unlessDenied(withRuntimeClass(pod, runtimeClass as KubeObject as RuntimeClass), pod) : pod;
+}
+
+/** Takes out of a mutated Pod the priority and the default tolerations that it has from the built-in plugins. */
+function withoutSchedulingDefaults(mutated: AnyObject & Pod, sent: Pod, beforePolicies: Pod): AnyObject {
+  if (mutated.apiVersion !== 'v1' || mutated.kind !== 'Pod') return mutated;
+  const fields = (['priority', 'preemptionPolicy'] as const)
+    .filter((key) => mutated.spec?.[key] === beforePolicies.spec?.[key])
+    .map((key) => [key, sent.spec?.[key]]);
+  const isIn = (list: readonly unknown[] = [], item: unknown): boolean =>
+    list.some((each) => isDeepStrictEqual(each, item));
+  const tolerations = (mutated.spec?.tolerations ?? []).filter(
+    (each) => !isIn(DEFAULT_TOLERATIONS, each) || isIn(sent.spec?.tolerations, each),
+  );
+  return withSpecFields(mutated, { ...Object.fromEntries(fields), tolerations: omitEmpty(tolerations) }) as AnyObject;
 }
 
 function findNewErrors(mutated: AnyObject, sent: AnyObject, resource: Resource | undefined): FieldError[] {

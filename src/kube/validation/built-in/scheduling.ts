@@ -3,6 +3,7 @@ import type { Field } from '../../machinery/field.ts';
 import { dnsLabel, dnsSubdomain, labelValue, qualifiedName } from '../../machinery/formats.ts';
 import type { PodSpec } from '../../types/core.ts';
 import type { Part } from '../../types/meta.ts';
+import type { Toleration } from '../../types/scheduling.ts';
 import { validateLabels, validateLabelSelector } from './metadata.ts';
 
 type Affinity = Part<PodSpec, 'affinity'>;
@@ -12,12 +13,14 @@ type PodTerm = Part<Affinity['podAffinity'], 'requiredDuringSchedulingIgnoredDur
 /** The Pod labels that the API server merges into a new Pod's selectors. Templates and updates have none. */
 type MergedLabels = Record<string, string> | undefined;
 
+export const PREEMPTION_POLICIES = ['PreemptLowerPriority', 'Never'];
+
 export function validateScheduling(spec: Field<PodSpec>, mergedLabels: MergedLabels): void {
   spec.when('nodeSelector', validateLabels);
   spec.get('nodeName')?.match(dnsSubdomain);
   spec.get('priorityClassName')?.match(dnsSubdomain);
   spec.get('runtimeClassName')?.match(dnsSubdomain);
-  spec.get('preemptionPolicy')?.requireOneOf(['PreemptLowerPriority', 'Never']);
+  spec.get('preemptionPolicy')?.requireOneOf(PREEMPTION_POLICIES);
   spec.when('affinity', (affinity) => validateAffinity(affinity, mergedLabels));
   for (const toleration of spec.list('tolerations')) validateToleration(toleration);
   spec.when('topologySpreadConstraints', (constraints) => validateSpread(constraints, mergedLabels));
@@ -109,7 +112,7 @@ function validateLabelKeys(term: Field<Omit<PodTerm, 'topologyKey'>>, mergedLabe
   }
 }
 
-function validateToleration(toleration: Field<Part<PodSpec, 'tolerations'>>): void {
+export function validateToleration(toleration: Field<Toleration>): void {
   const { key, operator = 'Equal', value = '', effect, tolerationSeconds } = toleration.value;
   toleration.get('key')?.match(qualifiedName);
   if (!key && operator !== 'Exists') toleration.at('operator').or('').invalid('must be Exists when `key` is empty');
