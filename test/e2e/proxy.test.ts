@@ -33,8 +33,8 @@ const [V4, V6] = network.stacks.map((stack, index) => ({
   clusterIp: addressAt(stack.services, 80),
   host: [HOST, HOST6][index],
   lan: [LAN, LAN6][index],
-  /** An address that the LAN routes to the host. */
-  external: ['198.51.100.1', '2001:db8::1'][index],
+  /** An address that the LAN routes to the host, and that no other test makes one of the host's own. */
+  external: ['198.19.0.1', '2001:db8::1'][index],
 }));
 const API_ADDRESS = addressAt(V4.services, 1);
 const REFUSED = { code: 7 };

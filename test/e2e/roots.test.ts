@@ -218,8 +218,10 @@ describe.concurrent('a root', { timeout: 300_000 }, () => {
     await engine('query', '-X', 'POST', '--wait', '-d', '{"name":"early"}', `/1.0/instances/${instance}/snapshots`);
     await apply(machine('late', KEEP, {}, { restartPolicy: 'Never' }));
     await told('kept in the claim late.main.root');
-    await engine('stop', '--force', instance);
-    await engine('query', '-X', 'PUT', '--wait', '-d', '{"restore":"early"}', `/1.0/instances/${instance}`);
+    // The engine refuses these while lxpod is still marking the instance.
+    await soon(() => engine('stop', '--force', instance).then(() => true));
+    const restore = ['query', '-X', 'PUT', '--wait', '-d', '{"restore":"early"}', `/1.0/instances/${instance}`];
+    await soon(() => engine(...restore).then(() => true));
     await must('delete', 'pod', 'late');
     await apply(machine('late', KEEP));
     expect(await read('late')).toBe('precious');
