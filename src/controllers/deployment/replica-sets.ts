@@ -45,7 +45,7 @@ function hashOf({ spec, status }: Deployment): string {
 }
 
 export function classifyReplicaSets(deployment: Deployment, owned: readonly StoredReplicaSet[]): ReplicaSets {
-  const all = owned.toSorted((a, b) => getRevision(a) - getRevision(b) || oldestFirst(a, b));
+  const all = owned.toSorted((a, b) => Number(getRevision(a) - getRevision(b)) || oldestFirst(a, b));
   const hash = hashOf(deployment);
   const template = getDeploymentTemplate(deployment as ReplicaSet);
   // Admission may have mutated the set's template. Without the match by hash, new sets would then be created forever.
@@ -138,8 +138,8 @@ function update(set: StoredReplicaSet, annotations: Record<string, string>, spec
   return updateWrite(REPLICA_SETS, { ...set, spec: { ...set.spec, ...spec } }, { annotations });
 }
 
-function nextRevision(old: readonly StoredReplicaSet[]): number {
-  return Math.max(0, ...old.map(getRevision)) + 1;
+function nextRevision(old: readonly StoredReplicaSet[]): bigint {
+  return old.map(getRevision).reduce((highest, each) => (each > highest ? each : highest), 0n) + 1n;
 }
 
 function inheritedAnnotations({ metadata }: Deployment): Record<string, string> {

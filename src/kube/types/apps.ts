@@ -39,8 +39,9 @@ export const UNSHARED_ANNOTATIONS: readonly string[] = [
 ];
 
 /** Returns the revision of a Deployment or a ReplicaSet, or 0 if it has none. */
-export function getRevision({ metadata }: KubeObject): number {
-  return Number(metadata?.annotations?.[REVISION_ANNOTATION]) || 0;
+export function getRevision({ metadata }: KubeObject): bigint {
+  const text = metadata?.annotations?.[REVISION_ANNOTATION] ?? '';
+  return /^\d{1,19}$/.test(text) ? BigInt(text) : 0n;
 }
 
 /** Returns the Deployment's template from which a ReplicaSet was created. */

@@ -12,7 +12,7 @@ import { type Pod, PODS, type PodTemplateSpec } from '../../../kube/types/core.t
 import { controllerOf, type KubeObject, type ResourceType } from '../../../kube/types/meta.ts';
 
 export interface Revision {
-  readonly number: number;
+  readonly number: bigint;
   /** The ReplicaSet or ControllerRevision that holds it. */
   readonly object: KubeObject;
   readonly template: PodTemplateSpec;
@@ -36,9 +36,9 @@ export async function listRevisions(client: Client, workload: KubeObject): Promi
           return { number: getRevision(object), object, template: getDeploymentTemplate(object) };
         })
       : (await listControlled(client, CONTROLLER_REVISIONS, { workload })).map((object) => {
-          return { number: Number(object.revision), object, template: getRevisionTemplate(object) };
+          return { number: BigInt(object.revision), object, template: getRevisionTemplate(object) };
         });
-  return revisions.sort((a, b) => a.number - b.number);
+  return revisions.sort((a, b) => Number(a.number - b.number));
 }
 
 export async function listWorkloadPods(client: Client, workload: KubeObject): Promise<Pod[]> {

@@ -82,7 +82,7 @@ async function history({ client, object }: ResourceInfo, flags: RolloutFlags): P
 }
 
 function findRevision(revisions: readonly Revision[], number: number): Revision {
-  const revision = revisions.find((each) => each.number === number);
+  const revision = revisions.find((each) => each.number === BigInt(number));
   if (revision) return revision;
   const hint = `It has: ${revisions.map((each) => each.number).join(', ') || 'none'}`;
   throw new LxpodError('not-found', `unable to find specified revision ${number} in history`, { hint });

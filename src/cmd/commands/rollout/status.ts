@@ -86,7 +86,7 @@ function deploymentStatus(deployment: Deployment, revision: number | undefined):
   const { metadata, spec, status = {} } = deployment;
   const { replicas = 0, updatedReplicas: updated = 0, availableReplicas: available = 0, conditions = [] } = status;
   const subject = `deployment "${metadata?.name}"`;
-  if (revision && revision !== getRevision(deployment)) {
+  if (revision && BigInt(revision) !== getRevision(deployment)) {
     const message = `desired revision (${revision}) is different from the running revision (${getRevision(deployment)})`;
     throw new LxpodError('wrong-state', message);
   }

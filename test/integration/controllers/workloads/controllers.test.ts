@@ -100,11 +100,22 @@ describe('Deployment', () => {
     }
     await soon(async () => {
       expect(await imagesOf(name)).toEqual(['app:2', 'app:2', 'app:2']);
-      expect((await listOf(REPLICA_SETS, name)).items.map(getRevision).sort((a, b) => a - b)).toEqual([3, 4]);
+      expect((await listOf(REPLICA_SETS, name)).items.map(getRevision).sort()).toEqual([3n, 4n]);
     });
     expect((await api(DEPLOYMENTS).get(name)).metadata.annotations).toEqual({ [REVISION_ANNOTATION]: '4' });
     expect(await conditionsOf(DEPLOYMENTS, name)).toContain('Progressing=True NewReplicaSetAvailable');
     expect(createdFor(name)).toHaveLength(12);
+  });
+
+  test('revisions keep all their digits', async () => {
+    await api(DEPLOYMENTS).create(workload('Deployment', 'large'));
+    await rolledOut('large', 1, 1);
+    const [{ metadata }] = (await listOf(REPLICA_SETS, 'large')).items;
+    const annotations = { [REVISION_ANNOTATION]: '9007199254740994' };
+    await api(REPLICA_SETS).patch(metadata.name, { metadata: { annotations } });
+    await soon(async () => expect(getRevision(await api(DEPLOYMENTS).get('large'))).toBe(9007199254740994n));
+    await api(DEPLOYMENTS).patch('large', withImage('app:2'));
+    await soon(async () => expect(getRevision(await api(DEPLOYMENTS).get('large'))).toBe(9007199254740995n));
   });
 
   test('a broken image leaves the old Pods serving, and the deadline passes', async () => {
