@@ -1,13 +1,16 @@
+import { isDeepStrictEqual } from 'node:util';
 import { DELETION_HOLD_POLL_MS, type DeletionHolds } from '../../base/state/deletion-hold.ts';
-import type { LoopbackOptions } from '../../client/controller/loopback.ts';
+import type { LoopbackClient, LoopbackOptions } from '../../client/controller/loopback.ts';
 import type { Manager } from '../../client/controller/manager.ts';
 import type { Result } from '../../client/controller/work-queue.ts';
 import { CONTENT_FINALIZER } from '../../kube/admission/prepare.ts';
+import { setConditions } from '../../kube/machinery/conditions.ts';
 import { type Namespace, PODS } from '../../kube/types/core.ts';
 import { getHold, HOLD_ANNOTATION } from '../../kube/types/lxpod.ts';
 import { isDeleted, omitEmpty, withMetadata } from '../../kube/types/meta.ts';
 import { type KeyedObject, namespaceKey } from '../../kube/types/object-key.ts';
 import { BACKOFF, deleteAll, isInDeletedNamespace } from '../garbagecollector/deletion.ts';
+import { deletionConditions } from './conditions.ts';
 
 export interface NamespaceOptions extends LoopbackOptions {
   readonly areDeletionsHeld: DeletionHolds;
@@ -43,10 +46,32 @@ async function reconcile({ loopback, areDeletionsHeld }: NamespaceOptions, name:
 
   const contents = listContents();
   const pods = contents.filter(({ key }) => key.resource === PODS.plural);
-  await deleteAll(loopback, pods.length > 0 ? pods : contents, checkHold);
+  const targets = pods.length > 0 ? pods : contents;
+  try {
+    await deleteAll(loopback, targets, checkHold);
+  } catch (error) {
+    await updateConditions(loopback, current, { targets, failure: error });
+    throw error;
+  }
   if (isHeld) return { requeueAfterMs: DELETION_HOLD_POLL_MS };
   if (contents.length === 0 && namespace.spec?.finalizers?.includes(CONTENT_FINALIZER))
-    await loopback.update(current, withoutContentFinalizer, 'finalize');
+    return loopback.update(current, withoutContentFinalizer, 'finalize');
+  await updateConditions(loopback, current, { targets });
+}
+
+/** A Namespace whose contents go at once never gets conditions, which saves a write. */
+async function updateConditions(
+  loopback: LoopbackClient,
+  current: KeyedObject,
+  { targets, failure }: { targets: readonly KeyedObject[]; failure?: unknown },
+): Promise<void> {
+  const namespace: Namespace = current.object;
+  const remaining = targets.flatMap(({ key }) => loopback.get(key) ?? []);
+  if (targets.length > 0 && remaining.length === 0) return;
+  const conditions = setConditions(namespace.status?.conditions, deletionConditions(remaining, failure));
+  if (isDeepStrictEqual(conditions, namespace.status?.conditions)) return;
+  const status = { ...namespace.status, conditions };
+  await loopback.withoutPolicies().update(current, () => ({ ...namespace, status }), 'status');
 }
 
 function withoutHold(namespace: Namespace): Namespace {

@@ -135,6 +135,26 @@ test('a Namespace loses its Pods, then its other contents, and accepts no new ob
   await remain('elsewhere');
 });
 
+test('a terminating Namespace says what it is waiting for', async () => {
+  await api.namespaces.create(namespace('shop'));
+  const [pods, configMaps] = [api.pods, api.configMaps].map(({ type }) => api.client.resource(type, 'shop'));
+  await pods.create(pod('web', { nodeName: 'host' }));
+  for (const name of ['a', 'b']) await configMaps.create({ metadata: { name, ...HOLD } });
+  const waitsFor = (...messages) =>
+    eventually(async () => {
+      const { conditions } = (await api.namespaces.get('shop')).status;
+      expect(conditions).toHaveLength(5);
+      expect(conditions.filter(({ status }) => status === 'True').map(({ message }) => message)).toEqual(messages);
+    });
+  await api.namespaces.delete('shop');
+  await waitsFor('Some resources are remaining: pods. has 1 resource instances');
+  await pods.delete('web', { gracePeriodSeconds: 0 });
+  await waitsFor(
+    'Some resources are remaining: configmaps. has 2 resource instances',
+    'Some content in the namespace has finalizers remaining: a.example/hold in 2 resource instances',
+  );
+});
+
 test('a deleted Namespace keeps its contents while a backup holds deletions, even those whose owner is gone', async () => {
   let checks = 0;
   let isHeld = true;
