@@ -1,8 +1,15 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { LoopbackClient, LoopbackOptions } from '../../client/controller/loopback.ts';
 import type { Manager } from '../../client/controller/manager.ts';
-import { countDisruptions, type DisruptionCounts } from '../../kube/machinery/disruption-budget.ts';
-import { timestamp } from '../../kube/types/meta.ts';
+import type { Result } from '../../client/controller/work-queue.ts';
+import { setConditions } from '../../kube/machinery/conditions.ts';
+import {
+  countDisruptions,
+  DISRUPTION_TIMEOUT_MS,
+  type DisruptionCounts,
+  getDisruptedPods,
+  selectedPods,
+} from '../../kube/machinery/disruption-budget.ts';
 import { DISRUPTION_BUDGETS, type KeyedObject, parseStorageKey, storageKey } from '../../kube/types/object-key.ts';
 import type { PodDisruptionBudget } from '../../kube/types/policy.ts';
 
@@ -19,28 +26,34 @@ export async function startDisruptionController(manager: Manager, { loopback }: 
     .watches(client.source(), affectedBudgets);
 }
 
-async function reconcile(client: LoopbackClient, key: string): Promise<void> {
+async function reconcile(client: LoopbackClient, key: string): Promise<Result | void> {
   const current = client.get(parseStorageKey(key));
   if (!current) return;
   const budget: PodDisruptionBudget = current.object;
-  const status = computeStatus(budget, countDisruptions(budget, client.list('pods'), client));
+  const pods = selectedPods(budget, client.list('pods'));
+  const disrupted = getDisruptedPods(budget, pods);
+  const status = {
+    ...computeStatus(budget, countDisruptions(budget, pods, client)),
+    ...(disrupted.size > 0 && { disruptedPods: Object.fromEntries(disrupted) }),
+  };
   if (!isDeepStrictEqual(status, budget.status)) await client.update(current, () => ({ ...budget, status }), 'status');
+  if (disrupted.size === 0) return;
+  const oldest = Math.min(Date.now(), ...[...disrupted.values()].map(Date.parse));
+  return { requeueAfterMs: oldest + DISRUPTION_TIMEOUT_MS - Date.now() };
 }
 
 function computeStatus(
   { metadata, status }: PodDisruptionBudget,
   { failure, ...counts }: DisruptionCounts,
-): PodDisruptionBudget['status'] {
+): NonNullable<PodDisruptionBudget['status']> {
   const isAllowed = counts.disruptionsAllowed > 0;
   const observedGeneration = metadata?.generation;
-  const state = { type: 'DisruptionAllowed', status: isAllowed ? 'True' : 'False' };
-  const unchanged = status?.conditions?.find((each) => each.type === state.type && each.status === state.status);
   const condition = {
-    ...state,
+    type: 'DisruptionAllowed',
+    status: isAllowed ? 'True' : 'False',
     observedGeneration,
-    lastTransitionTime: unchanged?.lastTransitionTime ?? timestamp(),
     reason: failure ? 'SyncFailed' : isAllowed ? 'SufficientPods' : 'InsufficientPods',
     message: failure ?? '',
   };
-  return { observedGeneration, ...counts, conditions: [condition] };
+  return { observedGeneration, ...counts, conditions: setConditions(status?.conditions, [condition]) };
 }

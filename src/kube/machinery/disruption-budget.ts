@@ -25,6 +25,9 @@ export interface DisruptionCounts {
   readonly failure?: string;
 }
 
+/** How long an entry of `status.disruptedPods` counts. */
+export const DISRUPTION_TIMEOUT_MS = 120_000;
+
 export function budgetSelects({ metadata, spec }: PodDisruptionBudget, pod: Pod): boolean {
   if (!spec?.selector || metadata?.namespace !== pod.metadata?.namespace) return false;
   return matchesLabels(toRequirements(spec.selector), pod.metadata?.labels);
@@ -34,14 +37,31 @@ export function isHealthy(pod: Pod): boolean {
   return !isDeleted(pod) && findTrueCondition(pod, 'Ready') !== undefined;
 }
 
+export function selectedPods(budget: PodDisruptionBudget, all: readonly KeyedObject[]): Pod[] {
+  return all.map(({ object }): Pod => object).filter((pod) => budgetSelects(budget, pod));
+}
+
+/**
+ * The entries of `status.disruptedPods` that still count: Pods whose deletion someone has announced, but not yet begun.
+ * lxpod's own evictions add none, as they delete the Pod under the same lock as they check the budget.
+ */
+export function getDisruptedPods({ status }: PodDisruptionBudget, pods: readonly Pod[]): Map<string, string> {
+  const living = new Set(pods.filter((pod) => !isDeleted(pod)).map(({ metadata }) => metadata?.name));
+  const isCurrent = (time: string): boolean => Date.parse(time) + DISRUPTION_TIMEOUT_MS > Date.now();
+  return new Map(
+    Object.entries(status?.disruptedPods ?? {}).filter(([name, time]) => living.has(name) && isCurrent(time)),
+  );
+}
+
+/** `pods` are those that the budget selects. */
 export function countDisruptions(
   budget: PodDisruptionBudget,
-  allPods: readonly KeyedObject[],
+  pods: readonly Pod[],
   owners: OwnerLookup,
 ): DisruptionCounts {
   const { minAvailable, maxUnavailable } = budget.spec ?? {};
-  const pods = allPods.map(({ object }): Pod => object).filter((pod) => budgetSelects(budget, pod));
-  const currentHealthy = pods.filter(isHealthy).length;
+  const disrupted = getDisruptedPods(budget, pods);
+  const currentHealthy = pods.filter((pod) => isHealthy(pod) && !disrupted.has(pod.metadata?.name ?? '')).length;
   const isRelative = maxUnavailable !== undefined || typeof minAvailable === 'string';
   const expectedPods = isRelative ? getExpectedScale(pods, owners) : minAvailable === undefined ? 0 : pods.length;
   if (typeof expectedPods === 'string')

@@ -66,6 +66,20 @@ test('a refusal says what the budget needs, and asks for no quick retry', async 
   expect((await evict(sick)).code).toBe(201);
 });
 
+test('a Pod in `disruptedPods` uses up a disruption, unless its entry is old', async () => {
+  const [listed, other] = await workload('listed', { minAvailable: 1 }, ['True', 'True']);
+  const budgets = resourceOf(api.client, budget());
+  const list = (time) =>
+    budgets.patch('listed', { status: { disruptedPods: { [listed]: time, gone: time } } }, { subresource: 'status' });
+  const disrupted = async () => Object.keys((await budgets.get('listed')).status.disruptedPods ?? {});
+  await list(new Date().toISOString());
+  await expect.poll(disrupted).toEqual([listed]);
+  expect((await evict(other)).code).toBe(429);
+  await list('2020-01-01T00:00:00Z');
+  await expect.poll(disrupted).toEqual([]);
+  expect((await evict(other)).code).toBe(201);
+});
+
 test('an evicted Pod is marked and gets its grace period; a dry run or a failed precondition changes nothing', async () => {
   const before = await api.pods.create(pod('lone', { nodeName: 'host' }));
   expect((await evict('lone', { deleteOptions: { dryRun: ['All'] } })).code).toBe(201);

@@ -1,8 +1,9 @@
 // A Pod's `binding` and `eviction` subresources. As in Kubernetes, admission sees the Binding or the Eviction, and not
 // the change to the Pod that follows from it.
-import { budgetSelects, countDisruptions, isHealthy } from '../../../kube/machinery/disruption-budget.ts';
+import { setConditions } from '../../../kube/machinery/conditions.ts';
+import { budgetSelects, countDisruptions, isHealthy, selectedPods } from '../../../kube/machinery/disruption-budget.ts';
 import type { Pod } from '../../../kube/types/core.ts';
-import { type DeleteOptions, isDeleted, type KubeObject, timestamp, withMetadata } from '../../../kube/types/meta.ts';
+import { type DeleteOptions, isDeleted, type KubeObject, withMetadata } from '../../../kube/types/meta.ts';
 import { DISRUPTION_BUDGETS } from '../../../kube/types/object-key.ts';
 import type { PodDisruptionBudget } from '../../../kube/types/policy.ts';
 import { badRequest, conflict, notFound, statusError, SUCCESS } from '../../errors.ts';
@@ -81,7 +82,7 @@ function checkBudget(registry: Registry, pod: Pod): void {
     const message = 'This pod has more than one PodDisruptionBudget, which the eviction subresource does not support.';
     throw statusError(500, 'InternalError', message);
   }
-  const counts = countDisruptions(budget, registry.store.entries('pods'), ownerLookup(registry));
+  const counts = countDisruptions(budget, selectedPods(budget, registry.store.entries('pods')), ownerLookup(registry));
   const { currentHealthy, desiredHealthy, disruptionsAllowed, failure } = counts;
   const isMet = desiredHealthy > 0 && currentHealthy >= desiredHealthy;
   const mayEvictUnhealthy = !isHealthy(pod) && (isMet || budget.spec?.unhealthyPodEvictionPolicy === 'AlwaysAllow');
@@ -102,7 +103,6 @@ async function readAction<T extends KubeObject>(context: ResourceContext, type: 
 }
 
 function withCondition(pod: Pod, type: string, cause?: { reason: string; message: string }): Pod {
-  const others = pod.status?.conditions?.filter((condition) => condition.type !== type) ?? [];
-  const conditions = [...others, { type, status: 'True', lastTransitionTime: timestamp(), ...cause }];
+  const conditions = setConditions(pod.status?.conditions, [{ type, status: 'True', ...cause }]);
   return { ...pod, status: { ...pod.status, conditions } };
 }
