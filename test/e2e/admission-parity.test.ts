@@ -278,7 +278,9 @@ describe.runIf(has('Kubernetes'))('a policy is shown what kube-apiserver shows i
     if (denial.operation) expect(await stateOf(server, each)).toEqual(before);
     const { code, headers } = await request(server, each, 'observed');
     // For example, an eviction must not also be admitted as a deletion.
-    return { denial, code, operations: new Set(headers.warning?.match(/<operation=\w+/g)) };
+    const { reason, details } = denial.operation ? refused.body : {};
+    const answer = { code: refused.code, reason, opening: details?.causes[0].message.split(':')[0] };
+    return { denial, answer, code, operations: new Set(headers.warning?.match(/<operation=\w+/g)) };
   }
 
   test.each(Object.entries(REQUESTS))('%s', async (_, each) => {

@@ -83,6 +83,13 @@ test('a ValidatingAdmissionPolicy acts once it is bound, and a ValidatingPolicy 
   );
   for (const name of ['a', 'b'])
     await expect(api.configMaps.create(configMap(name, {}))).rejects.toThrow(`not ${name}`);
+  const message = `configmaps "a" is forbidden: ValidatingAdmissionPolicy 'v' with binding 'v' denied request: not a`;
+  const denialOf = (name) => api.configMaps.create(configMap(name, {})).catch(({ status }) => status);
+  expect(await denialOf('a')).toMatchObject({ code: 422, reason: 'Invalid', message });
+  expect(await denialOf('b')).toMatchObject({ code: 403, reason: 'Forbidden' });
+  const body = [{ op: 'add', path: '/spec/validations/0/reason', value: 'Forbidden' }];
+  await api.send('PATCH', `${base}ies/v`, { body, type: 'application/json-patch+json' });
+  expect(await denialOf('a')).toMatchObject({ code: 403, reason: 'Forbidden', message });
   expect((await api.send('GET', '/apis/policies.kyverno.io/v1/validatingpolicies/v')).body.apiVersion).toBe(
     'policies.kyverno.io/v1',
   );

@@ -7,7 +7,6 @@ import {
   type Phase,
   type PolicyResult,
   type PolicySet,
-  ruleName,
   runPhase,
 } from '../../../kube/policy/engine/engine.ts';
 import type { AnyObject, PolicyRequest } from '../../../kube/policy/engine/types.ts';
@@ -15,11 +14,11 @@ import { POD_SECURITY_ADMISSION } from '../../../kube/policy/pod-security/admiss
 import { REVIEW_GROUPS } from '../../../kube/types/auth.ts';
 import type { KubeObject } from '../../../kube/types/meta.ts';
 import type { RbacAuthorizer } from '../../authz/rbac.ts';
-import { forbidden } from '../../errors.ts';
 import type { AdmissionPlugin, AdmissionRequest, AssumedObjects } from '../../registry/admission.ts';
 import { objectKey, type Registry } from '../../registry/operation.ts';
 import { BackgroundController, recordViolations } from './background.ts';
 import { POLICY_RESOURCES } from './kinds.ts';
+import { denial, describeViolation } from './messages.ts';
 import { createPolicyCache, createStoreResolver, withAssumedObjects } from './store.ts';
 
 interface PolicyPluginOptions {
@@ -73,7 +72,7 @@ function createPlugin(
   const inconclusive = new WeakSet<AssumedObjects>();
 
   const run = (phase: Phase, request: AdmissionRequest): { object?: KubeObject; violations: PolicyResult[] } => {
-    const { assumed, kind, namespace, name } = request;
+    const { assumed, namespace } = request;
     const set = policiesFor(request);
     if (!set.policies.some((policy) => policy[phase]) || (assumed && inconclusive.has(assumed)))
       return { violations: [] };
@@ -87,8 +86,8 @@ function createPlugin(
       violations = violations.filter(({ status }) => status !== 'error');
     }
     const denials = violations.filter(isBlocking);
-    if (denials.length > 0) throw forbidden(kind, name, denials.map(describe).join('; '));
-    for (const result of violations) if (result.action === 'Warn') request.warn(describe(result));
+    if (denials.length > 0) throw denial(request, denials);
+    for (const result of violations) if (result.action === 'Warn') request.warn(describeViolation(result));
     return { object, violations };
   };
   return {
@@ -96,7 +95,7 @@ function createPlugin(
     validate(request) {
       const messages = run('validate', request)
         .violations.filter(({ policy, action }) => policy !== POD_SECURITY_ADMISSION || action === 'Audit')
-        .map(describe);
+        .map(describeViolation);
       if (messages.length === 0) return;
       // An Event about an exec or a Scale belongs with the Pod or the workload.
       const subject = registry.store.get(objectKey(request))?.object ?? request.object;
@@ -111,11 +110,6 @@ function createPlugin(
       });
     },
   };
-}
-
-function describe(result: PolicyResult): string {
-  if (result.policy === POD_SECURITY_ADMISSION) return result.message;
-  return `policy ${ruleName(result)}${result.status === 'error' ? " can't be evaluated" : ''}: ${result.message}`;
 }
 
 function toPolicyRequest(request: AdmissionRequest, rbac: RbacAuthorizer): PolicyRequest {

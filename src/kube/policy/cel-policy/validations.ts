@@ -56,8 +56,10 @@ function getFailureMessage(evaluator: Evaluator, { expression, message, messageE
 
 function evaluateValidation(evaluator: Evaluator, validation: Validation): RuleOutcome | undefined {
   const holds = catchAsOutcome(() => evaluator.test(validation.expression));
-  if (typeof holds === 'boolean')
-    return holds ? undefined : { status: 'fail', message: getFailureMessage(evaluator, validation) };
+  if (holds === true) return undefined;
+  const { reason } = validation;
+  if (holds === false)
+    return { status: 'fail', message: getFailureMessage(evaluator, validation), ...(reason && { reason }) };
   const expression = validation.expression.replace(/\s+/g, ' ').trim();
   return { ...holds, message: `expression '${expression}' resulted in error: ${holds.message}` };
 }

@@ -114,6 +114,8 @@ export type RuleStatus = 'pass' | 'fail' | 'warn' | 'error' | 'skip';
 export interface RuleOutcome {
   readonly status: RuleStatus;
   readonly message: string;
+  /** The reason that a failed CEL validation asks the API to answer with, such as `Forbidden`. */
+  readonly reason?: string;
   /** The path of the field that the message is about. */
   readonly path?: readonly PathSegment[];
   /** Extra data for the policy report, such as audit annotations or the exceptions that applied. */
