@@ -79,6 +79,14 @@ export function resourceExpired(revision: number, oldest: number): StatusError {
   return statusError(410, 'Expired', `too old resource version: ${revision} (${oldest})`);
 }
 
+/** `token` continues the list after the same object, for a client that can do without a consistent list. */
+export function continueExpired(token: string): StatusError {
+  const message =
+    'The provided continue parameter is too old to display a consistent list result. Start a new list, ' +
+    'or get the remaining objects as they are now with the continue token in this response.';
+  return new StatusError({ ...statusError(410, 'Expired', message).status, metadata: { continue: token } });
+}
+
 export function tooLargeResourceVersion(revision: number, current: number): StatusError {
   const causes = [{ reason: 'ResourceVersionTooLarge', message: 'Too large resource version' }];
   const message = `Timeout: Too large resource version: ${revision}, current: ${current}`;

@@ -7,7 +7,7 @@ import {
 } from '../../../kube/machinery/selector.ts';
 import type { KubeObject, List } from '../../../kube/types/meta.ts';
 import { storageKey } from '../../../kube/types/object-key.ts';
-import { badRequest, parseOrBadRequest, tooLargeResourceVersion } from '../../errors.ts';
+import { badRequest, continueExpired, parseOrBadRequest, tooLargeResourceVersion } from '../../errors.ts';
 import type { Strategy } from '../../registry/strategies/strategy.ts';
 import type { Reply, ResourceContext } from '../request/context.ts';
 import { negotiateView } from './view.ts';
@@ -18,6 +18,9 @@ interface ContinueToken {
   /** The storage key of the previous page's last object. */
   readonly after: string;
 }
+
+/** The revision in the token that replaces an expired one. The list then goes on with the objects as they are. */
+const LATEST = 0;
 
 const COMMON_FIELDS: NonNullable<Strategy['selectableFields']> = {
   'metadata.name': ({ metadata }) => metadata?.name,
@@ -36,7 +39,7 @@ export function list(context: ResourceContext): Reply {
   const last = page.at(-1);
   const metadata: List['metadata'] = { resourceVersion: String(revision) };
   if (last && page.length < entries.length) {
-    metadata.continue = Buffer.from(`${revision} ${storageKey(last.key)}`).toString('base64url');
+    metadata.continue = encodeContinueToken({ revision, after: storageKey(last.key) });
     metadata.remainingItemCount = entries.length - page.length;
   }
   const objects = page.map(({ object }) => object);
@@ -63,7 +66,14 @@ function readContinueToken(context: ResourceContext): ContinueToken {
   const [, revision, after] = /^(\d+) (.+)$/s.exec(Buffer.from(token, 'base64url').toString()) ?? [];
   if (!after || Number(revision) > registry.store.revision)
     throw badRequest('invalid continue token: this server did not give it');
+  if (Number(revision) === LATEST) return { revision: registry.store.revision, after };
+  if (Number(revision) < registry.store.history.start)
+    throw continueExpired(encodeContinueToken({ revision: LATEST, after }));
   return { revision: Number(revision), after };
+}
+
+function encodeContinueToken({ revision, after }: ContinueToken): string {
+  return Buffer.from(`${revision} ${after}`).toString('base64url');
 }
 
 /** Returns a function that tests whether an object is in the request's namespace and matches its selectors. */

@@ -12,6 +12,7 @@ import type { Operation } from '../../registry/operation.ts';
 import { readBody } from '../request/body.ts';
 import type { Reply, RequestContext } from '../request/context.ts';
 import { toWriteOperation, validateOptions } from '../request/options.ts';
+import { negotiateForm } from './view.ts';
 
 type Reviewer = (context: RequestContext, review: never) => object | Promise<object>;
 
@@ -35,6 +36,7 @@ export async function createReview(context: RequestContext): Promise<Reply> {
   const resource = REVIEW_RESOURCES.find((each) => each.apiVersion === apiVersion && each.plural === plural);
   if (!resource || name !== undefined || resource.namespaced !== (namespace !== undefined)) throw pathNotFound();
   if (context.verb !== 'create') throw methodNotAllowed();
+  negotiateForm(context.request, []);
   const operation = toWriteOperation({ ...context, kind: toKind(resource) });
   const { object: review } = await admit(operation, 'CREATE', await readReview(context, operation), resource);
   return { code: 201, body: { ...review, status: await REVIEWERS[resource.kind]?.(context, review as never) } };

@@ -1,4 +1,5 @@
 // Content negotiation. A client can ask for whole objects, for a Table, or for only the objects' metadata.
+import type { IncomingMessage } from 'node:http';
 import type { KubeObject, List, Table } from '../../../kube/types/meta.ts';
 import { badRequest, statusError } from '../../errors.ts';
 import type { Kind } from '../../registry/kinds.ts';
@@ -17,14 +18,20 @@ const META = 'meta.k8s.io/v1';
 const PARTIAL_METADATA = { kind: 'PartialObjectMetadata', apiVersion: META };
 
 export function negotiateView({ request, query, kind }: ResourceContext): View {
-  for (const range of (request.headers.accept || '*/*').split(',')) {
+  const form = negotiateForm(request, ['Table', 'PartialObjectMetadata', 'PartialObjectMetadataList']);
+  if (!form) return objectView(kind, (object) => toVersion(kind, object));
+  if (form === 'Table') return tableView(kind, query.text('includeObject') ?? 'Metadata');
+  return objectView(PARTIAL_METADATA, toPartialMetadata);
+}
+
+/** Returns the client's first choice among the `offered` forms, or `undefined` for the object itself. */
+export function negotiateForm({ headers }: IncomingMessage, offered: readonly string[]): string | undefined {
+  for (const range of (headers.accept || '*/*').split(',')) {
     const [type = '', ...parameters] = range.split(';').map((part) => part.trim());
     if (!['application/json', 'application/*', '*/*'].includes(type)) continue;
     const form = parameters.find((parameter) => parameter.startsWith('as='))?.slice('as='.length);
-    if (!form) return objectView(kind, (object) => toVersion(kind, object));
-    if (!parameters.includes('g=meta.k8s.io') || !parameters.includes('v=v1')) continue;
-    if (form === 'Table') return tableView(kind, query.text('includeObject') ?? 'Metadata');
-    if (/^PartialObjectMetadata(List)?$/.test(form)) return objectView(PARTIAL_METADATA, toPartialMetadata);
+    if (!form) return undefined;
+    if (parameters.includes('g=meta.k8s.io') && parameters.includes('v=v1') && offered.includes(form)) return form;
   }
   throw statusError(406, 'NotAcceptable', 'only the following media types are accepted: application/json', {});
 }
