@@ -24,6 +24,11 @@ const inOtherWords = (request) => Object.assign(request, { inOtherWords: true })
 const two = ['a', 'b'].map((name) => ({ name, image: 'x:1', resources: { requests: { cpu: '100m' } } }));
 const account = { serviceAccountName: 'default' };
 
+const workload = {
+  selector: { matchLabels: { a: 'b' } },
+  template: { metadata: { labels: { a: 'b' } }, spec: pod().spec },
+};
+
 const SCENARIOS = {
   'paths and verbs': [
     ['GET', '/api/v1/nope'],
@@ -103,6 +108,25 @@ const SCENARIOS = {
     ['POST', '/api/v1/namespaces/n/configmaps', named('b')],
     ['DELETE', '/api/v1/namespaces/default'],
   ],
+  'metadata in writes to status': [
+    ['/api/v1/namespaces', {}],
+    ['/api/v1/nodes', {}],
+    [P, { spec: { ...pod().spec, ...account } }],
+    ['/apis/apps/v1/namespaces/default/deployments', { spec: workload }],
+    ['/apis/apps/v1/namespaces/default/replicasets', { spec: workload }],
+    ['/apis/resource.k8s.io/v1/namespaces/default/resourceclaims', { spec: {} }],
+  ].flatMap(([path, body]) => [
+    ['POST', path, { ...named('meta', { labels: { old: '' }, annotations: { old: '' } }), ...body }],
+    merge(`${path}/meta/status`, {
+      metadata: {
+        labels: { old: null, new: '' },
+        annotations: { old: null, new: '' },
+        finalizers: ['a.example/c'],
+        ownerReferences: [{ apiVersion: 'a.example/v1', kind: 'Owner', name: 'a', uid: '1' }],
+      },
+    }),
+    inOtherWords(merge(`${path}/meta/status`, { metadata: { annotations: { 'a b': '' } } })),
+  ]),
   pods: [
     ['POST', P, { ...pod('p', { ...account, containers: two }), status: { phase: 'Running' } }],
     ['POST', P, pod('gated', { ...account, schedulingGates: [{ name: 'a' }] })],

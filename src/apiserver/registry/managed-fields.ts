@@ -7,6 +7,7 @@ import {
   parseManagedFields,
 } from '../../kube/machinery/managed-fields/entries.ts';
 import { recordUpdate, type WriteContext } from '../../kube/machinery/managed-fields/field-manager.ts';
+import { statusMetadata } from '../../kube/machinery/status-metadata.ts';
 import { type KubeObject, timestamp, withMetadata, withoutManagedFields } from '../../kube/types/meta.ts';
 import { objectKey, type Operation } from './operation.ts';
 
@@ -47,11 +48,10 @@ function sentEntries({ warn }: Operation, sent: KubeObject, old?: KubeObject): E
 /** Returns `old` with those fields of `sent` that the operation's subresource may change. */
 export function mergeSubresource(operation: Operation, sent: WithStatus, old: WithStatus): WithStatus {
   const { kind, subresource = '' } = operation;
-  const { scaling, subresources, generationCountsAnnotations } = kind.strategy;
+  const { scaling, subresources } = kind.strategy;
   if (subresource === 'scale' && scaling) return scaling.withReplicas(old, scaling.getScale(sent).specReplicas);
   if (subresource !== 'status') return subresources?.[subresource]?.(old, sent) ?? old;
-  const { annotations } = (generationCountsAnnotations ? sent : old).metadata ?? {};
-  return { ...withMetadata(old, { annotations }), status: sent.status };
+  return { ...withMetadata(old, statusMetadata(kind, sent.metadata)), status: sent.status };
 }
 
 /**

@@ -55,6 +55,17 @@ export function validateAddonAnnotations(object: KubeObject, addon: AddonKind | 
   return spec.errors;
 }
 
+/**
+ * Refuses a change to one of lxpod's annotations in a write to `status`. They can grant privileges, and Pod Security and
+ * most policies don't look at such a write.
+ */
+export function validateStatusAnnotations(object: Field<KubeObject>, old: KubeObject): void {
+  const annotations = object.at('metadata').at('annotations');
+  for (const key of Object.keys(ANNOTATIONS))
+    if (getOwn(annotations.value, key) !== getOwn(old.metadata?.annotations, key))
+      annotations.entry(key).forbidden('may not be changed through the status subresource');
+}
+
 /** Parses a boolean annotation such as `keep-root`. Returns a problem if the value is not "true" or "false". */
 export function readSwitch(value = 'false'): boolean | { problem: string } {
   if (value === 'true' || value === 'false') return value === 'true';

@@ -3,6 +3,7 @@ import type { Field, Format } from '../machinery/field.ts';
 import { dns1035Label, dnsLabel, dnsSubdomain, pathSegmentName } from '../machinery/formats.ts';
 import type { Namespace, PodTemplate } from '../types/core.ts';
 import type { KubeObject } from '../types/meta.ts';
+import { validateStatusAnnotations } from './annotations.ts';
 import { validateCronJob, validateJob, validateJobUpdate } from './built-in/batch.ts';
 import { validateConfigMap, validateDataUpdate, validateSecret } from './built-in/config.ts';
 import { validateLimitRange } from './built-in/limit-range.ts';
@@ -87,6 +88,8 @@ export function validateImmutableFields(
   { kind, subresource }: { kind: string | undefined; subresource: string | undefined },
 ): void {
   validateMetadataUpdate(object.at('metadata'), old.metadata ?? {});
-  if (kind && subresource !== 'status')
+  if (subresource === 'status') validateStatusAnnotations(object, old);
+  // A write to `status` leaves the spec alone. Only a Pod has metadata that is immutable.
+  if (kind && (subresource !== 'status' || kind === 'Pod'))
     VALIDATORS[kind]?.validateUpdate?.(object as Field<never>, old as never, subresource);
 }

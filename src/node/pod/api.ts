@@ -36,9 +36,9 @@ export function bindPod(client: Client, { metadata }: StoredPod, node: string): 
 
 /** Writes a changed status. The write is conditional, so that it can't undo a change to a readiness gate. */
 export async function updatePodStatus(client: Client, pod: StoredPod, status: PodStatus): Promise<boolean> {
-  const { name, namespace, uid, resourceVersion } = pod.metadata;
   if (isDeepStrictEqual(copyJson(status), pod.status)) return true;
-  const metadata = { name, namespace, uid, resourceVersion };
+  // A write to `status` also replaces the labels, the annotations and the finalizers.
+  const metadata = { ...pod.metadata, managedFields: undefined };
   return tryWrite(client.resource(PODS).update({ metadata, status }, { subresource: 'status' }));
 }
 

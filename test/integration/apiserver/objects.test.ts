@@ -102,6 +102,17 @@ describe('creation', () => {
 });
 
 describe('updates', () => {
+  test.each(['lxpod.io/nesting', 'container.apparmor.security.beta.kubernetes.io/main'])(
+    "of a Pod's status change its annotations, but not %s",
+    async (key) => {
+      await api.pods.create(pod('web'));
+      const annotate = (annotations) => api.pods.patch('web', { metadata: { annotations } }, { subresource: 'status' });
+      expect((await annotate({ note: 'a' })).metadata.annotations).toEqual({ note: 'a' });
+      const { details } = await errorOf(annotate({ [key]: key.startsWith('lxpod') ? 'true' : 'unconfined' }));
+      expect(details.causes).toMatchObject([{ reason: 'FieldValueForbidden', field: `metadata.annotations[${key}]` }]);
+    },
+  );
+
   test('refuse a stale version, and write nothing if nothing changes', async () => {
     const first = await api.configMaps.create(configMap('a', { n: '1' }));
     expect(await api.configMaps.update(first)).toEqual(first);
@@ -184,10 +195,9 @@ describe('lists', () => {
     expect([namesOf(first), first.metadata.remainingItemCount, namesOf(second)]).toEqual([['a', 'b'], 2, ['c', 'd']]);
     expect(second.metadata).toEqual({ resourceVersion: first.metadata.resourceVersion });
     await api.restart();
-    expect(await errorOf(api.configMaps.list({ continue: first.metadata.continue }))).toMatchObject({
-      code: 410,
-      reason: 'Expired',
-    });
+    const expired = await errorOf(api.configMaps.list({ continue: first.metadata.continue }));
+    expect(expired).toMatchObject({ code: 410, reason: 'Expired' });
+    expect(namesOf(await api.configMaps.list({ continue: expired.metadata.continue }))).toEqual(['d', 'e']);
   });
 
   test('come as tables, or as metadata alone', async () => {
@@ -220,6 +230,15 @@ describe('lists', () => {
     expect(Object.keys(items[0])).toEqual(['kind', 'apiVersion', 'metadata']);
     expect((await api.send('GET', C, { accept: 'text/html' })).code).toBe(406);
   });
+});
+
+test('a review has no table', async () => {
+  const review = (accept) =>
+    api
+      .send('POST', '/apis/authentication.k8s.io/v1/selfsubjectreviews', { body: {}, accept })
+      .then(({ code }) => code);
+  const table = 'application/json;as=Table;v=v1;g=meta.k8s.io';
+  expect([await review(table), await review(`${table},application/json`)]).toEqual([406, 201]);
 });
 
 test('discovery lists only what is served, and all that it lists can be read', async () => {

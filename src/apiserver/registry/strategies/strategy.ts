@@ -22,7 +22,7 @@ export interface Strategy<T extends KubeObject = KubeObject> {
   readonly columns?: readonly Column<T>[];
   /** The fields that a field selector may use, besides the name and the namespace. */
   readonly selectableFields?: Readonly<Record<string, { read(object: T): string | undefined }['read']>>;
-  /** Whether a change of annotations increments `metadata.generation`. A write to `status` may then change them too. */
+  /** Whether a change of annotations increments `metadata.generation`. */
   readonly generationCountsAnnotations?: boolean;
   /** Whether a deletion returns the object instead of a Status. */
   readonly returnsDeletedObject?: boolean;

@@ -4,6 +4,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { JsonObject } from '../../../base/json.ts';
 import { BEFORE_FIRST_APPLY_MANAGER, type KubeObject } from '../../types/meta.ts';
 import { getDefinition, type Resource, type Schema } from '../schema/schema.ts';
+import { statusMetadata } from '../status-metadata.ts';
 import {
   type FieldManager,
   getManagedFields,
@@ -21,7 +22,7 @@ import { Topology, type TypedValue } from './topology.ts';
 
 /** Describes one write: its resource, its field manager and its time. */
 export interface WriteContext {
-  readonly resource: Pick<Resource, 'apiVersion' | 'schema' | 'subresources'>;
+  readonly resource: Pick<Resource, 'apiVersion' | 'kind' | 'schema' | 'subresources'>;
   readonly manager: string;
   readonly subresource?: string;
   readonly time?: string;
@@ -39,9 +40,6 @@ export interface ApplyResult {
   readonly entries: ManagedFields;
   readonly conflicts: readonly Conflict[];
 }
-
-/** Deployment is the only kind whose labels can't be changed through its status subresource. */
-const DEPLOYMENT = 'io.k8s.api.apps.v1.Deployment';
 
 const METADATA_ITSELF: FieldSet = { 'f:metadata': LEAF };
 
@@ -102,8 +100,8 @@ function ownablePart({ resource, subresource }: WriteContext, object: KubeObject
   const hasStatusSubresource = resource.subresources.some(({ name }) => name === 'status');
   const owned = { generateName, labels, annotations, ownerReferences, finalizers };
   if (subresource === 'status') {
-    const statusMetadata = resource.schema.$ref === DEPLOYMENT ? { ...owned, labels: undefined } : owned;
-    return { topology, value: { metadata: statusMetadata, status } };
+    // As in Kubernetes, an apply to a custom resource's status owns the metadata that it names, but doesn't change it.
+    return { topology, value: { metadata: resource.schema.$ref ? statusMetadata(resource, metadata) : owned, status } };
   }
   return { topology, value: { metadata: owned, ...content, status: hasStatusSubresource ? undefined : status } };
 }

@@ -83,7 +83,7 @@ export function upgradeManagedFields(
 function fieldsFromLastApplied(object: KubeObject): FieldSet | undefined {
   const { apiVersion = '', kind = '' } = object;
   const builtIn = findBuiltInResource(apiVersion, kind);
-  const resource = builtIn ?? { apiVersion, schema: {}, subresources: [] };
+  const resource = builtIn ?? { apiVersion, kind: '', schema: {}, subresources: [] };
   const context = { manager: BEFORE_FIRST_APPLY_MANAGER, resource };
   const lastApplied = builtIn ? decode(getLastApplied(object), builtIn).object : getLastApplied(object);
   return difference(compareObjects(context, {}, lastApplied).set, compareObjects(context, lastApplied, object).set);

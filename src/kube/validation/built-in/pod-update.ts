@@ -20,7 +20,7 @@ export function validatePodUpdate(pod: Field<Pod>, old: Pod, subresource: string
     }
   }
   const spec = pod.get('spec');
-  if (!spec || !old.spec) return;
+  if (!spec || !old.spec || subresource === 'status') return;
   if (subresource === 'resize') validateResize(spec, old.spec);
   else if (subresource === 'ephemeralcontainers') validateEphemeralUpdate(spec, old.spec);
   else validateSpecUpdate(spec, old.spec);
