@@ -1,4 +1,5 @@
 import type { Duplex } from 'node:stream';
+import type { InterfaceStats } from '../base/host/net-dev.ts';
 import type { ExecOptions, Session, SessionOptions } from '../base/session.ts';
 import type { ContainerConfig, Resources, SandboxConfig } from './config.ts';
 import type { DiskUsage, Images } from './images.ts';
@@ -176,31 +177,46 @@ export interface RuntimeEvent {
 /** A cgroup's use of resources at one time. */
 export interface Usage {
   readonly time: number;
+  /** The cgroup's path. */
+  readonly cgroup: string;
   readonly cpuNanoseconds: number;
+  readonly userNanoseconds: number;
+  readonly systemNanoseconds: number;
+  /** The periods of its CPU limit in which it ran, those in which it reached the limit, and how long it then waited. */
+  readonly throttling: { readonly periods: number; readonly throttledPeriods: number; readonly nanoseconds: number };
   readonly memory: {
     readonly usageBytes: number;
     readonly workingSetBytes: number;
     readonly rssBytes: number;
+    readonly cacheBytes: number;
+    readonly mappedFileBytes: number;
     readonly swapBytes: number;
+    /** It is 0 where the kernel doesn't record it. */
+    readonly peakBytes: number;
     readonly limitBytes?: number;
+    readonly limitHits: number;
+    readonly oomKills: number;
     readonly pageFaults: number;
     readonly majorPageFaults: number;
   };
-  readonly processes: number;
+  readonly io: readonly BlockIo[];
+  /** Those of all its processes. Each takes a process ID. */
+  readonly threads: number;
+}
+
+export interface BlockIo {
+  /** The major and the minor number, such as `8:0`. */
+  readonly device: string;
+  readonly readBytes: number;
+  readonly writtenBytes: number;
+  readonly reads: number;
+  readonly writes: number;
 }
 
 export interface ContainerStats {
   /** Set only while the container is running. */
   readonly usage?: Usage;
   readonly writableLayer: DiskUsage & { readonly time: number };
-}
-
-export interface InterfaceStats {
-  readonly name: string;
-  readonly rxBytes: number;
-  readonly rxErrors: number;
-  readonly txBytes: number;
-  readonly txErrors: number;
 }
 
 export interface SandboxStats {

@@ -1,15 +1,14 @@
-import { lstat, readdir } from 'node:fs/promises';
-import { join } from 'node:path';
 import { monotonicNow } from '../../base/host/clock.ts';
-import { isAlive, readProcessFile } from '../../base/host/process.ts';
+import { type DirectorySize, measureDirectory } from '../../base/host/disk-usage.ts';
+import { readInterfaces } from '../../base/host/net-dev.ts';
+import { isAlive } from '../../base/host/process.ts';
 import { readUsage } from '../cgroups/usage.ts';
-import type { ContainerStats, InterfaceStats, SandboxStats } from '../runtime.ts';
+import type { ContainerStats, SandboxStats } from '../runtime.ts';
 import { containerPaths } from '../store/container-paths.ts';
 import type { ContainerRecord } from '../store/records.ts';
 import type { Context } from './context.ts';
 
-type Size = { readonly bytes: number; readonly inodes: number };
-type CachedSize = { size: Size; time: number; staleAt: number; refreshing: boolean };
+type CachedSize = { size: DirectorySize; time: number; staleAt: number; refreshing: boolean };
 
 /** Measuring a writable layer is slow, so its size is cached for this long, and then refreshed in the background. */
 const SIZE_TTL_MS = 10_000;
@@ -35,8 +34,7 @@ export class StatsCollector {
   sandboxStats(id: string): SandboxStats {
     const { state, holder: pause, cgroup } = this.#context.sandboxes.get(id);
     if (state !== 'ready' || !isAlive(pause)) return { interfaces: [] };
-    const interfaces = parseNetDev(readProcessFile(pause.pid, 'net/dev') ?? '');
-    return { usage: readUsage(this.#context.cgroups, cgroup), interfaces };
+    return { usage: readUsage(this.#context.cgroups, cgroup), interfaces: readInterfaces(pause.pid) };
   }
 
   forget(containerId: string): void {
@@ -59,34 +57,12 @@ export class StatsCollector {
     return known;
   }
 
-  async #sizeOf(container: ContainerRecord): Promise<Size> {
-    if (container.layers) return diskUsage(containerPaths(this.#context, container.id).upper);
+  async #sizeOf(container: ContainerRecord): Promise<DirectorySize> {
+    if (container.layers) return measureDirectory(containerPaths(this.#context, container.id).upper);
     // A root that belongs to a PVC is not ephemeral storage.
     if (container.keptInstance && !container.config.keepsRootForPod) return { bytes: 0, inodes: 0 };
     // A `dir` pool reports no usage. An unavailable engine is ignored here, because `Runtime.status` reports it.
     const state = await this.#context.instances.state(container).catch(() => undefined);
     return { bytes: Math.max(0, state?.disk?.root?.usage ?? 0), inodes: 0 };
   }
-}
-
-/** Measures a tree like du(1). The container keeps changing its files, so those that vanish are skipped. */
-async function diskUsage(top: string): Promise<Size> {
-  const size = { bytes: 0, inodes: 0 };
-  const linked = new Set<number>();
-  for (let pending = [top], path; (path = pending.pop());) {
-    const stats = await lstat(path).catch(() => undefined);
-    if (!stats || linked.has(stats.ino)) continue;
-    if (stats.nlink > 1) linked.add(stats.ino);
-    size.bytes += stats.blocks * 512;
-    size.inodes += 1;
-    for (const name of stats.isDirectory() ? await readdir(path).catch(() => []) : []) pending.push(join(path, name));
-  }
-  return size;
-}
-
-function parseNetDev(table: string): InterfaceStats[] {
-  return [...table.matchAll(/^ *([^\s:]+): *(\d.*)$/gm)].flatMap(([, name = '', counters = '']) => {
-    const [rxBytes = 0, , rxErrors = 0, , , , , , txBytes = 0, , txErrors = 0] = counters.split(/ +/).map(Number);
-    return name === 'lo' ? [] : [{ name, rxBytes, rxErrors, txBytes, txErrors }];
-  });
 }

@@ -1,9 +1,10 @@
 // CRI's stats and metrics RPCs.
 import { create } from '@bufbuild/protobuf';
 import { ignoring } from '../../../base/errors.ts';
-import { clockStep } from '../../../base/host/clock.ts';
+import type { InterfaceStats } from '../../../base/host/net-dev.ts';
+import { CpuUsageTracker } from '../../../runtime/cgroups/cpu-rate.ts';
 import type { DiskUsage } from '../../../runtime/images.ts';
-import type { Container, ContainerStats, InterfaceStats, Sandbox, Usage } from '../../../runtime/runtime.ts';
+import type { Container, ContainerStats, Sandbox, Usage } from '../../../runtime/runtime.ts';
 import * as api from '../api/api.gen.ts';
 import {
   containerAttributes,
@@ -27,7 +28,7 @@ const USAGE: MetricTable<Usage> = [
   ['container_memory_rss', 'Anonymous memory, in bytes.', (it) => it.memory.rssBytes],
   ['container_memory_swap', 'Swap in use, in bytes.', (it) => it.memory.swapBytes],
   ['container_spec_memory_limit_bytes', 'The memory limit, or 0.', (it) => it.memory.limitBytes ?? 0],
-  ['container_processes', 'Processes that are running.', (it) => it.processes],
+  ['container_processes', 'Processes that are running.', (it) => it.threads],
 ];
 
 const DISK: MetricTable<ContainerStats['writableLayer']> = [
@@ -76,7 +77,7 @@ export function statsHandlers({ runtime }: Backend): Pick<Handlers, StatsRpc> {
       linux: {
         cpu: usage && toCriCpuUsage(sandbox.id, sandbox.createdAt, usage),
         memory: usage && toCriMemoryUsage(usage),
-        process: usage && { timestamp, processCount: toUInt64Value(usage.processes) },
+        process: usage && { timestamp, processCount: toUInt64Value(usage.threads) },
         network: { timestamp, defaultInterface: links.find(({ name }) => name === 'eth0'), interfaces: links },
         containers: await mapExisting(runningIn(sandbox.id), readContainer),
       },
@@ -164,37 +165,6 @@ function toCriInterfaceUsage(stats: InterfaceStats): api.NetworkInterfaceUsage {
     txBytes: toUInt64Value(stats.txBytes),
     txErrors: toUInt64Value(stats.txErrors),
   });
-}
-
-interface Sample {
-  /** On the monotonic clock. */
-  readonly time: number;
-  readonly cpuNanoseconds: number;
-  readonly rate: number;
-}
-
-/** Over a shorter interval, the granularity of the kernel's scheduler would show up as spikes. */
-const MIN_SAMPLE_INTERVAL_MS = 500;
-
-/** Computes `usageNanoCores`: the rate of CPU use since the previous sample, or else since the start. */
-export class CpuUsageTracker {
-  readonly #samples = new Map<string, Sample>();
-
-  nanoCores(id: string, startedAt: number, { time: wallTime, cpuNanoseconds }: Usage): number {
-    const step = clockStep();
-    const time = wallTime - step;
-    const known = this.#samples.get(id);
-    if (known && time >= known.time && time - known.time < MIN_SAMPLE_INTERVAL_MS) return known.rate;
-    const last = known ?? { time: startedAt - step, cpuNanoseconds: 0 };
-    const rate = time > last.time ? ((cpuNanoseconds - last.cpuNanoseconds) * 1000) / (time - last.time) : 0;
-    this.#samples.set(id, { time, cpuNanoseconds, rate });
-    return rate;
-  }
-
-  keepOnly(live: readonly { readonly id: string }[]): void {
-    const ids = new Set(live.map(({ id }) => id));
-    for (const id of this.#samples.keys()) if (!ids.has(id)) this.#samples.delete(id);
-  }
 }
 
 /** The timestamps stay 0, which in CRI means that a value is live, not cached. */

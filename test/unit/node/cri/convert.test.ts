@@ -2,7 +2,7 @@ import { status } from '@grpc/grpc-js';
 import fc from 'fast-check';
 import { expect, test, vi } from 'vitest';
 import { NamespaceMode, ProfileType } from '../../../../src/node/cri/api/api.gen.ts';
-import { CpuUsageTracker } from '../../../../src/node/cri/server/stats.ts';
+import { CpuUsageTracker } from '../../../../src/runtime/cgroups/cpu-rate.ts';
 import { oddRequest } from '../../../support/cri-arbitraries.ts';
 import { METHODS } from '../../../support/cri-client.ts';
 import { criServer, POD } from './fixture.ts';
