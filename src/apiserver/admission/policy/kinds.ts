@@ -4,6 +4,7 @@ import { compilePolicyObject } from '../../../kube/policy/loader/compile.ts';
 import { POLICY_KINDS } from '../../../kube/policy/loader/kinds.ts';
 import { checkMatchedKinds } from '../../../kube/policy/loader/matched-kinds.ts';
 import { resourceName } from '../../errors.ts';
+import { AGE, NAME } from '../../printers/columns.ts';
 import type { Kinds } from '../../registry/kinds.ts';
 import type { Strategy } from '../../registry/strategies/strategy.ts';
 
@@ -26,7 +27,7 @@ export function servePolicyKinds(kinds: Kinds): void {
       const schema = { type: 'object', 'x-kubernetes-preserve-unknown-fields': true };
       kinds.add(
         { apiVersion: `${group}/${version}`, group, version, ...names, namespaced, verbs, subresources: [], schema },
-        POLICY,
+        { ...POLICY, columns: [NAME, AGE] },
       );
     }
   }

@@ -10,12 +10,13 @@ import { toFieldSet } from '../../../kube/machinery/managed-fields/merge.ts';
 import { Topology } from '../../../kube/machinery/managed-fields/topology.ts';
 import type { Scale } from '../../../kube/types/apps.ts';
 import { type KubeObject, withMetadata } from '../../../kube/types/meta.ts';
+import { SCALE_COLUMNS } from '../../printers/autoscaling.ts';
 import { mergeApply } from '../../registry/apply.ts';
 import { readObject } from '../../registry/decode.ts';
 import type { Kind } from '../../registry/kinds.ts';
 import { updatedManagedFields } from '../../registry/managed-fields.ts';
 import { getObject, type Operation, toVersion } from '../../registry/operation.ts';
-import type { Scaling } from '../../registry/strategies/strategy.ts';
+import type { Scaling, Strategy } from '../../registry/strategies/strategy.ts';
 import { WORKLOAD_SCALING } from '../../registry/strategies/workloads.ts';
 import { type UpdateFunction, updateObject } from '../../registry/update.ts';
 import { readBody } from '../request/body.ts';
@@ -71,7 +72,8 @@ async function writeScale(context: ResourceContext, operation: Operation, change
 }
 
 function scaleKind(kind: Kind): Kind {
-  return { ...kind, ...TYPE, version: 'v1', schema: SCHEMA, strategy: { subresources: { scale: (_, sent) => sent } } };
+  const strategy: Strategy = { columns: SCALE_COLUMNS, subresources: { scale: (_, sent) => sent } };
+  return { ...kind, ...TYPE, version: 'v1', schema: SCHEMA, strategy };
 }
 
 function onScale(operation: Operation): Operation {

@@ -2,9 +2,9 @@
 import type { IncomingMessage } from 'node:http';
 import type { KubeObject, List, Table } from '../../../kube/types/meta.ts';
 import { badRequest, statusError } from '../../errors.ts';
+import { builtInColumns } from '../../printers/printers.ts';
 import type { Kind } from '../../registry/kinds.ts';
 import { toVersion } from '../../registry/operation.ts';
-import { AGE, NAME } from '../../registry/strategies/strategy.ts';
 import type { ResourceContext } from '../request/context.ts';
 
 /** Converts stored objects to the form that the client accepts. */
@@ -50,20 +50,22 @@ function objectView(type: Pick<Kind, 'apiVersion' | 'kind' | 'listKind'>, one: V
 }
 
 function tableView(kind: Kind, include: string): View {
-  const { columns = [NAME, AGE] } = kind.strategy;
+  const columns = kind.strategy.columns ?? builtInColumns(kind.name);
   if (!['None', 'Metadata', 'Object'].includes(include))
     throw badRequest(`unrecognized includeObject value: "${include}"`);
   const columnDefinitions = columns.map((column) => {
     const { name, type = 'string', format = '', description = '', priority = 0 } = column;
     return { name, type, format, description, priority };
   });
-  const toRow = (object: KubeObject): Table['rows'][0] => ({
-    cells: columns.map((column) => column.cell(object)),
-    object: include === 'None' ? null : include === 'Object' ? object : toPartialMetadata(object),
-  });
+  const toRow = (stored: KubeObject): Table['rows'][0] => {
+    const object = toVersion(kind, stored);
+    return {
+      cells: columns.map((column) => column.cell(kind.strategy.columns ? object : stored)),
+      object: include === 'None' ? null : include === 'Object' ? object : toPartialMetadata(object),
+    };
+  };
   const list: View['list'] = (objects, metadata): Table => {
-    const rows = objects.map((stored) => toRow(toVersion(kind, stored)));
-    return { kind: 'Table', apiVersion: META, metadata, columnDefinitions, rows };
+    return { kind: 'Table', apiVersion: META, metadata, columnDefinitions, rows: objects.map(toRow) };
   };
   return {
     list,

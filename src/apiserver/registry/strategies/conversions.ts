@@ -38,7 +38,6 @@ const EVENT_V1: Conversion = {
   storedAs: 'events',
   fromStorage: (event) => renameFields(event, NEW_NAMES, EVENTS_V1),
   toStorage: toCoreEvent,
-  columns: EVENT.columns?.map((column) => ({ ...column, cell: (event) => column.cell(toCoreEvent(event)) })),
   selectableFields: Object.fromEntries(
     Object.entries(EVENT.selectableFields ?? {})
       .filter(([path]) => path !== 'source')

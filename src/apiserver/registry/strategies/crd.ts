@@ -6,7 +6,7 @@ import { Field, type Format } from '../../../kube/machinery/field.ts';
 import type { Resource } from '../../../kube/machinery/schema/schema.ts';
 import { CRD_CLEANUP_FINALIZER, type CustomResourceDefinition } from '../../../kube/types/apiextensions.ts';
 import type { CrdVersion } from './custom-resource.ts';
-import { CREATED_AT, NAME, type Strategy } from './strategy.ts';
+import type { Strategy } from './strategy.ts';
 
 type Crd = CustomResourceDefinition;
 
@@ -18,7 +18,6 @@ interface ServedKinds {
 export function crdStrategy(kinds: ServedKinds): Strategy<Crd> {
   return {
     returnsDeletedObject: true,
-    columns: [NAME, CREATED_AT],
     prepareForUpdate: establishCrd,
     allocate: (crd, others) => checkNames(crd, others, kinds),
     validate(crd) {

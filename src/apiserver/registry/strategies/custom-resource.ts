@@ -7,7 +7,8 @@ import { Field } from '../../../kube/machinery/field.ts';
 import type { Resource } from '../../../kube/machinery/schema/schema.ts';
 import type { CustomResourceDefinition } from '../../../kube/types/apiextensions.ts';
 import { type KubeObject, type Part, withMetadata } from '../../../kube/types/meta.ts';
-import { AGE, type Column, NAME, type Strategy } from './strategy.ts';
+import { AGE, type Column, NAME } from '../../printers/columns.ts';
+import type { Strategy } from './strategy.ts';
 
 export type CrdVersion = Part<CustomResourceDefinition['spec'], 'versions'>;
 type ScalePaths = NonNullable<NonNullable<CrdVersion['subresources']>['scale']>;

@@ -1,23 +1,14 @@
 // The strategies of Services, their endpoints, NetworkPolicies and Ingresses. An Ingress takes effect through a controller
 // that runs as a Pod.
-import type * as k8s from '@kubernetes/client-node';
 import { bitLength, formatCidr, formatIp, parseCidr, parseIpAddress } from '../../../base/ip.ts';
-import { joinHostPort } from '../../../base/net.ts';
 import { describeLostFamily } from '../../../kube/admission/cluster-ips.ts';
 import { RANDOM } from '../../../kube/admission/prepare.ts';
 import { allocateService, prepareServiceUpdate } from '../../../kube/admission/service-allocation.ts';
 import { Field } from '../../../kube/machinery/field.ts';
 import { DIRECTIONS, type PolicyRule, rulesOf } from '../../../kube/machinery/network-policy.ts';
-import { displaySelector } from '../../../kube/machinery/selector.ts';
-import type { Endpoints, Service } from '../../../kube/types/core.ts';
-import type { EndpointSlice } from '../../../kube/types/discovery.ts';
-import type { Wire } from '../../../kube/types/meta.ts';
-import type { Ingress, NetworkPolicy } from '../../../kube/types/networking.ts';
-import { AGE, NAME, NONE, type Strategies, type Strategy, wide } from './strategy.ts';
-
-type IngressClass = Wire<k8s.V1IngressClass>;
-
-const MAX_LISTED = 3;
+import type { Service } from '../../../kube/types/core.ts';
+import type { NetworkPolicy } from '../../../kube/types/networking.ts';
+import type { Strategies, Strategy } from './strategy.ts';
 
 const SERVICE: Strategy<Service> = {
   returnsDeletedObject: true,
@@ -30,64 +21,7 @@ const SERVICE: Strategy<Service> = {
     Boolean(spec.healthCheckNodePort) &&
       'spec.healthCheckNodePort: nothing answers on this port, as there is no other node',
   ],
-  columns: [
-    NAME,
-    { name: 'Type', cell: ({ spec }) => spec?.type ?? '' },
-    { name: 'Cluster-IP', cell: ({ spec }) => spec?.clusterIP || NONE },
-    { name: 'External-IP', cell: formatExternalIps },
-    { name: 'Port(s)', cell: formatPorts },
-    AGE,
-    ...wide<Service>({ name: 'Selector', cell: formatSelector }),
-  ],
 };
-
-const ENDPOINT_SLICE: Strategy<EndpointSlice> = {
-  columns: [
-    NAME,
-    { name: 'AddressType', cell: ({ addressType }) => addressType },
-    { name: 'Ports', cell: ({ ports = [] }) => abbreviate(ports.map(({ port, name }) => port ?? name ?? '*')) },
-    { name: 'Endpoints', cell: ({ endpoints = [] }) => abbreviate(endpoints.flatMap((each) => each.addresses ?? [])) },
-    AGE,
-  ],
-};
-
-const ENDPOINTS: Strategy<Endpoints> = {
-  columns: [
-    NAME,
-    { name: 'Endpoints', cell: (endpoints) => abbreviate(listTargets(endpoints), endpoints.subsets ? '' : NONE) },
-    AGE,
-  ],
-};
-
-function formatExternalIps({ spec = {}, status }: Service): string {
-  if (spec.type === 'ExternalName') return spec.externalName ?? '';
-  const balancers = status?.loadBalancer?.ingress?.map(({ ip, hostname }) => ip ?? hostname) ?? [];
-  return [...balancers, ...(spec.externalIPs ?? [])].join(',') || (spec.type === 'LoadBalancer' ? '<pending>' : NONE);
-}
-
-function formatPorts({ spec }: Service): string {
-  const ports = spec?.ports?.map(
-    ({ port, nodePort, protocol }) => `${port}${nodePort ? `:${nodePort}` : ''}/${protocol}`,
-  );
-  return ports?.join(',') || NONE;
-}
-
-function formatSelector({ spec }: Service): string {
-  const pairs = Object.entries(spec?.selector ?? {}).map(([key, value]) => `${key}=${value}`);
-  return pairs.sort().join(',') || NONE;
-}
-
-function listTargets({ subsets = [] }: Endpoints): string[] {
-  return subsets.flatMap(({ addresses = [], ports }) => {
-    if (!ports) return addresses.map(({ ip }) => ip);
-    return ports.flatMap(({ port }) => addresses.map(({ ip }) => joinHostPort(ip, port)));
-  });
-}
-
-function abbreviate(items: readonly (string | number)[], ifNone = '<unset>'): string {
-  const rest = items.length > MAX_LISTED ? ` + ${items.length - MAX_LISTED} more...` : '';
-  return items.slice(0, MAX_LISTED).join(',') + rest || ifNone;
-}
 
 /**
  * A rule with selectors and a port's name each take a set, and nft's time grows with the square of their number. No Pod
@@ -125,7 +59,6 @@ const NETWORK_POLICY: Strategy<NetworkPolicy> = {
     const blocks = peers.flatMap((peer) => peer.get('ipBlock') ?? []);
     return blocks.flatMap((block) => [block.at('cidr'), ...block.list('except')]).map(warnAboutHostBits);
   },
-  columns: [NAME, { name: 'Pod-Selector', cell: ({ spec }) => displaySelector(spec?.podSelector) }, AGE],
 };
 
 /** A block such as 10.1.2.3/8 means all of 10.0.0.0/8, though its author may have meant one address. */
@@ -136,41 +69,11 @@ function warnAboutHostBits({ name, value }: Field<string>): string | undefined {
   return `${name}: CIDR value "${value}" is ambiguous in this context (should be ${choices}?)`;
 }
 
-const INGRESS: Strategy<Ingress> = {
-  columns: [
-    NAME,
-    { name: 'Class', cell: ({ spec }) => spec?.ingressClassName ?? NONE },
-    { name: 'Hosts', cell: ({ spec }) => abbreviate(spec?.rules?.flatMap(({ host }) => host || []) ?? [], '*') },
-    { name: 'Address', cell: formatIngressAddresses },
-    { name: 'Ports', cell: ({ spec }) => (spec?.tls ? '80, 443' : '80') },
-    AGE,
-  ],
-};
-
-const INGRESS_CLASS: Strategy<IngressClass> = {
-  columns: [
-    NAME,
-    { name: 'Controller', cell: ({ spec }) => spec?.controller ?? '' },
-    { name: 'Parameters', cell: formatParameters },
-    AGE,
-  ],
-};
-
-function formatIngressAddresses({ status }: Ingress): string {
-  const addresses = status?.loadBalancer?.ingress?.flatMap(({ ip, hostname }) => ip ?? hostname ?? []);
-  return [...new Set(addresses)].sort().join(',');
-}
-
-function formatParameters({ spec }: IngressClass): string {
-  const { kind, apiGroup, name } = spec?.parameters ?? {};
-  return kind ? `${kind}${apiGroup ? `.${apiGroup}` : ''}/${name}` : NONE;
-}
-
 export const NETWORK_STRATEGIES: Strategies = {
-  endpoints: ENDPOINTS,
-  'endpointslices.discovery.k8s.io': ENDPOINT_SLICE,
-  'ingressclasses.networking.k8s.io': INGRESS_CLASS,
-  'ingresses.networking.k8s.io': INGRESS,
+  endpoints: {},
+  'endpointslices.discovery.k8s.io': {},
+  'ingressclasses.networking.k8s.io': {},
+  'ingresses.networking.k8s.io': {},
   'networkpolicies.networking.k8s.io': NETWORK_POLICY,
   services: SERVICE,
 };

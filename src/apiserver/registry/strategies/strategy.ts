@@ -1,12 +1,7 @@
 import type { JsonNumber } from '../../../base/json.ts';
-import { ageOf } from '../../../client/age.ts';
 import type { Field, FieldError } from '../../../kube/machinery/field.ts';
-import type { KubeObject, TableColumn } from '../../../kube/types/meta.ts';
-
-export interface Column<T> extends Partial<TableColumn> {
-  readonly name: string;
-  cell(object: T): string | JsonNumber | boolean | null;
-}
+import type { KubeObject } from '../../../kube/types/meta.ts';
+import type { Column } from '../../printers/columns.ts';
 
 export interface Scaling {
   readonly getScale: (object: KubeObject) => { specReplicas: number; statusReplicas: number; selector?: string };
@@ -14,11 +9,11 @@ export interface Scaling {
 }
 
 /**
- * What is specific to one kind, like a strategy and its table printer in kube-apiserver. Stored objects are shared and
- * frozen, so each function returns a new object. What the server sets in a new object is in kube/admission/prepare.ts.
+ * What is specific to one kind, like a strategy in kube-apiserver. Stored objects are shared and frozen, so each
+ * function returns a new object. What the server sets in a new object is in kube/admission/prepare.ts.
  */
 export interface Strategy<T extends KubeObject = KubeObject> {
-  /** The columns of `kubectl get`. The default is the name and the age. */
+  /** The columns of `kubectl get`, for a kind that has none in printers/, such as a custom resource. */
   readonly columns?: readonly Column<T>[];
   /** The fields that a field selector may use, besides the name and the namespace. */
   readonly selectableFields?: Readonly<Record<string, { read(object: T): string | undefined }['read']>>;
@@ -62,20 +57,3 @@ export interface Strategy<T extends KubeObject = KubeObject> {
 
 /** Strategies by resource, such as `deployments.apps`. */
 export type Strategies = Readonly<Record<string, Strategy>>;
-
-export const NONE = '<none>';
-
-export const NAME: Column<KubeObject> = { name: 'Name', format: 'name', cell: ({ metadata }) => metadata?.name ?? '' };
-
-export const AGE: Column<KubeObject> = { name: 'Age', cell: ({ metadata }) => ageOf(metadata?.creationTimestamp) };
-
-export const CREATED_AT: Column<KubeObject> = {
-  name: 'Created At',
-  type: 'date',
-  cell: ({ metadata }) => metadata?.creationTimestamp ?? '',
-};
-
-/** Marks columns that are shown only with `-o wide`. */
-export function wide<T>(...columns: Column<T>[]): Column<T>[] {
-  return columns.map((column) => ({ ...column, priority: 1 }));
-}
