@@ -22,6 +22,7 @@ const ON_ONE_ENGINE = {
     'recover',
     'run',
     'service-parity',
+    'table-parity',
     'upgrade*',
     'walkthrough',
     'workloads',

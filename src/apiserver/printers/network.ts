@@ -93,7 +93,7 @@ const SERVICE_CIDR: Columns<Wire<k8s.V1ServiceCIDR>> = [
   AGE,
 ];
 
-const IP_ADDRESS: Columns<IpAddress> = [NAME, { name: 'ParentRef', cell: formatParent }, AGE];
+const IP_ADDRESS: Columns<IpAddress> = [NAME, { name: 'ParentRef', cell: formatParent }];
 
 function formatParent({ spec }: IpAddress): string {
   if (!spec?.parentRef) return NONE;
