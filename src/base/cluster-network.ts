@@ -68,6 +68,10 @@ export function findStack(family: string): IpStack | undefined {
   return clusterNetwork().stacks.find((stack) => stack.family === family);
 }
 
+export function serviceRanges(): string[] {
+  return clusterNetwork().stacks.map(({ services }) => formatCidr(services));
+}
+
 function createStack(pods: IpRange, services: IpRange): IpStack {
   const { family } = pods;
   // An IPv4 Pod range as wide as 10.0.0.0/8 holds the default Service range, and works. `doctor` warns of it.

@@ -15,6 +15,7 @@ import { type NamespaceOptions, startNamespaceController } from './namespace/con
 import { startReplicaSetController } from './replicaset/controller.ts';
 import { startNamespaceDefaults } from './serviceaccount/namespace-defaults.ts';
 import { startTokenController, type TokenOptions } from './serviceaccount/tokens.ts';
+import { startServiceCidrController } from './servicecidr/controller.ts';
 import { startStatefulSetController } from './statefulset/controller.ts';
 import { startPersistentVolumeController, type VolumeOptions } from './volume/controller.ts';
 import { startEphemeralVolumeController } from './volume/ephemeral.ts';
@@ -35,6 +36,7 @@ const CONTROLLERS = {
     startTokenController,
     startClusterRoleAggregation,
     startKubernetesServiceController,
+    startServiceCidrController,
     startDisruptionController,
   ],
   deletion: [startGarbageCollector, startNamespaceController, startCrdFinalizer],

@@ -1,5 +1,6 @@
-// The strategies of Services, their endpoints, NetworkPolicies and Ingresses. An Ingress takes effect through a controller
-// that runs as a Pod.
+// The strategies of Services, ServiceCIDRs and NetworkPolicies.
+import { isDeepStrictEqual } from 'node:util';
+import { serviceRanges } from '../../../base/cluster-network.ts';
 import { bitLength, formatCidr, formatIp, parseCidr, parseIpAddress } from '../../../base/ip.ts';
 import { describeLostFamily } from '../../../kube/admission/cluster-ips.ts';
 import { RANDOM } from '../../../kube/admission/prepare.ts';
@@ -7,7 +8,12 @@ import { allocateService, prepareServiceUpdate } from '../../../kube/admission/s
 import { Field } from '../../../kube/machinery/field.ts';
 import { DIRECTIONS, type PolicyRule, rulesOf } from '../../../kube/machinery/network-policy.ts';
 import type { Service } from '../../../kube/types/core.ts';
-import type { NetworkPolicy } from '../../../kube/types/networking.ts';
+import {
+  DEFAULT_SERVICE_CIDR,
+  type NetworkPolicy,
+  ONE_SERVICE_CIDR,
+  type ServiceCidr,
+} from '../../../kube/types/networking.ts';
 import type { Strategies, Strategy } from './strategy.ts';
 
 const SERVICE: Strategy<Service> = {
@@ -18,8 +24,6 @@ const SERVICE: Strategy<Service> = {
   warnings: ({ spec = {} }) => [
     describeLostFamily({ spec }),
     spec.loadBalancerClass && 'spec.loadBalancerClass: lxpod leaves this load balancer to another controller',
-    Boolean(spec.healthCheckNodePort) &&
-      'spec.healthCheckNodePort: nothing answers on this port, as there is no other node',
   ],
 };
 
@@ -69,11 +73,18 @@ function warnAboutHostBits({ name, value }: Field<string>): string | undefined {
   return `${name}: CIDR value "${value}" is ambiguous in this context (should be ${choices}?)`;
 }
 
+const SERVICE_CIDR: Strategy<ServiceCidr> = {
+  validate(serviceCidr, old) {
+    const root = new Field(serviceCidr);
+    const isDefault = serviceCidr.metadata?.name === DEFAULT_SERVICE_CIDR;
+    if (!isDeepStrictEqual(serviceCidr.spec?.cidrs, old?.spec?.cidrs ?? serviceRanges()) || !(old ?? isDefault))
+      root.at('spec').at('cidrs').forbidden(`not supported: ${ONE_SERVICE_CIDR}`);
+    return root.errors;
+  },
+};
+
 export const NETWORK_STRATEGIES: Strategies = {
-  endpoints: {},
-  'endpointslices.discovery.k8s.io': {},
-  'ingressclasses.networking.k8s.io': {},
-  'ingresses.networking.k8s.io': {},
   'networkpolicies.networking.k8s.io': NETWORK_POLICY,
+  'servicecidrs.networking.k8s.io': SERVICE_CIDR,
   services: SERVICE,
 };
