@@ -3,6 +3,7 @@
 import { podSpecTable } from '../../test/kubelet/podspec-table.ts';
 import { generateChart } from './chart.ts';
 import { generateGrpc } from './grpc.ts';
+import { generateNoEffect } from './no-effect.ts';
 import { generateProtobuf } from './protobuf.ts';
 import { generateSchema } from './schema.ts';
 import { generateSyscalls } from './syscalls.ts';
@@ -10,6 +11,7 @@ import { generateSyscalls } from './syscalls.ts';
 export const GENERATORS = {
   chart: generateChart,
   grpc: generateGrpc,
+  'no-effect': generateNoEffect,
   podspec: () => ({ 'docs/reference/podspec.gen.md': podSpecTable() }),
   syscalls: generateSyscalls,
   schema: generateSchema,

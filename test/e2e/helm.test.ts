@@ -26,24 +26,11 @@ function chartOf(...objects) {
   return directory;
 }
 
-const object = (apiVersion, kind, content, name = 'idle') => ({ apiVersion, kind, metadata: { name }, ...content });
-const scaled = { spec: { scaleTargetRef: { apiVersion: 'apps/v1', kind: 'Deployment', name: 'web' }, maxReplicas: 2 } };
-const service = { name: 'hook', namespace: 'default' };
-const webhooks = [
-  { name: 'a.b.example', clientConfig: { service }, sideEffects: 'None', admissionReviewVersions: ['v1'] },
-];
+const object = (apiVersion, kind, content) => ({ apiVersion, kind, metadata: { name: 'idle' }, ...content });
 const IDLE = [
-  object('autoscaling/v2', 'HorizontalPodAutoscaler', scaled),
-  object('autoscaling/v1', 'HorizontalPodAutoscaler', scaled, 'older'),
-  object('scheduling.k8s.io/v1', 'PriorityClass', { value: 1000 }),
-  object('admissionregistration.k8s.io/v1', 'MutatingWebhookConfiguration', { webhooks }),
-  object('admissionregistration.k8s.io/v1', 'ValidatingWebhookConfiguration', { webhooks }),
-  object(
-    'apiregistration.k8s.io/v1',
-    'APIService',
-    { spec: { service, group: 'b.example', version: 'v1', groupPriorityMinimum: 1, versionPriority: 1 } },
-    'v1.b.example',
-  ),
+  object('storage.k8s.io/v1', 'CSIDriver', { spec: {} }),
+  object('resource.k8s.io/v1', 'DeviceClass', { spec: {} }),
+  object('flowcontrol.apiserver.k8s.io/v1', 'FlowSchema', { spec: { priorityLevelConfiguration: { name: 'exempt' } } }),
 ];
 
 describe.runIf(has('Helm')).concurrent('Helm', () => {

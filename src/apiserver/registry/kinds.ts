@@ -17,7 +17,7 @@ export interface Kind extends Resource {
   readonly strategy: Strategy;
 }
 
-/** The built-in kinds that lxpod implements, by resource. Objects of any other are only stored, with a warning. */
+/** By resource. A kind that has nothing particular needs no entry. */
 const STRATEGIES = {
   ...CORE_STRATEGIES,
   ...NETWORK_STRATEGIES,
@@ -25,10 +25,6 @@ const STRATEGIES = {
   ...STORAGE_STRATEGIES,
   ...WORKLOAD_STRATEGIES,
 };
-
-function storeOnlyStrategy({ kind }: Resource): Strategy {
-  return { warnings: () => [`${kind} objects are stored, but have no effect here`] };
-}
 
 export function toKind(resource: Resource, strategy: Strategy = {}): Kind {
   return { ...resource, name: resourceName(resource), strategy };
@@ -56,7 +52,7 @@ export class Kinds {
     }
   }
 
-  add(resource: Resource, strategy = STRATEGIES[resourceName(resource)] ?? storeOnlyStrategy(resource)): void {
+  add(resource: Resource, strategy = STRATEGIES[resourceName(resource)]): void {
     this.#builtIn.add(resourceName(resource));
     this.#serve(toKind(resource, strategy));
   }

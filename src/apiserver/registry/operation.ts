@@ -2,10 +2,11 @@
 // in create.ts, update.ts, apply.ts and delete.ts, have in common.
 import { LxpodError } from '../../base/errors.ts';
 import type { OwnerLookup } from '../../kube/machinery/disruption-budget.ts';
-import { type FieldError, formatFieldErrors } from '../../kube/machinery/field.ts';
+import { Field, type FieldError, formatFieldErrors } from '../../kube/machinery/field.ts';
 import type { KubeObject } from '../../kube/types/meta.ts';
 import type { ObjectKey } from '../../kube/types/object-key.ts';
 import { validateLxpodAnnotations } from '../../kube/validation/annotations.ts';
+import { findNoEffect } from '../../kube/validation/no-effect.ts';
 import { CONTROLLER_USER } from '../authn/user.ts';
 import { invalid, notFound } from '../errors.ts';
 import type { WebhookClient } from '../remote/webhook-client.ts';
@@ -53,14 +54,16 @@ export function internalOperation(registry: Registry, { resource, namespace, nam
   return { registry, kind, namespace, name, user: CONTROLLER_USER, dryRun: false, warn: () => {} };
 }
 
-/** Throws `Invalid` with `errors` and those that the kind's strategy finds. Otherwise it emits the strategy's warnings. */
+/** Throws `Invalid` with `errors` and those that the kind's strategy finds. Otherwise it emits the warnings. */
 export function assertValid(operation: Operation, errors: FieldError[], object: KubeObject, old?: KubeObject): void {
   const { kind, name, subresource, warn } = operation;
   const all = [...errors, ...(kind.strategy.validate?.(object, old) ?? [])];
   if (all.length === 0 && operation.fieldValidation !== 'Ignore') all.push(...findNewTypos(kind, object, old));
   if (all.length > 0) throw invalid(kind, name, all);
-  if (subresource !== 'status')
-    for (const warning of kind.strategy.warnings?.(object) ?? []) if (warning) warn(warning);
+  if (subresource === 'status') return;
+  for (const warning of kind.strategy.warnings?.(object) ?? []) if (warning) warn(warning);
+  for (const { field, reason } of findNoEffect(new Field(object), kind))
+    warn(`${field ? `${field.name}: has` : `${kind.kind} objects are stored, but have`} no effect here: ${reason}`);
 }
 
 /** Ignores the typos that the stored object already has, so that it can always be updated and deleted. */

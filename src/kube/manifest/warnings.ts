@@ -7,7 +7,9 @@ import type { Resource } from '../machinery/schema/schema.ts';
 import { didYouMean } from '../machinery/suggest.ts';
 import type { Container, PodSpec, Probe, Service } from '../types/core.ts';
 import type { KubeObject } from '../types/meta.ts';
+import { ONE_SERVICE_CIDR } from '../types/networking.ts';
 import { HOOKS, PROBES } from '../validation/built-in/probes.ts';
+import { findNoEffect } from '../validation/no-effect.ts';
 import { findUnsupportedFields } from '../validation/pod-fields.ts';
 import { TEMPLATE_HINT } from './yaml-errors.ts';
 
@@ -15,6 +17,9 @@ export function warnAboutObject(object: Field<KubeObject>, resource: Resource, w
   const { kind, schema } = resource;
   if (!schema.$ref) return;
   getPodTemplate(object)?.when('spec', (spec) => warnAboutPod(spec, warn));
+  for (const { field = object.at('kind'), reason } of findNoEffect(object, resource))
+    warn(field, 'NoEffect', `on lxpod, has no effect: ${reason}`);
+  if (kind === 'ServiceCIDR') warn(object.at('kind'), 'Unsupported', `on lxpod, not supported: ${ONE_SERVICE_CIDR}`);
   if (kind !== 'Service') return;
   for (const port of (object as Field<Service>).at('spec').list('ports')) {
     const { nodePort = 30000 } = port.value;

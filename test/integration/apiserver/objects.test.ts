@@ -1,5 +1,5 @@
 import { afterEach, beforeEach, describe, expect, test } from 'vitest';
-import { EVENTS, NODES } from '../../../src/kube/types/core.ts';
+import { EVENTS, NODES, SERVICE_ACCOUNTS } from '../../../src/kube/types/core.ts';
 import { PATCH_TYPES, TABLE_MEDIA_TYPE } from '../../../src/kube/types/meta.ts';
 import { NETWORK_POLICIES } from '../../../src/kube/types/networking.ts';
 import { configMap, networkPolicy, namesOf, namespace, pod, startApi } from '../../support/api.ts';
@@ -71,7 +71,16 @@ describe('creation', () => {
     const type = { apiVersion: 'storage.k8s.io/v1', kind: 'CSIDriver', plural: 'csidrivers', namespaced: false };
     await api.client.resource(type).create({ metadata: { name: 'a.example' }, spec: {} });
     await api.client.resource(type).patch('a.example', {});
-    expect(api.warnings).toEqual(Array(2).fill('CSIDriver objects are stored, but have no effect here'));
+    expect(api.warnings).toEqual(Array(2).fill(expect.stringMatching(/^CSIDriver objects .* no effect here: CSI/)));
+  });
+
+  test('warns of a field that has no effect, unless it is switched off', async () => {
+    const key = 'kubernetes.io/enforce-mountable-secrets';
+    for (const name of ['true', 'false'])
+      await api.client
+        .resource(SERVICE_ACCOUNTS, 'default')
+        .create({ metadata: { name, annotations: { [key]: name } } });
+    expect(api.warnings).toEqual([expect.stringContaining(`${key}: has no effect here`)]);
   });
 
   test("warns of a NetworkPolicy's block that has an address in place of a network", async () => {

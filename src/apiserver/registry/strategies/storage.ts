@@ -4,20 +4,16 @@ import { PROVISIONER } from '../../../kube/types/lxpod.ts';
 import type { StorageClass } from '../../../kube/types/storage.ts';
 import type { Strategies, Strategy } from './strategy.ts';
 
-type PvOrPvc = PersistentVolume | PersistentVolumeClaim;
-
 const NO_PROVISIONER = 'kubernetes.io/no-provisioner';
 
 const PERSISTENT_VOLUME_CLAIM: Strategy<PersistentVolumeClaim> = {
   returnsDeletedObject: true,
-  warnings: attributesWarning,
 };
 
 const PERSISTENT_VOLUME: Strategy<PersistentVolume> = {
   returnsDeletedObject: true,
   warnings: (pv) => [
     !isMountable(pv) && 'no Pod can mount this volume here: lxpod has hostPath, local and nfs volumes',
-    ...attributesWarning(pv),
   ],
 };
 
@@ -37,8 +33,4 @@ export const STORAGE_STRATEGIES: Strategies = {
 
 function isMountable(pv: PersistentVolume): boolean {
   return Boolean(pv.spec?.hostPath ?? pv.spec?.local ?? pv.spec?.nfs ?? getRootInstance(pv));
-}
-
-function attributesWarning({ spec }: PvOrPvc): string[] {
-  return spec?.volumeAttributesClassName ? ['spec.volumeAttributesClassName has no effect here'] : [];
 }

@@ -130,7 +130,7 @@ test('warns of an unknown field if told to, and of a kind without effect every t
     'Warning: unknown field "colour"\n',
   );
   const driver = { apiVersion: 'storage.k8s.io/v1', kind: 'CSIDriver', metadata: { name: 'd' }, spec: {} };
-  const stderr = 'Warning: CSIDriver objects are stored, but have no effect here\n';
+  const stderr = expect.stringMatching(/^Warning: CSIDriver objects are stored, but have no effect here: .+\n$/);
   expect(await apply(driver)).toEqual({ status: 0, stdout: 'csidriver.storage.k8s.io/d created\n', stderr });
   expect(await apply(driver)).toEqual({ status: 0, stdout: 'csidriver.storage.k8s.io/d unchanged\n', stderr });
 });

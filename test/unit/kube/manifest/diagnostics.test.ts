@@ -92,6 +92,19 @@ describe('warnings', () => {
     ]);
   });
 
+  test('a kind that has no effect on lxpod, or that it refuses', () => {
+    const object = (apiVersion, kind, spec) => ({ apiVersion, kind, metadata: { name: 'a' }, spec });
+    expect(
+      checkObjects(
+        object('storage.k8s.io/v1', 'CSIDriver', {}),
+        object('networking.k8s.io/v1', 'ServiceCIDR', { cidrs: ['10.8.0.0/24'] }),
+      ),
+    ).toMatchObject([
+      { severity: 'warning', rule: 'NoEffect', field: 'kind', message: expect.stringContaining('CSI drivers') },
+      { severity: 'warning', rule: 'Unsupported', field: 'kind' },
+    ]);
+  });
+
   test('a field that a cluster drops is kept for lxpod', () => {
     const text = `${POD}      restartPolicy: Never\n`;
     expect(checkText(text)).toMatchObject([{ severity: 'warning', rule: 'FeatureGate', line: 9 }]);
