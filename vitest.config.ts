@@ -37,6 +37,7 @@ const ON_ONE_ENGINE = {
     'dns',
     'engine-layouts',
     'examples',
+    'extension-parity',
     'generated',
     'helm',
     'image-pull',

@@ -112,6 +112,12 @@ export function isUnicastRange(range: IpRange): boolean {
   return !UNROUTED_RANGES.some((each) => rangesOverlap(range, each));
 }
 
+/** Whether the text is an address that Go calls global unicast, which includes the private ranges. */
+export function isUnicastAddress(text: string): boolean {
+  const address = parseIpAddress(text);
+  return address !== undefined && isUnicastRange({ ...address, prefix: bitLength(address.family) });
+}
+
 function shortenIpv6(text: string): string {
   return new URL(`http://[${text}]`).hostname.slice(1, -1);
 }

@@ -14,7 +14,7 @@ import { connectResource, serveResource } from './handlers/routes.ts';
 import { serveIssuerDiscovery } from './handlers/token.ts';
 import { errorToStatus, rejectMalformedRequest, writeReply } from './reply.ts';
 import { type HandlerOptions, rawReply, type Reply, type RequestContext } from './request/context.ts';
-import { metricLabels, parseRequestInfo, splitUrl, toAttributes } from './request/info.ts';
+import { metricLabels, parseRequestInfo, type RequestInfo, splitUrl, toAttributes } from './request/info.ts';
 
 /** The part of a RequestContext that exists before the request is authenticated. */
 type RawRequest = Pick<RequestContext, 'request' | 'signal' | 'warn'>;
@@ -136,7 +136,7 @@ export class ApiHandler {
     const info = parseRequestInfo(request);
     const attributes = info ? toAttributes(info, query) : { path, verb: request.method?.toLowerCase() ?? '' };
     // A WebSocket starts with a GET, but the permission to read must not be enough to run a command.
-    const verb = isUpgrade ? 'create' : attributes.verb;
+    const verb = isUpgrade && info && mayRunCommands(info) ? 'create' : attributes.verb;
     const authorize = (): UserInfo => {
       if (requester.isRevoked?.()) throw unauthorized();
       const user = impersonatedUser(rbac, requester, request);
@@ -145,7 +145,7 @@ export class ApiHandler {
     };
     const user = authorize();
 
-    const isStream = isUpgrade || verb === 'watch' || info?.subresource === 'log';
+    const isStream = isUpgrade || verb === 'watch' || ['log', 'proxy'].includes(info?.subresource ?? '');
     this.#flowControl.acquire(requester, isStream ? 'streams' : 'requests', signal);
     if (isStream && user !== ADMIN_USER && !user.isDaemon)
       this.#revoker.track({ authorize, close: () => request.socket.destroy() }, signal);
@@ -166,4 +166,8 @@ export class ApiHandler {
     const [startedAt, { kinds }] = [performance.now(), this.#options.registry];
     return (code) => publishTiming('api', startedAt, { ...metricLabels(request, kinds), ...labels, code });
   }
+}
+
+function mayRunCommands({ group, plural, subresource = '' }: RequestInfo): boolean {
+  return group === '' && (plural === 'nodes' || ['attach', 'exec', 'portforward'].includes(subresource));
 }

@@ -21,7 +21,7 @@ export async function writeReply(response: ServerResponse, reply: Reply, warning
     Warning: warningHeaders(warnings),
   };
   if ('stream' in reply) {
-    response.writeHead(code, headers).flushHeaders();
+    response.writeHead(code, reply.headers ?? headers).flushHeaders();
     return reply.stream(response);
   }
   const body = Buffer.from(`${stringifyJson(reply.body)}\n`);

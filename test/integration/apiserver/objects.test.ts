@@ -268,6 +268,6 @@ test('discovery lists only what is served, and all that it lists can be read', a
   expect(names).toEqual(
     expect.arrayContaining(['pods', 'pods/exec', 'pods/resize', 'deployments', 'deployments/status']),
   );
-  expect(names).not.toContain('pods/proxy');
-  expect((await api.send('GET', '/api/v1/namespaces/default/pods/web/proxy')).code).toBe(404);
+  expect(names).toEqual(expect.arrayContaining(['pods/proxy', 'services/proxy', 'nodes/proxy']));
+  expect((await api.send('GET', '/api/v1/namespaces/default/pods/web/status/more')).code).toBe(404);
 });

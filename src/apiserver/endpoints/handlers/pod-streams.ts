@@ -13,7 +13,7 @@ import type { Pod } from '../../../kube/types/core.ts';
 import { type KubeObject, omitEmpty } from '../../../kube/types/meta.ts';
 import { validateAgainstSchema } from '../../../kube/validation/custom/schema.ts';
 import { badRequest } from '../../errors.ts';
-import { admit, afterCommit, type ObjectType } from '../../registry/admission.ts';
+import { type AdmissionRequest, admit, afterCommit, type ObjectType } from '../../registry/admission.ts';
 import { getObject } from '../../registry/operation.ts';
 import { rawReply, type Reply, type ResourceContext } from '../request/context.ts';
 import { toOperation, validateOptions } from '../request/options.ts';
@@ -38,23 +38,32 @@ const EXEC = optionsType('PodExecOptions', { ...SESSION, command: { type: 'array
 const ATTACH = optionsType('PodAttachOptions', SESSION);
 const PORT_FORWARD = optionsType('PodPortForwardOptions', { ports: { type: 'array', items: { type: 'integer' } } });
 
-function optionsType(kind: string, properties: Record<string, Schema>): ObjectType {
+export function optionsType(kind: string, properties: Record<string, Schema>): ObjectType {
   return { apiVersion: 'v1', kind, schema: { type: 'object', properties } };
 }
 
 export async function connect(context: ResourceContext): Promise<Connector> {
   const operation = toOperation(context);
-  const [type, fields] = readConnectOptions(context);
-  const options: ConnectOptions = copyJson({ apiVersion: type.apiVersion, kind: type.kind, ...fields });
-  const admitted = await admit(operation, 'CONNECT', options, type);
-  // A policy may have put a value of the wrong type into the options.
-  const root = new Field(admitted.object);
-  validateAgainstSchema(root, type.schema);
-  if (root.errors.length > 0)
-    throw badRequest(`admission made the options unreadable: ${formatFieldErrors(root.errors)}`);
+  const admitted = await admitConnect(context, ...readConnectOptions(context));
   const connector = createConnector(context, getObject(operation), admitted.object);
   await afterCommit(operation, admitted);
   return connector;
+}
+
+/** Admits a CONNECT, and returns the request with the options as admission has left them. */
+export async function admitConnect<T extends KubeObject>(
+  context: ResourceContext,
+  type: ObjectType,
+  fields: T,
+): Promise<AdmissionRequest & { object: T }> {
+  const options = copyJson({ apiVersion: type.apiVersion, kind: type.kind, ...fields });
+  const admitted = await admit(toOperation(context), 'CONNECT', options, type);
+  // A policy may have put a value of the wrong type into the options.
+  const root = new Field<KubeObject>(admitted.object);
+  validateAgainstSchema(root, type.schema);
+  if (root.errors.length > 0)
+    throw badRequest(`admission made the options unreadable: ${formatFieldErrors(root.errors)}`);
+  return admitted;
 }
 
 /** As in Kubernetes, fields that are false or empty are left out. */

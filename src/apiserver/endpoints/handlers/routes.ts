@@ -9,6 +9,7 @@ import { toOperation } from '../request/options.ts';
 import { list } from './list.ts';
 import { createBinding, createEviction } from './pod-actions.ts';
 import { connect, type Connector, getLog } from './pod-streams.ts';
+import { connectProxy, serveProxy } from './proxy.ts';
 import { METRICS_GROUP, serveResourceMetrics } from './resource-metrics.ts';
 import { createReview } from './reviews.ts';
 import { getScale, patchScale, updateScale } from './scale.ts';
@@ -24,19 +25,26 @@ const SUBRESOURCE: Handlers = { get, update, patch };
 const OBJECT: Handlers = { ...SUBRESOURCE, delete: deleteOne };
 const SCALE: Handlers = { get: getScale, update: updateScale, patch: patchScale };
 const CONNECT: Handlers = { get: requireUpgrade, create: requireUpgrade };
+const PROXY: Handlers = Object.fromEntries(
+  ['get', 'create', 'update', 'patch', 'delete', 'options'].map((verb) => [verb, serveProxy]),
+);
 
 /** The subresources that do something other than read and write a part of their object. */
 const SPECIAL_SUBRESOURCES: Readonly<Record<string, Handlers>> = {
+  'nodes/proxy': PROXY,
   'pods/attach': CONNECT,
   'pods/binding': { create: createBinding },
   'pods/eviction': { create: createEviction },
   'pods/exec': CONNECT,
   'pods/log': { get: getLog },
   'pods/portforward': CONNECT,
+  'pods/proxy': PROXY,
   'serviceaccounts/token': { create: createToken },
+  'services/proxy': PROXY,
 };
 
 export function serveResource(context: RequestContext): Reply | Promise<Reply> {
+  assertNoSubpath(context);
   if (context.group === METRICS_GROUP) return serveResourceMetrics(context);
   if (REVIEW_GROUPS.includes(context.group)) return createReview(context);
   const { kind, handlers } = resolveHandlers(context);
@@ -47,14 +55,20 @@ export function serveResource(context: RequestContext): Reply | Promise<Reply> {
 
 /** Serves a request that upgrades its connection to SPDY or WebSocket. */
 export function connectResource(context: RequestContext): Promise<Connector> {
+  assertNoSubpath(context);
   const { kind, handlers } = resolveHandlers(context);
-  if (handlers !== CONNECT) throw badRequest('only exec, attach and portforward take an upgrade');
+  if (handlers === PROXY) return connectProxy({ ...context, kind });
+  if (handlers !== CONNECT) throw badRequest('only exec, attach, portforward and proxy take an upgrade');
   return connect({ ...context, kind });
 }
 
 /** The subresources of a kind that lxpod serves. Kubernetes has more. */
 export function servedSubresources(kind: Kind): Kind['subresources'] {
   return kind.subresources.filter(({ name }) => subresourceHandlers(kind, name));
+}
+
+function assertNoSubpath({ subresource, subpath }: RequestContext): void {
+  if (subresource !== 'proxy' && /[^/]/.test(subpath)) throw pathNotFound();
 }
 
 function resolveHandlers(context: RequestContext): { kind: Kind; handlers: Handlers } {
@@ -65,8 +79,9 @@ function resolveHandlers(context: RequestContext): { kind: Kind; handlers: Handl
   if (isAllNamespaces && name !== undefined) throw pathNotFound();
   const served = subresource === undefined ? kind : servedSubresources(kind).find((each) => each.name === subresource);
   if (!served) throw pathNotFound();
-  if (!served.verbs.includes(verb) || (isAllNamespaces && verb !== 'list' && verb !== 'watch'))
-    throw methodNotAllowed();
+  // Discovery has no verb for the method OPTIONS, which a proxy forwards too.
+  const hasVerb = served.verbs.includes(verb) || subresource === 'proxy';
+  if (!hasVerb || (isAllNamespaces && verb !== 'list' && verb !== 'watch')) throw methodNotAllowed();
   if (subresource !== undefined) return { kind, handlers: subresourceHandlers(kind, subresource) ?? {} };
   return { kind, handlers: name === undefined ? COLLECTION : OBJECT };
 }

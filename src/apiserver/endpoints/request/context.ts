@@ -1,4 +1,4 @@
-import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
 import type { PodAccess } from '../../../client/pod-access.ts';
 import type { ServiceAccountTokens } from '../../authn/tokens.ts';
 import type { UserInfo } from '../../authn/user.ts';
@@ -40,7 +40,12 @@ export interface ResourceContext extends RequestContext {
 
 /** What a handler returns: a value to send as JSON, or a function that streams the body. */
 export type Reply = { readonly code?: number; readonly contentType?: string } & (
-  { readonly body: unknown } | { readonly stream: (response: ServerResponse) => Promise<void> }
+  | { readonly body: unknown }
+  | {
+      readonly stream: (response: ServerResponse) => Promise<void>;
+      /** The headers of a proxied response, which replace the API's own. */
+      readonly headers?: OutgoingHttpHeaders;
+    }
 );
 
 /** A reply whose body isn't JSON. */

@@ -17,6 +17,8 @@ export interface RequestInfo {
   readonly namespace?: string;
   readonly name?: string;
   readonly subresource?: string;
+  /** The rest of the path after the subresource, as it was sent. Only `proxy` and aggregated APIs give it a meaning. */
+  readonly subpath: string;
 }
 
 const VERBS = ['get', 'list', 'watch', 'create', 'update', 'patch', 'delete', 'deletecollection'];
@@ -28,19 +30,25 @@ export function splitUrl({ url = '' }: IncomingMessage): { path: string; query: 
 
 /** Returns `undefined` for a path that names no resource, such as one of discovery. */
 export function parseRequestInfo(request: IncomingMessage): RequestInfo | undefined {
-  const { path, query } = splitUrl(request);
-  const [root, ...parts] = path.split('/').filter(Boolean).map(decodeSegment);
+  const { query } = splitUrl(request);
+  let [subpath = ''] = (request.url ?? '').split('?', 1);
+  const nextSegment = (): string | undefined => {
+    const [read = '', segment] = /^\/*([^/]+)/.exec(subpath) ?? [];
+    subpath = subpath.slice(read.length);
+    return segment && decodeSegment(segment);
+  };
+  const root = nextSegment();
   if (root !== 'api' && root !== 'apis') return undefined;
-  const group = root === 'apis' ? parts.shift() : '';
-  const version = parts.shift();
-  if (group === undefined || parts.length === 0) return undefined;
+  const group = root === 'apis' ? nextSegment() : '';
+  const version = nextSegment();
+  let [plural, name, subresource] = [nextSegment(), nextSegment(), nextSegment()];
+  if (group === undefined || plural === undefined) return undefined;
+  let namespace: string | undefined;
   // In `namespaces/NAME/X`, X is a resource in the Namespace, unless it is one of the Namespace's own subresources.
-  const isNamespaced =
-    parts[0] === 'namespaces' && parts.length > 2 && !['status', 'finalize'].includes(parts[2] ?? '');
-  const namespace = isNamespaced ? parts.splice(0, 2)[1] : undefined;
-  const [plural = '', name, subresource, ...rest] = parts;
-  if (rest.length > 0) throw pathNotFound();
-  const verb = toVerb(request.method ?? 'GET', name === undefined, query);
+  if (plural === 'namespaces' && subresource && !['status', 'finalize'].includes(subresource))
+    [namespace, plural, name, subresource] = [name, subresource, nextSegment(), nextSegment()];
+  const { method = 'GET' } = request;
+  const verb = toVerb(method === 'HEAD' && subresource === 'proxy' ? 'GET' : method, name === undefined, query);
   return {
     verb,
     group,
@@ -49,6 +57,7 @@ export function parseRequestInfo(request: IncomingMessage): RequestInfo | undefi
     namespace,
     name,
     subresource,
+    subpath,
   };
 }
 

@@ -1,5 +1,5 @@
 // The server side of the HTTP upgrade to SPDY or WebSocket, including the choice of the subprotocol.
-import { type IncomingMessage, STATUS_CODES } from 'node:http';
+import { type IncomingMessage, type OutgoingHttpHeaders, STATUS_CODES } from 'node:http';
 import { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { type WebSocket, WebSocketServer } from 'ws';
@@ -78,7 +78,9 @@ function configureSocket({ socket }: Upgrade): void {
   if (socket instanceof Socket) socket.setNoDelay().setTimeout(LIMITS.idleTimeoutMs, () => socket.destroy());
 }
 
-function responseHead(status: number, headers: Record<string, string | number>): string {
-  const lines = Object.entries(headers).map(([name, value]) => `${name}: ${value}\r\n`);
+export function responseHead(status: number, headers: OutgoingHttpHeaders): string {
+  const lines = Object.entries(headers).flatMap(([name, values = []]) =>
+    [values].flat().map((value) => `${name}: ${value}\r\n`),
+  );
   return `HTTP/1.1 ${status} ${STATUS_CODES[status]}\r\n${lines.join('')}\r\n`;
 }
