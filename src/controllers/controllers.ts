@@ -2,6 +2,7 @@
 import type { Manager } from '../client/controller/manager.ts';
 import { startClusterRoleAggregation } from './clusterroleaggregation/controller.ts';
 import { startCrdFinalizer } from './crdfinalizer/controller.ts';
+import { startCrdNamingController } from './crdnaming/controller.ts';
 import { startCronJobController } from './cronjob/controller.ts';
 import { startDaemonSetController } from './daemonset/controller.ts';
 import { startDeploymentController } from './deployment/controller.ts';
@@ -39,7 +40,7 @@ const CONTROLLERS = {
     startServiceCidrController,
     startDisruptionController,
   ],
-  deletion: [startGarbageCollector, startNamespaceController, startCrdFinalizer],
+  deletion: [startGarbageCollector, startNamespaceController, startCrdFinalizer, startCrdNamingController],
   services: [startEndpointSliceController, startLoadBalancerController],
   workloads: [
     startDeploymentController,

@@ -9,6 +9,7 @@ import { formatPaths } from '../../kube/machinery/managed-fields/field-set.ts';
 import { updateLastApplied, withoutLastAppliedConflicts } from '../../kube/machinery/managed-fields/last-applied.ts';
 import { findUnmergeableItems } from '../../kube/machinery/managed-fields/merge.ts';
 import { Topology } from '../../kube/machinery/managed-fields/topology.ts';
+import { applyInVersions } from '../../kube/machinery/managed-fields/versions.ts';
 import { RUN_ANNOTATION, RUN_FIELD_MANAGER } from '../../kube/types/lxpod.ts';
 import { KUBECTL_MANAGER, type KubeObject, withMetadata } from '../../kube/types/meta.ts';
 import { validateNulls } from '../../kube/validation/custom/schema.ts';
@@ -63,7 +64,7 @@ export async function applyObject(
     const { uid } = apply.intent.metadata ?? {};
     const reason = `uid mismatch: the provided object specified uid ${uid}, and no existing object was found`;
     if (uid) throw conflict(operation.kind, operation.name, reason);
-    const object = withMetadata(mergeApply(operation, apply), { resourceVersion: undefined });
+    const object = withMetadata(await mergeApply(operation, apply), { resourceVersion: undefined });
     return { object: await createObject(operation, object), isNew };
   } catch (error) {
     const lostRace = hasReason(error, 'AlreadyExists', 'NotFound') && isMissing() !== isNew;
@@ -73,9 +74,15 @@ export async function applyObject(
 }
 
 /** Merges an apply into `old`, and returns the decoded result with its new `managedFields`. Throws on conflicts. */
-export function mergeApply(operation: Operation, { intent, force }: Apply, old?: KubeObject): KubeObject {
-  const writer = writerOf(operation);
-  const { object, entries, conflicts } = adoptFromRun(operation, applyIntent(writer, intent, old), old);
+export async function mergeApply(
+  operation: Operation,
+  { intent, force }: Apply,
+  old?: KubeObject,
+): Promise<KubeObject> {
+  const [writer, { converter }] = [writerOf(operation), operation.kind.strategy];
+  const result =
+    old && converter ? await applyInVersions(writer, converter, { intent, old }) : applyIntent(writer, intent, old);
+  const { object, entries, conflicts } = adoptFromRun(operation, result, old);
   // kubectl's server-side apply takes over the fields that its client-side apply had set.
   const takesOver = old && writer.manager === KUBECTL_MANAGER && !operation.subresource;
   const remaining = takesOver && conflicts.length > 0 ? withoutLastAppliedConflicts(writer, old, conflicts) : conflicts;

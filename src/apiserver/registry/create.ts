@@ -14,6 +14,7 @@ import {
   runWrite,
   withCrdLock,
 } from './concurrency.ts';
+import { convertForStorage } from './conversion.ts';
 import { toStorageObject, updatedManagedFields } from './managed-fields.ts';
 import { assertValid, objectKey, type Operation } from './operation.ts';
 
@@ -27,7 +28,7 @@ export async function createObject(operation: Operation, sent: KubeObject): Prom
 async function tryCreate(request: Operation, sent: KubeObject): Promise<Committed | undefined> {
   const { registry, kind, dryRun } = request;
   const namespaceEntry = registry.store.get(namespaceKey(request.namespace));
-  const managers = updatedManagedFields(request, sent);
+  const managers = await updatedManagedFields(request, sent);
   const mutated = await mutate(request, { operation: 'CREATE', object: withManagedFields(sent, managers) });
   const name = mutated.metadata?.name ?? generateUnusedName(request, mutated.metadata?.generateName);
   const operation = { ...request, name };
@@ -38,10 +39,11 @@ async function tryCreate(request: Operation, sent: KubeObject): Promise<Committe
   const admitted = await validate(operation, { operation: 'CREATE', object });
 
   const key = objectKey(operation);
+  const converted = await convertForStorage(kind, object);
   const write = async (transaction: Transaction): Promise<KubeObject> => {
     const { current } = transaction;
     if (current) throw alreadyExists(kind, name, isDeleted(current));
-    const storageObject = toStorageObject(operation, object);
+    const storageObject = toStorageObject(operation, converted);
     return dryRun ? storageObject : transaction.put(storageObject);
   };
   const stored = await ifStillUnallocated(operation, { object: bare }, () =>

@@ -15,6 +15,7 @@ import { conflict } from '../errors.ts';
 import type { Transaction } from '../storage/store.ts';
 import { mutate, validate } from './admission.ts';
 import { type Committed, getLatest, ifContentsUnchanged, ifUnchanged, runWrite } from './concurrency.ts';
+import { convertOne } from './conversion.ts';
 import type { Kind } from './kinds.ts';
 import { type Operation, toVersion } from './operation.ts';
 
@@ -42,7 +43,8 @@ async function tryDelete(
 ): Promise<DeleteResult | undefined> {
   const { kind, dryRun } = operation;
   const current = await getLatest(operation);
-  const attributes = { operation: 'DELETE', object: undefined, old: toVersion(kind, current) } as const;
+  const old = toVersion(kind, await convertOne(kind, current));
+  const attributes = { operation: 'DELETE', object: undefined, old } as const;
   await mutate({ ...operation, options }, attributes);
   checkPreconditions(operation, current.metadata, options);
   const object = markDeleted(kind, current, options);

@@ -34,8 +34,8 @@ export function toKind(resource: Resource, strategy: Strategy = {}): Kind {
 export class Kinds {
   /** By API version and plural. */
   readonly #kinds = new Map<string, Kind>();
-  /** The storage version of each CRD's kind, by name. It is present even if the CRD serves no version. */
-  readonly #custom = new Map<string, Kind>();
+  /** Every version of each CRD's kind, served or not, by name. The storage version is first. */
+  readonly #custom = new Map<string, readonly Kind[]>();
   readonly #builtIn = new Set<string>();
 
   constructor() {
@@ -57,10 +57,10 @@ export class Kinds {
     this.#serve(toKind(resource, strategy));
   }
 
-  /** Serves a CRD's kind in exactly these versions. */
-  addCustom(stored: Kind, served: readonly Kind[]): void {
-    this.removeCustom(stored.name);
-    this.#custom.set(stored.name, stored);
+  /** Serves a CRD's kind in exactly the `served` versions. `versions` has them all, and begins with the storage version. */
+  addCustom(name: string, versions: readonly Kind[], served: readonly Kind[]): void {
+    this.removeCustom(name);
+    this.#custom.set(name, versions);
     for (const kind of served) this.#serve(kind);
   }
 
@@ -82,7 +82,18 @@ export class Kinds {
   }
 
   byName(name: string): Kind | undefined {
-    return this.#custom.get(name) ?? this.all().find((kind) => kind.name === name);
+    return this.#custom.get(name)?.[0] ?? this.all().find((kind) => kind.name === name);
+  }
+
+  /**
+   * Like `byName`. For a kind with a conversion webhook, it returns this version instead, and without the webhook, so
+   * that an object can be read and written in the version that it is in.
+   */
+  unconverted(name: string, apiVersion: string | undefined): Kind | undefined {
+    const storage = this.byName(name);
+    if (!storage?.strategy.converter) return storage;
+    const kind = this.#custom.get(name)?.find((each) => each.apiVersion === apiVersion) ?? storage;
+    return { ...kind, strategy: { ...kind.strategy, converter: undefined } };
   }
 
   /** Finds the kind of an owner reference, whichever version the reference names. */

@@ -7,6 +7,7 @@ import {
   parseManagedFields,
 } from '../../kube/machinery/managed-fields/entries.ts';
 import { recordUpdate, type WriteContext } from '../../kube/machinery/managed-fields/field-manager.ts';
+import { compareInVersions } from '../../kube/machinery/managed-fields/versions.ts';
 import { statusMetadata } from '../../kube/machinery/status-metadata.ts';
 import { type KubeObject, timestamp, withMetadata, withoutManagedFields } from '../../kube/types/meta.ts';
 import { objectKey, type Operation } from './operation.ts';
@@ -22,14 +23,18 @@ export function writerOf({ kind, manager = API_SERVER_MANAGER, subresource }: Op
 }
 
 /** The `managedFields` after `sent` is stored. Fields that admission or the server adds later have no manager. */
-export function updatedManagedFields(operation: Operation, sent: KubeObject, old?: KubeObject): Entries {
-  const { subresource, hasManagedFields } = operation;
+export async function updatedManagedFields(operation: Operation, sent: KubeObject, old?: KubeObject): Promise<Entries> {
+  const { kind, subresource, hasManagedFields } = operation;
   if (hasManagedFields) return getManagedFields(sent);
   const entries = (subresource ? undefined : sentEntries(operation, sent, old)) ?? getManagedFields(old ?? {});
   // If the stored object has no entries, new ones would be incomplete. Its first apply creates them.
   if (old && entries.length === 0) return entries;
   const object = old && subresource ? mergeSubresource(operation, sent, old) : sent;
-  return recordUpdate(writerOf(operation), { object, old, entries });
+  const [writer, { converter }] = [writerOf(operation), kind.strategy];
+  if (!old || !converter) return recordUpdate(writer, { object, old, entries });
+  // As in Kubernetes, the write doesn't fail for the sake of its entries. They are then compared by their paths alone.
+  const comparisons = await compareInVersions(writer, converter, { object, old, entries }).catch(() => undefined);
+  return recordUpdate(writer, { object, old, entries, comparisons });
 }
 
 /** Returns the entries that the client has set, if any. A client that leaves them out keeps the stored ones. */

@@ -42,14 +42,18 @@ export function getObject(operation: Operation): KubeObject {
   return entry.object;
 }
 
-/** Converts a stored object to this version of its kind. */
+/** Converts a stored object to this version of its kind. A conversion webhook must have been called already. */
 export function toVersion({ apiVersion, strategy }: Kind, stored: KubeObject): KubeObject {
   return strategy.fromStorage?.(stored) ?? { ...stored, apiVersion };
 }
 
-/** An operation that the API server starts itself. It passes through admission like a client's. */
-export function internalOperation(registry: Registry, { resource, namespace, name }: ObjectKey): Operation {
-  const kind = registry.kinds.byName(resource);
+/**
+ * An operation that the API server starts itself. It passes through admission like a client's. It calls no conversion
+ * webhook, so objects can still be cleaned up when their webhook is gone.
+ */
+export function internalOperation(registry: Registry, key: ObjectKey): Operation {
+  const { resource, namespace, name } = key;
+  const kind = registry.kinds.unconverted(resource, registry.store.get(key)?.object.apiVersion);
   if (!kind) throw new LxpodError('unsupported', `the store holds ${resource}, which this lxpod doesn't serve`);
   return { registry, kind, namespace, name, user: CONTROLLER_USER, dryRun: false, warn: () => {} };
 }
@@ -86,6 +90,7 @@ export function ownerLookup({ store, kinds }: Registry): OwnerLookup {
       const owner = store.get({ resource: kind.name, namespace: kind.namespaced ? namespace : '', name });
       return owner?.object.metadata?.uid === uid ? owner : undefined;
     },
-    getReplicas: ({ key, object }) => kinds.byName(key.resource)?.strategy.scaling?.getScale(object).specReplicas,
+    getReplicas: ({ key, object }) =>
+      kinds.unconverted(key.resource, object.apiVersion)?.strategy.scaling?.getScale(object).specReplicas,
   };
 }

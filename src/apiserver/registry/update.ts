@@ -7,13 +7,14 @@ import { validateUpdate } from '../../kube/validation/validate.ts';
 import { conflict, objectModified } from '../errors.ts';
 import { mutate, type ObjectType, validate } from './admission.ts';
 import { allocate, type Committed, getLatest, ifStillUnallocated, ifUnchanged, runWrite } from './concurrency.ts';
+import { convertForStorage, convertOne } from './conversion.ts';
 import { isFinalized } from './delete.ts';
 import type { Kind } from './kinds.ts';
 import { mergeSubresource, toStorageObject, updatedManagedFields, type WithStatus } from './managed-fields.ts';
 import { assertValid, type Operation, toVersion } from './operation.ts';
 
 /** Returns a changed copy of the stored object. It is called again if another writer changes the object first. */
-export type UpdateFunction = (stored: KubeObject) => KubeObject;
+export type UpdateFunction = (stored: KubeObject) => KubeObject | Promise<KubeObject>;
 
 /** Shows admission a subresource's own kind, such as Scale, instead of the stored object. */
 interface Projection {
@@ -39,10 +40,10 @@ async function tryUpdate(
 ): Promise<Committed | undefined> {
   const { kind, subresource, dryRun } = operation;
   const current = await getLatest(operation);
-  const old = toVersion(kind, current);
-  const sent = change(old);
+  const old = toVersion(kind, await convertOne(kind, current));
+  const sent = await change(old);
   checkPreconditions(operation, sent.metadata, old.metadata);
-  const managers = updatedManagedFields(operation, sent, old);
+  const managers = await updatedManagedFields(operation, sent, old);
   const attributes = { operation: 'UPDATE', old: projection.project(old) } as const;
   const owned = withManagedFields(sent, managers);
   const mutated = await mutate(operation, { ...attributes, object: projection.project(owned) }, projection.type);
@@ -54,11 +55,15 @@ async function tryUpdate(
   assertValid(operation, allErrors, object, old);
   const admitted = await validate(operation, { ...attributes, object: projection.project(object) });
 
-  if (isDeepStrictEqual(bare, bareOld) && differOnlyInTime(managers, getManagedFields(old))) return { object: old };
-  if (dryRun) return { object: toStorageObject(operation, object) };
+  const isUnchanged = isDeepStrictEqual(bare, bareOld) && differOnlyInTime(managers, getManagedFields(old));
+  // An update that changes nothing is how clients migrate an object to a new storage version.
+  const { storageVersion = current.apiVersion } = kind.strategy.converter ?? {};
+  if (isUnchanged && current.apiVersion === storageVersion) return { object: old };
+  const converted = await convertForStorage(kind, object);
+  if (dryRun) return { object: toStorageObject(operation, converted) };
   const stored = await ifStillUnallocated(operation, { object: bare, old }, () =>
     ifUnchanged(operation, current, async (transaction) => {
-      if (!isFinalized(kind, object)) return transaction.put(toStorageObject(operation, object));
+      if (!isFinalized(kind, object)) return transaction.put(toStorageObject(operation, converted));
       await transaction.remove();
       return object;
     }),

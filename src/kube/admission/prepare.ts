@@ -54,15 +54,9 @@ const KINDS_WITH_GENERATION = new Set(
   ValidatingWebhookConfiguration`.split(/\s+/),
 );
 
-const CRD_CONDITIONS = {
-  NamesAccepted: { reason: 'NoConflicts', message: 'no conflicts found' },
-  Established: { reason: 'InitialNamesAccepted', message: 'the initial names have been accepted' },
-  Terminating: { reason: 'InstanceDeletionInProgress', message: 'CustomResource deletion is in progress' },
-};
-
 /** The further steps for some built-in kinds. The object already has its name and UID. */
 const PREPARE_BY_KIND: Readonly<Record<string, { prepare(object: KubeObject): KubeObject }['prepare']>> = {
-  CustomResourceDefinition: establishCrd,
+  CustomResourceDefinition: withStoredVersion,
   DaemonSet: (daemonSet: DaemonSet) => withTemplateGeneration(daemonSet, 1),
   Job: (job: Job) => withJobSelector(job),
   Namespace: prepareNamespace,
@@ -153,20 +147,9 @@ export function withTemplateGeneration(daemonSet: DaemonSet, generation: number)
   return { ...daemonSet, metadata: { ...daemonSet.metadata, annotations } };
 }
 
-/** Sets the status of a CRD that is being served. There is no controller for that: the write itself establishes it. */
-export function establishCrd(crd: CustomResourceDefinition): CustomResourceDefinition {
+/** Adds a CRD's storage version to `status.storedVersions`. */
+export function withStoredVersion(crd: CustomResourceDefinition): CustomResourceDefinition {
   const current = crd.spec.versions.filter(({ storage }) => storage).map(({ name }) => name);
   const storedVersions = [...new Set([...(crd.status?.storedVersions ?? []), ...current])];
-  const accepted = { ...crd, status: { ...crd.status, acceptedNames: crd.spec.names, storedVersions } };
-  return withCrdCondition(withCrdCondition(accepted, 'NamesAccepted'), 'Established');
-}
-
-export function withCrdCondition(
-  crd: CustomResourceDefinition,
-  type: keyof typeof CRD_CONDITIONS,
-): CustomResourceDefinition {
-  const conditions = crd.status?.conditions ?? [];
-  if (conditions.some((condition) => condition.type === type)) return crd;
-  const added = { type, status: 'True', lastTransitionTime: timestamp(), ...CRD_CONDITIONS[type] };
-  return { ...crd, status: { ...crd.status, conditions: [...conditions, added] } };
+  return { ...crd, status: { ...crd.status, storedVersions } };
 }

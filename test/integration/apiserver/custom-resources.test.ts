@@ -151,9 +151,47 @@ test('no object outlives its CRD, even one that is created as it goes or in a ve
   await untilGone('/api/v1/namespaces/yard');
 });
 
+const conditionsOf = ({ status }) => Object.fromEntries(status.conditions.map(({ type, reason }) => [type, reason]));
+
+test('a CRD whose name is in use is stored, and is served once the name is free', async () => {
+  const plurals = ['kilns', 'ovens'];
+  const created = await Promise.all(plurals.map((plural) => crds.create(crd(undefined, { kind: 'Kiln', plural }))));
+  const [first, second] = created.toSorted((a, b) => a.metadata.resourceVersion - b.metadata.resourceVersion);
+  const path = `/apis/example.com/v1/${second.spec.names.plural}`;
+  expect(conditionsOf(first)).toEqual({ NamesAccepted: 'NoConflicts', Established: 'InitialNamesAccepted' });
+  expect(conditionsOf(second)).toEqual({ NamesAccepted: 'ListKindConflict', Established: 'NotAccepted' });
+  expect(second.status.acceptedNames).toEqual({ kind: '', plural: second.spec.names.plural });
+  expect(api.warnings).toEqual([expect.stringContaining('not accepted')]);
+  await api.restart();
+  expect((await api.send('GET', path)).code).toBe(404);
+  await crds.delete(first.metadata.name);
+  await vi.waitFor(async () => expect((await api.send('GET', path)).code).toBe(200), { timeout: 20_000 });
+});
+
+test('an established CRD that asks for a name in use keeps the names that it has', async () => {
+  await crds.create(crd(undefined, { kind: 'Oven', plural: 'ovens', shortNames: ['hot'] }));
+  await crds.create(crd(undefined, { kind: 'Kiln', plural: 'kilns', shortNames: ['ki'] }));
+  const { body } = await patch(crds.path('kilns.example.com'), { spec: { names: { shortNames: ['hot'] } } });
+  expect(conditionsOf(body)).toEqual({ NamesAccepted: 'ShortNamesConflict', Established: 'InitialNamesAccepted' });
+  const { resources } = (await api.send('GET', '/apis/example.com/v1')).body;
+  expect(resources.find(({ name }) => name === 'kilns').shortNames).toEqual(['ki']);
+});
+
+test('a version leaves a CRD only after it has left storedVersions', async () => {
+  await crds.create(crd());
+  const v2 = version('v2', {}, { storage: true });
+  expect((await redefine(version('v1', {}, { storage: false }), v2)).status.storedVersions).toEqual(['v1', 'v2']);
+  await expect(redefine(v2)).rejects.toThrow(
+    'status.storedVersions[0]: Invalid value: "v1": missing from spec.versions',
+  );
+  const store = (storedVersions) => patch(`${crds.path('kilns.example.com')}/status`, { status: { storedVersions } });
+  expect((await store(['v1'])).body.message).toContain('must have the storage version v2');
+  expect((await store(['v2'])).code).toBe(200);
+  expect((await redefine(v2)).spec.versions).toHaveLength(1);
+});
+
 test('a CRD that could not be served is refused, and one for a built-in kind changes nothing', async () => {
   await crds.create(crd());
-  await expect(crds.create(crd(undefined, { kind: 'Kiln', plural: 'ovens' }))).rejects.toThrow(/names\.kind.*in use/);
   const additionalPrinterColumns = [{ name: 'X', type: 'string', jsonPath: '.spec[' }];
   await expect(redefine(version('v1', {}, { additionalPrinterColumns }))).rejects.toThrow(/jsonPath/);
   await crds.create(crd(undefined, { kind: 'Policy', plural: 'policies' }, 'kyverno.io'));

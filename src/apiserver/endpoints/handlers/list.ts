@@ -6,8 +6,9 @@ import {
   parseLabelSelector,
 } from '../../../kube/machinery/selector.ts';
 import type { KubeObject, List } from '../../../kube/types/meta.ts';
-import { storageKey } from '../../../kube/types/object-key.ts';
+import { type KeyedObject, storageKey } from '../../../kube/types/object-key.ts';
 import { badRequest, continueExpired, parseOrBadRequest, tooLargeResourceVersion } from '../../errors.ts';
+import { convertByWebhook } from '../../registry/conversion.ts';
 import type { Strategy } from '../../registry/strategies/strategy.ts';
 import type { Reply, ResourceContext } from '../request/context.ts';
 import { negotiateView } from './view.ts';
@@ -27,12 +28,12 @@ const COMMON_FIELDS: NonNullable<Strategy['selectableFields']> = {
   'metadata.namespace': ({ metadata }) => metadata?.namespace,
 };
 
-export function list(context: ResourceContext): Reply {
+export async function list(context: ResourceContext): Promise<Reply> {
   const { registry, kind, query } = context;
   const [view, matches] = [negotiateView(context), selectionPredicate(context)];
   const { revision, after } = readContinueToken(context);
-  const all = registry.store.list(kind.name, revision);
-  const entries = all.filter(({ key, object }) => storageKey(key) > after && matches(object));
+  const remaining = registry.store.list(kind.name, revision).filter(({ key }) => storageKey(key) > after);
+  const entries = (await convertForSelectors(context, remaining)).filter(({ object }) => matches(object));
 
   const limit = query.integer('limit') ?? 0;
   const page = limit > 0 ? entries.slice(0, limit) : entries;
@@ -43,7 +44,27 @@ export function list(context: ResourceContext): Reply {
     metadata.remainingItemCount = entries.length - page.length;
   }
   const objects = page.map(({ object }) => object);
-  return { body: view.list(objects, metadata) };
+  return { body: view.list(await convertByWebhook(kind, objects), metadata) };
+}
+
+/** Returns the current objects that the request selects, ready for its View. */
+export async function selectObjects(context: ResourceContext): Promise<readonly KubeObject[]> {
+  const { registry, kind } = context;
+  const matches = selectionPredicate(context);
+  const entries = await convertForSelectors(context, registry.store.list(kind.name));
+  return convertByWebhook(kind, entries.map(({ object }) => object).filter(matches));
+}
+
+/** A conversion webhook can change labels and fields, so selectors must see its results. */
+async function convertForSelectors(context: ResourceContext, entries: KeyedObject[]): Promise<KeyedObject[]> {
+  const { kind, query, namespace } = context;
+  if (!kind.strategy.converter || !(query.text('labelSelector') || query.text('fieldSelector'))) return entries;
+  const candidates = entries.filter(({ key }) => namespace === undefined || key.namespace === namespace);
+  const converted = await convertByWebhook(
+    kind,
+    candidates.map(({ object }) => object),
+  );
+  return candidates.map(({ key, object }, index) => ({ key, object: converted[index] ?? object }));
 }
 
 /** The request's `resourceVersion`, or `undefined` if any will do. */

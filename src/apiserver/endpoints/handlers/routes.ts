@@ -14,7 +14,7 @@ import { METRICS_GROUP, serveResourceMetrics } from './resource-metrics.ts';
 import { createReview } from './reviews.ts';
 import { getScale, patchScale, updateScale } from './scale.ts';
 import { createToken } from './token.ts';
-import { negotiateView } from './view.ts';
+import { presenter } from './view.ts';
 import { watch } from './watch.ts';
 import { create, deleteCollection, deleteOne, patch, update } from './write.ts';
 
@@ -92,8 +92,8 @@ function subresourceHandlers({ name, strategy }: Kind, subresource: string): Han
   return getOwn(SPECIAL_SUBRESOURCES, `${name}/${subresource}`);
 }
 
-function get(context: ResourceContext): Reply {
-  return { body: negotiateView(context).one(getObject(toOperation(context))) };
+async function get(context: ResourceContext): Promise<Reply> {
+  return { body: await presenter(context)(getObject(toOperation(context))) };
 }
 
 /** Validates and admits the request first, so that the client gets the more specific error if there is one. */

@@ -12,6 +12,7 @@ import type { Scale } from '../../../kube/types/apps.ts';
 import { type KubeObject, withMetadata } from '../../../kube/types/meta.ts';
 import { SCALE_COLUMNS } from '../../printers/autoscaling.ts';
 import { mergeApply } from '../../registry/apply.ts';
+import { convertOne } from '../../registry/conversion.ts';
 import { readObject } from '../../registry/decode.ts';
 import type { Kind } from '../../registry/kinds.ts';
 import { updatedManagedFields } from '../../registry/managed-fields.ts';
@@ -28,9 +29,9 @@ import { readApply, readPatch } from './write.ts';
 const TYPE = { kind: 'Scale', apiVersion: 'autoscaling/v1' };
 const SCHEMA = { $ref: 'io.k8s.api.autoscaling.v1.Scale' };
 
-export function getScale(context: ResourceContext): Reply {
+export async function getScale(context: ResourceContext): Promise<Reply> {
   const view = negotiateView({ ...context, kind: scaleKind(context.kind) });
-  return { body: view.one(toScale(context.kind, getObject(toOperation(context)))) };
+  return { body: view.one(toScale(context.kind, await convertOne(context.kind, getObject(toOperation(context))))) };
 }
 
 export async function updateScale(context: ResourceContext): Promise<Reply> {
@@ -43,7 +44,7 @@ export async function patchScale(context: ResourceContext): Promise<Reply> {
   const operation = toWriteOperation(context);
   if (!isApply(context)) return writeScale(context, operation, await readPatch(context, onScale(operation)));
   const apply = await readApply(context, onScale(operation));
-  const change = (old: Scale): Scale => mergeApply(onScale(operation), apply, old);
+  const change = (old: Scale): Promise<Scale> => mergeApply(onScale(operation), apply, old);
   return writeScale(context, { ...operation, hasManagedFields: true }, change);
 }
 
@@ -52,14 +53,14 @@ async function writeScale(context: ResourceContext, operation: Operation, change
   const { kind } = operation;
   const view = negotiateView({ ...context, kind: scaleKind(kind) });
   const { withReplicas } = scalingOf(kind);
-  const [from, to] = [replicasField(kind), replicasField(scaleKind(kind))];
-  const resize = (stored: KubeObject): KubeObject => {
+  const [from, to] = [replicasField(operation), replicasField(onScale(operation))];
+  const resize = async (stored: KubeObject): Promise<KubeObject> => {
     const old = withManagedFields(toScale(kind, stored), toSubresourceEntries(getManagedFields(stored), { from, to }));
-    const scale: Scale = change(old);
+    const scale: Scale = await change(old);
     const { metadata: { uid, resourceVersion, managedFields } = {}, spec: { replicas = 0 } = {} } = scale;
     // A Scale omits zero replicas, so the field then has no manager.
     const sent = { metadata: { managedFields }, spec: replicas ? { replicas } : {} };
-    const managers = updatedManagedFields(onScale(operation), sent, old);
+    const managers = await updatedManagedFields(onScale(operation), sent, old);
     const resized = withReplicas(withMetadata(stored, { uid, resourceVersion }), replicas);
     return withManagedFields(resized, toParentEntries(getManagedFields(stored), managers, from));
   };
@@ -68,7 +69,7 @@ async function writeScale(context: ResourceContext, operation: Operation, change
     project: (object) => toScale(kind, object),
     merge: (object, { spec }: Scale) => withReplicas(object, spec?.replicas ?? 0),
   });
-  return { body: view.one(toScale(kind, written)) };
+  return { body: view.one(toScale(kind, await convertOne(kind, written))) };
 }
 
 function scaleKind(kind: Kind): Kind {
@@ -96,7 +97,11 @@ function toScale(kind: Kind, object: KubeObject): Scale {
   };
 }
 
-function replicasField(kind: Kind): VersionedField {
-  const value = scalingOf(kind).withReplicas({}, 1);
-  return { apiVersion: kind.apiVersion, field: toFieldSet({ value, topology: Topology.ofObject(kind.schema) }) };
+/** With a conversion webhook, each version may have its replicas at another path. */
+function replicasField({ kind, registry }: Operation): VersionedField {
+  const fieldIn: VersionedField['fieldIn'] = (apiVersion) => {
+    const version = (kind.strategy.converter && registry.kinds.unconverted(kind.name, apiVersion)) ?? kind;
+    return toFieldSet({ value: scalingOf(version).withReplicas({}, 1), topology: Topology.ofObject(version.schema) });
+  };
+  return { apiVersion: kind.apiVersion, fieldIn };
 }

@@ -3,6 +3,7 @@ import type { IncomingMessage } from 'node:http';
 import type { KubeObject, List, Table } from '../../../kube/types/meta.ts';
 import { badRequest, statusError } from '../../errors.ts';
 import { builtInColumns } from '../../printers/printers.ts';
+import { convertOne } from '../../registry/conversion.ts';
 import type { Kind } from '../../registry/kinds.ts';
 import { toVersion } from '../../registry/operation.ts';
 import type { ResourceContext } from '../request/context.ts';
@@ -34,6 +35,12 @@ export function negotiateForm({ headers }: IncomingMessage, offered: readonly st
     if (parameters.includes('g=meta.k8s.io') && parameters.includes('v=v1') && offered.includes(form)) return form;
   }
   throw statusError(406, 'NotAcceptable', 'only the following media types are accepted: application/json', {});
+}
+
+/** Returns a function that makes the response for one stored object, with its kind's conversion webhook if it has one. */
+export function presenter(context: ResourceContext): (stored: KubeObject) => Promise<object> {
+  const view = negotiateView(context);
+  return async (stored) => view.one(await convertOne(context.kind, stored));
 }
 
 function toPartialMetadata({ metadata }: KubeObject): KubeObject {

@@ -1,13 +1,17 @@
 import { once } from 'node:events';
 import type { ServerResponse } from 'node:http';
 import { stringifyJson } from '../../../base/json.ts';
-import { type KubeObject, type WatchEvent, withMetadata } from '../../../kube/types/meta.ts';
+import { type KubeObject, type Status, type WatchEvent, withMetadata } from '../../../kube/types/meta.ts';
 import { resourceExpired } from '../../errors.ts';
 import { LIMITS } from '../../limits.ts';
-import type { Change } from '../../storage/store.ts';
+import { convertByWebhook } from '../../registry/conversion.ts';
+import type { Change, Entry } from '../../storage/store.ts';
+import { errorToStatus } from '../reply.ts';
 import type { Reply, ResourceContext } from '../request/context.ts';
-import { requestedRevision, selectionPredicate } from './list.ts';
+import { requestedRevision, selectionPredicate, selectObjects } from './list.ts';
 import { negotiateView } from './view.ts';
+
+type Event = WatchEvent | { type: 'ERROR'; object: Status };
 
 const MAX_WATCH_SECONDS = 3600;
 
@@ -15,7 +19,7 @@ const MAX_WATCH_SECONDS = 3600;
  * Streams changes. No events are buffered for a slow client: a watch is only a position in the store's history. If the
  * history moves past that position, the client gets a 410 and lists again.
  */
-export function watch(context: ResourceContext): Reply {
+export async function watch(context: ResourceContext): Promise<Reply> {
   const { kind, query, signal } = context;
   const { store, kinds } = context.registry;
   const [view, matches] = [negotiateView(context), selectionPredicate(context)];
@@ -26,11 +30,22 @@ export function watch(context: ResourceContext): Reply {
   const seconds = Math.min(query.integer('timeoutSeconds') || Infinity, MAX_WATCH_SECONDS);
   let position = sendsInitial ? store.revision : (requested ?? store.revision);
   // Reversed, so that `pop` releases each object as it is sent.
-  const initial = sendsInitial ? store.objects(kind.name).filter(matches).reverse() : [];
+  let queue: Event[] = (sendsInitial ? await selectObjects(context) : [])
+    .map((object): WatchEvent => ({ type: 'ADDED', object }))
+    .reverse();
+  let isConverting = false;
 
-  const nextEvent = (): { type: string; object: unknown } | undefined => {
-    const existing = initial.pop();
-    if (existing) return { type: 'ADDED', object: view.one(existing) };
+  /** Fills the queue with all the changes so far, through the kind's conversion webhook. */
+  const convertChanges = async (changes: Change[]): Promise<void> => {
+    isConverting = true;
+    const events = await toConvertedEvents(context, changes, matches);
+    [queue, isConverting] = [events.reverse(), false];
+  };
+
+  const nextEvent = (resume: () => void): { type: string; object: unknown } | undefined => {
+    if (isConverting) return undefined;
+    const queued = queue.pop();
+    if (queued) return queued.type === 'ERROR' ? queued : { type: queued.type, object: view.one(queued.object) };
     if (isInitialBookmarkDue) {
       isInitialBookmarkDue = false;
       const metadata = { resourceVersion: String(position), annotations: { 'k8s.io/initial-events-end': 'true' } };
@@ -39,6 +54,11 @@ export function watch(context: ResourceContext): Reply {
     if (position < store.history.start)
       return { type: 'ERROR', object: resourceExpired(position, store.history.start).status };
     for (let change; (change = store.history.next(position));) {
+      if (kind.strategy.converter && change.key.resource === kind.name) {
+        void convertChanges(store.history.after(position)).then(resume);
+        position = store.revision;
+        return undefined;
+      }
       position = change.revision;
       const event = change.key.resource === kind.name && toWatchEvent(change, matches);
       if (event) return { type: event.type, object: view.one(event.object) };
@@ -51,13 +71,13 @@ export function watch(context: ResourceContext): Reply {
   const stream = async (response: ServerResponse): Promise<void> => {
     const canWrite = (): boolean => !response.writableNeedDrain && response.writable && !response.writableEnded;
     const pump = (): void => {
-      for (let event; canWrite() && (event = nextEvent());) {
+      for (let event; canWrite() && (event = nextEvent(pump));) {
         response.write(`${stringifyJson(event)}\n`);
         if (event.type === 'ERROR') response.end();
       }
       // End the watch if the kind's CRD has changed or been deleted. The client's next request shows which.
-      if (position === store.revision && initial.length === 0 && kinds.byPath(kind.apiVersion, kind.plural) !== kind)
-        response.end();
+      const isUpToDate = position === store.revision && queue.length === 0 && !isConverting;
+      if (isUpToDate && kinds.byPath(kind.apiVersion, kind.plural) !== kind) response.end();
     };
     const bookmark = (): void => {
       isBookmarkDue = query.flag('allowWatchBookmarks');
@@ -77,6 +97,34 @@ export function watch(context: ResourceContext): Reply {
     for (const timer of timers) clearTimeout(timer);
   };
   return { stream };
+}
+
+/** Converts the changes of the watched objects in one review. If that fails, the only event is the error. */
+async function toConvertedEvents(
+  { kind, namespace, onWarning }: ResourceContext,
+  all: readonly Change[],
+  matches: (object: KubeObject) => boolean,
+): Promise<Event[]> {
+  const changes = all.filter(({ key }) => key.resource === kind.name && key.namespace === (namespace ?? key.namespace));
+  const entries = changes.flatMap(({ before, after }) => [before, after]).filter((entry) => entry !== undefined);
+  try {
+    const objects = await convertByWebhook(
+      kind,
+      entries.map(({ object }) => object),
+    );
+    const converted = new Map<Entry | undefined, Entry>(
+      entries.map((entry, index) => [entry, { ...entry, object: objects[index] ?? entry.object }]),
+    );
+    return changes.flatMap(
+      (change) =>
+        toWatchEvent(
+          { ...change, before: converted.get(change.before), after: converted.get(change.after) },
+          matches,
+        ) ?? [],
+    );
+  } catch (error) {
+    return [{ type: 'ERROR', object: errorToStatus(error, onWarning) }];
+  }
 }
 
 /** An object that starts to match the selectors counts as added, and one that stops matching as deleted. */

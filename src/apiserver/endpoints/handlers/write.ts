@@ -14,27 +14,28 @@ import { type UpdateFunction, updateObject } from '../../registry/update.ts';
 import { mediaTypeOf, readBody, readJson } from '../request/body.ts';
 import type { Reply, ResourceContext } from '../request/context.ts';
 import { isApply, readDeleteOptions, toOperation, toWriteOperation } from '../request/options.ts';
-import { selectionPredicate } from './list.ts';
-import { negotiateView } from './view.ts';
+import { selectObjects } from './list.ts';
+import { negotiateView, presenter } from './view.ts';
 
 export async function create(context: ResourceContext): Promise<Reply> {
-  const [operation, view] = [toWriteOperation(context), negotiateView(context)];
+  const [operation, present] = [toWriteOperation(context), presenter(context)];
   const object = readObject(operation, await readBody(context, context.kind.schema));
-  return { code: 201, body: view.one(await createObject(operation, object)) };
+  return { code: 201, body: await present(await createObject(operation, object)) };
 }
 
 export async function update(context: ResourceContext): Promise<Reply> {
-  const [operation, view] = [toWriteOperation(context), negotiateView(context)];
+  const [operation, present] = [toWriteOperation(context), presenter(context)];
   const object = readObject(operation, await readBody(context, context.kind.schema));
-  return { body: view.one(await updateObject(operation, () => object)) };
+  return { body: await present(await updateObject(operation, () => object)) };
 }
 
 export async function patch(context: ResourceContext): Promise<Reply> {
-  const [operation, view] = [toWriteOperation(context), negotiateView(context)];
-  if (!isApply(context)) return { body: view.one(await updateObject(operation, await readPatch(context, operation))) };
+  const [operation, present] = [toWriteOperation(context), presenter(context)];
+  if (!isApply(context))
+    return { body: await present(await updateObject(operation, await readPatch(context, operation))) };
   const apply = await readApply(context, operation);
   const { object, isNew } = await applyObject(operation, apply, () => context.assertAllowed('create'));
-  return { code: isNew ? 201 : 200, body: view.one(object) };
+  return { code: isNew ? 201 : 200, body: await present(object) };
 }
 
 export async function readApply(context: ResourceContext, operation: Operation): Promise<Apply> {
@@ -65,10 +66,10 @@ export async function readPatch(context: ResourceContext, operation: Operation):
 
 export async function deleteOne(context: ResourceContext): Promise<Reply> {
   const { kind, query } = context;
-  const [options, view] = [await readDeleteOptions(context), negotiateView(context)];
+  const [options, present] = [await readDeleteOptions(context), presenter(context)];
   const operation = { ...toOperation(context), dryRun: options.dryRun !== undefined };
   const { object, isGone } = await deleteObject(operation, options, query.integer('ifContentsUnchangedSince'));
-  if (!isGone || kind.strategy.returnsDeletedObject) return { body: view.one(object) };
+  if (!isGone || kind.strategy.returnsDeletedObject) return { body: await present(object) };
   return { body: { ...SUCCESS, details: { ...statusDetails(kind, operation.name), uid: object.metadata?.uid } } };
 }
 
@@ -76,7 +77,7 @@ export async function deleteCollection(context: ResourceContext): Promise<Reply>
   const { registry, kind } = context;
   const [options, view] = [await readDeleteOptions(context), negotiateView(context)];
   const resourceVersion = String(registry.store.revision);
-  const objects = registry.store.objects(kind.name).filter(selectionPredicate(context));
+  const objects = await selectObjects(context);
   const operation = { ...toOperation(context), dryRun: options.dryRun !== undefined, isOfCollection: true };
   const deletions = objects.map(({ metadata: { name = '' } = {} }) =>
     deleteObject({ ...operation, name }, options).catch(ignoring('not-found')),

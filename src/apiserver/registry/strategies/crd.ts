@@ -1,10 +1,15 @@
-// The strategy of CustomResourceDefinitions. No controller establishes a CRD: the write that stores it does.
+// The strategy of CustomResourceDefinitions.
 import { errorMessage } from '../../../base/errors.ts';
 import { parsePath } from '../../../client/jsonpath.ts';
-import { establishCrd, withCrdCondition, withFinalizer } from '../../../kube/admission/prepare.ts';
+import { withFinalizer, withStoredVersion } from '../../../kube/admission/prepare.ts';
 import { Field, type Format } from '../../../kube/machinery/field.ts';
 import type { Resource } from '../../../kube/machinery/schema/schema.ts';
-import { CRD_CLEANUP_FINALIZER, type CustomResourceDefinition } from '../../../kube/types/apiextensions.ts';
+import {
+  CRD_CLEANUP_FINALIZER,
+  type CustomResourceDefinition,
+  hasNameConflict,
+} from '../../../kube/types/apiextensions.ts';
+import { acceptedNames, acceptNames, asTerminating, type Names } from './crd-status.ts';
 import type { CrdVersion } from './custom-resource.ts';
 import type { Strategy } from './strategy.ts';
 
@@ -18,35 +23,45 @@ interface ServedKinds {
 export function crdStrategy(kinds: ServedKinds): Strategy<Crd> {
   return {
     returnsDeletedObject: true,
-    prepareForUpdate: establishCrd,
-    allocate: (crd, others) => checkNames(crd, others, kinds),
-    validate(crd) {
+    prepareForUpdate: withStoredVersion,
+    allocate: (crd, others, old) => acceptNames(crd, siblingNames(crd.value, others, kinds), old),
+    validate(crd, old) {
       const root = new Field(crd);
       for (const version of root.at('spec').list('versions')) validateVersion(version);
+      if (old) validateStoredVersions(root, old);
       return root.errors;
     },
-    warnings: ({ metadata: { name = '' } = {}, spec }) => [
-      kinds.isBuiltIn(name) && `${name} is built in, so its CRD has no effect here`,
-      spec.conversion?.strategy === 'Webhook' &&
-        'spec.conversion: no webhook is called here; each version shows the stored fields that its schema has',
+    warnings: (crd) => [
+      kinds.isBuiltIn(crd.metadata?.name ?? '') && `${crd.metadata?.name} is built in, so its CRD has no effect here`,
+      hasNameConflict(crd) && `spec.names: not accepted while another kind in ${crd.spec.group} has one of them`,
     ],
-    prepareForDelete: (crd) => withCrdCondition(withFinalizer(crd, CRD_CLEANUP_FINALIZER), 'Terminating'),
+    prepareForDelete: (crd) => asTerminating(withFinalizer(crd, CRD_CLEANUP_FINALIZER)),
   };
 }
 
-/** Rejects a name that another kind in the same group already uses. */
-function checkNames(crd: Field<Crd>, others: readonly Crd[], kinds: ServedKinds): void {
-  const { metadata, spec } = crd.value;
-  const siblings = [
-    ...others.filter((other) => other.spec.group === spec.group).map((other) => other.spec.names),
-    ...kinds.all().filter(({ group, name }) => group === spec.group && name !== metadata?.name),
+/** The names of the other kinds in the CRD's group. */
+function siblingNames({ metadata, spec }: Crd, others: readonly Crd[], kinds: ServedKinds): Names[] {
+  return [
+    ...others.filter((other) => other.spec.group === spec.group).map(acceptedNames),
+    ...kinds
+      .all()
+      .filter(({ group, name }) => group === spec.group && name !== metadata?.name && kinds.isBuiltIn(name)),
   ];
-  const taken = new Set(
-    siblings.flatMap(({ kind, plural, singular, shortNames = [] }) => [kind, plural, singular, ...shortNames]),
-  );
-  const names = crd.at('spec').at('names');
-  for (const name of [names.at('kind'), names.at('plural'), names.at('singular'), ...names.list('shortNames')]) {
-    if (name.value && taken.has(name.value)) name.invalid(`is already in use in ${spec.group}`);
+}
+
+/** A version that may still hold objects must stay in the spec. What was already wrong in `old` is let through. */
+function validateStoredVersions(crd: Field<Crd>, old: Crd): void {
+  const has = ({ spec }: Crd, version: string): boolean => spec.versions.some(({ name }) => name === version);
+  const field = crd.at('status').at('storedVersions').or([]);
+  const storage = crd.value.spec.versions.find((version) => version.storage)?.name;
+  if (field.value.length === 0) return field.invalid('must have at least one stored version');
+  if (storage && !field.value.includes(storage)) field.invalid(`must have the storage version ${storage}`);
+  for (const item of field.items()) {
+    const { value } = item;
+    if (has(crd.value, value) || (old.status?.storedVersions?.includes(value) && !has(old, value))) continue;
+    item.invalid(
+      `missing from spec.versions; ${value} was previously a storage version, and must remain in spec.versions until a storage migration ensures no data remains persisted in ${value} and removes ${value} from status.storedVersions`,
+    );
   }
 }
 

@@ -17,14 +17,15 @@ const MAX_REPLICAS = 2 ** 31 - 1;
 
 export function customResourceStrategy(resource: Resource, version: CrdVersion): Strategy {
   const { additionalPrinterColumns, selectableFields = [], subresources, deprecated, deprecationWarning } = version;
+  const fromStorage = converterTo(resource);
   const fields = selectableFields.map(({ jsonPath }) => {
     const read = jsonPathReader(jsonPath);
-    return [jsonPath.slice(1), (object: KubeObject) => textOf(read(object) ?? '')] as const;
+    return [jsonPath.slice(1), (object: KubeObject) => textOf(read(fromStorage(object)) ?? '')] as const;
   });
   return {
     columns: [NAME, ...(additionalPrinterColumns?.map(toColumn) ?? [AGE])],
     selectableFields: Object.fromEntries(fields),
-    fromStorage: converterTo(resource),
+    fromStorage,
     warnings: () => (deprecated ? [deprecationWarning ?? `${resource.apiVersion} ${resource.kind} is deprecated`] : []),
     ...(subresources?.scale && scaleStrategy(subresources.scale)),
   };

@@ -1,11 +1,17 @@
 import type { JsonNumber } from '../../../base/json.ts';
 import type { Field, FieldError } from '../../../kube/machinery/field.ts';
+import type { VersionConverter } from '../../../kube/machinery/managed-fields/versions.ts';
 import type { KubeObject } from '../../../kube/types/meta.ts';
 import type { Column } from '../../printers/columns.ts';
 
 export interface Scaling {
   readonly getScale: (object: KubeObject) => { specReplicas: number; statusReplicas: number; selector?: string };
   readonly withReplicas: (object: KubeObject, replicas: number) => KubeObject;
+}
+
+export interface Converter extends VersionConverter {
+  /** The API version in which objects are written to the store. */
+  readonly storageVersion: string;
 }
 
 /**
@@ -29,6 +35,8 @@ export interface Strategy<T extends KubeObject = KubeObject> {
   /** Set if the kind has a `scale` subresource. */
   readonly scaling?: Scaling;
 
+  /** Set if the kind's CRD has a conversion webhook. */
+  readonly converter?: Converter;
   /** Converts a stored object to this version. */
   fromStorage?(stored: T): T;
   /** Converts to the storage version. Needed only if this version has different fields. */

@@ -257,6 +257,7 @@ export const DEFAULTERS: Readonly<Record<string, Defaulter>> = {
   'admissionregistration.ServiceReference': constants({ port: 443 }),
   'scheduling.PriorityClass': constants({ preemptionPolicy: 'PreemptLowerPriority' }),
   'storage.StorageClass': constants({ reclaimPolicy: 'Delete', volumeBindingMode: 'Immediate' }),
+  'apiextensions.ServiceReference': constants({ port: 443 }),
   'apiextensions.CustomResourceDefinitionSpec': (spec: CustomResourceDefinition['spec']) => {
     const { names } = spec;
     if (names.kind) names.singular ||= names.kind.toLowerCase();

@@ -122,8 +122,8 @@ export function validateManagerName(name: string): string | undefined {
 
 export interface VersionedField {
   readonly apiVersion: string;
-  /** A set that contains only the field. */
-  readonly field: FieldSet | undefined;
+  /** Returns a set that contains only the field, at its path in this version of the kind. */
+  readonly fieldIn: (apiVersion: string) => FieldSet | undefined;
 }
 
 /** Returns the subresource's entries: one for each owner of the field, without the owner's other fields. */
@@ -132,7 +132,9 @@ export function toSubresourceEntries(
   { from, to }: { from: VersionedField; to: VersionedField },
 ): ManagedFieldsEntry[] {
   return entries.flatMap((entry) =>
-    intersection(entry.fieldsV1, from.field) ? toEntries({ ...entry, apiVersion: to.apiVersion }, to.field) : [],
+    intersection(entry.fieldsV1, from.fieldIn(entry.apiVersion))
+      ? toEntries({ ...entry, apiVersion: to.apiVersion }, to.fieldIn(to.apiVersion))
+      : [],
   );
 }
 
@@ -140,14 +142,14 @@ export function toSubresourceEntries(
 export function toParentEntries(
   entries: ManagedFields,
   subresourceEntries: ManagedFields,
-  { apiVersion, field }: VersionedField,
+  { apiVersion, fieldIn }: VersionedField,
 ): ManagedFieldsEntry[] {
   const parentId = (entry: ManagedFieldsEntry): string => managerId({ ...entry, apiVersion });
   const [owners, known] = [new Set(subresourceEntries.map(parentId)), new Set(entries.map(parentId))];
   const kept = entries.flatMap((entry) =>
-    toEntries(entry, (owners.has(parentId(entry)) ? union : difference)(entry.fieldsV1, field)),
+    toEntries(entry, (owners.has(parentId(entry)) ? union : difference)(entry.fieldsV1, fieldIn(entry.apiVersion))),
   );
   const newOwners = subresourceEntries.filter((entry) => !known.has(parentId(entry)));
-  const added = newOwners.flatMap((entry) => toEntries({ ...entry, apiVersion, time: undefined }, field));
+  const added = newOwners.flatMap((entry) => toEntries({ ...entry, apiVersion, time: undefined }, fieldIn(apiVersion)));
   return sortAndCapEntries([...kept, ...added]);
 }

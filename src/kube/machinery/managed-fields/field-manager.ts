@@ -28,6 +28,17 @@ export interface WriteContext {
   readonly time?: string;
 }
 
+/** What a write changes in the versions whose fields differ from those of its own, by API version. */
+export type Comparisons = ReadonlyMap<string, Comparison>;
+
+interface Write {
+  readonly object: KubeObject;
+  readonly old?: KubeObject;
+  /** The entries before the write. */
+  readonly entries: ManagedFields;
+  readonly comparisons?: Comparisons;
+}
+
 export interface Conflict {
   readonly owner: FieldManager;
   readonly fields: FieldSet;
@@ -44,37 +55,49 @@ export interface ApplyResult {
 const METADATA_ITSELF: FieldSet = { 'f:metadata': LEAF };
 
 /** Returns the entries after a write that is not an apply. There are no conflicts: the writer takes what it changes. */
-export function recordUpdate(
-  context: WriteContext,
-  { object, old, entries }: { object: KubeObject; old?: KubeObject; entries: ManagedFields },
-): ManagedFields {
-  const { set, removed } = compareObjects(context, old ?? emptyObject(context.resource.schema), object);
+export function recordUpdate(context: WriteContext, { object, old, entries, comparisons }: Write): ManagedFields {
+  const changes = compareObjects(context, old ?? emptyObject(context.resource.schema), object);
   const manager = toManager(context, 'Update');
-  const remaining = withoutFields(reconcileWithSchema(context, entries), union(set, removed));
-  if (!set) return sortAndCapEntries(remaining);
+  const remaining = withoutChanges(reconcileWithSchema(context, entries, comparisons), changes, comparisons);
+  if (!changes.set) return sortAndCapEntries(remaining);
   const { own, others } = partitionEntries(remaining, manager);
-  return sortAndCapEntries([...others, ...toEntries(manager, union(own?.fieldsV1, set))]);
+  return sortAndCapEntries([...others, ...toEntries(manager, union(own?.fieldsV1, changes.set))]);
 }
 
 /** Merges an intent into `old`, prunes what the applier no longer sets, and finds conflicts with other managers. */
 export function applyIntent(context: WriteContext, intent: KubeObject, old: KubeObject | undefined): ApplyResult {
   const topology = Topology.ofObject(context.resource.schema);
   const stored = old ?? emptyObject(context.resource.schema);
-  const manager = toManager(context, 'Apply');
   const entries = old ? reconcileWithSchema(context, entriesBeforeApply(context, old)) : [];
-  const { own, others } = partitionEntries(entries, manager);
+  const { own, others } = partitionEntries(entries, toManager(context, 'Apply'));
 
   const current = union(unionOfEntries(others), toFieldSet({ value: intent, topology }));
   const merged = merge(stored, intent, topology);
   const object = prune({ value: merged, topology }, { previous: own?.fieldsV1, current }) as KubeObject;
-  const { set, removed } = compareObjects(context, stored, object);
+  return recordApply(context, { intent, old: stored, object, entries });
+}
+
+/** Finds the conflicts and the new entries of an apply whose merged and pruned `object` is known. */
+export function recordApply(
+  context: WriteContext,
+  { intent, object, old, entries, comparisons }: Write & { intent: KubeObject; old: KubeObject },
+): ApplyResult {
+  const manager = toManager(context, 'Apply');
+  const { own, others } = partitionEntries(entries, manager);
+  const changes = compareObjects(context, old, object);
   const conflicts = others.flatMap((owner) => {
-    const fields = intersection(owner.fieldsV1, set);
+    const fields = intersection(owner.fieldsV1, (comparisons?.get(owner.apiVersion) ?? changes).set);
     return fields ? [{ owner, fields }] : [];
   });
-  const time = isDeepStrictEqual(object, stored) ? own?.time : manager.time;
+  const time = isDeepStrictEqual(object, old) ? own?.time : manager.time;
   const applied = toEntries({ ...manager, time }, appliedFields(context, intent));
-  return { object, conflicts, entries: sortAndCapEntries([...withoutFields(others, union(set, removed)), ...applied]) };
+  const remaining = withoutChanges(others, changes, comparisons);
+  return { object, conflicts, entries: sortAndCapEntries([...remaining, ...applied]) };
+}
+
+function withoutChanges(entries: ManagedFields, changes: Comparison, comparisons?: Comparisons): ManagedFields {
+  if (!comparisons) return withoutFields(entries, union(changes.set, changes.removed));
+  return entries.flatMap((entry) => withoutChanges([entry], comparisons.get(entry.apiVersion) ?? changes));
 }
 
 export function appliedFields(context: WriteContext, intent: KubeObject): FieldSet | undefined {
@@ -106,12 +129,12 @@ function ownablePart({ resource, subresource }: WriteContext, object: KubeObject
   return { topology, value: { metadata: owned, ...content, status: hasStatusSubresource ? undefined : status } };
 }
 
-function toManager(context: WriteContext, operation: FieldManager['operation']): FieldManager {
+export function toManager(context: WriteContext, operation: FieldManager['operation']): FieldManager {
   const { resource, manager, subresource, time } = context;
   return { manager, operation, apiVersion: resource.apiVersion, subresource, time };
 }
 
-function partitionEntries(
+export function partitionEntries(
   entries: ManagedFields,
   manager: FieldManager,
 ): { own?: ManagedFieldsEntry; others: ManagedFields } {
@@ -121,7 +144,11 @@ function partitionEntries(
 }
 
 /** A change to a CRD may have made a field atomic. A manager that owned a part of it then owns all of it. */
-function reconcileWithSchema({ resource: { schema } }: WriteContext, entries: ManagedFields): ManagedFields {
+function reconcileWithSchema(
+  { resource: { schema } }: WriteContext,
+  entries: ManagedFields,
+  otherVersions?: Comparisons,
+): ManagedFields {
   if (schema.$ref) return entries;
   const reconcile = (set: FieldSet, topology: Topology): FieldSet =>
     topology.isAtomic
@@ -129,7 +156,11 @@ function reconcileWithSchema({ resource: { schema } }: WriteContext, entries: Ma
       : Object.fromEntries(
           Object.entries(set).map(([element, below]) => [element, reconcile(below, topology.at(element))]),
         );
-  return entries.map((entry) => ({ ...entry, fieldsV1: reconcile(entry.fieldsV1, Topology.ofObject(schema)) }));
+  return entries.map((entry) =>
+    otherVersions?.has(entry.apiVersion)
+      ? entry
+      : { ...entry, fieldsV1: reconcile(entry.fieldsV1, Topology.ofObject(schema)) },
+  );
 }
 
 const emptyObjects = new Map<string, JsonObject>();

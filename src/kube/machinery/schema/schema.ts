@@ -108,6 +108,18 @@ export function getFieldSchema(schema: Schema, key: string): Schema | undefined 
   return getOwn(schema.properties, key) ?? (others === true ? ANY : others || undefined);
 }
 
+/** Returns a copy in which `map` has replaced the schemas of the properties, items and map values. */
+export function mapSubschemas(schema: Schema, map: (child: Schema) => Schema): Schema {
+  const { properties, items, additionalProperties: values } = schema;
+  const fields = properties && Object.entries(properties).map(([key, field]) => [key, map(field)] as const);
+  return {
+    ...schema,
+    ...(fields && { properties: Object.fromEntries(fields) }),
+    ...(items && { items: map(items) }),
+    ...(typeof values === 'object' && { additionalProperties: map(values) }),
+  };
+}
+
 /** The fields that every object has, whether or not its CRD's schema declares them. */
 export const ENVELOPE: Record<string, Schema> = {
   apiVersion: { type: 'string' },
