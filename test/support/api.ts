@@ -74,6 +74,11 @@ export async function startApi({ authenticate, ...options } = {}) {
     namespaces: client.resource(NAMESPACES),
     /** The store's own objects of one resource. */
     stored: (resource) => api.registry.store.entries(resource).map(({ object }) => object),
+    /** Stores an object that the API would refuse, as an earlier release may have. */
+    putUnchecked(resource, object) {
+      const { namespace = '', name } = object.metadata;
+      return api.registry.store.transact({ resource, namespace, name }, (transaction) => transaction.put(object));
+    },
     accept: (...args) => api.accept(...args),
     authenticateToken: (token) => api.authenticateToken(token),
     get inClusterCertificate() {

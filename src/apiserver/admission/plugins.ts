@@ -15,6 +15,7 @@ import { rbacEscalation } from './rbac-escalation.ts';
 import { runtimeClass } from './runtime-class.ts';
 import { serviceAccount } from './service-account.ts';
 import { type ResponseDelay, waitForControllers } from './wait-for-controllers.ts';
+import { admissionWebhooks } from './webhook/plugin.ts';
 
 interface PluginOptions {
   /** The API server's state directory. */
@@ -41,6 +42,7 @@ export async function admissionPlugins(registry: Registry, options: PluginOption
     rbacEscalation(rbac),
     podSecurity(registry, { rbac, onWarning }),
     policyEngine(registry, { rbac, onWarning }),
+    admissionWebhooks(registry, { rbac, onWarning }),
     await publishAdmissionScope(store, { directory, onWarning }),
     ...extra,
     // It mutates last, so that no policy can forge the author that it records.

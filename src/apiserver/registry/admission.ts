@@ -34,6 +34,8 @@ export interface AdmissionRequest {
   /** Whether a policy makes this write, in reaction to another write. */
   readonly isByPolicy?: boolean;
   readonly warn: (message: string) => void;
+  /** Tells flow control that the request is about to wait for this webhook. Throws a 429 if too many do. */
+  readonly onWebhookCall?: (name: string) => void;
 }
 
 export interface AssumedObjects {
@@ -55,7 +57,7 @@ export function denial({ kind, name, object }: AdmissionRequest, reason: string)
  */
 export interface AdmissionPlugin {
   /** Runs before the object is validated. Returns a changed copy of the object, or nothing to leave it as it is. */
-  mutate?(request: AdmissionRequest): KubeObject | undefined | Promise<KubeObject | undefined>;
+  mutate?(request: AdmissionRequest, context: MutationContext): Mutated;
   /** If true, `mutate` runs a second time when a later plugin has changed the object. */
   readonly reinvoke?: boolean;
   /** Runs after the object has been validated, and sees it as it will be stored. */
@@ -65,6 +67,14 @@ export interface AdmissionPlugin {
    * It doesn't run for a dry run or for a write that changes nothing.
    */
   afterCommit?(request: AdmissionRequest): Promise<void>;
+}
+
+type Mutated = KubeObject | undefined | Promise<KubeObject | undefined>;
+
+export interface MutationContext {
+  readonly type: ObjectType;
+  /** Gives the plugin a turn in the second round, whether or not the object has changed by then. */
+  readonly reinvokeWith: (mutate: (request: AdmissionRequest) => Mutated) => void;
 }
 
 /** The type of a request's object. */
@@ -85,9 +95,13 @@ export async function mutate<T extends KubeObject | undefined>(
   type: ObjectType = operation.kind,
 ): Promise<T> {
   let request = { ...operation, ...attributes };
+  const secondTurns = new Map<AdmissionPlugin, AdmissionPlugin>();
   /** Returns whether the plugin changed the object. */
   const invoke = async (plugin: AdmissionPlugin): Promise<boolean> => {
-    const mutated = await plugin.mutate?.(request);
+    const mutated = await plugin.mutate?.(request, {
+      type,
+      reinvokeWith: (mutate) => secondTurns.set(plugin, { mutate }),
+    });
     if (!mutated || !request.object || mutated === request.object) return false;
     request = { ...request, object: decodeMutated(mutated, type) as T };
     return true;
@@ -95,7 +109,10 @@ export async function mutate<T extends KubeObject | undefined>(
   const plugins = operation.registry.admission.filter((plugin) => plugin.mutate !== undefined);
   let lastToChange = 0;
   for (const [index, plugin] of plugins.entries()) if (await invoke(plugin)) lastToChange = index;
-  for (const plugin of plugins.slice(0, lastToChange)) if (plugin.reinvoke) await invoke(plugin);
+  for (const [index, plugin] of plugins.entries()) {
+    const again = plugin.reinvoke && index < lastToChange ? plugin : secondTurns.get(plugin);
+    if (again) await invoke(again);
+  }
   return request.object;
 }
 

@@ -1,6 +1,6 @@
 // The entry point to CEL, the Common Expression Language. As in cel-go, an `Environment` compiles source text to a
 // `Program`, which is evaluated against an `Activation`.
-import { LxpodError } from '../../base/errors.ts';
+import { errorMessage, hasCode, LxpodError } from '../../base/errors.ts';
 import { Dispatcher, type Library } from './interpreter/dispatcher.ts';
 import type { Activation } from './interpreter/macros.ts';
 import { Planner, type Declarations } from './interpreter/planner.ts';
@@ -53,6 +53,17 @@ export class Environment {
       this.#programs.set(source, (program = this.#build(source)));
     }
     return program;
+  }
+
+  /** Returns why an expression doesn't compile, in the form of a field's error. */
+  check(source: string): string | undefined {
+    try {
+      this.compile(source);
+      return undefined;
+    } catch (error) {
+      if (!hasCode(error, 'invalid')) throw error;
+      return `compilation failed: ${errorMessage(error)}`;
+    }
   }
 
   #build(source: string): Program {

@@ -14,6 +14,7 @@ import { validatePod, validatePodTemplate } from './built-in/pod.ts';
 import { validatePv, validatePvUpdate } from './built-in/pv.ts';
 import { validatePvc, validatePvcUpdate } from './built-in/pvc.ts';
 import { validateService, validateServiceUpdate } from './built-in/service.ts';
+import { validateWebhookConfiguration } from './built-in/webhooks.ts';
 import { validateCrd, validateCrdUpdate } from './custom/crd.ts';
 import * as apps from './built-in/apps.ts';
 import * as classes from './built-in/classes.ts';
@@ -60,6 +61,8 @@ export const VALIDATORS: Readonly<Record<string, KindValidator>> = {
       for (const finalizer of namespace.at('spec').at('finalizers').items('')) finalizer.match(finalizerName);
     },
   },
+  MutatingWebhookConfiguration: { validate: validateWebhookConfiguration },
+  ValidatingWebhookConfiguration: { validate: validateWebhookConfiguration },
   Ingress: { validate: validateIngress },
   NetworkPolicy: { validate: validateNetworkPolicy },
   PriorityClass: { validate: classes.validatePriorityClass, validateUpdate: classes.validatePriorityClassUpdate },

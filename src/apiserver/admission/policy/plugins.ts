@@ -9,10 +9,11 @@ import {
   type PolicySet,
   runPhase,
 } from '../../../kube/policy/engine/engine.ts';
-import type { AnyObject, PolicyRequest } from '../../../kube/policy/engine/types.ts';
+import type { AnyObject, PolicyRequest, RequestUser } from '../../../kube/policy/engine/types.ts';
 import { POD_SECURITY_ADMISSION } from '../../../kube/policy/pod-security/admission.ts';
 import { REVIEW_GROUPS } from '../../../kube/types/auth.ts';
 import type { KubeObject } from '../../../kube/types/meta.ts';
+import { serviceAccountUser } from '../../authn/user.ts';
 import type { RbacAuthorizer } from '../../authz/rbac.ts';
 import type { AdmissionPlugin, AdmissionRequest, AssumedObjects } from '../../registry/admission.ts';
 import { objectKey, type Registry } from '../../registry/operation.ts';
@@ -112,7 +113,12 @@ function createPlugin(
   };
 }
 
-function toPolicyRequest(request: AdmissionRequest, rbac: RbacAuthorizer): PolicyRequest {
+/** `roles` are the user's. Only Kyverno's rules match on them, and finding them reads every binding. */
+export function toPolicyRequest(
+  request: AdmissionRequest,
+  rbac: RbacAuthorizer,
+  roles: RequestUser = rbac.rolesOf(request.user),
+): PolicyRequest {
   const { operation, kind, subresource, namespace, name, dryRun, object, old, options, user, isOfCollection } = request;
   const type = operation === 'CONNECT' ? undefined : { apiVersion: 'meta.k8s.io/v1', kind: OPTIONS_KINDS[operation] };
   return {
@@ -126,12 +132,14 @@ function toPolicyRequest(request: AdmissionRequest, rbac: RbacAuthorizer): Polic
     object: object as AnyObject | undefined,
     oldObject: old as AnyObject | undefined,
     options: type && (copyJson({ ...options, ...type }) as AnyObject),
-    user: { username: user.name, uid: user.uid, groups: user.groups, extra: user.extra, ...rbac.rolesOf(user) },
+    user: { username: user.name, uid: user.uid, groups: user.groups, extra: user.extra, ...roles },
+    authorize: (verb, { serviceAccount, ...action }) =>
+      rbac.authorize({ ...action, verb, user: serviceAccount ? serviceAccountUser(serviceAccount) : user }),
   };
 }
 
-/** The daemon's writes that no policy may block: it needs them to start, and to report errors. */
-function isEssentialWrite({ user, kind, operation, isByPolicy }: AdmissionRequest): boolean {
+/** The daemon's writes that no policy or webhook may block: it needs them to start, and to report errors. */
+export function isEssentialWrite({ user, kind, operation, isByPolicy }: AdmissionRequest): boolean {
   if (!user.isDaemon || isByPolicy) return false;
   return kind.name === 'events' || (operation === 'CREATE' && CREATED_AT_START.includes(kind.name));
 }

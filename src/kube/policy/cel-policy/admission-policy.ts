@@ -64,7 +64,7 @@ function createBoundPhase(
       // A binding whose parameters can't be resolved denies the request, whatever its `validationActions`.
       if ('status' in found) report(found);
       for (const params of 'status' in found ? [] : found) {
-        const evaluator = new Evaluator(context, { variables, params, object });
+        const evaluator = new Evaluator(context, { variables, params, object, authorize: context.request.authorize });
         const outcome: RuleOutcome = catchAsOutcome(() =>
           evaluator.matches(matchConditions) ? body(evaluator) : UNMATCHED,
         );

@@ -1,29 +1,40 @@
-import { hasCode, LxpodError, errorMessage } from '../../../base/errors.ts';
+import { LxpodError, wrapError } from '../../../base/errors.ts';
 import { Environment } from '../../cel/environment.ts';
 import type { Activation } from '../../cel/interpreter/macros.ts';
+import {
+  AUTHORIZATION,
+  type Authorize,
+  AUTHORIZER_VARIABLES,
+  authorizerVariables,
+} from '../../cel/library/authorizer.ts';
 import { fail, LazyMap, typeOf, type Value } from '../../cel/types/values.ts';
 import type { Field } from '../../machinery/field.ts';
 import { toAdmissionRequest } from '../engine/request.ts';
 import type { AnyObject, PolicyContext, PolicyRequest } from '../engine/types.ts';
 import { KYVERNO_FUNCTIONS } from './kyverno-library.ts';
-import { createHandle, HANDLES, type LookupState, LOOKUPS, toCelValue } from './lookup-library.ts';
+import { createHandle, HANDLES, type LookupState, LOOKUPS, toCelValue, unsupported } from './lookup-library.ts';
 import type { NamedExpression } from './spec.ts';
 
 const CEL = new Environment({
-  variables: ['object', 'oldObject', 'request', 'namespaceObject', 'params', 'variables', 'exceptions', ...HANDLES],
+  variables: [
+    'object',
+    'oldObject',
+    'request',
+    'namespaceObject',
+    'params',
+    'variables',
+    'exceptions',
+    ...AUTHORIZER_VARIABLES,
+    ...HANDLES,
+  ],
   objectTypes: /^(?:JSONPatch|Object(?:\..+)?)$/,
-  libraries: [KYVERNO_FUNCTIONS, LOOKUPS],
+  libraries: [AUTHORIZATION, KYVERNO_FUNCTIONS, LOOKUPS],
 });
 
 /** Reports an expression that doesn't compile. */
 export function checkExpression(field: Field<string | undefined>, source = field.value): void {
-  if (source === undefined) return;
-  try {
-    CEL.compile(source);
-  } catch (error) {
-    if (!hasCode(error, 'invalid')) throw error;
-    field.invalid(`compilation failed: ${errorMessage(error)}`);
-  }
+  const problem = source === undefined ? undefined : CEL.check(source);
+  if (problem) field.invalid(problem);
 }
 
 export function checkNamedExpressions(list: Field<NamedExpression[] | undefined>): void {
@@ -38,6 +49,8 @@ export interface EvaluatorOptions {
   confinedTo?: string;
   /** Replaces the request's object. */
   object?: AnyObject;
+  /** Answers `authorizer`. Give it only to what an administrator wrote, as it tells any account's permissions. */
+  authorize?: Authorize;
 }
 
 const requests = new WeakMap<PolicyRequest, Value>();
@@ -55,10 +68,22 @@ export class Evaluator {
   readonly #activation: Activation;
 
   constructor({ request, resolver }: PolicyContext, options: EvaluatorOptions) {
-    const { variables = [], params, exceptions, confinedTo, object = request.object } = options;
+    const {
+      variables = [],
+      params,
+      exceptions,
+      confinedTo,
+      object = request.object,
+      authorize = unsupported('authorizer'),
+    } = options;
     this.state = { resolver, confinedTo, generated: [] };
     this.object = object;
     let namespace: Value | undefined;
+    const {
+      resource: { group, plural: resource },
+      subresource,
+      name,
+    } = request;
     const activation: Record<string, Activation[string]> = {
       object: () => toCelValue(this.object),
       oldObject: () => toCelValue(request.oldObject),
@@ -68,8 +93,9 @@ export class Evaluator {
       params: () => toCelValue(params),
       exceptions: () => toCelValue(exceptions ?? { allowedImages: [], allowedValues: [] }),
       variables: new LazyMap(new Map(variables.map((variable) => [variable.name, this.#once(variable)]))),
+      ...authorizerVariables(authorize, { group, resource, subresource, namespace: request.namespace, name }),
     };
-    for (const name of HANDLES) activation[name] = createHandle(name, this.state);
+    for (const handle of HANDLES) activation[handle] = createHandle(handle, this.state);
     this.#activation = activation;
   }
 
@@ -98,12 +124,12 @@ export class Evaluator {
   /** Whether all match conditions hold. One false condition decides the result, even if others fail with an error. */
   matches(conditions: readonly NamedExpression[] = []): boolean {
     let failure: LxpodError | undefined;
-    for (const { name, expression } of conditions) {
+    for (const { expression } of conditions) {
       try {
         if (!this.test(expression)) return false;
       } catch (cause) {
         if (!(cause instanceof LxpodError)) throw cause;
-        failure ??= new LxpodError(cause.code, `the condition ${name} resulted in error: ${cause.message}`, { cause });
+        failure ??= wrapError(cause.code, `expression '${expression}' resulted in error`, cause);
       }
     }
     if (failure) throw failure;

@@ -19,7 +19,7 @@ export interface LookupState {
 
 type Handle = Wrapped<LookupState>;
 
-export const HANDLES = ['resource', 'image', 'globalContext', 'http', 'generator', 'time', 'authorizer'] as const;
+export const HANDLES = ['resource', 'image', 'globalContext', 'http', 'generator', 'time'] as const;
 
 export const createHandle = (name: string, state: LookupState): Handle => new Wrapped(`kyverno.${name}`, state, name);
 
@@ -109,13 +109,9 @@ const call =
   };
 
 /** The error is not a `CelError`, so `||` can't turn it into a pass. */
-const unsupported = (what: string) => (): never => {
+export const unsupported = (what: string) => (): never => {
   throw new LxpodError('unsupported', `lxpod can't evaluate ${what}`);
 };
-
-const AUTHORIZER =
-  `path group serviceAccount resource subresource namespace name fieldSelector labelSelector check allowed
-  reason errored error`.split(/\s+/);
 
 /** Kyverno offers each of these methods with an upper-case and a lower-case first letter. */
 const METHODS: Library = {
@@ -138,5 +134,4 @@ const METHODS: Library = {
 export const LOOKUPS: Library = {
   ...withAliases((name) => name.replace(/#./, (start) => start.toLowerCase()), METHODS),
   'kyverno.time#now()': ({ value: state }: Handle) => new Timestamp(BigInt(state.resolver.now()) * MILLISECOND),
-  ...Object.fromEntries(AUTHORIZER.map((name) => [`kyverno.authorizer#${name}(...)`, unsupported('authorizer')])),
 };

@@ -54,8 +54,10 @@ export function matchResources(match: MatchResources, context: PolicyContext): R
 
 function matchesSelectors(match: MatchResources, { request, resolver }: PolicyContext): boolean {
   const { objectSelector, namespaceSelector } = match;
-  if (objectSelector && ![request.object, request.oldObject].some((each) => each && isSelected(objectSelector, each)))
-    return false;
+  // The options of an exec can't have labels, so not even `DoesNotExist` selects them.
+  const objects = request.operation === 'CONNECT' ? [] : [request.object, request.oldObject];
+  const selectsAll = toRequirements(objectSelector ?? {}).length === 0;
+  if (!selectsAll && !objects.some((each) => each && isSelected(objectSelector, each))) return false;
   if (!namespaceSelector) return true;
   if (isNamespaceRequest(request))
     return isSelected(namespaceSelector, withNameLabel(request.name, getRequestObject(request)));

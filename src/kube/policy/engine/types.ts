@@ -1,6 +1,7 @@
 // The types that all kinds of policy share: the request, the lookups, and the responses of rules. Where Kyverno's
 // engine API has a name for a thing, the same name is used here.
 import type { JsonObject } from '../../../base/json.ts';
+import type { Authorize } from '../../cel/library/authorizer.ts';
 import type { PathSegment } from '../../machinery/field.ts';
 import type { KubeObject } from '../../types/meta.ts';
 
@@ -48,6 +49,8 @@ export interface PolicyRequest {
   /** The request's CreateOptions, UpdateOptions or DeleteOptions. */
   readonly options?: JsonObject;
   readonly user?: RequestUser;
+  /** Asks the API server's authorizer. The commands have none. */
+  readonly authorize?: Authorize;
   readonly dryRun?: boolean;
 }
 
