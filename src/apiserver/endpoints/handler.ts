@@ -115,7 +115,7 @@ export class ApiHandler {
     if (path === PODS_HEALTH_PATH && pods()) return HEALTHY;
     if (path === '/metrics' && metrics) return metrics.render().then((page) => rawReply(page.contentType, page.text));
     if (path.startsWith('/openapi/')) {
-      const { serveOpenApi } = await import('./handlers/openapi.ts');
+      const { serveOpenApi } = await import('./openapi/serve.ts');
       return serveOpenApi(path, headers.accept ?? '', registry.kinds);
     }
     return serveIssuerDiscovery(path, tokens) ?? serveDiscovery(path, headers.accept ?? '', registry.kinds);
