@@ -16,6 +16,7 @@ const ON_ONE_ENGINE = {
     'network',
     'nftables',
     'network-policy',
+    'openapi-parity',
     'pod-agent',
     'pods-run',
     'proxy',

@@ -116,7 +116,7 @@ export class ApiHandler {
     if (path === '/metrics' && metrics) return metrics.render().then((page) => rawReply(page.contentType, page.text));
     if (path.startsWith('/openapi/')) {
       const { serveOpenApi } = await import('./openapi/serve.ts');
-      return serveOpenApi(path, headers.accept ?? '', registry.kinds);
+      return serveOpenApi(raw.request, path, registry);
     }
     return serveIssuerDiscovery(path, tokens) ?? serveDiscovery(path, headers.accept ?? '', registry.kinds);
   }

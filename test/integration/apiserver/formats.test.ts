@@ -121,19 +121,6 @@ describe('a protobuf body', () => {
   });
 });
 
-test('every OpenAPI document holds all that it refers to', async () => {
-  const { paths } = (await api.send('GET', '/openapi/v3')).body;
-  expect(Object.keys(paths)).toEqual(expect.arrayContaining(['api/v1', 'apis/apps/v1']));
-  for (const { serverRelativeURL } of Object.values(paths)) {
-    const { body } = await api.send('GET', serverRelativeURL);
-    const references = [...JSON.stringify(body).matchAll(/"\$ref":"(.*?)"/g)].map(([, reference]) => reference);
-    expect(
-      references.filter((reference) => !body.components.schemas[reference.replace('#/components/schemas/', '')]),
-    ).toEqual([]);
-  }
-  expect((await api.send('GET', '/openapi/v3/apis/none/v1')).code).toBe(404);
-});
-
 test('a key that JSON has twice gets a warning, or a refusal under strict validation', async () => {
   const body = '{"metadata": {"name": "a"}, "data": {"k": "\\":", "k": "last"}}';
   const send = (validation, text = body) =>

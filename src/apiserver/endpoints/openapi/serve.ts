@@ -1,111 +1,64 @@
-// The OpenAPI documents. kubectl reads them for `explain`, for merge keys, and to learn that the server validates
-// fields.
-import { BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
-import { getDefinition, OBJECT_META, type Schema } from '../../../kube/machinery/schema/schema.ts';
-import { PATCH_TYPES } from '../../../kube/types/meta.ts';
-import { pathNotFound } from '../../errors.ts';
-import type { Kind, Kinds } from '../../registry/kinds.ts';
+// Serves `/openapi/v2` and `/openapi/v3`. A document is built for each request and not kept, as it is large and rarely
+// needed. Its ETag is known without building it.
+import { createHash, randomUUID } from 'node:crypto';
+import type { IncomingMessage } from 'node:http';
+import { promisify } from 'node:util';
+import { gzip } from 'node:zlib';
+import { stringifyJson } from '../../../base/json.ts';
+import { crdKey } from '../../../kube/types/object-key.ts';
+import { pathNotFound, statusError } from '../../errors.ts';
+import { type Kind, toKind } from '../../registry/kinds.ts';
+import type { Registry } from '../../registry/operation.ts';
+import { REVIEW_RESOURCES } from '../handlers/reviews.ts';
+import { servedSubresources } from '../handlers/routes.ts';
 import { rawReply, type Reply } from '../request/context.ts';
+import { buildV2, buildV3 } from './document.ts';
+import { encodeDocument } from './gnostic.ts';
+import { groupVersionPath } from './operations.ts';
 
 const V3 = '/openapi/v3';
-const INFO = { title: 'Kubernetes', version: 'v1.34.0' };
-const WRITE_PARAMETERS = ['dryRun', 'fieldManager', 'fieldValidation'].map((name) => ({
-  name,
-  in: 'query',
-  schema: { type: 'string' },
-}));
+const JSON_TYPE = 'application/json';
+const PROTOBUF_TYPE = 'application/com.github.proto-openapi.spec.v2.v1.0+protobuf';
+/** Part of every ETag, because another run of the daemon may be another release, with other built-in kinds. */
+const RUN_ID = randomUUID();
 
-export function serveOpenApi(path: string, accept: string, kinds: Kinds): Reply {
-  if (path === '/openapi/v2') return emptyV2(accept);
+export async function serveOpenApi(request: IncomingMessage, path: string, registry: Registry): Promise<Reply> {
+  const all = [
+    ...registry.kinds.all().map((kind) => ({ ...kind, subresources: servedSubresources(kind) })),
+    ...REVIEW_RESOURCES.map((resource) => toKind(resource)),
+  ];
   if (path === V3) {
-    const roots = kinds.all().map(groupVersionPath);
+    const roots = all.map(groupVersionPath);
     const paths = Object.fromEntries(roots.map((root) => [root.slice(1), { serverRelativeURL: V3 + root }]));
     return { body: { paths } };
   }
-  const members = kinds.all().filter((kind) => V3 + groupVersionPath(kind) === path);
-  if (members.length === 0) throw pathNotFound();
-  const schemas = new Map<string, object>();
-  for (const kind of members) schemas.set(schemaName(kind), toOpenApi(schemaOf(kind), schemas));
-  const paths = Object.fromEntries(members.flatMap(pathsOf));
-  return { body: { openapi: '3.0.0', info: INFO, paths, components: { schemas: Object.fromEntries(schemas) } } };
+  const isV2 = path === '/openapi/v2';
+  const kinds = isV2 ? all : all.filter((kind) => V3 + groupVersionPath(kind) === path);
+  if (kinds.length === 0) throw pathNotFound();
+
+  const type = negotiateType(request, isV2 ? [JSON_TYPE, PROTOBUF_TYPE] : [JSON_TYPE]);
+  const ETag = etagOf(type, kinds, registry);
+  const headers = { 'Content-Type': type, 'Cache-Control': 'no-cache, private', Vary: 'Accept, Accept-Encoding', ETag };
+  if (request.headers['if-none-match']?.includes(ETag)) return { ...rawReply(type, ''), code: 304, headers };
+  const document = isV2 ? buildV2(kinds) : buildV3(kinds);
+  const content = type === JSON_TYPE ? stringifyJson(document) : encodeDocument(document);
+  if (!request.headers['accept-encoding']?.includes('gzip')) return { ...rawReply(type, content), headers };
+  return { ...rawReply(type, await promisify(gzip)(content)), headers: { ...headers, 'Content-Encoding': 'gzip' } };
 }
 
-/**
- * kubectl needs this document before it sends the items of a `List`. It is empty, which leaves validation to the
- * server.
- */
-function emptyV2(accept: string): Reply {
-  if (!accept.includes('protobuf')) return { body: { swagger: '2.0', info: INFO, paths: {} } };
-  const document = new BinaryWriter().tag(1, WireType.LengthDelimited).string('2.0').finish();
-  return rawReply('application/com.github.proto-openapi.spec.v2.v1.0+protobuf', document);
-}
-
-function groupVersionPath({ group, apiVersion }: Kind): string {
-  return `/${group ? 'apis' : 'api'}/${apiVersion}`;
-}
-
-function schemaName({ schema, group, version, kind }: Kind): string {
-  return schema.$ref ?? [...group.split('.').reverse(), version, kind].join('.');
-}
-
-function schemaOf({ schema, group, version, kind }: Kind): Schema {
-  if (schema.$ref) return getDefinition(schema.$ref);
-  const envelope = { apiVersion: { type: 'string' }, kind: { type: 'string' }, metadata: { $ref: OBJECT_META } };
-  return {
-    ...schema,
-    properties: { ...schema.properties, ...envelope },
-    'x-kubernetes-group-version-kind': [{ group, version, kind }],
-  };
-}
-
-/** Converts a schema to OpenAPI 3.0, and adds the definitions that it refers to to `schemas`. */
-function toOpenApi(schema: Schema, schemas: Map<string, object>): object {
-  const { $ref, properties, items, additionalProperties, ...rest } = schema;
-  if ($ref) {
-    // A placeholder is set first, because a definition may refer to itself.
-    if (!schemas.has($ref)) schemas.set($ref, {}).set($ref, toOpenApi(getDefinition($ref), schemas));
-    return Object.keys(rest).length > 0 ? { ...rest, allOf: [referenceTo($ref)] } : referenceTo($ref);
+function negotiateType({ headers }: IncomingMessage, offered: readonly string[]): string {
+  for (const range of (headers.accept || '*/*').split(',')) {
+    // client-go asks for protobuf by an older name, with `@` before the version.
+    const type = range.replace(/;.*/s, '').trim().replace('@', '.');
+    if (offered.includes(type)) return type;
+    if (type === '*/*' || type === 'application/*') return JSON_TYPE;
   }
-  const fields = Object.entries(properties ?? {}).map(([key, field]) => [key, toOpenApi(field, schemas)] as const);
-  return {
-    ...rest,
-    properties: properties && Object.fromEntries(fields),
-    items: items && toOpenApi(items, schemas),
-    additionalProperties:
-      typeof additionalProperties === 'object' ? toOpenApi(additionalProperties, schemas) : additionalProperties,
-  };
+  throw statusError(406, 'NotAcceptable', `only the following media types are accepted: ${offered.join(', ')}`, {});
 }
 
-function referenceTo(name: string): object {
-  return { $ref: `#/components/schemas/${name}` };
-}
-
-function pathsOf(served: Kind): [string, object][] {
-  const { group, version, kind, plural, namespaced, schema } = served;
-  const content = { 'application/json': { schema: referenceTo(schemaName(served)) } };
-  const { json, merge, apply, strategic } = PATCH_TYPES;
-  const patchTypes = schema.$ref ? [json, merge, apply, strategic] : [json, merge, apply];
-  const operation = (action: string, body?: object): object => ({
-    'x-kubernetes-action': action,
-    'x-kubernetes-group-version-kind': { group, version, kind },
-    ...(body && { parameters: WRITE_PARAMETERS, requestBody: { content: body, required: true } }),
-    responses: {
-      [action === 'post' ? 201 : 200]: { description: 'OK', ...(!['list', 'delete'].includes(action) && { content }) },
-    },
-  });
-  const collection = `${groupVersionPath(served)}${namespaced ? '/namespaces/{namespace}' : ''}/${plural}`;
-  const pathItem = (path: string, operations: object): [string, object] => {
-    const names = [...path.matchAll(/\{(\w+)\}/g)].map(([, name]) => name);
-    const parameters = names.map((name) => ({ name, in: 'path', required: true, schema: { type: 'string' } }));
-    return [path, { ...operations, parameters }];
-  };
-  return [
-    pathItem(collection, { get: operation('list'), post: operation('post', content) }),
-    pathItem(`${collection}/{name}`, {
-      get: operation('get'),
-      put: operation('put', content),
-      patch: operation('patch', Object.fromEntries(patchTypes.map((type) => [type, {}]))),
-      delete: operation('delete'),
-    }),
-  ];
+function etagOf(type: string, kinds: readonly Kind[], { store }: Registry): string {
+  const crdVersions = kinds.map(({ name }) => store.get(crdKey(name))?.object.metadata?.resourceVersion);
+  return `"${createHash('sha256')
+    .update([RUN_ID, type, ...crdVersions].join())
+    .digest('hex')}"`;
 }

@@ -43,7 +43,7 @@ export type Reply = { readonly code?: number; readonly contentType?: string } & 
   | { readonly body: unknown }
   | {
       readonly stream: (response: ServerResponse) => Promise<void>;
-      /** The headers of a proxied response, which replace the API's own. */
+      /** Replaces the API's own headers, as for a proxied response. */
       readonly headers?: OutgoingHttpHeaders;
     }
 );

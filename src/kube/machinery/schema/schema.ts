@@ -8,6 +8,9 @@ export interface Schema {
   $ref?: string;
   type?: string;
   format?: string;
+  description?: string;
+  example?: unknown;
+  externalDocs?: unknown;
   properties?: Record<string, Schema>;
   additionalProperties?: Schema | boolean;
   items?: Schema;
@@ -80,12 +83,15 @@ const parsed = new Map<string, Schema>();
 /** Returns a built-in definition by its OpenAPI name, such as `io.k8s.api.core.v1.Pod`. */
 export function getDefinition(name: string): Schema {
   let schema = parsed.get(name);
-  if (!schema) {
-    const text = getOwn(DEFINITIONS, name);
-    if (text === undefined) throw new LxpodError('not-found', `no schema is named ${name}`);
-    parsed.set(name, (schema = JSON.parse(text) as Schema));
-  }
+  if (!schema) parsed.set(name, (schema = parseDefinition(name)));
   return schema;
+}
+
+/** Like `getDefinition`, but returns a copy that isn't kept. */
+export function parseDefinition(name: string): Schema {
+  const text = getOwn(DEFINITIONS, name);
+  if (text === undefined) throw new LxpodError('not-found', `no schema is named ${name}`);
+  return JSON.parse(text) as Schema;
 }
 
 export function definitionNames(): string[] {
