@@ -14,6 +14,7 @@ import { type KubernetesServiceOptions, startKubernetesServiceController } from 
 import { type LoadBalancerOptions, startLoadBalancerController } from './loadbalancer/controller.ts';
 import { type NamespaceOptions, startNamespaceController } from './namespace/controller.ts';
 import { startReplicaSetController } from './replicaset/controller.ts';
+import { type ResourceQuotaOptions, startResourceQuotaController } from './resourcequota/controller.ts';
 import { startNamespaceDefaults } from './serviceaccount/namespace-defaults.ts';
 import { startTokenController, type TokenOptions } from './serviceaccount/tokens.ts';
 import { startServiceCidrController } from './servicecidr/controller.ts';
@@ -25,6 +26,7 @@ import { startEphemeralVolumeController } from './volume/ephemeral.ts';
 type ControllerDependencies = KubernetesServiceOptions &
   LoadBalancerOptions &
   NamespaceOptions &
+  ResourceQuotaOptions &
   TokenOptions &
   VolumeOptions;
 
@@ -39,6 +41,7 @@ const CONTROLLERS = {
     startKubernetesServiceController,
     startServiceCidrController,
     startDisruptionController,
+    startResourceQuotaController,
   ],
   deletion: [startGarbageCollector, startNamespaceController, startCrdFinalizer, startCrdNamingController],
   services: [startEndpointSliceController, startLoadBalancerController],

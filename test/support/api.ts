@@ -146,4 +146,18 @@ export const networkPolicy = (name, spec, metadata) => ({
   spec: { podSelector: {}, ...spec },
 });
 
+export const quota = (name, hard, spec, metadata) => ({
+  apiVersion: 'v1',
+  kind: 'ResourceQuota',
+  metadata: { name, ...metadata },
+  spec: { hard, ...spec },
+});
+
+export const limitRange = (name, ...limits) => ({
+  apiVersion: 'v1',
+  kind: 'LimitRange',
+  metadata: { name },
+  spec: { limits },
+});
+
 export const namesOf = ({ items }) => items.map(({ metadata }) => metadata.name);

@@ -5,13 +5,17 @@ import type { RbacAuthorizer } from '../authz/rbac.ts';
 import type { AdmissionPlugin } from '../registry/admission.ts';
 import type { Registry } from '../registry/operation.ts';
 import { defaultIngressClass } from './default-ingress-class.ts';
+import { defaultStorageClass } from './default-storage-class.ts';
 import { defaultTolerationSeconds } from './default-toleration-seconds.ts';
+import { limitRanger } from './limit-ranger.ts';
 import { namespaceLifecycle } from './namespace-lifecycle.ts';
 import { publishAdmissionScope } from './policy/admission-scope.ts';
 import { recordPolicyAuthors } from './policy/author.ts';
 import { podSecurity, policyEngine } from './policy/plugins.ts';
 import { priority } from './priority.ts';
 import { rbacEscalation } from './rbac-escalation.ts';
+import type { QuotaLedger } from './resourcequota/ledger.ts';
+import { resourceQuota } from './resourcequota/plugin.ts';
 import { runtimeClass } from './runtime-class.ts';
 import { serviceAccount } from './service-account.ts';
 import { type ResponseDelay, waitForControllers } from './wait-for-controllers.ts';
@@ -21,6 +25,7 @@ interface PluginOptions {
   /** The API server's state directory. */
   readonly directory: string;
   readonly rbac: RbacAuthorizer;
+  readonly quotas: QuotaLedger;
   readonly responseDelays: readonly ResponseDelay[];
   /** Plugins from the daemon's wiring. */
   readonly extra: readonly AdmissionPlugin[];
@@ -29,13 +34,15 @@ interface PluginOptions {
 
 /** The mutating phase runs the plugins in this order, and then the validating phase does. */
 export async function admissionPlugins(registry: Registry, options: PluginOptions): Promise<AdmissionPlugin[]> {
-  const { directory, rbac, responseDelays, extra, onWarning } = options;
+  const { directory, rbac, quotas, responseDelays, extra, onWarning } = options;
   const { store } = registry;
   return [
     namespaceLifecycle(store),
+    limitRanger(store),
     serviceAccount(store),
     priority(store),
     defaultTolerationSeconds(),
+    defaultStorageClass(store),
     runtimeClass(store),
     defaultIngressClass(store),
     waitForControllers(responseDelays),
@@ -47,5 +54,6 @@ export async function admissionPlugins(registry: Registry, options: PluginOption
     ...extra,
     // It mutates last, so that no policy can forge the author that it records.
     recordPolicyAuthors(rbac),
+    resourceQuota(quotas),
   ];
 }

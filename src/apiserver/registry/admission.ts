@@ -43,6 +43,9 @@ export interface AssumedObjects {
   readonly serviceAccount?: KubeObject;
   readonly priorityClass?: KubeObject;
   readonly runtimeClass?: KubeObject;
+  /** These two are in the request's namespace, and take the place of stored objects of their names. */
+  readonly limitRanges?: readonly KubeObject[];
+  readonly quotas?: readonly KubeObject[];
 }
 
 /** The error with which a plugin denies a request. An object that has no name yet goes by its `generateName`. */
@@ -62,6 +65,11 @@ export interface AdmissionPlugin {
   readonly reinvoke?: boolean;
   /** Runs after the object has been validated, and sees it as it will be stored. */
   validate?(request: AdmissionRequest): void | Promise<void>;
+  /**
+   * Wraps the store's write of a created or updated object, for a check that must be atomic with it. It runs under the
+   * object's lock, when nothing but the disk can fail the request. For a dry run, `write` stores nothing.
+   */
+  commit?<T>(request: AdmissionRequest, write: () => Promise<T>): Promise<T>;
   /**
    * Runs after the write and before the response, with the same `request` as `validate`. It can't reject the request.
    * It doesn't run for a dry run or for a write that changes nothing.
@@ -143,6 +151,13 @@ export async function admit<T extends KubeObject>(
 ): Promise<AdmissionRequest & { object: T }> {
   const object = await mutate(operation, { operation: action, object: sent }, type);
   return (await validate(operation, { operation: action, object })) as AdmissionRequest & { object: T };
+}
+
+/** Runs `write` inside the plugins' `commit` hooks. */
+export function commit<T>({ registry }: Admittable, request: AdmissionRequest, write: () => Promise<T>): Promise<T> {
+  const plugins = registry.admission.filter((plugin) => plugin.commit !== undefined);
+  const from = (index: number): Promise<T> => plugins[index]?.commit?.(request, () => from(index + 1)) ?? write();
+  return from(0);
 }
 
 /** Runs the plugins' `afterCommit` hooks for a request that has been carried out. */

@@ -5,7 +5,7 @@ import { namespaceKey } from '../../kube/types/object-key.ts';
 import { validate as validateObject } from '../../kube/validation/validate.ts';
 import { alreadyExists, badRequest } from '../errors.ts';
 import type { Transaction } from '../storage/store.ts';
-import { mutate, validate } from './admission.ts';
+import { commit, mutate, validate } from './admission.ts';
 import {
   allocate,
   type Committed,
@@ -44,7 +44,7 @@ async function tryCreate(request: Operation, sent: KubeObject): Promise<Committe
     const { current } = transaction;
     if (current) throw alreadyExists(kind, name, isDeleted(current));
     const storageObject = toStorageObject(operation, converted);
-    return dryRun ? storageObject : transaction.put(storageObject);
+    return commit(operation, admitted, async () => (dryRun ? storageObject : transaction.put(storageObject)));
   };
   const stored = await ifStillUnallocated(operation, { object: bare }, () =>
     ifNamespaceUnchanged(operation, namespaceEntry, () =>

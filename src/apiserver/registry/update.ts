@@ -5,7 +5,7 @@ import { differOnlyInTime, getManagedFields, withManagedFields } from '../../kub
 import { type KubeObject, type ObjectMeta, withMetadata, withoutManagedFields } from '../../kube/types/meta.ts';
 import { validateUpdate } from '../../kube/validation/validate.ts';
 import { conflict, objectModified } from '../errors.ts';
-import { mutate, type ObjectType, validate } from './admission.ts';
+import { commit, mutate, type ObjectType, validate } from './admission.ts';
 import { allocate, type Committed, getLatest, ifStillUnallocated, ifUnchanged, runWrite } from './concurrency.ts';
 import { convertForStorage, convertOne } from './conversion.ts';
 import { isFinalized } from './delete.ts';
@@ -60,10 +60,11 @@ async function tryUpdate(
   const { storageVersion = current.apiVersion } = kind.strategy.converter ?? {};
   if (isUnchanged && current.apiVersion === storageVersion) return { object: old };
   const converted = await convertForStorage(kind, object);
-  if (dryRun) return { object: toStorageObject(operation, converted) };
+  if (dryRun) return commit(operation, admitted, async () => ({ object: toStorageObject(operation, converted) }));
   const stored = await ifStillUnallocated(operation, { object: bare, old }, () =>
     ifUnchanged(operation, current, async (transaction) => {
-      if (!isFinalized(kind, object)) return transaction.put(toStorageObject(operation, converted));
+      if (!isFinalized(kind, object))
+        return commit(operation, admitted, () => transaction.put(toStorageObject(operation, converted)));
       await transaction.remove();
       return object;
     }),

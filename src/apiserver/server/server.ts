@@ -4,10 +4,12 @@
 import type { Duplex } from 'node:stream';
 import type { KeyPair } from '../../base/x509.ts';
 import type { LoopbackClient } from '../../client/controller/loopback.ts';
+import type { QuotaUsage } from '../../client/controller/quota-usage.ts';
 import type { AddonKind } from '../../kube/machinery/schema/catalog.ts';
 import type { Secret, ServiceAccount } from '../../kube/types/core.ts';
 import { admissionPlugins } from '../admission/plugins.ts';
 import { servePolicyKinds } from '../admission/policy/kinds.ts';
+import { QuotaLedger } from '../admission/resourcequota/ledger.ts';
 import type { ResponseDelay } from '../admission/wait-for-controllers.ts';
 import { loadSigningKey, ServiceAccountTokens } from '../authn/tokens.ts';
 import type { Authenticator, UserInfo } from '../authn/user.ts';
@@ -48,6 +50,7 @@ export interface ApiServer {
   /** What the controllers in this process need from the server. Their option types describe each member. */
   readonly controllerOptions: {
     readonly loopback: LoopbackClient;
+    readonly quotaUsage: QuotaUsage;
     readonly rootCa: string;
     readonly serviceIp: string;
     readonly issueSecretToken: (account: ServiceAccount, secret: Secret) => Promise<string>;
@@ -84,7 +87,8 @@ async function serve(store: Store, options: ApiServerOptions): Promise<ApiServer
   await bootstrap(loopback.withoutPolicies(), onWarning);
   await bootstrapPriorities(store, loopback);
   reportLostFamilies(loopback, onWarning);
-  admission.push(...(await admissionPlugins(registry, { directory, rbac, responseDelays, extra, onWarning })));
+  const quotas = new QuotaLedger(registry);
+  admission.push(...(await admissionPlugins(registry, { directory, rbac, quotas, responseDelays, extra, onWarning })));
 
   const eventExpiry = startEventExpiry(store, onWarning);
   const handler = new ApiHandler({ registry, rbac, tokens, pods, metrics, onWarning });
@@ -95,6 +99,7 @@ async function serve(store: Store, options: ApiServerOptions): Promise<ApiServer
     registry,
     controllerOptions: {
       loopback,
+      quotaUsage: quotas,
       rootCa: certificates.authority.cert,
       serviceIp: certificates.address,
       issueSecretToken: (account, secret) => tokens.issue({ account, secret }),

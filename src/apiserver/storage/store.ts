@@ -122,6 +122,11 @@ export class Store {
     return this.#writers.run(name, work);
   }
 
+  /** Resolves when every write that has been put so far is either visible or has failed. */
+  flushed(): Promise<unknown> {
+    return Promise.allSettled([this.#lastCommit]);
+  }
+
   /** Throws what `put` would if the object is too large. An object that doesn't grow always fits. */
   checkSize(key: ObjectKey, object: KubeObject): void {
     const bytes = Buffer.byteLength(stringifyJson(object));

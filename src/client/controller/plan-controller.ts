@@ -1,10 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
 import { clockStep, MonotonicTimeCache } from '../../base/host/clock.ts';
 import { copyJson } from '../../base/json.ts';
-import { type Namespace, NAMESPACES } from '../../kube/types/core.ts';
+import { compareQuantities } from '../../kube/machinery/quantity.ts';
+import { type Namespace, NAMESPACES, RESOURCE_QUOTAS, type ResourceQuota } from '../../kube/types/core.ts';
 import { getHold } from '../../kube/types/lxpod.ts';
 import { keyOf, type KubeObject, type ResourceType, type Stored } from '../../kube/types/meta.ts';
-import type { Informer } from '../cache/informer.ts';
+import type { Change, Informer } from '../cache/informer.ts';
 import type { EventRecorder } from '../events.ts';
 import { hasReason, StatusError } from '../status-error.ts';
 import type { Controller } from './controller.ts';
@@ -38,7 +39,7 @@ export async function startPlanController<T extends KubeObject>(
   options: PlanControllerOptions<T>,
 ): Promise<Controller> {
   const { name, type } = options;
-  const [objects, namespaces] = await manager.informers(type, NAMESPACES);
+  const [objects, namespaces, quotas] = await manager.informers(type, NAMESPACES, RESOURCE_QUOTAS);
   const context = { manager, type, recorder: manager.recorder(name) };
   /** The timestamps that each key's plans have rebased. */
   const timeCaches = new Map<string, MonotonicTimeCache>();
@@ -58,10 +59,21 @@ export async function startPlanController<T extends KubeObject>(
     await execute(context, object, plan);
     return { requeueAfterMs: (plan.requeueAt ?? Infinity) - Date.now() };
   };
-  return manager
-    .controller({ subject: type.kind, reconcile })
+  const controller = manager.controller({ subject: type.kind, reconcile });
+  // A write that a quota has refused is tried again as soon as there is room, and not only after its back-off.
+  const failingKeys = ({ metadata }: Stored): string[] =>
+    controller.queue.failing().filter((key) => objects.getByKey(key)?.metadata.namespace === metadata.namespace);
+  return controller
     .for(objects)
-    .watches(namespaces, ({ metadata }) => objects.list(metadata.name).map(keyOf));
+    .watches(namespaces, ({ metadata }) => objects.list(metadata.name).map(keyOf))
+    .watches(quotas, failingKeys, mayHaveMadeRoom);
+}
+
+function mayHaveMadeRoom({ before, after }: Change<ResourceQuota>): boolean {
+  if (!before) return false;
+  if (!after || !isDeepStrictEqual(before.spec, after.spec)) return true;
+  const used = Object.entries(before.status?.used ?? {});
+  return used.some(([name, amount]) => compareQuantities(after.status?.used?.[name] ?? 0, amount) < 0);
 }
 
 /** A Namespace that the informer doesn't show yet counts as held, because it may arrive with a hold. */

@@ -60,6 +60,11 @@ export class WorkQueue {
     return new Promise((resolve) => this.#queued.get(key)?.push(resolve));
   }
 
+  /** The keys whose last run has failed. */
+  failing(): string[] {
+    return [...this.#failures.keys()];
+  }
+
   /** Resolves when no key is queued or running. Keys that wait for a retry or for `requeueAfterMs` don't count. */
   async idle(): Promise<void> {
     if (!this.#isIdle()) await new Promise<void>((resolve) => this.#idleCallbacks.push(resolve));

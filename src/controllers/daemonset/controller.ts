@@ -95,6 +95,7 @@ function planDaemonSet(set: Stored<DaemonSet>, view: DaemonSetView): Plan<Daemon
   return {
     writes: [...podWrites, ...pruneRevisions(set, revisions, isUsed)],
     status,
+    statusIfRejected: () => status,
     requeueAt: nextTransition(pods, view, set.spec.minReadySeconds),
   };
 }

@@ -88,6 +88,7 @@ export function planStatefulSet(set: Stored<StatefulSet>, view: StatefulSetView)
   return {
     writes: [...nextWrites(state), ...pruneRevisions(set, revisions, isUsed)],
     status,
+    statusIfRejected: () => status,
     requeueAt: nextTransition(pods, view, set.spec.minReadySeconds),
   };
 }

@@ -5,9 +5,9 @@ import { compareQuantities, quantityValue } from '../../kube/machinery/quantity.
 import { isPodTerminal, type ObjectReference, PERSISTENT_VOLUMES, type Pod, PVCS } from '../../kube/types/core.ts';
 import { isRootPvc } from '../../kube/types/kept-roots.ts';
 import { PROVISIONER } from '../../kube/types/lxpod.ts';
-import { isDeleted, oldestFirst, type ResourceType, type Stored } from '../../kube/types/meta.ts';
+import { isDeleted, type ResourceType, type Stored } from '../../kube/types/meta.ts';
 import {
-  DEFAULT_CLASS_ANNOTATION,
+  findDefaultClass,
   getStorageClassName,
   PV_PROTECTION,
   PVC_PROTECTION,
@@ -66,7 +66,7 @@ function livePodsUsing({ pods }: VolumeContext, pvc: StoredPvc): Pod[] {
 
 async function syncUnboundClaim(context: VolumeContext, pvc: StoredPvc): Promise<void> {
   const className = getStorageClassName(pvc);
-  const storageClassName = className ?? findDefaultClass(context)?.metadata.name;
+  const storageClassName = className ?? findDefaultClass(context.classes.list())?.metadata.name;
   if (storageClassName !== className) {
     return syncUnboundClaim(context, await updateSpec(context, PVCS, pvc, { storageClassName }));
   }
@@ -186,13 +186,6 @@ async function removeFinalizer(
   const { finalizers = [] } = object.metadata;
   if (!finalizers.includes(name)) return;
   await context.manager.write(updateWrite(type, object, { finalizers: finalizers.filter((each) => each !== name) }));
-}
-
-/** lxpod's own default class wins over another provisioner's. Among the rest, the newest wins. */
-function findDefaultClass({ classes }: VolumeContext): Stored<StorageClass> | undefined {
-  const defaults = classes.list().filter(({ metadata }) => metadata.annotations?.[DEFAULT_CLASS_ANNOTATION] === 'true');
-  defaults.sort((a, b) => oldestFirst(b, a));
-  return defaults.find(({ provisioner }) => provisioner === PROVISIONER) ?? defaults[0];
 }
 
 async function updateSpec<T extends StoredPv | StoredPvc>(

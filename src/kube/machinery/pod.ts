@@ -73,10 +73,19 @@ export function sumContainerResources(spec: PodSpec, which: 'requests' | 'limits
   return combine(running, peak, larger);
 }
 
+/** Returns what the Pod states for itself, and its containers' total for every other resource. It has no overhead. */
+export function getPodResources(spec: PodSpec, which: 'requests' | 'limits'): ResourceList {
+  return { ...sumContainerResources(spec, which), ...spec.resources?.[which] };
+}
+
+/** Whether the Pod states CPU, memory or huge pages for itself as a whole. */
+export function hasPodLevelResources({ resources }: PodSpec): boolean {
+  return Object.keys({ ...resources?.requests, ...resources?.limits }).some(isPodLevelResource);
+}
+
 /** Returns the QoS class of a defaulted Pod. Pod-level resources take precedence over the containers' resources. */
 export function getQosClass(spec: PodSpec): 'Guaranteed' | 'Burstable' | 'BestEffort' {
-  const podLevel = Object.keys({ ...spec.resources?.requests, ...spec.resources?.limits });
-  const sources = podLevel.some(isPodLevelResource) ? [spec] : [...spec.containers, ...(spec.initContainers ?? [])];
+  const sources = hasPodLevelResources(spec) ? [spec] : [...spec.containers, ...(spec.initContainers ?? [])];
   const pairs = sources.flatMap(({ resources }) =>
     ['cpu', 'memory'].map((name) => ({
       request: resources?.requests?.[name] ?? '0',

@@ -9,6 +9,8 @@ export interface Quantity {
   readonly notation: 'binary' | 'decimal' | 'exponent';
 }
 
+export const ZERO: Quantity = { nanos: 0n, notation: 'decimal' };
+
 const ONE = 10n ** 9n;
 const MILLI = 10n ** 6n;
 const LARGEST_BINARY = (2n ** 63n - 1n) * ONE;
@@ -71,9 +73,13 @@ export function compareQuantities(a: string | JsonNumber, b: string | JsonNumber
   return Number(first > second) - Number(first < second);
 }
 
+/** The sum has the notation of the first that isn't zero. */
+export function sumQuantities(a: Quantity, b: Quantity): Quantity {
+  return { nanos: a.nanos + b.nanos, notation: (a.nanos ? a : b).notation };
+}
+
 export function addQuantities(a: string, b: string): string {
-  const [first, second] = [mustParseQuantity(a), mustParseQuantity(b)];
-  return formatQuantity({ nanos: first.nanos + second.nanos, notation: (first.nanos ? first : second).notation });
+  return formatQuantity(sumQuantities(mustParseQuantity(a), mustParseQuantity(b)));
 }
 
 /** Returns the value in whole units, such as bytes, rounded up. */
@@ -84,6 +90,11 @@ export function quantityValue(amount: string | JsonNumber): number {
 /** Returns the value in thousandths, such as millicores, rounded up. */
 export function quantityMillis(amount: string | JsonNumber): number {
   return Number(divideAwayFromZero(mustParseQuantity(amount).nanos, MILLI));
+}
+
+export function roundUpToWhole(amount: string): string {
+  const { nanos, notation } = mustParseQuantity(amount);
+  return formatQuantity({ nanos: divideAwayFromZero(nanos, ONE) * ONE, notation });
 }
 
 export function roundUpToMillis({ nanos, notation }: Quantity): Quantity {

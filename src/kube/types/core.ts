@@ -20,6 +20,7 @@ export type PersistentVolumeSpec = Wire<k8s.V1PersistentVolumeSpec>;
 export type PersistentVolumeClaim = Wire<k8s.V1PersistentVolumeClaim>;
 export type PersistentVolumeClaimSpec = Wire<k8s.V1PersistentVolumeClaimSpec>;
 export type LimitRange = Wire<k8s.V1LimitRange>;
+export type ResourceQuota = Wire<k8s.V1ResourceQuota>;
 export type ReplicationController = Specified<Wire<k8s.V1ReplicationController>>;
 export type ServicePort = Part<Service['spec'], 'ports'>;
 export type Endpoints = Wire<k8s.V1Endpoints>;
@@ -41,6 +42,7 @@ export const PVCS = namespacedType<PersistentVolumeClaim>('v1', 'PersistentVolum
 export const REPLICATION_CONTROLLERS = namespacedType<ReplicationController>('v1', 'ReplicationController');
 export const PERSISTENT_VOLUMES = clusterScopedType<PersistentVolume>('v1', 'PersistentVolume');
 export const ENDPOINTS = namespacedType<Endpoints>('v1', 'Endpoints', 'endpoints');
+export const RESOURCE_QUOTAS = namespacedType<ResourceQuota>('v1', 'ResourceQuota');
 export const SERVICE_ACCOUNTS = namespacedType<ServiceAccount>('v1', 'ServiceAccount');
 
 /** Every Namespace has this ServiceAccount, and a Pod gets it unless it names another. */

@@ -18,6 +18,8 @@ export interface KeyedObject {
 export const CRDS = 'customresourcedefinitions.apiextensions.k8s.io';
 export const DISRUPTION_BUDGETS = 'poddisruptionbudgets.policy';
 export const ENDPOINT_SLICES_RESOURCE = 'endpointslices.discovery.k8s.io';
+export const LIMIT_RANGES = 'limitranges';
+export const QUOTAS = 'resourcequotas';
 export const ROLES = `roles.${RBAC_GROUP}`;
 export const ROLE_BINDINGS = `rolebindings.${RBAC_GROUP}`;
 export const CLUSTER_ROLES = `clusterroles.${RBAC_GROUP}`;

@@ -1,7 +1,8 @@
 import type * as k8s from '@kubernetes/client-node';
 import type { PersistentVolume, PersistentVolumeClaim, Pod, Volume } from './core.ts';
 import { rootPvcNames } from './kept-roots.ts';
-import { clusterScopedType, type Wire } from './meta.ts';
+import { PROVISIONER } from './lxpod.ts';
+import { clusterScopedType, oldestFirst, type Stored, type Wire } from './meta.ts';
 
 export type StorageClass = Wire<k8s.V1StorageClass>;
 
@@ -15,6 +16,13 @@ export const PV_PROTECTION = 'kubernetes.io/pv-protection';
 /** An empty string means no class, and `undefined` means the default class. */
 export function getStorageClassName({ metadata, spec }: PersistentVolume | PersistentVolumeClaim): string | undefined {
   return metadata?.annotations?.['volume.beta.kubernetes.io/storage-class'] ?? spec?.storageClassName;
+}
+
+/** Of several default classes, it picks the newest that lxpod can provision, or else the newest. */
+export function findDefaultClass(classes: readonly Stored<StorageClass>[]): Stored<StorageClass> | undefined {
+  const defaults = classes.filter(({ metadata }) => metadata.annotations?.[DEFAULT_CLASS_ANNOTATION] === 'true');
+  defaults.sort((a, b) => oldestFirst(b, a));
+  return defaults.find(({ provisioner }) => provisioner === PROVISIONER) ?? defaults[0];
 }
 
 /** Returns the name of the PVC behind a Pod's volume, if it has one. */

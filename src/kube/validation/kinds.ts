@@ -13,6 +13,7 @@ import { validatePodUpdate } from './built-in/pod-update.ts';
 import { validatePod, validatePodTemplate } from './built-in/pod.ts';
 import { validatePv, validatePvUpdate } from './built-in/pv.ts';
 import { validatePvc, validatePvcUpdate } from './built-in/pvc.ts';
+import { validateQuota, validateQuotaUpdate } from './built-in/resource-quota.ts';
 import { validateService, validateServiceUpdate } from './built-in/service.ts';
 import { validateWebhookConfiguration } from './built-in/webhooks.ts';
 import { validateCrd, validateCrdUpdate } from './custom/crd.ts';
@@ -26,7 +27,7 @@ interface KindValidator {
   /** Whether the API server generates a name if there is none. */
   nameOptional?: boolean;
   /** All of the API server's rules for the kind, including those for required fields and enumerations. */
-  validate?: (object: Field<never>, context: { creating: boolean }) => void;
+  validate?: (object: Field<never>, context: { creating: boolean; old: never }) => void;
   /** Rules that run in addition to the schema check, for a kind without `validate`. */
   validateExtra?: (object: Field<never>) => void;
   /** The rules about what an update may change. They run in addition to the others. */
@@ -68,11 +69,11 @@ export const VALIDATORS: Readonly<Record<string, KindValidator>> = {
   PriorityClass: { validate: classes.validatePriorityClass, validateUpdate: classes.validatePriorityClassUpdate },
   RuntimeClass: { validate: classes.validateRuntimeClass, validateUpdate: classes.validateRuntimeClassUpdate },
   LimitRange: { nameOptional: true, validate: validateLimitRange },
+  ResourceQuota: { validate: validateQuota, validateUpdate: validateQuotaUpdate },
 
   CustomResourceDefinition: { validate: validateCrd, validateUpdate: validateCrdUpdate },
   HorizontalPodAutoscaler: { validateExtra: partial.validateAutoscaler },
   PodDisruptionBudget: { ...anyName, validateExtra: partial.validateDisruptionBudget },
-  ResourceQuota: { validateExtra: partial.validateQuota },
   Role: { ...anyName, validateExtra: partial.validateRole },
   ClusterRole: { ...anyName, validateExtra: partial.validateRole },
   RoleBinding: roleBinding,

@@ -45,7 +45,7 @@ function validateObject(object: Field<KubeObject>, resource: Resource, old?: Kub
     const qualifiedFinalizers = validator.validate !== undefined && kind !== 'CustomResourceDefinition';
     validateMetadata(object.at('metadata'), { name, nameOptional, namespaced, qualifiedFinalizers });
   }
-  if (validator.validate) validator.validate(object as Field<never>, { creating: !old });
+  if (validator.validate) validator.validate(object as Field<never>, { creating: !old, old: old as never });
   else if (schema.$ref) validateShape(object, getShape(schema));
   else validateCustomResource(object, resource, old);
   validator.validateExtra?.(object as Field<never>);

@@ -1,6 +1,6 @@
 // What a Pod takes from the node: its requests and limits as numbers, and its host ports.
 import { parseIpAddress } from '../../base/ip.ts';
-import { sumContainerResources } from '../../kube/machinery/pod.ts';
+import { getPodResources, sumContainerResources } from '../../kube/machinery/pod.ts';
 import { quantityMillis, quantityValue } from '../../kube/machinery/quantity.ts';
 import type { PortMapping } from '../../runtime/config.ts';
 import { type ContainerSpec, podContainers, type StoredPod } from './spec.ts';
@@ -22,10 +22,7 @@ export function addAmounts(a: ResourceAmounts, b: ResourceAmounts): ResourceAmou
 
 /** Returns the Pod's effective requests: the most that it needs at any one time, plus its overhead. */
 export function podRequests({ spec }: StoredPod): ResourceAmounts {
-  return addAmounts(
-    parseAmounts({ ...sumContainerResources(spec, 'requests'), ...spec.resources?.requests }),
-    parseAmounts(spec.overhead),
-  );
+  return addAmounts(parseAmounts(getPodResources(spec, 'requests')), parseAmounts(spec.overhead));
 }
 
 /** Returns the Pod-level limits, and the sum of the limits for each resource that every container limits. */

@@ -1,12 +1,15 @@
 import { isDeepStrictEqual } from 'node:util';
 import { type AdmissionScope, writeAdmissionScope } from '../../../base/state/admission-scope.ts';
 import { getNamespaceStandards } from '../../../kube/policy/pod-security/admission.ts';
+import { LIMIT_RANGES, QUOTAS } from '../../../kube/types/object-key.ts';
 import type { AdmissionPlugin } from '../../registry/admission.ts';
 import type { Store } from '../../storage/store.ts';
 import { POLICY_RESOURCES } from './kinds.ts';
 
-/** The policy resources, without exceptions and bindings, which have no effect on their own. */
-const POLICIES = POLICY_RESOURCES.filter((name) => !/^policyexceptions\.|bindings\./.test(name));
+/** What governs a namespace's Pods. Exceptions and bindings have no effect on their own. */
+const POLICIES = [...POLICY_RESOURCES, LIMIT_RANGES, QUOTAS].filter(
+  (name) => !/^policyexceptions\.|bindings\./.test(name),
+);
 
 /** Maintains the file that tells `lxpod run` where policies apply. It is updated before a write is answered. */
 export async function publishAdmissionScope(

@@ -60,6 +60,8 @@ function managerFromUserAgent({ request }: ResourceContext): string {
 const ASSUMABLE_SCHEMAS = new Map<unknown, string>([
   ['Namespace', 'io.k8s.api.core.v1.Namespace'],
   ['ServiceAccount', 'io.k8s.api.core.v1.ServiceAccount'],
+  ['LimitRange', 'io.k8s.api.core.v1.LimitRange'],
+  ['ResourceQuota', 'io.k8s.api.core.v1.ResourceQuota'],
   ['PriorityClass', 'io.k8s.api.scheduling.v1.PriorityClass'],
   ['RuntimeClass', 'io.k8s.api.node.v1.RuntimeClass'],
 ]);
@@ -78,6 +80,8 @@ function readAssumed({ query, user }: ResourceContext, isDryRun: boolean): Opera
   return {
     namespace: objects.find(({ kind }) => kind === 'Namespace'),
     serviceAccount: objects.find(({ kind }) => kind === 'ServiceAccount'),
+    limitRanges: objects.filter(({ kind }) => kind === 'LimitRange'),
+    quotas: objects.filter(({ kind }) => kind === 'ResourceQuota'),
     priorityClass: objects.find(({ kind }) => kind === 'PriorityClass'),
     runtimeClass: objects.find(({ kind }) => kind === 'RuntimeClass'),
   };

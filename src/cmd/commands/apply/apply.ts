@@ -65,6 +65,8 @@ const FIELD_VALIDATIONS = {
 const PREREQUISITE_KINDS = [
   'v1 Namespace',
   'v1 ServiceAccount',
+  'v1 LimitRange',
+  'v1 ResourceQuota',
   'scheduling.k8s.io/v1 PriorityClass',
   'node.k8s.io/v1 RuntimeClass',
 ];
@@ -178,7 +180,8 @@ async function applyAll(
       const result = await applyOne(client, target, { ...settings, assume });
       results.set(target, result);
       if (isCrd(target) && result.outcome === 'unchanged') pendingCrds.delete(target.name);
-      if (result.isNew && isPrerequisite(target)) prerequisites.push(withoutManagedFields(result.object));
+      const isPending = result.isNew || (limitsResources(kind) && result.outcome !== 'unchanged');
+      if (isPending && isPrerequisite(target)) prerequisites.push(withoutManagedFields(result.object));
     } catch (error) {
       if (!(error instanceof StatusError)) throw error;
       diagnostics.push(...explainRejection(target.manifest, error, { ...check, live: await getLive(target) }));
@@ -213,9 +216,15 @@ function isPrerequisite({ resource: { type } }: ResolvedManifest): boolean {
   return PREREQUISITE_KINDS.includes(`${type.apiVersion} ${type.kind}`);
 }
 
+/** A change to one of these counts too, because the objects that follow may fit only the new version. */
+function limitsResources(kind: string | undefined): boolean {
+  return kind === 'LimitRange' || kind === 'ResourceQuota';
+}
+
 /** Whether the API needs this prerequisite to admit the target. */
 function dependsOn(target: ResolvedManifest, { kind, metadata: { name, namespace } = {} }: KubeObject): boolean {
   if (kind === 'Namespace') return name === target.namespace;
+  if (limitsResources(kind)) return namespace === target.namespace;
   if (!isCore(target, 'Pod')) return false;
   const { spec }: Pod = target.manifest.object;
   if (kind === 'PriorityClass') return name === spec?.priorityClassName;

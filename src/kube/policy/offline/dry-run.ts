@@ -2,6 +2,7 @@
 // `policy apply` and the fuzzer all use it, so that policies see the same object there as in the API.
 import { isDeepStrictEqual } from 'node:util';
 import { copyJson } from '../../../base/json.ts';
+import { withLimitRangeDefaults } from '../../admission/limit-range.ts';
 import { findTokenVolume, withDefaultIngressClass, withServiceAccount } from '../../admission/mutations.ts';
 import { type Entropy, generateName, prepareForCreate } from '../../admission/prepare.ts';
 import { withDefaultTolerations, withPriority, withRuntimeClass, withSpecFields } from '../../admission/scheduling.ts';
@@ -97,7 +98,11 @@ function runBuiltInMutations(object: AnyObject, resource: Resource | undefined, 
     const { metadata: { namespace = '' } = {}, spec }: Pod = object;
     const name = spec?.serviceAccountName ?? DEFAULT_SERVICE_ACCOUNT;
     const account = resolver.get({ apiVersion: 'v1', plural: 'serviceaccounts', namespace, name });
-    mutated = withSchedulingDefaults(withServiceAccount(object, account, FIXED), resolver);
+    const ranges = resolver.list({ apiVersion: 'v1', plural: 'limitranges', namespace });
+    const sized = ranges
+      .map((range) => decodeIfKnown(range, findBuiltInResource('v1', 'LimitRange')).object)
+      .reduce<Pod>(withLimitRangeDefaults, object);
+    mutated = withSchedulingDefaults(withServiceAccount(sized, account, FIXED), resolver);
   } else if (isBuiltIn(resource, 'Ingress')) {
     const classes = resolver.list({ apiVersion: 'networking.k8s.io/v1', plural: 'ingressclasses', namespace: '' });
     mutated = withDefaultIngressClass(object, classes);

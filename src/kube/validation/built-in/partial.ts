@@ -7,7 +7,6 @@ import type { Wire } from '../../types/meta.ts';
 import { validateIntOrPercent } from './apps.ts';
 import { firstDifference } from './immutable.ts';
 import { validateLabelSelector } from './metadata.ts';
-import { resourceName, validateQuantity } from './resources.ts';
 
 export function validateAutoscaler(autoscaler: Field<Wire<k8s.V1HorizontalPodAutoscaler>>): void {
   const spec = autoscaler.at('spec');
@@ -21,13 +20,6 @@ export function validateDisruptionBudget(budget: Field<Wire<k8s.V1PodDisruptionB
     spec.invalid('minAvailable and maxUnavailable cannot be both set');
   for (const key of ['minAvailable', 'maxUnavailable'] as const) validateIntOrPercent(spec.at(key), { upTo100: true });
   validateLabelSelector(spec.at('selector'));
-}
-
-export function validateQuota(quota: Field<Wire<k8s.V1ResourceQuota>>): void {
-  for (const amount of quota.at('spec').at('hard').entries()) {
-    amount.with(amount.key).match(resourceName);
-    validateQuantity(amount);
-  }
 }
 
 export function validateRole(role: Field<Wire<k8s.V1Role>>): void {
