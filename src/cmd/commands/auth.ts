@@ -7,7 +7,7 @@ import { printLine, printWarning } from '../cli/messages.ts';
 import { printTable } from '../cli/printers/tab-writer.ts';
 import { type BuilderFlags, namespaceOf } from '../cli/resource/builder.ts';
 import { withApi } from '../cli/resource/connect.ts';
-import type { RestMapper } from '../cli/resource/rest-mapper.ts';
+import type { RestMapper } from '../../client/rest-mapper.ts';
 
 const EXAMPLES = [
   'list pods --as system:serviceaccount:default:web',

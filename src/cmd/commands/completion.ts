@@ -7,7 +7,7 @@ import type { ResourceType } from '../../kube/types/meta.ts';
 import { findOption } from '../cli/flags.ts';
 import { printLine } from '../cli/messages.ts';
 import { containerNames } from '../cli/resource/pods.ts';
-import { RestMapper } from '../cli/resource/rest-mapper.ts';
+import { RestMapper } from '../../client/rest-mapper.ts';
 
 export function register(program: Command): void {
   program

@@ -4,7 +4,7 @@ import { pathsFromEnv } from '../../../base/host/paths.ts';
 import { Client } from '../../../client/client.ts';
 import { apiSocket, unixTransport } from '../../../client/transport.ts';
 import { printWarning, reportError, reportStatusError } from '../messages.ts';
-import { RestMapper } from './rest-mapper.ts';
+import { RestMapper } from '../../../client/rest-mapper.ts';
 
 export interface Connection {
   readonly client: Client;

@@ -7,7 +7,7 @@ import { RUN_ANNOTATION } from '../../../kube/types/lxpod.ts';
 import { controllerOf, isDeleted, type KubeObject, type ResourceType, type Stored } from '../../../kube/types/meta.ts';
 import { isNetworkPolicy } from '../../../kube/types/networking.ts';
 import { qualifiedName } from '../../cli/printers/printers.ts';
-import { RestMapper } from '../../cli/resource/rest-mapper.ts';
+import { RestMapper } from '../../../client/rest-mapper.ts';
 import { waitForDeletion } from '../../cli/resource/wait.ts';
 import { isAdopted, Ownership } from './api-ownership.ts';
 import { runsPods } from './backend.ts';

@@ -4,7 +4,7 @@ import { collectObjects, listNamespacedObjects } from '../../../../src/addons/ba
 import { createObjects, resolveTypes, sortForRestore } from '../../../../src/addons/backup/objects/create.ts';
 import { displayName } from '../../../../src/addons/backup/objects/kinds.ts';
 import { remapNamespace } from '../../../../src/addons/backup/objects/prepare.ts';
-import { RestMapper } from '../../../../src/cmd/cli/resource/rest-mapper.ts';
+import { RestMapper } from '../../../../src/client/rest-mapper.ts';
 import { HOLD_ANNOTATION } from '../../../../src/kube/types/lxpod.ts';
 import { configMap, networkPolicy, pod, startApi } from '../../../support/api.ts';
 import { soon, startCluster } from '../../../support/workloads.ts';

@@ -2,7 +2,7 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { Client } from '../../../../src/client/client.ts';
 import { Manager } from '../../../../src/client/controller/manager.ts';
-import { RestMapper } from '../../../../src/cmd/cli/resource/rest-mapper.ts';
+import { RestMapper } from '../../../../src/client/rest-mapper.ts';
 import { Cleanup, creationRank } from '../../../../src/cmd/commands/run/api-cleanup.ts';
 import { CONFIG_MAPS, PODS, PVCS } from '../../../../src/kube/types/core.ts';
 import { configMap, namesOf, namespace, networkPolicy, pod } from '../../../support/api.ts';

@@ -1,6 +1,6 @@
-import { LxpodError } from '../../../base/errors.ts';
-import type { Client } from '../../../client/client.ts';
-import { DISCOVERY_MEDIA_TYPE, type GroupDiscovery, type ResourceType } from '../../../kube/types/meta.ts';
+import { LxpodError } from '../base/errors.ts';
+import type { Client } from './client.ts';
+import { DISCOVERY_MEDIA_TYPE, type GroupDiscovery, type ResourceType } from '../kube/types/meta.ts';
 
 interface DiscoveredType extends ResourceType {
   /** Its plural, singular, kind and short names, in lower case. */
