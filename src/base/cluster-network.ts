@@ -19,10 +19,11 @@ export interface IpStack {
   /** The cluster IP of the DNS server, and the tenth in `services`. */
   readonly dns: string;
   /**
-   * Where the DNS server and the API listen for Pods. The proxy translates their cluster IPs to these. Only root can bind
-   * the ports, so no other user can answer in their place. IPv4 uses loopback, and IPv6, which can't route there, the gateway.
+   * Where the DNS server, the API and the kubelet listen for Pods. nftables translates the addresses that Pods know to
+   * these. Only root can bind the ports, so no other user can answer in their place. IPv4 uses loopback, and IPv6, which
+   * can't route there, the gateway.
    */
-  readonly listeners: Readonly<Record<'dns' | 'api', SocketAddress>>;
+  readonly listeners: Readonly<Record<'dns' | 'api' | 'kubelet', SocketAddress>>;
 }
 
 export interface SocketAddress {
@@ -33,6 +34,9 @@ export interface SocketAddress {
 export const DEFAULT_BRIDGE = 'lxpod0';
 /** The first addresses of a Service range are reserved for the API and DNS. */
 export const RESERVED_SERVICE_ADDRESSES = 11;
+/** The kubelet's port at the Node's addresses, and the one that it takes while another program has that. */
+export const KUBELET_PORTS = [10250, 26250] as const;
+export const KUBELET_LISTENER_PORT = 650;
 
 const DEFAULT_POD_RANGE = '10.173.0.0/16';
 const DEFAULT_SERVICE_RANGES = { IPv4: '10.174.0.0/16', IPv6: 'fd6c:7870:6f64:174::/112' };
@@ -83,7 +87,7 @@ function createStack(pods: IpRange, services: IpRange): IpStack {
     port,
   });
   // Another DNS server may hold port 53 on every address.
-  const listeners = { dns: listener(10, 553), api: listener(1, 643) };
+  const listeners = { dns: listener(10, 553), api: listener(1, 643), kubelet: listener(1, KUBELET_LISTENER_PORT) };
   return { family, pods, gateway, services, dns: addressAt(services, 10), listeners };
 }
 

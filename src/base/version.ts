@@ -2,6 +2,9 @@ import manifest from '../../package.json' with { type: 'json' };
 
 export const VERSION: string = manifest.version;
 
+/** The version that the API server and the kubelet report. */
+export const KUBERNETES_VERSION = `v1.34.0+lxpod.${VERSION}`;
+
 /** The directory of the build, whether this file runs from there or from src/. */
 export const DIST_DIRECTORY = import.meta.dirname.replace(/\/src\/base$/, '/dist');
 

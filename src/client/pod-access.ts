@@ -1,4 +1,5 @@
 // How the API server reaches running Pods, for their subresources and for metrics. The kubelet implements this.
+import type { IncomingMessage } from 'node:http';
 import type { Duplex, Readable } from 'node:stream';
 import type { ExecOptions, Session, SessionOptions } from '../base/session.ts';
 import type { Pod } from '../kube/types/core.ts';
@@ -40,6 +41,15 @@ export interface UsageSample {
 }
 
 /**
+ * Decides on a request to the kubelet's server, which any one of these subresources of the Node allows. Returns undefined
+ * if the request has no valid credential.
+ */
+export type KubeletAuthorizer = (
+  request: IncomingMessage,
+  attributes: { readonly verb: string; readonly subresources: readonly string[] },
+) => Promise<{ readonly user: string; readonly allowed: boolean } | undefined>;
+
+/**
  * The API server has already checked that `pod` is bound to a node and has a container of that name.
  *
  * A method throws `wrong-state` or `not-found` with kubelet's message, such as `container "web" in pod "shop" is
@@ -51,6 +61,8 @@ export interface PodAccess {
   exec(pod: Pod, container: string, options: ExecOptions): Promise<Session>;
   attach(pod: Pod, container: string, options: SessionOptions): Promise<Session>;
   dial(pod: Pod, port: number): Promise<Duplex>;
+  /** Serves the kubelet's HTTP API on a connection. The API server's own connections need no `authorize`. */
+  accept(this: void, connection: Duplex, authorize?: KubeletAuthorizer): void;
   /** Measures CPU and memory use. It is only called on request, so it may take a second. */
   usage(): Promise<UsageSample>;
 }

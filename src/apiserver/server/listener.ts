@@ -13,6 +13,8 @@ export interface ListenerOptions {
   readonly address: HostPort;
   /** Called when the first client connects. If it returns a `ca`, a client certificate from that authority is root. */
   readonly certificates: () => Promise<Pick<TlsOptions, 'ca' | 'cert' | 'key'>>;
+  /** Sees each connection before its handshake, and returns true if it has taken the connection over. */
+  readonly intercept?: (socket: Socket) => Promise<boolean>;
   readonly onWarning: (error: unknown) => void;
 }
 
@@ -21,7 +23,8 @@ export interface Listener extends HostPort {
 }
 
 /** Serves the API over TLS, to clients with the admin certificate or a ServiceAccount token. */
-export async function listenTls({ api, address, certificates, onWarning }: ListenerOptions): Promise<Listener> {
+export async function listenTls(options: ListenerOptions): Promise<Listener> {
+  const { api, address, certificates, intercept, onWarning } = options;
   const connections = new ConnectionLimiter();
   const serve = (socket: TLSSocket): void => {
     // Node.js reports a resumed session as `authorized` even if it never had a certificate, so both must be checked.
@@ -43,8 +46,8 @@ export async function listenTls({ api, address, certificates, onWarning }: Liste
     return createTlsServer({ ...keys, ...policy, ALPNProtocols: ['http/1.1'] }, serve);
   };
 
-  const listener = createServer({ pauseOnConnect: true, noDelay: true, keepAlive: true }, (socket) => {
-    connections.add(socket.on('error', () => {}));
+  const handshake = (socket: Socket): void => {
+    connections.add(socket);
     (tls ??= startTls()).then(
       (server) => socket.destroyed || server.emit('connection', socket),
       (error: unknown) => {
@@ -53,6 +56,11 @@ export async function listenTls({ api, address, certificates, onWarning }: Liste
         onWarning(error);
       },
     );
+  };
+  const listener = createServer({ pauseOnConnect: true, noDelay: true, keepAlive: true }, (socket) => {
+    socket.on('error', () => {});
+    if (intercept) void intercept(socket).then((isTaken) => isTaken || handshake(socket));
+    else handshake(socket);
   });
   await once(listener.listen(address), 'listening');
   listener.on('error', onWarning);

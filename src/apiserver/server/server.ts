@@ -46,6 +46,9 @@ export interface ApiServer {
   authenticateToken(token: string): Promise<UserInfo | undefined>;
   /** The server's certificate at the `kubernetes` Service. */
   readonly inClusterCertificate: KeyPair;
+  /** Signs the kubelet's certificate too, so that Pods can verify it. */
+  readonly inClusterAuthority: KeyPair;
+  readonly rbac: RbacAuthorizer;
   readonly registry: Registry;
   /** What the controllers in this process need from the server. Their option types describe each member. */
   readonly controllerOptions: {
@@ -96,6 +99,8 @@ async function serve(store: Store, options: ApiServerOptions): Promise<ApiServer
     accept: (socket, authenticate) => handler.accept(socket, authenticate),
     authenticateToken: async (token) => (await tokens.verify(token)).user,
     inClusterCertificate: certificates.server,
+    inClusterAuthority: certificates.authority,
+    rbac,
     registry,
     controllerOptions: {
       loopback,

@@ -7,6 +7,8 @@ interface MountEntry {
   readonly point: string;
   /** The optional fields, such as `shared:1`. */
   readonly tags: readonly string[];
+  /** Such as `/dev/sda1`. */
+  readonly source: string;
 }
 
 /** Returns this process's mounts. Each comes after the mounts that it lies on. */
@@ -23,8 +25,16 @@ export function parseMountTable(text: string): MountEntry[] {
       const point = (fields[4] ?? '').replace(/\\([0-7]{3})/g, (_, code: string) =>
         String.fromCharCode(Number.parseInt(code, 8)),
       );
-      return { point, tags: fields.slice(6, fields.indexOf('-')) };
+      const separator = fields.indexOf('-');
+      return { point, tags: fields.slice(6, separator), source: fields[separator + 2] ?? '' };
     });
+}
+
+/** Returns the device, or the other source, of the file system that holds `path`. */
+export async function findMountSource(path: string): Promise<string> {
+  const directory = `${await realpath(path)}/`;
+  const holding = (await readMountTable()).findLast(({ point }) => point === '/' || directory.startsWith(`${point}/`));
+  return holding?.source ?? '';
 }
 
 /** Returns the mount points at or below `path`, deepest first. */

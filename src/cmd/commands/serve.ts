@@ -1,6 +1,7 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import type { Level } from 'pino';
 import { DEFAULT_ADDRESS } from '../../apiserver/server/address.ts';
+import { KUBELET_PORTS } from '../../base/cluster-network.ts';
 import { pathsFromEnv } from '../../base/host/paths.ts';
 import { type HostPort, parseHostPort, parseListenAddress } from '../../base/net.ts';
 import { configuredNetwork } from '../../runtime/cni/configured-network.ts';
@@ -18,6 +19,7 @@ interface ServeFlags {
   readonly cgroupDriver?: 'systemd' | 'cgroupfs';
   readonly streamAddress: HostPort;
   readonly apiAddress?: HostPort;
+  readonly kubeletAddress?: HostPort;
   readonly metricsAddress?: HostPort;
   readonly allowProfile?: string[];
   readonly allowNesting?: boolean;
@@ -48,7 +50,16 @@ export function register(program: Command): void {
     .option('--cni-bin-dir <directory>', 'look for CNI plugins here instead (repeatable)', parseNames)
     .addOption(cgroupDriver.choices(['systemd', 'cgroupfs']))
     .addOption(streamAddress.argParser(parseAddress).default({ host: '127.0.0.1', port: 0 }, 'a free loopback port'))
-    .option('--api-address <host:port>', `where kubectl connects, over TLS (default: ${defaultApi})`, parseApiAddress)
+    .option(
+      '--api-address <host:port>',
+      `where kubectl connects, over TLS (default: ${defaultApi})`,
+      withDefaultPort(DEFAULT_ADDRESS.port),
+    )
+    .option(
+      '--kubelet-address <host:port>',
+      "serve the kubelet's metrics to other machines too, over TLS",
+      withDefaultPort(KUBELET_PORTS[0]),
+    )
     .option('--metrics-address <host:port>', 'also serve /metrics here, over unauthenticated HTTP', parseMetricsAddress)
     .option('--allow-profile <name>', "an engine's profile that Pods may ask for (repeatable)", parseNames)
     .option('--allow-nesting', 'allow Pods to ask for nested containers')
@@ -67,6 +78,7 @@ async function serve(flags: ServeFlags): Promise<void> {
     socket: flags.socket?.replace(/^unix:\/\//, '') || `${paths.run}.sock`,
     streaming: { listen: flags.streamAddress },
     apiAddress: flags.apiAddress,
+    kubeletAddress: flags.kubeletAddress,
     metricsAddress: flags.metricsAddress,
     findEngine: () => findEngine(flags.engine),
     network: () => configuredNetwork({ confDir: flags.cniConfDir, binDirs: flags.cniBinDir }),
@@ -79,9 +91,11 @@ function parseNames(value: string, earlier: string[] = []): string[] {
   return [...earlier, ...value.split(',').flatMap((item) => item.trim() || [])];
 }
 
-function parseApiAddress(text: string): HostPort {
-  const { host, port } = parseAddress(text);
-  return { host, port: /:\d+\s*$/.test(text) ? port : DEFAULT_ADDRESS.port };
+function withDefaultPort(defaultPort: number): (text: string) => HostPort {
+  return (text) => {
+    const { host, port } = parseAddress(text);
+    return { host, port: /:\d+\s*$/.test(text) ? port : defaultPort };
+  };
 }
 
 function parseMetricsAddress(text: string): HostPort {

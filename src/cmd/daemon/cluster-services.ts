@@ -11,10 +11,14 @@ import { startProxier } from '../../node/proxy/proxier.ts';
 import type { Network } from '../../runtime/cni/types.ts';
 import { watchFlushes } from '../../runtime/firewall/nft.ts';
 
-/** Starts the Pods' firewall, the proxy and cluster DNS, which run until `manager` closes. Returns what Pods need from them. */
+/**
+ * Starts the Pods' firewall, the proxy and cluster DNS, which run until `manager` closes. Returns what Pods need from them.
+ * `onFlush` is called when the host's firewall may have been reloaded.
+ */
 export async function startClusterServices(
   manager: Manager,
   paths: Paths,
+  onFlush: () => void,
 ): Promise<ClusterServices & { podNetwork: Network }> {
   const network = clusterNetwork();
   const services = await manager.informer(SERVICES);
@@ -27,7 +31,10 @@ export async function startClusterServices(
   const startMonitor = (): void => {
     if (isMonitoring) return;
     isMonitoring = true;
-    watchFlushes((wasDeleted) => [policies, proxier].forEach((each) => each.verify(wasDeleted)), manager.signal);
+    watchFlushes(
+      (wasDeleted) => [policies, proxier, { verify: onFlush }].forEach((each) => each.verify(wasDeleted)),
+      manager.signal,
+    );
   };
   const apiAddress = apiService?.spec?.clusterIP;
   const proxier = await startProxier(manager, { network, apiAddress, onInstall: startMonitor });

@@ -30,6 +30,8 @@ interface DaemonOptions extends Pick<RuntimeOptions, 'cgroupDriver' | 'profiles'
   readonly streaming: Omit<StreamServerOptions, 'onWarning'>;
   /** Where the local API is served over TLS, if not at the default address. */
   readonly apiAddress?: HostPort;
+  /** Where the kubelet's server listens, if other machines should reach it too. */
+  readonly kubeletAddress?: HostPort;
   /** Where the metrics are served without authentication. The local API always serves them. */
   readonly metricsAddress?: HostPort;
   readonly findEngine: () => Promise<Engine>;
@@ -98,6 +100,7 @@ function startDaemon(options: DaemonOptions): Promise<Component> {
       paths,
       engine,
       address: options.apiAddress,
+      kubeletAddress: options.kubeletAddress,
       metrics,
       onWarning,
       openRuntime: openScope,

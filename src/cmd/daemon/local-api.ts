@@ -20,6 +20,7 @@ import { getPodTemplate } from '../../kube/machinery/pod.ts';
 import { getNodeAddresses, inspectNode } from '../../node/kubelet/host/local-node.ts';
 import { LOCAL_SCOPE } from '../../node/kubelet/host/pod-files.ts';
 import { startKubelet } from '../../node/kubelet/kubelet.ts';
+import type { KubeletPort } from '../../node/kubelet/server/port.ts';
 import { ensureBridge } from '../../runtime/cni/bridge.ts';
 import type { Network } from '../../runtime/cni/types.ts';
 import type { Engine } from '../../runtime/engine/engine.ts';
@@ -29,6 +30,7 @@ import { enginePools } from '../../runtime/storage/pools.ts';
 import { ADDON_KINDS } from '../cli/addon-kinds.ts';
 import { startClusterServices } from './cluster-services.ts';
 import type { Components } from './components.ts';
+import { openKubeletPort } from './kubelet-port.ts';
 import type { Metrics } from './metrics.ts';
 import { listenOnPrivateSocket } from './private-socket.ts';
 import { collectStoreEvidence, storeDirectory } from './store-evidence.ts';
@@ -38,6 +40,7 @@ const KUBELET_USER_AGENT = 'lxpod-agent';
 interface LocalApiOptions {
   readonly paths: Paths;
   readonly address?: HostPort;
+  readonly kubeletAddress?: HostPort;
   readonly metrics: Metrics;
   /** `engine` and `openRuntime` throw while no engine has been found. */
   readonly engine: () => Engine;
@@ -51,7 +54,7 @@ interface LocalApiOptions {
  */
 export async function startLocalApi(
   components: Components,
-  { paths, address, metrics, engine, openRuntime, onWarning }: LocalApiOptions,
+  { paths, address, kubeletAddress, metrics, engine, openRuntime, onWarning }: LocalApiOptions,
 ): Promise<void> {
   let kubelet = (): PodAccess => {
     throw new LxpodError('unavailable', 'the daemon is starting');
@@ -97,11 +100,23 @@ export async function startLocalApi(
   components.add(await serveInCluster(api, onWarning));
   await startControllers(manager, 'deletion', dependencies);
   await startControllers(manager, 'services', dependencies);
-  const services = await startClusterServices(manager, paths);
+  let kubeletPort: KubeletPort | undefined;
+  const services = await startClusterServices(manager, paths, () => kubeletPort?.verify());
   const runtime = await components.startWithRetry(() => openRuntime(LOCAL_SCOPE, services.podNetwork));
-  // `runtime` comes first: it throws while there is no engine, and only the kubelet would close the child manager.
+  // `runtime` comes first in both: it throws while there is no engine, and only the kubelet would close the child manager.
+  await components.startWithRetry(
+    async () =>
+      (kubeletPort = runtime() && (await openKubeletPort(manager, { api, paths, address: kubeletAddress, pods }))),
+  );
   kubelet = await components.startWithRetry(() =>
-    startKubelet({ runtime: runtime(), manager: manager.child(clientNamed(KUBELET_USER_AGENT)), paths, services }),
+    startKubelet({
+      runtime: runtime(),
+      manager: manager.child(clientNamed(KUBELET_USER_AGENT)),
+      paths,
+      services,
+      port: () => kubeletPort?.current() ?? 0,
+      renderOperations: () => metrics.renderKubelet(),
+    }),
   );
   // These controllers stop before the kubelet, so that they don't replace the Pods that a shutdown stops.
   const workloadManager = components.add(manager.child());

@@ -6,6 +6,7 @@ import { publishTiming, subscribeToTiming, timed, type TimingLabels, type Timing
 import { VERSION } from '../../base/version.ts';
 import type { Pod } from '../../kube/types/core.ts';
 import type { Exit, Runtime } from '../../runtime/runtime.ts';
+import { countApiRequests, countKubeletOperations } from './kubernetes-metrics.ts';
 
 const BUCKETS = [0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 10, 30, 120, 600];
 const PHASES = ['Pending', 'Running', 'Succeeded', 'Failed'];
@@ -24,9 +25,11 @@ interface TimingMetric<W extends TimingName> {
 const MAX_CONNECTIONS = 64;
 const TIMEOUT_MS = 10_000;
 
-/** All of the daemon's Prometheus metrics. docs/guides/troubleshooting.md lists them. */
+/** All of the daemon's Prometheus metrics. docs/guides/monitoring.md lists them. */
 export class Metrics {
   readonly #registry = new Registry();
+  /** What the kubelet's `/metrics` shows of the daemon. */
+  readonly #kubeletRegistry = new Registry();
   readonly #runtimes = new Map<string, Runtime>();
   readonly #unsubscribes: (() => void)[] = [];
   readonly #exits = new Counter({
@@ -64,6 +67,7 @@ export class Metrics {
       counterLabels: ['result'],
     });
     this.#addTiming('pull', { name: 'image_pull', help: 'Pulls of images', labels: ['result'] });
+    this.#unsubscribes.push(countApiRequests(this.#registry), countKubeletOperations(this.#kubeletRegistry));
 
     this.#addGauge('build_info', 'The version of lxpod', ['version'], (gauge) => gauge.set({ version: VERSION }, 1));
     this.#addGauge('pods', "The local API's Pods", ['phase'], (gauge) => {
@@ -96,14 +100,28 @@ export class Metrics {
 
   /** Renders the metrics in Prometheus' text format. */
   async render(): Promise<{ contentType: string; text: string }> {
-    // The default metrics sample the event loop a hundred times a second, so they start only with the first scrape.
-    if (!this.#hasDefaultMetrics) collectDefaultMetrics({ register: this.#registry });
-    this.#hasDefaultMetrics = true;
+    this.#startDefaultMetrics();
     return { contentType: this.#registry.contentType, text: await this.#registry.metrics() };
+  }
+
+  async renderKubelet(): Promise<string> {
+    this.#startDefaultMetrics();
+    return this.#kubeletRegistry.metrics();
   }
 
   async close(): Promise<void> {
     for (const unsubscribe of this.#unsubscribes) unsubscribe();
+  }
+
+  /** The default metrics sample the event loop a hundred times a second, so they start only with the first scrape. */
+  #startDefaultMetrics(): void {
+    if (this.#hasDefaultMetrics) return;
+    this.#hasDefaultMetrics = true;
+    collectDefaultMetrics({ register: this.#registry });
+    for (const { name } of this.#registry.getMetricsAsArray()) {
+      const metric = name.startsWith('process_') && this.#registry.getSingleMetric(name);
+      if (metric) this.#kubeletRegistry.registerMetric(metric);
+    }
   }
 
   #addTiming<W extends TimingName>(timing: W, { name, help, labels, counterLabels = [] }: TimingMetric<W>): void {

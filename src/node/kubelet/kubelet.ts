@@ -31,6 +31,10 @@ interface KubeletOptions {
   readonly runtime: Runtime;
   readonly paths: Paths;
   readonly services: ClusterServices;
+  /** Returns the port of the kubelet's server, for the Node's status. */
+  readonly port: () => number;
+  /** Renders the part of the kubelet's `/metrics` that the daemon counts. */
+  readonly renderOperations: () => Promise<string>;
 }
 
 interface Kubelet extends PodAccess {
@@ -52,7 +56,7 @@ export async function startKubelet(options: KubeletOptions): Promise<Kubelet> {
   }
 }
 
-async function start({ manager, runtime, paths, services }: KubeletOptions): Promise<Kubelet> {
+async function start({ manager, runtime, paths, services, port, renderOperations }: KubeletOptions): Promise<Kubelet> {
   const { client, onWarning } = manager;
   const [pods, namespaces, pvcs, pvs, objects, images] = await Promise.all([
     manager.informer(PODS),
@@ -76,7 +80,7 @@ async function start({ manager, runtime, paths, services }: KubeletOptions): Pro
     onWarning,
   };
   const podManager = new PodManager({ manager, host, images, pods, namespaces });
-  await startNodeStatus(manager, host, (node) => podManager.nodeChanged(node));
+  await startNodeStatus(manager, host, { onSync: (node) => podManager.nodeChanged(node), kubeletPort: port });
   await podManager.adoptExistingPods();
 
   const schedulerManager = manager.child();
@@ -92,7 +96,7 @@ async function start({ manager, runtime, paths, services }: KubeletOptions): Pro
   manager.controller({ subject: 'logs', reconcile: () => rotateLegacyLogs(host) }).queue.add(SINGLETON_KEY);
 
   return {
-    ...createPodAccess(host, podManager),
+    ...createPodAccess(host, podManager, renderOperations),
     async close() {
       // The scheduler stops first, so that no new Pod arrives while the workers close.
       await schedulerManager.close();

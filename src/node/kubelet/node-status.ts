@@ -4,7 +4,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { clusterNetwork } from '../../base/cluster-network.ts';
 import { ignoring } from '../../base/errors.ts';
 import { formatCidr } from '../../base/ip.ts';
-import { VERSION } from '../../base/version.ts';
+import { KUBERNETES_VERSION, VERSION } from '../../base/version.ts';
 import type { Manager } from '../../client/controller/manager.ts';
 import type { Result } from '../../client/controller/work-queue.ts';
 import { type Node, NODES } from '../../kube/types/core.ts';
@@ -12,7 +12,7 @@ import { timestamp } from '../../kube/types/meta.ts';
 import { RETRY_EVERY_SECOND } from '../pod/api.ts';
 import { parseAmounts } from '../pod/resources.ts';
 import type { NodeInfo } from '../scheduler/filters.ts';
-import { formatBinaryQuantity, type NodeSettings, writeNodeSettings } from './host/local-node.ts';
+import { formatBinaryQuantity, type NodeSettings, readMachineIds, writeNodeSettings } from './host/local-node.ts';
 import type { PodHost } from './worker/context.ts';
 
 export type NodeState = Omit<NodeInfo, 'pods' | 'namespaceLabels'>;
@@ -28,7 +28,7 @@ const NODE_STATUS_PERIOD_MS = 10_000;
 export async function startNodeStatus(
   manager: Manager,
   host: PodHost,
-  onSync: (node: NodeState) => void,
+  { onSync, kubeletPort }: { onSync: (node: NodeState) => void; kubeletPort: () => number },
 ): Promise<void> {
   const { name, labels, capacity } = host.node;
   const nodes = manager.client.resource(NODES);
@@ -44,7 +44,8 @@ export async function startNodeStatus(
     onSync({ name, capacity: { ...parseAmounts(node.status?.capacity), ...capacity }, ...settings });
     if (!isDeepStrictEqual(spec?.podCIDRs, podCIDRs)) await nodes.patch(name, { spec: ranges });
     // This asks the engine, which may be slow. A cordon or a taint must not wait for that.
-    const status = await generateNodeStatus(host, node.status);
+    const generated = await generateNodeStatus(host, node.status);
+    const status = { ...generated, daemonEndpoints: { kubeletEndpoint: { Port: kubeletPort() } } };
     if (!isDeepStrictEqual({ ...node.status, ...status }, node.status)) {
       await nodes.patch(name, { status }, { subresource: 'status' });
     }
@@ -61,12 +62,9 @@ export async function startNodeStatus(
 }
 
 async function generateNodeStatus({ node, runtime }: PodHost, stored: NodeStatus | undefined): Promise<NodeStatus> {
-  const readText = async (path: string): Promise<string> => (await readFile(path, 'utf8').catch(() => '')).trim();
-  const [{ engineError, networkError }, osRelease, machineID, bootID] = await Promise.all([
+  const [{ engineError, networkError }, osRelease] = await Promise.all([
     runtime.status(),
-    readText('/etc/os-release'),
-    readText('/etc/machine-id'),
-    readText('/proc/sys/kernel/random/boot_id'),
+    readFile('/etc/os-release', 'utf8').catch(() => ''),
   ]);
   const error = engineError ?? networkError;
   const ready = error
@@ -94,10 +92,9 @@ async function generateNodeStatus({ node, runtime }: PodHost, stored: NodeStatus
       osImage: /^PRETTY_NAME="?([^"\n]*)/m.exec(osRelease)?.[1] ?? 'Linux',
       kernelVersion: release(),
       containerRuntimeVersion: `lxpod://${VERSION}`,
-      kubeletVersion: `v1.34.0+lxpod.${VERSION}`,
+      kubeletVersion: KUBERNETES_VERSION,
       kubeProxyVersion: '',
-      machineID,
-      bootID,
+      ...readMachineIds(),
       systemUUID: '',
     },
   };

@@ -1,5 +1,4 @@
-// Serves logs, exec, attach, port-forward and metrics to the API server. In a cluster, kubelet's HTTP server does this.
-import { cpus, freemem, totalmem } from 'node:os';
+// Serves logs, exec, attach, port-forward and metrics to the API server. In a cluster, they cross the network.
 import { Readable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ignoring, LxpodError } from '../../base/errors.ts';
@@ -12,10 +11,17 @@ import { formatLog } from './logs/format.ts';
 import { readLog } from './logs/read.ts';
 import { formatContainerId } from './plan/pod-status.ts';
 import type { ManagedPod, PodManager } from './pod-manager.ts';
+import type { KubeletServer } from './server/server.ts';
+import { readHostUsage } from './stats/host.ts';
 import { waitForExit } from './worker/containers.ts';
 import type { PodHost } from './worker/context.ts';
 
-export function createPodAccess({ runtime, node }: PodHost, pods: PodManager): PodAccess {
+export function createPodAccess(
+  { runtime, node, onWarning }: PodHost,
+  pods: PodManager,
+  renderOperations: () => Promise<string>,
+): PodAccess {
+  let server: Promise<KubeletServer> | undefined;
   const findManaged = (pod: Pod): ManagedPod | undefined => pods.find(pod.metadata?.uid ?? '');
   const runningContainerId = (pod: Pod, name: string): string => {
     const containers = findManaged(pod)?.worker.containers() ?? [];
@@ -42,6 +48,11 @@ export function createPodAccess({ runtime, node }: PodHost, pods: PodManager): P
       const sandbox = sandboxes?.find(({ ready }) => ready);
       if (!sandbox) throw new LxpodError('wrong-state', `pod "${pod.metadata?.name}" is not running`);
       return runtime.portForward(sandbox.id, port);
+    },
+    accept(connection, authorize) {
+      connection.on('error', () => {});
+      server ??= import('./server/server.ts').then((loaded) => new loaded.KubeletServer(pods, renderOperations));
+      server.then((started) => started.accept(connection, authorize)).catch(onWarning);
     },
     usage: () => sampleUsage(runtime, node.name),
   };
@@ -80,11 +91,10 @@ const WINDOW_MS = 1000;
 async function sampleUsage(runtime: Runtime, nodeName: string): Promise<UsageSample> {
   const running = runtime.listContainers().filter(({ state }) => state === 'running');
   const uids = new Map(runtime.listSandboxes().map(({ id, config }) => [id, config.uid]));
-  const measure = async (): Promise<{ time: number; busyMs: number; usages: (Usage | undefined)[] }> => {
+  const measure = async (): Promise<{ time: number; host: Usage; usages: (Usage | undefined)[] }> => {
     const stats = await Promise.all(running.map(({ id }) => runtime.containerStats(id).catch(ignoring('not-found'))));
-    const busyMs = cpus().reduce((total, { times }) => total + times.user + times.nice + times.sys + times.irq, 0);
     const usages = stats.map((each) => each?.usage && { ...each.usage, time: each.usage.time - clockStep() });
-    return { time: monotonicNow(), busyMs, usages };
+    return { time: monotonicNow(), host: readHostUsage(), usages };
   };
   const first = await measure();
   await sleep(WINDOW_MS);
@@ -102,7 +112,11 @@ async function sampleUsage(runtime: Runtime, nodeName: string): Promise<UsageSam
   return {
     time: Date.now(),
     windowMs,
-    node: { name: nodeName, cpuCores: (second.busyMs - first.busyMs) / windowMs, memoryBytes: totalmem() - freemem() },
+    node: {
+      name: nodeName,
+      cpuCores: (second.host.cpuNanoseconds - first.host.cpuNanoseconds) / 1e6 / windowMs,
+      memoryBytes: second.host.memory.workingSetBytes,
+    },
     pods: [...pods].map(([uid, containers]) => ({ uid, containers })),
   };
 }

@@ -68,6 +68,11 @@ export class PodManager implements SchedulerNode {
     return this.#managed.get(uid);
   }
 
+  /** Oldest first. */
+  list(): ManagedPod[] {
+    return [...this.#managed.values()];
+  }
+
   hasPod(uid: string): boolean {
     return this.#managed.has(uid);
   }

@@ -4,6 +4,7 @@
 // Pod, and drops what none of them accepts. A policy's chain names its peers through sets of addresses, so it is the same
 // whichever Pods run, and a Pod's own chains and elements depend on no other Pod.
 import { hash } from 'node:crypto';
+import { KUBELET_LISTENER_PORT, KUBELET_PORTS } from '../../base/cluster-network.ts';
 import { familyOf, formatIp, type IpFamily, parseCidr, rangeSize } from '../../base/ip.ts';
 import { getOwn } from '../../base/json.ts';
 import {
@@ -143,14 +144,19 @@ export function addPolicyHooks(table: Table, family: IpFamily, bridge: string): 
   // `accept` ends only its own base chain, so a connection between two Pods must pass both of these.
   table.baseChain('egress', 'filter', 'forward', -2, [...exempt, checkEgress]);
   table.baseChain('ingress', 'filter', 'forward', -1, [...exempt, `${ip} daddr vmap @ingress-isolated`]);
-  // DNS and the API listen at addresses and ports that no policy knows, so they are judged before their translation.
+  // DNS, the API and the kubelet listen at addresses and ports that no policy knows, so they are judged before their
+  // translation.
   table.baseChain('egress-to-node-services', 'filter', 'prerouting', -110, [
     `iifname "${bridge}" ${ip} daddr @node-services ct state new ${checkEgress}`,
+    ...KUBELET_PORTS.map(
+      (port) => `iifname "${bridge}" tcp dport ${port} ct state new fib daddr type local ${checkEgress}`,
+    ),
   ]);
   table.baseChain('egress-to-node', 'filter', 'input', -2, [
     `iifname != "${bridge}" accept`,
     ...exempt,
     `ct status dnat ct original ${ip} daddr @node-services accept`,
+    ...KUBELET_PORTS.map((port) => `tcp dport ${KUBELET_LISTENER_PORT} ct original proto-dst ${port} accept`),
     checkEgress,
   ]);
 }

@@ -1,5 +1,5 @@
 // Serves the version, the health checks, and API discovery in both its legacy and its aggregated form.
-import { toGoArch, VERSION } from '../../../base/version.ts';
+import { KUBERNETES_VERSION, toGoArch } from '../../../base/version.ts';
 import type { Resource } from '../../../kube/machinery/schema/schema.ts';
 import { DISCOVERY_MEDIA_TYPE, omitEmpty } from '../../../kube/types/meta.ts';
 import { pathNotFound } from '../../errors.ts';
@@ -12,7 +12,7 @@ import { servedSubresources } from './routes.ts';
 const SERVER_VERSION = {
   major: '1',
   minor: '34',
-  gitVersion: `v1.34.0+lxpod.${VERSION}`,
+  gitVersion: KUBERNETES_VERSION,
   gitCommit: '',
   gitTreeState: '',
   buildDate: '',

@@ -5,6 +5,7 @@ import type { InterfaceStats } from '../../../base/host/net-dev.ts';
 import { CpuUsageTracker } from '../../../runtime/cgroups/cpu-rate.ts';
 import type { DiskUsage } from '../../../runtime/images.ts';
 import type { Container, ContainerStats, Sandbox, Usage } from '../../../runtime/runtime.ts';
+import { MEMORY_METRICS, type MetricTable, NETWORK_METRICS } from '../../pod/container-metrics.ts';
 import * as api from '../api/api.gen.ts';
 import {
   containerAttributes,
@@ -16,30 +17,16 @@ import {
 import { containerIdOf, sandboxIdOf, toNanoseconds, toUInt64Value } from '../convert/values.ts';
 import type { Backend, Handlers, StatsRpc } from './service.ts';
 
-type MetricTable<T> = readonly (readonly [name: string, help: string, read: (source: T) => number])[];
-
 // The metrics have cAdvisor's names and labels, so that dashboards keep working when kubelet gets them from CRI.
 const LABELS = ['container', 'id', 'image', 'name', 'namespace', 'pod'];
 
 const USAGE: MetricTable<Usage> = [
   ['container_cpu_usage_seconds_total', 'CPU time used, in seconds.', (it) => Math.floor(it.cpuNanoseconds / 1e9)],
-  ['container_memory_usage_bytes', 'Memory in use, caches included.', (it) => it.memory.usageBytes],
-  ['container_memory_working_set_bytes', 'Memory in use, less idle caches.', (it) => it.memory.workingSetBytes],
-  ['container_memory_rss', 'Anonymous memory, in bytes.', (it) => it.memory.rssBytes],
-  ['container_memory_swap', 'Swap in use, in bytes.', (it) => it.memory.swapBytes],
-  ['container_spec_memory_limit_bytes', 'The memory limit, or 0.', (it) => it.memory.limitBytes ?? 0],
   ['container_processes', 'Processes that are running.', (it) => it.threads],
 ];
 
 const DISK: MetricTable<ContainerStats['writableLayer']> = [
   ['container_fs_usage_bytes', 'The size of the writable layer.', (it) => it.bytes],
-];
-
-const NETWORK: MetricTable<InterfaceStats> = [
-  ['container_network_receive_bytes_total', 'Bytes received.', (it) => it.rxBytes],
-  ['container_network_receive_errors_total', 'Errors in receiving.', (it) => it.rxErrors],
-  ['container_network_transmit_bytes_total', 'Bytes sent.', (it) => it.txBytes],
-  ['container_network_transmit_errors_total', 'Errors in sending.', (it) => it.txErrors],
 ];
 
 export function statsHandlers({ runtime }: Backend): Pick<Handlers, StatsRpc> {
@@ -90,14 +77,14 @@ export function statsHandlers({ runtime }: Backend): Pick<Handlers, StatsRpc> {
     return {
       podSandboxId: id,
       metrics: [
-        ...toMetrics(USAGE, usage, podLabels),
-        ...interfaces.flatMap((link) => toMetrics(NETWORK, link, [...podLabels, link.name])),
+        ...toUsageMetrics(usage, podLabels),
+        ...interfaces.flatMap((link) => toMetrics(NETWORK_METRICS, link, [...podLabels, link.name])),
       ],
       containerMetrics: await mapExisting(runningIn(id), async (container) => {
         const stats = await runtime().containerStats(container.id);
         const { name, image, imageName = image } = container.config;
         const labels = [name, container.id, imageName, container.instance, config.namespace, config.name];
-        const metrics = [...toMetrics(USAGE, stats.usage, labels), ...toMetrics(DISK, stats.writableLayer, labels)];
+        const metrics = [...toUsageMetrics(stats.usage, labels), ...toMetrics(DISK, stats.writableLayer, labels)];
         return { containerId: container.id, metrics };
       }),
     };
@@ -122,8 +109,8 @@ export function statsHandlers({ runtime }: Backend): Pick<Handlers, StatsRpc> {
     },
     listMetricDescriptors: () => ({
       descriptors: [
-        ...[...USAGE, ...DISK].map(([name, help]) => ({ name, help, labelKeys: LABELS })),
-        ...NETWORK.map(([name, help]) => ({ name, help, labelKeys: [...LABELS, 'interface'] })),
+        ...[...USAGE, ...MEMORY_METRICS, ...DISK].map(([name, help]) => ({ name, help, labelKeys: LABELS })),
+        ...NETWORK_METRICS.map(([name, help]) => ({ name, help, labelKeys: [...LABELS, 'interface'] })),
       ],
     }),
     listPodSandboxMetrics: async () => ({ podMetrics: await mapExisting(readySandboxes(), readMetrics) }),
@@ -167,11 +154,15 @@ function toCriInterfaceUsage(stats: InterfaceStats): api.NetworkInterfaceUsage {
   });
 }
 
+function toUsageMetrics(usage: Usage | undefined, labelValues: string[]): api.Metric[] {
+  return [...toMetrics(USAGE, usage, labelValues), ...toMetrics(MEMORY_METRICS, usage?.memory, labelValues)];
+}
+
 /** The timestamps stay 0, which in CRI means that a value is live, not cached. */
 function toMetrics<T>(table: MetricTable<T>, source: T | undefined, labelValues: string[]): api.Metric[] {
   if (source === undefined) return [];
   return table.map(([name, , read]) => {
     const metricType = name.endsWith('_total') ? api.MetricType.COUNTER : api.MetricType.GAUGE;
-    return create(api.MetricSchema, { name, metricType, labelValues, value: toUInt64Value(read(source)) });
+    return create(api.MetricSchema, { name, metricType, labelValues, value: toUInt64Value(read(source) ?? 0) });
   });
 }

@@ -4,6 +4,7 @@ import { availableParallelism, hostname, networkInterfaces, totalmem } from 'nod
 import { dirname, join } from 'node:path';
 import { clusterNetwork } from '../../../base/cluster-network.ts';
 import { ignoring, LxpodError } from '../../../base/errors.ts';
+import { readSmallFile } from '../../../base/host/files.ts';
 import { isOwnFile } from '../../../base/host/own-files.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 import { isSystemdRunning } from '../../../base/host/process.ts';
@@ -49,6 +50,11 @@ export function inspectNode(stateDirectory: string): LocalNode {
       'kubernetes.io/os': 'linux',
     },
   };
+}
+
+export function readMachineIds(): { machineID: string; bootID: string } {
+  const read = (path: string): string => readSmallFile(path)?.trim() ?? '';
+  return { machineID: read('/etc/machine-id'), bootID: read('/proc/sys/kernel/random/boot_id') };
 }
 
 function nearestExistingPath(path: string): string {

@@ -7,6 +7,7 @@ import type { Container } from '../../../runtime/runtime.ts';
 import { containerStatuses, findContainer } from '../../pod/spec.ts';
 import type { ProbeStatus } from '../plan/pod-state.ts';
 import { formatContainerId } from '../plan/pod-status.ts';
+import { ProbeCounter } from './counters.ts';
 import { type ProbeContext, runProbe, type Target } from './handlers.ts';
 
 const PROBE_NAMES = { startupProbe: 'Startup', livenessProbe: 'Liveness', readinessProbe: 'Readiness' } as const;
@@ -16,6 +17,8 @@ type ProbeTarget = Target & { readonly startedAt: number };
 
 /** Runs the startup, readiness and liveness probes of one Pod's containers, like kubelet's prober manager. */
 export class ProbeManager {
+  /** By container name and kind of probe. */
+  readonly counters = new Map<string, ProbeCounter>();
   readonly #context: ProbeContext;
   readonly #onChange: () => void;
   readonly #statuses = new Map<string, ProbeStatus>();
@@ -84,20 +87,26 @@ export class ProbeManager {
     const { container, startedAt, signal } = target;
     const probe = container.spec[kind];
     if (!probe) return;
+    const key = `${container.name} ${kind}`;
+    const counter = this.counters.get(key) ?? new ProbeCounter(container.name, PROBE_NAMES[kind]);
+    this.counters.set(key, counter);
     const isHeld = (): boolean => this.#context.host.isHeld?.(this.#context.pod.metadata.namespace) === true;
     const attempt = async (failureCounts: boolean): Promise<boolean | undefined> => {
       if (isHeld()) return undefined;
-      const warn = (text: string): void => {
-        if (failureCounts && !signal.aborted)
-          this.#context.recordEvent('Warning', 'Unhealthy', `${PROBE_NAMES[kind]} probe ${text}`, container);
+      const probedAt = monotonicNow();
+      const record = (result: keyof ProbeCounter['results'], problem?: string): void => {
+        if (problem && (!failureCounts || signal.aborted)) return;
+        counter.count(result, (monotonicNow() - probedAt) / 1000);
+        if (problem) this.#context.recordEvent('Warning', 'Unhealthy', `${counter.type} probe ${problem}`, container);
       };
       try {
         const failure = await runProbe(this.#context, target, probe);
         if (isHeld()) return undefined;
-        if (failure !== undefined) warn(`failed: ${failure}`);
+        if (failure === undefined) record('successful');
+        else record('failed', `failed: ${failure}`);
         return failure === undefined;
       } catch (error) {
-        warn(`errored and resulted in unknown state: ${errorMessage(error)}`);
+        record('unknown', `errored and resulted in unknown state: ${errorMessage(error)}`);
         return undefined;
       }
     };

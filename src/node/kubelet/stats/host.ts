@@ -34,6 +34,11 @@ export function readPids(): { maxpid: number; curproc: number } {
   return { maxpid: Math.min(...limits), curproc: Number(/\/(\d+)/.exec(readSmallFile('/proc/loadavg') ?? '')?.[1]) };
 }
 
+/** In milliseconds since the epoch. */
+export function getBootTime(): number {
+  return 1000 * statField(readSmallFile('/proc/stat'), 'btime');
+}
+
 export function readHostUsage(): Usage {
   const ticks = /^cpu +(.*)/.exec(readSmallFile('/proc/stat') ?? '')?.[1]?.split(' ') ?? [];
   const [user = 0, nice = 0, system = 0, , , irq = 0, softirq = 0] = ticks.map((n) => NANOSECONDS_PER_TICK * Number(n));

@@ -153,7 +153,7 @@ async function mountNfs(
     // mount(8) would interpret options such as `bind` itself and mount any host path, so call mount.nfs directly.
     await runProgram('mount.nfs', ['-o', flags.join(','), '--', source, directory], { signal });
   }
-  return { source: directory, readOnly };
+  return { source: directory, readOnly, isRemote: true };
 }
 
 /**

@@ -8,7 +8,9 @@ import { containerFieldPath, findContainer, gracePeriodMs, type Reason, type Sto
 import { PodFiles, PodRecordStore } from '../host/pod-files.ts';
 import { computePodActions, rootsToKeep } from '../plan/pod-actions.ts';
 import { type Action, actionKey, type PodState } from '../plan/pod-state.ts';
+import type { ProbeCounter } from '../prober/counters.ts';
 import { ProbeManager } from '../prober/manager.ts';
+import type { PreparedVolume } from '../volumes/types.ts';
 import { ActionRunner } from './action-runner.ts';
 import { createContainer, removeContainer, resizeContainer, startContainer, stopContainer } from './containers.ts';
 import type { PodContext, PodHost, PodObserver } from './context.ts';
@@ -94,6 +96,15 @@ export class PodWorker {
 
   get pod(): StoredPod {
     return this.#context.pod;
+  }
+
+  /** The volumes that have been set up, by name. */
+  get volumes(): ReadonlyMap<string, PreparedVolume> {
+    return this.#context.volumes;
+  }
+
+  get probeCounters(): Iterable<ProbeCounter> {
+    return this.#probes.counters.values();
   }
 
   /** Returns the Pod's sandboxes, newest first. */
