@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 
 /** An in-process mutex with one lock for each key. */
@@ -38,6 +39,11 @@ export async function waitUntil<T>(condition: () => T | Promise<T>, timeoutMs: n
     if (result || elapsed >= timeoutMs) return result;
     await sleep(Math.min(1 + elapsed / 8, 250));
   }
+}
+
+/** Waits until `work` resolves, `ms` have passed or `signal` aborts. The work itself goes on. */
+export function waitAtMost(work: Promise<unknown>, ms: number, signal: AbortSignal): Promise<unknown> {
+  return withTimeout(ms, signal, async (timeout) => timeout.aborted || Promise.race([work, once(timeout, 'abort')]));
 }
 
 const MAX_TIMER_MS = 2 ** 31 - 1;

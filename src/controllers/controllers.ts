@@ -19,6 +19,7 @@ import { startNamespaceDefaults } from './serviceaccount/namespace-defaults.ts';
 import { startTokenController, type TokenOptions } from './serviceaccount/tokens.ts';
 import { startServiceCidrController } from './servicecidr/controller.ts';
 import { startStatefulSetController } from './statefulset/controller.ts';
+import { startTaintEvictionController } from './tainteviction/controller.ts';
 import { startPersistentVolumeController, type VolumeOptions } from './volume/controller.ts';
 import { startEphemeralVolumeController } from './volume/ephemeral.ts';
 
@@ -52,6 +53,7 @@ const CONTROLLERS = {
     startDaemonSetController,
     startJobController,
     startCronJobController,
+    startTaintEvictionController,
   ],
   volumes: [startPersistentVolumeController, startEphemeralVolumeController],
 } satisfies Record<string, StartController[]>;

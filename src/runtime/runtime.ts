@@ -69,7 +69,8 @@ export interface Runtime {
   getContainer(id: string): Container;
   /** Lists the containers, except those for which `createContainer` has not returned yet. */
   listContainers(): Container[];
-  containerStats(id: string): Promise<ContainerStats>;
+  /** The size of the writable layer is from an earlier call, unless `fresh` is set. */
+  containerStats(id: string, options?: { fresh?: boolean }): Promise<ContainerStats>;
   /** Changes the given limits, at once if the container is running. If the kernel refuses them, the old ones stay. */
   updateContainerResources(id: string, resources: Resources): Promise<void>;
   /** Opens the log file anew, after the caller has renamed it. Throws `wrong-state` unless the container is running. */

@@ -128,7 +128,9 @@ describe.concurrent('a Pod', () => {
     await create(picky);
     await statusOf('picky', { is: { PodScheduled: { reason: 'SchedulingGated' } } });
     await pods.patch('picky', { spec: { schedulingGates: null } });
-    const message = "0/1 nodes are available: 1 node(s) didn't match Pod's node affinity/selector.";
+    const message =
+      "0/1 nodes are available: 1 node(s) didn't match Pod's node affinity/selector. " +
+      'preemption: 0/1 nodes are available: 1 Preemption is not helpful for scheduling.';
     await statusOf('picky', {
       phase: 'Pending',
       is: { PodScheduled: { status: 'False', reason: 'Unschedulable', message } },

@@ -5,7 +5,6 @@ import { CONVERSIONS } from './strategies/conversions.ts';
 import { CORE_STRATEGIES } from './strategies/core.ts';
 import { NETWORK_STRATEGIES } from './strategies/network.ts';
 import { QUOTA_STRATEGIES } from './strategies/quota.ts';
-import { SCHEDULING_STRATEGIES } from './strategies/scheduling.ts';
 import { STORAGE_STRATEGIES } from './strategies/storage.ts';
 import type { Strategy } from './strategies/strategy.ts';
 import { WORKLOAD_STRATEGIES } from './strategies/workloads.ts';
@@ -23,7 +22,6 @@ const STRATEGIES = {
   ...CORE_STRATEGIES,
   ...NETWORK_STRATEGIES,
   ...QUOTA_STRATEGIES,
-  ...SCHEDULING_STRATEGIES,
   ...STORAGE_STRATEGIES,
   ...WORKLOAD_STRATEGIES,
 };

@@ -4,6 +4,11 @@ import { DEFAULT_ADDRESS } from '../../apiserver/server/address.ts';
 import { KUBELET_PORTS } from '../../base/cluster-network.ts';
 import { pathsFromEnv } from '../../base/host/paths.ts';
 import { type HostPort, parseHostPort, parseListenAddress } from '../../base/net.ts';
+import {
+  DEFAULT_EVICTION_HARD,
+  type EvictionFlags,
+  parseEvictionFlags,
+} from '../../node/kubelet/eviction/thresholds.ts';
 import { configuredNetwork } from '../../runtime/cni/configured-network.ts';
 import type { EngineKind } from '../../runtime/engine/discover.ts';
 import { findEngine } from '../../runtime/engine/engine.ts';
@@ -11,7 +16,7 @@ import { engineOption } from '../cli/flags.ts';
 import { runDaemon } from '../daemon/daemon.ts';
 import { type LogOptions, openLog } from '../daemon/log.ts';
 
-interface ServeFlags {
+interface ServeFlags extends EvictionFlags {
   readonly socket?: string;
   readonly engine?: EngineKind;
   readonly cniConfDir: string;
@@ -33,6 +38,7 @@ Examples:
   lxpod serve --allow-profile gpu --allow-nesting
   lxpod serve --api-address 0.0.0.0
   lxpod serve --metrics-address 127.0.0.1:9745
+  lxpod serve --eviction-hard 'memory.available<200Mi,nodefs.available<2Gi'
   kubelet --container-runtime-endpoint unix:///run/lxpod.sock ...`;
 
 export function register(program: Command): void {
@@ -40,6 +46,7 @@ export function register(program: Command): void {
   const streamAddress = new Option('--stream-address <host:port>', 'where kubelet connects for exec and other streams');
   const logLevel = new Option('--log-level <level>', 'the lowest level that is logged');
   const logFormat = new Option('--log-format <format>', 'the format of the log on stderr');
+  const evictionHard = new Option('--eviction-hard <thresholds>', "when to evict Pods at once; '' for never");
   const defaultApi = `${DEFAULT_ADDRESS.host}:${DEFAULT_ADDRESS.port}`;
   program
     .command('serve')
@@ -63,6 +70,12 @@ export function register(program: Command): void {
     .option('--metrics-address <host:port>', 'also serve /metrics here, over unauthenticated HTTP', parseMetricsAddress)
     .option('--allow-profile <name>', "an engine's profile that Pods may ask for (repeatable)", parseNames)
     .option('--allow-nesting', 'allow Pods to ask for nested containers')
+    .addOption(evictionHard.env('LXPOD_EVICTION_HARD').default(DEFAULT_EVICTION_HARD))
+    .option('--eviction-soft <thresholds>', 'when to evict Pods after a grace period, as memory.available<1Gi')
+    .option('--eviction-soft-grace-period <periods>', 'those grace periods, as memory.available=1m30s')
+    .option('--eviction-max-pod-grace-period <seconds>', 'the most time to stop under a soft threshold (default: 0)')
+    .option('--eviction-minimum-reclaim <amounts>', 'how much to free beyond a threshold, as nodefs.available=1Gi')
+    .option('--eviction-pressure-transition-period <duration>', 'how long a condition outlasts pressure (default: 5m)')
     .addOption(logLevel.choices(['trace', 'debug', 'info', 'warn', 'error']).default('info'))
     .addOption(logFormat.choices(['json', 'pretty']).default('json'))
     .addHelpText('after', EXAMPLES)
@@ -80,6 +93,7 @@ async function serve(flags: ServeFlags): Promise<void> {
     apiAddress: flags.apiAddress,
     kubeletAddress: flags.kubeletAddress,
     metricsAddress: flags.metricsAddress,
+    eviction: parseEvictionFlags(flags),
     findEngine: () => findEngine(flags.engine),
     network: () => configuredNetwork({ confDir: flags.cniConfDir, binDirs: flags.cniBinDir }),
     cgroupDriver: flags.cgroupDriver,

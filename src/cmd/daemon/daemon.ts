@@ -8,6 +8,7 @@ import { tryLock } from '../../base/state/lock.ts';
 import { VERSION } from '../../base/version.ts';
 import { createCriServer } from '../../node/cri/server/server.ts';
 import { openStreamServer, type StreamServerOptions } from '../../node/cri/server/stream-server.ts';
+import type { EvictionConfig } from '../../node/kubelet/eviction/thresholds.ts';
 import { defaultCgroupDriver } from '../../runtime/cgroups/paths.ts';
 import type { Network } from '../../runtime/cni/types.ts';
 import type { Engine } from '../../runtime/engine/engine.ts';
@@ -34,6 +35,7 @@ interface DaemonOptions extends Pick<RuntimeOptions, 'cgroupDriver' | 'profiles'
   readonly kubeletAddress?: HostPort;
   /** Where the metrics are served without authentication. The local API always serves them. */
   readonly metricsAddress?: HostPort;
+  readonly eviction: EvictionConfig;
   readonly findEngine: () => Promise<Engine>;
   /** The network for the Pods that come through CRI. */
   readonly network: (engine: Engine) => Network;
@@ -102,6 +104,7 @@ function startDaemon(options: DaemonOptions): Promise<Component> {
       address: options.apiAddress,
       kubeletAddress: options.kubeletAddress,
       metrics,
+      eviction: options.eviction,
       onWarning,
       openRuntime: openScope,
     });

@@ -17,6 +17,7 @@ import { apiSocket, unixTransport } from '../../client/transport.ts';
 import { startControllers } from '../../controllers/controllers.ts';
 import { Field } from '../../kube/machinery/field.ts';
 import { getPodTemplate } from '../../kube/machinery/pod.ts';
+import type { EvictionConfig } from '../../node/kubelet/eviction/thresholds.ts';
 import { getNodeAddresses, inspectNode } from '../../node/kubelet/host/local-node.ts';
 import { LOCAL_SCOPE } from '../../node/kubelet/host/pod-files.ts';
 import { startKubelet } from '../../node/kubelet/kubelet.ts';
@@ -42,6 +43,7 @@ interface LocalApiOptions {
   readonly address?: HostPort;
   readonly kubeletAddress?: HostPort;
   readonly metrics: Metrics;
+  readonly eviction: EvictionConfig;
   /** `engine` and `openRuntime` throw while no engine has been found. */
   readonly engine: () => Engine;
   readonly openRuntime: (scope: string, network: Network) => Promise<Runtime>;
@@ -54,7 +56,7 @@ interface LocalApiOptions {
  */
 export async function startLocalApi(
   components: Components,
-  { paths, address, kubeletAddress, metrics, engine, openRuntime, onWarning }: LocalApiOptions,
+  { paths, address, kubeletAddress, metrics, eviction, engine, openRuntime, onWarning }: LocalApiOptions,
 ): Promise<void> {
   let kubelet = (): PodAccess => {
     throw new LxpodError('unavailable', 'the daemon is starting');
@@ -116,6 +118,7 @@ export async function startLocalApi(
       services,
       port: () => kubeletPort?.current() ?? 0,
       renderOperations: () => metrics.renderKubelet(),
+      eviction,
     }),
   );
   // These controllers stop before the kubelet, so that they don't replace the Pods that a shutdown stops.

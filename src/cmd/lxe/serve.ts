@@ -3,6 +3,7 @@ import { LxpodError } from '../../base/errors.ts';
 import { pathsFromEnv } from '../../base/host/paths.ts';
 import type { IpRange } from '../../base/ip.ts';
 import { parseHostPort, parseListenAddress } from '../../base/net.ts';
+import { parseEvictionFlags } from '../../node/kubelet/eviction/thresholds.ts';
 import { configuredNetwork } from '../../runtime/cni/configured-network.ts';
 import { PLUGIN_DIRS } from '../../runtime/cni/plugin.ts';
 import { engineAddresses } from '../../runtime/engine/discover.ts';
@@ -37,6 +38,7 @@ export function serve(settings: Settings): Promise<never> {
       advertise: parseHostPort(settings['streaming-baseurl']),
     },
     metricsAddress: parseListenAddress(settings['metrics-address']),
+    eviction: parseEvictionFlags({ evictionHard: process.env.LXPOD_EVICTION_HARD }),
     findEngine: () => engineAt(settings['lxd-socket']),
     network(engine) {
       if (!usesBridge) return configuredNetwork({ confDir: settings['cni-conf-dir'] || undefined, binDirs });

@@ -11,7 +11,7 @@ import type { Resource } from '../machinery/schema/schema.ts';
 import type { CustomResourceDefinition } from '../types/apiextensions.ts';
 import { type DaemonSet, TEMPLATE_GENERATION_ANNOTATION } from '../types/apps.ts';
 import type { Job } from '../types/batch.ts';
-import { DEFAULT_SERVICE_ACCOUNT, type Namespace, type Pod } from '../types/core.ts';
+import { DEFAULT_SERVICE_ACCOUNT, type Namespace, type Node, type Pod } from '../types/core.ts';
 import { type KubeObject, timestamp } from '../types/meta.ts';
 import { PV_PROTECTION, PVC_PROTECTION } from '../types/storage.ts';
 
@@ -60,6 +60,7 @@ const PREPARE_BY_KIND: Readonly<Record<string, { prepare(object: KubeObject): Ku
   DaemonSet: (daemonSet: DaemonSet) => withTemplateGeneration(daemonSet, 1),
   Job: (job: Job) => withJobSelector(job),
   Namespace: prepareNamespace,
+  Node: (node: Node) => withTaintTimes(node),
   PersistentVolume: (pv) => withFinalizer(pv, PV_PROTECTION),
   PersistentVolumeClaim: (pvc) => withFinalizer(pvc, PVC_PROTECTION),
   Pod: preparePod,
@@ -135,6 +136,16 @@ function preparePod({ spec = { containers: [] }, ...pod }: Pod): Pod {
 function prepareNamespace(namespace: Namespace): Namespace {
   const finalizers = [...new Set([...(namespace.spec?.finalizers ?? []), CONTENT_FINALIZER])];
   return { ...namespace, spec: { finalizers }, status: { phase: 'Active' } };
+}
+
+/** Gives each NoExecute taint the time at which it first appeared, from which `tolerationSeconds` count. */
+export function withTaintTimes(node: Node, old?: Node): Node {
+  const taints = node.spec?.taints?.map((taint) => {
+    if (taint.effect !== 'NoExecute' || taint.timeAdded) return taint;
+    const earlier = old?.spec?.taints?.find(({ key, effect }) => key === taint.key && effect === taint.effect);
+    return { ...taint, timeAdded: earlier?.timeAdded ?? timestamp() };
+  });
+  return taints ? { ...node, spec: { ...node.spec, taints } } : node;
 }
 
 export function withFinalizer<T extends KubeObject>(object: T, finalizer: string): T {

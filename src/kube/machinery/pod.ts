@@ -3,6 +3,7 @@ import type * as k8s from '@kubernetes/client-node';
 import { getOwn, type JsonObject, setOwn } from '../../base/json.ts';
 import type { Container, PodSpec, PodTemplateSpec, ResourceList } from '../types/core.ts';
 import type { KubeObject, Labels } from '../types/meta.ts';
+import type { Taint, Toleration } from '../types/scheduling.ts';
 import type { Field } from './field.ts';
 import { addQuantities, compareQuantities } from './quantity.ts';
 import { matchesLabels, toRequirements } from './selector.ts';
@@ -97,10 +98,13 @@ export function getQosClass(spec: PodSpec): 'Guaranteed' | 'Burstable' | 'BestEf
   return guaranteed ? 'Guaranteed' : 'Burstable';
 }
 
-export type Taint = Pick<k8s.V1Taint, 'key' | 'value' | 'effect'>;
+export function toleratesTaint(pod: { spec: PodSpec }, taint: Taint): boolean {
+  return findToleration(pod, taint) !== undefined;
+}
 
-export function toleratesTaint({ spec }: { spec: PodSpec }, taint: Taint): boolean {
-  return (spec.tolerations ?? []).some(
+/** Returns the first of the Pod's tolerations that matches the taint. */
+export function findToleration({ spec }: { spec?: PodSpec }, taint: Taint): Toleration | undefined {
+  return spec?.tolerations?.find(
     ({ key, operator, value = '', effect }) =>
       (!effect || effect === taint.effect) &&
       (!key || key === taint.key) &&

@@ -1,6 +1,6 @@
 import type * as k8s from '@kubernetes/client-node';
 import type { Node, PodSpec } from './core.ts';
-import type { Part, Wire } from './meta.ts';
+import { clusterScopedType, type Part, type Wire } from './meta.ts';
 
 export type PriorityClass = Wire<k8s.V1PriorityClass>;
 export type RuntimeClass = Wire<k8s.V1RuntimeClass>;
@@ -9,6 +9,7 @@ export type Taint = Part<Node['spec'], 'taints'>;
 
 export const PRIORITY_CLASSES = 'priorityclasses.scheduling.k8s.io';
 export const RUNTIME_CLASSES = 'runtimeclasses.node.k8s.io';
+export const RUNTIME_CLASS_TYPE = clusterScopedType<RuntimeClass>('node.k8s.io/v1', 'RuntimeClass', 'runtimeclasses');
 
 export const MAX_USER_PRIORITY = 1_000_000_000;
 const CRITICAL_PRIORITY = 2 * MAX_USER_PRIORITY;

@@ -39,7 +39,6 @@ const NO_WINDOWS = 'containers run Linux';
 const CLOUD_VOLUME = refused("it needs a cloud's disks and their CSI driver");
 const VENDOR_VOLUME = refused("it needs a storage vendor's driver; mount it on the host and use hostPath");
 const NO_PREFERENCE = noMeaning('there is no other machine to prefer');
-const NO_PREEMPTION = 'no Pod is stopped to make room for another';
 
 const optional = works('a missing object or key is then left out, instead of waited for');
 const objectName = works("an object in the Pod's namespace");
@@ -303,7 +302,7 @@ export const POD_SPEC_FIELDS: FieldTable = {
     conditionType: works("a condition in the Pod's status"),
   }),
   resources: works('for all containers together', resources),
-  overhead: works("added to the Pod's requests"),
+  overhead: works("set from the RuntimeClass, and added to the Pod's requests and its own limits"),
   resourceClaims: NO_DEVICE_CLAIMS,
   securityContext: works('for every container', {
     ...sharedSecurity,
@@ -353,20 +352,20 @@ export const POD_SPEC_FIELDS: FieldTable = {
     podAffinity: works('needs other Pods on the machine', podAffinity),
     podAntiAffinity: works('keeps away from other Pods on the machine', podAffinity),
   }),
-  tolerations: works("let the Pod start despite the machine's taints", {
+  tolerations: works("let the Pod start and stay despite the machine's taints", {
     key: works("the taint's key; empty for all"),
     operator: works('Equal or Exists'),
     value: works("the taint's value"),
     effect: works("the taint's effect; empty for all"),
-    tolerationSeconds: noMeaning('a taint never evicts a Pod, as it has nowhere else to go', 300),
+    tolerationSeconds: works('how long the Pod may stay under a NoExecute taint'),
   }),
   schedulingGates: works('the Pod stays Pending until all are removed', { name: works("the gate's name") }),
   schedulerName: noMeaning('lxpod places every Pod itself', 'default-scheduler'),
   topologySpreadConstraints: noMeaning('there is only one machine to spread over'),
-  priority: noMeaning(NO_PREEMPTION, 0),
-  priorityClassName: noMeaning(NO_PREEMPTION),
-  preemptionPolicy: noMeaning(NO_PREEMPTION, 'PreemptLowerPriority', 'Never'),
-  runtimeClassName: noMeaning('every container runs on the engine'),
+  priority: works('set from the PriorityClass; any other value is refused'),
+  priorityClassName: works('the order of scheduling and of eviction, and whom the Pod may preempt'),
+  preemptionPolicy: works('set from the PriorityClass; with Never, the Pod waits for room'),
+  runtimeClassName: works("adds the class's overhead, node selector and tolerations; its handler must be known"),
 };
 
 export interface UnsupportedField {

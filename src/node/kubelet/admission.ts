@@ -1,5 +1,6 @@
 // The kubelet's admit handlers: the last checks before a Pod, or a resize of it, is accepted on the node.
-import { matchesNodeAffinity } from '../../kube/machinery/pod.ts';
+import { getQosClass, matchesNodeAffinity, toleratesTaint } from '../../kube/machinery/pod.ts';
+import { isCritical, NODE_TAINTS } from '../../kube/types/scheduling.ts';
 import type { Reason, StoredPod } from '../pod/spec.ts';
 import {
   findInsufficientResources,
@@ -11,17 +12,35 @@ import {
 } from '../scheduler/filters.ts';
 import { checkSysctls } from './runtime-config/security.ts';
 
+const UNTOLERATED_TAINTS = "node(s) had taints that the pod didn't tolerate";
+
 /** Returns why the kubelet must reject a Pod that the scheduler, or its own `nodeName`, has bound to the node. */
-export function checkAdmission(pod: StoredPod, nodeInfo: NodeInfo): Reason | undefined {
+export function checkAdmission(
+  pod: StoredPod,
+  nodeInfo: NodeInfo,
+  { ignoreRequests = false } = {},
+): Reason | undefined {
+  if (!toleratesPressure(pod, nodeInfo))
+    return { reason: 'Evicted', message: `The node had condition: [${nodeInfo.pressure?.join(' ')}]. ` };
   const sysctl = checkSysctls(pod);
   if (sysctl) return { reason: 'SysctlForbidden', message: sysctl };
-  const [shortage] = findInsufficientResources(pod, nodeInfo);
+  const [shortage] = ignoreRequests ? [] : findInsufficientResources(pod, nodeInfo);
   if (shortage) return { reason: `OutOf${shortage.name}`, message: describeShortage(shortage) };
   if (!matchesNodeAffinity(pod, nodeInfo))
     return { reason: 'NodeAffinity', message: `Predicate NodeAffinity failed: ${NODE_AFFINITY_MISMATCH}` };
-  return hasFreePorts(pod, nodeInfo)
-    ? undefined
-    : { reason: 'NodePorts', message: `Predicate NodePorts failed: ${PORTS_IN_USE}` };
+  if (!hasFreePorts(pod, nodeInfo))
+    return { reason: 'NodePorts', message: `Predicate NodePorts failed: ${PORTS_IN_USE}` };
+  return nodeInfo.taints?.some((taint) => taint.effect === 'NoExecute' && !toleratesTaint(pod, taint))
+    ? { reason: 'TaintToleration', message: `Predicate TaintToleration failed: ${UNTOLERATED_TAINTS}` }
+    : undefined;
+}
+
+/** Memory pressure keeps only BestEffort Pods away. Any other pressure keeps all away but the critical ones. */
+function toleratesPressure(pod: StoredPod, { pressure = [] }: NodeInfo): boolean {
+  const mayUseMemory = (): boolean =>
+    getQosClass(pod.spec) !== 'BestEffort' ||
+    toleratesTaint(pod, { key: NODE_TAINTS.memoryPressure, effect: 'NoSchedule' });
+  return isCritical(pod) || pressure.every((type) => type === 'MemoryPressure' && mayUseMemory());
 }
 
 /** Returns why a running Pod can't be resized: `Infeasible` if the node is too small, `Deferred` if it is too full. */

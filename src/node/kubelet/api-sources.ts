@@ -23,6 +23,7 @@ import {
   rootPvcName,
 } from '../../kube/types/kept-roots.ts';
 import type { KubeObject } from '../../kube/types/meta.ts';
+import { RUNTIME_CLASS_TYPE } from '../../kube/types/scheduling.ts';
 import type { Binding, VolumeBindings } from '../scheduler/filters.ts';
 import type { ObjectSource, PodApi } from './worker/context.ts';
 
@@ -60,6 +61,8 @@ export function createPodApi(client: Client, volumes: VolumeBindings): PodApi {
       const body: TokenRequest = { spec: { audiences: audience ? [audience] : [], expirationSeconds, boundObjectRef } };
       return (await client.json<Required<TokenRequest>>({ method: 'POST', path, body })).status.token;
     },
+
+    getRuntimeHandler: async (name) => (await client.resource(RUNTIME_CLASS_TYPE).get(name)).handler,
 
     getBoundVolume: (pod, volume) => volumes.getBoundVolume(pod, volume),
 

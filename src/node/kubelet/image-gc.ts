@@ -47,13 +47,16 @@ export class ImageGcManager {
     await this.#save();
   }
 
-  /** Keeps the images of the given containers and Pods, and any image that a container in another scope has leased. */
-  async garbageCollect(containers: readonly Container[], pods: readonly Pod[]): Promise<void> {
+  /**
+   * Keeps the images of the given containers and Pods, and any image that a container in another scope has leased.
+   * With `all`, as under disk pressure, it removes every other image, however much space there is.
+   */
+  async garbageCollect(containers: readonly Container[], pods: readonly Pod[], { all = false } = {}): Promise<void> {
     const now = Date.now();
     for (const { imageId } of containers) if (this.#records[imageId]) this.#records[imageId].usedAt = now;
     // If the clock was set back, a time in the future would make the image look recently used until then.
     for (const record of Object.values(this.#records)) record.usedAt = Math.min(record.usedAt, now);
-    if ((await this.#diskUsage()) < HIGH_THRESHOLD) return;
+    if (!all && (await this.#diskUsage()) < HIGH_THRESHOLD) return;
 
     const names = new Set((pods as StoredPod[]).flatMap(podImages));
     const needed = await Promise.all([...names].map((name) => this.#images.find(name)));
@@ -61,7 +64,7 @@ export class ImageGcManager {
       .filter(([id, { usedAt }]) => now - usedAt >= MIN_AGE_MS && !needed.some((image) => image?.id === id))
       .sort(([, a], [, b]) => a.usedAt - b.usedAt);
     for (const [id, { tags }] of unused) {
-      if ((await this.#diskUsage()) < LOW_THRESHOLD) break;
+      if (!all && (await this.#diskUsage()) < LOW_THRESHOLD) break;
       const image = await this.#images.find(id);
       if (image && (await this.#images.isLeased(image))) continue;
       // If the image has gained a tag since the pull, it now belongs to the user. Keep it and stop tracking it.

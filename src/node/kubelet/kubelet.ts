@@ -8,12 +8,15 @@ import { SINGLETON_KEY } from '../../client/controller/controller.ts';
 import type { Manager } from '../../client/controller/manager.ts';
 import type { Result } from '../../client/controller/work-queue.ts';
 import type { PodAccess } from '../../client/pod-access.ts';
-import { NAMESPACES, PERSISTENT_VOLUMES, PODS, PVCS } from '../../kube/types/core.ts';
+import { isPodTerminal, NAMESPACES, PERSISTENT_VOLUMES, PODS, PVCS } from '../../kube/types/core.ts';
 import { getHold } from '../../kube/types/lxpod.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
 import { VolumeBindings } from '../scheduler/filters.ts';
 import { startScheduler } from '../scheduler/scheduler.ts';
 import { createObjectSource, createPodApi } from './api-sources.ts';
+import { EvictionManager } from './eviction/manager.ts';
+import { observeSignal } from './eviction/observe.ts';
+import type { EvictionConfig } from './eviction/thresholds.ts';
 import { inspectNode, isHostShuttingDown } from './host/local-node.ts';
 import { LOCAL_SCOPE } from './host/pod-files.ts';
 import { ImageGcManager } from './image-gc.ts';
@@ -35,6 +38,7 @@ interface KubeletOptions {
   readonly port: () => number;
   /** Renders the part of the kubelet's `/metrics` that the daemon counts. */
   readonly renderOperations: () => Promise<string>;
+  readonly eviction: EvictionConfig;
 }
 
 interface Kubelet extends PodAccess {
@@ -56,7 +60,8 @@ export async function startKubelet(options: KubeletOptions): Promise<Kubelet> {
   }
 }
 
-async function start({ manager, runtime, paths, services, port, renderOperations }: KubeletOptions): Promise<Kubelet> {
+async function start(options: KubeletOptions): Promise<Kubelet> {
+  const { manager, runtime, paths, services, port, renderOperations, eviction: config } = options;
   const { client, onWarning } = manager;
   const [pods, namespaces, pvcs, pvs, objects, images] = await Promise.all([
     manager.informer(PODS),
@@ -80,11 +85,30 @@ async function start({ manager, runtime, paths, services, port, renderOperations
     onWarning,
   };
   const podManager = new PodManager({ manager, host, images, pods, namespaces });
-  await startNodeStatus(manager, host, { onSync: (node) => podManager.nodeChanged(node), kubeletPort: port });
+  const schedulerManager = manager.child();
+  const eviction = new EvictionManager({
+    config,
+    host,
+    observe: (signal) => observeSignal(signal, paths.state),
+    activeWorkers: () => podManager.activeWorkers(),
+    async reclaimDisk() {
+      await podManager.removeEvictedPods();
+      const unfinished = pods.list().filter((pod) => !isPodTerminal(pod));
+      await images.garbageCollect(runtime.listContainers(), unfinished, { all: true });
+    },
+    recordNodeEvent: (event) => nodeStatus.recordEvent(event),
+    onChange: () => nodeStatus.refresh(),
+  });
+  const nodeStatus = await startNodeStatus(manager, host, {
+    thresholds: config.thresholds,
+    getPressure: () => eviction.pressure,
+    kubeletPort: port,
+    onSync: (node) => podManager.nodeChanged(node),
+  });
   await podManager.adoptExistingPods();
 
-  const schedulerManager = manager.child();
   await startScheduler(schedulerManager, podManager, volumes);
+  eviction.start(schedulerManager);
   const runPeriodically = (subject: string, periodMs: number, work: () => Promise<void>): void => {
     const reconcile = (): Promise<Result> => work().then(() => ({ requeueAfterMs: periodMs }));
     const backoff = { initialMs: periodMs, maxMs: periodMs };
@@ -98,7 +122,7 @@ async function start({ manager, runtime, paths, services, port, renderOperations
   return {
     ...createPodAccess(host, podManager, renderOperations),
     async close() {
-      // The scheduler stops first, so that no new Pod arrives while the workers close.
+      // The scheduler and eviction stop first, so that no Pod arrives or is evicted while the workers close.
       await schedulerManager.close();
       await podManager.close({ stopPods: await isHostShuttingDown() });
       await manager.close();

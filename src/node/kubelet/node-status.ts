@@ -4,84 +4,155 @@ import { isDeepStrictEqual } from 'node:util';
 import { clusterNetwork } from '../../base/cluster-network.ts';
 import { ignoring } from '../../base/errors.ts';
 import { formatCidr } from '../../base/ip.ts';
+import { copyJson } from '../../base/json.ts';
 import { KUBERNETES_VERSION, VERSION } from '../../base/version.ts';
 import type { Manager } from '../../client/controller/manager.ts';
+import { normalEvent } from '../../client/controller/plan.ts';
 import type { Result } from '../../client/controller/work-queue.ts';
-import { type Node, NODES } from '../../kube/types/core.ts';
-import { timestamp } from '../../kube/types/meta.ts';
+import type { EventInfo } from '../../client/events.ts';
+import { type Node, NODES, type ResourceList } from '../../kube/types/core.ts';
+import { omitEmpty } from '../../kube/types/meta.ts';
+import { describeRuntimeHandlers } from '../../runtime/spec/runtime-handler.ts';
 import { RETRY_EVERY_SECOND } from '../pod/api.ts';
-import { parseAmounts } from '../pod/resources.ts';
+import { parseAmounts, type ResourceAmounts } from '../pod/resources.ts';
 import type { NodeInfo } from '../scheduler/filters.ts';
+import { formatThreshold, SIGNALS, type Threshold, toAmount } from './eviction/thresholds.ts';
 import { formatBinaryQuantity, type NodeSettings, readMachineIds, writeNodeSettings } from './host/local-node.ts';
+import {
+  generateConditions,
+  getRestrictions,
+  isConditionTaint,
+  listTransitions,
+  type NodeHealth,
+} from './node-conditions.ts';
 import type { PodHost } from './worker/context.ts';
 
 export type NodeState = Omit<NodeInfo, 'pods' | 'namespaceLabels'>;
 type NodeStatus = NonNullable<Node['status']>;
 
-/** How often to check whether the engine and the network are ready. */
-const NODE_STATUS_PERIOD_MS = 10_000;
+interface NodeStatusOptions {
+  readonly thresholds: readonly Threshold[];
+  readonly getPressure: () => NodeHealth['pressure'];
+  readonly kubeletPort: () => number;
+  /** Receives the Node's state whenever that may have changed. */
+  readonly onSync: (node: NodeState) => void;
+}
+
+interface NodeStatusController {
+  /** Call it when the pressure has changed. */
+  refresh(): void;
+  recordEvent(event: EventInfo): void;
+}
+
+/** How often to check whether the engine and the network are ready. While they aren't, pending Pods wait for the check. */
+const PERIOD_MS = { ready: 10_000, notReady: 1000 };
 
 /**
- * Registers the host's Node and keeps its status current, like kubelet's syncNodeStatus. The Node's labels, taints and
- * extended resources belong to the user. `onSync` receives the Node's state at each sync.
+ * Registers the host's Node and keeps its status current, like kubelet's syncNodeStatus, and its condition taints, like
+ * the node lifecycle controller. Its labels, other taints and extended resources belong to the user.
  */
 export async function startNodeStatus(
   manager: Manager,
   host: PodHost,
-  { onSync, kubeletPort }: { onSync: (node: NodeState) => void; kubeletPort: () => number },
-): Promise<void> {
+  { thresholds, getPressure, kubeletPort, onSync }: NodeStatusOptions,
+): Promise<NodeStatusController> {
   const { name, labels, capacity } = host.node;
   const nodes = manager.client.resource(NODES);
+  const recorder = manager.recorder('kubelet', name);
   const podCIDRs = clusterNetwork().stacks.map(({ pods }) => formatCidr(pods));
   const ranges = { podCIDR: podCIDRs[0], podCIDRs };
+  const hard = thresholds.filter(({ gracePeriodMs }) => gracePeriodMs === undefined);
+  const allocatable = getAllocatable(capacity, hard);
+  let node: Node = {};
+  let error: string | undefined;
   let saved: NodeSettings | undefined;
-  const reconcile = async (): Promise<Result> => {
-    const node =
-      (await nodes.get(name).catch(ignoring('not-found'))) ??
-      (await nodes.create({ metadata: { name, labels }, spec: ranges }));
-    const { metadata, spec } = node;
-    const settings = { labels: metadata?.labels ?? {}, taints: spec?.taints, unschedulable: spec?.unschedulable };
-    onSync({ name, capacity: { ...parseAmounts(node.status?.capacity), ...capacity }, ...settings });
-    if (!isDeepStrictEqual(spec?.podCIDRs, podCIDRs)) await nodes.patch(name, { spec: ranges });
-    // This asks the engine, which may be slow. A cordon or a taint must not wait for that.
-    const generated = await generateNodeStatus(host, node.status);
-    const status = { ...generated, daemonEndpoints: { kubeletEndpoint: { Port: kubeletPort() } } };
-    if (!isDeepStrictEqual({ ...node.status, ...status }, node.status)) {
-      await nodes.patch(name, { status }, { subresource: 'status' });
-    }
+
+  const recordEvent = (event: EventInfo): void => recorder.record(node, event);
+  const publish = (): NodeState => {
+    const { metadata, spec = {}, status } = node;
+    const state = {
+      name,
+      labels: metadata?.labels ?? {},
+      capacity: { ...parseAmounts(status?.capacity), ...allocatable },
+      unschedulable: spec.unschedulable,
+      ...getRestrictions(spec, { pressure: getPressure(), error }),
+    };
+    onSync(state);
+    return state;
+  };
+  const saveSettings = async ({ labels, taints, unschedulable }: NodeState): Promise<void> => {
+    const own = taints?.filter((taint) => !isConditionTaint(taint));
+    const settings = { labels, taints: own, unschedulable, evictionHard: hard.map(formatThreshold).join() };
     if (!isDeepStrictEqual(settings, saved)) await writeNodeSettings(host.paths, settings);
     saved = settings;
-    return { requeueAfterMs: NODE_STATUS_PERIOD_MS };
   };
+  const reconcile = async (): Promise<Result> => {
+    node =
+      (await nodes.get(name).catch(ignoring('not-found'))) ??
+      (await nodes.create({ metadata: { name, labels }, spec: ranges }));
+    publish();
+    // This asks the engine, which may be slow. A cordon or a taint must not wait for that.
+    const { engineError, networkError } = await host.runtime.status();
+    error = engineError ?? networkError;
+    const state = publish();
+
+    const conditions = generateConditions({ pressure: getPressure(), error }, node.status?.conditions);
+    const daemonEndpoints = { kubeletEndpoint: { Port: kubeletPort() } };
+    const status = {
+      ...node.status,
+      ...(await describeHost(host, allocatable, node.status)),
+      conditions,
+      daemonEndpoints,
+    };
+    const transitions = listTransitions(node.status?.conditions, conditions);
+    if (!isDeepStrictEqual(status, node.status))
+      node = await nodes.update({ ...node, status }, { subresource: 'status' });
+    for (const reason of transitions) recordEvent(normalEvent(reason, `Node ${name} status is now: ${reason}`));
+    const spec = copyJson({ ...node.spec, ...ranges, taints: omitEmpty([...(state.taints ?? [])]) });
+    if (!isDeepStrictEqual(spec, node.spec)) node = await nodes.update({ ...node, spec });
+    await saveSettings(state);
+    return { requeueAfterMs: error ? PERIOD_MS.notReady : PERIOD_MS.ready };
+  };
+
   const informer = await manager.informer(NODES);
   await reconcile();
-  manager
+  const { queue } = manager
     .controller({ subject: 'Node', reconcile, backoff: RETRY_EVERY_SECOND })
-    .watches(informer, ({ metadata }) => (metadata.name === name ? [name] : []))
-    .queue.add(name);
+    .watches(informer, ({ metadata }) => (metadata.name === name ? [name] : []));
+  queue.add(name);
+  return {
+    recordEvent,
+    refresh() {
+      publish();
+      queue.add(name);
+    },
+  };
 }
 
-async function generateNodeStatus({ node, runtime }: PodHost, stored: NodeStatus | undefined): Promise<NodeStatus> {
-  const [{ engineError, networkError }, osRelease] = await Promise.all([
-    runtime.status(),
-    readFile('/etc/os-release', 'utf8').catch(() => ''),
-  ]);
-  const error = engineError ?? networkError;
-  const ready = error
-    ? { status: 'False', reason: 'KubeletNotReady', message: error }
-    : { status: 'True', reason: 'KubeletReady', message: 'lxpod is ready' };
-  const previous = stored?.conditions?.find(({ type, status }) => type === 'Ready' && status === ready.status);
-  // The heartbeat time only changes with the condition, so that an idle node causes no writes.
-  const since = previous?.lastTransitionTime ?? timestamp();
-  const measured = Object.entries(node.capacity).map(([resource, amount]): [string, string] => [
-    resource,
-    resource === 'cpu' ? String(amount / 1000) : formatBinaryQuantity(amount),
-  ]);
-  const capacity = { ...stored?.capacity, ...Object.fromEntries(measured) };
+/** As under kubelet, Pods can't request the memory and the disk space that the hard thresholds keep free. */
+function getAllocatable(capacity: ResourceAmounts, hard: readonly Threshold[]): ResourceAmounts {
+  const allocatable = { ...capacity };
+  for (const { signal, value } of hard.filter(({ signal }) => /^(memory|nodefs)\.available$/.test(signal))) {
+    const { resource } = SIGNALS[signal];
+    const total = capacity[resource] ?? 0;
+    allocatable[resource] = Math.max(0, total - toAmount(value, total));
+  }
+  return allocatable;
+}
+
+async function describeHost({ node }: PodHost, allocatable: ResourceAmounts, stored?: NodeStatus): Promise<NodeStatus> {
+  const osRelease = await readFile('/etc/os-release', 'utf8').catch(() => '');
+  const withExtendedResources = (amounts: ResourceAmounts): ResourceList => {
+    const measured = Object.entries(amounts).map(([resource, amount]): [string, string] => [
+      resource,
+      resource === 'cpu' ? String(amount / 1000) : formatBinaryQuantity(amount),
+    ]);
+    return { ...stored?.capacity, ...Object.fromEntries(measured) };
+  };
   return {
-    capacity,
-    allocatable: capacity,
-    conditions: [{ type: 'Ready', ...ready, lastHeartbeatTime: since, lastTransitionTime: since }],
+    capacity: withExtendedResources(node.capacity),
+    allocatable: withExtendedResources(allocatable),
+    runtimeHandlers: describeRuntimeHandlers(),
     addresses: [
       ...node.ips.map((address) => ({ type: 'InternalIP', address })),
       { type: 'Hostname', address: node.name },

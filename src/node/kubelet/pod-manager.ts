@@ -18,6 +18,7 @@ import { listPodDirectories, PodFiles, readPodRecord, removePod } from './host/p
 import type { ImageGcManager } from './image-gc.ts';
 import type { NodeState } from './node-status.ts';
 import { mergeConditions } from './plan/pod-status.ts';
+import { PREEMPTION_FAILURE, selectCriticalVictims } from './preemption.ts';
 import type { PodHost } from './worker/context.ts';
 import { PodWorker } from './worker/pod-worker.ts';
 
@@ -83,13 +84,21 @@ export class PodManager implements SchedulerNode {
     return {
       ...this.#node,
       pods: others.map(([, { worker }]) => worker.pod),
+      terminating: new Set(others.filter(([, other]) => other.isTerminating).map(([otherUid]) => otherUid)),
       namespaceLabels: (name) => namespaces.get(name)?.metadata.labels ?? {},
     };
   }
 
-  async admit(pod: StoredPod, nodeInfo: NodeInfo): Promise<void> {
+  async admit(pod: StoredPod, nodeInfo: NodeInfo): Promise<'preempting' | void> {
     const rejection = checkAdmission(pod, nodeInfo);
     if (!rejection) return this.#startWorker(pod);
+    // The kubelet preempts only for requests, and only if nothing else stands in the Pod's way.
+    const victims = !checkAdmission(pod, nodeInfo, { ignoreRequests: true }) && selectCriticalVictims(pod, nodeInfo);
+    if (victims) {
+      for (const victim of victims)
+        this.find(victim.metadata.uid)?.worker.evict(PREEMPTION_FAILURE, gracePeriodMs(victim));
+      return 'preempting';
+    }
     const isWritten = await updatePodStatus(this.options.manager.client, pod, {
       observedGeneration: pod.metadata.generation,
       phase: 'Failed',
@@ -132,6 +141,19 @@ export class PodManager implements SchedulerNode {
     if (this.#managed.delete(uid)) this.nodeChanged();
   }
 
+  /** Returns the workers of the Pods that have not ended. */
+  activeWorkers(): PodWorker[] {
+    return [...this.#managed.values()].filter(({ isActive }) => isActive).map(({ worker }) => worker);
+  }
+
+  /** Frees the disk of the evicted Pods' containers and logs. The Pods stay in the API, with their last status. */
+  async removeEvictedPods(): Promise<void> {
+    const evicted = [...this.#managed.values()].filter(
+      ({ status, hasTerminated }) => hasTerminated && status?.reason === 'Evicted',
+    );
+    for (const managed of evicted) await managed.removeFromHost().catch(this.options.host.onWarning);
+  }
+
   async housekeep(): Promise<void> {
     for (const { worker } of this.#managed.values()) await worker.housekeep().catch(this.options.host.onWarning);
   }
@@ -157,13 +179,15 @@ export class ManagedPod {
   readonly worker: PodWorker;
   /** The worker's latest status, which the API may not have yet. */
   status: PodStatus | undefined;
+  /** Whether nothing of the Pod runs any more, and its volumes are removed. */
+  hasTerminated = false;
   readonly #owner: PodManager;
   readonly #uid: string;
   /** The Pod as the API has it, or undefined once it has gone from the API. */
   #apiPod: StoredPod | undefined;
   #pendingResize: Reason | undefined;
   #isDeleted = false;
-  #isReadyForRemoval = false;
+  #removal: Promise<void> | undefined;
 
   /** Call `update` right after this, before the worker's first sync. */
   static async open(pod: StoredPod, owner: PodManager): Promise<ManagedPod> {
@@ -183,11 +207,20 @@ export class ManagedPod {
     this.worker = worker;
     this.#owner = owner;
     this.#uid = worker.pod.metadata.uid;
+    void worker.terminated.then(() => {
+      this.hasTerminated = true;
+      owner.queue.add(this.#uid);
+    });
   }
 
   /** Whether the Pod's requests and host ports count against the node. */
   get isActive(): boolean {
     return !isPodTerminal({ status: this.status ?? this.#apiPod?.status });
+  }
+
+  /** Whether the Pod is being deleted or evicted, and so will leave its room. */
+  get isTerminating(): boolean {
+    return this.#isDeleted || this.worker.failure !== undefined;
   }
 
   /** Takes the API's latest version of the Pod, or undefined if the Pod has gone from the API. */
@@ -201,13 +234,7 @@ export class ManagedPod {
       const graceMs = isDeleted ? 1000 * Number(pod?.metadata.deletionGracePeriodSeconds ?? 0) : gracePeriodMs(pod);
       this.worker.stop({ cause: 'deletion', killAt: monotonicNow() + graceMs });
     }
-    if (isDeleted && !this.#isDeleted) {
-      this.#isDeleted = true;
-      void this.worker.terminated.then(() => {
-        this.#isReadyForRemoval = true;
-        queue.add(this.#uid);
-      });
-    }
+    this.#isDeleted ||= isDeleted;
     queue.add(this.#uid);
   }
 
@@ -217,21 +244,33 @@ export class ManagedPod {
 
   /** Writes the latest status. Once a deleted Pod has terminated, it removes the Pod from the host, and then from the API. */
   async syncToApi(): Promise<void> {
-    const { manager, host } = this.#owner.options;
+    const { manager } = this.#owner.options;
     const pod = this.#apiPod;
     if (pod && this.status && !isPodTerminal(pod)) {
       if (!(await updatePodStatus(manager.client, pod, mergeConditions(this.status, pod.status)))) return;
     }
-    if (!this.#isReadyForRemoval) return;
-    await this.worker.close();
-    await this.worker.keepRoots();
-    await removePod(host, this.#uid).catch((error: unknown) => {
-      const message = `error removing pod: ${errorMessage(error)}`;
-      if (pod) this.#owner.recorder.record(pod, { type: 'Warning', reason: 'FailedKillPod', message });
-      throw error;
-    });
+    if (!this.#isDeleted || !this.hasTerminated) return;
+    await this.removeFromHost();
     if (pod) await finishDeletion(manager.client, pod);
     this.#owner.forget(this.#uid);
+  }
+
+  /** Removes what is left of a Pod that has terminated, except for its kept roots. A failed removal may be tried again. */
+  removeFromHost(): Promise<void> {
+    const remove = async (): Promise<void> => {
+      await this.worker.close();
+      await this.worker.keepRoots();
+      await removePod(this.#owner.options.host, this.#uid).catch((error: unknown) => {
+        const message = `error removing pod: ${errorMessage(error)}`;
+        if (this.#apiPod)
+          this.#owner.recorder.record(this.#apiPod, { type: 'Warning', reason: 'FailedKillPod', message });
+        throw error;
+      });
+    };
+    return (this.#removal ??= remove().catch((error: unknown) => {
+      this.#removal = undefined;
+      throw error;
+    }));
   }
 
   /** Closes the worker and writes its last status. The Pod keeps running unless `stopPods` is set. */

@@ -20,9 +20,15 @@ export function addAmounts(a: ResourceAmounts, b: ResourceAmounts): ResourceAmou
   return Object.fromEntries(Object.keys({ ...a, ...b }).map((name) => [name, (a[name] ?? 0) + (b[name] ?? 0)]));
 }
 
+/** The search for a preemption's victims sums the requests of the same Pods many times. */
+const knownRequests = new WeakMap<StoredPod['spec'], ResourceAmounts>();
+
 /** Returns the Pod's effective requests: the most that it needs at any one time, plus its overhead. */
 export function podRequests({ spec }: StoredPod): ResourceAmounts {
-  return addAmounts(parseAmounts(getPodResources(spec, 'requests')), parseAmounts(spec.overhead));
+  const requests =
+    knownRequests.get(spec) ?? addAmounts(parseAmounts(getPodResources(spec, 'requests')), parseAmounts(spec.overhead));
+  knownRequests.set(spec, requests);
+  return requests;
 }
 
 /** Returns the Pod-level limits, and the sum of the limits for each resource that every container limits. */

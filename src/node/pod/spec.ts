@@ -73,6 +73,12 @@ export function containerStatuses(status: PodStatus = {}): ContainerStatus[] {
   return [...initContainerStatuses, ...main, ...ephemeralContainerStatuses];
 }
 
+/** Why the kubelet has ended a Pod. */
+export interface PodFailure extends Reason {
+  /** Set if the Pod is not at fault. It is the message of the condition DisruptionTarget. */
+  readonly disruption?: string;
+}
+
 /** A machine-readable reason and its explanation, as they appear in conditions, statuses and Events. */
 export interface Reason {
   readonly reason: string;

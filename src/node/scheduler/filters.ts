@@ -2,12 +2,13 @@
 import type * as k8s from '@kubernetes/client-node';
 import { LxpodError } from '../../base/errors.ts';
 import type { Informer } from '../../client/cache/informer.ts';
-import { matchesNodeAffinity, type Taint, toleratesTaint } from '../../kube/machinery/pod.ts';
+import { matchesNodeAffinity, toleratesTaint } from '../../kube/machinery/pod.ts';
 import { matchesLabels, toRequirements } from '../../kube/machinery/selector.ts';
 import type { PersistentVolume, PersistentVolumeClaim, Volume } from '../../kube/types/core.ts';
 import { rootPvcNames } from '../../kube/types/kept-roots.ts';
+import { NODE_TAINTS, type Taint } from '../../kube/types/scheduling.ts';
 import { getPvcName, getPvcNames } from '../../kube/types/storage.ts';
-import { addAmounts, findPortConflict, getHostPorts, podRequests, type ResourceAmounts } from '../pod/resources.ts';
+import { findPortConflict, getHostPorts, podRequests, type ResourceAmounts } from '../pod/resources.ts';
 import type { Reason, StoredPod } from '../pod/spec.ts';
 import type { Labels } from '../../kube/types/meta.ts';
 
@@ -15,15 +16,22 @@ import type { Labels } from '../../kube/types/meta.ts';
 export interface NodeInfo {
   readonly name: string;
   readonly labels: Labels;
+  /** What Pods may request in all: the Node's `allocatable`. */
   readonly capacity: ResourceAmounts;
   readonly taints?: readonly Taint[];
+  /** Why the Node has each of the taints that follow from its conditions, by key. */
+  readonly taintCauses?: ReadonlyMap<string, string>;
+  /** The conditions of pressure that are true, such as `DiskPressure`. */
+  readonly pressure?: readonly string[];
   readonly unschedulable?: boolean;
   /** The other Pods on the node, without those that have terminated. */
   readonly pods: readonly StoredPod[];
+  /** The UIDs of those among `pods` that are being deleted or evicted. */
+  readonly terminating?: ReadonlySet<string>;
   readonly namespaceLabels: (name: string) => Labels;
 }
 
-const UNSCHEDULABLE_TAINT: Taint = { key: 'node.kubernetes.io/unschedulable', effect: 'NoSchedule' };
+const UNSCHEDULABLE_TAINT: Taint = { key: NODE_TAINTS.unschedulable, effect: 'NoSchedule' };
 export const NODE_AFFINITY_MISMATCH = "node(s) didn't match Pod's node affinity/selector";
 export const PORTS_IN_USE = "node(s) didn't have free ports for the requested pod ports";
 
@@ -42,7 +50,10 @@ export function checkSchedulable(pod: StoredPod, nodeInfo: NodeInfo, volumes?: V
 function runFilters(pod: StoredPod, nodeInfo: NodeInfo): string[] {
   if (nodeInfo.unschedulable && !toleratesTaint(pod, UNSCHEDULABLE_TAINT)) return ['node(s) were unschedulable'];
   const taint = nodeInfo.taints?.find((each) => each.effect !== 'PreferNoSchedule' && !toleratesTaint(pod, each));
-  if (taint) return [`node(s) had untolerated taint {${taint.key}: ${taint.value ?? ''}}`];
+  if (taint) {
+    const cause = nodeInfo.taintCauses?.get(taint.key);
+    return [`node(s) had untolerated taint {${taint.key}: ${taint.value ?? ''}}${cause ? `, as ${cause}` : ''}`];
+  }
   if (!matchesNodeAffinity(pod, nodeInfo)) return [NODE_AFFINITY_MISMATCH];
   if (!hasFreePorts(pod, nodeInfo)) return [PORTS_IN_USE];
   const insufficient = findInsufficientResources(pod, nodeInfo).map(({ name }) =>
@@ -61,10 +72,12 @@ export interface InsufficientResource {
 /** Returns each resource of which the Pod requests more than the node has left. */
 export function findInsufficientResources(pod: StoredPod, nodeInfo: NodeInfo): InsufficientResource[] {
   const wanted = { pods: 1, ...podRequests(pod) };
-  const hasRequests = Object.keys(wanted).length > 1;
-  const taken = (hasRequests ? nodeInfo.pods : []).map(podRequests).reduce(addAmounts, { pods: nodeInfo.pods.length });
+  const usedOf = (name: string): number =>
+    name === 'pods'
+      ? nodeInfo.pods.length
+      : nodeInfo.pods.reduce((sum, other) => sum + (podRequests(other)[name] ?? 0), 0);
   return Object.entries(wanted)
-    .map(([name, requested]) => ({ name, requested, used: taken[name] ?? 0, capacity: nodeInfo.capacity[name] ?? 0 }))
+    .map(([name, requested]) => ({ name, requested, used: usedOf(name), capacity: nodeInfo.capacity[name] ?? 0 }))
     .filter(({ requested, used, capacity }) => requested > 0 && requested + used > capacity);
 }
 

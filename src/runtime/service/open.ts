@@ -103,7 +103,7 @@ export async function openRuntime(options: RuntimeOptions): Promise<Runtime> {
     listContainers: () => containers.list().flatMap((each) => (each.state === 'creating' ? [] : [toContainer(each)])),
     keepRoot: (id) => keepContainerRoot(context, id),
     inspectRoot: (config) => inspectRoot(context, config),
-    containerStats: (id) => stats.containerStats(id),
+    containerStats: (id, options) => stats.containerStats(id, options),
     updateContainerResources: (id, resources) => updateContainerResources(context, id, resources),
     reopenContainerLog: (id) => reopenContainerLog(context, id),
     exec: (id, execOptions) => exec(context, id, execOptions),

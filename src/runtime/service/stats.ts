@@ -22,7 +22,8 @@ export class StatsCollector {
     this.#context = context;
   }
 
-  async containerStats(id: string): Promise<ContainerStats> {
+  async containerStats(id: string, { fresh = false } = {}): Promise<ContainerStats> {
+    if (fresh) this.forget(id);
     const container = this.#context.containers.get(id);
     const { size, time } = await this.#writableLayer(container);
     return {

@@ -15,7 +15,12 @@ test('a cordon reaches the scheduler without waiting for the engine to answer', 
   const status = new Promise((resolve) => (answer = resolve));
   const host = { node, paths: { state: api.root }, runtime: { status: () => status } };
   const onSync = vi.fn();
-  const started = startNodeStatus(manager, host, onSync);
+  const started = startNodeStatus(manager, host, {
+    thresholds: [],
+    getPressure: () => new Map(),
+    kubeletPort: () => 0,
+    onSync,
+  });
   onTestFinished(async () => {
     answer({});
     await started;

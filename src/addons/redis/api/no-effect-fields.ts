@@ -126,10 +126,10 @@ export function isOperatorKey(key: string, isLabel: boolean): boolean {
 }
 
 function* singleNodeReasons(spec: RedisSpec): Generator<Reasons[number]> {
-  const { priorityClassName, podTolerations: tolerations, sideContainersSpec: containers, volumes } = spec;
-  const names: Record<PathSegment, string> = { tolerations: 'podTolerations', containers: 'sideContainersSpec' };
+  const { sideContainersSpec: containers, volumes } = spec;
+  const names: Record<PathSegment, string> = { containers: 'sideContainersSpec' };
   const reasonIn = (message: string): string => `on one machine, ${message.slice(message.indexOf(': ') + 2)}`;
-  for (const { path, message } of findUnsupportedFields({ priorityClassName, tolerations, containers, volumes })) {
+  for (const { path, message } of findUnsupportedFields({ containers, volumes })) {
     yield [reasonIn(message), path.map((step, index) => (index === 0 ? (names[step] ?? step) : step))];
   }
   for (const { path, message } of findUnsupportedFields(spec[EXTRA])) yield [reasonIn(message), [EXTRA, ...path]];

@@ -1,4 +1,5 @@
 // The strategies of the core group's kinds.
+import { withTaintTimes } from '../../../kube/admission/prepare.ts';
 import type { Namespace, Node, Secret } from '../../../kube/types/core.ts';
 import { EVENT } from './event.ts';
 import { POD } from './pod.ts';
@@ -18,6 +19,7 @@ const NAMESPACE: Strategy<Namespace> = {
 
 const NODE: Strategy<Node> = {
   selectableFields: { 'spec.unschedulable': ({ spec }) => String(spec?.unschedulable === true) },
+  prepareForUpdate: withTaintTimes,
 };
 
 const SECRET: Strategy<Secret> = {

@@ -76,6 +76,7 @@ function whyNotScheduled({ spec, status }: Pod): string[] {
       'Lower its requests, or delete other Pods. `lxpod describe node` shows what is taken.',
     /node affinity\/selector/.test(message) &&
       '`lxpod label node --all KEY=VALUE` gives this machine a label that the Pod asks for.',
+    /-pressure:/.test(message) && 'Free some, or lower the threshold with `lxpod serve --eviction-hard`.',
     /free ports/.test(message) && 'Another Pod has one of its host ports.',
   ];
   return [`This machine can't take it: ${asSentence(message)}`, ...advice.filter((line) => line !== false)];

@@ -1,6 +1,5 @@
 import { getOwn } from '../../../base/json.ts';
 import { humanDuration } from '../../../client/age.ts';
-import type { Taint } from '../../../kube/machinery/pod.ts';
 import {
   type Container,
   isPodTerminal,
@@ -11,6 +10,7 @@ import {
   type Volume,
 } from '../../../kube/types/core.ts';
 import { controllerOf, type Part } from '../../../kube/types/meta.ts';
+import type { Taint } from '../../../kube/types/scheduling.ts';
 import type { ContainerStatus } from '../../../node/pod/spec.ts';
 import {
   asRow,

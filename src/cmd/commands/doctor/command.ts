@@ -7,7 +7,16 @@ import type { EngineKind } from '../../../runtime/engine/discover.ts';
 import { engineOption, formatOption } from '../../cli/flags.ts';
 import { printLine } from '../../cli/messages.ts';
 import { checkEngine, checkStart, checkStoragePool, checkSubordinateIds } from './engine.ts';
-import { checkAppArmor, checkDiskSpace, checkKernel, checkOverlay, checkProgram, checkRoot, PROGRAMS } from './host.ts';
+import {
+  checkAppArmor,
+  checkDiskSpace,
+  checkKernel,
+  checkOverlay,
+  checkPressure,
+  checkProgram,
+  checkRoot,
+  PROGRAMS,
+} from './host.ts';
 import { checkFirewall, checkPlugins } from './network.ts';
 import { checkIpv6, checkRanges } from './ranges.ts';
 import { type DoctorResult, fail, skip } from './result.ts';
@@ -56,6 +65,7 @@ async function doctor(flags: DoctorFlags): Promise<void> {
   await check('subordinate IDs', () => (engine ? checkSubordinateIds(engine) : skip('needs an engine')));
   await check('overlayfs', () => (isRoot ? checkOverlay(paths.state) : skip('needs root')));
   await check('disk space', () => checkDiskSpace(paths.state));
+  await check('pressure', () => checkPressure(paths));
   for (const program of PROGRAMS) await check(program.name, () => checkProgram(program));
   await check('AppArmor', checkAppArmor);
   await check('CNI plugins', checkPlugins);

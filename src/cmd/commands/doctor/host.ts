@@ -5,7 +5,10 @@ import { release } from 'node:os';
 import { dirname, join } from 'node:path';
 import { ignoring } from '../../../base/errors.ts';
 import { readSmallFile } from '../../../base/host/files.ts';
+import type { Paths } from '../../../base/host/paths.ts';
 import { tryProgram } from '../../../base/host/program.ts';
+import { measurePressure } from '../../../node/kubelet/eviction/observe.ts';
+import { DEFAULT_EVICTION_HARD } from '../../../node/kubelet/eviction/thresholds.ts';
 import { type DoctorResult, fail, ok, warn } from './result.ts';
 
 interface Program {
@@ -84,4 +87,12 @@ export async function checkDiskSpace(state: string): Promise<DoctorResult> {
   if (files > 0 && ffree < 1000) return fail(`the disk of ${state} is out of inodes`, fix);
   if (free < 0.05 * GB) return fail(detail, fix);
   return free < 2 * GB ? warn(detail, fix) : ok(detail);
+}
+
+/** Only a warning, so that the self-test still runs: the pressure may pass, and it doesn't stop a kubelet's Pods. */
+export async function checkPressure(paths: Paths): Promise<DoctorResult> {
+  const causes = [...(await measurePressure(paths, DEFAULT_EVICTION_HARD)).values()];
+  if (causes.length === 0) return ok('no eviction threshold is met');
+  const fix = "free some, or give the daemon lower thresholds, as with LXPOD_EVICTION_HARD='nodefs.available<2Gi'";
+  return warn([...causes, 'The daemon evicts its Pods, and starts no new ones.'].join('\n'), fix);
 }

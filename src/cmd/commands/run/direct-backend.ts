@@ -3,6 +3,8 @@ import { monotonicNow } from '../../../base/host/clock.ts';
 import { type Result, WorkQueue } from '../../../client/controller/work-queue.ts';
 import type { EventInfo } from '../../../client/events.ts';
 import type { Diagnostic } from '../../../kube/manifest/diagnostic.ts';
+import { measurePressure } from '../../../node/kubelet/eviction/observe.ts';
+import { getRestrictions } from '../../../node/kubelet/node-conditions.ts';
 import { inspectNode, type LocalNode, readNodeSettings } from '../../../node/kubelet/host/local-node.ts';
 import { DEFAULT_ROTATION } from '../../../node/kubelet/logs/files.ts';
 import { readLog } from '../../../node/kubelet/logs/read.ts';
@@ -65,7 +67,12 @@ export class DirectBackend implements Backend {
   }
 
   async check(): Promise<Diagnostic[]> {
-    return admitPods(this.#store, { ...this.#node, ...(await readNodeSettings(this.#context.paths)) });
+    const { paths } = this.#context;
+    const node = { ...this.#node, ...(await readNodeSettings(paths)) };
+    return admitPods(this.#store, {
+      ...node,
+      ...getRestrictions(node, { pressure: await measurePressure(paths, '') }),
+    });
   }
 
   async run(): Promise<RunResult> {

@@ -4,11 +4,9 @@ import { formatFieldErrors } from '../../../kube/machinery/field.ts';
 import { validateLxpodAnnotations } from '../../../kube/validation/annotations.ts';
 import type { IdMap, IdRange, PidNamespace, PortMapping, SandboxConfig } from '../../../runtime/config.ts';
 import { rejectSelinux } from '../../../runtime/security/selinux.ts';
+import { validateRuntimeHandler } from '../../../runtime/spec/runtime-handler.ts';
 import * as api from '../api/api.gen.ts';
 import { fromEnum, required, toInteger } from './values.ts';
-
-/** The handlers that a RuntimeClass may name. Kubelet sends an empty name for a Pod without a RuntimeClass. */
-export const RUNTIME_HANDLERS: readonly string[] = ['', 'lxpod', 'lxe'];
 
 /**
  * Validates a RunPodSandbox request, and converts it to the runtime's config.
@@ -46,13 +44,6 @@ export function toSandboxConfig(request: api.RunPodSandboxRequest): SandboxConfi
     privileged: linux?.securityContext?.privileged,
     ...toSandboxNamespaces(linux?.securityContext?.namespaceOptions),
   };
-}
-
-export function validateRuntimeHandler(handler: string): void {
-  if (RUNTIME_HANDLERS.includes(handler)) return;
-  throw new LxpodError('invalid', `there is no runtime handler called ${JSON.stringify(handler)}`, {
-    hint: 'Name lxpod in the RuntimeClass, or leave the class out.',
-  });
 }
 
 export function rejectWindows(settings: object | undefined): void {

@@ -3,7 +3,7 @@ import type { MessageInitShape } from '@bufbuild/protobuf';
 import { LxpodError } from '../../../base/errors.ts';
 import type { Credentials, Image } from '../../../runtime/images.ts';
 import type { AuthConfig, ImageSchema, ImageSpec } from '../api/api.gen.ts';
-import { validateRuntimeHandler } from '../convert/sandbox-config.ts';
+import { validateRuntimeHandler } from '../../../runtime/spec/runtime-handler.ts';
 import { required, verboseInfo } from '../convert/values.ts';
 import type { Backend, Handlers, ImageRpc } from './service.ts';
 import { toCriFilesystemUsage } from './stats.ts';

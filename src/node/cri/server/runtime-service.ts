@@ -4,10 +4,11 @@ import { errorMessage } from '../../../base/errors.ts';
 import { VERSION } from '../../../base/version.ts';
 import { KEEP_ROOT_ANNOTATION } from '../../../kube/types/lxpod.ts';
 import type { Container, RuntimeStatus } from '../../../runtime/runtime.ts';
+import { describeRuntimeHandlers } from '../../../runtime/spec/runtime-handler.ts';
 import { parseBooleanAnnotation } from '../../../runtime/spec/engine-features.ts';
 import { CgroupDriver, ContainerEventType } from '../api/api.gen.ts';
 import { toContainerConfig, toResources } from '../convert/container-config.ts';
-import { rejectWindows, RUNTIME_HANDLERS, toSandboxConfig } from '../convert/sandbox-config.ts';
+import { rejectWindows, toSandboxConfig } from '../convert/sandbox-config.ts';
 import {
   containerAttributes,
   filterContainers,
@@ -51,7 +52,6 @@ export function runtimeHandlers(backend: Backend): Omit<Handlers, ImageRpc | Sta
 
     async status() {
       const { engineError: engine, networkError: network } = await getStatus(backend);
-      const features = { recursiveReadOnlyMounts: true, userNamespaces: true };
       return {
         status: {
           conditions: [
@@ -59,7 +59,7 @@ export function runtimeHandlers(backend: Backend): Omit<Handlers, ImageRpc | Sta
             { type: 'NetworkReady', status: !network, reason: network && 'NetworkPluginNotReady', message: network },
           ],
         },
-        runtimeHandlers: RUNTIME_HANDLERS.map((name) => ({ name, features })),
+        runtimeHandlers: describeRuntimeHandlers(),
         features: { supplementalGroupsPolicy: true },
       };
     },

@@ -57,7 +57,7 @@ export function readMachineIds(): { machineID: string; bootID: string } {
   return { machineID: read('/etc/machine-id'), bootID: read('/proc/sys/kernel/random/boot_id') };
 }
 
-function nearestExistingPath(path: string): string {
+export function nearestExistingPath(path: string): string {
   return existsSync(path) ? path : nearestExistingPath(dirname(path));
 }
 
@@ -98,8 +98,11 @@ export function formatBinaryQuantity(bytes: number): string {
   return `${bytes / 1024 ** power}${['', 'Ki', 'Mi', 'Gi'][power]}`;
 }
 
-/** What the user has set on the Node. The daemon copies it to a file, so that `lxpod run` needs no API to obey it. */
-export type NodeSettings = Pick<NodeInfo, 'labels' | 'taints' | 'unschedulable'>;
+/** What the user has set for the Node. The daemon copies it to a file, so that `lxpod run` needs no API to obey it. */
+export type NodeSettings = Pick<NodeInfo, 'labels' | 'taints' | 'unschedulable'> & {
+  /** The daemon's hard thresholds, in the notation of `--eviction-hard`. */
+  readonly evictionHard?: string;
+};
 
 const NODE_SETTINGS_FORMAT = 1;
 

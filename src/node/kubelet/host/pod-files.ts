@@ -7,7 +7,7 @@ import { listMatching, POD_UID, SCOPE_NAME } from '../../../base/host/own-files.
 import type { Paths } from '../../../base/host/paths.ts';
 import { readRecord, writeRecord } from '../../../base/state/record.ts';
 import type { Runtime } from '../../../runtime/runtime.ts';
-import type { Reason, StoredPod } from '../../pod/spec.ts';
+import type { PodFailure, StoredPod } from '../../pod/spec.ts';
 import { releaseHostResources } from './reservations.ts';
 
 /** The scope of the local API's Pods. */
@@ -61,7 +61,7 @@ interface PodRecord {
   /** The IDs of the containers that were stopped in order to be restarted. */
   readonly replaced: readonly string[];
   /** Why the Pod has failed. Unlike in `PodState`, `killAt` is a wall-clock time here. */
-  readonly failure?: Reason & { readonly killAt: number };
+  readonly failure?: PodFailure & { readonly killAt: number };
 }
 
 /** A damaged record, as after a power cut, counts as missing. The Pod's containers hold nearly all of its facts. */

@@ -1,6 +1,6 @@
 // The input and the output of `computePodActions`: a snapshot of one Pod, and the actions that a pod worker can take.
 import type { Container, Sandbox } from '../../../runtime/runtime.ts';
-import { type PodContainer, podContainers, type Reason, type StoredPod } from '../../pod/spec.ts';
+import { type PodContainer, podContainers, type PodFailure, type Reason, type StoredPod } from '../../pod/spec.ts';
 
 /** The last failure of an action, and the time at which the action may be retried. */
 export interface SyncError extends Reason {
@@ -41,8 +41,8 @@ export interface PodState {
   readonly inFlight: ReadonlyMap<string, Action>;
   /** The actions whose last attempt failed, by `actionKey`. */
   readonly syncErrors: ReadonlyMap<string, SyncError>;
-  /** Set if the Pod itself has failed, because it was evicted or passed its active deadline. */
-  readonly failure?: Reason & { readonly killAt: number };
+  /** Set if the Pod itself has failed, because it was evicted or preempted, or passed its active deadline. */
+  readonly failure?: PodFailure & { readonly killAt: number };
   /** Set once the Pod must stop. After a `shutdown` it runs again at the next boot; a `deletion` is final. */
   readonly stopRequest?: { readonly cause: 'deletion' | 'shutdown'; readonly killAt: number };
 }

@@ -174,22 +174,26 @@ const KUBELET_CONDITION_TYPES = [
 
 /** Adds the conditions of `stored` that the kubelet doesn't own, such as those of readiness gates. */
 export function mergeConditions(status: PodStatus, stored: PodStatus | undefined): PodStatus {
-  const others = (stored?.conditions ?? []).filter(({ type }) => !KUBELET_CONDITION_TYPES.some((own) => own === type));
+  const own: string[] = [...KUBELET_CONDITION_TYPES, ...(status.conditions ?? []).map(({ type }) => type)];
+  const others = (stored?.conditions ?? []).filter(({ type }) => !own.includes(type));
   return { ...status, conditions: [...others, ...(status.conditions ?? [])] };
 }
 
 function generateConditions(state: PodState, inputs: ConditionInputs): PodCondition[] {
   const containersReady = containersReadyCondition(state, inputs);
   const resizeError = findResizeError(state);
-  const conditions: Record<(typeof KUBELET_CONDITION_TYPES)[number], ConditionState | undefined> = {
-    PodResizePending: inputs.pendingResize && { ...TRUE, ...inputs.pendingResize },
-    PodResizeInProgress: resizeError && { ...TRUE, reason: 'Error', message: resizeError.message },
-    PodReadyToStartContainers: readySandbox(state) ? TRUE : { status: 'False' },
-    Initialized: initializedCondition(state, inputs),
-    Ready: containersReady.status === 'True' ? readinessGatesCondition(state) : containersReady,
-    ContainersReady: containersReady,
-    PodScheduled: TRUE,
-  };
+  const disruption = inputs.phase === 'Failed' ? state.failure?.disruption : undefined;
+  const conditions: Record<(typeof KUBELET_CONDITION_TYPES)[number] | 'DisruptionTarget', ConditionState | undefined> =
+    {
+      DisruptionTarget: disruption ? { ...TRUE, reason: 'TerminationByKubelet', message: disruption } : undefined,
+      PodResizePending: inputs.pendingResize && { ...TRUE, ...inputs.pendingResize },
+      PodResizeInProgress: resizeError && { ...TRUE, reason: 'Error', message: resizeError.message },
+      PodReadyToStartContainers: readySandbox(state) ? TRUE : { status: 'False' },
+      Initialized: initializedCondition(state, inputs),
+      Ready: containersReady.status === 'True' ? readinessGatesCondition(state) : containersReady,
+      ContainersReady: containersReady,
+      PodScheduled: TRUE,
+    };
   return Object.entries(conditions).flatMap(([type, condition]) => {
     if (!condition) return [];
     const before = inputs.previous?.conditions?.find((each) => each.type === type && each.status === condition.status);

@@ -1,5 +1,6 @@
 // Converts requests and limits to cgroup settings and an OOM score, with the formulas that kubelet uses.
 import { getQosClass } from '../../../kube/machinery/pod.ts';
+import { isCritical, SYSTEM_NODE_CRITICAL } from '../../../kube/types/scheduling.ts';
 import type { Resources } from '../../../runtime/config.ts';
 import { containerLimits, parseAmounts, podRequests, type ResourceAmounts } from '../../pod/resources.ts';
 import type { ContainerSpec, StoredPod } from '../../pod/spec.ts';
@@ -12,9 +13,14 @@ export function containerResources(pod: StoredPod, spec: ContainerSpec): Resourc
   return cgroupSettings(parseAmounts(spec.resources?.requests), containerLimits(pod, spec));
 }
 
-/** The Pod's cgroup only gets the Pod-level limits, because the containers' own limits already bound their sum. */
+/** The Pod's cgroup only gets the Pod-level limits and the overhead, because the containers' own limits already bound their sum. */
 export function sandboxResources(pod: StoredPod): Resources {
-  return cgroupSettings(podRequests(pod), parseAmounts(pod.spec.resources?.limits));
+  const overhead = parseAmounts(pod.spec.overhead);
+  const limits = Object.entries(parseAmounts(pod.spec.resources?.limits)).map(([name, limit]): [string, number] => [
+    name,
+    limit && limit + (overhead[name] ?? 0),
+  ]);
+  return cgroupSettings(podRequests(pod), Object.fromEntries(limits));
 }
 
 function cgroupSettings(requests: ResourceAmounts, { cpu, memory, ...others }: ResourceAmounts): Resources {
@@ -42,7 +48,8 @@ export function changedResources(pod: StoredPod, spec: ContainerSpec, actual: Re
 
 /** Returns kubelet's `oom_score_adj`. The more memory a Burstable container requests, the later it is killed. */
 export function oomScoreAdjust(pod: StoredPod, spec: ContainerSpec, capacity: ResourceAmounts): number {
-  const qos = getQosClass(pod.spec);
+  const isNodeCritical = isCritical(pod) && pod.spec.priorityClassName === SYSTEM_NODE_CRITICAL;
+  const qos = isNodeCritical ? 'Guaranteed' : getQosClass(pod.spec);
   if (qos !== 'Burstable') return qos === 'Guaranteed' ? -997 : 1000;
   const share = Math.floor(
     (1000 * (parseAmounts(spec.resources?.requests).memory ?? 0)) / (capacity.memory ?? Infinity),

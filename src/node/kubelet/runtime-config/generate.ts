@@ -12,7 +12,10 @@ import { makeBlockDevices } from './mounts.ts';
 import { makeSecurity, makeSysctls } from './security.ts';
 
 /** What the pod worker has prepared for a new sandbox. */
-type SandboxInputs = Pick<SandboxConfig, 'attempt' | 'logDirectory' | 'idMap' | 'noSystemContainers'> & {
+type SandboxInputs = Pick<
+  SandboxConfig,
+  'attempt' | 'logDirectory' | 'idMap' | 'runtimeHandler' | 'noSystemContainers'
+> & {
   /** The DNS settings that follow from `dnsPolicy`, before `dnsConfig` is added. */
   readonly dns: DnsConfig;
 };

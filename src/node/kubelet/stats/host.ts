@@ -28,6 +28,12 @@ export function readHostMemory(): Usage['memory'] & { readonly limitBytes: numbe
   };
 }
 
+/** Unlike the working set, the kernel's own estimate allows for all the page cache that it can drop, even the active. */
+export function readAvailableMemory(): { available: number; capacity: number } {
+  const meminfo = readSmallFile('/proc/meminfo');
+  return { available: 1024 * statField(meminfo, 'MemAvailable'), capacity: 1024 * statField(meminfo, 'MemTotal') };
+}
+
 /** `curproc` counts threads, as each of them takes a process ID. */
 export function readPids(): { maxpid: number; curproc: number } {
   const limits = ['pid_max', 'threads-max'].map((name) => Number(readSmallFile(`/proc/sys/kernel/${name}`)));

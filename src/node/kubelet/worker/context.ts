@@ -32,6 +32,8 @@ export interface ClusterServices {
 export interface PodApi {
   /** Requests a token for the Pod's ServiceAccount. The token is invalid once the Pod is deleted. */
   requestToken(pod: StoredPod, options: { audience?: string; expirationSeconds: number }): Promise<string>;
+  /** Throws if there is no RuntimeClass of this name. */
+  getRuntimeHandler(className: string): Promise<string>;
   /** Returns the PersistentVolume of the volume's PVC. Throws with the reason if the PVC isn't bound. */
   getBoundVolume(pod: StoredPod, volume: Volume): PersistentVolume;
   /** Returns the instance that holds the kept root of a PVC, or undefined if the PVC doesn't exist. */

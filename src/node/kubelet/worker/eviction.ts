@@ -1,50 +1,75 @@
-// Enforces limits on local storage, like the localStorageEviction part of kubelet's eviction manager.
+// Measures a Pod's local storage and enforces its limits, like the localStorageEviction part of kubelet's eviction manager.
 import { join } from 'node:path';
 import { ignoring } from '../../../base/errors.ts';
-import { tryProgram } from '../../../base/host/program.ts';
+import { type DirectorySize, measureDirectory } from '../../../base/host/disk-usage.ts';
 import { sumContainerResources } from '../../../kube/machinery/pod.ts';
 import { quantityValue } from '../../../kube/machinery/quantity.ts';
+import type { Volume } from '../../../kube/types/core.ts';
 import type { Container } from '../../../runtime/runtime.ts';
 import { findContainer } from '../../pod/spec.ts';
 import type { PodContext } from './context.ts';
 
 const EPHEMERAL_STORAGE = 'ephemeral-storage';
 
+export interface LocalStorage {
+  readonly total: DirectorySize;
+  /** The bytes in each `emptyDir` on disk, by name. */
+  readonly volumes: ReadonlyMap<string, number>;
+  /** The bytes in each container's writable layers and logs, by name. */
+  readonly containers: ReadonlyMap<string, number>;
+}
+
+interface Selection {
+  readonly runs: readonly Container[];
+  readonly volumes?: readonly Volume[];
+  /** Whether to count the roots of system containers, which lie in the engine's pool and not in the state directory. */
+  readonly withPool?: boolean;
+}
+
+/** Measures afresh. Claims, kept roots and `hostPath` volumes never count. */
+export async function measureLocalStorage(
+  { files, host }: PodContext,
+  { runs, volumes = [], withPool }: Selection,
+): Promise<LocalStorage> {
+  const total = { bytes: 0, inodes: 0 };
+  const storage = { total, volumes: new Map<string, number>(), containers: new Map<string, number>() };
+  const add = (sizes: Map<string, number>, name: string, { bytes = 0, inodes = 0 }: Partial<DirectorySize>): void => {
+    sizes.set(name, (sizes.get(name) ?? 0) + bytes);
+    total.bytes += bytes;
+    total.inodes += inodes;
+  };
+  for (const { name, emptyDir } of volumes) {
+    if (emptyDir && !emptyDir.medium) add(storage.volumes, name, await measureDirectory(files.volume(name)));
+  }
+  for (const { id, config, root } of runs) {
+    const { name } = config;
+    if (!storage.containers.has(name)) add(storage.containers, name, await measureDirectory(join(files.logs, name)));
+    if (root !== 'layers' && !withPool) continue;
+    const stats = await host.runtime.containerStats(id, { fresh: true }).catch(ignoring('not-found'));
+    add(storage.containers, name, stats?.writableLayer ?? {});
+  }
+  return storage;
+}
+
 /** Returns kubelet's message for the first storage limit that the Pod exceeds. Only limited storage is measured. */
 export async function checkStorageLimits(
   context: PodContext,
   running: readonly Container[],
 ): Promise<string | undefined> {
-  const { pod, files, host } = context;
+  const { pod } = context;
   const podLimit = sumContainerResources(pod.spec, 'limits')[EPHEMERAL_STORAGE];
-  const exceeds = (bytes: number, limit = '0'): boolean => quantityValue(limit) > 0 && bytes > quantityValue(limit);
-  let total = 0;
-  for (const { name, emptyDir } of pod.spec.volumes ?? []) {
-    if (!emptyDir || emptyDir.medium || !(emptyDir.sizeLimit ?? podLimit)) continue;
-    const bytes = await diskUsage(files.volume(name));
-    if (exceeds(bytes, emptyDir.sizeLimit)) {
-      return `Usage of EmptyDir volume "${name}" exceeds the limit "${emptyDir.sizeLimit}". `;
-    }
-    total += bytes;
-  }
-  if (!podLimit) return undefined;
+  const limited = pod.spec.volumes?.filter(({ emptyDir }) => emptyDir?.sizeLimit ?? podLimit) ?? [];
+  const selection = { runs: podLimit ? running : [], volumes: limited, withPool: true };
+  const { total, volumes, containers } = await measureLocalStorage(context, selection);
+  const exceeds = (bytes = 0, limit = '0'): boolean => quantityValue(limit) > 0 && bytes > quantityValue(limit);
 
-  let containerMessage: string | undefined;
-  for (const { id, config } of running) {
-    const stats = await host.runtime.containerStats(id).catch(ignoring('not-found'));
-    const bytes = (stats?.writableLayer.bytes ?? 0) + (await diskUsage(join(files.logs, config.name)));
-    const limit = findContainer(pod, config.name)?.spec.resources?.limits?.[EPHEMERAL_STORAGE];
-    if (exceeds(bytes, limit))
-      containerMessage ??= `Container ${config.name} exceeded its local ephemeral storage limit "${limit}". `;
-    total += bytes;
-  }
-  if (exceeds(total, podLimit))
+  const volume = limited.find(({ name, emptyDir }) => exceeds(volumes.get(name), emptyDir?.sizeLimit));
+  if (volume) return `Usage of EmptyDir volume "${volume.name}" exceeds the limit "${volume.emptyDir?.sizeLimit}". `;
+  if (exceeds(total.bytes, podLimit))
     return `Pod ephemeral local storage usage exceeds the total limit of containers ${podLimit}. `;
-  return containerMessage;
-}
-
-/** Ignores du's exit code: du fails if a file disappears while it counts, but it still prints the total. */
-async function diskUsage(directory: string): Promise<number> {
-  const { stdout } = await tryProgram('du', ['--summarize', '--one-file-system', '--block-size=1', directory]);
-  return Number.parseInt(stdout) || 0;
+  for (const [name, bytes] of containers) {
+    const limit = findContainer(pod, name)?.spec.resources?.limits?.[EPHEMERAL_STORAGE];
+    if (exceeds(bytes, limit)) return `Container ${name} exceeded its local ephemeral storage limit "${limit}". `;
+  }
+  return undefined;
 }

@@ -3,8 +3,16 @@ import { timerDelay } from '../../../base/concurrency.ts';
 import { monotonicNow, MonotonicTimeCache } from '../../../base/host/clock.ts';
 import { removeTree } from '../../../base/host/mounts.ts';
 import { hasReason } from '../../../client/status-error.ts';
+import { isCritical } from '../../../kube/types/scheduling.ts';
 import { type Container, type Sandbox, wasInterrupted } from '../../../runtime/runtime.ts';
-import { containerFieldPath, findContainer, gracePeriodMs, type Reason, type StoredPod } from '../../pod/spec.ts';
+import {
+  containerFieldPath,
+  findContainer,
+  gracePeriodMs,
+  type PodFailure,
+  type Reason,
+  type StoredPod,
+} from '../../pod/spec.ts';
 import { PodFiles, PodRecordStore } from '../host/pod-files.ts';
 import { computePodActions, rootsToKeep } from '../plan/pod-actions.ts';
 import { type Action, actionKey, type PodState } from '../plan/pod-state.ts';
@@ -14,7 +22,7 @@ import type { PreparedVolume } from '../volumes/types.ts';
 import { ActionRunner } from './action-runner.ts';
 import { createContainer, removeContainer, resizeContainer, startContainer, stopContainer } from './containers.ts';
 import type { PodContext, PodHost, PodObserver } from './context.ts';
-import { checkStorageLimits } from './eviction.ts';
+import { checkStorageLimits, type LocalStorage, measureLocalStorage } from './eviction.ts';
 import { keepRoot } from './kept-roots.ts';
 import { recoverLostContainers } from './lost-containers.ts';
 import { runSandbox, stopSandbox } from './sandboxes.ts';
@@ -107,6 +115,11 @@ export class PodWorker {
     return this.#probes.counters.values();
   }
 
+  /** Set once the kubelet has begun to end the Pod. */
+  get failure(): PodFailure | undefined {
+    return this.#failure;
+  }
+
   /** Returns the Pod's sandboxes, newest first. */
   sandboxes(): Sandbox[] {
     const own = this.#context.host.runtime.listSandboxes().filter(({ config }) => config.uid === this.pod.metadata.uid);
@@ -144,6 +157,16 @@ export class PodWorker {
     this.#requestSync();
   }
 
+  /** Stops the Pod, which then has failed. */
+  evict(failure: PodFailure, graceMs: number): void {
+    if (!this.#failure) this.#fail(failure, graceMs).catch(this.#context.host.onWarning);
+  }
+
+  /** Measures what the Pod takes of the state directory's disk. */
+  measureStorage(): Promise<LocalStorage> {
+    return measureLocalStorage(this.#context, { runs: this.containers(), volumes: this.pod.spec.volumes });
+  }
+
   /** Refreshes tokens, and evicts the Pod if it exceeds a storage limit. Call it periodically. */
   async housekeep(): Promise<void> {
     if (this.#volumes.tokens.needsRefresh && this.#volumes.state === 'ready') {
@@ -151,7 +174,7 @@ export class PodWorker {
       this.#requestSync();
     }
     const running = this.containers().filter(({ state }) => state === 'running');
-    if (running.length === 0 || this.#failure || this.#stopRequest) return;
+    if (running.length === 0 || this.#failure || this.#stopRequest || isCritical(this.pod)) return;
     const message = await checkStorageLimits(this.#context, running);
     if (message) await this.#fail({ reason: 'Evicted', message }, 0);
   }
@@ -300,11 +323,11 @@ export class PodWorker {
     await this.#record.save({ replaced: [...others, id] }).catch(this.#context.host.onWarning);
   }
 
-  async #fail({ reason, message }: Reason, grace: number): Promise<void> {
-    this.#context.recordEvent(reason === 'Evicted' ? 'Warning' : 'Normal', reason, message);
-    this.#failure = { reason, message, killAt: monotonicNow() + grace };
+  async #fail({ reason, message, disruption }: PodFailure, grace: number): Promise<void> {
+    this.#context.recordEvent(reason === 'DeadlineExceeded' ? 'Normal' : 'Warning', reason, message);
+    this.#failure = { reason, message, disruption, killAt: monotonicNow() + grace };
     this.#requestSync();
-    await this.#record.save({ failure: { reason, message, killAt: Date.now() + grace } });
+    await this.#record.save({ failure: { ...this.#failure, killAt: Date.now() + grace } });
   }
 }
 

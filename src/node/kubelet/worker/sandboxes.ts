@@ -8,6 +8,7 @@ import { validateLxpodAnnotations } from '../../../kube/validation/annotations.t
 import { getPodResolvers, readResolvConf } from '../../../runtime/cni/host-dns.ts';
 import type { DnsConfig } from '../../../runtime/config.ts';
 import { hasUserNamespace } from '../../../runtime/security/user-namespace.ts';
+import { validateRuntimeHandler } from '../../../runtime/spec/runtime-handler.ts';
 import { podContainers } from '../../pod/spec.ts';
 import { releaseHostResources, reserveHostResources } from '../host/reservations.ts';
 import { generateSandboxConfig } from '../runtime-config/generate.ts';
@@ -24,12 +25,15 @@ export async function runSandbox(context: PodContext, attempt: number): Promise<
   if (annotationErrors.length > 0)
     context.recordEvent('Warning', 'InvalidAnnotation', formatFieldErrors(annotationErrors));
   try {
+    const { runtimeClassName } = pod.spec;
+    const runtimeHandler = runtimeClassName && (await host.api?.getRuntimeHandler(runtimeClassName));
+    validateRuntimeHandler(runtimeHandler);
     const [dns, idMap, hasSystem] = await Promise.all([
       getPodDns(context),
       reserveHostResources(host.paths, pod),
       mayHaveSystemContainer(context),
     ]);
-    const inputs = { attempt, logDirectory: files.logs, dns, idMap, noSystemContainers: !hasSystem };
+    const inputs = { attempt, logDirectory: files.logs, dns, idMap, runtimeHandler, noSystemContainers: !hasSystem };
     // If Services can't be connected, the Pod starts anyway. `lxpod doctor` reports an unusable firewall.
     const connected = host.services?.connect().catch(host.onWarning);
     await Promise.all([host.runtime.runSandbox(generateSandboxConfig(pod, inputs)), connected]);

@@ -97,11 +97,10 @@ test.each([
 });
 
 test('on one machine, also warns of fields that have an effect only in a cluster', () => {
-  const spec = { priorityClassName: 'high', podTolerations: [{ key: 'a', tolerationSeconds: 5 }] };
+  const spec = { priorityClassName: 'high', redisEnterpriseAdditionalPodSpecAttributes: { schedulerName: 'other' } };
   expect(findNoEffectFields(spec)).toEqual([]);
   expect(findNoEffectFields(spec, { oneMachine: true }).map(({ field }) => field.name)).toEqual([
-    'spec.priorityClassName',
-    'spec.podTolerations[0].tolerationSeconds',
+    'spec.redisEnterpriseAdditionalPodSpecAttributes.schedulerName',
   ]);
 });
 

@@ -87,8 +87,8 @@ describe('warnings', () => {
   });
 
   test('a field that has no effect on lxpod', () => {
-    expect(checkObjects(fixture('Deployment', { 'spec.template.spec.priorityClassName': 'high' }))).toMatchObject([
-      { severity: 'warning', rule: 'NoEffect', field: 'spec.template.spec.priorityClassName' },
+    expect(checkObjects(fixture('Deployment', { 'spec.template.spec.schedulerName': 'other' }))).toMatchObject([
+      { severity: 'warning', rule: 'NoEffect', field: 'spec.template.spec.schedulerName' },
     ]);
   });
 
