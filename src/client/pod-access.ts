@@ -56,6 +56,7 @@ export type KubeletAuthorizer = (
  * waiting to start: ErrImagePull`. The client receives it as a BadRequest.
  */
 export interface PodAccess {
+  readonly nodeName: string;
   /** Returns the log as `kubectl logs` prints it. */
   logs(pod: Pod, container: string, options: LogOptions): Promise<Readable>;
   exec(pod: Pod, container: string, options: ExecOptions): Promise<Session>;

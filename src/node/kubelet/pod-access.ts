@@ -30,6 +30,7 @@ export function createPodAccess(
     return container.id;
   };
   return {
+    nodeName: node.name,
     async logs(pod, name, options) {
       const { id, logPath = '' } = findLogContainer(findManaged(pod), { pod: pod.metadata?.name, name, ...options });
       const done = new AbortController();

@@ -1,7 +1,7 @@
 // The `proxy` subresources of Pods, Services and Nodes.
 import type { IncomingMessage } from 'node:http';
 import { unescape } from 'node:querystring';
-import type { Transform } from 'node:stream';
+import { type Duplex, duplexPair, type Transform } from 'node:stream';
 import { createBrotliDecompress, createUnzip } from 'node:zlib';
 import { getOwn } from '../../../base/json.ts';
 import { joinHostPort } from '../../../base/net.ts';
@@ -9,7 +9,14 @@ import type { KubeObject } from '../../../kube/types/meta.ts';
 import { badRequest } from '../../errors.ts';
 import { afterCommit } from '../../registry/admission.ts';
 import { getObject } from '../../registry/operation.ts';
-import { nodeTarget, parseProxyName, podTarget, type ProxyName, serviceTarget } from '../../remote/proxy-target.ts';
+import {
+  kubeletPort,
+  nodeTarget,
+  parseProxyName,
+  podTarget,
+  type ProxyName,
+  serviceTarget,
+} from '../../remote/proxy-target.ts';
 import { type Backend, endToEndHeaders, forward, forwardUpgrade, relay } from '../../remote/reverse-proxy.ts';
 import type { Reply, ResourceContext } from '../request/context.ts';
 import { toOperation } from '../request/options.ts';
@@ -57,12 +64,25 @@ async function admitProxy(context: ResourceContext): Promise<Backend> {
 function findBackend(context: ResourceContext, proxied: ProxyName): Backend {
   const { plural, registry } = context;
   const object = getObject({ ...toOperation(context), name: proxied.name });
+  const isKubelet = plural === 'nodes' && (!proxied.port || Number(proxied.port) === kubeletPort(object));
+  if (isKubelet && proxied.name === context.pods().nodeName)
+    return { createConnection: () => connectToKubelet(context) };
   const target =
     plural === 'services'
       ? serviceTarget(registry.store, object, proxied)
       : (plural === 'pods' ? podTarget : nodeTarget)(object, proxied);
   // As in kube-apiserver, TLS isn't verified: no authority is known for a Pod, and it gets no credential.
   return { ...target, protocol: `${proxied.scheme}:`, agent: false, rejectUnauthorized: false, servername: '' };
+}
+
+/** The daemon's own kubelet is reached in memory, so it needs neither its port nor a credential. */
+function connectToKubelet({ pods }: ResourceContext): Duplex {
+  const [near, far] = duplexPair();
+  // The two ends of a pair pass on a clean end, but not their destruction.
+  near.on('close', () => far.destroy());
+  far.on('close', () => near.push(null));
+  pods().accept(far);
+  return near;
 }
 
 /** Returns the URL's path up to and including `/proxy`, and its query with the `?`. */
