@@ -220,6 +220,11 @@ describe('lists', () => {
       .create({ metadata: { name: 'e' }, involvedObject, type: 'Normal', reason: 'Pulled', message: 'done\n' });
     const cells = async (path) => (await api.client.json({ path, accept: TABLE_MEDIA_TYPE })).rows[0].cells;
     expect((await cells('/api/v1/nodes')).slice(0, 3)).toEqual(['host', 'Ready', 'edge']);
+    const older = await api.client.json({
+      path: '/api/v1/nodes',
+      accept: 'application/json;as=Table;v=v1beta1;g=meta.k8s.io',
+    });
+    expect([older.apiVersion, older.rows[0].object.apiVersion]).toEqual(Array(2).fill('meta.k8s.io/v1beta1'));
     expect(await cells('/api/v1/events')).toEqual([
       '<unknown>',
       'Normal',

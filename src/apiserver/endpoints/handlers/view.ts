@@ -15,24 +15,27 @@ interface View {
   bookmark(resourceVersion: string): object;
 }
 
-const META = 'meta.k8s.io/v1';
-const PARTIAL_METADATA = { kind: 'PartialObjectMetadata', apiVersion: META };
+/** A type in `meta.k8s.io` that stands in for the object. */
+type Form = Pick<Kind, 'apiVersion' | 'kind'>;
+
+const META_VERSIONS = ['v1', 'v1beta1'];
 
 export function negotiateView({ request, query, kind }: ResourceContext): View {
   const form = negotiateForm(request, ['Table', 'PartialObjectMetadata', 'PartialObjectMetadataList']);
   if (!form) return objectView(kind, (object) => toVersion(kind, object));
-  if (form === 'Table') return tableView(kind, query.text('includeObject') ?? 'Metadata');
-  return objectView(PARTIAL_METADATA, toPartialMetadata);
+  if (form.kind === 'Table') return tableView(kind, form, query.text('includeObject') ?? 'Metadata');
+  return objectView({ ...form, kind: 'PartialObjectMetadata' }, (object) => toPartialMetadata(object, form));
 }
 
 /** Returns the client's first choice among the `offered` forms, or `undefined` for the object itself. */
-export function negotiateForm({ headers }: IncomingMessage, offered: readonly string[]): string | undefined {
+export function negotiateForm({ headers }: IncomingMessage, offered: readonly string[]): Form | undefined {
   for (const range of (headers.accept || '*/*').split(',')) {
     const [type = '', ...parameters] = range.split(';').map((part) => part.trim());
     if (!['application/json', 'application/*', '*/*'].includes(type)) continue;
-    const form = parameters.find((parameter) => parameter.startsWith('as='))?.slice('as='.length);
-    if (!form) return undefined;
-    if (parameters.includes('g=meta.k8s.io') && parameters.includes('v=v1') && offered.includes(form)) return form;
+    const { as: kind, g: group, v: version = '' } = Object.fromEntries(new URLSearchParams(parameters.join('&')));
+    if (!kind) return undefined;
+    if (group === 'meta.k8s.io' && META_VERSIONS.includes(version) && offered.includes(kind))
+      return { apiVersion: `${group}/${version}`, kind };
   }
   throw statusError(406, 'NotAcceptable', 'only the following media types are accepted: application/json', {});
 }
@@ -43,8 +46,8 @@ export function presenter(context: ResourceContext): (stored: KubeObject) => Pro
   return async (stored) => view.one(await convertOne(context.kind, stored));
 }
 
-function toPartialMetadata({ metadata }: KubeObject): KubeObject {
-  return { ...PARTIAL_METADATA, metadata };
+function toPartialMetadata({ metadata }: KubeObject, { apiVersion }: Form): KubeObject {
+  return { kind: 'PartialObjectMetadata', apiVersion, metadata };
 }
 
 function objectView(type: Pick<Kind, 'apiVersion' | 'kind' | 'listKind'>, one: View['one']): View {
@@ -56,7 +59,7 @@ function objectView(type: Pick<Kind, 'apiVersion' | 'kind' | 'listKind'>, one: V
   };
 }
 
-function tableView(kind: Kind, include: string): View {
+function tableView(kind: Kind, form: Form, include: string): View {
   const columns = kind.strategy.columns ?? builtInColumns(kind.name);
   if (!['None', 'Metadata', 'Object'].includes(include))
     throw badRequest(`unrecognized includeObject value: "${include}"`);
@@ -68,11 +71,11 @@ function tableView(kind: Kind, include: string): View {
     const object = toVersion(kind, stored);
     return {
       cells: columns.map((column) => column.cell(kind.strategy.columns ? object : stored)),
-      object: include === 'None' ? null : include === 'Object' ? object : toPartialMetadata(object),
+      object: include === 'None' ? null : include === 'Object' ? object : toPartialMetadata(object, form),
     };
   };
   const list: View['list'] = (objects, metadata): Table => {
-    return { kind: 'Table', apiVersion: META, metadata, columnDefinitions, rows: objects.map(toRow) };
+    return { kind: 'Table', apiVersion: form.apiVersion, metadata, columnDefinitions, rows: objects.map(toRow) };
   };
   return {
     list,

@@ -18,6 +18,8 @@ export const LEAF: FieldSet = Object.freeze({});
 export function fieldSet(isMember: boolean, branches: readonly Branch[]): FieldSet | undefined {
   const nonEmpty = branches.filter((branch): branch is [string, FieldSet] => branch[1] !== undefined);
   if (nonEmpty.length === 0) return isMember ? LEAF : undefined;
+  // Clients compare `fieldsV1` as text, so its keys have Kubernetes' order.
+  nonEmpty.sort((a, b) => (a[0] < b[0] ? -1 : 1));
   return Object.fromEntries(isMember ? [[SELF, LEAF], ...nonEmpty] : nonEmpty);
 }
 
