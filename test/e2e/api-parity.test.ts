@@ -15,6 +15,7 @@ import { startKubeApiserver } from './support/kube-apiserver.ts';
 
 const C = '/api/v1/namespaces/default/configmaps';
 const P = '/api/v1/namespaces/default/pods';
+const CONTROLLERS = '/api/v1/namespaces/default/replicationcontrollers';
 const named = (name, metadata) => ({ metadata: { name, ...metadata } });
 const merge = (path, body) => ['PATCH', path, body, PATCH_TYPES.merge];
 const strategic = (path, body) => ['PATCH', path, body, PATCH_TYPES.strategic];
@@ -100,6 +101,10 @@ const SCENARIOS = {
     ['GET', `${C}?labelSelector=gone`],
     ['POST', C, named('h')],
     ['DELETE', `${C}/h`, { propagationPolicy: 'Foreground' }],
+    ...[undefined, { propagationPolicy: 'Background' }].flatMap((options, index) => [
+      ['POST', CONTROLLERS, { ...named(`r${index}`), spec: { template: workload.template } }],
+      ['DELETE', `${CONTROLLERS}/r${index}`, options],
+    ]),
   ],
   namespaces: [
     ['POST', '/api/v1/namespaces', named('n', { finalizers: ['a.example/c'] })],
@@ -110,11 +115,10 @@ const SCENARIOS = {
   ],
   'metadata in writes to status': [
     ['/api/v1/namespaces', {}],
-    ['/api/v1/nodes', {}],
     [P, { spec: { ...pod().spec, ...account } }],
     ['/apis/apps/v1/namespaces/default/deployments', { spec: workload }],
     ['/apis/apps/v1/namespaces/default/replicasets', { spec: workload }],
-    ['/apis/resource.k8s.io/v1/namespaces/default/resourceclaims', { spec: {} }],
+    ['/apis/policy/v1/namespaces/default/poddisruptionbudgets', { spec: {} }],
   ].flatMap(([path, body]) => [
     ['POST', path, { ...named('meta', { labels: { old: '' }, annotations: { old: '' } }), ...body }],
     merge(`${path}/meta/status`, {

@@ -22,6 +22,9 @@ import { type Operation, toVersion } from './operation.ts';
 /** The last second that RFC 3339 can express. It caps a grace period that is meant to be endless. */
 const END_OF_TIME = Date.UTC(9999, 11, 31, 23, 59, 59);
 const PROPAGATION_FINALIZERS: Record<string, string> = { Orphan: ORPHAN_FINALIZER, Foreground: FOREGROUND_FINALIZER };
+const JOB_WARNING =
+  'child pods are preserved by default when jobs are deleted; ' +
+  'set propagationPolicy=Background to remove them or set propagationPolicy=Orphan to suppress this warning';
 
 interface DeleteResult extends Committed {
   /** False if a grace period or a finalizer still keeps the object. */
@@ -51,6 +54,7 @@ async function tryDelete(
   // As in Kubernetes, the validating phase sees the grace period that a Pod will really get.
   const grace = kind.strategy.gracePeriod && { gracePeriodSeconds: object.metadata?.deletionGracePeriodSeconds };
   const request = await validate({ ...operation, options: { ...options, ...grace } }, attributes);
+  if (kind.name === 'jobs.batch' && !requestedPolicy(options)) operation.warn(JOB_WARNING);
   // A repeated deletion doesn't run the `afterCommit` hooks again.
   const admitted = isDeleted(current) ? undefined : request;
 
@@ -97,17 +101,24 @@ function markDeleted({ strategy }: Kind, old: KubeObject, options: DeleteOptions
     generation: generation && !deletionTimestamp ? generation + 1 : generation,
     deletionTimestamp: timestamp(Math.min(start + 1000 * Number(seconds), END_OF_TIME)),
     deletionGracePeriodSeconds: seconds,
-    finalizers: omitEmpty(withPropagationFinalizer(finalizers ?? [], options)),
+    finalizers: omitEmpty(
+      withPropagationFinalizer(finalizers, requestedPolicy(options) ?? defaultPolicy(strategy, old)),
+    ),
   });
   return copyJson(strategy.prepareForDelete?.(object) ?? object);
 }
 
-/**
- * Sets the finalizer for the request's propagation policy. If the request has none, the object's own finalizers decide.
- */
-function withPropagationFinalizer(finalizers: string[], options: DeleteOptions): string[] {
-  const { propagationPolicy, orphanDependents } = options;
-  const policy = orphanDependents === undefined ? propagationPolicy : orphanDependents ? 'Orphan' : 'Background';
+function requestedPolicy({ propagationPolicy, orphanDependents }: DeleteOptions): string | undefined {
+  return orphanDependents === undefined ? propagationPolicy : orphanDependents ? 'Orphan' : 'Background';
+}
+
+function defaultPolicy({ orphansByDefault }: Kind['strategy'], object: KubeObject): string | undefined {
+  const hasOwn = isDeleted(object) || object.metadata?.finalizers?.includes(FOREGROUND_FINALIZER);
+  return orphansByDefault && !hasOwn ? 'Orphan' : undefined;
+}
+
+/** Sets the finalizer for a propagation policy. Without a policy, the object's own finalizers decide. */
+function withPropagationFinalizer(finalizers: string[] = [], policy?: string): string[] {
   if (policy === undefined) return finalizers;
   const wanted = PROPAGATION_FINALIZERS[policy];
   const kept = finalizers.filter((name) => name === wanted || !Object.values(PROPAGATION_FINALIZERS).includes(name));

@@ -86,7 +86,12 @@ class GarbageCollector {
     const dependents = this.#dependentsOf(item.object);
     const canWait =
       dependents.length > 0 && !dependents.some(({ object }) => isWaitingFor(object, FOREGROUND_FINALIZER));
-    return this.#client.delete(item, states.includes('waiting') && canWait ? 'Foreground' : undefined);
+    if (states.includes('waiting') && canWait) return this.#client.delete(item, 'Foreground');
+    // An object's own finalizer chooses its policy. Otherwise the deletion cascades, even if the kind's default doesn't.
+    const hasPolicy = item.object.metadata?.finalizers?.some((name) =>
+      [ORPHAN_FINALIZER, FOREGROUND_FINALIZER].includes(name),
+    );
+    return this.#client.delete(item, hasPolicy ? undefined : 'Background');
   }
 
   /** Removes a deleted owner's finalizer once it has no dependents left to wait for. */

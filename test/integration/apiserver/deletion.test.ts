@@ -1,4 +1,5 @@
 import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest';
+import { JOBS } from '../../../src/kube/types/batch.ts';
 import { EVENTS } from '../../../src/kube/types/core.ts';
 import { configMap, namesOf, namespace, pod, startApi } from '../../support/api.ts';
 
@@ -115,6 +116,24 @@ describe('owners', () => {
     await api.restart();
     await remain();
   });
+});
+
+test('a Job leaves its Pods unless its deletion has a policy, and says so', async () => {
+  const jobs = api.client.resource(JOBS, 'default');
+  const template = { spec: { ...pod().spec, restartPolicy: 'Never' } };
+  const ownerReferences = [reference(await create('owner'))];
+  for (const name of ['kept', 'deleted', 'collected']) {
+    const job = await jobs.create({ metadata: { name, ownerReferences }, spec: { template } });
+    await api.pods.create(pod(name, {}, { ownerReferences: [reference(job)] }));
+  }
+  await jobs.delete('kept');
+  await jobs.delete('deleted', { propagationPolicy: 'Background' });
+  await api.configMaps.delete('owner');
+  await eventually(async () =>
+    expect([(await jobs.list()).items, namesOf(await api.pods.list())]).toEqual([[], ['kept']]),
+  );
+  expect((await api.pods.get('kept')).metadata.ownerReferences).toBeUndefined();
+  expect(api.warnings).toEqual([expect.stringContaining('child pods are preserved')]);
 });
 
 test('a Namespace loses its Pods, then its other contents, and accepts no new objects meanwhile', async () => {

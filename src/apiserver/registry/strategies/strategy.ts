@@ -25,6 +25,8 @@ export interface Strategy<T extends KubeObject = KubeObject> {
   readonly selectableFields?: Readonly<Record<string, { read(object: T): string | undefined }['read']>>;
   /** Whether a change of annotations increments `metadata.generation`. */
   readonly generationCountsAnnotations?: boolean;
+  /** Whether a deletion with no propagation policy leaves the dependents, as Kubernetes' oldest workloads do. */
+  readonly orphansByDefault?: boolean;
   /** Whether a deletion returns the object instead of a Status. */
   readonly returnsDeletedObject?: boolean;
   /**

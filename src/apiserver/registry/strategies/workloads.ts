@@ -43,6 +43,7 @@ const DAEMON_SET: Strategy<DaemonSet> = {
 
 const JOB: Strategy<Job> = {
   ...POD_TEMPLATE_CHECKS,
+  orphansByDefault: true,
   selectableFields: { 'status.successful': ({ status }) => String(status?.succeeded ?? 0) },
   warnings(job) {
     const { managedBy = JOB_CONTROLLER } = job.spec;
@@ -52,12 +53,11 @@ const JOB: Strategy<Job> = {
 };
 
 export const WORKLOAD_STRATEGIES: Strategies = {
-  'controllerrevisions.apps': {},
   'cronjobs.batch': POD_TEMPLATE_CHECKS,
   'daemonsets.apps': DAEMON_SET,
   'deployments.apps': DEPLOYMENT,
   'jobs.batch': JOB,
   'replicasets.apps': REPLICA_SET,
-  replicationcontrollers: REPLICA_SET,
+  replicationcontrollers: { ...REPLICA_SET, orphansByDefault: true },
   'statefulsets.apps': SCALABLE,
 };

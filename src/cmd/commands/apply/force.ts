@@ -35,7 +35,7 @@ export async function deleteForReplacement(client: Client, resource: Resource, l
     for (const each of (await ofType.list()).items)
       if (controllerOf(each)?.uid === uid) dependents.push([ofType, each]);
   }
-  await resource.delete(name, { preconditions: { uid }, propagationPolicy: ownsClaims ? 'Orphan' : undefined });
+  await resource.delete(name, { preconditions: { uid }, propagationPolicy: ownsClaims ? 'Orphan' : 'Background' });
   await waitForDeletion(resource, live, Infinity);
   for (const [ofType, { metadata = {} }] of dependents) {
     const preconditions = { uid: metadata.uid };
