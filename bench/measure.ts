@@ -54,12 +54,15 @@ export async function compare(title, contenders, sample, options) {
 }
 
 /** RSS counts every page that a process maps, PSS a share of those that others map too, and USS only its own. */
-export function describeMemory(pid) {
+export function memoryOf(pid) {
   const text = readFileSync(`/proc/${pid}/smaps_rollup`, 'utf8');
   const megabytes = (...names) =>
     (names.reduce((sum, name) => sum + Number(new RegExp(`^${name}: +(\\d+)`, 'm').exec(text)[1]), 0) * 1024) / 1e6;
-  const sizes = { RSS: megabytes('Rss'), PSS: megabytes('Pss'), USS: megabytes('Private_Clean', 'Private_Dirty') };
-  return Object.entries(sizes)
+  return { RSS: megabytes('Rss'), PSS: megabytes('Pss'), USS: megabytes('Private_Clean', 'Private_Dirty') };
+}
+
+export function describeMemory(pid) {
+  return Object.entries(memoryOf(pid))
     .map(([name, size]) => `${size.toFixed(0)} MB ${name}`)
     .join(', ');
 }
