@@ -20,6 +20,7 @@ import { startTokenController, type TokenOptions } from './serviceaccount/tokens
 import { startServiceCidrController } from './servicecidr/controller.ts';
 import { startStatefulSetController } from './statefulset/controller.ts';
 import { startTaintEvictionController } from './tainteviction/controller.ts';
+import { startPolicyStatusController } from './validatingadmissionpolicystatus/controller.ts';
 import { startPersistentVolumeController, type VolumeOptions } from './volume/controller.ts';
 import { startEphemeralVolumeController } from './volume/ephemeral.ts';
 
@@ -42,6 +43,7 @@ const CONTROLLERS = {
     startKubernetesServiceController,
     startServiceCidrController,
     startDisruptionController,
+    startPolicyStatusController,
     startResourceQuotaController,
   ],
   deletion: [startGarbageCollector, startNamespaceController, startCrdFinalizer, startCrdNamingController],

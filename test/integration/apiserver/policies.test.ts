@@ -95,6 +95,19 @@ test('a ValidatingAdmissionPolicy acts once it is bound, and a ValidatingPolicy 
   );
 });
 
+test("a ValidatingAdmissionPolicy's status names its type errors", async () => {
+  await api.restart({ isBare: false });
+  const path = '/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies';
+  const resourceRules = [{ apiGroups: [''], apiVersions: ['v1'], operations: ['CREATE'], resources: ['secrets'] }];
+  const validations = [{ expression: 'has(object.date)' }];
+  await store({ metadata: { name: 'v' }, spec: { matchConstraints: { resourceRules }, validations } }, path);
+  const status = () => expect.poll(async () => (await api.send('GET', `${path}/v`)).body.status, { timeout: 10_000 });
+  const warning = { fieldRef: 'spec.validations[0].expression', warning: "/v1, Kind=Secret: undefined field 'date'" };
+  await status().toEqual({ observedGeneration: 1, typeChecking: { expressionWarnings: [warning] } });
+  await api.send('PATCH', `${path}/v`, { body: { spec: { validations: [{ expression: 'true' }] } }, type: MERGE });
+  await status().toEqual({ observedGeneration: 2, typeChecking: {} });
+});
+
 describe('generate', () => {
   const cloning = (more) =>
     clusterPolicy({
