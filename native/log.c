@@ -16,6 +16,11 @@ static struct {
   long long max_files, oldest, newest;
   int reader;
 } rotation = {.oldest = 1, .reader = -1};
+// A second name for the log. `file` is open only where a hard link can't be made, and then gets a copy of each entry.
+static struct {
+  const char *path;
+  int file;
+} mirror = {.file = -1};
 static char entries[128 << 10], timestamp[MAX_PREFIX_BYTES];
 static size_t entries_size, timestamp_size;
 static struct line {
@@ -46,20 +51,42 @@ void step_rotate_log(char **args) {
   close(directory);
 }
 
-static const char *rotated_path(long long index) {
+static void open_mirror(void) {
+  if (mirror.file >= 0) close(mirror.file);
+  bool is_linked = link(path, mirror.path) == 0;
+  mirror.file = is_linked ? -1 : open(mirror.path, O_WRONLY | O_APPEND | O_CREAT | O_EXCL | O_CLOEXEC, 0640);
+}
+
+// Nothing that goes wrong with the mirror affects the log or the container.
+void step_mirror_log(char **args) {
+  mirror.path = args[0];
+  unlink(mirror.path);
+  open_mirror();
+}
+
+static const char *rotated_path(const char *base, long long index) {
   static char name[PATH_MAX + 32];
-  snprintf(name, sizeof name, "%s.%lld", path, index);
+  snprintf(name, sizeof name, "%s.%lld", base, index);
   return name;
+}
+
+// One rotated file stays, so that a reader that has fallen behind can finish it.
+static void rotate_mirror(void) {
+  rename(mirror.path, rotated_path(mirror.path, rotation.newest));
+  unlink(rotated_path(mirror.path, rotation.newest - 1));
+  open_mirror();
 }
 
 // The new file is created last, because readers take its presence as the sign that the previous one is complete.
 static bool rotate(void) {
-  if (rename(path, rotated_path(rotation.newest + 1)) == 0) rotation.newest++;
+  if (rename(path, rotated_path(path, rotation.newest + 1)) == 0) rotation.newest++;
   else if (errno != ENOENT) return false;
   bool is_read = rotation.reader >= 0 && poll(&(struct pollfd){rotation.reader, POLLIN, 0}, 1, 0) < 1;
   while (!is_read && rotation.newest - rotation.oldest + 1 >= rotation.max_files)
-    unlink(rotated_path(rotation.oldest++));
-  return reopen_log();
+    unlink(rotated_path(path, rotation.oldest++));
+  if (!reopen_log()) return false;
+  if (mirror.path) rotate_mirror();
+  return true;
 }
 
 static bool make_room(void) {
@@ -69,15 +96,21 @@ static bool make_room(void) {
 
 // On a full disk the output is dropped and the container keeps running. A partly written entry is truncated away, so
 // that it does not corrupt the next one.
-static void write_entries(void) {
-  ssize_t written = entries_size > 0 && make_room() ? write(file, entries, entries_size) : 0;
-  if (written > 0 && (size_t)written < entries_size) {
+static size_t append_entries(int target, size_t size) {
+  ssize_t written = size > 0 ? write(target, entries, size) : 0;
+  if (written > 0 && (size_t)written < size) {
     const char *last = memrchr(entries, '\n', written);
     off_t partial = entries + written - (last ? last + 1 : entries);
-    if (ftruncate(file, lseek(file, 0, SEEK_END) - partial) < 0) write_all(file, "\n", 1);
+    if (ftruncate(target, lseek(target, 0, SEEK_END) - partial) < 0) write_all(target, "\n", 1);
     else written -= partial;
   }
-  if (written > 0) file_size += written;
+  return written > 0 ? written : 0;
+}
+
+static void write_entries(void) {
+  size_t written = entries_size > 0 && make_room() ? append_entries(file, entries_size) : 0;
+  if (mirror.file >= 0) append_entries(mirror.file, written);
+  file_size += written;
   entries_size = 0;
 }
 

@@ -25,6 +25,7 @@ static const struct step STEPS[] = {
     {"log", 1, step_log},
     {"loopback", 0, step_loopback},
     {"mask", 0, step_mask},
+    {"mirror-log", 1, step_mirror_log},
     {"mkdir", 1, step_mkdir},
     {"mount", 3, step_mount},
     {"new-user-namespace", 1, step_new_user_namespace},

@@ -176,6 +176,8 @@ export interface ContainerConfig {
   readonly logPath?: string;
   /** If this is unset, the caller rotates the log, with `Runtime.reopenContainerLog`. */
   readonly logRotation?: LogRotation;
+  /** An absolute path at which the log appears too, if its directory exists. Only one rotated file is kept there. */
+  readonly logMirrorPath?: string;
   readonly stdin?: boolean;
   readonly stdinOnce?: boolean;
   readonly tty?: boolean;

@@ -67,6 +67,35 @@ TEST(rotation_keeps_the_newest_files) {
   CHECK_TEXT(entries_in("log"), "stdout F 4\n");
 }
 
+static void check_mirror(const char *mirror) {
+  step_log(WORDS("log"));
+  step_rotate_log(WORDS("50", "5"));
+  step_mirror_log(WORDS((char *)mirror));
+  for (char **line = WORDS("1\n", "2\n", "3\n"); *line; line++) print(1, *line);
+  char rotated[64];
+  sprintf(rotated, "%s.1", mirror);
+  CHECK(access(rotated, F_OK) < 0);
+  sprintf(rotated, "%s.2", mirror);
+  CHECK_TEXT(entries_in(rotated), "stdout F 2\n");
+  CHECK_TEXT(entries_in(mirror), "stdout F 3\n");
+  unlink(rotated);
+  unlink(mirror);
+  print(1, "4\n");
+  CHECK_TEXT(entries_in("log.3"), "stdout F 3\n");
+  CHECK_TEXT(entries_in("log"), "stdout F 4\n");
+  unlink(mirror);
+}
+
+TEST(a_mirror_is_rotated_and_the_log_outlives_it) {
+  check_mirror("mirror");
+}
+
+TEST(a_mirror_works_on_another_file_system) {
+  char mirror[32];
+  sprintf(mirror, "/dev/shm/mirror-%d", getpid());
+  check_mirror(mirror);
+}
+
 TEST(a_full_disk_leaves_no_partial_entry) {
   signal(SIGXFSZ, SIG_IGN);
   CHECK(setrlimit(RLIMIT_FSIZE, &(struct rlimit){70, RLIM_INFINITY}) == 0);

@@ -180,10 +180,14 @@ async function initSteps(context: Context, sandbox: SandboxRecord, container: Ru
   ];
 }
 
-function logSteps({ logPath, config: { logRotation } }: ContainerRecord): Step[] {
+function logSteps({ logPath, config: { logRotation, logMirrorPath } }: ContainerRecord): Step[] {
   if (!logPath) return [];
   const reader = logRotation?.keepsUnread ? getProcessId(process.pid) : undefined;
-  return [step.log(logPath), ...(logRotation ? [step.rotateLog(logRotation, reader)] : [])];
+  return [
+    step.log(logPath),
+    ...(logRotation ? [step.rotateLog(logRotation, reader)] : []),
+    ...(logMirrorPath ? [step.mirrorLog(logMirrorPath)] : []),
+  ];
 }
 
 /** Kills a container whose start has failed, and records the exit as a `StartError`. */

@@ -132,6 +132,7 @@ export const step = {
   inInit: (steps: readonly Step[]): Step => ['in-init', ...encodeSteps(steps)],
   sendStreams: (): Step => ['send-streams'],
   log: (path: string): Step => ['log', path],
+  mirrorLog: (path: string): Step => ['mirror-log', path],
   /** Has the shim rotate the log. While `reader` is running, rotated files are left for it to delete. */
   rotateLog: (limits: { maxBytes: number; maxFiles: number }, reader?: ProcessId): Step => {
     return ['rotate-log', limits.maxBytes, limits.maxFiles, ...(reader ? [reader.pid, reader.startTicks] : [])];

@@ -1,9 +1,11 @@
 // The subresources that reach into a running Pod: log, exec, attach and portforward.
+import { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { errorMessage, hasCode } from '../../../base/errors.ts';
 import { copyJson } from '../../../base/json.ts';
 import type { LogOptions } from '../../../client/pod-access.ts';
 import type { Upgrade } from '../../../client/streaming/httpstream/upgrade.ts';
+import { serveReader } from '../../../client/streaming/httpstream/websocket-reader.ts';
 import { servePortForward } from '../../../client/streaming/portforward.ts';
 import { isPort } from '../../../client/streaming/protocol.ts';
 import { serveRemoteCommand } from '../../../client/streaming/remotecommand.ts';
@@ -97,13 +99,25 @@ function createConnector(context: ResourceContext, pod: Pod, options: ConnectOpt
 }
 
 export async function getLog(context: ResourceContext): Promise<Reply> {
+  const log = await openLog(context);
+  if (!log) return { ...rawReply('text/plain', ''), code: 204 };
+  return { contentType: 'text/plain', stream: (response) => pipeline(log, response) };
+}
+
+/** Serves the log over a WebSocket, as browsers ask for it. */
+export async function connectLog(context: ResourceContext): Promise<Connector> {
+  const log = (await openLog(context)) ?? Readable.from([]);
+  return (upgrade) => serveReader(upgrade, log).finally(() => log.destroy());
+}
+
+/** Returns undefined for a Pod that has no node yet. */
+async function openLog(context: ResourceContext): Promise<Readable | undefined> {
   const options = readLogOptions(context);
   const pod: Pod = getObject(toOperation(context));
   const container = chooseContainer(pod, context.query.text('container'));
-  if (!pod.spec?.nodeName) return { ...rawReply('text/plain', ''), code: 204 };
+  if (!pod.spec?.nodeName) return undefined;
   try {
-    const log = await context.pods().logs(pod, container, options);
-    return { contentType: 'text/plain', stream: (response) => pipeline(log, response) };
+    return await context.pods().logs(pod, container, options);
   } catch (error) {
     throw hasCode(error, 'wrong-state', 'not-found') ? badRequest(errorMessage(error)) : error;
   }

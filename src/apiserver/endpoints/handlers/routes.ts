@@ -8,7 +8,7 @@ import type { Reply, RequestContext, ResourceContext } from '../request/context.
 import { toOperation } from '../request/options.ts';
 import { list } from './list.ts';
 import { createBinding, createEviction } from './pod-actions.ts';
-import { connect, type Connector, getLog } from './pod-streams.ts';
+import { connect, connectLog, type Connector, getLog } from './pod-streams.ts';
 import { connectProxy, serveProxy } from './proxy.ts';
 import { METRICS_GROUP, serveResourceMetrics } from './resource-metrics.ts';
 import { createReview } from './reviews.ts';
@@ -58,7 +58,8 @@ export function connectResource(context: RequestContext): Promise<Connector> {
   assertNoSubpath(context);
   const { kind, handlers } = resolveHandlers(context);
   if (handlers === PROXY) return connectProxy({ ...context, kind });
-  if (handlers !== CONNECT) throw badRequest('only exec, attach, portforward and proxy take an upgrade');
+  if (handlers.get === getLog) return connectLog({ ...context, kind });
+  if (handlers !== CONNECT) throw badRequest('only log, exec, attach, portforward and proxy take an upgrade');
   return connect({ ...context, kind });
 }
 

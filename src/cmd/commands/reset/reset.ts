@@ -10,7 +10,7 @@ import { hasInterface } from '../../../base/host/network.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 import { withLock } from '../../../base/state/lock.ts';
 import { pluralize } from '../../../base/text.ts';
-import { LOCAL_SCOPE } from '../../../node/kubelet/host/pod-files.ts';
+import { LOCAL_SCOPE, removeLogMirrors } from '../../../node/kubelet/host/pod-files.ts';
 import { thaw } from '../../../runtime/cgroups/freezer.ts';
 import { isSandboxCgroup } from '../../../runtime/cgroups/paths.ts';
 import { CgroupTree } from '../../../runtime/cgroups/tree.ts';
@@ -100,6 +100,7 @@ async function removeAll(options: ResetOptions, attempt: Attempt): Promise<void>
   const monitors = (await cgroups.list()).filter(isMonitor);
   for (const path of [...lost, ...monitors]) await attempt(`the cgroup ${path}`, () => cgroups.remove(path));
   await attempt("the Pods' addresses and host ports", () => detachLost(paths, remainingIds, isAlone));
+  await attempt("the Pods' logs in /var/log", () => removeLogMirrors(paths));
   if (neighbours.length === 0) return removeShared(inventories, hadPods, attempt);
   printWarning(`the bridge and the firewall rules stay, as the lxpod in ${neighbours.join(' and ')} uses them too`);
 }

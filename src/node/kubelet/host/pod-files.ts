@@ -8,6 +8,7 @@ import type { Paths } from '../../../base/host/paths.ts';
 import { readRecord, writeRecord } from '../../../base/state/record.ts';
 import type { Runtime } from '../../../runtime/runtime.ts';
 import type { PodFailure, StoredPod } from '../../pod/spec.ts';
+import { LogMirror } from '../logs/mirror.ts';
 import { releaseHostResources } from './reservations.ts';
 
 /** The scope of the local API's Pods. */
@@ -26,16 +27,18 @@ export function listPodDirectories(paths: Paths, scope: string): Promise<string[
   return listMatching(scopeDirectory(paths, scope), POD_UID);
 }
 
-/** The paths of one Pod's files. All of them are inside `directory`. */
+/** The paths of one Pod's files. All but the mirror of its logs are inside `directory`. */
 export class PodFiles {
   readonly directory: string;
   readonly record: string;
   readonly logs: string;
+  readonly logMirror: LogMirror;
 
   constructor(paths: Paths, scope: string, uid: string) {
     this.directory = join(scopeDirectory(paths, scope), uid);
     this.record = join(this.directory, 'pod.json');
     this.logs = join(this.directory, 'logs');
+    this.logMirror = new LogMirror(this.directory);
   }
 
   volume(name = ''): string {
@@ -115,5 +118,15 @@ export async function removePod(host: { runtime: Runtime; paths: Paths; scope: s
   const sandboxes = runtime.listSandboxes().filter(({ config }) => config.uid === uid);
   await Promise.all(sandboxes.map(({ id }) => runtime.removeSandbox(id)));
   await releaseHostResources(paths, uid);
-  await removeTree(new PodFiles(paths, scope, uid).directory);
+  const files = new PodFiles(paths, scope, uid);
+  // Otherwise no Pod could be deleted once the disk of /var/log has failed.
+  await files.logMirror.removeAll().catch(ignoring('EROFS', 'EIO'));
+  await removeTree(files.directory);
+}
+
+/** Removes the mirrored logs of every Pod that has a directory, whatever has become of its records. */
+export async function removeLogMirrors(paths: Paths): Promise<void> {
+  for (const scope of await listScopeDirectories(paths))
+    for (const uid of await listPodDirectories(paths, scope))
+      await new PodFiles(paths, scope, uid).logMirror.removeAll();
 }

@@ -63,7 +63,8 @@ export async function openFilesAfter(path: string, previous?: FileHandle): Promi
     const inodes = await Promise.all(rotated.map(inodeOf));
     const start = inodes.findLastIndex((inode) => inode === undefined || inode === last) + 1;
     const status = await current?.stat({ bigint: true });
-    const isNewest = status && status.nlink > 0 && !inodes.includes(status.ino);
+    // If the current file was removed meanwhile, it is older than those that are left, and better than none.
+    const isNewest = status && (status.nlink > 0 || start === rotated.length) && !inodes.includes(status.ino);
     wanted = [...rotated.slice(start), isNewest ? current : undefined];
     return wanted.filter((file) => file !== undefined);
   } finally {

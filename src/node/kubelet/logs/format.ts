@@ -19,19 +19,27 @@ export function parseEntries(bytes: Buffer): LogEntry[] {
   const entries: LogEntry[] = [];
   for (let start = 0, end = 0; start < bytes.length; start = end + 1) {
     end = bytes.indexOf(NEWLINE, start);
-    const afterTime = bytes.indexOf(SPACE, start) + 1;
-    const tag = afterTime + 'stdout '.length;
-    const stream = bytes.toString('latin1', afterTime, tag - 1);
-    if (afterTime === 0 || tag + 2 > end || (stream !== 'stdout' && stream !== 'stderr')) continue;
-    const text = bytes.subarray(tag + 2, bytes[tag] === PARTIAL_TAG ? end : end + 1);
-    entries.push({ time: bytes.toString('latin1', start, afterTime - 1), stream, text });
+    const header = parseHeader(bytes, start, end);
+    if (!header) continue;
+    const text = bytes.subarray(header.textStart, header.isPartial ? end : end + 1);
+    entries.push({ time: bytes.toString('latin1', start, header.timeEnd), stream: header.stream, text });
   }
   return entries;
 }
 
-/** Whether the entry at offset `start` has the tag `P`. */
-export function isPartial(bytes: Buffer, start: number): boolean {
-  return bytes[bytes.indexOf(SPACE, start) + ' stdout '.length] === PARTIAL_TAG;
+interface Header extends Pick<LogEntry, 'stream'> {
+  readonly timeEnd: number;
+  readonly isPartial: boolean;
+  readonly textStart: number;
+}
+
+/** Parses the entry from `start` to the newline at `end`. Returns undefined if it is malformed. */
+export function parseHeader(bytes: Buffer, start: number, end: number): Header | undefined {
+  const timeEnd = bytes.indexOf(SPACE, start);
+  const tag = timeEnd + ' stdout '.length;
+  const stream = bytes.toString('latin1', timeEnd + 1, tag - 1);
+  if (timeEnd < 0 || tag + 2 > end || (stream !== 'stdout' && stream !== 'stderr')) return undefined;
+  return { timeEnd, stream, isPartial: bytes[tag] === PARTIAL_TAG, textStart: tag + 2 };
 }
 
 type FormatOptions = Pick<LogOptions, 'since' | 'stream' | 'timestamps' | 'limitBytes'>;

@@ -3,7 +3,7 @@ import { type FSWatcher, watch } from 'node:fs';
 import type { FileHandle } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { openFilesAfter, removeFilesBefore } from './files.ts';
-import { isPartial, type LogEntry, NEWLINE, parseEntries } from './format.ts';
+import { type LogEntry, NEWLINE, parseEntries, parseHeader } from './format.ts';
 
 interface ReadOptions {
   /** Starts this many lines from the end. */
@@ -39,14 +39,16 @@ export async function* readLog(path: string, options: ReadOptions = {}): AsyncGe
       const isLastRound = !changes || changes.ended;
       unread = await openFilesAfter(path, cursor?.file);
       const hasRotated = unread.length > 0;
-      const start = isFirstRound && tail !== undefined ? await seekTail(unread, tail) : { index: 0, position: 0 };
+      // The sizes are taken once, so that a tail ends where its lines were counted from.
+      const sizes = new Map(await Promise.all(unread.map(async (file) => [file, await sizeOf(file)] as const)));
+      const start = isFirstRound && tail !== undefined ? await seekTail(sizes, tail) : { index: 0, position: 0 };
       for (const file of unread.splice(0, start.index)) await file.close();
-      if (cursor) yield* drain(cursor, signal);
+      if (cursor) yield* drain(cursor, await sizeOf(cursor.file), signal);
       for (let file, { position } = start; (file = unread.shift()); position = 0) {
         const done = cursor?.file;
         cursor = { file, position, rest: EMPTY };
         await done?.close();
-        yield* drain(cursor, signal);
+        yield* drain(cursor, sizes.get(file) ?? 0, signal);
       }
       if (consume && cursor && hasRotated && !signal?.aborted) await removeFilesBefore(path, cursor.file);
       if (isLastRound) return;
@@ -58,8 +60,11 @@ export async function* readLog(path: string, options: ReadOptions = {}): AsyncGe
   }
 }
 
-async function* drain(cursor: Cursor, signal: AbortSignal | undefined): AsyncGenerator<LogEntry[]> {
-  const { size } = await cursor.file.stat();
+async function sizeOf(file: FileHandle): Promise<number> {
+  return (await file.stat()).size;
+}
+
+async function* drain(cursor: Cursor, size: number, signal: AbortSignal | undefined): AsyncGenerator<LogEntry[]> {
   while (cursor.position < size && !signal?.aborted) {
     const buffer = Buffer.allocUnsafe(cursor.rest.length + Math.min(CHUNK_BYTES, size - cursor.position));
     const offset = cursor.rest.copy(buffer);
@@ -116,10 +121,13 @@ class ChangeNotifier {
 }
 
 /** Finds the file and offset at which the last `count` lines begin. A line made of partial entries counts once. */
-async function seekTail(files: readonly FileHandle[], count: number): Promise<{ index: number; position: number }> {
+async function seekTail(
+  sizes: ReadonlyMap<FileHandle, number>,
+  count: number,
+): Promise<{ index: number; position: number }> {
   let seen = 0;
-  for (const [index, file] of [...files.entries()].reverse()) {
-    for await (const entries of readEntriesBackwards(file)) {
+  for (const [index, [file, size]] of [...[...sizes].entries()].reverse()) {
+    for await (const entries of readEntriesBackwards(file, size)) {
       const position = entries.find(({ endsLine }) => (endsLine || seen === 0) && seen++ === count)?.end;
       if (position !== undefined) return { index, position };
     }
@@ -128,17 +136,20 @@ async function seekTail(files: readonly FileHandle[], count: number): Promise<{ 
 }
 
 /** Yields the end offset of each complete entry, starting from the end of the file. */
-async function* readEntriesBackwards(file: FileHandle): AsyncGenerator<{ end: number; endsLine: boolean }[]> {
+async function* readEntriesBackwards(
+  file: FileHandle,
+  size: number,
+): AsyncGenerator<{ end: number; endsLine: boolean }[]> {
   const buffer = Buffer.allocUnsafe(CHUNK_BYTES);
-  let { size: end } = await file.stat();
-  while (end > 0) {
+  for (let end = size; end > 0;) {
     const offset = Math.max(end - CHUNK_BYTES, 0);
     const bytes = buffer.subarray(0, (await file.read(buffer, 0, end - offset, offset)).bytesRead);
     // The chunk may begin inside an entry. The next chunk will cover that entry.
     const first = offset === 0 ? 0 : bytes.indexOf(NEWLINE) + 1;
     const entries = [];
     for (let start = first, next; (next = bytes.indexOf(NEWLINE, start) + 1) > 0; start = next) {
-      entries.push({ end: offset + next, endsLine: !isPartial(bytes, start) });
+      const header = parseHeader(bytes, start, next - 1);
+      if (header) entries.push({ end: offset + next, endsLine: !header.isPartial });
     }
     yield entries.reverse();
     end = first < bytes.length ? offset + first : offset;

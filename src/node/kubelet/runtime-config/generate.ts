@@ -23,7 +23,7 @@ type SandboxInputs = Pick<
 /** What the pod worker has prepared for a new container. */
 interface ContainerInputs extends Pick<
   ContainerConfig,
-  'annotations' | 'logRotation' | 'mounts' | 'pid' | 'rootInstance'
+  'annotations' | 'logMirrorPath' | 'logRotation' | 'mounts' | 'pid' | 'rootInstance'
 > {
   readonly attempt: number;
   readonly image: Image;

@@ -2,7 +2,7 @@
 import { chmod, link, mkdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { withTimeout } from '../../../base/concurrency.ts';
-import { errorMessage, ignoring, LxpodError } from '../../../base/errors.ts';
+import { errorMessage, ignoring, LxpodError, wrapError } from '../../../base/errors.ts';
 import { monotonicNow } from '../../../base/host/clock.ts';
 import type { ContainerConfig, Mount } from '../../../runtime/config.ts';
 import type { Image } from '../../../runtime/images.ts';
@@ -58,7 +58,7 @@ async function prepareConfig(
   action: CreateAction,
   { spec, image, root }: { spec: ContainerSpec; image: Image; root: KeptRoot },
 ): Promise<ContainerConfig> {
-  const { pod, host, volumes } = context;
+  const { pod, host, files, volumes } = context;
   verifyRunAsNonRoot(pod, spec, image);
   rejectSelinux(spec.securityContext?.seLinuxOptions ?? pod.spec.securityContext?.seLinuxOptions);
   const envAndMounts = await resolveEnvAndMounts(context, action, spec);
@@ -77,6 +77,7 @@ async function prepareConfig(
     volumes,
     pid: target && { target: target.id },
     logRotation: host.logRotation,
+    logMirrorPath: files.logMirror.pathOf(pod.metadata, action),
     nodeCapacity: host.node.capacity,
     seccompDirectory: join(host.paths.state, 'seccomp'),
   });
@@ -147,6 +148,10 @@ export async function startContainer(
 ): Promise<'hook-failed' | WaitingError | undefined> {
   const { runtime } = context.host;
   const container = findContainer(context.pod, name);
+  // A full or read-only /var/log must not stop the Pod.
+  await context.files.logMirror.add(context.pod.metadata, runtime.getContainer(id)).catch((cause: unknown) => {
+    context.host.onWarning(wrapError('failed', `log collectors won't see the container ${name}`, cause));
+  });
   try {
     await runtime.startContainer(id);
   } catch (error) {
@@ -195,9 +200,10 @@ export async function resizeContainer(context: PodContext, { id, name }: Contain
   context.recordEvent('Normal', 'ResizeCompleted', `Resized container ${name}`, container);
 }
 
-export async function removeContainer({ host, observer, files }: PodContext, container: Container): Promise<void> {
+export async function removeContainer({ pod, host, observer, files }: PodContext, container: Container): Promise<void> {
   await observer.beforeRemove?.(container);
   if (container.logPath) await removeLog(container.logPath);
+  await files.logMirror.remove(pod.metadata, container).catch(host.onWarning);
   await rm(files.terminationMessage(container.config), { force: true });
   await host.runtime.removeContainer(container.id);
 }

@@ -4,6 +4,7 @@ import {
   mkdtempSync,
   openSync,
   readdirSync,
+  renameSync,
   rmSync,
   writeFileSync,
   writeSync,
@@ -38,7 +39,7 @@ test.each([
   [{}, 'one\ntwo\n\n five 5 \n'],
   [{ tail: 0 }, ''],
   [{ tail: 1 }, ' five 5 \n'],
-  [{ tail: 4 }, 'two\n\n five 5 \n'],
+  [{ tail: 3 }, 'two\n\n five 5 \n'],
   [{ tail: 99 }, 'one\ntwo\n\n five 5 \n'],
   [{ since: Date.parse(timeOf(4)) }, '\n five 5 \n'],
   [{ limitBytes: 6 }, 'one\ntw'],
@@ -58,6 +59,30 @@ test('a tail reaches back over several chunks', async () => {
   const numbers = Array.from({ length: 30_000 }, (_, index) => index);
   writeFileSync(path, numbers.map((number) => line(1, `stdout F ${number}`)).join(''));
   expect(await read(path, { tail: 20_000 })).toBe(`${numbers.slice(10_000).join('\n')}\n`);
+});
+
+test('a tail of a busy log has exactly its lines, however writes and rotations interleave', async () => {
+  const path = `${mkdtempSync(`${root}/`)}/0.log`;
+  let written = 0;
+  const write = () => appendFileSync(path, line(1, 'stdout P n') + line(1, `stdout F ${++written}`));
+  while (written < 5) write();
+  let isDone = false;
+  const writing = (async () => {
+    for (; !isDone; await pause()) {
+      if (written % 7 === 0) renameSync(path, `${path}.${written}`);
+      write();
+      rmSync(`${path}.${written - 700}`, { force: true });
+    }
+  })();
+  try {
+    for (const tail of [1, 2, 5, 1, 2, 5]) {
+      const numbers = (await read(path, { tail })).match(/\d+/g).map(Number);
+      expect(numbers).toEqual(Array.from({ length: tail }, (_, index) => numbers[0] + index));
+    }
+  } finally {
+    isDone = true;
+    await writing;
+  }
 });
 
 test("removing a log leaves another run's", async () => {
