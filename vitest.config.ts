@@ -10,6 +10,7 @@ const ON_ONE_ENGINE = {
     'apply-parity',
     'api-durability',
     'cri',
+    'custom-resource-parity',
     'firewall',
     'image-layers',
     'kubectl',

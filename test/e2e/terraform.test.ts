@@ -6,6 +6,7 @@ import fc from 'fast-check';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { readKubeconfig } from '../../src/client/cluster/kubeconfig.ts';
 import { startApi } from '../support/api.ts';
+import { convertedCrd, kiln } from '../support/converted-crd.ts';
 import { clusterPolicy } from '../support/policy.ts';
 import { has } from '../support/prerequisites.ts';
 import { awkwardText } from '../support/terraform-pods.ts';
@@ -230,6 +231,38 @@ describe.runIf(has('OpenTofu')).concurrent('OpenTofu', { timeout: 300_000 }, () 
     expect((await tofu.run('apply -auto-approve', cluster)).output).toContain('0 added, 0 changed, 0 destroyed');
     expect(tofu.instances().placed.server.address).toMatch(/^https:/);
     expect((await stranger.pods.list()).items).toEqual([]);
+  });
+
+  test("HashiCorp's kubernetes_manifest plans and applies built-in and custom kinds", async () => {
+    const tofu = await workspace({ provider: 'hashicorp', settings: `config_path = "${kubeconfig}"` });
+    const declare = (name, object) =>
+      tofu.write(
+        `${name}.tf.json`,
+        JSON.stringify({ resource: { kubernetes_manifest: { [name]: { manifest: object } } } }),
+      );
+    const metadata = { name: 'declared', namespace: 'default' };
+    const limits = { cpu: '500m', memory: '64Mi' };
+    const container = {
+      name: 'main',
+      image: BUSYBOX,
+      resources: { limits },
+      livenessProbe: { tcpSocket: { port: 80 } },
+    };
+    declare('note', { apiVersion: 'v1', kind: 'ConfigMap', metadata, data: { text: 'hi' } });
+    declare('template', {
+      apiVersion: 'v1',
+      kind: 'PodTemplate',
+      metadata,
+      template: { spec: { containers: [container] } },
+    });
+    // The provider needs a kind's CRD before it can plan an object of that kind.
+    await succeed('apply', '-f', manifestFile(convertedCrd()));
+    declare('kiln', kiln('declared', 'v2', { source: 'gas', flames: 2 }, metadata));
+    expect((await tofu.apply()).output).toContain('3 added');
+    expect(JSON.parse(await succeed('get', 'kiln', 'declared', '-o', 'json')).spec).toMatchObject({ flames: 2 });
+    await tofu.expectNoChange();
+    expect((await tofu.run('destroy -auto-approve')).output).toContain('3 destroyed');
+    await succeed('delete', 'crd', 'kilns.example.com');
   });
 
   test("HashiCorp's provider creates, reads and deletes Pods, and lxpod's takes its state over", async () => {

@@ -16,6 +16,7 @@ import { validateNulls } from '../../kube/validation/custom/schema.ts';
 import { badRequest, conflict, invalid, statusError } from '../errors.ts';
 import { createObject } from './create.ts';
 import { readObject } from './decode.ts';
+import { type Body, describeFields, joinMessages } from './field-validation.ts';
 import { writerOf } from './managed-fields.ts';
 import { objectKey, type Operation } from './operation.ts';
 import { updateObject } from './update.ts';
@@ -31,7 +32,9 @@ export interface Apply {
  * Validates the body of an apply. An unknown field can't have a manager, so it is rejected whatever `fieldValidation`
  * says.
  */
-export function validateIntent({ kind, namespace, name }: Operation, body: unknown): KubeObject {
+export function validateIntent(operation: Operation, sent: Body): KubeObject {
+  const { kind, namespace, name, fieldValidation, warn } = operation;
+  const body = sent.value;
   if (!isObject(body)) throw badRequest('error decoding patch: it must be a YAML map');
   if (body.apiVersion !== kind.apiVersion || body.kind !== kind.kind) {
     const expected = `the apiVersion ${kind.apiVersion} and the kind ${kind.kind}`;
@@ -44,9 +47,14 @@ export function validateIntent({ kind, namespace, name }: Operation, body: unkno
   );
   const topology = Topology.ofObject(kind.schema);
   const errors = unreadable.length > 0 ? unreadable : findUnmergeableItems({ value: body, topology });
-  if (errors.length === 0) return body;
   const subject = `${namespace}/${name}; ${kind.group}/${kind.version}, Kind=${kind.kind}`;
-  throw badRequest(`failed to create typed patch object (${subject}): ${errors.join(', ')}`);
+  if (errors.length > 0) throw badRequest(`failed to create typed patch object (${subject}): ${errors.join(', ')}`);
+
+  const duplicates = fieldValidation === 'Ignore' ? [] : describeFields(sent, []);
+  if (duplicates.length > 0 && fieldValidation === 'Strict')
+    throw badRequest(`error strict decoding YAML: error converting YAML to JSON: ${joinMessages(duplicates)}`);
+  for (const message of duplicates) warn(message);
+  return body;
 }
 
 /** Creates or updates the object. `authorizeCreate` throws unless the user may also create it. */
@@ -90,7 +98,7 @@ export async function mergeApply(
   const nulls = operation.kind.schema.$ref ? [] : validateNulls(new Field(object), operation.kind.schema);
   if (nulls.length > 0) throw invalid(operation.kind, operation.name, nulls);
   const merged = takesOver ? updateLastApplied(intent, object) : object;
-  return readObject(operation, withManagedFields(merged, entries), 'patch');
+  return readObject(operation, withManagedFields(merged, entries), { isPatch: true });
 }
 
 /**

@@ -11,27 +11,32 @@ import { decodeObject } from './strategies/custom-resource.ts';
 import type { Converter } from './strategies/strategy.ts';
 
 /**
- * Converts objects to the kind's version in one review, if its CRD has a webhook. Call it before `toVersion` or a View,
- * which then leave the result as it is.
+ * Converts stored objects to the kind's version in one review, if its CRD has a webhook. Call it before `toVersion` or a
+ * View, which then leave the result as it is.
  */
 export async function convertByWebhook(kind: Kind, objects: readonly KubeObject[]): Promise<readonly KubeObject[]> {
-  return kind.strategy.converter?.convert(objects, kind.apiVersion) ?? objects;
+  const { converter } = kind.strategy;
+  if (!converter) return objects;
+  return converter.convert(
+    objects.map((object) => converter.read(object)),
+    kind.apiVersion,
+  );
 }
 
-/** Converts one object to this version of its kind, or to another of its versions, by webhook if there is one. */
-export async function convertOne(kind: Kind, object: KubeObject, apiVersion = kind.apiVersion): Promise<KubeObject> {
-  const [converted = object] = (await kind.strategy.converter?.convert([object], apiVersion)) ?? [];
+export async function convertOne(kind: Kind, object: KubeObject): Promise<KubeObject> {
+  const [converted = object] = await convertByWebhook(kind, [object]);
   return converted;
 }
 
 /** Converts an object to its storage version, if the kind has a conversion webhook. */
-export function convertForStorage(kind: Kind, object: KubeObject): Promise<KubeObject> {
-  return convertOne(kind, object, kind.strategy.converter?.storageVersion);
+export async function convertForStorage({ strategy: { converter } }: Kind, object: KubeObject): Promise<KubeObject> {
+  const [converted = object] = (await converter?.convert([object], converter.storageVersion)) ?? [];
+  return converted;
 }
 
 /**
- * As in kube-apiserver, an object gets the defaults of the version that it is in, and after the webhook it is only
- * pruned. Results aren't cached, because a webhook can change without its CRD.
+ * As in kube-apiserver, an object gets the defaults of the version that it is stored in, and after the webhook it is
+ * only pruned. Results aren't cached, because a webhook can change without its CRD.
  */
 export class WebhookConverter implements Converter {
   readonly versions: ReadonlyMap<string, Kind>;
@@ -39,6 +44,7 @@ export class WebhookConverter implements Converter {
   readonly #client: WebhookClient;
   readonly #crd: CustomResourceDefinition;
   readonly #storage: Kind;
+  /** What the webhook has returned, which must not get defaults if it is read again. */
   readonly #results = new WeakSet<KubeObject>();
   readonly #pruners = new Map<string, Pick<Resource, 'schema'>>();
 
@@ -50,21 +56,20 @@ export class WebhookConverter implements Converter {
     this.#storage = storage;
   }
 
-  async convert(objects: readonly KubeObject[], desiredAPIVersion: string): Promise<KubeObject[]> {
-    const isDone = (object: KubeObject): boolean => object.apiVersion === desiredAPIVersion;
-    const all = objects.map((object) => (isDone(object) && this.#results.has(object) ? object : this.#read(object)));
-    const pending = [...new Set(all.filter((object) => !isDone(object)))];
-    if (pending.length === 0) return all;
+  /** An object in a version that the CRD has lost counts as being in the storage version, so it can still be read. */
+  read(stored: KubeObject): KubeObject {
+    if (this.#results.has(stored)) return stored;
+    return toVersion(this.versions.get(stored.apiVersion ?? '') ?? this.#storage, stored);
+  }
+
+  async convert(objects: readonly KubeObject[], desiredAPIVersion: string): Promise<readonly KubeObject[]> {
+    const pending = [...new Set(objects.filter(({ apiVersion }) => apiVersion !== desiredAPIVersion))];
+    if (pending.length === 0) return objects;
     const { reviewConversion } = await import('../remote/conversion-review.ts');
     const request = { objects: pending, desiredAPIVersion };
     const converted = await reviewConversion(this.#client, this.#crd.spec.conversion?.webhook, request);
     const results = new Map(converted.map((object, index) => [pending[index], this.#prune(object, desiredAPIVersion)]));
-    return all.map((object) => results.get(object) ?? object);
-  }
-
-  /** An object in a version that the CRD has lost counts as being in the storage version, so it can still be read. */
-  #read(object: KubeObject): KubeObject {
-    return toVersion(this.versions.get(object.apiVersion ?? '') ?? this.#storage, object);
+    return objects.map((object) => results.get(object) ?? object);
   }
 
   #prune(converted: KubeObject, apiVersion: string): KubeObject {

@@ -156,17 +156,24 @@ class Document {
   }
 }
 
+export interface DuplicateKey {
+  readonly path: readonly PathSegment[];
+  readonly line: number;
+}
+
 /** Reads one YAML or JSON document of any shape. Throws `invalid`, with the line number. */
-export function readValue(text: string): { value: unknown; duplicateFields: string[] } {
+export function readValue(text: string): { value: unknown; duplicates: DuplicateKey[] } {
   const [{ start, end } = { start: 0, end: 0 }, another] = splitDocuments(text);
   if (another) throw new LxpodError('invalid', 'it holds more than one document');
+  const lineAt = (offset: number): number => text.slice(0, start + offset).split('\n').length;
   try {
     const budget = { characters: MAX_ALIAS_EXPANSION };
     const builder = new ValueBuilder(parseDocument(text.slice(start, end)), { budget });
-    return { value: builder.build(), duplicateFields: builder.duplicates.map(({ path }) => formatPath(path)) };
+    const value = builder.build();
+    const duplicates = builder.duplicates.slice(0, MAX_ERRORS);
+    return { value, duplicates: duplicates.map(({ path, offset }) => ({ path, line: lineAt(offset) })) };
   } catch (cause) {
     if (!(cause instanceof YamlError)) throw cause;
-    const line = text.slice(0, start + cause.offset).split('\n').length;
-    throw new LxpodError('invalid', `line ${line}: ${cause.message}`, { cause });
+    throw new LxpodError('invalid', `line ${lineAt(cause.offset)}: ${cause.message}`, { cause });
   }
 }

@@ -6,10 +6,9 @@ import type { UserInfo } from '../../authn/user.ts';
 import { resolutionError } from '../../authz/rbac.ts';
 import { badRequest, methodNotAllowed, pathNotFound } from '../../errors.ts';
 import { admit } from '../../registry/admission.ts';
-import { readObject } from '../../registry/decode.ts';
 import { toKind } from '../../registry/kinds.ts';
 import type { Operation } from '../../registry/operation.ts';
-import { readBody } from '../request/body.ts';
+import { readSentObject } from '../request/body.ts';
 import type { Reply, RequestContext } from '../request/context.ts';
 import { toWriteOperation, validateOptions } from '../request/options.ts';
 import { negotiateForm } from './view.ts';
@@ -44,7 +43,7 @@ export async function createReview(context: RequestContext): Promise<Reply> {
 
 /** Reads the body of a review or a TokenRequest. Its name need not match the URL. */
 export async function readReview(context: RequestContext, operation: Operation): Promise<KubeObject> {
-  return readObject({ ...operation, name: '' }, await readBody(context, operation.kind.schema, MAX_REVIEW_BYTES));
+  return readSentObject(context, { ...operation, name: '' }, MAX_REVIEW_BYTES);
 }
 
 function reviewAccess(context: RequestContext, { kind = '', spec }: AccessReview): object {

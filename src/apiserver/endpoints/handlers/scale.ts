@@ -13,14 +13,13 @@ import { type KubeObject, withMetadata } from '../../../kube/types/meta.ts';
 import { SCALE_COLUMNS } from '../../printers/autoscaling.ts';
 import { mergeApply } from '../../registry/apply.ts';
 import { convertOne } from '../../registry/conversion.ts';
-import { readObject } from '../../registry/decode.ts';
 import type { Kind } from '../../registry/kinds.ts';
 import { updatedManagedFields } from '../../registry/managed-fields.ts';
 import { getObject, type Operation, toVersion } from '../../registry/operation.ts';
 import type { Scaling, Strategy } from '../../registry/strategies/strategy.ts';
 import { WORKLOAD_SCALING } from '../../registry/strategies/workloads.ts';
 import { type UpdateFunction, updateObject } from '../../registry/update.ts';
-import { readBody } from '../request/body.ts';
+import { readSentObject } from '../request/body.ts';
 import type { Reply, ResourceContext } from '../request/context.ts';
 import { isApply, toOperation, toWriteOperation } from '../request/options.ts';
 import { negotiateView } from './view.ts';
@@ -36,7 +35,7 @@ export async function getScale(context: ResourceContext): Promise<Reply> {
 
 export async function updateScale(context: ResourceContext): Promise<Reply> {
   const operation = toWriteOperation(context);
-  const scale = readObject(onScale(operation), await readBody(context, SCHEMA));
+  const scale = await readSentObject(context, onScale(operation));
   return writeScale(context, operation, () => scale);
 }
 

@@ -11,7 +11,7 @@ import { readObject } from '../../registry/decode.ts';
 import { deleteObject } from '../../registry/delete.ts';
 import type { Operation } from '../../registry/operation.ts';
 import { type UpdateFunction, updateObject } from '../../registry/update.ts';
-import { mediaTypeOf, readBody, readJson } from '../request/body.ts';
+import { mediaTypeOf, readJson, readSentObject } from '../request/body.ts';
 import type { Reply, ResourceContext } from '../request/context.ts';
 import { isApply, readDeleteOptions, toOperation, toWriteOperation } from '../request/options.ts';
 import { selectObjects } from './list.ts';
@@ -19,13 +19,13 @@ import { negotiateView, presenter } from './view.ts';
 
 export async function create(context: ResourceContext): Promise<Reply> {
   const [operation, present] = [toWriteOperation(context), presenter(context)];
-  const object = readObject(operation, await readBody(context, context.kind.schema));
+  const object = await readSentObject(context, operation);
   return { code: 201, body: await present(await createObject(operation, object)) };
 }
 
 export async function update(context: ResourceContext): Promise<Reply> {
   const [operation, present] = [toWriteOperation(context), presenter(context)];
-  const object = readObject(operation, await readBody(context, context.kind.schema));
+  const object = await readSentObject(context, operation);
   return { body: await present(await updateObject(operation, () => object)) };
 }
 
@@ -48,7 +48,8 @@ export async function readPatch(context: ResourceContext, operation: Operation):
   const { kind } = operation;
   const { json, merge, strategic, apply } = PATCH_TYPES;
   // Only a built-in kind's schema has the merge keys that a strategic merge patch needs.
-  const body = await readJson(context, kind.schema.$ref ? [json, merge, strategic, apply] : [json, merge, apply]);
+  const accepted = kind.schema.$ref ? [json, merge, strategic, apply] : [json, merge, apply];
+  const { value: body, duplicates } = await readJson(context, accepted);
   const type = mediaTypeOf(context);
   if (type === json ? !Array.isArray(body) : !isObject(body))
     throw badRequest(`error decoding patch: it must be a JSON ${type === json ? 'array' : 'object'}`);
@@ -61,7 +62,7 @@ export async function readPatch(context: ResourceContext, operation: Operation):
       throw invalid(kind, operation.name, [{ type: 'Invalid', field: 'patch', message: errorMessage(error) }]);
     }
   };
-  return (stored) => readObject(operation, applyTo(stored), 'patch');
+  return (stored) => readObject(operation, applyTo(stored), { isPatch: true, duplicates });
 }
 
 export async function deleteOne(context: ResourceContext): Promise<Reply> {

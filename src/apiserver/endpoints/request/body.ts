@@ -7,6 +7,9 @@ import type { Schema } from '../../../kube/machinery/schema/schema.ts';
 import { type KubeObject, PATCH_TYPES } from '../../../kube/types/meta.ts';
 import { badRequest, entityTooLarge, parseOrBadRequest, statusError } from '../../errors.ts';
 import { LIMITS } from '../../limits.ts';
+import { readObject } from '../../registry/decode.ts';
+import { type Body, describeFields } from '../../registry/field-validation.ts';
+import type { Operation } from '../../registry/operation.ts';
 import type { RequestContext } from './context.ts';
 
 const PROTOBUF = 'application/vnd.kubernetes.protobuf';
@@ -16,57 +19,61 @@ export function mediaTypeOf({ request }: RequestContext): string {
   return (request.headers['content-type'] ?? 'application/json').replace(/\s*;.*/s, '').toLowerCase();
 }
 
-/** Returns the parsed body, or `undefined` if it is empty. A built-in kind may be sent as protobuf. */
-export async function readBody(context: RequestContext, { $ref }: Schema, maxBytes?: number): Promise<unknown> {
-  const bytes = await readBytes(context, maxBytes);
-  if (bytes.length > 0 && $ref && mediaTypeOf(context) === PROTOBUF) {
-    const { decodeProtobuf, hasMessage } = await import('./protobuf.ts');
-    if (hasMessage($ref)) return parse("Kubernetes' protobuf", () => decodeProtobuf(bytes, $ref));
-  }
-  return parseText(context, bytes, ['application/json', 'application/yaml']);
+/** Reads and decodes the request's object. */
+export async function readSentObject(
+  context: RequestContext,
+  operation: Operation,
+  maxBytes?: number,
+): Promise<KubeObject> {
+  const { value, ...source } = await readBody(context, operation.kind.schema, maxBytes);
+  return readObject(operation, value, source);
 }
 
 /** Reads and decodes a body that isn't the request's object, such as DeleteOptions. Unknown fields cause a warning. */
 export async function decodeBody<T extends KubeObject>(context: RequestContext, schema: Schema): Promise<T> {
-  const { object, errors } = decode<T>((await readBody(context, schema)) ?? {}, { schema });
+  const body = await readBody(context, schema);
+  const { object, errors } = decode<T>(body.value ?? {}, { schema });
   const malformed = errors.filter(({ type }) => type !== 'Unknown');
   if (malformed.length > 0) throw badRequest(formatFieldErrors(malformed));
-  for (const { field } of errors) context.warn(`unknown field "${field}"`);
+  for (const message of describeFields(body, errors)) context.warn(message);
   return object;
 }
 
-/** Returns the parsed body, or `undefined` if it is empty. Throws a 415 unless it has one of these media types. */
-export async function readJson(context: RequestContext, accepted: readonly string[]): Promise<unknown> {
+/** The value of an empty body is `undefined`. Throws a 415 unless the body has one of these media types. */
+export async function readJson(context: RequestContext, accepted: readonly string[]): Promise<Body> {
   return parseText(context, await readBytes(context), accepted);
 }
 
-async function parseText(context: RequestContext, bytes: Buffer, accepted: readonly string[]): Promise<unknown> {
-  if (bytes.length === 0) return undefined;
+/** A built-in kind may be sent as protobuf. */
+async function readBody(context: RequestContext, { $ref }: Schema, maxBytes?: number): Promise<Body> {
+  const bytes = await readBytes(context, maxBytes);
+  if (bytes.length > 0 && $ref && mediaTypeOf(context) === PROTOBUF) {
+    const { decodeProtobuf, hasMessage } = await import('./protobuf.ts');
+    if (hasMessage($ref)) return parse("Kubernetes' protobuf", () => ({ value: decodeProtobuf(bytes, $ref) }));
+  }
+  return parseText(context, bytes, ['application/json', 'application/yaml']);
+}
+
+async function parseText(context: RequestContext, bytes: Buffer, accepted: readonly string[]): Promise<Body> {
+  if (bytes.length === 0) return { value: undefined };
   if (!accepted.includes(mediaTypeOf(context))) {
     const message = `the body of the request was in an unknown format - accepted media types include: ${accepted.join(', ')}`;
     throw statusError(415, 'UnsupportedMediaType', message);
   }
   const text = bytes.toString();
-  const validation = context.query.text('fieldValidation');
   const isYaml = YAML_TYPES.includes(mediaTypeOf(context));
   if (!isYaml) {
-    const value = parse('JSON', () => parseJson(text));
+    const body = parse('JSON', () => ({ value: parseJson(text) }));
     // JSON with duplicate keys is parsed again as YAML below, because only that parser can name the keys.
-    if (validation === 'Ignore' || !hasDuplicateKeys(text, value)) return value;
+    if (context.query.text('fieldValidation') === 'Ignore' || !hasDuplicateKeys(text, body.value)) return body;
   }
   const { readValue } = await import('../../../kube/manifest/read.ts');
-  return parse(isYaml ? 'YAML' : 'JSON', () => {
-    const { value, duplicateFields } = readValue(text);
-    const duplicates = duplicateFields.map((field) => `duplicate field "${field}"`);
-    if (duplicates.length > 0 && validation === 'Strict') throw new Error(duplicates.join(', '));
-    if (validation !== 'Ignore') for (const duplicate of duplicates) context.warn(duplicate);
-    return value;
-  });
+  return parse(isYaml ? 'YAML' : 'JSON', () => ({ ...readValue(text), isYaml }));
 }
 
-function parse(format: string, parser: () => unknown): unknown {
+function parse(format: string, parser: () => Body): Body {
   const body = parseOrBadRequest(parser, `the body of the request is not ${format}: `);
-  if (isTooDeep(body, MAX_DEPTH))
+  if (isTooDeep(body.value, MAX_DEPTH))
     throw badRequest(`the body of the request is nested more than ${MAX_DEPTH} levels deep`);
   return body;
 }

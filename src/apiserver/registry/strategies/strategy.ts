@@ -12,6 +12,8 @@ export interface Scaling {
 export interface Converter extends VersionConverter {
   /** The API version in which objects are written to the store. */
   readonly storageVersion: string;
+  /** Prunes and defaults a stored object in the version that it is in. */
+  read(stored: KubeObject): KubeObject;
 }
 
 /**

@@ -18,7 +18,7 @@ import { Topology } from './topology.ts';
 export interface VersionConverter {
   /** Every version of the kind, served or not, by API version. */
   readonly versions: ReadonlyMap<string, WriteContext['resource']>;
-  convert(objects: readonly KubeObject[], apiVersion: string): Promise<KubeObject[]>;
+  convert(objects: readonly KubeObject[], apiVersion: string): Promise<readonly KubeObject[]>;
 }
 
 /** Compares an object before and after a write, in each other version that one of the entries uses. */

@@ -4,8 +4,14 @@ import { Field, type Format } from '../../machinery/field.ts';
 import { dns1035Label, dnsSubdomain } from '../../machinery/formats.ts';
 import { compilePattern } from '../../machinery/re2.ts';
 import type { Schema } from '../../machinery/schema/schema.ts';
-import type { CustomResourceDefinition } from '../../types/apiextensions.ts';
+import {
+  API_APPROVAL_ANNOTATION,
+  CONVERSION_REVIEW_VERSIONS,
+  type CustomResourceDefinition,
+  isProtectedGroup,
+} from '../../types/apiextensions.ts';
 import { validateImmutable } from '../built-in/immutable.ts';
+import { validateWebhookClientConfig } from '../built-in/webhooks.ts';
 import { validateRuleDefinition } from './cel-rules.ts';
 import { validateAgainstSchema } from './schema.ts';
 
@@ -24,15 +30,15 @@ const groupName: Format = (group) =>
 const kindName: Format = (kind) => dns1035Label(kind.toLowerCase());
 
 /** Validates a CRD's names and versions, and that its schemas are structural. */
-export function validateCrd(crd: Field<CustomResourceDefinition>): void {
+export function validateCrd(crd: Field<CustomResourceDefinition>, { creating }: { creating: boolean }): void {
   const spec = crd.at('spec');
   const names = spec.at('names');
   const { group, versions } = spec.value;
   const name = crd.at('metadata').get('name');
   if (name?.value !== `${names.value.plural}.${group}`) name?.invalid('must be spec.names.plural+"."+spec.group');
   spec.at('group').requireMatch(groupName);
-  if (/(?:^|\.)(?:k8s|kubernetes)\.io$/.test(group)) {
-    const approval = crd.at('metadata').at('annotations').entry('api-approved.kubernetes.io');
+  if (isProtectedGroup(group)) {
+    const approval = crd.at('metadata').at('annotations').entry(API_APPROVAL_ANNOTATION);
     approval.require('for a group that Kubernetes protects');
   }
   spec.at('scope').requireOneOf(['Cluster', 'Namespaced']);
@@ -48,6 +54,7 @@ export function validateCrd(crd: Field<CustomResourceDefinition>): void {
   if (new Set(versions.map((each) => each.name)).size < versions.length)
     spec.at('versions').invalid('must contain unique version names');
   for (const version of spec.list('versions')) version.at('name').match(dns1035Label);
+  if (creating) spec.when('conversion', validateConversion);
   // If all versions share a schema, the API server reports it as `spec.validation`, its name in v1beta1.
   const shared = versions.every(({ schema }) => schema && isDeepStrictEqual(schema, versions[0]?.schema));
   const versionFields = shared ? spec.at('versions', '').items('').slice(0, 1) : spec.list('versions');
@@ -58,6 +65,32 @@ export function validateCrd(crd: Field<CustomResourceDefinition>): void {
     if (root.value?.type && root.value.type !== 'object') root.at('type').invalid('must be object at the root');
     validateSchema(root.or({}), { structural: true });
   }
+}
+
+/** The API server reports the fields of `webhook` under their names in v1beta1. */
+function validateConversion(conversion: Field<NonNullable<CustomResourceDefinition['spec']['conversion']>>): void {
+  const webhook = conversion.at('webhook', '');
+  const [config, versions] = [
+    webhook.at('clientConfig', '.webhookClientConfig'),
+    webhook.at('conversionReviewVersions'),
+  ];
+  conversion.at('strategy').requireOneOf(['None', 'Webhook']);
+  if (conversion.value.strategy !== 'Webhook') {
+    const detail = 'should not be set when strategy is not set to Webhook';
+    if (config.value) config.forbidden(detail);
+    if (versions.value?.length) versions.forbidden(detail);
+    return;
+  }
+  if (config.require('required when strategy is set to Webhook')) validateWebhookClientConfig(config.or({}));
+  if (!versions.require()) return;
+  const seen = new Set<string>();
+  for (const version of versions.items()) {
+    if (seen.has(version.value)) version.invalid('duplicate version');
+    else version.match(dns1035Label);
+    seen.add(version.value);
+  }
+  if (!versions.value?.some((version) => CONVERSION_REVIEW_VERSIONS.includes(version)))
+    versions.invalid(`must include at least one of ${CONVERSION_REVIEW_VERSIONS.join(', ')}`);
 }
 
 /** A schema inside `allOf`, `anyOf`, `oneOf` or `not` only adds checks, and is not structural. */
@@ -125,4 +158,7 @@ function validateDefault(field: Field<Schema>): void {
 export function validateCrdUpdate(crd: Field<CustomResourceDefinition>, { spec }: CustomResourceDefinition): void {
   validateImmutable(crd.at('spec').at('scope'), spec.scope);
   validateImmutable(crd.at('spec').at('names').at('kind'), spec.names.kind);
+  // A stored CRD may have an invalid conversion, which must not keep it from being changed or deleted.
+  if (!isDeepStrictEqual(crd.value.spec.conversion, spec.conversion))
+    crd.at('spec').when('conversion', validateConversion);
 }
