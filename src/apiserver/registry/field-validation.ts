@@ -23,7 +23,8 @@ export function describeFields(body: Body, unknown: readonly FieldError[], { inB
     ...unknown.map(({ path, field }) => ({ path, message: `unknown field "${field}"` })),
   ];
   if (inBodyOrder && !isYaml && duplicates.length > 0) {
-    const positions = new Map(fields.map((field) => [field, positionOf(value, field.path)]));
+    const indexes = new Map<object, Map<string, number>>();
+    const positions = new Map(fields.map((field) => [field, positionOf(value, field.path, indexes)]));
     fields.sort((a, b) => (positions.get(a) ?? '').localeCompare(positions.get(b) ?? '', 'en', { numeric: true }));
   }
   return [...new Set(fields.map(({ message }) => message))];
@@ -36,9 +37,14 @@ export function joinMessages(messages: readonly string[]): string {
   return [...yaml, ...messages.slice(lines.length)].join(', ');
 }
 
-/** The index of each step among its siblings, such as `3.0.1`. */
-function positionOf(parent: unknown, [step, ...rest]: readonly PathSegment[]): string {
+/** The index of each step among its siblings, such as `3.0.1`. `indexes` caches those of each parent's keys. */
+function positionOf(
+  parent: unknown,
+  [step, ...rest]: readonly PathSegment[],
+  indexes: Map<object, Map<string, number>>,
+): string {
   if (step === undefined || typeof parent !== 'object' || parent === null) return '';
-  const index = typeof step === 'number' ? step : Object.keys(parent).indexOf(step);
-  return `${index}.${positionOf(getOwn(parent as JsonObject, String(step)), rest)}`;
+  const byKey = indexes.get(parent) ?? new Map(Object.keys(parent).map((key, index) => [key, index]));
+  indexes.set(parent, byKey);
+  return `${byKey.get(String(step))}.${positionOf(getOwn(parent as JsonObject, String(step)), rest, indexes)}`;
 }

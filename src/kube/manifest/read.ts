@@ -165,12 +165,17 @@ export interface DuplicateKey {
 export function readValue(text: string): { value: unknown; duplicates: DuplicateKey[] } {
   const [{ start, end } = { start: 0, end: 0 }, another] = splitDocuments(text);
   if (another) throw new LxpodError('invalid', 'it holds more than one document');
-  const lineAt = (offset: number): number => text.slice(0, start + offset).split('\n').length;
+  let [line, counted] = [1, 0];
+  /** Counts on from the previous call, whose offset must not be greater. */
+  const lineAt = (offset: number): number => {
+    for (; counted < start + offset; counted++) if (text[counted] === '\n') line++;
+    return line;
+  };
   try {
     const budget = { characters: MAX_ALIAS_EXPANSION };
     const builder = new ValueBuilder(parseDocument(text.slice(start, end)), { budget });
     const value = builder.build();
-    const duplicates = builder.duplicates.slice(0, MAX_ERRORS);
+    const duplicates = builder.duplicates.slice(0, MAX_ERRORS).sort((a, b) => a.offset - b.offset);
     return { value, duplicates: duplicates.map(({ path, offset }) => ({ path, line: lineAt(offset) })) };
   } catch (cause) {
     if (!(cause instanceof YamlError)) throw cause;

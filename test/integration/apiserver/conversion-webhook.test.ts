@@ -4,6 +4,7 @@ import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { PATCH_TYPES } from '../../../src/kube/types/meta.ts';
 import { configMap, namespace, startApi } from '../../support/api.ts';
 import { convert, convertedCrd, CRDS, kiln, kilnsIn } from '../../support/converted-crd.ts';
+import { clusterPolicy, matching } from '../../support/policy.ts';
 import { startWebhook } from '../../support/webhook.ts';
 
 const [V1, V2] = [kilnsIn('v1'), kilnsIn('v2')];
@@ -76,6 +77,17 @@ test('a watch selects by converted fields, keeps its order, and ends with the er
   await patch(`${V1}/a`, { spec: { burners: 3 } });
   expect(await next()).toMatchObject({ type: 'ERROR', object: { message: expect.stringContaining('out of order') } });
   expect(await next()).toBeNull();
+});
+
+test('a policy for one version sees, and changes, a request in another', async () => {
+  const match = matching('example.com/v1/Kiln');
+  const policy = clusterPolicy([
+    { match, mutate: { patchStrategicMerge: { spec: { burners: 4 } } } },
+    { match, validate: { message: 'no coal', pattern: { spec: { fuel: '!coal' } } } },
+  ]);
+  await post('/apis/kyverno.io/v1/clusterpolicies', policy);
+  expect((await post(V2, kiln('a', 'v2', { source: 'gas' }))).body.spec).toMatchObject({ source: 'gas', flames: 4 });
+  expect((await post(V2, kiln('b', 'v2', { source: 'coal' }))).body.message).toContain('no coal');
 });
 
 test('a webhook that hangs holds up only the requests that need it', async () => {

@@ -27,6 +27,7 @@ import { internalOperation, objectKey, type Operation, type Registry } from '../
 import { updateObject } from '../../registry/update.ts';
 import type { Entry } from '../../storage/store.ts';
 import { getAuthor } from './author.ts';
+import { withConversions } from './conversions.ts';
 import { POLICY_RESOURCES } from './kinds.ts';
 
 /** Has the name of Kyverno's controller, because existing policies exclude that user. */
@@ -110,7 +111,8 @@ export class BackgroundController {
   async #generate(request: PolicyRequest, { warn, only }: GenerateOptions): Promise<void> {
     if (request.object?.metadata?.deletionTimestamp) return;
     const failures: string[] = [];
-    for (const result of runPhase('generate', this.#policies(), request, this.#resolver).results.filter(only)) {
+    const { results } = await withConversions(() => runPhase('generate', this.#policies(), request, this.#resolver));
+    for (const result of results.filter(only)) {
       const { generated = [], target, patched, synchronize } = result;
       const fail = (message: string): unknown => failures.push(`policy ${ruleName(result)}: ${message}`);
       if (isViolation(result)) fail(result.message);

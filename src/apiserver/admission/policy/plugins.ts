@@ -18,6 +18,7 @@ import type { RbacAuthorizer } from '../../authz/rbac.ts';
 import type { AdmissionPlugin, AdmissionRequest, AssumedObjects } from '../../registry/admission.ts';
 import { objectKey, type Registry } from '../../registry/operation.ts';
 import { BackgroundController, recordViolations } from './background.ts';
+import { withConversions } from './conversions.ts';
 import { POLICY_RESOURCES } from './kinds.ts';
 import { denial, describeViolation } from './messages.ts';
 import { createPolicyCache, createStoreResolver, withAssumedObjects } from './store.ts';
@@ -72,13 +73,18 @@ function createPlugin(
   /** The dry runs with assumed objects in which a mutation could not be evaluated. Their final object is unknown. */
   const inconclusive = new WeakSet<AssumedObjects>();
 
-  const run = (phase: Phase, request: AdmissionRequest): { object?: KubeObject; violations: PolicyResult[] } => {
+  const run = async (
+    phase: Phase,
+    request: AdmissionRequest,
+  ): Promise<{ object?: KubeObject; violations: PolicyResult[] }> => {
     const { assumed, namespace } = request;
     const set = policiesFor(request);
     if (!set.policies.some((policy) => policy[phase]) || (assumed && inconclusive.has(assumed)))
       return { violations: [] };
     const lookups = assumed ? withAssumedObjects(resolver, assumed, namespace) : resolver;
-    const { object, results } = runPhase(phase, set, toPolicyRequest(request, rbac), lookups);
+    const { object, results } = await withConversions(() =>
+      runPhase(phase, set, toPolicyRequest(request, rbac), lookups),
+    );
 
     let violations = results.filter(isViolation);
     if (assumed) {
@@ -92,10 +98,11 @@ function createPlugin(
     return { object, violations };
   };
   return {
-    mutate: (request) => request.object && run('mutate', request).object,
-    validate(request) {
-      const messages = run('validate', request)
-        .violations.filter(({ policy, action }) => policy !== POD_SECURITY_ADMISSION || action === 'Audit')
+    mutate: async (request) => request.object && (await run('mutate', request)).object,
+    async validate(request) {
+      const { violations } = await run('validate', request);
+      const messages = violations
+        .filter(({ policy, action }) => policy !== POD_SECURITY_ADMISSION || action === 'Audit')
         .map(describeViolation);
       if (messages.length === 0) return;
       // An Event about an exec or a Scale belongs with the Pod or the workload.

@@ -11,8 +11,9 @@ import type { KubeObject } from '../../../kube/types/meta.ts';
 import type { RbacAuthorizer } from '../../authz/rbac.ts';
 import type { AssumedObjects } from '../../registry/admission.ts';
 import type { Kind } from '../../registry/kinds.ts';
-import { type Registry, toVersion } from '../../registry/operation.ts';
+import type { Registry } from '../../registry/operation.ts';
 import { withAuthorsRights } from './author.ts';
+import { convert } from './conversions.ts';
 import { POLICY_RESOURCES } from './kinds.ts';
 
 type Source = Pick<Registry, 'store' | 'kinds'>;
@@ -68,7 +69,7 @@ export function createStoreResolver({ store, kinds }: Source): Resolver {
     convert(object, { from, to, base }) {
       const [source, target] = [kindOf(from), kindOf(to)];
       const stored = source?.strategy.toStorage?.(object, base) ?? object;
-      return target ? (copyJson(toVersion(target, stored)) as AnyObject) : object;
+      return target ? (copyJson(convert(target, stored)) as AnyObject) : object;
     },
   });
 }
@@ -88,5 +89,5 @@ export function withAssumedObjects(resolver: Resolver, assumed: AssumedObjects, 
 
 /** Returns the stored object itself if no conversion is needed, because its CEL value is cached by identity. */
 function inVersion(kind: Kind, stored: KubeObject): AnyObject {
-  return (stored.apiVersion === kind.apiVersion ? stored : toVersion(kind, stored)) as AnyObject;
+  return (stored.apiVersion === kind.apiVersion ? stored : convert(kind, stored)) as AnyObject;
 }

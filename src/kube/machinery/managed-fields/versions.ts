@@ -78,6 +78,13 @@ async function mergeAndPrune(
     const current = unionOfEntries(owners.filter((entry) => entry.apiVersion === apiVersion));
     pruned = prune({ value, topology }, { previous, current }) as KubeObject;
   }
+  // What has gone only because its parent went stays, unless the applier had set it.
+  const [value, remaining] = await converter.convert([merged, pruned], first.apiVersion);
+  const topology = Topology.ofObject(first.schema);
+  pruned = prune(
+    { value, topology },
+    { previous: own.fieldsV1, current: toFieldSet({ value: remaining, topology }) },
+  ) as KubeObject;
   const [object = pruned] = await converter.convert([pruned], resource.apiVersion);
   return object;
 }
