@@ -1,6 +1,5 @@
 // The API server's validation of a decoded object. Upstream, it is in pkg/apis/*/validation and apiextensions.
-import { isDeepStrictEqual } from 'node:util';
-import { getOwn, isObject, type JsonObject } from '../../base/json.ts';
+import { isObject, type JsonObject } from '../../base/json.ts';
 import { getShape, type Shape } from '../machinery/decode/shape.ts';
 import { Field, type FieldError } from '../machinery/field.ts';
 import { dnsSubdomain } from '../machinery/formats.ts';
@@ -9,6 +8,7 @@ import type { KubeObject } from '../types/meta.ts';
 import { omit } from './built-in/immutable.ts';
 import { validateMetadata } from './built-in/metadata.ts';
 import { validateCelRules } from './custom/cel-rules.ts';
+import { withoutRatcheted } from './custom/ratcheting.ts';
 import { validateAgainstSchema } from './custom/schema.ts';
 import { validateImmutableFields, VALIDATORS } from './kinds.ts';
 
@@ -57,19 +57,11 @@ function validateCustomResource(object: Field<KubeObject>, { schema, subresource
   const subject = dropsStatus ? object.with(omit(object.value as JsonObject, ['status'])) : object;
   const start = subject.errors.length;
   validateAgainstSchema(subject, schema);
-  // Validation ratcheting: a schema that has become stricter must not block changes to other fields, or deletion.
   const found = subject.errors.splice(start);
-  subject.errors.push(...found.filter((error) => !old || isAboutChangedValue(error, object.value, old)));
+  subject.errors.push(
+    ...(old && found.length > 0 ? withoutRatcheted(found, { value: object.value, old, schema }) : found),
+  );
   validateCelRules(subject, schema, old);
-}
-
-/** Whether the error is about a value that has changed. For a missing field, that value is the enclosing object. */
-function isAboutChangedValue({ type, path }: FieldError, object: KubeObject, old: KubeObject): boolean {
-  const segments = type === 'Required' ? path.slice(0, -1) : path;
-  const valueIn = (root: unknown): unknown =>
-    segments.reduce((value, segment) => getOwn((value ?? undefined) as JsonObject | undefined, String(segment)), root);
-  const before = valueIn(old);
-  return before === undefined || !isDeepStrictEqual(valueIn(object), before);
 }
 
 /** OpenAPI marks these fields as required, but the API server accepts an object without them. */

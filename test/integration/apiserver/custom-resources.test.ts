@@ -190,6 +190,13 @@ test('a version leaves a CRD only after it has left storedVersions', async () =>
   expect((await redefine(v2)).spec.versions).toHaveLength(1);
 });
 
+test('a rule that names no field is refused, unless it comes from a backup or is stored already', async () => {
+  const door = { type: 'object', 'x-kubernetes-validations': [{ rule: 'has(self.side)' }] };
+  await expect(crds.create(crd([version('v1', { door })]))).rejects.toThrow("undefined field 'side'");
+  await crds.create(crd([version('v1', { door })]), { fieldValidation: 'Ignore' });
+  expect((await patch(crds.path('kilns.example.com'), { metadata: { labels: { a: 'b' } } })).code).toBe(200);
+});
+
 test('a CRD that could not be served is refused, and one for a built-in kind changes nothing', async () => {
   await crds.create(crd());
   const additionalPrinterColumns = [{ name: 'X', type: 'string', jsonPath: '.spec[' }];

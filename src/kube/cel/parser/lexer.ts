@@ -46,7 +46,7 @@ function readPlain(source: string, offset: number): [Token, number] {
   throw compileError(
     source,
     offset,
-    `unexpected character ${formatValue(String.fromCodePoint(source.codePointAt(offset) ?? 0))}`,
+    `Syntax error: unexpected character ${formatValue(String.fromCodePoint(source.codePointAt(offset) ?? 0))}`,
   );
 }
 

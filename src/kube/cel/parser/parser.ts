@@ -53,7 +53,9 @@ class Parser {
 
   #unexpected(wanted: string): never {
     const { kind, text } = this.#next;
-    return this.#refuse(`expected ${wanted}, but found ${kind === 'end' ? 'the end' : formatValue(text)}`);
+    return this.#refuse(
+      `Syntax error: expected ${wanted}, but found ${kind === 'end' ? 'the end' : formatValue(text)}`,
+    );
   }
 
   #take(symbol: string): boolean {

@@ -24,6 +24,17 @@ export function withCostLimit<T>(work: () => T): T {
   }
 }
 
+/** Inside `withCostLimit`, gives `work` only this much of the budget. If it needs more, all of it counts as exceeded. */
+export function withCallLimit<T>(limit: number, work: () => T): T {
+  const reserved = Math.max(0, remaining - limit);
+  remaining -= reserved;
+  try {
+    return work();
+  } finally {
+    if (remaining >= 0) remaining += reserved;
+  }
+}
+
 /**
  * Deducts from the budget, and must be called before the work is done. The error is not a `CelError`, so `||` and `&&`
  * can't ignore it.

@@ -1,18 +1,21 @@
 // Compiles and evaluates the CEL rules in a CRD's `x-kubernetes-validations`.
 import { isDeepStrictEqual } from 'node:util';
 import { LxpodError } from '../../../base/errors.ts';
-import { getOwn, isNumber, isObject, type JsonObject, stringifyJson } from '../../../base/json.ts';
+import { getOwn, isNumber, isObject, type JsonObject } from '../../../base/json.ts';
 import { Environment } from '../../cel/environment.ts';
 import type { Activation } from '../../cel/interpreter/macros.ts';
 import { RESERVED_WORDS } from '../../cel/parser/parser.ts';
-import { isCostExceeded, withCostLimit } from '../../cel/types/cost.ts';
+import { isCostExceeded, withCallLimit, withCostLimit } from '../../cel/types/cost.ts';
 import { fromJson } from '../../cel/types/json.ts';
 import { Duration, Timestamp } from '../../cel/types/time.ts';
 import { type CelMap, LazyMap, NONE, Optional, unorderedLists, type Value } from '../../cel/types/values.ts';
 import { Field, type FieldErrorType } from '../../machinery/field.ts';
 import { getFieldSchema, type Schema, type ValidationRule } from '../../machinery/schema/schema.ts';
+import { oldItemFinder } from './ratcheting.ts';
 
-const CEL = new Environment({ variables: ['self', 'oldSelf'] });
+export const CEL = new Environment({ variables: ['self', 'oldSelf'] });
+/** What one rule may cost on one value, as in kube-apiserver. */
+const MAX_CALL_COST = 1_000_000;
 const REASONS = ['FieldValueInvalid', 'FieldValueForbidden', 'FieldValueRequired', 'FieldValueDuplicate'];
 const PATH_STEP = /\.([^.[\]]+)|\['((?:[^'\\]|\\.)*)'\]/gy;
 
@@ -56,31 +59,34 @@ export function validateCelRules(object: Field, schema: Schema, old?: unknown): 
   if (!object.errors.some(({ type }) => BLOCKING.includes(type))) withCostLimit(() => visit(object, schema, old));
 }
 
-function visit(field: Field, schema: Schema | undefined, old: unknown): void {
+/** `isInUnchanged` says that the value is part of a list that is as it was, though the value has no `old` of its own. */
+function visit(field: Field, schema: Schema | undefined, old: unknown, isInUnchanged = false): void {
   const { value } = field;
   if (!schema || value == null || !hasRules(schema)) return;
-  for (const rule of schema['x-kubernetes-validations'] ?? [])
-    if (!isCostExceeded()) evaluateRule(field, rule, schema, old ?? undefined);
+  const rules = schema['x-kubernetes-validations'] ?? [];
+  const isUnchanged = isInUnchanged || ((rules.length > 0 || Array.isArray(value)) && isDeepStrictEqual(old, value));
+  for (const rule of rules)
+    if (!isCostExceeded()) evaluateRule(field, rule, { schema, old: old ?? undefined, isUnchanged });
   if (isObject(value)) {
     for (const [key, child] of Object.entries(value)) {
       const target = new Field(child, field, key, schema.properties ? undefined : `[${key}]`);
-      visit(target, getFieldSchema(schema, key), isObject(old) ? getOwn(old, key) : undefined);
+      visit(target, getFieldSchema(schema, key), isObject(old) ? getOwn(old, key) : undefined, isUnchanged);
     }
   } else if (Array.isArray(value)) {
-    // An item can be matched with its old value only if the list has keys.
-    const keys = schema['x-kubernetes-list-map-keys'];
-    const itemKey = (item: unknown): string =>
-      stringifyJson(keys?.map((key) => (isObject(item) ? getOwn(item, key) : null)));
-    const before = new Map(keys && Array.isArray(old) ? old.map((item: unknown) => [itemKey(item), item]) : []);
-    for (const item of (field as Field<unknown[]>).items()) visit(item, schema.items, before.get(itemKey(item.value)));
+    const findOld = oldItemFinder(schema, old);
+    for (const item of (field as Field<unknown[]>).items()) visit(item, schema.items, findOld(item.value), isUnchanged);
   }
 }
 
-function evaluateRule(field: Field, rule: ValidationRule, schema: Schema, old: unknown): void {
+function evaluateRule(
+  field: Field,
+  rule: ValidationRule,
+  { schema, old, isUnchanged }: { schema: Schema; old: unknown; isUnchanged: boolean },
+): void {
   const program = CEL.compile(rule.rule);
   if (program.variables.has('oldSelf')) {
     if (old === undefined && !rule.optionalOldSelf) return;
-  } else if (isDeepStrictEqual(old, field.value)) {
+  } else if (isUnchanged) {
     // Validation ratcheting: a rule that was added after the value was stored must not block other changes.
     return;
   }
@@ -88,12 +94,17 @@ function evaluateRule(field: Field, rule: ValidationRule, schema: Schema, old: u
   const result = resultOrError(() => {
     const before = (): Value => toCelValue(old, schema);
     const oldSelf = old === undefined ? NONE : rule.optionalOldSelf ? new Optional(before()) : before();
-    return program.evaluate((bindings = { self: toCelValue(field.value, schema), oldSelf }));
+    bindings = { self: toCelValue(field.value, schema), oldSelf };
+    return withCallLimit(MAX_CALL_COST, () => program.evaluate(bindings));
   });
   if (result === true) return;
   const staticMessage = rule.message?.trim();
-  if (result instanceof LxpodError)
-    return field.invalid(`${result.message} evaluating rule: ${staticMessage || rule.rule.trim()}`);
+  if (result instanceof LxpodError) {
+    const cause = isCostExceeded()
+      ? `'${result.message}': no further validation rules will be run due to call cost exceeds limit for`
+      : `${result.message} evaluating`;
+    return field.invalid(`${cause} rule: ${staticMessage || rule.rule.trim()}`);
+  }
   const computedMessage = resultOrError(() => CEL.compile(rule.messageExpression || "''").evaluate(bindings));
   report(
     field,
@@ -124,8 +135,10 @@ const FORMATS: Readonly<Record<string, (text: string) => Value>> = {
 };
 const ESCAPES: Readonly<Record<string, string>> = { __: 'underscores', '.': 'dot', '-': 'dash', '/': 'slash' };
 
-/** Returns a property's name as a rule must write it. */
-const escapePropertyName = (key: string): string => key.replace(/__|[./-]/g, (part) => `__${ESCAPES[part]}__`);
+/** Returns the names by which a rule can select a property. */
+export function celNamesOf(key: string): string[] {
+  return RESERVED_WORDS.has(key) ? [key, `__${key}__`] : [key.replace(/__|[./-]/g, (part) => `__${ESCAPES[part]}__`)];
+}
 
 /** Converts a JSON value to a CEL value of the type that its schema gives. */
 function toCelValue(value: unknown, schema: Schema = {}): Value {
@@ -144,8 +157,7 @@ function toCelMap(object: JsonObject, schema: Schema): CelMap {
   for (const [key, value] of Object.entries(object)) {
     if (value === undefined || (value === null && schema.properties)) continue;
     const read = (): Value => toCelValue(value, getFieldSchema(schema, key));
-    fields.set(schema.properties ? escapePropertyName(key) : key, read);
-    if (schema.properties && RESERVED_WORDS.has(key)) fields.set(`__${key}__`, read);
+    for (const name of schema.properties ? celNamesOf(key) : [key]) fields.set(name, read);
   }
   return new LazyMap(fields);
 }

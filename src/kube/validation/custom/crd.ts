@@ -55,16 +55,22 @@ export function validateCrd(crd: Field<CustomResourceDefinition>, { creating }: 
     spec.at('versions').invalid('must contain unique version names');
   for (const version of spec.list('versions')) version.at('name').match(dns1035Label);
   if (creating) spec.when('conversion', validateConversion);
-  // If all versions share a schema, the API server reports it as `spec.validation`, its name in v1beta1.
-  const shared = versions.every(({ schema }) => schema && isDeepStrictEqual(schema, versions[0]?.schema));
-  const versionFields = shared ? spec.at('versions', '').items('').slice(0, 1) : spec.list('versions');
-  for (const version of versionFields) {
-    const schema = version.at('schema', shared ? '.validation' : undefined);
-    const root = schema.at('openAPIV3Schema') as Field<Schema | undefined>;
+  for (const root of schemasOf(crd)) {
     if (!root.require('schemas are required')) continue;
     if (root.value?.type && root.value.type !== 'object') root.at('type').invalid('must be object at the root');
     validateSchema(root.or({}), { structural: true });
   }
+}
+
+/** If all versions share a schema, the API server reports it once, as `spec.validation`, its name in v1beta1. */
+export function schemasOf(crd: Field<CustomResourceDefinition>): Field<Schema | undefined>[] {
+  const spec = crd.at('spec');
+  const { versions } = spec.value;
+  const shared = versions.every(({ schema }) => schema && isDeepStrictEqual(schema, versions[0]?.schema));
+  return (shared ? spec.at('versions', '').items('').slice(0, 1) : spec.list('versions')).map(
+    (version) =>
+      version.at('schema', shared ? '.validation' : undefined).at('openAPIV3Schema') as Field<Schema | undefined>,
+  );
 }
 
 /** The API server reports the fields of `webhook` under their names in v1beta1. */

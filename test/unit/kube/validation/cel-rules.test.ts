@@ -1,6 +1,7 @@
-import { expect, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { validate } from '../../../../src/cmd/library.ts';
 import { crdResources } from '../../../../src/kube/machinery/schema/catalog.ts';
+import { checkRules } from '../../../../src/kube/validation/custom/rule-checker.ts';
 import { validateUpdate } from '../../../../src/kube/validation/validate.ts';
 
 const text = { type: 'string' };
@@ -107,4 +108,50 @@ test("a CRD whose rule doesn't compile is refused", () => {
   expect(lines(validate(definitionWith({ rule: 'this.size > 5' })))).toEqual([
     expect.stringMatching(/validations\[0\]\.rule: .*compilation failed: 1:1: undeclared reference to this/),
   ]);
+});
+
+test('one rule may cost only a tenth of what all may', () => {
+  const rule = (size) => ({ rule: `lists.range(${size}).all(a, lists.range(100).all(b, a >= 0))` });
+  expect(create(rule(1000), {})).toEqual([]);
+  expect(create(rule(5000), {})).toEqual([expect.stringContaining('call cost exceeds limit for rule')]);
+});
+
+test.each([
+  ['self.sise > 1', "undefined field 'sise'"],
+  ['has(oldSelf.ports[0].number)', "undefined field 'number'"],
+  ['self.ports.all(p, p.?nme.hasValue())', "undefined field 'nme'"],
+  ['self.zones.all(a, self.zones.exists(b, a == b))', 'exceeds budget by factor of more than 100x'],
+  ["self.ports.all(self, self.name != '')"],
+  ["cel.bind(self, {'a': 1}, self.a == 1) && self.?ports.optMap(self, self.size()).hasValue()"],
+  ["self.max__dash__age > duration('1m') && self.__namespace__ == ''"],
+])('the CRD of the rule %s has the mistake: %s', (rule, ...mistakes) => {
+  expect(lines(checkRules(definitionWith({ rule })))).toEqual(mistakes.map((each) => expect.stringContaining(each)));
+});
+
+describe.each([
+  ['a schema', { maximum: 5 }],
+  ['a rule', { 'x-kubernetes-validations': [{ rule: 'self <= 5' }] }],
+])('a value in a list that breaks %s', (_, limit) => {
+  const items = { type: 'object', properties: { name: text, size: { type: 'integer', ...limit } } };
+  const keys = { 'x-kubernetes-list-type': 'map', 'x-kubernetes-list-map-keys': ['name'] };
+  const spec = {
+    type: 'object',
+    properties: { plain: { type: 'array', items }, keyed: { type: 'array', items, ...keys } },
+  };
+  const resource = { ...crdResources(definitionWith())[0], schema: { type: 'object', properties: { spec } } };
+  const [bad, good] = [
+    { name: 'bad', size: 9 },
+    { name: 'good', size: 1 },
+  ];
+  const fieldsAfter = (change) =>
+    validateUpdate(pool({ plain: [bad], keyed: [bad], ...change }), {
+      old: pool({ plain: [bad], keyed: [bad] }),
+      resource,
+    }).map(({ field }) => field);
+
+  test('may stay wherever its key moves', () => expect(fieldsAfter({ keyed: [good, bad] })).toEqual([]));
+  test('may not pass to another key', () =>
+    expect(fieldsAfter({ keyed: [{ ...bad, name: 'other' }] })).toEqual(['spec.keyed[0].size']));
+  test('may stay in a list without keys only while that is unchanged', () =>
+    expect(fieldsAfter({ plain: [bad, good] })).toEqual(['spec.plain[0].size']));
 });
