@@ -191,7 +191,7 @@ test('a version leaves a CRD only after it has left storedVersions', async () =>
 });
 
 test('a rule that names no field is refused, unless it comes from a backup or is stored already', async () => {
-  const door = { type: 'object', 'x-kubernetes-validations': [{ rule: 'has(self.side)' }] };
+  const door = { ...object({ top: { type: 'boolean' } }), 'x-kubernetes-validations': [{ rule: 'has(self.side)' }] };
   await expect(crds.create(crd([version('v1', { door })]))).rejects.toThrow("undefined field 'side'");
   await crds.create(crd([version('v1', { door })]), { fieldValidation: 'Ignore' });
   expect((await patch(crds.path('kilns.example.com'), { metadata: { labels: { a: 'b' } } })).code).toBe(200);

@@ -136,7 +136,7 @@ const FORMATS: Readonly<Record<string, (text: string) => Value>> = {
 const ESCAPES: Readonly<Record<string, string>> = { __: 'underscores', '.': 'dot', '-': 'dash', '/': 'slash' };
 
 /** Returns the names by which a rule can select a property. */
-export function celNamesOf(key: string): string[] {
+function celNamesOf(key: string): string[] {
   return RESERVED_WORDS.has(key) ? [key, `__${key}__`] : [key.replace(/__|[./-]/g, (part) => `__${ESCAPES[part]}__`)];
 }
 

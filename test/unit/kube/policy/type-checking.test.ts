@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
 import { BUILT_IN_RESOURCES, findBuiltInResource } from '../../../../src/kube/machinery/schema/catalog.ts';
-import { checkPolicyTypes, findTypeErrors } from '../../../../src/kube/policy/cel-policy/type-checking.ts';
+import { checkExpression } from '../../../../src/kube/cel/checker.ts';
+import { checkPolicyTypes } from '../../../../src/kube/policy/cel-policy/type-checking.ts';
 
 const object = findBuiltInResource('apps/v1', 'Deployment').schema;
 const CONTAINERS = 'object.spec.template.spec.containers';
@@ -14,7 +15,7 @@ test.each([
   ['true ? [has(object.spec.replica)] : []', "undefined field 'replica'"],
   [`!${CONTAINERS}.all(c, c.imag != '')`, "undefined field 'imag'"],
   [`${CONTAINERS}[0].ports[0].containerPort + 1 == 'a'`, overload('==', 'int, string')],
-])('%s is a mistake', (source, error) => expect(findTypeErrors(source, { object })).toEqual([error]));
+])('%s is a mistake', (source, error) => expect(checkExpression(source, { object }).errors).toEqual([error]));
 
 test.each([
   'object.spec.replicas > 1.5 && object.spec.replicas != null',
@@ -25,7 +26,7 @@ test.each([
   "object.spec.?replicas.orValue(1) > 0 && 'a' + string(object.spec.replicas) != params.x",
   '[{"a": 1}].all(object, object.a == 1)',
   "object.metadata.creationTimestamp < timestamp('2020-01-01T00:00:00Z')",
-])('%s is not', (source) => expect(findTypeErrors(source, { object })).toEqual([]));
+])('%s is not', (source) => expect(checkExpression(source, { object }).errors).toEqual([]));
 
 test('each kind that a policy names is checked, and none for a wildcard', () => {
   const check = (...resources) =>

@@ -120,6 +120,7 @@ test.each([
   ['self.sise > 1', "undefined field 'sise'"],
   ['has(oldSelf.ports[0].number)', "undefined field 'number'"],
   ['self.ports.all(p, p.?nme.hasValue())', "undefined field 'nme'"],
+  ["self.size > '1'", "no matching overload for '_>_'"],
   ['self.zones.all(a, self.zones.exists(b, a == b))', 'exceeds budget by factor of more than 100x'],
   ["self.ports.all(self, self.name != '')"],
   ["cel.bind(self, {'a': 1}, self.a == 1) && self.?ports.optMap(self, self.size()).hasValue()"],
