@@ -14,7 +14,7 @@ export interface Result {
 export type Reconcile = (key: string) => Promise<Result | undefined | void>;
 
 export interface WorkQueueOptions {
-  /** How many keys are reconciled at once. The default is 8. */
+  /** How many keys are reconciled at once, not counting those that have taken over a second. The default is 8. */
   readonly workers?: number;
   /** The delay before a failed key is retried doubles from `initialMs` to `maxMs`: by default from 50 ms to a minute. */
   readonly backoff?: { readonly initialMs: number; readonly maxMs: number };
@@ -22,6 +22,8 @@ export interface WorkQueueOptions {
 }
 
 const DEFAULT_WORKERS = 8;
+/** A run that takes this long is waiting for something, such as a webhook, and other keys must not wait with it. */
+const SLOW_RUN_MS = 1000;
 const DEFAULT_BACKOFF = { initialMs: 50, maxMs: 60_000 };
 /** A timer doesn't notice when the clock is set or the host sleeps, so a long wait checks the clock this often. */
 const MAX_TIMER_MS = 30_000;
@@ -36,6 +38,8 @@ export class WorkQueue {
   /** Each queued key, with the callbacks that wait for its run. */
   readonly #queued = new Map<string, (() => void)[]>();
   readonly #running = new Map<string, Promise<void>>();
+  /** The running keys that occupy a worker. */
+  readonly #working = new Set<string>();
   readonly #timers = new Map<string, NodeJS.Timeout>();
   /** How often each key has failed in a row. */
   readonly #failures = new Map<string, number>();
@@ -90,14 +94,21 @@ export class WorkQueue {
     this.#isDispatchScheduled = false;
     const { workers = DEFAULT_WORKERS } = this.#options;
     for (const [key, callbacks] of this.#queued) {
-      if (this.#running.size >= workers) break;
+      if (this.#working.size >= workers) break;
       if (this.#running.has(key)) continue;
       this.#queued.delete(key);
+      const freeWorker = (): void => {
+        this.#working.delete(key);
+        this.#scheduleDispatch();
+      };
+      const timer = setTimeout(freeWorker, SLOW_RUN_MS).unref();
       const run = this.#process(key).finally(() => {
+        clearTimeout(timer);
         this.#running.delete(key);
         for (const callback of callbacks) callback();
-        this.#scheduleDispatch();
+        freeWorker();
       });
+      this.#working.add(key);
       this.#running.set(key, run);
     }
     if (this.#isIdle()) for (const callback of this.#idleCallbacks.splice(0)) callback();

@@ -1,6 +1,5 @@
 import { errorMessage, hasCode } from '../../base/errors.ts';
 import { DELETION_HOLD_POLL_MS, type DeletionHolds } from '../../base/state/deletion-hold.ts';
-import { SINGLETON_KEY } from '../../client/controller/controller.ts';
 import type { Manager } from '../../client/controller/manager.ts';
 import { warningEvent } from '../../client/controller/plan.ts';
 import type { Reconcile, Result } from '../../client/controller/work-queue.ts';
@@ -59,49 +58,55 @@ export async function startPersistentVolumeController(
     await manager.write({ verb: 'create', type: STORAGE_CLASSES, object: DEFAULT_STORAGE_CLASS });
   }
 
-  // One pass handles all PVCs in turn, so that two of them never choose the same PV.
-  const all = (): string[] => [SINGLETON_KEY];
+  // One pass handles a namespace's PVCs in turn, and then the PVs that are reserved for them. Passes run in parallel, so
+  // a slow webhook or engine call holds up no other namespace. If two choose the same free PV, one gets a conflict.
+  const withClaims = (): string[] => pvcs.list().map(({ metadata }) => metadata.namespace ?? '');
   manager
-    .controller({ subject: 'the claims', reconcile: () => syncAll(context, areDeletionsHeld) })
-    .watches(pvcs, all)
-    .watches(pvs, all)
-    .watches(classes, all)
+    .controller({ subject: 'the claims in', reconcile: (namespace) => syncAll(context, namespace, areDeletionsHeld) })
+    .watches(pvcs, ({ metadata }) => [metadata.namespace ?? ''])
+    .watches(pvs, (pv) => (pv.spec?.claimRef ? [namespaceOf(pv)] : ['', ...withClaims()]))
+    .watches(classes, withClaims)
     .watches(
       pods,
-      (pod) => (getPvcNames(pod).length > 0 ? all() : []),
+      (pod) => (getPvcNames(pod).length > 0 ? [pod.metadata.namespace ?? ''] : []),
       ({ before, after }) => before?.status?.phase !== after?.status?.phase,
     );
   startVolumeMonitor(context);
 }
 
+/** The namespace that a PV is reserved for, which is empty for a free one. */
+function namespaceOf({ spec }: StoredPv): string {
+  return spec?.claimRef?.namespace ?? '';
+}
+
 /** A PVC or a PV that fails gets an Event and is retried later. It doesn't hold up the others. */
-async function syncAll(context: VolumeContext, areDeletionsHeld?: DeletionHolds): Promise<Result> {
+async function syncAll(context: VolumeContext, namespace: string, areDeletionsHeld?: DeletionHolds): Promise<Result> {
   const { pvcs, pvs, recorder } = context;
   let requeueAfterMs = Infinity;
   const onFailure = (object: Stored, reason: string) => (error: unknown) => {
     requeueAfterMs = Math.min(requeueAfterMs, isStale(error) ? STALE_RETRY_MS : RETRY_MS);
     if (!isStale(error)) recorder.record(object, warningEvent(reason, errorMessage(error)));
   };
-  const mustWait = async (namespace: string | undefined): Promise<boolean> => {
+  const mustWait = async (): Promise<boolean> => {
     if (!namespace || !(await areDeletionsHeld?.(namespace))) return false;
     requeueAfterMs = Math.min(requeueAfterMs, DELETION_HOLD_POLL_MS);
     return true;
   };
 
   // Each object is looked up when its turn comes, as the turns before may have changed it.
-  for (const key of pvcs.list().sort(oldestFirst).map(keyOf)) {
+  for (const key of pvcs.list(namespace).sort(oldestFirst).map(keyOf)) {
     const pvc = pvcs.getByKey(key);
-    if (!pvc || (isDeleted(pvc) && (await mustWait(pvc.metadata.namespace)))) continue;
+    if (!pvc || (isDeleted(pvc) && (await mustWait()))) continue;
     const reason = pvc.status?.phase === 'Bound' ? 'VolumeResizeFailed' : 'ProvisioningFailed';
     await syncClaim(context, pvc).catch(onFailure(pvc, reason));
   }
   for (const key of pvs.list().map(keyOf)) {
     const pv = pvs.getByKey(key);
-    if (!pv) continue;
+    if (!pv || namespaceOf(pv) !== namespace) continue;
     // A PVC disappears despite a hold if a user removes its finalizer, so the PV must check the hold too.
     const { claimRef, persistentVolumeReclaimPolicy } = pv.spec ?? {};
     const isReclaimable = persistentVolumeReclaimPolicy === 'Delete' && claimRef?.uid && !findBoundPvc(context, pv);
-    if (isReclaimable && (await mustWait(claimRef.namespace))) continue;
+    if (isReclaimable && (await mustWait())) continue;
     await syncVolume(context, pv).catch(onFailure(pv, 'VolumeFailedDelete'));
   }
   return { requeueAfterMs };

@@ -81,3 +81,13 @@ test('closing releases a caller whose key will never run', async () => {
   await waited;
   expect(runs).toEqual([]);
 });
+
+test('runs that hang give up their workers, but a key still runs only once at a time', async () => {
+  const { queue, runs } = queueOf(() => new Promise(() => {}));
+  for (const key of 'abcdefghi') queue.add(key);
+  await vi.advanceTimersByTimeAsync(500);
+  expect(runs).toHaveLength(8);
+  queue.add('a');
+  await vi.advanceTimersByTimeAsync(60_000);
+  expect(runs).toHaveLength(9);
+});
