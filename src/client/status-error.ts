@@ -31,6 +31,15 @@ export function hasReason(error: unknown, ...reasons: string[]): error is Status
   return error instanceof StatusError && reasons.includes(error.status.reason ?? '');
 }
 
+/**
+ * Whether the API refused a request and would refuse it again, as when it is invalid or admission denies it. A webhook
+ * chooses its own code and reason, so only the class of the code tells.
+ */
+export function isRefusal(error: unknown): error is StatusError {
+  const code = (error instanceof StatusError && error.status.code) || 0;
+  return code >= 400 && code < 500 && ![408, 409, 429].includes(code);
+}
+
 /** For `.catch`: treats an object that is missing, or that the client may not read, as `undefined`. */
 export function ignoreInaccessible(error: unknown): undefined {
   if (!hasReason(error, 'Forbidden', 'NotFound')) throw error;

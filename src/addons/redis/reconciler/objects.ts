@@ -1,7 +1,7 @@
 // Reconciles the Kubernetes objects of one cluster: the rendered ones, its Secrets, and the size of its PVCs.
 import { LxpodError } from '../../../base/errors.ts';
 import { warningEvent } from '../../../client/controller/plan.ts';
-import { hasReason } from '../../../client/status-error.ts';
+import { isRefusal } from '../../../client/status-error.ts';
 import type { StatefulSet } from '../../../kube/types/apps.ts';
 import { PVCS } from '../../../kube/types/core.ts';
 import type { Stored } from '../../../kube/types/meta.ts';
@@ -117,7 +117,7 @@ export class ObjectReconciler {
         const written = await manager.client.resource(PVCS, metadata.namespace).patch(metadata.name, patch);
         await this.#context.pvcs.waitForWrite(written);
       } catch (error) {
-        if (!hasReason(error, 'Forbidden', 'Invalid')) throw error;
+        if (!isRefusal(error)) throw error;
         refused.push(metadata.name);
         recorder.record(cluster, warningEvent('ResizeFailed', error.message));
       }

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { timerDelay } from '../../../base/concurrency.ts';
 import { monotonicNow, MonotonicTimeCache } from '../../../base/host/clock.ts';
 import { removeTree } from '../../../base/host/mounts.ts';
-import { hasReason } from '../../../client/status-error.ts';
+import { isRefusal } from '../../../client/status-error.ts';
 import { isCritical } from '../../../kube/types/scheduling.ts';
 import { type Container, type Sandbox, wasInterrupted } from '../../../runtime/runtime.ts';
 import {
@@ -186,7 +186,7 @@ export class PodWorker {
   async keepRoots(): Promise<void> {
     for (const action of rootsToKeep(this.#observe())) {
       await keepRoot(this.#context, action).catch((error: unknown) => {
-        if (!hasReason(error, 'Forbidden', 'Invalid', 'BadRequest', 'NotFound')) throw error;
+        if (!isRefusal(error)) throw error;
       });
     }
   }
