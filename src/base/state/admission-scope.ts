@@ -5,7 +5,7 @@ import { ignoring } from '../errors.ts';
 import { readRecord, removeWithTempFiles, writeRecord } from './record.ts';
 
 export interface AdmissionScope {
-  /** Whether there is a cluster-wide policy. */
+  /** Whether there is a cluster-wide policy, or a webhook. */
   readonly everywhere: boolean;
   readonly namespaces: readonly string[];
 }

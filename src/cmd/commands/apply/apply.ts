@@ -92,13 +92,13 @@ export async function apply(options: ApplyOptions): Promise<void> {
     // A single request succeeds or changes nothing, so it needs no dry run. --force and --server-side may make several.
     const isOneRequest = targets.length === 1 && !options.force && !options.serverSide;
     const dryRun = options.dryRun !== 'none' || !isOneRequest;
-    const firstPass = await applyAll(api.client, targets, { settings: { ...settings, dryRun }, check });
+    const needsWrite = dryRun && options.dryRun === 'none';
+    const firstPass = await applyAll(api.client, targets, { settings: { ...settings, dryRun }, check, needsWrite });
     const written = [...firstPass].map(([{ manifest }, { object }]) => ({ manifest, object }));
     printDiagnostics(await warnOfBlockedDns(api.client, written));
 
     const objects: KubeObject[] = [];
     for (const [target, first] of firstPass) {
-      const needsWrite = dryRun && options.dryRun === 'none';
       const result = needsWrite ? await write(api.client, target, settings) : first;
       if (!result) continue;
       if (format) objects.push(options.dryRun === 'client' ? toSentObject(target) : result.object);
@@ -156,7 +156,7 @@ function sortForApply(targets: readonly ResolvedManifest[]): ResolvedManifest[] 
 async function applyAll(
   client: Client,
   targets: readonly ResolvedManifest[],
-  { settings, check }: { settings: Settings; check: LocalCheck },
+  { settings, check, needsWrite }: { settings: Settings; check: LocalCheck; needsWrite: boolean },
 ): Promise<Map<ResolvedManifest, ApplyResult>> {
   const results = new Map<ResolvedManifest, ApplyResult>();
   const diagnostics: Diagnostic[] = [];
@@ -164,19 +164,22 @@ async function applyAll(
   const pendingCrds = new Set<string>();
   const getLive = ({ resource, name }: ResolvedManifest): Promise<KubeObject | undefined> =>
     resource.get(name).catch(ignoring('not-found'));
+  const leaveUntried = async (target: ResolvedManifest): Promise<void> => {
+    const isNew = !(await getLive(target));
+    const outcome = settings.serverSide ? 'serverside-applied' : isNew ? 'created' : 'configured';
+    results.set(target, { object: toSentObject(target), outcome, isNew });
+  };
 
   for (const target of targets) {
     const { apiVersion, kind, plural } = target.resource.type;
     if (pendingCrds.has(`${plural}.${apiVersion.split('/')[0]}`)) {
       diagnostics.push(...validateLocally(target.manifest, check));
-      const isNew = !(await getLive(target));
-      const outcome = settings.serverSide ? 'serverside-applied' : isNew ? 'created' : 'configured';
-      results.set(target, { object: toSentObject(target), outcome, isNew });
+      await leaveUntried(target);
       continue;
     }
     if (isCrd(target)) pendingCrds.add(target.name);
+    const assume = prerequisites.filter((each) => dependsOn(target, each));
     try {
-      const assume = prerequisites.filter((each) => dependsOn(target, each));
       const result = await applyOne(client, target, { ...settings, assume });
       results.set(target, result);
       if (isCrd(target) && result.outcome === 'unchanged') pendingCrds.delete(target.name);
@@ -184,7 +187,8 @@ async function applyAll(
       if (isPending && isPrerequisite(target)) prerequisites.push(withoutManagedFields(result.object));
     } catch (error) {
       if (!(error instanceof StatusError)) throw error;
-      diagnostics.push(...explainRejection(target.manifest, error, { ...check, live: await getLive(target) }));
+      if (needsWrite && isInconclusive(error, assume)) await leaveUntried(target);
+      else diagnostics.push(...explainRejection(target.manifest, error, { ...check, live: await getLive(target) }));
       // Assume a plain one instead, so that the objects that need it report their own errors and not its absence.
       if (isPrerequisite(target))
         prerequisites.push({ kind, metadata: { name: target.name, namespace: target.namespace } });
@@ -192,6 +196,15 @@ async function applyAll(
   }
   reportDiagnostics(diagnostics);
   return results;
+}
+
+/**
+ * Whether the real request may succeed although its dry run has failed. The same files may repair or reconfigure a webhook
+ * that is down, and a webhook can't see the objects that the API only assumes.
+ */
+function isInconclusive({ message }: StatusError, assumed: readonly KubeObject[]): boolean {
+  if (message.startsWith('Internal error occurred: failed calling webhook ')) return true;
+  return assumed.length > 0 && message.startsWith('admission webhook ');
 }
 
 /** Reports a refusal and goes on, unless the Pods that follow would then run without their NetworkPolicy. */
