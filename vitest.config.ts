@@ -55,6 +55,7 @@ const ON_ONE_ENGINE = {
     'services',
     'storage',
     'terraform*',
+    'webhooks',
   ],
 };
 const others = Object.entries(ON_ONE_ENGINE).filter(

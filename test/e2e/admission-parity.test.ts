@@ -1,8 +1,12 @@
-// One ValidatingAdmissionPolicy, on the local API and on a real kube-apiserver, reports what it is shown of each request.
+// A ValidatingAdmissionPolicy and two webhooks, on the local API and on a real kube-apiserver, report what they are shown
+// of each request.
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { canonicalJson } from '../../src/base/json.ts';
 import { PATCH_TYPES } from '../../src/kube/types/meta.ts';
 import { configMap, pod, send, startApi } from '../support/api.ts';
 import { has } from '../support/prerequisites.ts';
+import { ANSWERS, causesOf, configurationFor, CONFIGURATIONS, outcomeOf } from '../support/webhook-cases.ts';
+import { answering, configuration, pathOf, startWebhook } from '../support/webhook.ts';
 import { eventually } from './support/host.ts';
 import { startKubeApiserver } from './support/kube-apiserver.ts';
 
@@ -223,21 +227,29 @@ const policyFor = (user) => ({
  * The two servers differ in how they print a map, and in their random values. Only kube-apiserver writes out some fields
  * that are null, and gives the deletion of a Namespace a precondition of its own.
  */
-const reportIn = (text) =>
-  Object.fromEntries(
-    [...text.matchAll(/<(\w+)=(.*?)>/g)].map(([, name, value]) => [
-      name,
-      value
-        .replace(/["\\ ]/g, '')
-        .replace(/\w{8}(-\w{4}){3}-\w{12}/g, 'UID')
-        .replace(/\d{4}-\d\d-\d\dT[\d:]+Z/g, 'TIME')
-        .replace(/(?<=[{,])\w+:null,|,?\w+:null(?=})|,preconditions:{uid:UID}/g, '')
-        .replace(/generated-\w{5}/g, 'GENERATED'),
-    ]),
-  );
+const normalized = (text) =>
+  text
+    .replace(/["\\ ]/g, '')
+    .replace(/\w{8}(-\w{4}){3}-\w{12}/g, 'UID')
+    .replace(/\d{4}-\d\d-\d\dT[\d:]+Z/g, 'TIME')
+    .replace(/(?<=[{,])\w+:null,|,?\w+:null(?=})|,preconditions:{uid:UID}/g, '')
+    .replace(/generated-\w{5}/g, 'GENERATED');
 
-describe.runIf(has('Kubernetes'))('a policy is shown what kube-apiserver shows it, and its denial holds', () => {
-  let servers;
+const reportIn = (text) =>
+  Object.fromEntries([...text.matchAll(/<(\w+)=(.*?)>/g)].map(([, name, value]) => [name, normalized(value)]));
+
+/** The fields of an AdmissionRequest, in the form of a policy's report. Only lxpod completes a Scale that is sent. */
+function reportOf({ object, ...others }) {
+  const request = { ...others, object: object?.kind === 'Scale' ? object.spec : object };
+  const withoutVersions = (key, value) => (['managedFields', 'resourceVersion'].includes(key) ? undefined : value);
+  const fields = Object.entries(JSON.parse(JSON.stringify(request), withoutVersions));
+  return Object.fromEntries(fields.map(([name, value]) => [name, normalized(canonicalJson(value))]));
+}
+
+describe.runIf(has('Kubernetes'))('admission sees and answers what it does in kube-apiserver', () => {
+  let [servers, hooks] = [];
+  /** By server, the reviews that each type of webhook has had. */
+  const reviews = new Map();
   const request = ({ client: { transport } }, [method, path, body, type], user) => {
     const as = user && { 'impersonate-user': user, 'impersonate-group': 'system:masters' };
     const headers = () => ({ ...transport.headers?.(), ...as });
@@ -250,8 +262,25 @@ describe.runIf(has('Kubernetes'))('a policy is shown what kube-apiserver shows i
       ['POST', POLICIES, policyFor(user)],
       ['POST', BINDINGS, { ...named(user), spec: { policyName: user, validationActions: [action] } }],
     ]);
+    hooks = await startWebhook();
+    const { matchConstraints, matchConditions } = policyFor('observed').spec;
+    const answers = Object.values(ANSWERS).map((row, index) =>
+      configurationFor(row, `case-${index}`, hooks, { objectSelector: { matchLabels: { case: String(index) } } }),
+    );
     for (const server of servers) {
-      for (const each of [...policies, ...PREPARATION]) {
+      reviews.set(server, {});
+      const observers = ['Mutating', 'Validating'].map((type) => {
+        const clientConfig = hooks.serve(
+          answering((sent) => void (reviews.get(server)[type] ??= []).push(reportOf(sent))),
+        );
+        return configuration(type, 'observer', {
+          clientConfig,
+          rules: matchConstraints.resourceRules,
+          matchConditions,
+        });
+      });
+      const webhooks = [...answers, ...observers].map((each) => ['POST', pathOf(each), each]);
+      for (const each of [...policies, ...PREPARATION, ...webhooks]) {
         await eventually(async () => {
           const { code, body } = await request(server, each);
           expect(code, body.message).toBeLessThan(300);
@@ -261,9 +290,13 @@ describe.runIf(has('Kubernetes'))('a policy is shown what kube-apiserver shows i
       const trial = ['POST', `${C}?dryRun=All`, named('trial')];
       await eventually(async () => (await request(server, trial, 'observed')).headers.warning);
       await eventually(async () => (await request(server, trial, 'denied')).code >= 400);
+      // It takes up each type's configurations in the order of their creation.
+      await eventually(() =>
+        request(server, trial, 'observed').then(() => Object.keys(reviews.get(server)).length === 2),
+      );
     }
   });
-  afterAll(() => Promise.all(servers.map((server) => server.close())));
+  afterAll(() => Promise.all([...servers, hooks].map((server) => server.close())));
 
   /** What a request may change: its object, or else its collection. */
   async function stateOf(server, [, path]) {
@@ -276,15 +309,36 @@ describe.runIf(has('Kubernetes'))('a policy is shown what kube-apiserver shows i
     const refused = await request(server, each, 'denied');
     const denial = refused.code >= 400 ? reportIn(refused.body.message) : {};
     if (denial.operation) expect(await stateOf(server, each)).toEqual(before);
+    reviews.set(server, {});
     const { code, headers } = await request(server, each, 'observed');
     // For example, an eviction must not also be admitted as a deletion.
     const { reason, details } = denial.operation ? refused.body : {};
     const answer = { code: refused.code, reason, opening: details?.causes[0].message.split(':')[0] };
-    return { denial, answer, code, operations: new Set(headers.warning?.match(/<operation=\w+/g)) };
+    const operations = new Set(headers.warning?.match(/<operation=\w+/g));
+    return { denial, answer, code, operations };
   }
 
   test.each(Object.entries(REQUESTS))('%s', async (_, each) => {
     const [ours, theirs] = await Promise.all(servers.map((server) => outcomeOn(server, each)));
     expect(ours).toEqual(theirs);
+    // kube-apiserver may ask more than once: with a cached object first, and for each step of a Pod's deletion.
+    const [ourReviews, theirReviews] = servers.map((server) => reviews.get(server));
+    expect(Object.keys(ourReviews)).toEqual(Object.keys(theirReviews));
+    for (const [type, [review, ...others]] of Object.entries(ourReviews)) {
+      expect(theirReviews[type]).toContainEqual(review);
+      expect(others).toEqual([]);
+    }
+  });
+
+  // The integration tests expect the same of the local API.
+  test.each(Object.keys(ANSWERS))('kube-apiserver takes %s as expected', async (name) => {
+    const labels = { case: String(Object.keys(ANSWERS).indexOf(name)) };
+    const response = await request(servers[1], ['POST', C, configMap(`case-${labels.case}`, { a: '1' }, { labels })]);
+    expect(outcomeOf(response)).toEqual(ANSWERS[name][2]);
+  });
+
+  test.each(CONFIGURATIONS)('kube-apiserver validates the webhook %j as expected', async (fields, causes) => {
+    const body = configuration('Mutating', 'a', { clientConfig: { url: 'https://a.example' }, ...fields });
+    expect(causesOf(await request(servers[1], ['POST', `${pathOf(body)}?dryRun=All`, body]))).toEqual(causes);
   });
 });

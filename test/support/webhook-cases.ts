@@ -219,7 +219,14 @@ export const CONFIGURATIONS = [
   [url('a.example'), ['clientConfig.url Invalid', 'clientConfig.url Invalid']],
   [url('https://me@a.example/?b#c'), Array(3).fill('clientConfig.url Invalid')],
   [url('https://a.example:port'), ['clientConfig.url Required']],
-  [service({ name: '', port: 0 }), ['clientConfig.service.name Required', 'clientConfig.service.port Invalid']],
+  [
+    service({ name: '', namespace: '', port: 0 }),
+    [
+      'clientConfig.service.name Required',
+      'clientConfig.service.namespace Required',
+      'clientConfig.service.port Invalid',
+    ],
+  ],
   [service({ path: '/a/b.c/' }), []],
   [service({ path: '/a//B' }), Array(2).fill('clientConfig.service.path Invalid')],
   [service({ path: 'ab' }), ['clientConfig.service.path Invalid']],

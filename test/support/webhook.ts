@@ -7,9 +7,9 @@ import { issueCertificate } from '../../src/base/x509.ts';
 export const ADMISSION = '/apis/admissionregistration.k8s.io/v1';
 
 /** The server's certificate is valid for its address, and for the Service `hook` in the namespace `default`. */
-export async function startWebhook() {
+export async function startWebhook(address = '127.0.0.1') {
   const authority = issueCertificate({ subject: 'CN=webhooks', usage: 'authority' });
-  const names = { dnsNames: ['hook.default.svc'], ipAddresses: ['127.0.0.1'] };
+  const names = { dnsNames: ['hook.default.svc'], ipAddresses: [address] };
   const pair = issueCertificate({ subject: 'CN=hook', usage: 'server', issuer: authority, ...names });
   const handlers = [];
   const server = createServer(pair, async (request, response) => {
@@ -17,14 +17,14 @@ export async function startWebhook() {
     const body = await handler(await json(request), response, request);
     if (body !== undefined) response.setHeader('content-type', 'application/json').end(JSON.stringify(body));
   });
-  await once(server.listen(0, '127.0.0.1'), 'listening');
+  await once(server.listen(0, address), 'listening');
   const { port } = server.address();
   const caBundle = btoa(authority.cert);
   return {
     server,
     port,
     /** Returns a `clientConfig` for a function from a review to the response's body. It may write the response itself. */
-    serve: (handler) => ({ url: `https://127.0.0.1:${port}/${handlers.push(handler) - 1}`, caBundle }),
+    serve: (handler) => ({ url: `https://${address}:${port}/${handlers.push(handler) - 1}`, caBundle }),
     close() {
       server.closeAllConnections();
       server.close();

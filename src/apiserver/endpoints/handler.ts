@@ -146,11 +146,11 @@ export class ApiHandler {
     const user = authorize();
 
     const isStream = isUpgrade || verb === 'watch' || ['log', 'proxy'].includes(info?.subresource ?? '');
-    this.#flowControl.acquire(requester, isStream ? 'streams' : 'requests', signal);
+    const onWebhookCall = this.#flowControl.acquire(requester, isStream ? 'streams' : 'requests', signal);
     if (isStream && user !== ADMIN_USER && !user.isDaemon)
       this.#revoker.track({ authorize, close: () => request.socket.destroy() }, signal);
     const assertAllowed = (other: string): void => assertAuthorized(rbac, { ...attributes, user, verb: other });
-    return info && { ...this.#options, ...raw, ...info, query, user, assertAllowed };
+    return info && { ...this.#options, ...raw, ...info, query, user, assertAllowed, onWebhookCall };
   }
 
   #authenticate(request: IncomingMessage): ReturnType<Authenticator> {

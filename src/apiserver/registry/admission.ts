@@ -34,6 +34,8 @@ export interface AdmissionRequest {
   /** Whether a policy makes this write, in reaction to another write. */
   readonly isByPolicy?: boolean;
   readonly warn: (message: string) => void;
+  /** Aborts when the client has disconnected. */
+  readonly signal?: AbortSignal;
   /** Tells flow control that the request is about to wait for this webhook. Throws a 429 if too many do. */
   readonly onWebhookCall?: (name: string) => void;
 }

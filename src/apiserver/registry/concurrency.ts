@@ -1,5 +1,6 @@
 // Optimistic concurrency. A write is computed and admitted with no lock held, and is stored only if what it was based
 // on is unchanged. The `if...` functions check that under a lock, and return `undefined` to make the write start again.
+import { setTimeout as sleep } from 'node:timers/promises';
 import { copyJson } from '../../base/json.ts';
 import type { Decoded } from '../../kube/machinery/decode/decode.ts';
 import { Field } from '../../kube/machinery/field.ts';
@@ -11,6 +12,10 @@ import { type AdmissionRequest, afterCommit } from './admission.ts';
 import { objectKey, type Operation } from './operation.ts';
 
 const MAX_ATTEMPTS = 100;
+/** Each attempt calls the webhooks again, so behind a slow one, a hundred could outlast any client. */
+const RETRY_TIMEOUT_MS = 60_000;
+/** How long one write's retries may keep those of others waiting. They take longer only if they wait for a webhook. */
+const MAX_TURN_MS = 250;
 
 /** The result of one attempt at a write. */
 export interface Committed {
@@ -25,17 +30,29 @@ export async function runWrite<T extends Committed>(
   attempt: () => Promise<T | undefined>,
 ): Promise<T> {
   const retry = async (): Promise<T> => {
-    for (let attempts = 1; attempts < MAX_ATTEMPTS; attempts++) {
+    const deadline = performance.now() + RETRY_TIMEOUT_MS;
+    for (let attempts = 1; attempts < MAX_ATTEMPTS && performance.now() < deadline; attempts++) {
       const result = await attempt();
       if (result) return result;
     }
     throw objectModified(operation.kind, operation.name);
   };
-  // Retries run one at a time. Otherwise, n concurrent writers of one object would need n² attempts.
-  const lock = `retries of ${storageKey(objectKey(operation))}`;
-  const result = (await attempt()) ?? (await operation.registry.store.withLock(lock, retry));
+  const result = (await attempt()) ?? (await takeTurn(operation, retry));
   await afterCommit(operation, result.admitted);
   return result;
+}
+
+/** Runs an object's retries one at a time. Otherwise, n concurrent writers of one object would need n² attempts. */
+async function takeTurn<T>(operation: Operation, retry: () => Promise<T>): Promise<T> {
+  const { retrying } = await operation.registry.store.withLock(
+    `retries of ${storageKey(objectKey(operation))}`,
+    async () => {
+      const retrying = retry();
+      await Promise.race([retrying, sleep(MAX_TURN_MS, undefined, { ref: false })]);
+      return { retrying };
+    },
+  );
+  return retrying;
 }
 
 /** Returns the stored object, after any write of it that is still being synced to disk. */

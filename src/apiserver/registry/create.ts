@@ -15,7 +15,7 @@ import {
   withCrdLock,
 } from './concurrency.ts';
 import { convertForStorage } from './conversion.ts';
-import { toStorageObject, updatedManagedFields } from './managed-fields.ts';
+import { admittedManagedFields, toStorageObject, updatedManagedFields } from './managed-fields.ts';
 import { assertValid, objectKey, type Operation } from './operation.ts';
 
 /** Admits, validates and stores a new object. `sent` comes from `readObject`. */
@@ -34,7 +34,7 @@ async function tryCreate(request: Operation, sent: KubeObject): Promise<Committe
   const operation = { ...request, name };
   const prepared = prepareForCreate(withoutManagedFields(mutated), kind, { ...operation, entropy: RANDOM });
   const { object: bare, errors } = allocate(operation, prepared);
-  const object = withManagedFields(bare, managers);
+  const object = withManagedFields(bare, admittedManagedFields(operation, managers, mutated));
   assertValid(operation, errors.length > 0 ? errors : validateObject(object, kind), object);
   const admitted = await validate(operation, { operation: 'CREATE', object });
 

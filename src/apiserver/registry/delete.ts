@@ -48,12 +48,13 @@ async function tryDelete(
   const current = await getLatest(operation);
   const old = toVersion(kind, await convertOne(kind, current));
   const attributes = { operation: 'DELETE', object: undefined, old } as const;
-  await mutate({ ...operation, options }, attributes);
   checkPreconditions(operation, current.metadata, options);
   const object = markDeleted(kind, current, options);
-  // As in Kubernetes, the validating phase sees the grace period that a Pod will really get.
+  // As in Kubernetes, admission sees the grace period that a Pod will really get.
   const grace = kind.strategy.gracePeriod && { gracePeriodSeconds: object.metadata?.deletionGracePeriodSeconds };
-  const request = await validate({ ...operation, options: { ...options, ...grace } }, attributes);
+  const withOptions = { ...operation, options: { ...options, ...grace } };
+  await mutate(withOptions, attributes);
+  const request = await validate(withOptions, attributes);
   if (kind.name === 'jobs.batch' && !requestedPolicy(options)) operation.warn(JOB_WARNING);
   // A repeated deletion doesn't run the `afterCommit` hooks again.
   const admitted = isDeleted(current) ? undefined : request;

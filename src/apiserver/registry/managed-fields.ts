@@ -1,4 +1,5 @@
 // Maintains `metadata.managedFields` for writes other than an apply.
+import { isDeepStrictEqual } from 'node:util';
 import { errorMessage } from '../../base/errors.ts';
 import { hasReason } from '../../client/status-error.ts';
 import {
@@ -37,15 +38,29 @@ export async function updatedManagedFields(operation: Operation, sent: KubeObjec
   return recordUpdate(writer, { object, old, entries, comparisons });
 }
 
+/** Returns the entries that admission has put in place of `entries`, if it has, and if they are valid. */
+export function admittedManagedFields({ warn }: Operation, entries: Entries, mutated: KubeObject): Entries {
+  const written = mutated.metadata?.managedFields ?? [];
+  if (written === entries || isDeepStrictEqual(written, entries)) return entries;
+  return (
+    tryParse(written, (reason) => warn(`.metadata.managedFields was in an invalid state after admission: ${reason}`)) ??
+    entries
+  );
+}
+
 /** Returns the entries that the client has set, if any. A client that leaves them out keeps the stored ones. */
 function sentEntries({ warn }: Operation, sent: KubeObject, old?: KubeObject): Entries | undefined {
   const written = sent.metadata?.managedFields;
   if (!written || written === old?.metadata?.managedFields) return undefined;
+  return tryParse(written, (reason) => warn(`metadata.managedFields is ignored: ${reason}`));
+}
+
+function tryParse(written: readonly unknown[], onInvalid: (reason: string) => void): Entries | undefined {
   try {
     return parseManagedFields(written);
   } catch (error) {
     if (!(error instanceof SyntaxError)) throw error;
-    warn(`metadata.managedFields is ignored: ${errorMessage(error)}`);
+    onInvalid(errorMessage(error));
     return undefined;
   }
 }

@@ -10,7 +10,13 @@ import { allocate, type Committed, getLatest, ifStillUnallocated, ifUnchanged, r
 import { convertForStorage, convertOne } from './conversion.ts';
 import { isFinalized } from './delete.ts';
 import type { Kind } from './kinds.ts';
-import { mergeSubresource, toStorageObject, updatedManagedFields, type WithStatus } from './managed-fields.ts';
+import {
+  admittedManagedFields,
+  mergeSubresource,
+  toStorageObject,
+  updatedManagedFields,
+  type WithStatus,
+} from './managed-fields.ts';
 import { assertValid, type Operation, toVersion } from './operation.ts';
 
 /** Returns a changed copy of the stored object. It is called again if another writer changes the object first. */
@@ -43,12 +49,14 @@ async function tryUpdate(
   const old = toVersion(kind, await convertOne(kind, current));
   const sent = await change(old);
   checkPreconditions(operation, sent.metadata, old.metadata);
-  const managers = await updatedManagedFields(operation, sent, old);
+  const entries = await updatedManagedFields(operation, sent, old);
   const attributes = { operation: 'UPDATE', old: projection.project(old) } as const;
-  const owned = withManagedFields(sent, managers);
+  const owned = withManagedFields(sent, entries);
   const mutated = await mutate(operation, { ...attributes, object: projection.project(owned) }, projection.type);
+  const merged = projection.merge(owned, mutated);
+  const managers = admittedManagedFields(operation, entries, merged);
   const bareOld = withoutManagedFields(old);
-  const prepared = prepareForUpdate(operation, withoutManagedFields(projection.merge(owned, mutated)), bareOld);
+  const prepared = prepareForUpdate(operation, withoutManagedFields(merged), bareOld);
   const { object: bare, errors } = allocate(operation, prepared, old);
   const object = withManagedFields(bare, managers);
   const allErrors = errors.length > 0 ? errors : validateUpdate(object, { old, resource: kind, subresource });

@@ -1,6 +1,6 @@
 // Sends reviews to admission and conversion webhooks.
 import { setMaxListeners } from 'node:events';
-import type { IncomingMessage } from 'node:http';
+import type { IncomingMessage, OutgoingHttpHeaders } from 'node:http';
 import { Agent, request, type RequestOptions } from 'node:https';
 import type { SecureContextOptions } from 'node:tls';
 import { withTimeout } from '../../base/concurrency.ts';
@@ -15,6 +15,8 @@ import { resolveService } from './service-resolver.ts';
 const IDLE_TIMEOUT_MS = 90_000;
 const MAX_QUOTED_CHARACTERS = 2048;
 
+type Connection = Omit<RequestOptions, 'headers'> & SecureContextOptions & { headers?: OutgoingHttpHeaders };
+
 export class WebhookClient {
   readonly #store: Store;
   /** It keeps connections apart by address, server name and CA, so one is never reused under another's trust. */
@@ -23,21 +25,27 @@ export class WebhookClient {
 
   constructor(store: Store) {
     this.#store = store;
-    setMaxListeners(0, this.#closed.signal);
   }
 
   /**
    * Posts a review and returns the JSON object that the webhook answers. The messages of its errors are
-   * kube-apiserver's. Their code is `cancelled` if the client was closed, which says nothing about the webhook.
+   * kube-apiserver's. Their code is `cancelled` if this client was closed or `cancel` has aborted, which says nothing
+   * about the webhook.
    */
-  async post(config: WebhookClientConfig, review: object, timeoutSeconds: number): Promise<JsonObject> {
+  async post(
+    config: WebhookClientConfig,
+    review: object,
+    timeoutSeconds: number,
+    cancel = this.#closed.signal,
+  ): Promise<JsonObject> {
     const url = `${urlOf(config)}?timeout=${timeoutSeconds}s`;
     const body = Buffer.from(stringifyJson(review));
-    const { status, text } = await withTimeout(timeoutSeconds * 1000, this.#closed.signal, async (signal) => {
+    setMaxListeners(0, cancel);
+    const { status, text } = await withTimeout(timeoutSeconds * 1000, cancel, async (signal) => {
       try {
         return await send(url, { ...this.#connectionOptions(config), signal }, body);
       } catch (cause) {
-        if (this.#closed.signal.aborted) throw new LxpodError('cancelled', 'the API server is stopping');
+        if (cancel.aborted || this.#closed.signal.aborted) throw new LxpodError('cancelled', 'the call was cancelled');
         const reason = signal.aborted ? 'context deadline exceeded' : errorMessage(cause);
         throw new LxpodError('unavailable', `Post "${url}": ${reason}`, { cause });
       }
@@ -54,7 +62,7 @@ export class WebhookClient {
     this.#agent.destroy();
   }
 
-  #connectionOptions({ service, caBundle }: WebhookClientConfig): RequestOptions & SecureContextOptions {
+  #connectionOptions({ service, caBundle }: WebhookClientConfig): Connection {
     // As in Go, each certificate of the bundle is trusted, also if it isn't a root.
     const trust = caBundle ? { ca: Buffer.from(caBundle, 'base64'), allowPartialTrustChain: true } : {};
     if (!service) return { agent: this.#agent, ...trust };
@@ -72,7 +80,7 @@ function urlOf({ url = '', service }: WebhookClientConfig): string {
   return `https://${name}.${namespace}.svc:${port}${path || '/'}`;
 }
 
-async function send(url: string, options: RequestOptions, body: Buffer): Promise<{ status: number; text: string }> {
+async function send(url: string, options: Connection, body: Buffer): Promise<{ status: number; text: string }> {
   const headers = { ...options.headers, accept: 'application/json, */*', 'content-type': 'application/json' };
   const sent = request(url, { ...options, method: 'POST', headers });
   let response: IncomingMessage;

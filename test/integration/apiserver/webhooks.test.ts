@@ -1,12 +1,23 @@
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, test, vi } from 'vitest';
+import { ADMIN_USER, nodeUser } from '../../../src/apiserver/authn/user.ts';
+import { isInAdmissionScope } from '../../../src/base/state/admission-scope.ts';
 import { CONFIG_MAPS } from '../../../src/kube/types/core.ts';
-import { PATCH_TYPES } from '../../../src/kube/types/meta.ts';
+import { newControllerRef, PATCH_TYPES } from '../../../src/kube/types/meta.ts';
 import { account, binding, createAll, role, rule } from '../../support/access.ts';
 import { configMap, namespace, pod, startApi } from '../../support/api.ts';
+import { command } from '../../support/command.ts';
 import { ANSWERS, causesOf, configurationFor, CONFIGURATIONS, outcomeOf } from '../../support/webhook-cases.ts';
-import { answering, configuration, patching, pathOf, rulesFor, startWebhook } from '../../support/webhook.ts';
+import {
+  ADMISSION,
+  answering,
+  configuration,
+  patching,
+  pathOf,
+  rulesFor,
+  startWebhook,
+} from '../../support/webhook.ts';
 
-const C = '/api/v1/namespaces/default/configmaps';
+const [C, P] = ['configmaps', 'pods'].map((plural) => `/api/v1/namespaces/default/${plural}`);
 
 let [api, server] = [];
 beforeAll(async () => void (server = await startWebhook()));
@@ -61,6 +72,22 @@ describe('a mutation', () => {
       body: { metadata: { name: 'a' }, spec: { scaleTargetRef, maxReplicas: 2, targetCPUUtilizationPercentage: 50 } },
     });
     expect(body).toMatchObject({ apiVersion: 'autoscaling/v1', spec: { targetCPUUtilizationPercentage: 90 } });
+  });
+
+  test('has no manager, but may replace the managedFields with valid ones', async () => {
+    const operations = {
+      plain: { op: 'add', path: '/data', value: { a: '1' } },
+      renamed: { op: 'replace', path: '/metadata/managedFields/0/manager', value: 'other' },
+      broken: { op: 'replace', path: '/metadata/managedFields/0/operation', value: 'Guess' },
+    };
+    await hook('Mutating', {}, ({ name }) => patching(operations[name]));
+    const entryOf = async (name) =>
+      (await api.configMaps.create(configMap(name, undefined, { labels: { a: 'b' } }), { fieldManager: 'me' })).metadata
+        .managedFields[0];
+    expect(Object.keys((await entryOf('plain')).fieldsV1)).toEqual(['f:metadata']);
+    expect(await entryOf('renamed')).toMatchObject({ manager: 'other' });
+    expect(await entryOf('broken')).toMatchObject({ manager: 'me', operation: 'Update' });
+    expect(api.warnings).toEqual([expect.stringContaining('invalid state after admission')]);
   });
 
   test("can't apply to a deletion", async () => {
@@ -159,6 +186,20 @@ describe('a call', () => {
     await expect(api.configMaps.create(configMap('a'))).rejects.toThrow('the response is larger than');
   });
 
+  test('ends when the client leaves', async () => {
+    const leaving = new AbortController();
+    const hungUp = new Promise((resolve) => {
+      const clientConfig = server.serve((_, response) => (response.on('close', resolve), leaving.abort()));
+      const body = configuration('Validating', 'a', { clientConfig, failurePolicy: 'Ignore', timeoutSeconds: 30 });
+      void register(body).then(() =>
+        api.client.json({ method: 'POST', path: C, body: configMap('a'), signal: leaving.signal }).catch(() => {}),
+      );
+    });
+    await hungUp;
+    await api.restart();
+    expect([api.stored('configmaps'), api.loggedErrors]).toEqual([[], []]);
+  });
+
   test('ends when the server stops, and its request is refused even under Ignore', async () => {
     const hung = await hook('Validating', { failurePolicy: 'Ignore', timeoutSeconds: 30 }, () => new Promise(() => {}));
     const refusal = api.configMaps.create(configMap('a')).catch((error) => error);
@@ -167,6 +208,115 @@ describe('a call', () => {
     expect(await refusal).toBeInstanceOf(Error);
     expect(api.stored('configmaps')).toEqual([]);
   });
+});
+
+describe('a webhook that hangs', () => {
+  const objectSelector = { matchLabels: { slow: 'yes' } };
+  const slow = (name) => configMap(name, undefined, { labels: objectSelector.matchLabels });
+
+  /** Registers a webhook whose calls wait in the returned list, each as the function that lets it answer. */
+  async function hanging(fields) {
+    const calls = [];
+    await hook('Validating', { timeoutSeconds: 30, ...fields }, () => new Promise((resolve) => calls.push(resolve)));
+    return calls;
+  }
+  const arrival = (calls, count) => vi.waitFor(() => expect(calls).toHaveLength(count), 20_000);
+
+  test('takes no slots from other requests, and has a limit of its own', async () => {
+    await api.restart({ limits: { requests: 2 } });
+    const calls = await hanging({ objectSelector });
+    const waiting = ['a', 'b'].map((name) => api.configMaps.create(slow(name)));
+    await arrival(calls, 2);
+    expect((await api.send('POST', C, { body: configMap('other') })).code).toBe(201);
+    expect((await api.send('POST', C, { body: slow('c') })).body.message).toContain('2 requests for the webhook');
+    for (const answer of calls) answer();
+    await Promise.all(waiting);
+    expect((await api.send('DELETE', `${C}/other`)).code).toBe(200);
+  });
+
+  test('is asked again after a conflict, and holds up no other writer of the object', async () => {
+    await api.configMaps.create(configMap('a'));
+    const calls = await hanging({ objectSelector });
+    const waiting = api.configMaps.patch('a', slow('a'));
+    await arrival(calls, 1);
+    await api.configMaps.patch('a', { data: { first: '' } });
+    calls[0]();
+    await arrival(calls, 2);
+    // These conflict with each other, so they need the turn that the waiting request has taken.
+    await Promise.all([...'bcde'].map((key) => api.configMaps.patch('a', { data: { [key]: '' } })));
+    calls[1]();
+    await arrival(calls, 3);
+    calls[2]();
+    expect(Object.keys((await waiting).data).sort()).toEqual([...'bcde', 'first']);
+  });
+});
+
+describe('a webhook that is down', () => {
+  const SLICES = '/apis/discovery.k8s.io/v1/namespaces/default/endpointslices';
+  const down = (_, response) => void response.writeHead(503).end();
+  let user;
+  beforeEach(async () => {
+    await api.close();
+    user = ADMIN_USER;
+    api = await startApi({ authenticate: () => user });
+  });
+
+  test('lets the daemon restart what has run, but start nothing new', async () => {
+    const service = (name, selector) => ({
+      apiVersion: 'v1',
+      kind: 'Service',
+      metadata: { name },
+      spec: { selector, ports: [{ port: 1 }] },
+    });
+    const services = await createAll(api.client, service('selecting', { a: 'b' }), service('manual'));
+    await createAll(api.client, account('default'), pod('old'), pod('new'));
+    const status = { containerStatuses: [{ name: 'main', containerID: 'lxpod://1' }] };
+    await register(configuration('Validating', 'a', { clientConfig: server.serve(down), rules: rulesFor('*/*') }));
+
+    const post = async (path, body) => (await api.send('POST', path, { body })).code;
+    const token = (name) =>
+      post('/api/v1/namespaces/default/serviceaccounts/default/token', {
+        spec: { boundObjectRef: { kind: 'Pod', name } },
+      });
+    const slice = (owner) =>
+      post(SLICES, {
+        metadata: { generateName: 'a-', ownerReferences: [newControllerRef(owner)] },
+        addressType: 'IPv4',
+      });
+    const attempt = async () => ({
+      node: await post('/api/v1/nodes', { metadata: { generateName: 'a-' } }),
+      status: (await api.send('PATCH', `${P}/old/status`, { body: { status }, type: PATCH_TYPES.merge })).code,
+      tokens: [await token('old'), await token('new')],
+      slices: [await slice(services[0]), await slice(services[1])],
+      pod: await post(P, pod('another')),
+      binding: await post(`${P}/new/binding`, { metadata: { name: 'new' }, target: { name: 'host' } }),
+    });
+    const refused = { node: 500, status: 500, tokens: [500, 500], slices: [500, 500], pod: 500, binding: 500 };
+    expect(await attempt()).toEqual(refused);
+    user = nodeUser('host');
+    expect(await attempt()).toEqual({ ...refused, node: 201, status: 200, tokens: [201, 500], slices: [201, 500] });
+    // A user who takes the daemon's name is not the daemon.
+    user = { ...user, isDaemon: false, groups: ADMIN_USER.groups };
+    expect(await attempt()).toEqual(refused);
+  });
+
+  test('can be repaired by `lxpod apply`, together with objects that it matches', async () => {
+    await register(configuration('Validating', 'a', { clientConfig: server.serve(down) }));
+    const repaired = configuration('Validating', 'a', { clientConfig: server.serve(answering(() => ({}))) });
+    const input = { apiVersion: 'v1', kind: 'List', items: [repaired, configMap('a')] };
+    expect((await command(api, 'apply -f - --dry-run=server', { input })).stderr).toContain('failed calling webhook');
+    expect((await command(api, 'apply -f -', { input })).stdout).toContain('configmap/a created');
+  });
+});
+
+test('`lxpod run` needs the daemon while a webhook may match a Pod', async () => {
+  const needsDaemon = () => isInAdmissionScope(`${api.root}/api`, ['default']);
+  await hook('Mutating', { rules: rulesFor('*', { apiGroups: ['example.com'] }) });
+  expect(await needsDaemon()).toBe(false);
+  await hook('Validating', { rules: rulesFor('pods', { apiGroups: [''] }) });
+  expect(await needsDaemon()).toBe(true);
+  await api.send('DELETE', `${ADMISSION}/validatingwebhookconfigurations`);
+  expect(await needsDaemon()).toBe(false);
 });
 
 test('a configuration that version 0.2.0 stored unchecked fails cleanly, and can be deleted', async () => {

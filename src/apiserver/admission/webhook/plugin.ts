@@ -136,7 +136,7 @@ class Dispatcher {
     if (request.dryRun && !NO_SIDE_EFFECTS.includes(webhook.sideEffects))
       throw badRequest(`admission webhook "${webhook.name}" does not support dry run`);
     request.onWebhookCall?.(webhook.name);
-    const answer = await review(this.#registry.webhookClient, target, matched).catch((error: unknown) =>
+    const answer = await review(this.#registry.webhookClient, target, matched, request.signal).catch((error: unknown) =>
       this.#handleFailure(webhook, request, error),
     );
     if (!answer) return [];
@@ -147,7 +147,7 @@ class Dispatcher {
   }
 
   #handleFailure(webhook: Webhook, request: AdmissionRequest, error: unknown): undefined {
-    // The daemon is stopping, which is no reason to let a request pass unchecked.
+    // The client has left or the daemon is stopping, which is no reason to let a request pass unchecked.
     if (hasCode(error, 'cancelled')) throw serviceUnavailable(errorMessage(error));
     const message = `failed calling webhook "${webhook.name}": ${errorMessage(error)}`;
     if (!this.#failing.has(webhook)) this.#options.onWarning(new LxpodError('unavailable', message));

@@ -37,6 +37,7 @@ export async function review(
   client: WebhookClient,
   { webhook, phase }: { webhook: Webhook; phase: Phase },
   request: PolicyRequest,
+  signal?: AbortSignal,
 ): Promise<Answer> {
   const { admissionReviewVersions, clientConfig, timeoutSeconds = 0 } = webhook;
   const version = admissionReviewVersions.find((each) => ADMISSION_REVIEW_VERSIONS.includes(each));
@@ -50,7 +51,7 @@ export async function review(
   };
   // A configuration from version 0.2.0 may have any timeout.
   const seconds = Math.min(Math.max(timeoutSeconds, 1), MAX_WEBHOOK_TIMEOUT_SECONDS);
-  const answer = await client.post(clientConfig, sent, seconds).catch((error: unknown) => {
+  const answer = await client.post(clientConfig, sent, seconds, signal).catch((error: unknown) => {
     throw hasCode(error, 'cancelled') ? error : wrapError('failed', 'failed to call webhook', error);
   });
 

@@ -50,6 +50,7 @@ export function serveResource(context: RequestContext): Reply | Promise<Reply> {
   const { kind, handlers } = resolveHandlers(context);
   const handler = getOwn(handlers, context.verb);
   if (!handler) throw methodNotAllowed();
+  if (kind.strategy.converter) context.onWebhookCall(kind.name);
   return handler({ ...context, kind });
 }
 

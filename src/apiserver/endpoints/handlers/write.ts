@@ -1,4 +1,5 @@
 // The handlers of the verbs that write: each reads the request, and leaves the rest to the registry.
+import pLimit from 'p-limit';
 import { errorMessage, hasCode, ignoring } from '../../../base/errors.ts';
 import { isObject } from '../../../base/json.ts';
 import { applyJsonPatch, applyMergePatch } from '../../../kube/machinery/patch/json-patch.ts';
@@ -16,6 +17,9 @@ import type { Reply, ResourceContext } from '../request/context.ts';
 import { isApply, readDeleteOptions, toOperation, toWriteOperation } from '../request/options.ts';
 import { selectObjects } from './list.ts';
 import { negotiateView, presenter } from './view.ts';
+
+/** Parallel deletions share one sync of the disk, but each may need its own connection to a webhook. */
+const MAX_PARALLEL_DELETIONS = 128;
 
 export async function create(context: ResourceContext): Promise<Reply> {
   const [operation, present] = [toWriteOperation(context), presenter(context)];
@@ -80,8 +84,9 @@ export async function deleteCollection(context: ResourceContext): Promise<Reply>
   const resourceVersion = String(registry.store.revision);
   const objects = await selectObjects(context);
   const operation = { ...toOperation(context), dryRun: options.dryRun !== undefined, isOfCollection: true };
+  const limit = pLimit(MAX_PARALLEL_DELETIONS);
   const deletions = objects.map(({ metadata: { name = '' } = {} }) =>
-    deleteObject({ ...operation, name }, options).catch(ignoring('not-found')),
+    limit(() => deleteObject({ ...operation, name }, options).catch(ignoring('not-found'))),
   );
   // If one deletion fails, the response must still wait for the others.
   await Promise.allSettled(deletions);

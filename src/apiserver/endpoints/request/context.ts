@@ -27,6 +27,8 @@ export interface RequestContext extends HandlerOptions, RequestInfo {
   readonly user: UserInfo;
   /** Throws unless the user may also use this verb on the same object. */
   readonly assertAllowed: (verb: string) => void;
+  /** Tells flow control that the request is about to wait for this webhook. */
+  readonly onWebhookCall: (name: string) => void;
   /** Aborts when the response has ended or the client has disconnected. */
   readonly signal: AbortSignal;
   /** Adds a `Warning` header to the response. */

@@ -25,8 +25,8 @@ export function validateOptions<T>(
 }
 
 export function toOperation(context: ResourceContext): Operation {
-  const { registry, kind, namespace = '', name = '', subresource, user, warn } = context;
-  return { registry, kind, namespace, name, subresource, user, dryRun: false, warn };
+  const { registry, kind, namespace = '', name = '', subresource, user, warn, signal, onWebhookCall } = context;
+  return { registry, kind, namespace, name, subresource, user, dryRun: false, warn, signal, onWebhookCall };
 }
 
 /** The Operation of a create, an update or a patch, with the options from its query. */
