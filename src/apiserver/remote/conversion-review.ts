@@ -1,6 +1,6 @@
 // Sends a ConversionReview to a CRD's webhook, and checks its response. The messages are kube-apiserver's.
 import { randomUUID } from 'node:crypto';
-import { errorMessage, hasCode } from '../../base/errors.ts';
+import { errorMessage } from '../../base/errors.ts';
 import { formatValue, isObject, type JsonObject } from '../../base/json.ts';
 import { decode } from '../../kube/machinery/decode/decode.ts';
 import { Field, formatFieldErrors } from '../../kube/machinery/field.ts';
@@ -28,7 +28,7 @@ export async function reviewConversion(
   const { objects, desiredAPIVersion } = request;
   const subject = `conversion webhook for ${objects[0]?.apiVersion}, Kind=${objects[0]?.kind}`;
   const converted = await send(client, webhook, request).catch((error: unknown) => {
-    throw hasCode(error, 'cancelled') ? error : internalError(`${subject} failed: ${errorMessage(error)}`);
+    throw internalError(`${subject} failed: ${errorMessage(error)}`);
   });
   if (converted.length !== objects.length)
     throw internalError(`${subject} returned ${converted.length} objects, expected ${objects.length}`);

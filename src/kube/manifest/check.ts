@@ -8,7 +8,7 @@ import type { CustomResourceDefinition } from '../types/apiextensions.ts';
 import type { KubeObject } from '../types/meta.ts';
 import { validateLxpodAnnotations } from '../validation/annotations.ts';
 import { decodeAndValidate } from '../validation/create.ts';
-import { checkRules } from '../validation/custom/rule-checker.ts';
+import { findCrdMistakes } from '../validation/custom/crd-mistakes.ts';
 import { findBlockedDns, findDnsNamespace } from './blocked-dns.ts';
 import { type Diagnostic, fileDiagnostic } from './diagnostic.ts';
 import { type Input, loadInputs, type LoadOptions } from './load.ts';
@@ -79,7 +79,7 @@ export function checkInputs(inputs: readonly Input[], options: CheckOptions = {}
     const addon = known && catalog.findAddon(known.object);
     if (known) errors.push(...validateLxpodAnnotations(known.object, addon));
     if (known?.resource.schema.$ref && isCrd(manifest) && errors.length === 0)
-      errors.push(...checkRules(known.object as CustomResourceDefinition));
+      errors.push(...findCrdMistakes(known.object as CustomResourceDefinition));
     for (const error of errors) diagnostics.push(toDiagnostic(manifest, error));
     if (!known && errors.length === 0) unknown.push(manifest);
     if (!known) return undefined;

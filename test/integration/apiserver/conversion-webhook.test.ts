@@ -1,6 +1,9 @@
 // test/e2e/custom-resource-parity.test.ts compares the results of each verb with kube-apiserver's.
 import { createInterface } from 'node:readline';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
+import { listNamespacedObjects } from '../../../src/addons/backup/objects/collect.ts';
+import { createObjects, resolveTypes } from '../../../src/addons/backup/objects/create.ts';
+import { RestMapper } from '../../../src/client/rest-mapper.ts';
 import { PATCH_TYPES } from '../../../src/kube/types/meta.ts';
 import { configMap, namespace, startApi } from '../../support/api.ts';
 import { convert, convertedCrd, CRDS, kiln, kilnsIn } from '../../support/converted-crd.ts';
@@ -120,6 +123,21 @@ test('the garbage collector, a Namespace and the CRD delete objects of an old ve
   await api.send('DELETE', CRD);
   await untilGone(CRD);
   expect([storedVersions(), reviews]).toEqual([[], []]);
+});
+
+test('a backup has the storage version, so it is restored while the webhook is down', async () => {
+  await post(V2, kiln('a', 'v2', { source: 'gas' }));
+  await patch(`${V2}/a/status`, { status: { lit: 1 } });
+  const types = (await new RestMapper(api.client).all()).filter(({ kind }) => kind === 'Kiln');
+  const saved = await listNamespacedObjects({ client: api.client, types, namespace: 'default' });
+  await api.send('DELETE', `${V1}/a`);
+  answer = fail;
+  const context = { client: api.client, signal: new AbortController().signal, warn: () => {} };
+  await createObjects(context, resolveTypes(saved, types), new Map());
+  answer = convert;
+  const { spec, status, metadata } = (await get(`${V2}/a`)).body;
+  expect({ spec, status }).toMatchObject({ spec: { source: 'gas' }, status: { lit: 1 } });
+  expect(metadata.managedFields).toEqual(saved[0].metadata.managedFields);
 });
 
 test('what was stored before webhooks were called opens whole, and can be deleted', async () => {

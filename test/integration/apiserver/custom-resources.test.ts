@@ -197,6 +197,15 @@ test('a rule that names no field is refused, unless it comes from a backup or is
   expect((await patch(crds.path('kilns.example.com'), { metadata: { labels: { a: 'b' } } })).code).toBe(200);
 });
 
+test.each([
+  [{ selectableFields: [{ jsonPath: '.spec.fule' }] }, 'does not refer to a valid field'],
+  [{ selectableFields: [{ jsonPath: '.spec' }] }, 'must point to a field of type string'],
+  [{ selectableFields: [{ jsonPath: '.metadata.name' }] }, 'must not point to fields in metadata'],
+  [{ deprecationWarning: 'old' }, 'can only be set for deprecated versions'],
+])('a version with %j is refused', async (setting, cause) => {
+  await expect(crds.create(crd([version('v1', {}, setting)]))).rejects.toThrow(cause);
+});
+
 test('a CRD that could not be served is refused, and one for a built-in kind changes nothing', async () => {
   await crds.create(crd());
   const additionalPrinterColumns = [{ name: 'X', type: 'string', jsonPath: '.spec[' }];

@@ -9,7 +9,7 @@ import {
   type CustomResourceDefinition,
   hasNameConflict,
 } from '../../../kube/types/apiextensions.ts';
-import { checkRules } from '../../../kube/validation/custom/rule-checker.ts';
+import { findCrdMistakes } from '../../../kube/validation/custom/crd-mistakes.ts';
 import { acceptedNames, acceptNames, asTerminating, type Names } from './crd-status.ts';
 import type { CrdVersion } from './custom-resource.ts';
 import type { Strategy } from './strategy.ts';
@@ -32,7 +32,7 @@ export function crdStrategy(kinds: ServedKinds): Strategy<Crd> {
       if (old) validateStoredVersions(root, old);
       return root.errors;
     },
-    findTypos: checkRules,
+    findTypos: findCrdMistakes,
     warnings: (crd) => [
       kinds.isBuiltIn(crd.metadata?.name ?? '') && `${crd.metadata?.name} is built in, so its CRD has no effect here`,
       hasNameConflict(crd) && `spec.names: not accepted while another kind in ${crd.spec.group} has one of them`,

@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { validate } from '../../../../src/cmd/library.ts';
 import { crdResources } from '../../../../src/kube/machinery/schema/catalog.ts';
-import { checkRules } from '../../../../src/kube/validation/custom/rule-checker.ts';
+import { findCrdMistakes } from '../../../../src/kube/validation/custom/crd-mistakes.ts';
 import { validateUpdate } from '../../../../src/kube/validation/validate.ts';
 
 const text = { type: 'string' };
@@ -126,7 +126,9 @@ test.each([
   ["cel.bind(self, {'a': 1}, self.a == 1) && self.?ports.optMap(self, self.size()).hasValue()"],
   ["self.max__dash__age > duration('1m') && self.__namespace__ == ''"],
 ])('the CRD of the rule %s has the mistake: %s', (rule, ...mistakes) => {
-  expect(lines(checkRules(definitionWith({ rule })))).toEqual(mistakes.map((each) => expect.stringContaining(each)));
+  expect(lines(findCrdMistakes(definitionWith({ rule })))).toEqual(
+    mistakes.map((each) => expect.stringContaining(each)),
+  );
 });
 
 describe.each([

@@ -1,21 +1,46 @@
-// Checks a CRD's CEL rules against its schema: their types, and their estimated cost.
+// The mistakes for which Kubernetes refuses a CRD that lxpod could still serve: rules with wrong types or too high a
+// cost, and settings that would do nothing. They are apart from crd.ts because a stored or restored CRD may keep them.
 import { checkExpression, maxOccurrences } from '../../cel/checker.ts';
 import { MAX_COST } from '../../cel/types/cost.ts';
 import { Field, type FieldError } from '../../machinery/field.ts';
-import type { Schema, ValidationRule } from '../../machinery/schema/schema.ts';
+import { getFieldSchema, type Schema, type ValidationRule } from '../../machinery/schema/schema.ts';
 import type { CustomResourceDefinition } from '../../types/apiextensions.ts';
+import type { Part } from '../../types/meta.ts';
 import { CEL } from './cel-rules.ts';
 import { schemasOf } from './crd.ts';
 
+const SELECTABLE_TYPES = ['string', 'boolean', 'integer'];
+const MAX_SELECTABLE_FIELDS = 8;
 const ADVICE =
   'try simplifying the rule, or adding maxItems, maxProperties, and maxLength where arrays, maps, and strings are declared';
 
 /** Pass a decoded CRD. */
-export function checkRules(crd: CustomResourceDefinition): FieldError[] {
+export function findCrdMistakes(crd: CustomResourceDefinition): FieldError[] {
   const root = new Field(crd);
   for (const schema of schemasOf(root))
     checkSchema(schema.with({ ...schema.value, 'x-kubernetes-embedded-resource': true }), 1);
+  for (const version of root.at('spec').list('versions')) {
+    if (!version.value.deprecated)
+      version.get('deprecationWarning')?.invalid('can only be set for deprecated versions');
+    checkSelectableFields(version);
+  }
   return root.errors;
+}
+
+function checkSelectableFields(version: Field<Part<CustomResourceDefinition['spec'], 'versions'>>): void {
+  const root = version.value.schema?.openAPIV3Schema as Schema | undefined;
+  const seen = new Set<string>();
+  for (const field of version.list('selectableFields')) {
+    const path = field.at('jsonPath');
+    const keys = path.value.split('.').slice(1);
+    const schema = keys.reduce((parent, key) => parent && getFieldSchema(parent, key), root);
+    if (keys[0] === 'metadata') path.invalid('must not point to fields in metadata');
+    else if (!schema) path.invalid('is an invalid path: does not refer to a valid field');
+    else if (!SELECTABLE_TYPES.includes(schema.type ?? ''))
+      path.invalid('must point to a field of type string, boolean or integer');
+    else path.unique(seen);
+  }
+  version.at('selectableFields').atMostItems(MAX_SELECTABLE_FIELDS);
 }
 
 /** `count` is how often the schema's value can occur in one object, or `undefined` if the schema sets no limit. */
