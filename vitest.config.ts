@@ -14,6 +14,7 @@ const ON_ONE_ENGINE = {
     'firewall',
     'image-layers',
     'kubectl',
+    'monitoring',
     'network',
     'nftables',
     'network-policy',

@@ -47,6 +47,7 @@ function wholeHost() {
     dnsSockets: run('ss', '--no-header', '--listening', '--numeric', '--tcp', '--udp', 'sport = :553'),
     iptables: run('iptables-save').split('\n').filter(isRule),
     tables: run('nft', 'list', 'tables').match(/lxpod/g),
+    logs: run('find', '/var/log', '-path', '/var/log/pods/*', '-o', '-path', '/var/log/containers/*'),
     state: readdirSync(STATE),
     run: readdirSync('/run').filter((name) => /^lx(pod|e)/.test(name)),
   };

@@ -7,7 +7,7 @@ import { type HostPort, joinHostPort } from '../../base/net.ts';
 import type { Manager } from '../../client/controller/manager.ts';
 import type { PodAccess } from '../../client/pod-access.ts';
 import { inspectNode } from '../../node/kubelet/host/local-node.ts';
-import { bindKubeletPort, type KubeletPort, type Listen, redirectKubeletPort } from '../../node/kubelet/server/port.ts';
+import { bindKubeletPort, type KubeletPort, type Listen, RedirectedPort } from '../../node/kubelet/server/port.ts';
 
 interface KubeletPortOptions {
   readonly api: ApiServer;
@@ -38,5 +38,5 @@ export function openKubeletPort(
       },
     );
   if (address) return bindKubeletPort(listen, address);
-  return redirectKubeletPort(manager, listen, { network: clusterNetwork(), nodeIps: node.ips });
+  return RedirectedPort.open(manager, listen, clusterNetwork(), node.ips);
 }

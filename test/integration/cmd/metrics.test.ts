@@ -48,6 +48,10 @@ test('requests are counted by verb, kind and answer, and Pods by phase', async (
     sum('lxpod_pods', { phase: 'Pending' }),
     sum('lxpod_pods'),
   ]).toEqual([2, 1, 1, 2, 2, 2]);
+  expect(sum('apiserver_request_total', { verb: 'POST', group: '', resource: 'pods', code: '201' })).toBe(2);
+  expect(sum('apiserver_request_duration_seconds_count', { verb: 'GET', group: 'apps', resource: 'deployments' })).toBe(
+    1,
+  );
   expect(sum('process_resident_memory_bytes')).toBeGreaterThan(1e6);
 });
 
@@ -70,7 +74,7 @@ test('the manual lists every metric', async () => {
   onTestFinished(() => metrics.close());
   const names = (source) => [...new Set(source.match(/\blxpod_\w+/g))].sort();
   const types = (await metrics.render()).text.match(/^# TYPE .*/gm).join('\n');
-  const manual = readFileSync(new URL('../../../docs/guides/troubleshooting.md', import.meta.url), 'utf8');
+  const manual = readFileSync(new URL('../../../docs/guides/monitoring.md', import.meta.url), 'utf8');
   expect(names(manual.match(/^\| `lxpod_.*/gm).join('\n'))).toEqual(names(types));
 });
 

@@ -5,7 +5,7 @@ import { ignoring } from '../../../base/errors.ts';
 import { listDirectory } from '../../../base/host/files.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 import { runProgram, tryProgram } from '../../../base/host/program.ts';
-import { KUBELET_TABLE } from '../../../node/kubelet/server/port.ts';
+import { kubeletTableId } from '../../../node/kubelet/server/port.ts';
 import { SERVICE_TABLES } from '../../../node/proxy/nftables.ts';
 import { deleteBridge, isForeignBridge } from '../../../runtime/cni/bridge.ts';
 import { placeholderAttachment } from '../../../runtime/cni/cni.ts';
@@ -59,7 +59,7 @@ export async function removeSharedNetwork(): Promise<void> {
   await deleteBridge(bridge);
   await removeIptablesRules(bridge);
   const podTables = (['bridge', 'IPv4', 'IPv6'] as const).map((family) => podTableId(bridge, family));
-  await deleteTables([...podTables, ...Object.values(SERVICE_TABLES), KUBELET_TABLE]);
+  await deleteTables([...podTables, ...Object.values(SERVICE_TABLES), kubeletTableId(bridge)]);
 }
 
 /** Version 0.2.0 added its rules for NAT and DNS with iptables. They last until the host reboots. */

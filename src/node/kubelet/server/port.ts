@@ -5,16 +5,23 @@
 import { once } from 'node:events';
 import { connect, type Socket } from 'node:net';
 import { pipeline } from 'node:stream';
-import { type ClusterNetwork, KUBELET_PORTS, type SocketAddress } from '../../../base/cluster-network.ts';
+import {
+  type ClusterNetwork,
+  DEFAULT_BRIDGE,
+  KUBELET_PORTS,
+  type SocketAddress,
+} from '../../../base/cluster-network.ts';
 import { familyOf } from '../../../base/ip.ts';
 import { type HostPort, joinHostPort } from '../../../base/net.ts';
-import { SINGLETON_KEY } from '../../../client/controller/controller.ts';
+import { type Controller, SINGLETON_KEY } from '../../../client/controller/controller.ts';
 import type { Manager } from '../../../client/controller/manager.ts';
 import type { Result } from '../../../client/controller/work-queue.ts';
 import { areTablesIntact, replaceTables, runNft } from '../../../runtime/firewall/nft.ts';
 import { NFT_FAMILIES, Table } from '../../../runtime/firewall/ruleset.ts';
 
-export const KUBELET_TABLE = 'inet lxpod-kubelet';
+export function kubeletTableId(bridge: string): string {
+  return bridge === DEFAULT_BRIDGE ? 'inet lxpod-kubelet' : `inet lxpod-kubelet-${bridge}`;
+}
 
 /** Serves TLS at an address. `intercept` sees each connection first, and returns true if it has taken it over. */
 export type Listen = (
@@ -49,75 +56,102 @@ export async function bindKubeletPort(listen: Listen, address: HostPort): Promis
 }
 
 /** Redirects the first of `KUBELET_PORTS` that is free, and moves on to the next when another program takes that. */
-export async function redirectKubeletPort(
-  manager: Manager,
-  listen: Listen,
-  { network, nodeIps }: { network: ClusterNetwork; nodeIps: readonly string[] },
-): Promise<KubeletPort> {
-  const redirects = network.stacks.flatMap(({ family, listeners: { kubelet: listener } }): Redirect[] => {
-    const nodeIp = nodeIps.find((ip) => familyOf(ip) === family);
-    return nodeIp ? [{ nodeIp, listener, bypass: family === 'IPv4' ? listener.address : '::1' }] : [];
-  });
-  let port: number = KUBELET_PORTS[0];
-  let installedPort: number | undefined;
+export class RedirectedPort implements KubeletPort {
+  readonly #bridge: string;
+  readonly #redirects: readonly Redirect[];
+  readonly #listeners: { close(): Promise<void> }[] = [];
+  /** The ports that no other program has been seen to use. The first is the current one. */
+  #ports: readonly number[] = KUBELET_PORTS;
+  /** The port in the kernel's rules. */
+  #installed: number | undefined;
+  #controller: Controller | undefined;
 
-  /** Connects to the program that has bound the port, if any has, and then leaves the port to it. */
-  const connectToOwner = async ({ nodeIp, bypass }: Redirect, tried: number): Promise<Socket | undefined> => {
-    const owner = connect({ host: nodeIp, port: tried, localAddress: bypass });
+  static async open(
+    manager: Manager,
+    listen: Listen,
+    network: ClusterNetwork,
+    nodeIps: readonly string[],
+  ): Promise<KubeletPort> {
+    const port = new RedirectedPort(network, nodeIps);
+    try {
+      for (const redirect of port.#redirects) {
+        const address = { host: redirect.listener.address, port: redirect.listener.port };
+        port.#listeners.push(await listen(address, (client) => port.#passToOwner(redirect, client)));
+      }
+    } catch (error) {
+      await port.close();
+      throw error;
+    }
+    await port.#skipTakenPorts();
+    port.#controller = manager.controller({ subject: "the kubelet's port", reconcile: () => port.#reconcile() });
+    port.verify();
+    return port;
+  }
+
+  private constructor({ bridge, stacks }: ClusterNetwork, nodeIps: readonly string[]) {
+    this.#bridge = bridge;
+    this.#redirects = stacks.flatMap(({ family, listeners: { kubelet: listener } }) => {
+      const nodeIp = nodeIps.find((ip) => familyOf(ip) === family);
+      return nodeIp ? [{ nodeIp, listener, bypass: family === 'IPv4' ? listener.address : '::1' }] : [];
+    });
+  }
+
+  current(): number {
+    return this.#ports[0] ?? 0;
+  }
+
+  verify(): void {
+    this.#controller?.queue.add(SINGLETON_KEY);
+  }
+
+  async close(): Promise<void> {
+    await this.#controller?.close();
+    await Promise.all(this.#listeners.map((listener) => listener.close()));
+    // Deleting the table would look like a reload of the firewall, after which all of lxpod's rules are rewritten.
+    // Flushing fails only if the rules have gone already.
+    if (this.#installed) await runNft([`flush chain ${kubeletTableId(this.#bridge)} to-listener`]).catch(() => {});
+  }
+
+  async #reconcile(): Promise<Result> {
+    await this.#skipTakenPorts();
+    const port = this.current();
+    const table = renderTable(this.#bridge, this.#redirects, port);
+    if (port !== this.#installed || !(await areTablesIntact([table.id]))) await replaceTables([table]);
+    this.#installed = port;
+    return { requeueAfterMs: RESYNC_MS };
+  }
+
+  async #skipTakenPorts(): Promise<void> {
+    for (const port of this.#ports) {
+      for (const redirect of this.#redirects) (await this.#connectToOwner(redirect, port))?.destroy();
+      if (port === this.current()) return;
+    }
+  }
+
+  /** Until the rules change, a new owner's clients arrive here. They are passed on, so that none of them fails. */
+  async #passToOwner(redirect: Redirect, client: Socket): Promise<boolean> {
+    const owner = await this.#connectToOwner(redirect, this.#installed ?? this.current());
+    if (!owner) return false;
+    pipeline(client, owner, client, () => {});
+    this.verify();
+    return true;
+  }
+
+  /** Connects to the program that has bound the port, if any has, and gives the port up for good. */
+  async #connectToOwner({ nodeIp, bypass }: Redirect, port: number): Promise<Socket | undefined> {
+    const owner = connect({ host: nodeIp, port, localAddress: bypass });
     try {
       await once(owner, 'connect', { signal: AbortSignal.timeout(CONNECT_TIMEOUT_MS) });
     } catch {
       return void owner.destroy();
     }
-    if (tried === port) port = KUBELET_PORTS[KUBELET_PORTS.findIndex((each) => each === tried) + 1] ?? 0;
+    this.#ports = this.#ports.filter((each) => each !== port);
     return owner;
-  };
-  const skipTakenPorts = async (): Promise<void> => {
-    for (const redirect of redirects)
-      for (let owner; port && (owner = await connectToOwner(redirect, port));) owner.destroy();
-  };
-  const reconcile = async (): Promise<Result> => {
-    await skipTakenPorts();
-    const wanted = port;
-    if (wanted !== installedPort || !(await areTablesIntact([KUBELET_TABLE])))
-      await replaceTables([renderTable(network.bridge, redirects, wanted)]);
-    installedPort = wanted;
-    return { requeueAfterMs: RESYNC_MS };
-  };
-  const controller = manager.controller({ subject: "the kubelet's port", reconcile });
-  const verify = (): void => controller.queue.add(SINGLETON_KEY);
-
-  // Until the rules change, a new owner's clients arrive here. They are passed on, so that none of its requests fails.
-  const passToOwner = async (redirect: Redirect, client: Socket): Promise<boolean> => {
-    const owner = await connectToOwner(redirect, installedPort ?? port);
-    if (!owner) return false;
-    pipeline(client, owner, client, () => {});
-    verify();
-    return true;
-  };
-  const listeners: { close(): Promise<void> }[] = [];
-  const close = async (): Promise<void> => {
-    await controller.close();
-    await Promise.all(listeners.map((listener) => listener.close()));
-    // Deleting the table would look like a reload of the firewall, after which all of lxpod's rules are rewritten.
-    if (installedPort) await runNft([`flush chain ${KUBELET_TABLE} to-listener`]).catch(() => {});
-  };
-  try {
-    for (const redirect of redirects) {
-      const { address: host, port } = redirect.listener;
-      listeners.push(await listen({ host, port }, (client) => passToOwner(redirect, client)));
-    }
-  } catch (error) {
-    await close();
-    throw error;
   }
-  await skipTakenPorts();
-  verify();
-  return { current: () => port, verify, close };
 }
 
 function renderTable(bridge: string, redirects: readonly Redirect[], port: number): Table {
-  const table = new Table(KUBELET_TABLE);
+  const table = new Table(kubeletTableId(bridge));
   const rules = redirects.map(({ nodeIp, listener, bypass }) => {
     const { ip } = NFT_FAMILIES[familyOf(nodeIp)];
     const target = joinHostPort(listener.address, listener.port);
