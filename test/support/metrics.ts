@@ -1,6 +1,6 @@
 /** Reads Prometheus' text format. `sum(name, labels)` adds up the series of that name that have those labels. */
 export function parseMetrics(text) {
-  const series = [...text.matchAll(/^(\w+)(?:\{(.*)\})? (\S+)$/gm)].map(([, name, labels = '', value]) => ({
+  const series = [...text.matchAll(/^(\w+)(?:\{(.*)\})? (\S+)(?: \d+)?$/gm)].map(([, name, labels = '', value]) => ({
     name,
     labels: Object.fromEntries([...labels.matchAll(/(\w+)="([^"]*)"/g)].map(([, key, each]) => [key, each])),
     value: Number(value),

@@ -37,6 +37,6 @@ export function openKubeletPort(
         throw wrapError('failed', `cannot serve the kubelet's metrics at ${joinHostPort(at.host, at.port)}`, cause);
       },
     );
-  if (address) return bindKubeletPort(listen, address);
+  if (address) return bindKubeletPort(listen, clusterNetwork(), address);
   return RedirectedPort.open(manager, listen, clusterNetwork(), node.ips);
 }

@@ -11,6 +11,7 @@ import {
   KUBELET_PORTS,
   type SocketAddress,
 } from '../../../base/cluster-network.ts';
+import { ignoring } from '../../../base/errors.ts';
 import { familyOf } from '../../../base/ip.ts';
 import { type HostPort, joinHostPort } from '../../../base/net.ts';
 import { type Controller, SINGLETON_KEY } from '../../../client/controller/controller.ts';
@@ -49,9 +50,14 @@ const RESYNC_MS = 30_000;
 /** The host answers itself at once, unless its firewall drops the packet. */
 const CONNECT_TIMEOUT_MS = 1000;
 
-/** Binds the address that the user has chosen, which needs no rules. */
-export async function bindKubeletPort(listen: Listen, address: HostPort): Promise<KubeletPort> {
+/** Binds the address that the user has chosen. A daemon that was killed may have left a redirect in its way. */
+export async function bindKubeletPort(
+  listen: Listen,
+  { bridge }: ClusterNetwork,
+  address: HostPort,
+): Promise<KubeletPort> {
   const listener = await listen(address);
+  await removeRedirects(bridge);
   return { current: () => listener.port, verify() {}, close: () => listener.close() };
 }
 
@@ -107,9 +113,7 @@ export class RedirectedPort implements KubeletPort {
   async close(): Promise<void> {
     await this.#controller?.close();
     await Promise.all(this.#listeners.map((listener) => listener.close()));
-    // Deleting the table would look like a reload of the firewall, after which all of lxpod's rules are rewritten.
-    // Flushing fails only if the rules have gone already.
-    if (this.#installed) await runNft([`flush chain ${kubeletTableId(this.#bridge)} to-listener`]).catch(() => {});
+    if (this.#installed) await removeRedirects(this.#bridge);
   }
 
   async #reconcile(): Promise<Result> {
@@ -148,6 +152,14 @@ export class RedirectedPort implements KubeletPort {
     this.#ports = this.#ports.filter((each) => each !== port);
     return owner;
   }
+}
+
+/**
+ * Keeps the table, as deleting it would look like a reload of the firewall, after which all of lxpod's rules are rewritten.
+ * The command fails if there is no table, and so nothing to remove.
+ */
+function removeRedirects(bridge: string): Promise<void> {
+  return runNft([`flush chain ${kubeletTableId(bridge)} to-listener`]).catch(ignoring('failed', 'unavailable'));
 }
 
 function renderTable(bridge: string, redirects: readonly Redirect[], port: number): Table {

@@ -59,11 +59,10 @@ export async function measureVolumes(
   { onlyClaims = false } = {},
 ): Promise<VolumeUsage[]> {
   const measure = async (volume: Volume): Promise<VolumeUsage[]> => {
-    const { name, emptyDir, configMap, hostPath } = volume;
+    const { name, emptyDir, configMap } = volume;
     const [prepared, claim] = [volumes.get(name), getPvcName(pod, volume)];
-    if (typeof prepared?.source !== 'string' || !prepared.source || prepared.block || hostPath) return [];
-    // A server that is down would make the measurement hang.
-    if (prepared.isRemote || (onlyClaims && !claim)) return [];
+    if (typeof prepared?.source !== 'string' || (onlyClaims && !claim)) return [];
+    if (prepared.mayBeRemote || prepared.block || prepared.isInstance) return [];
     const isEphemeral = configMap !== undefined || (emptyDir !== undefined && !emptyDir.medium);
     const usage = isEphemeral
       ? await measureCached(paths.state, prepared, prepared.source)

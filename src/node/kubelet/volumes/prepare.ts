@@ -36,7 +36,7 @@ export async function prepareVolume(volume: Volume, context: VolumeContext): Pro
   }
   if (hostPath) {
     await checkHostPath(hostPath.path, hostPath.type ?? '');
-    return { source: hostPath.path, readOnly: false };
+    return { source: hostPath.path, readOnly: false, mayBeRemote: true };
   }
   if (image)
     return { source: { image: await context.ensureImage(image.reference ?? '', image.pullPolicy) }, readOnly: true };
@@ -127,7 +127,7 @@ async function preparePersistent(
   if (mountOptions) throw new LxpodError('unsupported', 'mountOptions work only for NFS volumes');
   if (hostPath) {
     await checkHostPath(hostPath.path, hostPath.type ?? '');
-    return { source: hostPath.path, readOnly };
+    return { source: hostPath.path, readOnly, mayBeRemote: true };
   }
   if (!local) throw new LxpodError('unsupported', 'the claim is bound to a volume that is not hostPath, local or nfs');
 
@@ -153,7 +153,7 @@ async function mountNfs(
     // mount(8) would interpret options such as `bind` itself and mount any host path, so call mount.nfs directly.
     await runProgram('mount.nfs', ['-o', flags.join(','), '--', source, directory], { signal });
   }
-  return { source: directory, readOnly, isRemote: true };
+  return { source: directory, readOnly, mayBeRemote: true };
 }
 
 /**

@@ -35,8 +35,8 @@ export interface PreparedVolume {
   readonly readOnly: boolean;
   /** Whether it is a block device, for `volumeDevices`. */
   readonly block?: boolean;
-  /** Whether its files are on another machine. */
-  readonly isRemote?: boolean;
+  /** Whether its files may be on another machine, so that touching them hangs while that is down. */
+  readonly mayBeRemote?: boolean;
   /** Whether it is a kept root, which has no `source` and can only be mounted at `/`. */
   readonly isInstance?: boolean;
 }
