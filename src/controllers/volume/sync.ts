@@ -143,9 +143,11 @@ async function expand(context: VolumeContext, pvc: StoredPvc, pv: StoredPv): Pro
 async function updatePhases(context: VolumeContext, pvc: StoredPvc, pv: StoredPv): Promise<void> {
   if (hasVanished(pv))
     return markLost(context, pvc, 'ClaimLost', `Bound claim has lost its data: ${pv.status?.message}`);
-  const { accessModes, capacity } = pv.spec ?? {};
+  const { accessModes, capacity, volumeAttributesClassName } = pv.spec ?? {};
+  // After the binding, the current class is a CSI driver's to report.
+  const binding = pvc.status?.phase === 'Pending' && { currentVolumeAttributesClassName: volumeAttributesClassName };
   await setStatus(context, PERSISTENT_VOLUMES, pv, { phase: 'Bound' });
-  await setStatus(context, PVCS, pvc, { phase: 'Bound', accessModes, capacity });
+  await setStatus(context, PVCS, pvc, { phase: 'Bound', accessModes, capacity, ...binding });
 }
 
 /** Reclaims a PV that has no PVC, according to its policy. This is the only place where a volume's data is deleted. */
