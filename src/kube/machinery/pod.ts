@@ -59,18 +59,17 @@ function combine(a: ResourceList, b: ResourceList | undefined, merge: (a: string
   return result;
 }
 
-const larger = (a: string, b: string): string => (compareQuantities(a, b) > 0 ? a : b);
+const larger = (a: string, b: string): string => (compareQuantities(a, b) >= 0 ? a : b);
 
 /** Returns the peak total of a Pod's containers. A sidecar runs alongside every container that starts after it. */
 export function sumContainerResources(spec: PodSpec, which: 'requests' | 'limits'): ResourceList {
-  let running: ResourceList = {};
-  let peak: ResourceList = {};
-  for (const { resources, restartPolicy } of spec.initContainers ?? []) {
-    const withThis = combine(running, resources?.[which], addQuantities);
-    if (restartPolicy === 'Always') running = withThis;
-    peak = combine(peak, withThis, larger);
-  }
+  let [running, sidecars, peak]: [ResourceList, ResourceList, ResourceList] = [{}, {}, {}];
   for (const { resources } of spec.containers) running = combine(running, resources?.[which], addQuantities);
+  for (const { resources, restartPolicy } of spec.initContainers ?? []) {
+    const amounts = resources?.[which] ?? {};
+    if (restartPolicy !== 'Always') peak = combine(peak, combine(amounts, sidecars, addQuantities), larger);
+    else [running, sidecars] = [combine(running, amounts, addQuantities), combine(sidecars, amounts, addQuantities)];
+  }
   return combine(running, peak, larger);
 }
 

@@ -151,8 +151,8 @@ function pvcUsage(pvc: PersistentVolumeClaim): ResourceList {
 function deviceUsage({ spec }: Wire<k8s.ResourceV1ResourceClaim>): ResourceList {
   const usage: ResourceList = {};
   for (const { exactly, firstAvailable = exactly ? [exactly] : [] } of spec.devices?.requests ?? []) {
-    const alternatives = firstAvailable.map(({ deviceClassName, allocationMode, count = 1 }) => ({
-      [deviceClassName + BY_DEVICE_CLASS]: String(allocationMode === 'All' ? MAX_DEVICES : count),
+    const alternatives = firstAvailable.map(({ deviceClassName, allocationMode, count }) => ({
+      [deviceClassName + BY_DEVICE_CLASS]: String(allocationMode === 'All' ? MAX_DEVICES : count || 1),
     }));
     for (const [name, count] of Object.entries(maxOf(...alternatives)))
       usage[name] = addQuantities(usage[name] ?? '0', count);

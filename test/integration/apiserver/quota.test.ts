@@ -168,6 +168,51 @@ test('a Pod that shrinks counts with its old size until the node has resized it'
   expect(await outcome(api.pods.create(sized('other', '1')))).toBe('ok');
 });
 
+test('usage has the notation of the objects that are left', async () => {
+  await quotas.create(quota('a', { memory: '9Gi' }));
+  for (const memory of ['1G', '1.5Gi'])
+    await api.pods.create(
+      pod(memory.toLowerCase(), {
+        containers: [{ name: 'main', image: 'app:1', resources: { requests: { memory } } }],
+      }),
+    );
+  expect(await used()).toEqual({ memory: '2610612736' });
+  await api.pods.delete('1g');
+  expect(await used()).toEqual({ memory: '1536Mi' });
+});
+
+test('a claim may grow only as far as the quota allows', async () => {
+  const claims = api.client.resource(PVCS, 'default');
+  const size = (storage) => ({ resources: { requests: { storage } } });
+  await quotas.create(quota('a', { 'requests.storage': '3Gi' }));
+  await claims.create({ metadata: { name: 'data' }, spec: { accessModes: ['ReadWriteOnce'], ...size('1Gi') } });
+  await claims.patch('data', { status: { phase: 'Bound' } }, { subresource: 'status' });
+  await expect(claims.patch('data', { spec: size('4Gi') })).rejects.toThrow(
+    'requested: requests.storage=3Gi, used: requests.storage=1Gi',
+  );
+  await claims.patch('data', { spec: size('3Gi') });
+  expect(await used()).toEqual({ 'requests.storage': '3Gi' });
+});
+
+test("a ResourceClaim counts its devices, and the most of each class among a request's alternatives", async () => {
+  const [gpus, tpus] = ['gpu', 'tpu'].map((name) => `${name}.deviceclass.resource.k8s.io/devices`);
+  await quotas.create(quota('a', { [gpus]: '9', [tpus]: '99' }));
+  const firstAvailable = [
+    { name: 'a', deviceClassName: 'gpu', count: 4 },
+    { name: 'b', deviceClassName: 'gpu', count: 2 },
+    { name: 'c', deviceClassName: 'tpu', allocationMode: 'All' },
+  ];
+  // Go's clients send a count of zero for the default.
+  const requests = [
+    { name: 'one', exactly: { deviceClassName: 'gpu', count: 0 } },
+    { name: 'any', firstAvailable },
+  ];
+  await api.client
+    .resource(namespacedType('resource.k8s.io/v1', 'ResourceClaim'), 'default')
+    .create({ metadata: { name: 'a' }, spec: { devices: { requests } } });
+  expect(await used()).toEqual({ [gpus]: '5', [tpus]: '32' });
+});
+
 test('a custom kind is counted, also if its CRD comes after the quota', async () => {
   await quotas.create(quota('a', { 'count/kilns.example.com': '1', 'limits.example.com/gpu': '1' }));
   expect(await used()).toBeUndefined();

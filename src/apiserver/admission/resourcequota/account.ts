@@ -1,4 +1,4 @@
-import { mustParseQuantity, type Quantity, sumQuantities, ZERO } from '../../../kube/machinery/quantity.ts';
+import { mustParseQuantity, type Quantity, sumQuantities } from '../../../kube/machinery/quantity.ts';
 import { matchesScopes } from '../../../kube/quota/scopes.ts';
 import { limitedResource, releasedAt, usageOf } from '../../../kube/quota/usage.ts';
 import type { ResourceQuota } from '../../../kube/types/core.ts';
@@ -27,7 +27,8 @@ export class QuotaAccount {
   /** The resources whose objects it counts. */
   readonly #resources: ReadonlySet<string>;
   readonly #reservations = new Set<Reservation>();
-  readonly #used = new Map<string, Quantity>();
+  /** Each notation has its own sum, so that `1Gi` isn't still shown in bytes after a `1G` has come and gone. */
+  readonly #used = new Map<string, Map<Quantity['notation'], Quantity>>();
   /** Usage depends on the time. An object must be subtracted as it was added, so both use the time of the count. */
   #countedAt = 0;
   #validUntil = -Infinity;
@@ -46,7 +47,7 @@ export class QuotaAccount {
   /** What the stored objects use. */
   get used(): Amounts {
     if (Date.now() >= this.#validUntil) this.#count();
-    return this.#used;
+    return new Map([...this.#used].map(([name, sums]) => [name, [...sums.values()].reduce(sumQuantities)]));
   }
 
   /** When `used` may fall with no change in the store. */
@@ -107,8 +108,11 @@ export class QuotaAccount {
   }
 
   #add(resource: string, object: KubeObject, sign: bigint): void {
-    for (const [name, { nanos, notation }] of this.#usageOf(resource, object, this.#countedAt))
-      this.#used.set(name, sumQuantities(this.#used.get(name) ?? ZERO, { nanos: sign * nanos, notation }));
+    for (const [name, { nanos, notation }] of this.#usageOf(resource, object, this.#countedAt)) {
+      const sums = this.#used.get(name) ?? new Map<Quantity['notation'], Quantity>();
+      sums.set(notation, { nanos: (sums.get(notation)?.nanos ?? 0n) + sign * nanos, notation });
+      this.#used.set(name, sums);
+    }
     const release = resource === 'pods' ? releasedAt(object) : Infinity;
     if (release > this.#countedAt) this.#validUntil = Math.min(this.#validUntil, release);
   }
