@@ -1,18 +1,16 @@
 // Serves logs, exec, attach, port-forward and metrics to the API server. In a cluster, they cross the network.
 import { Readable } from 'node:stream';
-import { setTimeout as sleep } from 'node:timers/promises';
-import { ignoring, LxpodError } from '../../base/errors.ts';
-import { clockStep, monotonicNow } from '../../base/host/clock.ts';
-import type { LogOptions, PodAccess, ResourceUsage, UsageSample } from '../../client/pod-access.ts';
+import { LxpodError } from '../../base/errors.ts';
+import type { LogOptions, PodAccess } from '../../client/pod-access.ts';
 import type { Pod } from '../../kube/types/core.ts';
-import type { Container, Runtime, Usage } from '../../runtime/runtime.ts';
+import type { Container } from '../../runtime/runtime.ts';
 import { containerStatuses } from '../pod/spec.ts';
 import { formatLog } from './logs/format.ts';
 import { readLog } from './logs/read.ts';
 import { formatContainerId } from './plan/pod-status.ts';
 import type { ManagedPod, PodManager } from './pod-manager.ts';
 import type { KubeletServer } from './server/server.ts';
-import { readHostUsage } from './stats/host.ts';
+import { UsageSampler } from './stats/usage-sampler.ts';
 import { waitForExit } from './worker/containers.ts';
 import type { PodHost } from './worker/context.ts';
 
@@ -22,6 +20,7 @@ export function createPodAccess(
   renderOperations: () => Promise<string>,
 ): PodAccess {
   let server: Promise<KubeletServer> | undefined;
+  const sampler = new UsageSampler(runtime, node.name);
   const findManaged = (pod: Pod): ManagedPod | undefined => pods.find(pod.metadata?.uid ?? '');
   const runningContainerId = (pod: Pod, name: string): string => {
     const containers = findManaged(pod)?.worker.containers() ?? [];
@@ -55,7 +54,7 @@ export function createPodAccess(
       server ??= import('./server/server.ts').then((loaded) => new loaded.KubeletServer(pods, renderOperations));
       server.then((started) => started.accept(connection, authorize)).catch(onWarning);
     },
-    usage: () => sampleUsage(runtime, node.name),
+    usage: () => sampler.sample(),
   };
 }
 
@@ -84,40 +83,4 @@ function findLogContainer(
     ImagePullBackOff: 'trying and failing to pull image',
   };
   throw new LxpodError('wrong-state', `${subject} is waiting to start: ${explanations[reason] ?? reason}`);
-}
-
-const WINDOW_MS = 1000;
-
-/** Takes two samples a second apart, because the kernel only reports cumulative CPU time. */
-async function sampleUsage(runtime: Runtime, nodeName: string): Promise<UsageSample> {
-  const running = runtime.listContainers().filter(({ state }) => state === 'running');
-  const uids = new Map(runtime.listSandboxes().map(({ id, config }) => [id, config.uid]));
-  const measure = async (): Promise<{ time: number; host: Usage; usages: (Usage | undefined)[] }> => {
-    const stats = await Promise.all(running.map(({ id }) => runtime.containerStats(id).catch(ignoring('not-found'))));
-    const usages = stats.map((each) => each?.usage && { ...each.usage, time: each.usage.time - clockStep() });
-    return { time: monotonicNow(), host: readHostUsage(), usages };
-  };
-  const first = await measure();
-  await sleep(WINDOW_MS);
-  const second = await measure();
-
-  const pods = new Map<string, (ResourceUsage & { name: string })[]>();
-  for (const [index, { sandboxId, config }] of running.entries()) {
-    const [before, after, uid] = [first.usages[index], second.usages[index], uids.get(sandboxId)];
-    if (!before || !after || !uid) continue;
-    const cpuCores = (after.cpuNanoseconds - before.cpuNanoseconds) / 1e6 / Math.max(after.time - before.time, 1);
-    const usage = { name: config.name, cpuCores, memoryBytes: after.memory.workingSetBytes };
-    pods.set(uid, [...(pods.get(uid) ?? []), usage]);
-  }
-  const windowMs = second.time - first.time;
-  return {
-    time: Date.now(),
-    windowMs,
-    node: {
-      name: nodeName,
-      cpuCores: (second.host.cpuNanoseconds - first.host.cpuNanoseconds) / 1e6 / windowMs,
-      memoryBytes: second.host.memory.workingSetBytes,
-    },
-    pods: [...pods].map(([uid, containers]) => ({ uid, containers })),
-  };
 }
