@@ -45,6 +45,15 @@ export class RestMapper {
     return types.find((known) => known.apiVersion === apiVersion && known.kind === kind);
   }
 
+  /** The preferred version of a kind in the group of `apiVersion`, whichever version that names. */
+  async forGroupKind(apiVersion: string, kind: string): Promise<DiscoveredType> {
+    const group = apiVersion.slice(0, apiVersion.indexOf('/') + 1);
+    const types = await this.#fetch(group ? '/apis' : '/api');
+    const type = types.find((known) => known.apiVersion.startsWith(group) && known.kind === kind);
+    if (!type) throw new LxpodError('not-found', `no matches for kind "${kind}" in group "${group.slice(0, -1)}"`);
+    return type;
+  }
+
   #fetch(path: string): Promise<DiscoveredType[]> {
     const request = (): Promise<{ items: GroupDiscovery[] }> =>
       this.#client.json({ path, accept: DISCOVERY_MEDIA_TYPE });

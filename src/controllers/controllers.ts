@@ -13,6 +13,7 @@ import { startJobController } from './job/controller.ts';
 import { type KubernetesServiceOptions, startKubernetesServiceController } from './kubernetesservice/controller.ts';
 import { type LoadBalancerOptions, startLoadBalancerController } from './loadbalancer/controller.ts';
 import { type NamespaceOptions, startNamespaceController } from './namespace/controller.ts';
+import { startAutoscalerController } from './podautoscaler/controller.ts';
 import { startReplicaSetController } from './replicaset/controller.ts';
 import { type ResourceQuotaOptions, startResourceQuotaController } from './resourcequota/controller.ts';
 import { startNamespaceDefaults } from './serviceaccount/namespace-defaults.ts';
@@ -56,6 +57,7 @@ const CONTROLLERS = {
     startJobController,
     startCronJobController,
     startTaintEvictionController,
+    startAutoscalerController,
   ],
   volumes: [startPersistentVolumeController, startEphemeralVolumeController],
 } satisfies Record<string, StartController[]>;

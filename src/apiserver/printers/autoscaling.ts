@@ -1,8 +1,7 @@
 // The columns of HorizontalPodAutoscalers, and of what they read: the `scale` subresource and metrics.k8s.io.
-import type * as k8s from '@kubernetes/client-node';
 import { addQuantities } from '../../kube/machinery/quantity.ts';
 import type { Scale } from '../../kube/types/apps.ts';
-import type { Part, Wire } from '../../kube/types/meta.ts';
+import type { Autoscaler, MetricSpec, MetricStatus } from '../../kube/types/autoscaling.ts';
 import type { NodeMetrics, PodMetrics } from '../../kube/types/metrics.ts';
 import {
   abbreviate,
@@ -16,10 +15,6 @@ import {
   UNKNOWN,
   UNSET,
 } from './columns.ts';
-
-type Autoscaler = Wire<k8s.V2HorizontalPodAutoscaler>;
-type MetricSpec = Part<Autoscaler['spec'], 'metrics'>;
-type MetricStatus = Part<Autoscaler['status'], 'currentMetrics'>;
 
 const AUTOSCALER: Columns<Autoscaler> = [
   NAME,

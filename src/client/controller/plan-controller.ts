@@ -77,7 +77,7 @@ function mayHaveMadeRoom({ before, after }: Change<ResourceQuota>): boolean {
 }
 
 /** A Namespace that the informer doesn't show yet counts as held, because it may arrive with a hold. */
-function isHeld({ metadata }: Stored, namespaces: Informer<Namespace>): boolean {
+export function isHeld({ metadata }: Stored, namespaces: Informer<Namespace>): boolean {
   if (metadata.namespace === undefined) return false;
   const namespace = namespaces.get(metadata.namespace);
   return !namespace || getHold(namespace) !== undefined;

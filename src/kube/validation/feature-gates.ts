@@ -1,6 +1,7 @@
 import type { Field, PathSegment, Warn } from '../machinery/field.ts';
 import { allContainers, getPodTemplate } from '../machinery/pod.ts';
 import type { StatefulSet } from '../types/apps.ts';
+import type { Autoscaler } from '../types/autoscaling.ts';
 import type { PersistentVolumeClaim, PodSpec } from '../types/core.ts';
 import type { KubeObject } from '../types/meta.ts';
 
@@ -22,6 +23,10 @@ export function dropDisabledFields(object: Field<KubeObject>, warn: Warn): PathS
   if (apiVersion === 'apps/v1' && kind === 'StatefulSet') {
     const update = (object as Field<StatefulSet>).at('spec').at('updateStrategy').at('rollingUpdate');
     drop(update, 'maxUnavailable', 'MaxUnavailableStatefulSet');
+  } else if (apiVersion === 'autoscaling/v2') {
+    const behavior = (object as Field<Autoscaler>).at('spec').at('behavior');
+    for (const key of ['scaleUp', 'scaleDown'] as const)
+      drop(behavior.at(key), 'tolerance', 'HPAConfigurableTolerance');
   } else if (apiVersion === 'v1' && kind === 'PersistentVolumeClaim') {
     const spec = (object as Field<PersistentVolumeClaim>).at('spec');
     if (spec.value?.dataSourceRef?.namespace) drop(spec, 'dataSourceRef', 'CrossNamespaceVolumeDataSource');

@@ -4,6 +4,7 @@ import { dns1035Label, dnsLabel, dnsSubdomain, pathSegmentName } from '../machin
 import type { Namespace, PodTemplate } from '../types/core.ts';
 import type { KubeObject } from '../types/meta.ts';
 import { validateStatusAnnotations } from './annotations.ts';
+import { validateAutoscaler } from './built-in/autoscaling.ts';
 import { validateCronJob, validateJob, validateJobUpdate } from './built-in/batch.ts';
 import { validateConfigMap, validateDataUpdate, validateSecret } from './built-in/config.ts';
 import { validateLimitRange } from './built-in/limit-range.ts';
@@ -68,11 +69,11 @@ export const VALIDATORS: Readonly<Record<string, KindValidator>> = {
   NetworkPolicy: { validate: validateNetworkPolicy },
   PriorityClass: { validate: classes.validatePriorityClass, validateUpdate: classes.validatePriorityClassUpdate },
   RuntimeClass: { validate: classes.validateRuntimeClass, validateUpdate: classes.validateRuntimeClassUpdate },
+  HorizontalPodAutoscaler: { validate: validateAutoscaler },
   LimitRange: { nameOptional: true, validate: validateLimitRange },
   ResourceQuota: { validate: validateQuota, validateUpdate: validateQuotaUpdate },
 
   CustomResourceDefinition: { validate: validateCrd, validateUpdate: validateCrdUpdate },
-  HorizontalPodAutoscaler: { validateExtra: partial.validateAutoscaler },
   PodDisruptionBudget: { ...anyName, validateExtra: partial.validateDisruptionBudget },
   Role: { ...anyName, validateExtra: partial.validateRole },
   ClusterRole: { ...anyName, validateExtra: partial.validateRole },

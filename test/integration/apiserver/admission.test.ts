@@ -173,7 +173,11 @@ describe('a mutation', () => {
 describe("a rule for one version of a kind applies to the kind's other versions", () => {
   const scaler = (name, targetCPUUtilizationPercentage) => ({
     metadata: { name },
-    spec: { scaleTargetRef: { kind: 'Deployment', name: 'd' }, maxReplicas: 9, targetCPUUtilizationPercentage },
+    spec: {
+      scaleTargetRef: { apiVersion: 'apps/v1', kind: 'Deployment', name: 'd' },
+      maxReplicas: 9,
+      targetCPUUtilizationPercentage,
+    },
   });
   const validating = (matchPolicy) => ({
     metadata: { name: 'v' },

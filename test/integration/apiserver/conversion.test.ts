@@ -42,12 +42,11 @@ test("autoscaling/v1 changes an autoscaler's CPU target, and keeps what only v2 
     resource: { name, target: { type: 'Utilization', averageUtilization } },
   });
   const spec = {
-    scaleTargetRef: { kind: 'Deployment', name: 'web' },
+    scaleTargetRef: { apiVersion: 'apps/v1', kind: 'Deployment', name: 'web' },
     maxReplicas: 3,
     targetCPUUtilizationPercentage: 50,
   };
   await v1.create({ metadata: { name: 'a' }, spec });
-  expect(api.warnings).toEqual([expect.stringContaining('have no effect here')]);
   expect((await v2.get('a')).spec.metrics).toEqual([share('cpu', 50)]);
   const behavior = { scaleDown: { selectPolicy: 'Disabled' } };
   await v2.patch('a', { spec: { behavior, metrics: [share('memory', 70), share('cpu', 60)] } });

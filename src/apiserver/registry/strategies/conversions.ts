@@ -1,8 +1,8 @@
 // Converts between a kind's storage version and another version that has different fields.
-import type * as k8s from '@kubernetes/client-node';
 import { getOwn } from '../../../base/json.ts';
+import { type Autoscaler, type AutoscalerV1, cpuMetric, type MetricSpec } from '../../../kube/types/autoscaling.ts';
 import type { Event } from '../../../kube/types/core.ts';
-import type { KubeObject, Part, Wire } from '../../../kube/types/meta.ts';
+import type { KubeObject } from '../../../kube/types/meta.ts';
 import { EVENT } from './event.ts';
 import type { Strategy } from './strategy.ts';
 
@@ -45,41 +45,49 @@ const EVENT_V1: Conversion = {
   ),
 };
 
-type AutoscalerV1 = Wire<k8s.V1HorizontalPodAutoscaler>;
-type AutoscalerV2 = Wire<k8s.V2HorizontalPodAutoscaler>;
-type Metric = Part<AutoscalerV2['spec'], 'metrics'>;
-
-const isCpuUtilization = ({ resource }: Metric): boolean =>
-  resource?.name === 'cpu' && resource.target.type === 'Utilization';
+const isCpuUtilization = ({ resource }: MetricSpec): boolean =>
+  resource?.name === 'cpu' && resource.target.averageUtilization !== undefined;
 
 /** Version 1 has only the CPU metric. A write through it keeps the other metrics and `behavior` as they are stored. */
 const AUTOSCALER_V1: Conversion = {
   storedAs: 'horizontalpodautoscalers.autoscaling',
-  fromStorage(object: AutoscalerV2 & AutoscalerV1): AutoscalerV1 {
+  warnings: ({ metadata }) =>
+    Object.keys(metadata?.annotations ?? {}).map(
+      (key) =>
+        /^autoscaling\.alpha\.kubernetes\.io\/(metrics|behavior)$/.test(key) &&
+        `metadata.annotations[${key}]: has no effect here; use autoscaling/v2`,
+    ),
+  fromStorage(object: Autoscaler & AutoscalerV1): AutoscalerV1 {
     if (object.apiVersion === 'autoscaling/v1' || !object.spec) return { ...object, apiVersion: 'autoscaling/v1' };
     const { metrics = [], behavior: _behavior, ...spec } = object.spec;
-    const { conditions: _conditions, currentMetrics: _metrics, ...status } = object.status ?? {};
+    const { conditions: _conditions, currentMetrics = [], ...status } = object.status ?? {};
     const target = metrics.find(isCpuUtilization)?.resource?.target.averageUtilization;
+    const current = currentMetrics.find(({ resource }) => resource?.name === 'cpu')?.resource?.current
+      .averageUtilization;
     return {
       ...object,
       apiVersion: 'autoscaling/v1',
       spec: { ...spec, ...(target !== undefined && { targetCPUUtilizationPercentage: target }) },
-      status: { currentReplicas: 0, desiredReplicas: 0, ...status },
+      status: {
+        currentReplicas: 0,
+        desiredReplicas: 0,
+        ...status,
+        ...(current !== undefined && { currentCPUUtilizationPercentage: current }),
+      },
     };
   },
-  toStorage(object: AutoscalerV1, stored: AutoscalerV2 | undefined): KubeObject {
+  toStorage(object: AutoscalerV1, stored: Autoscaler | undefined): KubeObject {
     if (!object.spec) return { ...object, apiVersion: 'autoscaling/v2' };
     const { targetCPUUtilizationPercentage: averageUtilization, ...spec } = object.spec;
     const { currentCPUUtilizationPercentage: _current, currentReplicas, ...status } = object.status ?? {};
-    const cpu = { type: 'Resource', resource: { name: 'cpu', target: { type: 'Utilization', averageUtilization } } };
     const metrics = [
       ...(stored?.spec?.metrics ?? []).filter((each) => !isCpuUtilization(each)),
-      ...(averageUtilization ? [cpu] : []),
+      ...(averageUtilization ? [cpuMetric(averageUtilization)] : []),
     ];
-    const autoscaler: AutoscalerV2 = {
+    const autoscaler: Autoscaler = {
       ...object,
       apiVersion: 'autoscaling/v2',
-      spec: { ...spec, behavior: stored?.spec?.behavior, metrics: metrics.length > 0 ? metrics : undefined },
+      spec: { ...spec, behavior: stored?.spec?.behavior, metrics: metrics.length > 0 ? metrics : [cpuMetric()] },
       status: { desiredReplicas: 0, ...stored?.status, ...status, currentReplicas: currentReplicas || undefined },
     };
     return autoscaler;

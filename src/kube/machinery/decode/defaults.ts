@@ -5,6 +5,7 @@ import { setOwn } from '../../../base/json.ts';
 import type { CustomResourceDefinition } from '../../types/apiextensions.ts';
 import type { DaemonSet, Deployment, StatefulSet } from '../../types/apps.ts';
 import { RBAC_GROUP } from '../../types/auth.ts';
+import { type Autoscaler, cpuMetric, type ScalingBehavior } from '../../types/autoscaling.ts';
 import type { CronJob, Job } from '../../types/batch.ts';
 import type {
   Container,
@@ -125,6 +126,20 @@ function defaultServiceSpec(spec: ServiceSpec): void {
   if (spec.type === 'LoadBalancer') spec.allocateLoadBalancerNodePorts ??= true;
 }
 
+function defaultScalingBehavior(behavior: ScalingBehavior): void {
+  const [pods, percent] = [
+    { type: 'Pods', value: 4, periodSeconds: 15 },
+    { type: 'Percent', value: 100, periodSeconds: 15 },
+  ];
+  behavior.scaleUp = {
+    stabilizationWindowSeconds: 0,
+    selectPolicy: 'Max',
+    policies: [pods, percent],
+    ...behavior.scaleUp,
+  };
+  behavior.scaleDown = { selectPolicy: 'Max', policies: [{ ...percent }], ...behavior.scaleDown };
+}
+
 function defaultLimitRangeItem(item: Part<LimitRange['spec'], 'limits'>): void {
   if (item.type !== 'Container') return;
   if (item.max) item.default = { ...item.max, ...item.default };
@@ -141,7 +156,7 @@ function defaultWebhook(hook: Webhook): void {
   hook.timeoutSeconds ??= 10;
 }
 
-/** The defaults that the OpenAPI schema doesn't state, keyed by the type's `shortName`. */
+/** The defaults that the OpenAPI schema doesn't state, keyed by the type's `shortName`, or for one version by its full name. */
 export const DEFAULTERS: Readonly<Record<string, Defaulter>> = {
   'core.Pod': defaultPod,
   'core.PodSpec': (spec: PodSpec) => {
@@ -218,6 +233,8 @@ export const DEFAULTERS: Readonly<Record<string, Defaulter>> = {
     spec.successfulJobsHistoryLimit ??= 3;
     spec.failedJobsHistoryLimit ??= 1;
   },
+  'io.k8s.api.autoscaling.v2.HorizontalPodAutoscaler': ({ spec }: Autoscaler) => void (spec.metrics ??= [cpuMetric()]),
+  'autoscaling.HorizontalPodAutoscalerBehavior': defaultScalingBehavior,
   'autoscaling.HorizontalPodAutoscalerSpec': constants({ minReplicas: 1 }),
 
   'core.ServiceSpec': defaultServiceSpec,

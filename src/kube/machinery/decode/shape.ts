@@ -79,7 +79,7 @@ export function getShape(reference: Schema): Shape {
     fields: new Map(members.map((member) => [member.key, member])),
     defaulted: members.filter(hasDefault),
     item: undefined,
-    applyDefaults: DEFAULTERS[name],
+    applyDefaults: DEFAULTERS[reference.$ref ?? ''] ?? DEFAULTERS[name],
   };
   if (reference.$ref) shapes.set(reference.$ref, shape);
   // OpenAPI can't express that these union types in a CRD hold a schema.

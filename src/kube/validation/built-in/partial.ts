@@ -8,12 +8,6 @@ import { validateIntOrPercent } from './apps.ts';
 import { firstDifference } from './immutable.ts';
 import { validateLabelSelector } from './metadata.ts';
 
-export function validateAutoscaler(autoscaler: Field<Wire<k8s.V1HorizontalPodAutoscaler>>): void {
-  const spec = autoscaler.at('spec');
-  spec.at('minReplicas').atLeast(1);
-  spec.at('maxReplicas').atLeast(Math.max(spec.value?.minReplicas ?? 1, 1));
-}
-
 export function validateDisruptionBudget(budget: Field<Wire<k8s.V1PodDisruptionBudget>>): void {
   const spec = budget.at('spec');
   if (spec.get('minAvailable') && spec.get('maxUnavailable'))
