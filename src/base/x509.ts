@@ -79,6 +79,15 @@ export function issueCertificate(options: CertificateOptions): KeyPair {
   };
 }
 
+/** Parses the first certificate in PEM or DER. Returns `undefined` if there is none. */
+export function readCertificate(bytes: Buffer): X509Certificate | undefined {
+  try {
+    return new X509Certificate(bytes);
+  } catch {
+    return undefined;
+  }
+}
+
 function encodeName(name: string): Buffer {
   const attributes = name.split('\n').map((line) => {
     const [type, value = ''] = line.split('=');

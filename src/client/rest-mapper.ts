@@ -1,5 +1,6 @@
 import { LxpodError } from '../base/errors.ts';
 import type { Client } from './client.ts';
+import { API_SERVICES, isAvailable, isRemote } from '../kube/types/apiregistration.ts';
 import { DISCOVERY_MEDIA_TYPE, type GroupDiscovery, type ResourceType } from '../kube/types/meta.ts';
 
 interface DiscoveredType extends ResourceType {
@@ -63,16 +64,29 @@ export class RestMapper {
   }
 }
 
+/** The API versions, such as `custom.metrics.k8s.io/v1beta2`, whose kinds an extension server offers at this moment. */
+export async function listAggregatedVersions(client: Client): Promise<Set<string>> {
+  const { items } = await client.resource(API_SERVICES).list();
+  return new Set(
+    items
+      .filter(isRemote)
+      .filter(isAvailable)
+      .map(({ spec }) => `${spec.group}/${spec.version}`),
+  );
+}
+
 function typesOf({ metadata, versions }: GroupDiscovery): DiscoveredType[] {
-  return versions.flatMap(({ version, resources }) =>
-    resources.map(({ resource, responseKind: { kind }, scope, singularResource, shortNames, categories, verbs }) => ({
-      apiVersion: metadata.name ? `${metadata.name}/${version}` : version,
-      kind,
-      plural: resource,
-      namespaced: scope === 'Namespaced',
-      names: [resource, singularResource, kind.toLowerCase(), ...(shortNames ?? [])],
-      categories: categories ?? [],
-      verbs,
-    })),
+  return versions.flatMap(({ version, resources = [] }) =>
+    resources
+      .filter(({ responseKind }) => responseKind?.kind)
+      .map(({ resource, responseKind: { kind }, scope, singularResource, shortNames, categories, verbs }) => ({
+        apiVersion: metadata.name ? `${metadata.name}/${version}` : version,
+        kind,
+        plural: resource,
+        namespaced: scope === 'Namespaced',
+        names: [resource, singularResource, kind.toLowerCase(), ...(shortNames ?? [])],
+        categories: categories ?? [],
+        verbs,
+      })),
   );
 }

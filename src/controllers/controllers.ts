@@ -1,5 +1,13 @@
 // The list of the daemon's controllers: kube-controller-manager's counterpart. To add a controller, add it here.
 import type { Manager } from '../client/controller/manager.ts';
+import { type AvailabilityOptions, startAvailabilityController } from './apiservice/availability.ts';
+import {
+  type RegistrationOptions,
+  startAuthenticationPublisher,
+  startAutoRegistration,
+} from './apiservice/registration.ts';
+import { startCsrCleaner } from './certificates/cleaner.ts';
+import { type SignerOptions, startCsrSigner } from './certificates/signer.ts';
 import { startClusterRoleAggregation } from './clusterroleaggregation/controller.ts';
 import { startCrdFinalizer } from './crdfinalizer/controller.ts';
 import { startCrdNamingController } from './crdnaming/controller.ts';
@@ -8,6 +16,7 @@ import { startDaemonSetController } from './daemonset/controller.ts';
 import { startDeploymentController } from './deployment/controller.ts';
 import { startDisruptionController } from './disruption/controller.ts';
 import { startEndpointSliceController } from './endpointslice/controller.ts';
+import { withAggregatedObjects } from './garbagecollector/aggregated-objects.ts';
 import { startGarbageCollector } from './garbagecollector/controller.ts';
 import { startJobController } from './job/controller.ts';
 import { type KubernetesServiceOptions, startKubernetesServiceController } from './kubernetesservice/controller.ts';
@@ -26,10 +35,13 @@ import { startPersistentVolumeController, type VolumeOptions } from './volume/co
 import { startEphemeralVolumeController } from './volume/ephemeral.ts';
 
 /** What controllers need besides the API. The daemon provides it. */
-type ControllerDependencies = KubernetesServiceOptions &
+type ControllerDependencies = AvailabilityOptions &
+  KubernetesServiceOptions &
   LoadBalancerOptions &
   NamespaceOptions &
   ResourceQuotaOptions &
+  RegistrationOptions &
+  SignerOptions &
   TokenOptions &
   VolumeOptions;
 
@@ -45,9 +57,14 @@ const CONTROLLERS = {
     startServiceCidrController,
     startDisruptionController,
     startPolicyStatusController,
+    startAutoRegistration,
+    startAuthenticationPublisher,
+    startAvailabilityController,
+    startCsrSigner,
+    startCsrCleaner,
     startResourceQuotaController,
   ],
-  deletion: [startGarbageCollector, startNamespaceController, startCrdFinalizer, startCrdNamingController],
+  deletion: [startCascadingDeletion, startCrdFinalizer, startCrdNamingController],
   services: [startEndpointSliceController, startLoadBalancerController],
   workloads: [
     startDeploymentController,
@@ -61,6 +78,12 @@ const CONTROLLERS = {
   ],
   volumes: [startPersistentVolumeController, startEphemeralVolumeController],
 } satisfies Record<string, StartController[]>;
+
+/** These two also delete the objects that extension servers store, and share one watch of each such kind. */
+async function startCascadingDeletion(manager: Manager, options: NamespaceOptions): Promise<void> {
+  const extended = { ...options, loopback: withAggregatedObjects(manager, options.loopback) };
+  await Promise.all([startGarbageCollector(manager, extended), startNamespaceController(manager, extended)]);
+}
 
 /** Starts a group of controllers, which run until `manager` closes. Resolves once their informers are synced. */
 export async function startControllers(

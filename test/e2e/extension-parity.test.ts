@@ -1,5 +1,6 @@
 // The local API and a real kube-apiserver forward the same requests to servers in this process, at the test host's own
-// address. What those servers receive, and what the client gets back, must agree.
+// address. What those servers receive, and what the client gets back, must agree. So must the rules of APIServices and
+// CertificateSigningRequests.
 import { once } from 'node:events';
 import { createServer, request } from 'node:http';
 import { createServer as createTlsServer } from 'node:https';
@@ -9,8 +10,10 @@ import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { issueCertificate } from '../../src/base/x509.ts';
 import { PATCH_TYPES } from '../../src/kube/types/meta.ts';
 import { createAll, resourceOf } from '../support/access.ts';
-import { namespace, pod, startApi } from '../support/api.ts';
+import { namespace, pod, send, startApi } from '../support/api.ts';
+import { APPROVED, createRequest, csr, CSRS } from '../support/certificates.ts';
 import { has } from '../support/prerequisites.ts';
+import { randomFor } from '../support/random.ts';
 import { startKubeApiserver } from './support/kube-apiserver.ts';
 
 const HOST = '192.0.2.2';
@@ -27,7 +30,7 @@ let requestCount = 0;
 
 const comparable = (headers) => Object.fromEntries(Object.entries(headers).filter(([name]) => !OWN_HEADERS.test(name)));
 
-async function serve(incoming, response) {
+function serve(incoming, response) {
   requestCount++;
   const { method, url, headers } = incoming;
   const { pathname, searchParams } = new URL(url, 'http://backend');
@@ -36,7 +39,6 @@ async function serve(incoming, response) {
   if (pathname === '/zipped')
     return response.writeHead(200, { 'content-type': 'text/html', 'content-encoding': 'gzip' }).end(gzipSync(PAGE));
   if (pathname === '/echo') return incoming.pipe(response);
-  const received = { method, url, headers: comparable(headers), body: await text(incoming) };
   response.writeHead(202, {
     'content-type': 'application/json',
     'set-cookie': ['a=1', 'b=2'],
@@ -44,7 +46,7 @@ async function serve(incoming, response) {
     'x-private': 'for the next hop',
     connection: 'x-private',
   });
-  response.end(JSON.stringify(received));
+  void text(incoming).then((body) => response.end(JSON.stringify({ method, url, headers: comparable(headers), body })));
 }
 
 function upgrade({ url, headers }, socket) {
@@ -198,5 +200,103 @@ describe.runIf(has('Kubernetes'))('beside kube-apiserver', () => {
         expect(await ask(server, 'GET', `${WEB}/refuse`, { headers })).toMatchObject({ code: 403, body: 'no' });
       }
     });
+  });
+
+  /** Sends one write to both, and returns the codes and the fields of the errors, which must agree. */
+  async function expectSameOutcome(method, path, body) {
+    const type = method === 'PATCH' ? PATCH_TYPES.merge : undefined;
+    const responses = await Promise.all(
+      [ours, theirs].map(({ client }) => send(client.transport, { method, path, body, type })),
+    );
+    const [mine, reference] = responses.map(({ code, body: { details, spec, status } }) => ({
+      code,
+      causes: [...new Set(details?.causes?.map(({ field, reason }) => `${field} ${reason}`))].sort(),
+      spec: spec && { ...spec, username: undefined, uid: undefined, groups: undefined, extra: undefined },
+      conditions: status.conditions?.map((each) => ({
+        ...each,
+        lastUpdateTime: typeof each.lastUpdateTime,
+        lastTransitionTime: typeof each.lastTransitionTime,
+      })),
+      certificate: status.certificate,
+    }));
+    expect(mine, `${method} ${path} ${JSON.stringify(body)}`).toEqual(reference);
+    return responses[0];
+  }
+
+  test('APIServices have the same defaults and rules', async () => {
+    const service = { namespace: 'default', name: 'web' };
+    const valid = { group: 'a.example', version: 'v1', groupPriorityMinimum: 1, versionPriority: 1, service };
+    for (const change of [
+      {},
+      { service: undefined },
+      { group: 'b.example' },
+      { group: undefined, version: 'v2' },
+      { group: 'A', version: '1' },
+      { groupPriorityMinimum: 20_001, versionPriority: 0 },
+      { service: { port: 65_536 } },
+      { caBundle: 'AA==', insecureSkipTLSVerify: true },
+      { caBundle: 'AA==', insecureSkipTLSVerify: true, service: undefined },
+    ]) {
+      const body = { metadata: { name: 'v1.a.example' }, spec: { ...valid, ...change } };
+      await expectSameOutcome('POST', '/apis/apiregistration.k8s.io/v1/apiservices?dryRun=All', body);
+    }
+  });
+
+  test('a new CertificateSigningRequest has the same rules', async () => {
+    const [{ request: valid }, { request: masters }] = await Promise.all(
+      ['CN=a', 'O=system:masters'].map((name) => createRequest(name)),
+    );
+    const forged = Buffer.from(atob(valid).replace(/-----.*-----/g, ''), 'base64');
+    forged[forged.length - 1] ^= 1;
+    const armour = (bytes) =>
+      btoa(`-----BEGIN CERTIFICATE REQUEST-----\n${bytes.toString('base64')}\n-----END CERTIFICATE REQUEST-----\n`);
+    for (const change of [
+      {},
+      ...[undefined, btoa('text'), armour(Buffer.from('text')), armour(forged), masters].map((each) => ({
+        request: each,
+      })),
+      { request: masters, signerName: 'a.example/b' },
+      ...[undefined, ['sign'], ['any', 'any']].map((usages) => ({ usages })),
+      ...['', 'a', 'a/b', 'a.b/c/d', 'A.b/c', 'a.b/C', 'kubernetes.io/legacy-unknown'].map((signerName) => ({
+        signerName,
+      })),
+      ...[599, 600].map((expirationSeconds) => ({ expirationSeconds })),
+    ]) {
+      const body = { ...csr('a', { request: valid, ...change }), status: { conditions: [APPROVED] } };
+      await expectSameOutcome('POST', `${CSRS}?dryRun=All`, body);
+    }
+  });
+
+  test('seeded updates of a CertificateSigningRequest and its subresources end the same', async () => {
+    const random = randomFor(1, 'certificates');
+    const { request: sent } = await createRequest('CN=a');
+    const certificates = [btoa('text'), ...['CN=a', 'CN=b'].map((subject) => btoa(issueCertificate({ subject }).cert))];
+    const condition = () => ({
+      type: random.pick(['Approved', 'Denied', 'Failed', 'Seen']),
+      status: random.pick(['True', 'True', 'True', 'False']),
+      reason: random.pick(['A', 'B']),
+    });
+    for (let round = 0; round < 20; round++) {
+      const body = csr(`request-${round}`, { request: sent, username: 'forged' });
+      let latest = (await expectSameOutcome('POST', CSRS, body)).body;
+      expect(latest.spec.username).toBe('system:admin');
+      for (let step = 0; step < 6; step++) {
+        const kept = (latest.status.conditions ?? []).map(({ type, status }) => ({
+          type,
+          status,
+          reason: random.pick(['A', 'B']),
+        }));
+        const change = random.pick([
+          { spec: { usages: ['server auth'] } },
+          { status: { certificate: random.pick(certificates) } },
+          { status: { conditions: [condition()] } },
+          { status: { conditions: [...kept, condition()] } },
+          { status: { conditions: [...kept, condition()] } },
+        ]);
+        const path = `${CSRS}/${body.metadata.name}${random.pick(['', '/approval', '/approval', '/status', '/status'])}`;
+        const response = await expectSameOutcome('PATCH', path, change);
+        if (response.code === 200) latest = response.body;
+      }
+    }
   });
 });

@@ -61,7 +61,7 @@ describe.runIf(has('Kubernetes'))('OpenAPI', () => {
           }),
         )
         .sort();
-    const isShared = (each) => !/\/watch\/|\{path\}|componentstatuses|approval|\/bindings$/.test(each);
+    const isShared = (each) => !/\/watch\/|\{path\}|componentstatuses|\/bindings$/.test(each);
     expect(operations(ours, (each) => each in theirs.paths)).toEqual(operations(theirs, isShared));
   });
 });

@@ -25,21 +25,23 @@ function overrideLimits(limits) {
  * Opens an API server and some of its controllers. By default it is bare, like the kube-apiserver of the parity tests:
  * only the `deletion` controllers run, and every built-in plugin that sets `reinvoke` is left out, so that Pods and
  * Ingresses are stored as they are sent. `isBare: false` keeps all plugins, and adds the `cluster` controllers.
+ * `controllers` names other groups.
  */
-async function openControlPlane({ isBare = true, limits, areDeletionsHeld = async () => false, ...options }) {
+async function openControlPlane({ isBare = true, limits, areDeletionsHeld = async () => false, client, ...options }) {
   const restoreLimits = limits && overrideLimits(limits);
   const server = await openApiServer({ pods: () => ({}), addonKinds: ADDON_KINDS, ...options });
   const { admission } = server.registry;
   // ServiceAccount and DefaultIngressClass are the plugins that ask to be reinvoked.
   const isKept = (plugin) => !plugin.reinvoke || options.admission?.includes(plugin);
   if (isBare) admission.splice(0, Infinity, ...admission.filter(isKept));
-  const manager = new Manager(undefined, options.onWarning);
-  for (const group of isBare ? ['deletion'] : ['cluster', 'deletion'])
+  const manager = new Manager(client, options.onWarning);
+  for (const group of options.controllers ?? (isBare ? ['deletion'] : ['cluster', 'deletion']))
     await startControllers(manager, group, { ...server.controllerOptions, areDeletionsHeld });
   return {
     ...server,
     async close() {
       await manager.close();
+      client.close();
       await server.close();
       restoreLimits?.();
     },
@@ -53,8 +55,13 @@ async function openControlPlane({ isBare = true, limits, areDeletionsHeld = asyn
 export async function startApi({ authenticate, ...options } = {}) {
   const root = mkdtempSync(`${tmpdir()}/lxpod-api-`);
   const [warnings, loggedErrors] = [[], []];
-  const open = (more) =>
-    openControlPlane({ directory: `${root}/api`, onWarning: (error) => loggedErrors.push(error), ...options, ...more });
+  const controllerClient = new Client(unixTransport(`${root}/api.sock`));
+  const defaults = {
+    directory: `${root}/api`,
+    client: controllerClient,
+    onWarning: (error) => loggedErrors.push(error),
+  };
+  const open = (more) => openControlPlane({ ...defaults, ...options, ...more });
   let api = await open();
   const sockets = [];
   const server = createServer((socket) =>
@@ -81,6 +88,9 @@ export async function startApi({ authenticate, ...options } = {}) {
     },
     accept: (...args) => api.accept(...args),
     authenticateToken: (token) => api.authenticateToken(token),
+    get clientCa() {
+      return api.clientCa;
+    },
     get inClusterCertificate() {
       return api.inClusterCertificate;
     },

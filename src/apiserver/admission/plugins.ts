@@ -4,6 +4,7 @@
 import type { RbacAuthorizer } from '../authz/rbac.ts';
 import type { AdmissionPlugin } from '../registry/admission.ts';
 import type { Registry } from '../registry/operation.ts';
+import { certificates } from './certificates.ts';
 import { defaultIngressClass } from './default-ingress-class.ts';
 import { defaultStorageClass } from './default-storage-class.ts';
 import { defaultTolerationSeconds } from './default-toleration-seconds.ts';
@@ -44,6 +45,7 @@ export async function admissionPlugins(registry: Registry, options: PluginOption
     defaultTolerationSeconds(),
     defaultStorageClass(store),
     runtimeClass(store),
+    certificates(rbac),
     defaultIngressClass(store),
     waitForControllers(responseDelays),
     rbacEscalation(rbac),

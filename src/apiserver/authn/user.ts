@@ -1,6 +1,7 @@
 // Users, and the names of the users and groups that have a meaning in Kubernetes.
 import type { IncomingMessage } from 'node:http';
 import { dnsLabel, dnsSubdomain } from '../../kube/machinery/formats.ts';
+import { MASTERS_GROUP } from '../../kube/types/auth.ts';
 
 export interface UserInfo {
   readonly name: string;
@@ -21,7 +22,6 @@ interface ServiceAccountName {
   readonly name: string;
 }
 
-export const MASTERS_GROUP = 'system:masters';
 export const AUTHENTICATED_GROUP = 'system:authenticated';
 export const UNAUTHENTICATED_GROUP = 'system:unauthenticated';
 export const SERVICE_ACCOUNTS_GROUP = 'system:serviceaccounts';

@@ -1,7 +1,8 @@
 // The default roles that charts bind to, with the permissions that they have in Kubernetes 1.34.
-import { type PolicyRule, RBAC_GROUP, type Role, type RoleBinding } from '../../kube/types/auth.ts';
+import { MASTERS_GROUP, type PolicyRule, RBAC_GROUP, type Role, type RoleBinding } from '../../kube/types/auth.ts';
+import { CERTIFICATES_GROUP, SIGNERS } from '../../kube/types/certificates.ts';
 import type { ObjectMeta } from '../../kube/types/meta.ts';
-import { AUTHENTICATED_GROUP, MASTERS_GROUP, SERVICE_ACCOUNTS_GROUP, UNAUTHENTICATED_GROUP } from '../authn/user.ts';
+import { AUTHENTICATED_GROUP, SERVICE_ACCOUNTS_GROUP, UNAUTHENTICATED_GROUP } from '../authn/user.ts';
 
 /**
  * While this annotation is `true`, each start restores the rules or subjects that a default role or binding has lost.
@@ -107,6 +108,12 @@ export const DEFAULT_CLUSTER_ROLES: readonly Role[] = [
     'system:basic-user',
     rule('create', 'authorization.k8s.io', 'selfsubjectaccessreviews selfsubjectrulesreviews'),
     rule('create', 'authentication.k8s.io', 'selfsubjectreviews'),
+  ),
+  ...Object.values(SIGNERS).map((signer) =>
+    role(`system:${CERTIFICATES_GROUP}:${signer.replace('kubernetes.io/', '')}-approver`, {
+      ...rule('approve', CERTIFICATES_GROUP, 'signers'),
+      resourceNames: [signer],
+    }),
   ),
   role(
     'system:discovery',

@@ -1,6 +1,13 @@
-import { type PolicyRule, RBAC_GROUP, type Role, type RoleBinding, type Subject } from '../../kube/types/auth.ts';
+import {
+  MASTERS_GROUP,
+  type PolicyRule,
+  RBAC_GROUP,
+  type Role,
+  type RoleBinding,
+  type Subject,
+} from '../../kube/types/auth.ts';
 import { CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, ROLE_BINDINGS, ROLES } from '../../kube/types/object-key.ts';
-import { isPrivileged, MASTERS_GROUP, serviceAccountUser, type UserInfo } from '../authn/user.ts';
+import { isPrivileged, serviceAccountUser, type UserInfo } from '../authn/user.ts';
 import { forbidden, statusError } from '../errors.ts';
 import type { Store } from '../storage/store.ts';
 

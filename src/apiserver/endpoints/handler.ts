@@ -9,6 +9,7 @@ import { methodNotAllowed, pathNotFound, unauthorized } from '../errors.ts';
 import { FlowControl } from './filters/flow-control.ts';
 import { impersonatedUser } from './filters/impersonation.ts';
 import { StreamRevoker } from './filters/revocation.ts';
+import { type AggregatedRequest, connectAggregated, serveAggregated } from './handlers/aggregated.ts';
 import { HEALTHY, serveDiscovery, servePublicPath } from './handlers/discovery.ts';
 import { connectResource, serveResource } from './handlers/routes.ts';
 import { serveIssuerDiscovery } from './handlers/token.ts';
@@ -92,7 +93,7 @@ export class ApiHandler {
     try {
       const context = await this.#filter({ request, signal: ended.signal, warn: () => {} }, { isUpgrade: true });
       if (!context) throw pathNotFound();
-      const connector = await connectResource(context);
+      const connector = await ('apiService' in context ? connectAggregated(context) : connectResource(context));
       recordMetrics(101);
       await connector(upgrade).catch(this.#options.onWarning);
     } catch (error) {
@@ -104,30 +105,34 @@ export class ApiHandler {
 
   async #route(raw: RawRequest): Promise<Reply> {
     const { method, headers } = raw.request;
-    const { registry, tokens, metrics, pods } = this.#options;
+    const { tokens, metrics, pods } = this.#options;
     const { path } = splitUrl(raw.request);
     const publicReply = method === 'GET' && servePublicPath(path);
     if (publicReply) return publicReply;
     const context = await this.#filter(raw, { isUpgrade: false });
-    if (context) return serveResource(context);
+    if (context) return 'apiService' in context ? serveAggregated(context) : serveResource(context);
 
     if (method !== 'GET') throw methodNotAllowed();
     if (path === PODS_HEALTH_PATH && pods()) return HEALTHY;
     if (path === '/metrics' && metrics) return metrics.render().then((page) => rawReply(page.contentType, page.text));
     if (path.startsWith('/openapi/')) {
       const { serveOpenApi } = await import('./openapi/serve.ts');
-      return serveOpenApi(raw.request, path, registry);
+      return serveOpenApi(raw.request, path, this.#options);
     }
-    return serveIssuerDiscovery(path, tokens) ?? serveDiscovery(path, headers.accept ?? '', registry.kinds);
+    return serveIssuerDiscovery(path, tokens) ?? serveDiscovery(path, headers.accept ?? '', this.#options);
   }
 
   /**
    * The filter chain: authentication, the rate limit, impersonation, authorization and the concurrency limit. Throws if
-   * any of them rejects the request. Returns `undefined` if the request may proceed but its path names no resource.
+   * any of them rejects the request. Returns `undefined` if the request may proceed but its path names neither a
+   * resource nor an extension server's group version.
    */
-  async #filter(raw: RawRequest, { isUpgrade }: { isUpgrade: boolean }): Promise<RequestContext | undefined> {
+  async #filter(
+    raw: RawRequest,
+    { isUpgrade }: { isUpgrade: boolean },
+  ): Promise<RequestContext | AggregatedRequest | undefined> {
     const { request, signal } = raw;
-    const { rbac } = this.#options;
+    const { rbac, aggregator } = this.#options;
     const requester = await this.#authenticate(request);
     if (!requester || signal.aborted) throw unauthorized();
     this.#flowControl.rateLimit(requester);
@@ -146,9 +151,12 @@ export class ApiHandler {
     const user = authorize();
 
     const isStream = isUpgrade || verb === 'watch' || ['log', 'proxy'].includes(info?.subresource ?? '');
-    const onWebhookCall = this.#flowControl.acquire(requester, isStream ? 'streams' : 'requests', signal);
+    const apiService = aggregator.route(path);
+    const pool = isStream ? 'streams' : 'requests';
+    const onWebhookCall = this.#flowControl.acquire(requester, pool, signal, apiService?.metadata?.name);
     if (isStream && user !== ADMIN_USER && !user.isDaemon)
       this.#revoker.track({ authorize, close: () => request.socket.destroy() }, signal);
+    if (apiService) return { ...raw, aggregator, apiService, user, isStream };
     const assertAllowed = (other: string): void => assertAuthorized(rbac, { ...attributes, user, verb: other });
     return info && { ...this.#options, ...raw, ...info, query, user, assertAllowed, onWebhookCall };
   }

@@ -33,7 +33,8 @@ async function tryCreate(request: Operation, sent: KubeObject): Promise<Committe
   const name = mutated.metadata?.name ?? generateUnusedName(request, mutated.metadata?.generateName);
   const operation = { ...request, name };
   const prepared = prepareForCreate(withoutManagedFields(mutated), kind, { ...operation, entropy: RANDOM });
-  const { object: bare, errors } = allocate(operation, prepared);
+  const completed = kind.strategy.prepareForCreate?.(prepared, request.user) ?? prepared;
+  const { object: bare, errors } = allocate(operation, completed);
   const object = withManagedFields(bare, admittedManagedFields(operation, managers, mutated));
   assertValid(operation, errors.length > 0 ? errors : validateObject(object, kind), object);
   const admitted = await validate(operation, { operation: 'CREATE', object });
@@ -42,7 +43,7 @@ async function tryCreate(request: Operation, sent: KubeObject): Promise<Committe
   const converted = await convertForStorage(kind, object);
   const write = async (transaction: Transaction): Promise<KubeObject> => {
     const { current } = transaction;
-    if (current) throw alreadyExists(kind, name, isDeleted(current));
+    if (current && !kind.strategy.isPlaceholder?.(current)) throw alreadyExists(kind, name, isDeleted(current));
     const storageObject = toStorageObject(operation, converted);
     return commit(operation, admitted, async () => (dryRun ? storageObject : transaction.put(storageObject)));
   };

@@ -1,6 +1,7 @@
 import { BUILT_IN_RESOURCES } from '../../kube/machinery/schema/catalog.ts';
 import type { Resource } from '../../kube/machinery/schema/schema.ts';
 import { resourceName } from '../errors.ts';
+import { CERTIFICATE_STRATEGIES } from './strategies/certificates.ts';
 import { CONVERSIONS } from './strategies/conversions.ts';
 import { CORE_STRATEGIES } from './strategies/core.ts';
 import { NETWORK_STRATEGIES } from './strategies/network.ts';
@@ -19,6 +20,7 @@ export interface Kind extends Resource {
 
 /** By resource. A kind that has nothing particular needs no entry. */
 const STRATEGIES = {
+  ...CERTIFICATE_STRATEGIES,
   ...CORE_STRATEGIES,
   ...NETWORK_STRATEGIES,
   ...QUOTA_STRATEGIES,

@@ -70,7 +70,8 @@ export function mergeSubresource(operation: Operation, sent: WithStatus, old: Wi
   const { kind, subresource = '' } = operation;
   const { scaling, subresources } = kind.strategy;
   if (subresource === 'scale' && scaling) return scaling.withReplicas(old, scaling.getScale(sent).specReplicas);
-  if (subresource !== 'status') return subresources?.[subresource]?.(old, sent) ?? old;
+  const take = subresources?.[subresource];
+  if (take || subresource !== 'status') return take?.(old, sent) ?? old;
   return { ...withMetadata(old, statusMetadata(kind, sent.metadata)), status: sent.status };
 }
 

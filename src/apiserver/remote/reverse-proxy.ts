@@ -28,6 +28,7 @@ export function forward(request: IncomingMessage, backend: Backend): Promise<Inc
   // Without its framing, the backend would read the body as a further request.
   const framing = encoding ? { 'transfer-encoding': encoding } : length ? { 'content-length': length } : {};
   const outgoing = open(request, backend, framing);
+  if (backend.timeout) outgoing.on('timeout', () => outgoing.destroy(new Error('the server did not answer in time')));
   // A backend may answer before it has read the body. The rest must then be read for the client's connection to go on.
   request.pipe(outgoing).on('close', () => request.unpipe().resume());
   return new Promise((resolve, reject) => {

@@ -93,6 +93,11 @@ async function send(url: string, options: Connection, body: Buffer): Promise<{ s
   }
   // A conversion webhook returns every object that it was sent, so the limit grows with the review.
   const limit = LIMITS.webhookResponseBytes + 2 * body.length;
+  return { status: response.statusCode ?? 0, text: await readResponse(response, limit) };
+}
+
+/** Throws as soon as the body exceeds `limit` bytes. */
+export async function readResponse(response: IncomingMessage, limit: number): Promise<string> {
   const chunks: Buffer[] = [];
   let size = 0;
   for await (const chunk of response as AsyncIterable<Buffer>) {
@@ -100,7 +105,7 @@ async function send(url: string, options: Connection, body: Buffer): Promise<{ s
     if (size > limit) throw new LxpodError('failed', `the response is larger than ${limit} bytes`);
     chunks.push(chunk);
   }
-  return { status: response.statusCode ?? 0, text: Buffer.concat(chunks).toString() };
+  return Buffer.concat(chunks).toString();
 }
 
 function describeFailure(status: number, text: string, answer: unknown): string {

@@ -1,4 +1,4 @@
-// The API server's two sets of certificates: one for external clients such as kubectl, and one for Pods.
+// The API server's certificates. Each purpose has its own authority, so that no certificate can pass for one of another.
 import { randomUUID } from 'node:crypto';
 import { mkdir } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
@@ -7,8 +7,10 @@ import type { Paths } from '../../base/host/paths.ts';
 import { withLock } from '../../base/state/lock.ts';
 import { readRecord, writeRecord } from '../../base/state/record.ts';
 import { issueCertificate, type KeyPair } from '../../base/x509.ts';
-import { API_SERVICE, CLUSTER_DOMAIN } from '../../kube/types/core.ts';
-import { ADMIN_USER, MASTERS_GROUP } from '../authn/user.ts';
+import { MASTERS_GROUP } from '../../kube/types/auth.ts';
+import { API_SERVICE_DNS_NAMES } from '../../kube/types/core.ts';
+import { FRONT_PROXY_NAME } from '../aggregator/front-proxy.ts';
+import { ADMIN_USER } from '../authn/user.ts';
 
 /** The certificates of the external endpoint. A client with the `admin` certificate is `system:admin`. */
 export interface Credentials {
@@ -17,13 +19,20 @@ export interface Credentials {
   readonly admin: KeyPair;
 }
 
-/** The certificates of the `kubernetes` Service. Their authority signs only `server`, and authenticates no client. */
+/** The certificates of the `kubernetes` Service. Their authority signs only servers, and authenticates no client. */
 interface InClusterCertificates {
   /** Its key is kept to reissue `server` if the Service's IP changes, as running Pods would not load a new authority. */
   readonly authority: KeyPair;
   readonly server: KeyPair;
   /** The Service's IP, for which `server` is valid. */
   readonly address: string;
+}
+
+interface ClientCertificates {
+  /** Signs the approved requests for client certificates. The API takes each of its certificates for a user. */
+  readonly authority: KeyPair;
+  /** What the API server shows to extension servers. The key of its own authority is discarded. */
+  readonly frontProxy: { readonly ca: string; readonly client: KeyPair };
 }
 
 /** The name that external clients verify, at whichever address they reach the server. Each host has its own authority. */
@@ -61,9 +70,23 @@ export async function loadInClusterCertificates(directory: string, address: stri
   const stored = await readRecord<InClusterCertificates>(path, FORMAT);
   if (stored?.address === address) return stored;
   const authority = stored?.authority ?? issueAuthority();
-  const labels = [API_SERVICE.name, API_SERVICE.namespace, 'svc', CLUSTER_DOMAIN];
-  const dnsNames = labels.map((_, index) => labels.slice(0, index + 1).join('.'));
-  const certificates = { authority, server: issueServerCertificate(authority, dnsNames, [address]), address };
+  const certificates = {
+    authority,
+    server: issueServerCertificate(authority, API_SERVICE_DNS_NAMES, [address]),
+    address,
+  };
+  await writeRecord(path, FORMAT, certificates, PRIVATE);
+  return certificates;
+}
+
+/** The caller must have the store in `directory` open. */
+export async function loadClientCertificates(directory: string): Promise<ClientCertificates> {
+  const path = join(directory, 'client-certificates.json');
+  const stored = await readRecord<ClientCertificates>(path, FORMAT);
+  if (stored) return stored;
+  const issuer = issueAuthority();
+  const client = issueCertificate({ issuer, subject: `CN=${FRONT_PROXY_NAME}`, usage: 'client' });
+  const certificates = { authority: issueAuthority(), frontProxy: { ca: issuer.cert, client } };
   await writeRecord(path, FORMAT, certificates, PRIVATE);
   return certificates;
 }

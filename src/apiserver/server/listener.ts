@@ -1,7 +1,10 @@
+import { X509Certificate } from 'node:crypto';
 import { once } from 'node:events';
 import { type AddressInfo, createServer, type Server, type Socket } from 'node:net';
-import { createServer as createTlsServer, type TlsOptions, type TLSSocket } from 'node:tls';
+import { createServer as createTlsServer, type TLSSocket } from 'node:tls';
 import type { HostPort } from '../../base/net.ts';
+import type { KeyPair } from '../../base/x509.ts';
+import { userOfCertificate } from '../authn/client-certificate.ts';
 import type { ApiServer } from './server.ts';
 
 /** How many connections may be unauthenticated at once, and for how long each. */
@@ -9,10 +12,10 @@ export const UNAUTHENTICATED_CONNECTIONS = { count: 256, lifeMs: 30_000 };
 const MAX_ACCOUNT_CONNECTIONS = 512;
 
 export interface ListenerOptions {
-  readonly api: Pick<ApiServer, 'accept' | 'authenticateToken'>;
+  readonly api: Pick<ApiServer, 'accept' | 'authenticateToken' | 'clientCa'>;
   readonly address: HostPort;
   /** Called when the first client connects. If it returns a `ca`, a client certificate from that authority is root. */
-  readonly certificates: () => Promise<Pick<TlsOptions, 'ca' | 'cert' | 'key'>>;
+  readonly certificates: () => Promise<KeyPair & { readonly ca?: string }>;
   /** Sees each connection before its handshake, and returns true if it has taken the connection over. */
   readonly intercept?: (socket: Socket) => Promise<boolean>;
   readonly onWarning: (error: unknown) => void;
@@ -22,15 +25,21 @@ export interface Listener extends HostPort {
   close(): Promise<void>;
 }
 
-/** Serves the API over TLS, to clients with the admin certificate or a ServiceAccount token. */
+/** Serves the API over TLS, to clients with the admin's certificate, a user's certificate or a ServiceAccount's token. */
 export async function listenTls(options: ListenerOptions): Promise<Listener> {
   const { api, address, certificates, intercept, onWarning } = options;
   const connections = new ConnectionLimiter();
-  const serve = (socket: TLSSocket): void => {
+  const serve = (socket: TLSSocket, adminCa: X509Certificate | undefined): void => {
     // Node.js reports a resumed session as `authorized` even if it never had a certificate, so both must be checked.
-    if (socket.authorized && socket.getPeerX509Certificate()) {
+    const certificate = socket.authorized ? socket.getPeerX509Certificate() : undefined;
+    if (adminCa && certificate?.verify(adminCa.publicKey)) {
       connections.markAuthenticated(socket);
       return api.accept(socket);
+    }
+    const holder = certificate && userOfCertificate(certificate);
+    if (holder) {
+      connections.markAuthenticated(socket, holder.name);
+      return api.accept(socket, () => holder);
     }
     api.accept(socket, async ({ headers }) => {
       const [, token] = /^bearer +(\S+)$/i.exec(headers.authorization ?? '') ?? [];
@@ -41,9 +50,11 @@ export async function listenTls(options: ListenerOptions): Promise<Listener> {
   };
   let tls: Promise<Server> | undefined;
   const startTls = async (): Promise<Server> => {
-    const keys = await certificates();
-    const policy = { minVersion: 'TLSv1.2', requestCert: keys.ca !== undefined, rejectUnauthorized: false } as const;
-    return createTlsServer({ ...keys, ...policy, ALPNProtocols: ['http/1.1'] }, serve);
+    const { ca, cert, key } = await certificates();
+    const adminCa = ca ? new X509Certificate(ca) : undefined;
+    const trust = { ca: ca ? [ca, api.clientCa] : api.clientCa, requestCert: true, rejectUnauthorized: false };
+    const protocols = { minVersion: 'TLSv1.2' as const, ALPNProtocols: ['http/1.1'] };
+    return createTlsServer({ cert, key, ...trust, ...protocols }, (socket) => serve(socket, adminCa));
   };
 
   const handshake = (socket: Socket): void => {

@@ -2,19 +2,24 @@
 //
 //   server/ (TLS) → endpoints/ (authn/, authz/, flow control, handlers) → registry/ (admission/, validation) → storage/
 import type { Duplex } from 'node:stream';
+import { settleAll } from '../../base/concurrency.ts';
 import type { KeyPair } from '../../base/x509.ts';
 import type { LoopbackClient } from '../../client/controller/loopback.ts';
 import type { QuotaUsage } from '../../client/controller/quota-usage.ts';
 import type { AddonKind } from '../../kube/machinery/schema/catalog.ts';
+import type { ApiServiceSpec } from '../../kube/types/apiregistration.ts';
 import type { Secret, ServiceAccount } from '../../kube/types/core.ts';
 import { admissionPlugins } from '../admission/plugins.ts';
 import { servePolicyKinds } from '../admission/policy/kinds.ts';
 import { QuotaLedger } from '../admission/resourcequota/ledger.ts';
 import type { ResponseDelay } from '../admission/wait-for-controllers.ts';
+import { Aggregator } from '../aggregator/aggregator.ts';
+import { authenticationConfig } from '../aggregator/front-proxy.ts';
 import { loadSigningKey, ServiceAccountTokens } from '../authn/tokens.ts';
 import type { Authenticator, UserInfo } from '../authn/user.ts';
 import { RbacAuthorizer } from '../authz/rbac.ts';
 import { ApiHandler } from '../endpoints/handler.ts';
+import { localApiServices } from '../endpoints/handlers/discovery.ts';
 import type { HandlerOptions } from '../endpoints/request/context.ts';
 import type { AdmissionPlugin } from '../registry/admission.ts';
 import { serveAddonKind, serveCustomResources } from '../registry/custom-resources.ts';
@@ -25,7 +30,7 @@ import { startEventExpiry } from '../storage/event-ttl.ts';
 import type { StoreEvidence } from '../storage/inspect.ts';
 import { Store } from '../storage/store.ts';
 import { bootstrap, bootstrapPriorities, chooseServiceIp, reportLostFamilies } from './bootstrap.ts';
-import { loadInClusterCertificates } from './certificates.ts';
+import { loadClientCertificates, loadInClusterCertificates } from './certificates.ts';
 import { createLoopbackClient } from './loopback.ts';
 
 interface ApiServerOptions extends Pick<HandlerOptions, 'pods' | 'metrics' | 'onWarning'> {
@@ -48,6 +53,8 @@ export interface ApiServer {
   readonly inClusterCertificate: KeyPair;
   /** Signs the kubelet's certificate too, so that Pods can verify it. */
   readonly inClusterAuthority: KeyPair;
+  /** The authority of users' client certificates. */
+  readonly clientCa: string;
   readonly rbac: RbacAuthorizer;
   readonly registry: Registry;
   /** What the controllers in this process need from the server. Their option types describe each member. */
@@ -57,6 +64,10 @@ export interface ApiServer {
     readonly rootCa: string;
     readonly serviceIp: string;
     readonly issueSecretToken: (account: ServiceAccount, secret: Secret) => Promise<string>;
+    readonly signingAuthorities: { readonly client: KeyPair; readonly server: KeyPair };
+    readonly authenticationConfig: Record<string, string>;
+    readonly localApiServices: () => ApiServiceSpec[];
+    readonly checkExtensionServer: Aggregator['check'];
   };
   /** Closes every connection, and waits for the writes that have begun. */
   close(): Promise<void>;
@@ -86,7 +97,11 @@ async function serve(store: Store, options: ApiServerOptions): Promise<ApiServer
   serveCustomResources(registry);
   const responseDelays: ResponseDelay[] = [];
   const loopback = createLoopbackClient(registry, responseDelays);
-  const certificates = await loadInClusterCertificates(directory, chooseServiceIp(loopback));
+  const [certificates, { authority: clientAuthority, frontProxy }] = await settleAll(
+    loadInClusterCertificates(directory, chooseServiceIp(loopback)),
+    loadClientCertificates(directory),
+  );
+  const aggregator = new Aggregator(registry, frontProxy.client);
   await bootstrap(loopback.withoutPolicies(), onWarning);
   await bootstrapPriorities(store, loopback);
   reportLostFamilies(loopback, onWarning);
@@ -94,12 +109,13 @@ async function serve(store: Store, options: ApiServerOptions): Promise<ApiServer
   admission.push(...(await admissionPlugins(registry, { directory, rbac, quotas, responseDelays, extra, onWarning })));
 
   const eventExpiry = startEventExpiry(store, onWarning);
-  const handler = new ApiHandler({ registry, rbac, tokens, pods, metrics, onWarning });
+  const handler = new ApiHandler({ registry, aggregator, rbac, tokens, pods, metrics, onWarning });
   return {
     accept: (socket, authenticate) => handler.accept(socket, authenticate),
     authenticateToken: async (token) => (await tokens.verify(token)).user,
     inClusterCertificate: certificates.server,
     inClusterAuthority: certificates.authority,
+    clientCa: clientAuthority.cert,
     rbac,
     registry,
     controllerOptions: {
@@ -108,9 +124,14 @@ async function serve(store: Store, options: ApiServerOptions): Promise<ApiServer
       rootCa: certificates.authority.cert,
       serviceIp: certificates.address,
       issueSecretToken: (account, secret) => tokens.issue({ account, secret }),
+      signingAuthorities: { client: clientAuthority, server: certificates.authority },
+      authenticationConfig: authenticationConfig(clientAuthority.cert, frontProxy.ca),
+      localApiServices: () => localApiServices(registry.kinds),
+      checkExtensionServer: (apiService, signal) => aggregator.check(apiService, signal),
     },
     async close() {
       registry.webhookClient.close();
+      aggregator.close();
       await Promise.all([handler.close(), eventExpiry.close()]);
       await store.close();
     },

@@ -5,6 +5,7 @@ import { errorMessage, LxpodError } from '../../base/errors.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { familyOf } from '../../base/ip.ts';
 import type { HostPort } from '../../base/net.ts';
+import type { KeyPair } from '../../base/x509.ts';
 import { addressFile, DEFAULT_ADDRESS, recordAddress } from './address.ts';
 import { loadCredentials } from './certificates.ts';
 import { type Listener, type ListenerOptions, listenTls } from './listener.ts';
@@ -44,7 +45,7 @@ export async function serveExternal({ api, paths, address, onWarning }: Endpoint
   };
 }
 
-/** Serves the `kubernetes` Service, which accepts only tokens. A failure is only logged, so that Pods still run. */
+/** Serves the `kubernetes` Service, which doesn't accept the admin's certificate. A failure is only logged, so that Pods still run. */
 export async function serveInCluster(
   api: ApiServer,
   onWarning: (error: unknown) => void,
@@ -52,7 +53,7 @@ export async function serveInCluster(
   // The Service keeps its address, and so its family, when the order of the ranges changes.
   const stack = findStack(familyOf(api.controllerOptions.serviceIp)) ?? clusterNetwork().stacks[0];
   const { address: host, port } = stack.listeners.api;
-  const certificates = async (): Promise<object> => api.inClusterCertificate;
+  const certificates = async (): Promise<KeyPair> => api.inClusterCertificate;
   const listener = await listenTls({ api, address: { host, port }, certificates, onWarning }).catch((cause: unknown) =>
     onWarning(new LxpodError('failed', `cannot serve the API to Pods: ${errorMessage(cause)}`, { cause })),
   );

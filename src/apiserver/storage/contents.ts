@@ -3,7 +3,9 @@
 import { readFile } from 'node:fs/promises';
 import { crc32 } from 'node:zlib';
 import { ignoring, LxpodError } from '../../base/errors.ts';
-import { repairInt64Limits, tryParseJson } from '../../base/json.ts';
+import { parseJson, repairInt64Limits, stringifyJson, tryParseJson } from '../../base/json.ts';
+import { type CertificateSigningRequest, CSRS } from '../../kube/types/certificates.ts';
+import { omitEmpty } from '../../kube/types/meta.ts';
 import { readLmdbFile } from './lmdb-file.ts';
 
 /** The version of the layout of keys and values. A change that an older lxpod would misread needs a new number. */
@@ -68,7 +70,7 @@ export async function readContents(path: string, { salvage = false } = {}): Prom
   if (problems.length === 0 && !hasValidLayout) problems.push('its format or its revision is lost');
 
   if (format === FIRST_FORMAT) {
-    for (const [key, text] of objects) objects.set(key, Buffer.from(repairInt64Limits(text.toString())));
+    for (const [key, text] of objects) objects.set(key, Buffer.from(upgradeRecord(key, text.toString())));
   }
   if (salvage) {
     for (const { key, value } of file.staleRecords()) {
@@ -77,6 +79,24 @@ export async function readContents(path: string, { salvage = false } = {}): Prom
     }
   }
   return { id, revision: Number(revision) || 1, objects, lost: all.filter((key) => !objects.has(key)), problems };
+}
+
+/**
+ * Converts a record of the first format. There, a client could write any requester and any approval into a
+ * CertificateSigningRequest, so one that has no certificate yet loses both, and waits for a real approval.
+ */
+function upgradeRecord(key: string, stored: string): string {
+  const text = repairInt64Limits(stored);
+  if (!key.startsWith(`${CSRS}/`)) return text;
+  const record = parseJson(text) as { object: CertificateSigningRequest };
+  const { spec, status } = record.object;
+  if (status?.certificate) return text;
+  const conditions = omitEmpty(status?.conditions?.filter(({ type }) => type !== 'Approved') ?? []);
+  const noRequester = { username: undefined, uid: undefined, groups: undefined, extra: undefined };
+  return stringifyJson({
+    ...record,
+    object: { ...record.object, spec: { ...spec, ...noRequester }, status: { conditions } },
+  });
 }
 
 /** Formats a storage key for messages, without the empty namespace of a cluster-scoped object. */

@@ -28,7 +28,7 @@ export interface StoreInspection {
 }
 
 /** These files are always created after the store, so any of them proves that it existed. */
-const SIBLING_FILES = ['last-write.json', 'token-key.json', 'pod-certificates.json'];
+const SIBLING_FILES = ['last-write.json', 'token-key.json', 'pod-certificates.json', 'client-certificates.json'];
 const HINT =
   'Nothing has been removed, and Pods run on. Put the latest copy back, or run `lxpod recover`, ' +
   'which keeps what can be read and finds the Pods, claims and volumes again.';

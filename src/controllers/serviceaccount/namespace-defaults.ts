@@ -22,7 +22,7 @@ export async function startNamespaceDefaults(manager: Manager, { loopback, rootC
     if (!namespace || isDeleted(namespace.object)) return;
     await settleAll(
       client.ensure(serviceAccountKey(name, DEFAULT_SERVICE_ACCOUNT)),
-      publishRootCa(client, name, rootCa),
+      publishConfigMap(client, { namespace: name, name: ROOT_CA.name }, { [ROOT_CA.key]: rootCa }),
     );
   };
   const { queue } = manager
@@ -36,14 +36,19 @@ export async function startNamespaceDefaults(manager: Manager, { loopback, rootC
   await queue.idle();
 }
 
-async function publishRootCa(client: LoopbackClient, namespace: string, rootCa: string): Promise<void> {
-  const key = { resource: 'configmaps', namespace, name: ROOT_CA.name };
-  const contents: ConfigMap = { data: { [ROOT_CA.key]: rootCa }, binaryData: undefined };
+/** Creates a ConfigMap, or restores its data. The caller must watch it. */
+export async function publishConfigMap(
+  client: LoopbackClient,
+  { namespace, name }: { namespace: string; name: string },
+  data: Record<string, string>,
+): Promise<void> {
+  const key = { resource: 'configmaps', namespace, name };
+  const contents: ConfigMap = { data, binaryData: undefined };
   const current = client.get(key);
   if (!current) return client.ensure(key, contents);
   const configMap: ConfigMap = current.object;
-  if (configMap.data?.[ROOT_CA.key] === rootCa) return;
+  if (Object.entries(data).every(([field, value]) => configMap.data?.[field] === value)) return;
   if (!configMap.immutable) return client.update(current, () => ({ ...configMap, ...contents }));
-  // An immutable ConfigMap can only be replaced. Its removal queues the Namespace again.
+  // An immutable ConfigMap can only be replaced. Its removal brings the caller back.
   if (!isDeleted(configMap)) await client.delete(current);
 }

@@ -14,6 +14,9 @@ export type TokenRequest = Omit<Wire<k8s.AuthenticationV1TokenRequest>, 'spec'> 
   spec: Partial<k8s.V1TokenRequestSpec>;
 };
 
+/** Its members may do anything, whatever the stored roles say. */
+export const MASTERS_GROUP = 'system:masters';
+
 export const RBAC_GROUP = 'rbac.authorization.k8s.io';
 
 /** The API groups whose kinds, such as TokenReview, are answered and never stored. */

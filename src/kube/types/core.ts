@@ -56,6 +56,11 @@ export const CLUSTER_DOMAIN = 'cluster.local';
 /** The Service at which Pods reach the API. */
 export const API_SERVICE = { namespace: 'default', name: 'kubernetes', port: 443 };
 
+/** `kubernetes`, `kubernetes.default` and so on. */
+export const API_SERVICE_DNS_NAMES = [API_SERVICE.name, API_SERVICE.namespace, 'svc', CLUSTER_DOMAIN].map(
+  (_, index, labels) => labels.slice(0, index + 1).join('.'),
+);
+
 /** The Service of cluster DNS, with the name, the label and the port names that it has in other clusters. */
 export const CLUSTER_DNS = {
   namespace: 'kube-system',

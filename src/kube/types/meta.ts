@@ -118,8 +118,9 @@ export interface GroupDiscovery {
   /** The preferred version comes first. */
   versions: {
     version: string;
-    freshness: 'Current';
-    resources: {
+    /** A version is stale, and may have no resources, while its extension server is unavailable. */
+    freshness: 'Current' | 'Stale';
+    resources?: {
       resource: string;
       responseKind: { group: string; version: string; kind: string };
       scope: 'Namespaced' | 'Cluster';

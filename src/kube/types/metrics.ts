@@ -17,5 +17,6 @@ export interface PodMetrics extends KubeObject {
   containers: { name: string; usage: Usage }[];
 }
 
+export const METRICS_GROUP = 'metrics.k8s.io';
 export const NODE_METRICS = clusterScopedType<NodeMetrics>('metrics.k8s.io/v1beta1', 'NodeMetrics', 'nodes');
 export const POD_METRICS = namespacedType<PodMetrics>('metrics.k8s.io/v1beta1', 'PodMetrics', 'pods');

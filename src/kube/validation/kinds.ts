@@ -5,7 +5,9 @@ import type { Namespace, PodTemplate } from '../types/core.ts';
 import type { KubeObject } from '../types/meta.ts';
 import { validateStatusAnnotations } from './annotations.ts';
 import { validateAutoscaler } from './built-in/autoscaling.ts';
+import { validateApiService, validateApiServiceUpdate } from './built-in/api-service.ts';
 import { validateCronJob, validateJob, validateJobUpdate } from './built-in/batch.ts';
+import { validateCsr, validateCsrUpdate } from './built-in/certificates.ts';
 import { validateConfigMap, validateDataUpdate, validateSecret } from './built-in/config.ts';
 import { validateLimitRange } from './built-in/limit-range.ts';
 import { finalizerName, validateMetadataUpdate } from './built-in/metadata.ts';
@@ -79,8 +81,8 @@ export const VALIDATORS: Readonly<Record<string, KindValidator>> = {
   ClusterRole: { ...anyName, validateExtra: partial.validateRole },
   RoleBinding: roleBinding,
   ClusterRoleBinding: roleBinding,
-  APIService: anyName,
-  CertificateSigningRequest: anyName,
+  APIService: { ...anyName, validate: validateApiService, validateUpdate: validateApiServiceUpdate },
+  CertificateSigningRequest: { ...anyName, validate: validateCsr, validateUpdate: validateCsrUpdate },
   CSIDriver: { name: (name) => dnsSubdomain(name.toLowerCase()) },
   Event: anyName,
   IPAddress: anyName,
@@ -94,7 +96,7 @@ export function validateImmutableFields(
 ): void {
   validateMetadataUpdate(object.at('metadata'), old.metadata ?? {});
   if (subresource === 'status') validateStatusAnnotations(object, old);
-  // A write to `status` leaves the spec alone. Only a Pod has metadata that is immutable.
-  if (kind && (subresource !== 'status' || kind === 'Pod'))
+  // A write to `status` leaves the spec alone. But a Pod has immutable metadata, and a CSR has immutable conditions.
+  if (kind && (subresource !== 'status' || kind === 'Pod' || kind === 'CertificateSigningRequest'))
     VALIDATORS[kind]?.validateUpdate?.(object as Field<never>, old as never, subresource);
 }

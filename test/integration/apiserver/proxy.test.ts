@@ -14,8 +14,9 @@ const kubelet = createServer(({ url, headers }, response) => {
 });
 const plugin = {
   mutate: ({ object }) => (object?.path === '/old' ? { ...object, path: '/new name' } : undefined),
-  validate: ({ operation, subresource, object }) =>
-    void (operation === 'CONNECT' && admitted.push({ subresource, object })),
+  validate({ operation, subresource, object }) {
+    if (operation === 'CONNECT') admitted.push({ subresource, object });
+  },
 };
 let api, reader;
 

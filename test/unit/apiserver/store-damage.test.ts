@@ -134,6 +134,22 @@ test('the largest int64, which format 1 has rounded, is an integer again', async
   expect(await write({})).toEqual({ a: 2n ** 63n - 1n });
 });
 
+test('a CertificateSigningRequest of format 1 loses its requester and its approval, which nothing had checked', async () => {
+  const resource = 'certificatesigningrequests.certificates.k8s.io';
+  const spec = { signerName: 'a.example/b', username: 'system:admin', groups: ['system:masters'] };
+  const pending = { spec, status: { conditions: [{ type: 'Approved', status: 'True' }] } };
+  const issued = { spec, status: { ...pending.status, certificate: 'AA==' } };
+  const database = open({ path, encoding: 'string' });
+  database.putSync('format', '1');
+  for (const [name, object] of Object.entries({ issued, pending }))
+    database.putSync(`objects/${resource}//${name}`, JSON.stringify({ object }));
+  await database.close();
+  await write({});
+  const store = await Store.open(directory);
+  await store.close();
+  expect(store.objects(resource)).toEqual([issued, { spec: { signerName: 'a.example/b' }, status: {} }]);
+});
+
 test('a store of format 1 is checked as far as it can be, and gets its checksums', async () => {
   const writeOld = async (text) => {
     const database = open({ path, encoding: 'string' });

@@ -1,8 +1,10 @@
 // Selects the API objects that go into a backup.
 import { ignoring } from '../../../base/errors.ts';
 import type { Client } from '../../../client/client.ts';
+import { listAggregatedVersions } from '../../../client/rest-mapper.ts';
 import { Field } from '../../../kube/machinery/field.ts';
 import { getPodTemplate } from '../../../kube/machinery/pod.ts';
+import { API_SERVICES, AUTHENTICATION_CONFIG_MAP, isAutoManaged } from '../../../kube/types/apiregistration.ts';
 import {
   API_SERVICE,
   CLUSTER_DNS,
@@ -51,6 +53,9 @@ export async function listNamespacedObjects(source: ObjectSource): Promise<Store
   const all = await listAll(source, { namespaced: true });
   const builtIn = [
     ...BUILT_IN,
+    ...(source.namespace === AUTHENTICATION_CONFIG_MAP.namespace
+      ? [`configmap/${AUTHENTICATION_CONFIG_MAP.name}`]
+      : []),
     ...(source.namespace === API_SERVICE.namespace ? builtInService(API_SERVICE.name) : []),
     ...(filterByType(all, SERVICES).some(isDnsService) ? builtInService(CLUSTER_DNS.name) : []),
   ];
@@ -123,10 +128,12 @@ async function listAll(source: ObjectSource, { namespaced }: { namespaced: boole
   const stored = definitions.flatMap(({ spec: { group, names, versions } }) =>
     versions.filter(({ storage }) => storage).map(({ name }) => `${group}/${name} ${names.kind}`),
   );
+  // An extension server keeps its objects in its own storage, and isn't running when a backup is restored.
+  const aggregated = await listAggregatedVersions(client);
   const byKind = new Map<string, ResourceType>();
   for (const type of types) {
     const kind = groupKindOf(type);
-    if (type.namespaced !== namespaced || EVENT_KINDS.includes(kind)) continue;
+    if (type.namespaced !== namespaced || EVENT_KINDS.includes(kind) || aggregated.has(type.apiVersion)) continue;
     if (!byKind.has(kind) || stored.includes(`${type.apiVersion} ${type.kind}`)) byKind.set(kind, type);
   }
   const objects: Stored[][] = [];
@@ -135,5 +142,5 @@ async function listAll(source: ObjectSource, { namespaced }: { namespaced: boole
     const found = await client.resource(type, namespace).list().catch(ignoring('not-found'));
     objects.push((found?.items ?? []) as Stored[]);
   }
-  return objects.flat();
+  return objects.flat().filter((object) => object.kind !== API_SERVICES.kind || !isAutoManaged(object));
 }

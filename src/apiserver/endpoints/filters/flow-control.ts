@@ -16,13 +16,14 @@ export class FlowControl {
   #second = 0;
 
   /**
-   * Takes a slot in the user's pools until the signal aborts. Throws a 429 if a pool is full.
+   * Takes a slot in the user's pools until the signal aborts. Throws a 429 if a pool is full. The requests for each
+   * `apiService` have pools of their own.
    *
    * Returns the function to call before the request waits for a webhook. It moves the request to pools of the same
    * size that are that webhook's own, so a webhook that hangs takes no slots from the requests that it doesn't match.
    */
-  acquire(user: UserInfo, type: PoolType, until: AbortSignal): (webhook: string) => void {
-    const general = this.#take(user, type, type);
+  acquire(user: UserInfo, type: PoolType, until: AbortSignal, apiService?: string): (webhook: string) => void {
+    const general = this.#take(user, type, apiService ? `${type} for the APIService ${apiService}` : type);
     const held = new Map([['', general]]);
     until.addEventListener('abort', () => held.forEach((release) => release()));
     return (webhook) => {

@@ -114,6 +114,6 @@ async function toReply(response: IncomingMessage, rewrite: (link: string) => str
   const { rewriteLinks } = await import('../../remote/rewrite-links.ts');
   delete headers['content-length'];
   delete headers['content-encoding'];
-  const page = decoder ? response.compose(decoder()) : response;
+  const page = decoder ? response.compose<Transform>(decoder()) : response;
   return { code, headers, stream: (client) => relay(rewriteLinks(page, rewrite), client) };
 }

@@ -2,14 +2,18 @@
 import type { ResourceUsage, UsageSample } from '../../../client/pod-access.ts';
 import type { Resource } from '../../../kube/machinery/schema/schema.ts';
 import { type KubeObject, timestamp } from '../../../kube/types/meta.ts';
-import { NODE_METRICS, type NodeMetrics, POD_METRICS, type PodMetrics } from '../../../kube/types/metrics.ts';
+import {
+  METRICS_GROUP,
+  NODE_METRICS,
+  type NodeMetrics,
+  POD_METRICS,
+  type PodMetrics,
+} from '../../../kube/types/metrics.ts';
 import { methodNotAllowed, notFound, pathNotFound } from '../../errors.ts';
 import { toKind } from '../../registry/kinds.ts';
 import type { Reply, RequestContext } from '../request/context.ts';
 import { selectionPredicate } from './list.ts';
 import { negotiateView } from './view.ts';
-
-export const METRICS_GROUP = 'metrics.k8s.io';
 
 export const METRICS_RESOURCES: readonly Resource[] = [NODE_METRICS, POD_METRICS].map((type) => ({
   ...type,

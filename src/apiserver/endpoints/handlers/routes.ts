@@ -1,7 +1,8 @@
 // Maps each verb of each resource and subresource to its handler. Discovery is generated from the same tables.
 import { getOwn } from '../../../base/json.ts';
 import { REVIEW_GROUPS } from '../../../kube/types/auth.ts';
-import { badRequest, methodNotAllowed, pathNotFound } from '../../errors.ts';
+import { METRICS_GROUP } from '../../../kube/types/metrics.ts';
+import { badRequest, methodNotAllowed, notFound, pathNotFound } from '../../errors.ts';
 import type { Kind } from '../../registry/kinds.ts';
 import { getObject } from '../../registry/operation.ts';
 import type { Reply, RequestContext, ResourceContext } from '../request/context.ts';
@@ -10,7 +11,7 @@ import { list } from './list.ts';
 import { createBinding, createEviction } from './pod-actions.ts';
 import { connect, connectLog, type Connector, getLog } from './pod-streams.ts';
 import { connectProxy, serveProxy } from './proxy.ts';
-import { METRICS_GROUP, serveResourceMetrics } from './resource-metrics.ts';
+import { serveResourceMetrics } from './resource-metrics.ts';
 import { createReview } from './reviews.ts';
 import { getScale, patchScale, updateScale } from './scale.ts';
 import { createToken } from './token.ts';
@@ -95,7 +96,12 @@ function subresourceHandlers({ name, strategy }: Kind, subresource: string): Han
 }
 
 async function get(context: ResourceContext): Promise<Reply> {
-  return { body: await presenter(context)(getObject(toOperation(context))) };
+  const { kind, name = '', request } = context;
+  const object = getObject(toOperation(context));
+  // Helm refuses to install a chart if one of its objects exists, so it would never get to replace a placeholder.
+  if (kind.strategy.isPlaceholder?.(object) && request.headers['user-agent']?.startsWith('Helm/'))
+    throw notFound(kind, name);
+  return { body: await presenter(context)(object) };
 }
 
 /** Validates and admits the request first, so that the client gets the more specific error if there is one. */

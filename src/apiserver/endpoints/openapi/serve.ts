@@ -11,7 +11,7 @@ import { type Kind, toKind } from '../../registry/kinds.ts';
 import type { Registry } from '../../registry/operation.ts';
 import { REVIEW_RESOURCES } from '../handlers/reviews.ts';
 import { servedSubresources } from '../handlers/routes.ts';
-import { rawReply, type Reply } from '../request/context.ts';
+import { type HandlerOptions, rawReply, type Reply } from '../request/context.ts';
 import { buildV2, buildV3 } from './document.ts';
 import { encodeDocument } from './gnostic.ts';
 import { groupVersionPath } from './operations.ts';
@@ -22,13 +22,21 @@ const PROTOBUF_TYPE = 'application/com.github.proto-openapi.spec.v2.v1.0+protobu
 /** Part of every ETag, because another run of the daemon may be another release, with other built-in kinds. */
 const RUN_ID = randomUUID();
 
-export async function serveOpenApi(request: IncomingMessage, path: string, registry: Registry): Promise<Reply> {
+export async function serveOpenApi(
+  request: IncomingMessage,
+  path: string,
+  { registry, aggregator }: HandlerOptions,
+): Promise<Reply> {
   const all = [
     ...registry.kinds.all().map((kind) => ({ ...kind, subresources: servedSubresources(kind) })),
     ...REVIEW_RESOURCES.map((resource) => toKind(resource)),
   ];
   if (path === V3) {
-    const roots = all.map(groupVersionPath);
+    const remote = aggregator.list().filter((apiService) => aggregator.discovery(apiService)?.hasOpenApi);
+    const roots = [
+      ...all.map(groupVersionPath).filter((root) => !aggregator.route(root)),
+      ...remote.map(({ spec }) => `/apis/${spec.group}/${spec.version}`),
+    ];
     const paths = Object.fromEntries(roots.map((root) => [root.slice(1), { serverRelativeURL: V3 + root }]));
     return { body: { paths } };
   }

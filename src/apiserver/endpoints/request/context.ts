@@ -1,5 +1,6 @@
 import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
 import type { PodAccess } from '../../../client/pod-access.ts';
+import type { Aggregator } from '../../aggregator/aggregator.ts';
 import type { ServiceAccountTokens } from '../../authn/tokens.ts';
 import type { UserInfo } from '../../authn/user.ts';
 import type { RbacAuthorizer } from '../../authz/rbac.ts';
@@ -10,6 +11,7 @@ import type { QueryParameters, RequestInfo } from './info.ts';
 /** What every handler can use. */
 export interface HandlerOptions {
   readonly registry: Registry;
+  readonly aggregator: Aggregator;
   readonly rbac: RbacAuthorizer;
   readonly tokens: ServiceAccountTokens;
   /** Returns the kubelet's logs, exec and metrics. Throws `unavailable`, with the reason, while the kubelet isn't running. */

@@ -3,6 +3,7 @@ import type { Field, FieldError } from '../../../kube/machinery/field.ts';
 import type { VersionConverter } from '../../../kube/machinery/managed-fields/versions.ts';
 import type { KubeObject } from '../../../kube/types/meta.ts';
 import type { Column } from '../../printers/columns.ts';
+import type { UserInfo } from '../../authn/user.ts';
 
 export interface Scaling {
   readonly getScale: (object: KubeObject) => { specReplicas: number; statusReplicas: number; selector?: string };
@@ -32,7 +33,8 @@ export interface Strategy<T extends KubeObject = KubeObject> {
   /** Whether a deletion returns the object instead of a Status. */
   readonly returnsDeletedObject?: boolean;
   /**
-   * Subresources that update a part of the object, other than `status` and `scale`. Each copies its part from `sent`.
+   * Subresources that update a part of the object, other than `scale`. Each copies its part from `sent`. `status` needs
+   * an entry only if it has rules of its own.
    */
   readonly subresources?: Readonly<Record<string, { take(stored: T, sent: T): T }['take']>>;
 
@@ -45,6 +47,10 @@ export interface Strategy<T extends KubeObject = KubeObject> {
   fromStorage?(stored: T): T;
   /** Converts to the storage version. Needed only if this version has different fields. */
   toStorage?(object: T, stored: T | undefined): T;
+  /** Runs before a new object is validated, to set what only this server knows, such as who sent it. */
+  prepareForCreate?(object: T, user: UserInfo): T;
+  /** Whether a stored object only stands in until a client creates one of its name, which then replaces it. */
+  isPlaceholder?(object: T): boolean;
   /** Runs before an update is validated, typically to restore fields that only a subresource may change. */
   prepareForUpdate?(object: T, old: T): T;
   /**

@@ -34,7 +34,7 @@ const DRAFT = '(\\.[0-9a-f]{8}\\.draft)?';
 export const STATE_ENTRIES: readonly Entry[] = [
   directory('api', [
     ...named(/^objects\.mdb((\.draft)?(-lock)?|\.\d{8}T\d{9}Z\.old)$/, 'last-write.json'),
-    ...record('credentials|guarded|token-key|pod-certificates'),
+    ...record('credentials|guarded|token-key|pod-certificates|client-certificates'),
     lock('owner.lock'),
   ]),
   directory('bin', named(new RegExp(`^lxpod-[0-9a-f]{16}${DRAFT}$`))),

@@ -4,10 +4,17 @@ import type { Client, Resource } from '../../../client/client.ts';
 import { PVCS } from '../../../kube/types/core.ts';
 import { isRootPvc, ROOT_OF_POD_ANNOTATION } from '../../../kube/types/kept-roots.ts';
 import { RUN_ANNOTATION } from '../../../kube/types/lxpod.ts';
-import { controllerOf, isDeleted, type KubeObject, type ResourceType, type Stored } from '../../../kube/types/meta.ts';
+import {
+  controllerOf,
+  isDeleted,
+  type List,
+  type KubeObject,
+  type ResourceType,
+  type Stored,
+} from '../../../kube/types/meta.ts';
 import { isNetworkPolicy } from '../../../kube/types/networking.ts';
 import { qualifiedName } from '../../cli/printers/printers.ts';
-import { RestMapper } from '../../../client/rest-mapper.ts';
+import { listAggregatedVersions, RestMapper } from '../../../client/rest-mapper.ts';
 import { waitForDeletion } from '../../cli/resource/wait.ts';
 import { isAdopted, Ownership } from './api-ownership.ts';
 import { runsPods } from './backend.ts';
@@ -86,7 +93,16 @@ export class Cleanup {
       const groupKind = groupKindOf(type);
       if (type.verbs.includes('delete') && type.kind !== 'Event' && !types.has(groupKind)) types.set(groupKind, type);
     }
-    const requests = [...types.values()].map((type) => this.#client.resource(type).list().catch(ignoring('not-found')));
+    // An extension server has its own resource versions, and its failure must not stop the rest of the clean-up.
+    const aggregated = await listAggregatedVersions(this.#client);
+    const requests = [...types.values()].map((type) => {
+      const list = this.#client.resource(type).list();
+      if (!aggregated.has(type.apiVersion)) return list.catch(ignoring('not-found'));
+      return list.then(
+        ({ items }): List => ({ items, metadata: {} }),
+        () => undefined,
+      );
+    });
     const lists = (await Promise.all(requests)).filter((list) => list !== undefined);
     const objects = lists.flatMap(({ items }) => items as Stored[]);
     const ownership = new Ownership(objects, this.#run);
@@ -98,7 +114,7 @@ export class Cleanup {
     return {
       objects,
       ownership: snapshotted.size === 0 ? ownership : new Ownership(objects, { ...this.#run, snapshotted }),
-      revision: String(Math.min(...lists.map(({ metadata }) => Number(metadata.resourceVersion)))),
+      revision: String(Math.min(...lists.map(({ metadata }) => Number(metadata.resourceVersion ?? Infinity)))),
       resourceOf: (object) =>
         this.#client.resource(types.get(groupKindOf(object)) as ResourceType, object.metadata.namespace),
     };

@@ -272,6 +272,7 @@ export const DEFAULTERS: Readonly<Record<string, Defaulter>> = {
   },
   'admissionregistration.RuleWithOperations': constants({ scope: '*' }),
   'admissionregistration.ServiceReference': constants({ port: 443 }),
+  'apiregistration.ServiceReference': constants({ port: 443 }),
   'scheduling.PriorityClass': constants({ preemptionPolicy: 'PreemptLowerPriority' }),
   'storage.StorageClass': constants({ reclaimPolicy: 'Delete', volumeBindingMode: 'Immediate' }),
   'apiextensions.ServiceReference': constants({ port: 443 }),

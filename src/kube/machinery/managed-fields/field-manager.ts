@@ -122,7 +122,7 @@ function ownablePart({ resource, subresource }: WriteContext, object: KubeObject
   const { generateName, labels, annotations, ownerReferences, finalizers } = metadata ?? {};
   const hasStatusSubresource = resource.subresources.some(({ name }) => name === 'status');
   const owned = { generateName, labels, annotations, ownerReferences, finalizers };
-  if (subresource === 'status') {
+  if (subresource === 'status' || subresource === 'approval') {
     // As in Kubernetes, an apply to a custom resource's status owns the metadata that it names, but doesn't change it.
     return { topology, value: { metadata: resource.schema.$ref ? statusMetadata(resource, metadata) : owned, status } };
   }
