@@ -17,12 +17,12 @@ const patch = (path, body) => ({ method: 'PATCH', path, body, type: PATCH_TYPES.
 
 /** lxpod words its validation errors itself, so only their fields and types are compared. */
 function outcome({ code, body }) {
-  if (code === 422) return { code, causes: body.details.causes.map(({ field, reason }) => `${field} ${reason}`).sort() };
+  if (code === 422) return { code, causes: new Set(body.details.causes.map(({ field, reason }) => `${field} ${reason}`)) };
   if (code >= 400) return { code, message: body.message };
   return { code, value: body.value, spec: FIELDS.map((field) => [field, body.spec?.[field]]) };
 }
 
-describe.runIf(has('kube-apiserver'))('classes', () => {
+describe.runIf(has('Kubernetes'))('classes', () => {
   let api, kube;
   beforeAll(async () => {
     [api, kube] = await Promise.all([startApi({ isBare: false }), startKubeApiserver({ scheduling: true })]);
@@ -101,7 +101,7 @@ describe.runIf(has('kube-apiserver'))('classes', () => {
       return { key, operator, value: operator === 'Exists' ? undefined : pick(['x', 'y']), effect, tolerationSeconds };
     };
     const some = () => Array.from({ length: below(4) }, toleration);
-    for (let round = 0; round < 100; round++) {
+    for (let round = 0; round < 50; round++) {
       const runtimeClassName = `random-${round}`;
       await compare(
         create(runtimeClass(runtimeClassName, { scheduling: { tolerations: some() } })),

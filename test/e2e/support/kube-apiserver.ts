@@ -11,9 +11,10 @@ const [ETCD, ETCD_PEER] = ['http://127.0.0.1:12379', 'http://127.0.0.1:12380'];
 
 /**
  * A real kube-apiserver with no controllers, and without the admission plugins that add cluster-only fields to a Pod.
+ * With `scheduling`, the plugins Priority and DefaultTolerationSeconds stay on.
  * With `rbac`, it enforces roles, and runs the ClusterRole aggregation controller. `serviceRange` may have either family or both.
  */
-export async function startKubeApiserver({ rbac = false, serviceRange = '' } = {}) {
+export async function startKubeApiserver({ rbac = false, serviceRange = '', scheduling = false } = {}) {
   const directory = scratchDirectory();
   const token = randomUUID();
   writeFileSync(`${directory}/tokens.csv`, `${token},admin,admin,system:masters\n`);
@@ -40,7 +41,7 @@ export async function startKubeApiserver({ rbac = false, serviceRange = '' } = {
       'service-account-key-file': 'accounts.key',
       'service-account-signing-key-file': 'accounts.key',
       'service-account-issuer': 'https://kubernetes.default.svc',
-      'disable-admission-plugins': 'ServiceAccount,DefaultTolerationSeconds,Priority',
+      'disable-admission-plugins': scheduling ? 'ServiceAccount' : 'ServiceAccount,DefaultTolerationSeconds,Priority',
       // The reconciler insists that the server's own address is of the primary family.
       ...(serviceRange && { 'service-cluster-ip-range': serviceRange, 'endpoint-reconciler-type': 'none' }),
     }),

@@ -4,7 +4,7 @@ import { planPod, queueOrder } from '../../../../src/node/scheduler/plan.ts';
 import { randomFor } from '../../../support/random.ts';
 import { NODE, podOf } from '../kubelet/pods.ts';
 
-const at = (second) => new Date(1000 * second).toISOString();
+const at = (second) => new Date(Date.UTC(2025, 0, 1, 0, 0, second)).toISOString();
 
 function pod(name, priority, millicores, { second = 0, ports, ...spec } = {}) {
   const containers = [{ resources: { requests: { cpu: `${millicores}m` } }, ports }];
