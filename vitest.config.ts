@@ -24,6 +24,7 @@ const ON_ONE_ENGINE = {
     'proxy',
     'recover',
     'run',
+    'scheduling-parity',
     'service-parity',
     'table-parity',
     'upgrade*',

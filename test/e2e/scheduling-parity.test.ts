@@ -17,7 +17,8 @@ const patch = (path, body) => ({ method: 'PATCH', path, body, type: PATCH_TYPES.
 
 /** lxpod words its validation errors itself, so only their fields and types are compared. */
 function outcome({ code, body }) {
-  if (code === 422) return { code, causes: new Set(body.details.causes.map(({ field, reason }) => `${field} ${reason}`)) };
+  if (code === 422)
+    return { code, causes: new Set(body.details.causes.map(({ field, reason }) => `${field} ${reason}`)) };
   if (code >= 400) return { code, message: body.message };
   return { code, value: body.value, spec: FIELDS.map((field) => [field, body.spec?.[field]]) };
 }
@@ -74,7 +75,9 @@ describe.runIf(has('Kubernetes'))('classes', () => {
       create(runtimeClass('odd', { handler: 'a.b' })),
       create(runtimeClass('odd', { handler: undefined })),
       create(runtimeClass('odd', { overhead: { podFixed: { cpu: '-1', gpu: '1' } } })),
-      create(runtimeClass('odd', { scheduling: { nodeSelector: { '-': '-' }, tolerations: [...twice, { value: 'a' }] } })),
+      create(
+        runtimeClass('odd', { scheduling: { nodeSelector: { '-': '-' }, tolerations: [...twice, { value: 'a' }] } }),
+      ),
       create(runtimeClass('plain')),
       create(runtimeClass('boxed', { overhead, scheduling: { nodeSelector: { box: 'yes' } } })),
       patch(`${CLASSES.RuntimeClass}/plain`, { handler: 'other' }),

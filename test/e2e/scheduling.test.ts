@@ -3,7 +3,17 @@ import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { priorityClass, runtimeClass } from '../support/scheduling.ts';
 import { eventually, run, scratchDirectory } from './support/host.ts';
-import { create, eventsOf, nodes, pods, READY, startAgent, statusOf, stopAgent, untilLogged } from './support/local-pods.ts';
+import {
+  create,
+  eventsOf,
+  nodes,
+  pods,
+  READY,
+  startAgent,
+  statusOf,
+  stopAgent,
+  untilLogged,
+} from './support/local-pods.ts';
 import { lxpod, manifestFile, succeed } from './support/lxpod.ts';
 import { IDLE, mounts, pod, shell } from './support/pods.ts';
 
@@ -46,7 +56,12 @@ test('the scheduler preempts for a higher priority, and the kubelet for a critic
   await create(pod('critical', shell(SERVE, SLOT), { ...CRITICAL, nodeName: 'lab' }));
   await statusOf('critical', READY);
   const is = { DisruptionTarget: { reason: 'TerminationByKubelet' } };
-  await statusOf('high', { phase: 'Failed', reason: 'Preempting', is, main: { state: { terminated: { exitCode: 0 } } } });
+  await statusOf('high', {
+    phase: 'Failed',
+    reason: 'Preempting',
+    is,
+    main: { state: { terminated: { exitCode: 0 } } },
+  });
 });
 
 test("disk pressure evicts the Pod that fills the disk, frees its files, and spares the others and the host's", async () => {
@@ -55,7 +70,9 @@ test("disk pressure evicts the Pod that fills the disk, frees its files, and spa
   await create(pod('modest', shell(SERVE)));
   await statusOf('modest', READY);
   await create(pod('filler', shell(script, mounts('kept')), { volumes: [{ name: 'kept', hostPath: { path: kept } }] }));
-  const message = expect.stringMatching(/^The node was low on resource: ephemeral-storage\. .*Container main was using/);
+  const message = expect.stringMatching(
+    /^The node was low on resource: ephemeral-storage\. .*Container main was using/,
+  );
   await statusOf('filler', { phase: 'Failed', reason: 'Evicted', message, is: { DisruptionTarget: { message } } });
   await eventually(() => expect(Number(/(\d+)%/.exec(run('df', state))[1])).toBeLessThan(50));
   await Promise.all(['modest', 'critical'].map((name) => statusOf(name, READY)));

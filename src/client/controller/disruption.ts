@@ -1,6 +1,6 @@
 import { ignoring } from '../../base/errors.ts';
 import { type Pod, PODS } from '../../kube/types/core.ts';
-import { timestamp } from '../../kube/types/meta.ts';
+import { findTrueCondition, timestamp } from '../../kube/types/meta.ts';
 import type { Manager } from './manager.ts';
 
 /**
@@ -15,9 +15,11 @@ export async function disruptPod(
   const { name = '', namespace, uid, generation: observedGeneration } = pod.metadata ?? {};
   const condition = { type: 'DisruptionTarget', status: 'True', observedGeneration, ...cause };
   const patch = { metadata: { uid }, status: { conditions: [{ ...condition, lastTransitionTime: timestamp() }] } };
-  await manager.client
-    .resource(PODS, namespace)
-    .patch(name, patch, { type: 'strategic', subresource: 'status' })
-    .then(() => manager.write({ verb: 'delete', type: PODS, object: pod }))
-    .catch(ignoring('not-found'));
+  const markAndDelete = async (): Promise<void> => {
+    // An earlier attempt has set the condition if admission denied its deletion.
+    if (findTrueCondition(pod, condition.type)?.reason !== cause.reason)
+      await manager.client.resource(PODS, namespace).patch(name, patch, { type: 'strategic', subresource: 'status' });
+    await manager.write({ verb: 'delete', type: PODS, object: pod });
+  };
+  await markAndDelete().catch(ignoring('not-found'));
 }

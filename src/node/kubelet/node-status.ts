@@ -44,8 +44,10 @@ interface NodeStatusController {
   recordEvent(event: EventInfo): void;
 }
 
-/** How often to check whether the engine and the network are ready. While they aren't, pending Pods wait for the check. */
-const PERIOD_MS = { ready: 10_000, notReady: 1000 };
+/** How often to check whether the engine and the network are ready. */
+const PERIOD_MS = 10_000;
+/** Pending Pods wait for the check that ends an outage, so the first checks of one follow each other sooner. */
+const OUTAGE_CHECKS = { count: 60, periodMs: 1000 };
 
 /**
  * Registers the host's Node and keeps its status current, like kubelet's syncNodeStatus, and its condition taints, like
@@ -65,6 +67,7 @@ export async function startNodeStatus(
   const allocatable = getAllocatable(capacity, hard);
   let node: Node = {};
   let error: string | undefined;
+  let failedChecks = 0;
   let saved: NodeSettings | undefined;
 
   const recordEvent = (event: EventInfo): void => recorder.record(node, event);
@@ -111,7 +114,8 @@ export async function startNodeStatus(
     const spec = copyJson({ ...node.spec, ...ranges, taints: omitEmpty([...(state.taints ?? [])]) });
     if (!isDeepStrictEqual(spec, node.spec)) node = await nodes.update({ ...node, spec });
     await saveSettings(state);
-    return { requeueAfterMs: error ? PERIOD_MS.notReady : PERIOD_MS.ready };
+    failedChecks = error ? failedChecks + 1 : 0;
+    return { requeueAfterMs: error && failedChecks <= OUTAGE_CHECKS.count ? OUTAGE_CHECKS.periodMs : PERIOD_MS };
   };
 
   const informer = await manager.informer(NODES);

@@ -24,7 +24,7 @@ test('Pods and classes that were only stored take effect, and invalid ones can b
   });
   expect((await api.pods.list()).items.map(({ spec }) => spec.priority)).toEqual([9, undefined, 2_000_001_000]);
   const metadata = { labels: { a: 'b' } };
-  expect(await api.pods.patch('missing', { metadata })).toMatchObject({ metadata });
+  expect((await api.pods.patch('missing', { metadata })).metadata).toMatchObject({ ...metadata, generation: 1 });
   for (const path of [`${CLASSES.PriorityClass}/huge`, `${CLASSES.RuntimeClass}/odd`]) {
     const patched = await api.send('PATCH', path, { body: { metadata }, type: 'application/merge-patch+json' });
     expect([patched.code, (await api.send('DELETE', path)).code]).toEqual([200, 200]);

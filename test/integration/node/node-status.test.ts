@@ -44,10 +44,18 @@ test('conditions and a cordon become taints, which leave those of the user alone
   const controller = await startNodeStatus(
     manager,
     { node: { ...node, capacity: { memory: 1024 } }, paths, runtime: { status: async () => status } },
-    { thresholds: [{ signal: 'memory.available', value: '25%' }], getPressure: () => pressure, kubeletPort: () => 1, onSync() {} },
+    {
+      thresholds: [{ signal: 'memory.available', value: '25%' }],
+      getPressure: () => pressure,
+      kubeletPort: () => 1,
+      onSync() {},
+    },
   );
   const summary = async () => {
-    const { spec, status: { conditions, allocatable } } = await nodes.get(node.name);
+    const {
+      spec,
+      status: { conditions, allocatable },
+    } = await nodes.get(node.name);
     const met = conditions.filter((condition) => condition.status === 'True').map(({ message }) => message);
     return [spec.taints.map(({ key }) => key.replace('node.kubernetes.io/', '')), met, allocatable];
   };
@@ -63,5 +71,12 @@ test('conditions and a cordon become taints, which leave those of the user alone
   controller.refresh();
   await nodes.patch(node.name, { spec: { unschedulable: null } });
   await soon(async () => expect(await summary()).toEqual([['own'], ['lxpod is ready'], { memory: '768' }]));
-  await soon(() => expect(api.stored('events').map(({ reason }) => reason).sort()).toEqual(['NodeHasNoDiskPressure', 'NodeReady']));
+  await soon(() =>
+    expect(
+      api
+        .stored('events')
+        .map(({ reason }) => reason)
+        .sort(),
+    ).toEqual(['NodeHasNoDiskPressure', 'NodeReady']),
+  );
 });

@@ -100,7 +100,9 @@ describe('the scheduler', () => {
   test('goes on while a binding hangs, and gives its room away once it is denied', async () => {
     let deny;
     const denied = new Promise((_, reject) => (deny = () => reject(badRequest('not here'))));
-    await startControlPlane({ validate: ({ name, subresource }) => subresource === 'binding' && name === 'slow' && denied });
+    await startControlPlane({
+      validate: ({ name, subresource }) => subresource === 'binding' && name === 'slow' && denied,
+    });
     await create('slow', '3', 'high');
     await create('small', '1');
     await create('large', '3');

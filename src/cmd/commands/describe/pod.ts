@@ -60,6 +60,7 @@ export function describePod(pod: Pod): Row[] {
     ...field('IP', status.podIP, ''),
     ...section('IPs', ips),
     ...optional('Controlled By', controller && `${controller.kind}/${controller.name}`),
+    ...optional('NominatedNodeName', status.nominatedNodeName),
     ...optionalSection('Resources', describeResources(spec.resources)),
     ...describeContainers('Init Containers', spec.initContainers, status.initContainerStatuses),
     ...describeContainers('Containers', spec.containers, status.containerStatuses),

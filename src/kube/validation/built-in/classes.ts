@@ -57,7 +57,8 @@ function validatePodSettings(object: Field<RuntimeClass>): void {
   object.at('scheduling').when('nodeSelector', validateLabels);
   const seen = new Set<string>();
   for (const toleration of object.at('scheduling').list('tolerations')) {
-    validateToleration(toleration);
+    // The API server's name for the field has `tolerations` twice.
+    validateToleration(toleration.renamed(`.tolerations[${toleration.key}]`));
     const { key, operator, value, effect } = toleration.value;
     const identity = JSON.stringify([key, operator, value, effect]);
     if (seen.has(identity)) toleration.duplicate();
