@@ -19,7 +19,7 @@ type Source = Pick<Registry, 'store' | 'kinds' | 'webhookClient'>;
 export function serveCustomResources(registry: Source): void {
   const { store, kinds } = registry;
   const crds = kinds.byName(CRDS);
-  if (crds) kinds.add(crds, crdStrategy(kinds));
+  if (crds) kinds.add(crds, crdStrategy(kinds, store));
   const onChange = ({ before, after }: Partial<Change>): void => {
     const key = (after ?? before)?.key;
     if (key?.resource !== CRDS || kinds.isBuiltIn(key.name)) return;

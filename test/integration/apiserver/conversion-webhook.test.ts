@@ -148,6 +148,8 @@ test('what was stored before webhooks were called opens whole, and can be delete
   expect((await get(V1)).body.items.map(({ spec }) => spec.fuel)).toEqual(['coal', 'gas']);
 
   const { spec, status, ...crd } = (await get(CRD)).body;
+  const withoutV2 = await patch(CRD, { spec: { versions: spec.versions.slice(0, 1) } });
+  expect(withoutV2.body.message).toContain('must have v2 until the objects stored in it have been written again');
   await api.putUnchecked('customresourcedefinitions.apiextensions.k8s.io', {
     ...crd,
     spec: { ...spec, conversion: { strategy: 'Webhook' } },

@@ -10,6 +10,7 @@ import {
   hasNameConflict,
 } from '../../../kube/types/apiextensions.ts';
 import { findCrdMistakes } from '../../../kube/validation/custom/crd-mistakes.ts';
+import type { Store } from '../../storage/store.ts';
 import { acceptedNames, acceptNames, asTerminating, type Names } from './crd-status.ts';
 import type { CrdVersion } from './custom-resource.ts';
 import type { Strategy } from './strategy.ts';
@@ -21,7 +22,7 @@ interface ServedKinds {
   isBuiltIn(name: string): boolean;
 }
 
-export function crdStrategy(kinds: ServedKinds): Strategy<Crd> {
+export function crdStrategy(kinds: ServedKinds, store: Pick<Store, 'entries'>): Strategy<Crd> {
   return {
     returnsDeletedObject: true,
     prepareForUpdate: withStoredVersion,
@@ -30,6 +31,7 @@ export function crdStrategy(kinds: ServedKinds): Strategy<Crd> {
       const root = new Field(crd);
       for (const version of root.at('spec').list('versions')) validateVersion(version);
       if (old) validateStoredVersions(root, old);
+      if (old && root.errors.length === 0) validateRemovedVersions(root, old, store);
       return root.errors;
     },
     findTypos: findCrdMistakes,
@@ -53,18 +55,38 @@ function siblingNames({ metadata, spec }: Crd, others: readonly Crd[], kinds: Se
 
 /** A version that may still hold objects must stay in the spec. What was already wrong in `old` is let through. */
 function validateStoredVersions(crd: Field<Crd>, old: Crd): void {
-  const has = ({ spec }: Crd, version: string): boolean => spec.versions.some(({ name }) => name === version);
   const field = crd.at('status').at('storedVersions').or([]);
   const storage = crd.value.spec.versions.find((version) => version.storage)?.name;
   if (field.value.length === 0) return field.invalid('must have at least one stored version');
   if (storage && !field.value.includes(storage)) field.invalid(`must have the storage version ${storage}`);
   for (const item of field.items()) {
     const { value } = item;
-    if (has(crd.value, value) || (old.status?.storedVersions?.includes(value) && !has(old, value))) continue;
+    if (hasVersion(crd.value, value) || (old.status?.storedVersions?.includes(value) && !hasVersion(old, value)))
+      continue;
     item.invalid(
       `missing from spec.versions; ${value} was previously a storage version, and must remain in spec.versions until a storage migration ensures no data remains persisted in ${value} and removes ${value} from status.storedVersions`,
     );
   }
+}
+
+/**
+ * An object that was written before its CRD had a webhook is in the version that wrote it, which `storedVersions` may not
+ * list. Without that version, its fields could not be converted.
+ */
+function validateRemovedVersions(crd: Field<Crd>, old: Crd, store: Pick<Store, 'entries'>): void {
+  const { metadata: { name = '' } = {}, spec } = crd.value;
+  if (spec.conversion?.strategy !== 'Webhook') return;
+  for (const version of old.spec.versions.filter((each) => !hasVersion(crd.value, each.name))) {
+    if (store.entries(name).some(({ object }) => object.apiVersion === `${spec.group}/${version.name}`))
+      crd
+        .at('spec')
+        .at('versions')
+        .invalid(`must have ${version.name} until the objects stored in it have been written again`);
+  }
+}
+
+function hasVersion({ spec }: Crd, version: string): boolean {
+  return spec.versions.some(({ name }) => name === version);
 }
 
 const jsonPathFormat: Format = (path) => {
