@@ -84,6 +84,6 @@ export class WebhookConverter implements Converter {
   }
 }
 
-function withoutDefaults({ default: _, ...schema }: Schema): Schema {
+function withoutDefaults({ default: _default, ...schema }: Schema): Schema {
   return mapSubschemas(schema, withoutDefaults);
 }

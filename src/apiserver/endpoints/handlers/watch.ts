@@ -1,12 +1,13 @@
 import { once } from 'node:events';
 import type { ServerResponse } from 'node:http';
+import { errorMessage } from '../../../base/errors.ts';
 import { stringifyJson } from '../../../base/json.ts';
+import { StatusError } from '../../../client/status-error.ts';
 import { type KubeObject, type Status, type WatchEvent, withMetadata } from '../../../kube/types/meta.ts';
-import { resourceExpired } from '../../errors.ts';
+import { internalError, resourceExpired } from '../../errors.ts';
 import { LIMITS } from '../../limits.ts';
 import { convertByWebhook } from '../../registry/conversion.ts';
 import type { Change, Entry } from '../../storage/store.ts';
-import { errorToStatus } from '../reply.ts';
 import type { Reply, ResourceContext } from '../request/context.ts';
 import { requestedRevision, selectionPredicate, selectObjects } from './list.ts';
 import { negotiateView } from './view.ts';
@@ -101,7 +102,7 @@ export async function watch(context: ResourceContext): Promise<Reply> {
 
 /** Converts the changes of the watched objects in one review. If that fails, the only event is the error. */
 async function toConvertedEvents(
-  { kind, namespace, onWarning }: ResourceContext,
+  { kind, namespace }: ResourceContext,
   all: readonly Change[],
   matches: (object: KubeObject) => boolean,
 ): Promise<Event[]> {
@@ -123,7 +124,8 @@ async function toConvertedEvents(
         ) ?? [],
     );
   } catch (error) {
-    return [{ type: 'ERROR', object: errorToStatus(error, onWarning) }];
+    const { status } = error instanceof StatusError ? error : internalError(errorMessage(error));
+    return [{ type: 'ERROR', object: status }];
   }
 }
 

@@ -79,7 +79,7 @@ export async function deleteOne(context: ResourceContext): Promise<Reply> {
 }
 
 export async function deleteCollection(context: ResourceContext): Promise<Reply> {
-  const { registry, kind } = context;
+  const { registry } = context;
   const [options, view] = [await readDeleteOptions(context), negotiateView(context)];
   const resourceVersion = String(registry.store.revision);
   const objects = await selectObjects(context);

@@ -12,7 +12,7 @@ const INT_OR_STRING: Schema[] = [{ type: 'integer' }, { type: 'string' }];
 export function buildV2(kinds: readonly Kind[]): object {
   const reference = (name: string): Schema => ({ $ref: `#/definitions/${name}` });
   // The built-in types that are a string or a number, such as Quantity, are published as strings.
-  const publish = ({ default: _, oneOf, ...schema }: Schema): Schema => ({
+  const publish = ({ default: _default, oneOf, ...schema }: Schema): Schema => ({
     ...mapSubschemas(schema, publish),
     ...(oneOf && { type: 'string' }),
     ...(schema.$ref && reference(schema.$ref)),
