@@ -6,6 +6,7 @@ import { UNKNOWN } from '../../../../src/addons/terraform/plugin/values.ts';
 import { unixTransport } from '../../../../src/client/transport.ts';
 import { pod, startApi } from '../../../support/api.ts';
 import { clusterPolicy } from '../../../support/policy.ts';
+import { createClasses, priorityClass, runtimeClass } from '../../../support/scheduling.ts';
 import { manage, settingsFor, web } from '../../../support/terraform-provider.ts';
 
 const POLICIES = '/apis/kyverno.io/v1/clusterpolicies';
@@ -295,4 +296,22 @@ describe('a server that', () => {
     await expect(managed.refresh()).rejects.toThrow(message);
     await expect(managed.destroy()).rejects.toThrow(message);
   });
+});
+
+test('what admission adds from classes and as default tolerations is no drift', async ({ onTestFinished }) => {
+  const full = await startApi({ isBare: false });
+  onTestFinished(() => full.close());
+  const scheduling = { tolerations: [{ key: 'box' }], nodeSelector: { box: 'yes' } };
+  await createClasses(
+    full.client,
+    priorityClass('usual', 7, { globalDefault: true, preemptionPolicy: 'Never' }),
+    runtimeClass('boxed', { overhead: { podFixed: { cpu: '1' } }, scheduling }),
+  );
+  const own = manage(await settingsFor(full));
+  const config = (...toleration) => web({ spec: { runtime_class_name: 'boxed', toleration } });
+  const actions = [];
+  for (const each of [config(timed('9')), config(timed('5'), { key: 'b' })])
+    actions.push(await own.apply(each), await own.apply(each));
+  expect(actions).toEqual(['create', 'keep', 'update', 'keep']);
+  expect((await full.pods.get('web')).spec).toMatchObject({ priority: 7, tolerations: { length: 5 } });
 });

@@ -5,6 +5,7 @@ import { guessResource } from '../../../../src/kube/policy/engine/request.ts';
 import { startApi } from '../../../support/api.ts';
 import { command } from '../../../support/command.ts';
 import { clusterPolicy, matching } from '../../../support/policy.ts';
+import { priorityClass, runtimeClass } from '../../../support/scheduling.ts';
 
 const object = (apiVersion, kind, name, fields = {}, metadata = {}) => ({
   apiVersion,
@@ -33,6 +34,8 @@ const defaultClass = (group) => ({ annotations: { [`${group}.kubernetes.io/is-de
 
 /** Stored in the API, and given to the commands beside the policies. */
 const EXISTING = [
+  priorityClass('high', 9),
+  runtimeClass('boxed', { overhead: { podFixed: { cpu: '1' } }, scheduling: { tolerations: [{ key: 'box' }] } }),
   crd('Widget'),
   object('v1', 'ServiceAccount', 'puller', { imagePullSecrets: [{ name: 'registry' }] }),
   object('v1', 'ServiceAccount', 'no-token', { automountServiceAccountToken: false }),
@@ -53,6 +56,8 @@ const OBJECTS = [
   pod('account-without-token', { serviceAccountName: 'no-token' }),
   pod('opted-out', { automountServiceAccountToken: false }),
   pod('gated', { schedulingGates: [{ name: 'a.example/wait' }], hostnameOverride: 'feature-gated' }),
+  pod('classes', { priorityClassName: 'high', runtimeClassName: 'boxed' }),
+  pod('critical', { priorityClassName: 'system-node-critical' }),
   pod('sidecar', {}, { labels: { inject: 'yes' } }),
   { ...pod('saved', {}, { uid: 'old', generation: 7 }), status: { phase: 'Running' } },
   ...['Deployment', 'DaemonSet', 'ReplicaSet', 'StatefulSet'].map((kind) => object('apps/v1', kind, 'app', WORKLOAD)),
