@@ -68,6 +68,16 @@ describe.concurrent('with real Pods', () => {
     expect(await succeeds('exec db-1 -- hostname')).toBe('db-1\n');
   });
 
+  test('an autoscaler adds a replica to a Deployment that uses more CPU than it requests', async () => {
+    const resources = { requests: { cpu: '2m' }, limits: { cpu: '50m' } };
+    await apply(server('Deployment', 'busy', shell('trap exit TERM; while :; do :; done', { resources })));
+    await succeeds('rollout status deploy/busy');
+    const spec = { scaleTargetRef: { apiVersion: 'apps/v1', kind: 'Deployment', name: 'busy' }, maxReplicas: 2 };
+    await apply({ apiVersion: 'autoscaling/v2', kind: 'HorizontalPodAutoscaler', metadata: { name: 'busy' }, spec });
+    await succeeds('wait deploy/busy --for=jsonpath={.spec.replicas}=2 --timeout=90s');
+    await succeeds('delete hpa/busy deploy/busy');
+  });
+
   test("run ends with its Job, and passes on the Job's streams and exit code", async () => {
     const failing = shell('echo $WORD; echo err >&2; exit 7', { envFrom: [{ configMapRef: { name: 'words' } }] });
     const file = manifestFile(task('fails', failing, { backoffLimit: 0 }), configMap('words', { WORD: 'out' }));

@@ -268,6 +268,14 @@ test.for([
   expect(await isGuarded('default')).toBe(false);
 });
 
+test('lxpod describe shows the usage', async () => {
+  await quotas.create(quota('a', { pods: '2', cpu: '1' }, { scopes: ['NotTerminating'] }));
+  await api.pods.create(sized('web', '0.25'));
+  expect((await command(api, 'describe quota a')).stdout).toMatch(
+    /^Scopes: +NotTerminating\nResource +Used +Hard\n.*\ncpu +250m +1\npods +1 +2\n/m,
+  );
+});
+
 describe('lxpod apply', () => {
   const apply = (flags, ...items) =>
     command(api, `apply -f - ${flags}`.trim(), { input: { apiVersion: 'v1', kind: 'List', items } });

@@ -19,6 +19,7 @@ import {
   describeEvents,
   describeGeneric,
   describeNamespace,
+  describeQuota,
   describeSecret,
   describeService,
 } from './object.ts';
@@ -89,6 +90,8 @@ async function describeObject(client: Client, object: KubeObject, { showEvents }
       return [...describeConfigMap(object), ...eventRows];
     case 'Secret':
       return describeSecret(object);
+    case 'ResourceQuota':
+      return describeQuota(object);
     case 'Namespace':
       return describeNamespace(object);
     default:

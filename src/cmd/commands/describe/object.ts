@@ -3,7 +3,15 @@ import { isObject, stringifyJson } from '../../../base/json.ts';
 import { joinHostPort } from '../../../base/net.ts';
 import { ageOf } from '../../../client/age.ts';
 import { lastSeen } from '../../../client/events.ts';
-import type { ConfigMap, Event, Namespace, Secret, Service, ServicePort } from '../../../kube/types/core.ts';
+import type {
+  ConfigMap,
+  Event,
+  Namespace,
+  ResourceQuota,
+  Secret,
+  Service,
+  ServicePort,
+} from '../../../kube/types/core.ts';
 import { type EndpointSlice, isEndpointReady } from '../../../kube/types/discovery.ts';
 import { type KubeObject, LAST_APPLIED_ANNOTATION, withoutManagedFields } from '../../../kube/types/meta.ts';
 import { field, indent, linesOf, optional, pairs, type Row, section, table } from './layout.ts';
@@ -77,6 +85,21 @@ export function describeSecret(secret: Secret): Row[] {
 
 export function describeNamespace(namespace: Namespace): Row[] {
   return [...describeMetadata(namespace), ...field('Status', namespace.status?.phase)];
+}
+
+export function describeQuota(quota: ResourceQuota): Row[] {
+  const { spec: { hard = {}, scopes, scopeSelector } = {}, status } = quota;
+  const selected = scopeSelector?.matchExpressions?.map(({ scopeName, operator, values = [] }) =>
+    [scopeName, operator, ...values].join(' '),
+  );
+  const rows = Object.keys(hard)
+    .sort()
+    .map((name) => [name, status?.used?.[name] ?? '0', hard[name] ?? '']);
+  return [
+    ...nameAndNamespace(quota),
+    ...optional('Scopes', [...(scopes ?? []), ...(selected ?? [])].join(', ')),
+    ...table(['Resource', 'Used', 'Hard'], rows),
+  ];
 }
 
 /** The describer for a kind that has none of its own. */
