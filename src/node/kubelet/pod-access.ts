@@ -31,14 +31,18 @@ export function createPodAccess(
   return {
     nodeName: node.name,
     async logs(pod, name, options) {
-      const { id, logPath = '' } = findLogContainer(findManaged(pod), { pod: pod.metadata?.name, name, ...options });
+      const {
+        id,
+        exit,
+        logPath = '',
+      } = findLogContainer(findManaged(pod), { pod: pod.metadata?.name, name, ...options });
       const done = new AbortController();
       const stop = (): void => done.abort();
       options.signal.addEventListener('abort', stop);
       if (options.signal.aborted) stop();
       const { signal } = done;
       const until = options.follow ? waitForExit(runtime, [id], signal) : undefined;
-      const text = formatLog(readLog(logPath, { tail: options.tailLines, until, signal }), options);
+      const text = formatLog(readLog(logPath, { tail: options.tailLines, isRunning: !exit, until, signal }), options);
       return Readable.from(text, { objectMode: false }).once('close', stop);
     },
     exec: async (pod, name, options) => runtime.exec(runningContainerId(pod, name), options),

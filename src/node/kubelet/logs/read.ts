@@ -8,6 +8,8 @@ import { type LogEntry, NEWLINE, parseEntries, parseHeader } from './format.ts';
 interface ReadOptions {
   /** Starts this many lines from the end. */
   readonly tail?: number;
+  /** Whether the container may yet finish its last line. That line then doesn't count for `tail`, or show without `until`. */
+  readonly isRunning?: boolean;
   /** Follows the log until this promise settles, and then reads the remainder. */
   readonly until?: Promise<unknown>;
   /** Removes each rotated file once it is read. */
@@ -29,7 +31,7 @@ const EMPTY = Buffer.alloc(0);
 
 /** Yields the log's entries in order, in batches. Without `until`, it stops at the end of the files that exist now. */
 export async function* readLog(path: string, options: ReadOptions = {}): AsyncGenerator<LogEntry[]> {
-  const { tail, until, consume, signal } = options;
+  const { tail, isRunning, until, consume, signal } = options;
   const changes = until && new ChangeNotifier(dirname(path), until, signal);
   let cursor: Cursor | undefined;
   let unread: FileHandle[] = [];
@@ -41,14 +43,16 @@ export async function* readLog(path: string, options: ReadOptions = {}): AsyncGe
       const hasRotated = unread.length > 0;
       // The sizes are taken once, so that a tail ends where its lines were counted from.
       const sizes = new Map(await Promise.all(unread.map(async (file) => [file, await sizeOf(file)] as const)));
-      const start = isFirstRound && tail !== undefined ? await seekTail(sizes, tail) : { index: 0, position: 0 };
+      const isTail = isFirstRound && tail !== undefined;
+      if (isTail && isRunning) await dropUnfinishedLine(sizes);
+      const start = isTail ? await seekTail(sizes, tail) : { index: 0, position: 0 };
       for (const file of unread.splice(0, start.index)) await file.close();
       if (cursor) yield* drain(cursor, await sizeOf(cursor.file), signal);
       for (let file, { position } = start; (file = unread.shift()); position = 0) {
         const done = cursor?.file;
         cursor = { file, position, rest: EMPTY };
         await done?.close();
-        yield* drain(cursor, sizes.get(file) ?? 0, signal);
+        yield* drain(cursor, changes ? await sizeOf(file) : (sizes.get(file) ?? 0), signal);
       }
       if (consume && cursor && hasRotated && !signal?.aborted) await removeFilesBefore(path, cursor.file);
       if (isLastRound) return;
@@ -118,6 +122,17 @@ class ChangeNotifier {
     this.#pending = true;
     this.#wake?.();
   };
+}
+
+/** Lowers the files' sizes, so that the log ends with its last whole line. */
+async function dropUnfinishedLine(sizes: Map<FileHandle, number>): Promise<void> {
+  for (const [file, size] of [...sizes].reverse()) {
+    for await (const entries of readEntriesBackwards(file, size)) {
+      const last = entries.find(({ endsLine }) => endsLine);
+      if (last) return void sizes.set(file, last.end);
+    }
+    sizes.set(file, 0);
+  }
 }
 
 /** Finds the file and offset at which the last `count` lines begin. A line made of partial entries counts once. */

@@ -54,6 +54,15 @@ test('a line that was logged in parts counts as one in a tail, finished or not',
   expect([await read(path, { tail: 1 }), await read(path, { tail: 2 })]).toEqual(['de', 'abc\nde']);
 });
 
+test("a running container's tail has whole lines, and following it goes on with the unfinished one", async () => {
+  const path = `${mkdtempSync(`${root}/`)}/0.log`;
+  writeFileSync(`${path}.1`, ['F a', 'F b', 'P c'].map((rest) => line(1, `stdout ${rest}`)).join(''));
+  writeFileSync(path, line(1, 'stdout P d'));
+  const tails = [0, 1, 9].map((tail) => read(path, { tail, isRunning: true }));
+  expect(await Promise.all(tails)).toEqual(['', 'b\n', 'a\nb\n']);
+  expect(await read(path, { tail: 1, isRunning: true, until: Promise.resolve() })).toBe('b\ncd');
+});
+
 test('a tail reaches back over several chunks', async () => {
   const path = `${mkdtempSync(`${root}/`)}/0.log`;
   const numbers = Array.from({ length: 30_000 }, (_, index) => index);
