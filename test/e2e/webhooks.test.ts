@@ -1,6 +1,6 @@
 // A webhook in a Pod that matches everything and fails closed. The Pod passes its connections on to the test's server.
 import { readdirSync, readFileSync } from 'node:fs';
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { afterAll, beforeAll, expect, test, vi } from 'vitest';
 import { SERVICES } from '../../src/kube/types/core.ts';
 import { answering, configuration, pathOf, rulesFor, startWebhook } from '../support/webhook.ts';
 import { CLIENT, eventually, run } from './support/host.ts';
@@ -50,6 +50,23 @@ test('is called through its Service, also for a Pod that `lxpod run` could start
   await untilDenying();
   const { status, stderr } = await lxpod(['run', manifestFile(pod('unwanted', shell('true')))]);
   expect([status, stderr]).toEqual([1, expect.stringContaining('denied the request')]);
+});
+
+test("doesn't keep the daemon from stopping while a controller waits for it", async () => {
+  const hung = vi.fn(() => {});
+  const clientConfig = server.serve(hung);
+  const slow = configuration('Mutating', 'slow', {
+    clientConfig,
+    rules: rulesFor('endpointslices'),
+    timeoutSeconds: 30,
+  });
+  await client.json({ method: 'POST', path: pathOf(slow), body: slow });
+  await services.patch('hook', { metadata: { labels: { changed: 'yes' } } });
+  await eventually(() => hung.mock.calls.length);
+  daemon.kill('SIGTERM');
+  expect(await daemon.ended).toMatchObject({ status: 0, stderr: expect.not.stringContaining('deadline exceeded') });
+  daemon = await startAgent();
+  await client.json({ method: 'DELETE', path: `${pathOf(slow)}/slow` });
 });
 
 test('comes back after a reboot, with a new token and a new address', async () => {

@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
 import type { Duplex } from 'node:stream';
 import { publishTiming } from '../../base/timings.ts';
@@ -64,6 +65,8 @@ export class ApiHandler {
   async #respond(request: IncomingMessage, response: ServerResponse): Promise<void> {
     const recordMetrics = this.#startTimer(request);
     const ended = new AbortController();
+    // Each call to a webhook listens to it, and the deletion of a collection makes many at once.
+    setMaxListeners(0, ended.signal);
     const warnings = new Set<string>();
     const end = (): void => {
       request.socket.off('close', end);

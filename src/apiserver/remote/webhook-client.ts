@@ -1,5 +1,4 @@
 // Sends reviews to admission and conversion webhooks.
-import { setMaxListeners } from 'node:events';
 import type { IncomingMessage, OutgoingHttpHeaders } from 'node:http';
 import { Agent, request, type RequestOptions } from 'node:https';
 import type { SecureContextOptions } from 'node:tls';
@@ -13,6 +12,7 @@ import type { Store } from '../storage/store.ts';
 import { resolveService } from './service-resolver.ts';
 
 const IDLE_TIMEOUT_MS = 90_000;
+const STOPPING_TIMEOUT_MS = 2000;
 const MAX_QUOTED_CHARACTERS = 2048;
 
 type Connection = Omit<RequestOptions, 'headers'> & SecureContextOptions & { headers?: OutgoingHttpHeaders };
@@ -21,7 +21,8 @@ export class WebhookClient {
   readonly #store: Store;
   /** It keeps connections apart by address, server name and CA, so one is never reused under another's trust. */
   readonly #agent = new Agent({ keepAlive: true, timeout: IDLE_TIMEOUT_MS, maxFreeSockets: 25 });
-  readonly #closed = new AbortController();
+  readonly #calls = new Set<AbortController>();
+  #isStopping = false;
 
   constructor(store: Store) {
     this.#store = store;
@@ -29,37 +30,59 @@ export class WebhookClient {
 
   /**
    * Posts a review and returns the JSON object that the webhook answers. The messages of its errors are
-   * kube-apiserver's. Their code is `cancelled` if this client was closed or `cancel` has aborted, which says nothing
-   * about the webhook.
+   * kube-apiserver's. Their code is `cancelled` after `hurry` or `signal` has ended the call, which says nothing about
+   * the webhook.
    */
   async post(
     config: WebhookClientConfig,
     review: object,
     timeoutSeconds: number,
-    cancel = this.#closed.signal,
+    signal?: AbortSignal,
   ): Promise<JsonObject> {
     const url = `${urlOf(config)}?timeout=${timeoutSeconds}s`;
     const body = Buffer.from(stringifyJson(review));
-    setMaxListeners(0, cancel);
-    const { status, text } = await withTimeout(timeoutSeconds * 1000, cancel, async (signal) => {
-      try {
-        return await send(url, { ...this.#connectionOptions(config), signal }, body);
-      } catch (cause) {
-        if (cancel.aborted || this.#closed.signal.aborted) throw new LxpodError('cancelled', 'the call was cancelled');
-        const reason = signal.aborted ? 'context deadline exceeded' : errorMessage(cause);
-        throw new LxpodError('unavailable', `Post "${url}": ${reason}`, { cause });
-      }
-    });
+    const { status, text } = await this.#cancellable(signal, (cancel) =>
+      withTimeout(timeoutSeconds * 1000, cancel, async (timeout) => {
+        try {
+          return await send(url, { ...this.#connectionOptions(config), signal: timeout }, body);
+        } catch (cause) {
+          if (cancel.aborted) throw new LxpodError('cancelled', 'the call to a webhook was cancelled');
+          const reason = timeout.aborted ? 'context deadline exceeded' : errorMessage(cause);
+          throw new LxpodError('unavailable', `Post "${url}": ${reason}`, { cause });
+        }
+      }),
+    );
     const answer = tryParseJson(text);
     if (status < 200 || status > 206) throw new LxpodError('failed', describeFailure(status, text, answer));
     if (!isObject(answer)) throw new LxpodError('failed', 'the response is not a JSON object');
     return answer;
   }
 
-  /** Ends the calls in progress, so that no webhook can delay the daemon's exit. */
+  /** Gives each call, begun or yet to come, only a moment to finish, so that no webhook holds up the daemon's exit. */
+  hurry(): void {
+    this.#isStopping = true;
+    for (const call of this.#calls) cancelSoon(call);
+  }
+
   close(): void {
-    this.#closed.abort();
+    this.#isStopping = true;
+    for (const call of this.#calls) call.abort();
     this.#agent.destroy();
+  }
+
+  async #cancellable<T>(signal: AbortSignal | undefined, work: (cancel: AbortSignal) => Promise<T>): Promise<T> {
+    const call = new AbortController();
+    const cancel = (): void => call.abort();
+    if (signal?.aborted) cancel();
+    if (this.#isStopping) cancelSoon(call);
+    signal?.addEventListener('abort', cancel);
+    this.#calls.add(call);
+    try {
+      return await work(call.signal);
+    } finally {
+      this.#calls.delete(call);
+      signal?.removeEventListener('abort', cancel);
+    }
   }
 
   #connectionOptions({ service, caBundle }: WebhookClientConfig): Connection {
@@ -72,6 +95,10 @@ export class WebhookClient {
     const headers = { host: joinHostPort(servername, port) };
     return { agent: this.#agent, ...trust, hostname: endpoint.host, port: endpoint.port, servername, headers };
   }
+}
+
+function cancelSoon(call: AbortController): void {
+  setTimeout(() => call.abort(), STOPPING_TIMEOUT_MS).unref();
 }
 
 function urlOf({ url = '', service }: WebhookClientConfig): string {

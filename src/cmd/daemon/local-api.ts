@@ -129,6 +129,7 @@ export async function startLocalApi(
   await startBackupCleanup(workloadManager, openSnapshotService(paths, LOCAL_SCOPE, engine), paths);
   components.add(await serveExternal({ api, paths, address, onWarning }));
   components.add(await listenOnPrivateSocket(apiSocket(paths), (socket) => api.accept(socket), onWarning));
+  components.add({ close: async () => api.registry.webhookClient.hurry() });
 }
 
 /** An admission plugin that warns, on each write of a Pod or a workload, that Pods will stay Pending. */

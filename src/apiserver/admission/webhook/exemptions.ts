@@ -10,7 +10,7 @@ import { isEssentialWrite } from '../policy/plugins.ts';
 
 /**
  * Whether no webhook sees the request. As in Kubernetes, that holds for webhook configurations and admission policies.
- * The daemon's updates of its Node are added, because it serves no client until it has made them.
+ * The daemon's updates of its Node are added, because the kubelet starts no Pod until it has made them.
  */
 export function isExempt(request: AdmissionRequest): boolean {
   const { kind } = request;
