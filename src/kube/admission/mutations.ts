@@ -1,16 +1,18 @@
-// The mutations of the built-in admission plugins ServiceAccount and DefaultIngressClass. Each returns the same object
-// if it has nothing to change.
+// The mutations of the built-in admission plugins ServiceAccount, DefaultStorageClass and DefaultIngressClass. Each returns
+// the same object if it has nothing to change.
 import {
   type Container,
   DEFAULT_SERVICE_ACCOUNT,
   DEFAULT_TOKEN_SECONDS,
+  type PersistentVolumeClaim,
   type Pod,
   type PodSpec,
   type ServiceAccount,
   type Volume,
 } from '../types/core.ts';
-import type { KubeObject } from '../types/meta.ts';
+import type { KubeObject, Stored } from '../types/meta.ts';
 import type { Ingress } from '../types/networking.ts';
+import { findDefaultClass, getStorageClassName, type StorageClass } from '../types/storage.ts';
 import { type Entropy, generateName } from './prepare.ts';
 
 /** The ConfigMap in each Namespace that holds the API server's CA certificate. */
@@ -63,6 +65,16 @@ function withTokenVolume(spec: PodSpec, entropy: Entropy): PodSpec {
 
 export function findTokenVolume(spec: PodSpec | undefined): Volume | undefined {
   return spec?.volumes?.find(({ name }) => name.startsWith(TOKEN_VOLUME_PREFIX));
+}
+
+/** Gives a new PVC that names neither a class nor a volume the default class. */
+export function withDefaultStorageClass(
+  pvc: PersistentVolumeClaim,
+  classes: readonly KubeObject[],
+): PersistentVolumeClaim {
+  if (getStorageClassName(pvc) !== undefined || pvc.spec?.volumeName) return pvc;
+  const found = findDefaultClass(classes as Stored<StorageClass>[]);
+  return found ? { ...pvc, spec: { ...pvc.spec, storageClassName: found.metadata.name } } : pvc;
 }
 
 /** Gives a new Ingress that names no class the default one. If several are marked as default, the newest wins. */

@@ -3,7 +3,12 @@
 import { isDeepStrictEqual } from 'node:util';
 import { copyJson } from '../../../base/json.ts';
 import { withLimitRangeDefaults } from '../../admission/limit-range.ts';
-import { findTokenVolume, withDefaultIngressClass, withServiceAccount } from '../../admission/mutations.ts';
+import {
+  findTokenVolume,
+  withDefaultIngressClass,
+  withDefaultStorageClass,
+  withServiceAccount,
+} from '../../admission/mutations.ts';
 import { type Entropy, generateName, prepareForCreate } from '../../admission/prepare.ts';
 import { withDefaultTolerations, withPriority, withRuntimeClass, withSpecFields } from '../../admission/scheduling.ts';
 import { allocateService } from '../../admission/service-allocation.ts';
@@ -103,6 +108,9 @@ function runBuiltInMutations(object: AnyObject, resource: Resource | undefined, 
       .map((range) => decodeIfKnown(range, findBuiltInResource('v1', 'LimitRange')).object)
       .reduce<Pod>(withLimitRangeDefaults, object);
     mutated = withSchedulingDefaults(withServiceAccount(sized, account, FIXED), resolver);
+  } else if (isBuiltIn(resource, 'PersistentVolumeClaim')) {
+    const classes = resolver.list({ apiVersion: 'storage.k8s.io/v1', plural: 'storageclasses', namespace: '' });
+    mutated = withDefaultStorageClass(object, classes);
   } else if (isBuiltIn(resource, 'Ingress')) {
     const classes = resolver.list({ apiVersion: 'networking.k8s.io/v1', plural: 'ingressclasses', namespace: '' });
     mutated = withDefaultIngressClass(object, classes);

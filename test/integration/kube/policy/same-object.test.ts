@@ -2,7 +2,7 @@
 import { writeFileSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { guessResource } from '../../../../src/kube/policy/engine/request.ts';
-import { startApi } from '../../../support/api.ts';
+import { limitRange, startApi } from '../../../support/api.ts';
 import { command } from '../../../support/command.ts';
 import { clusterPolicy, matching } from '../../../support/policy.ts';
 import { priorityClass, runtimeClass } from '../../../support/scheduling.ts';
@@ -37,6 +37,7 @@ const EXISTING = [
   priorityClass('high', 9),
   runtimeClass('boxed', { overhead: { podFixed: { cpu: '1' } }, scheduling: { tolerations: [{ key: 'box' }] } }),
   crd('Widget'),
+  limitRange('sizes', { type: 'Container', max: { memory: '1Gi' } }),
   object('v1', 'ServiceAccount', 'puller', { imagePullSecrets: [{ name: 'registry' }] }),
   object('v1', 'ServiceAccount', 'no-token', { automountServiceAccountToken: false }),
   object(
