@@ -53,6 +53,7 @@ const ON_ONE_ENGINE = {
     'pod-cases',
     'pod-fields',
     'policies',
+    'quota-parity',
     'reset',
     'services',
     'storage',
