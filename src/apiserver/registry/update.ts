@@ -83,7 +83,8 @@ async function tryUpdate(
 function checkPreconditions({ kind, name }: Operation, sent: ObjectMeta = {}, stored: ObjectMeta = {}): void {
   const reason = `Precondition failed: UID in precondition: ${sent.uid}, UID in object meta: ${stored.uid}`;
   if (sent.uid && sent.uid !== stored.uid) throw conflict(kind, name, reason);
-  if (sent.resourceVersion && sent.resourceVersion !== stored.resourceVersion) throw objectModified(kind, name);
+  // Like no version at all, 0 asks for an unconditional update.
+  if (![stored.resourceVersion, '', '0'].includes(sent.resourceVersion ?? '')) throw objectModified(kind, name);
 }
 
 /** Restores the fields that this request may not change, and increments `metadata.generation` if the spec has changed. */

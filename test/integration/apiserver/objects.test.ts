@@ -132,6 +132,8 @@ describe('updates', () => {
       reason: 'Conflict',
     });
     expect(await errorOf(api.configMaps.update(configMap('a', {}, { uid: 'other' })))).toMatchObject({ code: 409 });
+    const forced = await api.configMaps.update(configMap('a', { any: 'version' }, { resourceVersion: '0' }));
+    expect(forced.data).toEqual({ any: 'version' });
   });
 
   test('lose none of many patches at once', async () => {
