@@ -270,6 +270,7 @@ test('limits show inside, change in place, and count in the stats', async () => 
   const script = 'cd /sys/fs/cgroup; cat memory.max cpu.max memory/memory.limit_in_bytes cpu/cpu.cfs_quota_us';
   const limits = async () => (await t.exec(container, script)).stdout.split(/\s/).slice(0, 2).map(Number);
   expect(await limits()).toEqual([64 << 20, 50_000]);
+  expect((await t.exec(container, 'cat /proc/mounts')).stdout).not.toContain('/sys/fs/cgroup/unified');
   for (const [memoryBytes, cpuQuota] of [
     [128 << 20, 150_000],
     [32 << 20, 20_000],

@@ -85,7 +85,8 @@ export function mountSteps(options: MountOptions): Step[] {
 function unwantedEngineMounts({ layers, engineDevices }: ContainerRecord): readonly string[] {
   // systemd would try to fill binfmt_misc, and report itself as degraded when it can't.
   if (!layers) return ['/proc/sys/fs/binfmt_misc'];
-  return engineDevices ? ENGINE_MOUNTS : [];
+  // Beside cgroup v1, programs take this hierarchy as a sign of v2, and find no limits in it. runc leaves it out too.
+  return ['/sys/fs/cgroup/unified', ...(engineDevices ? ENGINE_MOUNTS : [])];
 }
 
 function defaultMounts({ container, sandbox, sandboxDirectory }: MountOptions): MountStep[] {
