@@ -104,13 +104,13 @@ export async function setContainerLimits(
   await setLimits(tree, cgroups.inner, resources);
 }
 
-/** Throws if the new memory limit is below the memory in use, because cgroup v2 would enforce it by killing. */
+/** Throws if the new memory limit is below the memory in use. Cgroup v2 would enforce it by killing, and v1 only say EBUSY. */
 export async function checkMemoryLimit(tree: CgroupTree, path: string, { memoryBytes }: Resources): Promise<void> {
-  if (tree.version === 1 || !memoryBytes || memoryBytes < 0) return;
+  if (!memoryBytes || memoryBytes < 0) return;
   const stat = await readFile(tree.file(path, 'memory.stat') ?? '', 'utf8');
-  const used = Number(/^anon (\d+)/m.exec(stat)?.[1] ?? 0);
+  const used = Number(/^(?:anon|total_rss) (\d+)/m.exec(stat)?.[1] ?? 0);
   if (used > memoryBytes)
-    throw new LxpodError('invalid', `the memory limit ${memoryBytes} is below the ${used} bytes in use`);
+    throw new LxpodError('invalid', `cannot set the memory limit (${memoryBytes}) below current usage (${used})`);
 }
 
 /** The share of the kernel's task limit that a Pod gets by default. systemd gives a service the same. */

@@ -86,8 +86,22 @@ function validateEphemeralUpdate(spec: Field<PodSpec>, old: PodSpec): void {
   }
 }
 
+function validateSameContainers(spec: Field<PodSpec>, old: PodSpec): boolean {
+  const earlier = spec.errors.length;
+  for (const key of ['containers', 'initContainers'] as const) {
+    const [containers, before = []] = [spec.list(key), old[key]];
+    if (containers.length !== before.length) spec.at(key).forbidden(`${key} may not be added or removed on resize`);
+    else
+      for (const [index, container] of containers.entries())
+        if (container.value.name !== before[index]?.name)
+          container.at('name').forbidden(`${key} may not be renamed or reordered on resize`);
+  }
+  return spec.errors.length === earlier;
+}
+
 function validateResize(spec: Field<PodSpec>, old: PodSpec): void {
   if (spec.value.resources ?? old.resources) return spec.forbidden('pods with pod-level resources cannot be resized');
+  if (!validateSameContainers(spec, old)) return;
   if (getQosClass(spec.value) !== getQosClass(old))
     spec.invalid('Pod QOS Class may not change as a result of resizing');
   for (const key of ['containers', 'initContainers'] as const) {

@@ -115,7 +115,7 @@ function generateContainerStatus(state: PodState, container: PodContainer, input
     imageID: run?.imageRef ?? '',
     containerID: run && formatContainerId(run),
     allocatedResources: resizable ? spec.resources?.requests : undefined,
-    resources: run && role !== 'ephemeral' ? (spec.resources ?? {}) : undefined,
+    resources: run && role !== 'ephemeral' ? appliedResources(state, container, run, inputs) : undefined,
     stopSignal: spec.lifecycle?.stopSignal && run?.stopSignal,
     user: run?.user && { linux: { uid: run.user.uid, gid: run.user.gid, supplementalGroups: [...run.user.groups] } },
     volumeMounts: spec.volumeMounts?.map(({ name, mountPath, readOnly, recursiveReadOnly = 'Disabled' }) => ({
@@ -124,6 +124,24 @@ function generateContainerStatus(state: PodState, container: PodContainer, input
       ...(readOnly && { readOnly, recursiveReadOnly: recursiveReadOnly === 'Disabled' ? 'Disabled' : 'Enabled' }),
     })),
   };
+}
+
+/** Until a resize has been carried out, the container has the resources that were last reported. */
+function appliedResources(
+  state: PodState,
+  { spec }: PodContainer,
+  run: Container,
+  { previous }: StatusInputs,
+): ContainerStatus['resources'] {
+  const statuses = isResizing(state, run)
+    ? [...(previous?.initContainerStatuses ?? []), ...(previous?.containerStatuses ?? [])]
+    : [];
+  return statuses.find(({ containerID }) => containerID === formatContainerId(run))?.resources ?? spec.resources ?? {};
+}
+
+function isResizing({ pod }: PodState, { state, config }: Container): boolean {
+  const spec = state === 'running' ? findContainer(pod, config.name)?.spec : undefined;
+  return spec !== undefined && changedResources(pod, spec, config.resources).length > 0;
 }
 
 /** Returns the container's waiting reason, or undefined if the status should show the state of `run`. */
@@ -181,13 +199,12 @@ export function mergeConditions(status: PodStatus, stored: PodStatus | undefined
 
 function generateConditions(state: PodState, inputs: ConditionInputs): PodCondition[] {
   const containersReady = containersReadyCondition(state, inputs);
-  const resizeError = findResizeError(state);
   const disruption = inputs.phase === 'Failed' ? state.failure?.disruption : undefined;
   const conditions: Record<(typeof KUBELET_CONDITION_TYPES)[number] | 'DisruptionTarget', ConditionState | undefined> =
     {
       DisruptionTarget: disruption ? { ...TRUE, reason: 'TerminationByKubelet', message: disruption } : undefined,
       PodResizePending: inputs.pendingResize && { ...TRUE, ...inputs.pendingResize },
-      PodResizeInProgress: resizeError && { ...TRUE, reason: 'Error', message: resizeError.message },
+      PodResizeInProgress: resizeCondition(state),
       PodReadyToStartContainers: readySandbox(state) ? TRUE : { status: 'False' },
       Initialized: initializedCondition(state, inputs),
       Ready: containersReady.status === 'True' ? readinessGatesCondition(state) : containersReady,
@@ -202,12 +219,10 @@ function generateConditions(state: PodState, inputs: ConditionInputs): PodCondit
   });
 }
 
-function findResizeError({ pod, containers, syncErrors }: PodState): Reason | undefined {
-  return containers.flatMap(({ id, state, config }) => {
-    const syncError = state === 'running' ? syncErrors.get(actionKey({ type: 'resize', id })) : undefined;
-    const spec = syncError && findContainer(pod, config.name)?.spec;
-    return spec && changedResources(pod, spec, config.resources).length > 0 ? syncError : [];
-  })[0];
+function resizeCondition(state: PodState): ConditionState | undefined {
+  const resizing = state.containers.filter((run) => isResizing(state, run));
+  const [error] = resizing.flatMap(({ id }) => state.syncErrors.get(actionKey({ type: 'resize', id })) ?? []);
+  return error ? { ...TRUE, reason: 'Error', message: error.message } : resizing[0] && TRUE;
 }
 
 function initializedCondition(state: PodState, { phase }: ConditionInputs): ConditionState {

@@ -47,6 +47,7 @@ test.each([
   ['resize', sized, { [`${WEB}.resources.limits.cpu`]: '3' }, []],
   ['resize', sized, { [`${WEB}.resources.limits`]: undefined }, ['Forbidden spec.containers[0].resources.limits']],
   ['resize', sized, { [`${WEB}.resources.limits.ephemeral-storage`]: '1Gi' }, ['Forbidden spec']],
+  ['resize', sized, { [`${WEB}.name`]: 'other' }, ['Forbidden spec.containers[0].name']],
   ['resize', pod, { [`${WEB}.resources.requests`]: { cpu: '1' } }, ['Invalid spec']],
   ['ephemeralcontainers', pod, { spec: debugged.spec }, []],
   ['ephemeralcontainers', debugged, { 'spec.ephemeralContainers.0.image': 'other' }, ['Forbidden spec.ephemeralContainers']],

@@ -104,6 +104,15 @@ describe('a change in place', () => {
   test('that fails shows in a condition', () => {
     const world = change(up({ containers: [{ resources: resources('2Mi') }] }), { resources: resources('1Mi') });
     expect(condition(world.fail(launched(world)[0]), 'PodResizeInProgress')).toMatchObject({ reason: 'Error' });
+    expect(main(world).resources).toMatchObject(resources('2Mi'));
+  });
+
+  test('shows in the status only once it has been carried out', () => {
+    const world = change(up({ containers: [{ resources: resources('1Mi') }] }), { resources: resources('2Mi') });
+    const shown = () => [main(world).resources.limits.memory, condition(world, 'PodResizeInProgress')?.status];
+    expect(shown()).toEqual(['1Mi', 'True']);
+    world.settle();
+    expect(shown()).toEqual(['2Mi', undefined]);
   });
 });
 
