@@ -14,8 +14,6 @@ export interface FieldSupport {
   readonly isOpaque?: boolean;
   /** Values that have no effect anyway, and so are accepted although the field doesn't work. */
   readonly noOpValues?: readonly unknown[];
-  /** Values that are refused although the field works, each with its reason. */
-  readonly refusedValues?: ReadonlyMap<unknown, string>;
 }
 
 export type FieldTable = Readonly<Record<string, FieldSupport>>;
@@ -27,15 +25,9 @@ const noMeaning = (note: string, ...noOpValues: unknown[]): FieldSupport => ({
   noOpValues,
 });
 const refused = (note: string, ...noOpValues: unknown[]): FieldSupport => ({ status: 'refused', note, noOpValues });
-const exceptValue = (value: string, reason: string, field: FieldSupport): FieldSupport => ({
-  ...field,
-  note: `${field.note}; ${value} is refused: ${reason}`,
-  refusedValues: new Map([[value, reason]]),
-});
 
 const NO_CERTIFICATES = refused('certificates from the API are not built yet');
 const NO_DEVICE_CLAIMS = refused('resource claims need a device driver and a cluster');
-const NO_WINDOWS = 'containers run Linux';
 const CLOUD_VOLUME = refused("it needs a cloud's disks and their CSI driver");
 const VENDOR_VOLUME = refused("it needs a storage vendor's driver; mount it on the host and use hostPath");
 const NO_PREFERENCE = noMeaning('there is no other machine to prefer');
@@ -107,7 +99,7 @@ const sharedSecurity: FieldTable = {
     localhostProfile: works('the name of a loaded profile'),
   }),
   seLinuxOptions: noMeaning('containers get no SELinux label, so on a host with SELinux they are not started'),
-  windowsOptions: noMeaning(NO_WINDOWS),
+  windowsOptions: noMeaning('containers run Linux'),
 };
 
 const container: FieldTable = {
@@ -336,7 +328,7 @@ export const POD_SPEC_FIELDS: FieldTable = {
   serviceAccountName: works('whose token and pull secrets the Pod gets'),
   serviceAccount: works('an older name for serviceAccountName'),
   automountServiceAccountToken: works('mounts a token at the usual path; under `lxpod run`, only if it is set'),
-  os: works('checked', { name: exceptValue('windows', NO_WINDOWS, works('linux')) }),
+  os: works('checked', { name: works('a Pod for windows fails if it is placed here') }),
   nodeName: works("a Pod for another machine stays Pending; this machine's name skips placement"),
   nodeSelector: works('the Pod stays Pending until the machine has these labels'),
   affinity: works('as in a cluster of one node', {
@@ -404,9 +396,7 @@ export function findUnsupportedFields(spec: unknown): UnsupportedField[] {
 }
 
 function classify(field: FieldSupport, value: unknown): Omit<UnsupportedField, 'path'> | undefined {
-  const { status, note, noOpValues, refusedValues } = field;
-  const reason = refusedValues?.get(value);
-  if (reason) return { status: 'refused', message: `${String(value)} is not supported: ${reason}` };
+  const { status, note, noOpValues } = field;
   if (status === 'works' || isUnset(value) || noOpValues?.includes(value)) return undefined;
   return { status, message: `${status === 'refused' ? 'not supported' : 'has no effect here'}: ${note}` };
 }

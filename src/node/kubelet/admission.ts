@@ -20,6 +20,9 @@ export function checkAdmission(
   nodeInfo: NodeInfo,
   { ignoreRequests = false } = {},
 ): Reason | undefined {
+  // Pod Security asks less of a Pod for Windows, so such a Pod must never run.
+  if (pod.spec.os && pod.spec.os.name !== 'linux')
+    return { reason: 'PodOSNotSupported', message: "Failed to admit pod as the OS field doesn't match node OS" };
   if (!toleratesPressure(pod, nodeInfo))
     return { reason: 'Evicted', message: `The node had condition: [${nodeInfo.pressure?.join(' ')}]. ` };
   const sysctl = checkSysctls(pod);

@@ -28,14 +28,12 @@ test('refused and meaningless fields are found by path, unless they ask for noth
     securityContext: { seLinuxOptions: {} },
     volumes: [{ emptyDir: {} }, { csi: { driver: 'x' } }, { rbd: { image: 'x' } }],
     initContainers: [{ resources: { claims: [{ name: 'gpu' }] }, env: [{ name: 'constructor' }] }],
-    os: { name: 'windows' },
   };
   expect(findUnsupportedFields(spec).map(({ path, status }) => [path.join('.'), status])).toEqual([
     ['topologySpreadConstraints', 'no-meaning'],
     ['volumes.1.csi', 'no-meaning'],
     ['volumes.2.rbd', 'refused'],
     ['initContainers.0.resources.claims', 'refused'],
-    ['os.name', 'refused'],
   ]);
 });
 

@@ -28,6 +28,11 @@ describe('requests', () => {
 
   test('count the Pod itself', () => expect(why({}, { pods, capacity: { pods: 1 } })).toBe('1 Too many pods.'));
 
+  test('never admit a Pod for another system', () => {
+    const reasons = ['linux', 'windows'].map((name) => checkAdmission(podOf({ os: { name } }), nodeInfoOf())?.reason);
+    expect(reasons).toEqual([undefined, 'PodOSNotSupported']);
+  });
+
   test("fail a Pod that names the node, and defer or refuse a resize, in kubelet's words", () => {
     const [big, huge] = ['2', '3'].map((cpu) => podOf({ containers: [asking({ cpu })] }));
     const message = "Node didn't have enough resource: cpu, requested: 2000, used: 500, capacity: 2000";
