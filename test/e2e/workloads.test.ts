@@ -72,6 +72,9 @@ describe.concurrent('with real Pods', () => {
     const resources = { requests: { cpu: '2m' }, limits: { cpu: '50m' } };
     await apply(server('Deployment', 'busy', shell('trap exit TERM; while :; do :; done', { resources })));
     await succeeds('rollout status deploy/busy');
+    // A sample counts only if it began after the Pod became ready, and the next would come 15 seconds later.
+    const readyBy = Date.now();
+    await eventually(() => Date.now() > readyBy + 1500);
     const spec = { scaleTargetRef: { apiVersion: 'apps/v1', kind: 'Deployment', name: 'busy' }, maxReplicas: 2 };
     await apply({ apiVersion: 'autoscaling/v2', kind: 'HorizontalPodAutoscaler', metadata: { name: 'busy' }, spec });
     await succeeds('wait deploy/busy --for=jsonpath={.spec.replicas}=2 --timeout=90s');

@@ -25,6 +25,7 @@ export async function startAutoscalerController(manager: Manager): Promise<void>
     if (!isHeld(autoscaler, namespaces)) await reconcileAutoscaler(context, autoscaler);
     return { requeueAfterMs: SYNC_PERIOD_MS };
   };
+  // An autoscaler that is created again under its name starts with no history.
   manager.onClose(autoscalers.subscribe(({ before, after }) => !after && context.memories.delete(before.metadata.uid)));
   manager
     .controller({
