@@ -5,8 +5,8 @@ export const LIMITS = {
   bodyBytes: 3 * MiB,
   /** How long a client may take to send a body. */
   bodyTimeoutMs: 60_000,
-  /** How long an extension server may be silent in a request that isn't a stream. */
-  extensionTimeoutMs: 60_000,
+  /** How long a proxied server may take to accept an upgrade, and an extension server to answer outside a stream. */
+  backendTimeoutMs: 60_000,
   objectBytes: 3 * MiB,
   /** A webhook's response may be this large, plus twice the size of the review that it answers. */
   webhookResponseBytes: 4 * MiB,

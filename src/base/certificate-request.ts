@@ -34,10 +34,14 @@ export interface Terms {
   readonly notAfter: Date;
 }
 
-/** Throws `invalid` unless the first PEM block is a request that its own key has signed. */
+/** Throws `invalid` unless the text holds one request, which its own key has signed. */
 export async function parseCertificateRequest(pem: string): Promise<CertificateRequest> {
   try {
-    const request = new x509.Pkcs10CertificateRequest(x509.PemConverter.decodeFirst(pem));
+    // With a second block, an approver's tool might show another request than the one that gets signed.
+    const [, block = '', other] = pem.split('-----BEGIN ');
+    if (other !== undefined) throw new Error('it has more than one PEM block');
+    const [, base64 = ''] = /^CERTIFICATE REQUEST-----([^-]*)-----END /.exec(block) ?? [];
+    const request = new x509.Pkcs10CertificateRequest(Buffer.from(base64, 'base64'));
     if (!(await request.verify())) throw new Error('the signature is not valid');
     const subject = Object.entries(SUBJECT_ATTRIBUTES).map(([key, oid]) => [key, request.subjectName.getField(oid)]);
     const altNames = request.extensions

@@ -11,6 +11,7 @@ import { pipeline } from 'node:stream/promises';
 import { errorMessage } from '../../base/errors.ts';
 import { responseHead, type Upgrade } from '../../client/streaming/httpstream/upgrade.ts';
 import { serviceUnavailable } from '../errors.ts';
+import { LIMITS } from '../limits.ts';
 
 /** Where to send a request, and the headers to add to it. */
 export type Backend = Omit<RequestOptions, 'headers'> & { readonly headers?: OutgoingHttpHeaders };
@@ -28,7 +29,7 @@ export function forward(request: IncomingMessage, backend: Backend): Promise<Inc
   // Without its framing, the backend would read the body as a further request.
   const framing = encoding ? { 'transfer-encoding': encoding } : length ? { 'content-length': length } : {};
   const outgoing = open(request, backend, framing);
-  if (backend.timeout) outgoing.on('timeout', () => outgoing.destroy(new Error('the server did not answer in time')));
+  if (backend.timeout) outgoing.on('timeout', () => giveUp(outgoing));
   // A backend may answer before it has read the body. The rest must then be read for the client's connection to go on.
   request.pipe(outgoing).on('close', () => request.unpipe().resume());
   return new Promise((resolve, reject) => {
@@ -46,13 +47,15 @@ export async function forwardUpgrade(
   backend: Backend,
 ): Promise<(upgrade: Upgrade) => Promise<void>> {
   const outgoing = open(request, backend, { connection: 'Upgrade', upgrade: request.headers.upgrade }).end();
+  // The client's socket isn't being read, so nothing would show that it has given up.
+  const timer = setTimeout(() => giveUp(outgoing), LIMITS.backendTimeoutMs);
   const [response, tunnel] = await new Promise<[IncomingMessage, Duplex?]>((resolve, reject) => {
     outgoing.on('upgrade', (accepted, socket, head) => {
       socket.on('error', () => {}).unshift(head);
       resolve([accepted, socket]);
     });
     outgoing.on('response', (refused) => resolve([refused])).on('error', (error) => reject(unreachable(error)));
-  });
+  }).finally(() => clearTimeout(timer));
   const { statusCode = 0 } = response;
   if (!tunnel && statusCode < 400) {
     response.destroy();
@@ -96,6 +99,10 @@ function open(request: IncomingMessage, backend: Backend, connectionHeaders: Out
     ...backend.headers,
   };
   return (backend.protocol === 'https:' ? https : http).request({ ...backend, method: request.method, headers });
+}
+
+function giveUp(outgoing: ClientRequest): void {
+  outgoing.destroy(new Error('the server did not answer in time'));
 }
 
 function splitList(header: string | undefined): string[] {

@@ -39,7 +39,7 @@ export async function listenTls(options: ListenerOptions): Promise<Listener> {
     const holder = certificate && userOfCertificate(certificate);
     if (holder) {
       connections.markAuthenticated(socket, holder.name);
-      return api.accept(socket, () => holder);
+      return api.accept(socket, () => (holder.isRevoked?.() ? undefined : holder));
     }
     api.accept(socket, async ({ headers }) => {
       const [, token] = /^bearer +(\S+)$/i.exec(headers.authorization ?? '') ?? [];

@@ -23,18 +23,24 @@ export interface AvailabilityOptions extends LoopbackOptions {
 type Condition = typeof LOCAL_CONDITION;
 
 /** How soon a server that has endpoints is checked again. Any other change of its availability is watched. */
-const CHECK_INTERVALS_MS: Readonly<Record<string, number>> = { Passed: 30_000, FailedDiscoveryCheck: 2000 };
+const CHECK_INTERVALS_MS: Readonly<Record<string, number>> = { Passed: 30_000, FailedDiscoveryCheck: 5000 };
+/** Each goes to a random endpoint, so that one bad replica doesn't make the whole API unavailable. */
+const RETRIES = 4;
 /** A check may wait for a dead server, which must not delay the others. */
 const WORKERS = 64;
 
 /** Keeps each APIService's condition `Available`. The API forwards requests only while it is true. */
 export async function startAvailabilityController(manager: Manager, options: AvailabilityOptions): Promise<void> {
   const client = options.loopback.withoutPolicies();
-  const check = (apiService: RemoteApiService): Promise<Condition> =>
-    options.checkExtensionServer(apiService, manager.signal).then(
-      () => ({ type: 'Available', status: 'True', reason: 'Passed', message: 'all checks passed' }),
-      (error: unknown) => unavailable('FailedDiscoveryCheck', errorMessage(error)),
-    );
+  const check = async (apiService: RemoteApiService): Promise<Condition> => {
+    const attempt = (): Promise<void> => options.checkExtensionServer(apiService, manager.signal);
+    try {
+      await attempt().catch(() => Promise.any(Array.from({ length: RETRIES }, attempt)));
+      return { type: 'Available', status: 'True', reason: 'Passed', message: 'all checks passed' };
+    } catch (error) {
+      return unavailable('FailedDiscoveryCheck', errorMessage((error as AggregateError).errors[0]));
+    }
+  };
   const reconcile = async (name: string): Promise<Result | void> => {
     const current = client.get({ resource: API_SERVICES_RESOURCE, namespace: '', name });
     if (!current) return;

@@ -1,7 +1,7 @@
 // Issues the certificates of approved requests for Kubernetes' own three signers. Other signers bring their own controller.
 import { isDeepStrictEqual } from 'node:util';
 import type { CertificateRequest, Terms } from '../../base/certificate-request.ts';
-import { errorMessage, hasCode, LxpodError } from '../../base/errors.ts';
+import { errorMessage, LxpodError } from '../../base/errors.ts';
 import { canonicalIp } from '../../base/ip.ts';
 import type { KeyPair } from '../../base/x509.ts';
 import type { LoopbackOptions } from '../../client/controller/loopback.ts';
@@ -56,7 +56,6 @@ async function sign({ spec, status }: Csr, { signingAuthorities, serviceIp }: Si
     const certificate = await signCertificateRequest(request, signingAuthorities[terms.usage], terms);
     return { ...status, certificate: btoa(certificate) };
   } catch (error) {
-    if (!hasCode(error, 'invalid')) throw error;
     const failed = { type: 'Failed', status: 'True', reason: 'SignerValidationFailure', message: errorMessage(error) };
     return { ...status, conditions: [...(status?.conditions ?? []), failed] };
   }

@@ -77,7 +77,7 @@ class AggregatedObjects {
   /** By resource, such as `flunders.wardle.example.com`. Only one version of a kind is watched. */
   readonly #mirrors = new Map<string, Mirror>();
   readonly #handlers = new Set<(change: Change<KeyedObject>) => void>();
-  /** By UID: true if the server has said that the owner doesn't exist, and false while it is being asked. */
+  /** By key and UID: true if the server has said that the owner doesn't exist, and false while it is being asked. */
   readonly #absentOwners = new Map<string, boolean>();
 
   constructor(manager: Manager, local: LoopbackClient) {
@@ -90,9 +90,8 @@ class AggregatedObjects {
   }
 
   get(key: ObjectKey): KeyedObject | undefined {
-    return [this.#mirrors.get(key.resource)?.objects.get(storageKey(key))].find(
-      (item) => item && this.#isVisible(item),
-    );
+    const item = this.#mirrors.get(key.resource)?.objects.get(storageKey(key));
+    return item && this.#isVisible(item) ? item : undefined;
   }
 
   list(): KeyedObject[] {
@@ -139,7 +138,7 @@ class AggregatedObjects {
       this.#absentOwners.set(id, true);
       this.#emit({ before: owner });
     } catch {
-      // The dependents are kept. The next change to one of them asks again.
+      // The dependents are kept, and the next reconcile asks again.
       this.#absentOwners.delete(id);
     }
   }
@@ -166,6 +165,9 @@ class AggregatedObjects {
       for (const before of mirror.objects.values()) this.#emit({ before });
     }
     await Promise.all(types.map((type) => this.#startMirror(name, type)));
+    // An owner may have gone while nothing was watching it. Looking it up finds that out.
+    for (const { key, object } of types.length > 0 ? this.#local.list() : [])
+      for (const reference of object.metadata?.ownerReferences ?? []) this.getOwner(reference, key.namespace);
     return isServed ? { requeueAfterMs: DISCOVERY_INTERVAL_MS } : undefined;
   }
 

@@ -58,8 +58,8 @@ class GarbageCollector {
     const deletedOwners = owners.flatMap((owner) =>
       typeof owner === 'object' && isDeleted(owner.object) ? owner : [],
     );
-    if (isDeleted(item.object) || !this.#client.get(item.key))
-      return [item, ...this.#dependentsOf(item.object), ...deletedOwners];
+    const isGone = this.#client.get(item.key)?.object.metadata?.uid !== item.object.metadata?.uid;
+    if (isGone || isDeleted(item.object)) return [item, ...this.#dependentsOf(item.object), ...deletedOwners];
     return references.length > 0 ? [item, ...deletedOwners] : [];
   }
 

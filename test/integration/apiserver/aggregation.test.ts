@@ -2,6 +2,7 @@
 import { once } from 'node:events';
 import { request } from 'node:http';
 import { createServer } from 'node:https';
+import { duplexPair } from 'node:stream';
 import { createServer as createTlsServer } from 'node:tls';
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { LIMITS } from '../../../src/apiserver/limits.ts';
@@ -129,6 +130,14 @@ describe('a request for an aggregated API', () => {
     });
   });
 
+  test('is refused if HTTP would turn one of its groups into another', async () => {
+    const user = { name: 'jane', groups: [' system:masters', 'system:authenticated'] };
+    const [near, far] = duplexPair();
+    api.accept(far, () => user);
+    const { code, body } = await send({ connect: () => near }, { method: 'GET', path: '/apis/mock.example/v1' });
+    expect([code, body.message]).toEqual([400, 'cannot pass " system:masters" to an extension server']);
+  });
+
   test('can upgrade, and is never redirected', async () => {
     const headers = { connection: 'Upgrade', upgrade: 'a' };
     const sent = request({ path: `${THINGS}/a/exec`, headers, createConnection: () => api.client.transport.connect() });
@@ -148,7 +157,7 @@ describe('a request for an aggregated API', () => {
       for (const path of ['/apis', '/openapi/v3', '/api/v1/pods']) expect((await api.send('GET', path)).code).toBe(200);
       for (const response of hanging) response.end();
       await Promise.all(waiting);
-      Object.assign(LIMITS, before, { extensionTimeoutMs: 50 });
+      Object.assign(LIMITS, before, { backendTimeoutMs: 50 });
       expect((await api.send('GET', `${THINGS}/hang`)).body.message).toContain('did not answer in time');
     } finally {
       Object.assign(LIMITS, before);
@@ -278,6 +287,19 @@ describe('the objects of an extension server', () => {
     await api.configMaps.delete('root');
     await poll(() => names(api.configMaps)).toEqual(['kept', 'kube-root-ca.crt']);
     expect(await names(widgets)).toEqual(['first']);
+  });
+
+  test('take their dependents with them also if they went while their server was not registered', async () => {
+    const owner = await widgets.create({ metadata: { name: 'replaced' } });
+    await api.configMaps.create(configMap('orphan', undefined, ownedBy(owner)));
+    const { spec } = await apiServices.get('v1.store.example');
+    await apiServices.delete('v1.store.example');
+    const direct = remote.client.resource(WIDGETS, 'default');
+    await direct.delete('replaced');
+    await direct.create({ metadata: { name: 'replaced' } });
+    await register('store.example', 'v1', spec.service);
+    await poll(() => names(api.configMaps)).toEqual(['kept', 'kube-root-ca.crt']);
+    await widgets.delete('replaced');
   });
 
   test('go with their Namespace, but not because a Namespace is unknown', async () => {

@@ -88,6 +88,14 @@ test('a request cannot make its certificate an authority', async () => {
   expect(new X509Certificate(cert)).toMatchObject({ ca: false, keyUsage: ['1.3.6.1.5.5.7.3.2'] });
 });
 
+test('a request that parsers could read in two ways is refused', async () => {
+  const [hidden, shown] = await Promise.all(
+    ['CN=root', 'CN=jane'].map(async (name) => atob((await createRequest(name)).request)),
+  );
+  const { body } = await api.send('POST', CSRS, { body: csr('two', { request: btoa(` ${hidden}${shown}`) }) });
+  expect(body.message).toContain('more than one PEM block');
+});
+
 test('no certificate passes for system:masters or the front proxy', async () => {
   const hidden = await createRequest([{ O: [{ bmpString: 'system:masters' }] }, { CN: ['a'] }]);
   expect((await api.send('POST', CSRS, { body: csr('masters', { request: hidden.request }) })).code).toBe(403);

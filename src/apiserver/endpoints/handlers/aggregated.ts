@@ -41,6 +41,6 @@ function findBackend({ aggregator, apiService, request, user, signal, isStream }
       apiService.status?.conditions?.find(({ type }) => type === 'Available')?.message ?? 'not checked yet';
     throw serviceUnavailable(`the APIService ${apiService.metadata?.name} is unavailable: ${reason}`);
   }
-  const timeout = isStream ? undefined : LIMITS.extensionTimeoutMs;
+  const timeout = isStream ? undefined : LIMITS.backendTimeoutMs;
   return { ...aggregator.backend(apiService, user), path: request.url, signal, timeout };
 }

@@ -39,7 +39,7 @@ export async function serveProxy(context: ResourceContext): Promise<Reply> {
     return { code: 301, headers: { location: `${prefix}/${search}` }, stream: async (client) => void client.end() };
   const response = await forward(request, { ...backend, headers: { 'x-forwarded-uri': prefix + (subpath || '/') } });
   const hosts = [request.headers.host, backend.host && joinHostPort(backend.host, backend.port ?? '')];
-  return toReply(response, (link) => rewriteLink(link, prefix, hosts));
+  return toReply(request, response, (link) => rewriteLink(link, prefix, hosts));
 }
 
 export async function connectProxy(context: ResourceContext): Promise<Connector> {
@@ -100,15 +100,20 @@ function rewriteLink(link: string, prefix: string, [clientHost, backendHost]: (s
   return (host === clientHost ? origin : '') + (path.startsWith(prefix) ? '' : prefix) + path;
 }
 
-async function toReply(response: IncomingMessage, rewrite: (link: string) => string): Promise<Reply> {
-  const { statusCode: code, headers: received } = response;
+async function toReply(
+  request: IncomingMessage,
+  response: IncomingMessage,
+  rewrite: (link: string) => string,
+): Promise<Reply> {
+  const { statusCode: code = 0, headers: received } = response;
   const headers = Object.fromEntries(
     Object.entries(endToEndHeaders(response)).filter(([name]) => !CORS_HEADERS.test(name)),
   );
   if (received.location) headers.location = rewrite(received.location);
   const encoding = received['content-encoding'];
   const decoder = encoding && getOwn(DECODERS, encoding);
-  const isPage = /^text\/html\s*(;|$)/i.test(received['content-type'] ?? '') && code !== 206;
+  const hasWholeBody = request.method !== 'HEAD' && ![204, 206, 304].includes(code);
+  const isPage = hasWholeBody && /^text\/html\s*(;|$)/i.test(received['content-type'] ?? '');
   if (!isPage || (encoding && !decoder)) return { code, headers, stream: (client) => relay(response, client) };
 
   const { rewriteLinks } = await import('../../remote/rewrite-links.ts');
