@@ -241,6 +241,7 @@ test("metrics-server's APIService replaces the built-in metrics until it is dele
   const helm = { ...api.client.transport, headers: () => ({ 'user-agent': 'Helm/4.0.0' }) };
   const codeForHelm = async () => (await send(helm, { method: 'GET', path: `${API_SERVICE_PATH}/${name}` })).code;
   expect([await reasonOf(name), await codeForHelm()]).toEqual(['Local', 404]);
+  expect(namesOf((await send(helm, { method: 'GET', path: API_SERVICE_PATH })).body)).not.toContain(name);
   await register('metrics.k8s.io', 'v1beta1', { port: mockPort });
   expect([(await api.client.json({ path })).url, await codeForHelm()]).toEqual([path, 200]);
   await expect(apiServices.create(apiService('metrics.k8s.io', 'v1beta1'))).rejects.toThrow('already exists');

@@ -98,7 +98,8 @@ function encodeContinueToken({ revision, after }: ContinueToken): string {
 }
 
 /** Returns a function that tests whether an object is in the request's namespace and matches its selectors. */
-export function selectionPredicate({ kind, namespace, query }: ResourceContext): (object: KubeObject) => boolean {
+export function selectionPredicate(context: ResourceContext): (object: KubeObject) => boolean {
+  const { kind, namespace, query } = context;
   const { selectableFields } = kind.strategy;
   const labels = parseOrBadRequest(() => parseLabelSelector(query.text('labelSelector') ?? ''));
   const fields = parseOrBadRequest(() => parseFieldSelector(query.text('fieldSelector') ?? ''));
@@ -111,5 +112,14 @@ export function selectionPredicate({ kind, namespace, query }: ResourceContext):
   return (object) =>
     (namespace === undefined || namespace === object.metadata?.namespace) &&
     matchesLabels(labels, object.metadata?.labels) &&
-    matchesFields(fields, (field) => readers[field]?.(object));
+    matchesFields(fields, (field) => readers[field]?.(object)) &&
+    !isHidden(context, object);
+}
+
+/**
+ * Helm sees no placeholder. It refuses to install a chart if one of its objects exists, and at an uninstall it would wait
+ * for the placeholder that comes back to go too.
+ */
+export function isHidden({ kind, request }: ResourceContext, object: KubeObject): boolean {
+  return Boolean(kind.strategy.isPlaceholder?.(object) && request.headers['user-agent']?.startsWith('Helm/'));
 }

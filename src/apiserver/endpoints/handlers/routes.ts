@@ -7,7 +7,7 @@ import type { Kind } from '../../registry/kinds.ts';
 import { getObject } from '../../registry/operation.ts';
 import type { Reply, RequestContext, ResourceContext } from '../request/context.ts';
 import { toOperation } from '../request/options.ts';
-import { list } from './list.ts';
+import { isHidden, list } from './list.ts';
 import { createBinding, createEviction } from './pod-actions.ts';
 import { connect, connectLog, type Connector, getLog } from './pod-streams.ts';
 import { connectProxy, serveProxy } from './proxy.ts';
@@ -96,11 +96,8 @@ function subresourceHandlers({ name, strategy }: Kind, subresource: string): Han
 }
 
 async function get(context: ResourceContext): Promise<Reply> {
-  const { kind, name = '', request } = context;
   const object = getObject(toOperation(context));
-  // Helm refuses to install a chart if one of its objects exists, so it would never get to replace a placeholder.
-  if (kind.strategy.isPlaceholder?.(object) && request.headers['user-agent']?.startsWith('Helm/'))
-    throw notFound(kind, name);
+  if (isHidden(context, object)) throw notFound(context.kind, context.name ?? '');
   return { body: await presenter(context)(object) };
 }
 
