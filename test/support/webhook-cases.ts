@@ -104,6 +104,11 @@ export const ANSWERS = {
     [says(patching({ op: 'replace', path: '/data/b', value: '2' }))],
     stored({ b: '2' }),
   ],
+  'the removal of the kind': [
+    'Mutating',
+    [says(patching({ op: 'remove', path: '/kind' }, { op: 'remove', path: '/apiVersion' }))],
+    stored(),
+  ],
   'an unknown field': ['Mutating', [says(patching({ op: 'add', path: '/odd', value: 1 }))], stored()],
   "a patch that doesn't apply, even under Ignore": [
     'Mutating',

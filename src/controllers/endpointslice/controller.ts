@@ -4,7 +4,7 @@ import { canonicalIp, familyOf } from '../../base/ip.ts';
 import type { Manager } from '../../client/controller/manager.ts';
 import { startPlanController } from '../../client/controller/plan-controller.ts';
 import { updateWrite, type Write } from '../../client/controller/plan.ts';
-import { findNamedPort } from '../../kube/machinery/pod.ts';
+import { findNamedPort, selectsPod } from '../../kube/machinery/pod.ts';
 import {
   type Endpoints,
   ENDPOINTS,
@@ -81,11 +81,6 @@ interface EndpointsView {
   /** The slices that the Service controls. */
   readonly slices: readonly Stored<EndpointSlice>[];
   readonly endpoints: Stored<Endpoints> | undefined;
-}
-
-function selectsPod({ spec }: Service, pod: Pod): boolean {
-  const selector = Object.entries(spec?.selector ?? {});
-  return selector.length > 0 && selector.every(([key, value]) => pod.metadata?.labels?.[key] === value);
 }
 
 /** The writes that make a Service's EndpointSlices and its Endpoints match its Pods. */

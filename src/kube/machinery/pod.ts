@@ -1,7 +1,7 @@
 // Questions about a PodSpec that validation, the scheduler and the kubelet share, as in k8s.io/component-helpers.
 import type * as k8s from '@kubernetes/client-node';
 import { getOwn, type JsonObject, setOwn } from '../../base/json.ts';
-import type { Container, PodSpec, PodTemplateSpec, ResourceList } from '../types/core.ts';
+import type { Container, Pod, PodSpec, PodTemplateSpec, ResourceList, Service } from '../types/core.ts';
 import type { KubeObject, Labels } from '../types/meta.ts';
 import type { Taint, Toleration } from '../types/scheduling.ts';
 import type { Field } from './field.ts';
@@ -131,4 +131,10 @@ export function allContainers(spec: Field<PodSpec>): readonly Field<Container>[]
   const { initContainers, ephemeralContainers } = spec.value;
   if (!initContainers && !ephemeralContainers) return spec.list('containers');
   return [...spec.list('initContainers'), ...spec.list('containers'), ...spec.list('ephemeralContainers')];
+}
+
+/** Whether a Service selects a Pod of its namespace. A Service without a selector selects none. */
+export function selectsPod({ spec }: Service, pod: Pod): boolean {
+  const selector = Object.entries(spec?.selector ?? {});
+  return selector.length > 0 && selector.every(([key, value]) => pod.metadata?.labels?.[key] === value);
 }

@@ -254,6 +254,12 @@ describe('a webhook that hangs', () => {
 describe('a webhook that is down', () => {
   const SLICES = '/apis/discovery.k8s.io/v1/namespaces/default/endpointslices';
   const down = (_, response) => void response.writeHead(503).end();
+  const post = async (path, body) => (await api.send('POST', path, { body })).code;
+  const token = (name) =>
+    post('/api/v1/namespaces/default/serviceaccounts/default/token', {
+      spec: { boundObjectRef: { kind: 'Pod', name } },
+    });
+  const bind = (name) => post(`${P}/${name}/binding`, { metadata: { name }, target: { name: 'host' } });
   let user;
   beforeEach(async () => {
     await api.close();
@@ -273,11 +279,6 @@ describe('a webhook that is down', () => {
     const status = { containerStatuses: [{ name: 'main', containerID: 'lxpod://1' }] };
     await register(configuration('Validating', 'a', { clientConfig: server.serve(down), rules: rulesFor('*/*') }));
 
-    const post = async (path, body) => (await api.send('POST', path, { body })).code;
-    const token = (name) =>
-      post('/api/v1/namespaces/default/serviceaccounts/default/token', {
-        spec: { boundObjectRef: { kind: 'Pod', name } },
-      });
     const slice = (owner) =>
       post(SLICES, {
         metadata: { generateName: 'a-', ownerReferences: [newControllerRef(owner)] },
@@ -289,7 +290,7 @@ describe('a webhook that is down', () => {
       tokens: [await token('old'), await token('new')],
       slices: [await slice(services[0]), await slice(services[1])],
       pod: await post(P, pod('another')),
-      binding: await post(`${P}/new/binding`, { metadata: { name: 'new' }, target: { name: 'host' } }),
+      binding: await bind('new'),
     });
     const refused = { node: 500, status: 500, tokens: [500, 500], slices: [500, 500], pod: 500, binding: 500 };
     expect(await attempt()).toEqual(refused);
@@ -298,6 +299,20 @@ describe('a webhook that is down', () => {
     // A user who takes the daemon's name is not the daemon.
     user = { ...user, isDaemon: false, groups: ADMIN_USER.groups };
     expect(await attempt()).toEqual(refused);
+  });
+
+  test('lets the daemon start those of its own Pods that exist, but create none', async () => {
+    const labels = { app: 'hook' };
+    const spec = { selector: labels, ports: [{ port: 443 }] };
+    await createAll(api.client, { apiVersion: 'v1', kind: 'Service', metadata: { name: 'hook' }, spec });
+    await createAll(api.client, account('default'), pod('own', {}, { labels }), pod('other'));
+    const clientConfig = { service: { namespace: 'default', name: 'hook' } };
+    await register(configuration('Validating', 'a', { clientConfig, rules: rulesFor('*/*') }));
+    user = nodeUser('host');
+    expect([await bind('own'), await token('own')]).toEqual([201, 201]);
+    expect([await bind('other'), await token('other'), await post(P, pod('new', {}, { labels }))]).toEqual([
+      500, 500, 500,
+    ]);
   });
 
   test('can be repaired by `lxpod apply`, together with objects that it matches', async () => {

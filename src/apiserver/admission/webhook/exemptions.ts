@@ -1,8 +1,9 @@
 // The requests that a webhook can't block. Without them, a broken webhook could be neither removed nor started again.
-import { ADMISSION_REGISTRATION_GROUP } from '../../../kube/types/admission.ts';
+import { selectsPod } from '../../../kube/machinery/pod.ts';
+import { ADMISSION_REGISTRATION_GROUP, type Webhook } from '../../../kube/types/admission.ts';
 import type { TokenRequest } from '../../../kube/types/auth.ts';
 import type { Pod, Service } from '../../../kube/types/core.ts';
-import { controllerOf } from '../../../kube/types/meta.ts';
+import { controllerOf, type KubeObject } from '../../../kube/types/meta.ts';
 import { ENDPOINT_SLICES_RESOURCE } from '../../../kube/types/object-key.ts';
 import type { AdmissionRequest } from '../../registry/admission.ts';
 import type { Store } from '../../storage/store.ts';
@@ -19,23 +20,27 @@ export function isExempt(request: AdmissionRequest): boolean {
 }
 
 /**
- * Whether the request goes on if a webhook can't be called, whatever its `failurePolicy`. These are the daemon's writes
- * that bring a Pod back into its Service after a reboot. None of them lets in anything that a user has chosen and that
- * wasn't admitted before: a new Pod, its binding and its first token still wait for the webhook.
+ * Whether the request goes on if the webhook can't be called, whatever its `failurePolicy`. These are the daemon's writes
+ * that bring a Pod which has been admitted into its Service: any Pod that has run before, as after a reboot, and the
+ * webhook's own, as after a restore. The creation of a Pod is never among them, or a tenant could evade the webhook by
+ * copying its Pods' labels and waiting for a reboot.
  */
-export function isNeededForRestart(request: AdmissionRequest, store: Store): boolean {
+export function isNeededForRestart(request: AdmissionRequest, { clientConfig }: Webhook, store: Store): boolean {
   const { kind, subresource, namespace, object, old } = request;
   if (!isByDaemon(request)) return false;
-  if (kind.name === 'pods') return subresource === 'status';
+  const find = (resource: string, name = ''): KubeObject => store.get({ resource, namespace, name })?.object ?? {};
+  const isOwn = (pod: Pod): boolean =>
+    clientConfig.service?.namespace === namespace && selectsPod(find('services', clientConfig.service.name), pod);
+  if (kind.name === 'pods')
+    return subresource === 'status' || (subresource === 'binding' && isOwn(find('pods', request.name)));
   if (kind.name === 'serviceaccounts' && subresource === 'token') {
-    const name = (object as TokenRequest).spec.boundObjectRef?.name ?? '';
-    return hasRun(store.get({ resource: 'pods', namespace, name })?.object);
+    const pod = find('pods', (object as TokenRequest).spec.boundObjectRef?.name);
+    return hasRun(pod) || isOwn(pod);
   }
   if (kind.name !== ENDPOINT_SLICES_RESOURCE && kind.name !== 'endpoints') return false;
   // The addresses of a Service without a selector are a user's choice.
-  const name = controllerOf(object ?? old ?? {})?.name ?? '';
-  const service: Service | undefined = store.get({ resource: 'services', namespace, name })?.object;
-  return Object.keys(service?.spec?.selector ?? {}).length > 0;
+  const service: Service = find('services', controllerOf(object ?? old ?? {})?.name);
+  return Object.keys(service.spec?.selector ?? {}).length > 0;
 }
 
 function isByDaemon({ user, isByPolicy }: AdmissionRequest): boolean {
@@ -43,7 +48,7 @@ function isByDaemon({ user, isByPolicy }: AdmissionRequest): boolean {
 }
 
 /** A container starts only once all of its Pod's volumes are set up, so such a Pod has had each of its tokens. */
-function hasRun({ status }: Pod = {}): boolean {
+function hasRun({ status }: Pod): boolean {
   const containers = [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])];
   return containers.some(({ containerID }) => containerID);
 }

@@ -152,7 +152,8 @@ class Dispatcher {
     const message = `failed calling webhook "${webhook.name}": ${errorMessage(error)}`;
     if (!this.#failing.has(webhook)) this.#options.onWarning(new LxpodError('unavailable', message));
     this.#failing.add(webhook);
-    if (webhook.failurePolicy === 'Ignore' || isNeededForRestart(request, this.#registry.store)) return undefined;
+    if (webhook.failurePolicy === 'Ignore' || isNeededForRestart(request, webhook, this.#registry.store))
+      return undefined;
     throw internalError(message);
   }
 }
@@ -160,13 +161,12 @@ class Dispatcher {
 /** Returns the patched object with its defaults. As in Kubernetes, unknown fields are dropped without a word. */
 function applyPatch(original: KubeObject, patch: readonly unknown[], type: ObjectType): KubeObject {
   try {
-    const { object, errors } = decodeObject(
-      applyJsonPatch(original, patch, { replaceMayAdd: true }) as KubeObject,
-      type,
-    );
+    const patched = applyJsonPatch(original, patch, { replaceMayAdd: true }) as KubeObject;
+    const { object, errors } = decodeObject(patched, type);
     const malformed = errors.filter((error) => error.type !== 'Unknown');
     if (malformed.length > 0) throw new LxpodError('invalid', formatFieldErrors(malformed));
-    return object;
+    // A patch that is the difference from a typed object may remove these two.
+    return { apiVersion: type.apiVersion, kind: type.kind, ...object };
   } catch (error) {
     throw internalError(errorMessage(error));
   }
