@@ -4,7 +4,7 @@ import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, test } fr
 import { minimalConfig } from '../../../../src/addons/terraform/export.ts';
 import { UNKNOWN } from '../../../../src/addons/terraform/plugin/values.ts';
 import { unixTransport } from '../../../../src/client/transport.ts';
-import { pod, startApi } from '../../../support/api.ts';
+import { limitRange, pod, quota, startApi } from '../../../support/api.ts';
 import { clusterPolicy } from '../../../support/policy.ts';
 import { createClasses, priorityClass, runtimeClass } from '../../../support/scheduling.ts';
 import { manage, settingsFor, web } from '../../../support/terraform-provider.ts';
@@ -314,4 +314,20 @@ test('what admission adds from classes and as default tolerations is no drift', 
     actions.push(await own.apply(each), await own.apply(each));
   expect(actions).toEqual(['create', 'keep', 'update', 'keep']);
   expect((await full.pods.get('web')).spec).toMatchObject({ priority: 7, tolerations: { length: 5 } });
+});
+
+test("a LimitRange's defaults are no drift, and a Pod that fills its quota is still changed in place", async ({
+  onTestFinished,
+}) => {
+  const full = await startApi({ isBare: false });
+  onTestFinished(() => full.close());
+  const create = (plural, body) => full.send('POST', `/api/v1/namespaces/default/${plural}`, { body });
+  await create('limitranges', limitRange('a', { type: 'Container', default: { cpu: '1', memory: '1Gi' } }));
+  await create('resourcequotas', quota('a', { pods: '1', cpu: '1' }));
+  const own = manage(await settingsFor(full));
+  const actions = [];
+  for (const each of [web(), web({ spec: { active_deadline_seconds: 600 } })])
+    actions.push(await own.apply(each), await own.apply(each));
+  expect(actions).toEqual(['create', 'keep', 'update', 'keep']);
+  expect((await full.pods.get('web')).spec.containers[0].resources.limits).toEqual({ cpu: '1', memory: '1Gi' });
 });
