@@ -20,7 +20,6 @@ import { assertValid, objectKey, type Operation } from './operation.ts';
 
 /** Admits, validates and stores a new object. `sent` comes from `readObject`. */
 export async function createObject(operation: Operation, sent: KubeObject): Promise<KubeObject> {
-  if (sent.metadata?.resourceVersion) throw badRequest('resourceVersion should not be set on objects to be created');
   const named = { ...operation, name: sent.metadata?.name ?? '' };
   return (await runWrite(named, () => tryCreate(named, sent))).object;
 }
@@ -38,6 +37,8 @@ async function tryCreate(request: Operation, sent: KubeObject): Promise<Committe
   const object = withManagedFields(bare, admittedManagedFields(operation, managers, mutated));
   assertValid(operation, errors.length > 0 ? errors : validateObject(object, kind), object);
   const admitted = await validate(operation, { operation: 'CREATE', object });
+  // As in Kubernetes, a denial comes before this error.
+  if (sent.metadata?.resourceVersion) throw badRequest('resourceVersion should not be set on objects to be created');
 
   const key = objectKey(operation);
   const converted = await convertForStorage(kind, object);
