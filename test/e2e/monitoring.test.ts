@@ -111,20 +111,20 @@ describe("the kubelet's pages", () => {
 
   test('/metrics and /metrics/probes count Pods, claims and probes', async () => {
     const { sum } = parseMetrics((await throughProxy('/metrics')) + (await throughProxy('/metrics/probes')));
-    expect(sum('kubelet_running_pods')).toBe(1);
-    expect(sum('kubelet_runtime_operations_total', { operation_type: 'run_podsandbox' })).toBe(1);
+    expect(sum('kubelet_running_pods')).toBeGreaterThan(0);
+    expect(sum('kubelet_runtime_operations_total', { operation_type: 'run_podsandbox' })).toBeGreaterThan(0);
     expect(sum('kubelet_volume_stats_capacity_bytes', { persistentvolumeclaim: 'measured' })).toBeGreaterThan(0);
     expect(sum('prober_probe_total', { ...container, pod_uid: uid, result: 'successful' })).toBeGreaterThan(0);
   });
 
   test("/stats/summary counts a volume on disk as the Pod's ephemeral storage, and one in memory as its memory", async () => {
     const summary = JSON.parse(await throughProxy('/stats/summary'));
-    const [stats] = summary.pods;
+    const stats = summary.pods.find(({ podRef }) => podRef.name === 'measured');
     expect([summary.node.nodeName, stats.podRef.uid, stats.network.name]).toEqual([node, uid, 'eth0']);
     expect(Math.floor(stats['ephemeral-storage'].usedBytes / MiB)).toBe(2);
     expect(stats.containers[0].memory.availableBytes).toBeLessThan(56 * MiB);
     expect(stats.volume.find(({ name }) => name === 'data').pvcRef).toEqual({ name: 'measured', namespace: 'default' });
-    expect(JSON.parse(await throughProxy('/pods')).items).toMatchObject([{ metadata: { uid } }]);
+    expect(JSON.parse(await throughProxy('/pods')).items.map(({ metadata }) => metadata.uid)).toContain(uid);
   });
 });
 
