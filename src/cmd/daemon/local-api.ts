@@ -106,10 +106,10 @@ export async function startLocalApi(
   const services = await startClusterServices(manager, paths, () => kubeletPort?.verify());
   const runtime = await components.startWithRetry(() => openRuntime(LOCAL_SCOPE, services.podNetwork));
   // `runtime` comes first in both: it throws while there is no engine, and only the kubelet would close the child manager.
-  await components.startWithRetry(
-    async () =>
-      (kubeletPort = runtime() && (await openKubeletPort(manager, { api, paths, address: kubeletAddress, pods }))),
-  );
+  await components.startWithRetry(async () => {
+    runtime();
+    return (kubeletPort = await openKubeletPort(manager, { api, paths, address: kubeletAddress, pods }));
+  });
   kubelet = await components.startWithRetry(() =>
     startKubelet({
       runtime: runtime(),

@@ -13,12 +13,15 @@ import type { KubeletServer } from './server/server.ts';
 import { UsageSampler } from './stats/usage-sampler.ts';
 import { waitForExit } from './worker/containers.ts';
 import type { PodHost } from './worker/context.ts';
+import type { PodWorker } from './worker/pod-worker.ts';
 
-export function createPodAccess(
-  { runtime, node, onWarning }: PodHost,
-  pods: PodManager,
-  renderOperations: () => Promise<string>,
-): PodAccess {
+export function createPodAccess(host: PodHost, pods: PodManager, renderOperations: () => Promise<string>): PodAccess {
+  const { runtime, node, onWarning } = host;
+  const loadServer = async (): Promise<KubeletServer> => {
+    const { KubeletServer } = await import('./server/server.ts');
+    const listWorkers = (): PodWorker[] => pods.list().flatMap(({ isActive, worker }) => (isActive ? [worker] : []));
+    return new KubeletServer({ host, listWorkers, listPods: () => pods.options.pods.list(), renderOperations });
+  };
   let server: Promise<KubeletServer> | undefined;
   const sampler = new UsageSampler(runtime, node.name);
   const findManaged = (pod: Pod): ManagedPod | undefined => pods.find(pod.metadata?.uid ?? '');
@@ -31,18 +34,17 @@ export function createPodAccess(
   return {
     nodeName: node.name,
     async logs(pod, name, options) {
-      const {
-        id,
-        exit,
-        logPath = '',
-      } = findLogContainer(findManaged(pod), { pod: pod.metadata?.name, name, ...options });
+      const run = findLogContainer(findManaged(pod), { pod: pod.metadata?.name, name, ...options });
       const done = new AbortController();
       const stop = (): void => done.abort();
       options.signal.addEventListener('abort', stop);
       if (options.signal.aborted) stop();
       const { signal } = done;
-      const until = options.follow ? waitForExit(runtime, [id], signal) : undefined;
-      const text = formatLog(readLog(logPath, { tail: options.tailLines, isRunning: !exit, until, signal }), options);
+      const until = options.follow ? waitForExit(runtime, [run.id], signal) : undefined;
+      const text = formatLog(
+        readLog(run.logPath ?? '', { tail: options.tailLines, isRunning: !run.exit, until, signal }),
+        options,
+      );
       return Readable.from(text, { objectMode: false }).once('close', stop);
     },
     exec: async (pod, name, options) => runtime.exec(runningContainerId(pod, name), options),
@@ -55,8 +57,7 @@ export function createPodAccess(
     },
     accept(connection, authorize) {
       connection.on('error', () => {});
-      server ??= import('./server/server.ts').then((loaded) => new loaded.KubeletServer(pods, renderOperations));
-      server.then((started) => started.accept(connection, authorize)).catch(onWarning);
+      (server ??= loadServer()).then((loaded) => loaded.accept(connection, authorize)).catch(onWarning);
     },
     usage: () => sampler.sample(),
   };

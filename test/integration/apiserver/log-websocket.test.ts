@@ -11,7 +11,7 @@ async function connect(log, protocols, name = 'web') {
   await api.pods.create(pod('web', { nodeName: 'here' }));
   const socket = new WebSocket(`ws+unix:${api.root}/api.sock:${api.pods.path(name, 'log')}?tailLines=2`, protocols);
   const messages = [];
-  socket.on('message', (data, isBinary) => messages.push(isBinary ? data : data.toString()));
+  socket.on('message', (data, isBinary) => messages.push(isBinary ? data : new TextDecoder().decode(data)));
   return { socket, messages, logs };
 }
 

@@ -1,15 +1,16 @@
 // The kubelet's smaller pages for Prometheus: `/metrics`, `/metrics/resource` and `/metrics/probes`.
+import type { FilesystemUsage } from '../../../base/host/disk-usage.ts';
 import { KUBERNETES_VERSION } from '../../../base/version.ts';
 import type { Usage } from '../../../runtime/runtime.ts';
 import type { MetricTable } from '../../pod/container-metrics.ts';
-import type { ManagedPod } from '../pod-manager.ts';
 import { PROBE_BUCKETS } from '../prober/counters.ts';
 import { readHostUsage } from '../stats/host.ts';
-import { measureLogs, measureVolumes, type PodUsage, type VolumeUsage } from '../stats/pod.ts';
+import { measureLogs, measureVolumes, type PodUsage } from '../stats/pod.ts';
 import type { PodHost } from '../worker/context.ts';
+import type { PodWorker } from '../worker/pod-worker.ts';
 import { MetricsPage } from './metrics-page.ts';
 
-const VOLUME: MetricTable<VolumeUsage> = [
+const VOLUME: MetricTable<FilesystemUsage> = [
   ['kubelet_volume_stats_capacity_bytes', "The size of the volume's file system.", (it) => it.capacityBytes],
   ['kubelet_volume_stats_available_bytes', 'Its free bytes.', (it) => it.availableBytes],
   ['kubelet_volume_stats_used_bytes', 'Its bytes in use.', (it) => it.usedBytes],
@@ -19,12 +20,11 @@ const VOLUME: MetricTable<VolumeUsage> = [
 ];
 
 /** Renders the state of the node. The daemon adds the counters and durations of its operations. */
-export async function renderKubeletMetrics(host: PodHost, pods: readonly ManagedPod[]): Promise<string> {
+export async function renderKubeletMetrics(host: PodHost, active: readonly PodWorker[]): Promise<string> {
   const { runtime, node } = host;
   const page = new MetricsPage();
   page.addOne('kubernetes_build_info', 'The version of Kubernetes.', 1, { git_version: KUBERNETES_VERSION });
   page.addOne('kubelet_node_name', "The Node's name.", 1, { node: node.name });
-  const active = pods.filter(({ isActive }) => isActive);
   page.addOne('kubelet_active_pods', 'Pods that have not finished.', active.length, { static: '' });
   const sandboxes = runtime.listSandboxes().filter(({ ready }) => ready);
   page.addOne('kubelet_running_pods', 'Pods that have a running sandbox.', sandboxes.length);
@@ -36,16 +36,15 @@ export async function renderKubeletMetrics(host: PodHost, pods: readonly Managed
 
   // Several Pods may mount one claim, and Prometheus rejects a page that repeats a series.
   const claims = new Set<string>();
-  const addStorage = async ({ worker }: ManagedPod): Promise<void> => {
+  const addStorage = async (worker: PodWorker): Promise<void> => {
     const { name: pod, namespace, uid } = worker.pod.metadata;
     for (const container of new Set(worker.containers().map(({ config }) => config.name))) {
       const { usedBytes } = await measureLogs(host, worker.pod, container);
       const labels = { container, namespace, pod, uid };
       page.addOne('kubelet_container_log_filesystem_used_bytes', "The size of a container's logs.", usedBytes, labels);
     }
-    for (const volume of await measureVolumes(host, worker, { onlyClaims: true })) {
-      const { claim = '' } = volume;
-      if (!claims.has(`${namespace}/${claim}`)) page.add(VOLUME, volume, { namespace, persistentvolumeclaim: claim });
+    for (const { claim = '', usage } of await measureVolumes(host, worker, { onlyClaims: true })) {
+      if (!claims.has(`${namespace}/${claim}`)) page.add(VOLUME, usage, { namespace, persistentvolumeclaim: claim });
       claims.add(`${namespace}/${claim}`);
     }
   };
@@ -80,9 +79,9 @@ export function renderResourceMetrics(pods: readonly PodUsage[]): string {
   return page.toString();
 }
 
-export function renderProbeMetrics(pods: readonly ManagedPod[]): string {
+export function renderProbeMetrics(workers: readonly PodWorker[]): string {
   const page = new MetricsPage();
-  for (const { worker } of pods) {
+  for (const worker of workers) {
     const { name: pod, namespace, uid } = worker.pod.metadata;
     for (const { container, type, results, buckets, seconds } of worker.probeCounters) {
       const labels = { container, namespace, pod, probe_type: type };

@@ -6,14 +6,26 @@ import { errorMessage } from '../../../base/errors.ts';
 import { findMountSource } from '../../../base/host/mounts.ts';
 import { getOwn } from '../../../base/json.ts';
 import type { KubeletAuthorizer } from '../../../client/pod-access.ts';
+import type { Pod } from '../../../kube/types/core.ts';
 import { keyOf } from '../../../kube/types/meta.ts';
 import { readMachineIds } from '../host/local-node.ts';
-import type { ManagedPod, PodManager } from '../pod-manager.ts';
 import { type PodUsage, readPodUsage } from '../stats/pod.ts';
+import type { PodHost } from '../worker/context.ts';
+import type { PodWorker } from '../worker/pod-worker.ts';
 import { renderCadvisor } from './cadvisor.ts';
 import { MetricsPage } from './metrics-page.ts';
 import { renderKubeletMetrics, renderProbeMetrics, renderResourceMetrics } from './metrics.ts';
 import { SummaryProvider } from './summary.ts';
+
+interface KubeletServerOptions {
+  readonly host: PodHost;
+  /** Returns the workers of the Pods that haven't finished, oldest first. */
+  readonly listWorkers: () => PodWorker[];
+  /** Returns all Pods as the API has them. */
+  readonly listPods: () => readonly Pod[];
+  /** Renders the part of `/metrics` that the daemon counts. */
+  readonly renderOperations: () => Promise<string>;
+}
 
 type Reply = readonly [contentType: string, body: string];
 type Routes = Readonly<Record<string, (query: URLSearchParams) => Reply | Promise<Reply>>>;
@@ -38,10 +50,9 @@ export class KubeletServer {
   readonly #authorizers = new WeakMap<Duplex, KubeletAuthorizer>();
   readonly #server: Server = createServer((request, response) => void this.#respond(request, response));
 
-  /** `renderOperations` gives the part of `/metrics` that the daemon counts. */
-  constructor(pods: PodManager, renderOperations: () => Promise<string>) {
-    this.#routes = createRoutes(pods, renderOperations);
-    this.#onWarning = pods.options.host.onWarning;
+  constructor(options: KubeletServerOptions) {
+    this.#routes = createRoutes(options);
+    this.#onWarning = options.host.onWarning;
     // Otherwise a client could pipeline requests without reading, and the responses would pile up in memory.
     this.#server.maxRequestsPerSocket = 1;
   }
@@ -79,22 +90,19 @@ export class KubeletServer {
   }
 }
 
-function createRoutes(podManager: PodManager, renderOperations: () => Promise<string>): Routes {
-  const { host, pods } = podManager.options;
+function createRoutes({ host, listWorkers, listPods, renderOperations }: KubeletServerOptions): Routes {
   const summary = new SummaryProvider(host);
   // A Pod that was deleted by force may still run beside its successor, and most series have no label for the UID.
-  const listPods = (): ManagedPod[] => [
-    ...new Map(podManager.list().map((managed) => [keyOf(managed.worker.pod), managed])).values(),
-  ];
+  const workers = (): PodWorker[] => [...new Map(listWorkers().map((worker) => [keyOf(worker.pod), worker])).values()];
   const readUsages = async (): Promise<PodUsage[]> => {
-    const all = await Promise.all(listPods().map(({ worker }) => readPodUsage(host, worker)));
+    const all = await Promise.all(workers().map((worker) => readPodUsage(host, worker)));
     return all.filter((usage) => usage !== undefined);
   };
   const podList = (items: readonly object[]): Reply => json({ kind: 'PodList', apiVersion: 'v1', metadata: {}, items });
   return {
     '/healthz': () => text('ok'),
     '/healthz/ping': () => text('ok'),
-    '/pods': () => podList(pods.list().filter(({ spec }) => spec?.nodeName === host.node.name)),
+    '/pods': () => podList(listPods().filter(({ spec }) => spec?.nodeName === host.node.name)),
     '/runningpods': async () =>
       podList(
         (await readUsages()).map(({ sandbox: { config }, containers }) => ({
@@ -104,14 +112,14 @@ function createRoutes(podManager: PodManager, renderOperations: () => Promise<st
           },
         })),
       ),
-    '/metrics': async () => metrics((await renderKubeletMetrics(host, listPods())) + (await renderOperations())),
+    '/metrics': async () => metrics((await renderKubeletMetrics(host, workers())) + (await renderOperations())),
     async '/metrics/cadvisor'() {
       const disk = { path: host.paths.state, device: await findMountSource(host.paths.state) };
       const { bootID, machineID } = readMachineIds();
       return metrics(renderCadvisor(await readUsages(), disk, { boot_id: bootID, machine_id: machineID }));
     },
     '/metrics/resource': async () => metrics(renderResourceMetrics(await readUsages())),
-    '/metrics/probes': () => metrics(renderProbeMetrics(listPods())),
+    '/metrics/probes': () => metrics(renderProbeMetrics(workers())),
     '/metrics/slis'() {
       const page = new MetricsPage();
       page.addOne('kubernetes_healthcheck', 'The result of a health check.', 1, { name: 'ping', type: 'healthz' });

@@ -73,15 +73,16 @@ export class SummaryProvider {
     const volumes = await measureVolumes(this.#host, worker);
     const ephemeral = [
       ...containers.flatMap(({ rootfs, logs }) => [rootfs, logs]),
-      ...volumes.filter(({ isEphemeral }) => isEphemeral),
+      ...volumes.flatMap((volume) => (volume.isEphemeral ? [volume.usage] : [])),
     ];
     const total = (key: 'usedBytes' | 'inodesUsed'): number => ephemeral.reduce((sum, each) => sum + each[key], 0);
     return {
       ...basics,
       containers,
       network: toNetworkStats(interfaces, 'eth0'),
-      volume: volumes.map(({ claim, isEphemeral: _, ...volume }) => ({
-        ...volume,
+      volume: volumes.map(({ name, claim, usage: own }) => ({
+        name,
+        ...own,
         time,
         pvcRef: claim && { name: claim, namespace: worker.pod.metadata.namespace },
       })),

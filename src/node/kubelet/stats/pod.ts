@@ -21,8 +21,9 @@ export interface PodUsage extends Pick<SandboxStats, 'interfaces'> {
   readonly containers: readonly (Required<ContainerStats> & { readonly container: Container })[];
 }
 
-export interface VolumeUsage extends FilesystemUsage {
+export interface VolumeUsage {
   readonly name: string;
+  readonly usage: FilesystemUsage;
   /** The name of its PersistentVolumeClaim. */
   readonly claim?: string;
   /** Whether it counts as the Pod's ephemeral storage. */
@@ -67,7 +68,7 @@ export async function measureVolumes(
     const usage = isEphemeral
       ? await measureCached(paths.state, prepared, prepared.source)
       : readFilesystem(prepared.source);
-    return [{ name, claim, isEphemeral, ...usage }];
+    return [{ name, claim, isEphemeral, usage }];
   };
   // A volume is removed when its Pod ends.
   const all = await Promise.all(usedVolumes(pod).map((volume) => measure(volume).catch(ignoring('ENOENT'))));

@@ -13,8 +13,14 @@ test("a metric's samples stay together, and no label's value can add a line", ()
   page.add(table, { reads: 3 });
   const labels = String.raw`{image="x\"} 1\nup{a=\"\\",pod="a"}`;
   expect(page.toString().split('\n')).toEqual([
-    ...['# HELP reads_total Reads.', '# TYPE reads_total counter', `reads_total${labels} 1 1000`, 'reads_total 3'],
-    ...['# HELP limit The limit.', '# TYPE limit gauge', `limit${labels} 2 1000`, ''],
+    '# HELP reads_total Reads.',
+    '# TYPE reads_total counter',
+    `reads_total${labels} 1 1000`,
+    'reads_total 3',
+    '# HELP limit The limit.',
+    '# TYPE limit gauge',
+    `limit${labels} 2 1000`,
+    '',
   ]);
 });
 
