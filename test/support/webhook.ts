@@ -12,11 +12,12 @@ export async function startWebhook(address = '127.0.0.1') {
   const names = { dnsNames: ['hook.default.svc'], ipAddresses: [address] };
   const pair = issueCertificate({ subject: 'CN=hook', usage: 'server', issuer: authority, ...names });
   const handlers = [];
-  const server = createServer(pair, async (request, response) => {
+  const respond = async (request, response) => {
     const handler = handlers[Number(/\d+/.exec(request.url))];
     const body = await handler(await json(request), response, request);
     if (body !== undefined) response.setHeader('content-type', 'application/json').end(JSON.stringify(body));
-  });
+  };
+  const server = createServer(pair, (request, response) => void respond(request, response));
   await once(server.listen(0, address), 'listening');
   const { port } = server.address();
   const caBundle = btoa(authority.cert);

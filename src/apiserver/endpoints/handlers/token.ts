@@ -25,7 +25,7 @@ export async function createToken(context: ResourceContext): Promise<Reply> {
   const operation = toWriteOperation(context);
   const { name, namespace, dryRun } = operation;
   const body = (await readReview(context, { ...operation, kind: { ...context.kind, ...TYPE } })) as TokenRequest;
-  const withDefault = { ...body, spec: { expirationSeconds: DEFAULT_SECONDS, ...body.spec } };
+  const withDefault: TokenRequest = { ...body, spec: { expirationSeconds: DEFAULT_SECONDS, ...body.spec } };
   const sent = await mutate(operation, { operation: 'CREATE', object: withDefault }, TYPE);
   const account = getObject(operation);
   const { expirationSeconds = DEFAULT_SECONDS } = sent.spec;
