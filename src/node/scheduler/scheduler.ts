@@ -158,7 +158,8 @@ async function scheduleOne(context: Context, pod: StoredPod): Promise<void> {
   if (failure?.victims) nominated.set(keyOf(pod), pod);
   if (failure) {
     const preemptions = failure.victims?.map((victim) => preempt(context, victim, pod)) ?? [];
-    return void (await settleAll(markUnscheduled(context, pod, failure), ...preemptions));
+    await settleAll(markUnscheduled(context, pod, failure), ...preemptions);
+    return;
   }
 
   assumed.set(keyOf(pod), pod);

@@ -16,7 +16,7 @@ test('Pods and classes that were only stored take effect, and invalid ones can b
   await api.restart({ isBare: false }, async () => {
     const store = await Store.open(`${api.root}/api`);
     const change = (resource, name, fields) =>
-      store.transact({ resource, namespace: '', name }, ({ current, put }) => put({ ...current, ...fields }));
+      store.transact({ resource, namespace: '', name }, (entry) => entry.put({ ...entry.current, ...fields }));
     await change(PRIORITY_CLASSES, 'system-node-critical', { value: 1 });
     await change(PRIORITY_CLASSES, 'huge', { value: 1_500_000_000 });
     await change(RUNTIME_CLASSES, 'odd', { handler: 'Not_A_Label' });

@@ -56,6 +56,11 @@ function whyNotRunning(evidence: Evidence): string[] {
   const lines = containers.flatMap((container) => explainContainer(container, evidence));
   if (status.phase === 'Failed') {
     const why = status.message ? `: ${asSentence(status.message)}` : ', and is not started again.';
+    if (status.message?.match(/node was low on|node had condition/))
+      return [
+        `It was evicted${why}`,
+        '`lxpod doctor` shows which threshold is met, and `lxpod serve --eviction-hard` sets them.',
+      ];
     return [`It has failed${why}`, ...lines];
   }
   if (lines.length > 0 || status.phase === 'Running') return lines;

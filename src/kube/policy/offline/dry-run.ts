@@ -16,7 +16,7 @@ import { decode, type Decoded } from '../../machinery/decode/decode.ts';
 import { Field, type FieldError } from '../../machinery/field.ts';
 import { findBuiltInResource } from '../../machinery/schema/catalog.ts';
 import type { Resource } from '../../machinery/schema/schema.ts';
-import { DEFAULT_SERVICE_ACCOUNT, type Pod } from '../../types/core.ts';
+import { DEFAULT_SERVICE_ACCOUNT, type Pod, type PodSpec } from '../../types/core.ts';
 import { type KubeObject, omitEmpty } from '../../types/meta.ts';
 import {
   DEFAULT_TOLERATIONS,
@@ -133,15 +133,15 @@ function withSchedulingDefaults(sent: Pod, resolver: Resolver): Pod {
 /** Takes out of a mutated Pod the priority and the default tolerations that it has from the built-in plugins. */
 function withoutSchedulingDefaults(mutated: AnyObject & Pod, sent: Pod, beforePolicies: Pod): AnyObject {
   if (mutated.apiVersion !== 'v1' || mutated.kind !== 'Pod') return mutated;
-  const fields = (['priority', 'preemptionPolicy'] as const)
-    .filter((key) => mutated.spec?.[key] === beforePolicies.spec?.[key])
-    .map((key) => [key, sent.spec?.[key]]);
+  const unlessMutated = <Key extends keyof PodSpec>(key: Key): PodSpec[Key] | undefined =>
+    (mutated.spec?.[key] === beforePolicies.spec?.[key] ? sent : mutated).spec?.[key];
+  const fields = { priority: unlessMutated('priority'), preemptionPolicy: unlessMutated('preemptionPolicy') };
   const isIn = (list: readonly unknown[] = [], item: unknown): boolean =>
     list.some((each) => isDeepStrictEqual(each, item));
   const tolerations = (mutated.spec?.tolerations ?? []).filter(
     (each) => !isIn(DEFAULT_TOLERATIONS, each) || isIn(sent.spec?.tolerations, each),
   );
-  return withSpecFields(mutated, { ...Object.fromEntries(fields), tolerations: omitEmpty(tolerations) }) as AnyObject;
+  return withSpecFields(mutated, { ...fields, tolerations: omitEmpty(tolerations) }) as AnyObject;
 }
 
 function findNewErrors(mutated: AnyObject, sent: AnyObject, resource: Resource | undefined): FieldError[] {

@@ -15,7 +15,7 @@ import { PREEMPTION_POLICIES, validateToleration } from './scheduling.ts';
 
 export function validatePriorityClass(object: Field<PriorityClass>, { creating }: { creating: boolean }): void {
   if (!creating) return;
-  const { metadata, value = 0 } = object.value;
+  const { metadata, value } = object.value;
   if (metadata?.name?.startsWith('system-')) {
     const problem = compareWithSystemClass(object.value);
     const rule = "priority class names with 'system-' prefix are reserved for system use only";

@@ -20,6 +20,12 @@ test.for([
     /can't take it: .*Insufficient memory\.\nLower its requests/,
   ],
   ['for another label', { pod: unplaced("1 node(s) didn't match Pod's node affinity/selector") }, 'lxpod label node'],
+  ['under pressure', { pod: unplaced('untolerated taint {node.kubernetes.io/disk-pressure: }') }, '--eviction-hard'],
+  [
+    'evicted',
+    { pod: { ...pod('web'), status: { phase: 'Failed', message: 'The node was low on resource: memory. ' } } },
+    /It was evicted: The node was low on resource: memory\.\n`lxpod doctor`/,
+  ],
   ['gated', { pod: pod('web', { schedulingGates: [{ name: 'quota' }] }) }, 'scheduling gates are removed: quota.'],
   [
     'without an engine',
