@@ -1,50 +1,12 @@
 // The tar reader for image layers, backups and `lxpod cp`. It is written by hand because layers and backups must keep
 // names and extended attributes that aren't UTF-8, and the tar-stream library decodes those as text.
 import { LxpodError } from '../errors.ts';
+import { ByteReader } from './byte-reader.ts';
 import { BLOCK_SIZE, headerChecksum, paddingSize, type TarHeader, TYPE_FLAG } from './header.ts';
 
 const MAX_EXTENSION_BYTES = 1 << 20;
 const MAX_ID = 2 ** 32 - 2;
 const ZEROS = Buffer.alloc(BLOCK_SIZE);
-
-/** Reads given numbers of bytes from a stream of chunks. */
-class ByteReader {
-  readonly #chunks: AsyncIterator<Buffer>;
-  #rest: Buffer = Buffer.alloc(0);
-
-  constructor(chunks: AsyncIterable<Buffer>) {
-    this.#chunks = chunks[Symbol.asyncIterator]();
-  }
-
-  /** Returns up to `max` bytes. The result is empty only at the end of the stream. */
-  async read(max: number): Promise<Buffer> {
-    while (this.#rest.length === 0) {
-      const next = await this.#chunks.next();
-      if (next.done) break;
-      this.#rest = next.value;
-    }
-    const piece = this.#rest.subarray(0, max);
-    this.#rest = this.#rest.subarray(piece.length);
-    return piece;
-  }
-
-  /** Returns `count` bytes, or fewer at the end of the stream. */
-  async readFull(count: number): Promise<Buffer> {
-    const pieces: Buffer[] = [];
-    for (let left = count; left > 0;) {
-      const piece = await this.read(left);
-      if (piece.length === count) return piece;
-      if (piece.length === 0) break;
-      pieces.push(piece);
-      left -= piece.length;
-    }
-    return Buffer.concat(pieces);
-  }
-
-  async close(): Promise<void> {
-    await this.#chunks.return?.();
-  }
-}
 
 /**
  * Reads a ustar, pax or GNU archive, and yields each header followed by the chunks of its content. It reads `chunks`
