@@ -9,6 +9,7 @@ const ON_ONE_ENGINE = {
     'api-parity',
     'apply-parity',
     'api-durability',
+    'backup-host',
     'cri',
     'custom-resource-parity',
     'firewall',

@@ -26,6 +26,7 @@ const PREREQUISITES = {
   Helm: fromConda('Helm', 'helm'),
   OpenTofu: fromConda('Terraform', 'opentofu'),
   Valkey: fromConda('Redis clusters', 'valkey'),
+  age: { tests: 'the comparisons with age', isPresent: () => onPath('age'), remedy: 'apt install age' },
   libseccomp: {
     tests: 'the comparisons with libseccomp',
     isPresent: () => existsSync('/usr/include/seccomp.h') && onPath('scmp_sys_resolver'),

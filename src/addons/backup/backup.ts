@@ -1,4 +1,4 @@
-// `lxpod backup`: writes a namespace's objects, the files of its PVCs and its kept roots to one archive.
+// `lxpod backup`: writes the objects, volumes and kept roots of a namespace or of the whole host to one archive.
 import { randomBytes } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { open, rename } from 'node:fs/promises';
@@ -13,16 +13,19 @@ import { isRootPvc, keepsRoots } from '../../kube/types/kept-roots.ts';
 import { isDeleted, type Stored, timestamp } from '../../kube/types/meta.ts';
 import { findContainer, type StoredPod } from '../../node/pod/spec.ts';
 import type { RecordedContainer } from '../../runtime/snapshots.ts';
-import { claimMember, type Contents, FORMAT, rootMember, type SavedRoot } from './archive/format.ts';
+import type { Cipher } from './archive/encryption.ts';
+import { claimMember, type Contents, FORMAT, rootMember, type SavedRoot, volumeMember } from './archive/format.ts';
 import { writeArchive } from './archive/write.ts';
-import { capture, type PvcSource, type RootSource, TEMPORARY_SNAPSHOT_PREFIX } from './capture.ts';
+import { capture, type RootSource, TEMPORARY_SNAPSHOT_PREFIX, type VolumeSource } from './capture.ts';
 import { rootOwnerOf } from './kept-roots.ts';
-import { collectObjects } from './objects/collect.ts';
-import { filterByType, findNamed } from './objects/kinds.ts';
+import { collectHostObjects, collectObjects } from './objects/collect.ts';
+import { filterByType, findClaim, findNamed, nameIn } from './objects/kinds.ts';
 import { listActivePods, type Task } from './task.ts';
 import { packDirectory, type PackOptions } from './tree/pack.ts';
 
-type RootToSave = RootSource & { readonly claim: string; readonly copy: string };
+/** `unclaimed` is the name of the root's PV, if no PVC uses it. */
+type RootToSave = RootSource & { readonly namespace?: string; readonly unclaimed?: string; readonly copy: string };
+type VolumeData = { volumes: VolumeSource[]; roots: RootToSave[] };
 type Tree = Pick<PackOptions, 'idMap'> & { directory: string };
 
 const ROOT_PVC_TIMEOUT_MS = 10_000;
@@ -30,26 +33,25 @@ const ROOT_PVC_TIMEOUT_MS = 10_000;
 /** `path` must be absolute. The file appears there only once it is complete and synced to disk. */
 export async function backUp(
   task: Task,
-  { path, freeze, force }: { path: string; freeze: boolean; force?: boolean },
-): Promise<{ contents: Contents; objects: number; bytes: number }> {
+  { path, freeze, force, encrypt }: { path: string; freeze: boolean; force?: boolean; encrypt?: Cipher },
+): Promise<{ objects: Stored[]; contents: Contents; bytes: number }> {
   const { journal, namespace, signal } = task;
   const id = randomBytes(4).toString('hex');
   const temporary = join(dirname(path), `.${basename(path).slice(0, 50)}.${id}.draft`);
   await journal.add({ type: 'file', path: temporary });
   const file = await open(temporary, 'wx', 0o600);
   try {
-    if (isDeleted(await task.client.resource(NAMESPACES).get(namespace)))
+    if (namespace && isDeleted(await task.client.resource(NAMESPACES).get(namespace)))
       task.warn(`the namespace ${namespace} is being deleted, so this saves only what is left of it`);
     await waitForRootPvcs(task);
-    const objects = await collectObjects(task);
-    const { claims, roots } = findVolumeData(objects, task);
+    const objects = await (namespace ? collectObjects({ ...task, namespace }) : collectHostObjects(task));
+    const data = findVolumeData(objects, task);
     const snapshot = `${TEMPORARY_SNAPSHOT_PREFIX}backup-${id}`;
     const createdAt = timestamp();
-    await capture(task, { command: 'backup', freeze, claims, snapshot, roots, readable: true });
+    await capture(task, { command: 'backup', freeze, ...data, snapshot, readable: true });
 
-    const { trees, saved } = await locateFiles(task, { claims, snapshot, roots });
-    const names = claims.map(({ name }) => name);
-    const contents = { format: FORMAT, lxpod: VERSION, createdAt, namespace, claims: names, roots: saved };
+    const { trees, ...names } = await locateFiles(task, data, snapshot);
+    const contents = { format: FORMAT, lxpod: VERSION, createdAt, namespace, ...names };
     async function* pack(member: string): AsyncGenerator<Buffer> {
       const { directory = '', idMap } = trees.get(member) ?? {};
       task.note(`Writing ${member}`);
@@ -59,14 +61,14 @@ export async function backUp(
       };
       yield* packDirectory(directory, { idMap, onDevice, signal });
     }
-    const bytes = await writeArchive(file, { contents, objects, pack });
+    await writeArchive(file, { contents, objects, pack }, encrypt);
     await file.sync();
     signal.throwIfAborted();
     if (!force && existsSync(path))
       throw new LxpodError('exists', `${path} has appeared meanwhile, and is left as it is`);
     await rename(temporary, path);
     await syncDirectory(dirname(path));
-    return { contents, objects: objects.length, bytes };
+    return { contents, objects, bytes: (await file.stat()).size };
   } finally {
     await file.close();
   }
@@ -84,48 +86,72 @@ async function waitForRootPvcs(task: Task): Promise<void> {
     return !waiting;
   }, ROOT_PVC_TIMEOUT_MS);
   if (!waiting) return;
-  const { name } = waiting.metadata;
-  throw new LxpodError('wrong-state', `a root of pod/${name} has no claim yet, so it can't be saved`, {
-    hint: `\`lxpod describe pod ${name}\` says why.`,
+  const { namespace, name } = waiting.metadata;
+  throw new LxpodError('wrong-state', `a root of ${nameIn(task, waiting)} has no claim yet, so it can't be saved`, {
+    hint: `\`lxpod describe pod ${name} -n ${namespace}\` says why.`,
   });
 }
 
-function findVolumeData(
-  objects: readonly Stored[],
-  { runtime, warn }: Task,
-): { claims: PvcSource[]; roots: RootToSave[] } {
-  const found = { claims: [] as PvcSource[], roots: [] as RootToSave[] };
-  for (const pvc of filterByType(objects, PVCS)) {
-    const { name } = pvc.metadata;
-    const pv = findNamed(objects, PERSISTENT_VOLUMES, pvc.spec?.volumeName);
-    const volume = pv && poolVolumeOf(pv);
-    // If it were saved without its files, the PVC would be restored empty.
-    if (pvc.status?.phase === 'Lost' && (volume ?? isRootPvc(pvc))) {
-      const hint = `\`lxpod describe pvc ${name}\` says why. Put its data back, or delete the claim.`;
-      throw new LxpodError('wrong-state', `the claim ${name} has lost its data, so it can't be saved`, { hint });
-    }
-    if (volume?.instance)
-      found.roots.push({ ...rootOwnerOf(pvc), claim: name, instance: volume.instance, copy: runtime.roots.newName() });
-    else if (volume) found.claims.push({ name, volume });
-    else if (pv) warn(`the files of the claim ${name} are not saved, as its volume ${pv.metadata.name} is your own`);
+function findVolumeData(objects: readonly Stored[], task: Task): VolumeData {
+  const [pvcs, pvs] = [filterByType(objects, PVCS), filterByType(objects, PERSISTENT_VOLUMES)];
+  const titleOf = ({ metadata }: Stored): string => `the claim ${qualified(task, metadata.namespace, metadata.name)}`;
+  // If it were saved without its files, the PVC would be restored empty.
+  for (const pvc of pvcs.filter(({ status }) => status?.phase === 'Lost')) {
+    const pv = findNamed(pvs, PERSISTENT_VOLUMES, pvc.spec?.volumeName);
+    if (!((pv && poolVolumeOf(pv)) ?? isRootPvc(pvc))) continue;
+    const { namespace, name } = pvc.metadata;
+    const hint = `\`lxpod describe pvc ${name} -n ${namespace}\` says why. Put its data back, or delete the claim.`;
+    throw new LxpodError('wrong-state', `${titleOf(pvc)} has lost its data, so it can't be saved`, { hint });
+  }
+
+  const found: VolumeData = { volumes: [], roots: [] };
+  for (const pv of pvs) {
+    const [volume, pvc] = [poolVolumeOf(pv), findClaim(pvcs, pv)];
+    const owner = { namespace: pvc?.metadata.namespace, claim: pvc?.metadata.name };
+    if (volume?.instance) {
+      const names = rootOwnerOf(pvc ?? { metadata: { name: pv.spec?.claimRef?.name ?? volume.name } });
+      const unclaimed = pvc ? undefined : volume.name;
+      found.roots.push({
+        ...owner,
+        ...names,
+        unclaimed,
+        instance: volume.instance,
+        copy: task.runtime.roots.newName(),
+      });
+    } else if (volume) found.volumes.push({ ...owner, volume });
+    else if (pvc)
+      task.warn(`the files of ${titleOf(pvc)} are not saved, as its volume ${pv.metadata.name} is your own`);
   }
   return found;
 }
 
+/** In a backup of the whole host, a claim's name starts with its namespace. */
+function qualified(task: Task, namespace: string | undefined, name: string): string {
+  return task.namespace ? name : `${namespace}/${name}`;
+}
+
 /** Finds the directory of each snapshot and root copy, keyed by the archive member that it becomes. */
 async function locateFiles(
-  { runtime }: Task,
-  { claims, snapshot, roots }: { claims: readonly PvcSource[]; snapshot: string; roots: readonly RootToSave[] },
-): Promise<{ trees: Map<string, Tree>; saved: SavedRoot[] }> {
+  task: Task,
+  data: VolumeData,
+  snapshot: string,
+): Promise<{ trees: Map<string, Tree> } & Pick<Contents, 'claims' | 'volumes' | 'roots'>> {
+  const { runtime } = task;
   const trees = new Map<string, Tree>();
-  const saved: SavedRoot[] = [];
-  for (const { name, volume } of claims)
-    trees.set(claimMember(name), { directory: await runtime.volumes.snapshotDirectory(volume, snapshot) });
-  for (const { pod, container, claim, instance, copy } of roots) {
+  const [claims, volumes, roots]: [string[], string[], SavedRoot[]] = [[], [], []];
+  for (const { namespace, claim, volume } of data.volumes) {
+    const name = claim ? qualified(task, namespace, claim) : volume.name;
+    (claim ? claims : volumes).push(name);
+    const directory = await runtime.volumes.snapshotDirectory(volume, snapshot);
+    trees.set(claim ? claimMember(name) : volumeMember(name), { directory });
+  }
+  for (const { namespace, pod, container, claim, unclaimed, instance, copy } of data.roots) {
     const { image, size } = await runtime.roots.inspectKept(instance);
     const { metaData, ...tree } = await runtime.roots.files(copy);
-    trees.set(rootMember({ pod, container }), tree);
-    saved.push({ pod, container, metaData, claim, image, size });
+    const place = { namespace: task.namespace ? undefined : namespace, claim, volume: unclaimed };
+    const root = { pod, container, metaData, ...place, image, size };
+    roots.push(root);
+    trees.set(rootMember(root), tree);
   }
-  return { trees, saved };
+  return { trees, claims, volumes, roots };
 }

@@ -1,10 +1,13 @@
 // Takes crash-consistent snapshots of several PVCs and roots, quiescing the Pods that write to them if needed.
 import type { StoredPod } from '../../node/pod/spec.ts';
 import type { PoolVolume } from '../../runtime/volumes.ts';
-import { listActivePods, quiesce, type Task, usesAnyPvc } from './task.ts';
+import { nameIn } from './objects/kinds.ts';
+import { listActivePods, quiesce, type Task, usesPvc } from './task.ts';
 
-export interface PvcSource {
-  readonly name: string;
+export interface VolumeSource {
+  /** The volume's PVC, if it has one. */
+  readonly namespace?: string;
+  readonly claim?: string;
   readonly volume: PoolVolume;
 }
 
@@ -22,10 +25,14 @@ interface CaptureOptions {
   readonly command: string;
   /** Whether to freeze the writing Pods when consistency requires it. */
   readonly freeze: boolean;
-  readonly claims: readonly PvcSource[];
-  /** The name of each PVC's snapshot. */
+  readonly volumes: readonly VolumeSource[];
+  /** The name of each volume's snapshot. */
   readonly snapshot: string;
-  readonly roots: readonly (RootSource & { readonly copy: string; readonly snapshotKey?: string })[];
+  readonly roots: readonly (RootSource & {
+    readonly namespace?: string;
+    readonly copy: string;
+    readonly snapshotKey?: string;
+  })[];
   /** Whether the roots' files will be read. */
   readonly readable?: boolean;
 }
@@ -58,31 +65,35 @@ export async function rootsOf(
 /** The snapshots and copies are deleted when the command ends, unless it commits them in the journal. */
 export async function capture(task: Task, options: CaptureOptions): Promise<void> {
   const { runtime, journal, signal } = task;
-  const { command, claims, snapshot, roots, readable } = options;
+  const { command, volumes, snapshot, roots, readable } = options;
   await journal.add(
-    ...claims.map(({ volume }) => ({ type: 'snapshot' as const, volume, name: snapshot })),
+    ...volumes.map(({ volume }) => ({ type: 'snapshot' as const, volume, name: snapshot })),
     ...roots.map(({ copy }) => ({ type: 'root' as const, instance: copy })),
   );
   const take = async (): Promise<void> => {
-    for (const { volume } of claims) await runtime.volumes.takeSnapshot(volume, snapshot, signal);
+    for (const { volume } of volumes) await runtime.volumes.takeSnapshot(volume, snapshot, signal);
     for (const { instance, copy, snapshotKey } of roots)
       await runtime.roots.copy({ source: instance, name: copy, readable, snapshotKey, signal });
   };
 
   // A single atomic snapshot is consistent without quiescing.
-  const [only, ...others] = claims;
+  const [only, ...others] = volumes;
   if (roots.length + others.length === 0 && (!only || (await runtime.volumes.isAtomic(only.volume)))) return take();
-  const names = [...claims.map(({ name }) => name), ...roots.flatMap(({ claim }) => claim ?? [])];
+  const sources = [...volumes, ...roots];
   const isWriter = (pod: StoredPod): boolean =>
-    usesAnyPvc(pod, names) || roots.some((root) => root.pod === pod.metadata.name);
+    sources.some(
+      (source) =>
+        source.namespace === pod.metadata.namespace &&
+        (usesPvc(pod, source.claim) || ('pod' in source && source.pod === pod.metadata.name)),
+    );
   if (!options.freeze) {
     if ((await listActivePods(task)).some(isWriter))
       task.warn('Pods run on meanwhile, so files may be saved as they were at different moments');
     return take();
   }
-  await quiesce(task, { command, isWriter }, (pods) => {
-    if (pods.length > 0)
-      task.note(`Pausing ${pods.map(({ metadata }) => `pod/${metadata.name}`).join(', ')} for the snapshots`);
+  const namespaces = new Set(sources.flatMap(({ namespace }) => namespace ?? []));
+  await quiesce(task, { command, namespaces, isWriter }, (pods) => {
+    if (pods.length > 0) task.note(`Pausing ${pods.map((pod) => nameIn(task, pod)).join(', ')} for the snapshots`);
     return take();
   });
 }

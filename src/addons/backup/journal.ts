@@ -6,7 +6,7 @@ import { errorMessage, ignoring, LxpodError } from '../../base/errors.ts';
 import { syncDirectory } from '../../base/host/files.ts';
 import { isOwnFile, listMatching } from '../../base/host/own-files.ts';
 import type { Paths } from '../../base/host/paths.ts';
-import { holdDeletions, releaseDeletions } from '../../base/state/deletion-hold.ts';
+import { ALL_NAMESPACES, holdDeletions, releaseDeletions } from '../../base/state/deletion-hold.ts';
 import { tryLock, withLock } from '../../base/state/lock.ts';
 import { readRecord, removeWithTempFiles, writeRecord } from '../../base/state/record.ts';
 import type { Step } from './undo.ts';
@@ -16,16 +16,34 @@ const SUFFIX = '.json';
 
 interface JournalOptions {
   readonly paths: Paths;
+  /** `ALL_NAMESPACES` for a command on the whole host. */
   readonly namespace: string;
-  readonly undo: (step: Step) => Promise<void>;
+  /** `namespace` is that of the journal which has the step. */
+  readonly undo: (step: Step, namespace: string) => Promise<void>;
+}
+
+interface Waiting {
+  readonly signal: AbortSignal;
+  readonly onWait: () => void;
 }
 
 const directoryOf = (paths: Paths): string => join(paths.state, 'journals');
 const lockOf = ({ paths, namespace }: JournalOptions): string => join(paths.run, 'journals', `${namespace}.lock`);
 
+async function waitForLock<T>(
+  path: string,
+  options: Waiting & { shared?: boolean },
+  work: () => Promise<T>,
+): Promise<T> {
+  const lock = await tryLock(path, options);
+  if (lock) return work().finally(() => lock.release());
+  options.onWait();
+  return withLock(path, options, work);
+}
+
 /** The namespaces where a command is running or was killed. */
 export async function namespacesWithJournals(paths: Paths): Promise<string[]> {
-  const names = await listMatching(directoryOf(paths), /^[a-z0-9-]+\.json$/);
+  const names = await listMatching(directoryOf(paths), /^([a-z0-9-]+|ALL)\.json$/);
   const own = await Promise.all(names.map((name) => isOwnFile(join(directoryOf(paths), name))));
   return names.filter((_, at) => own[at]).map((name) => name.slice(0, -SUFFIX.length));
 }
@@ -35,21 +53,26 @@ export class Journal {
   readonly #file: string;
   #steps: Step[] = [];
 
-  /** Runs `work` while holding the namespace's lock. Deletions in the namespace wait until it ends. */
-  static async run<T>(
-    options: JournalOptions,
-    waiting: { signal: AbortSignal; onWait: () => void },
-    work: (journal: Journal) => Promise<T>,
-  ): Promise<T> {
-    const locked = async (): Promise<T> => {
-      const journal = await new Journal(options).#rollBackStored();
-      await holdDeletions(options.paths, options.namespace);
-      return journal.scope(() => work(journal)).finally(() => releaseDeletions(options.paths, options.namespace));
-    };
-    const lock = await tryLock(lockOf(options));
-    if (lock) return locked().finally(() => lock.release());
-    waiting.onWait();
-    return withLock(lockOf(options), waiting, locked);
+  /**
+   * Runs `work` while holding the namespace's lock. Deletions in the namespace wait until it ends. Commands in different
+   * namespaces share the host's lock, and a command on the whole host has it alone.
+   */
+  static run<T>(options: JournalOptions, waiting: Waiting, work: (journal: Journal) => Promise<T>): Promise<T> {
+    const { paths, namespace } = options;
+    const shared = namespace !== ALL_NAMESPACES;
+    return waitForLock(join(paths.run, 'journals', 'HOST.lock'), { ...waiting, shared }, async () => {
+      // A killed command may have left steps in the same namespaces, which must not be undone under this one.
+      for (const other of await namespacesWithJournals(paths)) {
+        const killed = { ...options, namespace: other };
+        if (shared === (other === ALL_NAMESPACES))
+          await waitForLock(lockOf(killed), waiting, () => new Journal(killed).#rollBackStored());
+      }
+      return waitForLock(lockOf(options), waiting, async () => {
+        const journal = await new Journal(options).#rollBackStored();
+        await holdDeletions(paths, namespace);
+        return journal.scope(() => work(journal)).finally(() => releaseDeletions(paths, namespace));
+      });
+    });
   }
 
   /** Rolls back the journal of a killed command. Does nothing while a command holds the lock. */
@@ -98,9 +121,10 @@ export class Journal {
     for (const step of this.#steps.filter((each) => !retained.has(each)).reverse()) {
       // Undoing these steps deletes objects, which must not wait for this command.
       if (step.type === 'namespace' || step.type === 'objects') await releaseDeletions(paths, namespace);
-      await undo(step).catch((cause: unknown) => {
+      await undo(step, namespace).catch((cause: unknown) => {
         const hint = 'The daemon keeps trying.';
-        const message = `cannot clear up after a command in the namespace ${namespace}: ${errorMessage(cause)}`;
+        const where = namespace === ALL_NAMESPACES ? 'on the whole host' : `in the namespace ${namespace}`;
+        const message = `cannot clear up after a command ${where}: ${errorMessage(cause)}`;
         throw new LxpodError('failed', message, { cause, hint });
       });
     }

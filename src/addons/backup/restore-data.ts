@@ -7,12 +7,13 @@ import { quantityValue } from '../../kube/machinery/quantity.ts';
 import { PERSISTENT_VOLUMES, type Pod, PODS, PVCS } from '../../kube/types/core.ts';
 import { newRootPv, newRootPvc, NOMINAL_ROOT_SIZE, rootPvcName } from '../../kube/types/kept-roots.ts';
 import { POOL_ANNOTATION, PROFILES_ANNOTATION, PROVISIONER } from '../../kube/types/lxpod.ts';
-import type { Stored } from '../../kube/types/meta.ts';
+import { type KubeObject, type Stored, withMetadata } from '../../kube/types/meta.ts';
 import { DEFAULT_CLASS_ANNOTATION, STORAGE_CLASSES, type StorageClass } from '../../kube/types/storage.ts';
 import { findContainer, type StoredPod } from '../../node/pod/spec.ts';
-import { claimMember, rootMember, type SavedRoot } from './archive/format.ts';
+import type { SavedRoot } from './archive/format.ts';
 import type { Archive } from './archive/read.ts';
-import { filterByType, findNamed, withAnnotations } from './objects/kinds.ts';
+import { filterByType, findClaim, findNamed, withAnnotations } from './objects/kinds.ts';
+import { yieldsToBackup } from './restore-host.ts';
 import type { Task } from './task.ts';
 import { unpackDirectory } from './tree/pack.ts';
 
@@ -22,17 +23,58 @@ interface DataOptions {
   readonly pool: string | undefined;
 }
 
-/** Returns `objects`, with the StorageClasses, PVs and PVCs changed to refer to the restored data. */
-export async function restoreData(task: Task, objects: readonly Stored[], options: DataOptions): Promise<Stored[]> {
-  return restoreRoots(task, await restoreVolumes(task, objects, options), options);
+interface TreeOptions {
+  readonly pool: string | undefined;
+  /** Fills an empty directory with the saved files. */
+  readonly write: (directory: string) => Promise<void>;
 }
 
-async function restoreVolumes(task: Task, objects: readonly Stored[], options: DataOptions): Promise<Stored[]> {
+/** Returns `objects`, with the StorageClasses, PVs and PVCs changed to refer to the restored data. */
+export async function restoreData(task: Task, objects: readonly Stored[], options: DataOptions): Promise<Stored[]> {
   const { archive, pool } = options;
-  const classes = (await task.client.resource(STORAGE_CLASSES).list()).items as Stored<StorageClass>[];
+  const changed = new Map<Stored, Stored>();
+  const classes = await adaptClasses(task, objects, { pool, changed });
+  const pvcs = filterByType(objects, PVCS);
+  const pvs = new Map(filterByType(objects, PERSISTENT_VOLUMES).map((pv) => [pv.metadata.name, pv]));
+  for (const pv of pvs.values()) changed.set(pv, reservedFor(pv, findClaim(pvcs, pv)));
+
+  const added: Stored[] = [];
+  for (const { member, volume = '', root } of archive.trees) {
+    task.note(`Restoring ${member}`);
+    const write = (directory: string): Promise<void> => unpackDirectory(archive.read(member), directory);
+    const pv = pvs.get(volume);
+    if (!pv) {
+      if (root) added.push(...(await restoreRootOfPod(task, root, { objects, pool, write })));
+      continue;
+    }
+    const pvc = findClaim(pvcs, pv);
+    const classPool = findNamed(classes, STORAGE_CLASSES, pv.spec?.storageClassName)?.parameters?.pool;
+    const restored = root
+      ? await restoreRoot(task, reservedFor(pv, pvc), { root, pod: findPod(objects, root), pool, write })
+      : await restoreVolume(task, reservedFor(pv, pvc), { pool: pool ?? classPool, write });
+    changed.set(pv, restored);
+    if (pvc) changed.set(pvc, { ...pvc, spec: { ...pvc.spec, volumeName: restored.metadata.name } } as StoredPvc);
+  }
+  return [...objects.map((object) => changed.get(object) ?? object), ...added];
+}
+
+/** A claimRef without a UID reserves the PV for any PVC with this name. A PV that has lost its PVC stays released. */
+function reservedFor(pv: StoredPv, pvc: StoredPvc | undefined): StoredPv {
+  if (!pvc) return pv;
+  const { namespace, name } = pvc.metadata;
+  return { ...pv, spec: { ...pv.spec, claimRef: { apiVersion: 'v1', kind: PVCS.kind, namespace, name } } };
+}
+
+/** Adds the saved classes that this host will take to `changed`. Returns all the classes that it will have. */
+async function adaptClasses(
+  task: Task,
+  objects: readonly Stored[],
+  { pool, changed }: { pool: string | undefined; changed: Map<Stored, Stored> },
+): Promise<Stored[]> {
+  const { items } = await task.client.resource(STORAGE_CLASSES).list();
+  const classes = items.filter((live) => !yieldsToBackup(task, live)) as Stored[];
   const usable = await task.runtime.volumes.usablePools();
   const hasDefault = classes.some(({ metadata }) => metadata.annotations?.[DEFAULT_CLASS_ANNOTATION] === 'true');
-  const changed = new Map<Stored, Stored>();
   for (const saved of filterByType(objects, STORAGE_CLASSES)) {
     if (findNamed(classes, STORAGE_CLASSES, saved.metadata.name)) continue;
     const demoted = hasDefault ? withAnnotations(saved, { [DEFAULT_CLASS_ANNOTATION]: undefined }) : saved;
@@ -40,21 +82,7 @@ async function restoreVolumes(task: Task, objects: readonly Stored[], options: D
     changed.set(saved, adapted);
     classes.push(adapted);
   }
-
-  for (const pv of filterByType(objects, PERSISTENT_VOLUMES)) {
-    const pvc = filterByType(objects, PVCS).find(({ spec }) => spec?.volumeName === pv.metadata.name);
-    if (!pvc || poolVolumeOf(pv)?.instance) continue;
-    // A claimRef without a UID reserves the PV for any PVC with this name.
-    const claimRef = { apiVersion: 'v1', kind: PVCS.kind, namespace: task.namespace, name: pvc.metadata.name };
-    let adapted: StoredPv = { ...pv, spec: { ...pv.spec, claimRef } };
-    if (poolVolumeOf(pv)) {
-      const classPool = findNamed(classes, STORAGE_CLASSES, pv.spec?.storageClassName)?.parameters?.pool;
-      adapted = await restoreVolumeFiles(task, { pvc, pv: adapted }, { archive, pool: pool ?? classPool });
-      changed.set(pvc, { ...pvc, spec: { ...pvc.spec, volumeName: adapted.metadata.name } } as StoredPvc);
-    }
-    changed.set(pv, adapted);
-  }
-  return objects.map((object) => changed.get(object) ?? object);
+  return classes;
 }
 
 function withUsablePool(
@@ -71,72 +99,67 @@ function withUsablePool(
   return { ...storageClass, parameters: others };
 }
 
-async function restoreVolumeFiles(
-  { runtime, journal, note }: Task,
-  { pvc, pv }: { pvc: StoredPvc; pv: StoredPv },
-  options: DataOptions,
-): Promise<StoredPv> {
+async function restoreVolume({ runtime, journal }: Task, pv: StoredPv, options: TreeOptions): Promise<StoredPv> {
   const id = randomUUID();
   const name = `pvc-${id}`;
   const { pool, path } = await runtime.volumes.place(name, options.pool);
   const volume = { pool, name, claim: id };
-  const member = claimMember(pvc.metadata.name);
-  note(`Restoring ${member}`);
   await journal.add({ type: 'volume', volume });
   // The quota is set afterwards, because the original pool may not have enforced it.
   await runtime.volumes.ensure(volume, 0);
-  await unpackDirectory(options.archive.read(member), path);
+  await options.write(path);
   await runProgram('sync', ['--file-system', path]);
   await runtime.volumes.ensure(volume, quantityValue(capacityOf(pv)));
   const renamed = { ...pv, metadata: { ...pv.metadata, name }, spec: { ...pv.spec, local: { path } } };
   return withAnnotations(renamed, annotationsFor(volume));
 }
 
-/** Creates an instance for each kept root. Returns `objects`, with the roots' PVCs and PVs pointing to them. */
-async function restoreRoots(task: Task, objects: readonly Stored[], options: DataOptions): Promise<Stored[]> {
-  const { runtime, journal, signal } = task;
-  const { archive } = options;
-  const restored = new Set(objects);
-  for (const root of archive.contents.roots) {
-    const pod = findNamed(objects, PODS, root.pod);
-    const savedPvc = findNamed(objects, PVCS, root.claim);
-    const savedPv = findNamed(objects, PERSISTENT_VOLUMES, savedPvc?.spec?.volumeName);
-    const previous = savedPv?.metadata.annotations?.[POOL_ANNOTATION];
-    const profiles = pod?.metadata.annotations?.[PROFILES_ANNOTATION]?.match(/[^,\s]+/g) ?? [];
-    const pool = options.pool ?? (await runtime.roots.choosePool({ previous, profiles }));
-    const instance = runtime.roots.newName(root);
-    task.note(`Restoring ${rootMember(root)}`);
-    await runtime.roots.importKept({
-      name: instance,
-      pool,
-      image: root.image ?? (pod && findContainer(pod as StoredPod, root.container)?.spec.image) ?? '',
-      size: root.size,
-      metaData: root.metaData,
-      signal,
-      beforeCreate: (names) => journal.add(...names.map((name) => ({ type: 'root' as const, instance: name }))),
-      writeFiles: (directory) => unpackDirectory(archive.read(rootMember(root)), directory),
-    });
-
-    const before = savedPvc ?? newPvcForFormat1(pod as Stored<Pod>, root);
-    const pvc = { ...before, spec: { ...before.spec, volumeName: `pvc-${randomUUID()}` } };
-    const { metadata, spec, ...type } = newRootPv(pvc, { instance, pool });
-    const { capacity = spec?.capacity, persistentVolumeReclaimPolicy = 'Delete' } = savedPv?.spec ?? {};
-    const pv = {
-      ...type,
-      metadata: { ...metadata, labels: savedPv?.metadata.labels, uid: savedPv?.metadata.uid ?? randomUUID() },
-      spec: { ...spec, capacity, persistentVolumeReclaimPolicy },
-    };
-    for (const old of [savedPvc, savedPv]) if (old) restored.delete(old);
-    restored.add(pv as StoredPv).add(pvc);
-  }
-  return [...restored];
+/** Creates an instance for a kept root. Returns the PV, changed to point to it. */
+async function restoreRoot(
+  { runtime, journal, signal }: Task,
+  pv: StoredPv,
+  { root, pod, ...options }: TreeOptions & { root: SavedRoot; pod: Stored<Pod> | undefined },
+): Promise<StoredPv> {
+  const previous = pv.metadata.annotations?.[POOL_ANNOTATION] || undefined;
+  const profiles = pod?.metadata.annotations?.[PROFILES_ANNOTATION]?.match(/[^,\s]+/g) ?? [];
+  const pool = options.pool ?? (await runtime.roots.choosePool({ previous, profiles }));
+  const instance = runtime.roots.newName(root);
+  await runtime.roots.importKept({
+    name: instance,
+    pool,
+    image: root.image ?? (pod && findContainer(pod as StoredPod, root.container)?.spec.image) ?? '',
+    size: root.size,
+    metaData: root.metaData,
+    signal,
+    beforeCreate: (names) => journal.add(...names.map((name) => ({ type: 'root' as const, instance: name }))),
+    writeFiles: options.write,
+  });
+  const name = `pvc-${randomUUID()}`;
+  const { metadata, spec } = newRootPv({ spec: { volumeName: name } }, { instance, pool });
+  const renamed = { ...pv, metadata: { ...pv.metadata, name }, spec: { ...pv.spec, csi: spec?.csi } };
+  return withAnnotations(renamed, { ...metadata?.annotations });
 }
 
-/** In format 1, a kept root belonged to its Pod and had no PVC. */
-function newPvcForFormat1({ metadata: pod }: Stored<Pod>, { container }: SavedRoot): StoredPvc {
-  const name = rootPvcName(pod.name, container);
-  const pvc = newRootPvc({ name, pod, container, volumeName: '', size: NOMINAL_ROOT_SIZE });
-  return { ...pvc, metadata: { ...pvc.metadata, uid: randomUUID() } } as StoredPvc;
+/** In format 1, a kept root belonged to its Pod. Returns a new PV and a new PVC for it. */
+async function restoreRootOfPod(
+  task: Task,
+  root: SavedRoot,
+  { objects, ...options }: TreeOptions & { objects: readonly Stored[] },
+): Promise<Stored[]> {
+  const pod = findPod(objects, root) as Stored<Pod>;
+  const { container } = root;
+  const name = rootPvcName(pod.metadata.name, container);
+  const withUid = <T extends KubeObject>(object: T): Stored<T> =>
+    withMetadata(object, { uid: randomUUID() }) as Stored<T>;
+  const pvc = withUid(newRootPvc({ name, pod: pod.metadata, container, volumeName: '', size: NOMINAL_ROOT_SIZE }));
+  const pv = await restoreRoot(task, withUid(newRootPv(pvc, { instance: '' })), { ...options, root, pod });
+  return [pv, { ...pvc, spec: { ...pvc.spec, volumeName: pv.metadata.name } } as StoredPvc];
+}
+
+function findPod(objects: readonly Stored[], { namespace, pod }: SavedRoot): Stored<Pod> | undefined {
+  return filterByType(objects, PODS).find(
+    ({ metadata }) => metadata.name === pod && (!namespace || metadata.namespace === namespace),
+  );
 }
 
 /** A static PV that outlived its PVC still has the old PVC's UID, which would keep the restored PVC from binding. */
@@ -147,7 +170,7 @@ export async function rebindStaticVolumes(task: Task, objects: readonly Stored[]
     const pv = findNamed(items as StoredPv[], PERSISTENT_VOLUMES, spec?.volumeName);
     const { claimRef } = pv?.spec ?? {};
     if (!pv || !claimRef || poolVolumeOf(pv)) continue;
-    if (claimRef.namespace !== task.namespace || claimRef.name !== metadata.name) {
+    if (claimRef.namespace !== metadata.namespace || claimRef.name !== metadata.name) {
       const owner = `${claimRef.namespace}/${claimRef.name}`;
       task.warn(`the claim ${metadata.name} stays Pending, as its volume ${pv.metadata.name} is kept for ${owner}`);
     } else if (['Released', 'Failed'].includes(pv.status?.phase ?? '')) {

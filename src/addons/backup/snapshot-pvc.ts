@@ -12,7 +12,7 @@ import { capture, TEMPORARY_SNAPSHOT_PREFIX } from './capture.ts';
 import { type KeptRoot, listKeptRoots } from './kept-roots.ts';
 import { keptRootSnapshotSource, listRootSnapshots } from './snapshot-root.ts';
 import { checkRestartable, type Snapshot, type SnapshotSource, waitUntilStopped } from './snapshot.ts';
-import { listActivePods, type NamespaceContext, quiesce, type Task, usesAnyPvc } from './task.ts';
+import { listActivePods, type NamespaceContext, quiesce, type NamespaceTask, usesPvc } from './task.ts';
 
 /** Lists the snapshots of one PVC, or of all PVCs in the namespace. */
 export async function listPvcSnapshots(context: NamespaceContext, name?: string): Promise<Snapshot[]> {
@@ -40,7 +40,7 @@ export async function listVolumeSnapshots(
   return permanent.map((each) => ({ ...each, source: `pvc/${pvc.metadata.name}` }));
 }
 
-export async function pvcSnapshotSource(task: Task, claim: string): Promise<SnapshotSource> {
+export async function pvcSnapshotSource(task: NamespaceTask, claim: string): Promise<SnapshotSource> {
   const { client, runtime, journal, namespace } = task;
   const root = await findKeptRoot(task, claim);
   if (root) return keptRootSnapshotSource(task, root);
@@ -54,18 +54,18 @@ export async function pvcSnapshotSource(task: Task, claim: string): Promise<Snap
     title: `pvc/${claim}`,
     list: () => listPvcSnapshots(task, claim),
     async create(name, { freeze }) {
-      const claims = [{ name: claim, volume }];
-      await capture(task, { command: 'snapshot', freeze, claims, snapshot: name, roots: [] });
+      const volumes = [{ namespace, claim, volume }];
+      await capture(task, { command: 'snapshot', freeze, volumes, snapshot: name, roots: [] });
       await runtime.volumes.dateSnapshot(volume, name);
       await journal.commit('snapshot');
     },
     delete: (name) => runtime.volumes.deleteSnapshot(volume, name),
     async restore(name, options) {
-      const isWriter = (pod: StoredPod): boolean => pod.spec.nodeName !== undefined && usesAnyPvc(pod, [claim]);
+      const isWriter = (pod: StoredPod): boolean => pod.spec.nodeName !== undefined && usesPvc(pod, claim);
       const check = (pods: StoredPod[]): void => checkRestartable(pods, { ...options, title: `pvc/${claim}` });
       // Check before anything is frozen, and again afterwards in case another Pod has started.
       check((await listActivePods(task)).filter(isWriter));
-      const stopped = await quiesce(task, { command: 'snapshot', isWriter }, async (pods) => {
+      const stopped = await quiesce(task, { command: 'snapshot', namespaces: [namespace], isWriter }, async (pods) => {
         check(pods);
         const running = await runtime.pods.read();
         const users = pods.flatMap((pod) =>

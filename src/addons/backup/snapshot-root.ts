@@ -9,7 +9,7 @@ import type { RecordedContainer } from '../../runtime/snapshots.ts';
 import { capture, rootsOf, type RootSource } from './capture.ts';
 import { commitSwap, type KeptRoot, listKeptRoots } from './kept-roots.ts';
 import { checkRestartable, type Snapshot, type SnapshotSource, waitUntilStopped } from './snapshot.ts';
-import { listActivePods, type NamespaceContext, type Task, usesAnyPvc } from './task.ts';
+import { listActivePods, type NamespaceContext, type NamespaceTask, usesPvc } from './task.ts';
 
 const START_TIMEOUT_MS = 120_000;
 
@@ -24,7 +24,7 @@ export async function listRootSnapshots({ runtime, namespace }: NamespaceContext
 
 /** The snapshots of one container of a Pod. If its root is kept, the Pod need not exist. */
 export async function podSnapshotSource(
-  task: Task,
+  task: NamespaceTask,
   podName: string,
   requested: string | undefined,
 ): Promise<SnapshotSource> {
@@ -58,7 +58,7 @@ export async function podSnapshotSource(
 }
 
 /** A kept root's PVC has the same snapshots as the container that it was created for. */
-export function keptRootSnapshotSource(task: Task, root: KeptRoot): SnapshotSource {
+export function keptRootSnapshotSource(task: NamespaceTask, root: KeptRoot): SnapshotSource {
   const title = `pvc/${root.claim}`;
   return rootSnapshotSource(task, {
     ...root,
@@ -78,7 +78,10 @@ interface RootTarget {
   readonly restore: (source: string, options: { restart: boolean }) => Promise<void>;
 }
 
-function rootSnapshotSource(task: Task, { pod, container, title, current, restore }: RootTarget): SnapshotSource {
+function rootSnapshotSource(
+  task: NamespaceTask,
+  { pod, container, title, current, restore }: RootTarget,
+): SnapshotSource {
   const { runtime, journal, namespace } = task;
   const keyOf = (name: string): string => [namespace, pod, container, name].join('/');
   const instanceOf = async (name: string): Promise<string> => {
@@ -90,8 +93,8 @@ function rootSnapshotSource(task: Task, { pod, container, title, current, restor
     title,
     list: async () => (await listRootSnapshots(task, pod)).filter((each) => each.container === container),
     async create(name, { freeze }) {
-      const root = { ...current(), copy: runtime.roots.newName(), snapshotKey: keyOf(name) };
-      await capture(task, { command: 'snapshot', freeze, claims: [], snapshot: name, roots: [root] });
+      const root = { ...current(), namespace, copy: runtime.roots.newName(), snapshotKey: keyOf(name) };
+      await capture(task, { command: 'snapshot', freeze, volumes: [], snapshot: name, roots: [root] });
       await journal.commit('root');
     },
     delete: async (name) => runtime.roots.delete(await instanceOf(name)),
@@ -100,7 +103,7 @@ function rootSnapshotSource(task: Task, { pod, container, title, current, restor
 }
 
 /** The kept roots that the Pod's containers use, or that a deleted Pod with this name left behind. */
-async function keptRootsOf(task: Task, pod: StoredPod | undefined, podName: string): Promise<KeptRoot[]> {
+async function keptRootsOf(task: NamespaceTask, pod: StoredPod | undefined, podName: string): Promise<KeptRoot[]> {
   const all = await listKeptRoots(task);
   if (!pod) return all.filter((root) => root.pod === podName);
   return podContainers(pod).flatMap((container) => {
@@ -112,7 +115,7 @@ async function keptRootsOf(task: Task, pod: StoredPod | undefined, podName: stri
 
 /** Swaps in a copy of the snapshot atomically, so a failed restore leaves the root as it was. */
 async function replaceKeptRoot(
-  task: Task,
+  task: NamespaceTask,
   { pod, container, claim, volume, instance: from }: KeptRoot,
   { source, ...options }: { source: string; restart: boolean; title: string },
 ): Promise<void> {
@@ -121,9 +124,7 @@ async function replaceKeptRoot(
     const running = await runtime.pods.read();
     const containersOf = ({ metadata }: StoredPod): RecordedContainer[] =>
       running.containersOf(metadata.uid).filter(({ instance }) => instance === from);
-    const pods = (await listActivePods(task)).filter(
-      (each) => usesAnyPvc(each, [claim]) || containersOf(each).length > 0,
-    );
+    const pods = (await listActivePods(task)).filter((each) => usesPvc(each, claim) || containersOf(each).length > 0);
     checkRestartable(pods, options);
     return { pods, containers: pods.flatMap(containersOf) };
   };
@@ -143,7 +144,7 @@ async function replaceKeptRoot(
 
 /** Restores a root that is not kept: seeds the container's next attempt with `instance`, and kills the current one. */
 async function restartFrom(
-  task: Task,
+  task: NamespaceTask,
   { pod, container, instance }: { pod: StoredPod; container: string; instance: string },
 ): Promise<void> {
   const { runtime, namespace } = task;

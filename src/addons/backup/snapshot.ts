@@ -3,7 +3,7 @@ import { waitUntil } from '../../base/concurrency.ts';
 import { LxpodError } from '../../base/errors.ts';
 import { containerStatuses, type StoredPod } from '../../node/pod/spec.ts';
 import type { RecordedContainer } from '../../runtime/snapshots.ts';
-import { listActivePods, type Task } from './task.ts';
+import { listActivePods, type NamespaceTask } from './task.ts';
 
 export interface Snapshot {
   readonly name: string;
@@ -45,7 +45,7 @@ export function checkRestartable(
  * Waits for the Pods' status, so that a following `lxpod wait` or `lxpod exec` doesn't see a killed container as
  * running.
  */
-export async function waitUntilStopped(task: Task, killed: readonly RecordedContainer[]): Promise<void> {
+export async function waitUntilStopped(task: NamespaceTask, killed: readonly RecordedContainer[]): Promise<void> {
   await waitUntil(async () => {
     const running = (await listActivePods(task))
       .flatMap(({ status }) => containerStatuses(status))

@@ -17,8 +17,12 @@ export interface NamespaceContext {
   readonly namespace: string;
 }
 
-/** One run of a backup, restore or snapshot command. It holds the namespace's lock. */
-export interface Task extends NamespaceContext {
+/** One run of a backup, restore or snapshot command. It holds the lock of its namespace, or of the whole host. */
+export interface Task extends Omit<NamespaceContext, 'namespace'> {
+  /** Undefined for the whole host. */
+  readonly namespace: string | undefined;
+  /** The name of this host's Node. */
+  readonly node: string;
   /** The kinds that the API server can list and create. */
   readonly types: readonly ResourceType[];
   readonly journal: Journal;
@@ -28,29 +32,35 @@ export interface Task extends NamespaceContext {
   readonly warn: (message: string) => void;
 }
 
+export type NamespaceTask = Task & NamespaceContext;
+
 export async function listActivePods({ client, namespace }: Task): Promise<StoredPod[]> {
   const { items } = await client.resource(PODS, namespace).list();
   return (items as StoredPod[]).filter((pod) => !isPodTerminal(pod));
 }
 
-export function usesAnyPvc(pod: StoredPod, pvcs: readonly string[]): boolean {
-  return getPvcNames(pod).some((name) => pvcs.includes(name));
+export function usesPvc(pod: StoredPod, pvc: string | undefined): boolean {
+  return getPvcNames(pod).some((name) => name === pvc);
 }
 
 /** Stops new Pods from starting in the namespace, until the journal's current scope ends. */
-export async function holdNamespace({ client, journal, namespace }: Task, command: string): Promise<void> {
-  await journal.add({ type: 'hold' });
+export async function holdNamespace({ client, journal }: Task, namespace: string, command: string): Promise<void> {
+  await journal.add({ type: 'hold', namespace });
   await client.resource(NAMESPACES).patch(namespace, { metadata: { annotations: { [HOLD_ANNOTATION]: command } } });
 }
 
-/** Freezes the Pods that `isWriter` selects, holds the namespace, and runs `work` with those Pods. */
+/** Freezes the Pods that `isWriter` selects, holds the namespaces, and runs `work` with those Pods. */
 export function quiesce<T>(
   task: Task,
-  { command, isWriter }: { command: string; isWriter: (pod: StoredPod) => boolean },
+  {
+    command,
+    namespaces,
+    isWriter,
+  }: { command: string; namespaces: Iterable<string>; isWriter: (pod: StoredPod) => boolean },
   work: (pods: StoredPod[]) => Promise<T>,
 ): Promise<T> {
   return task.journal.scope(async () => {
-    await holdNamespace(task, command);
+    for (const namespace of namespaces) await holdNamespace(task, namespace, command);
     const pods = (await listActivePods(task)).filter(isWriter);
     const running = await task.runtime.pods.read();
     const cgroups = pods.flatMap(({ metadata }) => running.cgroupsOf(metadata.uid));

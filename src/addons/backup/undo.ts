@@ -7,16 +7,18 @@ import { bootId } from '../../base/host/process.ts';
 import type { Client, Resource } from '../../client/client.ts';
 import { NAMESPACES, PERSISTENT_VOLUMES } from '../../kube/types/core.ts';
 import { getHold, HOLD_ANNOTATION } from '../../kube/types/lxpod.ts';
-import type { ResourceType, Stored } from '../../kube/types/meta.ts';
+import type { KubeObject, ResourceType, Stored } from '../../kube/types/meta.ts';
 import type { SnapshotService } from '../../runtime/snapshots.ts';
 import type { PoolVolume } from '../../runtime/volumes.ts';
 import { finishSwap, type Swap } from './kept-roots.ts';
 import { DEFAULT_ACCOUNT, listNamespacedObjects, type ObjectSource } from './objects/collect.ts';
 import { CRD_TYPE, displayName } from './objects/kinds.ts';
+import { replaceObject } from './objects/replace.ts';
 
+/** A step that names no namespace is about that of its journal. */
 export type Step =
   | { readonly type: 'file'; readonly path: string }
-  | { readonly type: 'hold' }
+  | { readonly type: 'hold'; readonly namespace?: string }
   | { readonly type: 'freeze'; readonly cgroups: readonly string[]; readonly bootId: string }
   /** The files of these containers are about to be replaced, so undoing this step kills them. */
   | { readonly type: 'outdate'; readonly cgroups: readonly string[]; readonly bootId: string }
@@ -25,8 +27,22 @@ export type Step =
   | { readonly type: 'root'; readonly instance: string }
   | ({ readonly type: 'swap' } & Swap)
   /** `types` are the kinds to search for objects that others have since created in the namespace. */
-  | { readonly type: 'namespace'; readonly types?: readonly ResourceType[] }
-  | { readonly type: 'objects'; readonly objects: readonly { type: ResourceType; name: string }[] };
+  | { readonly type: 'namespace'; readonly namespace?: string; readonly types?: readonly ResourceType[] }
+  /** `namespaces` are all those that the restore holds. */
+  | { readonly type: 'objects'; readonly namespaces?: readonly string[]; readonly objects: readonly ObjectName[] }
+  /** `object` is what was there before. */
+  | {
+      readonly type: 'replace';
+      readonly namespaces: readonly string[];
+      readonly resource: ResourceType;
+      readonly object: KubeObject;
+    };
+
+interface ObjectName {
+  readonly type: ResourceType;
+  readonly namespace?: string;
+  readonly name: string;
+}
 
 interface UndoContext {
   readonly client: Client;
@@ -38,26 +54,36 @@ const DELETE_TIMEOUT_MS = 60_000;
 
 const isVolume = ({ kind }: ResourceType): boolean => kind === PERSISTENT_VOLUMES.kind;
 
-export async function undo(step: Step, { client, runtime, namespace }: UndoContext): Promise<void> {
+export async function undo(step: Step, { client, runtime, namespace: own }: UndoContext): Promise<void> {
   const namespaces = client.resource(NAMESPACES);
-  // If a user has removed the hold or recreated the Namespace, its objects are theirs and must stay.
-  const isUnfinished = async (): Promise<boolean> =>
-    getHold(await namespaces.get(namespace).catch(ignoring('not-found'))) === 'restore';
+  // If a user has removed the hold or recreated a Namespace, its objects are theirs and must stay. So must the
+  // cluster-scoped ones, which they may need.
+  const findUnfinished = async (names: readonly string[]): Promise<{ some: Set<string>; isAll: boolean }> => {
+    const held = (await namespaces.list()).items.filter((each) => getHold(each) === 'restore');
+    const some = new Set(held.map(({ metadata }) => metadata?.name ?? ''));
+    return { some, isAll: names.every((name) => some.has(name)) };
+  };
 
   if (step.type === 'hold') {
     const annotations = { [HOLD_ANNOTATION]: null };
-    await namespaces.patch(namespace, { metadata: { annotations } }).catch(ignoring('not-found'));
+    await namespaces.patch(step.namespace ?? own, { metadata: { annotations } }).catch(ignoring('not-found'));
   } else if (step.type === 'namespace') {
-    if ((await isUnfinished()) && !(await hasForeignObjects({ client, namespace, types: step.types ?? [] })))
+    const { namespace = own, types = [] } = step;
+    if ((await findUnfinished([namespace])).isAll && !(await hasForeignObjects({ client, namespace, types })))
       await forceDelete(namespaces, namespace);
   } else if (step.type === 'objects') {
-    const objects = (await isUnfinished()) ? step.objects.toReversed() : [];
+    const { some, isAll } = await findUnfinished(step.namespaces ?? [own]);
     // Delete PVs first. The daemon would delete the volume of a released PV, racing with the `volume` step.
-    const volumesFirst = objects.toSorted((a, b) => Number(isVolume(b.type)) - Number(isVolume(a.type)));
-    for (const { type, name } of volumesFirst) {
+    const volumesFirst = step.objects
+      .toReversed()
+      .toSorted((a, b) => Number(isVolume(b.type)) - Number(isVolume(a.type)));
+    for (const { type, namespace = own, name } of volumesFirst) {
+      if (!(type.namespaced ? some.has(namespace) : isAll)) continue;
       if (type.kind === CRD_TYPE.kind && (await hasCustomResources(client, name))) continue;
       await forceDelete(client.resource(type, namespace), name);
     }
+  } else if (step.type === 'replace') {
+    if ((await findUnfinished(step.namespaces)).isAll) await replaceObject(client, step.resource, step.object);
   } else if (step.type === 'swap') {
     await runtime.waitUntilIdle(step.to);
     await finishSwap(client, runtime.roots, step);
@@ -80,7 +106,9 @@ async function hasForeignObjects(source: ObjectSource): Promise<boolean> {
 /** The restored objects of this CRD are deleted by now, so any that remain belong to others. */
 async function hasCustomResources(client: Client, definition: string): Promise<boolean> {
   const { spec } = (await client.resource(CRD_TYPE).get(definition).catch(ignoring('not-found'))) ?? {};
-  const version = spec?.versions.find(({ served }) => served);
+  // Another version may need a conversion webhook, whose Pod has not started.
+  const served = spec?.versions.filter((each) => each.served);
+  const version = served?.find(({ storage }) => storage) ?? served?.[0];
   if (!spec || !version) return false;
   const type = { apiVersion: `${spec.group}/${version.name}`, ...spec.names, namespaced: spec.scope === 'Namespaced' };
   return (await client.resource(type).list()).items.length > 0;
@@ -108,10 +136,14 @@ export async function undoOnHost(step: Step, runtime: SnapshotService): Promise<
 }
 
 /** Deletes an object without running its finalizers. Nothing has started yet that they would need to clean up. */
-async function forceDelete<T>(resource: Resource<T>, name: string): Promise<void> {
+async function forceDelete<T extends KubeObject>(resource: Resource<T>, name: string): Promise<void> {
   const gone = ignoring('not-found');
-  if (!(await resource.patch(name, { metadata: { finalizers: null } }).catch(gone))) return;
+  const doomed = await resource.patch(name, { metadata: { finalizers: null } }).catch(gone);
+  if (!doomed) return;
   await resource.delete(name, { propagationPolicy: 'Background' }).catch(gone);
-  if (await waitUntil(async () => !(await resource.get(name).catch(gone)), DELETE_TIMEOUT_MS)) return;
+  // The daemon may put a built-in object in its place at once.
+  const isGone = async (): Promise<boolean> =>
+    (await resource.get(name).catch(gone))?.metadata?.uid !== doomed.metadata?.uid;
+  if (await waitUntil(isGone, DELETE_TIMEOUT_MS)) return;
   throw new LxpodError('timeout', `the ${resource.type.kind} ${name} is deleted, but has not gone`);
 }

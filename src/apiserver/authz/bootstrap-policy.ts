@@ -1,13 +1,15 @@
 // The default roles that charts bind to, with the permissions that they have in Kubernetes 1.34.
-import { MASTERS_GROUP, type PolicyRule, RBAC_GROUP, type Role, type RoleBinding } from '../../kube/types/auth.ts';
+import {
+  AUTO_UPDATE,
+  MASTERS_GROUP,
+  type PolicyRule,
+  RBAC_GROUP,
+  type Role,
+  type RoleBinding,
+} from '../../kube/types/auth.ts';
 import { CERTIFICATES_GROUP, SIGNERS } from '../../kube/types/certificates.ts';
 import type { ObjectMeta } from '../../kube/types/meta.ts';
 import { AUTHENTICATED_GROUP, SERVICE_ACCOUNTS_GROUP, UNAUTHENTICATED_GROUP } from '../authn/user.ts';
-
-/**
- * While this annotation is `true`, each start restores the rules or subjects that a default role or binding has lost.
- */
-export const AUTO_UPDATE = 'rbac.authorization.kubernetes.io/autoupdate';
 
 const READ = 'get list watch';
 const WRITE = 'create delete deletecollection patch update';

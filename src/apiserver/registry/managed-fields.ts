@@ -10,14 +10,17 @@ import {
 import { recordUpdate, type WriteContext } from '../../kube/machinery/managed-fields/field-manager.ts';
 import { compareInVersions } from '../../kube/machinery/managed-fields/versions.ts';
 import { statusMetadata } from '../../kube/machinery/status-metadata.ts';
-import { type KubeObject, timestamp, withMetadata, withoutManagedFields } from '../../kube/types/meta.ts';
+import {
+  API_SERVER_MANAGER,
+  type KubeObject,
+  timestamp,
+  withMetadata,
+  withoutManagedFields,
+} from '../../kube/types/meta.ts';
 import { objectKey, type Operation } from './operation.ts';
 
 type Entries = readonly ManagedFieldsEntry[];
 export type WithStatus = KubeObject & { status?: unknown };
-
-/** The field manager of the writes that the API server and its loopback client make. */
-const API_SERVER_MANAGER = 'lxpod-api';
 
 export function writerOf({ kind, manager = API_SERVER_MANAGER, subresource }: Operation): WriteContext {
   return { resource: kind, manager, subresource, time: timestamp() };

@@ -6,17 +6,12 @@ import { addressAt, familyOf } from '../../base/ip.ts';
 import type { LoopbackClient } from '../../client/controller/loopback.ts';
 import { describeLostFamily } from '../../kube/admission/cluster-ips.ts';
 import { withPriority } from '../../kube/admission/scheduling.ts';
-import type { Role, RoleBinding } from '../../kube/types/auth.ts';
+import { AUTO_UPDATE, type Role, type RoleBinding } from '../../kube/types/auth.ts';
 import { getClusterIps, isApiService, isDnsService, type Pod, type Service } from '../../kube/types/core.ts';
 import { CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, namespaceKey, ROLES } from '../../kube/types/object-key.ts';
 import { PRIORITY_CLASSES, type PriorityClass, SYSTEM_PRIORITY_CLASSES } from '../../kube/types/scheduling.ts';
 import { SYSTEM_NAMESPACES } from '../admission/namespace-lifecycle.ts';
-import {
-  AUTO_UPDATE,
-  DEFAULT_CLUSTER_ROLE_BINDINGS,
-  DEFAULT_CLUSTER_ROLES,
-  DEFAULT_ROLES,
-} from '../authz/bootstrap-policy.ts';
+import { DEFAULT_CLUSTER_ROLE_BINDINGS, DEFAULT_CLUSTER_ROLES, DEFAULT_ROLES } from '../authz/bootstrap-policy.ts';
 import type { Store } from '../storage/store.ts';
 
 type RoleOrBinding = Role & Partial<RoleBinding>;

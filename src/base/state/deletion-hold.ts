@@ -12,6 +12,9 @@ const FORMAT = 1;
 /** How often a postponed deletion checks the hold again. */
 export const DELETION_HOLD_POLL_MS = 250;
 
+/** Stands for the namespace in a command on the whole host. No Namespace can have this name. */
+export const ALL_NAMESPACES = 'ALL';
+
 export type DeletionHolds = (namespace: string) => Promise<boolean>;
 
 const holdFile = (paths: Paths, namespace: string): string => join(paths.run, 'journals', `${namespace}.json`);
@@ -28,5 +31,7 @@ export function releaseDeletions(paths: Paths, namespace: string): Promise<void>
 }
 
 export async function areDeletionsHeld(paths: Paths, namespace: string): Promise<boolean> {
-  return isAlive(await readRecord<ProcessId>(holdFile(paths, namespace), FORMAT).catch(ignoring('invalid')));
+  const isHeld = async (scope: string): Promise<boolean> =>
+    isAlive(await readRecord<ProcessId>(holdFile(paths, scope), FORMAT).catch(ignoring('invalid')));
+  return (await isHeld(namespace)) || isHeld(ALL_NAMESPACES);
 }

@@ -11,8 +11,8 @@ export interface Lock {
 const CONFLICT_EXIT_CODE = 75;
 
 /** Takes the lock on `path`, or returns `undefined` if it is already held. */
-export function tryLock(path: string): Promise<Lock | undefined> {
-  return flock(path, ['--nonblock']);
+export function tryLock(path: string, options: { shared?: boolean } = {}): Promise<Lock | undefined> {
+  return flock(path, ['--nonblock', ...(options.shared ? ['--shared'] : [])]);
 }
 
 /** Waits for the lock on `path`, and runs `work` while holding it. Shared locks conflict only with exclusive ones. */

@@ -7,7 +7,13 @@ import { isStale } from '../../client/status-error.ts';
 import { PERSISTENT_VOLUMES, PODS, PVCS } from '../../kube/types/core.ts';
 import { PROVISIONER } from '../../kube/types/lxpod.ts';
 import { isDeleted, keyOf, oldestFirst, type Stored } from '../../kube/types/meta.ts';
-import { DEFAULT_CLASS_ANNOTATION, getPvcNames, STORAGE_CLASSES, type StorageClass } from '../../kube/types/storage.ts';
+import {
+  DEFAULT_CLASS_ANNOTATION,
+  DEFAULT_CLASS_NAME,
+  getPvcNames,
+  STORAGE_CLASSES,
+  type StorageClass,
+} from '../../kube/types/storage.ts';
 import type { Pools, PoolVolume } from '../../runtime/volumes.ts';
 import {
   findBoundPvc,
@@ -31,7 +37,7 @@ const RETRY_MS = 15_000;
 const STALE_RETRY_MS = 100;
 
 const DEFAULT_STORAGE_CLASS: StorageClass = {
-  metadata: { name: 'standard', annotations: { [DEFAULT_CLASS_ANNOTATION]: 'true' } },
+  metadata: { name: DEFAULT_CLASS_NAME, annotations: { [DEFAULT_CLASS_ANNOTATION]: 'true' } },
   provisioner: PROVISIONER,
   allowVolumeExpansion: true,
 };

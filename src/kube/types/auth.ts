@@ -19,6 +19,9 @@ export const MASTERS_GROUP = 'system:masters';
 
 export const RBAC_GROUP = 'rbac.authorization.k8s.io';
 
+/** While this annotation is `true`, each start restores the rules or subjects that a default role or binding has lost. */
+export const AUTO_UPDATE = 'rbac.authorization.kubernetes.io/autoupdate';
+
 /** The API groups whose kinds, such as TokenReview, are answered and never stored. */
 export const REVIEW_GROUPS = ['authentication.k8s.io', 'authorization.k8s.io'];
 

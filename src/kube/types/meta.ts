@@ -142,6 +142,8 @@ export const PATCH_TYPES = {
 export type PatchType = keyof typeof PATCH_TYPES;
 
 export const LAST_APPLIED_ANNOTATION = 'kubectl.kubernetes.io/last-applied-configuration';
+/** The field manager of the writes that the API server and its loopback client make. */
+export const API_SERVER_MANAGER = 'lxpod-api';
 export const CLIENT_SIDE_APPLY_MANAGER = 'kubectl-client-side-apply';
 /** The only manager that the API server lets take over the fields of the last-applied annotation without a conflict. */
 export const KUBECTL_MANAGER = 'kubectl';

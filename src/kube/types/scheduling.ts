@@ -9,6 +9,11 @@ export type Taint = Part<Node['spec'], 'taints'>;
 
 export const PRIORITY_CLASSES = 'priorityclasses.scheduling.k8s.io';
 export const RUNTIME_CLASSES = 'runtimeclasses.node.k8s.io';
+export const PRIORITY_CLASS_TYPE = clusterScopedType<PriorityClass>(
+  'scheduling.k8s.io/v1',
+  'PriorityClass',
+  'priorityclasses',
+);
 export const RUNTIME_CLASS_TYPE = clusterScopedType<RuntimeClass>('node.k8s.io/v1', 'RuntimeClass', 'runtimeclasses');
 
 export const MAX_USER_PRIORITY = 1_000_000_000;

@@ -8,6 +8,8 @@ export type StorageClass = Wire<k8s.V1StorageClass>;
 
 export const STORAGE_CLASSES = clusterScopedType<StorageClass>('storage.k8s.io/v1', 'StorageClass', 'storageclasses');
 
+/** The class that the daemon creates if there is none. */
+export const DEFAULT_CLASS_NAME = 'standard';
 export const DEFAULT_CLASS_ANNOTATION = 'storageclass.kubernetes.io/is-default-class';
 /** These finalizers keep a PVC while a Pod uses it, and a PV while a PVC is bound to it. */
 export const PVC_PROTECTION = 'kubernetes.io/pvc-protection';

@@ -6,7 +6,7 @@ import { isObject, parseJson, stringifyJson } from '../../../base/json.ts';
 import type { StatefulSet } from '../../../kube/types/apps.ts';
 import type { Subject } from '../../../kube/types/auth.ts';
 import { findFinishedCondition, type Job } from '../../../kube/types/batch.ts';
-import { isPodTerminal, type Pod, type Secret } from '../../../kube/types/core.ts';
+import { isPodTerminal, type PersistentVolume, type Pod, type Secret } from '../../../kube/types/core.ts';
 import { RUN_ANNOTATION } from '../../../kube/types/lxpod.ts';
 import { controllerOf, type KubeObject, type Stored } from '../../../kube/types/meta.ts';
 import { displayName, groupKindOf, isBinding, RELEASE_NAMESPACE, withAnnotations } from './kinds.ts';
@@ -94,8 +94,14 @@ export function remapNamespace(original: Stored, mapping: NamespaceMapping): Sto
   const place = groupKindOf(original) === 'Namespace' ? { name: to } : { name, namespace: namespace && to };
   let object: Stored = { ...original, metadata: { ...original.metadata, ...place } };
   if (annotations?.[RELEASE_NAMESPACE] === from) object = withAnnotations(object, { [RELEASE_NAMESPACE]: to });
+  if (groupKindOf(object) === 'PersistentVolume') return remapClaimRef(object, mapping);
   if (isBinding(object)) object.subjects = object.subjects?.map((subject) => remapSubject(subject, mapping));
   return groupKindOf(object) === 'Secret' ? remapHelmRelease(object, mapping) : object;
+}
+
+function remapClaimRef(pv: Stored<PersistentVolume>, { from, to }: NamespaceMapping): Stored<PersistentVolume> {
+  const { claimRef } = pv.spec ?? {};
+  return claimRef?.namespace === from ? { ...pv, spec: { ...pv.spec, claimRef: { ...claimRef, namespace: to } } } : pv;
 }
 
 function remapSubject(subject: Subject, { from, to }: NamespaceMapping): Subject {

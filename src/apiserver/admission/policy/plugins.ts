@@ -1,4 +1,5 @@
 // The admission plugins for Pod Security Admission and for the stored policies. Both use the policy engine.
+import { isDeepStrictEqual } from 'node:util';
 import { copyJson } from '../../../base/json.ts';
 import { hasReason } from '../../../client/status-error.ts';
 import {
@@ -12,8 +13,9 @@ import {
 import type { AnyObject, PolicyRequest, RequestUser } from '../../../kube/policy/engine/types.ts';
 import { POD_SECURITY_ADMISSION } from '../../../kube/policy/pod-security/admission.ts';
 import { REVIEW_GROUPS } from '../../../kube/types/auth.ts';
+import { getHold, HOLD_ANNOTATION } from '../../../kube/types/lxpod.ts';
 import type { KubeObject } from '../../../kube/types/meta.ts';
-import { serviceAccountUser } from '../../authn/user.ts';
+import { isPrivileged, serviceAccountUser } from '../../authn/user.ts';
 import type { RbacAuthorizer } from '../../authz/rbac.ts';
 import type { AdmissionPlugin, AdmissionRequest, AssumedObjects } from '../../registry/admission.ts';
 import { objectKey, type Registry } from '../../registry/operation.ts';
@@ -145,10 +147,22 @@ export function toPolicyRequest(
   };
 }
 
-/** The daemon's writes that no policy or webhook may block: it needs them to start, and to report errors. */
-export function isEssentialWrite({ user, kind, operation, isByPolicy }: AdmissionRequest): boolean {
-  if (!user.isDaemon || isByPolicy) return false;
+/** The writes that no policy or webhook may block. The daemon needs its own to start, and to report errors. */
+export function isEssentialWrite(request: AdmissionRequest): boolean {
+  const { user, kind, operation, isByPolicy } = request;
+  if (isByPolicy) return false;
+  if (kind.name === 'namespaces') return isPrivileged(user) && changesOnlyHold(request);
+  if (!user.isDaemon) return false;
   return kind.name === 'events' || (operation === 'CREATE' && CREATED_AT_START.includes(kind.name));
+}
+
+/** A restore must be able to lift its hold while a webhook is down, as the hold keeps that webhook's Pod from starting. */
+function changesOnlyHold({ object, old }: AdmissionRequest): boolean {
+  const rest = ({ metadata, ...fields }: KubeObject): unknown => {
+    const annotations = { ...metadata?.annotations, [HOLD_ANNOTATION]: undefined };
+    return copyJson({ ...fields, ...metadata, annotations, managedFields: undefined, resourceVersion: undefined });
+  };
+  return Boolean(object && old && getHold(object) !== getHold(old) && isDeepStrictEqual(rest(object), rest(old)));
 }
 
 /** The daemon can always finish a deletion that was admitted. A client's changes to the object are still evaluated. */

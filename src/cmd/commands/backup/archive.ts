@@ -1,56 +1,71 @@
 import { lstat, realpath } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
-import type { Contents } from '../../../addons/backup/archive/format.ts';
+import type { Catalog } from '../../../addons/backup/archive/contents.ts';
+import { encryptTo } from '../../../addons/backup/archive/encryption.ts';
 import { openArchive } from '../../../addons/backup/archive/read.ts';
 import { backUp } from '../../../addons/backup/backup.ts';
-import { restore } from '../../../addons/backup/restore.ts';
+import { filterByType } from '../../../addons/backup/objects/kinds.ts';
+import { onlyNamespace, restore } from '../../../addons/backup/restore.ts';
 import { errorMessage, ignoring, LxpodError } from '../../../base/errors.ts';
-import { printLine } from '../../cli/messages.ts';
+import { pluralize } from '../../../base/text.ts';
+import { NAMESPACES } from '../../../kube/types/core.ts';
+import { printLine, printWarning } from '../../cli/messages.ts';
 import { formatBytes } from '../../cli/printers/progress.ts';
+import { type DecryptFlags, decryptionKeys, type EncryptFlags, readEncryptionKeys } from './keys.ts';
 import { runTask, untilInterrupted } from './task.ts';
 
-export interface BackupFlags {
+export interface BackupFlags extends EncryptFlags {
   readonly namespace?: string;
+  readonly allNamespaces?: boolean;
   readonly force?: boolean;
   readonly freeze: boolean;
 }
 
-export interface RestoreFlags {
+export interface RestoreFlags extends DecryptFlags {
   readonly namespace?: string;
   readonly pool?: string;
   readonly verify?: boolean;
 }
 
-export async function backUpTo(file: string, { namespace = 'default', force, freeze }: BackupFlags): Promise<void> {
+export async function backUpTo(file: string, flags: BackupFlags): Promise<void> {
+  const { force, freeze } = flags;
+  const namespace = flags.allNamespaces ? undefined : (flags.namespace ?? 'default');
   await resolveTarget(file, force);
+  const keys = await readEncryptionKeys(flags);
   await untilInterrupted((signal) =>
     runTask(namespace, signal, async (task) => {
       // While this command waited for the lock, another may have written the same file.
       const path = await resolveTarget(file, force);
-      const { contents, objects, bytes } = await backUp(task, { path, freeze, force }).catch((cause: unknown) => {
-        if (!(cause instanceof Error && 'syscall' in cause)) throw cause;
-        throw new LxpodError('failed', `cannot write ${file}: ${errorMessage(cause)}`, { cause });
-      });
-      printLine(`namespace/${namespace} backed up to ${file}: ${describe(contents, objects)}, ${formatBytes(bytes)}`);
+      const saved = await backUp(task, { path, freeze, force, encrypt: keys && encryptTo(keys) }).catch(
+        (cause: unknown) => {
+          if (!(cause instanceof Error && 'syscall' in cause)) throw cause;
+          throw new LxpodError('failed', `cannot write ${file}: ${errorMessage(cause)}`, { cause });
+        },
+      );
+      const size = `${formatBytes(saved.bytes)}${keys ? ', encrypted' : ''}`;
+      printLine(`${titleOf(namespace)} backed up to ${file}: ${describe(saved)}, ${size}`);
     }),
   );
 }
 
-export function restoreFrom(file: string, { namespace: requested, pool, verify }: RestoreFlags): Promise<void> {
+export function restoreFrom(file: string, flags: RestoreFlags): Promise<void> {
+  const { namespace: requested, pool, verify } = flags;
   if (verify && (requested ?? pool) !== undefined)
     throw new LxpodError('usage', '--verify takes neither -n nor --pool');
   return untilInterrupted(async (signal) => {
-    const archive = await openArchive(file, signal);
+    const whole = await openArchive(file, { getKeys: decryptionKeys(file, flags), signal });
     try {
-      const { contents, objects } = archive;
-      const what = `${describe(contents, objects.length)}, as of ${contents.createdAt}`;
-      if (verify) return printLine(`${file} is a sound backup of namespace/${contents.namespace}: ${what}`);
-      const namespace = requested ?? contents.namespace;
+      if (!whole.isEncrypted && (flags.identity ?? flags.passphraseFile)) printWarning(`${file} is not encrypted`);
+      const isPicked = requested !== undefined && whole.contents.namespace === undefined;
+      const archive = isPicked ? { ...whole, ...onlyNamespace(whole, requested) } : whole;
+      const namespace = requested ?? archive.contents.namespace;
+      const what = `${describe(archive)}, as of ${archive.contents.createdAt}`;
+      if (verify) return printLine(`${file} is a sound backup of ${titleOf(namespace)}: ${what}`);
       let isDone = false;
       await runTask(namespace, signal, (task) => restore(task, archive, { pool }).then(() => void (isDone = true)));
-      if (isDone) printLine(`namespace/${namespace} restored from ${file}: ${what}`);
+      if (isDone) printLine(`${titleOf(namespace)} restored from ${file}: ${what}`);
     } finally {
-      await archive.close();
+      await whole.close();
     }
   });
 }
@@ -68,9 +83,20 @@ async function resolveTarget(file: string, force = false): Promise<string> {
   return path;
 }
 
-function describe({ claims, roots }: Contents, objects: number): string {
-  return Object.entries({ object: objects, claim: claims.length, root: roots.length })
+function titleOf(namespace: string | undefined): string {
+  return namespace ? `namespace/${namespace}` : 'all namespaces';
+}
+
+function describe({ contents, objects }: Pick<Catalog, 'contents' | 'objects'>): string {
+  const { namespace, claims, volumes = [], roots } = contents;
+  return Object.entries({
+    namespace: namespace ? 0 : filterByType(objects, NAMESPACES).length,
+    object: objects.length,
+    claim: claims.length,
+    'unclaimed volume': volumes.length,
+    root: roots.length,
+  })
     .filter(([, count]) => count > 0)
-    .map(([noun, count]) => `${count} ${noun}${count === 1 ? '' : 's'}`)
+    .map(([noun, count]) => pluralize(count, noun))
     .join(', ');
 }

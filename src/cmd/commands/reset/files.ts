@@ -45,7 +45,7 @@ export const STATE_ENTRIES: readonly Entry[] = [
     directory('leases', named(new RegExp(`^([0-9a-f]{64}(-\\d+)?|work-[0-9a-f]{12})\\.json${DRAFT}$`))),
     directory(/^(work|trash)$/, named(SHORT_ID)),
   ]),
-  directory('journals', record('[a-z0-9-]+')),
+  directory('journals', record('[a-z0-9-]+|ALL')),
   directory('networks', [
     {
       // The address leases of the CNI plugin host-local.
@@ -75,7 +75,7 @@ export const RUN_ENTRIES: readonly Entry[] = [
   directory('containers', named(/^[0-9a-f]{16}$/)),
   directory('endpoints', [lock('lock'), ...record('[0-9a-f]{64}')]),
   directory('images', [lock(/^(catalog|trash|sha256:[0-9a-f]{64})\.lock$/), ...named(/^auth-[0-9a-f]{12}$/)]),
-  directory('journals', [lock(/^[a-z0-9-]+\.lock$/), ...record('[a-z0-9-]+')]),
+  directory('journals', [lock(/^([a-z0-9-]+|ALL|HOST)\.lock$/), ...record('[a-z0-9-]+|ALL')]),
   directory('reservations', [lock('lock'), ...record(UID)]),
   ...named('empty-image', /^spawner-[0-9a-f]{16}$/),
   ...record('api-address|direct-start-(incus|lxd)|dns|engine|network-policies'),

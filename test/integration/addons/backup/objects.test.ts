@@ -1,8 +1,9 @@
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { collectObjects, listNamespacedObjects } from '../../../../src/addons/backup/objects/collect.ts';
-import { createObjects, resolveTypes, sortForRestore } from '../../../../src/addons/backup/objects/create.ts';
+import { createObjects, resolveTypes } from '../../../../src/addons/backup/objects/create.ts';
 import { displayName } from '../../../../src/addons/backup/objects/kinds.ts';
+import { planRestore } from '../../../../src/addons/backup/objects/order.ts';
 import { remapNamespace } from '../../../../src/addons/backup/objects/prepare.ts';
 import { RestMapper } from '../../../../src/client/rest-mapper.ts';
 import { HOLD_ANNOTATION } from '../../../../src/kube/types/lxpod.ts';
@@ -113,8 +114,13 @@ beforeAll(async () => {
     saved.slice(1).map((each) => remapNamespace(each, { from: 'shop', to: 'copy' })),
     await copy.types(),
   );
-  const creation = { client: copy.client, signal: new AbortController().signal, warn: (text) => warnings.push(text) };
-  await createObjects(creation, sortForRestore(placed.toReversed()), new Map());
+  const creation = {
+    client: copy.client,
+    namespace: 'copy',
+    signal: new AbortController().signal,
+    warn: (text) => warnings.push(text),
+  };
+  await createObjects(creation, planRestore(placed.toReversed()).early, new Map());
 });
 
 afterAll(async () => {
@@ -224,6 +230,6 @@ test('a kind that the API server lacks is refused', () => {
 
 test('NetworkPolicies are restored before the Pods and workloads', () => {
   const objects = [pod('web'), object('apps/v1', 'Deployment', 'web'), networkPolicy('deny')];
-  const sorted = sortForRestore(objects.map((each) => ({ object: each, type: { namespaced: true } })));
+  const { early: sorted } = planRestore(objects.map((each) => ({ object: each, type: { namespaced: true } })));
   expect(sorted.map((each) => each.object.kind)).toEqual(['NetworkPolicy', 'Deployment', 'Pod']);
 });

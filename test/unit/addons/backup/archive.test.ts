@@ -1,13 +1,17 @@
 import { execFileSync } from 'node:child_process';
+import { randomBytes } from 'node:crypto';
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { buffer } from 'node:stream/consumers';
+import { generateIdentity, identityToRecipient } from 'age-encryption';
 import fc from 'fast-check';
-import { afterAll, expect, test } from 'vitest';
+import { afterAll, describe, expect, test } from 'vitest';
+import { encryptTo } from '../../../../src/addons/backup/archive/encryption.ts';
 import { openArchive } from '../../../../src/addons/backup/archive/read.ts';
 import { writeArchive } from '../../../../src/addons/backup/archive/write.ts';
 import { annotationsFor } from '../../../../src/controllers/volume/context.ts';
+import { has } from '../../../support/prerequisites.ts';
 import { file, directory, tar } from '../../../support/tar.ts';
 
 const root = mkdtempSync(`${tmpdir()}/lxpod-archive-`);
@@ -20,7 +24,7 @@ const object = (kind, name, { metadata, ...rest } = {}) => ({
   metadata: { name, uid: name, ...metadata },
   ...rest,
 });
-const packed = (...entries) => execFileSync('zstd', { input: tar([directory('./'), ...entries]) });
+const packed = (...entries) => execFileSync('zstd', { input: tar([directory('./'), ...entries]), maxBuffer: Infinity });
 const CONTENTS = {
   format: 1,
   lxpod: '0.1.0',
@@ -40,16 +44,19 @@ const OBJECTS = [
 ];
 const FILES = packed(file('./a', 'text'));
 
-async function write({ contents, objects = OBJECTS, files = FILES } = {}) {
+async function write({ contents, objects = OBJECTS, files = FILES, keys } = {}) {
   const handle = await open(path, 'w');
-  await writeArchive(handle, { contents: { ...CONTENTS, ...contents }, objects, pack: () => [files] });
+  function* pack() {
+    for (let at = 0; at < files.length; at += 100_000) yield files.subarray(at, at + 100_000);
+  }
+  await writeArchive(handle, { contents: { ...CONTENTS, ...contents }, objects, pack }, keys && encryptTo(keys));
   await handle.close();
   return readFileSync(path);
 }
 
-function opened(bytes) {
+function opened(bytes, keys) {
   writeFileSync(path, bytes);
-  return openArchive(path);
+  return openArchive(path, { getKeys: async () => keys });
 }
 
 test('an archive is read back, and tar and sha256sum can read it too', async () => {
@@ -127,6 +134,15 @@ test.for([
     { objects: [...OBJECTS, object('Secret', 's', { metadata: { namespace: 'other' } })] },
     'secret/s is outside',
   ],
+  [
+    'a whole host without the Namespace of an object',
+    {
+      contents: { namespace: undefined, claims: ['shop/data'] },
+      objects: [...OBJECTS.slice(1), object('Namespace', 'a')],
+    },
+    'persistentvolumeclaim/data is outside the saved namespaces',
+  ],
+  ['two trees for one volume', { contents: { volumes: ['pvc-1'] } }, 'files of the volume pvc-1, but not its objects'],
   ['a second Namespace', { objects: [...OBJECTS, object('Namespace', 'other')] }, 'namespace/other is outside'],
   ['something that is no object', { objects: [HOME, { kind: 'Pod' }] }, 'line 2 of objects.jsonl is not an object'],
 ])('%s is refused, though the checksums are right', async ([, change, why]) => {
@@ -136,6 +152,67 @@ test.for([
 test('a file that is not a backup is reported as such', async () => {
   await expect(opened(tar([file('backup.json', '{}')]))).rejects.toThrow('is not a backup of lxpod');
   await expect(opened('')).rejects.toThrow('is not a backup of lxpod');
-  await expect(openArchive(root)).rejects.toThrow('is not a plain file');
-  await expect(openArchive(`${root}/none`)).rejects.toThrow('there is no such file');
+  await expect(openArchive(root, {})).rejects.toThrow('is not a plain file');
+  await expect(openArchive(`${root}/none`, {})).rejects.toThrow('there is no such file');
+});
+
+describe('an encrypted archive', async () => {
+  const [identity, other] = [await generateIdentity(), await generateIdentity()];
+  const recipients = { keys: [await identityToRecipient(other), await identityToRecipient(identity)] };
+  const identities = { keys: [identity] };
+
+  test('shows nothing of its content, and opens with any one of its keys', async () => {
+    const bytes = await write({ keys: recipients });
+    expect(bytes.includes('shop')).toBe(false);
+    for (const key of [identity, other]) {
+      const archive = await opened(bytes, { keys: [await generateIdentity(), key] });
+      expect(archive).toMatchObject({ isEncrypted: true, contents: CONTENTS, objects: OBJECTS });
+      expect(await buffer(archive.read('claims/data.tar.zst'))).toEqual(FILES);
+      await archive.close();
+    }
+    await expect(opened(bytes, { keys: [await generateIdentity()] })).rejects.toThrow(
+      `cannot decrypt ${path}: it is not encrypted to any of these identities`,
+    );
+  });
+
+  test('opens only with its passphrase', async () => {
+    const bytes = await write({ keys: { passphrase: 'çorrect horse ' } });
+    await expect(opened(bytes, { passphrase: 'çorrect horse' })).rejects.toThrow('the passphrase is wrong');
+    const archive = await opened(bytes, { passphrase: 'çorrect horse ' });
+    expect(archive.objects).toEqual(OBJECTS);
+    await archive.close();
+  });
+
+  test('is refused after any changed byte or truncation', async () => {
+    const sound = await write({ keys: recipients, files: packed(file('./a', randomBytes(200_000))) });
+    const anywhere = fc.oneof(fc.nat(400), fc.nat(sound.length - 1));
+    await fc.assert(
+      fc.asyncProperty(anywhere, fc.boolean(), async (at, isCut) => {
+        const damaged = isCut ? sound.subarray(0, at) : sound.with(at, sound[at] ^ 1);
+        // A changed key in the header can't be told from somebody else's.
+        const expected = at < 300 ? /damaged|not encrypted to any/ : /is damaged: .*cut short/;
+        await expect(opened(damaged, identities)).rejects.toThrow(expected);
+      }),
+      { seed: 1, numRuns: 40 },
+    );
+  });
+
+  test.runIf(has('age'))('has a large tree in parts, and is the same to age and to lxpod', async () => {
+    const content = randomBytes(34 << 20);
+    const files = packed(file('./a', content));
+    await write({ keys: recipients, files });
+    writeFileSync(`${root}/key`, identity);
+    const script = `mkdir parts && age -d -i key shop.tar | tee plain.tar | tar -x -C parts && cd parts
+      sha256sum --quiet -c SHA256SUMS && ls claims && cat claims/data.tar.zst* | tar --zstd -x ./a
+      age -r ${recipients.keys[1]} -o ../again.age ../plain.tar`;
+    expect(execFileSync('sh', ['-ec', script], { cwd: root, encoding: 'utf8' })).toBe(
+      'data.tar.zst.000000\ndata.tar.zst.000001\n',
+    );
+    expect(readFileSync(`${root}/parts/a`).equals(content)).toBe(true);
+    for (const name of ['plain.tar', 'again.age']) {
+      const archive = await openArchive(`${root}/${name}`, { getKeys: async () => identities });
+      expect((await buffer(archive.read('claims/data.tar.zst'))).equals(files)).toBe(true);
+      await archive.close();
+    }
+  });
 });
