@@ -73,6 +73,7 @@ afterAll(async () => {
 });
 
 const api = (type) => cluster.client.resource(type, 'default');
+const podsOf = (app) => cluster.pods.list({ labelSelector: `app=${app}` });
 const reaches = (type, name, wanted) => soon(async () => expect(await api(type).get(name)).toMatchObject(wanted));
 const hasCondition = (name, wanted) =>
   soon(async () =>
@@ -94,7 +95,7 @@ async function deploy(name, replicas = 1) {
   }));
   await api(DEPLOYMENTS).create(deployment);
   await reaches(DEPLOYMENTS, name, { status: { readyReplicas: replicas } });
-  const names = (await cluster.pods.list({ labelSelector: `app=${name}` })).items.map(({ metadata }) => metadata.name);
+  const names = (await podsOf(name)).items.map(({ metadata }) => metadata.name);
   for (const each of names)
     await cluster.pods.patch(each, { status: { startTime: timestamp(0) } }, { subresource: 'status' });
   return names;
@@ -127,6 +128,7 @@ test.concurrent("scales on one container's CPU", async () => {
 });
 
 const CUSTOM = '/apis/custom.metrics.k8s.io/v1beta2/namespaces/default';
+const externalPath = (name) => `/apis/external.metrics.k8s.io/v1beta1/namespaces/default/${name}`;
 const metric = { name: 'load', selector: { matchLabels: { verb: 'GET' } } };
 const target = { type: 'AverageValue', averageValue: '10' };
 const describing = (apiVersion, kind) => ({
@@ -146,18 +148,14 @@ test.concurrent.for([
     `${CUSTOM}/ingresses.networking.k8s.io/front/load?metricLabelSelector=verb=GET`,
   ],
   ['namespace', describing('v1', 'Namespace'), `${CUSTOM}/metrics/load?metricLabelSelector=verb=GET`],
-  [
-    'external',
-    { type: 'External', external: { metric, target } },
-    '/apis/external.metrics.k8s.io/v1beta1/namespaces/default/load?labelSelector=verb=GET',
-  ],
+  ['external', { type: 'External', external: { metric, target } }, externalPath('load?labelSelector=verb=GET')],
 ])('scales up and down on a metric of an aggregated API: %s', async ([name, spec, url]) => {
   const [first] = await deploy(name);
   answers.set(url, [{ describedObject: { name: first }, value: '25' }]);
   await autoscale(name, [spec]);
   await reaches(DEPLOYMENTS, name, { status: { readyReplicas: 3 } });
 
-  const { items } = await cluster.pods.list({ labelSelector: `app=${String(name)}` });
+  const { items } = await podsOf(name);
   answers.set(
     url,
     items.slice(0, spec.pods ? 3 : 1).map(({ metadata }) => ({ describedObject: metadata, value: '500m' })),
@@ -174,7 +172,7 @@ test.concurrent.for([
   ['huge', [{ value: '1e999' }], 'too large'],
 ])('reports an answer that is %s, and keeps the replicas', async ([name, items, message]) => {
   await deploy(name, 2);
-  answers.set(`/apis/external.metrics.k8s.io/v1beta1/namespaces/default/${String(name)}`, items);
+  answers.set(externalPath(name), items);
   await autoscale(name, [{ type: 'External', external: { metric: { name }, target } }]);
   await hasCondition(name, { reason: 'FailedGetExternalMetric', message: expect.stringContaining(message) });
   await reaches(DEPLOYMENTS, name, { spec: { replicas: 2 } });
