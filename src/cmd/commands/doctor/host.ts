@@ -93,6 +93,6 @@ export async function checkDiskSpace(state: string): Promise<DoctorResult> {
 export async function checkPressure(paths: Paths): Promise<DoctorResult> {
   const causes = [...(await measurePressure(paths, DEFAULT_EVICTION_HARD)).values()];
   if (causes.length === 0) return ok('no eviction threshold is met');
-  const fix = "free some, or give the daemon lower thresholds, as with LXPOD_EVICTION_HARD='nodefs.available<2Gi'";
+  const fix = "free some, or give the daemon lower thresholds, as with LXPOD_EVICTION_HARD='nodefs.available<200Mi'";
   return warn([...causes, 'The daemon evicts its Pods, and starts no new ones.'].join('\n'), fix);
 }

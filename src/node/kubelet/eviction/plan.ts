@@ -83,7 +83,7 @@ export function evictionMessage(
   const { signal, value } = threshold;
   const { resource } = SIGNALS[signal];
   const format = resource === 'inodes' || resource === 'pids' ? String : formatBinaryQuantity;
-  const limit = value.endsWith('%') ? toAmount(value, observed.capacity) : value;
+  const limit = /[%&]/.test(value) ? toAmount(value, observed.capacity) : value;
   const offenders = [...containers].map(([name, usage]) => {
     const requests = findContainer(pod, name)?.spec.resources?.requests;
     if (usage <= (parseAmounts(requests)[resource] ?? 0)) return '';

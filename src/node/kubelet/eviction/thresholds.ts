@@ -23,7 +23,7 @@ export type StarvedResource = (typeof SIGNALS)[Signal]['resource'];
 
 export interface Threshold {
   readonly signal: Signal;
-  /** A quantity, or a percentage of the capacity. So is `minReclaim`. */
+  /** A quantity, a percentage of the capacity, or several joined by `&`, of which the least counts. So is `minReclaim`. */
   readonly value: string;
   /** Once the threshold is met, it stays met until this much more is available. */
   readonly minReclaim?: string;
@@ -49,8 +49,10 @@ export interface EvictionFlags {
   readonly evictionPressureTransitionPeriod?: string;
 }
 
+/** Kubelet's, with a ceiling. A node's disk is kubelet's alone, but this one may be large, and mostly a user's own files. */
 export const DEFAULT_EVICTION_HARD =
-  'memory.available<100Mi,nodefs.available<10%,nodefs.inodesFree<5%,imagefs.available<15%,imagefs.inodesFree<5%';
+  'memory.available<100Mi,nodefs.available<10%&1Gi,imagefs.available<15%&1Gi,' +
+  'nodefs.inodesFree<5%&100k,imagefs.inodesFree<5%&100k';
 
 /** As in kubelet, these two switch a signal off. */
 const DISABLED = ['0%', '100%'];
@@ -75,9 +77,11 @@ export function parseEvictionFlags(flags: EvictionFlags = {}): EvictionConfig {
   };
 }
 
-/** Converts a quantity or a percentage to a number of bytes, inodes or process IDs. */
+/** Converts a threshold's value to a number of bytes, inodes or process IDs. */
 export function toAmount(value: string, capacity: number): number {
-  return value.endsWith('%') ? Math.floor((capacity * Number.parseFloat(value)) / 100) : quantityValue(value);
+  const convert = (part: string): number =>
+    part.endsWith('%') ? Math.floor((capacity * Number.parseFloat(part)) / 100) : quantityValue(part);
+  return Math.min(...value.split('&').map(convert));
 }
 
 export function formatThreshold({ signal, value }: Threshold): string {
@@ -85,7 +89,7 @@ export function formatThreshold({ signal, value }: Threshold): string {
 }
 
 export function describeThreshold(threshold: Threshold): string {
-  return `less than ${threshold.value} of ${SIGNALS[threshold.signal].what} is free (${formatThreshold(threshold)})`;
+  return `less than ${threshold.value.replaceAll('&', ' and ')} of ${SIGNALS[threshold.signal].what} is free (${formatThreshold(threshold)})`;
 }
 
 interface Syntax<T> {
@@ -96,8 +100,9 @@ interface Syntax<T> {
 const AMOUNT: Syntax<string> = {
   expected: 'a quantity such as 500Mi, or a percentage',
   parse(text) {
-    const isPercentage = /^\d+(\.\d+)?%$/.test(text) && Number.parseFloat(text) <= 100;
-    return isPercentage || (parseQuantity(text)?.nanos ?? -1n) >= 0n ? text : undefined;
+    const isPercentage = (part: string): boolean => /^\d+(\.\d+)?%$/.test(part) && Number.parseFloat(part) <= 100;
+    const isValid = text.split('&').every((part) => isPercentage(part) || (parseQuantity(part)?.nanos ?? -1n) >= 0n);
+    return isValid ? text : undefined;
   },
 };
 const DURATION: Syntax<number> = {

@@ -16,11 +16,9 @@ const asking = (memory) => ({ requests: { memory } });
 const names = (pods) => pods?.map(({ metadata }) => metadata.name);
 
 describe('the flags', () => {
-  test("default to kubelet's, and a given list replaces all of its thresholds", () => {
+  test("default to kubelet's with a ceiling, and a given list replaces them all", () => {
     const written = (flags) => parseEvictionFlags(flags).thresholds.map(({ signal, value }) => `${signal}<${value}`);
-    expect(written().join()).toBe(
-      'memory.available<100Mi,nodefs.available<10%,imagefs.available<15%,nodefs.inodesFree<5%,imagefs.inodesFree<5%',
-    );
+    expect(written().slice(0, 2)).toEqual(['memory.available<100Mi', 'nodefs.available<10%&1Gi']);
     expect(written({ evictionHard: 'pid.available < 1k, nodefs.available<100%' })).toEqual(['pid.available<1k']);
     expect(written({ evictionHard: '' })).toEqual([]);
   });
@@ -31,6 +29,7 @@ describe('the flags', () => {
     [{ evictionHard: 'memory.available<1GB' }, '"1GB" is not a quantity'],
     [{ evictionHard: 'memory.available<-1' }, '"-1" is not a quantity'],
     [{ evictionHard: 'nodefs.available<101%' }, '"101%" is not a quantity'],
+    [{ evictionHard: 'nodefs.available<1%&' }, '"1%&" is not a quantity'],
     [{ evictionSoft: 'memory.available<1Gi' }, 'memory.available needs a period'],
     [{ evictionPressureTransitionPeriod: '5' }, '"5" is not a duration'],
     [{ evictionMaxPodGracePeriod: '1m' }, '"1m" is not a number of seconds'],
@@ -51,6 +50,12 @@ describe('pressure', () => {
   }
   const evictionHard = 'nodefs.available<10%';
   const soft = { evictionSoft: evictionHard, evictionSoftGracePeriod: 'nodefs.available=2s' };
+
+  test('by default begins at a share of a small disk, and spares a large one that is nearly full', () => {
+    const [flags, GIB] = [{ evictionHard: undefined }, 2 ** 30];
+    expect(history(flags, [0.7 * GIB, 0.5 * GIB], 4 * GIB)).toBe('-E');
+    expect(history(flags, [1.1 * GIB, 0.9 * GIB], 1000 * GIB)).toBe('-E');
+  });
 
   test('outlasts its cause as a condition, for the transition period', () =>
     expect(history({ evictionHard }, [10, 9, 10, 10, 9])).toBe('-EC-E'));
