@@ -1,9 +1,10 @@
 // The order in which a backup's objects are created.
+import { DEFAULT_INGRESS_CLASS_ANNOTATION } from '../../../kube/admission/mutations.ts';
 import type { Stored } from '../../../kube/types/meta.ts';
 import { isNetworkPolicy } from '../../../kube/types/networking.ts';
 import { PRIORITY_CLASS_TYPE, type PriorityClass } from '../../../kube/types/scheduling.ts';
 import type { RestoreItem } from './create.ts';
-import { CRD_TYPE, groupKindOf, groupOf } from './kinds.ts';
+import { CRD_TYPE, groupKindOf, groupOf, withAnnotations } from './kinds.ts';
 
 type WithSpec = Stored & { spec?: object };
 
@@ -15,7 +16,10 @@ const withoutWebhooks = (object: Stored): object => ({ ...object, webhooks: unde
  */
 const LATE: readonly { matches: (object: Stored) => boolean; disable?: (object: WithSpec) => object }[] = [
   { matches: isDefaultPriorityClass, disable: (object) => ({ ...object, globalDefault: undefined }) },
-  { matches: isKind('IngressClass.networking.k8s.io') },
+  {
+    matches: isDefaultIngressClass,
+    disable: (object) => withAnnotations(object, { [DEFAULT_INGRESS_CLASS_ANNOTATION]: undefined }),
+  },
   { matches: isKind('LimitRange'), disable: (object) => ({ ...object, spec: { limits: [] } }) },
   { matches: isKind('ResourceQuota'), disable: (object) => ({ ...object, spec: { ...object.spec, hard: undefined } }) },
   { matches: isKind('APIService.apiregistration.k8s.io') },
@@ -29,6 +33,11 @@ function isKind(groupKind: string): (object: Stored) => boolean {
   return (object) => groupKindOf(object) === groupKind;
 }
 
+function isDefaultIngressClass(object: Stored): boolean {
+  const isDefault = object.metadata.annotations?.[DEFAULT_INGRESS_CLASS_ANNOTATION] === 'true';
+  return isDefault && groupKindOf(object) === 'IngressClass.networking.k8s.io';
+}
+
 export function isDefaultPriorityClass(object: Stored): boolean {
   return (
     groupKindOf(object) === groupKindOf(PRIORITY_CLASS_TYPE) &&
@@ -38,7 +47,7 @@ export function isDefaultPriorityClass(object: Stored): boolean {
 
 /**
  * Splits the objects into those that come first and those that come last. One of the last that is needed earlier, as an
- * owner or as a Pod's class, is in both lists if it can be created without its effect.
+ * owner or as a class, is in both lists if it can be created without its effect.
  */
 export function planRestore(items: readonly RestoreItem[]): { early: RestoreItem[]; late: RestoreItem[] } {
   const lateRank = ({ object }: RestoreItem): number => LATE.findIndex(({ matches }) => matches(object));
@@ -52,7 +61,7 @@ export function planRestore(items: readonly RestoreItem[]): { early: RestoreItem
   };
 
   const early = items
-    .filter((each) => lateRank(each) < 0 || isDefaultPriorityClass(each.object))
+    .filter((each) => lateRank(each) < 0 || isDefaultPriorityClass(each.object) || isDefaultIngressClass(each.object))
     .toSorted((a, b) => earlyRank(a) - earlyRank(b))
     .flatMap(withOwners);
   const disabled = early.map((each) => {
