@@ -27,14 +27,14 @@ const AUTOSCALER: Columns<Autoscaler> = [
 ];
 
 function formatTargets({ spec, status }: Autoscaler): string {
-  const targets = (spec?.metrics ?? []).map((metric, at) => formatTarget(metric, status?.currentMetrics?.[at]));
+  const targets = (spec?.metrics ?? []).map((metric, at) => formatMetric(metric, status?.currentMetrics?.[at]));
   return abbreviate(targets, { max: 2, separator: ', ' }) || NONE;
 }
 
 const SOURCES = ['resource', 'containerResource', 'pods', 'object', 'external'] as const;
 
 /** A metric's current value over its target, such as `cpu: 40%/80%`. */
-function formatTarget(metric: MetricSpec, status: MetricStatus | undefined): string {
+export function formatMetric(metric: MetricSpec, status: MetricStatus | undefined): string {
   const source = SOURCES.find((key) => metric[key]);
   if (!source) return '<unknown type>';
   const [target, current] = [metric[source]?.target, status?.[source]?.current];

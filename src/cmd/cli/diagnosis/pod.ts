@@ -1,9 +1,11 @@
 // Explains in plain words why a Pod isn't running or isn't ready, and what to do about it.
 import type { Client } from '../../../client/client.ts';
+import { listEventsOf } from '../../../client/events.ts';
 import { hasReason } from '../../../client/status-error.ts';
-import type { Event, Pod } from '../../../kube/types/core.ts';
+import { type Event, type Pod, PVCS } from '../../../kube/types/core.ts';
 import { PODS_HEALTH_PATH } from '../../../kube/types/lxpod.ts';
 import { findTrueCondition, type Part } from '../../../kube/types/meta.ts';
+import { getPvcName } from '../../../kube/types/storage.ts';
 import type { ContainerStatus } from '../../../node/pod/spec.ts';
 import { containersOf } from '../resource/pods.ts';
 
@@ -13,6 +15,7 @@ interface Evidence {
   readonly events: readonly Event[];
   /** The result of `getOutage`. */
   readonly outage?: string;
+  readonly pvcProblems?: readonly string[];
 }
 
 interface Diagnosis {
@@ -30,6 +33,30 @@ const EXIT_CODES: Readonly<Record<number, string>> = {
   143: 'it was told to stop',
 };
 
+export async function gatherEvidence(client: Client, pod: Pod): Promise<Evidence> {
+  const pvcProblems = awaitsPvc(pod) ? await findPvcProblems(client, pod) : [];
+  return { pod, events: await listEventsOf(client, pod), outage: await getOutage(client), pvcProblems };
+}
+
+export function awaitsPvc({ status }: Pod): boolean {
+  const message = status?.conditions?.find(({ type }) => type === 'PodScheduled')?.message ?? '';
+  return /unbound immediate PersistentVolumeClaims|persistentvolumeclaim ".*" not found/.test(message);
+}
+
+export async function findPvcProblems(client: Client, pod: Pod): Promise<string[]> {
+  const { items: pvcs } = await client.resource(PVCS, pod.metadata?.namespace).list();
+  const problems = (pod.spec?.volumes ?? []).map(async (volume) => {
+    const name = getPvcName(pod, volume);
+    const pvc = pvcs.find(({ metadata }) => metadata?.name === name);
+    if (!name || pvc?.status?.phase === 'Bound') return [];
+    if (!pvc && !volume.ephemeral) return [`Its claim "${name}" does not exist.`];
+    // If an ephemeral volume's PVC could not be created, the Event is on the Pod.
+    const warnings = (await listEventsOf(client, pvc ?? pod)).filter(isSetupWarning);
+    return warnings.slice(-1).map(({ message }) => `Its claim "${name}" has no volume: ${message}`);
+  });
+  return (await Promise.all(problems)).flat();
+}
+
 /** Returns `undefined` for a Pod that is running and ready. */
 export function diagnosePod(evidence: Evidence): Diagnosis | undefined {
   const stopped = whyNotRunning(evidence);
@@ -39,7 +66,7 @@ export function diagnosePod(evidence: Evidence): Diagnosis | undefined {
 }
 
 function whyNotRunning(evidence: Evidence): string[] {
-  const { pod, events, outage } = evidence;
+  const { pod, events, outage, pvcProblems = [] } = evidence;
   const { metadata = {}, spec, status = {} } = pod;
   if (metadata.deletionTimestamp && !metadata.deletionGracePeriodSeconds) {
     return [`It is deleted, and stays until these finalizers are removed: ${metadata.finalizers?.join(', ')}.`];
@@ -50,7 +77,7 @@ function whyNotRunning(evidence: Evidence): string[] {
       return [`The daemon can't run Pods: ${asSentence(outage)}`, '`lxpod doctor` says what this machine lacks.'];
     if (metadata.deletionTimestamp)
       return [`It is being deleted. Its containers have ${metadata.deletionGracePeriodSeconds}s to stop.`];
-    if (!spec?.nodeName) return whyNotScheduled(pod);
+    if (!spec?.nodeName) return [...whyNotScheduled(pod), ...pvcProblems];
   }
   const containers = statusesOf(pod);
   const lines = containers.flatMap((container) => explainContainer(container, evidence));

@@ -3,11 +3,10 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '../../../client/client.ts';
 import { listEventsOf } from '../../../client/events.ts';
 import type { Deployment } from '../../../kube/types/apps.ts';
-import { type Pod, PODS, PVCS } from '../../../kube/types/core.ts';
+import { type Pod, PODS } from '../../../kube/types/core.ts';
 import { controllerOf, findTrueCondition, isDeleted, type KubeObject } from '../../../kube/types/meta.ts';
-import { getPvcName } from '../../../kube/types/storage.ts';
 import { listWorkloadPods } from '../resource/owned.ts';
-import { diagnosePod, getOutage, isSetupWarning, statusesOf } from './pod.ts';
+import { awaitsPvc, diagnosePod, findPvcProblems, gatherEvidence, statusesOf } from './pod.ts';
 
 /** Replicas usually fail for the same reason, so only this many Pods are explained. */
 const MAX_EXPLAINED = 3;
@@ -26,7 +25,7 @@ export function getStuckReason(pod: Pod): string | undefined {
 
 /** The lines of the Pod's diagnosis. A Pod that is running and ready has none. */
 export async function explainPod(client: Client, pod: Pod): Promise<string[]> {
-  const diagnosis = diagnosePod({ pod, events: await listEventsOf(client, pod), outage: await getOutage(client) });
+  const diagnosis = diagnosePod(await gatherEvidence(client, pod));
   return (diagnosis?.lines ?? []).map((line, at) => (at === 0 ? `Pod ${pod.metadata?.name}: ${line}` : `  ${line}`));
 }
 
@@ -68,25 +67,6 @@ export class StuckPodExplainer {
       if (!now || now.metadata?.uid !== uid || !awaitsPvc(now)) return [];
     }
   }
-}
-
-function awaitsPvc({ status }: Pod): boolean {
-  const message = status?.conditions?.find(({ type }) => type === 'PodScheduled')?.message ?? '';
-  return /unbound immediate PersistentVolumeClaims|persistentvolumeclaim ".*" not found/.test(message);
-}
-
-async function findPvcProblems(client: Client, pod: Pod): Promise<string[]> {
-  const { items: pvcs } = await client.resource(PVCS, pod.metadata?.namespace).list();
-  const problems = (pod.spec?.volumes ?? []).map(async (volume) => {
-    const name = getPvcName(pod, volume);
-    const pvc = pvcs.find(({ metadata }) => metadata?.name === name);
-    if (!name || pvc?.status?.phase === 'Bound') return [];
-    if (!pvc && !volume.ephemeral) return [`Its claim "${name}" does not exist.`];
-    // If an ephemeral volume's PVC could not be created, the Event is on the Pod.
-    const warnings = (await listEventsOf(client, pvc ?? pod)).filter(isSetupWarning);
-    return warnings.slice(-1).map(({ message }) => `Its claim "${name}" has no volume: ${message}`);
-  });
-  return (await Promise.all(problems)).flat();
 }
 
 export async function explainWorkload(client: Client, workload: KubeObject): Promise<string[]> {

@@ -2,14 +2,18 @@ import type { Command } from 'commander';
 import { hasCode } from '../../../base/errors.ts';
 import type { Client } from '../../../client/client.ts';
 import { listEventsOf } from '../../../client/events.ts';
+import { type Autoscaler, AUTOSCALERS } from '../../../kube/types/autoscaling.ts';
+import { CERTIFICATES_GROUP, type CertificateSigningRequest } from '../../../kube/types/certificates.ts';
 import { PODS } from '../../../kube/types/core.ts';
 import { ENDPOINT_SLICES, SERVICE_NAME_LABEL } from '../../../kube/types/discovery.ts';
 import type { KubeObject } from '../../../kube/types/meta.ts';
 import { isNetworkPolicy } from '../../../kube/types/networking.ts';
-import { diagnosePod, getOutage } from '../../cli/diagnosis/pod.ts';
+import { diagnosePod, gatherEvidence } from '../../cli/diagnosis/pod.ts';
 import { addApiCommand, addSelectorFlags } from '../../cli/flags.ts';
 import { reportError } from '../../cli/messages.ts';
 import { type BuilderFlags, type Selection, type Target, withSelection } from '../../cli/resource/builder.ts';
+import { describeAutoscaler } from './autoscaler.ts';
+import { describeCsr } from './csr.ts';
 import { describeIsolation } from './isolation.ts';
 import { render, type Row, textSection } from './layout.ts';
 import { describeNetworkPolicy } from './network-policy.ts';
@@ -18,6 +22,7 @@ import {
   describeConfigMap,
   describeEvents,
   describeGeneric,
+  describeLimitRange,
   describeNamespace,
   describeQuota,
   describeSecret,
@@ -71,9 +76,12 @@ async function describeObject(client: Client, object: KubeObject, { showEvents }
   if (isNetworkPolicy(object)) return describeNetworkPolicy(object);
   const events = await listEventsOf(client, object);
   const eventRows = showEvents ? describeEvents(events) : [];
+  if (object.apiVersion === AUTOSCALERS.apiVersion) return [...describeAutoscaler(object as Autoscaler), ...eventRows];
+  if (object.apiVersion === `${CERTIFICATES_GROUP}/v1`)
+    return [...(await describeCsr(object as CertificateSigningRequest)), ...eventRows];
   switch (object.apiVersion === 'v1' ? object.kind : undefined) {
     case 'Pod': {
-      const diagnosis = diagnosePod({ pod: object, events, outage: await getOutage(client) });
+      const diagnosis = diagnosePod(await gatherEvidence(client, object));
       const why = diagnosis ? textSection(diagnosis.heading, diagnosis.lines) : [];
       return [...describePod(object), ...(await describeIsolation(client, object)), ...eventRows, ...why];
     }
@@ -92,6 +100,8 @@ async function describeObject(client: Client, object: KubeObject, { showEvents }
       return describeSecret(object);
     case 'ResourceQuota':
       return describeQuota(object);
+    case 'LimitRange':
+      return describeLimitRange(object);
     case 'Namespace':
       return describeNamespace(object);
     default:

@@ -6,6 +6,7 @@ import { lastSeen } from '../../../client/events.ts';
 import type {
   ConfigMap,
   Event,
+  LimitRange,
   Namespace,
   ResourceQuota,
   Secret,
@@ -84,7 +85,8 @@ export function describeSecret(secret: Secret): Row[] {
 }
 
 export function describeNamespace(namespace: Namespace): Row[] {
-  return [...describeMetadata(namespace), ...field('Status', namespace.status?.phase)];
+  const { phase, conditions } = namespace.status ?? {};
+  return [...describeMetadata(namespace), ...field('Status', phase), ...describeConditions(conditions)];
 }
 
 export function describeQuota(quota: ResourceQuota): Row[] {
@@ -102,6 +104,23 @@ export function describeQuota(quota: ResourceQuota): Row[] {
   ];
 }
 
+export function describeLimitRange(range: LimitRange): Row[] {
+  const rows = (range.spec?.limits ?? []).flatMap((item) => {
+    const columns = [item.min, item.max, item.defaultRequest, item.default, item.maxLimitRequestRatio];
+    const resources = [...new Set(columns.flatMap((amounts = {}) => Object.keys(amounts)))].sort();
+    return resources.map((name) => [item.type ?? '', name, ...columns.map((amounts) => amounts?.[name] ?? '-')]);
+  });
+  const headings = ['Type', 'Resource', 'Min', 'Max', 'Default Request', 'Default Limit', 'Max Limit/Request Ratio'];
+  return [...nameAndNamespace(range), ...table(headings, rows)];
+}
+
+export function describeConditions(
+  conditions: readonly { type: string; status: string; reason?: string; message?: string }[] = [],
+): Row[] {
+  const rows = conditions.map(({ type, status, reason = '', message = '' }) => [type, status, reason, message]);
+  return rows.length > 0 ? section('Conditions', table(['Type', 'Status', 'Reason', 'Message'], rows)) : [];
+}
+
 /** The describer for a kind that has none of its own. */
 export function describeGeneric(object: KubeObject): Row[] {
   const { apiVersion, kind, metadata: all = {}, ...content } = withoutManagedFields(object);
@@ -110,7 +129,7 @@ export function describeGeneric(object: KubeObject): Row[] {
   return [...describeMetadata(object), ...type, ...outline({ metadata }), ...outline(content)];
 }
 
-function describeMetadata(object: KubeObject): Row[] {
+export function describeMetadata(object: KubeObject): Row[] {
   return [...nameAndNamespace(object), ...labelsAndAnnotations(object)];
 }
 
