@@ -137,6 +137,20 @@ describe.concurrent('a claim', () => {
     expect(await succeed('get', 'crd', '-o', 'name')).not.toContain('notes.example.com');
   });
 
+  test("of k3s's class gets a hint wherever a user looks, and its remedy works as typed", async () => {
+    const file = manifestFile(
+      claim('moved', '1Mi', { storageClassName: 'local-path' }),
+      pod('moved', shell('echo ran', AT_V), using('moved')),
+    );
+    const hint = /"local-path" not found \(this host has .*standard.*\)\. That class comes with k3s.*`(echo .*)`/;
+    const running = startLxpod(['run', file]);
+    await running.printed(hint);
+    for (const object of ['pvc/moved', 'pod/moved']) expect(await succeed('describe', object)).toMatch(hint);
+    run('sh', '-c', hint.exec(running.stderr)[1]);
+    expect(await running.ended).toMatchObject({ status: 0, stdout: 'ran\n' });
+    await succeed('delete', 'storageclass/local-path');
+  });
+
   test('that can get no volume is explained by `lxpod run`', async () => {
     const file = manifestFile(
       claim('lost', '1Mi', { storageClassName: 'none' }),

@@ -1,6 +1,7 @@
 // Binds PVCs and reclaims PVs. Every step can be repeated, so a crash between two steps loses nothing.
 import { ignoring, LxpodError } from '../../base/errors.ts';
 import { normalEvent, updateWrite, warningEvent } from '../../client/controller/plan.ts';
+import { explainMissingClass, storageClassHint } from '../../kube/machinery/k3s-hints.ts';
 import { compareQuantities, quantityValue } from '../../kube/machinery/quantity.ts';
 import { isPodTerminal, type ObjectReference, PERSISTENT_VOLUMES, type Pod, PVCS } from '../../kube/types/core.ts';
 import { isRootPvc } from '../../kube/types/kept-roots.ts';
@@ -80,7 +81,10 @@ async function syncUnboundClaim(context: VolumeContext, pvc: StoredPvc): Promise
   const mismatch = own && findMismatch(own, pvc);
   if (own) throw invalid(`the volume ${own.metadata.name} is kept for this claim, but cannot serve it: ${mismatch}`);
   if (!className) throw invalid('no persistent volumes available for this claim and no storage class is set');
-  if (!storageClass) throw invalid(`storageclass.storage.k8s.io "${className}" not found`);
+  if (!storageClass) {
+    const explanation = explainMissingClass(context.classes.list(), storageClassHint(className));
+    throw invalid(`storageclass.storage.k8s.io "${className}" not found ${explanation}`);
+  }
   await bind(context, pvc, await provision(context, pvc, storageClass));
 }
 

@@ -13,7 +13,7 @@ import { findBlockedDns, findDnsNamespace } from './blocked-dns.ts';
 import { type Diagnostic, fileDiagnostic } from './diagnostic.ts';
 import { type Input, loadInputs, type LoadOptions } from './load.ts';
 import { eachManifest, type Manifest } from './read.ts';
-import { Inventory, warnAboutReferences } from './references.ts';
+import { getProvidedClass, Inventory, warnAboutReferences, warnAboutStorageClasses } from './references.ts';
 import { warnAboutAddonObject, warnAboutObject } from './warnings.ts';
 import { TEMPLATE_HINT } from './yaml-errors.ts';
 
@@ -100,8 +100,11 @@ export function checkInputs(inputs: readonly Input[], options: CheckOptions = {}
   const objects = manifests
     .map((each) => (definitions.has(each) ? definitions.get(each) : checkManifest(each)))
     .filter((each) => each !== undefined);
-  for (const { object, manifest } of objects)
+  const classes = new Set(objects.map(({ object }) => getProvidedClass(object)));
+  for (const { object, manifest } of objects) {
     warnAboutReferences(new Field(object), getInventory(object), warnAbout(manifest));
+    warnAboutStorageClasses(new Field(object), classes, warnAbout(manifest));
+  }
   const admitsDns = admitsAnyClusterDns(findDnsNamespace(objects)?.metadata?.labels);
   for (const warning of findBlockedDns(objects, admitsDns)) diagnostics.push(warning);
 

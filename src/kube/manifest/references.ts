@@ -2,11 +2,13 @@
 // missing object is reported only if the files have another object of that kind in the namespace.
 import { formatValue } from '../../base/json.ts';
 import { Field, type Warn } from '../machinery/field.ts';
+import { findHintedClasses } from '../machinery/k3s-hints.ts';
 import { allContainers, getPodTemplate } from '../machinery/pod.ts';
 import { didYouMean } from '../machinery/suggest.ts';
 import type { ConfigMap, PodSpec, Secret, Service, ServiceSpec } from '../types/core.ts';
 import type { KubeObject } from '../types/meta.ts';
 import type { Ingress } from '../types/networking.ts';
+import { getStorageClassName, STORAGE_CLASSES } from '../types/storage.ts';
 
 interface DataReference {
   kind: 'ConfigMap' | 'Secret';
@@ -29,6 +31,18 @@ export function warnAboutReferences(object: Field<KubeObject>, inventory: Invent
   });
   if (apiVersion === 'v1' && kind === 'Service') warnAboutService(object, inventory, warn);
   if (apiVersion === 'networking.k8s.io/v1' && kind === 'Ingress') warnAboutIngress(object, inventory, warn);
+}
+
+/** The class that a StorageClass defines, or that a PersistentVolume has. */
+export function getProvidedClass(object: KubeObject): string | undefined {
+  if (object.kind === STORAGE_CLASSES.kind) return object.metadata?.name;
+  return object.kind === 'PersistentVolume' ? getStorageClassName(object) : undefined;
+}
+
+/** `provided` are the classes in the checked files. The host may have more. */
+export function warnAboutStorageClasses(object: Field<KubeObject>, provided: ReadonlySet<unknown>, warn: Warn): void {
+  for (const { field, name, hint } of findHintedClasses(object).filter((each) => !provided.has(each.name)))
+    warn(field, 'ClusterSetting', `lxpod has no StorageClass ${formatValue(name)} unless you create it`, hint);
 }
 
 /** Returns the references to ConfigMaps and Secrets that a Pod can't start without. */

@@ -10,6 +10,7 @@ export const STORAGE_CLASSES = clusterScopedType<StorageClass>('storage.k8s.io/v
 
 /** The class that the daemon creates if there is none. */
 export const DEFAULT_CLASS_NAME = 'standard';
+export const BETA_CLASS_ANNOTATION = 'volume.beta.kubernetes.io/storage-class';
 export const DEFAULT_CLASS_ANNOTATION = 'storageclass.kubernetes.io/is-default-class';
 /** These finalizers keep a PVC while a Pod uses it, and a PV while a PVC is bound to it. */
 export const PVC_PROTECTION = 'kubernetes.io/pvc-protection';
@@ -17,7 +18,7 @@ export const PV_PROTECTION = 'kubernetes.io/pv-protection';
 
 /** An empty string means no class, and `undefined` means the default class. */
 export function getStorageClassName({ metadata, spec }: PersistentVolume | PersistentVolumeClaim): string | undefined {
-  return metadata?.annotations?.['volume.beta.kubernetes.io/storage-class'] ?? spec?.storageClassName;
+  return metadata?.annotations?.[BETA_CLASS_ANNOTATION] ?? spec?.storageClassName;
 }
 
 /** Of several default classes, it picks the newest that lxpod can provision, or else the newest. */

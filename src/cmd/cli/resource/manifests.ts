@@ -5,6 +5,7 @@ import type { Resource } from '../../../client/client.ts';
 import { formatPath, type PathSegment } from '../../../kube/machinery/field.ts';
 import type { Catalog } from '../../../kube/machinery/schema/catalog.ts';
 import { matchesLabels, parseLabelSelector } from '../../../kube/machinery/selector.ts';
+import { apiGroupHint } from '../../../kube/machinery/k3s-hints.ts';
 import type { Diagnostic } from '../../../kube/manifest/diagnostic.ts';
 import { loadInputs } from '../../../kube/manifest/load.ts';
 import { eachManifest, type Manifest } from '../../../kube/manifest/read.ts';
@@ -67,7 +68,7 @@ export async function resolveManifests(
       ((await discovery.forKind(apiVersion, kind)) ?? definedType(files, apiVersion, kind));
     if (!type) {
       const message = `no matches for kind ${JSON.stringify(kind)} in version ${JSON.stringify(apiVersion)}`;
-      diagnostics.push(errorAt(manifest, ['kind'], message));
+      diagnostics.push(errorAt(manifest, ['kind'], message, apiGroupHint(apiVersion)));
     } else if (typeof name !== 'string' || !name) {
       const message = `Required value${generateName ? ': generateName names no object' : ''}`;
       diagnostics.push(errorAt(manifest, ['metadata', 'name'], message));

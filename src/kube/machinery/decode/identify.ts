@@ -1,6 +1,7 @@
 // Finds the resource for an object's `apiVersion` and `kind`, and explains why if there is none.
 import { formatValue, getOwn, type JsonObject } from '../../../base/json.ts';
 import type { Field } from '../field.ts';
+import { apiGroupHint } from '../k3s-hints.ts';
 import { BUILT_IN_RESOURCES, type Catalog } from '../schema/catalog.ts';
 import type { Resource } from '../schema/schema.ts';
 import { didYouMean, editDistance, findClosest } from '../suggest.ts';
@@ -144,6 +145,7 @@ export function unknownKindHint({ apiVersion, kind }: JsonObject, catalog: Catal
   const siblings = all.filter((each) => each.apiVersion === apiVersion).map((each) => each.kind);
   const sameKind = all.filter((each) => each.kind === kind).map((each) => each.apiVersion);
   if (isUnservedKind(String(kind))) return 'It needs a feature gate, or is only sent to a subresource.';
-  const guess = didYouMean(String(kind), siblings) ?? didYouMean(String(apiVersion), sameKind);
+  const guess =
+    apiGroupHint(apiVersion) ?? didYouMean(String(kind), siblings) ?? didYouMean(String(apiVersion), sameKind);
   return guess ?? 'Give its CustomResourceDefinition together with it; `lxpod check` also takes one through --crd.';
 }
