@@ -57,6 +57,6 @@ export function findHintedClasses(object: Field<KubeObject>): { field: Field; na
 
 /** Completes a message about a class that doesn't exist. */
 export function explainMissingClass(existing: readonly KubeObject[], hint: string | undefined): string {
-  const names = existing.map(({ metadata }) => metadata?.name).sort();
+  const names = existing.map(({ metadata }) => metadata?.name ?? '').sort();
   return `(this host has ${names.join(', ') || 'none'})${hint ? `. ${hint}` : ''}`;
 }

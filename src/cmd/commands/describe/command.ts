@@ -3,7 +3,7 @@ import { hasCode } from '../../../base/errors.ts';
 import type { Client } from '../../../client/client.ts';
 import { listEventsOf } from '../../../client/events.ts';
 import { type Autoscaler, AUTOSCALERS } from '../../../kube/types/autoscaling.ts';
-import { CERTIFICATES_GROUP, type CertificateSigningRequest } from '../../../kube/types/certificates.ts';
+import { CERTIFICATES_GROUP } from '../../../kube/types/certificates.ts';
 import { PODS } from '../../../kube/types/core.ts';
 import { ENDPOINT_SLICES, SERVICE_NAME_LABEL } from '../../../kube/types/discovery.ts';
 import type { KubeObject } from '../../../kube/types/meta.ts';
@@ -77,8 +77,7 @@ async function describeObject(client: Client, object: KubeObject, { showEvents }
   const events = await listEventsOf(client, object);
   const eventRows = showEvents ? describeEvents(events) : [];
   if (object.apiVersion === AUTOSCALERS.apiVersion) return [...describeAutoscaler(object as Autoscaler), ...eventRows];
-  if (object.apiVersion === `${CERTIFICATES_GROUP}/v1`)
-    return [...(await describeCsr(object as CertificateSigningRequest)), ...eventRows];
+  if (object.apiVersion === `${CERTIFICATES_GROUP}/v1`) return [...(await describeCsr(object)), ...eventRows];
   switch (object.apiVersion === 'v1' ? object.kind : undefined) {
     case 'Pod': {
       const diagnosis = diagnosePod(await gatherEvidence(client, object));

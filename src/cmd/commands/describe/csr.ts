@@ -5,8 +5,8 @@ import { field, optional, optionalSection, type Row, section } from './layout.ts
 import { describeConditions, describeMetadata, outline } from './object.ts';
 
 /** Shows what an approver needs: who asks, and whose certificate it would be. */
-export async function describeCsr(csr: CertificateSigningRequest): Promise<Row[]> {
-  const { username, signerName, expirationSeconds, usages, request = '' } = csr.spec;
+export async function describeCsr(csr: Partial<CertificateSigningRequest>): Promise<Row[]> {
+  const { username, signerName, expirationSeconds, usages, request = '' } = csr.spec ?? {};
   return [
     ...describeMetadata(csr),
     ...field('Requesting User', username),
