@@ -1,4 +1,5 @@
 // Conversion webhooks, the status of CRDs and field validation, on the local API and on a real kube-apiserver.
+import fc from 'fast-check';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { PATCH_TYPES, TABLE_MEDIA_TYPE } from '../../src/kube/types/meta.ts';
 import { send, startApi } from '../support/api.ts';
@@ -8,6 +9,7 @@ import { startWebhook } from '../support/webhook.ts';
 import { eventually } from './support/host.ts';
 import { startKubeApiserver } from './support/kube-apiserver.ts';
 
+const SEQUENCES = Number(process.env.SEQUENCES ?? 5);
 const VARYING = [
   'uid',
   'resourceVersion',
@@ -46,7 +48,7 @@ describe.runIf(has('Kubernetes'))('custom resources', () => {
     clientConfig = webhook.serve((review) => {
       const answer = convert(review);
       // kube-apiserver's watch cache converts every stored object, and must not be disturbed.
-      if (review.request.objects.every(({ metadata }) => metadata.name === 'tampered')) tamper(answer);
+      if (review.request.objects.every(({ metadata }) => metadata?.name === 'tampered')) tamper(answer);
       return answer;
     });
     await ask(post(CRDS, convertedCrd(clientConfig)));
@@ -57,11 +59,12 @@ describe.runIf(has('Kubernetes'))('custom resources', () => {
     webhook.close();
   });
 
-  /** Entries of `managedFields` are sorted by their time, which the two servers don't share. */
+  /** Entries of `managedFields` are sorted by their time, which the two servers don't share. Causes have no order. */
   const normalize = (text) =>
     JSON.parse(text, (key, value) => {
       if (key === 'managedFields')
         return Object.fromEntries(value.map((each) => [each.manager + each.apiVersion, each]));
+      if (key === 'causes') return new Set(value);
       return VARYING.includes(key) ? undefined : value;
     });
   async function expectSame(...requests) {
@@ -108,6 +111,34 @@ describe.runIf(has('Kubernetes'))('custom resources', () => {
       apply('old', kiln('c', 'v1', { burners: 4 })),
     );
   });
+
+  test.each(Array.from({ length: SEQUENCES }, (_, seed) => seed))(
+    'so do those of the seeded sequence %i',
+    async (seed) => {
+      const values = fc.record(
+        { fuel: fc.constantFrom('gas', 'wood'), burners: fc.constantFrom(1, 2), door: fc.constantFrom('top', 'side') },
+        { requiredKeys: [] },
+      );
+      const labels = fc.dictionary(fc.constantFrom('a', 'b'), fc.constantFrom('1', '2'), { minKeys: 1 });
+      const step = fc.tuple(
+        fc.constantFrom(
+          [apply, 'one'],
+          [apply, 'two'],
+          [apply, 'one&force=true'],
+          [apply, 'two&force=true'],
+          [merge, 'three'],
+        ),
+        fc.constantFrom('v1', 'v2'),
+        values,
+        fc.option(labels, { nil: undefined, freq: 2 }),
+      );
+      const steps = fc.sample(step, { seed, numRuns: 8 }).map(([[verb, manager], version, spec, labels]) => {
+        const fields = version === 'v1' ? spec : { source: spec.fuel, flames: spec.burners, hatch: spec.door };
+        return verb(manager, kiln(`seed-${seed}`, version, fields, { labels }));
+      });
+      await expectSame(apply('one', kiln(`seed-${seed}`, 'v1', { fuel: 'gas' })), ...steps);
+    },
+  );
 
   const first = (change) => (answer) => change(answer.response.convertedObjects[0]);
   test.each([

@@ -44,7 +44,13 @@ export const convertedCrd = (clientConfig, { storage = 'v1', group = 'example.co
 export function convert({ request: { uid, objects, desiredAPIVersion: apiVersion }, apiVersion: reviewVersion, kind }) {
   const names = apiVersion.endsWith('v2') ? RENAMED : BACK;
   const rename = (spec) => Object.fromEntries(Object.entries(names).map(([from, to]) => [to, spec[from]]));
-  const convertedObjects = objects.map((each) => ({ ...each, apiVersion, spec: each.spec && rename(each.spec) }));
+  // While it prunes an apply, kube-apiserver may send an object without metadata, but it wants some back.
+  const convertedObjects = objects.map((each) => ({
+    metadata: {},
+    ...each,
+    apiVersion,
+    spec: each.spec && rename(each.spec),
+  }));
   return { apiVersion: reviewVersion, kind, response: { uid, convertedObjects, result: { status: 'Success' } } };
 }
 

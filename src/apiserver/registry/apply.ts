@@ -1,4 +1,5 @@
 // Server-side apply. The merge itself is in kube/machinery/managed-fields.
+import { isDeepStrictEqual } from 'node:util';
 import { isObject } from '../../base/json.ts';
 import { hasReason, type StatusError } from '../../client/status-error.ts';
 import { decode } from '../../kube/machinery/decode/decode.ts';
@@ -98,6 +99,8 @@ export async function mergeApply(
   const nulls = operation.kind.schema.$ref ? [] : validateNulls(new Field(object), operation.kind.schema);
   if (nulls.length > 0) throw invalid(operation.kind, operation.name, nulls);
   const merged = takesOver ? updateLastApplied(intent, object) : object;
+  // A converted object may lack this version's defaults, which an apply that changes nothing must not add.
+  if (converter && isDeepStrictEqual(merged, old)) return withManagedFields(merged, entries);
   return readObject(operation, withManagedFields(merged, entries), { isPatch: true });
 }
 

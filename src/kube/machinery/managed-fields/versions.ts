@@ -12,8 +12,12 @@ import {
   toManager,
   type WriteContext,
 } from './field-manager.ts';
+import { type FieldSet, LEAF, union } from './field-set.ts';
 import { compareValues, merge, prune, toFieldSet } from './merge.ts';
 import { Topology } from './topology.ts';
+
+/** Counts as owned in every version, so that pruning leaves the metadata that a webhook needs. */
+const NAME: FieldSet = { 'f:metadata': { 'f:name': LEAF } };
 
 export interface VersionConverter {
   /** Every version of the kind, served or not, by API version. */
@@ -75,7 +79,7 @@ async function mergeAndPrune(
     const [value, remaining] = await converter.convert([merged, pruned], apiVersion);
     const lost = compareValues({ value, topology }, { value: remaining, topology }).removed;
     const previous = apiVersion === own.apiVersion ? own.fieldsV1 : lost;
-    const current = unionOfEntries(owners.filter((entry) => entry.apiVersion === apiVersion));
+    const current = union(NAME, unionOfEntries(owners.filter((entry) => entry.apiVersion === apiVersion)));
     pruned = prune({ value, topology }, { previous, current }) as KubeObject;
   }
   // What has gone only because its parent went stays, unless the applier had set it.
