@@ -113,13 +113,13 @@ const SCENARIOS = {
     ['POST', '/api/v1/namespaces/n/configmaps', named('b')],
     ['DELETE', '/api/v1/namespaces/default'],
   ],
-  'metadata in writes to status': [
-    ['/api/v1/namespaces', {}],
-    [P, { spec: { ...pod().spec, ...account } }],
-    ['/apis/apps/v1/namespaces/default/deployments', { spec: workload }],
-    ['/apis/apps/v1/namespaces/default/replicasets', { spec: workload }],
-    ['/apis/policy/v1/namespaces/default/poddisruptionbudgets', { spec: {} }],
-  ].flatMap(([path, body]) => [
+  'metadata in writes to status': Object.entries({
+    '/api/v1/namespaces': {},
+    [P]: { spec: { ...pod().spec, ...account } },
+    '/apis/apps/v1/namespaces/default/deployments': { spec: workload },
+    '/apis/apps/v1/namespaces/default/replicasets': { spec: workload },
+    '/apis/policy/v1/namespaces/default/poddisruptionbudgets': { spec: {} },
+  }).flatMap(([path, body]) => [
     ['POST', path, { ...named('meta', { labels: { old: '' }, annotations: { old: '' } }), ...body }],
     merge(`${path}/meta/status`, {
       metadata: {

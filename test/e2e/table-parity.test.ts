@@ -12,7 +12,7 @@ import { samples } from './support/table-samples.ts';
 
 /** Replaces ages and times, which depend on the clock. */
 const timeless = (cell) => (/^(\d+s|\d{4}-.*Z)$/.test(cell) ? 'TIME' : cell);
-const definitions = ({ columnDefinitions }) => columnDefinitions.map(({ description: _, ...column }) => column);
+const definitions = ({ columnDefinitions }) => columnDefinitions.map((column) => ({ ...column, description: '' }));
 
 function certificateRequest() {
   const key = `${scratchDirectory()}/key`;
@@ -88,14 +88,19 @@ describe.runIf(has('Kubernetes') && ENGINE === 'incus')('beside Kubernetes', () 
   test('another version of a kind, and its scale, have the same rows', async () => {
     const { deployments, events, horizontalpodautoscalers } = samples({});
     const cases = [
-      ['/apis/apps/v1', 'deployments', deployments[0], '/apis/apps/v1', '/scale'],
-      ['/api/v1', 'events', events[0], '/apis/events.k8s.io/v1'],
-      ['/apis/autoscaling/v2', 'horizontalpodautoscalers', horizontalpodautoscalers[1], '/apis/autoscaling/v1'],
+      { object: deployments[0], name: 'deployments', writtenAt: '/apis/apps/v1', subresource: '/scale' },
+      { object: events[0], name: 'events', writtenAt: '/api/v1', readAt: '/apis/events.k8s.io/v1' },
+      {
+        object: horizontalpodautoscalers[1],
+        name: 'horizontalpodautoscalers',
+        writtenAt: '/apis/autoscaling/v2',
+        readAt: '/apis/autoscaling/v1',
+      },
     ];
-    for (const [writtenAt, name, { status: _, ...fields }, readAt, subresource = ''] of cases) {
+    for (const { object, name, writtenAt, readAt = writtenAt, subresource = '' } of cases) {
       const [ours, theirs] = await Promise.all(
         [local, real].map(async (api) => {
-          const body = { ...fields, metadata: { name: 'other' } };
+          const body = { ...object, metadata: { name: 'other' }, status: undefined };
           await api.client.json({ method: 'POST', path: `${writtenAt}/namespaces/default/${name}`, body });
           const read = await table(api, `${readAt}/namespaces/default/${name}/other${subresource}`);
           return [definitions(read), read.rows[0].cells.map(timeless)];

@@ -9,7 +9,7 @@ import {
 } from '../../kube/machinery/managed-fields/entries.ts';
 import { recordUpdate, type WriteContext } from '../../kube/machinery/managed-fields/field-manager.ts';
 import { compareInVersions } from '../../kube/machinery/managed-fields/versions.ts';
-import { statusMetadata } from '../../kube/machinery/status-metadata.ts';
+import { statusMetadata } from '../../kube/machinery/managed-fields/status-metadata.ts';
 import {
   API_SERVER_MANAGER,
   type KubeObject,

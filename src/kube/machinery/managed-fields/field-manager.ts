@@ -4,7 +4,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { JsonObject } from '../../../base/json.ts';
 import { BEFORE_FIRST_APPLY_MANAGER, type KubeObject } from '../../types/meta.ts';
 import { getDefinition, type Resource, type Schema } from '../schema/schema.ts';
-import { statusMetadata } from '../status-metadata.ts';
+import { statusMetadata } from './status-metadata.ts';
 import {
   type FieldManager,
   getManagedFields,

@@ -1,7 +1,7 @@
 // Which of an object's metadata a write to its `status` subresource may change. Controllers rely on this to set an
 // annotation or drop a finalizer together with the status.
-import type { ObjectMeta } from '../types/meta.ts';
-import type { Resource } from './schema/schema.ts';
+import type { ObjectMeta } from '../../types/meta.ts';
+import type { Resource } from '../schema/schema.ts';
 
 const WRITABLE = ['labels', 'annotations', 'finalizers', 'ownerReferences'] as const;
 
