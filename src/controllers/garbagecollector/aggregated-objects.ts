@@ -9,6 +9,7 @@ import type { Result } from '../../client/controller/work-queue.ts';
 import {
   API_SERVICES_RESOURCE,
   type ApiResourceList,
+  apiServiceName,
   isAvailable,
   isRemote,
   type RemoteApiService,
@@ -44,7 +45,9 @@ export function withAggregatedObjects(manager: Manager, local: LoopbackClient): 
     get: (key) => local.get(key) ?? remote.get(key),
     getOwner(reference, namespace) {
       const owner = local.getOwner(reference, namespace);
-      return owner === 'unknown' ? remote.getOwner(reference, namespace) : owner;
+      // An extension server may have taken over a CRD's group version. The store's lack of an owner then says nothing.
+      const isElsewhere = owner === 'unknown' || (!owner && remote.serves(reference.apiVersion));
+      return isElsewhere ? remote.getOwner(reference, namespace) : owner;
     },
     source: (resource) =>
       resource
@@ -105,6 +108,13 @@ class AggregatedObjects {
     return () => void this.#handlers.delete(handler);
   }
 
+  /** Whether an APIService hands this group version to an extension server, be that up or down. */
+  serves(apiVersion: string): boolean {
+    const [group, version] = apiVersion.split('/');
+    const apiService = this.#getApiService(apiServiceName({ group, version }));
+    return apiService !== undefined && isRemote(apiService);
+  }
+
   resourceOf(item: KeyedObject): Resource | undefined {
     const mirror = this.#local.get(item.key) ? undefined : this.#mirrors.get(item.key.resource);
     return mirror && this.#manager.client.resource(mirror.type, item.key.namespace);
@@ -148,12 +158,16 @@ class AggregatedObjects {
     return !namespace || this.#local.get(namespaceKey(namespace)) !== undefined;
   }
 
+  #getApiService(name: string): KubeObject | undefined {
+    return this.#local.get({ resource: API_SERVICES_RESOURCE, namespace: '', name })?.object;
+  }
+
   #emit(change: Change<KeyedObject>): void {
     for (const handler of this.#handlers) handler(change);
   }
 
   async #reconcile(name: string): Promise<Result | void> {
-    const apiService = this.#local.get({ resource: API_SERVICES_RESOURCE, namespace: '', name })?.object;
+    const apiService = this.#getApiService(name);
     const isServed =
       apiService && isRemote(apiService) && this.#local.get({ resource: 'services', ...apiService.spec.service });
     if (isServed && !isAvailable(apiService)) return;

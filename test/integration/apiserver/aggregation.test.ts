@@ -4,7 +4,7 @@ import { request } from 'node:http';
 import { createServer } from 'node:https';
 import { duplexPair } from 'node:stream';
 import { createServer as createTlsServer } from 'node:tls';
-import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { LIMITS } from '../../../src/apiserver/limits.ts';
 import { issueCertificate } from '../../../src/base/x509.ts';
 import { API_SERVICES } from '../../../src/kube/types/apiregistration.ts';
@@ -301,6 +301,19 @@ describe('the objects of an extension server', () => {
     await register('store.example', 'v1', spec.service);
     await poll(() => names(api.configMaps)).toEqual(['kept', 'kube-root-ca.crt']);
     await widgets.delete('replaced');
+  });
+
+  test('keep their dependents also if a CRD has the same kind', async () => {
+    await api.send('POST', CRDS, { body: widgetCrd('store.example') });
+    onTestFinished(() => api.send('DELETE', `${CRDS}/widgets.store.example`));
+    const owner = await widgets.create({ metadata: { name: 'shadowing' } });
+    await api.configMaps.create(configMap('dependent', undefined, ownedBy(owner)));
+    const gone = { ...owner, metadata: { name: 'gone', uid: '1' } };
+    await api.configMaps.create(configMap('marker', undefined, ownedBy(gone)));
+    await poll(() => names(api.configMaps)).not.toContain('marker');
+    expect(await names(api.configMaps)).toContain('dependent');
+    await widgets.delete('shadowing');
+    await poll(() => names(api.configMaps)).not.toContain('dependent');
   });
 
   test('go with their Namespace, but not because a Namespace is unknown', async () => {
