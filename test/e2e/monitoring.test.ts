@@ -25,6 +25,8 @@ import { lxpod, manifestFile, succeed } from './support/lxpod.ts';
 import { get, serve } from './support/network-pods.ts';
 import { IDLE, mounts, pod, shell } from './support/pods.ts';
 
+/** curl's exit code. */
+const REFUSED = 7;
 const MiB = 2 ** 20;
 const RBAC = 'rbac.authorization.k8s.io';
 const directory = scratchDirectory();
@@ -198,9 +200,18 @@ describe("the kubelet's port", () => {
     addLan();
     onTestFinished(removeLan);
     run('ip', '-n', 'lan', 'route', 'add', nodeIp, 'via', HOST);
-    const REFUSED = 7;
     await expect(get('lan', nodeIp, 10250)).rejects.toMatchObject({ code: REFUSED });
     run('nft', 'delete table inet lxpod-kubelet');
+    await eventually(async () => (await codeOf('/healthz')) === 401);
+  });
+
+  test('is redirected only on a lease, which the daemon renews, so that a killed one cannot keep it', async () => {
+    const leased = () => run('nft', 'list set inet lxpod-kubelet leased');
+    expect(leased()).toMatch(/10250 expires/);
+    run('nft', 'flush set inet lxpod-kubelet leased');
+    await expect(get(undefined, nodeIp, 10250)).rejects.toMatchObject({ code: REFUSED });
+    // What looks like a reload of the firewall brings the next resync forward.
+    run('nft', 'add table inet lxpod-other; delete table inet lxpod-other');
     await eventually(async () => (await codeOf('/healthz')) === 401);
   });
 

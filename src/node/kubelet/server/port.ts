@@ -47,6 +47,10 @@ interface Redirect {
 }
 
 const RESYNC_MS = 30_000;
+/** The kernel ends the redirect unless each resync renews it, so a daemon that was killed doesn't keep the port. */
+const LEASE_MS = 2 * RESYNC_MS;
+/** The set that holds the redirected port for the time of the lease. */
+const LEASED = 'leased';
 /** The host answers itself at once, unless its firewall drops the packet. */
 const CONNECT_TIMEOUT_MS = 1000;
 
@@ -121,6 +125,7 @@ export class RedirectedPort implements KubeletPort {
     const port = this.current();
     const table = renderTable(this.#bridge, this.#redirects, port);
     if (port !== this.#installed || !(await areTablesIntact([table.id]))) await replaceTables([table]);
+    else if (port) await runNft([`flush set ${table.id} ${LEASED}`, `add element ${table.id} ${LEASED} { ${port} }`]);
     this.#installed = port;
     return { requeueAfterMs: RESYNC_MS };
   }
@@ -167,9 +172,11 @@ function renderTable(bridge: string, redirects: readonly Redirect[], port: numbe
   const rules = redirects.map(({ nodeIp, listener, bypass }) => {
     const { ip } = NFT_FAMILIES[familyOf(nodeIp)];
     const target = joinHostPort(listener.address, listener.port);
-    return `${ip} daddr ${nodeIp} ${ip} saddr != ${bypass} tcp dport ${port} dnat ${ip} to ${target}`;
+    return `${ip} daddr ${nodeIp} ${ip} saddr != ${bypass} tcp dport @${LEASED} dnat ${ip} to ${target}`;
   });
-  table.chain('to-listener', port ? rules : []);
+  table.set(LEASED, `type inet_service; timeout ${LEASE_MS / 1000}s`);
+  if (port) table.add(LEASED, String(port));
+  table.chain('to-listener', rules);
   // The priority comes after that of host ports and Services, which may want the same port.
   table.baseChain('nat-prerouting', 'nat', 'prerouting', -99, [`iifname "${bridge}" goto to-listener`]);
   table.baseChain('nat-output', 'nat', 'output', -99, ['goto to-listener']);
