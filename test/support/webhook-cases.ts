@@ -238,6 +238,11 @@ export const CONFIGURATIONS = [
   [condition("authorizer.group('').resource('pods').labelSelector('a').check('list').allowed()"), []],
   [condition('1 +'), ['matchConditions[0].expression Invalid']],
   [condition('params.a == 1'), ['matchConditions[0].expression Invalid']],
+  [condition("request.userInfo.extra['a'].exists(each, each == request.namespace) || request.options.b == 1"), []],
+  ...["request.userInfo.name == 'a'", "request.dryRun == 'true'", 'request.name', '1 + 1'].map((expression) => [
+    condition(expression),
+    ['matchConditions[0].expression Invalid'],
+  ]),
   [condition(' '), ['matchConditions[0].expression Required']],
   [condition(...Array(65).fill('true')), ['matchConditions TooMany']],
   [

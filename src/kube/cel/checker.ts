@@ -23,8 +23,11 @@ const ARITHMETIC = ['+', '-', '*', '/', '%'];
 /** The macros that loop over their receiver, with the least that a turn costs besides its expression. */
 const LOOPS: Readonly<Record<string, number>> = { all: 3, exists: 3, exists_one: 1, filter: 1, map: 1 };
 
-/** The errors are cel-go's, which people search for. `cost` is that of the worst case, counting only variables and loops. */
-export function checkExpression(source: string, variables: Scope): { errors: string[]; cost: number } {
+/**
+ * The errors are cel-go's, which people search for. `cost` is that of the worst case, counting only variables and loops.
+ * `type` is the result's in a schema's words, if it is evident.
+ */
+export function checkExpression(source: string, variables: Scope): { errors: string[]; cost: number; type?: string } {
   const errors = new Set<string>();
   let cost = 0;
 
@@ -103,8 +106,8 @@ export function checkExpression(source: string, variables: Scope): { errors: str
     return name === 'size' ? { type: 'integer' } : DYN;
   }
 
-  infer(parse(source), variables);
-  return { errors: [...errors], cost };
+  const { type } = infer(parse(source), variables);
+  return { errors: [...errors], cost, type };
 }
 
 function valuesOf({ additionalProperties }: Schema): Schema {

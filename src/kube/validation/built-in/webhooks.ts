@@ -1,8 +1,10 @@
 // MutatingWebhookConfiguration and ValidatingWebhookConfiguration.
+import { checkExpression } from '../../cel/checker.ts';
 import { Environment } from '../../cel/environment.ts';
 import { AUTHORIZATION, AUTHORIZER_VARIABLES } from '../../cel/library/authorizer.ts';
 import type { Field, Format } from '../../machinery/field.ts';
 import { dns1035Label, dnsSubdomain, qualifiedName } from '../../machinery/formats.ts';
+import type { Schema } from '../../machinery/schema/schema.ts';
 import {
   ADMISSION_REVIEW_VERSIONS,
   MAX_WEBHOOK_TIMEOUT_SECONDS,
@@ -22,6 +24,39 @@ const MATCH_CONDITIONS = new Environment({
   variables: ['object', 'oldObject', 'request', 'namespaceObject', ...AUTHORIZER_VARIABLES],
   libraries: [AUTHORIZATION],
 });
+
+const TEXT: Schema = { type: 'string' };
+const TEXTS: Schema = { type: 'array', items: TEXT };
+const KIND: Schema = { type: 'object', properties: { group: TEXT, version: TEXT, kind: TEXT } };
+const RESOURCE: Schema = { type: 'object', properties: { group: TEXT, version: TEXT, resource: TEXT } };
+/** The type of the variable `request`. The objects are of any kind, and so have none. */
+const REQUEST: Schema = {
+  type: 'object',
+  properties: {
+    kind: KIND,
+    resource: RESOURCE,
+    subResource: TEXT,
+    requestKind: KIND,
+    requestResource: RESOURCE,
+    requestSubResource: TEXT,
+    name: TEXT,
+    namespace: TEXT,
+    operation: TEXT,
+    userInfo: {
+      type: 'object',
+      properties: { username: TEXT, uid: TEXT, groups: TEXTS, extra: { type: 'object', additionalProperties: TEXTS } },
+    },
+    dryRun: { type: 'boolean' },
+    options: {},
+  },
+};
+
+/** A mistake that showed only in evaluation would fail every request that the webhook's rules match. */
+const wellTypedCondition: Format = (source) => {
+  const { errors, type = 'boolean' } = checkExpression(source, { request: REQUEST });
+  if (errors.length > 0) return `compilation failed: ${errors.join(', ')}`;
+  return type === 'boolean' ? undefined : 'must evaluate to bool';
+};
 
 const webhookName: Format = (name) =>
   dnsSubdomain(name) ??
@@ -125,7 +160,7 @@ function validateMatchConditions(conditions: Field<Webhook['matchConditions']>):
   const names = new Set<string>();
   for (const condition of conditions.items()) {
     const expression = condition.at('expression').with(condition.value.expression?.trim());
-    expression.requireMatch((source) => MATCH_CONDITIONS.check(source));
+    expression.requireMatch((source) => MATCH_CONDITIONS.check(source) ?? wellTypedCondition(source));
     condition.at('name').requireMatch(qualifiedName);
     if (condition.value.name) condition.at('name').unique(names);
   }
