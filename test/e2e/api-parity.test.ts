@@ -82,6 +82,20 @@ const SCENARIOS = {
     merge(`${C}/u`, { immutable: true }),
     merge(`${C}/u`, { immutable: false, data: { y: '1' } }),
   ],
+  'JSON patches that the RFC refuses': [
+    ['POST', C, { ...named('j', { finalizers: ['a.example/a', 'a.example/b'] }), data: { x: '1' } }],
+    json(`${C}/j`, { op: 'replace', path: '/data/y', value: '2' }),
+    json(
+      `${C}/j`,
+      { op: 'test', path: '/metadata/labels', value: null },
+      { op: 'replace', path: '/metadata/labels', value: { a: 'b' } },
+    ),
+    json(`${C}/j`, { op: 'replace', path: '/metadata/labels' }),
+    json(`${C}/j`, { op: 'add', path: '/metadata/finalizers/-1', value: 'a.example/c' }),
+    json(`${C}/j`, { op: 'replace', path: '/metadata/finalizers/-2', value: 'a.example/d' }),
+    json(`${C}/j`, { op: 'move', from: '/metadata/finalizers/-3', path: '/metadata/finalizers/-2' }),
+    json(`${C}/j`, { op: 'remove', path: '/metadata/finalizers/-1' }),
+  ],
   deletion: [
     ['POST', C, named('d')],
     ['DELETE', `${C}/d`, { preconditions: { uid: '1' } }],

@@ -139,6 +139,32 @@ test('a merge patch is idempotent, and never reaches a prototype', () => {
   );
 });
 
+test('a JSON patch may take the liberties that kube-apiserver allows, and no others', () => {
+  const target = { map: {}, list: [1, 2, 3] };
+  const patched = (operation, options) => applyJsonPatch(target, [operation], options);
+  for (const [operation, change] of [
+    [{ op: 'replace', path: '/map/0', value: 1 }, { map: { 0: 1 } }],
+    [{ op: 'replace', path: '/map' }, { map: null }],
+    [{ op: 'test', path: '/map/a', value: null }, {}],
+    [{ op: 'add', path: '/list/-1', value: 4 }, { list: [1, 2, 3, 4] }],
+    [{ op: 'remove', path: '/list/-1' }, { list: [1, 2] }],
+    [{ op: 'move', from: '/list/-3', path: '/list/-1' }, { list: [2, 3, 1] }],
+  ])
+    expect(patched(operation)).toEqual({ ...target, ...change });
+  for (const operation of [
+    { op: 'replace', path: '/map/a/b', value: 1 },
+    { op: 'replace', path: '/list/3', value: 1 },
+    { op: 'remove', path: '/list/-4' },
+    { op: 'remove', path: '/map/a' },
+    { op: 'test', path: '/map/a', value: 1 },
+    { op: 'test', path: '/map', value: null },
+    { op: 'copy', path: '/map' },
+    { op: 'add', value: 1 },
+  ])
+    expect(() => patched(operation), JSON.stringify(operation)).toThrow('operation 0 of the JSON patch failed');
+  expect(() => patched({ op: 'replace', path: '/map/a', value: 1 }, { isStrict: true })).toThrow('failed');
+});
+
 test('a JSON patch applies whole or not at all, and its failure shows no data', () => {
   const target = Object.freeze({ list: [1], secret: 'hidden' });
   const append = { op: 'add', path: '/list/-', value: 2 };

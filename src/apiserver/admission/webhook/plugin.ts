@@ -161,7 +161,7 @@ class Dispatcher {
 /** Returns the patched object with its defaults. As in Kubernetes, unknown fields are dropped without a word. */
 function applyPatch(original: KubeObject, patch: readonly unknown[], type: ObjectType): KubeObject {
   try {
-    const patched = applyJsonPatch(original, patch, { replaceMayAdd: true }) as KubeObject;
+    const patched = applyJsonPatch(original, patch) as KubeObject;
     const { object, errors } = decodeObject(patched, type);
     const malformed = errors.filter((error) => error.type !== 'Unknown');
     if (malformed.length > 0) throw new LxpodError('invalid', formatFieldErrors(malformed));

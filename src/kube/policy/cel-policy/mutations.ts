@@ -30,12 +30,8 @@ export function checkMutations(mutations: Field<Mutation[] | undefined>): void {
 
 function applyPatchOperations(object: AnyObject, operations: unknown): unknown {
   if (!Array.isArray(operations)) fail('a jsonPatch expression must give a list of JSONPatch');
-  // kube-apiserver's JSON Patch library lets `replace` set a missing key.
-  const lenient = operations.map((each: unknown) =>
-    isObject(each) && each.op === 'replace' && !/\/(?:\d+|-)$/.test(String(each.path)) ? { ...each, op: 'add' } : each,
-  );
   try {
-    return applyJsonPatch(object, lenient);
+    return applyJsonPatch(object, operations);
   } catch (error) {
     // A failed `test` operation means that the patch doesn't apply, which is not an error.
     if (error instanceof LxpodError && error.cause instanceof Error && error.cause.name === 'TEST_OPERATION_FAILED')

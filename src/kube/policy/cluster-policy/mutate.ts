@@ -1,9 +1,9 @@
 // `mutate` rules, which patch the request's object, or with `targets` existing objects.
 import { isDeepStrictEqual } from 'node:util';
 import { errorMessage, LxpodError } from '../../../base/errors.ts';
-import { formatValue, getOwn, isObject, type JsonObject } from '../../../base/json.ts';
+import { formatValue, isObject, type JsonObject } from '../../../base/json.ts';
 import type { Field } from '../../machinery/field.ts';
-import { applyJsonPatch } from '../../machinery/patch/json-patch.ts';
+import { applyJsonPatch, followStep } from '../../machinery/patch/json-patch.ts';
 import { findBuiltInResource } from '../../machinery/schema/catalog.ts';
 import type { Budget } from '../engine/limits.ts';
 import type { AnyObject, RuleOutcome } from '../engine/types.ts';
@@ -154,7 +154,7 @@ function parseOperations(text: string): Operation[] {
 function applyKyvernoJsonPatch(object: unknown, operations: readonly Operation[], budget: Budget): unknown {
   return operations.reduce((document, operation) => {
     budget.spendOn(document);
-    return applyJsonPatch(document, toStrictOperations(document, operation));
+    return applyJsonPatch(document, toStrictOperations(document, operation), { isStrict: true });
   }, object);
 }
 
@@ -166,12 +166,8 @@ function toStrictOperations(document: unknown, operation: Operation): JsonObject
   let [path, value] = ['', document];
   for (const [at, spelled] of steps.entries()) {
     const next = steps[at + 1];
-    const isInsertion = op === 'add' && next === undefined;
-    const fromEnd = Array.isArray(value) && /^-\d+$/.test(spelled) ? value.length + Number(isInsertion) : undefined;
-    const step = fromEnd === undefined ? spelled : String(fromEnd + Number(spelled));
-    path += `/${step}`;
-    const key = step.replaceAll('~1', '/').replaceAll('~0', '~');
-    value = typeof value === 'object' && value !== null ? getOwn(value as JsonObject, key) : undefined;
+    const found = followStep(value, spelled, op === 'add' && next === undefined);
+    [path, value] = [`${path}/${found.step}`, found.value];
     if (op === 'remove' && value === undefined) return [];
     if (op === 'add' && next !== undefined && value == null) {
       value = /^(?:-|-?\d+)$/.test(next) ? [] : {};
