@@ -13,10 +13,10 @@ export async function* pipeThrough(
 ): AsyncGenerator<Buffer> {
   // The environment is cleared so that variables such as TAR_OPTIONS can't change what the program does.
   const child = spawn(program, args, { env: { PATH: process.env.PATH, LC_ALL: 'C' }, detached: true });
-  // The first message names the cause, so the input ends there.
+  // The first message names the cause, so the input ends there. A program may write its line in several pieces.
   let stderr = '';
   child.stderr.setEncoding('utf8').on('data', (text: string) => {
-    stderr ||= text;
+    if (!stderr.includes('\n')) stderr += text;
     child.stdin.destroy();
   });
   child.stdin.on('error', () => {});
