@@ -36,7 +36,9 @@ async function tryCreate(request: Operation, sent: KubeObject): Promise<Committe
   const { object: bare, errors } = allocate(operation, completed);
   const object = withManagedFields(bare, admittedManagedFields(operation, managers, mutated));
   assertValid(operation, errors.length > 0 ? errors : validateObject(object, kind), object);
-  const admitted = await validate(operation, { operation: 'CREATE', object });
+  // In Kubernetes, a new CRD's names are accepted only after it has been stored, so admission isn't shown that status.
+  const shown = 'status' in completed ? { ...object, status: completed.status } : object;
+  const admitted = await validate(operation, { operation: 'CREATE', object: shown });
   // As in Kubernetes, a denial comes before this error.
   if (sent.metadata?.resourceVersion) throw badRequest('resourceVersion should not be set on objects to be created');
 
