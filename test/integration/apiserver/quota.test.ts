@@ -300,4 +300,16 @@ describe('lxpod apply', () => {
     await apply('', quota('a', { pods: '1' }), pod('web'));
     expect((await apply('--force', pod('web', { restartPolicy: 'Never' }))).stdout).toBe('pod/web configured\n');
   });
+
+  test.for([
+    ['is too large', '2', '1500m', 'requested: cpu=1500m, used: cpu=1, limited: cpu=2'],
+    ['is no larger, but over a lowered limit', '1', '1', 'requested: cpu=1, used: cpu=1, limited: cpu=1'],
+  ])('--force keeps a Pod whose replacement %s', async ([, cpu, request, figures]) => {
+    await apply('', sized('other', '1'), sized('web', '1'));
+    await quotas.create(quota('a', { cpu }));
+    const { uid } = (await api.pods.get('web')).metadata;
+    const { stderr } = await apply('--force', sized('web', request, { restartPolicy: 'Never' }));
+    expect((await api.pods.get('web')).metadata.uid).toBe(uid);
+    expect(stderr).toContain(`exceeded quota: a, ${figures}`);
+  });
 });

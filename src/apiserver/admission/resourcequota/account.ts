@@ -76,9 +76,20 @@ export class QuotaAccount {
     return new Map(changes.filter(([, { nanos }]) => nanos > 0n));
   }
 
-  /** The names whose limit `increase` would pass, on top of `used` and `others`. */
-  findExceeded(increase: Amounts, others: readonly Amounts[] = []): string[] {
-    const all = [this.used, increase, ...others];
+  /** What would be used without the object that is stored under this key, or undefined if there is none. */
+  usedWithout(key: ObjectKey): Amounts | undefined {
+    const stored = this.#store.get(key)?.object;
+    if (!stored) return undefined;
+    const { used } = this;
+    const freed = this.#usageOf(key.resource, stored, this.#countedAt);
+    return new Map(
+      [...used].map(([name, sum]) => [name, { ...sum, nanos: sum.nanos - (freed.get(name)?.nanos ?? 0n) }]),
+    );
+  }
+
+  /** The names whose limit `increase` would pass, on top of the sum of `taken`. */
+  findExceeded(increase: Amounts, taken: readonly Amounts[]): string[] {
+    const all = [increase, ...taken];
     const total = (name: string): bigint => all.reduce((sum, amounts) => sum + (amounts.get(name)?.nanos ?? 0n), 0n);
     return [...increase.keys()].filter((name) => total(name) > (this.hard.get(name)?.nanos ?? 0n));
   }
@@ -87,7 +98,7 @@ export class QuotaAccount {
   contention(increase: Amounts): Promise<unknown> | undefined {
     const reservations = [...this.#reservations];
     const reserved = reservations.map(({ amounts }) => amounts);
-    if (this.findExceeded(increase, reserved).length === 0) return undefined;
+    if (this.findExceeded(increase, [this.used, ...reserved]).length === 0) return undefined;
     return Promise.all(reservations.map(({ ended }) => ended));
   }
 

@@ -35,7 +35,10 @@ export function resourceQuota(ledger: QuotaLedger): AdmissionPlugin {
 
   return {
     validate(request) {
-      if (request.kind.name === 'pods') for (const account of accountsFor(request)) checkSpecified(request, account);
+      for (const account of accountsFor(request)) {
+        if (request.kind.name === 'pods') checkSpecified(request, account);
+        if (request.dryRun && request.operation === 'CREATE') checkReplacement(request, account);
+      }
     },
     commit,
     async afterCommit(request) {
@@ -59,11 +62,25 @@ function checkSpecified(request: AdmissionRequest, { quota, hard, key }: QuotaAc
   if (list) throw forbidden(kind, name, `failed quota: ${key.name}: must specify ${list}`);
 }
 
-function checkLimits({ kind, name }: AdmissionRequest, account: QuotaAccount, increase: Amounts): void {
-  const exceeded = account.findExceeded(increase).sort();
+/**
+ * A dry run under a name that is taken ends with AlreadyExists, before the usual check. `lxpod apply --force` takes that
+ * answer as leave to delete the object, so the new one must fit in its place.
+ */
+function checkReplacement(request: AdmissionRequest, account: QuotaAccount): void {
+  const used = account.usedWithout(objectKey(request));
+  if (used) checkLimits(request, account, account.increase(request.kind.name, undefined, request.object ?? {}), used);
+}
+
+function checkLimits(
+  { kind, name }: AdmissionRequest,
+  account: QuotaAccount,
+  increase: Amounts,
+  used = account.used,
+): void {
+  const exceeded = account.findExceeded(increase, [used]).sort();
   if (exceeded.length === 0) return;
   const list = (amounts: Amounts): string =>
     exceeded.map((each) => `${each}=${formatQuantity(amounts.get(each) ?? ZERO)}`).join(',');
-  const figures = `requested: ${list(increase)}, used: ${list(account.used)}, limited: ${list(account.hard)}`;
+  const figures = `requested: ${list(increase)}, used: ${list(used)}, limited: ${list(account.hard)}`;
   throw forbidden(kind, name, `exceeded quota: ${account.key.name}, ${figures}`);
 }
