@@ -139,14 +139,35 @@ async function isEquivalentAfterAdmission(session: Session, pod: Pod, prior: Val
   if (pod.metadata?.generateName !== expandPod(prior).pod.metadata?.generateName) return false;
   // The Pod's own name is taken, so the dry run uses a generated one.
   const candidate = { ...pod, metadata: { ...pod.metadata, name: undefined, generateName: `${podName.name}-` } };
-  const admitted = await tryDryRun(session, (signal) =>
-    session.pods(podName.namespace).create(candidate, { dryRun: true, signal }),
-  );
-  if (admitted instanceof StatusError) return false;
+  const admitted = await admitIgnoringQuotas(session, podName.namespace, candidate);
+  if (!admitted) return false;
   const live = await session.find(podName);
   admitted.metadata = { ...admitted.metadata, name: podName.name, generateName: live?.metadata?.generateName };
   const normalize = (each: Pod): Pod => canonicalPod(withoutAdmissionDefaults(each));
   return live !== undefined && canChangeInPlace(normalize(live), normalize(admitted));
+}
+
+/**
+ * Dry-runs a Pod's creation. The live Pod may itself fill a quota, so each quota that refuses is assumed to be empty in
+ * the next attempt. Only the local API can assume that, and only for root.
+ */
+async function admitIgnoringQuotas(session: Session, namespace: string, pod: Pod): Promise<Pod | undefined> {
+  const assume: KubeObject[] = [];
+  for (let refusal: StatusError | undefined; ;) {
+    const result = await tryDryRun(session, (signal) =>
+      session.pods(namespace).create(pod, { dryRun: true, assume, signal }),
+    );
+    if (!(result instanceof StatusError)) return result;
+    const name = /exceeded quota: ([^,]+),/.exec(result.message)?.[1];
+    if (name && !assume.some(({ metadata }) => metadata?.name === name)) {
+      assume.push({ kind: 'ResourceQuota', metadata: { name, namespace } });
+      refusal = result;
+      continue;
+    }
+    const summary = 'A full quota hides whether the Pod differs only by what admission added, so it is to be replaced';
+    if (refusal) session.call.report({ severity: 'warning', summary, detail: refusal.message });
+    return undefined;
+  }
 }
 
 /** Dry-runs the patches. The server may be too old to resize, or fields that admission added may prevent the update. */

@@ -331,3 +331,17 @@ test("a LimitRange's defaults are no drift, and a Pod that fills its quota is st
   expect(actions).toEqual(['create', 'keep', 'update', 'keep']);
   expect((await full.pods.get('web')).spec.containers[0].resources.limits).toEqual({ cpu: '1', memory: '1Gi' });
 });
+
+test('a Pod that fills its quotas is not replaced after an import', async ({ onTestFinished }) => {
+  const full = await startApi({ isBare: false });
+  onTestFinished(() => full.close());
+  const create = (plural, body) => full.send('POST', `/api/v1/namespaces/default/${plural}`, { body });
+  await create('limitranges', limitRange('a', { type: 'Container', default: { cpu: '1' } }));
+  await create('resourcequotas', quota('a', { pods: '1' }));
+  await create('resourcequotas', quota('b', { cpu: '1' }));
+  const own = manage(await settingsFor(full));
+  await own.apply(web());
+  await own.import('default/web');
+  expect(await own.plan(web({ container: { args: ['a'] } }))).toMatchObject({ action: 'replace' });
+  expect(await own.plan(web())).not.toMatchObject({ action: 'replace' });
+});
