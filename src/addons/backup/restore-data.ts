@@ -1,21 +1,24 @@
 // Restores the files of a backup's PVCs and kept roots. They are in place before any API object refers to them.
 import { randomUUID } from 'node:crypto';
+import { waitUntil } from '../../base/concurrency.ts';
 import { runProgram } from '../../base/host/program.ts';
 import { annotationsFor, poolVolumeOf, type StoredPv, type StoredPvc } from '../../controllers/volume/context.ts';
-import { capacityOf } from '../../controllers/volume/matching.ts';
+import { capacityOf, findMismatch } from '../../controllers/volume/matching.ts';
 import { quantityValue } from '../../kube/machinery/quantity.ts';
 import { PERSISTENT_VOLUMES, type Pod, PODS, PVCS } from '../../kube/types/core.ts';
 import { newRootPv, newRootPvc, NOMINAL_ROOT_SIZE, rootPvcName } from '../../kube/types/kept-roots.ts';
 import { POOL_ANNOTATION, PROFILES_ANNOTATION, PROVISIONER } from '../../kube/types/lxpod.ts';
-import { type KubeObject, type Stored, withMetadata } from '../../kube/types/meta.ts';
+import { type KubeObject, keyOf, type Stored, withMetadata } from '../../kube/types/meta.ts';
 import { DEFAULT_CLASS_ANNOTATION, STORAGE_CLASSES, type StorageClass } from '../../kube/types/storage.ts';
 import { findContainer, type StoredPod } from '../../node/pod/spec.ts';
 import type { SavedRoot } from './archive/format.ts';
 import type { Archive } from './archive/read.ts';
-import { filterByType, findClaim, findNamed, withAnnotations } from './objects/kinds.ts';
+import { filterByType, findClaim, findNamed, nameIn, withAnnotations } from './objects/kinds.ts';
 import { yieldsToBackup } from './restore-host.ts';
 import type { Task } from './task.ts';
 import { unpackDirectory } from './tree/pack.ts';
+
+const BINDING_TIMEOUT_MS = 60_000;
 
 interface DataOptions {
   readonly archive: Archive;
@@ -160,6 +163,24 @@ function findPod(objects: readonly Stored[], { namespace, pod }: SavedRoot): Sto
   return filterByType(objects, PODS).find(
     ({ metadata }) => metadata.name === pod && (!namespace || metadata.namespace === namespace),
   );
+}
+
+/** Waits until the daemon has bound the PVCs among `created` to the PVs among them. */
+export async function waitForBindings(task: Task, created: readonly Stored[]): Promise<void> {
+  const pvcs = filterByType(created, PVCS);
+  let unbound = filterByType(created, PERSISTENT_VOLUMES).flatMap((pv) => {
+    const pvc = findClaim(pvcs, pv);
+    return pvc && !findMismatch(pv, pvc) ? [pvc] : [];
+  });
+  if (unbound.length === 0) return;
+  await waitUntil(async () => {
+    task.signal.throwIfAborted();
+    const { items } = await task.client.resource(PVCS, task.namespace).list();
+    const pending = new Set(items.filter(({ status }) => status?.phase === 'Pending').map(keyOf));
+    unbound = unbound.filter((pvc) => pending.has(keyOf(pvc)));
+    return unbound.length === 0;
+  }, BINDING_TIMEOUT_MS);
+  for (const pvc of unbound) task.warn(`${nameIn(task, pvc)} is not bound yet`);
 }
 
 /** A static PV that outlived its PVC still has the old PVC's UID, which would keep the restored PVC from binding. */

@@ -10,7 +10,7 @@ import { AS_SAVED, createLateObjects, createObjects, resolveTypes, type RestoreI
 import { displayName, filterByType, findNamed, isNamespaceOrNode } from './objects/kinds.ts';
 import { planRestore } from './objects/order.ts';
 import { prepareForCreate, remapDaemonSetNode, remapNamespace } from './objects/prepare.ts';
-import { rebindStaticVolumes, restoreData } from './restore-data.ts';
+import { rebindStaticVolumes, restoreData, waitForBindings } from './restore-data.ts';
 import { fitToHost, replace, type Restoring, restoreNode } from './restore-host.ts';
 import { holdNamespace, type Task } from './task.ts';
 
@@ -57,6 +57,12 @@ export async function restore(task: Task, archive: Archive, { pool }: { pool?: s
   await recordCreation(restoring, early);
   await createObjects(task, early, uids);
   for (const each of namespaces) await finishNamespace(restoring, each);
+  // What comes last could refuse a binding: a LimitRange, or a webhook whose own Pod needs the claim.
+  if (late.length > 0)
+    await waitForBindings(
+      task,
+      early.map(({ object }) => object),
+    );
   // A rollback deletes these first, so that none of them can block the rest of it.
   await recordCreation(restoring, late);
   await createLateObjects(task, late, uids);

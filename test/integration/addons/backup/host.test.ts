@@ -1,5 +1,5 @@
 // The objects of a whole host, from one API server to another. test/e2e/backup-host.test.ts adds their data.
-import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { afterAll, beforeAll, expect, onTestFinished, test, vi } from 'vitest';
 import { openArchive } from '../../../../src/addons/backup/archive/read.ts';
 import { backUp } from '../../../../src/addons/backup/backup.ts';
 import { Journal } from '../../../../src/addons/backup/journal.ts';
@@ -7,7 +7,10 @@ import { collectHostObjects } from '../../../../src/addons/backup/objects/collec
 import { onlyNamespace, restore } from '../../../../src/addons/backup/restore.ts';
 import { undo } from '../../../../src/addons/backup/undo.ts';
 import { ALL_NAMESPACES } from '../../../../src/base/state/deletion-hold.ts';
+import { Manager } from '../../../../src/client/controller/manager.ts';
 import { RestMapper } from '../../../../src/client/rest-mapper.ts';
+import { startPersistentVolumeController } from '../../../../src/controllers/volume/controller.ts';
+import { PVCS } from '../../../../src/kube/types/core.ts';
 import { configMap, limitRange, namespace, pod, quota } from '../../../support/api.ts';
 import { comparable } from '../../../support/backups.ts';
 import { configuration, rulesFor } from '../../../support/webhook.ts';
@@ -169,6 +172,39 @@ test('every object comes back as it was, though quotas, defaults and dead webhoo
     name: 'system:serviceaccount:ops:default',
   });
   expect(tokenOf(host.stored('secrets'))).not.toBe(tokenOf(saved));
+});
+
+test("claims are bound before the backup's webhooks, whose Pods may need them, can refuse that", async () => {
+  const host = await freshHost();
+  const spec = { accessModes: ['ReadWriteOnce'], storageClassName: '' };
+  const added = [
+    object('v1', 'PersistentVolume', 'own', {
+      metadata: { uid: 'pv' },
+      spec: { ...spec, capacity: { storage: '1Gi' }, hostPath: { path: '/srv' } },
+    }),
+    object('v1', 'PersistentVolumeClaim', 'data', {
+      metadata: { namespace: 'ops', uid: 'pvc' },
+      spec: { ...spec, resources: { requests: { storage: '1Gi' } }, volumeName: 'own' },
+      status: { phase: 'Bound' },
+    }),
+  ];
+  // The volume controller lags as far as it can: it starts once the restore has ended, or asks about the claims again.
+  const manager = new Manager(host.client, () => {});
+  onTestFinished(() => manager.close());
+  let onAsked;
+  const asked = new Promise((resolve) => (onAsked = resolve));
+  const resource = host.client.resource.bind(host.client);
+  vi.spyOn(host.client, 'resource').mockImplementation((type, ...rest) => {
+    const isLate = host.stored('persistentvolumeclaims').length > 0;
+    if (type === PVCS && isLate) onAsked();
+    return resource(type, ...rest);
+  });
+  const restored = restoreOnto(host, { change: ({ objects }) => ({ objects: [...objects, ...added] }) });
+  await Promise.race([asked, restored]);
+  await startPersistentVolumeController(manager, { pools: {} });
+  await restored;
+  expect(host.stored('persistentvolumeclaims')).toMatchObject([{ status: { phase: 'Bound' } }]);
+  expect(host.warnings).toEqual([]);
 });
 
 test('a restore that fails at its very end leaves the host as it was', async () => {
