@@ -1,8 +1,9 @@
 // Preemption and eviction of real Pods. The state directory is a small tmpfs, so that a Pod can fill it.
 import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { afterAll, beforeAll, expect, test } from 'vitest';
+import { quota } from '../support/api.ts';
 import { priorityClass, runtimeClass } from '../support/scheduling.ts';
-import { eventually, run, scratchDirectory } from './support/host.ts';
+import { CLIENT, eventually, run, scratchDirectory } from './support/host.ts';
 import {
   create,
   eventsOf,
@@ -16,6 +17,7 @@ import {
 } from './support/local-pods.ts';
 import { lxpod, manifestFile, succeed } from './support/lxpod.ts';
 import { IDLE, mounts, pod, shell } from './support/pods.ts';
+import { importSmallSystem, SMALL_SYSTEM } from './support/small-system.ts';
 
 const SERVE = `trap "exit 0" TERM; echo up; ${IDLE}`;
 const SLOT = { resources: { limits: { 'example.com/slot': '1' } } };
@@ -109,4 +111,27 @@ test('memory pressure evicts all but the critical Pod', async () => {
   expect((await nodes.get('lab')).spec.taints).toMatchObject([{ key: 'node.kubernetes.io/memory-pressure' }]);
   await restart();
   await statusOf('waiting', READY);
+});
+
+test('disk pressure leaves a kept root whose claim a quota refuses', async ({ onTestFinished }) => {
+  onTestFinished(importSmallSystem().remove);
+  const instances = () => run(CLIENT, 'list', 'user.lxpod.container=system', '--format=csv', '--columns=n');
+  const system = shell(SERVE, { name: 'system', image: SMALL_SYSTEM });
+  await create(pod('kept', system), pod('unkept', system, { priorityClassName: 'high' }));
+  await Promise.all(['kept', 'unkept'].map((name) => statusOf(name, READY)));
+  await succeed('apply', '-f', manifestFile(quota('none', { persistentvolumeclaims: '0' })));
+  await pods.patch('kept', { metadata: { annotations: { 'lxpod.io/keep-root': 'true' } } });
+  await sawEvent('kept', /FailedKeepRoot: .*exceeded quota/);
+
+  // The higher priority is evicted later, so by the time that its root has gone, the other has been passed over.
+  await restart('--eviction-hard', 'nodefs.available<1Pi');
+  await statusOf('kept', { phase: 'Failed', reason: 'Evicted' });
+  await eventually(() => expect(instances()).not.toContain('unkept'));
+  expect(instances()).toMatch(/^kept-/);
+
+  await succeed('delete', 'quota', 'none');
+  await restart();
+  await sawEvent('kept', /RootKept: /);
+  await succeed('delete', 'pod/kept', 'pvc/kept.system.root');
+  await eventually(() => expect(instances()).toBe(''));
 });

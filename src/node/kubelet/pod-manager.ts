@@ -146,10 +146,13 @@ export class PodManager implements SchedulerNode {
     return [...this.#managed.values()].filter(({ isActive }) => isActive).map(({ worker }) => worker);
   }
 
-  /** Frees the disk of the evicted Pods' containers and logs. The Pods stay in the API, with their last status. */
+  /**
+   * Frees the disk of the evicted Pods' containers and logs. The Pods stay in the API, with their last status. A Pod is
+   * spared while a quota or a policy refuses the PVC of its kept root.
+   */
   async removeEvictedPods(): Promise<void> {
     const evicted = [...this.#managed.values()].filter(
-      ({ status, hasTerminated }) => hasTerminated && status?.reason === 'Evicted',
+      ({ status, hasTerminated, worker }) => hasTerminated && status?.reason === 'Evicted' && !worker.hasUnclaimedRoot,
     );
     for (const managed of evicted) await managed.removeFromHost().catch(this.options.host.onWarning);
   }

@@ -120,6 +120,11 @@ export class PodWorker {
     return this.#failure;
   }
 
+  /** Whether a root that the Pod asks to keep has no PVC yet, and so would go with its container. */
+  get hasUnclaimedRoot(): boolean {
+    return rootsToKeep(this.#observe()).length > 0;
+  }
+
   /** Returns the Pod's sandboxes, newest first. */
   sandboxes(): Sandbox[] {
     const own = this.#context.host.runtime.listSandboxes().filter(({ config }) => config.uid === this.pod.metadata.uid);
