@@ -1,4 +1,5 @@
 import { LxpodError } from '../base/errors.ts';
+import { splitApiVersion } from '../kube/types/group-version.ts';
 import type { Client } from './client.ts';
 import { API_SERVICES, isAvailable, isRemote } from '../kube/types/apiregistration.ts';
 import { DISCOVERY_MEDIA_TYPE, type GroupDiscovery, type ResourceType } from '../kube/types/meta.ts';
@@ -30,7 +31,7 @@ export class RestMapper {
   async resolve(word: string): Promise<DiscoveredType[]> {
     const [name = '', ...rest] = word.toLowerCase().split('.');
     const matches = ({ names, apiVersion }: DiscoveredType): boolean => {
-      const [version, group = ''] = apiVersion.split('/').reverse();
+      const { group, version } = splitApiVersion(apiVersion);
       return names.includes(name) && (rest.length === 0 || [group, `${version}.${group}`].includes(rest.join('.')));
     };
     const type = (await this.#fetch('/api')).find(matches) ?? (await this.#fetch('/apis')).find(matches);

@@ -5,6 +5,7 @@ import { displaySelector } from '../../kube/machinery/selector.ts';
 import type { ControllerRevision, DaemonSet, Deployment, ReplicaSet, StatefulSet } from '../../kube/types/apps.ts';
 import type { CronJob, Job } from '../../kube/types/batch.ts';
 import type { PodTemplate, ReplicationController } from '../../kube/types/core.ts';
+import { qualifiedKind } from '../../kube/types/group-version.ts';
 import { controllerOf, findTrueCondition, type KubeObject } from '../../kube/types/meta.ts';
 import {
   AGE,
@@ -123,7 +124,7 @@ export const WORKLOAD_PRINTERS: Printers = {
 function formatController(revision: ControllerRevision): string {
   const owner = controllerOf(revision);
   if (!owner) return NONE;
-  return `${[owner.kind.toLowerCase(), ...owner.apiVersion.split('/').slice(0, -1)].join('.')}/${owner.name}`;
+  return `${qualifiedKind(owner)}/${owner.name}`;
 }
 
 function jobCompletions({ spec: { completions, parallelism = 1 }, status }: Job): string {

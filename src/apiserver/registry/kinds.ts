@@ -1,5 +1,6 @@
 import { BUILT_IN_RESOURCES } from '../../kube/machinery/schema/catalog.ts';
 import type { Resource } from '../../kube/machinery/schema/schema.ts';
+import { groupOf } from '../../kube/types/group-version.ts';
 import { resourceName } from '../errors.ts';
 import { CERTIFICATE_STRATEGIES } from './strategies/certificates.ts';
 import { CONVERSIONS } from './strategies/conversions.ts';
@@ -100,7 +101,7 @@ export class Kinds {
 
   /** Finds the kind of an owner reference, whichever version the reference names. */
   byOwnerReference(owner: { apiVersion: string; kind: string }): Kind | undefined {
-    const [, ownerGroup = ''] = owner.apiVersion.split('/').reverse();
+    const ownerGroup = groupOf(owner);
     return this.all().find(({ group, kind }) => group === ownerGroup && kind === owner.kind);
   }
 

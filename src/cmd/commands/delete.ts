@@ -5,6 +5,7 @@ import { pathsFromEnv } from '../../base/host/paths.ts';
 import { areDeletionsHeld } from '../../base/state/deletion-hold.ts';
 import { Field } from '../../kube/machinery/field.ts';
 import { getPodTemplate } from '../../kube/machinery/pod.ts';
+import { qualifiedKind } from '../../kube/types/group-version.ts';
 import type { DeleteOptions } from '../../kube/types/meta.ts';
 import { isNetworkPolicy } from '../../kube/types/networking.ts';
 import {
@@ -18,7 +19,7 @@ import {
   parseIntegerFlag,
 } from '../cli/flags.ts';
 import { printLine, printNotice, printWarning, reportError, reportStatusError } from '../cli/messages.ts';
-import { qualifiedKind, qualifiedName } from '../cli/printers/printers.ts';
+import { qualifiedName } from '../cli/printers/printers.ts';
 import { type BuilderFlags, type ResourceInfo, withSelection } from '../cli/resource/builder.ts';
 import { waitForDeletion } from '../cli/resource/wait.ts';
 

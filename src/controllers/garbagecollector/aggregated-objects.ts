@@ -14,6 +14,7 @@ import {
   isRemote,
   type RemoteApiService,
 } from '../../kube/types/apiregistration.ts';
+import { groupOf, splitApiVersion, withGroup } from '../../kube/types/group-version.ts';
 import type { KubeObject, OwnerReference, ResourceType } from '../../kube/types/meta.ts';
 import { type KeyedObject, namespaceKey, type ObjectKey, storageKey } from '../../kube/types/object-key.ts';
 
@@ -110,8 +111,7 @@ class AggregatedObjects {
 
   /** Whether an APIService hands this group version to an extension server, be that up or down. */
   serves(apiVersion: string): boolean {
-    const [group, version] = apiVersion.split('/');
-    const apiService = this.#getApiService(apiServiceName({ group, version }));
+    const apiService = this.#getApiService(apiServiceName(splitApiVersion(apiVersion)));
     return apiService !== undefined && isRemote(apiService);
   }
 
@@ -195,7 +195,7 @@ class AggregatedObjects {
   }
 
   async #startMirror(apiService: string, type: ResourceType): Promise<void> {
-    const resource = `${type.plural}.${groupOf(type)}`;
+    const resource = withGroup(type.plural, type);
     if (this.#mirrors.has(resource) || this.#manager.signal.aborted) return;
     const mirror: Mirror = { apiService, type, stop: new AbortController(), objects: new Map() };
     this.#mirrors.set(resource, mirror);
@@ -216,8 +216,4 @@ class AggregatedObjects {
       throw error;
     }
   }
-}
-
-function groupOf({ apiVersion }: { apiVersion: string }): string {
-  return apiVersion.split('/').at(-2) ?? '';
 }

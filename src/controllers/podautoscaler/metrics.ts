@@ -6,6 +6,7 @@ import type { Client, Query } from '../../client/client.ts';
 import { quantityMillis } from '../../kube/machinery/quantity.ts';
 import { formatLabelSelector, toRequirements } from '../../kube/machinery/selector.ts';
 import type { MetricSpec, ObjectRef } from '../../kube/types/autoscaling.ts';
+import { withGroup } from '../../kube/types/group-version.ts';
 import type { LabelSelector, List, ResourceType } from '../../kube/types/meta.ts';
 import { POD_METRICS } from '../../kube/types/metrics.ts';
 
@@ -71,8 +72,8 @@ async function fetchSamples(context: MetricsContext, metric: MetricSpec): Promis
   const base = `${CUSTOM_GROUP}/${encodeURIComponent(group.preferredVersion.version)}`;
   if (!object) return get(base, ['pods', '*'], { labelSelector, metricLabelSelector });
 
-  const { apiVersion, plural } = await findType(object.describedObject);
-  const qualified = [plural, ...apiVersion.split('/').slice(0, -1)].join('.');
+  const type = await findType(object.describedObject);
+  const qualified = withGroup(type.plural, type);
   // An autoscaler may ask only about its own Namespace, whichever it names.
   const segments = qualified === 'namespaces' ? ['metrics'] : [qualified, object.describedObject.name];
   const samples = await get(base, segments, { metricLabelSelector });

@@ -4,6 +4,7 @@ import { isReservedFor } from '../../../controllers/volume/matching.ts';
 import type { CustomResourceDefinition } from '../../../kube/types/apiextensions.ts';
 import type { RoleBinding } from '../../../kube/types/auth.ts';
 import { isPodTerminal, type Pod } from '../../../kube/types/core.ts';
+import { withGroup } from '../../../kube/types/group-version.ts';
 import {
   clusterScopedType,
   controllerOf,
@@ -41,13 +42,9 @@ export function findClaim(pvcs: readonly StoredPvc[], pv: StoredPv): StoredPvc |
   );
 }
 
-export function groupOf({ apiVersion = '' }: { apiVersion?: string }): string {
-  return apiVersion.slice(0, Math.max(apiVersion.indexOf('/'), 0));
-}
-
 /** The kind and group without the version, such as `Deployment.apps` or `Pod`. */
 export function groupKindOf(object: { apiVersion?: string; kind?: string }): string {
-  return [object.kind, groupOf(object)].filter(Boolean).join('.');
+  return withGroup(object.kind ?? '', object);
 }
 
 export function isNamespaceOrNode(object: { apiVersion?: string; kind?: string }): boolean {

@@ -1,10 +1,11 @@
 // The order in which a backup's objects are created.
 import { DEFAULT_INGRESS_CLASS_ANNOTATION } from '../../../kube/admission/mutations.ts';
+import { groupOf } from '../../../kube/types/group-version.ts';
 import type { Stored } from '../../../kube/types/meta.ts';
 import { isNetworkPolicy } from '../../../kube/types/networking.ts';
 import { PRIORITY_CLASS_TYPE, type PriorityClass } from '../../../kube/types/scheduling.ts';
 import type { RestoreItem } from './create.ts';
-import { CRD_TYPE, groupKindOf, groupOf, withAnnotations } from './kinds.ts';
+import { CRD_TYPE, groupKindOf, withAnnotations } from './kinds.ts';
 
 type WithSpec = Stored & { spec?: object };
 

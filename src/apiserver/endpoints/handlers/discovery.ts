@@ -2,6 +2,7 @@
 import { KUBERNETES_VERSION, toGoArch } from '../../../base/version.ts';
 import type { Resource } from '../../../kube/machinery/schema/schema.ts';
 import type { ApiResourceList, ApiServiceSpec } from '../../../kube/types/apiregistration.ts';
+import { apiVersionOf } from '../../../kube/types/group-version.ts';
 import { DISCOVERY_MEDIA_TYPE, omitEmpty } from '../../../kube/types/meta.ts';
 import type { Aggregator } from '../../aggregator/aggregator.ts';
 import { localSpec } from '../../aggregator/priorities.ts';
@@ -56,7 +57,7 @@ export function serveDiscovery(path: string, accept: string, { registry, aggrega
   }
   const isGroup = root === 'apis' && second === undefined;
   const groupVersion = root === 'api' ? first : `${first}/${second}`;
-  const members = served.filter((each) => (isGroup ? each.group === first : toApiVersion(each) === groupVersion));
+  const members = served.filter((each) => (isGroup ? each.group === first : apiVersionOf(each) === groupVersion));
   if (!members[0]) throw pathNotFound();
   if (isGroup)
     return { body: { kind: 'APIGroup', apiVersion: 'v1', ...describeGroup(members.sort(byVersionPriority)) } };
@@ -90,17 +91,13 @@ function groupVersions(kinds: Kinds, aggregator: Aggregator): GroupVersion[] {
     ...aggregator.get(each.group ?? '', each.version ?? '')?.spec,
   }));
   const remote = aggregator.list().map((each) => ({ ...each.spec, resources: aggregator.discovery(each)?.resources }));
-  return [...new Map([...local, ...remote].map((each) => [toApiVersion(each), each])).values()];
-}
-
-function toApiVersion({ group, version = '' }: GroupVersion): string {
-  return group ? `${group}/${version}` : version;
+  return [...new Map([...local, ...remote].map((each) => [apiVersionOf(each), each])).values()];
 }
 
 /** Returns the versions of each group. A group has the highest priority that one of its versions asks for. */
 function sortGroups(served: readonly GroupVersion[]): GroupVersion[][] {
   const sorted = served.toSorted(
-    (a, b) => b.groupPriorityMinimum - a.groupPriorityMinimum || (toApiVersion(a) < toApiVersion(b) ? -1 : 1),
+    (a, b) => b.groupPriorityMinimum - a.groupPriorityMinimum || (apiVersionOf(a) < apiVersionOf(b) ? -1 : 1),
   );
   const names = [...new Set(sorted.map(({ group }) => group))];
   return names.map((name) => served.filter(({ group }) => group === name).sort(byVersionPriority));
@@ -118,7 +115,7 @@ function byVersionPriority(first: GroupVersion, second: GroupVersion): number {
 }
 
 function describeGroup(members: readonly GroupVersion[]): object {
-  const versions = members.map((each) => ({ groupVersion: toApiVersion(each), version: each.version }));
+  const versions = members.map((each) => ({ groupVersion: apiVersionOf(each), version: each.version }));
   return { name: members[0]?.group, versions, preferredVersion: versions[0] };
 }
 

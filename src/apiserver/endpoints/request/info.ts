@@ -3,6 +3,7 @@ import type { IncomingMessage } from 'node:http';
 import { fromInteger, isInt64, type JsonNumber } from '../../../base/json.ts';
 import type { TimingLabels } from '../../../base/timings.ts';
 import { parseFieldSelector } from '../../../kube/machinery/selector.ts';
+import { apiVersionOf } from '../../../kube/types/group-version.ts';
 import type { Attributes } from '../../authz/rbac.ts';
 import { badRequest, pathNotFound, resourceName } from '../../errors.ts';
 import type { Kinds } from '../../registry/kinds.ts';
@@ -52,7 +53,7 @@ export function parseRequestInfo(request: IncomingMessage): RequestInfo | undefi
   return {
     verb,
     group,
-    apiVersion: group ? `${group}/${version}` : `${version}`,
+    apiVersion: apiVersionOf({ group, version }),
     plural,
     namespace,
     name,

@@ -4,6 +4,7 @@ import { LxpodError } from '../../../base/errors.ts';
 import { sortKeys, stringifyJson } from '../../../base/json.ts';
 import { escapeControlCharacters } from '../../../base/text.ts';
 import { evaluate, parsePath, parseTemplate, renderTemplate, textOf } from '../../../client/jsonpath.ts';
+import { qualifiedKind } from '../../../kube/types/group-version.ts';
 import { type KubeObject, withoutManagedFields } from '../../../kube/types/meta.ts';
 import { DRY_RUN_SUFFIX, type DryRunStrategy } from '../flags.ts';
 import { printLine } from '../messages.ts';
@@ -77,11 +78,6 @@ function printNames(objects: KubeObject | KubeObject[]): string {
 /** Such as `pod/web` or `deployment.apps/web`. */
 export function qualifiedName({ apiVersion = '', kind = '', metadata }: KubeObject): string {
   return `${qualifiedKind({ apiVersion, kind })}/${metadata?.name}`;
-}
-
-/** Such as `pod` or `deployment.apps`. */
-export function qualifiedKind({ apiVersion, kind }: { apiVersion: string; kind: string }): string {
-  return [kind.toLowerCase(), ...apiVersion.split('/').slice(0, -1)].join('.');
 }
 
 /** `document` is an object, or a watch event that holds one. */

@@ -1,8 +1,8 @@
 import { LxpodError } from '../../../base/errors.ts';
 import { evaluate, parsePath, textOf } from '../../../client/jsonpath.ts';
 import { parseQuantity } from '../../../kube/machinery/quantity.ts';
+import { qualifiedKind } from '../../../kube/types/group-version.ts';
 import type { ResourceType, Table } from '../../../kube/types/meta.ts';
-import { qualifiedKind } from './printers.ts';
 import { TabWriter } from './tab-writer.ts';
 
 export interface TableFlags {

@@ -6,6 +6,7 @@ import { StatusError } from '../../../client/status-error.ts';
 import { Catalog } from '../../../kube/machinery/schema/catalog.ts';
 import { type Diagnostic, hasErrors } from '../../../kube/manifest/diagnostic.ts';
 import { DEFAULT_SERVICE_ACCOUNT, type Pod } from '../../../kube/types/core.ts';
+import { qualifiedKind } from '../../../kube/types/group-version.ts';
 import {
   CLIENT_SIDE_APPLY_MANAGER,
   KUBECTL_MANAGER,
@@ -19,7 +20,7 @@ import { warnOfBlockedDns } from '../../cli/diagnosis/dns.ts';
 import { printDiagnostics, reportDiagnostics } from '../../cli/diagnostics.ts';
 import { DRY_RUN_SUFFIX, type DryRunStrategy } from '../../cli/flags.ts';
 import { printLine, printWarning, reportStatusError } from '../../cli/messages.ts';
-import { getPrinter, qualifiedKind, qualifiedName } from '../../cli/printers/printers.ts';
+import { getPrinter, qualifiedName } from '../../cli/printers/printers.ts';
 import { withApi } from '../../cli/resource/connect.ts';
 import {
   type FilenameFlags,

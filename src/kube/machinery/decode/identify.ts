@@ -1,5 +1,6 @@
 // Finds the resource for an object's `apiVersion` and `kind`, and explains why if there is none.
 import { formatValue, getOwn, type JsonObject } from '../../../base/json.ts';
+import { groupOf } from '../../types/group-version.ts';
 import type { Field } from '../field.ts';
 import { apiGroupHint } from '../k3s-hints.ts';
 import { BUILT_IN_RESOURCES, type Catalog } from '../schema/catalog.ts';
@@ -57,8 +58,6 @@ const UNSERVED: readonly Pick<Resource, 'apiVersion' | 'kind'>[] = Object.entrie
   'resource.k8s.io/v1alpha3': 'DeviceTaintRule',
 }).flatMap(([apiVersion, kinds]) => kinds.split(' ').map((kind) => ({ apiVersion, kind })));
 
-const getGroup = (apiVersion: string): string => apiVersion.split('/').at(-2) ?? '';
-
 const BUILT_IN_GROUPS = new Set(['extensions', ...BUILT_IN_RESOURCES.map(({ group }) => group)]);
 
 export function isBuiltInGroup(group: string): boolean {
@@ -98,11 +97,11 @@ export function identifyKind(object: Field<JsonObject>, catalog: Catalog): Resou
 
   if (UNSERVED.some((each) => each.apiVersion === apiVersion && each.kind === kind)) return 'unknown';
 
-  const group = getGroup(apiVersion);
+  const group = groupOf({ apiVersion });
   const all = [...UNSERVED, ...catalog.all(group)];
   const findBestMatch = (name: string): (typeof all)[number] | undefined => {
     const sameKind = all.filter((each) => each.kind === name);
-    const inGroup = sameKind.filter((each) => getGroup(each.apiVersion) === group);
+    const inGroup = sameKind.filter((each) => groupOf(each) === group);
     return inGroup.find((each) => each.apiVersion === apiVersion) ?? inGroup.at(-1) ?? sameKind.at(-1);
   };
   const correct = findBestMatch(kind);
@@ -118,7 +117,7 @@ export function identifyKind(object: Field<JsonObject>, catalog: Catalog): Resou
   }
   // A CRD's group must contain a dot, so no CRD can add a kind to any other group.
   const isClosed = isBuiltInGroup(group) || !group.includes('.');
-  if (correct && (isClosed || editDistance(group, getGroup(correct.apiVersion)) <= 1)) {
+  if (correct && (isClosed || editDistance(group, groupOf(correct)) <= 1)) {
     return reportApiVersion(`${kind} is not served in ${formatValue(apiVersion)}: use ${correct.apiVersion}`);
   }
   const intended = isClosed ? findBestMatch(findIntendedKind(kind, group, catalog) ?? '') : undefined;

@@ -2,7 +2,8 @@
 import { isObject } from '../../../base/json.ts';
 import { toJson } from '../../cel/types/json.ts';
 import type { Field } from '../../machinery/field.ts';
-import { apiVersionOf, createRequest, runInVersion } from '../engine/request.ts';
+import { apiVersionOf } from '../../types/group-version.ts';
+import { createRequest, runInVersion } from '../engine/request.ts';
 import type {
   AnyObject,
   PhaseHandler,

@@ -1,16 +1,8 @@
 // Builds the requests that policies evaluate, and converts them between API versions.
 import type { JsonObject } from '../../../base/json.ts';
 import { BUILT_IN_RESOURCES, findBuiltInResource } from '../../machinery/schema/catalog.ts';
+import { apiVersionOf, splitApiVersion } from '../../types/group-version.ts';
 import type { AnyObject, PolicyContext, PolicyRequest, ResourceType, RuleResponse } from './types.ts';
-
-export function apiVersionOf({ group, version }: { group: string; version: string }): string {
-  return group ? `${group}/${version}` : version;
-}
-
-export function splitApiVersion(apiVersion = ''): { group: string; version: string } {
-  const slash = apiVersion.indexOf('/');
-  return { group: apiVersion.slice(0, Math.max(slash, 0)), version: apiVersion.slice(slash + 1) };
-}
 
 /** Guesses a kind's plural, as Kubernetes' own tools do when discovery doesn't know the kind. */
 export function guessPlural(kind: string): string {

@@ -1,7 +1,8 @@
 import { LxpodError } from '../../../base/errors.ts';
 import { formatValue } from '../../../base/json.ts';
 import { BUILT_IN_RESOURCES } from '../../machinery/schema/catalog.ts';
-import { apiVersionOf, guessResource } from './request.ts';
+import { apiVersionOf } from '../../types/group-version.ts';
+import { guessResource } from './request.ts';
 import type { AnyObject, ObjectQuery, Resolver, ResourceType } from './types.ts';
 
 const NAME_LABEL = 'kubernetes.io/metadata.name';

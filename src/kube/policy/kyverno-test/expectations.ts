@@ -1,10 +1,11 @@
 // Compares a test's expected results with what its policies did.
 import { formatValue, getOwn, isObject, type JsonObject, stringifyJson } from '../../../base/json.ts';
+import { apiVersionOf } from '../../types/group-version.ts';
 import { deepMerge, expandDottedKeys } from '../cluster-policy/scope.ts';
 import type { ClusterPolicySpec } from '../cluster-policy/spec.ts';
 import { isSameRule } from '../engine/autogen.ts';
 import { objectName, type PolicyResult, runEngine } from '../engine/engine.ts';
-import { apiVersionOf, createRequest, guessResource } from '../engine/request.ts';
+import { createRequest, guessResource } from '../engine/request.ts';
 import type { AnyObject, Operation, Policy, PolicyRequest, Resolver, RuleStatus } from '../engine/types.ts';
 import { normalize, type Suite } from './load.ts';
 import type { Expectation } from './schema.ts';
@@ -218,12 +219,11 @@ function createRequestRunner(suite: Suite): RequestRunner {
  */
 function buildRequest(object: AnyObject, changes: JsonObject, { values, user, resolver }: Suite): PolicyRequest {
   const operation = (changes['operation'] || 'CREATE') as Operation;
-  const versionOf = ({ group = '', version = '' }): string => apiVersionOf({ group, version });
   const part = values.subresources?.find(
-    ({ subresource }) => subresource.kind === object.kind && versionOf(subresource) === object.apiVersion,
+    ({ subresource }) => subresource.kind === object.kind && apiVersionOf(subresource) === object.apiVersion,
   );
   const whole = part
-    ? { ...object, apiVersion: versionOf(part.parentResource), kind: part.parentResource.kind }
+    ? { ...object, apiVersion: apiVersionOf(part.parentResource), kind: part.parentResource.kind }
     : object;
   const changed = (name: string): AnyObject => deepMerge(object, changes[name]) as AnyObject;
   return {

@@ -2,6 +2,7 @@ import { isObject, stringifyJson } from '../../../base/json.ts';
 import { Field, type FieldError } from '../../machinery/field.ts';
 import { formatMebibytes, MAX_OBJECT_BYTES } from '../../machinery/limits.ts';
 import { didYouMean } from '../../machinery/suggest.ts';
+import { splitApiVersion } from '../../types/group-version.ts';
 import { matchResources } from '../cel-policy/match.ts';
 import type { CelPolicySpec } from '../cel-policy/spec.ts';
 import { getValidationAction } from '../cel-policy/validations.ts';
@@ -9,7 +10,6 @@ import { matchesRequest } from '../cluster-policy/match.ts';
 import { getFailureAction } from '../cluster-policy/policy.ts';
 import type { ClusterPolicySpec } from '../cluster-policy/spec.ts';
 import type { PolicySet } from '../engine/engine.ts';
-import { splitApiVersion } from '../engine/request.ts';
 import {
   type AnyObject,
   Attachment,

@@ -1,5 +1,6 @@
 // The kinds that the engine supports. To add one, list it here with its schema and its compile function.
 import type { Field } from '../../machinery/field.ts';
+import { splitApiVersion } from '../../types/group-version.ts';
 import {
   compileBinding,
   compileMutatingAdmissionPolicy,
@@ -12,7 +13,7 @@ import { SPECS } from '../cel-policy/spec.ts';
 import { compileClusterPolicyException } from '../cluster-policy/exception.ts';
 import { compileClusterPolicy } from '../cluster-policy/policy.ts';
 import { CLUSTER_POLICY, CLUSTER_POLICY_EXCEPTION } from '../cluster-policy/spec.ts';
-import { guessPlural, splitApiVersion } from '../engine/request.ts';
+import { guessPlural } from '../engine/request.ts';
 import { readSpec, type Shape } from '../engine/shape.ts';
 import type { AnyObject, Attachment, Policy } from '../engine/types.ts';
 
