@@ -106,22 +106,24 @@ export async function mutate<T extends KubeObject | undefined>(
 ): Promise<T> {
   let request = { ...operation, ...attributes };
   const secondTurns = new Map<AdmissionPlugin, AdmissionPlugin>();
-  /** Returns whether the plugin changed the object. */
-  const invoke = async (plugin: AdmissionPlugin): Promise<boolean> => {
-    const mutated = await plugin.mutate?.(request, {
-      type,
-      reinvokeWith: (mutate) => secondTurns.set(plugin, { mutate }),
-    });
+  const invoke = (plugin: AdmissionPlugin): Mutated =>
+    plugin.mutate?.(request, { type, reinvokeWith: (mutate) => secondTurns.set(plugin, { mutate }) });
+  /** Returns whether the object has changed. */
+  const adopt = (mutated: KubeObject | undefined): boolean => {
     if (!mutated || !request.object || mutated === request.object) return false;
     request = { ...request, object: decodeMutated(mutated, type) as T };
     return true;
   };
-  const plugins = operation.registry.admission.filter((plugin) => plugin.mutate !== undefined);
+  const plugins = operation.registry.admission;
   let lastToChange = 0;
-  for (const [index, plugin] of plugins.entries()) if (await invoke(plugin)) lastToChange = index;
+  for (const [index, plugin] of plugins.entries()) {
+    const mutated = invoke(plugin);
+    // Most plugins have nothing to do with most requests, and each `await` takes time.
+    if (mutated && adopt(await mutated)) lastToChange = index;
+  }
   for (const [index, plugin] of plugins.entries()) {
     const again = plugin.reinvoke && index < lastToChange ? plugin : secondTurns.get(plugin);
-    if (again) await invoke(again);
+    if (again) adopt(await invoke(again));
   }
   return request.object;
 }
@@ -138,7 +140,10 @@ function decodeMutated(mutated: KubeObject, type: ObjectType): KubeObject {
 /** Runs the validating phase, and returns the request to pass to `afterCommit`. */
 export async function validate(operation: Admittable, attributes: Attributes): Promise<AdmissionRequest> {
   const request = { ...operation, ...attributes };
-  for (const plugin of operation.registry.admission) if (plugin.validate) await plugin.validate(request);
+  for (const plugin of operation.registry.admission) {
+    const pending = plugin.validate?.(request);
+    if (pending) await pending;
+  }
   return request;
 }
 

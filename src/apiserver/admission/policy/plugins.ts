@@ -31,13 +31,13 @@ interface PolicyPluginOptions {
 }
 
 const NO_POLICIES: PolicySet = { policies: [], attachments: [] };
+const POD_SECURITY: PolicySet = { policies: [POD_SECURITY_ADMISSION], attachments: [] };
 const CREATED_AT_START = ['nodes', 'storageclasses.storage.k8s.io'];
 const OPTIONS_KINDS = { CREATE: 'CreateOptions', UPDATE: 'UpdateOptions', DELETE: 'DeleteOptions' };
 
 export function podSecurity(registry: Registry, options: PolicyPluginOptions): AdmissionPlugin {
-  const standards: PolicySet = { policies: [POD_SECURITY_ADMISSION], attachments: [] };
   const { validate, afterCommit } = createPlugin(registry, options, ({ object, subresource }) =>
-    object && subresource !== 'status' ? standards : NO_POLICIES,
+    object && subresource !== 'status' ? POD_SECURITY : NO_POLICIES,
   );
   return { validate, afterCommit };
 }
@@ -84,8 +84,9 @@ function createPlugin(
     if (!set.policies.some((policy) => policy[phase]) || (assumed && inconclusive.has(assumed)))
       return { violations: [] };
     const lookups = assumed ? withAssumedObjects(resolver, assumed, namespace) : resolver;
+    const roles = set === POD_SECURITY ? {} : rbac.rolesOf(request.user);
     const { object, results } = await withConversions(() =>
-      runPhase(phase, set, toPolicyRequest(request, rbac), lookups),
+      runPhase(phase, set, toPolicyRequest(request, rbac, roles), lookups),
     );
 
     let violations = results.filter(isViolation);

@@ -52,7 +52,7 @@ export function serveResource(context: RequestContext): Reply | Promise<Reply> {
   const handler = getOwn(handlers, context.verb);
   if (!handler) throw methodNotAllowed();
   if (kind.strategy.converter) context.onWebhookCall(kind.name);
-  return handler({ ...context, kind });
+  return handler({ kind, ...context });
 }
 
 /** Serves a request that upgrades its connection to SPDY or WebSocket. */

@@ -32,6 +32,7 @@ export function negotiateForm({ headers }: IncomingMessage, offered: readonly st
   for (const range of (headers.accept || '*/*').split(',')) {
     const [type = '', ...parameters] = range.split(';').map((part) => part.trim());
     if (!['application/json', 'application/*', '*/*'].includes(type)) continue;
+    if (parameters.length === 0) return undefined;
     const { as: kind, g: group, v: version = '' } = Object.fromEntries(new URLSearchParams(parameters.join('&')));
     if (!kind) return undefined;
     if (group === 'meta.k8s.io' && META_VERSIONS.includes(version) && offered.includes(kind))

@@ -93,7 +93,7 @@ function readBytes({ request, signal }: RequestContext, maxBytes = LIMITS.bodyBy
       else chunks.push(chunk);
     });
     request.on('end', () => resolve(Buffer.concat(chunks)));
-    signal.addEventListener('abort', () => reject(badRequest('the request was cut off')));
+    signal.addEventListener('abort', () => request.readableEnded || reject(badRequest('the request was cut off')));
     const timeoutMs = LIMITS.bodyTimeoutMs;
     const timeOut = (): void => reject(statusError(408, 'Timeout', `the body did not arrive within ${timeoutMs} ms`));
     timer = setTimeout(timeOut, timeoutMs);
