@@ -10,13 +10,21 @@ import { methodNotAllowed, pathNotFound, unauthorized } from '../errors.ts';
 import { FlowControl } from './filters/flow-control.ts';
 import { impersonatedUser } from './filters/impersonation.ts';
 import { StreamRevoker } from './filters/revocation.ts';
+import { withRequestTimeout } from './filters/timeout.ts';
 import { type AggregatedRequest, connectAggregated, serveAggregated } from './handlers/aggregated.ts';
 import { HEALTHY, serveDiscovery, servePublicPath } from './handlers/discovery.ts';
 import { connectResource, serveResource } from './handlers/routes.ts';
 import { serveIssuerDiscovery } from './handlers/token.ts';
 import { errorToStatus, rejectMalformedRequest, writeReply } from './reply.ts';
 import { type HandlerOptions, rawReply, type Reply, type RequestContext } from './request/context.ts';
-import { metricLabels, parseRequestInfo, type RequestInfo, splitUrl, toAttributes } from './request/info.ts';
+import {
+  isLongRunning,
+  metricLabels,
+  parseRequestInfo,
+  type RequestInfo,
+  splitUrl,
+  toAttributes,
+} from './request/info.ts';
 
 /** The part of a RequestContext that exists before the request is authenticated. */
 type RawRequest = Pick<RequestContext, 'request' | 'signal' | 'warn'>;
@@ -77,7 +85,8 @@ export class ApiHandler {
     // A pipelined response that waits behind another emits no `close` when its connection closes.
     for (const source of [response, request.socket]) source.on('close', end);
     try {
-      const reply = await this.#route({ request, signal: ended.signal, warn: (message) => void warnings.add(message) });
+      const raw: RawRequest = { request, signal: ended.signal, warn: (message) => void warnings.add(message) };
+      const reply = await withRequestTimeout(request, () => this.#route(raw));
       const written = writeReply(response, reply, warnings);
       if (response.headersSent) recordMetrics(reply.code ?? 200);
       await written;
@@ -155,7 +164,7 @@ export class ApiHandler {
     };
     const user = authorize();
 
-    const isStream = isUpgrade || verb === 'watch' || ['log', 'proxy'].includes(info?.subresource ?? '');
+    const isStream = isUpgrade || isLongRunning(info);
     const apiService = aggregator.route(path);
     const pool = isStream ? 'streams' : 'requests';
     const onWebhookCall = this.#flowControl.acquire(requester, pool, signal, apiService?.metadata?.name);

@@ -278,3 +278,12 @@ test('discovery lists only what is served, and all that it lists can be read', a
   expect(names).toEqual(expect.arrayContaining(['pods/proxy', 'services/proxy', 'nodes/proxy']));
   expect((await api.send('GET', '/api/v1/namespaces/default/pods/web/status/more')).code).toBe(404);
 });
+
+test('a timeout must be a duration, and zero means none', async () => {
+  const get = (timeout) => api.send('GET', `/api/v1/namespaces?timeout=${timeout}`);
+  expect((await get('0s')).code).toBe(200);
+  expect((await get('30')).body).toMatchObject({
+    code: 400,
+    message: expect.stringContaining('"30" is not a duration'),
+  });
+});

@@ -234,6 +234,16 @@ describe('a webhook that hangs', () => {
     expect((await api.send('DELETE', `${C}/other`)).code).toBe(200);
   });
 
+  test.each(['Fail', 'Ignore'])(
+    "ends with the request's timeout and stores nothing, under %s",
+    async (failurePolicy) => {
+      await hanging({ objectSelector, failurePolicy });
+      const { code, body } = await api.send('POST', `${C}?timeout=200ms`, { body: slow('a') });
+      expect([code, body.reason]).toEqual([504, 'Timeout']);
+      expect((await api.send('POST', `${C}?timeout=1000h`, { body: configMap('a') })).code).toBe(201);
+    },
+  );
+
   test('is asked again after a conflict, and holds up no other writer of the object', async () => {
     await api.configMaps.create(configMap('a'));
     const calls = await hanging({ objectSelector });

@@ -62,6 +62,11 @@ export function parseRequestInfo(request: IncomingMessage): RequestInfo | undefi
   };
 }
 
+/** Whether the response is a stream that may last for as long as the client wants. */
+export function isLongRunning(info: RequestInfo | undefined): boolean {
+  return info?.verb === 'watch' || info?.subresource === 'log' || info?.subresource === 'proxy';
+}
+
 function toVerb(method: string, isCollection: boolean, query: QueryParameters): string {
   if (method === 'GET') return !isCollection ? 'get' : query.flag('watch') ? 'watch' : 'list';
   if (method === 'DELETE') return isCollection ? 'deletecollection' : 'delete';
