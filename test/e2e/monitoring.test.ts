@@ -208,8 +208,11 @@ describe("the kubelet's port", () => {
   test('is redirected only on a lease, which the daemon renews, so that a killed one cannot keep it', async () => {
     const leased = () => run('nft', 'list set inet lxpod-kubelet leased');
     expect(leased()).toMatch(/10250 expires/);
-    run('nft', 'flush set inet lxpod-kubelet leased');
-    await expect(get(undefined, nodeIp, 10250)).rejects.toMatchObject({ code: REFUSED });
+    // A resync may renew the lease between the two steps.
+    await eventually(async () => {
+      run('nft', 'flush set inet lxpod-kubelet leased');
+      return (await get(undefined, nodeIp, 10250).catch((error) => error.code)) === REFUSED;
+    });
     // What looks like a reload of the firewall brings the next resync forward.
     run('nft', 'add table inet lxpod-other; delete table inet lxpod-other');
     await eventually(async () => (await codeOf('/healthz')) === 401);
