@@ -40,6 +40,7 @@ function wholeHost() {
   const isRule = (line) => /^(-A|:\S+ -)/.test(line);
   return {
     ...leftovers(),
+    podsCgroup: run('find', '/sys/fs/cgroup', '-maxdepth', '2', '-name', 'lxpod'),
     images: query('/1.0/images'),
     pools: query('/1.0/storage-pools'),
     volumes: query('/1.0/storage-pools/default/volumes'),

@@ -1,10 +1,13 @@
 import { createHash, randomBytes } from 'node:crypto';
 import { readdirSync, readFileSync, renameSync, statSync } from 'node:fs';
+import { availableParallelism } from 'node:os';
 import { dirname, join } from 'node:path';
 import { buffer, text } from 'node:stream/consumers';
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { formatLog } from '../../src/node/kubelet/logs/format.ts';
 import { readLog as followLog } from '../../src/node/kubelet/logs/read.ts';
+import { toCgroupSettings } from '../../src/runtime/cgroups/limits.ts';
+import { CgroupTree } from '../../src/runtime/cgroups/tree.ts';
 import { eventually, run } from './support/host.ts';
 import { leftovers } from './support/leftovers.ts';
 import { backTo, engineClient, IDLE, readLog, testRuntime } from './support/runtime.ts';
@@ -284,6 +287,14 @@ test('limits show inside, change in place, and count in the stats', async () => 
   expect(usage.cpuNanoseconds).toBeGreaterThan(0);
   expect(writableLayer.bytes).toBeGreaterThan(3_000_000);
   expect((await t.runtime.sandboxStats(sandbox.id)).interfaces).toMatchObject([{ name: 'eth0' }]);
+});
+
+test("Pods compete with the host's processes as one cgroup, which has the CPU weight of all cores", async () => {
+  const { usage } = await t.runtime.sandboxStats(sandbox.id);
+  const tree = new CgroupTree();
+  const [{ file, value }] = toCgroupSettings(tree.version, { cpuShares: 1024 * availableParallelism() });
+  expect(dirname(usage.cgroup)).toBe('/lxpod');
+  expect(readFileSync(tree.file('/lxpod', file), 'utf8')).toBe(`${value}\n`);
 });
 
 test("a Pod's sandboxes and containers stay in order of creation when the clock is set back", async ({

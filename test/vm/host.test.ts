@@ -65,6 +65,12 @@ test('AppArmor confines a container and its execs, with the default profile or a
   await expect(inContainer('own', 'mkdir -p /tmp/a')).rejects.toThrow(/denied/i);
 });
 
+test('the Pods are in a slice of their own, whose CPU weight outlasts a reload of systemd', async () => {
+  await vm.run('systemctl daemon-reload');
+  expect(await vm.run('ls /sys/fs/cgroup/lxpod.slice')).toMatch(/^lxpod-\w+\.scope$/m);
+  expect(await vm.run('nproc; cat /sys/fs/cgroup/lxpod.slice/cpu.weight')).toBe('2\n79');
+});
+
 test('a system container boots systemd in cgroups of its own', async () => {
   await apply(pod('system', { name: 'main', image: 'local/debian' }));
   await ready('system');
@@ -135,4 +141,17 @@ test('a reboot stops the Pod gracefully, and brings it back with its data', asyn
   await vm.reboot();
   const script = 'until lxpod exec steady -- cat /data/log 2>/dev/null; do sleep 5; done';
   expect(await vm.run(script)).toBe('started\nstopped\nstarted');
+});
+
+test('a reset removes the slice', async () => {
+  await vm.run('lxpod reset --delete-volumes --grace-period 1');
+  expect(await vm.run('find /sys/fs/cgroup /run/systemd/system -name "lxpod*.slice"')).toBe('');
+});
+
+test('the cgroupfs driver gives the Pods the same weight and limits', async () => {
+  await vm.run('echo LXPOD_FLAGS=--cgroup-driver=cgroupfs >/etc/default/lxpod; systemctl start lxpod');
+  await vm.run('lxpod image import /mnt/busybox.tar');
+  await apply(pod('plain', shell(IDLE, { resources: { limits: { cpu: '500m', memory: '32Mi' } } })));
+  await ready('plain');
+  expect(await vm.run('cd /sys/fs/cgroup/lxpod; cat cpu.weight */*/payload/memory.max')).toBe('79\n33554432');
 });

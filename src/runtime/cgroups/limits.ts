@@ -11,6 +11,7 @@ interface CgroupSetting {
   readonly optional?: boolean;
 }
 
+export const SHARES_PER_CORE = 1024;
 const DEFAULT_CPU_PERIOD = 100_000;
 
 /** Returns the files to write, in an order that the kernel accepts whatever the previous limits were. */
@@ -72,7 +73,7 @@ function toV2Settings(resources: Resources): CgroupSetting[] {
 }
 
 /** Maps v1's shares (2 to 262,144) to v2's weights (1 to 10,000), as kubelet does for Pods. */
-function sharesToWeight(shares: number): number {
+export function sharesToWeight(shares: number): number {
   return Math.floor(1 + ((Math.min(Math.max(shares, 2), 262_144) - 2) * 9999) / 262_142);
 }
 

@@ -1,6 +1,6 @@
 // The layout of a Pod's cgroups:
 //
-//   PARENT/lxpod-ID[.scope]/    the Pod
+//   PARENT/lxpod-ID[.scope]/    the Pod. Its parent is kubelet's choice, or else `lxpod[.slice]`.
 //     holder/                   the pause process and the shims
 //     CONTAINER/                `outer`, which enforces the container's limits
 //       payload/                `inner`, which liblxc creates, and which is all that the container sees
@@ -11,6 +11,10 @@ import { isSystemdRunning } from '../../base/host/process.ts';
 
 export type CgroupDriver = 'systemd' | 'cgroupfs';
 
+/** The default parent under each driver. See pods-cgroup.ts. */
+export const PODS_CGROUP = '/lxpod';
+export const PODS_SLICE = 'lxpod.slice';
+
 export function defaultCgroupDriver(): CgroupDriver {
   return isSystemdRunning() ? 'systemd' : 'cgroupfs';
 }
@@ -19,8 +23,8 @@ export function sandboxCgroup(driver: CgroupDriver, id: string, parent: string |
   const name = sandboxCgroupName(id);
   if (parent && !/^[\w./:@-]+$/.test(parent))
     throw new LxpodError('invalid', `the cgroup parent ${parent} has odd characters`);
-  if (driver === 'cgroupfs') return posix.join('/', parent ?? '', name);
-  return posix.join(expandSlice(posix.basename(parent || 'system.slice')), `${name}.scope`);
+  if (driver === 'cgroupfs') return posix.join('/', parent || PODS_CGROUP, name);
+  return posix.join(expandSlice(posix.basename(parent || PODS_SLICE)), `${name}.scope`);
 }
 
 export function isSandboxCgroup(path: string, id: string): boolean {

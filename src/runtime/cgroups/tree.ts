@@ -58,6 +58,12 @@ export class CgroupTree {
     if (cpuset) await initCpuset(join(cpuset.mount, path));
   }
 
+  /** Creates a cgroup, unless it exists, in the hierarchy of one controller. */
+  async createFor(controller: string, path: string): Promise<void> {
+    const { mount } = this.#findHierarchy(controller) ?? this.#tracking;
+    await mkdir(join(mount, path), { recursive: true });
+  }
+
   /** Enables all controllers for a cgroup's children. The cgroup itself must hold no process. */
   async delegate(path: string): Promise<void> {
     if (this.version === 1) return;

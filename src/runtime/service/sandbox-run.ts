@@ -6,6 +6,7 @@ import { LxpodError } from '../../base/errors.ts';
 import { bootId } from '../../base/host/process.ts';
 import { setLimits, setPidsLimit } from '../cgroups/limits.ts';
 import { sandboxCgroup } from '../cgroups/paths.ts';
+import { ensurePodsCgroup } from '../cgroups/pods-cgroup.ts';
 import type { Attachment } from '../cni/types.ts';
 import type { SandboxConfig } from '../config.ts';
 import { step } from '../shim/steps.ts';
@@ -77,6 +78,7 @@ function checkNoDuplicate(context: Context, config: SandboxConfig): void {
 
 async function setUpSandbox(context: Context, sandbox: SandboxRecord): Promise<SandboxRecord> {
   const { id, config, attachment } = sandbox;
+  if (!config.cgroupParent) await ensurePodsCgroup(context.cgroupDriver, context.cgroups);
   const pause = await startPause(context, sandbox);
   await context.sandboxes.update(id, { holder: pause });
   const setUpNetwork = async (): Promise<void> => {

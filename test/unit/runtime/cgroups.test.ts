@@ -8,9 +8,9 @@ const written = (version, resources) =>
   toCgroupSettings(version, resources).map(({ file, value }) => `${file}=${value}`);
 
 test.each([
-  ['cgroupfs', undefined, '/lxpod-aaaaaaaaaaaaaaaa'],
+  ['cgroupfs', undefined, '/lxpod/lxpod-aaaaaaaaaaaaaaaa'],
   ['cgroupfs', '../../kubepods/pod1', '/kubepods/pod1/lxpod-aaaaaaaaaaaaaaaa'],
-  ['systemd', undefined, '/system.slice/lxpod-aaaaaaaaaaaaaaaa.scope'],
+  ['systemd', undefined, '/lxpod.slice/lxpod-aaaaaaaaaaaaaaaa.scope'],
   ['systemd', 'kubepods-pod1.slice', '/kubepods.slice/kubepods-pod1.slice/lxpod-aaaaaaaaaaaaaaaa.scope'],
   [
     'systemd',

@@ -13,6 +13,7 @@ import { pluralize } from '../../../base/text.ts';
 import { LOCAL_SCOPE, removeLogMirrors } from '../../../node/kubelet/host/pod-files.ts';
 import { thaw } from '../../../runtime/cgroups/freezer.ts';
 import { isSandboxCgroup } from '../../../runtime/cgroups/paths.ts';
+import { removePodsCgroup } from '../../../runtime/cgroups/pods-cgroup.ts';
 import { CgroupTree } from '../../../runtime/cgroups/tree.ts';
 import type { Engine } from '../../../runtime/engine/engine.ts';
 import { Instances } from '../../../runtime/engine/instances.ts';
@@ -99,6 +100,7 @@ async function removeAll(options: ResetOptions, attempt: Attempt): Promise<void>
   const isMonitor = (path: string): boolean => instanceNames.some((name) => path === `/lxc.monitor.${name}`);
   const monitors = (await cgroups.list()).filter(isMonitor);
   for (const path of [...lost, ...monitors]) await attempt(`the cgroup ${path}`, () => cgroups.remove(path));
+  if (isAlone) await attempt("the Pods' common cgroup", () => removePodsCgroup(cgroups));
   await attempt("the Pods' addresses and host ports", () => detachLost(paths, remainingIds, isAlone));
   await attempt("the Pods' logs in /var/log", () => removeLogMirrors(paths));
   if (neighbours.length === 0) return removeShared(inventories, hadPods, attempt);

@@ -1,13 +1,14 @@
 // Converts requests and limits to cgroup settings and an OOM score, with the formulas that kubelet uses.
 import { getQosClass } from '../../../kube/machinery/pod.ts';
 import { isCritical, SYSTEM_NODE_CRITICAL } from '../../../kube/types/scheduling.ts';
+import { SHARES_PER_CORE } from '../../../runtime/cgroups/limits.ts';
 import type { Resources } from '../../../runtime/config.ts';
 import { containerLimits, parseAmounts, podRequests, type ResourceAmounts } from '../../pod/resources.ts';
 import type { ContainerSpec, StoredPod } from '../../pod/spec.ts';
 
 const CPU_PERIOD = 100_000;
 const MIN_QUOTA = 1000;
-const SHARES = { min: 2, max: 262_144, perCore: 1024 };
+const SHARES = { min: 2, max: 262_144 };
 
 export function containerResources(pod: StoredPod, spec: ContainerSpec): Resources {
   return cgroupSettings(parseAmounts(spec.resources?.requests), containerLimits(pod, spec));
@@ -24,7 +25,7 @@ export function sandboxResources(pod: StoredPod): Resources {
 }
 
 function cgroupSettings(requests: ResourceAmounts, { cpu, memory, ...others }: ResourceAmounts): Resources {
-  const shares = Math.floor(((requests.cpu ?? 0) * SHARES.perCore) / 1000);
+  const shares = Math.floor(((requests.cpu ?? 0) * SHARES_PER_CORE) / 1000);
   const hugepages = Object.entries(others)
     .filter(([name]) => name.startsWith('hugepages-'))
     .map(([name, bytes]): [string, number] => [name.replace('hugepages-', '').replace('i', 'B'), bytes]);
