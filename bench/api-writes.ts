@@ -28,34 +28,46 @@ const WORKLOADS = {
       .create({ metadata: { name: `p${n}` }, spec: { containers: [{ name: 'a', image: 'x' }] } }, { dryRun: true }),
 };
 
-/** Starts a daemon on an empty store, and returns one sample of each figure. */
-async function sample(checkout) {
+/** Starts a daemon with an empty store, and a network of its own. */
+async function startDaemon([name, checkout], index) {
   const state = scratchDirectory();
-  const env = { ...process.env, LXPOD_STATE_DIR: `${state}/state`, LXPOD_RUN_DIR: `${state}/run` };
+  const env = {
+    ...process.env,
+    LXPOD_STATE_DIR: `${state}/state`,
+    LXPOD_RUN_DIR: `${state}/run`,
+    LXPOD_BRIDGE: `bench${index}`,
+    LXPOD_POD_RANGE: `10.18${index}.0.0/16`,
+    LXPOD_SERVICE_RANGE: `10.19${index}.0.0/16`,
+  };
   const daemon = spawn(process.execPath, [resolve(checkout, 'dist/lxpod.js'), 'serve'], { env, stdio: 'ignore' });
   const client = new Client(unixTransport(`${env.LXPOD_RUN_DIR}/api.sock`));
   await eventually(() => client.resource(PODS).list());
-  await sleep(SETTLE_MS);
-  const figures = { 'The idle daemon, RSS': memoryOf(daemon.pid).RSS };
-  for (const [name, write] of Object.entries(WORKLOADS)) {
-    const all = async () => {
-      for (let n = 0; n < WRITES; n++) await write(client, n);
-    };
-    figures[name] = (await timed(all)) / WRITES;
-  }
-  client.close();
-  daemon.kill('SIGTERM');
-  await once(daemon, 'close');
-  rmSync(state, { recursive: true });
-  return figures;
+  const stop = async () => {
+    client.close();
+    daemon.kill('SIGTERM');
+    await once(daemon, 'close');
+    rmSync(state, { recursive: true });
+  };
+  return { name, pid: daemon.pid, client, stop };
 }
 
+const IDLE = 'The idle daemon, RSS';
+const samples = Object.fromEntries([IDLE, ...Object.keys(WORKLOADS)].map((title) => [title, {}]));
+const record = (title, { name }, value) => (samples[title][name] ??= []).push(value);
+
 console.log(describeMachine());
-const samples = Object.fromEntries(Object.keys(BUILDS).map((name) => [name, []]));
-for (let round = 0; round < Number(process.env.ROUNDS ?? 5); round++)
-  for (const name of round % 2 ? Object.keys(BUILDS).toReversed() : Object.keys(BUILDS))
-    samples[name].push(await sample(BUILDS[name]));
-for (const title of Object.keys(samples.this[0])) {
-  const summaries = Object.entries(samples).map(([name, all]) => [name, summarize(all.map((each) => each[title]))]);
-  report(title, Object.fromEntries(summaries), { against: summaries[0][0], unit: title in WORKLOADS ? 'ms' : 'MB' });
+for (let round = 0; round < Number(process.env.ROUNDS ?? 5); round++) {
+  const daemons = await Promise.all(Object.entries(BUILDS).map(startDaemon));
+  await sleep(SETTLE_MS);
+  for (const daemon of daemons) record(IDLE, daemon, memoryOf(daemon.pid).RSS);
+  // The builds take turns at every write, because the host's speed drifts by more than they differ.
+  for (const [title, write] of Object.entries(WORKLOADS))
+    for (let n = 0; n < WRITES; n++)
+      for (const daemon of n % 2 ? daemons.toReversed() : daemons)
+        record(title, daemon, await timed(() => write(daemon.client, n)));
+  await Promise.all(daemons.map(({ stop }) => stop()));
+}
+for (const [title, byBuild] of Object.entries(samples)) {
+  const summaries = Object.entries(byBuild).map(([name, values]) => [name, summarize(values)]);
+  report(title, Object.fromEntries(summaries), { against: summaries[0][0], unit: title === IDLE ? 'MB' : 'ms' });
 }
