@@ -68,7 +68,7 @@ test('AppArmor confines a container and its execs, with the default profile or a
 test('the Pods are in a slice of their own, whose CPU weight outlasts a reload of systemd', async () => {
   await vm.run('systemctl daemon-reload');
   expect(await vm.run('ls /sys/fs/cgroup/lxpod.slice')).toMatch(/^lxpod-\w+\.scope$/m);
-  expect(await vm.run('nproc; cat /sys/fs/cgroup/lxpod.slice/cpu.weight')).toBe('2\n79');
+  expect(await vm.run('nproc; cat /sys/fs/cgroup/lxpod.slice/cpu.weight')).toBe('1\n39');
 });
 
 test('a system container boots systemd in cgroups of its own', async () => {
@@ -153,5 +153,5 @@ test('the cgroupfs driver gives the Pods the same weight and limits', async () =
   await vm.run('lxpod image import /mnt/busybox.tar');
   await apply(pod('plain', shell(IDLE, { resources: { limits: { cpu: '500m', memory: '32Mi' } } })));
   await ready('plain');
-  expect(await vm.run('cd /sys/fs/cgroup/lxpod; cat cpu.weight */*/payload/memory.max')).toBe('79\n33554432');
+  expect(await vm.run('cd /sys/fs/cgroup/lxpod; cat cpu.weight */*/payload/memory.max')).toBe('39\n33554432');
 });

@@ -7,6 +7,7 @@ import type { AdmissionPlugin } from '../registry/admission.ts';
 export function defaultTolerationSeconds(): AdmissionPlugin {
   return {
     reinvoke: true,
+    setsCompleteValues: true,
     mutate(request) {
       const { object: pod, old }: { object?: Pod; old?: Pod } = request;
       if (request.kind.name !== 'pods' || request.subresource || !pod) return undefined;

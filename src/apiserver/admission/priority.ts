@@ -10,6 +10,7 @@ export function priority(store: Store): AdmissionPlugin {
   const listClasses = (): PriorityClass[] => store.objects(PRIORITY_CLASSES) as PriorityClass[];
   return {
     reinvoke: true,
+    setsCompleteValues: true,
     mutate(request) {
       const { kind, subresource, assumed } = request;
       const { object: pod, old }: { object?: Pod; old?: Pod } = request;

@@ -65,6 +65,8 @@ export interface AdmissionPlugin {
   mutate?(request: AdmissionRequest, context: MutationContext): Mutated;
   /** If true, `mutate` runs a second time when a later plugin has changed the object. */
   readonly reinvoke?: boolean;
+  /** If true, what `mutate` sets is well-typed and needs no defaults, so the object isn't decoded again. */
+  readonly setsCompleteValues?: boolean;
   /** Runs after the object has been validated, and sees it as it will be stored. */
   validate?(request: AdmissionRequest): void | Promise<void>;
   /**
@@ -98,20 +100,25 @@ type Admittable = Omit<AdmissionRequest, keyof Attributes> & {
 /** The fields of an AdmissionRequest that its Operation doesn't have. */
 type Attributes<T = KubeObject | undefined> = Pick<AdmissionRequest, 'operation' | 'old'> & { readonly object: T };
 
+/** V8 is many times slower at adding keys to a spread object. */
+function toRequest<T>(operation: Admittable, attributes: Attributes<T>): Admittable & Attributes<T> {
+  return Object.assign({}, operation, attributes);
+}
+
 /** Runs the mutating phase, and applies defaults to what plugins add. Returns the same object if no plugin changes it. */
 export async function mutate<T extends KubeObject | undefined>(
   operation: Admittable,
   attributes: Attributes<T>,
   type: ObjectType = operation.kind,
 ): Promise<T> {
-  let request = { ...operation, ...attributes };
+  let request = toRequest(operation, attributes);
   const secondTurns = new Map<AdmissionPlugin, AdmissionPlugin>();
   const invoke = (plugin: AdmissionPlugin): Mutated =>
     plugin.mutate?.(request, { type, reinvokeWith: (mutate) => secondTurns.set(plugin, { mutate }) });
   /** Returns whether the object has changed. */
-  const adopt = (mutated: KubeObject | undefined): boolean => {
+  const adopt = (plugin: AdmissionPlugin, mutated: KubeObject | undefined): boolean => {
     if (!mutated || !request.object || mutated === request.object) return false;
-    request = { ...request, object: decodeMutated(mutated, type) as T };
+    request = { ...request, object: (plugin.setsCompleteValues ? mutated : decodeMutated(mutated, type)) as T };
     return true;
   };
   const plugins = operation.registry.admission;
@@ -119,11 +126,11 @@ export async function mutate<T extends KubeObject | undefined>(
   for (const [index, plugin] of plugins.entries()) {
     const mutated = invoke(plugin);
     // Most plugins have nothing to do with most requests, and each `await` takes time.
-    if (mutated && adopt(await mutated)) lastToChange = index;
+    if (mutated && adopt(plugin, await mutated)) lastToChange = index;
   }
   for (const [index, plugin] of plugins.entries()) {
     const again = plugin.reinvoke && index < lastToChange ? plugin : secondTurns.get(plugin);
-    if (again) adopt(await invoke(again));
+    if (again) adopt(again, await invoke(again));
   }
   return request.object;
 }
@@ -139,7 +146,7 @@ function decodeMutated(mutated: KubeObject, type: ObjectType): KubeObject {
 
 /** Runs the validating phase, and returns the request to pass to `afterCommit`. */
 export async function validate(operation: Admittable, attributes: Attributes): Promise<AdmissionRequest> {
-  const request = { ...operation, ...attributes };
+  const request = toRequest(operation, attributes);
   for (const plugin of operation.registry.admission) {
     const pending = plugin.validate?.(request);
     if (pending) await pending;

@@ -31,7 +31,11 @@ async function tryCreate(request: Operation, sent: KubeObject): Promise<Committe
   const mutated = await mutate(request, { operation: 'CREATE', object: withManagedFields(sent, managers) });
   const name = mutated.metadata?.name ?? generateUnusedName(request, mutated.metadata?.generateName);
   const operation = { ...request, name };
-  const prepared = prepareForCreate(withoutManagedFields(mutated), kind, { ...operation, entropy: RANDOM });
+  const prepared = prepareForCreate(withoutManagedFields(mutated), kind, {
+    name,
+    namespace: request.namespace,
+    entropy: RANDOM,
+  });
   const completed = kind.strategy.prepareForCreate?.(prepared, request.user) ?? prepared;
   const { object: bare, errors } = allocate(operation, completed);
   const object = withManagedFields(bare, admittedManagedFields(operation, managers, mutated));

@@ -84,6 +84,11 @@ export class Kinds {
     return this.#kinds.get(`${apiVersion} ${plural}`);
   }
 
+  /** False once the kind's CRD has changed or gone. Every watch asks this after every write. */
+  isCurrent(kind: Kind): boolean {
+    return this.isBuiltIn(kind.name) || this.byPath(kind.apiVersion, kind.plural) === kind;
+  }
+
   byName(name: string): Kind | undefined {
     return this.#custom.get(name)?.[0] ?? this.all().find((kind) => kind.name === name);
   }

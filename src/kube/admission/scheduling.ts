@@ -9,8 +9,10 @@ import { DEFAULT_TOLERATIONS, type PriorityClass, type RuntimeClass, type Tolera
 
 export function withSpecFields(pod: Pod, fields: Partial<PodSpec>): Pod {
   const { spec } = pod;
-  const isSet = ([key, value]: [string, unknown]): boolean => isDeepStrictEqual(spec?.[key as keyof PodSpec], value);
-  return !spec || Object.entries(fields).every(isSet) ? pod : { ...pod, spec: { ...spec, ...fields } };
+  const changed = Object.entries(fields).filter(
+    ([key, value]) => !isDeepStrictEqual(spec?.[key as keyof PodSpec], value),
+  );
+  return spec && changed.length > 0 ? { ...pod, spec: { ...spec, ...Object.fromEntries(changed) } } : pod;
 }
 
 /** If several classes are marked as the default, the lowest wins. */

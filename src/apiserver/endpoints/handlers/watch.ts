@@ -78,7 +78,7 @@ export async function watch(context: ResourceContext): Promise<Reply> {
       }
       // End the watch if the kind's CRD has changed or been deleted. The client's next request shows which.
       const isUpToDate = position === store.revision && queue.length === 0 && !isConverting;
-      if (isUpToDate && kinds.byPath(kind.apiVersion, kind.plural) !== kind) response.end();
+      if (isUpToDate && !kinds.isCurrent(kind)) response.end();
     };
     const bookmark = (): void => {
       isBookmarkDue = query.flag('allowWatchBookmarks');

@@ -44,7 +44,7 @@ export function toWriteOperation(context: ResourceContext): Operation {
   });
   const dryRun = options.dryRun !== undefined;
   const manager = fieldManager ?? managerFromUserAgent(context);
-  return { ...toOperation(context), dryRun, assumed: readAssumed(context, dryRun), fieldValidation, manager, options };
+  return { assumed: readAssumed(context, dryRun), fieldValidation, manager, options, ...toOperation(context), dryRun };
 }
 
 export function isApply(context: ResourceContext): boolean {
