@@ -42,7 +42,7 @@ export async function testRuntime({ scope = `test-${randomUUID()}`, ...options }
   const create = async ({ sandbox, sh, image = 'busybox', ...config }) => {
     if (!(await images.find(image))) await images.pull(image);
     const { id } = sandbox?.id ? sandbox : await pod(sandbox);
-    const name = `c${randomUUID().slice(0, 4)}`;
+    const name = `c${randomUUID().slice(0, 8)}`;
     return runtime.createContainer(id, {
       name,
       image,
