@@ -4,6 +4,8 @@ import type { Namespace } from './core.ts';
 export const KEEP_ROOT_ANNOTATION = 'lxpod.io/keep-root';
 export const NESTING_ANNOTATION = 'lxpod.io/nesting';
 export const PROFILES_ANNOTATION = 'lxpod.io/profiles';
+/** Lists the paths of the mounts that a system container gets without ID mapping. */
+export const UNSHIFTED_ANNOTATION = 'lxpod.io/unshifted-mounts';
 
 /**
  * Marks each object that a `lxpod run` has created, with the run's ID. On a PVC that a StatefulSet of the run has

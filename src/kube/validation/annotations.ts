@@ -7,7 +7,7 @@ import type { AddonKind } from '../machinery/schema/catalog.ts';
 import { editDistance, findClosest } from '../machinery/suggest.ts';
 import type { StatefulSet } from '../types/apps.ts';
 import type { CronJob } from '../types/batch.ts';
-import { KEEP_ROOT_ANNOTATION, NESTING_ANNOTATION, PROFILES_ANNOTATION } from '../types/lxpod.ts';
+import { KEEP_ROOT_ANNOTATION, NESTING_ANNOTATION, PROFILES_ANNOTATION, UNSHIFTED_ANNOTATION } from '../types/lxpod.ts';
 import type { KubeObject, ObjectMeta } from '../types/meta.ts';
 
 const PREFIX = 'lxpod.io';
@@ -24,6 +24,7 @@ const ANNOTATIONS: Readonly<Record<string, Annotation>> = {
   [KEEP_ROOT_ANNOTATION]: { isPodSetting: true, isBoolean: true },
   [NESTING_ANNOTATION]: { isPodSetting: true, isBoolean: true },
   [PROFILES_ANNOTATION]: { isPodSetting: true },
+  [UNSHIFTED_ANNOTATION]: { isPodSetting: true },
   'lxpod.io/author': {},
   'lxpod.io/claim': {},
   'lxpod.io/generated-for': {},

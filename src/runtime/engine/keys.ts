@@ -27,6 +27,11 @@ export const POOL_KEY = 'user.lxpod.pool';
 /** On a volume or a kept instance: the `record` of its `VolumeLabel`. */
 export const RECORD_KEY = 'user.lxpod.record';
 
+/** On a profile: the Pods that may ask for it, as a list of `NAMESPACE/POD`. A final `*` matches any rest. */
+export const ALLOW_KEY = 'user.lxpod.allow';
+/** On a profile: the containers of a Pod that get it. Without this key, all do. */
+export const CONTAINERS_KEY = 'user.lxpod.containers';
+
 /** The engine's own key, which makes it refuse to delete an instance. */
 export const DELETE_PROTECTION_KEY = 'security.protection.delete';
 /** cloud-init's meta-data. Its instance ID decides whether cloud-init runs again. */

@@ -59,6 +59,7 @@ async function getProject(engine: Engine): Promise<ProjectConfig> {
   });
 }
 
-function isTrue(value = ''): boolean {
+/** Reads a boolean key as the engines do. */
+export function isTrue(value = ''): boolean {
   return /^(true|yes|on|1)$/i.test(value);
 }

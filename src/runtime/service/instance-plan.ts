@@ -10,7 +10,7 @@ import { rawLxc } from '../engine/lxc-config.ts';
 import type { Image } from '../images.ts';
 import { usesEngineAppArmor } from '../security/confinement.ts';
 import { resolveDevices, toDeviceRule } from '../spec/devices.ts';
-import { resolveEngineFeatures } from '../spec/engine-features.ts';
+import { resolveContainerFeatures } from '../spec/engine-features.ts';
 import { resolveNamespaces } from '../spec/namespaces.ts';
 import { getHostname } from '../spec/sandbox.ts';
 import { parseSignal } from '../spec/signals.ts';
@@ -38,7 +38,7 @@ export async function planInstance(
   const { security = {} } = config;
   const system = image.kind === 'system';
   const rootKind = getRootKind(container);
-  const features = resolveEngineFeatures(context, sandbox.config);
+  const features = await resolveContainerFeatures(context, sandbox.config, container.config.name);
   const engine = await context.instances.installation();
   const usesRoot = system && rootKind !== 'volume';
   const { devices, engineDevices } = await planDevices(context, features.profiles, usesRoot);
@@ -101,7 +101,8 @@ export async function templateSettings(
   sandbox: SandboxRecord,
   container: ContainerRecord,
 ): Promise<Settings> {
-  const profiles = await context.instances.profiles(resolveEngineFeatures(context, sandbox.config).profiles);
+  const features = await resolveContainerFeatures(context, sandbox.config, container.config.name);
+  const profiles = await context.instances.profiles(features.profiles);
   const inherited = profiles
     .flatMap(({ config }) => Object.entries(config))
     .filter(([key]) => /^(user|cloud-init)\./.test(key));

@@ -21,7 +21,7 @@ import { destroySandbox, removeUnfinishedSandbox } from './sandbox-stop.ts';
 export async function runSandbox(context: Context, config: SandboxConfig): Promise<SandboxRecord> {
   // These are called only to validate the configuration before anything is created.
   sysctlSteps(config);
-  resolveEngineFeatures(context, config);
+  await resolveEngineFeatures(context, config);
   validateLimits(context.cgroups, config.limits ?? {});
   const duplicate = findDuplicate(context, config);
   if (duplicate) await removeUnfinishedSandbox(context, duplicate.id);
