@@ -16,6 +16,7 @@ static struct filter {
   struct sock_fprog program;
 } filters[MAX_FILTERS];
 static size_t filter_count;
+static const char *program;
 
 static size_t count_words(char **words) {
   size_t count = 0;
@@ -108,6 +109,10 @@ static void load_filters(void) {
     MUST(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, each->flags, &each->program), "cannot load the seccomp filter");
 }
 
+void step_program(char **args) {
+  program = args[0];
+}
+
 // The arguments are the number of environment variables, the variables, and the command. It searches PATH as execvp
 // does, but never falls back to a shell for a file that the kernel can't execute.
 void step_exec(char **args) {
@@ -119,6 +124,7 @@ void step_exec(char **args) {
   reset_inherited_state();
   load_filters();
 
+  if (program) MUST(execve(program, command, environ), "cannot run %s", program);
   if (strchr(*command, '/')) MUST(execve(*command, command, environ), "cannot run %s", *command);
   int cause = ENOENT;
   char *directories = strdupa(getenv("PATH") ?: "");

@@ -155,6 +155,8 @@ void step_bind(char **args) {
   if (has_flag(flags, "idmap")) MUST(apply_id_map(tree), "the file system of %s cannot map its owners", source);
   if (has_flag(flags, "try-idmap")) apply_id_map(tree);
   if (has_flag(flags, "nodev")) restrict_tree(tree, MOUNT_ATTR_NODEV, source);
+  if (has_flag(flags, "nosuid")) restrict_tree(tree, MOUNT_ATTR_NOSUID, source);
+  if (has_flag(flags, "noexec")) restrict_tree(tree, MOUNT_ATTR_NOEXEC, source);
   if (has_flag(flags, "nosymfollow")) restrict_tree(tree, NO_SYMFOLLOW, source);
   if (has_flag(flags, "ro"))
     MUST(make_read_only(tree, has_flag(flags, "recursive") ? AT_RECURSIVE : 0), "cannot make %s read-only", path);
@@ -237,6 +239,25 @@ void step_read_only(char **paths) {
 void step_stop_sharing(char **args) {
   (void)args;
   MUST(syscall(SYS_mount, NULL, "/", NULL, MS_REC | MS_SLAVE, NULL), "cannot stop sharing the mounts");
+}
+
+// The copy is taken in a new mount namespace, which lacks the mounted namespace files that can't be attached elsewhere.
+void step_pivot_to_host(char **args) {
+  visit_host();
+  MUST(unshare(CLONE_NEWNS), "cannot copy the host's mounts");
+  int tree = MUST(copy_tree(open("/", O_PATH | O_CLOEXEC)), "cannot copy the host's mounts");
+  MUST(set_mount_attributes(tree, AT_RECURSIVE, (struct mount_attr){.propagation = MS_SLAVE}),
+       "cannot copy the host's mounts");
+  return_from_host();
+  MUST(syscall(SYS_mount, NULL, "/", NULL, MS_SLAVE, NULL) ?: fchdir(tree), "cannot leave the container's root");
+  attach_at(tree, dup(root.fd), "/");
+  MUST(syscall(SYS_pivot_root, ".", args[0] + 1), "cannot move the container's root to %s", args[0]);
+}
+
+void step_pivot_back(char **args) {
+  MUST(chdir(args[0]) ?: syscall(SYS_pivot_root, ".", "."), "cannot return to the container's root");
+  MUST(syscall(SYS_umount2, ".", DETACH), "cannot unmount the host's root");
+  if (has_flag(args[1], "shared")) MUST(syscall(SYS_mount, NULL, "/", NULL, MS_SHARED, NULL), "cannot share the root");
 }
 
 void step_unmount(char **paths) {

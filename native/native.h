@@ -101,7 +101,7 @@ void run_from_read_only_mount(char **argv, char **env);
 void empty_mount_namespace(void);
 void bind_descriptor(int source, int destination, const char *path);
 step_function step_mount, step_overlay, step_bind, step_bind_root, step_pin, step_mask, step_read_only, step_unmount,
-    step_stop_sharing, step_try_unmount;
+    step_stop_sharing, step_pivot_to_host, step_pivot_back, step_try_unmount;
 
 // streams.c
 struct streams {
@@ -120,7 +120,8 @@ step_function step_connect_init, step_in_init, step_send_streams, step_receive_s
 
 // confine.c
 void replace_session_keyring(void);
-step_function step_user, step_bound_capabilities, step_capabilities, step_no_new_privileges, step_seccomp, step_exec;
+step_function step_user, step_bound_capabilities, step_capabilities, step_no_new_privileges, step_seccomp, step_program,
+    step_exec;
 
 // forward.c
 step_function step_supervise, step_connect;

@@ -97,6 +97,23 @@ export interface Mount {
   readonly idMapped?: boolean;
   /** Its files are meant to outlive the Pod, so no `VOLUME` of the image covers a part of it. */
   readonly persistent?: boolean;
+  readonly flags?: MountFlags;
+}
+
+export interface MountFlags {
+  readonly nosuid?: boolean;
+  readonly nodev?: boolean;
+  readonly noexec?: boolean;
+}
+
+/** A new, empty file system, such as a tmpfs. */
+export interface FileSystem {
+  readonly type: string;
+  readonly target: string;
+  readonly readOnly?: boolean;
+  readonly flags: MountFlags;
+  /** The file system's own options, such as `size`. */
+  readonly options: Readonly<Record<string, string>>;
 }
 
 /** lxpod's own directory in a root volume. The container can't see it. */
@@ -115,8 +132,22 @@ export function findMountAbove<T extends Pick<Mount, 'target'>>(mounts: readonly
 export interface Device {
   readonly source: string;
   readonly target: string;
-  /** Any of the letters `rwm`. */
+  /** Any of the letters `rwm`, or `none`. */
   readonly permissions: string;
+  /** The node to create, in place of a copy of `source`. Its default owner is the container's user. */
+  readonly node?: { readonly mode: number; readonly rdev: number; readonly uid?: number; readonly gid?: number };
+}
+
+/** A program that runs at a point in a container's life, as the OCI runtime specification defines it. */
+export interface Hook {
+  readonly hookName: 'prestart' | 'createRuntime' | 'createContainer' | 'startContainer' | 'poststart' | 'poststop';
+  readonly path: string;
+  /** As for `execv`, the first is the program's name. */
+  readonly args?: readonly string[];
+  /** Entries of the form `NAME=value`. */
+  readonly env?: readonly string[];
+  /** In seconds. */
+  readonly timeout?: number;
 }
 
 /** `localhost` is the path of a seccomp profile, or the name of a loaded AppArmor profile. */
@@ -180,6 +211,10 @@ export interface ContainerConfig {
   /** If true, a system container reuses the root of the Pod's previous container of this name. */
   readonly keepsRootForPod?: boolean;
   readonly devices?: readonly Device[];
+  /** Names such as `vendor.example/gpu=0`. The runtime adds what their CDI specs say to the other fields. */
+  readonly cdiDevices?: readonly string[];
+  readonly fileSystems?: readonly FileSystem[];
+  readonly hooks?: readonly Hook[];
   /** The file that gets the container's output, in CRI's log format. If it is unset, output is discarded. */
   readonly logPath?: string;
   /** If this is unset, the caller rotates the log, with `Runtime.reopenContainerLog`. */

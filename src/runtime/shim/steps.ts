@@ -24,6 +24,8 @@ interface BindOptions {
   readonly idmap?: boolean;
   readonly 'try-idmap'?: boolean;
   readonly nodev?: boolean;
+  readonly nosuid?: boolean;
+  readonly noexec?: boolean;
   /** No symbolic link in the mount is followed, so that the host can safely work there while containers change it. */
   readonly nosymfollow?: boolean;
 }
@@ -120,6 +122,10 @@ export const step = {
   readOnly: (paths: readonly string[]): Step => ['read-only', ...paths],
   /** Keeps the mounts of this mount namespace from propagating to any other. They still receive. */
   stopSharing: (): Step => ['stop-sharing'],
+  /** After `enterTarget`, makes a copy of the host's mounts the target's root, and moves its own root to `path` there. */
+  pivotToHost: (path: string): Step => ['pivot-to-host', path],
+  /** Undoes `pivotToHost`, which leaves the root's mount unshared. */
+  pivotBack: (path: string, options: { shared?: boolean }): Step => ['pivot-back', path, flags(options)],
   unmount: (path: string): Step => ['unmount', path],
   /** Unmounts those of the paths that are mounted, and removes their mount points. */
   tryUnmount: (paths: readonly string[]): Step => ['try-unmount', ...paths],
@@ -165,6 +171,8 @@ export const step = {
   noNewPrivileges: (): Step => ['no-new-privileges'],
   /** Adds a filter to those that `exec` loads, in order. */
   seccomp: (filter: { flags: number; code: readonly number[] }): Step => ['seccomp', filter.flags, ...filter.code],
+  /** Has `exec` run this file, so that the command's first word is only its name. */
+  program: (path: string): Step => ['program', path],
   /** Resets the signals, the umask and the open files, then loads the filters, and runs the command. */
   exec: (command: readonly string[], env: readonly string[]): Step => ['exec', env.length, ...env, ...command],
 };
