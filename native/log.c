@@ -51,6 +51,11 @@ void step_rotate_log(char **args) {
   close(directory);
 }
 
+void step_resume_rotation(char **args) {
+  rotation.oldest = parse_int(args[0]);
+  rotation.newest = parse_int(args[1]);
+}
+
 static void open_mirror(void) {
   if (mirror.file >= 0) close(mirror.file);
   bool is_linked = link(path, mirror.path) == 0;

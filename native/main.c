@@ -43,6 +43,7 @@ static const struct step STEPS[] = {
     {"receive-streams", 0, step_receive_streams},
     {"root", 1, step_root},
     {"rotate-log", 2, step_rotate_log},
+    {"resume-rotation", 2, step_resume_rotation},
     {"seccomp", 2, step_seccomp},
     {"send-streams", 0, step_send_streams},
     {"shim", 1, step_shim},

@@ -134,7 +134,7 @@ bool reopen_log(void);
 void log_output(int stream, const char *data, size_t size);
 bool log_has_unfinished_line(void);
 void flush_log(void);
-step_function step_log, step_mirror_log, step_rotate_log;
+step_function step_log, step_mirror_log, step_rotate_log, step_resume_rotation;
 
 // shim.c
 step_function step_listen, step_shim;

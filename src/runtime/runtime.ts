@@ -10,7 +10,8 @@ import type { DiskUsage, Images } from './images.ts';
  * CRI server. `openRuntime` in service/open.ts returns one, and each operation has a file in that directory.
  *
  * A Pod's life is `runSandbox`, then `createContainer` and `startContainer` for each container, and at the end
- * `stopContainer`, `stopSandbox` and `removeSandbox`. The runtime never restarts anything: that is the kubelet's job.
+ * `stopContainer`, `stopSandbox` and `removeSandbox`. The runtime restarts no container: that is the kubelet's job. It
+ * does boot a system again that asks for a reboot, and that container stays `running` throughout.
  *
  * These rules hold for every operation:
  *
@@ -164,12 +165,25 @@ export interface Container {
   readonly startedAt?: number;
   /** The user that it runs as, once it has started. */
   readonly user?: User;
+  /** Set if it boots a system, and runs no command of its own. */
+  readonly system?: SystemStatus;
   /** Set if and only if it has exited. */
   readonly exit?: Exit;
 }
 
+export interface SystemStatus {
+  /** How often the system has asked for a reboot. */
+  readonly reboots: number;
+  /** If true, the system has shut down for a reboot, and has no process yet. */
+  readonly rebooting: boolean;
+  readonly rebootedAt?: number;
+}
+
+/** `reboot-delayed` takes the place of `rebooting` if the system is in a reboot loop. */
+type RebootEventType = 'rebooting' | 'reboot-delayed' | 'rebooted';
+
 export interface RuntimeEvent {
-  readonly type: 'created' | 'started' | 'stopped' | 'deleted';
+  readonly type: 'created' | 'started' | 'stopped' | 'deleted' | RebootEventType;
   readonly sandboxId: string;
   /** Unset if the event is about the sandbox itself. */
   readonly containerId?: string;

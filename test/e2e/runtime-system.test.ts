@@ -3,7 +3,7 @@ import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { toByteString } from '../../src/base/byte-string.ts';
 import { eventually, scratchDirectory } from './support/host.ts';
 import { leftovers } from './support/leftovers.ts';
-import { backTo, engineClient, IDLE, stoppedInEngine, testRuntime } from './support/runtime.ts';
+import { backTo, engineClient, IDLE, testRuntime } from './support/runtime.ts';
 
 const image = 'local/debian';
 let t, before;
@@ -66,13 +66,6 @@ describe.concurrent('a system container', () => {
     const exit = await t.ended(system);
     expect(exit).toMatchObject({ code: 0, reason: 'Completed' });
     expect(exit.stdout).toMatch(/Welcome to[^]*Reached target .*Shutdown/);
-  });
-
-  test('that reboots counts as exited, and liblxc does not restart it', async () => {
-    const system = await t.start({ image });
-    await t.exec(system, 'reboot -ff').catch(() => {});
-    expect(await t.ended(system)).toMatchObject({ code: 129, message: 'the system asked for a reboot' });
-    await stoppedInEngine(system);
   });
 
   test('runs a command instead, with its streams apart, also on the network of the host', async () => {

@@ -56,15 +56,17 @@ function escape(text: string): string {
   return text.replace(/\p{Cc}/gu, (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`);
 }
 
-/** Logs each container's start and exit. The exit message is left out, because it can quote the container's own output. */
+/** Logs each container's start, reboots and exit. The exit message is left out, because it can quote the container's own output. */
 export function logContainers(runtime: Runtime, log: Logger): void {
   runtime.subscribe(({ type, sandboxId, containerId }) => {
-    if (!containerId || (type !== 'started' && type !== 'stopped')) return;
+    if (!containerId || !['started', 'stopped', 'rebooted', 'reboot-delayed'].includes(type)) return;
     // The sandbox can be missing if its record was damaged.
     const pod = runtime.listSandboxes().find(({ id }) => id === sandboxId)?.config;
     const { config, exit, rootImage } = runtime.getContainer(containerId);
     const entry = { pod: pod && `${pod.namespace}/${pod.name}`, name: config.name, container: containerId };
     if (type === 'stopped') return log.info({ ...entry, code: exit?.code, reason: exit?.reason }, 'container exited');
+    if (type === 'rebooted') return log.info(entry, 'system rebooted');
+    if (type === 'reboot-delayed') return log.info(entry, 'system is in a reboot loop, so its boot is delayed');
     log.info(entry, 'container started');
     // This is logged because CRI gives a runtime no way to record an Event.
     if (rootImage && config.imageName && rootImage !== config.imageName)

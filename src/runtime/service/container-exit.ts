@@ -24,23 +24,8 @@ export function unknownExit(message: string): Exit {
   return { code: UNKNOWN_EXIT_CODE, reason: 'Unknown', message, finishedAt: Date.now() };
 }
 
-/** Records the container's exit when it happens. The shim exits after the container, once the log is complete. */
-export function watchContainer(context: Context, id: string): void {
-  const watch = async (): Promise<void> => {
-    await waitForShimExit(context, id);
-    if (context.closing.aborted) return;
-    const exit = await readExit(context, context.containers.get(id)).catch((error: unknown) => {
-      context.onWarning(error);
-      return unknownExit('lxpod could not find out how the container ended');
-    });
-    await recordExit(context, id, exit);
-  };
-  const recorded = watch().catch(context.onWarning);
-  context.exits.set(id, recorded);
-  void recorded.then(() => context.exits.delete(id));
-}
-
-async function waitForShimExit(context: Context, id: string): Promise<void> {
+/** Also returns when the runtime closes. */
+export async function waitForShimExit(context: Context, id: string): Promise<void> {
   while (!context.closing.aborted) {
     try {
       const connection = await requestShim(containerPaths(context, id).shimSocket, 'wait');
@@ -55,13 +40,14 @@ async function waitForShimExit(context: Context, id: string): Promise<void> {
 }
 
 export async function recordExit(context: Context, id: string, exit: Exit): Promise<void> {
-  const { sandboxId } = context.containers.updateInMemory(id, { state: 'exited', exit });
+  const { sandboxId } = context.containers.updateInMemory(id, { state: 'exited', exit, rebooting: undefined });
   context.emit({ type: 'stopped', sandboxId, containerId: id });
   // A failed write is only a warning: the container has exited regardless, and liblxc's log can be read again.
   await context.containers.update(id, {}).catch(context.onWarning);
 }
 
-async function readExit(context: Context, container: ContainerRecord): Promise<Exit> {
+/** Returns `reboot` if a system's init has ended only to be booted again. */
+export async function readExit(context: Context, container: ContainerRecord): Promise<Exit | 'reboot'> {
   const { processes, cgroups, command } = container;
   if (!processes) return unknownExit('the container has no process');
   const orphaned = isAlive(processes.init);
@@ -69,6 +55,8 @@ async function readExit(context: Context, container: ContainerRecord): Promise<E
 
   const status = await pollFile(processes.monitor, processes.lxcLog, parseWaitStatus);
   if (!status) return unknownExit("liblxc's monitor did not record how the container ended");
+  // The kernel reports a reboot as SIGHUP. No real signal but SIGKILL can end a PID 1.
+  if (command.boots && 'signal' in status && status.signal === constants.signals.SIGHUP) return 'reboot';
   const { oomCopy } = containerPaths(context, container.id);
   const oomKills = await pollFile(processes.monitor, oomCopy, (text) => /^oom_kill (\d+)\n/m.exec(text)?.[1]);
   const copiedAt = (await stat(oomCopy).catch(() => undefined))?.mtimeMs ?? Date.now();
@@ -88,11 +76,10 @@ export function parseWaitStatus(log: string): WaitStatus | undefined {
 }
 
 export function toExit(status: WaitStatus, facts: { boots: boolean; oomKilled: boolean }): Omit<Exit, 'finishedAt'> {
-  // The kernel reports a halt of the system's init as SIGINT, and a reboot as SIGHUP.
+  // The kernel reports a halt of the system's init as SIGINT.
   const signal = facts.boots && 'signal' in status ? status.signal : undefined;
   const code = signal === constants.signals.SIGINT ? 0 : 'code' in status ? status.code : 128 + status.signal;
   if (code === 0) return { code, reason: 'Completed' };
-  if (signal === constants.signals.SIGHUP) return { code, reason: 'Error', message: 'the system asked for a reboot' };
   return { code, reason: facts.oomKilled ? 'OOMKilled' : 'Error' };
 }
 

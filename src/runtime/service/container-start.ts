@@ -1,4 +1,4 @@
-// Implements `Runtime.startContainer`. `runStartSequence` has the whole sequence:
+// Starts a container's first process. `runStartSequence` has the whole sequence:
 //
 // 1. `prepareHost` creates the cgroup, mounts the root on the host, and fills the volumes that the image declares.
 // 2. `startInstance` has liblxc start lxpod's init as PID 1, which waits at the start barrier.
@@ -11,10 +11,9 @@ import { existsSync, mkdirSync } from 'node:fs';
 import { chown, mkdir, stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { settleAll } from '../../base/concurrency.ts';
-import { errorMessage, ignoring, LxpodError } from '../../base/errors.ts';
+import { ignoring } from '../../base/errors.ts';
 import { makeTraversableDirectory } from '../../base/host/files.ts';
 import { removeTree } from '../../base/host/mounts.ts';
-import { getProcessId } from '../../base/host/process.ts';
 import { setContainerLimits } from '../cgroups/limits.ts';
 import { pauseCgroup } from '../cgroups/paths.ts';
 import type { Exit, User } from '../runtime.ts';
@@ -26,6 +25,7 @@ import { decodeFileContent, step, type Step, when } from '../shim/steps.ts';
 import { seedAnonymousVolumes } from '../spec/anonymous-volumes.ts';
 import { withDefaultEnv } from '../spec/command.ts';
 import { listHostDevices, resolveDevices } from '../spec/devices.ts';
+import { logSteps } from '../spec/log.ts';
 import { deviceStagingSteps, type MountOptions, mountSteps } from '../spec/mounts.ts';
 import { resolveNamespaces } from '../spec/namespaces.ts';
 import { createWritableLayer, layerSteps, stagedMounts } from '../spec/overlay.ts';
@@ -33,42 +33,26 @@ import { getHostname } from '../spec/sandbox.ts';
 import { findHome, resolveUser, streamOwner } from '../spec/user.ts';
 import { containerPaths } from '../store/container-paths.ts';
 import { type ContainerRecord, getReadyPause, isUnprivilegedSystem, type SandboxRecord } from '../store/records.ts';
-import { recordExit, watchContainer } from './container-exit.ts';
+import { recordExit } from './container-exit.ts';
 import type { Context, RunningContainer } from './context.ts';
-import { isHostFailure, startInstance } from './instance-start.ts';
+import { startInstance } from './instance-start.ts';
 import { INFRA_OOM_SCORE_ADJ } from './pause.ts';
 import { findRootMount, lockRootVolume } from './root-volume.ts';
 
 type StartFailure = Pick<Exit, 'message' | 'interrupted'>;
 
-const START_ERROR_EXIT_CODE = 128;
+export const START_ERROR_EXIT_CODE = 128;
 
-export function startContainer(context: Context, idOrPrefix: string): Promise<void> {
-  return context.containers.withRecord(idOrPrefix, async (container) => {
-    const { id, state, config } = container;
-    if (state !== 'created')
-      throw new LxpodError('wrong-state', `the container ${config.name} cannot start: it is ${state}`);
-    const shim = await context.spawner.start('shim');
-    try {
-      await runStartSequence(context, container, shim);
-    } catch (error) {
-      await failStart(context, id, { message: errorMessage(error), interrupted: isHostFailure(error) });
-      throw error;
-    } finally {
-      shim.close();
-    }
-    context.containers.updateInMemory(id, { state: 'running' });
-    watchContainer(context, id);
-    context.emit({ type: 'started', sandboxId: container.sandboxId, containerId: id });
-  });
-}
-
-async function runStartSequence(context: Context, container: ContainerRecord, shim: HelperProcess): Promise<void> {
+/** The caller holds the container's lock. A reboot runs this again, so each step must allow for that. */
+export async function runStartSequence(
+  context: Context,
+  container: ContainerRecord,
+  shim: HelperProcess,
+): Promise<void> {
   const { id, config, command, cgroups, dueInstance } = container;
   const sandbox = context.sandboxes.get(container.sandboxId);
   // The instance names its namespaces by PIDs. This throws if one of those processes has exited.
   resolveNamespaces(context.containers, sandbox, container);
-  await context.containers.update(id, { state: 'starting' });
   const created = dueInstance ? context.instances.create(id, dueInstance, { unpacks: false }) : Promise.resolve();
   const started = prepareHost(context, sandbox, container, shim).then(() => startInstance(context, container, created));
   const [processes] = await settleAll(started, created);
@@ -90,7 +74,8 @@ async function runStartSequence(context: Context, container: ContainerRecord, sh
   const engineLabel = usesEngineAppArmor(!container.layers, config.security ?? {}) ? readAppArmorLabel(pid) : undefined;
 
   // This is stored first, because from here on the shim releases the barrier even if lxpod dies.
-  const ready = await context.containers.update(id, { user, home, engineLabel, startedAt: Date.now() });
+  const { startedAt = Date.now() } = container;
+  const ready = await context.containers.update(id, { user, home, engineLabel, startedAt });
   await shim.run(releaseSteps(context, sandbox, { ...ready, processes, user, home }));
 }
 
@@ -195,16 +180,6 @@ function releaseSteps(context: Context, sandbox: SandboxRecord, container: Runni
       step.exec(command.argv, withDefaultEnv(command.env, 'HOME', home)),
     ]),
     step.runShim({ 'stdin-once': config.stdinOnce }),
-  ];
-}
-
-function logSteps({ logPath, config: { logRotation, logMirrorPath } }: ContainerRecord): Step[] {
-  if (!logPath) return [];
-  const reader = logRotation?.keepsUnread ? getProcessId(process.pid) : undefined;
-  return [
-    step.log(logPath),
-    ...(logRotation ? [step.rotateLog(logRotation, reader)] : []),
-    ...(logMirrorPath ? [step.mirrorLog(logMirrorPath)] : []),
   ];
 }
 

@@ -17,12 +17,15 @@ const INIT_TIMEOUT_MS = 5000;
 export async function stopContainer(context: Context, id: string, graceSeconds: number): Promise<void> {
   // The lock only waits for a start in progress. The grace period runs without it, so a later call can shorten it.
   let container: ContainerRecord | undefined;
-  await context.containers.withRecordIfExists(id, async (record) => void (container = record));
+  await context.containers.withRecordIfExists(id, async (record) => {
+    context.supervised.get(record.id)?.preventReboot();
+    container = record;
+  });
   if (container) await terminateContainer(context, container, graceSeconds);
 }
 
 async function terminateContainer(context: Context, container: ContainerRecord, graceSeconds: number): Promise<void> {
-  const exit = context.exits.get(container.id);
+  const exit = context.supervised.get(container.id)?.exited;
   if (!exit) return;
   if (graceSeconds > 0) {
     const finished = new AbortController();
@@ -60,6 +63,7 @@ export function volumeLeaseId(id: string, index: number): string {
 
 export function removeContainer(context: Context, id: string): Promise<void> {
   return context.containers.withRecordIfExists(id, async (container) => {
+    context.supervised.get(container.id)?.preventReboot();
     await terminateContainer(context, container, 0);
     await destroyContainer(context, container);
     context.emit({ type: 'deleted', sandboxId: container.sandboxId, containerId: container.id });

@@ -26,6 +26,13 @@ export interface RuntimeOptions extends FeaturePolicy {
   readonly onWarning: (error: unknown) => void;
 }
 
+interface Supervision {
+  /** Resolves once the container's exit is recorded. */
+  readonly exited: Promise<void>;
+  /** From now on, a system that reboots exits instead. The caller holds the container's lock. */
+  readonly preventReboot: () => void;
+}
+
 /** The state of an open runtime. Every operation in this directory takes it as its first argument. */
 export interface Context extends RuntimeOptions {
   readonly cgroupDriver: CgroupDriver;
@@ -38,8 +45,8 @@ export interface Context extends RuntimeOptions {
   readonly instances: Instances;
   readonly sandboxes: Store<SandboxRecord>;
   readonly containers: Store<ContainerRecord>;
-  /** For each running container, a promise that resolves once its exit is recorded. */
-  readonly exits: Map<string, Promise<void>>;
+  /** The running containers, by ID. */
+  readonly supervised: Map<string, Supervision>;
   /** Aborted when the runtime closes. */
   readonly closing: AbortSignal;
   emit(event: RuntimeEvent): void;
@@ -65,5 +72,8 @@ export function getRunningContainer(context: Context, id: string): RunningContai
   const container = context.containers.get(id);
   const { state, processes, user, home } = container;
   if (state === 'running' && isAlive(processes?.init) && user && home) return { ...container, processes, user, home };
-  throw new LxpodError('wrong-state', `the container ${container.config.name} is not running`);
+  throw new LxpodError(
+    'wrong-state',
+    `the container ${container.config.name} is ${container.rebooting ? 'rebooting' : 'not running'}`,
+  );
 }

@@ -14,8 +14,8 @@ import { acquireScope, scopeStores } from '../store/scopes.ts';
 import { attach } from './container-attach.ts';
 import { createContainer } from './container-create.ts';
 import { exec } from './container-exec.ts';
-import { startContainer } from './container-start.ts';
 import { removeContainer, stopContainer } from './container-stop.ts';
+import { startContainer } from './container-supervisor.ts';
 import { reopenContainerLog, updateContainerResources, updateSandboxResources } from './container-update.ts';
 import type { Context, RuntimeOptions } from './context.ts';
 import { markDeadSandboxes, recover, Sweeper } from './recover.ts';
@@ -53,7 +53,7 @@ export async function openRuntime(options: RuntimeOptions): Promise<Runtime> {
     cgroups,
     instances: new Instances(options.engine),
     ...scopeStores(options.paths, options.scope),
-    exits: new Map(),
+    supervised: new Map(),
     closing: closing.signal,
     emit: (event) => void events.emit('event', event),
   };
@@ -66,7 +66,7 @@ export async function openRuntime(options: RuntimeOptions): Promise<Runtime> {
     clearInterval(housekeeping);
     await Promise.all([context.sandboxes.settled(), context.containers.settled()]);
     closing.abort();
-    await Promise.all(context.exits.values());
+    await Promise.all([...context.supervised.values()].map(({ exited }) => exited));
     await spawner.close();
     await scope.release();
   };
@@ -130,6 +130,7 @@ function toSandbox({ id, config, createdAt, state, attached }: SandboxRecord): S
 function toContainer(record: ContainerRecord): Container {
   const { id, sandboxId, config, instance, rootImage, imageId, imageRef, logPath, createdAt, user, exit } = record;
   const state = record.state === 'running' || record.state === 'exited' ? record.state : 'created';
+  const { reboots = 0, rebooting = false, rebootedAt } = record;
   // Lists call this for every container. In Node.js 20, a literal that starts with a spread is many times slower.
   return {
     id,
@@ -145,6 +146,7 @@ function toContainer(record: ContainerRecord): Container {
     exit,
     state,
     root: getRootKind(record),
+    system: record.command.boots ? { reboots, rebooting, rebootedAt } : undefined,
     stopSignal: record.command.stopSignal ?? SYSTEMD_HALT_SIGNAL,
     startedAt: state === 'created' ? undefined : record.startedAt,
   };

@@ -3,7 +3,7 @@
 // - A record from another boot. Its processes are gone, so the sandbox has ended, and a running container has exited.
 // - A sandbox that is `starting`, or a container that is `creating`. No caller ever got its ID, so it is removed.
 // - A container that is `starting`. It runs if its shim's socket exists, and otherwise it never will.
-// - A container that is `running`. It may have exited since, which `watchContainer` finds out from liblxc's log.
+// - A container that is `running`. It may have exited or asked for a reboot since, which `supervise` finds out.
 // - A directory whose record is missing or damaged. Its resources are found by its ID, and removed.
 import { existsSync } from 'node:fs';
 import { errorMessage, ignoring, LxpodError } from '../../base/errors.ts';
@@ -16,9 +16,10 @@ import { isKept } from '../engine/kept-instance.ts';
 import { CONTAINER_ID_KEY, POD_KEY } from '../engine/keys.ts';
 import { containerPaths } from '../store/container-paths.ts';
 import type { ContainerRecord } from '../store/records.ts';
-import { recordExit, unknownExit, watchContainer } from './container-exit.ts';
+import { recordExit, unknownExit } from './container-exit.ts';
 import { failStart } from './container-start.ts';
 import { removeContainer, removeUnfinishedContainer } from './container-stop.ts';
+import { supervise } from './container-supervisor.ts';
 import type { Context } from './context.ts';
 import { detachLostSandbox } from './sandbox-network.ts';
 import { removeUnfinishedSandbox } from './sandbox-stop.ts';
@@ -40,15 +41,13 @@ export function markDeadSandboxes(context: Context): void {
 }
 
 async function recoverContainer(context: Context, container: ContainerRecord): Promise<void> {
-  const { id, state, processes } = container;
+  const { id, state, rebooting } = container;
   if (state !== 'starting' && state !== 'running') return;
   if (container.bootId !== bootId())
     return recordExit(context, id, unknownExit('the machine restarted while the container ran'));
-  if (!existsSync(containerPaths(context, id).shimSocket))
+  if (!rebooting && !existsSync(containerPaths(context, id).shimSocket))
     return failStart(context, id, { message: 'lxpod was stopped during the start', interrupted: true });
-  context.containers.updateInMemory(id, { state: 'running' });
-  watchContainer(context, id);
-  if (!isAlive(processes?.init)) await context.exits.get(id);
+  await supervise(context, id);
 }
 
 const STRAY_LOGS = 'stray logs';

@@ -153,6 +153,8 @@ export const step = {
   rotateLog: (limits: { maxBytes: number; maxFiles: number }, reader?: ProcessId): Step => {
     return ['rotate-log', limits.maxBytes, limits.maxFiles, ...(reader ? [reader.pid, reader.startTicks] : [])];
   },
+  /** Has the rotation go on from the files with these numbers. */
+  resumeRotation: (oldest: number, newest: number): Step => ['resume-rotation', oldest, newest],
   listen: (socket: string): Step => ['listen', socket],
   /** Detaches, and serves the streams and the socket until the target exits. */
   runShim: (options: { 'stdin-once'?: boolean }): Step => ['shim', flags(options)],

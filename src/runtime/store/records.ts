@@ -97,6 +97,12 @@ export interface ContainerRecord extends BaseRecord {
   readonly user?: User;
   readonly home?: string;
   readonly startedAt?: number;
+  /** How often its system has asked for a reboot, and how many of its last boots in a row were short. */
+  readonly reboots?: number;
+  readonly shortBoots?: number;
+  /** Set from a system's request for a reboot until it runs again. The state stays `running`. */
+  readonly rebooting?: boolean;
+  readonly rebootedAt?: number;
   readonly exit?: Exit;
 }
 

@@ -9,8 +9,8 @@ export function packSmallSystem(options) {
 }
 
 /** Imports the image into the engine. Returns its file, and a function that removes the image again. */
-export function importSmallSystem() {
-  const { file } = packSmallSystem();
+export function importSmallSystem(options) {
+  const { file } = packSmallSystem(options);
   run(CLIENT, 'image', 'import', file, '--alias', 'small');
   return { file, remove: () => run(CLIENT, 'image', 'delete', 'small') };
 }

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { errorMessage } from '../../../base/errors.ts';
 import { VERSION } from '../../../base/version.ts';
 import { KEEP_ROOT_ANNOTATION } from '../../../kube/types/lxpod.ts';
-import type { Container, RuntimeStatus } from '../../../runtime/runtime.ts';
+import type { Container, RuntimeEvent, RuntimeStatus } from '../../../runtime/runtime.ts';
 import { describeRuntimeHandlers } from '../../../runtime/spec/runtime-handler.ts';
 import { parseBooleanAnnotation } from '../../../runtime/spec/engine-features.ts';
 import { CgroupDriver, ContainerEventType } from '../api/api.gen.ts';
@@ -32,12 +32,13 @@ import type { Backend, Handlers, ImageRpc, StatsRpc, StreamingRpc } from './serv
 /** Kubelet refuses to start if the runtime reports any other version. */
 const KUBELET_API_VERSION = '0.1.0';
 
-const EVENT_TYPES = {
+/** CRI has no event for the others, such as a system's reboot, in which the container keeps its state. */
+const EVENT_TYPES: Partial<Record<RuntimeEvent['type'], ContainerEventType>> = {
   created: ContainerEventType.CONTAINER_CREATED_EVENT,
   started: ContainerEventType.CONTAINER_STARTED_EVENT,
   stopped: ContainerEventType.CONTAINER_STOPPED_EVENT,
   deleted: ContainerEventType.CONTAINER_DELETED_EVENT,
-} as const;
+};
 
 export function runtimeHandlers(backend: Backend): Omit<Handlers, ImageRpc | StatsRpc | StreamingRpc> {
   const { runtime } = backend;
@@ -151,6 +152,7 @@ export function runtimeHandlers(backend: Backend): Omit<Handlers, ImageRpc | Sta
           .map((sandbox) => [sandbox.id, sandbox]),
       );
       const unsubscribe = runtime().subscribe(({ type, sandboxId, containerId }) => {
+        if (EVENT_TYPES[type] === undefined) return;
         const [current] = filterSandboxes(runtime(), { id: sandboxId });
         const sandbox = current ?? lastSeen.get(sandboxId);
         if (type === 'deleted' && !containerId) lastSeen.delete(sandboxId);

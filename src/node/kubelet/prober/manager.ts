@@ -22,22 +22,28 @@ export class ProbeManager {
   readonly #context: ProbeContext;
   readonly #onChange: () => void;
   readonly #statuses = new Map<string, ProbeStatus>();
-  readonly #workers = new Map<string, AbortController>();
+  readonly #workers = new Map<string, { controller: AbortController; reboots?: number }>();
+  readonly #createdAt = Date.now();
 
   constructor(context: ProbeContext, onChange: () => void) {
     this.#context = context;
     this.#onChange = onChange;
   }
 
-  /** Starts and stops probing so that exactly these containers are probed. Returns their results by container ID. */
+  /**
+   * Starts and stops probing so that exactly these containers are probed. Returns their results by container ID. After a
+   * system's reboot, its probes start from the beginning.
+   */
   sync(containers: readonly Container[]): ReadonlyMap<string, ProbeStatus> {
+    const up = containers.filter(({ system }) => !system?.rebooting);
     for (const id of this.#statuses.keys()) {
-      if (containers.some((each) => each.id === id)) continue;
-      this.#workers.get(id)?.abort();
+      const worker = this.#workers.get(id);
+      if (up.some((each) => each.id === id && (!worker || worker.reboots === each.system?.reboots))) continue;
+      worker?.controller.abort();
       this.#workers.delete(id);
       this.#statuses.delete(id);
     }
-    for (const container of containers) if (!this.#statuses.has(container.id)) this.#startProbing(container);
+    for (const container of up) if (!this.#statuses.has(container.id)) this.#startProbing(container);
     return this.#statuses;
   }
 
@@ -49,21 +55,23 @@ export class ProbeManager {
     const { pod, host } = this.#context;
     const container = findContainer(pod, running.config.name);
     if (!container) return;
-    const { id } = running;
+    const { id, system } = running;
+    const bootedAt = system?.rebootedAt ?? running.startedAt ?? running.createdAt;
     // After a daemon restart, continue from the last reported status, so that a ready Pod stays in its Services.
-    const reported = containerStatuses(pod.status).find((status) => status.containerID === formatContainerId(running));
+    const statuses = (system?.rebootedAt ?? 0) < this.#createdAt ? containerStatuses(pod.status) : [];
+    const reported = statuses.find((status) => status.containerID === formatContainerId(running));
     const started = !container.spec.startupProbe || reported?.started === true;
     this.#statuses.set(id, { started, ready: !container.spec.readinessProbe || reported?.ready === true });
     const controller = new AbortController();
-    this.#workers.set(id, controller);
-    const startedAt = toMonotonic(running.startedAt ?? running.createdAt);
+    this.#workers.set(id, { controller, reboots: system?.reboots });
+    const startedAt = toMonotonic(bootedAt);
     this.#probe({ id, container, startedAt, signal: controller.signal }, started).catch(host.onWarning);
   }
 
   async #probe(target: ProbeTarget, started: boolean): Promise<void> {
     const set = (changes: Partial<ProbeStatus>): void => {
       const status = this.#statuses.get(target.id);
-      if (!status || (changes.ready !== undefined && changes.ready === status.ready)) return;
+      if (!status || target.signal.aborted || (changes.ready !== undefined && changes.ready === status.ready)) return;
       this.#statuses.set(target.id, { ...status, ...changes });
       this.#onChange();
     };

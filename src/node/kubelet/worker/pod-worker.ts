@@ -25,6 +25,7 @@ import type { PodContext, PodHost, PodObserver } from './context.ts';
 import { checkStorageLimits, type LocalStorage, measureLocalStorage } from './eviction.ts';
 import { keepRoot } from './kept-roots.ts';
 import { recoverLostContainers } from './lost-containers.ts';
+import { recordRebootEvent } from './reboots.ts';
 import { runSandbox, stopSandbox } from './sandboxes.ts';
 import { StatusManager } from './status-manager.ts';
 import { VolumeManager } from './volume-manager.ts';
@@ -95,9 +96,11 @@ export class PodWorker {
       onError: (action, error) => observer.onSyncError?.(action, error),
       onDone: () => this.#requestSync(),
     });
-    const unsubscribe = host.runtime.subscribe(
-      ({ sandboxId }) => this.#sandboxIds.has(sandboxId) && this.#requestSync(),
-    );
+    const unsubscribe = host.runtime.subscribe((event) => {
+      if (!this.#sandboxIds.has(event.sandboxId)) return;
+      recordRebootEvent(this.#context, event);
+      this.#requestSync();
+    });
     signal.addEventListener('abort', unsubscribe);
     this.#requestSync();
   }
