@@ -11,6 +11,8 @@ export type Devices = Readonly<Record<string, Settings>>;
 export interface NewInstance {
   readonly name: string;
   readonly source: Settings;
+  /** An instance that is made from an image has the image's. The default is otherwise the host's. */
+  readonly architecture?: string;
   readonly profiles: readonly string[];
   readonly config: Settings;
   readonly devices: Devices;

@@ -25,10 +25,12 @@ import {
   patchInstance,
   withInstanceLock,
 } from './instance-api.ts';
-import { getImageName, isKept, keptSettings, releaseInstance } from './kept-instance.ts';
-import { CONTAINER_ID_KEY, META_DATA_KEY } from './keys.ts';
+import { getImageName, isKept, keptSettings, releaseInstance, unprotect } from './kept-instance.ts';
+import { CONTAINER_ID_KEY, META_DATA_KEY, OVERLAY_KEY } from './keys.ts';
 import { INIT_PATH } from './lxc-config.ts';
+import { findOverlayRoot } from './overlay-root.ts';
 import { ensureOwnPool, OWN_POOL } from './own-pool.ts';
+import { pruneUnpackedImages } from './unpacked-images.ts';
 
 type Profile = Pick<NewInstance, 'config' | 'devices'>;
 
@@ -42,7 +44,7 @@ export interface InstanceRef {
 }
 
 /** The keys that derive from one container, which the next container in a kept instance must not inherit. */
-const PER_CONTAINER_KEYS = /^(security\.(nesting|idmap\.\w+)|(user|cloud-init)\.user-data)$/;
+const PER_CONTAINER_KEYS = /^(security\.(nesting|idmap\.\w+)|(user|cloud-init)\.user-data|user\.lxpod\.overlay)$/;
 /** With more concurrent calls than this, the engines get slower. */
 const MAX_CONCURRENT_CALLS = 6;
 /** Unpacking a system image can take minutes, so it has a queue of its own and doesn't delay other containers. */
@@ -159,6 +161,7 @@ export class Instances {
       const state = present ? `is ${present.status.toLowerCase()}, though no container runs in it` : 'is gone';
       throw new LxpodError('unavailable', `the instance ${name}, which holds the root, ${state}`);
     }
+    await (await findOverlayRoot(this.#engine, name))?.flatten();
     const [diskName, disk] = getRootDisk(present);
     const inherited = (await this.profiles(profiles)).map((profile) => profile.devices);
     const allDevices = Object.assign({}, ...inherited, devices) as Devices;
@@ -192,7 +195,10 @@ export class Instances {
 
   async start({ instance, engine }: InstanceRef): Promise<void> {
     const path = `${instanceUrl(instance)}/state`;
-    await this.#withLock(instance, () => new Engine(engine).callAndWait('PUT', path, { body: { action: 'start' } }));
+    await this.#withLock(instance, async () => {
+      await (await findOverlayRoot(new Engine(engine), instance))?.prepareStart();
+      await new Engine(engine).callAndWait('PUT', path, { body: { action: 'start' } });
+    });
   }
 
   /**
@@ -221,13 +227,19 @@ export class Instances {
     return instance === undefined ? undefined : { id, instance, engine: this.#engine };
   }
 
+  /** Removes what deleted instances have left behind. It does nothing unless one has just been deleted. */
+  async removeStrays(): Promise<void> {
+    if (performance.now() - this.#lastRemoval > STRAY_WINDOW_MS) return;
+    const installation = await this.installation();
+    await this.#removeStrayLogs(installation);
+    await pruneUnpackedImages(this.#engine, installation);
+  }
+
   /**
    * Removes the log directories of deleted instances. After each stop, the engine loads all instances, and liblxc
    * creates a log for each. An instance that is deleted meanwhile gets its directory back, with only `lxc.log` in it.
    */
-  async removeStrayLogs(): Promise<void> {
-    if (performance.now() - this.#lastRemoval > STRAY_WINDOW_MS) return;
-    const installation = await this.installation();
+  async #removeStrayLogs(installation: Installation): Promise<void> {
     const { logDirectory } = installation;
     const prefix = instanceDirectoryName(installation, '');
     // The directories are read first, because the engine lists an instance before it creates the directory.
@@ -254,6 +266,7 @@ export class Instances {
       return 'left';
     }
     if (status === 'Running' || status === 'Frozen') await forceStop(engine, ref.instance);
+    if (config[OVERLAY_KEY]) await unprotect(engine, ref.instance);
     await engine.callAndWait('DELETE', instanceUrl(ref.instance));
     return 'gone';
   }

@@ -18,6 +18,7 @@ import {
   withInstanceLock,
 } from './instance-api.ts';
 import { CONTAINER_ID_KEY, DELETE_PROTECTION_KEY, IMAGE_KEY, KEPT_KEY, STATE_KEY } from './keys.ts';
+import { findOverlayRoot } from './overlay-root.ts';
 
 export function isKept({ name, config }: Pick<Instance, 'name' | 'config'>): boolean {
   return config[KEPT_KEY] === name;
@@ -54,6 +55,7 @@ export async function inspectKeptRoot(engine: Engine, name: string): Promise<Roo
 export async function releaseInstance(engine: Engine, name: string, settings: Settings = {}): Promise<void> {
   const { status } = await engine.call<Instance>('GET', instanceUrl(name));
   if (status !== 'Stopped') await forceStop(engine, name);
+  await (await findOverlayRoot(engine, name))?.flatten();
   await patchInstance(engine, name, { config: { ...settings, [CONTAINER_ID_KEY]: '', 'raw.lxc': '' } });
 }
 
@@ -85,7 +87,13 @@ export async function forceDeleteKeptInstance(engine: Engine, name: string): Pro
 /** Deletes a stopped instance, whether or not the engine protects it. */
 export async function deleteProtected(engine: Engine, name: string): Promise<void> {
   await withInstanceLock(name, async () => {
-    await patchInstance(engine, name, { config: { [DELETE_PROTECTION_KEY]: 'false' } });
+    await unprotect(engine, name);
     await engine.callAndWait('DELETE', instanceUrl(name));
   }).catch(ignoring('not-found'));
+}
+
+/** Takes away what keeps the engine from deleting a stopped instance. */
+export async function unprotect(engine: Engine, name: string): Promise<void> {
+  await (await findOverlayRoot(engine, name))?.unmount();
+  await patchInstance(engine, name, { config: { [DELETE_PROTECTION_KEY]: 'false' } });
 }

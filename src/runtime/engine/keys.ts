@@ -13,6 +13,8 @@ export const STATE_KEY = 'user.lxpod.state';
 export const KEPT_KEY = 'user.lxpod.kept';
 /** The name of the image that a kept root was made from, as the Pod wrote it. */
 export const IMAGE_KEY = 'user.lxpod.image';
+/** The fingerprint of the unpacked image that the instance's root is an overlay on. */
+export const OVERLAY_KEY = 'user.lxpod.overlay';
 /** Marks a root copy. */
 export const ROOT_COPY_KEY = 'user.lxpod.root';
 /** On a root copy that is a snapshot: `NAMESPACE/POD/CONTAINER/NAME`. */

@@ -1,6 +1,9 @@
 import { readFile } from 'node:fs/promises';
 import { errorMessage, hasCode, ignoring, LxpodError } from '../../base/errors.ts';
 import type { Engine, Operation } from '../engine/engine.ts';
+import { inspectInstallation } from '../engine/installation.ts';
+import type { Settings } from '../engine/instance-api.ts';
+import { pruneUnpackedImages } from '../engine/unpacked-images.ts';
 import type { PullOptions, SystemImage } from '../images.ts';
 import { type Catalog, findByName, type SystemRecord, withImage } from './catalog.ts';
 import type { SystemName } from './name.ts';
@@ -77,6 +80,7 @@ export class SystemImages {
     const image = await getEngineImage(engine, toFingerprint(record));
     if (!image || image.aliases?.length) return;
     await engine.callAndWait('DELETE', `/1.0/images/${image.fingerprint}`).catch(ignoring('not-found'));
+    await pruneUnpackedImages(engine, await inspectInstallation(engine));
   }
 
   #requireEngine(): Engine {
@@ -101,12 +105,14 @@ interface EngineImage {
   readonly fingerprint: string;
   readonly size: number;
   readonly type: string;
+  readonly architecture: string;
+  readonly properties: Settings | null;
   readonly aliases: readonly { readonly name: string }[] | null;
 }
 
 const REPORT_MS = 250;
 
-function getEngineImage(engine: Engine, fingerprint: string): Promise<EngineImage | undefined> {
+export function getEngineImage(engine: Engine, fingerprint: string): Promise<EngineImage | undefined> {
   return engine.find<EngineImage>(`/1.0/images/${fingerprint}`);
 }
 

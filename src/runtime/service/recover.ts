@@ -50,7 +50,7 @@ async function recoverContainer(context: Context, container: ContainerRecord): P
   await supervise(context, id);
 }
 
-const STRAY_LOGS = 'stray logs';
+const STRAYS = 'strays';
 
 type Removal = (context: Context, id: string) => Promise<void>;
 
@@ -79,7 +79,7 @@ export class Sweeper {
   /** Starts the removals that are due. It doesn't wait, as one can take minutes while the engine unpacks an image. */
   sweep(): void {
     const { sandboxes, containers } = this.#context;
-    const due = new Map(this.#lost).set(STRAY_LOGS, removeStrayLogs);
+    const due = new Map(this.#lost).set(STRAYS, removeStrays);
     for (const { id, state, sandboxId } of containers.list()) {
       if (!sandboxes.find(sandboxId)) due.set(id, removeContainer);
       else if (state === 'creating') due.set(id, removeUnfinishedContainer);
@@ -104,8 +104,8 @@ export class Sweeper {
 }
 
 /** An unavailable engine is ignored here, because `Runtime.status` reports it. */
-async function removeStrayLogs({ instances }: Context): Promise<void> {
-  await instances.removeStrayLogs().catch(ignoring('unavailable'));
+async function removeStrays({ instances }: Context): Promise<void> {
+  await instances.removeStrays().catch(ignoring('unavailable'));
 }
 
 function removeLostContainer(context: Context, id: string): Promise<void> {

@@ -9,6 +9,7 @@ import { type ContainerRecord, getRootKind, type KeptRoot, type SandboxRecord } 
 import { waitForMonitorExit } from './container-exit.ts';
 import { failStart } from './container-start.ts';
 import type { Context } from './context.ts';
+import { createWithRoot } from './root-create.ts';
 import { rootInUseError } from './root-volume.ts';
 
 export function keepContainerRoot(context: Context, id: string): Promise<void> {
@@ -34,7 +35,8 @@ export async function ensureInstance(context: Context, container: ContainerRecor
   // This is recorded before the instance is marked, so that a crash can't leave a kept instance with no owner.
   if (keepsForPod) await addKeptRoots(context, sandboxId, [{ container: config.name, instance }]);
   if (kind === 'kept') return reuseInstance(context, container, plan);
-  await context.instances.create(id, plan, { unpacks: kind === 'instance' });
+  if (kind === 'instance') await createWithRoot(context, container, plan);
+  else await context.instances.create(id, plan, { unpacks: false });
   if (keepsForPod) await markKept(context, container);
 }
 

@@ -24,6 +24,7 @@ import {
   keptSettings,
 } from '../engine/kept-instance.ts';
 import { META_DATA_KEY, ROOT_COPY_KEY, SNAPSHOT_KEY, STATE_KEY } from '../engine/keys.ts';
+import { findOverlayRoot } from '../engine/overlay-root.ts';
 import { ensureOwnPool } from '../engine/own-pool.ts';
 import { parseEngineIdMap } from '../security/user-namespace.ts';
 import type { ImportRootOptions, RootCopies, RootFiles } from '../snapshots.ts';
@@ -147,6 +148,7 @@ export async function deleteRootCopy(engine: Engine, name: string): Promise<void
 }
 
 async function copyInstance(engine: Engine, source: string, target: Target, signal: AbortSignal): Promise<void> {
+  await (await findOverlayRoot(engine, source))?.ensureMounted();
   const from = { type: 'copy', source, instance_only: true, allow_inconsistent: true };
   // The copy gets its settings only once it is complete, so that half a copy is never taken for a snapshot.
   await createInstance(engine, from, { ...target, settings: undefined }, signal);

@@ -17,8 +17,10 @@ import { removePodsCgroup } from '../../../runtime/cgroups/pods-cgroup.ts';
 import { CgroupTree } from '../../../runtime/cgroups/tree.ts';
 import { DEFAULT_PROJECT } from '../../../runtime/engine/discover.ts';
 import type { Engine } from '../../../runtime/engine/engine.ts';
+import { inspectInstallation } from '../../../runtime/engine/installation.ts';
 import { Instances } from '../../../runtime/engine/instances.ts';
 import { releaseInstance } from '../../../runtime/engine/kept-instance.ts';
+import { pruneUnpackedImages } from '../../../runtime/engine/unpacked-images.ts';
 import { storeProject } from '../../../runtime/service/project.ts';
 import { openSnapshotService } from '../../../runtime/service/snapshots.ts';
 import { enginePools } from '../../../runtime/storage/claim-volumes.ts';
@@ -122,6 +124,9 @@ async function removeShared(inventories: readonly Inventory[], hadPods: boolean,
     for (const name of reservations) await attempt(name, () => shared.callAndWait('DELETE', `/1.0/instances/${name}`));
     await attempt(`lxe's bridge in ${engine.title}`, () => removeEngineBridges(shared));
     await attempt(`the empty image in ${engine.title}`, () => removeEmptyImage(engine));
+    await attempt(`the unpacked images in ${engine.title}`, async () =>
+      pruneUnpackedImages(engine, await inspectInstallation(engine), { all: true }),
+    );
     await attempt(`lxpod's pool in ${engine.title}`, () => removeOwnPool(engine));
   }
   await attempt('the bridge and its rules', removeSharedNetwork);
