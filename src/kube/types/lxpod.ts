@@ -1,6 +1,7 @@
 // The annotations and other names that lxpod adds to Kubernetes' API. validation/annotations.ts lists all valid keys.
 import type { Namespace } from './core.ts';
 
+export const INTERFACES_ANNOTATION = 'lxpod.io/interfaces';
 export const KEEP_ROOT_ANNOTATION = 'lxpod.io/keep-root';
 export const NESTING_ANNOTATION = 'lxpod.io/nesting';
 export const PROFILES_ANNOTATION = 'lxpod.io/profiles';

@@ -1,13 +1,21 @@
 // Validates the annotations under `lxpod.io/`, and catches misspellings of them. Kubernetes accepts any annotation, so
 // without this check a mistyped `keep-root` would silently keep nothing.
+import { errorMessage } from '../../base/errors.ts';
 import { formatValue, getOwn } from '../../base/json.ts';
 import { Field, type FieldError } from '../machinery/field.ts';
+import { parseInterfaces } from '../machinery/interfaces.ts';
 import { getPodTemplate } from '../machinery/pod.ts';
 import type { AddonKind } from '../machinery/schema/catalog.ts';
 import { editDistance, findClosest } from '../machinery/suggest.ts';
 import type { StatefulSet } from '../types/apps.ts';
 import type { CronJob } from '../types/batch.ts';
-import { KEEP_ROOT_ANNOTATION, NESTING_ANNOTATION, PROFILES_ANNOTATION, UNSHIFTED_ANNOTATION } from '../types/lxpod.ts';
+import {
+  INTERFACES_ANNOTATION,
+  KEEP_ROOT_ANNOTATION,
+  NESTING_ANNOTATION,
+  PROFILES_ANNOTATION,
+  UNSHIFTED_ANNOTATION,
+} from '../types/lxpod.ts';
 import type { KubeObject, ObjectMeta } from '../types/meta.ts';
 
 const PREFIX = 'lxpod.io';
@@ -17,10 +25,13 @@ interface Annotation {
   readonly isPodSetting?: boolean;
   /** Whether it takes only "true" and "false". */
   readonly isBoolean?: boolean;
+  /** Throws if the value is invalid. */
+  readonly parse?: (value: string) => unknown;
 }
 
 /** Every annotation that lxpod reads or writes under its prefix. Any other is rejected. */
 const ANNOTATIONS: Readonly<Record<string, Annotation>> = {
+  [INTERFACES_ANNOTATION]: { isPodSetting: true, parse: parseInterfaces },
   [KEEP_ROOT_ANNOTATION]: { isPodSetting: true, isBoolean: true },
   [NESTING_ANNOTATION]: { isPodSetting: true, isBoolean: true },
   [PROFILES_ANNOTATION]: { isPodSetting: true },
@@ -100,6 +111,11 @@ function validateKeysAndValues(annotations: StringMapField): void {
       // A value that is not a string has already been reported, by decoding or by the schema.
       const setting = known.isBoolean && typeof value === 'string' && readSwitch(value);
       if (typeof setting === 'object') annotation.invalid(setting.problem);
+      try {
+        if (typeof value === 'string') known.parse?.(value);
+      } catch (error) {
+        annotation.invalid(errorMessage(error));
+      }
       continue;
     }
     const hasPrefix = key.toLowerCase().startsWith(`${PREFIX}/`);

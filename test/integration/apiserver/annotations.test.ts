@@ -61,7 +61,7 @@ describe('check', () => {
   });
 
   test('lists the settings if none is near', () => {
-    expect(errors(annotated({ 'lxpod.io/colour': 'red' }))[0]).toContain('a Pod can have "lxpod.io/keep-root", ');
+    expect(errors(annotated({ 'lxpod.io/colour': 'red' }))[0]).toContain('a Pod can have "lxpod.io/interfaces", ');
   });
 
   test.each([
