@@ -38,6 +38,7 @@ const ON_ONE_ENGINE = {
   ],
   lxd: [
     'backup',
+    'cdi',
     'clock',
     'commands',
     'cri-fuzz',

@@ -4,6 +4,7 @@ import { randomBytes } from 'node:crypto';
 import { isAbsolute, resolve } from 'node:path';
 import { LxpodError } from '../../base/errors.ts';
 import { bootId } from '../../base/host/process.ts';
+import { withCdiDevices } from '../cdi/requests.ts';
 import { validateLimits } from '../cgroups/limits.ts';
 import { containerCgroups } from '../cgroups/paths.ts';
 import type { ContainerConfig } from '../config.ts';
@@ -33,8 +34,9 @@ import { prepareRootVolume } from './root-volume.ts';
 export async function createContainer(
   context: Context,
   sandboxId: string,
-  config: ContainerConfig,
+  requested: ContainerConfig,
 ): Promise<ContainerRecord> {
+  const config = await withCdiDevices(requested);
   const id = randomBytes(32).toString('hex');
   const source = await findRootSource(context, context.sandboxes.get(sandboxId), config);
   const record = await buildRecord(context, context.sandboxes.get(sandboxId), { id, config, source });

@@ -8,7 +8,7 @@ import { engineFilter } from '../security/seccomp/filters.ts';
 import { step, type Step, when } from '../shim/steps.ts';
 import { withDefaultEnv } from '../spec/command.ts';
 import { streamOwner } from '../spec/user.ts';
-import { isUnprivilegedSystem } from '../store/records.ts';
+import { type ContainerRecord, isUnprivilegedSystem } from '../store/records.ts';
 import { type Context, getRunningContainer, type RunningContainer } from './context.ts';
 
 const KILLED_EXIT_CODE = 137;
@@ -80,7 +80,7 @@ function execSteps(container: RunningContainer, { command, tty, stdin }: ExecOpt
 }
 
 /** Adds the confinement that an unprivileged system container's first process got from the engine. */
-function execConfinement(container: RunningContainer): Confinement {
+export function execConfinement(container: ContainerRecord): Confinement {
   const { confinement, engineLabel } = container;
   if (!isUnprivilegedSystem(container)) return confinement;
   const filters = [engineFilter(), ...confinement.filters];

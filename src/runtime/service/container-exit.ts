@@ -12,6 +12,7 @@ import type { Exit } from '../runtime.ts';
 import { requestShim } from '../shim/client.ts';
 import { containerPaths } from '../store/container-paths.ts';
 import type { ContainerRecord } from '../store/records.ts';
+import { runPoststopHooks } from './container-hooks.ts';
 import type { Context } from './context.ts';
 
 type WaitStatus = { readonly code: number } | { readonly signal: number };
@@ -40,6 +41,7 @@ export async function waitForShimExit(context: Context, id: string): Promise<voi
 }
 
 export async function recordExit(context: Context, id: string, exit: Exit): Promise<void> {
+  await runPoststopHooks(context, context.containers.get(id));
   const { sandboxId } = context.containers.updateInMemory(id, { state: 'exited', exit, rebooting: undefined });
   context.emit({ type: 'stopped', sandboxId, containerId: id });
   // A failed write is only a warning: the container has exited regardless, and liblxc's log can be read again.

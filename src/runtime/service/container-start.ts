@@ -3,7 +3,7 @@
 // 1. `prepareHost` creates the cgroup, mounts the root on the host, and fills the volumes that the image declares.
 // 2. `startInstance` has liblxc start lxpod's init as PID 1, which waits at the start barrier.
 // 3. From outside, lxpod sets the limits and looks up the user.
-// 4. The shim runs `setUpSteps`, which mount the volumes.
+// 4. The shim runs `setUpSteps`, which mount the volumes. The hooks of CDI devices follow, and then the masks.
 // 5. The shim runs `releaseSteps`. It releases the barrier, and init drops its privileges and execs.
 //
 // Steps 2 to 4 correspond to `runc create`, and the barrier's release to `runc start`.
@@ -24,9 +24,9 @@ import type { HelperProcess } from '../shim/helper.ts';
 import { decodeFileContent, step, type Step, when } from '../shim/steps.ts';
 import { seedAnonymousVolumes } from '../spec/anonymous-volumes.ts';
 import { withDefaultEnv } from '../spec/command.ts';
-import { listHostDevices, resolveDevices } from '../spec/devices.ts';
+import { listHostDevices, resolveDeviceNodes } from '../spec/devices.ts';
 import { logSteps } from '../spec/log.ts';
-import { deviceStagingSteps, type MountOptions, mountSteps } from '../spec/mounts.ts';
+import { deviceStagingSteps, type MountOptions, mountSteps, restrictionSteps } from '../spec/mounts.ts';
 import { resolveNamespaces } from '../spec/namespaces.ts';
 import { createWritableLayer, layerSteps, stagedMounts } from '../spec/overlay.ts';
 import { getHostname } from '../spec/sandbox.ts';
@@ -34,6 +34,7 @@ import { findHome, resolveUser, streamOwner } from '../spec/user.ts';
 import { containerPaths } from '../store/container-paths.ts';
 import { type ContainerRecord, getReadyPause, isUnprivilegedSystem, type SandboxRecord } from '../store/records.ts';
 import { recordExit } from './container-exit.ts';
+import { runCreateHooks, runPoststartHooks, runStartHooks } from './container-hooks.ts';
 import type { Context, RunningContainer } from './context.ts';
 import { startInstance } from './instance-start.ts';
 import { INFRA_OOM_SCORE_ADJ } from './pause.ts';
@@ -65,18 +66,24 @@ export async function runStartSequence(
   const accounts = await shim.run([step.target(processes.init), ...readInRoot('/etc/passwd', '/etc/group')]);
   const [passwd = '', group = ''] = accounts.map((value) => decodeFileContent(value));
   const user = resolveUser(command.user, config.security ?? {}, { passwd, group });
+  await shim.run(await setUpSteps(context, sandbox, container, user));
+  await runCreateHooks(context, container, processes.init);
   // As under runc, the user is the image's, but a volume at /etc/passwd can give it a home.
   const [mounted] = await shim.run([
-    ...(await setUpSteps(context, sandbox, container, user)),
+    ...restrictionSteps(container),
+    step.leaveTarget(),
+    step.tryUnmount(stagedMounts(container, containerPaths(context, id))),
     ...readInRoot('/etc/passwd'),
   ]);
   const home = findHome(user, decodeFileContent(mounted));
   const engineLabel = usesEngineAppArmor(!container.layers, config.security ?? {}) ? readAppArmorLabel(pid) : undefined;
+  await runStartHooks(context, { ...container, engineLabel }, { init: processes.init, user });
 
   // This is stored first, because from here on the shim releases the barrier even if lxpod dies.
   const { startedAt = Date.now() } = container;
   const ready = await context.containers.update(id, { user, home, engineLabel, startedAt });
   await shim.run(releaseSteps(context, sandbox, { ...ready, processes, user, home }));
+  await runPoststartHooks(context, container, processes.init);
 }
 
 async function prepareHost(
@@ -122,7 +129,7 @@ function rootVolumeSteps(context: Context, sandbox: SandboxRecord, container: Co
   return pid === undefined ? [bind] : [step.userNamespace(pid), bind];
 }
 
-/** Returns the shim's steps that give the container its streams and mounts. Their target is lxpod's init. */
+/** Returns the shim's steps that give the container its streams and mounts. It stays in the namespaces of init. */
 async function setUpSteps(
   context: Context,
   sandbox: SandboxRecord,
@@ -136,7 +143,7 @@ async function setUpSteps(
     paths,
     sandbox: sandbox.config,
     sandboxDirectory: context.sandboxes.directoryOf(sandbox.id),
-    requestedDevices: await resolveDevices(config.devices),
+    requestedDevices: await resolveDeviceNodes(container, user),
     hostDevices: config.security?.privileged && !idMap ? await listHostDevices(command) : [],
   };
   const terminal = config.tty || command.boots;
@@ -157,8 +164,6 @@ async function setUpSteps(
     ...when(!container.layers, step.hostname(getHostname(sandbox.config))),
     step.streams({ terminal, console: terminal, stdin: config.stdin }, streamOwner(idMap, user, terminal)),
     ...mountSteps(mountOptions),
-    step.leaveTarget(),
-    step.tryUnmount(stagedMounts(container, paths)),
   ];
 }
 

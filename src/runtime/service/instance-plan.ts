@@ -9,7 +9,7 @@ import { CONTAINER_KEY, META_DATA_KEY, POD_KEY } from '../engine/keys.ts';
 import { rawLxc } from '../engine/lxc-config.ts';
 import type { Image } from '../images.ts';
 import { usesEngineAppArmor } from '../security/confinement.ts';
-import { resolveDevices, toDeviceRule } from '../spec/devices.ts';
+import { resolveDeviceRules } from '../spec/devices.ts';
 import { resolveContainerFeatures } from '../spec/engine-features.ts';
 import { resolveNamespaces } from '../spec/namespaces.ts';
 import { getHostname } from '../spec/sandbox.ts';
@@ -59,7 +59,7 @@ export async function planInstance(
     namespaces: resolveNamespaces(context.containers, sandbox, container),
     cgroupVersion: context.cgroups.version,
     cgroups,
-    deviceRules: (await resolveDevices(config.devices)).map(toDeviceRule),
+    deviceRules: await resolveDeviceRules(config.devices),
     oomCounter: counter === undefined ? undefined : { file: counter, copy: paths.oomCopy },
     haltSignal: command.stopSignal === undefined ? undefined : parseSignal(command.stopSignal),
   });

@@ -48,26 +48,14 @@ export class Spawner {
     return { stdin: ignoreWriteErrors(stdin), stdout, stderr, helper: new HelperProcess(control) };
   }
 
-  async runSteps(steps: readonly Step[]): Promise<string[]> {
-    const helper = await this.start('helper');
-    try {
-      return await helper.run(steps);
-    } finally {
-      helper.close();
-    }
-  }
-
-  /** Like `tryProgram` in base/, but much cheaper for this process. The program is killed if lxpod dies. */
-  readonly tryProgram: ProgramRunner = async (file, args, { input = '', env = process.env, signal } = {}) => {
-    const variables = Object.entries(env).flatMap(([name, value]) => (value === undefined ? [] : [`${name}=${value}`]));
-    const helper = await this.start('runner');
+  /** Runs the steps in a new process. `signal` kills the program of a `capture` step. */
+  async runSteps(steps: readonly Step[], signal?: AbortSignal, title: ProcessTitle = 'helper'): Promise<string[]> {
+    const helper = await this.start(title);
     const kill = (): void => helper.close();
     signal?.addEventListener('abort', kill);
     try {
       signal?.throwIfAborted();
-      const steps = [step.capture(input), step.exec([file, ...args], variables)];
-      const [status, stdout, stderr] = await helper.run(steps);
-      return { status: Number(status), stdout: decodeFileContent(stdout), stderr: decodeFileContent(stderr) };
+      return await helper.run(steps);
     } catch (error) {
       signal?.throwIfAborted();
       throw error;
@@ -75,6 +63,14 @@ export class Spawner {
       signal?.removeEventListener('abort', kill);
       helper.close();
     }
+  }
+
+  /** Like `tryProgram` in base/, but much cheaper for this process. The program is killed if lxpod dies. */
+  readonly tryProgram: ProgramRunner = async (file, args, { input = '', env = process.env, signal } = {}) => {
+    const variables = Object.entries(env).flatMap(([name, value]) => (value === undefined ? [] : [`${name}=${value}`]));
+    const steps = [step.capture(input), step.exec([file, ...args], variables)];
+    const [status, stdout, stderr] = await this.runSteps(steps, signal, 'runner');
+    return { status: Number(status), stdout: decodeFileContent(stdout), stderr: decodeFileContent(stderr) };
   };
 
   /** Stops the spawner. The processes that it has started keep running. */

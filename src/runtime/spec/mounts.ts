@@ -5,7 +5,14 @@ import { realpath } from 'node:fs/promises';
 import { isAbsolute, join, posix } from 'node:path';
 import { LxpodError } from '../../base/errors.ts';
 import { readMountTable } from '../../base/host/mounts.ts';
-import { type ContainerConfig, isAtRoot, type Mount, ROOT_METADATA_DIRECTORY, type SandboxConfig } from '../config.ts';
+import {
+  type ContainerConfig,
+  type FileSystem,
+  isAtRoot,
+  type Mount,
+  ROOT_METADATA_DIRECTORY,
+  type SandboxConfig,
+} from '../config.ts';
 import { INIT_PATH } from '../engine/lxc-config.ts';
 import { hasUserNamespace, ROOT_OWNER, toHostOwner } from '../security/user-namespace.ts';
 import { type DeviceNode, step, type Step, when } from '../shim/steps.ts';
@@ -43,21 +50,19 @@ interface MountStep {
 }
 
 /** Runs on the host. The requested device nodes get their own tmpfs, since a system container's root may be `nodev`. */
-export function deviceStagingSteps({ container, paths, requestedDevices }: MountOptions): Step[] {
+export function deviceStagingSteps({ paths, requestedDevices }: MountOptions): Step[] {
   const directory = join(paths.staging, 'devices');
-  const nodes = requestedDevices.map((node, index) => {
-    return step.device({ ...node, ...toHostOwner(container.idMap, node), path: join(directory, String(index)) });
-  });
+  const nodes = requestedDevices.map((node, index) => step.device({ ...node, path: join(directory, String(index)) }));
   return when(nodes.length > 0, step.mount('tmpfs', directory, { dev: true }), ...nodes);
 }
 
 /** Runs in the container's namespaces. Mounts are ordered by depth, so that a parent never hides its child. */
 export function mountSteps(options: MountOptions): Step[] {
   const { container, paths, requestedDevices, hostDevices } = options;
-  const { security = {}, mounts = [] } = container.config;
-  const { privileged, maskedPaths = defaultMaskedPaths(), readOnlyPaths = DEFAULT_READ_ONLY_PATHS } = security;
+  const { mounts = [], fileSystems = [] } = container.config;
   const requested = [
     ...mounts.flatMap((mount, index) => (isAtRoot(mount) ? [] : [volumeMount(options, mount, index)])),
+    ...fileSystems.map((each) => fileSystemMount(container, each)),
     ...requestedDevices.map(({ path }, index) =>
       mountAt(path, step.bind(join(paths.staging, 'devices', String(index)), path)),
     ),
@@ -81,6 +86,14 @@ export function mountSteps(options: MountOptions): Step[] {
     ...hostDevices.map((node) => step.device(node, { optional: true })),
     ...ordered.map((each) => each.step),
     step.directory(container.command.workingDir),
+  ];
+}
+
+/** Follows `mountSteps` and the hooks that may change the root. It masks paths and makes them read-only. */
+export function restrictionSteps(container: ContainerRecord): Step[] {
+  const { security = {}, mounts = [] } = container.config;
+  const { privileged, maskedPaths = defaultMaskedPaths(), readOnlyPaths = DEFAULT_READ_ONLY_PATHS } = security;
+  return [
     ...when(mounts.some(isAtRoot), step.mask([`/${ROOT_METADATA_DIRECTORY}`])),
     // ifupdown would ask for an address by DHCP, and drop the Pod's address.
     ...when(keepsPodNetwork(container), step.mask(['/etc/network/interfaces'])),
@@ -144,10 +157,11 @@ function volumeMount({ container, paths }: MountOptions, mount: Mount, index: nu
   // A system container has no device list, and another container may have put a node for the host's disk in the volume.
   const nodev = system && typeof source === 'string' && !`${posix.normalize(source)}/`.startsWith('/dev/');
   const bind = step.bind(typeof source === 'string' ? source : imageVolumeMountPoint(paths, index), target, {
+    ...mount.flags,
     subPath,
     ro,
     recursive: mount.recursiveReadOnly,
-    nodev,
+    nodev: nodev || mount.flags?.nodev,
     lock: system && (ro || nodev),
     slave: propagation === 'host-to-container',
     shared: propagation === 'bidirectional',
@@ -156,6 +170,15 @@ function volumeMount({ container, paths }: MountOptions, mount: Mount, index: nu
     'try-idmap': system && !mount.idMapped,
   });
   return mountAt(target, bind);
+}
+
+function fileSystemMount(
+  { idMap }: ContainerRecord,
+  { type, target, readOnly, flags, options }: FileSystem,
+): MountStep {
+  const owner = toHostOwner(idMap, { uid: Number(options.uid ?? 0), gid: Number(options.gid ?? 0) });
+  const mountFlags = { ro: readOnly, dev: !flags.nodev, exec: !flags.noexec };
+  return mountAt(target, step.mount(type, target, mountFlags, { ...options, ...(type === 'tmpfs' && owner) }));
 }
 
 function mountAt(target: string, mountStep: Step): MountStep {

@@ -6,7 +6,7 @@ import { CAPABILITIES, resolveCapabilities, toCapabilityMask } from '../../../sr
 import { parseWaitStatus, toExit } from '../../../src/runtime/service/container-exit.ts';
 import { resolveAnonymousVolumes, withoutCoveringVolumes } from '../../../src/runtime/spec/anonymous-volumes.ts';
 import { resolveCommand } from '../../../src/runtime/spec/command.ts';
-import { toDeviceRule } from '../../../src/runtime/spec/devices.ts';
+import { joinDeviceNumber, resolveDeviceRules } from '../../../src/runtime/spec/devices.ts';
 import { resolvConf } from '../../../src/runtime/spec/sandbox.ts';
 import { parseSignal } from '../../../src/runtime/spec/signals.ts';
 import { findHome, resolveUser } from '../../../src/runtime/spec/user.ts';
@@ -197,8 +197,10 @@ test('signals go by name or number', () => {
     expect(() => parseSignal(name)).toThrow('not a signal');
 });
 
-test('a device rule keeps all bits of a large minor number', () => {
-  expect(toDeviceRule({ mode: 0o060660, rdev: 0x1_1032c, permissions: 'rw' })).toBe('b 259:300 rw');
+test('a device rule keeps all bits of a large minor number', async () => {
+  expect(joinDeviceNumber(259, 300)).toBe(0x1_1032c);
+  const node = { mode: 0o060660, rdev: 0x1_1032c };
+  expect(await resolveDeviceRules([{ node, permissions: 'rw' }])).toEqual(['b 259:300 rw']);
 });
 
 test('no DNS setting adds a line to resolv.conf', () => {

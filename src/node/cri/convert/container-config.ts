@@ -19,12 +19,6 @@ const PROPAGATIONS = ['private', 'host-to-container', 'bidirectional'] as const;
 export function toContainerConfig(config: api.ContainerConfig, sandbox: SandboxConfig): ContainerConfig {
   const { resources, securityContext } = config.linux ?? {};
   rejectWindows(config.windows);
-  const [cdi] = config.cdiDevices;
-  if (cdi) {
-    throw new LxpodError('unsupported', `the CDI device ${cdi.name} cannot be added: lxpod doesn't read CDI files`, {
-      hint: "Put the device in one of the engine's profiles, and name that in the annotation lxpod.io/profiles.",
-    });
-  }
   return {
     name: required('config.metadata.name', config.metadata?.name),
     attempt: config.metadata?.attempt,
@@ -43,6 +37,7 @@ export function toContainerConfig(config: api.ContainerConfig, sandbox: SandboxC
       target: device.containerPath || device.hostPath,
       permissions: device.permissions || 'rwm',
     })),
+    cdiDevices: config.cdiDevices.map(({ name }) => name),
     logPath: config.logPath || undefined,
     stdin: config.stdin,
     stdinOnce: config.stdinOnce,

@@ -38,7 +38,6 @@ test.each([
 
 test.each([
   [{ windows: {} }, 'Windows settings cannot be honoured'],
-  [{ cdiDevices: [{ name: 'example.com/gpu=0' }] }, 'the CDI device example.com/gpu=0 cannot be added'],
   [{ image: {} }, 'config.image.image is required'],
   [{ stopSignal: 66 }, 'stop_signal has the unknown value 66'],
   [secured({ runAsGroup: { value: 5n } }), 'run_as_group needs a user'],
