@@ -1,5 +1,5 @@
 // Fresh roots on a `dir` pool, which are overlays on one unpacked copy of the image.
-import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { findEngine } from '../../src/runtime/engine/engine.ts';
 import { inspectInstallation, poolPath, viaEngineNamespace } from '../../src/runtime/engine/installation.ts';
@@ -12,9 +12,12 @@ import { packSmallSystem } from './support/small-system.ts';
 
 const image = 'local/layered';
 const ROOT_TYPE = `awk '$2 == "/" { type = $3 } END { print type }' /proc/mounts`;
-const CHANGE = 'echo new >/root/file; chown 7:8 /root/file; rm /srv/gone; mv /srv/old /srv/new; echo more >>/srv/owned';
-const INSPECT = 'cat /root/file /srv/owned /srv/new/file; ls /srv; stat -c %u:%g:%a / /root/file /srv/owned';
-const CHANGED = 'new\nimage\nmore\nimage\nnew\nowned\n0:0:755\n7:8:644\n1000:1001:640\n';
+const CHANGE =
+  'echo new >/root/file; chown 7:8 /root/file; rm /srv/gone; rm -r /srv/made; mkdir -m 1750 /srv/made; chown 9 /srv/made; ln -s /etc /srv/made/link; mv /srv/old /srv/new; echo more >>/srv/owned';
+const INSPECT =
+  'cat /root/file /srv/owned /srv/new/file; ls /srv /srv/made; stat -c %u:%g:%a / /root/file /srv/owned /srv/made';
+const CHANGED =
+  'new\nimage\nmore\nimage\n/srv:\nmade\nnew\nowned\n\n/srv/made:\nlink\n0:0:755\n7:8:644\n1000:1001:640\n9:0:1750\n';
 
 let t, before, engine, installation;
 const onPool = (...names) => viaEngineNamespace(installation, poolPath(installation, 'default', ...names));
@@ -30,8 +33,10 @@ const unmount = ({ instance }) => {
 async function importImage(alias, created) {
   const directory = scratchDirectory();
   run('tar', '-C', directory, '-xf', packSmallSystem({ created }).file);
-  for (const name of ['rootfs/srv/old', 'templates']) mkdirSync(`${directory}/${name}`, { recursive: true });
-  for (const name of ['gone', 'owned', 'old/file']) writeFileSync(`${directory}/rootfs/srv/${name}`, 'image\n');
+  for (const name of ['rootfs/srv/old', 'rootfs/srv/made', 'templates'])
+    mkdirSync(`${directory}/${name}`, { recursive: true });
+  for (const name of ['gone', 'owned', 'old/file', 'made/file'])
+    writeFileSync(`${directory}/rootfs/srv/${name}`, 'image\n');
   run('sh', '-c', 'chown 1000:1001 "$0" && chmod 640 "$0"', `${directory}/rootfs/srv/owned`);
   writeFileSync(`${directory}/templates/name.tpl`, '{{ container.name }} {{ config_get("image.os", "") }}');
   const more = 'properties: {os: Small}\ntemplates: {/etc/name: {when: [create], template: name.tpl}}\n';
@@ -90,7 +95,7 @@ describe.concurrent('a fresh root on a dir pool', () => {
     const name = roots.newName();
     await roots.copy({ source: container.instance, name, signal: new AbortController().signal });
     const { directory } = await roots.files(name);
-    expect(readdirSync(`${directory}/srv`)).toEqual(['new', 'owned']);
+    expect(readdirSync(`${directory}/srv`)).toEqual(['made', 'new', 'owned']);
     expect(existsSync(`${directory}/bin/busybox`)).toBe(true);
     await roots.delete(name);
   });
@@ -101,6 +106,8 @@ describe.concurrent('a fresh root on a dir pool', () => {
     const first = await t.start({ image: `local/${alias}`, sh: `${CHANGE}; echo >/ready; ${IDLE}` });
     await eventually(async () => (await t.exec(first, 'test -e /ready')).code === 0);
     await t.runtime.keepRoot(first.id);
+    const file = await onPool('containers', first.instance, 'rootfs/root/file');
+    const { ino } = statSync(file);
     await engineClient('image', 'delete', alias);
     await t.runtime.stopContainer(first.id, 0);
     if (isLost) await unmount(first);
@@ -115,7 +122,7 @@ describe.concurrent('a fresh root on a dir pool', () => {
     expect(readdirSync(await onPool('containers', first.instance)).filter((name) => name.startsWith('rootfs'))).toEqual(
       ['rootfs'],
     );
-    expect(readFileSync(await onPool('containers', first.instance, 'rootfs/root/file'), 'utf8')).toBe('new\n');
+    expect(statSync(file).ino).toBe(ino);
     for (const { id, instance } of t.runtime.listContainers())
       if (instance === first.instance) await t.runtime.removeContainer(id);
     await openSnapshotService(pathsFromEnv(), t.scope, () => engine).roots.deleteReplaced(first.instance);

@@ -196,7 +196,7 @@ export class Instances {
   async start({ instance, engine }: InstanceRef): Promise<void> {
     const path = `${instanceUrl(instance)}/state`;
     await this.#withLock(instance, async () => {
-      await (await findOverlayRoot(new Engine(engine), instance))?.prepareStart();
+      await (await findOverlayRoot(new Engine(engine), instance, () => this.installation()))?.prepareStart();
       await new Engine(engine).callAndWait('PUT', path, { body: { action: 'start' } });
     });
   }

@@ -24,21 +24,35 @@ import {
   poolPath,
   viaEngineNamespace,
 } from './installation.ts';
-import { findInstance, getRootDisk, type Instance, patchInstance, type Settings } from './instance-api.ts';
+import {
+  findInstance,
+  getRootDisk,
+  type Instance,
+  type InstanceState,
+  instanceUrl,
+  patchInstance,
+  type Settings,
+} from './instance-api.ts';
 import { DELETE_PROTECTION_KEY, OVERLAY_KEY } from './keys.ts';
 import { engineHasImage, saveUnpackedImage, unpackedImagePath } from './unpacked-images.ts';
 
 const [LOWER, UPPER, WORK] = ['.lxpod-lower', '.lxpod-upper', '.lxpod-work'];
+/** The plain root that is being made, beside `rootfs`. */
+const FLAT = 'rootfs.flat';
 /** Without `redirect_dir`, a program can't rename a directory that comes from the image. */
 const MOUNT_OPTIONS = `lowerdir=${LOWER},upperdir=${UPPER},workdir=${WORK},redirect_dir=on,index=off,metacopy=off`;
 /** The engine's keys for the ID map that an instance will run with, and for the one that its files have on disk. */
 const [NEXT_ID_MAP_KEY, DISK_ID_MAP_KEY] = ['volatile.idmap.next', 'volatile.last_state.idmap'];
 
 /** Returns undefined unless the instance has `OVERLAY_KEY`. */
-export async function findOverlayRoot(engine: Engine, name: string): Promise<OverlayRoot | undefined> {
+export async function findOverlayRoot(
+  engine: Engine,
+  name: string,
+  inspect: () => Promise<Installation> = () => inspectInstallation(engine),
+): Promise<OverlayRoot | undefined> {
   const instance = await findInstance(engine, name);
   if (!instance || !/^[0-9a-f]{64}$/.test(instance.config[OVERLAY_KEY] ?? '')) return undefined;
-  const installation = await inspectInstallation(engine);
+  const installation = await inspect();
   return new OverlayRoot(engine, installation, instance, await viaEngineNamespace(installation, '/'));
 }
 
@@ -96,31 +110,43 @@ export class OverlayRoot {
     const config = { 'volatile.apply_template': 'create' };
     try {
       await this.#makeDirectories(parseEngineIdMap(idMap));
-      await this.#mount(parseEngineIdMap(idMap));
+      await this.#mount(NEXT_ID_MAP_KEY);
     } catch (error) {
       if (!hasCode(error, 'failed')) throw error;
       await removeDirectory(this.#own('rootfs'));
-      await copyDirectory(join(image, 'rootfs'), this.#own('rootfs'));
+      await copyMissingFiles(join(image, 'rootfs'), this.#own('rootfs'));
       return this.#configure({ ...config, [OVERLAY_KEY]: '' });
     }
     // The engine can't delete an instance with a mount in it, and would fail halfway.
     await this.#configure({ ...config, [DISK_ID_MAP_KEY]: idMap, [DELETE_PROTECTION_KEY]: 'true' });
   }
 
+  /** Runs `read`, which needs no lock, with the whole root in place. Throws if the root was taken apart meanwhile. */
+  async whileMounted(read: () => Promise<void>): Promise<void> {
+    await this.#ensureMounted();
+    const wasMounted = this.#countMounts() > 0;
+    await read();
+    if (existsSync(this.#own(FLAT)) || (wasMounted && this.#countMounts() === 0)) {
+      const message = `the container in ${this.#instance.name} was replaced while its root was being read`;
+      throw new LxpodError('unavailable', message, { hint: 'Try again.' });
+    }
+  }
+
   /** Mounts the overlay again if it is gone, as after the host has restarted. */
-  async ensureMounted(): Promise<void> {
+  async #ensureMounted(): Promise<void> {
     if (!(await this.#showsLayers())) return;
     // The kernel allows an upper directory only one overlay, and a running container still has the first.
-    if (this.#instance.status !== 'Stopped') {
+    const { pid } = await this.#engine.call<InstanceState>('GET', `${instanceUrl(this.#instance.name)}/state`);
+    if (pid > 0) {
       const message = `${this.#engine.title} has lost sight of the root of ${this.#instance.name} until that restarts`;
       throw new LxpodError('unavailable', message);
     }
-    await this.#mount(parseEngineIdMap(this.#instance.config[DISK_ID_MAP_KEY] ?? '[]'));
+    await this.#mount(DISK_ID_MAP_KEY);
   }
 
   /** LXD 5 begins each start by detaching one mount from `rootfs`, for shiftfs's sake. This gives it one to spare. */
   async prepareStart(): Promise<void> {
-    await this.ensureMounted();
+    await this.#ensureMounted();
     if (this.#engine.kind === 'lxd' && this.#countMounts() === 1)
       await this.#inEngineNamespace([step.bind(this.#rootfs, this.#rootfs)]);
   }
@@ -130,13 +156,20 @@ export class OverlayRoot {
     if (steps.length > 0) await this.#inEngineNamespace(steps);
   }
 
-  /** Turns the root of a stopped instance into a plain directory. If this is interrupted, the next call finishes it. */
+  /**
+   * Turns the root of a stopped instance into a plain directory. The container's own files are linked, and only the
+   * image's are copied. If this is interrupted, the next call finishes it.
+   */
   async flatten(): Promise<void> {
-    const [rootfs, flat, layers] = [this.#own('rootfs'), this.#own('rootfs.flat'), this.#own('rootfs.layers')];
-    await this.ensureMounted();
-    if (this.#countMounts() > 0) {
+    const [rootfs, flat, layers] = [this.#own('rootfs'), this.#own(FLAT), this.#own('rootfs.layers')];
+    await this.unmount();
+    if (await this.#showsLayers()) {
       await removeDirectory(flat);
-      await copyDirectory(rootfs, flat);
+      await runProgram('cp', ['--recursive', '--link', '--no-dereference', join(rootfs, UPPER), flat]);
+      // These are the whiteouts, which stand for deleted files.
+      await runProgram('find', [flat, '-type', 'c', '-delete']);
+      await this.#mount(DISK_ID_MAP_KEY);
+      await copyMissingFiles(rootfs, flat);
       await runProgram('sync', ['--file-system', flat]);
       await this.unmount();
       await rename(rootfs, layers);
@@ -174,7 +207,8 @@ export class OverlayRoot {
   }
 
   /** The image is ID-mapped, which takes a user namespace with the map. That is needed only until the mount is made. */
-  #mount({ uids, gids }: IdMap): Promise<void> {
+  #mount(idMapKey: string): Promise<void> {
+    const { uids, gids } = parseEngineIdMap(this.#instance.config[idMapKey] ?? '[]');
     const [rootfs, lower] = [this.#rootfs, join(this.#rootfs, LOWER)];
     return withHelper(async (mapper) => {
       const [pid] = await mapper.run([step.detach({}), step.newUserNamespace(0)]);
@@ -209,8 +243,8 @@ async function withHelper(use: (helper: HelperProcess) => Promise<unknown>): Pro
   await use(helper).finally(() => helper.close());
 }
 
-function copyDirectory(source: string, target: string): Promise<unknown> {
-  return runProgram('cp', ['--archive', '--reflink=auto', '--no-target-directory', source, target]);
+function copyMissingFiles(source: string, target: string): Promise<unknown> {
+  return runProgram('cp', ['--archive', '--update', '--reflink=auto', '--no-target-directory', source, target]);
 }
 
 function removeDirectory(path: string): Promise<unknown> {

@@ -26,7 +26,7 @@ export async function createWithRoot(context: Context, container: ContainerRecor
   const create = async (instance: NewInstance): Promise<OverlayRoot> => {
     const config = { ...instance.config, [OVERLAY_KEY]: fingerprint };
     await instances.create(container.id, { ...instance, config }, { unpacks: instance.source.type === 'image' });
-    const root = await findOverlayRoot(engine, instance.name);
+    const root = await findOverlayRoot(engine, instance.name, () => instances.installation());
     if (!root) throw new LxpodError('failed', `the instance ${instance.name} was deleted as soon as it was made`);
     return root;
   };

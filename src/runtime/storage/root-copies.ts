@@ -148,10 +148,11 @@ export async function deleteRootCopy(engine: Engine, name: string): Promise<void
 }
 
 async function copyInstance(engine: Engine, source: string, target: Target, signal: AbortSignal): Promise<void> {
-  await (await findOverlayRoot(engine, source))?.ensureMounted();
   const from = { type: 'copy', source, instance_only: true, allow_inconsistent: true };
   // The copy gets its settings only once it is complete, so that half a copy is never taken for a snapshot.
-  await createInstance(engine, from, { ...target, settings: undefined }, signal);
+  const copy = (): Promise<void> => createInstance(engine, from, { ...target, settings: undefined }, signal);
+  const overlay = await findOverlayRoot(engine, source);
+  await (overlay ? overlay.whileMounted(copy) : copy());
   await replaceConfig(engine, target);
 }
 
