@@ -22,7 +22,7 @@ const CHANGED =
 let t, before, engine, installation;
 const onPool = (...names) => viaEngineNamespace(installation, poolPath(installation, 'default', ...names));
 const unpacked = async (fingerprint) =>
-  readdirSync(await onPool('images')).filter((name) => name.includes(fingerprint));
+  readdirSync(await onPool('lxpod-images')).filter((name) => name.includes(fingerprint));
 const fingerprintOf = ({ imageId }) => imageId.replace('sha256:', '');
 const unmount = ({ instance }) => {
   const rootfs = poolPath(installation, 'default', 'containers', instance, 'rootfs');
@@ -50,7 +50,7 @@ beforeAll(async () => {
   engine = await findEngine(ENGINE);
   installation = await inspectInstallation(engine);
   await importImage('layered', 21);
-  t = await testRuntime({ allow: { nesting: true } });
+  t = await testRuntime({ allow: { nesting: true, profiles: ['stacked'] } });
 });
 afterAll(async () => {
   await t.end();
@@ -82,6 +82,21 @@ describe.concurrent('a fresh root on a dir pool', () => {
       expect(code).toBe(0);
       expect(stdout).toMatch(/^(?!overlay)\w+\n$/);
     }
+  });
+
+  test('is a copy on a pool that can hold no overlay, and the pool can still be deleted', async () => {
+    // The test host's /var/lib is an overlay itself.
+    mkdirSync('/var/lib/stacked');
+    await engineClient('storage', 'create', 'stacked', 'dir', 'source=/var/lib/stacked');
+    await engineClient('profile', 'create', 'stacked');
+    await engineClient('profile', 'device', 'add', 'stacked', 'root', 'disk', 'path=/', 'pool=stacked');
+    const sandbox = { annotations: { 'lxpod.io/profiles': 'stacked' } };
+    const container = await t.start({ image, sandbox, sh: `${CHANGE}; ${INSPECT}` });
+    expect(await t.ended(container)).toMatchObject({ code: 0, stdout: CHANGED });
+    await t.runtime.removeContainer(container.id);
+    await engineClient('profile', 'delete', 'stacked');
+    await engineClient('storage', 'delete', 'stacked');
+    expect(readdirSync('/var/lib/stacked')).toEqual([]);
   });
 
   test('is whole in a copy, also after its mount was lost', async () => {
