@@ -18,7 +18,7 @@ need() {
 
 # The programs that lxpod runs, apart from an engine.
 need_runtime_packages() {
-  need curl skopeo tar zstd iptables nft=nftables conntrack ip=iproute2 flock=util-linux /etc/ssl/certs/ca-certificates.crt=ca-certificates
+  need busybox curl skopeo tar zstd iptables nft=nftables conntrack ip=iproute2 flock=util-linux /etc/ssl/certs/ca-certificates.crt=ca-certificates
   have /opt/cni/bin/bridge || have /usr/libexec/cni/bridge || need /usr/lib/cni/bridge=containernetworking-plugins
 }
 

@@ -68,6 +68,8 @@ export interface SandboxConfig {
   /** Limits for all containers together. Kubelet sets its own on `cgroupParent` instead. */
   readonly limits?: Resources;
   readonly sysctls?: Readonly<Record<string, string>>;
+  /** What the MAC addresses of the Pod's cards are derived from, beside its name. The default is the host's own seed. */
+  readonly macSeed?: string;
   readonly hostNetwork?: boolean;
   readonly hostIpc?: boolean;
   /** `pod` creates a PID namespace that the containers share. */

@@ -1,6 +1,7 @@
 import type { Duplex } from 'node:stream';
 import type { InterfaceStats } from '../base/host/net-dev.ts';
 import type { ExecOptions, Session, SessionOptions } from '../base/session.ts';
+import type { InterfaceStatus } from '../kube/machinery/interfaces.ts';
 import type { ContainerConfig, Resources, SandboxConfig } from './config.ts';
 import type { DiskUsage, Images } from './images.ts';
 
@@ -102,6 +103,8 @@ export interface Sandbox {
   readonly ready: boolean;
   /** The Pod's addresses, the primary one first. Empty on the host's network. */
   readonly ips: readonly string[];
+  /** The network cards that its profiles give it. An `updated` event announces a change. */
+  readonly cards?: readonly InterfaceStatus[];
 }
 
 export interface Exit {
@@ -183,7 +186,7 @@ export interface SystemStatus {
 type RebootEventType = 'rebooting' | 'reboot-delayed' | 'rebooted';
 
 export interface RuntimeEvent {
-  readonly type: 'created' | 'started' | 'stopped' | 'deleted' | RebootEventType;
+  readonly type: 'created' | 'started' | 'updated' | 'stopped' | 'deleted' | RebootEventType;
   readonly sandboxId: string;
   /** Unset if the event is about the sandbox itself. */
   readonly containerId?: string;

@@ -1,3 +1,4 @@
+import { getInterfaceIps } from '../../kube/machinery/interfaces.ts';
 import { ageOf } from '../../client/age.ts';
 import type { Pod } from '../../kube/types/core.ts';
 import type { Part } from '../../kube/types/meta.ts';
@@ -12,12 +13,17 @@ export const POD: Columns<Pod> = [
   { name: 'Restarts', cell: restarts },
   AGE,
   ...wide<Pod>(
-    { name: 'IP', cell: ({ status }) => status?.podIPs?.[0]?.ip ?? NONE },
+    { name: 'IP', cell: addresses },
     { name: 'Node', cell: ({ spec }) => spec?.nodeName ?? NONE },
     { name: 'Nominated Node', cell: ({ status }) => status?.nominatedNodeName ?? NONE },
     { name: 'Readiness Gates', cell: readinessGates },
   ),
 ];
+
+/** The Pod's primary address, and then those of its cards. */
+function addresses(pod: Pod): string {
+  return [pod.status?.podIPs?.[0]?.ip ?? NONE, ...getInterfaceIps(pod)].join(',');
+}
 
 function hasCondition({ status }: Pod, wanted: string): boolean {
   return status?.conditions?.find(({ type }) => type === wanted)?.status === 'True';

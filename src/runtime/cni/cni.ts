@@ -1,7 +1,9 @@
 import { existsSync } from 'node:fs';
 import { LxpodError } from '../../base/errors.ts';
+import type { ProgramRunner } from '../../base/host/program.ts';
 import { parseQuantity, quantityValue } from '../../kube/machinery/quantity.ts';
-import { execPlugin, findPlugin, type PluginCall, POD_INTERFACE } from './plugin.ts';
+import { findNetns } from './netns.ts';
+import { execPlugin, findPlugin, type PluginCall, POD_INTERFACE, RENAMED_POD_INTERFACE } from './plugin.ts';
 import type { Attachment, Network, NetworkConfig } from './types.ts';
 
 interface CniOptions {
@@ -25,14 +27,18 @@ const PLUGIN_TIMEOUT_MS = 60_000;
 /** Returns a network that runs a chain of CNI plugins. It is the counterpart of libcni. */
 export function cniNetwork({ binDirs, config }: CniOptions): Network {
   /** Returns the parts of a call that are the same for every plugin. */
-  function commonOptions({ pod, sandboxId }: Attachment): Omit<PluginCall, 'command' | 'netns' | keyof PluginInput> {
+  function commonOptions({
+    pod,
+    sandboxId,
+    ifName,
+  }: Attachment): Omit<PluginCall, 'command' | 'netns' | keyof PluginInput> {
     const args = {
       K8S_POD_NAMESPACE: pod.namespace,
       K8S_POD_NAME: pod.name,
       K8S_POD_INFRA_CONTAINER_ID: sandboxId,
       K8S_POD_UID: pod.uid,
     };
-    return { containerId: sandboxId, args, binDirs, timeoutMs: PLUGIN_TIMEOUT_MS };
+    return { containerId: sandboxId, ifName, args, binDirs, timeoutMs: PLUGIN_TIMEOUT_MS };
   }
 
   return {
@@ -47,7 +53,7 @@ export function cniNetwork({ binDirs, config }: CniOptions): Network {
       const call = { ...commonOptions(attachment), command: 'ADD', netns, run } as const;
       for (const { type, config } of pluginInputs(attachment, 'ADD'))
         result = await execPlugin({ ...call, type, config: { ...config, prevResult: result } });
-      return { ips: getPodIps(result as CniResult | undefined), result };
+      return { ips: getPodIps(result as CniResult | undefined, attachment.ifName), result };
     },
 
     async detach(attachment, { netns: path, result }, run) {
@@ -80,8 +86,8 @@ function pluginInputs(attachment: Attachment, command: PluginCall['command']): P
 }
 
 /** Puts IPv4 first, as containerd does, because Kubernetes takes the first address as the Pod's primary one. */
-function getPodIps({ interfaces, ips = [], ip4, ip6 }: CniResult = {}): string[] {
-  const own = ips.filter((ip) => (interfaces?.[ip.interface ?? -1]?.name ?? POD_INTERFACE) === POD_INTERFACE);
+function getPodIps({ interfaces, ips = [], ip4, ip6 }: CniResult = {}, ifName = POD_INTERFACE): string[] {
+  const own = ips.filter((ip) => (interfaces?.[ip.interface ?? -1]?.name ?? ifName) === ifName);
   return [...own.map((ip) => ip.address), ip4?.ip, ip6?.ip]
     .flatMap((address) => (address ? [address.replace(/\/\d+$/, '')] : []))
     .sort((a, b) => Number(a.includes(':')) - Number(b.includes(':')));
@@ -130,4 +136,15 @@ export function placeholderAttachment(network: NetworkConfig, sandboxId: string)
     annotations: { 'kubernetes.io/egress-bandwidth': '1M' },
     ports: [{ protocol: 'tcp', containerPort: 1, hostPort: 1 }],
   };
+}
+
+/** Detaches a sandbox whose record is lost, under each name that its interface may have. */
+export async function detachUnrecorded(
+  network: Network,
+  config: NetworkConfig,
+  sandboxId: string,
+  run?: ProgramRunner,
+): Promise<void> {
+  for (const ifName of [POD_INTERFACE, RENAMED_POD_INTERFACE])
+    await network.detach({ ...placeholderAttachment(config, sandboxId), ifName }, { netns: findNetns(sandboxId) }, run);
 }

@@ -60,8 +60,8 @@ export async function validAttachments(
     .filter(isObject)
     .filter(({ networkName }) => networkName === name);
   return [
-    ...own.flatMap(({ network, sandboxId }) =>
-      network.name === name ? [{ containerID: sandboxId, ifname: POD_INTERFACE }] : [],
+    ...own.flatMap(({ network, sandboxId, ifName = POD_INTERFACE }) =>
+      network.name === name ? [{ containerID: sandboxId, ifname: ifName }] : [],
     ),
     ...others.map(({ containerId, ifName }) => ({ containerID: containerId, ifname: ifName })),
   ];

@@ -4,6 +4,8 @@ import { LxpodError } from '../../base/errors.ts';
 import { type ProgramResult, type ProgramRunner, tryProgram } from '../../base/host/program.ts';
 
 export const POD_INTERFACE = 'eth0';
+/** The Pod network's interface in a Pod that has a card named `eth0`. */
+export const RENAMED_POD_INTERFACE = 'pod0';
 /** The limit for VERSION, STATUS and GC, each of which can hold up other work. */
 export const QUERY_TIMEOUT_MS = 10_000;
 
@@ -26,8 +28,9 @@ export interface PluginCall {
   readonly type: string;
   /** The plugin's standard input. */
   readonly config: object;
-  /** These three are for ADD and DEL. */
+  /** These four are for ADD and DEL. */
   readonly containerId?: string;
+  readonly ifName?: string;
   readonly netns?: string;
   readonly args?: Readonly<Record<string, string>>;
   readonly binDirs: readonly string[];
@@ -53,7 +56,7 @@ export async function execPlugin(call: PluginCall): Promise<unknown> {
     CNI_COMMAND: command,
     CNI_CONTAINERID: call.containerId,
     CNI_NETNS: call.netns,
-    CNI_IFNAME: call.containerId && POD_INTERFACE,
+    CNI_IFNAME: call.containerId && (call.ifName ?? POD_INTERFACE),
     CNI_ARGS: call.containerId && ['IgnoreUnknown=1', ...args].join(';'),
     CNI_PATH: binDirs.join(delimiter),
   };

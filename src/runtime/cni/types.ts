@@ -12,6 +12,8 @@ export interface NetworkConfig {
 export interface Attachment {
   readonly network: NetworkConfig;
   readonly sandboxId: string;
+  /** The interface's name in the Pod. The default is `eth0`. */
+  readonly ifName?: string;
   readonly pod: { readonly name: string; readonly namespace: string; readonly uid: string };
   readonly annotations: Readonly<Record<string, string>>;
   readonly ports: readonly PortMapping[];
@@ -26,9 +28,11 @@ export interface AttachResult {
 
 /** The network that Pods join. It is lxpod's own bridge, or a cluster's network. */
 export interface Network {
+  /** The ranges of the Services' addresses. lxpod knows them only for its own bridge. */
+  readonly serviceRanges?: readonly string[];
   /** Returns the configuration that a new Pod would get. Throws `unavailable`, with the reason, while there is none. */
   currentConfig(): Promise<NetworkConfig>;
-  /** Gives the network namespace at the path `netns` its `eth0`. If this fails, the caller must detach. */
+  /** Gives the network namespace at the path `netns` its interface. If this fails, the caller must detach. */
   attach(attachment: Attachment, netns: string, run?: ProgramRunner): Promise<AttachResult>;
   /** Safe to repeat, to call after a failed attach, and to call when the namespace is gone. */
   detach(attachment: Attachment, state: { netns?: string; result?: unknown }, run?: ProgramRunner): Promise<void>;

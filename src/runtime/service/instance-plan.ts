@@ -118,7 +118,7 @@ async function emptySource(context: Context, engine: Installation, mayStartDirec
 }
 
 /**
- * Disables the profiles' NICs, because the network is the Pod's. A root that is used goes where a profile says, or else
+ * Disables the profiles' NICs, because the sandbox has the cards. A root that is used goes where a profile says, or else
  * on the default pool. An unused one stays off the user's pools.
  */
 async function planDevices(context: Context, names: readonly string[], usesRoot: boolean): Promise<DevicePlan> {

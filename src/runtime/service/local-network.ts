@@ -3,7 +3,7 @@ import { type ClusterNetwork, clusterNetwork } from '../../base/cluster-network.
 import { settleAll } from '../../base/concurrency.ts';
 import { LxpodError } from '../../base/errors.ts';
 import type { Paths } from '../../base/host/paths.ts';
-import { familyOf } from '../../base/ip.ts';
+import { familyOf, formatCidr } from '../../base/ip.ts';
 import { type FirewallOptions, PodFirewall } from '../firewall/firewall.ts';
 import type { Endpoint } from '../firewall/types.ts';
 import { listScopes, scopeStores } from '../store/scopes.ts';
@@ -34,6 +34,7 @@ export function localNetwork(
   const isPrimary = (ip: string): number => Number(familyOf(ip) === network.stacks[0].family);
   return {
     firewall,
+    serviceRanges: network.stacks.map(({ services }) => formatCidr(services)),
     currentConfig: () => cni.currentConfig(),
     async attach(attachment, netns, run) {
       await ensureBridge(network, run);

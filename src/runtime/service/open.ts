@@ -21,6 +21,7 @@ import type { Context, RuntimeOptions } from './context.ts';
 import { markDeadSandboxes, recover, Sweeper } from './recover.ts';
 import { keepContainerRoot } from './root-keep.ts';
 import { inspectRoot } from './root-source.ts';
+import { CardMonitor } from './sandbox-cards.ts';
 import { checkNetwork } from './sandbox-network.ts';
 import { portForward } from './sandbox-port-forward.ts';
 import { runSandbox } from './sandbox-run.ts';
@@ -59,6 +60,10 @@ export async function openRuntime(options: RuntimeOptions): Promise<Runtime> {
   };
   const stats = new StatsCollector(context);
   events.on('event', ({ type, containerId }) => type === 'deleted' && containerId && stats.forget(containerId));
+  const cards = new CardMonitor(context);
+  events.on('event', ({ type, sandboxId, containerId }) => {
+    if (containerId && (type === 'stopped' || type === 'rebooted')) cards.restore(sandboxId);
+  });
   const sweeper = new Sweeper(context);
   let housekeeping: NodeJS.Timeout | undefined;
 
@@ -77,6 +82,7 @@ export async function openRuntime(options: RuntimeOptions): Promise<Runtime> {
   housekeeping = setInterval(() => {
     markDeadSandboxes(context);
     sweeper.sweep();
+    cards.sync();
   }, HOUSEKEEPING_INTERVAL_MS).unref();
 
   const { sandboxes, containers } = context;
@@ -123,8 +129,8 @@ async function getStatus(context: Context): Promise<RuntimeStatus> {
   return { engineError, networkError };
 }
 
-function toSandbox({ id, config, createdAt, state, attached }: SandboxRecord): Sandbox {
-  return { id, config, createdAt, ready: state === 'ready', ips: attached?.ips ?? [] };
+function toSandbox({ id, config, createdAt, state, attached, cardState }: SandboxRecord): Sandbox {
+  return { id, config, createdAt, ready: state === 'ready', ips: attached?.ips ?? [], cards: cardState?.statuses };
 }
 
 function toContainer(record: ContainerRecord): Container {

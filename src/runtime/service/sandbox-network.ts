@@ -3,12 +3,13 @@ import { closeSync } from 'node:fs';
 import { unlink } from 'node:fs/promises';
 import { ignoring, LxpodError } from '../../base/errors.ts';
 import { bootId, openProcessFile, type ProcessId } from '../../base/host/process.ts';
-import { placeholderAttachment } from '../cni/cni.ts';
+import { detachUnrecorded } from '../cni/cni.ts';
 import { findNetns, netnsPath, prepareNetnsDirectory } from '../cni/netns.ts';
 import type { Attachment, AttachResult } from '../cni/types.ts';
 import { step } from '../shim/steps.ts';
 import type { SandboxRecord } from '../store/records.ts';
 import type { Context } from './context.ts';
+import { detachCards, detachLostCards } from './sandbox-cards.ts';
 
 /** Binds the pause process's network namespace at its name, and runs the plugins. */
 export async function attachNetwork(context: Context, attachment: Attachment, pause: ProcessId): Promise<AttachResult> {
@@ -24,6 +25,7 @@ export async function attachNetwork(context: Context, attachment: Attachment, pa
 export async function detachNetwork(context: Context, sandbox: SandboxRecord): Promise<void> {
   const { id, attachment, attached } = sandbox;
   if (!attachment) return;
+  await detachCards(context, sandbox);
   // The namespace of a sandbox that version 0.2.0 started has no name.
   await withNamespaceOf(sandbox.bootId === bootId() ? sandbox.holder : undefined, (unnamed) => {
     const state = { netns: findNetns(id) ?? unnamed, result: attached?.result };
@@ -34,8 +36,8 @@ export async function detachNetwork(context: Context, sandbox: SandboxRecord): P
 
 /** Detaches a sandbox whose record is lost, from the network that a new Pod would get. */
 export async function detachLostSandbox(context: Context, id: string): Promise<void> {
-  const attachment = placeholderAttachment(await context.network.currentConfig(), id);
-  await context.network.detach(attachment, { netns: findNetns(id) }, context.spawner.tryProgram);
+  await detachLostCards(context, id);
+  await detachUnrecorded(context.network, await context.network.currentConfig(), id, context.spawner.tryProgram);
   await removeNetns(context, id);
 }
 

@@ -4,6 +4,8 @@ import { randomBytes } from 'node:crypto';
 import { settleAll } from '../../base/concurrency.ts';
 import { LxpodError } from '../../base/errors.ts';
 import { bootId } from '../../base/host/process.ts';
+import { podInterfaceName } from '../cards/plan.ts';
+import type { CardPlan } from '../cards/types.ts';
 import { setLimits, setPidsLimit, validateLimits } from '../cgroups/limits.ts';
 import { sandboxCgroup } from '../cgroups/paths.ts';
 import { ensurePodsCgroup } from '../cgroups/pods-cgroup.ts';
@@ -15,14 +17,17 @@ import { defaultSysctlSteps, sysctlSteps, writeSandboxFiles } from '../spec/sand
 import type { SandboxRecord } from '../store/records.ts';
 import { type Context, nextCreationTime } from './context.ts';
 import { startPause } from './pause.ts';
+import { planSandboxCards } from './sandbox-card-claims.ts';
+import { attachCards } from './sandbox-cards.ts';
 import { attachNetwork } from './sandbox-network.ts';
 import { destroySandbox, removeUnfinishedSandbox } from './sandbox-stop.ts';
 
 export async function runSandbox(context: Context, config: SandboxConfig): Promise<SandboxRecord> {
   // These are called only to validate the configuration before anything is created.
   sysctlSteps(config);
-  await resolveEngineFeatures(context, config);
   validateLimits(context.cgroups, config.limits ?? {});
+  const { profiles } = await resolveEngineFeatures(context, config);
+  const cards = await planSandboxCards(context, config, profiles);
   const duplicate = findDuplicate(context, config);
   if (duplicate) await removeUnfinishedSandbox(context, duplicate.id);
   const id = randomBytes(32).toString('hex');
@@ -33,14 +38,14 @@ export async function runSandbox(context: Context, config: SandboxConfig): Promi
     createdAt: nextCreationTime(context, config.uid),
     bootId: bootId(),
     cgroup: sandboxCgroup(context.cgroupDriver, id, config.cgroupParent),
-    attachment: config.hostNetwork ? undefined : await buildAttachment(context, id, config),
+    attachment: config.hostNetwork ? undefined : await buildAttachment(context, id, config, cards),
   };
 
   return context.sandboxes.withLock(id, async () => {
     checkNoDuplicate(context, config);
     try {
       await context.sandboxes.add(sandbox);
-      const ready = await setUpSandbox(context, sandbox);
+      const ready = await setUpSandbox(context, sandbox, cards);
       context.emit({ type: 'created', sandboxId: id });
       context.emit({ type: 'started', sandboxId: id });
       return ready;
@@ -51,11 +56,17 @@ export async function runSandbox(context: Context, config: SandboxConfig): Promi
   });
 }
 
-async function buildAttachment(context: Context, sandboxId: string, config: SandboxConfig): Promise<Attachment> {
+async function buildAttachment(
+  context: Context,
+  sandboxId: string,
+  config: SandboxConfig,
+  cards: readonly CardPlan[],
+): Promise<Attachment> {
   const { name, namespace, uid, annotations = {}, ports = [] } = config;
   return {
     network: await context.network.currentConfig(),
     sandboxId,
+    ifName: podInterfaceName(cards),
     pod: { name, namespace, uid },
     annotations,
     ports,
@@ -78,7 +89,11 @@ function checkNoDuplicate(context: Context, config: SandboxConfig): void {
     );
 }
 
-async function setUpSandbox(context: Context, sandbox: SandboxRecord): Promise<SandboxRecord> {
+async function setUpSandbox(
+  context: Context,
+  sandbox: SandboxRecord,
+  cards: readonly CardPlan[],
+): Promise<SandboxRecord> {
   const { id, config, attachment } = sandbox;
   if (!config.cgroupParent) await ensurePodsCgroup(context.cgroupDriver, context.cgroups);
   const pause = await startPause(context, sandbox);
@@ -98,6 +113,7 @@ async function setUpSandbox(context: Context, sandbox: SandboxRecord): Promise<S
     if (!config.hostNetwork) await context.spawner.runSteps([step.target(pause), ...defaultSysctlSteps(config)]);
   };
   await settleAll(setUpNetwork(), setUpCgroupAndFiles(), setDefaultSysctls());
+  if (cards.length > 0) await attachCards(context, id, cards, pause);
 
   // The Pod's own sysctls come after the network, because one may name eth0.
   const sysctls = sysctlSteps(config);

@@ -55,7 +55,7 @@ async function releaseResources(context: Context, id: string): Promise<void> {
   await settleAll(context.cgroups.remove(sandbox.cgroup), unmounting);
   if (sandbox.state === 'starting') return;
   // A full disk must not keep a Pod from stopping, and all of the above is safe to repeat, so this only warns.
-  context.sandboxes.updateInMemory(id, { state: 'stopped', attached: undefined });
+  context.sandboxes.updateInMemory(id, { state: 'stopped', attached: undefined, cardState: undefined });
   await context.sandboxes.update(id, {}).catch(context.onWarning);
   context.emit({ type: 'stopped', sandboxId: id });
 }

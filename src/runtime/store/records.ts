@@ -2,6 +2,7 @@
 // it names, so whatever a crash leaves behind can be found from it.
 import { LxpodError } from '../../base/errors.ts';
 import { isAlive, type ProcessId } from '../../base/host/process.ts';
+import type { Card, CardState } from '../cards/types.ts';
 import type { ContainerCgroups } from '../cgroups/paths.ts';
 import type { Attachment, AttachResult } from '../cni/types.ts';
 import { type ContainerConfig, type IdMap, isAtRoot, type SandboxConfig } from '../config.ts';
@@ -30,6 +31,8 @@ export interface SandboxRecord extends BaseRecord {
   readonly holder?: ProcessId;
   readonly attachment?: Attachment;
   readonly attached?: AttachResult;
+  readonly cards?: readonly Card[];
+  readonly cardState?: CardState;
   /** The instances that are kept for as long as the Pod has a sandbox. */
   readonly keptRoots?: readonly KeptRoot[];
 }

@@ -1,3 +1,4 @@
+import { describeInterfaces } from '../../../kube/machinery/interfaces.ts';
 import { getOwn } from '../../../base/json.ts';
 import { humanDuration } from '../../../client/age.ts';
 import {
@@ -59,6 +60,10 @@ export function describePod(pod: Pod): Row[] {
     ...optional('Message', status.message),
     ...field('IP', status.podIP, ''),
     ...section('IPs', ips),
+    ...optionalSection(
+      'Interfaces',
+      describeInterfaces(pod).map((card) => [card]),
+    ),
     ...optional('Controlled By', controller && `${controller.kind}/${controller.name}`),
     ...optional('NominatedNodeName', status.nominatedNodeName),
     ...optionalSection('Resources', describeResources(spec.resources)),

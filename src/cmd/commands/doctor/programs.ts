@@ -120,6 +120,12 @@ export const PROGRAMS: readonly Program[] = [
       conntrack --delete --orig-src 192.0.2.1 >log; [ -s log ]; echo ${WORD}`,
   },
   {
+    name: 'busybox',
+    purpose: "gets the DHCP leases of Pods' network cards",
+    optional: true,
+    probe: `busybox --list >applets; grep -qx udhcpc applets; echo ${WORD}`,
+  },
+  {
     name: 'rsync',
     purpose: "restores a claim's snapshot on ZFS or LVM",
     optional: true,

@@ -64,7 +64,7 @@ export const STATE_ENTRIES: readonly Entry[] = [
   ]),
   directory('seeds', named(new RegExp(`^${UID}\\..+\\.\\d+\\.json${DRAFT}$`))),
   ...named('doctor-self-test'),
-  ...record('engine-projects|network-policies|node|pulled-images'),
+  ...record('engine-projects|mac-seed|network-policies|node|pulled-images'),
   {
     name: /^daemon\.log(\.1)?$/,
     check: (path) => isOwnFile(path, /^([\d-]{10}T[\d:.]{12}Z [A-Z ]{5} |lxpod: )/),
@@ -80,7 +80,7 @@ export const RUN_ENTRIES: readonly Entry[] = [
   ...named('empty-image', /^spawner-[0-9a-f]{16}$/),
   ...record('api-address|direct-start-(incus|lxd)|dns|engine|network-policies'),
   ...named(new RegExp(`^lxpod-dns\\.cjs${DRAFT}$`)),
-  lock(/^(credentials|daemon|doctor|empty-image|nat|runs|start)\.lock$/),
+  lock(/^(cards|credentials|daemon|doctor|empty-image|nat|runs|start)\.lock$/),
   { name: /^((agent|api|dns)\.sock|dns\.sock\.draft)$/, check: async (path) => (await stat(path)).isSocket() },
 ];
 

@@ -7,6 +7,7 @@ import { hasCode, ignoring } from '../../../base/errors.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 import { KEEP_ROOT_ANNOTATION } from '../../../kube/types/lxpod.ts';
 import { PodFiles, readPodRecord } from '../../../node/kubelet/host/pod-files.ts';
+import { RESERVATION_NAME } from '../../../runtime/cards/engine-networks.ts';
 import { listLocalInstances } from '../../../runtime/engine/cluster.ts';
 import { DEFAULT_PROJECT, ENGINE_KINDS, engineAddresses } from '../../../runtime/engine/discover.ts';
 import { Engine, findEngine } from '../../../runtime/engine/engine.ts';
@@ -116,7 +117,7 @@ export async function takeInventory(engine: Engine, paths: Paths): Promise<Inven
     if (project === DEFAULT_PROJECT) inDefaultProject = others;
   }
   const reservations = inDefaultProject.filter(
-    ({ name, description }) => /^lxe-ip-[0-9a-f]{16}$/.test(name) && description.startsWith('Keeps '),
+    ({ name, description }) => RESERVATION_NAME.test(name) && description.startsWith('Keeps '),
   );
   const volumes = await selectOwn(await listMarkedVolumes(engine), () => true);
   return {

@@ -8,10 +8,11 @@ import type { Paths } from '../../../base/host/paths.ts';
 import { runProgram, tryProgram } from '../../../base/host/program.ts';
 import { kubeletTableId } from '../../../node/kubelet/server/port.ts';
 import { SERVICE_TABLES } from '../../../node/proxy/nftables.ts';
+import { deleteShapers } from '../../../runtime/cards/links.ts';
 import { deleteBridge, isForeignBridge } from '../../../runtime/cni/bridge.ts';
-import { placeholderAttachment } from '../../../runtime/cni/cni.ts';
+import { detachUnrecorded, placeholderAttachment } from '../../../runtime/cni/cni.ts';
 import { configuredNetwork } from '../../../runtime/cni/configured-network.ts';
-import { findNetns, listNetns, netnsPath } from '../../../runtime/cni/netns.ts';
+import { listNetns, netnsPath } from '../../../runtime/cni/netns.ts';
 import { localNetwork } from '../../../runtime/service/local-network.ts';
 import { deleteTables } from '../../../runtime/firewall/nft.ts';
 import { podTableId } from '../../../runtime/firewall/pod-tables.ts';
@@ -40,8 +41,7 @@ export async function detachLost(paths: Paths, ids: readonly string[], isAlone: 
   const local = localNetwork(paths, { onWarning() {} });
   for (const network of ids.length > 0 ? [local, configuredNetwork()] : []) {
     const config = await network.currentConfig().catch(ignoring('unavailable', 'invalid'));
-    for (const sandboxId of ids)
-      if (config) await network.detach(placeholderAttachment(config, sandboxId), { netns: findNetns(sandboxId) });
+    for (const sandboxId of ids) if (config) await detachUnrecorded(network, config, sandboxId);
   }
   // A host port's rule names its network, which may be one of `lxe`'s.
   for (const { name, id: sandboxId } of mapped) {
@@ -53,6 +53,7 @@ export async function detachLost(paths: Paths, ids: readonly string[], isAlone: 
 /** Removes the names of these sandboxes' network namespaces, or of all if `isAlone`. Each keeps a veth on its bridge. */
 export async function removeNamespaces(ids: readonly string[], isAlone: boolean): Promise<void> {
   for (const path of isAlone ? await listNetns() : ids.map(netnsPath)) await removeTree(path);
+  await deleteShapers(isAlone ? 'all' : ids, tryProgram);
 }
 
 /** Removes the tables last, because their rules keep the bridge from reaching the host's loopback. */

@@ -82,7 +82,7 @@ export function runtimeHandlers(backend: Backend): Omit<Handlers, ImageRpc | Sta
       const sandbox = runtime().getSandbox(sandboxIdOf(request));
       return {
         status: toCriSandboxStatus(sandbox),
-        info: verboseInfo(request.verbose, { config: sandbox.config }),
+        info: verboseInfo(request.verbose, { config: sandbox.config, cards: sandbox.cards }),
         containersStatuses: filterContainers(runtime(), { podSandboxId: sandbox.id }).map(toCriContainerStatus),
         timestamp: toNanoseconds(Date.now()),
       };

@@ -1,5 +1,6 @@
 // Generates a Pod's status from its state, like kubelet's generateAPIPodStatus. These functions are pure.
 import { formatDuration, MILLISECOND } from '../../../base/duration.ts';
+import { formatInterfaces, INTERFACES_CONDITION } from '../../../kube/machinery/interfaces.ts';
 import { getQosClass } from '../../../kube/machinery/pod.ts';
 import { isPodTerminal } from '../../../kube/types/core.ts';
 import { timestamp } from '../../../kube/types/meta.ts';
@@ -188,6 +189,7 @@ const KUBELET_CONDITION_TYPES = [
   'Ready',
   'ContainersReady',
   'PodScheduled',
+  INTERFACES_CONDITION,
 ] as const;
 
 /** Adds the conditions of `stored` that the kubelet doesn't own, such as those of readiness gates. */
@@ -210,6 +212,7 @@ function generateConditions(state: PodState, inputs: ConditionInputs): PodCondit
       Ready: containersReady.status === 'True' ? readinessGatesCondition(state) : containersReady,
       ContainersReady: containersReady,
       PodScheduled: TRUE,
+      [INTERFACES_CONDITION]: interfacesCondition(state),
     };
   return Object.entries(conditions).flatMap(([type, condition]) => {
     if (!condition) return [];
@@ -217,6 +220,16 @@ function generateConditions(state: PodState, inputs: ConditionInputs): PodCondit
     const lastTransitionTime = before?.lastTransitionTime ?? timestamp(state.wallNow);
     return [{ type, observedGeneration: state.pod.metadata.generation, ...condition, lastTransitionTime }];
   });
+}
+
+/** `podIPs` can't hold the cards' addresses: it has one for each IP family, and Services lead there. */
+function interfacesCondition(state: PodState): ConditionState | undefined {
+  const cards = readySandbox(state)?.cards;
+  if (!cards) return undefined;
+  const message = formatInterfaces(cards);
+  return cards.some(({ problem }) => problem)
+    ? { status: 'False', reason: 'NoAddress', message }
+    : { ...TRUE, message };
 }
 
 function resizeCondition(state: PodState): ConditionState | undefined {

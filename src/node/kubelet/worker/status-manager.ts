@@ -3,6 +3,7 @@ import { stat } from 'node:fs/promises';
 import { buffer } from 'node:stream/consumers';
 import { isDeepStrictEqual } from 'node:util';
 import { ignoring } from '../../../base/errors.ts';
+import { INTERFACES_CONDITION } from '../../../kube/machinery/interfaces.ts';
 import type { Container } from '../../../runtime/runtime.ts';
 import {
   containerStatuses,
@@ -57,8 +58,16 @@ export class StatusManager {
       const message = `Back-off restarting failed container ${name} in pod ${formatPod(pod)}`;
       this.#context.recordEvent('Warning', 'BackOff', message, findContainer(pod, name));
     }
+    this.#recordCardChange(previous, status);
     observer.onStatus(status);
     return true;
+  }
+
+  #recordCardChange(...statuses: [before: PodStatus | undefined, after: PodStatus]): void {
+    const [before, after] = statuses.map((each) => each?.conditions?.find(({ type }) => type === INTERFACES_CONDITION));
+    if (!after?.message || after.message === before?.message) return;
+    if (after.status === 'True') this.#context.recordEvent('Normal', 'InterfacesReady', after.message);
+    else this.#context.recordEvent('Warning', 'InterfaceNotReady', after.message);
   }
 
   async #loadMessage(run: Container): Promise<void> {

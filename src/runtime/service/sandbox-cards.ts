@@ -1,0 +1,187 @@
+// Gives a sandbox its cards, keeps their addresses and routes in step with their leases, and takes them off again.
+import { isIP } from 'node:net';
+import { isDeepStrictEqual } from 'node:util';
+import { waitUntil } from '../../base/concurrency.ts';
+import { errorMessage, LxpodError } from '../../base/errors.ts';
+import { isAlive, type ProcessId, readProcessFile } from '../../base/host/process.ts';
+import { isUnicastAddress } from '../../base/ip.ts';
+import type { InterfaceStatus } from '../../kube/machinery/interfaces.ts';
+import { readLease, startDhcpClient } from '../cards/dhcp.ts';
+import { releaseAddresses, releaseLostAddresses, reserveAddresses } from '../cards/engine-networks.ts';
+import { SandboxLinks } from '../cards/links.ts';
+import { podInterfaceName } from '../cards/plan.ts';
+import { type CardLink, planEntries } from '../cards/routes.ts';
+import { readAdvertised } from '../cards/slaac.ts';
+import type { Card, CardPlan, CardState } from '../cards/types.ts';
+import { pauseCgroup } from '../cgroups/paths.ts';
+import { step } from '../shim/steps.ts';
+import { getHostname } from '../spec/sandbox.ts';
+import type { SandboxRecord } from '../store/records.ts';
+import type { Context } from './context.ts';
+import { claimCards, podName } from './sandbox-card-claims.ts';
+
+/** On one machine, a Pod then starts without its lease, as a machine does. Its status and an Event say so. */
+const LOCAL_LEASE_TIMEOUT_MS = 10_000;
+/** Under kubelet, only a failed sandbox gives an Event. This outlasts the 30 s that a bridge with STP blocks a port. */
+const CLUSTER_LEASE_TIMEOUT_MS = 45_000;
+const RESERVATION_INTERVAL_MS = 60_000;
+
+/** Call it once the Pod network is attached. If this fails, the caller must detach. */
+export async function attachCards(
+  context: Context,
+  id: string,
+  plans: readonly CardPlan[],
+  pause: ProcessId,
+): Promise<void> {
+  const sandbox = context.sandboxes.get(id);
+  const cards = await claimCards(context, sandbox, plans);
+  const links = new SandboxLinks(context.spawner, id);
+  for (const [index, card] of cards.entries()) await links.create(card, index, pause);
+  const { serviceRanges } = context.network;
+  const pod = { name: podInterfaceName(cards), addresses: sandbox.attached?.ips ?? [] };
+  const podLink = await links.preparePodLink(pod, cards, serviceRanges ?? []);
+  context.sandboxes.updateInMemory(id, { cardState: { podLink, clients: {}, entries: [], statuses: [] } });
+  await syncCards(context, id, { force: true });
+
+  const findWaiting = (): Card | undefined =>
+    cards.find(({ dhcp, name }) => dhcp && !readLease(context.sandboxes.directoryOf(id), name));
+  await waitUntil(() => !findWaiting(), serviceRanges ? LOCAL_LEASE_TIMEOUT_MS : CLUSTER_LEASE_TIMEOUT_MS);
+  const waiting = findWaiting();
+  if (waiting && !serviceRanges)
+    throw new LxpodError('timeout', `the card ${waiting.name} has no address: ${noLease(waiting)}`);
+  await syncCards(context, id);
+}
+
+export async function detachCards(context: Context, { id, cards }: SandboxRecord): Promise<void> {
+  if (!cards) return;
+  await new SandboxLinks(context.spawner, id).deleteAll();
+  await releaseAddresses(context.engine, id, cards);
+}
+
+export async function detachLostCards(context: Context, id: string): Promise<void> {
+  await new SandboxLinks(context.spawner, id).deleteAll();
+  await releaseLostAddresses(context.engine, id);
+}
+
+/** Follows the cards of the running sandboxes. A round that finds no change only reads a few small files. */
+export class CardMonitor {
+  readonly #context: Context;
+  readonly #inFlight = new Set<string>();
+  /** The sandboxes whose cards a container may have changed. */
+  readonly #disturbed = new Set<string>();
+  /** Each sandbox's last error, so that a persistent failure is reported only once. */
+  readonly #lastErrors = new Map<string, string>();
+  #reservedAt = performance.now();
+
+  constructor(context: Context) {
+    this.#context = context;
+  }
+
+  /** Sets a sandbox's cards up again. Call it when a container exits or reboots: a system may take them down as it halts. */
+  restore(id: string): void {
+    if (!this.#context.sandboxes.find(id)?.cards) return;
+    this.#disturbed.add(id);
+    this.#start(id, false);
+  }
+
+  sync(): void {
+    // A reservation goes with the instance that a Pod was adopted from, so they are renewed.
+    const reserves = performance.now() - this.#reservedAt > RESERVATION_INTERVAL_MS;
+    if (reserves) this.#reservedAt = performance.now();
+    for (const { id, state, cards } of this.#context.sandboxes.list())
+      if (cards && state === 'ready') this.#start(id, reserves);
+  }
+
+  #start(id: string, reserves: boolean): void {
+    const context = this.#context;
+    if (this.#inFlight.has(id)) return;
+    this.#inFlight.add(id);
+    const sync = async (sandbox: SandboxRecord): Promise<void> => {
+      const force = this.#disturbed.delete(id);
+      if (sandbox.state !== 'ready') return;
+      if (await syncCards(context, id, { force })) context.emit({ type: 'updated', sandboxId: id });
+      if (reserves)
+        await reserveAddresses(context.engine, { sandboxId: id, pod: podName(sandbox) }, sandbox.cards ?? []);
+    };
+    void context.sandboxes
+      .withRecordIfExists(id, sync)
+      .then(() => this.#lastErrors.delete(id))
+      .catch((error: unknown) => {
+        if (this.#lastErrors.get(id) !== errorMessage(error)) context.onWarning(error);
+        this.#lastErrors.set(id, errorMessage(error));
+      })
+      .finally(() => this.#inFlight.delete(id));
+  }
+}
+
+/**
+ * Configures the cards as their leases and routers say, and starts the DHCP clients that are missing. Unless `force` is
+ * set, it leaves the cards alone while those are unchanged. Returns whether anything has changed.
+ */
+async function syncCards(context: Context, id: string, { force = false } = {}): Promise<boolean> {
+  const { cards: all = [], cardState: before, holder: pause, config } = context.sandboxes.get(id);
+  if (!before || !isAlive(pause)) return false;
+  const directory = context.sandboxes.directoryOf(id);
+  const devices = readProcessFile(pause.pid, 'net/dev') ?? '';
+  const cards = all.filter(({ name }) => devices.split('\n').some((line) => line.trim().startsWith(`${name}:`)));
+  const observed = all.map((card) => (cards.includes(card) ? observeCard(card, directory, pause) : missingCard(card)));
+  const resolvers = config.dns?.servers.filter((server) => isIP(server) && isUnicastAddress(server)) ?? [];
+  const entries = planEntries(
+    before.podLink,
+    observed.map(({ link }) => link),
+    resolvers,
+  );
+  if (force || !isDeepStrictEqual(entries, before.entries))
+    await new SandboxLinks(context.spawner, id).configure(cards, before.entries, entries);
+
+  const clients = { ...before.clients };
+  for (const { name, dhcp } of cards)
+    if (dhcp && !isAlive(clients[name])) clients[name] = await startClient(context, id, name, pause);
+  const after: CardState = { ...before, clients, entries, statuses: observed.map(({ status }) => status) };
+  if (isDeepStrictEqual(after, before)) return false;
+  // A full disk must not keep a Pod from its address.
+  context.sandboxes.updateInMemory(id, { cardState: after });
+  await context.sandboxes.update(id, {}).catch(context.onWarning);
+  return true;
+}
+
+function startClient(context: Context, id: string, card: string, pause: ProcessId): Promise<ProcessId | undefined> {
+  const { cgroup, config } = context.sandboxes.get(id);
+  return startDhcpClient(context.spawner, {
+    directory: context.sandboxes.directoryOf(id),
+    card,
+    hostname: getHostname(config).replace(/\..*/, ''),
+    enter: [step.target(pause), step.enter('net'), step.cgroups(context.cgroups.joinPaths(pauseCgroup(cgroup)))],
+  });
+}
+
+type ObservedCard = { readonly link: CardLink; readonly status: InterfaceStatus };
+
+function observeCard(card: Card, directory: string, pause: ProcessId): ObservedCard {
+  const { name, mac, defaultRoute } = card;
+  const lease = card.dhcp ? readLease(directory, name) : undefined;
+  const addresses = [...(lease ? [lease.address] : []), ...card.addresses];
+  const gateways = [...(lease?.gateway ? [lease.gateway] : []), ...card.gateways];
+  const advertised = readAdvertised(pause.pid, name);
+  return {
+    link: { name, addresses, gateways, advertised, defaultRoute },
+    status: {
+      name,
+      mac,
+      addresses: [...addresses, ...advertised.addresses],
+      ...(card.dhcp && !lease && { problem: noLease(card) }),
+    },
+  };
+}
+
+function missingCard({ name, mac, parent, defaultRoute }: Card): ObservedCard {
+  const none = { addresses: [], gateways: [] };
+  return {
+    link: { name, ...none, advertised: none, defaultRoute },
+    status: { name, mac, addresses: [], problem: `it was deleted or renamed in the Pod, or went with ${parent}` },
+  };
+}
+
+function noLease({ parent }: Card): string {
+  return `no DHCP server on ${parent} has given it a lease`;
+}
