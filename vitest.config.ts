@@ -10,6 +10,7 @@ const ON_ONE_ENGINE = {
     'apply-parity',
     'api-durability',
     'backup-host',
+    'backup-schedule',
     'cri',
     'custom-resource-parity',
     'engine-installations',

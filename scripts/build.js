@@ -15,7 +15,12 @@ const commands = Object.values(bin);
 
 rmSync('dist', { recursive: true, force: true });
 await build({
-  entryPoints: { lxpod: 'src/cmd/main.ts', lxe: 'src/cmd/lxe/main.ts', index: LIBRARY },
+  entryPoints: {
+    lxpod: 'src/cmd/main.ts',
+    lxe: 'src/cmd/lxe/main.ts',
+    index: LIBRARY,
+    'backup-worker': 'src/addons/backup/schedule/worker.ts',
+  },
   outdir: 'dist',
   bundle: true,
   splitting: true,

@@ -16,6 +16,14 @@ export interface TimingLabels {
 
 export type TimingName = keyof TimingLabels;
 
+/** An add-on's gauge, which is exported as `lxpod_NAME`. `read` returns all its current series. */
+export interface GaugeSource {
+  readonly name: string;
+  readonly help: string;
+  readonly labelNames: string[];
+  read(): { labels: Record<string, string>; value: number }[];
+}
+
 const getChannel = (name: TimingName): ReturnType<typeof channel> => channel(`lxpod.${name}`);
 
 /** Publishes an operation that has just ended. `startTime` is from `performance.now()`. */

@@ -16,6 +16,14 @@ export interface SnapshotService {
   publishEngine(): Promise<void>;
   /** Waits for the engine's work on this volume or instance. A copy continues after its client has been killed. */
   waitUntilIdle(name: string): Promise<void>;
+  /** Measures the files of a volume or a kept root. Undefined on ZFS and LVM, where the host doesn't have them mounted. */
+  measure(volume: PoolVolume): Promise<VolumeUsage | undefined>;
+}
+
+export interface VolumeUsage {
+  readonly bytes: number;
+  /** The pool's directory, from which this process can read the pool's free space. */
+  readonly poolDirectory: string;
 }
 
 /** A container as its record on disk describes it. */

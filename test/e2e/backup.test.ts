@@ -3,6 +3,7 @@ import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from '
 import { promisify } from 'node:util';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { LIST_ODD_FILES, listOddFiles, makeOddFiles } from '../support/odd-files.ts';
+import { frozenCgroups } from './support/frozen.ts';
 import { CLIENT, ENGINE, eventually, run, scratchDirectory } from './support/host.ts';
 import { leftovers } from './support/leftovers.ts';
 import { startAgent, stopAgent } from './support/local-pods.ts';
@@ -89,23 +90,6 @@ const stored = () =>
       .filter((url) => url.includes('/custom/')),
     ...query('/1.0/instances').filter((url) => url.includes('/lxpod-root-')),
   ].sort();
-const frozen = () =>
-  run(
-    'find',
-    '/sys/fs/cgroup/',
-    '-ignore_readdir_race',
-    '(',
-    '-name',
-    'freezer.state',
-    '-o',
-    '-name',
-    'cgroup.freeze',
-    ')',
-    '-path',
-    '*lxpod-*',
-  )
-    .split('\n')
-    .filter((file) => existsSync(file) && /^(FR|1)/.test(readFileSync(file, 'utf8')));
 const OK = { status: 0 };
 
 const directory = scratchDirectory();
@@ -145,7 +129,7 @@ test('a backup is taken during writes, and leaves the namespace as it was', asyn
   expect({ status, stdout }).toEqual({ status: 0, stdout: expect.stringMatching(/objects, 3 claims, 1 root/) });
   expect(statSync(archive).mode & 0o777).toBe(0o600);
   expect(readdirSync(directory)).toEqual(['shop.tar']);
-  expect({ stored: stored(), frozen: frozen() }).toEqual({ stored: earlier, frozen: [] });
+  expect({ stored: stored(), frozen: frozenCgroups() }).toEqual({ stored: earlier, frozen: [] });
   expect(await shop.must('get', 'pods', '-o', 'jsonpath={..restartCount}')).toBe('0 0 0');
 
   expect(await lxpod(['backup', '-n', 'shop', archive])).toMatchObject({
@@ -162,7 +146,7 @@ test('a backup that is interrupted, killed or out of room leaves nothing behind'
   const earlier = stored();
   const small = scratchDirectory();
   const settled = async () => {
-    expect({ stored: stored(), frozen: frozen(), files: readdirSync(small) }).toEqual({
+    expect({ stored: stored(), frozen: frozenCgroups(), files: readdirSync(small) }).toEqual({
       stored: earlier,
       frozen: [],
       files: [],

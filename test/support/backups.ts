@@ -12,3 +12,10 @@ export function comparable(objects) {
     if (each.type?.endsWith('-token')) each.data = Object.keys(each.data).sort();
   return byName;
 }
+
+export const backupSchedule = (name, spec) => ({
+  apiVersion: 'lxpod.io/v1',
+  kind: 'BackupSchedule',
+  metadata: { name },
+  spec: { schedule: '@yearly', retention: { count: 3 }, ...spec },
+});

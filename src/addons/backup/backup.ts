@@ -25,15 +25,24 @@ import { packDirectory, type PackOptions } from './tree/pack.ts';
 
 /** `unclaimed` is the name of the root's PV, if no PVC uses it. */
 type RootToSave = RootSource & { readonly namespace?: string; readonly unclaimed?: string; readonly copy: string };
-type VolumeData = { volumes: VolumeSource[]; roots: RootToSave[] };
+export type VolumeData = { volumes: VolumeSource[]; roots: RootToSave[] };
 type Tree = Pick<PackOptions, 'idMap'> & { directory: string };
+
+interface BackupOptions {
+  /** It must be absolute. The file appears there only once it is complete and synced to disk. */
+  readonly path: string;
+  readonly freeze: boolean;
+  readonly force?: boolean;
+  readonly encrypt?: Cipher;
+  /** What to save, if not all that `collectBackup` finds. */
+  readonly objects?: Stored[];
+}
 
 const ROOT_PVC_TIMEOUT_MS = 10_000;
 
-/** `path` must be absolute. The file appears there only once it is complete and synced to disk. */
 export async function backUp(
   task: Task,
-  { path, freeze, force, encrypt }: { path: string; freeze: boolean; force?: boolean; encrypt?: Cipher },
+  { path, freeze, force, encrypt, objects: chosen }: BackupOptions,
 ): Promise<{ objects: Stored[]; contents: Contents; bytes: number }> {
   const { journal, namespace, signal } = task;
   const id = randomBytes(4).toString('hex');
@@ -41,10 +50,7 @@ export async function backUp(
   await journal.add({ type: 'file', path: temporary });
   const file = await open(temporary, 'wx', 0o600);
   try {
-    if (namespace && isDeleted(await task.client.resource(NAMESPACES).get(namespace)))
-      task.warn(`the namespace ${namespace} is being deleted, so this saves only what is left of it`);
-    await waitForRootPvcs(task);
-    const objects = await (namespace ? collectObjects({ ...task, namespace }) : collectHostObjects(task));
+    const objects = chosen ?? (await collectBackup(task));
     const data = findVolumeData(objects, task);
     const snapshot = `${TEMPORARY_SNAPSHOT_PREFIX}backup-${id}`;
     const createdAt = timestamp();
@@ -74,6 +80,15 @@ export async function backUp(
   }
 }
 
+/** Returns the objects of the task's namespace, or of the whole host. */
+export async function collectBackup(task: Task): Promise<Stored[]> {
+  const { namespace } = task;
+  if (namespace && isDeleted(await task.client.resource(NAMESPACES).get(namespace)))
+    task.warn(`the namespace ${namespace} is being deleted, so this saves only what is left of it`);
+  await waitForRootPvcs(task);
+  return namespace ? collectObjects({ ...task, namespace }) : collectHostObjects(task);
+}
+
 /** A kept root gets its PVC shortly after its Pod asks for one. Without the PVC, the backup would miss the root. */
 async function waitForRootPvcs(task: Task): Promise<void> {
   const lacksPvc = (pod: StoredPod, { startedAt, root, config }: RecordedContainer): boolean =>
@@ -92,7 +107,7 @@ async function waitForRootPvcs(task: Task): Promise<void> {
   });
 }
 
-function findVolumeData(objects: readonly Stored[], task: Task): VolumeData {
+export function findVolumeData(objects: readonly Stored[], task: Task): VolumeData {
   const [pvcs, pvs] = [filterByType(objects, PVCS), filterByType(objects, PERSISTENT_VOLUMES)];
   const titleOf = ({ metadata }: Stored): string => `the claim ${qualified(task, metadata.namespace, metadata.name)}`;
   // If it were saved without its files, the PVC would be restored empty.

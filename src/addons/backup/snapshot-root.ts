@@ -13,6 +13,10 @@ import { listActivePods, type NamespaceContext, type NamespaceTask, usesPvc } fr
 
 const START_TIMEOUT_MS = 120_000;
 
+export function rootSnapshotKey(root: { namespace: string; pod: string; container: string }, name: string): string {
+  return [root.namespace, root.pod, root.container, name].join('/');
+}
+
 /** Lists the snapshots of one Pod, or of all Pods in the namespace, including deleted ones. */
 export async function listRootSnapshots({ runtime, namespace }: NamespaceContext, only?: string): Promise<Snapshot[]> {
   return (await runtime.roots.listSnapshots()).flatMap(({ key, createdAt }) => {
@@ -83,7 +87,7 @@ function rootSnapshotSource(
   { pod, container, title, current, restore }: RootTarget,
 ): SnapshotSource {
   const { runtime, journal, namespace } = task;
-  const keyOf = (name: string): string => [namespace, pod, container, name].join('/');
+  const keyOf = (name: string): string => rootSnapshotKey({ namespace, pod, container }, name);
   const instanceOf = async (name: string): Promise<string> => {
     const found = (await runtime.roots.listSnapshots()).find(({ key }) => key === keyOf(name));
     if (!found) throw new LxpodError('not-found', `${title} has no snapshot ${name}`);

@@ -1,6 +1,7 @@
 // `lxpod snapshot`: what the snapshots of a PVC and those of a system container's root have in common.
 import { waitUntil } from '../../base/concurrency.ts';
 import { LxpodError } from '../../base/errors.ts';
+import { timestamp } from '../../kube/types/meta.ts';
 import { containerStatuses, type StoredPod } from '../../node/pod/spec.ts';
 import type { RecordedContainer } from '../../runtime/snapshots.ts';
 import { listActivePods, type NamespaceTask } from './task.ts';
@@ -25,6 +26,11 @@ export interface SnapshotSource {
 }
 
 const STOP_TIMEOUT_MS = 30_000;
+
+/** A time in UTC as part of a name, such as `20270104-030000`. */
+export function timeInName(time: number): string {
+  return timestamp(time).replace(/[-:Z]/g, '').replace('T', '-');
+}
 
 export function checkRestartable(
   users: readonly StoredPod[],

@@ -32,6 +32,10 @@ function defaultMetadata(name: string, labels?: Record<string, string>): ObjectM
   };
 }
 
+export function asDefaultRole({ metadata: { name = '', labels } = {}, rules }: Role): Role {
+  return { metadata: defaultMetadata(name, labels), rules };
+}
+
 function role(name: string, ...rules: PolicyRule[]): Role {
   return { metadata: defaultMetadata(name), rules };
 }

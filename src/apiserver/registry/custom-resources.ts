@@ -57,11 +57,12 @@ function withConverter(kind: Kind, converter: Converter): Kind {
 /** Serves an add-on's kind as a custom resource, but with no CRD object that a user could change or delete. */
 export function serveAddonKind(kinds: Kinds, addon: AddonKind): void {
   const hooks = {
+    validateFurther: (object: KubeObject) => addon.validate?.(object) ?? [],
     findTypos: (object: KubeObject) => validateAddonAnnotations(object, addon),
     warnings: (object: KubeObject) =>
-      addon
-        .findNoEffectFields(object, { oneMachine: true })
-        .map(({ field, reason }) => `${field.name}: has no effect: ${reason}`),
+      (addon.findNoEffectFields?.(object, { oneMachine: true }) ?? []).map(
+        ({ field, reason }) => `${field.name}: has no effect: ${reason}`,
+      ),
   };
   for (const version of addon.crd().spec.versions) {
     const resource = addonResources(addon).find((each) => each.version === version.name);

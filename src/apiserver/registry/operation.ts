@@ -62,6 +62,7 @@ export function internalOperation(registry: Registry, key: ObjectKey): Operation
 export function assertValid(operation: Operation, errors: FieldError[], object: KubeObject, old?: KubeObject): void {
   const { kind, name, subresource, warn } = operation;
   const all = [...errors, ...(kind.strategy.validate?.(object, old) ?? [])];
+  if (all.length === 0) all.push(...(kind.strategy.validateFurther?.(object) ?? []));
   if (all.length === 0 && operation.fieldValidation !== 'Ignore') all.push(...findNewTypos(kind, object, old));
   if (all.length > 0) throw invalid(kind, name, all);
   if (subresource === 'status') return;

@@ -11,18 +11,27 @@ import { getClusterIps, isApiService, isDnsService, type Pod, type Service } fro
 import { CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, namespaceKey, ROLES } from '../../kube/types/object-key.ts';
 import { PRIORITY_CLASSES, type PriorityClass, SYSTEM_PRIORITY_CLASSES } from '../../kube/types/scheduling.ts';
 import { SYSTEM_NAMESPACES } from '../admission/namespace-lifecycle.ts';
-import { DEFAULT_CLUSTER_ROLE_BINDINGS, DEFAULT_CLUSTER_ROLES, DEFAULT_ROLES } from '../authz/bootstrap-policy.ts';
+import {
+  asDefaultRole,
+  DEFAULT_CLUSTER_ROLE_BINDINGS,
+  DEFAULT_CLUSTER_ROLES,
+  DEFAULT_ROLES,
+} from '../authz/bootstrap-policy.ts';
 import type { Store } from '../storage/store.ts';
 
 type RoleOrBinding = Role & Partial<RoleBinding>;
 
 /** Creates the system Namespaces, and restores the default roles and bindings. A failure with a role is only logged. */
-export async function bootstrap(client: LoopbackClient, onWarning: (error: unknown) => void): Promise<void> {
+export async function bootstrap(
+  client: LoopbackClient,
+  addonRoles: readonly Role[],
+  onWarning: (error: unknown) => void,
+): Promise<void> {
   await Promise.all(SYSTEM_NAMESPACES.map((name) => client.ensure(namespaceKey(name))));
   const restoreAll = (resource: string, namespace: string, objects: readonly RoleOrBinding[]): Promise<void>[] =>
     objects.map((object) => restore(client, { resource, namespace }, object).catch(onWarning));
   await Promise.all([
-    ...restoreAll(CLUSTER_ROLES, '', DEFAULT_CLUSTER_ROLES),
+    ...restoreAll(CLUSTER_ROLES, '', [...DEFAULT_CLUSTER_ROLES, ...addonRoles.map(asDefaultRole)]),
     ...restoreAll(ROLES, 'kube-system', DEFAULT_ROLES),
     ...restoreAll(CLUSTER_ROLE_BINDINGS, '', DEFAULT_CLUSTER_ROLE_BINDINGS),
   ]);

@@ -102,7 +102,8 @@ async function serve(store: Store, options: ApiServerOptions): Promise<ApiServer
     loadClientCertificates(directory),
   );
   const aggregator = new Aggregator(registry, frontProxy.client);
-  await bootstrap(loopback.withoutPolicies(), onWarning);
+  const addonRoles = addonKinds.flatMap(({ clusterRoles = [] }) => clusterRoles);
+  await bootstrap(loopback.withoutPolicies(), addonRoles, onWarning);
   await bootstrapPriorities(store, loopback);
   reportLostFamilies(loopback, onWarning);
   const quotas = new QuotaLedger(registry);

@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import { startBackupCleanup } from '../../addons/backup/cleanup.ts';
+import { startBackupSchedules } from '../../addons/backup/schedule/start.ts';
 import { startBuiltInOperator } from '../../addons/redis/built-in.ts';
 import { type Authenticator, CONTROLLER_USER, nodeUser } from '../../apiserver/authn/user.ts';
 import type { AdmissionPlugin } from '../../apiserver/registry/admission.ts';
@@ -127,9 +128,13 @@ export async function startLocalApi(
   await startControllers(workloadManager, 'workloads', dependencies);
   await startControllers(workloadManager, 'volumes', dependencies);
   await startBuiltInOperator(workloadManager);
-  await startBackupCleanup(workloadManager, openSnapshotService(paths, LOCAL_SCOPE, engine), paths);
+  const snapshots = openSnapshotService(paths, LOCAL_SCOPE, engine);
+  await startBackupCleanup(workloadManager, snapshots, paths);
   components.add(await serveExternal({ api, paths, address, onWarning }));
   components.add(await listenOnPrivateSocket(apiSocket(paths), (socket) => api.accept(socket), onWarning));
+  // A scheduled backup uses the users' socket, also to roll back when the daemon stops.
+  const scheduleOptions = { runtime: snapshots, paths, thresholds: eviction.thresholds };
+  metrics.addGauges(components.add(await startBackupSchedules(manager.child(), scheduleOptions)).gauges);
   components.add({ close: async () => api.registry.webhookClient.hurry() });
 }
 

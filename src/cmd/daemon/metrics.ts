@@ -2,7 +2,14 @@ import { once } from 'node:events';
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
 import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from 'prom-client';
 import { errorMessage, LxpodError } from '../../base/errors.ts';
-import { publishTiming, subscribeToTiming, timed, type TimingLabels, type TimingName } from '../../base/timings.ts';
+import {
+  type GaugeSource,
+  publishTiming,
+  subscribeToTiming,
+  timed,
+  type TimingLabels,
+  type TimingName,
+} from '../../base/timings.ts';
 import { VERSION } from '../../base/version.ts';
 import type { Pod } from '../../kube/types/core.ts';
 import type { Exit, Runtime } from '../../runtime/runtime.ts';
@@ -96,6 +103,14 @@ export class Metrics {
 
   addPods(pods: () => Iterable<Pod>): void {
     this.#pods = pods;
+  }
+
+  addGauges(sources: readonly GaugeSource[]): void {
+    for (const source of sources)
+      this.#addGauge(source.name, source.help, source.labelNames, (gauge) => {
+        gauge.reset();
+        for (const { labels, value } of source.read()) gauge.set(labels, value);
+      });
   }
 
   /** Renders the metrics in Prometheus' text format. */

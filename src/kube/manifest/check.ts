@@ -77,6 +77,7 @@ export function checkInputs(inputs: readonly Input[], options: CheckOptions = {}
     const warn = warnAbout(manifest);
     const { errors, known } = decodeAndValidate(manifest.object, { catalog, defaultFeatureGates, warn });
     const addon = known && catalog.findAddon(known.object);
+    if (known && addon?.validate && errors.length === 0) errors.push(...addon.validate(known.object));
     if (known) errors.push(...validateLxpodAnnotations(known.object, addon));
     if (known?.resource.schema.$ref && isCrd(manifest) && errors.length === 0)
       errors.push(...findCrdMistakes(known.object as CustomResourceDefinition));

@@ -32,7 +32,7 @@ export function warnAboutObject(object: Field<KubeObject>, resource: Resource, w
 /** Does nothing if a CRD among the checked files has taken the place of the add-on's kind. */
 export function warnAboutAddonObject(object: KubeObject, resource: Resource, addon: AddonKind, warn: Warn): void {
   if (!addonResources(addon).includes(resource)) return;
-  for (const { field, reason } of addon.findNoEffectFields(object, { oneMachine: false })) {
+  for (const { field, reason } of addon.findNoEffectFields?.(object, { oneMachine: false }) ?? []) {
     warn(field, 'NoEffect', `on lxpod, has no effect: ${reason}`);
   }
 }

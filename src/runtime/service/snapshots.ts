@@ -10,6 +10,7 @@ import { Engine, waitForOperations } from '../engine/engine.ts';
 import type { RecordedPods, SnapshotService } from '../snapshots.ts';
 import { rootCopies } from '../storage/root-copies.ts';
 import { volumeSnapshots } from '../storage/volume-snapshots.ts';
+import { measureVolume } from '../storage/volume-usage.ts';
 import { getRootKind } from '../store/records.ts';
 import { scopeStores } from '../store/scopes.ts';
 
@@ -37,6 +38,7 @@ export function openSnapshotService(paths: Paths, scope: string, engine: () => E
       await writeRecord(file, ENGINE_FILE_FORMAT, engine().address);
     },
     waitUntilIdle: (name) => waitForOperations(engine(), name),
+    measure: (volume) => measureVolume(engine(), volume),
   };
 }
 

@@ -97,6 +97,17 @@ export async function collectObjects(source: ObjectSource & { namespace: string 
   return [withoutHold(namespace), ...dependencies, ...kept];
 }
 
+/** Returns the Namespace, one of its PVCs, and that PVC's volume and class. */
+export async function collectClaim(source: ObjectSource & { namespace: string }, name: string): Promise<Stored[]> {
+  const { client, namespace } = source;
+  const home = (await client.resource(NAMESPACES).get(namespace)) as Stored;
+  const pvc = (await client.resource(PVCS, namespace).get(name)) as Stored;
+  const referred = (await listClusterScoped(source)).filter((object) =>
+    referencesOf(pvc).includes(referenceTo(object)),
+  );
+  return [withoutHold(home), ...findDependencies(namespace, [pvc], referred), pvc];
+}
+
 /**
  * Returns all that a new host lacks. That includes the workloads' Pods, as they were admitted: on the new host, a
  * webhook can't answer before its own Pod runs, and a quota may have become too small for them.
@@ -167,9 +178,14 @@ function findDependencies(namespace: string, objects: readonly Stored[], all: re
   const kinds = new Set([...objects, ...own].map(groupKindOf));
   const definitions = filterByType(all, CRD_TYPE).filter(({ spec }) => kinds.has(`${spec.names.kind}.${spec.group}`));
   const referred = new Set([...objects, ...own].flatMap(referencesOf));
-  const others = all.filter((object) => referred.has(`${object.kind}/${object.metadata.name}`));
+  // Any claim may name any PV. One that another claim holds is not this namespace's data.
+  const pvcs = filterByType(objects, PVCS);
+  const foreign = new Set<Stored>(filterByType(all, PERSISTENT_VOLUMES).filter((pv) => !findClaim(pvcs, pv)));
+  const others = all.filter((each) => referred.has(referenceTo(each)) && !foreign.has(each));
   return [...new Set([...definitions, ...own, ...others])];
 }
+
+const referenceTo = ({ kind, metadata }: Stored): string => `${kind}/${metadata.name}`;
 
 /** The classes, PVs and roles that an object refers to, as `KIND/NAME`. */
 export function referencesOf(object: Stored): string[] {

@@ -60,6 +60,8 @@ export interface Strategy<T extends KubeObject = KubeObject> {
   allocate?(object: Field<T>, others: readonly T[], old: T | undefined): void;
   /** Finds errors in an object that Kubernetes' own validation would accept. */
   validate?(object: T, old: T | undefined): FieldError[];
+  /** Runs only if the object is otherwise valid, so it may rely on the types in a custom resource's schema. */
+  validateFurther?(object: T): FieldError[];
   /** Finds mistyped names that would make a valid object silently do nothing. `fieldValidation=Ignore` skips this. */
   findTypos?(object: T): FieldError[];
   /** Warnings for the client. Entries that are false or undefined are skipped. */

@@ -1,10 +1,10 @@
 import { TEMPORARY_SNAPSHOT_PREFIX } from '../../../addons/backup/capture.ts';
+import { parseBackupName } from '../../../addons/backup/schedule/names.ts';
 import { listPvcSnapshots, pvcSnapshotSource } from '../../../addons/backup/snapshot-pvc.ts';
 import { listRootSnapshots, podSnapshotSource } from '../../../addons/backup/snapshot-root.ts';
-import type { Snapshot, SnapshotSource } from '../../../addons/backup/snapshot.ts';
+import { type Snapshot, type SnapshotSource, timeInName } from '../../../addons/backup/snapshot.ts';
 import { LxpodError } from '../../../base/errors.ts';
 import { PVCS } from '../../../kube/types/core.ts';
-import { timestamp } from '../../../kube/types/meta.ts';
 import { printLine, printNotice } from '../../cli/messages.ts';
 import { TabWriter } from '../../cli/printers/tab-writer.ts';
 import { checkName, inNamespace, runTask, untilInterrupted } from '../backup/task.ts';
@@ -18,10 +18,12 @@ interface SnapshotFlags {
 }
 
 export function createSnapshot(source: string, given: string | undefined, flags: SnapshotFlags): Promise<void> {
-  const name = given ?? timestamp().replace(/[-:Z]/g, '').replace('T', '-');
+  const name = given ?? timeInName(Date.now());
   checkName('snapshot', name);
   if (name.startsWith(TEMPORARY_SNAPSHOT_PREFIX))
     throw new LxpodError('usage', `names that start with ${TEMPORARY_SNAPSHOT_PREFIX} are lxpod's own`);
+  if (parseBackupName(name))
+    throw new LxpodError('usage', `${name} has the form of a scheduled snapshot's name, so a schedule might delete it`);
   return withSource(source, flags, async (target) => {
     if (await hasSnapshot(target, name))
       throw new LxpodError('exists', `${target.title} has a snapshot ${name} already`);

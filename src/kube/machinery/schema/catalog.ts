@@ -1,6 +1,7 @@
 import type { CustomResourceDefinition } from '../../types/apiextensions.ts';
+import type { Role } from '../../types/auth.ts';
 import type { KubeObject } from '../../types/meta.ts';
-import type { Field } from '../field.ts';
+import type { Field, FieldError } from '../field.ts';
 import { RESOURCES } from './resources.gen.ts';
 import type { Resource, Schema } from './schema.ts';
 
@@ -49,9 +50,13 @@ export interface AddonKind {
   /** Builds the CRD. This is a function so that commands which never meet the kind don't pay for its schema. */
   crd(): CustomResourceDefinition;
   /** The keys of `spec` whose values become Pod annotations, and so are checked for mistyped `lxpod.io/` keys. */
-  readonly podAnnotationKeys: readonly string[];
+  readonly podAnnotationKeys?: readonly string[];
   /** Lists the fields that are set but have no effect. `oneMachine` adds those that only work in a cluster. */
-  findNoEffectFields(object: KubeObject, options: { oneMachine: boolean }): { field: Field; reason: string }[];
+  findNoEffectFields?(object: KubeObject, options: { oneMachine: boolean }): { field: Field; reason: string }[];
+  /** Checks what the schema can't express. It runs only on an object that the schema accepts. */
+  validate?(object: KubeObject): FieldError[];
+  /** ClusterRoles for the kind, which the API server keeps among its default roles. */
+  readonly clusterRoles?: readonly Role[];
 }
 
 const addonCache = new WeakMap<AddonKind, Resource[]>();

@@ -51,8 +51,7 @@ export function validateCronJob(cronJob: Field<CronJob>, { creating }: { creatin
   const name = cronJob.at('metadata').at('name').with(effectiveName(cronJob.value.metadata));
   if (creating && (name.value?.length ?? 0) > 52) name.invalid('must be no more than 52 characters');
   const spec = cronJob.at('spec');
-  spec.at('schedule').requireMatch(cronSchedule);
-  spec.at('timeZone').match(timeZone);
+  validateSchedule(spec);
   spec.at('concurrencyPolicy').oneOf(['Allow', 'Forbid', 'Replace']);
   for (const key of ['startingDeadlineSeconds', 'successfulJobsHistoryLimit', 'failedJobsHistoryLimit'] as const) {
     spec.at(key).atLeast(0);
@@ -155,6 +154,11 @@ function validateFailureRule(rule: Field<Part<JobSpec['podFailurePolicy'], 'rule
     }
     if (values.some((code, index) => code < (values[index - 1] ?? code))) codes.at('values').invalid('must be ordered');
   });
+}
+
+export function validateSchedule(spec: Field<Pick<CronJob['spec'], 'schedule' | 'timeZone'>>): void {
+  spec.at('schedule').requireMatch(cronSchedule);
+  spec.at('timeZone').match(timeZone);
 }
 
 const cronSchedule: Format = (schedule) => {

@@ -1,0 +1,59 @@
+// Keeps a run from filling a disk. A full disk would fail other programs' writes, and make the kubelet evict Pods.
+import { type FilesystemUsage, readFilesystem } from '../../../base/host/disk-usage.ts';
+import type { Paths } from '../../../base/host/paths.ts';
+import { type Threshold, toAmount } from '../../../node/kubelet/eviction/thresholds.ts';
+
+/** What a run leaves free beyond the eviction thresholds. A small disk needs only a twentieth. */
+const MARGIN_BYTES = 512 << 20;
+const POLL_MS = 50;
+
+const inMebibytes = (bytes: number): string => `${Math.ceil(bytes / 2 ** 20)} MiB`;
+
+export class NoSpaceError extends Error {}
+
+export class SpaceGuard {
+  readonly #paths: Paths;
+  readonly #thresholds: readonly Threshold[];
+
+  constructor(paths: Paths, thresholds: readonly Threshold[]) {
+    this.#paths = paths;
+    this.#thresholds = thresholds.filter(({ signal }) => signal.endsWith('fs.available'));
+  }
+
+  /** Throws unless the disk of `directory` can take this many more bytes. `title` names it in the message. */
+  require(directory: string, title: string, bytes = 0): void {
+    const disk = readFilesystem(directory);
+    const reserve = this.#reserveOn(disk);
+    if (disk.availableBytes - bytes >= reserve) return;
+    const need = bytes > 0 ? `the copies need ${inMebibytes(bytes)}, and ` : '';
+    throw new NoSpaceError(`not enough space in ${title}: ${need}${inMebibytes(reserve)} must stay free`);
+  }
+
+  /** Runs `work`, and aborts it if the disk of `directory` gets too full. */
+  async watch<T>(directory: string, work: (signal: AbortSignal) => Promise<T>): Promise<T> {
+    this.require(directory, directory);
+    const full = new AbortController();
+    const timer = setInterval(() => {
+      try {
+        this.require(directory, directory);
+      } catch (error) {
+        full.abort(error);
+      }
+    }, POLL_MS);
+    try {
+      return await work(full.signal);
+    } catch (error) {
+      full.signal.throwIfAborted();
+      throw error;
+    } finally {
+      clearInterval(timer);
+    }
+  }
+
+  #reserveOn({ capacityBytes }: FilesystemUsage): number {
+    // The subvolumes of one file system have different device numbers, but the same capacity.
+    const isShared = readFilesystem(this.#paths.state).capacityBytes === capacityBytes;
+    const thresholds = isShared ? this.#thresholds.map(({ value }) => toAmount(value, capacityBytes)) : [];
+    return Math.max(0, ...thresholds) + Math.min(MARGIN_BYTES, capacityBytes / 20);
+  }
+}
