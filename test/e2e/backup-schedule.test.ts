@@ -200,7 +200,7 @@ test('a run waits for a command, thaws when the daemon is killed, and happens on
   const lock = '/run/lxpod/journals/lab.lock';
   const trigger = await withLock(lock, {}, async () => {
     const value = await lab.trigger('slow');
-    await eventually(() => /-> FLOCK/.test(readFileSync('/proc/locks', 'utf8')));
+    await eventually(() => run('pgrep', '-xf', 'flock 3'));
     expect((await lab.statusOf('slow', { Running: { status: 'True' } })).lastTrigger).toBeUndefined();
     return value;
   });

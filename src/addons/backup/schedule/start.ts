@@ -19,7 +19,9 @@ export async function startBackupSchedules(
   const started = schedules
     .waitUntil(() => schedules.list().length > 0, manager.signal)
     .then(async () => (await import('./controller.ts')).startScheduleController(manager, options))
-    .catch((error: unknown) => void (manager.signal.aborted || manager.onWarning(error)));
+    .catch((error: unknown) => {
+      if (!manager.signal.aborted) manager.onWarning(error);
+    });
 
   const gauge = (name: string, help: string, valueOf: (schedule: StoredSchedule) => number): GaugeSource => ({
     name: `backup_schedule_${name}`,

@@ -16,7 +16,9 @@ const MAX_WARNINGS = 10;
 async function work(request: WorkerRequest, signal: AbortSignal): Promise<Outcome> {
   const { paths, thresholds, namespace, name, uid } = request;
   const warnings: string[] = [];
-  const warn = (message: string): void => void (warnings.length < MAX_WARNINGS && warnings.push(message));
+  const warn = (message: string): void => {
+    if (warnings.length < MAX_WARNINGS) warnings.push(message);
+  };
   const ignore = (): void => {};
   try {
     const client = new Client(unixTransport(apiSocket(paths)));
