@@ -1,6 +1,7 @@
 // Asks the local API and a real kube-apiserver who may do what, and compares the answers.
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { DEFAULT_CLUSTER_ROLE_BINDINGS, DEFAULT_CLUSTER_ROLES } from '../../src/apiserver/authz/bootstrap-policy.ts';
+import { ADDON_KINDS } from '../../src/cmd/cli/addon-kinds.ts';
 import { breakDownRule } from '../../src/apiserver/authz/rbac.ts';
 import { Client } from '../../src/client/client.ts';
 import {
@@ -93,6 +94,8 @@ describe.runIf(has('Kubernetes'))('as in Kubernetes', () => {
     // A cluster gets this one from metrics-server.
     const { metadata, rules } = DEFAULT_CLUSTER_ROLES.find((each) => each.metadata.name === OWN_ROLE);
     await createAll(real.client, { ...clusterRole(OWN_ROLE, ...rules), metadata });
+    for (const added of ADDON_KINDS.flatMap(({ clusterRoles = [] }) => clusterRoles))
+      await createAll(real.client, { ...clusterRole(), ...added });
     await eventually(async () => {
       const [ours, theirs] = await onBoth((client) => resourceOf(client, clusterRole()).get('admin'));
       expect(rightsIn(theirs.rules)).toEqual(rightsIn(ours.rules));

@@ -25,6 +25,7 @@ async function startWithoutEngine() {
     startLocalApi(components, {
       paths: { state: root, run: root },
       metrics: components.add(new Metrics()),
+      eviction: { thresholds: [] },
       engine,
       openRuntime: async () => engine(),
       onWarning: () => {},
@@ -40,7 +41,7 @@ test('an attempt to start the kubelet that fails leaves no manager behind', asyn
   const child = vi.spyOn(Manager.prototype, 'child');
   await startWithoutEngine();
   const open = child.mock.results.filter(({ value }) => !value.signal.aborted);
-  expect(open).toHaveLength(1); // That of the workload controllers.
+  expect(open).toHaveLength(2); // Those of the workload controllers and of the backup schedules.
 });
 
 test('Pods reach the API only once the aggregated roles and the default accounts are in order', async () => {

@@ -39,11 +39,12 @@ test.each([
   ['retention', { retention: {} }],
   ['retention.count', { retention: { count: 0 } }],
   ...['0d', '-1h', '30', '1w', ''].map((maxAge) => ['retention.maxAge', { retention: { maxAge } }]),
-])('check and the API refuse spec.%s in case %#', async (field, spec) => {
+])('check and the API refuse spec.%s in case %#', async (name, spec) => {
+  const field = `spec.${name as string}`;
   const object = backupSchedule('bad', spec);
-  expect(check(object)[0]).toMatchObject({ severity: 'error', field: `spec.${field}` });
+  expect(check(object)[0]).toMatchObject({ severity: 'error', field });
   const { message } = await schedules.create(object).catch((error) => error);
-  expect(message).toContain(`spec.${field}: `);
+  expect(message).toContain(`${field}: `);
   expect(message + JSON.stringify(check(object).map((each) => each.message))).not.toContain(identity);
 });
 
@@ -81,7 +82,10 @@ test('the default roles may read schedules, and only the editor role may write t
 test("a claim that names another namespace's volume doesn't bring it into a backup", async () => {
   const { client } = api;
   const [accessModes, storage] = [['ReadWriteOnce'], { storage: '1Gi' }];
-  for (const [name, namespace] of [['ours', 'default'], ['theirs', 'kube-system']]) {
+  for (const [name, namespace] of [
+    ['ours', 'default'],
+    ['theirs', 'kube-system'],
+  ]) {
     const spec = { accessModes, capacity: storage, hostPath: { path: `/srv/${name}` }, claimRef: { namespace, name } };
     await client.resource(PERSISTENT_VOLUMES).create({ metadata: { name }, spec });
     const claim = { accessModes, resources: { requests: storage }, volumeName: name };
@@ -89,7 +93,8 @@ test("a claim that names another namespace's volume doesn't bring it into a back
   }
   const types = (await new RestMapper(client).all()).filter(({ verbs }) => verbs.includes('watch'));
   const source = { client, types, namespace: 'default' };
-  const volumesIn = (objects) => objects.filter(({ kind }) => kind === 'PersistentVolume').map(({ metadata }) => metadata.name);
+  const volumesIn = (objects) =>
+    objects.filter(({ kind }) => kind === 'PersistentVolume').map(({ metadata }) => metadata.name);
   expect(volumesIn(await collectObjects(source))).toEqual(['ours']);
   expect(volumesIn(await collectClaim(source, 'ours'))).toEqual(['ours']);
   expect(volumesIn(await collectClaim(source, 'theirs'))).toEqual([]);
