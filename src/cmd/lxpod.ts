@@ -15,6 +15,7 @@ const COMMAND_GROUPS: Readonly<Record<string, Readonly<Record<string, CommandEnt
   'Run and change objects:': {
     run: { summary: 'run Pods or workloads in the foreground', load: () => import('./commands/run/command.ts') },
     apply: { summary: 'create or update objects', load: () => import('./commands/apply/command.ts') },
+    adopt: { summary: "turn an engine's instance into a manifest", load: () => import('./commands/adopt/command.ts') },
     delete: { summary: 'delete objects', load: () => import('./commands/delete.ts') },
     label: { summary: 'set or remove labels', load: () => import('./commands/label.ts') },
     scale: { summary: "set a workload's number of Pods", load: () => import('./commands/scale.ts') },
@@ -51,7 +52,7 @@ const COMMAND_GROUPS: Readonly<Record<string, Readonly<Record<string, CommandEnt
   'Manage the host:': {
     serve: { summary: 'run the daemon', load: () => import('./commands/serve.ts') },
     kubeconfig: { summary: 'print a configuration for kubectl', load: () => import('./commands/kubeconfig.ts') },
-    image: { summary: 'pull, list, import and remove images', load: () => import('./commands/image.ts') },
+    image: { summary: 'pull, list, import, publish and remove images', load: () => import('./commands/image.ts') },
     doctor: { summary: 'check what this host lacks', load: () => import('./commands/doctor/command.ts') },
     recover: { summary: "repair the API's store", load: () => import('./commands/recover/command.ts') },
     reset: { summary: 'remove everything that lxpod has created', load: () => import('./commands/reset/command.ts') },

@@ -10,6 +10,10 @@ export interface SnapshotService {
   readonly pods: PodFreezer;
   readonly volumes: VolumeSnapshots;
   readonly roots: RootCopies;
+  /** Succeeds if the engine has no such profile. */
+  deleteProfile(name: string): Promise<void>;
+  /** Waits for the image that is being made of this instance, and deletes it unless it has an alias. */
+  deleteUnfinishedImage(instance: string): Promise<void>;
   /** Returns `LXD` or `Incus`, for messages. */
   engineTitle(): string;
   /** Tells commands which engine has the daemon's volumes, since a host may run both. Throws while there is none. */

@@ -108,7 +108,12 @@ function withUsablePool(
   return { ...storageClass, parameters: others };
 }
 
-async function restoreVolume(task: Task, pv: StoredPv, options: TreeOptions & { size?: TreeSize }): Promise<StoredPv> {
+/** Creates and fills a volume. Returns the PV, changed to point to it. */
+export async function restoreVolume(
+  task: Task,
+  pv: StoredPv,
+  options: TreeOptions & { size?: TreeSize },
+): Promise<StoredPv> {
   const { runtime, journal } = task;
   const id = randomUUID();
   const name = `pvc-${id}`;

@@ -26,6 +26,9 @@ export type Step =
   | { readonly type: 'open-snapshot'; readonly volume: PoolVolume }
   | { readonly type: 'volume'; readonly volume: PoolVolume }
   | { readonly type: 'root'; readonly instance: string }
+  | { readonly type: 'profile'; readonly name: string }
+  /** An image is being made of this instance. */
+  | { readonly type: 'image'; readonly instance: string }
   | ({ readonly type: 'swap' } & Swap)
   /** `types` are the kinds to search for objects that others have since created in the namespace. */
   | { readonly type: 'namespace'; readonly namespace?: string; readonly types?: readonly ResourceType[] }
@@ -134,6 +137,10 @@ export async function undoOnHost(step: Step, runtime: SnapshotService): Promise<
     case 'root':
       await runtime.waitUntilIdle(step.instance);
       return runtime.roots.delete(step.instance);
+    case 'profile':
+      return runtime.deleteProfile(step.name);
+    case 'image':
+      return runtime.deleteUnfinishedImage(step.instance);
     default:
   }
 }

@@ -5,11 +5,12 @@ import { findEngine } from '../../runtime/engine/engine.ts';
 import { openImages } from '../../runtime/image/open.ts';
 import type { Image, Images, PullOptions } from '../../runtime/images.ts';
 import { chooseProject } from '../../runtime/service/project.ts';
-import { type EngineFlags, engineOption, engineProjectOption, formatOption } from '../cli/flags.ts';
+import { addApiCommand, type EngineFlags, engineOption, engineProjectOption, formatOption } from '../cli/flags.ts';
 import { printLine, printNotice, printWarning, reportError } from '../cli/messages.ts';
 import { formatBytes, ProgressBar } from '../cli/printers/progress.ts';
 import { printTable } from '../cli/printers/tab-writer.ts';
 import { interruptible } from '../cli/program.ts';
+import type { PublishFlags } from './adopt/publish.ts';
 
 const NO_NAME = '<none>';
 
@@ -26,7 +27,7 @@ Examples:
   lxpod image remove nginx:1.27`;
 
 export function register(program: Command): void {
-  const image = program.command('image').description('Pull, list, import and remove images.');
+  const image = program.command('image').description('Pull, list, import, publish and remove images.');
   image.addHelpText('after', NAMING_HELP);
   const add = (name: string, description: string, example: string): Command =>
     image
@@ -49,6 +50,15 @@ export function register(program: Command): void {
     .argument('<file>', 'from `docker save`, `podman save` or `skopeo copy`')
     .option('--name <name>', 'the name for the image, instead of the names in the archive')
     .action(importImages);
+
+  addApiCommand(image, 'publish', ['pvc/nas.system.root nas-base', 'deployment/nas nas-base -n home'])
+    .description("make a system image of a container's root, as it is at this moment")
+    .argument('<source>', 'pvc/NAME, pod/NAME, or a workload such as deployment/NAME')
+    .argument('<name>', "the image's alias in the engine. A Pod calls it local/NAME.")
+    .option('-c, --container <name>', 'the system container, if the Pod has several')
+    .action(async (source: string, name: string, flags: PublishFlags) =>
+      (await import('./adopt/publish.ts')).publishImage(source, name, flags),
+    );
 
   add('remove', 'remove image names, and delete images that have no name left', 'lxpod image remove nginx:1.27')
     .alias('rm')

@@ -38,10 +38,16 @@ export function formatIdRanges(ranges: readonly IdRange[]): string {
   return ranges.map(({ containerId, hostId, length }) => `${containerId} ${hostId} ${length}\n`).join('');
 }
 
+type EngineIdRange = { Isuid: boolean; Isgid: boolean; Hostid: number; Nsid: number; Maprange: number };
+
+/** Returns each range once. LXD lists one of `raw.idmap` twice if it is for both users and groups. */
+export function parseEngineIdRanges(json: string): EngineIdRange[] {
+  return [...new Map((JSON.parse(json) as EngineIdRange[]).map((each) => [JSON.stringify(each), each])).values()];
+}
+
 /** Parses an ID map from an instance's configuration, such as `volatile.idmap.next`. */
 export function parseEngineIdMap(json: string): IdMap {
-  type Entry = { Isuid: boolean; Isgid: boolean; Hostid: number; Nsid: number; Maprange: number };
-  const entries = JSON.parse(json) as Entry[];
+  const entries = parseEngineIdRanges(json);
   const ranges = (kind: 'Isuid' | 'Isgid'): IdRange[] =>
     entries
       .filter((entry) => entry[kind])

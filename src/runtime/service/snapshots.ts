@@ -1,12 +1,13 @@
 // Implements `SnapshotService`, apart from open.ts so that a backup command doesn't load the container operations.
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { LxpodError } from '../../base/errors.ts';
+import { ignoring, LxpodError } from '../../base/errors.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { readRecord, writeRecord } from '../../base/state/record.ts';
 import { freeze, killAll, thaw } from '../cgroups/freezer.ts';
 import type { EngineAddress } from '../engine/discover.ts';
 import { Engine, waitForOperations } from '../engine/engine.ts';
+import { deleteUnfinishedImage } from '../image/publish.ts';
 import type { RecordedPods, SnapshotService } from '../snapshots.ts';
 import { rootCopies } from '../storage/root-copies.ts';
 import { volumeSnapshots } from '../storage/volume-snapshots.ts';
@@ -19,8 +20,14 @@ const ENGINE_FILE_FORMAT = 1;
 
 /** For a command: opens the service on the engine that the daemon has published. */
 export async function connectToSnapshotService(paths: Paths, scope: string): Promise<SnapshotService> {
+  const engine = await connectToEngine(paths);
+  return openSnapshotService(paths, scope, () => engine);
+}
+
+/** For a command: returns the engine that the daemon has published. */
+export async function connectToEngine(paths: Paths): Promise<Engine> {
   const address = await readRecord<EngineAddress>(join(paths.run, ENGINE_FILE), ENGINE_FILE_FORMAT);
-  if (address) return openSnapshotService(paths, scope, () => new Engine(address));
+  if (address) return new Engine(address);
   const hint = '`lxpod doctor` says what is missing. After an upgrade, restart the daemon; its Pods run on.';
   throw new LxpodError('unavailable', 'the daemon has found no engine, or is older than this command', { hint });
 }
@@ -31,6 +38,11 @@ export function openSnapshotService(paths: Paths, scope: string, engine: () => E
     pods: { read: () => readPods(paths, scope), freeze, thaw, kill: killAll },
     volumes: volumeSnapshots(engine),
     roots: rootCopies(paths, engine),
+    deleteProfile: (name) =>
+      engine()
+        .callAndWait('DELETE', `/1.0/profiles/${encodeURIComponent(name)}`)
+        .catch(ignoring('not-found')),
+    deleteUnfinishedImage: (instance) => deleteUnfinishedImage(engine(), instance),
     engineTitle: () => engine().title,
     async publishEngine() {
       const file = join(paths.run, ENGINE_FILE);

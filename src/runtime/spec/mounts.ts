@@ -19,6 +19,7 @@ import { type DeviceNode, step, type Step, when } from '../shim/steps.ts';
 import type { ContainerPaths } from '../store/container-paths.ts';
 import { type ContainerRecord, isUnprivilegedSystem } from '../store/records.ts';
 import { anonymousVolumeDirectory } from './anonymous-volumes.ts';
+import { isUnshiftedMount } from './engine-features.ts';
 import { imageVolumeMountPoint } from './overlay.ts';
 import { sandboxFile, type SandboxFile } from './sandbox.ts';
 
@@ -150,7 +151,7 @@ function keepsPodNetwork({ command, config }: ContainerRecord): boolean {
   return command.boots && !config.env?.some(({ name }) => name === 'network-config');
 }
 
-function volumeMount({ container, paths }: MountOptions, mount: Mount, index: number): MountStep {
+function volumeMount({ container, sandbox, paths }: MountOptions, mount: Mount, index: number): MountStep {
   const { source, target, subPath, propagation } = mount;
   const system = isUnprivilegedSystem(container);
   const ro = mount.readOnly || typeof source !== 'string';
@@ -167,7 +168,7 @@ function volumeMount({ container, paths }: MountOptions, mount: Mount, index: nu
     shared: propagation === 'bidirectional',
     idmap: mount.idMapped,
     // This makes the container's root user the owner of root's files in the volume, as in every other container.
-    'try-idmap': system && !mount.idMapped,
+    'try-idmap': system && !mount.idMapped && !isUnshiftedMount(sandbox, target),
   });
   return mountAt(target, bind);
 }

@@ -123,7 +123,7 @@ async function importKeptRoot(engine: Engine, options: ImportRootOptions): Promi
   await deleteRootCopy(engine, staging.name);
 }
 
-async function locateRootFiles(engine: Engine, name: string): Promise<RootFiles> {
+export async function locateRootFiles(engine: Engine, name: string): Promise<RootFiles> {
   const [installation, root] = await Promise.all([inspectInstallation(engine), getRoot(engine, name)]);
   const path = poolPath(installation, getPool(root), 'containers', instanceDirectoryName(engine, name), 'rootfs');
   return {

@@ -98,16 +98,9 @@ function toJson(value: unknown): string {
 }
 
 async function yamlPrinter(): Promise<Printer> {
-  const { dump, DUMP_SCHEMA, intCoreTag, intYaml11Tag } = await import('js-yaml');
-  // Integers beyond 2^53 are BigInts, and a string that YAML 1.1 or 1.2 would read as an integer must be quoted.
-  const schema = DUMP_SCHEMA.withTags({
-    ...intYaml11Tag,
-    checkPattern: (text) => intYaml11Tag.checkPattern(text) || intCoreTag.checkPattern(text),
-    identify: (value) => typeof value === 'bigint' || intYaml11Tag.identify(value),
-  });
-  const style = { seqNoIndent: true, lineWidth: -1, quoteStyle: 'double', noRefs: true, skipInvalid: true } as const;
+  const { formatYaml } = await import('../../../kube/manifest/format-yaml.ts');
   let documents = 0;
-  return (objects) => `${documents++ > 0 ? '---\n' : ''}${dump(sortKeys(asDocument(objects)), { ...style, schema })}`;
+  return (objects) => `${documents++ > 0 ? '---\n' : ''}${formatYaml(sortKeys(asDocument(objects)))}`;
 }
 
 /** Control characters are escaped only for a terminal. A script gets the values unchanged. */

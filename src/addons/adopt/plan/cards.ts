@@ -1,0 +1,141 @@
+// Converts network devices. The profile says what each card is plugged into, and the manifest which addresses it has.
+import { isIP } from 'node:net';
+import { errorMessage } from '../../../base/errors.ts';
+import { familyOf } from '../../../base/ip.ts';
+import { parseInterfaces } from '../../../kube/machinery/interfaces.ts';
+import { formatYaml } from '../../../kube/manifest/format-yaml.ts';
+import { INTERFACES_ANNOTATION } from '../../../kube/types/lxpod.ts';
+import { validateNic, withoutPrefix } from '../../../runtime/cards/plan.ts';
+import { parseResolvConf } from '../../../runtime/cni/host-dns.ts';
+import type { Settings } from '../../../runtime/engine/instance-api.ts';
+import type { Draft } from './draft.ts';
+import { findStaticConfigs, type StaticConfig } from './static-network.ts';
+
+interface Card {
+  readonly mac?: string;
+  readonly addresses?: readonly string[];
+  readonly gateway?: string | readonly string[];
+  readonly defaultRoute?: boolean;
+}
+
+/** The options that decide which network a card is on. */
+const LINK_OPTIONS = /^(type|nictype|network|parent|name|vlan)$/;
+const MAX_NAMESERVERS = 3;
+
+/** Returns the cards' MAC addresses. */
+export function convertCards(draft: Draft): string[] {
+  const { config, files } = draft.original;
+  const configs = findStaticConfigs(files, (file, reason) => draft.omit(file, `it cannot be parsed: ${reason}`));
+  const used = new Set<StaticConfig>();
+  const cards: Record<string, Card> = {};
+  for (const [key, { hwaddr, ...device }] of draft.takeDevices(({ type }) => type === 'nic')) {
+    const name = device.name || config[`volatile.${key}.name`] || key;
+    const supported = toSupported(draft, key, { ...device, name });
+    if (!supported) continue;
+    const mac = (hwaddr || config[`volatile.${key}.hwaddr`])?.toLowerCase().replaceAll('-', ':');
+    const matching = configs.filter((each) => each.matches.some((pattern) => isMatch(pattern, name, mac)));
+    // ifupdown has a stanza for each IP family. Of several files, only one is in effect.
+    const { file } = matching.find(({ addresses }) => addresses.length > 0) ?? matching[0] ?? {};
+    const own = matching.filter((each) => each.file === file);
+    for (const each of own) used.add(each);
+    const card = { mac, ...toAddresses(draft, name, own) };
+    draft.profile.devices[key] = withoutOverridden(draft, key, supported, card.addresses);
+    cards[name] = card;
+  }
+  const known = Object.entries(cards).filter(([, { mac, addresses }]) => mac ?? addresses);
+  if (known.length > 0) draft.annotations[INTERFACES_ANNOTATION] = formatYaml(Object.fromEntries(known));
+
+  for (const each of configs) {
+    for (const line of each.others)
+      draft.omit(`"${line}" in ${each.file}`, "the system doesn't configure a Pod's cards");
+    for (const address of used.has(each) ? [] : each.addresses)
+      draft.omit(`the address ${address} in ${each.file}`, 'it is for no card, or another file configures that card');
+  }
+  convertDns(draft, [...used]);
+  return Object.values(cards).flatMap(({ mac }) => mac ?? []);
+}
+
+function isMatch(pattern: string, name: string, mac: string | undefined): boolean {
+  const glob = pattern
+    .replace(/[^\w*?]/g, '\\$&')
+    .replaceAll('*', '.*')
+    .replaceAll('?', '.');
+  return pattern.toLowerCase() === mac || new RegExp(`^${glob}$`).test(name);
+}
+
+/** Leaves out the options that a Pod's card can't have. Returns undefined if it can't be on the same network. */
+function toSupported(draft: Draft, key: string, device: Settings): Settings | undefined {
+  const network = draft.original.networks.find(({ name }) => name === (device.network ?? device.parent));
+  const findProblem = (settings: Settings): string | undefined => {
+    try {
+      validateNic({ profile: '', device: key, settings }, network);
+      return undefined;
+    } catch (error) {
+      return errorMessage(error).replace(`the card ${key} of the profile `, 'it');
+    }
+  };
+  const link = Object.fromEntries(Object.entries(device).filter(([option]) => LINK_OPTIONS.test(option)));
+  const problem = findProblem(link);
+  if (problem) {
+    draft.omit(`the card ${key}`, problem);
+    return undefined;
+  }
+  const options = Object.entries(device).filter(([option, value]) => {
+    const reason = findProblem({ ...link, [option]: value });
+    if (reason) draft.omit(`${option} of the card ${key}`, reason);
+    return !reason;
+  });
+  return Object.fromEntries(options);
+}
+
+/** The engine only offers a card's address by DHCP, so one that the system sets for itself wins. */
+function withoutOverridden(draft: Draft, key: string, device: Settings, addresses: readonly string[] = []): Settings {
+  const options = Object.entries(device).filter(([option, value]) => {
+    const own = addresses.filter((each) => option === `${familyOf(each).toLowerCase()}.address`).map(withoutPrefix);
+    if (own.length > 0 && !own.includes(value))
+      draft.omit(`${option} of the card ${key}`, `the system sets ${own.join(', ')} instead`);
+    return own.length === 0;
+  });
+  return Object.fromEntries(options);
+}
+
+function toAddresses(draft: Draft, name: string, configs: readonly StaticConfig[]): Card {
+  const addresses = configs.flatMap((each) => each.addresses);
+  if (addresses.length === 0) return {};
+  const all = configs.flatMap((each) => each.gateways);
+  const gateways = all.filter((each) => each === all.find((other) => familyOf(other) === familyOf(each)));
+  // On one of the engine's networks, a Pod's card would otherwise get that network's gateway.
+  const card =
+    gateways.length === 0
+      ? { addresses, defaultRoute: false }
+      : { addresses, gateway: gateways.length > 1 ? gateways : gateways[0] };
+  for (const gateway of all.filter((each) => !gateways.includes(each)))
+    draft.omit(`the gateway ${gateway} in ${configs[0]?.file}`, 'a card has one for each IP family');
+  // A gateway that a Pod can't have must not cost the machine its address.
+  for (const [subject, candidate] of [['gateway', card] as const, ['addresses', { addresses }] as const]) {
+    try {
+      parseInterfaces(JSON.stringify({ [name]: candidate }));
+      return candidate;
+    } catch (error) {
+      if (subject === 'addresses' || gateways.length > 0)
+        draft.omit(`the ${subject} of ${name} in ${configs[0]?.file}`, errorMessage(error));
+    }
+  }
+  return {};
+}
+
+/** Without fixed addresses, the servers in /etc/resolv.conf are probably only those of the last DHCP lease. */
+function convertDns(draft: Draft, configs: readonly StaticConfig[]): void {
+  const isFixed = configs.some(({ addresses }) => addresses.length > 0);
+  const written = parseResolvConf(draft.original.files.get('/etc/resolv.conf') ?? '');
+  const sources = isFixed ? [...configs, written] : configs;
+  const servers = [...new Set(sources.flatMap((each) => each.servers))].filter((ip) => isIP(ip) && ip !== '127.0.0.53');
+  const searches = [...new Set(sources.flatMap((each) => each.searches))].map((name) => name.toLowerCase());
+  for (const server of servers.slice(MAX_NAMESERVERS))
+    draft.omit(`the DNS server ${server}`, `a Pod has at most ${MAX_NAMESERVERS}`);
+  if (servers.length > 0) {
+    draft.spec.dnsPolicy = 'None';
+    draft.spec.dnsConfig = { nameservers: servers.slice(0, MAX_NAMESERVERS), ...(searches.length > 0 && { searches }) };
+  } else if (written.servers.some((ip) => ip !== '127.0.0.53'))
+    draft.omit('the servers in /etc/resolv.conf', "the Pod uses the host's DNS, unless you set dnsConfig");
+}

@@ -1,0 +1,166 @@
+// Finds the fixed addresses that a system gives its own cards, in the files of ifupdown, netplan, systemd-networkd,
+// NetworkManager and Red Hat's network scripts. In a Pod, the system doesn't configure its cards.
+import { load } from 'js-yaml';
+import { errorMessage } from '../../../base/errors.ts';
+import { bitLength, familyOf, parseIpAddress } from '../../../base/ip.ts';
+
+/** What one file says about one card. */
+export interface StaticConfig {
+  readonly file: string;
+  /** Names, which may have wildcards, or MAC addresses. */
+  readonly matches: readonly string[];
+  /** With their prefix lengths. */
+  readonly addresses: readonly string[];
+  readonly gateways: readonly string[];
+  readonly servers: readonly string[];
+  readonly searches: readonly string[];
+  /** The routes and hooks, as the file has them. */
+  readonly others: readonly string[];
+}
+
+type Parser = (text: string, file: string) => Omit<StaticConfig, 'file'>[];
+
+const PARSERS: readonly [RegExp, Parser][] = [
+  [/^\/etc\/network\/interfaces(\.d\/[\w-]+(\.cfg|\.conf)?)?$/, parseInterfaces],
+  [/^\/etc\/netplan\/.*\.yaml$/, parseNetplan],
+  [/^\/etc\/systemd\/network\/.*\.network$/, parseNetworkd],
+  [/^\/etc\/NetworkManager\/.*\.nmconnection$/, parseKeyfile],
+  [/^\/etc\/sysconfig\/network-scripts\/ifcfg-[^.]+$/, parseIfcfg],
+];
+
+export function findStaticConfigs(
+  files: ReadonlyMap<string, string>,
+  onUnreadable: (file: string, reason: string) => void,
+): StaticConfig[] {
+  return [...files].flatMap(([file, text]) => {
+    const [, parse] = PARSERS.find(([pattern]) => pattern.test(file)) ?? [];
+    try {
+      return parse?.(text, file).map((config) => ({ ...config, file })) ?? [];
+    } catch (error) {
+      onUnreadable(file, errorMessage(error).split('\n')[0] ?? '');
+      return [];
+    }
+  });
+}
+
+const words = (values: readonly string[]): string[] => values.flatMap((value) => value.match(/[^\s,;]+/g) ?? []);
+const isDefaultRoute = (to = 'default'): boolean => ['default', '0.0.0.0/0', '::/0'].includes(to);
+
+/** `mask` is a prefix length or a netmask. */
+function withPrefix(address: string, mask?: string): string {
+  if (address.includes('/')) return address;
+  const bits = mask && parseIpAddress(mask)?.bits;
+  const usual = Math.min(bitLength(familyOf(address)) - 8, 64);
+  return `${address}/${bits ? bits.toString(2).replaceAll('0', '').length : (mask ?? usual)}`;
+}
+
+function parseInterfaces(text: string): ReturnType<Parser> {
+  const lines = text.replace(/^\s*#.*/gm, '').replace(/\\\r?\n/g, ' ');
+  const stanzas = lines.split(/^\s*(?=(?:iface|auto|allow-\S+|source\S*|mapping)\s)/m);
+  return stanzas.flatMap((stanza) => {
+    const [[keyword, name = ''] = [], ...rows] = stanza.split('\n').map((line) => line.trim().split(/\s+/));
+    if (keyword !== 'iface' || name === 'lo') return [];
+    const values = (key: string): string[] => rows.flatMap(([first, ...rest]) => (first === key ? rest : []));
+    return {
+      matches: [name.replace(/:.*/, '')],
+      addresses: values('address').map((address) => withPrefix(address, values('netmask')[0])),
+      gateways: values('gateway'),
+      servers: [...values('dns-nameservers'), ...values('dns-nameserver')],
+      searches: values('dns-search'),
+      others: rows.filter(([key = '']) => /^(pre-|post-)?up$/.test(key)).map((row) => row.join(' ')),
+    };
+  });
+}
+
+function parseNetplan(text: string): ReturnType<Parser> {
+  interface Card {
+    match?: { name?: string; macaddress?: string };
+    addresses?: (string | object)[];
+    gateway4?: string;
+    gateway6?: string;
+    routes?: { to?: string; via?: string }[];
+    nameservers?: { addresses?: string[]; search?: string[] };
+  }
+  if (!/^\s*[^#\s]/m.test(text)) return [];
+  const { network } = load(text) as { network?: Record<string, Record<string, Card | null> | undefined> };
+  const cards = ['ethernets', 'bridges', 'bonds', 'vlans'].flatMap((kind) => Object.entries(network?.[kind] ?? {}));
+  return cards.map(([id, card]) => {
+    const { match, addresses = [], gateway4, gateway6, routes = [], nameservers } = card ?? {};
+    const defaults = routes.filter(({ to }) => isDefaultRoute(to)).map(({ via }) => via);
+    return {
+      matches: [String(match?.macaddress ?? match?.name ?? id)],
+      addresses: addresses.flatMap((each) => (typeof each === 'string' ? each : Object.keys(each))),
+      gateways: [gateway4, gateway6, ...defaults].flatMap((each) => (each ? String(each) : [])),
+      servers: nameservers?.addresses?.map(String) ?? [],
+      searches: nameservers?.search?.map(String) ?? [],
+      others: routes.filter(({ to }) => !isDefaultRoute(to)).map(({ to, via }) => `route to ${to} via ${via}`),
+    };
+  });
+}
+
+/** Returns, for each section with this name, a function that lists the values of the keys that match a pattern. */
+function iniSections(text: string, name: string): ((key: string) => string[])[] {
+  const sections = text.split(/^\s*(?=\[)/m).filter((section) => section.startsWith(`[${name}]`));
+  return sections.map((section) => (key) => assignments(section, key));
+}
+
+function assignments(text: string, key: string): string[] {
+  const found = text.matchAll(new RegExp(`^[ \\t]*(?:${key})[ \\t]*=(.*)`, 'gm'));
+  return [...found].map(([, value = '']) => value.trim().replace(/^(["'])(.*)\1$/, '$2')).filter(Boolean);
+}
+
+const iniValues = (text: string, section: string, key: string): string[] =>
+  iniSections(text, section).flatMap((values) => values(key));
+
+function parseNetworkd(text: string): ReturnType<Parser> {
+  const routes = iniSections(text, 'Route').map((values) => ({ to: values('Destination')[0], via: values('Gateway') }));
+  const matches = words(iniValues(text, 'Match', 'Name|MACAddress'));
+  const gateways = routes.filter(({ to }) => isDefaultRoute(to)).flatMap(({ via }) => via);
+  return [
+    {
+      matches: matches.length > 0 ? matches : ['*'],
+      addresses: ['Network', 'Address']
+        .flatMap((name) => iniValues(text, name, 'Address'))
+        .map((each) => withPrefix(each)),
+      gateways: [...iniValues(text, 'Network', 'Gateway'), ...gateways].filter((each) => !each.startsWith('_')),
+      servers: words(iniValues(text, 'Network', 'DNS')),
+      searches: words(iniValues(text, 'Network', 'Domains')).filter((name) => !name.startsWith('~')),
+      others: routes.filter(({ to }) => !isDefaultRoute(to)).map(({ to, via }) => `route to ${to} via ${via.join()}`),
+    },
+  ];
+}
+
+function parseKeyfile(text: string): ReturnType<Parser> {
+  const ip = (key: string): string[] => ['ipv4', 'ipv6'].flatMap((section) => iniValues(text, section, key));
+  const addresses = ip('address(?:es)?\\d*').map((value) => words([value]));
+  const matches = [...iniValues(text, 'connection', 'interface-name'), ...iniValues(text, 'ethernet', 'mac-address')];
+  return [
+    {
+      matches: matches.length > 0 ? matches : ['*'],
+      addresses: addresses.map(([address = '']) => withPrefix(address)),
+      gateways: [...ip('gateway'), ...addresses.flatMap(([, gateway]) => gateway ?? [])],
+      servers: words(ip('dns')),
+      searches: words(ip('dns-search')),
+      others: ip('route\\d+').map((route) => `route ${route}`),
+    },
+  ];
+}
+
+function parseIfcfg(text: string, file: string): ReturnType<Parser> {
+  const values = (key: string): string[] => words(assignments(text, key));
+  const [name = file.replace(/.*ifcfg-/, '')] = values('DEVICE');
+  if (name === 'lo') return [];
+  const v4 = [...text.matchAll(/^\s*IPADDR(\d*)=/gm)].flatMap(([, index]) =>
+    values(`IPADDR${index}`).map((address) => withPrefix(address, values(`PREFIX${index}|NETMASK${index}`)[0])),
+  );
+  return [
+    {
+      matches: [name.replace(/:.*/, '')],
+      addresses: [...v4, ...values('IPV6ADDR(?:_SECONDARIES)?').map((address) => withPrefix(address))],
+      gateways: values('GATEWAY0?|IPV6_DEFAULTGW'),
+      servers: values('DNS\\d'),
+      searches: values('DOMAIN'),
+      others: [],
+    },
+  ];
+}
