@@ -148,14 +148,16 @@ describe.concurrent('a card', () => {
     await succeed('delete', '-f', services);
   });
 
-  test('keeps its MAC address and lease in a new Pod, and is restored after a restart', async () => {
+  test('keeps its MAC address and lease in a new Pod that an edit gives it to, and is restored after a restart', async () => {
     await create('machine', 'lan', { container: { name: 'main', image: 'local/lan-system' } });
     const first = await cardOf('machine');
     expect(await fromLan(first.ip)).toBe('machine');
     await inPod('machine', 'ip address flush eth0; ip link set eth0 down; (sleep 0.2; kill 1) >/dev/null 2>&1 &');
     expect(await fromLan(first.ip, { from: lan.remote })).toBe('machine');
     await remove('machine');
-    await create('machine', 'lan');
+    await create('machine');
+    await statusOf('machine', READY);
+    await succeed('annotate', 'pod', 'machine', 'lxpod.io/profiles=lan');
     expect(await cardOf('machine')).toMatchObject({ ip: first.ip, mac: first.mac });
   });
 

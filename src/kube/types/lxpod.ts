@@ -27,6 +27,9 @@ export function getHold(namespace: Namespace | undefined): string | undefined {
   return namespace?.metadata?.annotations?.[HOLD_ANNOTATION];
 }
 
+/** On a Namespace, it takes the place of the host's seed for its Pods' MAC addresses. A backup sets it. */
+export const MAC_SEED_ANNOTATION = 'lxpod.io/mac-seed';
+
 /** lxpod's own health check. It answers 503, with the reason, while the daemon can't run Pods. */
 export const PODS_HEALTH_PATH = '/readyz/pods';
 

@@ -40,6 +40,7 @@ const ANNOTATIONS: Readonly<Record<string, Annotation>> = {
   'lxpod.io/claim': {},
   'lxpod.io/generated-for': {},
   'lxpod.io/hold': {},
+  'lxpod.io/mac-seed': {},
   'lxpod.io/pool': {},
   'lxpod.io/root-instance': {},
   'lxpod.io/root-of-pod': {},

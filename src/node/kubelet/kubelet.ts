@@ -9,7 +9,7 @@ import type { Manager } from '../../client/controller/manager.ts';
 import type { Result } from '../../client/controller/work-queue.ts';
 import type { PodAccess } from '../../client/pod-access.ts';
 import { isPodTerminal, NAMESPACES, PERSISTENT_VOLUMES, PODS, PVCS } from '../../kube/types/core.ts';
-import { getHold } from '../../kube/types/lxpod.ts';
+import { getHold, MAC_SEED_ANNOTATION } from '../../kube/types/lxpod.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
 import type { Pools } from '../../runtime/volumes.ts';
 import { VolumeBindings } from '../scheduler/filters.ts';
@@ -83,6 +83,7 @@ async function start(options: KubeletOptions): Promise<Kubelet> {
     api: createPodApi(client, volumes, options.pools),
     services,
     isHeld: (namespace) => getHold(namespaces.get(namespace)) !== undefined,
+    macSeedOf: (namespace) => namespaces.get(namespace)?.metadata?.annotations?.[MAC_SEED_ANNOTATION],
     logRotation: DEFAULT_ROTATION,
     onWarning,
   };

@@ -16,12 +16,16 @@ type PodName = Pick<SandboxConfig, 'namespace' | 'name' | 'labels'>;
  * reset, and stored, so that it is the same after the host is renamed.
  */
 export async function hostMacSeed(paths: Paths): Promise<string> {
-  const file = join(paths.state, 'mac-seed.json');
-  const stored = await readRecord<{ seed: string }>(file, SEED_FORMAT);
-  if (stored) return stored.seed;
+  const stored = await findMacSeed(paths);
+  if (stored) return stored;
   const seed = hash([readSmallFile('/etc/machine-id'), hostname(), paths.state]).slice(0, 32);
-  await writeRecord(file, SEED_FORMAT, { seed }, { durable: true });
+  await writeRecord(seedFile(paths), SEED_FORMAT, { seed }, { durable: true });
   return seed;
+}
+
+/** Returns undefined until the first card has been given out. */
+export async function findMacSeed(paths: Paths): Promise<string | undefined> {
+  return (await readRecord<{ seed: string }>(seedFile(paths), SEED_FORMAT))?.seed;
 }
 
 /**
@@ -50,6 +54,10 @@ function workloadOf({ name, labels = {} }: PodName): string | undefined {
   // A CronJob names each Job after the minute that it is for.
   if (job) return `Job/${job.replace(/-\d{8,}$/, '')}`;
   return labels['pod-template-generation'] && `DaemonSet/${stem}`;
+}
+
+function seedFile(paths: Paths): string {
+  return join(paths.state, 'mac-seed.json');
 }
 
 function hash(inputs: readonly unknown[]): string {

@@ -14,7 +14,7 @@ import { makeSecurity, makeSysctls } from './security.ts';
 /** What the pod worker has prepared for a new sandbox. */
 type SandboxInputs = Pick<
   SandboxConfig,
-  'attempt' | 'logDirectory' | 'idMap' | 'runtimeHandler' | 'noSystemContainers'
+  'attempt' | 'logDirectory' | 'idMap' | 'macSeed' | 'runtimeHandler' | 'noSystemContainers'
 > & {
   /** The DNS settings that follow from `dnsPolicy`, before `dnsConfig` is added. */
   readonly dns: DnsConfig;

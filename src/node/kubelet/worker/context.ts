@@ -51,11 +51,13 @@ export interface PodHost {
   readonly paths: Paths;
   readonly node: LocalNode;
   readonly objects: ObjectSource;
-  /** Only the daemon provides `api`, `services` and `isHeld`. */
+  /** Only the daemon provides `api`, `services`, `isHeld` and `macSeedOf`. */
   readonly api?: PodApi;
   readonly services?: ClusterServices;
   /** Whether the namespace is on hold for a snapshot. Its Pods may then be frozen, so their probes are suspended. */
   readonly isHeld?: (namespace: string) => boolean;
+  /** Returns the seed of MAC addresses that a restored namespace has brought from its first host. */
+  readonly macSeedOf?: (namespace: string) => string | undefined;
   readonly logRotation: LogRotation;
   /** Receives the errors that can't be reported in a Pod's status or Events. */
   readonly onWarning: (error: unknown) => void;

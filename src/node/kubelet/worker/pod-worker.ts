@@ -26,7 +26,7 @@ import { checkStorageLimits, type LocalStorage, measureLocalStorage } from './ev
 import { keepRoot } from './kept-roots.ts';
 import { recoverLostContainers } from './lost-containers.ts';
 import { recordRebootEvent } from './reboots.ts';
-import { runSandbox, stopSandbox } from './sandboxes.ts';
+import { hasOtherProfiles, runSandbox, stopSandbox } from './sandboxes.ts';
 import { StatusManager } from './status-manager.ts';
 import { VolumeManager } from './volume-manager.ts';
 
@@ -149,6 +149,12 @@ export class PodWorker {
     const inputsOf = ({ spec, metadata }: StoredPod): unknown => [spec, metadata.labels, metadata.annotations];
     if (isDeepStrictEqual(inputsOf(before), inputsOf(pod))) return this.#requestSync();
     this.#record.save({ pod }).catch(this.#context.host.onWarning);
+    if (!this.#alwaysRestarts && hasOtherProfiles(pod, before.metadata.annotations))
+      this.#context.recordEvent(
+        'Warning',
+        'ProfilesUnchanged',
+        'A new sandbox could end this Pod, so it keeps its profiles and cards. Re-create it.',
+      );
     const hasNewImage = (name: string): boolean =>
       findContainer(before, name)?.spec.image !== findContainer(pod, name)?.spec.image;
     this.#actions.abort((action) => action.type === 'create' && hasNewImage(action.name));
@@ -210,6 +216,10 @@ export class PodWorker {
     await this.#record.close();
   }
 
+  get #alwaysRestarts(): boolean {
+    return this.pod.spec.restartPolicy === 'Always';
+  }
+
   #inputsChanged(): void {
     this.#volumes.markStale();
     this.#actions.retryNow();
@@ -252,7 +262,9 @@ export class PodWorker {
     const { startTime, replaced } = this.#record.current;
     const { inFlight, syncErrors } = this.#actions;
     const { staleSandboxes } = this.#context;
-    const sandboxes = this.sandboxes().map((each) => (staleSandboxes.has(each.id) ? { ...each, ready: false } : each));
+    const isStale = ({ id, config }: Sandbox): boolean =>
+      staleSandboxes.has(id) || (this.#alwaysRestarts && hasOtherProfiles(this.pod, config.annotations));
+    const sandboxes = this.sandboxes().map((each) => (isStale(each) ? { ...each, ready: false } : each));
     const all = this.containers();
     const interrupted = all.filter(wasInterrupted);
     const containers = all.filter((each) => !interrupted.includes(each));

@@ -4,12 +4,13 @@ import { errorMessage } from '../../../base/errors.ts';
 import { formatFieldErrors } from '../../../kube/machinery/field.ts';
 import { CLUSTER_DOMAIN } from '../../../kube/types/core.ts';
 import { keepsRoots } from '../../../kube/types/kept-roots.ts';
+import { INTERFACES_ANNOTATION, PROFILES_ANNOTATION } from '../../../kube/types/lxpod.ts';
 import { validateLxpodAnnotations } from '../../../kube/validation/annotations.ts';
 import { getPodResolvers, readResolvConf } from '../../../runtime/cni/host-dns.ts';
-import type { DnsConfig } from '../../../runtime/config.ts';
+import type { DnsConfig, Labels } from '../../../runtime/config.ts';
 import { hasUserNamespace } from '../../../runtime/security/user-namespace.ts';
 import { validateRuntimeHandler } from '../../../runtime/spec/runtime-handler.ts';
-import { podContainers } from '../../pod/spec.ts';
+import { podContainers, type StoredPod } from '../../pod/spec.ts';
 import { releaseHostResources, reserveHostResources } from '../host/reservations.ts';
 import { generateSandboxConfig } from '../runtime-config/generate.ts';
 import { findRootMount } from '../runtime-config/mounts.ts';
@@ -33,7 +34,16 @@ export async function runSandbox(context: PodContext, attempt: number): Promise<
       reserveHostResources(host.paths, pod),
       mayHaveSystemContainer(context),
     ]);
-    const inputs = { attempt, logDirectory: files.logs, dns, idMap, runtimeHandler, noSystemContainers: !hasSystem };
+    const macSeed = host.macSeedOf?.(pod.metadata.namespace);
+    const inputs = {
+      attempt,
+      logDirectory: files.logs,
+      dns,
+      idMap,
+      macSeed,
+      runtimeHandler,
+      noSystemContainers: !hasSystem,
+    };
     // If Services can't be connected, the Pod starts anyway. `lxpod doctor` reports an unusable firewall.
     const connected = host.services?.connect().catch(host.onWarning);
     await Promise.all([host.runtime.runSandbox(generateSandboxConfig(pod, inputs)), connected]);
@@ -77,6 +87,11 @@ export async function needsNewSandbox(context: PodContext, sandboxId: string): P
   const { config } = host.runtime.getSandbox(sandboxId);
   if (hasUserNamespace(config) || config.hostNetwork || pod.spec.restartPolicy === 'Never') return false;
   return mayHaveSystemContainer(context);
+}
+
+/** Whether these annotations ask for other profiles or cards than the Pod does. A sandbox keeps those that it began with. */
+export function hasOtherProfiles({ metadata }: StoredPod, annotations: Labels = {}): boolean {
+  return [PROFILES_ANNOTATION, INTERFACES_ANNOTATION].some((key) => metadata.annotations?.[key] !== annotations[key]);
 }
 
 /**
