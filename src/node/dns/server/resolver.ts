@@ -11,13 +11,17 @@ import {
   type Message,
   type Name,
   RCODE,
+  RCODE_MASK,
   type ResourceRecord,
   SRV_TARGET_OFFSET,
   TYPE,
 } from './message.ts';
-import { ORIGIN, type Zone } from './zone.ts';
+import { ORIGIN, TTL, type Zone } from './zone.ts';
 
 export type Protocol = 'udp' | 'tcp';
+
+type Pending = Answer | Promise<Answer>;
+type Question = NonNullable<Message['question']>;
 
 const DEFAULT_UDP_BYTES = 512;
 const MAX_ALIAS_CHAIN = 8;
@@ -72,7 +76,7 @@ export class Resolver {
     this.#packetSerial = this.#zone.serial;
   }
 
-  #answer(query: Message, client: string): Answer | Promise<Answer> {
+  #answer(query: Message, client: string): Pending {
     const { flags, question, edns } = query;
     if (flags & FLAG.OPCODE) return emptyAnswer(RCODE.NOTIMP);
     if (!question) return emptyAnswer(RCODE.FORMERR);
@@ -90,13 +94,29 @@ export class Resolver {
       name = alias.data;
     }
     const outside = this.#forwarder.lookUp(name, type, query, client);
-    if (aliases.length === 0) return outside;
+    if (aliases.length === 0) return this.#orClusterName(outside, { ...query, question }, client);
     // The alias is an answer even if its target has none.
     const follow = ({ flags: outsideFlags, answers }: Answer): Answer => ({
       ...emptyAnswer(FLAG.AA | (outsideFlags & FLAG.TC)),
       answers: [...aliases, ...answers],
     });
-    return outside instanceof Promise ? outside.then(follow) : follow(outside);
+    return whenAnswered(outside, follow);
+  }
+
+  /**
+   * systemd-resolved adds no search domain to a name with a dot, and so asks for `SERVICE.NAMESPACE` as it is. That becomes
+   * an alias of the full name, but only if the outside has no such name, so that no Service can take over a real domain.
+   */
+  #orClusterName(outside: Pending, query: Message & { question: Question }, client: string): Pending {
+    const { question } = query;
+    const name = this.#zone.complete(question.name);
+    if (!name) return outside;
+    return whenAnswered(outside, ({ flags }) => {
+      if ((flags & RCODE_MASK) === RCODE.NOERROR) return outside;
+      const alias = { name: question.name, type: TYPE.CNAME, ttl: TTL, data: name };
+      const target = this.#answer({ ...query, question: { ...question, name } }, client);
+      return whenAnswered(target, (answer) => ({ ...answer, answers: [alias, ...answer.answers] }));
+    });
   }
 
   #authoritative(aliases: ResourceRecord[], records: readonly ResourceRecord[] | undefined, type: number): Answer {
@@ -117,6 +137,10 @@ export class Resolver {
   #select(name: Name, test: (record: ResourceRecord) => boolean): ResourceRecord[] {
     return this.#zone.find(name)?.filter(test) ?? [];
   }
+}
+
+function whenAnswered(answer: Pending, convert: (answer: Answer) => Pending): Pending {
+  return answer instanceof Promise ? answer.then(convert) : convert(answer);
 }
 
 function encodeReply({ id, flags, question, edns }: Message, answer: Answer, protocol: Protocol): Buffer {

@@ -6,6 +6,8 @@ import { firstLabel, type Name, parentOf, type ResourceRecord, toName, TYPE } fr
 export const TTL = 5;
 export const ORIGIN: Name = toName(CLUSTER_DOMAIN) ?? '';
 
+/** The search domains that all Pods have, whatever their namespace. */
+const SEARCH_DOMAINS = [toName(`svc.${CLUSTER_DOMAIN}`), ORIGIN];
 const POD_DOMAIN = toName(`pod.${CLUSTER_DOMAIN}`);
 
 export interface ZoneUpdate {
@@ -45,6 +47,11 @@ export class Zone {
   /** The records of a name, which must be in lower case. Undefined if the name doesn't exist. */
   find(name: Name): readonly ResourceRecord[] | undefined {
     return this.#byName.get(name) ?? (this.#descendants.has(name) ? [] : podRecords(name));
+  }
+
+  /** Returns the name with records that a short one, such as `SERVICE.NAMESPACE`, stands for. */
+  complete(short: Name): Name | undefined {
+    return SEARCH_DOMAINS.map((domain) => short.slice(0, -1) + domain).find((name) => this.#byName.has(name));
   }
 
   #add(record: ResourceRecord): void {

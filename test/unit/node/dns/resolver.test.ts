@@ -37,6 +37,11 @@ const zone = zoneOf([
     [{ addresses: ['fd01::2'], hostname: 'db-0' }],
   ),
   recordsOf('six', { clusterIP: 'None' }, [{ addresses: ['fd01:0::3'] }, { addresses: ['fd02::'] }]),
+  // It must not take over the outside's far.test.
+  [
+    'test/far',
+    serviceRecords({ metadata: { name: 'far', namespace: 'test' }, spec: { clusterIP: '10.174.0.22' } }, []),
+  ],
   recordsOf('twenty', { clusterIP: 'None' }, members(20)),
   recordsOf('big', { clusterIP: 'None' }, members(100)),
   recordsOf('alias', { type: 'ExternalName', externalName: 'far.test.' }),
@@ -92,6 +97,11 @@ test.each([
   ['A', 'long~', 'NXDOMAIN', []],
   ['A', 'loop~', 'SERVFAIL', []],
   ['A', 'far.test', 'NOERROR', ['192.0.2.9']],
+  ['A', 'web.ns', 'NOERROR', ['10.174.0.20', 'web~']],
+  ['AAAA', 'web.ns', 'NOERROR', ['web~']],
+  ['A', 'db-0.db.ns.svc', 'NOERROR', ['10.173.0.2', 'db-0.db~']],
+  ['A', 'alias.ns', 'NOERROR', ['192.0.2.9', 'alias~', 'far.test']],
+  ['A', 'absent.ns', 'SERVFAIL', []],
   ['A', 'web.xcluster.local', 'SERVFAIL', []],
   ['A', 'web\x07cluster.local', 'SERVFAIL', []],
 ])('%s %s gives %s', async (type, name, rcode, values) => {
