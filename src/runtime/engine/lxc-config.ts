@@ -102,8 +102,18 @@ function systemLines(spec: LxcSpec): Line[] {
   const root = systemRootLines(spec);
   if (privileged) return [...root, ['lxc.cap.drop', ''], ['lxc.seccomp.profile', '']];
   // Only the network's owner can mount sysfs. Otherwise the shim mounts /sys, and the system's init its cgroups.
-  const mounts = namespaces.user === undefined ? 'proc:rw' : 'proc:rw sys:mixed cgroup:mixed';
-  return [...root, ['lxc.mount.auto', ''], ['lxc.mount.auto', mounts]];
+  const hasSysfs = namespaces.user !== undefined;
+  return [
+    ...root,
+    ['lxc.mount.auto', ''],
+    ['lxc.mount.auto', hasSysfs ? 'proc:rw sys:mixed cgroup:mixed' : 'proc:rw'],
+    // lxcfs's hook fails the start unless it finds this directory.
+    ...linesIf(
+      !hasSysfs,
+      ['lxc.mount.entry', 'tmpfs sys tmpfs size=4k,create=dir 0 0'],
+      ['lxc.mount.entry', 'tmpfs sys/devices/system/cpu tmpfs size=4k,create=dir 0 0'],
+    ),
+  ];
 }
 
 /** liblxc 6 ID-maps the root only for a user namespace that it creates. If it joins one, lxpod does that. */

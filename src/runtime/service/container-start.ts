@@ -30,6 +30,7 @@ import { deviceStagingSteps, type MountOptions, mountSteps, restrictionSteps } f
 import { resolveNamespaces } from '../spec/namespaces.ts';
 import { createWritableLayer, layerSteps, stagedMounts } from '../spec/overlay.ts';
 import { getHostname } from '../spec/sandbox.ts';
+import { giveLinkEventsTo } from '../spec/sysfs.ts';
 import { findHome, resolveUser, streamOwner } from '../spec/user.ts';
 import { containerPaths } from '../store/container-paths.ts';
 import { type ContainerRecord, getReadyPause, isUnprivilegedSystem, type SandboxRecord } from '../store/records.ts';
@@ -59,8 +60,10 @@ export async function runStartSequence(
   const [processes] = await settleAll(started, created);
   context.containers.updateInMemory(id, { processes, dueInstance: undefined });
   // If those processes are still alive, no PID was reused, so liblxc has joined the right namespaces.
-  resolveNamespaces(context.containers, sandbox, container);
+  const joined = resolveNamespaces(context.containers, sandbox, container);
   const { pid } = processes.init;
+  if (command.boots && joined.user && !sandbox.config.hostNetwork)
+    giveLinkEventsTo(toHostOwner(container.idMap, ROOT_OWNER), pid);
   await setContainerLimits(context.cgroups, cgroups, config.resources ?? {});
   const readInRoot = (...files: string[]): Step[] => [step.targetRoot(), ...files.map(step.read), step.root('/')];
   const accounts = await shim.run([step.target(processes.init), ...readInRoot('/etc/passwd', '/etc/group')]);

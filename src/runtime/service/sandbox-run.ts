@@ -107,7 +107,8 @@ async function setUpSandbox(
     await context.cgroups.delegate(sandbox.cgroup);
     setPidsLimit(context.cgroups, sandbox.cgroup, context.podPids);
     await setLimits(context.cgroups, sandbox.cgroup, config.limits ?? {});
-    writeSandboxFiles(context.sandboxes.directoryOf(id), config);
+    const links = { pod: podInterfaceName(cards), cards: cards.map(({ name }) => name) };
+    writeSandboxFiles(context.sandboxes.directoryOf(id), config, links);
   };
   const setDefaultSysctls = async (): Promise<void> => {
     if (!config.hostNetwork) await context.spawner.runSteps([step.target(pause), ...defaultSysctlSteps(config)]);

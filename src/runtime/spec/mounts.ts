@@ -22,6 +22,7 @@ import { anonymousVolumeDirectory } from './anonymous-volumes.ts';
 import { isUnshiftedMount } from './engine-features.ts';
 import { imageVolumeMountPoint } from './overlay.ts';
 import { sandboxFile, type SandboxFile } from './sandbox.ts';
+import { NETWORK_FILES, type NetworkFile } from './systemd-network.ts';
 
 /** What the engines mount in every instance. With a profile's devices, these can only be unmounted afterwards. */
 const ENGINE_MOUNTS =
@@ -98,9 +99,18 @@ export function restrictionSteps(container: ContainerRecord): Step[] {
     ...when(mounts.some(isAtRoot), step.mask([`/${ROOT_METADATA_DIRECTORY}`])),
     // ifupdown would ask for an address by DHCP, and drop the Pod's address.
     ...when(keepsPodNetwork(container), step.mask(['/etc/network/interfaces'])),
-    ...when(!privileged, step.readOnly(readOnlyPaths), step.mask(maskedPaths)),
+    ...when(!privileged, step.readOnly(withoutOwnSysctls(container, readOnlyPaths)), step.mask(maskedPaths)),
     ...when(security.readOnlyRoot, step.readOnly(['/'])),
   ];
+}
+
+/**
+ * A system may set the sysctls of its own namespaces, as a router or a nested engine must. The kernel refuses it all
+ * others, unless its ID map has the host's root user.
+ */
+function withoutOwnSysctls(container: ContainerRecord, paths: readonly string[]): readonly string[] {
+  const isConfined = isUnprivilegedSystem(container) && container.idMap?.uids.every(({ hostId }) => hostId > 0);
+  return isConfined ? paths.filter((path) => path !== '/proc/sys') : paths;
 }
 
 /** Takes back what liblxc sets up for a whole system, and runc doesn't. */
@@ -140,10 +150,12 @@ function defaultMounts({ container, sandbox, sandboxDirectory }: MountOptions): 
   // A system's init mounts its own /run unless it finds one, and that would hide every volume below /run.
   const runOptions = (): object => ({ mode: '755', size: '20%', ...toHostOwner(idMap, ROOT_OWNER) });
   if (command.boots) mounts.push(fresh('tmpfs', '/run', { exec: true }, runOptions()));
-  if (keepsPodNetwork(container)) mounts.push(shared('pod.network', '/run/systemd/network/00-lxpod.network', true));
-  // A sandbox that version 0.2.0 started lacks this file.
-  if (keepsPodNetwork(container) && existsSync(sandboxFile(sandboxDirectory, 'resolved.conf')))
-    mounts.push(shared('resolved.conf', '/run/systemd/resolved.conf.d/00-lxpod.conf', true));
+  // A sandbox has only those of the files that it needs.
+  for (const [name, target] of Object.entries(keepsPodNetwork(container) ? NETWORK_FILES : {}) as [
+    NetworkFile,
+    string,
+  ][])
+    if (existsSync(sandboxFile(sandboxDirectory, name))) mounts.push(shared(name, target, true));
   return mounts;
 }
 

@@ -7,9 +7,9 @@ import { readSmallFile } from '../../base/host/files.ts';
 import { parseResolvConf } from '../cni/host-dns.ts';
 import type { DnsConfig, SandboxConfig } from '../config.ts';
 import { step, type Step, when } from '../shim/steps.ts';
-import { networkdUnit, resolvedDropIn } from './systemd-network.ts';
+import { type NetworkFile, networkFiles, type PodLinks } from './systemd-network.ts';
 
-export type SandboxFile = 'shm' | 'hostname' | 'hosts' | 'resolv.conf' | 'pod.network' | 'resolved.conf';
+export type SandboxFile = 'shm' | 'hostname' | 'hosts' | 'resolv.conf' | NetworkFile;
 
 export function sandboxFile(directory: string, name: SandboxFile): string {
   return join(directory, name);
@@ -23,18 +23,18 @@ export function shmSteps(directory: string, config: SandboxConfig): Step[] {
   return when(!config.hostIpc, step.mount('tmpfs', sandboxFile(directory, 'shm'), {}, { mode: '1777', size: '64m' }));
 }
 
-export function writeSandboxFiles(directory: string, config: SandboxConfig): void {
+export function writeSandboxFiles(directory: string, config: SandboxConfig, links: PodLinks): void {
   const write = (name: SandboxFile, content: string): void => {
     writeFileSync(sandboxFile(directory, name), content);
-    chmodSync(sandboxFile(directory, name), 0o644);
+    // netplan warns of a file that others can read.
+    chmodSync(sandboxFile(directory, name), name === 'netplan.yaml' ? 0o600 : 0o644);
   };
   const resolver = resolvConf(config.dns) || (readSmallFile('/etc/resolv.conf') ?? '');
   write('resolv.conf', resolver);
   write('hostname', `${singleWord(getHostname(config), 'host name')}\n`);
   write('hosts', readSmallFile('/etc/hosts') ?? '');
-  const dns = parseResolvConf(resolver);
-  write('pod.network', networkdUnit(dns, config.hostNetwork));
-  write('resolved.conf', resolvedDropIn(dns, config.hostNetwork));
+  const files = networkFiles(parseResolvConf(resolver), config.hostNetwork ? undefined : links);
+  for (const [name, content] of Object.entries(files)) write(name as NetworkFile, content);
 }
 
 export function resolvConf(dns: DnsConfig | undefined): string {
