@@ -15,7 +15,7 @@ interface CgroupSetting {
 }
 
 export const SHARES_PER_CORE = 1024;
-const DEFAULT_CPU_PERIOD = 100_000;
+export const DEFAULT_CPU_PERIOD = 100_000;
 
 /** Returns the files to write, in an order that the kernel accepts whatever the previous limits were. */
 export function toCgroupSettings(version: 1 | 2, resources: Resources): CgroupSetting[] {

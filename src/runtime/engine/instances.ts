@@ -44,7 +44,8 @@ export interface InstanceRef {
 }
 
 /** The keys that derive from one container, which the next container in a kept instance must not inherit. */
-const PER_CONTAINER_KEYS = /^(security\.(nesting|idmap\.\w+)|(user|cloud-init)\.user-data|user\.lxpod\.overlay)$/;
+const PER_CONTAINER_KEYS =
+  /^(limits\.cpu|security\.(nesting|idmap\.\w+)|(user|cloud-init)\.user-data|user\.lxpod\.overlay)$/;
 /** With more concurrent calls than this, the engines get slower. */
 const MAX_CONCURRENT_CALLS = 6;
 /** Unpacking a system image can take minutes, so it has a queue of its own and doesn't delay other containers. */

@@ -2,13 +2,15 @@
 import { wrapError } from '../../base/errors.ts';
 import { checkMemoryLimit, setContainerLimits, setLimits, validateLimits } from '../cgroups/limits.ts';
 import type { Resources } from '../config.ts';
+import { updateCpuLimit } from '../engine/cpu-limit.ts';
 import { requestShim } from '../shim/client.ts';
 import { containerPaths } from '../store/container-paths.ts';
 import { getReadyPause } from '../store/records.ts';
 import type { Context } from './context.ts';
 
 export function updateContainerResources(context: Context, idOrPrefix: string, change: Resources): Promise<void> {
-  return context.containers.withRecord(idOrPrefix, async ({ id, state, config, cgroups }) => {
+  return context.containers.withRecord(idOrPrefix, async (container) => {
+    const { id, state, config, cgroups, layers } = container;
     const resources = mergeResources(config.resources, change);
     validateLimits(context.cgroups, resources);
     if (state === 'running') {
@@ -20,6 +22,7 @@ export function updateContainerResources(context: Context, idOrPrefix: string, c
         throw error;
       });
     }
+    if (!layers && state !== 'exited') await updateCpuLimit(container, config.resources, resources);
     await context.containers.update(id, { config: { ...config, resources } });
   });
 }

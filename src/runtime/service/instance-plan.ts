@@ -2,6 +2,7 @@
 import { LxpodError } from '../../base/errors.ts';
 import { oomCounterFile } from '../cgroups/usage.ts';
 import type { IdMap } from '../config.ts';
+import { cpuLimitSettings } from '../engine/cpu-limit.ts';
 import { ensureEmptyImage } from '../engine/empty-image.ts';
 import type { Installation } from '../engine/installation.ts';
 import type { Devices, NewInstance, Settings } from '../engine/instance-api.ts';
@@ -75,6 +76,7 @@ export async function planInstance(
     ...(system
       ? {
           ...cloudInitSettings(sandbox, container, cloudInitId),
+          ...cpuLimitSettings(config.resources),
           ...(sandbox.config.idMap && isolatedIdMapSettings(sandbox.config.idMap)),
         }
       : { [engine.kind === 'lxd' ? 'security.devlxd' : 'security.guestapi']: 'false' }),

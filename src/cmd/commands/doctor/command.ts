@@ -8,7 +8,7 @@ import { type EngineFlags, engineOption, engineProjectOption, formatOption } fro
 import { printLine } from '../../cli/messages.ts';
 import { interruptible } from '../../cli/program.ts';
 import { Distribution } from './distribution.ts';
-import { checkEngine, checkStart, checkStoragePool, checkSubordinateIds } from './engine.ts';
+import { checkEngine, checkLxcfs, checkStart, checkStoragePool, checkSubordinateIds } from './engine.ts';
 import {
   checkAppArmor,
   checkCgroups,
@@ -71,6 +71,7 @@ async function doctor(flags: DoctorFlags, signal: AbortSignal): Promise<void> {
   await check('engine', () => result);
   await check('storage pool', () => (engine ? checkStoragePool(engine) : skip('needs an engine')));
   await check('subordinate IDs', () => (engine ? checkSubordinateIds(engine, distribution) : skip('needs an engine')));
+  await check('lxcfs', () => (engine && isRoot ? checkLxcfs(engine, distribution) : skip('needs root and an engine')));
   for (const program of PROGRAMS) await check(program.name, () => checkProgram(program, distribution));
   await check('overlayfs', () =>
     isRoot && !hasFailed('mount') ? checkOverlay(paths.state) : skip('needs root and mount'),

@@ -3,6 +3,7 @@ import { existsSync } from 'node:fs';
 import { errorMessage, hasCode, LxpodError } from '../../../base/errors.ts';
 import { readSmallFile } from '../../../base/host/files.ts';
 import type { Paths } from '../../../base/host/paths.ts';
+import { readProcessFile } from '../../../base/host/process.ts';
 import { findProgram } from '../../../base/host/program.ts';
 import { DEFAULT_PROJECT, ENGINE_KINDS } from '../../../runtime/engine/discover.ts';
 import { type Engine, findEngine } from '../../../runtime/engine/engine.ts';
@@ -51,6 +52,15 @@ export async function checkStoragePool(engine: Engine): Promise<DoctorResult> {
   const pools = await engine.call<{ name: string; driver: string }[] | null>('GET', '/1.0/storage-pools?recursion=1');
   if (pools?.length) return ok(pools.map(({ name, driver }) => `${name} (${driver})`).join(', '));
   return fail(`${engine.title} has no storage pool`, INIT_ENGINE[engine.kind]);
+}
+
+/** The daemon's own mounts are read, because the snap has its lxcfs in a mount namespace of its own. */
+export async function checkLxcfs(engine: Engine, distribution: Distribution): Promise<DoctorResult> {
+  const { daemon } = await inspectInstallation(engine);
+  if (readProcessFile(daemon.pid, 'mounts')?.includes(' fuse.lxcfs '))
+    return ok('system containers see their own limits');
+  const fix = findProgram('lxcfs') ? 'start the service lxcfs' : distribution.install('lxcfs');
+  return warn("it isn't running, so `free`, `top` and `uptime` in a system container show the host's figures", fix);
 }
 
 /** Containers start directly or through the engine's API. Both work, so neither is a warning. */
