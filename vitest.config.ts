@@ -56,6 +56,7 @@ const ON_ONE_ENGINE = {
     'isolation',
     'kubelet-pods',
     'lxe',
+    'machine',
     'observability',
     'pod-cases',
     'pod-fields',
@@ -123,7 +124,15 @@ export default defineConfig({
         },
       },
       // PostgreSQL, systemd, s6 and container engines, from an image that test/programs/install builds.
-      { test: { name: 'programs', include: ['test/programs/*.test.ts'], testTimeout: 300_000, hookTimeout: 300_000 } },
+      {
+        test: {
+          name: 'programs',
+          include: ['test/programs/*.test.ts'],
+          fileParallelism: false,
+          testTimeout: 300_000,
+          hookTimeout: 300_000,
+        },
+      },
       // systemd, cgroup v2 and AppArmor, in a virtual machine. It is slow, unless VM_ACCEL=kvm.
       { test: { name: 'vm', include: ['test/vm/*.test.ts'], testTimeout: 1_200_000, hookTimeout: 1_200_000 } },
       // A host of their own too, for those that read reference data from outside the repository: SHARED_DIR, or ../shared.

@@ -1,5 +1,4 @@
 // Each command that calls the API, against real Pods and a daemon that the first of them starts.
-import { spawn } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { mkdirSync, readdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
@@ -10,6 +9,7 @@ import { configMap, pod } from '../support/api.ts';
 import { stopDaemon } from './support/auto-start.ts';
 import { eventually, scratchDirectory } from './support/host.ts';
 import { lxpod, manifestFile, startLxpod } from './support/lxpod.ts';
+import { inTerminal } from './support/terminal.ts';
 
 const container = (name, script, more) => ({ name, image: 'busybox:1.36', command: ['sh', '-c', script], ...more });
 const quick = (name, containers, spec, labels) =>
@@ -27,18 +27,6 @@ async function ok(line, ...rest) {
 async function pageAt(url) {
   const [response] = await once(get(url, { agent: false }), 'response');
   return textOf(response);
-}
-
-/** Runs a shell's command line in a terminal of its own. */
-function inTerminal(line) {
-  const child = spawn('script', ['--quiet', '--return', '--command', line, '/dev/null']);
-  let output = '';
-  child.stdout.setEncoding('utf8').on('data', (text) => (output += text));
-  return {
-    type: (text) => child.stdin.write(text),
-    shows: (text) => eventually(() => expect(output).toContain(text)),
-    status: once(child, 'close').then(([status]) => status),
-  };
 }
 
 beforeAll(async () => {

@@ -4,6 +4,8 @@ import type { Namespace } from './core.ts';
 export const INTERFACES_ANNOTATION = 'lxpod.io/interfaces';
 export const KEEP_ROOT_ANNOTATION = 'lxpod.io/keep-root';
 export const NESTING_ANNOTATION = 'lxpod.io/nesting';
+/** A system container counts as started only once its init and cloud-init have finished. */
+export const WAIT_FOR_BOOT_ANNOTATION = 'lxpod.io/wait-for-boot';
 export const PROFILES_ANNOTATION = 'lxpod.io/profiles';
 /** Lists the paths of the mounts that a system container gets without ID mapping. */
 export const UNSHIFTED_ANNOTATION = 'lxpod.io/unshifted-mounts';

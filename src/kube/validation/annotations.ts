@@ -15,6 +15,7 @@ import {
   NESTING_ANNOTATION,
   PROFILES_ANNOTATION,
   UNSHIFTED_ANNOTATION,
+  WAIT_FOR_BOOT_ANNOTATION,
 } from '../types/lxpod.ts';
 import type { KubeObject, ObjectMeta } from '../types/meta.ts';
 
@@ -36,6 +37,7 @@ const ANNOTATIONS: Readonly<Record<string, Annotation>> = {
   [NESTING_ANNOTATION]: { isPodSetting: true, isBoolean: true },
   [PROFILES_ANNOTATION]: { isPodSetting: true },
   [UNSHIFTED_ANNOTATION]: { isPodSetting: true },
+  [WAIT_FOR_BOOT_ANNOTATION]: { isPodSetting: true, isBoolean: true },
   'lxpod.io/author': {},
   'lxpod.io/claim': {},
   'lxpod.io/generated-for': {},

@@ -12,7 +12,7 @@ import { instanceName } from '../engine/instance-api.ts';
 import { resolveConfinement } from '../security/confinement.ts';
 import { networkOwnerUid, parseEngineIdMap } from '../security/user-namespace.ts';
 import { resolveAnonymousVolumes, withoutCoveringVolumes } from '../spec/anonymous-volumes.ts';
-import { resolveCommand } from '../spec/command.ts';
+import { explainYamlError, resolveCommand } from '../spec/command.ts';
 import { validateMounts } from '../spec/mounts.ts';
 import { resolveNamespaces } from '../spec/namespaces.ts';
 import { getHostname } from '../spec/sandbox.ts';
@@ -57,7 +57,7 @@ export async function createContainer(
       return created;
     } catch (error) {
       await destroyContainer(context, record).catch(context.onWarning);
-      throw error;
+      throw explainYamlError(error, config);
     }
   });
 }

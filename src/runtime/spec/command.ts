@@ -1,5 +1,5 @@
 import { isBinary } from '../../base/byte-string.ts';
-import { LxpodError } from '../../base/errors.ts';
+import { errorMessage, LxpodError } from '../../base/errors.ts';
 import type { ContainerConfig } from '../config.ts';
 import type { Image, OciImage } from '../images.ts';
 import type { Command } from '../store/records.ts';
@@ -64,6 +64,16 @@ export function resolveCommand(config: ContainerConfig, image: Image, hostname: 
     stopSignal,
     boots,
   };
+}
+
+/** The engine parses cloud-init's data, but doesn't say what its errors are about. Returns any other error as it is. */
+export function explainYamlError(error: unknown, { env = [] }: ContainerConfig): unknown {
+  const problem = /\byaml: (.*)/s.exec(errorMessage(error))?.[1];
+  const names = ['user-data', 'network-config'].filter((each) => env.some(({ name }) => name === each));
+  if (!problem || names.length === 0) return error;
+  // The parser quotes values, which may come from a Secret.
+  const reason = problem.replace(/ `[^`]*`/g, '').replace(/\s+/g, ' ');
+  return new LxpodError('invalid', `the variable ${names.join(' or ')} is not valid YAML for cloud-init: ${reason}`);
 }
 
 /** Adds a variable, unless it already has a value that isn't empty. */

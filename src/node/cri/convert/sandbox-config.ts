@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { LxpodError } from '../../../base/errors.ts';
 import { formatFieldErrors } from '../../../kube/machinery/field.ts';
+import { WAIT_FOR_BOOT_ANNOTATION } from '../../../kube/types/lxpod.ts';
 import { validateLxpodAnnotations } from '../../../kube/validation/annotations.ts';
 import type { IdMap, IdRange, PidNamespace, PortMapping, SandboxConfig } from '../../../runtime/config.ts';
 import { rejectSelinux } from '../../../runtime/security/selinux.ts';
@@ -26,6 +27,10 @@ export function toSandboxConfig(request: api.RunPodSandboxRequest): SandboxConfi
   const pod = { apiVersion: 'v1', kind: 'Pod', metadata: { labels: config.labels, annotations: config.annotations } };
   const errors = metadata.attempt === 0 ? validateLxpodAnnotations(pod) : [];
   if (errors.length > 0) throw new LxpodError('invalid', formatFieldErrors(errors));
+  if (config.annotations[WAIT_FOR_BOOT_ANNOTATION] === 'true') {
+    const message = `the annotation ${WAIT_FOR_BOOT_ANNOTATION} can't work under kubelet, where only probes decide readiness`;
+    throw new LxpodError('unsupported', message, { hint: 'Use a probe that runs `systemctl is-system-running`.' });
+  }
   return {
     name: required('config.metadata.name', metadata.name),
     namespace: required('config.metadata.namespace', metadata.namespace),

@@ -118,11 +118,15 @@ function resolveEndpoint({ pod, host: { runtime, node } }: ProbeContext, target:
   return { host, port };
 }
 
-/** Runs a command. If `signal` aborts, the command is killed and `code` is absent. Throws if it can't start. */
-async function execCommand(
+/**
+ * Runs a command. If `signal` aborts, the command is killed and `code` is absent. Throws if it can't start. The output of a
+ * command that succeeds may be incomplete, unless `needsOutput` is set.
+ */
+export async function execCommand(
   { host }: ProbeContext,
   { id, signal }: Target,
   command: readonly string[],
+  { needsOutput = false } = {},
 ): Promise<{ code?: number; output: string }> {
   const session = await host.runtime.exec(id, { command });
   let output = '';
@@ -133,7 +137,7 @@ async function execCommand(
   try {
     const aborted = signal.aborted ? Promise.resolve() : once(signal, 'abort');
     const code = await Promise.race([session.exit, aborted.then(() => undefined)]);
-    if (code) {
+    if (code || needsOutput) {
       await withTimeout(OUTPUT_WAIT_MS, signal, (wait) =>
         Promise.allSettled(streams.map((each) => finished(each, { signal: wait }))),
       );

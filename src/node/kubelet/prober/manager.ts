@@ -3,10 +3,12 @@ import { timerDelay } from '../../../base/concurrency.ts';
 import { errorMessage } from '../../../base/errors.ts';
 import { monotonicNow, toMonotonic } from '../../../base/host/clock.ts';
 import type { Probe } from '../../../kube/types/core.ts';
+import { WAIT_FOR_BOOT_ANNOTATION } from '../../../kube/types/lxpod.ts';
 import type { Container } from '../../../runtime/runtime.ts';
 import { containerStatuses, findContainer } from '../../pod/spec.ts';
 import type { ProbeStatus } from '../plan/pod-state.ts';
 import { formatContainerId } from '../plan/pod-status.ts';
+import { followBoot } from './boot.ts';
 import { ProbeCounter } from './counters.ts';
 import { type ProbeContext, runProbe, type Target } from './handlers.ts';
 
@@ -60,15 +62,18 @@ export class ProbeManager {
     // After a daemon restart, continue from the last reported status, so that a ready Pod stays in its Services.
     const statuses = (system?.rebootedAt ?? 0) < this.#createdAt ? containerStatuses(pod.status) : [];
     const reported = statuses.find((status) => status.containerID === formatContainerId(running));
-    const started = !container.spec.startupProbe || reported?.started === true;
+    const awaitsBoot = system !== undefined && pod.metadata.annotations?.[WAIT_FOR_BOOT_ANNOTATION] === 'true';
+    const started = !(container.spec.startupProbe || awaitsBoot) || reported?.started === true;
     this.#statuses.set(id, { started, ready: !container.spec.readinessProbe || reported?.ready === true });
     const controller = new AbortController();
     this.#workers.set(id, { controller, reboots: system?.reboots });
     const startedAt = toMonotonic(bootedAt);
-    this.#probe({ id, container, startedAt, signal: controller.signal }, started).catch(host.onWarning);
+    const target = { id, container, startedAt, signal: controller.signal };
+    if (system && !awaitsBoot) followBoot(this.#context, target, false).catch(host.onWarning);
+    this.#probe(target, { started, awaitsBoot }).catch(host.onWarning);
   }
 
-  async #probe(target: ProbeTarget, started: boolean): Promise<void> {
+  async #probe(target: ProbeTarget, { started, awaitsBoot }: { started: boolean; awaitsBoot: boolean }): Promise<void> {
     const set = (changes: Partial<ProbeStatus>): void => {
       const status = this.#statuses.get(target.id);
       if (!status || target.signal.aborted || (changes.ready !== undefined && changes.ready === status.ready)) return;
@@ -76,9 +81,9 @@ export class ProbeManager {
       this.#onChange();
     };
     if (!started) {
+      if (awaitsBoot && !(await followBoot(this.#context, target, true))) return;
       const first = await this.#results(target, 'startupProbe').next();
-      if (first.done) return;
-      if (!first.value) return set({ failed: 'startupProbe' });
+      if (first.value === false) return set({ failed: 'startupProbe' });
       set({ started: true });
     }
     const followReadiness = async (): Promise<void> => {
