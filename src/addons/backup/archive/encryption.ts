@@ -14,18 +14,10 @@ export type GetKeys = (needed: 'identity' | 'passphrase') => Promise<Keys>;
 const MAGIC = 'age-encryption.org/v1\n';
 const NOTHING_CHANGED = 'Nothing was changed.';
 
-export function isRecipient(key: string): boolean {
-  return succeeds(() => new Encrypter().addRecipient(key));
-}
-
+/** The library's errors may quote the key, which is secret. */
 export function isIdentity(key: string): boolean {
-  return succeeds(() => new Decrypter().addIdentity(key));
-}
-
-/** The library's errors may quote the key, which may be secret. */
-function succeeds(parse: () => void): boolean {
   try {
-    parse();
+    new Decrypter().addIdentity(key);
     return true;
   } catch {
     return false;

@@ -1,7 +1,5 @@
 // Carries out the plans of BackupSchedules: starts their runs, and writes their status and Events.
 import { isDeepStrictEqual } from 'node:util';
-import { waitAtMost } from '../../../base/concurrency.ts';
-import { monotonicNow } from '../../../base/host/clock.ts';
 import type { Paths } from '../../../base/host/paths.ts';
 import { copyJson } from '../../../base/json.ts';
 import type { Manager } from '../../../client/controller/manager.ts';
@@ -12,11 +10,10 @@ import { NAMESPACES } from '../../../kube/types/core.ts';
 import { isDeleted, keyOf } from '../../../kube/types/meta.ts';
 import type { Threshold } from '../../../node/kubelet/eviction/thresholds.ts';
 import type { SnapshotService } from '../../../runtime/snapshots.ts';
-import { namespacesWithJournals } from '../journal.ts';
-import { listItems, toBackups } from './inventory.ts';
+import { LIST_INTERVAL_MS, Lister } from './lister.ts';
 import { planSchedule } from './plan.ts';
 import { Runner } from './runner.ts';
-import { type Backup, BACKUP_SCHEDULES, type StoredSchedule } from './types.ts';
+import { BACKUP_SCHEDULES } from './types.ts';
 
 export interface ScheduleOptions {
   readonly runtime: SnapshotService;
@@ -25,47 +22,24 @@ export interface ScheduleOptions {
   readonly thresholds: readonly Threshold[];
 }
 
-/** How often the status catches up with backups that someone has deleted. */
-const LIST_INTERVAL_MS = 60_000;
-/** A backup directory on a dead network share never answers. */
-const LIST_TIMEOUT_MS = 5000;
-
 /** Returns the runner, which the caller closes after the manager. */
 export async function startScheduleController(manager: Manager, options: ScheduleOptions): Promise<Runner> {
   const { runtime, paths, thresholds } = options;
   const [schedules, namespaces] = await manager.informers(BACKUP_SCHEDULES, NAMESPACES);
   const recorder = manager.recorder('backup-schedule-controller');
   const runner = new Runner({ paths, thresholds }, (key) => controller.queue.add(key));
-  const listedAt = new Map<string, number>();
-
-  const list = async (schedule: StoredSchedule, namespace: string): Promise<Backup[] | undefined> => {
-    // A journal's snapshots may yet be rolled back.
-    if ((await namespacesWithJournals(paths)).includes(namespace)) return undefined;
-    const items = await listItems({ client: manager.client, runtime, paths, namespace }, schedule);
-    return toBackups(items, schedule.status?.backups ?? []);
-  };
-  /** If the backups can't be listed, the status keeps the old list, and the next run reports the cause. */
-  const listIfStale = async (schedule: StoredSchedule, key: string): Promise<Backup[] | undefined> => {
-    const { namespace = '', generation } = schedule.metadata;
-    const isFresh = monotonicNow() - (listedAt.get(key) ?? -Infinity) < LIST_INTERVAL_MS;
-    if (isFresh && generation === schedule.status?.observedGeneration) return undefined;
-    listedAt.set(key, monotonicNow());
-    let backups: Backup[] | undefined;
-    const listed = list(schedule, namespace).then((found) => (backups = found));
-    await waitAtMost(listed, LIST_TIMEOUT_MS, manager.signal).catch(() => {});
-    return backups;
-  };
+  const lister = new Lister({ client: manager.client, runtime, paths }, manager.signal);
 
   const reconcile: Reconcile = async (key) => {
     const schedule = schedules.getByKey(key);
     if (!schedule || isDeleted(schedule) || isDeleted(namespaces.get(schedule.metadata.namespace ?? '') ?? {})) {
-      listedAt.delete(key);
+      lister.forget(key);
       return runner.forget(key);
     }
     const run = runner.find(schedule);
     if (!run) runner.forget(key);
     if (!run && isHeld(schedule, namespaces)) return undefined;
-    const backups = run ? undefined : await listIfStale(schedule, key);
+    const backups = run ? undefined : await lister.listIfStale(schedule);
     const { status, events, start, requeueAt = Infinity } = planSchedule(schedule, { now: Date.now(), run, backups });
     if (!isDeepStrictEqual(copyJson(status), schedule.status))
       await manager.write({ ...updateWrite(BACKUP_SCHEDULES, { ...schedule, status }), subresource: 'status' });

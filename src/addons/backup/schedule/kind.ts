@@ -7,7 +7,7 @@ import type { AddonKind } from '../../../kube/machinery/schema/catalog.ts';
 import type { CustomResourceDefinition } from '../../../kube/types/apiextensions.ts';
 import { RBAC_GROUP, type Role } from '../../../kube/types/auth.ts';
 import { validateSchedule } from '../../../kube/validation/built-in/batch.ts';
-import { isRecipient } from '../archive/encryption.ts';
+import { isRecipient } from '../archive/recipient.ts';
 import { parseMaxAge } from './retention.ts';
 import { SCHEMA } from './schema.ts';
 import { BACKUP_SCHEDULES, type BackupSchedule, GROUP } from './types.ts';

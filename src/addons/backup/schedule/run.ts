@@ -75,7 +75,7 @@ async function checkPools(
     if (!usage || (await runtime.volumes.isAtomic(volume))) continue;
     // Several `dir` pools are usually on one disk, so their copies are added up.
     copied += usage.bytes;
-    space.require(usage.poolDirectory, `the pool ${volume.pool}`, copied);
+    await space.require(usage.poolDirectory, `the pool ${volume.pool}`, copied);
   }
   return Number.isNaN(total) ? undefined : total;
 }

@@ -1,5 +1,6 @@
 // The process of one run, which the daemon forks so that packing and encrypting don't stall its event loop. The run
 // rolls back if the daemon disconnects or dies. If this process dies instead, the daemon rolls back its journal.
+import { constants, getPriority, setPriority } from 'node:os';
 import { errorMessage, hasCode } from '../../../base/errors.ts';
 import { Client } from '../../../client/client.ts';
 import { apiSocket, unixTransport } from '../../../client/transport.ts';
@@ -37,5 +38,7 @@ async function work(request: WorkerRequest, signal: AbortSignal): Promise<Outcom
 const stop = new AbortController();
 for (const event of ['disconnect', 'SIGTERM', 'SIGINT']) process.on(event, () => stop.abort());
 if (!process.connected) process.exit(1);
+// tar and zstd inherit this, and would otherwise compete with the Pods for every core.
+setPriority(Math.max(getPriority(), constants.priority.PRIORITY_BELOW_NORMAL));
 const outcome = await work(JSON.parse(process.argv[2] ?? '') as WorkerRequest, stop.signal);
 process.send?.(outcome, () => process.exit());

@@ -5,7 +5,8 @@ import { createInterface } from 'node:readline';
 import { Writable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
-import { type GetKeys, isIdentity, isRecipient, type Keys } from '../../../addons/backup/archive/encryption.ts';
+import { type GetKeys, isIdentity, type Keys } from '../../../addons/backup/archive/encryption.ts';
+import { isRecipient } from '../../../addons/backup/archive/recipient.ts';
 import { hasCode, errorMessage, LxpodError } from '../../../base/errors.ts';
 
 export interface EncryptFlags {

@@ -1,4 +1,4 @@
-import { generateIdentity, identityToRecipient } from 'age-encryption';
+import { generateHybridIdentity, generateIdentity, identityToRecipient } from 'age-encryption';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { collectClaim, collectObjects } from '../../../../src/addons/backup/objects/collect.ts';
 import { BACKUP_SCHEDULES } from '../../../../src/addons/backup/schedule/types.ts';
@@ -51,6 +51,11 @@ test.each([
 test('a schedule has no field for a path, and its name is a DNS label', () => {
   expect(check(backupSchedule('a', { path: '/etc' }))).toMatchObject([{ severity: 'error', field: 'spec.path' }]);
   expect(check(backupSchedule('a.b'))).toMatchObject([{ severity: 'error', field: 'metadata.name' }]);
+});
+
+test('a schedule takes classic and post-quantum recipients', async () => {
+  const recipients = [recipient, await identityToRecipient(await generateHybridIdentity())];
+  expect(check(backupSchedule('a', { method: 'File', recipients }))).toEqual([]);
 });
 
 test('a schedule gets its defaults, and keeps its claim and method', async () => {
