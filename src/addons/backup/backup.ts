@@ -20,6 +20,7 @@ import { capture, type RootSource, TEMPORARY_SNAPSHOT_PREFIX, type VolumeSource 
 import { rootOwnerOf } from './kept-roots.ts';
 import { collectHostObjects, collectObjects } from './objects/collect.ts';
 import { filterByType, findClaim, findNamed, nameIn } from './objects/kinds.ts';
+import { withMacSeeds } from './objects/mac-seed.ts';
 import { listActivePods, type Task } from './task.ts';
 import { packDirectory, type PackOptions } from './tree/pack.ts';
 
@@ -50,7 +51,7 @@ export async function backUp(
   await journal.add({ type: 'file', path: temporary });
   const file = await open(temporary, 'wx', 0o600);
   try {
-    const objects = chosen ?? (await collectBackup(task));
+    const objects = await withMacSeeds(chosen ?? (await collectBackup(task)), task.paths);
     const data = findVolumeData(objects, task);
     const snapshot = `${TEMPORARY_SNAPSHOT_PREFIX}backup-${id}`;
     const createdAt = timestamp();
