@@ -1,5 +1,5 @@
 // Pods with network cards, on a LAN with a real DHCP server and on the engine's own networks. The tests share one daemon.
-import { mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, readFileSync, rmSync, truncateSync, writeFileSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { getInterfaceIps, INTERFACES_CONDITION } from '../../src/kube/machinery/interfaces.ts';
 import { criClient } from '../support/cri-client.ts';
@@ -23,6 +23,14 @@ const PROFILES = {
   managed: { eth0: { type: 'nic', network: 'cardbr0' } },
   reserved: { eth0: { type: 'nic', network: 'cardbr0', 'ipv4.address': '198.19.9.50' } },
   taken: { eth0: { type: 'nic', network: 'cardbr0', 'ipv4.address': '198.19.9.60' } },
+  filtered: {
+    eth0: bridged('lanbr0', {
+      'ipv4.address': '198.19.1.21',
+      'ipv6.address': 'fd00:198:19:1::21',
+      'security.ipv4_filtering': 'true',
+      'security.ipv6_filtering': 'true',
+    }),
+  },
   routed: { eth0: { type: 'nic', nictype: 'p2p' } },
 };
 
@@ -50,13 +58,14 @@ beforeAll(async () => {
 
 afterAll(async () => {
   try {
-    await stopAgent(daemon);
+    await stopAgent(daemon, /is damaged/);
     const { instances, veths, namespaces, processes } = leftovers();
     expect({ instances, veths, namespaces }).toEqual({
       instances: before.instances,
       veths: before.veths,
       namespaces: [],
     });
+    expect(run('nft', 'list', 'tables')).not.toContain('cards-of');
     expect([...links(), ...processes.filter((line) => line.includes('udhcpc'))]).toEqual([]);
   } finally {
     await engine('delete', '--force', 'original');
@@ -119,6 +128,14 @@ const service = (name, spec) => ({
 });
 
 describe.concurrent('a card', () => {
+  test('gets its lease when the DHCP server is back', async () => {
+    await create('late', 'slow');
+    await statusOf('late', { is: { ...READY.is, [INTERFACES_CONDITION]: { status: 'False' } } });
+    await hasEvent('late', /InterfaceNotReady: eth0 .*no DHCP server on slowbr0 has given it a lease/);
+    slow.startDhcp();
+    expect(await fromLan((await cardOf('late')).ip, { on: slow })).toBe('late');
+  });
+
   test('gets a lease and an IPv6 address, and the Pod keeps its Services and DNS', async () => {
     const ports = [{ port: 80, targetPort: 8080, nodePort: 30_180 }];
     const services = manifestFile(service('web', { type: 'NodePort', ports }), service('plain'));
@@ -157,7 +174,7 @@ describe.concurrent('a card', () => {
     await remove('machine');
     await create('machine');
     await statusOf('machine', READY);
-    await succeed('annotate', 'pod', 'machine', 'lxpod.io/profiles=lan');
+    await pods.patch('machine', { metadata: { annotations: annotationsOf('lan') } });
     expect(await cardOf('machine')).toMatchObject({ ip: first.ip, mac: first.mac });
   });
 
@@ -173,6 +190,29 @@ describe.concurrent('a card', () => {
     await hasEvent('same-ip', `can't have ${lan.address(20)}, as the Pod default/pinned has it`);
     await Promise.all(['same-mac', 'same-ip'].map(remove));
     expect(await fromLan(lan.address(20))).toBe('pinned');
+  });
+
+  test('with filtering passes only its own addresses', async () => {
+    const [own, other] = [21, 22].map((host) => [lan.address(host), `${lan.prefix6}:${host}`]);
+    const container = shell(SERVE, { securityContext: { capabilities: { add: ['NET_ADMIN'] } } });
+    await create('filtered', 'filtered', {
+      container,
+      interfaces: { eth0: { addresses: [`${own[0]}/24`, `${own[1]}/64`] } },
+    });
+    const all = await eventually(async () => {
+      const ips = getInterfaceIps(await pods.get('filtered'));
+      return ips.length === 3 && ips;
+    });
+    expect(await Promise.all(all.map((ip) => fromLan(ip)))).toEqual(Array(3).fill('filtered'));
+    await inPod('filtered', `ip address add ${other[0]}/24 dev eth0; ip address add ${other[1]}/64 dev eth0`);
+    await eventually(async () => !(await inPod('filtered', 'ip address')).includes('tentative'));
+    const ping = (from) =>
+      `ping -c1 -W1 -I ${from} ${from.includes(':') ? `${lan.prefix6}:1` : lan.router} | grep -o '. packets received'`;
+    const answered = (sources) =>
+      Promise.all(sources.map(async (from) => Number.parseInt(await inPod('filtered', ping(from)))));
+    expect(await answered([...own, ...other])).toEqual([1, 1, 0, 0]);
+    await inPod('filtered', 'ip link set eth0 address 02:00:00:aa:bb:02');
+    expect(await answered(own)).toEqual([0, 0]);
   });
 
   test('on a macvlan network answers by source, and the Pod still reaches the host', async () => {
@@ -232,14 +272,6 @@ describe.concurrent('a card', () => {
     await Promise.all(['p2p', 'host'].map(remove));
   });
 
-  test('gets its lease when the DHCP server is back', async () => {
-    await create('late', 'slow');
-    await statusOf('late', { is: { ...READY.is, [INTERFACES_CONDITION]: { status: 'False' } } });
-    await hasEvent('late', /InterfaceNotReady: eth0 .*no DHCP server on slowbr0 has given it a lease/);
-    slow.startDhcp();
-    expect(await fromLan((await cardOf('late')).ip, { on: slow })).toBe('late');
-  });
-
   test('works through CRI, where the Pod network keeps the default route', async () => {
     const ipam = { type: 'host-local', subnet: '10.89.0.0/24', dataDir: `${process.env.LAB}/lan-ipam` };
     const plugins = [{ type: 'bridge', bridge: 'lancni0', isDefaultGateway: true, ipam }];
@@ -262,7 +294,7 @@ describe.concurrent('a card', () => {
   });
 });
 
-test('a lease is renewed while the daemon is dead, and the next daemon follows a change', async () => {
+test('a lease is renewed while the daemon is dead, and the next daemon follows a change and mends lost records', async () => {
   const { ip, mac } = await cardOf('late');
   const renew = () => process.kill(Number(run('pgrep', '--full', 'udhcpc.*hostname:late')), 'SIGUSR1');
   const leaseOf = () => slow.leases().find((lease) => lease.mac === mac);
@@ -272,6 +304,10 @@ test('a lease is renewed while the daemon is dead, and the next daemon follows a
   await eventually(() => renew() && leaseOf().expiry > expiry, { intervalMs: 500 });
   expect(await fromLan(ip, { on: slow })).toBe('late');
 
+  const sandboxes = '/var/lib/lxpod/runtime/local/sandboxes';
+  const lost = ['pinned', 'filtered', 'reserved'];
+  for (const file of readdirSync(sandboxes).map((id) => `${sandboxes}/${id}/record.json`))
+    if (lost.some((name) => readFileSync(file, 'utf8').includes(`"name":"${name}"`))) truncateSync(file);
   await slow.stopDhcp();
   slow.startDhcp(`--dhcp-host=${mac},${slow.address(30)}`);
   daemon = await startAgent();
@@ -279,4 +315,8 @@ test('a lease is renewed while the daemon is dead, and the next daemon follows a
   await eventually(async () => (await cardOf('late')).ip === slow.address(30));
   expect(await fromLan(slow.address(30), { from: slow.remote, on: slow })).toBe('late');
   expect(await inPod('late', 'ip address; ip rule; ip route show table all')).not.toContain(ip);
+  expect(await Promise.all([fromLan(lan.address(20)), fromLan(lan.address(21)), fromHost('198.19.9.50')])).toEqual(
+    lost,
+  );
+  await daemon.printed('is damaged');
 });

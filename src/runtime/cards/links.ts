@@ -127,11 +127,9 @@ export class SandboxLinks {
     }
   }
 
-  async #createVeth({ parent }: Card, port: BridgePort, index: number, inPod: string): Promise<void> {
-    const [veth, shaper] = [
-      port.hostName ?? hostLinkName('veth', this.#id, index),
-      hostLinkName('ifb', this.#id, index),
-    ];
+  async #createVeth(card: Card, port: BridgePort, index: number, inPod: string): Promise<void> {
+    const { parent } = card;
+    const [veth, shaper] = [portName(this.#id, card, index), hostLinkName('ifb', this.#id, index)];
     // A bridge takes the lowest MAC address and MTU of its ports, and the host's own must not change.
     const mac = deriveMac(this.#id, veth).replace(/^../, 'fe');
     await this.#batch('ip', [
@@ -173,6 +171,11 @@ export async function deleteShapers(sandboxIds: readonly string[] | 'all', run: 
     if (id && (sandboxIds === 'all' || sandboxIds.some((each) => each.startsWith(id))))
       stdoutOrThrow('ip', await run('ip', ['link', 'delete', 'dev', name, 'type', 'ifb']));
   }
+}
+
+/** Returns the name of a bridged card's end on the host. */
+export function portName(sandboxId: string, { link }: Card, index: number): string {
+  return (link.type === 'bridged' && link.hostName) || hostLinkName('veth', sandboxId, index);
 }
 
 /** Hosts' network managers leave alone an interface whose name starts with `veth`. */

@@ -47,17 +47,18 @@ const KEYS = {
     'host_name',
     'queue.tx.length',
     'security.port_isolation',
+    'security.mac_filtering',
+    'security.ipv4_filtering',
+    'security.ipv6_filtering',
     'limits.ingress',
     'limits.egress',
     'limits.max',
   ],
   macvlan: [...COMMON_KEYS, 'mode'],
 };
-/** The switches that lxpod lacks. Turning one off asks for nothing. */
-const ABSENT_SWITCHES = /^(security\.\w+_filtering|gvrp)$/;
 const REMEDIES: readonly (readonly [RegExp, string])[] = [
   [/^(vlan|gvrp)/, "Create the VLAN's interface on the host, and name it, or a bridge on it, as the card's parent."],
-  [/^security\./, 'Unset it if the Pod may send from any address on that network.'],
+  [/^security\.acls/, "Set the ACLs on the engine's network instead."],
   [/^ipv[46]\.routes/, "Add the route on the host, through the card's address."],
 ];
 
@@ -159,7 +160,7 @@ function planLink(nic: Nic): BridgePort | Macvlan {
   if (type !== 'bridged' && type !== 'macvlan')
     throw refuse(nic, `has nictype=${type}, and only bridged and macvlan cards work in a Pod`);
   for (const [key, value] of Object.entries(settings)) {
-    const asksNothing = !value || key.startsWith('user.') || (ABSENT_SWITCHES.test(key) && !isTrue(value));
+    const asksNothing = !value || key.startsWith('user.') || (key === 'gvrp' && !isTrue(value));
     if (asksNothing || KEYS[type].includes(key)) continue;
     const hint = REMEDIES.find(([keys]) => keys.test(key))?.[1];
     throw refuse(nic, `has ${key}=${value}, which a Pod's ${type} card doesn't support`, hint);
@@ -169,8 +170,10 @@ function planLink(nic: Nic): BridgePort | Macvlan {
     if (!['bridge', 'vepa', 'private'].includes(mode)) throw refuseValue(nic, 'mode', 'bridge, vepa or private');
     return { type, mode };
   }
+  const filter = IP_FAMILIES.filter((family) => isTrue(settings[`security.${family.toLowerCase()}_filtering`]));
   return {
     type,
+    filter: filter.length > 0 || isTrue(settings['security.mac_filtering']) ? filter : undefined,
     hostName: settings.host_name,
     isolated: isTrue(settings['security.port_isolation']),
     ingressRate: readRate(nic, 'limits.max') ?? readRate(nic, 'limits.ingress'),
@@ -185,8 +188,8 @@ function planAddresses(nic: Nic, own: InterfaceSettings, bridge: EngineNetwork |
   for (const family of IP_FAMILIES) {
     const isOfFamily = (text: string): boolean => familyOf(text) === family;
     const subnet = bridgeSubnet(bridge, family);
-    const ofProfile = readAddress(nic, family, subnet);
     const ofPod = own.addresses?.filter(isOfFamily) ?? [];
+    const ofProfile = readAddress(nic, family, subnet, ofPod);
     if (ofProfile && ofPod.some((each) => each !== ofProfile))
       throw refuse(nic, `has the address ${ofProfile}, which the annotation ${INTERFACES_ANNOTATION} may not change`);
     const fixed = ofProfile ? [ofProfile] : ofPod;
@@ -201,6 +204,9 @@ function planAddresses(nic: Nic, own: InterfaceSettings, bridge: EngineNetwork |
   const mayHaveServer = !bridge || bridgeSubnet(bridge, 'IPv4')?.hasDhcp || bridge.config['bridge.external_interfaces'];
   const isFixed = own.addresses?.length === 0 || addresses.some((each) => familyOf(each) === 'IPv4');
   const dhcp = Boolean(mayHaveServer) && !isFixed && nic.settings['ipv4.address'] !== 'none';
+  // A Pod that controls its network could forge a lease.
+  if (dhcp && isTrue(nic.settings['security.ipv4_filtering']))
+    throw refuse(nic, 'has security.ipv4_filtering, which needs a fixed IPv4 address');
   return { addresses, gateways, reserved, dhcp };
 }
 
@@ -223,12 +229,18 @@ function bridgeSubnet(bridge: EngineNetwork | undefined, family: IpFamily): Subn
   };
 }
 
-/** Returns the device's fixed address in CIDR notation. Only a managed bridge can supply a missing prefix length. */
-function readAddress(nic: Nic, family: IpFamily, subnet: Subnet | undefined): string | undefined {
+/** Returns the device's fixed address in CIDR notation. A managed bridge or the Pod supplies the prefix length. */
+function readAddress(
+  nic: Nic,
+  family: IpFamily,
+  subnet: Subnet | undefined,
+  ofPod: readonly string[],
+): string | undefined {
   const key = `${family.toLowerCase()}.address`;
   const text = nic.settings[key];
   if (!text || (text === 'none' && family === 'IPv4')) return undefined;
-  const address = parseHostCidr(subnet?.contains(text) ? `${text}/${subnet.prefix}` : text);
+  const repeated = ofPod.find((each) => withoutPrefix(each) === canonicalIp(text));
+  const address = repeated ?? parseHostCidr(subnet?.contains(text) ? `${text}/${subnet.prefix}` : text);
   if (address && familyOf(address) === family) return address;
   const hint = `On another network, put the address and its prefix length in the annotation ${INTERFACES_ANNOTATION}.`;
   throw refuse(nic, `has ${key}=${text}, which is not an address of a bridge that the engine manages`, hint);

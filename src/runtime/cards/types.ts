@@ -31,6 +31,8 @@ export interface BridgePort {
   /** The name of the veth pair's end on the host, if the profile chooses it. */
   readonly hostName?: string;
   readonly isolated: boolean;
+  /** If set, the card can send only from its MAC address, and in these families only from its IP addresses. */
+  readonly filter?: readonly IpFamily[];
   /** Bits per second, to and from the Pod. */
   readonly ingressRate?: number;
   readonly egressRate?: number;

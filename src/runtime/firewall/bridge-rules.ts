@@ -13,7 +13,7 @@ import type { Endpoint } from './types.ts';
 export const NEIGHBOR_DISCOVERY = 'icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert }';
 
 /** The address that a neighbor advertisement is about. nft has a name for it only from version 1.0.9. */
-const ADVERTISED_ADDRESS = '@th,64,128';
+export const ADVERTISED_ADDRESS = '@th,64,128';
 
 export function addBridgeRules(table: Table, bridgeMac: string): void {
   table.map('ports', 'type ifname : verdict');
@@ -73,7 +73,7 @@ function ipv6Rules(ip: string, mac: string): string[] {
 }
 
 /** The address that the kernel derives from a MAC address: fe80:: with the modified EUI-64 of RFC 4291. */
-function linkLocalAddress(mac: string): bigint {
+export function linkLocalAddress(mac: string): bigint {
   const digits = mac.replaceAll(':', '');
   return BigInt(`0xfe80000000000000${digits.slice(0, 6)}fffe${digits.slice(6)}`) ^ (1n << 57n);
 }

@@ -27,11 +27,16 @@ export async function replaceTables(tables: readonly Table[], run: ProgramRunner
   await runNft(scripts.flat(), run);
 }
 
+/** Returns the family and name of every table. */
+export async function listTables(): Promise<string[]> {
+  const listing = await tryProgram('nft', ['list', 'tables']).catch(ignoring('unavailable'));
+  return listing?.stdout.match(/(?<=^table ).+/gm) ?? [];
+}
+
 /** Returns those of the tables that exist. */
 export async function existingTables(ids: readonly string[]): Promise<string[]> {
-  const listing = await tryProgram('nft', ['list', 'tables']).catch(ignoring('unavailable'));
-  const existing = new Set(listing?.stdout.split('\n'));
-  return ids.filter((id) => existing.has(`table ${id}`));
+  const existing = await listTables();
+  return ids.filter((id) => existing.includes(id));
 }
 
 /** Deletes those of the tables that exist. */

@@ -8,6 +8,7 @@ import { isUnicastAddress } from '../../base/ip.ts';
 import type { InterfaceStatus } from '../../kube/machinery/interfaces.ts';
 import { readLease, startDhcpClient } from '../cards/dhcp.ts';
 import { releaseAddresses, releaseLostAddresses, reserveAddresses } from '../cards/engine-networks.ts';
+import { deleteFilters, hasFilter, writeFilters } from '../cards/filter.ts';
 import { SandboxLinks } from '../cards/links.ts';
 import { podInterfaceName } from '../cards/plan.ts';
 import { type CardLink, planEntries } from '../cards/routes.ts';
@@ -24,7 +25,7 @@ import { claimCards, podName } from './sandbox-card-claims.ts';
 const LOCAL_LEASE_TIMEOUT_MS = 10_000;
 /** Under kubelet, only a failed sandbox gives an Event. This outlasts the 30 s that a bridge with STP blocks a port. */
 const CLUSTER_LEASE_TIMEOUT_MS = 45_000;
-const RESERVATION_INTERVAL_MS = 60_000;
+const RENEWAL_INTERVAL_MS = 60_000;
 
 /** Call it once the Pod network is attached. If this fails, the caller must detach. */
 export async function attachCards(
@@ -35,6 +36,7 @@ export async function attachCards(
 ): Promise<void> {
   const sandbox = context.sandboxes.get(id);
   const cards = await claimCards(context, sandbox, plans);
+  await writeFilters(id, cards, context.spawner.tryProgram);
   const links = new SandboxLinks(context.spawner, id);
   for (const [index, card] of cards.entries()) await links.create(card, index, pause);
   const { serviceRanges } = context.network;
@@ -55,11 +57,13 @@ export async function attachCards(
 export async function detachCards(context: Context, { id, cards }: SandboxRecord): Promise<void> {
   if (!cards) return;
   await new SandboxLinks(context.spawner, id).deleteAll();
+  if (cards.some(hasFilter)) await deleteFilters([id]);
   await releaseAddresses(context.engine, id, cards);
 }
 
 export async function detachLostCards(context: Context, id: string): Promise<void> {
   await new SandboxLinks(context.spawner, id).deleteAll();
+  await deleteFilters([id]);
   await releaseLostAddresses(context.engine, id);
 }
 
@@ -71,7 +75,7 @@ export class CardMonitor {
   readonly #disturbed = new Set<string>();
   /** Each sandbox's last error, so that a persistent failure is reported only once. */
   readonly #lastErrors = new Map<string, string>();
-  #reservedAt = performance.now();
+  #renewedAt = -Infinity;
 
   constructor(context: Context) {
     this.#context = context;
@@ -85,14 +89,13 @@ export class CardMonitor {
   }
 
   sync(): void {
-    // A reservation goes with the instance that a Pod was adopted from, so they are renewed.
-    const reserves = performance.now() - this.#reservedAt > RESERVATION_INTERVAL_MS;
-    if (reserves) this.#reservedAt = performance.now();
+    const renews = performance.now() - this.#renewedAt > RENEWAL_INTERVAL_MS;
+    if (renews) this.#renewedAt = performance.now();
     for (const { id, state, cards } of this.#context.sandboxes.list())
-      if (cards && state === 'ready') this.#start(id, reserves);
+      if (cards && state === 'ready') this.#start(id, renews);
   }
 
-  #start(id: string, reserves: boolean): void {
+  #start(id: string, renews: boolean): void {
     const context = this.#context;
     if (this.#inFlight.has(id)) return;
     this.#inFlight.add(id);
@@ -100,8 +103,7 @@ export class CardMonitor {
       const force = this.#disturbed.delete(id);
       if (sandbox.state !== 'ready') return;
       if (await syncCards(context, id, { force })) context.emit({ type: 'updated', sandboxId: id });
-      if (reserves)
-        await reserveAddresses(context.engine, { sandboxId: id, pod: podName(sandbox) }, sandbox.cards ?? []);
+      if (renews) await renewOnHost(context, sandbox);
     };
     void context.sandboxes
       .withRecordIfExists(id, sync)
@@ -112,6 +114,13 @@ export class CardMonitor {
       })
       .finally(() => this.#inFlight.delete(id));
   }
+}
+
+/** A filter goes when the host's firewall is flushed, and a reservation with the instance that a Pod was adopted from. */
+async function renewOnHost(context: Context, sandbox: SandboxRecord): Promise<void> {
+  const { id, cards = [] } = sandbox;
+  await writeFilters(id, cards, context.spawner.tryProgram);
+  await reserveAddresses(context.engine, { sandboxId: id, pod: podName(sandbox) }, cards);
 }
 
 /**

@@ -75,6 +75,7 @@ describe('planning', () => {
 
   test.each([
     [{ ...BRIDGED, vlan: '10' }, /card eth0 of the profile lan has vlan=10/],
+    [{ ...BRIDGED, 'security.ipv4_filtering': 'true' }, /needs a fixed IPv4 address/],
     [on('tagged'), /has vlan=7/],
     [{ ...BRIDGED, 'security.acls': 'web' }, /has security.acls=web/],
     [{ ...BRIDGED, 'from.the.future': 'x' }, /has from.the.future=x/],

@@ -8,6 +8,7 @@ import type { Paths } from '../../../base/host/paths.ts';
 import { runProgram, tryProgram } from '../../../base/host/program.ts';
 import { kubeletTableId } from '../../../node/kubelet/server/port.ts';
 import { SERVICE_TABLES } from '../../../node/proxy/nftables.ts';
+import { deleteFilters } from '../../../runtime/cards/filter.ts';
 import { deleteShapers } from '../../../runtime/cards/links.ts';
 import { deleteBridge, isForeignBridge } from '../../../runtime/cni/bridge.ts';
 import { detachUnrecorded, placeholderAttachment } from '../../../runtime/cni/cni.ts';
@@ -50,10 +51,11 @@ export async function detachLost(paths: Paths, ids: readonly string[], isAlone: 
   }
 }
 
-/** Removes the names of these sandboxes' network namespaces, or of all if `isAlone`. Each keeps a veth on its bridge. */
+/** Removes the names of these sandboxes' network namespaces, or of all if `isAlone`. Each keeps a veth on its bridge. What their cards have on the host goes too. */
 export async function removeNamespaces(ids: readonly string[], isAlone: boolean): Promise<void> {
   for (const path of isAlone ? await listNetns() : ids.map(netnsPath)) await removeTree(path);
   await deleteShapers(isAlone ? 'all' : ids, tryProgram);
+  await deleteFilters(isAlone ? 'all' : ids);
 }
 
 /** Removes the tables last, because their rules keep the bridge from reaching the host's loopback. */
