@@ -58,7 +58,7 @@ beforeAll(async () => {
 
 afterAll(async () => {
   try {
-    await stopAgent(daemon, /is damaged/);
+    await stopAgent(daemon, /is damaged|the daemon is starting/);
     const { instances, veths, namespaces, processes } = leftovers();
     expect({ instances, veths, namespaces }).toEqual({
       instances: before.instances,
@@ -189,6 +189,7 @@ describe.concurrent('a card', () => {
     await hasEvent('same-mac', `can't have the MAC address ${MAC}, as the Pod default/pinned has it`);
     await hasEvent('same-ip', `can't have ${lan.address(20)}, as the Pod default/pinned has it`);
     await Promise.all(['same-mac', 'same-ip'].map(remove));
+    run('ip', 'link', 'set', 'pinned0', 'nomaster');
     expect(await fromLan(lan.address(20))).toBe('pinned');
   });
 

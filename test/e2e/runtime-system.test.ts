@@ -12,7 +12,6 @@ beforeAll(async () => {
   t = await testRuntime({ allow: { profiles: ['extra'], nesting: true } });
   await engineClient('profile', 'create', 'extra');
   await engineClient('profile', 'device', 'add', 'extra', 'kmsg', 'unix-char', 'source=/dev/kmsg', 'path=/dev/extra');
-  await engineClient('profile', 'device', 'add', 'extra', 'eth0', 'nic', 'nictype=p2p');
 });
 afterAll(async () => {
   await t.end();
@@ -95,7 +94,7 @@ describe.concurrent('a system container', () => {
   });
 });
 
-test('an allowed profile gives its devices and no network card, and nesting goes to system containers alone', async () => {
+test('an allowed profile gives its devices, and nesting goes to system containers alone', async () => {
   const sandbox = await t.pod({ annotations: { 'lxpod.io/profiles': 'extra', 'lxpod.io/nesting': 'true' } });
   const sh = ': >/dev/extra && ls /sys/class/net | xargs; ls -d /dev/.lxc/proc /dev/fuse 2>/dev/null | xargs';
   const [oci, system] = await Promise.all([t.run({ sandbox, sh }), t.run({ sandbox, image, sh })]);

@@ -105,7 +105,7 @@ export interface InterfaceStatus {
   readonly mac: string;
   /** In CIDR notation, with IPv4 first. */
   readonly addresses: readonly string[];
-  /** Why it lacks an address that it should have. */
+  /** Why it doesn't work, or lacks an address that it should have. */
   readonly problem?: string;
 }
 

@@ -63,6 +63,15 @@ export class SandboxLinks {
     }
   }
 
+  /** Puts a bridged card back on its bridge, if that has been deleted and made again, as a network manager may do. */
+  async rejoin(card: Card, index: number): Promise<void> {
+    const { link, parent } = card;
+    const veth = portName(this.#id, card, index);
+    const isLoose = hasInterface(veth) && !existsSync(`/sys/class/net/${veth}/master`);
+    if (link.type === 'bridged' && isLoose && hasInterface(parent))
+      await this.#batch('ip', joinCommands(veth, parent, link));
+  }
+
   /** The kernel would delete the cards with their namespace, but too late for a new Pod with the same MAC address. */
   async deleteAll(): Promise<void> {
     const run = this.#spawner.tryProgram;
@@ -134,8 +143,7 @@ export class SandboxLinks {
     const mac = deriveMac(this.#id, veth).replace(/^../, 'fe');
     await this.#batch('ip', [
       `link add name ${veth} address ${mac} mtu ${mtuOf(parent)} type veth peer ${inPod}`,
-      `link set dev ${veth} master ${parent}`,
-      ...(port.isolated ? [`link set dev ${veth} type bridge_slave isolated on`] : []),
+      ...joinCommands(veth, parent, port),
       ...(port.egressRate ? [`link add name ${shaper} mtu ${mtuOf(parent)} up type ifb`] : []),
     ]);
     await this.#spawner.runSteps([step.tryWrite(`/proc/sys/net/ipv6/conf/${veth}/disable_ipv6`, 1)]);
@@ -171,6 +179,13 @@ export async function deleteShapers(sandboxIds: readonly string[] | 'all', run: 
     if (id && (sandboxIds === 'all' || sandboxIds.some((each) => each.startsWith(id))))
       stdoutOrThrow('ip', await run('ip', ['link', 'delete', 'dev', name, 'type', 'ifb']));
   }
+}
+
+function joinCommands(veth: string, bridge: string, { isolated }: BridgePort): string[] {
+  return [
+    `link set dev ${veth} master ${bridge}`,
+    ...(isolated ? [`link set dev ${veth} type bridge_slave isolated on`] : []),
+  ];
 }
 
 /** Returns the name of a bridged card's end on the host. */

@@ -21,7 +21,7 @@ import type { Context, RuntimeOptions } from './context.ts';
 import { markDeadSandboxes, recover, Sweeper } from './recover.ts';
 import { keepContainerRoot } from './root-keep.ts';
 import { inspectRoot } from './root-source.ts';
-import { CardMonitor } from './sandbox-cards.ts';
+import { CardMonitor } from './sandbox-card-monitor.ts';
 import { checkNetwork } from './sandbox-network.ts';
 import { portForward } from './sandbox-port-forward.ts';
 import { runSandbox } from './sandbox-run.ts';

@@ -2,12 +2,13 @@
 import { isIP } from 'node:net';
 import { isDeepStrictEqual } from 'node:util';
 import { waitUntil } from '../../base/concurrency.ts';
-import { errorMessage, LxpodError } from '../../base/errors.ts';
+import { LxpodError } from '../../base/errors.ts';
+import { hasInterface } from '../../base/host/network.ts';
 import { isAlive, type ProcessId, readProcessFile } from '../../base/host/process.ts';
 import { isUnicastAddress } from '../../base/ip.ts';
 import type { InterfaceStatus } from '../../kube/machinery/interfaces.ts';
 import { readLease, startDhcpClient } from '../cards/dhcp.ts';
-import { releaseAddresses, releaseLostAddresses, reserveAddresses } from '../cards/engine-networks.ts';
+import { releaseAddresses, releaseLostAddresses } from '../cards/engine-networks.ts';
 import { deleteFilters, hasFilter, writeFilters } from '../cards/filter.ts';
 import { SandboxLinks } from '../cards/links.ts';
 import { podInterfaceName } from '../cards/plan.ts';
@@ -19,13 +20,13 @@ import { step } from '../shim/steps.ts';
 import { getHostname } from '../spec/sandbox.ts';
 import type { SandboxRecord } from '../store/records.ts';
 import type { Context } from './context.ts';
-import { claimCards, podName } from './sandbox-card-claims.ts';
+import { INFRA_OOM_SCORE_ADJ } from './pause.ts';
+import { claimCards } from './sandbox-card-claims.ts';
 
 /** On one machine, a Pod then starts without its lease, as a machine does. Its status and an Event say so. */
 const LOCAL_LEASE_TIMEOUT_MS = 10_000;
 /** Under kubelet, only a failed sandbox gives an Event. This outlasts the 30 s that a bridge with STP blocks a port. */
 const CLUSTER_LEASE_TIMEOUT_MS = 45_000;
-const RENEWAL_INTERVAL_MS = 60_000;
 
 /** Call it once the Pod network is attached. If this fails, the caller must detach. */
 export async function attachCards(
@@ -67,67 +68,11 @@ export async function detachLostCards(context: Context, id: string): Promise<voi
   await releaseLostAddresses(context.engine, id);
 }
 
-/** Follows the cards of the running sandboxes. A round that finds no change only reads a few small files. */
-export class CardMonitor {
-  readonly #context: Context;
-  readonly #inFlight = new Set<string>();
-  /** The sandboxes whose cards a container may have changed. */
-  readonly #disturbed = new Set<string>();
-  /** Each sandbox's last error, so that a persistent failure is reported only once. */
-  readonly #lastErrors = new Map<string, string>();
-  #renewedAt = -Infinity;
-
-  constructor(context: Context) {
-    this.#context = context;
-  }
-
-  /** Sets a sandbox's cards up again. Call it when a container exits or reboots: a system may take them down as it halts. */
-  restore(id: string): void {
-    if (!this.#context.sandboxes.find(id)?.cards) return;
-    this.#disturbed.add(id);
-    this.#start(id, false);
-  }
-
-  sync(): void {
-    const renews = performance.now() - this.#renewedAt > RENEWAL_INTERVAL_MS;
-    if (renews) this.#renewedAt = performance.now();
-    for (const { id, state, cards } of this.#context.sandboxes.list())
-      if (cards && state === 'ready') this.#start(id, renews);
-  }
-
-  #start(id: string, renews: boolean): void {
-    const context = this.#context;
-    if (this.#inFlight.has(id)) return;
-    this.#inFlight.add(id);
-    const sync = async (sandbox: SandboxRecord): Promise<void> => {
-      const force = this.#disturbed.delete(id);
-      if (sandbox.state !== 'ready') return;
-      if (await syncCards(context, id, { force })) context.emit({ type: 'updated', sandboxId: id });
-      if (renews) await renewOnHost(context, sandbox);
-    };
-    void context.sandboxes
-      .withRecordIfExists(id, sync)
-      .then(() => this.#lastErrors.delete(id))
-      .catch((error: unknown) => {
-        if (this.#lastErrors.get(id) !== errorMessage(error)) context.onWarning(error);
-        this.#lastErrors.set(id, errorMessage(error));
-      })
-      .finally(() => this.#inFlight.delete(id));
-  }
-}
-
-/** A filter goes when the host's firewall is flushed, and a reservation with the instance that a Pod was adopted from. */
-async function renewOnHost(context: Context, sandbox: SandboxRecord): Promise<void> {
-  const { id, cards = [] } = sandbox;
-  await writeFilters(id, cards, context.spawner.tryProgram);
-  await reserveAddresses(context.engine, { sandboxId: id, pod: podName(sandbox) }, cards);
-}
-
 /**
  * Configures the cards as their leases and routers say, and starts the DHCP clients that are missing. Unless `force` is
  * set, it leaves the cards alone while those are unchanged. Returns whether anything has changed.
  */
-async function syncCards(context: Context, id: string, { force = false } = {}): Promise<boolean> {
+export async function syncCards(context: Context, id: string, { force = false } = {}): Promise<boolean> {
   const { cards: all = [], cardState: before, holder: pause, config } = context.sandboxes.get(id);
   if (!before || !isAlive(pause)) return false;
   const directory = context.sandboxes.directoryOf(id);
@@ -140,8 +85,9 @@ async function syncCards(context: Context, id: string, { force = false } = {}): 
     observed.map(({ link }) => link),
     resolvers,
   );
-  if (force || !isDeepStrictEqual(entries, before.entries))
-    await new SandboxLinks(context.spawner, id).configure(cards, before.entries, entries);
+  const links = new SandboxLinks(context.spawner, id);
+  for (const [index, card] of all.entries()) await links.rejoin(card, index);
+  if (force || !isDeepStrictEqual(entries, before.entries)) await links.configure(cards, before.entries, entries);
 
   const clients = { ...before.clients };
   for (const { name, dhcp } of cards)
@@ -160,26 +106,29 @@ function startClient(context: Context, id: string, card: string, pause: ProcessI
     directory: context.sandboxes.directoryOf(id),
     card,
     hostname: getHostname(config).replace(/\..*/, ''),
-    enter: [step.target(pause), step.enter('net'), step.cgroups(context.cgroups.joinPaths(pauseCgroup(cgroup)))],
+    enter: [
+      step.tryWrite('/proc/self/oom_score_adj', INFRA_OOM_SCORE_ADJ),
+      step.target(pause),
+      step.enter('net'),
+      step.cgroups(context.cgroups.joinPaths(pauseCgroup(cgroup))),
+    ],
   });
 }
 
 type ObservedCard = { readonly link: CardLink; readonly status: InterfaceStatus };
 
 function observeCard(card: Card, directory: string, pause: ProcessId): ObservedCard {
-  const { name, mac, defaultRoute } = card;
+  const { name, mac, parent, defaultRoute } = card;
   const lease = card.dhcp ? readLease(directory, name) : undefined;
   const addresses = [...(lease ? [lease.address] : []), ...card.addresses];
   const gateways = [...(lease?.gateway ? [lease.gateway] : []), ...card.gateways];
   const advertised = readAdvertised(pause.pid, name);
+  const problem = !hasInterface(parent)
+    ? `the host's interface ${parent} is gone`
+    : card.dhcp && !lease && noLease(card);
   return {
     link: { name, addresses, gateways, advertised, defaultRoute },
-    status: {
-      name,
-      mac,
-      addresses: [...addresses, ...advertised.addresses],
-      ...(card.dhcp && !lease && { problem: noLease(card) }),
-    },
+    status: { name, mac, addresses: [...addresses, ...advertised.addresses], ...(problem && { problem }) },
   };
 }
 

@@ -228,7 +228,7 @@ function interfacesCondition(state: PodState): ConditionState | undefined {
   if (!cards) return undefined;
   const message = formatInterfaces(cards);
   return cards.some(({ problem }) => problem)
-    ? { status: 'False', reason: 'NoAddress', message }
+    ? { status: 'False', reason: 'InterfaceNotReady', message }
     : { ...TRUE, message };
 }
 
