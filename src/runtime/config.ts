@@ -125,6 +125,11 @@ export function isAtRoot({ target }: Pick<Mount, 'target'>): boolean {
   return posix.resolve('/', target) === '/';
 }
 
+/** Of the mounts or the devices at one path, keeps only the last. */
+export function lastAtEachTarget<T extends { readonly target: string }>(items: readonly T[]): T[] {
+  return [...new Map(items.map((item) => [posix.resolve('/', item.target), item])).values()];
+}
+
 /** Returns the deepest mount above a path. The path and the targets must be absolute and normalized. */
 export function findMountAbove<T extends Pick<Mount, 'target'>>(mounts: readonly T[], path: string): T | undefined {
   const above = mounts.filter(({ target }) => path.startsWith(`${target}/`));

@@ -15,6 +15,7 @@ import type { Pools } from '../../runtime/volumes.ts';
 import { VolumeBindings } from '../scheduler/filters.ts';
 import { startScheduler } from '../scheduler/scheduler.ts';
 import { createObjectSource, createPodApi } from './api-sources.ts';
+import { DeviceManager } from './devices/manager.ts';
 import { EvictionManager } from './eviction/manager.ts';
 import { observeSignal } from './eviction/observe.ts';
 import type { EvictionConfig } from './eviction/thresholds.ts';
@@ -74,6 +75,16 @@ async function start(options: KubeletOptions): Promise<Kubelet> {
     ImageGcManager.open(runtime.images, paths),
   ]);
   const volumes = new VolumeBindings(pvcs, pvs);
+  const devices = await DeviceManager.open({
+    paths,
+    runtime,
+    onChange() {
+      nodeStatus.refresh();
+      podManager.devicesChanged();
+    },
+    recordNodeEvent: (event) => nodeStatus.recordEvent(event),
+    onWarning,
+  });
   const host: PodHost = {
     scope: LOCAL_SCOPE,
     runtime,
@@ -81,13 +92,14 @@ async function start(options: KubeletOptions): Promise<Kubelet> {
     node: inspectNode(paths.state),
     objects,
     api: createPodApi(client, volumes, options.pools),
+    devices,
     services,
     isHeld: (namespace) => getHold(namespaces.get(namespace)) !== undefined,
     macSeedOf: (namespace) => namespaces.get(namespace)?.metadata?.annotations?.[MAC_SEED_ANNOTATION],
     logRotation: DEFAULT_ROTATION,
     onWarning,
   };
-  const podManager = new PodManager({ manager, host, images, pods, namespaces });
+  const podManager = new PodManager({ manager, host, images, devices, pods, namespaces });
   const schedulerManager = manager.child();
   const eviction = new EvictionManager({
     config,
@@ -105,6 +117,7 @@ async function start(options: KubeletOptions): Promise<Kubelet> {
   const nodeStatus = await startNodeStatus(manager, host, {
     thresholds: config.thresholds,
     getPressure: () => eviction.pressure,
+    getDevices: () => devices.counts,
     kubeletPort: port,
     onSync: (node) => podManager.nodeChanged(node),
   });
@@ -119,13 +132,16 @@ async function start(options: KubeletOptions): Promise<Kubelet> {
   };
   const collectImages = (): Promise<void> => images.garbageCollect(runtime.listContainers(), pods.list());
   runPeriodically('tokens and storage limits', HOUSEKEEPING_PERIOD_MS, () => podManager.housekeep());
+  runPeriodically('device plugins', HOUSEKEEPING_PERIOD_MS, () => devices.sync());
   runPeriodically('unused images', IMAGE_GC_PERIOD_MS, collectImages);
   manager.controller({ subject: 'logs', reconcile: () => rotateLegacyLogs(host) }).queue.add(SINGLETON_KEY);
 
   return {
     ...createPodAccess(host, podManager, renderOperations),
     async close() {
-      // The scheduler and eviction stop first, so that no Pod arrives or is evicted while the workers close.
+      // The scheduler may be waiting for a device plugin.
+      await devices.close();
+      // The scheduler and eviction stop next, so that no Pod arrives or is evicted while the workers close.
       await schedulerManager.close();
       await podManager.close({ stopPods: await isHostShuttingDown() });
       await manager.close();

@@ -10,12 +10,14 @@ import type { Manager } from '../../client/controller/manager.ts';
 import { normalEvent } from '../../client/controller/plan.ts';
 import type { Result } from '../../client/controller/work-queue.ts';
 import type { EventInfo } from '../../client/events.ts';
+import { formatQuantity, parseQuantity } from '../../kube/machinery/quantity.ts';
 import { type Node, NODES, type ResourceList } from '../../kube/types/core.ts';
 import { omitEmpty } from '../../kube/types/meta.ts';
 import { describeRuntimeHandlers } from '../../runtime/spec/runtime-handler.ts';
 import { RETRY_EVERY_SECOND } from '../pod/api.ts';
 import { parseAmounts, type ResourceAmounts } from '../pod/resources.ts';
 import type { NodeInfo } from '../scheduler/filters.ts';
+import type { DeviceCounts } from './devices/plugins.ts';
 import { formatThreshold, SIGNALS, type Threshold, toAmount } from './eviction/thresholds.ts';
 import { formatBinaryQuantity, type NodeSettings, readMachineIds, writeNodeSettings } from './host/local-node.ts';
 import {
@@ -33,13 +35,14 @@ type NodeStatus = NonNullable<Node['status']>;
 interface NodeStatusOptions {
   readonly thresholds: readonly Threshold[];
   readonly getPressure: () => NodeHealth['pressure'];
+  readonly getDevices?: () => DeviceCounts;
   readonly kubeletPort: () => number;
   /** Receives the Node's state whenever that may have changed. */
   readonly onSync: (node: NodeState) => void;
 }
 
 interface NodeStatusController {
-  /** Call it when the pressure has changed. */
+  /** Call it when the pressure or the devices have changed. */
   refresh(): void;
   recordEvent(event: EventInfo): void;
 }
@@ -51,12 +54,13 @@ const OUTAGE_CHECKS = { count: 60, periodMs: 1000 };
 
 /**
  * Registers the host's Node and keeps its status current, like kubelet's syncNodeStatus, and its condition taints, like
- * the node lifecycle controller. Its labels, other taints and extended resources belong to the user.
+ * the node lifecycle controller. Its labels, other taints, and the extended resources of no device plugin belong to the
+ * user.
  */
 export async function startNodeStatus(
   manager: Manager,
   host: PodHost,
-  { thresholds, getPressure, kubeletPort, onSync }: NodeStatusOptions,
+  { thresholds, getPressure, getDevices, kubeletPort, onSync }: NodeStatusOptions,
 ): Promise<NodeStatusController> {
   const { name, labels, capacity } = host.node;
   const nodes = manager.client.resource(NODES);
@@ -76,7 +80,7 @@ export async function startNodeStatus(
     const state = {
       name,
       labels: metadata?.labels ?? {},
-      capacity: { ...parseAmounts(status?.capacity), ...allocatable },
+      capacity: { ...parseAmounts(status?.capacity), ...getDevices?.().allocatable, ...allocatable },
       unschedulable: spec.unschedulable,
       ...getRestrictions(spec, { pressure: getPressure(), error }),
     };
@@ -103,7 +107,7 @@ export async function startNodeStatus(
     const daemonEndpoints = { kubeletEndpoint: { Port: kubeletPort() } };
     const status = {
       ...node.status,
-      ...(await describeHost(host, allocatable, node.status)),
+      ...(await describeHost(host, { allocatable, devices: getDevices?.() }, node.status)),
       conditions,
       daemonEndpoints,
     };
@@ -144,18 +148,29 @@ function getAllocatable(capacity: ResourceAmounts, hard: readonly Threshold[]): 
   return allocatable;
 }
 
-async function describeHost({ node }: PodHost, allocatable: ResourceAmounts, stored?: NodeStatus): Promise<NodeStatus> {
+/** The API stores 1000 as `1k`, and a status that differs from the stored one would be written again and again. */
+function formatCount(count: number): string {
+  const quantity = parseQuantity(count);
+  return quantity ? formatQuantity(quantity) : '0';
+}
+
+async function describeHost(
+  { node }: PodHost,
+  { allocatable, devices }: { allocatable: ResourceAmounts; devices?: DeviceCounts },
+  stored?: NodeStatus,
+): Promise<NodeStatus> {
   const osRelease = await readFile('/etc/os-release', 'utf8').catch(() => '');
-  const withExtendedResources = (amounts: ResourceAmounts): ResourceList => {
+  const withExtendedResources = (amounts: ResourceAmounts, counts: ResourceAmounts = {}): ResourceList => {
     const measured = Object.entries(amounts).map(([resource, amount]): [string, string] => [
       resource,
       resource === 'cpu' ? String(amount / 1000) : formatBinaryQuantity(amount),
     ]);
-    return { ...stored?.capacity, ...Object.fromEntries(measured) };
+    const counted = Object.entries(counts).map(([resource, count]): [string, string] => [resource, formatCount(count)]);
+    return { ...stored?.capacity, ...Object.fromEntries([...measured, ...counted]) };
   };
   return {
-    capacity: withExtendedResources(node.capacity),
-    allocatable: withExtendedResources(allocatable),
+    capacity: withExtendedResources(node.capacity, devices?.capacity),
+    allocatable: withExtendedResources(allocatable, devices?.allocatable),
     runtimeHandlers: describeRuntimeHandlers(),
     addresses: [
       ...node.ips.map((address) => ({ type: 'InternalIP', address })),

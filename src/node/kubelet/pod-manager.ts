@@ -9,11 +9,14 @@ import type { WorkQueue } from '../../client/controller/work-queue.ts';
 import type { EventRecorder } from '../../client/events.ts';
 import { isPodTerminal, type Namespace, type Pod } from '../../kube/types/core.ts';
 import { timestamp } from '../../kube/types/meta.ts';
+import { isExtendedResource } from '../../kube/validation/built-in/resources.ts';
 import { finishDeletion, getLatestPod, RETRY_EVERY_SECOND, updatePodStatus } from '../pod/api.ts';
+import { podRequests } from '../pod/resources.ts';
 import { type ContainerSpec, gracePeriodMs, type PodStatus, type Reason, type StoredPod } from '../pod/spec.ts';
 import type { NodeInfo } from '../scheduler/filters.ts';
 import type { SchedulerNode } from '../scheduler/scheduler.ts';
 import { checkAdmission, checkResize } from './admission.ts';
+import type { DeviceManager } from './devices/manager.ts';
 import { listPodDirectories, PodFiles, readPodRecord, removePod } from './host/pod-files.ts';
 import type { ImageGcManager } from './image-gc.ts';
 import type { NodeState } from './node-status.ts';
@@ -26,6 +29,7 @@ interface PodManagerOptions {
   readonly manager: Manager;
   readonly host: PodHost;
   readonly images: ImageGcManager;
+  readonly devices: DeviceManager;
   readonly pods: Informer<Pod>;
   readonly namespaces: Informer<Namespace>;
 }
@@ -91,7 +95,11 @@ export class PodManager implements SchedulerNode {
 
   async admit(pod: StoredPod, nodeInfo: NodeInfo): Promise<'preempting' | void> {
     const rejection = checkAdmission(pod, nodeInfo);
-    if (!rejection) return this.#startWorker(pod);
+    if (!rejection) {
+      const failure = await this.options.devices.admit(pod);
+      if (failure === 'closed') return;
+      return failure ? this.#reject(pod, failure) : this.#startWorker(pod);
+    }
     // The kubelet preempts only for requests, and only if nothing else stands in the Pod's way.
     const victims = !checkAdmission(pod, nodeInfo, { ignoreRequests: true }) && selectCriticalVictims(pod, nodeInfo);
     if (victims) {
@@ -99,6 +107,10 @@ export class PodManager implements SchedulerNode {
         this.find(victim.metadata.uid)?.worker.evict(PREEMPTION_FAILURE, gracePeriodMs(victim));
       return 'preempting';
     }
+    return this.#reject(pod, rejection);
+  }
+
+  async #reject(pod: StoredPod, rejection: Reason): Promise<void> {
     const isWritten = await updatePodStatus(this.options.manager.client, pod, {
       observedGeneration: pod.metadata.generation,
       phase: 'Failed',
@@ -121,9 +133,15 @@ export class PodManager implements SchedulerNode {
     this.#onChange();
   }
 
+  /** Lets the containers start that wait for a device plugin. */
+  devicesChanged(): void {
+    for (const worker of this.activeWorkers())
+      if (Object.keys(podRequests(worker.pod)).some(isExtendedResource)) worker.retryNow();
+  }
+
   /** Takes over the Pods that an earlier daemon left on the host. They were admitted then, and aren't checked again. */
   async adoptExistingPods(): Promise<void> {
-    const { host, pods } = this.options;
+    const { host, devices, pods } = this.options;
     const inRuntime = host.runtime.listSandboxes().map(({ config }) => config.uid);
     const inApi = new Map(pods.list().map((pod) => [pod.metadata.uid, pod as StoredPod]));
     const adopt = async (uid: string): Promise<void> => {
@@ -133,11 +151,14 @@ export class PodManager implements SchedulerNode {
     };
     const uids = new Set([...inRuntime, ...(await listPodDirectories(host.paths, host.scope))]);
     await Promise.all([...uids].map((uid) => adopt(uid).catch(host.onWarning)));
+    // A Pod that couldn't be adopted may still run.
+    devices.release((uid) => !(this.find(uid)?.isActive ?? (uids.has(uid) && inApi.has(uid))));
   }
 
   /** Called once a Pod has left both the host and the API. */
   forget(uid: string): void {
     this.recorder.forget(uid);
+    this.options.devices.release((other) => other === uid);
     if (this.#managed.delete(uid)) this.nodeChanged();
   }
 
@@ -305,6 +326,7 @@ export class ManagedPod {
   #setStatus(status: PodStatus): void {
     const wasActive = this.isActive;
     this.status = status;
+    if (!this.isActive) this.#owner.options.devices.release((uid) => uid === this.#uid);
     if (wasActive && !this.isActive) this.#owner.nodeChanged();
     this.#owner.queue.add(this.#uid);
   }

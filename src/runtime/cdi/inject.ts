@@ -3,7 +3,14 @@ import { constants } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { posix } from 'node:path';
 import { errorMessage, ignoring, LxpodError } from '../../base/errors.ts';
-import { type ContainerConfig, type Device, type FileSystem, isAtRoot, type Mount } from '../config.ts';
+import {
+  type ContainerConfig,
+  type Device,
+  type FileSystem,
+  isAtRoot,
+  lastAtEachTarget,
+  type Mount,
+} from '../config.ts';
 import { joinDeviceNumber } from '../spec/devices.ts';
 import { resolveEdits, SPEC_DIRECTORIES } from './registry.ts';
 import type { CdiDeviceNode, CdiMount, ContainerEdits } from './spec.ts';
@@ -52,10 +59,6 @@ async function applyEdits(config: ContainerConfig, edits: ContainerEdits): Promi
 function splitAssignment(text: string): [name: string, value: string] {
   const at = text.indexOf('=');
   return [text.slice(0, at), text.slice(at + 1)];
-}
-
-function lastAtEachTarget<T extends { readonly target: string }>(items: readonly T[]): T[] {
-  return [...new Map(items.map((item) => [posix.resolve('/', item.target), item])).values()];
 }
 
 /** What the spec leaves out is taken from the host's node, which needn't exist if the type and numbers are given. */

@@ -1,5 +1,5 @@
 import { constants, type Stats } from 'node:fs';
-import { lstat, stat } from 'node:fs/promises';
+import { lstat, realpath, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { ignoring, LxpodError } from '../../base/errors.ts';
 import { listDirectory } from '../../base/host/files.ts';
@@ -38,12 +38,13 @@ export async function resolveDeviceNodes(container: ContainerRecord, user: Owner
   });
 }
 
-/** A directory stands for all devices in it. */
+/** A directory in /dev stands for all devices in it. */
 async function resolveDevices(devices: readonly Device[] = []): Promise<RequestedDevice[]> {
   const lists = devices.map(async ({ source, target, permissions, node }) => {
     if (node) return [{ ...node, path: target, permissions }];
     const stats = await stat(source).catch(ignoring('ENOENT'));
-    const nodes = stats ? await findDeviceNodes(source, target, stats) : [];
+    const isSearchable = !stats?.isDirectory() || `${await realpath(source)}/`.startsWith('/dev/');
+    const nodes = stats && isSearchable ? await findDeviceNodes(source, target, stats) : [];
     if (nodes.length === 0) throw new LxpodError('invalid', `${source} is not a device on this machine`);
     return nodes.map((each) => ({ ...each, permissions: permissions || 'rwm' }));
   });

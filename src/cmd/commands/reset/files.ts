@@ -1,14 +1,16 @@
 // Removes lxpod's own files from the state and run directories, and no others. Every name that lxpod gives a file there
 // must be listed below, or a reset leaves the file behind. test/unit/cmd/reset.test.ts checks the top level.
 import { existsSync } from 'node:fs';
-import { lstat, readdir, rm, stat } from 'node:fs/promises';
-import { connect } from 'node:net';
+import { readdir, rm, stat } from 'node:fs/promises';
 import { join } from 'node:path';
-import { hasCode, ignoring } from '../../../base/errors.ts';
+import { ignoring } from '../../../base/errors.ts';
 import { removeIfEmpty } from '../../../base/host/files.ts';
 import { removeTree } from '../../../base/host/mounts.ts';
 import { isOwnFile, LAYER_NAME, POD_UID, RUNTIME_ID, SCOPE_NAME, SHORT_ID } from '../../../base/host/own-files.ts';
 import type { Paths } from '../../../base/host/paths.ts';
+import { isDeadSocket } from '../../../base/host/unix-socket.ts';
+import { readCheckpoint } from '../../../node/kubelet/devices/checkpoint.ts';
+import { RegistrationSocket } from '../../../node/kubelet/devices/socket.ts';
 
 /** A kind of file or directory that lxpod creates. */
 interface Entry {
@@ -64,7 +66,7 @@ export const STATE_ENTRIES: readonly Entry[] = [
   ]),
   directory('seeds', named(new RegExp(`^${UID}\\..+\\.\\d+\\.json${DRAFT}$`))),
   ...named('doctor-self-test'),
-  ...record('engine-projects|mac-seed|network-policies|node|pulled-images'),
+  ...record('device-plugins|engine-projects|mac-seed|network-policies|node|pulled-images'),
   {
     name: /^daemon\.log(\.1)?$/,
     check: (path) => isOwnFile(path, /^([\d-]{10}T[\d:.]{12}Z [A-Z ]{5} |lxpod: )/),
@@ -123,15 +125,9 @@ async function classify(
   return found;
 }
 
-/** Removes the CRI sockets, which lie outside the run directory, unless a process is listening on them. */
+/** Removes the sockets of CRI and for device plugins, which lie outside the run directory, unless they are in use. */
 export async function removeDeadSockets(paths: Paths): Promise<void> {
   for (const socket of [`${paths.run}.sock`, '/run/lxe.sock']) if (await isDeadSocket(socket)) await rm(socket);
-}
-
-async function isDeadSocket(path: string): Promise<boolean> {
-  if (!(await lstat(path).catch(ignoring('ENOENT')))?.isSocket()) return false;
-  return new Promise((resolve) => {
-    const socket = connect({ path }, () => socket.destroy());
-    socket.on('error', (error) => resolve(hasCode(error, 'ECONNREFUSED'))).on('close', () => resolve(false));
-  });
+  const checkpoint = await readCheckpoint(paths).catch(ignoring('unsupported'));
+  await new RegistrationSocket().removeLeftovers(checkpoint?.createdDirectory);
 }

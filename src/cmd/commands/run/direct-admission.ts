@@ -9,11 +9,13 @@ import { dataReferences } from '../../../kube/manifest/references.ts';
 import { type ConfigMap, DEFAULT_SERVICE_ACCOUNT, type Pod } from '../../../kube/types/core.ts';
 import { keepsRoots } from '../../../kube/types/kept-roots.ts';
 import { type KubeObject, timestamp } from '../../../kube/types/meta.ts';
+import { isExtendedResource } from '../../../kube/validation/built-in/resources.ts';
 import { findUnsupportedFields } from '../../../kube/validation/pod-fields.ts';
 import { checkAdmission } from '../../../node/kubelet/admission.ts';
 import { SYSCTL_HINT } from '../../../node/kubelet/runtime-config/security.ts';
 import type { ObjectLookup } from '../../../node/kubelet/volumes/types.ts';
 import type { ObjectSource } from '../../../node/kubelet/worker/context.ts';
+import { podRequests } from '../../../node/pod/resources.ts';
 import { type StoredPod, usedVolumes } from '../../../node/pod/spec.ts';
 import { checkSchedulable, type NodeInfo } from '../../../node/scheduler/filters.ts';
 import type { PodTraits } from '../../../runtime/firewall/types.ts';
@@ -21,16 +23,22 @@ import { namespaceOf, refuse } from './backend.ts';
 
 const DIRECT_KINDS = ['Pod', 'ConfigMap', 'Secret', 'Namespace'];
 
-/** Any other kind needs the daemon. So does a Pod that asks for a token, keeps its roots, or depends on a class. */
+/** Any other kind needs the daemon. So does a Pod that asks for a token or a device, keeps its roots, or has a class. */
 export function canRunDirectly(object: KubeObject): boolean {
   const { apiVersion, kind = '' } = object;
   if (apiVersion !== 'v1' || !DIRECT_KINDS.includes(kind)) return false;
-  return kind !== 'Pod' || !(asksForToken(object) || keepsRoots(object) || needsClass(object));
+  return kind !== 'Pod' || !(asksForToken(object) || asksForDevice(object) || keepsRoots(object) || needsClass(object));
 }
 
 function needsClass({ spec }: Pod): boolean {
   const { priorityClassName, priority, preemptionPolicy, runtimeClassName, overhead } = spec ?? {};
   return Boolean(priorityClassName || priority || preemptionPolicy === 'Never' || runtimeClassName || overhead);
+}
+
+/** Only the daemon knows the Node's extended resources, and who holds them. */
+function asksForDevice({ spec }: Pod): boolean {
+  const amounts = spec ? podRequests({ spec }) : {};
+  return Object.entries(amounts).some(([name, amount]) => amount > 0 && isExtendedResource(name));
 }
 
 function asksForToken({ spec }: Pod): boolean {

@@ -7,7 +7,7 @@ import type { PodSpec, ResourceList, ResourceRequirements } from '../../types/co
 
 const isHugePages = (name: string): boolean => name.startsWith('hugepages-');
 const isNative = (name: string): boolean => !name.includes('/') || name.includes('kubernetes.io/');
-const isExtended = (name: string): boolean =>
+export const isExtendedResource = (name: string): boolean =>
   !isNative(name) && !name.startsWith('requests.') && !qualifiedName(`requests.${name}`);
 
 export const canOvercommit = (name: string): boolean => isNative(name) && !isHugePages(name);
@@ -27,13 +27,15 @@ export const resourceName: Format = (name) =>
 export const containerResourceName: Format = (name) => {
   if (isPodLevelResource(name) || name === 'ephemeral-storage') return qualifiedName(name);
   if (!name.includes('/')) return 'must be cpu, memory, ephemeral-storage, hugepages-SIZE or fully qualified';
-  return qualifiedName(name) ?? (isNative(name) || isExtended(name) ? undefined : 'is not an extended resource name');
+  return (
+    qualifiedName(name) ?? (isNative(name) || isExtendedResource(name) ? undefined : 'is not an extended resource name')
+  );
 };
 
 /** Validates an entry of a ResourceList. Decoding made it canonical, so only a negative one starts with '-'. */
 export function validateQuantity(amount: Field<string>): void {
   if (amount.value.startsWith('-')) amount.invalid('must be greater than or equal to 0');
-  const whole = isExtended(amount.key) || COUNTED.test(amount.key);
+  const whole = isExtendedResource(amount.key) || COUNTED.test(amount.key);
   if (whole && quantityMillis(amount.value) % 1000 !== 0) amount.invalid('must be an integer');
 }
 

@@ -1,9 +1,10 @@
 // Turns PodSpec fields into the runtime's configuration, as kubelet's generatePodSandboxConfig and
 // generateContainerConfig do. Both functions are pure: the pod worker first collects what they need from the host.
-import type { ContainerConfig, DnsConfig, SandboxConfig } from '../../../runtime/config.ts';
+import { type ContainerConfig, type DnsConfig, lastAtEachTarget, type SandboxConfig } from '../../../runtime/config.ts';
 import type { Image } from '../../../runtime/images.ts';
 import { getHostPorts, type ResourceAmounts } from '../../pod/resources.ts';
 import type { ContainerSpec, StoredPod } from '../../pod/spec.ts';
+import type { RunOptions } from '../devices/checkpoint.ts';
 import type { PreparedVolume } from '../volumes/types.ts';
 import { containerResources, oomScoreAdjust, sandboxResources } from './cgroups.ts';
 import { type Environment, expandVariables } from './environment.ts';
@@ -28,6 +29,8 @@ interface ContainerInputs extends Pick<
   readonly attempt: number;
   readonly image: Image;
   readonly variables: Environment;
+  /** What the plugins of its devices add. The container's own variables and mounts come first. */
+  readonly fromPlugins?: RunOptions;
   readonly volumes: ReadonlyMap<string, PreparedVolume>;
   readonly nodeCapacity: ResourceAmounts;
   readonly seccompDirectory: string;
@@ -58,7 +61,8 @@ export function generateSandboxConfig(pod: StoredPod, inputs: SandboxInputs): Sa
 
 /** Converts the fields of one container. */
 export function generateContainerConfig(pod: StoredPod, spec: ContainerSpec, inputs: ContainerInputs): ContainerConfig {
-  const { image, variables, volumes, nodeCapacity, seccompDirectory, ...prepared } = inputs;
+  const { image, variables: own, fromPlugins, volumes, nodeCapacity, seccompDirectory, ...prepared } = inputs;
+  const variables = new Map([...(fromPlugins?.env ?? []).map(({ name, value }) => [name, value] as const), ...own]);
   const expandAll = (args?: string[]): string[] | undefined =>
     args?.length ? args.map((arg) => expandVariables(arg, variables)) : undefined;
   return {
@@ -70,7 +74,12 @@ export function generateContainerConfig(pod: StoredPod, spec: ContainerSpec, inp
     args: expandAll(spec.args),
     workingDir: spec.workingDir || undefined,
     env: [...variables].map(([name, value]) => ({ name, value })),
-    devices: makeBlockDevices(spec, volumes),
+    ...(fromPlugins && {
+      annotations: { ...fromPlugins.annotations, ...prepared.annotations },
+      mounts: lastAtEachTarget([...fromPlugins.mounts, ...(prepared.mounts ?? [])]),
+      cdiDevices: fromPlugins.cdiDevices,
+    }),
+    devices: [...(fromPlugins?.devices ?? []), ...makeBlockDevices(spec, volumes)],
     logPath: `${spec.name}/${inputs.attempt}.log`,
     stdin: spec.stdin,
     stdinOnce: spec.stdinOnce,

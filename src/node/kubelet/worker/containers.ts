@@ -44,7 +44,9 @@ export async function createContainer(context: PodContext, action: CreateAction,
       context.staleSandboxes.add(action.sandboxId);
       return;
     }
-    const config = await prepareConfig(context, action, { spec: container.spec, image, root }).catch(asConfigError);
+    const config = await prepareConfig(context, action, { spec: container.spec, image, root, signal }).catch(
+      asConfigError,
+    );
     await writeContainerFiles(context, action);
     signal.throwIfAborted();
     await context.host.runtime.createContainer(action.sandboxId, config);
@@ -60,7 +62,7 @@ export async function createContainer(context: PodContext, action: CreateAction,
 async function prepareConfig(
   context: PodContext,
   action: CreateAction,
-  { spec, image, root }: { spec: ContainerSpec; image: Image; root: KeptRoot },
+  { spec, image, root, signal }: { spec: ContainerSpec; image: Image; root: KeptRoot; signal: AbortSignal },
 ): Promise<ContainerConfig> {
   const { pod, host, files, volumes } = context;
   verifyRunAsNonRoot(pod, spec, image);
@@ -84,6 +86,7 @@ async function prepareConfig(
     annotations: { [RESTART_STREAK_ANNOTATION]: String(action.streak) },
     image,
     rootInstance: root.instance,
+    fromPlugins: await host.devices?.getRunOptions(pod, spec, signal),
     volumes,
     pid: target && { target: target.id },
     logRotation: host.logRotation,

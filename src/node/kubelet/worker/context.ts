@@ -7,6 +7,7 @@ import type { LogRotation } from '../../../runtime/config.ts';
 import type { Image, PullProgress } from '../../../runtime/images.ts';
 import type { Container, RootInfo, Runtime } from '../../../runtime/runtime.ts';
 import type { PodContainer, PodStatus, StoredPod } from '../../pod/spec.ts';
+import type { DeviceManager } from '../devices/manager.ts';
 import type { LocalNode } from '../host/local-node.ts';
 import type { PodFiles } from '../host/pod-files.ts';
 import type { Action } from '../plan/pod-state.ts';
@@ -51,8 +52,9 @@ export interface PodHost {
   readonly paths: Paths;
   readonly node: LocalNode;
   readonly objects: ObjectSource;
-  /** Only the daemon provides `api`, `services`, `isHeld` and `macSeedOf`. */
+  /** Only the daemon provides `api`, `devices`, `services`, `isHeld` and `macSeedOf`. */
   readonly api?: PodApi;
+  readonly devices?: Pick<DeviceManager, 'getRunOptions'>;
   readonly services?: ClusterServices;
   /** Whether the namespace is on hold for a snapshot. Its Pods may then be frozen, so their probes are suspended. */
   readonly isHeld?: (namespace: string) => boolean;

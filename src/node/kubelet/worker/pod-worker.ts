@@ -161,6 +161,12 @@ export class PodWorker {
     this.#inputsChanged();
   }
 
+  /** Retries the failed actions without their back-off, as what they lacked may have appeared. */
+  retryNow(): void {
+    this.#actions.retryNow();
+    this.#requestSync();
+  }
+
   /** Terminates the Pod. A later call can only bring the deadline forward, or turn a shutdown into a deletion. */
   stop({ cause, killAt }: NonNullable<PodState['stopRequest']>): void {
     const earlier = this.#stopRequest ?? { cause, killAt };
@@ -222,8 +228,7 @@ export class PodWorker {
 
   #inputsChanged(): void {
     this.#volumes.markStale();
-    this.#actions.retryNow();
-    this.#requestSync();
+    this.retryNow();
   }
 
   /** Schedules one sync for all the changes of the current turn of the event loop. */
