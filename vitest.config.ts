@@ -13,6 +13,7 @@ const ON_ONE_ENGINE = {
     'backup-schedule',
     'cri',
     'custom-resource-parity',
+    'devices',
     'engine-installations',
     'firewall',
     'image-layers',

@@ -1,9 +1,11 @@
 // Real kubelet and kubectl. The tests share one cluster, whose Pods all start at once.
 import { createHash, randomBytes } from 'node:crypto';
-import { readFileSync, readlinkSync, writeFileSync } from 'node:fs';
+import { readFileSync, readlinkSync, statSync, writeFileSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { startCriDaemon } from '../e2e/support/cri.ts';
+import { choosesDevices, handsOverOneDevice, ignoresPodAnnotations } from '../e2e/support/device-steps.ts';
 import { CLIENT, ENGINE, run, scratchDirectory } from '../e2e/support/host.ts';
+import { PLUGIN_DIRECTORY } from '../support/device-plugin.ts';
 import { has } from '../support/prerequisites.ts';
 import {
   apply,
@@ -142,6 +144,23 @@ describe.runIf(has('Kubernetes'))('under kubelet', { timeout: 420_000 }, () => {
   }, 420_000);
 
   const eventsOf = (name) => kubectl('get', 'events', `--field-selector=involvedObject.name=${name}`);
+
+  // The daemon had kubelet.sock first, so these also show that it gives way.
+  describe.concurrent('a device plugin', () => {
+    const cluster = {
+      create: apply,
+      remove: (name) => kubectl('delete', 'pod', name),
+      getPod,
+      log: (name) => kubectl('logs', name, '-c', 'main'),
+      getNode: async () => JSON.parse(await kubectl('get', 'node', 'lab', '-o', 'json')),
+    };
+    test.for(['plain', 'cdi', 'annotation'])('hands its device to one Pod at a time: %s', (form, context) =>
+      handsOverOneDevice(cluster, form, context.onTestFinished),
+    );
+    test('chooses among the free devices, or fails a Pod', (context) =>
+      choosesDevices(cluster, context.onTestFinished));
+    test("is not bypassed by a Pod's annotation", (context) => ignoresPodAnnotations(cluster, context.onTestFinished));
+  });
 
   // Helm doesn't depend on the engine, so one of the two test hosts is enough.
   test.concurrent.runIf(ENGINE === 'incus')(
@@ -320,6 +339,7 @@ describe.runIf(has('Kubernetes'))('under kubelet', { timeout: 420_000 }, () => {
       );
     };
     const before = await containers();
+    const registration = statSync(`${PLUGIN_DIRECTORY}/kubelet.sock`).ino;
     await daemon.stop('SIGKILL');
     const answer = await curl('192.0.2.2:18082/?unwatched').finally(async () => (daemon = await startCriDaemon(SERVE)));
     expect(answer).toMatch('Welcome to nginx');
@@ -328,6 +348,7 @@ describe.runIf(has('Kubernetes'))('under kubelet', { timeout: 420_000 }, () => {
     await apply(sleeper('newcomer'));
     await waitFor('newcomer');
     expect(await containers()).toEqual(expect.arrayContaining(before));
+    expect(statSync(`${PLUGIN_DIRECTORY}/kubelet.sock`).ino).toBe(registration);
   });
 
   test('systemd is an unprivileged PID 1 beside nginx, and shuts down within its grace period', async () => {
