@@ -48,11 +48,14 @@ describe.concurrent('a plugin', () => {
 
   test('serves lxpod run, within a quota', async ({ onTestFinished }) => {
     const resource = 'vendor.example/run';
-    onTestFinished(startPlugin(resource, ['a', 'b']).stop);
     const runner = (count) => pod(`runner-${count}`, shell('echo got $IDS', wanting(resource, count)));
+    const refusal = { status: 1, stderr: expect.stringMatching(/Insufficient vendor.example\/run[^]*device plugin/) };
+    expect(await lxpod(['run', manifestFile(runner(1))])).toMatchObject(refusal);
+    onTestFinished(startPlugin(resource, ['a', 'b']).stop);
+    await eventually(() => readFileSync(CHECKPOINT, 'utf8').includes(resource));
     const limit = quota('devices', { [`requests.${resource}`]: '1' });
-    await succeed('apply', '-f', manifestFile(limit));
     expect(await lxpod(['run', manifestFile(runner(1))])).toMatchObject({ status: 0, stdout: 'got a\n' });
+    await succeed('apply', '-f', manifestFile(limit));
     await expect(create(runner(2))).rejects.toThrow(`exceeded quota: devices, requested: requests.${resource}=2`);
     await succeed('delete', 'quota', 'devices');
   });

@@ -60,7 +60,7 @@ export function startPlugin(resourceName, ids, { directory = PLUGIN_DIRECTORY, .
     rmSync(socket, { force: true });
     server = new Server();
     for (const method of DevicePlugin.methods) {
-      const handle = (call) => serve(method, call);
+      const handle = (call) => void serve(method, call);
       server.register(pathOf(method), handle, encoder(method.output), decoder(method.input), 'serverStream');
     }
     await promisify(server.bindAsync.bind(server))(`unix:${socket}`, ServerCredentials.createInsecure());
@@ -70,7 +70,7 @@ export function startPlugin(resourceName, ids, { directory = PLUGIN_DIRECTORY, .
   async function keepRegistered() {
     const isDue = existsSync(`${directory}/kubelet.sock`) && !(isRegistered && existsSync(socket));
     if (isDue) isRegistered = await connect().catch(() => false);
-    if (timer !== 'stopped') timer = setTimeout(keepRegistered, 50);
+    if (timer !== 'stopped') timer = setTimeout(() => void keepRegistered(), 50);
     else server?.forceShutdown();
   }
   void keepRegistered();
@@ -82,7 +82,7 @@ export function startPlugin(resourceName, ids, { directory = PLUGIN_DIRECTORY, .
       if (!isRaw) devices = Object.entries(health).map(([id, each]) => ({ id, health: each }));
       for (const watcher of watchers) watcher.write(isRaw ? health : { devices });
     },
-    stop() {
+    stop: () => {
       clearTimeout(timer);
       timer = 'stopped';
       server?.forceShutdown();

@@ -24,7 +24,7 @@ export function addAmounts(a: ResourceAmounts, b: ResourceAmounts): ResourceAmou
 const knownRequests = new WeakMap<StoredPod['spec'], ResourceAmounts>();
 
 /** Returns the Pod's effective requests: the most that it needs at any one time, plus its overhead. */
-export function podRequests({ spec }: Pick<StoredPod, 'spec'>): ResourceAmounts {
+export function podRequests({ spec }: StoredPod): ResourceAmounts {
   const requests =
     knownRequests.get(spec) ?? addAmounts(parseAmounts(getPodResources(spec, 'requests')), parseAmounts(spec.overhead));
   knownRequests.set(spec, requests);

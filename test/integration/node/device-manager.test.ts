@@ -34,7 +34,7 @@ function newHost() {
   const directory = `${state}/kubelet/plugins`;
   const host = { state, directory, events: [], containers: [], checkpoint: `${state}/device-plugins.json` };
   return Object.assign(host, {
-    async open() {
+    open: async () => {
       const manager = await DeviceManager.open({
         directory,
         paths: { state },
@@ -54,13 +54,13 @@ function newHost() {
           allocatable: { [GPU]: allocatable },
         }),
       ),
-    async plug(ids, behaviour) {
+    plug: async (ids, behaviour) => {
       const plugin = startPlugin(GPU, ids, { directory, ...behaviour });
       onTestFinished(plugin.stop);
       await host.counts(ids.length, ids.length);
       return plugin;
     },
-    async idsOf(subject, container = subject.spec.containers[0]) {
+    idsOf: async (subject, container = subject.spec.containers[0]) => {
       return (await host.manager.getRunOptions(subject, container, never)).env[0].value;
     },
   });

@@ -106,6 +106,7 @@ function whyNotScheduled({ spec, status }: Pod): string[] {
   const advice = [
     /Insufficient|Too many/.test(message) &&
       'Lower its requests, or delete other Pods. `lxpod describe node` shows what is taken.',
+    /Insufficient \S+\//.test(message) && 'A device needs its plugin, which must be running and report it as healthy.',
     /node affinity\/selector/.test(message) &&
       '`lxpod label node --all KEY=VALUE` gives this machine a label that the Pod asks for.',
     /-pressure:/.test(message) && 'Free some, or lower the threshold with `lxpod serve --eviction-hard`.',

@@ -1,5 +1,6 @@
 // What the API server and the scheduler would do for the Pods of a direct run: store them, admit them and place them.
 import { randomBytes, randomUUID } from 'node:crypto';
+import type { Paths } from '../../../base/host/paths.ts';
 import { Field } from '../../../kube/machinery/field.ts';
 import { getNamedPorts } from '../../../kube/machinery/pod.ts';
 import { didYouMean } from '../../../kube/machinery/suggest.ts';
@@ -9,9 +10,9 @@ import { dataReferences } from '../../../kube/manifest/references.ts';
 import { type ConfigMap, DEFAULT_SERVICE_ACCOUNT, type Pod } from '../../../kube/types/core.ts';
 import { keepsRoots } from '../../../kube/types/kept-roots.ts';
 import { type KubeObject, timestamp } from '../../../kube/types/meta.ts';
-import { isExtendedResource } from '../../../kube/validation/built-in/resources.ts';
 import { findUnsupportedFields } from '../../../kube/validation/pod-fields.ts';
 import { checkAdmission } from '../../../node/kubelet/admission.ts';
+import { readCheckpoint } from '../../../node/kubelet/devices/checkpoint.ts';
 import { SYSCTL_HINT } from '../../../node/kubelet/runtime-config/security.ts';
 import type { ObjectLookup } from '../../../node/kubelet/volumes/types.ts';
 import type { ObjectSource } from '../../../node/kubelet/worker/context.ts';
@@ -23,22 +24,23 @@ import { namespaceOf, refuse } from './backend.ts';
 
 const DIRECT_KINDS = ['Pod', 'ConfigMap', 'Secret', 'Namespace'];
 
-/** Any other kind needs the daemon. So does a Pod that asks for a token or a device, keeps its roots, or has a class. */
+/** Any other kind needs the daemon. So does a Pod that asks for a token, keeps its roots, or depends on a class. */
 export function canRunDirectly(object: KubeObject): boolean {
   const { apiVersion, kind = '' } = object;
   if (apiVersion !== 'v1' || !DIRECT_KINDS.includes(kind)) return false;
-  return kind !== 'Pod' || !(asksForToken(object) || asksForDevice(object) || keepsRoots(object) || needsClass(object));
+  return kind !== 'Pod' || !(asksForToken(object) || keepsRoots(object) || needsClass(object));
+}
+
+/** Only the daemon gives out devices. A resource that no plugin has registered is refused, as no wait would end. */
+export async function asksForDevices(objects: readonly KubeObject[], paths: Paths): Promise<boolean> {
+  const { resources } = await readCheckpoint(paths);
+  const pods = objects.filter(({ kind }) => kind === 'Pod') as StoredPod[];
+  return resources.some((name) => pods.some((pod) => podRequests(pod)[name]));
 }
 
 function needsClass({ spec }: Pod): boolean {
   const { priorityClassName, priority, preemptionPolicy, runtimeClassName, overhead } = spec ?? {};
   return Boolean(priorityClassName || priority || preemptionPolicy === 'Never' || runtimeClassName || overhead);
-}
-
-/** Only the daemon knows the Node's extended resources, and who holds them. */
-function asksForDevice({ spec }: Pod): boolean {
-  const amounts = spec ? podRequests({ spec }) : {};
-  return Object.entries(amounts).some(([name, amount]) => amount > 0 && isExtendedResource(name));
 }
 
 function asksForToken({ spec }: Pod): boolean {
@@ -166,5 +168,13 @@ function checkFit(pod: StoredPod, source: CheckedObject, node: NodeInfo): Diagno
   if (rejection.reason === 'SysctlForbidden') {
     return refuse(source, ['spec', 'securityContext', 'sysctls'], rejection.message, SYSCTL_HINT);
   }
-  return refuse(source, ['spec'], `the Pod "${pod.metadata.name}" can't run on this machine: ${rejection.message}`);
+  const hint = /Insufficient \S+\//.test(rejection.message)
+    ? 'Start the daemon and the device plugin first.'
+    : undefined;
+  return refuse(
+    source,
+    ['spec'],
+    `the Pod "${pod.metadata.name}" can't run on this machine: ${rejection.message}`,
+    hint,
+  );
 }

@@ -12,7 +12,7 @@ import { ADDON_KINDS } from '../../cli/addon-kinds.ts';
 import { printDiagnostics } from '../../cli/diagnostics.ts';
 import { withPolicies } from '../policy/with-policies.ts';
 import { type Backend, namespaceOf, refuse, type RunContext, type RunResult, runsPods } from './backend.ts';
-import { canRunDirectly } from './direct-admission.ts';
+import { asksForDevices, canRunDirectly } from './direct-admission.ts';
 import { DirectBackend } from './direct-backend.ts';
 import { Output } from './output.ts';
 import { sweepKilledRuns } from './sweep.ts';
@@ -74,7 +74,8 @@ async function checkFiles(files: readonly string[], policies?: readonly string[]
 
 /** Pods in a namespace that a stored policy covers go through the API too, because only there is it enforced. */
 async function needsApi({ objects, paths }: RunContext): Promise<boolean> {
-  if (!objects.every(({ object }) => canRunDirectly(object))) return true;
+  const all = objects.map(({ object }) => object);
+  if (!all.every(canRunDirectly) || (await asksForDevices(all, paths))) return true;
   const namespaces = objects.flatMap((each) => namespaceOf(each) ?? []);
   return isInAdmissionScope(join(paths.state, 'api'), namespaces);
 }
