@@ -169,15 +169,18 @@ export interface Container {
   /** The user that it runs as, once it has started. */
   readonly user?: User;
   /** Set if it boots a system, and runs no command of its own. */
-  readonly system?: SystemStatus;
+  readonly system?: true;
+  /** Set once its system has asked for a reboot, or the engine's `restart` has. */
+  readonly reboot?: RebootStatus;
+  /** True while the engine's `pause` has frozen it. Its state stays `running`. */
+  readonly paused?: boolean;
   /** Set if and only if it has exited. */
   readonly exit?: Exit;
 }
 
-export interface SystemStatus {
-  /** How often the system has asked for a reboot. */
+export interface RebootStatus {
   readonly reboots: number;
-  /** If true, the system has shut down for a reboot, and has no process yet. */
+  /** If true, the container has shut down for a reboot, and has no process yet. */
   readonly rebooting: boolean;
   readonly rebootedAt?: number;
 }
@@ -185,11 +188,16 @@ export interface SystemStatus {
 /** `reboot-delayed` takes the place of `rebooting` if the system is in a reboot loop. */
 type RebootEventType = 'rebooting' | 'reboot-delayed' | 'rebooted';
 
+/** These follow from a command that a user gave to the engine. */
+type EngineEventType = 'paused' | 'resumed' | 'notice';
+
 export interface RuntimeEvent {
-  readonly type: 'created' | 'started' | 'updated' | 'stopped' | 'deleted' | RebootEventType;
+  readonly type: 'created' | 'started' | 'updated' | 'stopped' | 'deleted' | RebootEventType | EngineEventType;
   readonly sandboxId: string;
   /** Unset if the event is about the sandbox itself. */
   readonly containerId?: string;
+  /** In a `notice`: what lxpod has done about the command, and what to use instead. */
+  readonly notice?: string;
 }
 
 /** A cgroup's use of resources at one time. */

@@ -208,8 +208,7 @@ describe.concurrent('a root', { timeout: 300_000 }, () => {
     expect(await phase()).toBe('Succeeded');
 
     await write('m', 'precious');
-    // It fails if lxpod is quicker to start the next container.
-    await engine('restart', '--force', await instanceOf('m.main.root')).catch(() => {});
+    await engine('restart', '--force', await instanceOf('m.main.root'));
     expect(await read('m')).toBe('precious');
 
     // That snapshot lacks the marks of a kept instance.
@@ -282,14 +281,19 @@ describe.concurrent('a root', { timeout: 300_000 }, () => {
     await soon(async () => expect(await claims()).toEqual(['lost.main.root']));
 
     const instance = await instanceOf('lost.main.root');
-    await engine('rename', instance, 'elsewhere');
+    const exported = `${scratchDirectory()}/export.tar`;
+    await engine('export', instance, exported, '--compression=none');
+    await soon(async () => {
+      await engine('config', 'unset', instance, 'security.protection.delete');
+      return [await engine('delete', instance)];
+    });
     await must('wait', 'pvc/lost.main.root', '--for=jsonpath={.status.phase}=Lost', '--timeout=100s');
     await apply(machine('lost', KEEP));
     await told(`has lost the instance ${instance}`);
     await expect(must('backup', `${scratchDirectory()}/backup.tar`)).rejects.toThrow(
       'lost.main.root has lost its data',
     );
-    await engine('rename', 'elsewhere', instance);
+    await engine('import', exported);
     expect(await soon(() => must('exec', 'lost', '--', 'cat', '/root/file'))).toBe('precious\n');
   });
 

@@ -51,7 +51,7 @@ describe.concurrent('a system that reboots', () => {
     await untilBoot(system, 2);
 
     const { state, startedAt } = system;
-    const expected = { state, startedAt, system: { reboots: 1, rebooting: false } };
+    const expected = { state, startedAt, reboot: { reboots: 1, rebooting: false } };
     expect(t.runtime.getContainer(system.id)).toMatchObject(expected);
     expect((await t.runtime.containerStats(system.id)).usage.memory.limitBytes).toBe(96 << 20);
     await t.exec(system, 'echo written >/v/file');
@@ -77,7 +77,7 @@ describe.concurrent('a system that reboots', () => {
 
   test('can be removed in the middle of a loop', async () => {
     const { id } = await boot({ BOOTS: '1000' });
-    await eventually(() => t.runtime.getContainer(id).system.reboots > 1, { intervalMs: 10 });
+    await eventually(() => t.runtime.getContainer(id).reboot?.reboots > 1, { intervalMs: 10 });
     await t.runtime.removeContainer(id);
     expect(t.runtime.listContainers().map((each) => each.id)).not.toContain(id);
   });
@@ -99,7 +99,7 @@ describe.concurrent('a system that reboots', () => {
     }
 
     const second = await testRuntime({ scope: first.scope });
-    expect(second.runtime.getContainer(system.id)).toMatchObject({ state: 'running', system: { reboots: 1 } });
+    expect(second.runtime.getContainer(system.id)).toMatchObject({ state: 'running', reboot: { reboots: 1 } });
     await untilBoot(system, 2, second);
     await second.end();
   });

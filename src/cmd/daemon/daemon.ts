@@ -89,7 +89,7 @@ function startDaemon(options: DaemonOptions): Promise<Component> {
 
     const openScope = async (scope: string, network: Network): Promise<Runtime> => {
       const settings = { scope, paths, engine: engine(), images, network, cgroupDriver, profiles, allow, onWarning };
-      const opened = await openRuntime(settings);
+      const opened = await openRuntime({ ...settings, watchesEngine: true, refusesPause: scope === 'cri' });
       logContainers(opened, log);
       return metrics.addRuntime(scope, opened);
     };

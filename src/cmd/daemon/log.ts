@@ -58,12 +58,13 @@ function escape(text: string): string {
 
 /** Logs each container's start, reboots and exit. The exit message is left out, because it can quote the container's own output. */
 export function logContainers(runtime: Runtime, log: Logger): void {
-  runtime.subscribe(({ type, sandboxId, containerId }) => {
-    if (!containerId || !['started', 'stopped', 'rebooted', 'reboot-delayed'].includes(type)) return;
+  runtime.subscribe(({ type, sandboxId, containerId, notice }) => {
+    if (!containerId || !['started', 'stopped', 'rebooted', 'reboot-delayed', 'notice'].includes(type)) return;
     // The sandbox can be missing if its record was damaged.
     const pod = runtime.listSandboxes().find(({ id }) => id === sandboxId)?.config;
     const { config, exit, rootImage } = runtime.getContainer(containerId);
     const entry = { pod: pod && `${pod.namespace}/${pod.name}`, name: config.name, container: containerId };
+    if (notice) return log.warn(entry, notice);
     if (type === 'stopped') return log.info({ ...entry, code: exit?.code, reason: exit?.reason }, 'container exited');
     if (type === 'rebooted') return log.info(entry, 'system rebooted');
     if (type === 'reboot-delayed') return log.info(entry, 'system is in a reboot loop, so its boot is delayed');

@@ -134,7 +134,9 @@ function startVolumeMonitor(context: VolumeContext): void {
     const label = labelFor(pv, findBoundPvc(context, pv));
     const now = performance.now();
     const last = lastWritten.get(name);
-    const isLabelled = last?.record === label.record && now - last.labelledAt < LABEL_INTERVAL_MS;
+    // Restoring one of the engine's snapshots of an instance brings an old label back.
+    const labelInterval = instance ? GUARD_INTERVAL_MS : LABEL_INTERVAL_MS;
+    const isLabelled = last?.record === label.record && now - last.labelledAt < labelInterval;
     if (isLabelled && now - last.guardedAt < GUARD_INTERVAL_MS) return;
     await pools.guard(poolVolume);
     if (!isLabelled) await pools.label(poolVolume, label);

@@ -1,14 +1,22 @@
-// Freezes, thaws and kills the processes of cgroups, for backups. `PodFreezer` says what each function promises.
+// Freezes, thaws and kills the processes of cgroups. `PodFreezer` says what backups rely on.
 import { readFile, writeFile } from 'node:fs/promises';
 import { waitUntil } from '../../base/concurrency.ts';
 import { ignoring, LxpodError } from '../../base/errors.ts';
+import { readSmallFile } from '../../base/host/files.ts';
 import { signalPid } from '../../base/host/process.ts';
 import { CgroupTree } from './tree.ts';
 
 const FREEZE_TIMEOUT_MS = 30_000;
 const FREEZERS = {
-  1: { control: 'freezer.state', on: 'FROZEN', off: 'THAWED', state: 'freezer.state', done: /^FROZEN$/m },
-  2: { control: 'cgroup.freeze', on: '1', off: '0', state: 'cgroup.events', done: /^frozen 1$/m },
+  1: {
+    own: 'freezer.self_freezing',
+    control: 'freezer.state',
+    on: 'FROZEN',
+    off: 'THAWED',
+    state: 'freezer.state',
+    done: /^FROZEN$/m,
+  },
+  2: { own: 'cgroup.freeze', control: 'cgroup.freeze', on: '1', off: '0', state: 'cgroup.events', done: /^frozen 1$/m },
 } as const;
 
 /** A Pod may end at any moment, and its cgroups go with it. */
@@ -37,6 +45,12 @@ export async function thaw(cgroups: readonly string[]): Promise<void> {
   for (const file of cgroups.flatMap((cgroup) => tree.file(cgroup, control) ?? [])) {
     await writeFile(file, off, { flag: 'r+' }).catch(ignoreMissing);
   }
+}
+
+/** Whether the cgroup itself has been told to freeze. A backup freezes a container's parent, which doesn't count. */
+export function isFrozenItself(tree: CgroupTree, cgroup: string): boolean {
+  const file = tree.file(cgroup, FREEZERS[tree.version].own);
+  return file !== undefined && readSmallFile(file)?.trim() === '1';
 }
 
 export async function killAll(cgroups: readonly string[]): Promise<void> {

@@ -137,7 +137,9 @@ export class CgroupTree {
       await writeFile(join(this.#tracking.mount, path, 'cgroup.kill'), '1', { flag: 'r+' }).catch(() =>
         this.#killEach(path),
       );
-      if (freezer) await writeFile(freezer, 'THAWED', { flag: 'r+' }).catch(ignoreMissing);
+      // Under v1, a frozen process doesn't die, and a descendant may have been frozen by itself.
+      for (const directory of freezer ? await listTree(dirname(freezer)) : [])
+        await writeFile(join(directory, 'freezer.state'), 'THAWED', { flag: 'r+' }).catch(ignoreMissing);
       return false;
     }, REMOVAL_TIMEOUT_MS);
     if (!emptied) throw new LxpodError('timeout', `processes in the cgroup ${path} did not end when they were killed`);

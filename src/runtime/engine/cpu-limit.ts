@@ -5,8 +5,7 @@ import type { Resources } from '../config.ts';
 import { Engine } from './engine.ts';
 import { patchInstance, type Settings, withInstanceLock } from './instance-api.ts';
 import type { InstanceRef } from './instances.ts';
-
-const CPU_LIMIT_KEY = 'limits.cpu';
+import { CPU_LIMIT_KEY } from './keys.ts';
 
 /** Returns an instance's settings for these limits. With none, a profile's setting applies. */
 export function cpuLimitSettings({ cpusetCpus, cpuQuota = -1, cpuPeriod }: Resources = {}): Settings {
@@ -15,10 +14,15 @@ export function cpuLimitSettings({ cpusetCpus, cpuQuota = -1, cpuPeriod }: Resou
   return cpuQuota > 0 ? { [CPU_LIMIT_KEY]: String(Math.ceil(cpuQuota / (cpuPeriod || DEFAULT_CPU_PERIOD))) } : {};
 }
 
-/** Calls the engine only if the new limits need other CPUs. */
-export async function updateCpuLimit(ref: InstanceRef, before: Resources | undefined, after: Resources): Promise<void> {
+/** Calls the engine only if the new limits need other CPUs. Returns the settings that it has changed. */
+export async function updateCpuLimit(
+  ref: InstanceRef,
+  before: Resources | undefined,
+  after: Resources,
+): Promise<Settings> {
   const [present, wanted] = [before, after].map((resources) => cpuLimitSettings(resources)[CPU_LIMIT_KEY]);
-  if (present === wanted) return;
+  if (present === wanted) return {};
   const config = { [CPU_LIMIT_KEY]: wanted ?? '' };
   await withInstanceLock(ref.instance, () => patchInstance(new Engine(ref.engine), ref.instance, { config }));
+  return config;
 }

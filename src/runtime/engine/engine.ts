@@ -170,12 +170,34 @@ export async function postAndWait(
   await engine.wait(id, signal);
 }
 
-/** Waits for the running operations whose subject has this name, and ignores how they end. */
-export async function waitForOperations(engine: Engine, name: string): Promise<void> {
-  type Running = { id: string; class: string; resources: object | null; metadata: { entity_url?: string } | null };
-  const { running = [] } = await engine.call<{ running?: Running[] }>('GET', '/1.0/operations?recursion=1');
+export interface RunningTask {
+  readonly id: string;
+  /** What the engine calls this kind of operation, such as `Restarting instance`. */
+  readonly description: string;
+  /** The URLs of what it works on, in one text. */
+  readonly subjects: string;
+}
+
+/** Lists the running operations, but for sessions such as an exec. */
+export async function listRunningTasks(engine: Engine, signal?: AbortSignal): Promise<RunningTask[]> {
+  type Running = Omit<RunningTask, 'subjects'> & {
+    class: string;
+    resources: object | null;
+    metadata: { entity_url?: string } | null;
+  };
+  const { running = [] } = await engine.call<{ running?: Running[] }>('GET', '/1.0/operations?recursion=1', { signal });
   // Since LXD 6.8, `resources` is empty, and the metadata names the subject.
-  const subjects = ({ resources, metadata }: Running): string => JSON.stringify([resources, metadata?.entity_url]);
-  const related = running.filter((each) => each.class === 'task' && subjects(each).includes(name));
-  for (const { id } of related) await engine.wait(id).catch(ignoring('failed', 'not-found'));
+  return running
+    .filter((each) => each.class === 'task')
+    .map(({ id, description, resources, metadata }) => ({
+      id,
+      description,
+      subjects: JSON.stringify([resources, metadata?.entity_url]),
+    }));
+}
+
+/** Waits for the running operations whose subject has this name, and ignores how they end. */
+export async function waitForOperations(engine: Engine, name: string, signal?: AbortSignal): Promise<void> {
+  const related = (await listRunningTasks(engine, signal)).filter(({ subjects }) => subjects.includes(name));
+  for (const { id } of related) await engine.wait(id, signal).catch(ignoring('failed', 'not-found'));
 }

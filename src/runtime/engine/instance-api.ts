@@ -3,7 +3,7 @@ import { basename } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { KeyedMutex } from '../../base/concurrency.ts';
 import { errorMessage } from '../../base/errors.ts';
-import type { Engine } from './engine.ts';
+import type { Engine, RunningTask } from './engine.ts';
 
 export type Settings = Readonly<Record<string, string>>;
 export type Devices = Readonly<Record<string, Settings>>;
@@ -24,7 +24,11 @@ export interface Instance {
   readonly status: string;
   /** The cluster member that has it. */
   readonly location: string;
+  readonly created_at: string;
+  readonly ephemeral: boolean;
+  readonly profiles: readonly string[];
   readonly config: Settings;
+  readonly devices: Devices;
   readonly expanded_devices: Devices;
 }
 
@@ -36,6 +40,10 @@ export interface InstanceState {
 
 export function instanceUrl(name: string): string {
   return `/1.0/instances/${encodeURIComponent(name)}`;
+}
+
+export function worksOnInstance({ subjects }: RunningTask, name: string): boolean {
+  return ['"', '?', '/'].some((end) => subjects.includes(instanceUrl(name) + end));
 }
 
 export function findInstance(engine: Engine, name: string): Promise<Instance | undefined> {
@@ -57,7 +65,11 @@ export async function listInstanceNames(engine: Engine): Promise<string[]> {
 
 /** Returns the root disk's device name and settings, from the instance or from its profile. */
 export function getRootDisk({ expanded_devices: devices }: Pick<Instance, 'expanded_devices'>): [string, Settings] {
-  return Object.entries(devices).find(([, { type, path }]) => type === 'disk' && path === '/') ?? ['root', {}];
+  return Object.entries(devices).find(([, device]) => isRootDisk(device)) ?? ['root', {}];
+}
+
+export function isRootDisk({ type, path }: Settings): boolean {
+  return type === 'disk' && path === '/';
 }
 
 export const BUSY_TIMEOUT_MS = 60_000;

@@ -7,7 +7,7 @@ import { listDirectory } from '../../base/host/files.ts';
 import { isAlive, readProcessFile } from '../../base/host/process.ts';
 import { STAY_ON_MEMBER, withTarget } from './cluster.ts';
 import { DEFAULT_PROJECT, type EngineAddress } from './discover.ts';
-import { Engine } from './engine.ts';
+import { Engine, waitForOperations } from './engine.ts';
 import { inspectInstallation, type Installation, instanceDirectoryName } from './installation.ts';
 import {
   BUSY_TIMEOUT_MS,
@@ -23,11 +23,27 @@ import {
   listInstanceNames,
   type NewInstance,
   patchInstance,
+  type Settings,
   withInstanceLock,
 } from './instance-api.ts';
-import { getImageName, isKept, keptSettings, releaseInstance, unprotect } from './kept-instance.ts';
-import { CONTAINER_ID_KEY, META_DATA_KEY, OVERLAY_KEY } from './keys.ts';
-import { INIT_PATH } from './lxc-config.ts';
+import {
+  desiredSettings,
+  freeSettings,
+  type InstanceSettings,
+  listAdditions,
+  listChanges,
+} from './instance-settings.ts';
+import { getImageName, isKept, keptMarks, releaseInstance, unprotect } from './kept-instance.ts';
+import {
+  CONTAINER_ID_KEY,
+  CPU_LIMIT_KEY,
+  CREATED_KEY,
+  DELETE_PROTECTION_KEY,
+  META_DATA_KEY,
+  OVERLAY_KEY,
+  POD_KEY,
+} from './keys.ts';
+import { INIT_PATH, releasedLxc } from './lxc-config.ts';
 import { findOverlayRoot } from './overlay-root.ts';
 import { ensureOwnPool, OWN_POOL } from './own-pool.ts';
 import { pruneUnpackedImages } from './unpacked-images.ts';
@@ -43,9 +59,6 @@ export interface InstanceRef {
   readonly keptInstance?: boolean;
 }
 
-/** The keys that derive from one container, which the next container in a kept instance must not inherit. */
-const PER_CONTAINER_KEYS =
-  /^(limits\.cpu|security\.(nesting|idmap\.\w+)|(user|cloud-init)\.user-data|user\.lxpod\.overlay)$/;
 /** With more concurrent calls than this, the engines get slower. */
 const MAX_CONCURRENT_CALLS = 6;
 /** Unpacking a system image can take minutes, so it has a queue of its own and doesn't delay other containers. */
@@ -122,17 +135,24 @@ export class Instances {
   }
 
   /** Marks the instance as kept, so that `remove` only stops it. */
-  async keep({ instance, engine }: InstanceRef, image: string): Promise<void> {
-    const config = keptSettings(instance, image);
-    await this.#withLock(instance, () => patchInstance(new Engine(engine), instance, { config }));
+  async keep(ref: InstanceRef, image: string): Promise<void> {
+    await this.#withLock(ref.instance, async () => {
+      const config = keptMarks(await this.get(ref), image);
+      await patchInstance(new Engine(ref.engine), ref.instance, { config });
+    });
   }
 
-  /** Hands a kept instance to another container. Its root disk and its cloud-init ID stay as they are. */
-  reuse(id: string, planned: NewInstance, image: string): Promise<void> {
+  /**
+   * Hands a kept instance to another container. Its root disk and its cloud-init ID stay as they are. Returns the
+   * settings that a user had added to it, which are dropped.
+   */
+  async reuse(id: string, planned: NewInstance, image: string): Promise<string[]> {
+    // The engine doesn't lock an instance that it rebuilds or exports.
+    await waitForOperations(this.#engine, `${instanceUrl(planned.name)}"`);
     return this.#withLock(planned.name, async () => {
       await this.#checkOnThisMember(planned.name);
       await this.#stopIfIdle({ id, instance: planned.name, engine: this.#engine }).catch(ignoring('not-found'));
-      await this.#reconfigure(id, planned, image);
+      return this.#reconfigure(id, planned, image);
     });
   }
 
@@ -156,7 +176,7 @@ export class Instances {
       await forceStop(new Engine(ref.engine), ref.instance);
   }
 
-  async #reconfigure(id: string, { name, profiles, config, devices }: NewInstance, image: string): Promise<void> {
+  async #reconfigure(id: string, { name, profiles, config, devices }: NewInstance, image: string): Promise<string[]> {
     const present = await findInstance(this.#engine, name);
     if (present?.status !== 'Stopped') {
       const state = present ? `is ${present.status.toLowerCase()}, though no container runs in it` : 'is gone';
@@ -170,11 +190,13 @@ export class Instances {
     const { [META_DATA_KEY]: _, ...settings } = config;
     const body = {
       ...present,
+      ephemeral: false,
       profiles,
       config: {
-        ...Object.fromEntries(Object.entries(present.config).filter(([key]) => !PER_CONTAINER_KEYS.test(key))),
+        ...freeSettings(present),
+        [OVERLAY_KEY]: '',
         ...settings,
-        ...keptSettings(name, getImageName(present) || image),
+        ...keptMarks(present, getImageName(present) || image),
         [CONTAINER_ID_KEY]: id,
       },
       devices: {
@@ -184,6 +206,46 @@ export class Instances {
       },
     };
     await this.#engine.callAndWait('PUT', instanceUrl(name), { body });
+    return listAdditions(present, body);
+  }
+
+  /** Gives a container's instance its planned settings again. Returns those that had been changed. */
+  restoreSettings(ref: InstanceRef, planned: InstanceSettings): Promise<string[]> {
+    return this.#withLock(ref.instance, async () => {
+      const present = await this.get(ref);
+      const marks = ref.keptInstance || isKept(present) ? keptMarks(present) : {};
+      const { member } = await this.installation();
+      const config = { ...planned.config, ...(member && STAY_ON_MEMBER), ...marks, [CONTAINER_ID_KEY]: ref.id };
+      const desired = desiredSettings(present, { ...planned, config });
+      const changes = listChanges(present, desired);
+      const body = { ...present, ...desired };
+      if (changes.length > 0) await new Engine(ref.engine).callAndWait('PUT', instanceUrl(ref.instance), { body });
+      // These are missing, and not changed, on an instance that was kept a moment ago.
+      return changes.filter((key) => key !== CREATED_KEY);
+    });
+  }
+
+  /** Releases a stopped, kept instance that has no container, if that hasn't been done or a snapshot has undone it. */
+  releaseIfUnused(name: string, isContainer: (id: string) => Promise<boolean>): Promise<void> {
+    return this.#withLock(name, async () => {
+      const present = await findInstance(this.#engine, name);
+      if (present?.status !== 'Stopped' || !isKept(present)) return;
+      const { [CONTAINER_ID_KEY]: id, 'raw.lxc': raw } = present.config;
+      const released = await this.#releasedSettings(name);
+      if (id ? await isContainer(id) : raw === released['raw.lxc']) return;
+      await releaseInstance(this.#engine, name, released);
+    });
+  }
+
+  async #releasedSettings(name: string): Promise<Settings> {
+    return { [CPU_LIMIT_KEY]: '', 'raw.lxc': releasedLxc({ name, engine: await this.installation() }) };
+  }
+
+  /** Kills whatever runs in the instance. */
+  stop(ref: InstanceRef): Promise<void> {
+    return this.#withLock(ref.instance, async () => {
+      if ((await this.get(ref)).status !== 'Stopped') await forceStop(new Engine(ref.engine), ref.instance);
+    });
   }
 
   get({ instance, engine }: InstanceRef): Promise<Instance> {
@@ -260,14 +322,19 @@ export class Instances {
   async #tryRemove(ref: InstanceRef): Promise<'gone' | 'left'> {
     const present = await this.get(ref);
     const { status, config } = present;
-    if (config[CONTAINER_ID_KEY] !== ref.id) return 'left';
+    // A user may have unset the ID, but a kept instance has none while it is released.
+    const hasLostId = !config[CONTAINER_ID_KEY] && POD_KEY in config && !ref.keptInstance && !isKept(present);
+    if (config[CONTAINER_ID_KEY] !== ref.id && !hasLostId) return 'left';
     const engine = new Engine(ref.engine);
     if (ref.keptInstance || isKept(present)) {
-      await releaseInstance(engine, ref.instance, keptSettings(ref.instance));
+      await releaseInstance(engine, ref.instance, {
+        ...keptMarks(present),
+        ...(await this.#releasedSettings(ref.instance)),
+      });
       return 'left';
     }
     if (status === 'Running' || status === 'Frozen') await forceStop(engine, ref.instance);
-    if (config[OVERLAY_KEY]) await unprotect(engine, ref.instance);
+    if (config[OVERLAY_KEY] || config[DELETE_PROTECTION_KEY]) await unprotect(engine, ref.instance);
     await engine.callAndWait('DELETE', instanceUrl(ref.instance));
     return 'gone';
   }

@@ -4,8 +4,8 @@ import { waitUntil } from '../../base/concurrency.ts';
 import { hasCode, ignoring, LxpodError } from '../../base/errors.ts';
 import { pathsFromEnv } from '../../base/host/paths.ts';
 import type { RootInfo } from '../runtime.ts';
-import { STAY_ON_MEMBER } from './cluster.ts';
-import type { Engine } from './engine.ts';
+import { listLocalInstances, STAY_ON_MEMBER } from './cluster.ts';
+import { type Engine, waitForOperations } from './engine.ts';
 import {
   BUSY_TIMEOUT_MS,
   findInstance,
@@ -17,7 +17,7 @@ import {
   type Settings,
   withInstanceLock,
 } from './instance-api.ts';
-import { CONTAINER_ID_KEY, DELETE_PROTECTION_KEY, IMAGE_KEY, KEPT_KEY, STATE_KEY } from './keys.ts';
+import { CONTAINER_ID_KEY, CREATED_KEY, DELETE_PROTECTION_KEY, IMAGE_KEY, KEPT_KEY, STATE_KEY } from './keys.ts';
 import { findOverlayRoot } from './overlay-root.ts';
 
 export function isKept({ name, config }: Pick<Instance, 'name' | 'config'>): boolean {
@@ -35,12 +35,36 @@ export function keptSettings(name: string, image?: string): Settings {
   return image ? { ...settings, [IMAGE_KEY]: image } : settings;
 }
 
+/** Returns `keptSettings` for an instance that exists, with the key by which it is found again after a rename. */
+export function keptMarks({ name, created_at: created }: Instance, image?: string): Settings {
+  return { ...keptSettings(name, image), [CREATED_KEY]: created };
+}
+
+/** Returns the name that a kept instance had, if it has been renamed since. */
+export function getKeptName({ name, config, created_at: created }: Instance): string | undefined {
+  return config[CREATED_KEY] === created && config[KEPT_KEY] !== name ? config[KEPT_KEY] : undefined;
+}
+
+/** Finds a kept instance. PVs and records refer to it by name, so if it has been renamed, it gets its name back. */
+export async function findKeptInstance(engine: Engine, name: string): Promise<Instance | undefined> {
+  const found = await findInstance(engine, name);
+  if (found) return found;
+  return withInstanceLock(name, async () => {
+    const renamed = (await listLocalInstances(engine)).find((each) => getKeptName(each) === name);
+    if (renamed) {
+      await waitForOperations(engine, renamed.name);
+      await engine.callAndWait('POST', instanceUrl(renamed.name), { body: { name } }).catch(ignoring('not-found'));
+    }
+    return findInstance(engine, name);
+  });
+}
+
 export function getImageName({ config }: Pick<Instance, 'config'>): string {
   return config[IMAGE_KEY] ?? '';
 }
 
 export async function inspectKeptRoot(engine: Engine, name: string): Promise<RootInfo> {
-  const instance = await findInstance(engine, name);
+  const instance = await findKeptInstance(engine, name);
   if (!instance)
     throw new LxpodError('not-found', `${engine.title} has lost the instance ${name}, which held the root`);
   const fingerprint = instance.config['volatile.base_image'];
@@ -56,7 +80,7 @@ export async function releaseInstance(engine: Engine, name: string, settings: Se
   const { status } = await engine.call<Instance>('GET', instanceUrl(name));
   if (status !== 'Stopped') await forceStop(engine, name);
   await (await findOverlayRoot(engine, name))?.flatten();
-  await patchInstance(engine, name, { config: { ...settings, [CONTAINER_ID_KEY]: '', 'raw.lxc': '' } });
+  await patchInstance(engine, name, { config: { 'raw.lxc': '', ...settings, [CONTAINER_ID_KEY]: '' } });
 }
 
 /** Succeeds if the instance is gone or isn't kept. Throws `wrong-state` if it is running. */

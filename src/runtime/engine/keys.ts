@@ -11,6 +11,8 @@ export const STATE_KEY = 'user.lxpod.state';
 
 /** Marks a kept instance. */
 export const KEPT_KEY = 'user.lxpod.kept';
+/** On a kept instance: when the engine created it. That tells the instance under a new name from a copy of it. */
+export const CREATED_KEY = 'user.lxpod.created';
 /** The name of the image that a kept root was made from, as the Pod wrote it. */
 export const IMAGE_KEY = 'user.lxpod.image';
 /** The fingerprint of the unpacked image that the instance's root is an overlay on. */
@@ -36,5 +38,7 @@ export const CONTAINERS_KEY = 'user.lxpod.containers';
 
 /** The engine's own key, which makes it refuse to delete an instance. */
 export const DELETE_PROTECTION_KEY = 'security.protection.delete';
+/** The engine's own key for the CPUs that it pins an instance to. */
+export const CPU_LIMIT_KEY = 'limits.cpu';
 /** cloud-init's meta-data. Its instance ID decides whether cloud-init runs again. */
 export const META_DATA_KEY = 'user.meta-data';

@@ -144,11 +144,15 @@ export class OverlayRoot {
     await this.#mount(DISK_ID_MAP_KEY);
   }
 
-  /** LXD 5 begins each start by detaching one mount from `rootfs`, for shiftfs's sake. This gives it one to spare. */
+  /**
+   * LXD 5 begins each start by detaching one mount from `rootfs`, for shiftfs's sake. This gives it one to spare, and
+   * another for the start in a user's `restart`.
+   */
   async prepareStart(): Promise<void> {
     await this.#ensureMounted();
-    if (this.#engine.kind === 'lxd' && this.#countMounts() === 1)
-      await this.#inEngineNamespace([step.bind(this.#rootfs, this.#rootfs)]);
+    const mounts = this.#engine.kind === 'lxd' ? this.#countMounts() : 0;
+    if (mounts === 1 || mounts === 2)
+      await this.#inEngineNamespace(Array.from({ length: 3 - mounts }, () => step.bind(this.#rootfs, this.#rootfs)));
   }
 
   async unmount(): Promise<void> {

@@ -9,6 +9,7 @@ import { validateLimits } from '../cgroups/limits.ts';
 import { containerCgroups } from '../cgroups/paths.ts';
 import type { ContainerConfig } from '../config.ts';
 import { instanceName } from '../engine/instance-api.ts';
+import { plannedSettings } from '../engine/instance-settings.ts';
 import { resolveConfinement } from '../security/confinement.ts';
 import { networkOwnerUid, parseEngineIdMap } from '../security/user-namespace.ts';
 import { resolveAnonymousVolumes, withoutCoveringVolumes } from '../spec/anonymous-volumes.ts';
@@ -138,17 +139,20 @@ async function createResources(
   const { instance, engineDevices } = await planInstance(context, sandbox, container, { image, cloudInitId });
   if (container.layers && !engineDevices) {
     const rawLxc = instance.config['raw.lxc'];
-    return context.containers.update(id, { state: 'created', volumeLayers, rawLxc, dueInstance: instance });
+    const due = { rawLxc, dueInstance: instance, instanceSettings: plannedSettings(instance) };
+    return context.containers.update(id, { state: 'created', volumeLayers, ...due });
   }
   await ensureInstance(context, container, instance);
+  const made = await context.instances.get(container);
 
   let { idMap } = container;
   if (isUnprivilegedSystem(container)) {
-    idMap = parseEngineIdMap((await context.instances.get(container)).config['volatile.idmap.next'] ?? '[]');
+    idMap = parseEngineIdMap(made.config['volatile.idmap.next'] ?? '[]');
     if (resolveNamespaces(context.containers, sandbox, container).user !== undefined)
       writeIdMap(getReadyPause(sandbox), idMap);
   }
-  return context.containers.update(id, { state: 'created', volumeLayers, idMap, engineDevices });
+  const instanceSettings = plannedSettings(made);
+  return context.containers.update(id, { state: 'created', volumeLayers, idMap, engineDevices, instanceSettings });
 }
 
 async function leaseVolumeImages(context: Context, { id, config }: ContainerRecord): Promise<VolumeLayers> {

@@ -10,12 +10,14 @@ import { withDefaultEnv } from '../spec/command.ts';
 import { streamOwner } from '../spec/user.ts';
 import { type ContainerRecord, isUnprivilegedSystem } from '../store/records.ts';
 import { type Context, getRunningContainer, type RunningContainer } from './context.ts';
+import { checkNotPaused } from './engine-pause.ts';
 
 const KILLED_EXIT_CODE = 137;
 
 export async function exec(context: Context, id: string, options: ExecOptions): Promise<Session> {
   if (!options.command[0]) throw new LxpodError('invalid', 'there is no command to run');
   const container = getRunningContainer(context, id);
+  checkNotPaused(context, container);
   // The exec gets its own cgroup, so that all its descendants can be killed even if they have daemonized.
   const execCgroup = `${container.cgroups.inner}/lxpod-exec-${randomBytes(6).toString('hex')}`;
   const { helper, stdin, stdout, stderr } = await context.spawner.startWithStreams('exec');

@@ -3,6 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { timerDelay } from '../../base/concurrency.ts';
 import { removeTree } from '../../base/host/mounts.ts';
 import { isAlive, type ProcessId } from '../../base/host/process.ts';
+import { thaw } from '../cgroups/freezer.ts';
 import { step } from '../shim/steps.ts';
 import { detectHaltSignal, parseSignal } from '../spec/signals.ts';
 import { containerPaths } from '../store/container-paths.ts';
@@ -28,6 +29,8 @@ async function terminateContainer(context: Context, container: ContainerRecord, 
   const exit = context.supervised.get(container.id)?.exited;
   if (!exit) return;
   if (graceSeconds > 0) {
+    // A paused container would not get the signal.
+    await thaw([container.cgroups.inner]);
     const finished = new AbortController();
     const { signal } = finished;
     const grace = sleep(timerDelay(graceSeconds * 1000), undefined, { signal });

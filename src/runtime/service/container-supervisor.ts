@@ -6,6 +6,7 @@ import { readExit, recordExit, unknownExit, waitForShimExit } from './container-
 import { isRebootUnfinished, reboot } from './container-reboot.ts';
 import { failStart, runStartSequence } from './container-start.ts';
 import type { Context } from './context.ts';
+import { followEngineStop } from './engine-stop.ts';
 import { isHostFailure } from './instance-start.ts';
 
 /** What follows the end of the first process. It is undefined if the runtime has closed before that. */
@@ -43,10 +44,10 @@ export function supervise(context: Context, id: string): Promise<void> {
 
   return new Promise((markUpToDate) => {
     const run = async (): Promise<void> => {
-      let end: End = rebooting ? 'reboot' : await waitForEnd(context, id);
+      let end: End = rebooting ? 'reboot' : await waitForEnd(context, id, stop.signal);
       while (end === 'reboot') {
         markUpToDate();
-        end = (await reboot(context, id, stop.signal)) ?? (await waitForEnd(context, id));
+        end = (await reboot(context, id, stop.signal)) ?? (await waitForEnd(context, id, stop.signal));
       }
       if (end && !context.closing.aborted) await recordExit(context, id, end);
     };
@@ -62,11 +63,12 @@ export function supervise(context: Context, id: string): Promise<void> {
 }
 
 /** Waits for the first process to end, or for the runtime to close. The shim exits last, once the log is complete. */
-async function waitForEnd(context: Context, id: string): Promise<End> {
+async function waitForEnd(context: Context, id: string, stop: AbortSignal): Promise<End> {
   await waitForShimExit(context, id);
   if (context.closing.aborted) return undefined;
-  return readExit(context, context.containers.get(id)).catch((error: unknown) => {
+  const end = await readExit(context, context.containers.get(id)).catch((error: unknown) => {
     context.onWarning(error);
     return unknownExit('lxpod could not find out how the container ended');
   });
+  return end === 'reboot' ? end : followEngineStop(context, id, end, stop);
 }

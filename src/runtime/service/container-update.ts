@@ -10,7 +10,7 @@ import type { Context } from './context.ts';
 
 export function updateContainerResources(context: Context, idOrPrefix: string, change: Resources): Promise<void> {
   return context.containers.withRecord(idOrPrefix, async (container) => {
-    const { id, state, config, cgroups, layers } = container;
+    const { id, state, config, cgroups, layers, instanceSettings: settings } = container;
     const resources = mergeResources(config.resources, change);
     validateLimits(context.cgroups, resources);
     if (state === 'running') {
@@ -22,8 +22,9 @@ export function updateContainerResources(context: Context, idOrPrefix: string, c
         throw error;
       });
     }
-    if (!layers && state !== 'exited') await updateCpuLimit(container, config.resources, resources);
-    await context.containers.update(id, { config: { ...config, resources } });
+    const changed = !layers && state !== 'exited' ? await updateCpuLimit(container, config.resources, resources) : {};
+    const instanceSettings = settings && { ...settings, config: { ...settings.config, ...changed } };
+    await context.containers.update(id, { config: { ...config, resources }, instanceSettings });
   });
 }
 

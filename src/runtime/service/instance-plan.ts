@@ -49,6 +49,7 @@ export async function planInstance(
   const raw = rawLxc({
     name: container.instance,
     engine,
+    permit: paths.startPermit,
     helperPath: context.spawner.helperPath,
     system,
     privileged: security.privileged ?? false,

@@ -4,18 +4,20 @@
 // time and memory, but relies on the engine's internals. So the first container after each start of the engine is a
 // probe: it is started directly, and the engine must then list it as running. Its command hasn't run yet, so it can
 // still be started the other way.
-import { mkdirSync, readdirSync, readlinkSync, writeFileSync } from 'node:fs';
-import { readFile } from 'node:fs/promises';
+import { mkdirSync, readdirSync, readlinkSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { settleAll, waitUntil } from '../../base/concurrency.ts';
 import { errorMessage, hasCode, ignoring, LxpodError } from '../../base/errors.ts';
+import { readSmallFile } from '../../base/host/files.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { getProcessId, isAlive, type ProcessId } from '../../base/host/process.ts';
 import { stdoutOrThrow } from '../../base/host/program.ts';
 import { readRecord, writeRecord } from '../../base/state/record.ts';
 import { VERSION } from '../../base/version.ts';
-import { type Installation, instanceDirectoryName } from '../engine/installation.ts';
+import { type Installation, instanceDirectoryName, poolPath, viaEngineNamespace } from '../engine/installation.ts';
 import { logLxc, standaloneLxc } from '../engine/lxc-config.ts';
+import { OWN_POOL } from '../engine/own-pool.ts';
 import { decodeFileContent, step, when } from '../shim/steps.ts';
 import { containerPaths } from '../store/container-paths.ts';
 import type { ContainerProcesses, ContainerRecord } from '../store/records.ts';
@@ -108,11 +110,15 @@ async function startDirectly(context: Context, options: StartOptions): Promise<C
   const config = standaloneLxc(container.rawLxc ?? '');
   writeFileSync(lxcConfig, logLxc(engine.hostPrefix + lxcLog) + config);
   const started = callLiblxc(context, engine, name, lxcConfig);
-  const configWritten = instanceCreated.then(() => {
+  const configWritten = instanceCreated.then(async () => {
     // The engine's own exec and file commands read the configuration from there.
     for (const directory of [engine.configDirectory, engine.logDirectory])
       mkdirSync(join(directory, name), { recursive: true, mode: 0o700 });
     writeFileSync(join(engine.configDirectory, name, 'lxc.conf'), config, { mode: 0o640 });
+    // LXD gives an instance with no image no `rootfs`, and its `restart` needs one.
+    if (engine.kind !== 'lxd') return;
+    const rootfs = await viaEngineNamespace(engine, poolPath(engine, OWN_POOL, 'containers', name, 'rootfs'));
+    await mkdir(rootfs).catch(ignoring('EEXIST', 'ENOENT'));
   });
   await settleAll(withLxcLogError(started, container.instance, lxcLog), configWritten);
   return findProcesses(context, options);
@@ -141,8 +147,28 @@ async function startThroughEngine(context: Context, options: StartOptions): Prom
   const { instance } = container;
   await options.instanceCreated;
   const lxcLog = join(engine.logDirectory, instanceDirectoryName(engine, instance), 'lxc.log');
-  await withLxcLogError(context.instances.start(container), instance, lxcLog);
+  await withStartPermit(context, container, () =>
+    withLxcLogError(context.instances.start(container), instance, lxcLog).catch((error: unknown) => {
+      // A user's `start` may have come first, and used the permit. It leads to the same barrier.
+      if (!/is already running/.test(errorMessage(error))) throw error;
+    }),
+  );
   return findProcesses(context, options);
+}
+
+/** Lets the engine start the instance once while `work` runs. `work` gets a function that tells whether it has. */
+export async function withStartPermit<T>(
+  context: Context,
+  { id }: ContainerRecord,
+  work: (isUsed: () => boolean) => Promise<T>,
+): Promise<T> {
+  const { startPermit } = containerPaths(context, id);
+  writeFileSync(startPermit, `${process.pid}\n`);
+  try {
+    return await work(() => readSmallFile(startPermit) === '');
+  } finally {
+    rmSync(startPermit, { force: true });
+  }
 }
 
 /** Both ways report only that the start failed, so this rethrows with the first error in liblxc's log. */

@@ -18,6 +18,8 @@ import { removeContainer, stopContainer } from './container-stop.ts';
 import { startContainer } from './container-supervisor.ts';
 import { reopenContainerLog, updateContainerResources, updateSandboxResources } from './container-update.ts';
 import type { Context, RuntimeOptions } from './context.ts';
+import { syncPauses } from './engine-pause.ts';
+import { watchEngine } from './engine-watch.ts';
 import { markDeadSandboxes, recover, Sweeper } from './recover.ts';
 import { keepContainerRoot } from './root-keep.ts';
 import { inspectRoot } from './root-source.ts';
@@ -79,7 +81,10 @@ export async function openRuntime(options: RuntimeOptions): Promise<Runtime> {
     await close();
     throw error;
   });
+  syncPauses(context);
+  if (options.watchesEngine) watchEngine(context).catch(options.onWarning);
   housekeeping = setInterval(() => {
+    syncPauses(context);
     markDeadSandboxes(context);
     sweeper.sweep();
     cards.sync();
@@ -151,8 +156,10 @@ function toContainer(record: ContainerRecord): Container {
     user,
     exit,
     state,
+    paused: state === 'running' ? record.paused : undefined,
     root: getRootKind(record),
-    system: record.command.boots ? { reboots, rebooting, rebootedAt } : undefined,
+    system: record.command.boots || undefined,
+    reboot: reboots ? { reboots, rebooting, rebootedAt } : undefined,
     stopSignal: record.command.stopSignal ?? SYSTEMD_HALT_SIGNAL,
     startedAt: state === 'created' ? undefined : record.startedAt,
   };

@@ -3,12 +3,13 @@
 // last one.
 import { ignoring, LxpodError } from '../../base/errors.ts';
 import type { ContainerConfig } from '../config.ts';
-import { findInstance, type NewInstance } from '../engine/instance-api.ts';
-import { deleteKeptInstance, isKept } from '../engine/kept-instance.ts';
+import type { NewInstance } from '../engine/instance-api.ts';
+import { deleteKeptInstance, findKeptInstance, isKept } from '../engine/kept-instance.ts';
 import { type ContainerRecord, getRootKind, type KeptRoot, type SandboxRecord } from '../store/records.ts';
 import { waitForMonitorExit } from './container-exit.ts';
 import { failStart } from './container-start.ts';
 import type { Context } from './context.ts';
+import { reportUndoneSettings } from './engine-notices.ts';
 import { createWithRoot } from './root-create.ts';
 import { rootInUseError } from './root-volume.ts';
 
@@ -65,7 +66,10 @@ async function reuseInstance(context: Context, container: ContainerRecord, plan:
   const { id, instance, config } = container;
   const earlier = context.containers.list().filter((run) => run.instance === instance && run.id !== id);
   for (const run of earlier) await waitForMonitorExit(run);
-  await context.instances.reuse(id, plan, earlier[0]?.config.imageName ?? config.imageName ?? config.image);
+  const image = earlier[0]?.config.imageName ?? config.imageName ?? config.image;
+  const dropped = await context.instances.reuse(id, plan, image);
+  const isUsers = (key: string): boolean => !earlier.some((run) => run.instanceSettings?.config[key]);
+  reportUndoneSettings(context, container, dropped.filter(isUsers));
 }
 
 /** Returns the instance in which the Pod's previous container of this name ran, if the engine still has it. */
@@ -83,7 +87,7 @@ export async function findPreviousInstance(
     .filter((run) => run.state !== 'creating' && getRootKind(run) === 'instance')
     .sort((a, b) => (b.config.attempt ?? 0) - (a.config.attempt ?? 0));
   for (const { instance } of [...recorded, ...runs]) {
-    const found = await findInstance(context.engine, instance);
+    const found = await findKeptInstance(context.engine, instance);
     // An instance whose creation never finished has no mark, and is about to be removed.
     if (found && (isKept(found) || runs.some((run) => run.instance === instance))) return instance;
   }

@@ -64,11 +64,11 @@ export function anonymousVolumeDirectory(paths: ContainerPaths, index: number): 
 
 /** Fills the volumes from the root, which must be mounted on the host and not yet be in use. */
 export async function seedAnonymousVolumes(
-  { anonymousVolumes: targets = [], idMap }: ContainerRecord,
+  { anonymousVolumes: targets = [], idMap, reboots }: ContainerRecord,
   paths: ContainerPaths,
   { shim, tryProgram }: { shim: HelperProcess; tryProgram: ProgramRunner },
 ): Promise<void> {
-  if (targets.length === 0) return;
+  if (targets.length === 0 || reboots) return;
   const seed = (index: number): string => join(paths.staging, `seed-${index}`);
   mkdirSync(paths.volumes);
   // The helper follows the image's links inside the root, so `cp` gets a path that has none.

@@ -1,5 +1,5 @@
 // Mounts images' layers as overlays on the host. They stay mounted there only during the container's start.
-import { chmodSync, chownSync, mkdirSync, symlinkSync } from 'node:fs';
+import { chmodSync, chownSync, mkdirSync, rmSync, symlinkSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { LxpodError } from '../../base/errors.ts';
 import { ROOT_OWNER, toHostOwner } from '../security/user-namespace.ts';
@@ -10,7 +10,7 @@ import type { ContainerRecord } from '../store/records.ts';
 /** The kernel reads one page of mount options. */
 const MAX_MOUNT_OPTIONS_LENGTH = 4095;
 /** liblxc mounts on these. They are created in the writable layer, which hides a link that the image has there. */
-const MOUNT_POINTS = ['dev', 'proc', 'sys'];
+export const MOUNT_POINTS = ['dev', 'proc', 'sys'];
 
 export function imageVolumeMountPoint(paths: ContainerPaths, index: number): string {
   return join(paths.staging, `image-${index}`);
@@ -26,7 +26,9 @@ export function stagedMounts(container: ContainerRecord, paths: ContainerPaths):
   ];
 }
 
-export function createWritableLayer({ idMap }: ContainerRecord, paths: ContainerPaths): void {
+export function createWritableLayer({ idMap, reboots }: ContainerRecord, paths: ContainerPaths): void {
+  // A reboot keeps the layer. overlayfs refuses the work directory of an earlier `volatile` mount.
+  if (reboots) return rmSync(paths.work, { recursive: true, force: true });
   mkdirSync(paths.upper);
   // overlayfs takes the root's owner and mode from the writable layer. As in containerd, the image has no say in them.
   const { uid, gid } = toHostOwner(idMap, ROOT_OWNER);

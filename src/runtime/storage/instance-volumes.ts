@@ -6,12 +6,14 @@ import type { Engine } from '../engine/engine.ts';
 import { inspectInstallation, instanceDirectoryName } from '../engine/installation.ts';
 import { findInstance, getRootDisk, patchInstance, type Settings, withInstanceLock } from '../engine/instance-api.ts';
 import { hasContainer } from '../engine/instances.ts';
-import { deleteKeptInstance, getImageName, isKept, keptSettings } from '../engine/kept-instance.ts';
-import { DELETE_PROTECTION_KEY, RECORD_KEY } from '../engine/keys.ts';
+import { deleteKeptInstance, findKeptInstance, getImageName, isKept, keptMarks } from '../engine/kept-instance.ts';
+import { CREATED_KEY, DELETE_PROTECTION_KEY, KEPT_KEY, RECORD_KEY } from '../engine/keys.ts';
 import type { VolumeLabel } from '../volumes.ts';
 
 export class InstanceVolumes {
   readonly #engine: () => Engine;
+  /** The search for a renamed instance reads all instances, so it is made only once for each of these. */
+  readonly #vanished = new Set<string>();
   #directory: string | undefined;
 
   constructor(engine: () => Engine) {
@@ -33,10 +35,12 @@ export class InstanceVolumes {
 
   async guard(name: string): Promise<void> {
     const instance = await findInstance(this.#engine(), name);
-    if (!instance || (isKept(instance) && instance.config[DELETE_PROTECTION_KEY] === 'true')) return;
+    if (!instance) return;
+    const marks = keptMarks(instance);
+    if ([KEPT_KEY, CREATED_KEY, DELETE_PROTECTION_KEY].every((key) => instance.config[key] === marks[key])) return;
     // An instance with neither key is not lxpod's, and only happens to have this name.
     if (!getImageName(instance) && !hasContainer(instance)) return;
-    await this.#patch(name, { config: keptSettings(name) });
+    await this.#patch(name, { config: marks });
   }
 
   async unguard(name: string): Promise<void> {
@@ -47,12 +51,15 @@ export class InstanceVolumes {
   async hasVanished(name: string): Promise<boolean> {
     this.#directory ??= (await inspectInstallation(this.#engine())).directory;
     const link = join(this.#directory, 'containers', instanceDirectoryName(this.#engine(), name));
-    if (await lstat(link).catch(ignoring('ENOENT'))) return false;
-    return (await findInstance(this.#engine(), name)) === undefined;
+    const find = this.#vanished.has(name) ? findInstance : findKeptInstance;
+    const isThere = (await lstat(link).catch(ignoring('ENOENT'))) ?? (await find(this.#engine(), name));
+    if (isThere) this.#vanished.delete(name);
+    else this.#vanished.add(name);
+    return !isThere;
   }
 
   async remove(name: string): Promise<void> {
-    const instance = await findInstance(this.#engine(), name);
+    const instance = await findKeptInstance(this.#engine(), name);
     // The runtime marks a new root just after it gets its PVC. Removing the volume now would leave the root behind.
     if (instance && !isKept(instance) && hasContainer(instance))
       throw new LxpodError('wrong-state', `the instance ${name} still belongs to a container`);

@@ -32,11 +32,6 @@ import { deleteSeed, listSeeds, saveSeed } from '../store/seeds.ts';
 import { filterOwn } from './ownership.ts';
 import { findPool, isAlwaysMounted } from './pools.ts';
 
-interface RootCopy extends Instance {
-  readonly location: string;
-  readonly created_at: string;
-}
-
 /** A copy's name, its root disk's pool and quota, and further configuration. */
 interface Target {
   readonly name: string;
@@ -94,7 +89,7 @@ function newName(owner?: { pod: string; container: string }): string {
   return owner ? instanceName(owner.pod, owner.container, id) : NAME_PREFIX + id;
 }
 
-export function isRootCopy({ name, config }: Pick<RootCopy, 'name' | 'config'>): boolean {
+export function isRootCopy({ name, config }: Pick<Instance, 'name' | 'config'>): boolean {
   return config[ROOT_COPY_KEY] === name;
 }
 
@@ -135,7 +130,7 @@ export async function locateRootFiles(engine: Engine, name: string): Promise<Roo
 
 async function listRootSnapshots(engine: Engine): ReturnType<RootCopies['listSnapshots']> {
   const names = (await listInstanceNames(engine)).filter((name) => name.startsWith(NAME_PREFIX));
-  const found = await Promise.all(names.map((name) => engine.find<RootCopy>(instanceUrl(name))));
+  const found = await Promise.all(names.map((name) => engine.find<Instance>(instanceUrl(name))));
   const copies = found.filter((root) => root !== undefined).filter(isRootCopy);
   return (await filterOwn(engine, copies)).flatMap(({ name, config: { [SNAPSHOT_KEY]: key }, created_at: created }) =>
     key ? [{ instance: name, key, createdAt: Date.parse(created) }] : [],
@@ -143,7 +138,7 @@ async function listRootSnapshots(engine: Engine): ReturnType<RootCopies['listSna
 }
 
 export async function deleteRootCopy(engine: Engine, name: string): Promise<void> {
-  const root = await engine.find<RootCopy>(instanceUrl(name));
+  const root = await engine.find<Instance>(instanceUrl(name));
   if (root && isRootCopy(root) && (await filterOwn(engine, [root])).length > 0) await deleteProtected(engine, name);
 }
 
@@ -175,10 +170,10 @@ function toInstanceFields({ name, disk, settings }: Target): object {
   return { profiles: [], config: { ...settings, ...rootCopySettings(name) }, devices };
 }
 
-function getRoot(engine: Engine, name: string): Promise<RootCopy> {
+function getRoot(engine: Engine, name: string): Promise<Instance> {
   return engine.call('GET', instanceUrl(name));
 }
 
-function getPool(instance: Pick<RootCopy, 'expanded_devices'>): string {
+function getPool(instance: Pick<Instance, 'expanded_devices'>): string {
   return getRootDisk(instance)[1].pool ?? '';
 }

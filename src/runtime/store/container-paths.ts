@@ -20,6 +20,8 @@ export interface ContainerPaths {
   /** These two are for the direct start. They are on tmpfs, so that a full disk loses no exit code. */
   readonly lxcConfig: string;
   readonly lxcLog: string;
+  /** Lets the engine start the instance once. */
+  readonly startPermit: string;
   readonly systemRoot: string;
   readonly ociRoot: string;
 }
@@ -40,6 +42,7 @@ export function containerPaths(
     shimSocket: join(runDirectory, 'relay'),
     lxcConfig: join(runDirectory, 'lxc.conf'),
     lxcLog: join(runDirectory, 'lxc.log'),
+    startPermit: join(runDirectory, 'permit'),
     systemRoot: join(runDirectory, 'root'),
     ociRoot: join(directory, 'staging/root'),
   };

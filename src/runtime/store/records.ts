@@ -8,6 +8,7 @@ import type { Attachment, AttachResult } from '../cni/types.ts';
 import { type ContainerConfig, type IdMap, isAtRoot, type SandboxConfig } from '../config.ts';
 import type { EngineAddress } from '../engine/discover.ts';
 import type { NewInstance } from '../engine/instance-api.ts';
+import type { InstanceSettings } from '../engine/instance-settings.ts';
 import type { Exit, RootKind, User } from '../runtime.ts';
 import type { Confinement } from '../security/confinement.ts';
 
@@ -94,6 +95,10 @@ export interface ContainerRecord extends BaseRecord {
   readonly rawLxc?: string;
   /** An instance that is yet to be created. That happens in parallel with a direct start, which doesn't need it. */
   readonly dueInstance?: NewInstance;
+  /** What its instance was given, by which changes through the engine are undone. */
+  readonly instanceSettings?: InstanceSettings;
+  /** Whether the engine has frozen it. Its cgroup is the authority on that. */
+  readonly paused?: boolean;
   readonly processes?: ContainerProcesses;
   /** The AppArmor label that the engine gave it. */
   readonly engineLabel?: string;

@@ -1,11 +1,21 @@
+import { spawnSync } from 'node:child_process';
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
 import fc from 'fast-check';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { instanceName } from '../../../src/runtime/engine/instance-api.ts';
-import { rawLxc } from '../../../src/runtime/engine/lxc-config.ts';
+import { rawLxc, standaloneLxc, withPermitHook } from '../../../src/runtime/engine/lxc-config.ts';
 
 const base = {
   name: 'web-main-0a1b2c3d',
-  engine: { hookProgram: '/usr/bin/lxd', project: 'default', directory: '/var/lib/lxd', hostPrefix: '' },
+  engine: {
+    hookProgram: '/usr/bin/lxd',
+    project: 'default',
+    directory: '/var/lib/lxd',
+    logDirectory: '/var/log/lxd',
+    hostPrefix: '',
+  },
+  permit: '/state/permit',
   helperPath: '/state/bin/native',
   system: false,
   privileged: false,
@@ -34,6 +44,26 @@ test("an OCI container keeps none of the engine's mounts, devices or filter", ()
   ]);
 });
 
+test('a permit lets the original start once, and neither a copy nor the direct start uses it', () => {
+  const directory = mkdtempSync(`${tmpdir()}/permit-`);
+  onTestFinished(() => rmSync(directory, { recursive: true }));
+  const spec = { ...base, engine: { ...base.engine, logDirectory: directory }, permit: `${directory}/permit` };
+  const raw = rawLxc(spec);
+  const [hook] = valuesOf(raw, 'lxc.hook.pre-start');
+  // Without a PATH, the hook can't sleep, and gives up at once.
+  const start = (name) => spawnSync('/bin/sh', ['-c', hook], { env: { LXC_NAME: name, PATH: directory } }).status;
+  expect(start(base.name)).toBe(1);
+  writeFileSync(spec.permit, '99999999\n');
+  expect(start(base.name)).toBe(1);
+  writeFileSync(spec.permit, `${process.pid}\n`);
+  expect(['.', `other_${base.name}`, base.name, base.name].map(start)).toEqual([1, 1, 0, 1]);
+  expect(readFileSync(`${directory}/lxc.log`, 'utf8')).toContain('this is a copy');
+
+  expect(valuesOf(standaloneLxc(raw), 'lxc.hook.pre-start')).toEqual([]);
+  expect(withPermitHook(raw, spec)).toBe(raw);
+  expect(valuesOf(withPermitHook('lxc.hook.pre-start = old\n', spec), 'lxc.hook.pre-start')).toEqual([hook, 'old']);
+});
+
 test('a snap is given every path of the host below its own view of it', () => {
   const engine = { ...base.engine, hostPrefix: '/hostfs' };
   for (const kind of [{}, { system: true, namespaces: { user: 7 } }]) {
@@ -47,6 +77,7 @@ test('no text adds a line, a word or a shell command', () => {
   const odd = fc.string({ unit: fc.constantFrom(...'a/.\n\r "\'$`;#\\\0'), minLength: 1 });
   const places = [
     (text) => ({ name: text }),
+    (text) => ({ permit: `/${text}` }),
     (text) => ({ root: `/${text}` }),
     (text) => ({ helperPath: `/${text}` }),
     (text) => ({ cgroups: { ...base.cgroups, inner: `/${text}` } }),

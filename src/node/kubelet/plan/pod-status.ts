@@ -109,7 +109,10 @@ function generateContainerStatus(state: PodState, container: PodContainer, input
     name,
     state: run && !waiting ? toContainerState(run, inputs) : { waiting },
     lastState: last ? toContainerState(last, inputs) : {},
-    ready: role === 'init' ? run?.exit?.code === 0 : role !== 'ephemeral' && !!probes?.started && probes.ready,
+    ready:
+      role === 'init'
+        ? run?.exit?.code === 0
+        : role !== 'ephemeral' && !!probes?.started && probes.ready && !run?.paused,
     started: probes?.started ?? false,
     restartCount: run?.config.attempt ?? 0,
     image: run?.config.imageName ?? spec.image ?? '',

@@ -26,6 +26,8 @@ export class ProbeManager {
   readonly #statuses = new Map<string, ProbeStatus>();
   readonly #workers = new Map<string, { controller: AbortController; reboots?: number }>();
   readonly #createdAt = Date.now();
+  /** A paused container can't answer, and must not be restarted for that. */
+  #paused = new Set<string>();
 
   constructor(context: ProbeContext, onChange: () => void) {
     this.#context = context;
@@ -37,10 +39,11 @@ export class ProbeManager {
    * system's reboot, its probes start from the beginning.
    */
   sync(containers: readonly Container[]): ReadonlyMap<string, ProbeStatus> {
-    const up = containers.filter(({ system }) => !system?.rebooting);
+    this.#paused = new Set(containers.filter(({ paused }) => paused).map(({ id }) => id));
+    const up = containers.filter(({ reboot }) => !reboot?.rebooting);
     for (const id of this.#statuses.keys()) {
       const worker = this.#workers.get(id);
-      if (up.some((each) => each.id === id && (!worker || worker.reboots === each.system?.reboots))) continue;
+      if (up.some((each) => each.id === id && (!worker || worker.reboots === each.reboot?.reboots))) continue;
       worker?.controller.abort();
       this.#workers.delete(id);
       this.#statuses.delete(id);
@@ -57,16 +60,16 @@ export class ProbeManager {
     const { pod, host } = this.#context;
     const container = findContainer(pod, running.config.name);
     if (!container) return;
-    const { id, system } = running;
-    const bootedAt = system?.rebootedAt ?? running.startedAt ?? running.createdAt;
+    const { id, system, reboot } = running;
+    const bootedAt = reboot?.rebootedAt ?? running.startedAt ?? running.createdAt;
     // After a daemon restart, continue from the last reported status, so that a ready Pod stays in its Services.
-    const statuses = (system?.rebootedAt ?? 0) < this.#createdAt ? containerStatuses(pod.status) : [];
+    const statuses = (reboot?.rebootedAt ?? 0) < this.#createdAt ? containerStatuses(pod.status) : [];
     const reported = statuses.find((status) => status.containerID === formatContainerId(running));
     const awaitsBoot = system !== undefined && pod.metadata.annotations?.[WAIT_FOR_BOOT_ANNOTATION] === 'true';
     const started = !(container.spec.startupProbe || awaitsBoot) || reported?.started === true;
     this.#statuses.set(id, { started, ready: !container.spec.readinessProbe || reported?.ready === true });
     const controller = new AbortController();
-    this.#workers.set(id, { controller, reboots: system?.reboots });
+    this.#workers.set(id, { controller, reboots: reboot?.reboots });
     const startedAt = toMonotonic(bootedAt);
     const target = { id, container, startedAt, signal: controller.signal };
     if (system && !awaitsBoot) followBoot(this.#context, target, false).catch(host.onWarning);
@@ -103,7 +106,8 @@ export class ProbeManager {
     const key = `${container.name} ${kind}`;
     const counter = this.counters.get(key) ?? new ProbeCounter(container.name, PROBE_NAMES[kind]);
     this.counters.set(key, counter);
-    const isHeld = (): boolean => this.#context.host.isHeld?.(this.#context.pod.metadata.namespace) === true;
+    const isHeld = (): boolean =>
+      this.#paused.has(target.id) || this.#context.host.isHeld?.(this.#context.pod.metadata.namespace) === true;
     const attempt = async (failureCounts: boolean): Promise<boolean | undefined> => {
       if (isHeld()) return undefined;
       const probedAt = monotonicNow();

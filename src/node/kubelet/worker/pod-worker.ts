@@ -22,6 +22,7 @@ import type { PreparedVolume } from '../volumes/types.ts';
 import { ActionRunner } from './action-runner.ts';
 import { createContainer, removeContainer, resizeContainer, startContainer, stopContainer } from './containers.ts';
 import type { PodContext, PodHost, PodObserver } from './context.ts';
+import { recordEngineEvent } from './engine-events.ts';
 import { checkStorageLimits, type LocalStorage, measureLocalStorage } from './eviction.ts';
 import { keepRoot } from './kept-roots.ts';
 import { recoverLostContainers } from './lost-containers.ts';
@@ -99,6 +100,7 @@ export class PodWorker {
     const unsubscribe = host.runtime.subscribe((event) => {
       if (!this.#sandboxIds.has(event.sandboxId)) return;
       recordRebootEvent(this.#context, event);
+      recordEngineEvent(this.#context, event);
       this.#requestSync();
     });
     signal.addEventListener('abort', unsubscribe);
