@@ -185,10 +185,15 @@ describe.concurrent('a card', () => {
     expect(await fromLan(lan.address(20), { from: lan.remote })).toBe('pinned');
     expect(await inPod('pinned', 'cat /sys/class/net/eth0/mtu')).toBe('1400');
     expect(run('tc', 'qdisc', 'show').match(/tbf .* dev (pinned0|ifbl\w+) .*rate 8Mbit/g)).toHaveLength(2);
-    await Promise.all([create('same-mac', 'pinned'), create('same-ip', 'lan', { interfaces })]);
+    await Promise.all([
+      create('same-mac', 'lan', { interfaces: { eth0: { mac: MAC } } }),
+      create('same-port', 'pinned'),
+      create('same-ip', 'lan', { interfaces }),
+    ]);
     await hasEvent('same-mac', `can't have the MAC address ${MAC}, as the Pod default/pinned has it`);
     await hasEvent('same-ip', `can't have ${lan.address(20)}, as the Pod default/pinned has it`);
-    await Promise.all(['same-mac', 'same-ip'].map(remove));
+    await hasEvent('same-port', 'has host_name=pinned0, and the host has such an interface already');
+    await Promise.all(['same-mac', 'same-port', 'same-ip'].map(remove));
     run('ip', 'link', 'set', 'pinned0', 'nomaster');
     expect(await fromLan(lan.address(20))).toBe('pinned');
   });

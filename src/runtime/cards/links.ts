@@ -18,8 +18,8 @@ import type { BridgePort, Card, CardPlan, IpEntry, Link, PodLink } from './types
 /** The link group of all cards. It finds them even if the Pod has renamed them. */
 const GROUP = 7100;
 
-/** Throws unless the host has the interface that the card needs. */
-export function checkParent({ name, parent, link, mtu = 0 }: CardPlan): void {
+/** Throws unless the host's interfaces allow the card. */
+export function checkHostLinks({ name, parent, link, mtu = 0 }: CardPlan): void {
   const fail = (problem: string, hint?: string): never => {
     throw new LxpodError('unavailable', `the card ${name} needs the host's interface ${parent}, ${problem}`, { hint });
   };
@@ -27,6 +27,11 @@ export function checkParent({ name, parent, link, mtu = 0 }: CardPlan): void {
   if (link.type === 'bridged' && !existsSync(`/sys/class/net/${parent}/bridge`))
     fail('which is not a Linux bridge', 'A card with nictype=macvlan needs no bridge.');
   if (mtu > mtuOf(parent)) fail(`whose MTU of ${mtuOf(parent)} is below the card's ${mtu}`);
+  if (link.type === 'bridged' && link.hostName && hasInterface(link.hostName))
+    throw new LxpodError(
+      'exists',
+      `the card ${name} has host_name=${link.hostName}, and the host has such an interface already`,
+    );
 }
 
 /** The interfaces of one sandbox. Its network namespace must have its name. */
@@ -113,22 +118,15 @@ export class SandboxLinks {
 
   /** Brings the cards up, removes the entries that are no longer wanted, and adds all that are. It is safe to repeat. */
   async configure(cards: readonly Card[], before: readonly IpEntry[], after: readonly IpEntry[]): Promise<void> {
-    await this.#batch(
-      'ip',
-      cards.map(({ name }) => `link set dev ${name} up`),
-      this.#options('IPv4'),
-    );
+    const raise = cards.map(({ name }) => `link set dev ${name} up`);
+    await this.#batch('ip', raise, this.#options('IPv4'));
     for (const family of IP_FAMILIES) {
       const options = ['-force', ...this.#options(family)];
       const [old = [], wanted = []] = [before, after].map((all) => all.filter((each) => each.family === family));
       const stale = old.filter(({ words }) => !wanted.some((each) => each.words === words));
+      const removals = stale.map(({ object, words }) => `${object} delete ${words}`);
       // The kernel has removed a route already if its address is gone.
-      await this.#batch(
-        'ip',
-        stale.map(({ object, words }) => `${object} delete ${words}`),
-        options,
-        /./,
-      );
+      await this.#batch('ip', removals, options, /./);
       const additions = wanted.map(
         ({ object, words }) => `${object} ${object === 'rule' ? 'add' : 'replace'} ${words}`,
       );

@@ -6,7 +6,7 @@ import { withLock } from '../../base/state/lock.ts';
 import { INTERFACES_ANNOTATION } from '../../kube/types/lxpod.ts';
 import { findDhcpClient } from '../cards/dhcp.ts';
 import { findNetworks, listRunningMacs, reserveAddresses } from '../cards/engine-networks.ts';
-import { checkParent } from '../cards/links.ts';
+import { checkHostLinks } from '../cards/links.ts';
 import { chooseMac, hostMacSeed } from '../cards/mac.ts';
 import { listNics, planCards, withoutPrefix } from '../cards/plan.ts';
 import type { Card, CardPlan } from '../cards/types.ts';
@@ -40,7 +40,7 @@ export async function planSandboxCards(
 
   const networks = await findNetworks(context.engine, nics);
   const cards = planCards(nics, { annotation, networks, knowsCluster: context.network.serviceRanges !== undefined });
-  cards.forEach(checkParent);
+  cards.forEach(checkHostLinks);
   if (cards.some(({ dhcp }) => dhcp)) await findDhcpClient(context.spawner);
   return cards;
 }

@@ -17,7 +17,6 @@ import { readAdvertised } from '../cards/slaac.ts';
 import type { Card, CardPlan, CardState } from '../cards/types.ts';
 import { pauseCgroup } from '../cgroups/paths.ts';
 import { step } from '../shim/steps.ts';
-import { getHostname } from '../spec/sandbox.ts';
 import type { SandboxRecord } from '../store/records.ts';
 import type { Context } from './context.ts';
 import { INFRA_OOM_SCORE_ADJ } from './pause.ts';
@@ -37,9 +36,9 @@ export async function attachCards(
 ): Promise<void> {
   const sandbox = context.sandboxes.get(id);
   const cards = await claimCards(context, sandbox, plans);
-  await writeFilters(id, cards, context.spawner.tryProgram);
   const links = new SandboxLinks(context.spawner, id);
   for (const [index, card] of cards.entries()) await links.create(card, index, pause);
+  await writeFilters(id, cards, context.spawner.tryProgram);
   const { serviceRanges } = context.network;
   const pod = { name: podInterfaceName(cards), addresses: sandbox.attached?.ips ?? [] };
   const podLink = await links.preparePodLink(pod, cards, serviceRanges ?? []);
@@ -105,7 +104,7 @@ function startClient(context: Context, id: string, card: string, pause: ProcessI
   return startDhcpClient(context.spawner, {
     directory: context.sandboxes.directoryOf(id),
     card,
-    hostname: getHostname(config).replace(/\..*/, ''),
+    hostname: (config.hostname || config.name).replace(/\..*/, ''),
     enter: [
       step.tryWrite('/proc/self/oom_score_adj', INFRA_OOM_SCORE_ADJ),
       step.target(pause),
