@@ -1,11 +1,13 @@
 // A system container with the programs that people run on a machine, from Debian's packages.
 import { readFileSync, writeFileSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { addDhcpLan } from '../e2e/support/dhcp-lan.ts';
 import { CLIENT, eventually, run, runAsync, scratchDirectory } from '../e2e/support/host.ts';
 import { create, eventsOf, READY, startAgent, statusOf, stopAgent } from '../e2e/support/local-pods.ts';
 import { manifestFile, succeed } from '../e2e/support/lxpod.ts';
 import { cloudConfig, inMachine, machine, WAITS_FOR_BOOT } from '../e2e/support/machines.ts';
 import { inTerminal } from '../e2e/support/terminal.ts';
+import { withoutEngine } from '../soak/engine.ts';
 
 const image = 'local/machine';
 const directory = scratchDirectory();
@@ -16,12 +18,16 @@ async function boot(name, { config, ...options } = {}) {
   return statusOf(name, READY, { timeoutMs: 280_000 });
 }
 
-let daemon;
+let daemon, lan;
 beforeAll(async () => {
   run(CLIENT, 'image', 'import', `${process.env.LXPOD_TEST_CACHE}/programs/machine.tar`, '--alias', 'machine');
+  lan = addDhcpLan();
+  run(CLIENT, 'profile', 'create', 'lan');
+  run(CLIENT, 'profile', 'set', 'lan', 'user.lxpod.allow=default/*');
+  run(CLIENT, 'profile', 'device', 'add', 'lan', 'eth0', 'nic', 'nictype=bridged', `parent=${lan.bridge}`);
   daemon = await startAgent({}, ['--allow-nesting']);
 });
-afterAll(() => stopAgent(daemon));
+afterAll(() => stopAgent(daemon, /cannot reboot|is not running|cannot reach/i).finally(() => lan.remove()));
 
 describe('a machine', () => {
   let podIP;
@@ -82,34 +88,49 @@ describe('a machine', () => {
     expect(await status).toBe(3);
   });
 
-  describe("keeps the Pod's network", () => {
-    const NETWORK = 'ip -4 -o address show eth0; ip route; cat /etc/resolv.conf; hostname; getent hosts ssh';
-    const netplan = (renderer) => {
-      const network = { version: 2, renderer, ethernets: { eth0: { dhcp4: true } } };
-      return `mkdir -p /etc/netplan; echo '${JSON.stringify({ network })}' >/etc/netplan/10-lxc.yaml; netplan apply`;
-    };
-    const PROFILE = `nmcli connection add type ethernet ifname eth0 con-name dhcp; systemctl restart NetworkManager
+  test('that reboots while the engine is down comes back with it, on the same root', async () => {
+    await withoutEngine(async () => {
+      await inMachine('desk', 'touch /mine; reboot').catch(() => {});
+      await daemon.printed('cannot reboot');
+    });
+    await statusOf('desk', { ...READY, main: { restartCount: 0 } }, { timeoutMs: 200_000 });
+    expect(await inMachine('desk', 'ls /mine')).toBe('/mine');
+  });
+});
+
+describe.each([
+  ['its link to the Pod network', 'plain', {}],
+  ['its LAN card', 'carded', { 'lxpod.io/profiles': 'lan' }],
+])('a machine keeps %s', (_, name, annotations) => {
+  beforeAll(() => boot(name, { annotations: { ...WAITS_FOR_BOOT, ...annotations } }));
+
+  const NETWORK = `ip -4 -brief address; ip -4 route show table all; ip rule; cat /etc/resolv.conf; hostname
+    getent hosts kubernetes`;
+  const netplan = (renderer) => {
+    const network = { version: 2, renderer, ethernets: { eth0: { dhcp4: true } } };
+    return `mkdir -p /etc/netplan; echo '${JSON.stringify({ network })}' >/etc/netplan/10-lxc.yaml; netplan apply`;
+  };
+  const PROFILE = `nmcli connection add type ethernet ifname eth0 con-name dhcp; systemctl restart NetworkManager
       nm-online --wait-for-startup; nmcli --wait 5 connection up dhcp || nmcli networking off; nmcli networking on`;
 
-    test.each([
-      ['from NetworkManager', PROFILE],
-      ['from netplan with networkd', netplan('networkd')],
-      ['from netplan with NetworkManager', netplan('NetworkManager')],
-    ])('%s, also in the next boot', async (_, script) => {
-      const before = await inMachine('desk', NETWORK);
-      await inMachine('desk', script);
-      expect(await inMachine('desk', NETWORK)).toBe(before);
-      await inMachine('desk', 'touch /run/old; reboot').catch(() => {});
-      await eventually(() => inMachine('desk', 'test ! -e /run/old; systemctl is-system-running'), { intervalMs: 500 });
-      expect(await inMachine('desk', NETWORK)).toBe(before);
-      expect(await inMachine('desk', 'nmcli -g GENERAL.STATE device show eth0')).toContain('unmanaged');
-    });
+  test.each([
+    ['from NetworkManager', PROFILE],
+    ['from netplan with networkd', netplan('networkd')],
+    ['from netplan with NetworkManager', netplan('NetworkManager')],
+  ])('%s, also in the next boot', async (_title, script) => {
+    const before = await inMachine(name, NETWORK);
+    await inMachine(name, script);
+    expect(await inMachine(name, NETWORK)).toBe(before);
+    await inMachine(name, 'touch /run/old; reboot').catch(() => {});
+    await eventually(() => inMachine(name, 'test ! -e /run/old; systemctl is-system-running'), { intervalMs: 500 });
+    expect(await inMachine(name, NETWORK)).toBe(before);
+    expect(await inMachine(name, 'nmcli -g GENERAL.STATE device show eth0')).toContain('unmanaged');
+  });
 
-    test('while NetworkManager manages a link of its own', async () => {
-      const add =
-        'nmcli connection add type bridge ifname br7 con-name br7 stp no ip4 198.51.100.7/24 ipv6.method ignore';
-      expect(await inMachine('desk', `${add}; nmcli connection up br7; ip address show br7`)).toContain('198.51.100.7');
-    });
+  test('while NetworkManager manages a link of its own', async () => {
+    const add =
+      'nmcli connection add type bridge ifname br7 con-name br7 stp no ip4 198.51.100.7/24 ipv6.method ignore';
+    expect(await inMachine(name, `${add}; nmcli connection up br7; ip address show br7`)).toContain('198.51.100.7');
   });
 });
 

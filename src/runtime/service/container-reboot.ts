@@ -13,6 +13,7 @@ import type { Exit } from '../runtime.ts';
 import { containerPaths } from '../store/container-paths.ts';
 import type { ContainerRecord } from '../store/records.ts';
 import { waitForMonitorExit } from './container-exit.ts';
+import { runPoststopHooks } from './container-hooks.ts';
 import { runStartSequence, START_ERROR_EXIT_CODE } from './container-start.ts';
 import type { Context } from './context.ts';
 import { isHostFailure } from './instance-start.ts';
@@ -112,6 +113,7 @@ async function clearLastBoot(context: Context, container: ContainerRecord): Prom
     return (await context.instances.get(container)).status === 'Stopped';
   }, BUSY_TIMEOUT_MS);
   await waitForMonitorExit(container);
+  await runPoststopHooks(context, container);
   await Promise.all([context.cgroups.remove(cgroups.inner), context.cgroups.remove(cgroups.monitor)]);
   await Promise.all([removeTree(runDirectory), removeTree(staging), rm(oomCopy, { force: true })]);
 }
