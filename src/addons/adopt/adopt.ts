@@ -23,6 +23,7 @@ import { holdNamespace, type NamespaceTask } from '../backup/task.ts';
 import { packDirectory, type TreeSize, unpackDirectory } from '../backup/tree/pack.ts';
 import { copyRoot, type Engines, openVolume } from './engine/copy.ts';
 import type { FullInstance } from './engine/original.ts';
+import { createProfile } from './engine/profiles.ts';
 import type { DataClaim } from './plan/draft.ts';
 import { formatBytes, parseEngineSize } from './plan/limits.ts';
 import type { Plan } from './plan/plan.ts';
@@ -77,11 +78,10 @@ export async function adopt(task: NamespaceTask, adoption: Adoption): Promise<vo
   await checkAdoption(task, adoption);
   if (plan.profile) {
     await journal.add({ type: 'profile', name: plan.profile.name });
-    const description = `The cards, devices and settings of lxpod's machine ${namespace}/${plan.name}`;
-    await engines.own.callAndWait('POST', '/1.0/profiles', { body: { ...plan.profile, description } });
+    await createProfile(engines.own, plan.profile);
   }
   const claims: Claim[] = [];
-  for (const claim of plan.claims) claims.push(await copyToClaim(task, engines, claim));
+  for (const claim of plan.claims) claims.push(await copyToClaim(task, adoption, claim));
   claims.push(await copyToRootClaim(task, adoption));
 
   // Copying may have taken long, and a rollback must not delete what someone else has created meanwhile.
@@ -136,12 +136,16 @@ async function copyToRootClaim(task: NamespaceTask, { engines, instance, plan }:
 }
 
 /** The claim has the owners that the machine saw, and is on the volume's pool if that can hold claims. */
-async function copyToClaim(task: NamespaceTask, engines: Engines, { name, from }: DataClaim): Promise<Claim> {
+async function copyToClaim(
+  task: NamespaceTask,
+  { engines, instance }: Adoption,
+  { name, from }: DataClaim,
+): Promise<Claim> {
   const { client, runtime, namespace, signal } = task;
   const volume = typeof from === 'string' ? undefined : from;
   const title = typeof from === 'string' ? from : `the volume ${from.name}`;
   task.note(`Copying ${title}`);
-  const { directory, idMap, close } = await openVolume(task, engines, from);
+  const { directory, idMap, close } = await openVolume(task, engines, instance, from);
   const size = await measure(directory);
   const bytes = volume?.config.size
     ? parseEngineSize(volume.config.size, `the size of ${title}`)

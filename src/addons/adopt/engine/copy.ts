@@ -14,7 +14,7 @@ import { getRootDisk, instanceUrl, type Settings } from '../../../runtime/engine
 import { keptSettings } from '../../../runtime/engine/kept-instance.ts';
 import { CLAIM_KEY, META_DATA_KEY } from '../../../runtime/engine/keys.ts';
 import { ensureOwnPool } from '../../../runtime/engine/own-pool.ts';
-import { volumeProject } from '../../../runtime/engine/project.ts';
+import { isTrue, volumeProject } from '../../../runtime/engine/project.ts';
 import { parseEngineIdMap } from '../../../runtime/security/user-namespace.ts';
 import { isAlwaysMounted } from '../../../runtime/storage/pools.ts';
 import { rootCopySettings } from '../../../runtime/storage/root-copies.ts';
@@ -71,7 +71,7 @@ export async function copyRoot(
 interface OpenVolume {
   readonly directory: string;
   /** How the owners on disk are shifted. */
-  readonly idMap?: IdMap;
+  readonly idMap: IdMap;
   readonly close?: () => Promise<void>;
 }
 
@@ -79,10 +79,14 @@ interface OpenVolume {
 export async function openVolume(
   { runtime, journal, signal }: Task,
   { own, source }: Engines,
+  { config: original }: FullInstance,
   volume: DataClaim['from'],
 ): Promise<OpenVolume> {
-  if (typeof volume === 'string') return { directory: volume };
-  const idMap = parseEngineIdMap(volume.config['volatile.idmap.last'] || '[]');
+  // What the engine neither shifts nor maps, the machine sees through its own ID map.
+  const asMounted = parseEngineIdMap(original['volatile.idmap.current'] ?? original['volatile.idmap.next'] ?? '[]');
+  if (typeof volume === 'string') return { directory: volume, idMap: asMounted };
+  const isUnmapped = isTrue(volume.config['security.unmapped']);
+  const idMap = isUnmapped ? asMounted : parseEngineIdMap(volume.config['volatile.idmap.last'] || '[]');
   if (await isAlwaysMounted(source, volume.pool)) return { directory: await locateVolume(source, volume), idMap };
 
   // The host can't read a ZFS or LVM volume, so the engine copies it to a pool that it can read.

@@ -38,7 +38,7 @@ export async function readInstanceFiles(
     else if (entry && path.endsWith('/')) {
       if (entry.length > MAX_FILES)
         throw new LxpodError('unsupported', `${path} in ${instance.name} has more than ${MAX_FILES} files`);
-      for (const name of entry.sort()) await read(path + name);
+      for (const name of entry.sort()) await read(path + name + (name.endsWith('.network.d') ? '/' : ''));
     }
   };
   for (const path of paths) await read(path);

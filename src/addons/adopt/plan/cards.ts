@@ -9,7 +9,7 @@ import { validateNic, withoutPrefix } from '../../../runtime/cards/plan.ts';
 import { parseResolvConf } from '../../../runtime/cni/host-dns.ts';
 import type { Settings } from '../../../runtime/engine/instance-api.ts';
 import type { Draft } from './draft.ts';
-import { findStaticConfigs, type StaticConfig } from './static-network.ts';
+import { findStaticConfigs, selectConfigs, type StaticConfig } from './static-network.ts';
 
 interface Card {
   readonly mac?: string;
@@ -33,10 +33,7 @@ export function convertCards(draft: Draft): string[] {
     const supported = toSupported(draft, key, { ...device, name });
     if (!supported) continue;
     const mac = (hwaddr || config[`volatile.${key}.hwaddr`])?.toLowerCase().replaceAll('-', ':');
-    const matching = configs.filter((each) => each.matches.some((pattern) => isMatch(pattern, name, mac)));
-    // ifupdown has a stanza for each IP family. Of several files, only one is in effect.
-    const { file } = matching.find(({ addresses }) => addresses.length > 0) ?? matching[0] ?? {};
-    const own = matching.filter((each) => each.file === file);
+    const own = selectConfigs(configs, name, mac);
     for (const each of own) used.add(each);
     const card = { mac, ...toAddresses(draft, name, own) };
     draft.profile.devices[key] = withoutOverridden(draft, key, supported, card.addresses);
@@ -53,14 +50,6 @@ export function convertCards(draft: Draft): string[] {
   }
   convertDns(draft, [...used]);
   return Object.values(cards).flatMap(({ mac }) => mac ?? []);
-}
-
-function isMatch(pattern: string, name: string, mac: string | undefined): boolean {
-  const glob = pattern
-    .replace(/[^\w*?]/g, '\\$&')
-    .replaceAll('*', '.*')
-    .replaceAll('?', '.');
-  return pattern.toLowerCase() === mac || new RegExp(`^${glob}$`).test(name);
 }
 
 /** Leaves out the options that a Pod's card can't have. Returns undefined if it can't be on the same network. */
@@ -100,28 +89,29 @@ function withoutOverridden(draft: Draft, key: string, device: Settings, addresse
 }
 
 function toAddresses(draft: Draft, name: string, configs: readonly StaticConfig[]): Card {
-  const addresses = configs.flatMap((each) => each.addresses);
-  if (addresses.length === 0) return {};
-  const all = configs.flatMap((each) => each.gateways);
-  const gateways = all.filter((each) => each === all.find((other) => familyOf(other) === familyOf(each)));
-  // On one of the engine's networks, a Pod's card would otherwise get that network's gateway.
-  const card =
-    gateways.length === 0
-      ? { addresses, defaultRoute: false }
-      : { addresses, gateway: gateways.length > 1 ? gateways : gateways[0] };
-  for (const gateway of all.filter((each) => !gateways.includes(each)))
-    draft.omit(`the gateway ${gateway} in ${configs[0]?.file}`, 'a card has one for each IP family');
-  // A gateway that a Pod can't have must not cost the machine its address.
-  for (const [subject, candidate] of [['gateway', card] as const, ['addresses', { addresses }] as const]) {
+  const omit = (subject: string, reason: string): void => draft.omit(`${subject} in ${configs[0]?.file}`, reason);
+  const isValid = (subject: string, card: Card): boolean => {
     try {
-      parseInterfaces(JSON.stringify({ [name]: candidate }));
-      return candidate;
+      parseInterfaces(JSON.stringify({ [name]: card }));
+      return true;
     } catch (error) {
-      if (subject === 'addresses' || gateways.length > 0)
-        draft.omit(`the ${subject} of ${name} in ${configs[0]?.file}`, errorMessage(error));
+      omit(subject, errorMessage(error));
+      return false;
     }
-  }
-  return {};
+  };
+  const written = configs.flatMap((each) => each.addresses);
+  const addresses = written.filter((address) => isValid(`the address ${address}`, { addresses: [address] }));
+  const gateways: string[] = [];
+  for (const gateway of configs.flatMap((each) => each.gateways))
+    if (isValid(`the gateway ${gateway}`, { addresses, gateway: [...gateways, gateway] })) gateways.push(gateway);
+  if (addresses.length === 0) return {};
+
+  const hasIpv4 = addresses.some((each) => familyOf(each) === 'IPv4');
+  if (hasIpv4 && configs.some(({ dhcp }) => dhcp))
+    omit(`DHCP on ${name}`, 'a card with a fixed IPv4 address gets no lease');
+  // On one of the engine's networks, a Pod's card would otherwise get that network's gateway.
+  if (hasIpv4 && gateways.length === 0) return { addresses, defaultRoute: false };
+  return { addresses, gateway: gateways.length > 1 ? gateways : gateways[0] };
 }
 
 /** Without fixed addresses, the servers in /etc/resolv.conf are probably only those of the last DHCP lease. */

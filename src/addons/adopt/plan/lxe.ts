@@ -1,5 +1,4 @@
 // Converts what LXE stored about a Pod. Its sandbox is a profile, whose keys the container's instance inherits.
-import { posix } from 'node:path';
 import { labelValue, qualifiedName } from '../../../kube/machinery/formats.ts';
 import type { Settings } from '../../../runtime/engine/instance-api.ts';
 import { addClaim, addMount } from './disks.ts';
@@ -19,7 +18,7 @@ export function convertLxe(draft: Draft): void {
   omitServiceLinks(draft);
   if (draft.take('user.networkconfig.mode') === 'node') {
     draft.spec.hostNetwork = true;
-    draft.take('raw.lxc');
+    if (/^lxc\.include = .*\s*$/.test(draft.original.config['raw.lxc'] ?? '')) draft.take('raw.lxc');
   }
   for (const [key, value] of draft.takeAll(/^user\.networkconfig\.(nameservers|searches)$/))
     if (value) draft.omit(key, "the Pod uses this host's DNS");
@@ -49,10 +48,10 @@ function convertKubeletMounts(draft: Draft): void {
   const isKubelets = ({ type, source }: Settings): boolean => type === 'disk' && source?.includes(directory) === true;
   for (const [name, disk] of draft.takeDevices(isKubelets)) {
     const { source = '', path } = disk;
-    const [kind, volume = ''] = source.slice(source.indexOf(directory) + directory.length).split('/');
+    // A volume is at `volumes/PLUGIN/NAME`.
+    const [kind, , label = name] = source.slice(source.indexOf(directory) + directory.length).split('/');
     // Every Pod gets its /etc/hosts and its termination log.
     if (kind === 'etc-hosts' || kind === 'containers') continue;
-    const label = kind === 'volumes' ? posix.basename(source) : volume;
     const found = draft.original.hostSources.get(name)?.kind;
     if (path?.endsWith('/secrets/kubernetes.io/serviceaccount'))
       draft.omit(

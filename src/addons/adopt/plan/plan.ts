@@ -16,6 +16,8 @@ import type { Original } from './original.ts';
 import { convertPorts } from './ports.ts';
 import { convertEnvironment, convertRest, convertSecurity } from './settings.ts';
 
+const NAME_LABEL = 'app.kubernetes.io/name';
+
 export interface Plan {
   readonly name: string;
   readonly namespace: string;
@@ -54,7 +56,8 @@ export function planAdoption(original: Original, wanted: { name?: string; namesp
   convertRest(draft);
 
   const profile = toProfile(draft, namespace, container);
-  const labels = { 'app.kubernetes.io/name': name };
+  // LXE's Pod may have used the usual label for its application.
+  const labels = { [(draft.labels[NAME_LABEL] ?? name) === name ? NAME_LABEL : 'lxpod.io/machine']: name };
   const annotations = { ...(profile && { [PROFILES_ANNOTATION]: profile.name }), ...draft.annotations };
   const { volumes, ...spec } = draft.spec;
   const deployment = {

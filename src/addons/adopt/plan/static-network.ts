@@ -3,6 +3,7 @@
 import { load } from 'js-yaml';
 import { errorMessage } from '../../../base/errors.ts';
 import { bitLength, familyOf, parseIpAddress } from '../../../base/ip.ts';
+import { isTrue } from '../../../runtime/engine/project.ts';
 
 /** What one file says about one card. */
 export interface StaticConfig {
@@ -14,6 +15,8 @@ export interface StaticConfig {
   readonly gateways: readonly string[];
   readonly servers: readonly string[];
   readonly searches: readonly string[];
+  /** Whether the card asks for an IPv4 address by DHCP. */
+  readonly dhcp: boolean;
   /** The routes and hooks, as the file has them. */
   readonly others: readonly string[];
 }
@@ -21,7 +24,7 @@ export interface StaticConfig {
 type Parser = (text: string, file: string) => Omit<StaticConfig, 'file'>[];
 
 const PARSERS: readonly [RegExp, Parser][] = [
-  [/^\/etc\/network\/interfaces(\.d\/[\w-]+(\.cfg|\.conf)?)?$/, parseInterfaces],
+  [/^\/etc\/network\/interfaces(\.d\/(?!.*(~|\.(bak|old|orig|save|dpkg-\w+))$).+)?$/, parseInterfaces],
   [/^\/etc\/netplan\/.*\.yaml$/, parseNetplan],
   [/^\/etc\/systemd\/network\/.*\.network$/, parseNetworkd],
   [/^\/etc\/NetworkManager\/.*\.nmconnection$/, parseKeyfile],
@@ -34,13 +37,32 @@ export function findStaticConfigs(
 ): StaticConfig[] {
   return [...files].flatMap(([file, text]) => {
     const [, parse] = PARSERS.find(([pattern]) => pattern.test(file)) ?? [];
+    const dropIns = [...files].filter(([path]) => path.startsWith(`${file}.d/`) && path.endsWith('.conf'));
+    const whole = parse === parseNetworkd ? [text, ...dropIns.map(([, more]) => more)].join('\n') : text;
     try {
-      return parse?.(text, file).map((config) => ({ ...config, file })) ?? [];
+      return parse?.(whole, file).map((config) => ({ ...config, file })) ?? [];
     } catch (error) {
       onUnreadable(file, errorMessage(error).split('\n')[0] ?? '');
       return [];
     }
   });
+}
+
+/** Returns the configuration that is in effect for a card. It is from one file, where ifupdown has several stanzas. */
+export function selectConfigs(configs: readonly StaticConfig[], name: string, mac?: string): StaticConfig[] {
+  const isMatch = (pattern: string): boolean => {
+    const glob = pattern
+      .replace(/[^\w*?]/g, '\\$&')
+      .replaceAll('*', '.*')
+      .replaceAll('?', '.');
+    return pattern.toLowerCase() === mac || new RegExp(`^${glob}$`).test(name);
+  };
+  const matching = configs.filter(({ matches }) => matches.some(isMatch));
+  // systemd-networkd reads only the first file that matches.
+  const [, ...shadowed] = matching.filter(({ file }) => file.endsWith('.network'));
+  const candidates = matching.filter((each) => !shadowed.includes(each));
+  const { file } = candidates.find(({ addresses }) => addresses.length > 0) ?? candidates[0] ?? {};
+  return candidates.filter((each) => each.file === file);
 }
 
 const words = (values: readonly string[]): string[] => values.flatMap((value) => value.match(/[^\s,;]+/g) ?? []);
@@ -58,12 +80,15 @@ function parseInterfaces(text: string): ReturnType<Parser> {
   const lines = text.replace(/^\s*#.*/gm, '').replace(/\\\r?\n/g, ' ');
   const stanzas = lines.split(/^\s*(?=(?:iface|auto|allow-\S+|source\S*|mapping)\s)/m);
   return stanzas.flatMap((stanza) => {
-    const [[keyword, name = ''] = [], ...rows] = stanza.split('\n').map((line) => line.trim().split(/\s+/));
+    const [[keyword, name = '', family, method = 'static'] = [], ...rows] = stanza
+      .split('\n')
+      .map((line) => line.trim().split(/\s+/));
     if (keyword !== 'iface' || name === 'lo') return [];
     const values = (key: string): string[] => rows.flatMap(([first, ...rest]) => (first === key ? rest : []));
     return {
       matches: [name.replace(/:.*/, '')],
-      addresses: values('address').map((address) => withPrefix(address, values('netmask')[0])),
+      addresses: method === 'static' ? values('address').map((each) => withPrefix(each, values('netmask')[0])) : [],
+      dhcp: family === 'inet' && method === 'dhcp',
       gateways: values('gateway'),
       servers: [...values('dns-nameservers'), ...values('dns-nameserver')],
       searches: values('dns-search'),
@@ -76,6 +101,7 @@ function parseNetplan(text: string): ReturnType<Parser> {
   interface Card {
     match?: { name?: string; macaddress?: string };
     addresses?: (string | object)[];
+    dhcp4?: boolean | string;
     gateway4?: string;
     gateway6?: string;
     routes?: { to?: string; via?: string }[];
@@ -85,11 +111,12 @@ function parseNetplan(text: string): ReturnType<Parser> {
   const { network } = load(text) as { network?: Record<string, Record<string, Card | null> | undefined> };
   const cards = ['ethernets', 'bridges', 'bonds', 'vlans'].flatMap((kind) => Object.entries(network?.[kind] ?? {}));
   return cards.map(([id, card]) => {
-    const { match, addresses = [], gateway4, gateway6, routes = [], nameservers } = card ?? {};
+    const { match, addresses = [], dhcp4, gateway4, gateway6, routes = [], nameservers } = card ?? {};
     const defaults = routes.filter(({ to }) => isDefaultRoute(to)).map(({ via }) => via);
     return {
       matches: [String(match?.macaddress ?? match?.name ?? id)],
       addresses: addresses.flatMap((each) => (typeof each === 'string' ? each : Object.keys(each))),
+      dhcp: isTrue(String(dhcp4)),
       gateways: [gateway4, gateway6, ...defaults].flatMap((each) => (each ? String(each) : [])),
       servers: nameservers?.addresses?.map(String) ?? [],
       searches: nameservers?.search?.map(String) ?? [],
@@ -122,6 +149,7 @@ function parseNetworkd(text: string): ReturnType<Parser> {
       addresses: ['Network', 'Address']
         .flatMap((name) => iniValues(text, name, 'Address'))
         .map((each) => withPrefix(each)),
+      dhcp: /^(yes|true|on|1|ipv4)$/.test(iniValues(text, 'Network', 'DHCP').at(-1) ?? ''),
       gateways: [...iniValues(text, 'Network', 'Gateway'), ...gateways].filter((each) => !each.startsWith('_')),
       servers: words(iniValues(text, 'Network', 'DNS')),
       searches: words(iniValues(text, 'Network', 'Domains')).filter((name) => !name.startsWith('~')),
@@ -138,6 +166,7 @@ function parseKeyfile(text: string): ReturnType<Parser> {
     {
       matches: matches.length > 0 ? matches : ['*'],
       addresses: addresses.map(([address = '']) => withPrefix(address)),
+      dhcp: iniValues(text, 'ipv4', 'method').includes('auto'),
       gateways: [...ip('gateway'), ...addresses.flatMap(([, gateway]) => gateway ?? [])],
       servers: words(ip('dns')),
       searches: words(ip('dns-search')),
@@ -157,6 +186,7 @@ function parseIfcfg(text: string, file: string): ReturnType<Parser> {
     {
       matches: [name.replace(/:.*/, '')],
       addresses: [...v4, ...values('IPV6ADDR(?:_SECONDARIES)?').map((address) => withPrefix(address))],
+      dhcp: values('BOOTPROTO').includes('dhcp'),
       gateways: values('GATEWAY0?|IPV6_DEFAULTGW'),
       servers: values('DNS\\d'),
       searches: values('DOMAIN'),

@@ -7,6 +7,7 @@ import { pathsFromEnv } from '../../../base/host/paths.ts';
 import { DEFAULT_PROJECT } from '../../../runtime/engine/discover.ts';
 import { isTrue } from '../../../runtime/engine/project.ts';
 import { connectToEngine } from '../../../runtime/service/snapshots.ts';
+import type { DryRunStrategy } from '../../cli/flags.ts';
 import { printLine, printNotice, printWarning } from '../../cli/messages.ts';
 import { withClient } from '../../cli/resource/connect.ts';
 import { checkName, runTask, untilInterrupted } from '../backup/task.ts';
@@ -16,7 +17,7 @@ export interface AdoptFlags {
   readonly namespace?: string;
   readonly name?: string;
   readonly output?: string;
-  readonly dryRun?: boolean;
+  readonly dryRun: DryRunStrategy;
 }
 
 export async function adoptInstance(name: string, flags: AdoptFlags): Promise<void> {
@@ -27,7 +28,8 @@ export async function adoptInstance(name: string, flags: AdoptFlags): Promise<vo
   const instance = await getAdoptable(source, name);
   const plan = planAdoption(await inspectOriginal(source, instance), flags);
   const text = formatManifest(plan, { instance: name, client: own.client });
-  const { output = `${plan.name}.yaml`, dryRun } = flags;
+  const { output = `${plan.name}.yaml` } = flags;
+  const dryRun = flags.dryRun !== 'none';
   const file = output === '-' || dryRun ? undefined : { path: resolve(output), text };
   const adoption = { engines: { own, source }, instance, plan, file };
 
@@ -42,7 +44,7 @@ export async function adoptInstance(name: string, flags: AdoptFlags): Promise<vo
         ...(plan.profile ? [`profile ${plan.profile.name}`] : []),
       ];
       for (const each of created) report(`${each} created${dryRun ? ' (dry run)' : ''}`);
-      if (file) report(`${output} written. \`lxpod apply -f ${output}\` starts the machine.`);
+      if (file) report(`${output} written; apply it to start the machine`);
       for (const { subject, reason } of plan.omissions) printNotice(`Not carried over: ${subject}: ${reason}`);
       for (const warning of [...plan.warnings, ...warnAboutOriginal(adoption)]) printWarning(warning);
     }),

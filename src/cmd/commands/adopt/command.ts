@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { addApiCommand } from '../../cli/flags.ts';
+import { addApiCommand, dryRunOption } from '../../cli/flags.ts';
 import type { AdoptFlags } from './adopt.ts';
 
 export function register(program: Command): void {
@@ -18,6 +18,6 @@ export function register(program: Command): void {
     .option('--project <name>', "the engine's project that has the instance", 'default')
     .option('--name <name>', "the machine's name in Kubernetes (default: the instance's, or that of LXE's Pod)")
     .option('-o, --output <file>', 'the manifest to write, or - for stdout (default: NAME.yaml)')
-    .option('--dry-run', 'print the manifest, and create nothing')
+    .addOption(Object.assign(dryRunOption(), { description: 'print the manifest, and create nothing' }))
     .action(async (instance: string, flags: AdoptFlags) => (await import('./adopt.ts')).adoptInstance(instance, flags));
 }

@@ -2,6 +2,7 @@
 // config keys and names, and removes whatever a damaged record has hidden. The records are deleted last, so that a
 // failed reset can be run again.
 import { join } from 'node:path';
+import { removeAdoptedProfiles } from '../../../addons/adopt/engine/profiles.ts';
 import { Journal, namespacesWithJournals } from '../../../addons/backup/journal.ts';
 import { undoOnHost } from '../../../addons/backup/undo.ts';
 import { clusterNetwork } from '../../../base/cluster-network.ts';
@@ -174,6 +175,8 @@ async function emptyEngine(inventory: Inventory, options: ResetOptions, attempt:
     printNotice(`Deleting the volume ${volume.name}`);
     await attempt(`the volume ${volume.name}`, () => pools.remove(volume).catch(ignoring('not-found')));
   }
+  if (!options.keepsData && inventory.neighbours.length === 0)
+    await attempt(`the adopted machines' profiles in ${engine.title}`, () => removeAdoptedProfiles(engine));
   await attempt(`what a killed doctor left in ${engine.title}`, () => removeSelfTestResources(paths, engine));
   await attempt(`the images in ${engine.title}`, () => removePulledImages(engine, paths));
 }
