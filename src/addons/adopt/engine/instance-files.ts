@@ -87,8 +87,11 @@ async function fetchEntry(engine: Engine, instance: string, path: string, links 
     throw error;
   }
   const body = await text(response);
-  if (response.statusCode === 404) return undefined;
-  if (response.statusCode !== 200) throw new Error((JSON.parse(body) as { error: string }).error);
+  if (response.statusCode !== 200) {
+    const { error } = JSON.parse(body) as { error: string };
+    if (response.statusCode === 404 || /not a directory|too many l/.test(error)) return undefined;
+    throw new Error(error);
+  }
   const type = response.headers[`x-${engine.kind}-type`];
   if (type === 'directory') return (JSON.parse(body) as { metadata: string[] | null }).metadata ?? [];
   if (type !== 'symlink') return body;
