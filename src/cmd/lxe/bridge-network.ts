@@ -1,20 +1,16 @@
-// LXE's `bridge` network plugin: Pods join one of the engine's bridges, beside its other instances. The engine's
-// dnsmasq leases any address that it doesn't know to be taken, without even a ping, and the only way to tell it without
-// changing the bridge is an instance with a fixed address. So each Pod has an empty instance that never starts, and the
-// engine's list of leases is the only record of the addresses.
+// LXE's `bridge` network plugin: Pods join one of the engine's bridges, beside its other instances. Each Pod has a
+// reservation there, and the engine's list of leases is the only record of the addresses.
 import { randomInt } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import { KeyedMutex } from '../../base/concurrency.ts';
-import { ignoring, LxpodError } from '../../base/errors.ts';
+import { LxpodError } from '../../base/errors.ts';
 import { addressAt, formatCidr, type IpRange } from '../../base/ip.ts';
+import { createReservation, deleteReservation, type Lease, listLeases } from '../../runtime/cards/engine-networks.ts';
 import { randomMac } from '../../runtime/cni/bridge.ts';
 import { cniNetwork } from '../../runtime/cni/cni.ts';
 import type { Attachment, Network, NetworkConfig } from '../../runtime/cni/types.ts';
-import { onThisMember, STAY_ON_MEMBER } from '../../runtime/engine/cluster.ts';
 import type { Engine } from '../../runtime/engine/engine.ts';
-import { Instances } from '../../runtime/engine/instances.ts';
-import { listProjects } from '../../runtime/engine/project.ts';
-import { type Bridge, ensureBridge, networkPath } from './bridge.ts';
+import { type Bridge, ensureBridge } from './bridge.ts';
 
 interface BridgeNetworkOptions {
   readonly engine: Engine;
@@ -50,7 +46,7 @@ export function bridgeNetwork({ engine, name, range, binDirs, onNotice }: Bridge
     },
     async detach(attachment, state, run) {
       await cni.detach(attachment, state, run);
-      await releaseAddress(engine, attachment.sandboxId);
+      await deleteReservation(engine, instanceName(attachment.sandboxId));
     },
   };
 }
@@ -74,45 +70,22 @@ async function createNetworkConfig({ name, range, gateway }: Bridge, address?: s
   };
 }
 
-interface Lease {
-  readonly address: string;
-  readonly hwaddr: string;
-}
-
 /** Calls must not overlap, because the engine lets two instances have the same address. */
 async function reserveAddress(engine: Engine, bridge: Bridge, attachment: Attachment): Promise<string> {
-  const leases = (): Promise<Lease[]> => listLeases(engine, bridge);
+  const leases = (): Promise<Lease[]> => listLeases(engine, bridge.name);
   const { pod, sandboxId } = attachment;
   const hwaddr = randomMac();
-  const root = { type: 'disk', path: '/', pool: await new Instances(engine).poolForUnusedRoot() };
   for (;;) {
     const address = findFreeAddress(bridge, await leases());
     // Without DHCP, the engine accepts a fixed address only together with IP filtering.
-    const filter = bridge.dhcp ? {} : { 'security.ipv4_filtering': 'true' };
-    const body = {
-      name: instanceName(sandboxId),
-      description: `Keeps ${address} for the Pod ${pod.namespace}/${pod.name}`,
-      source: { type: 'none' },
-      profiles: [],
-      config: { 'boot.autostart': 'false', ...STAY_ON_MEMBER },
-      devices: { root, eth0: { type: 'nic', network: bridge.name, hwaddr, 'ipv4.address': address, ...filter } },
-    };
-    await engine.callAndWait('POST', await onThisMember(engine, '/1.0/instances'), { body });
+    const filter = bridge.dhcp ? undefined : { 'security.ipv4_filtering': 'true' };
+    const nic = { network: bridge.name, hwaddr, 'ipv4.address': address, ...filter };
+    const description = `Keeps ${address} for the Pod ${pod.namespace}/${pod.name}`;
+    await createReservation(engine, instanceName(sandboxId), description, nic);
     // dnsmasq may have leased it in the meantime.
     if ((await leases()).every((lease) => lease.address !== address || lease.hwaddr === hwaddr)) return address;
-    await releaseAddress(engine, sandboxId);
+    await deleteReservation(engine, instanceName(sandboxId));
   }
-}
-
-/** The engine lists only one project's leases at a time. A project with networks of its own doesn't see the bridge. */
-async function listLeases(engine: Engine, { name }: Bridge): Promise<Lease[]> {
-  const ofProject = (project: string): Promise<Lease[] | null | undefined> =>
-    engine.inProject(project).find(`${networkPath(name)}/leases`);
-  return (await Promise.all((await listProjects(engine)).map(ofProject))).flatMap((leases) => leases ?? []);
-}
-
-async function releaseAddress(engine: Engine, sandboxId: string): Promise<void> {
-  await engine.callAndWait('DELETE', `/1.0/instances/${instanceName(sandboxId)}`).catch(ignoring('not-found'));
 }
 
 /** Starts at a random address, so that a new Pod seldom gets one that clients still associate with another Pod. */
