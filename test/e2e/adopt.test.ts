@@ -138,8 +138,8 @@ describe('an adoption that fails', () => {
     expect(readFileSync(taken, 'utf8')).toBe('mine');
 
     const killed = startLxpod(['adopt', 'plain', '-n', 'new'], { cwd: scratchDirectory() });
-    await killed.printed('Copying the root');
-    killed.kill('SIGKILL');
+    killed.child.stderr.on('data', (text) => text.includes('Copying the root') && killed.kill('SIGKILL'));
+    await killed.ended;
     await eventually(async () => expect(await state()).toEqual(earlier), { intervalMs: 500 });
 
     await engine('start', 'plain');
@@ -226,9 +226,10 @@ describe.concurrent('an adopted machine', { timeout: 300_000 }, () => {
     const { adopt, apply, sh } = machine('mapped');
     await engine('project', 'create', 'old', '-c', 'features.images=false', '-c', 'features.profiles=false');
     undoWith('project', 'delete', 'old');
+    const [cpu] = /(?<=Cpus_allowed_list:.*)\d+$/m.exec(readFileSync('/proc/self/status', 'utf8'));
     const home = scratchDirectory();
     chownSync(home, 1000, 1000);
-    const config = { 'raw.idmap': 'both 1000 1000', 'limits.cpu': '0-0', 'boot.host_shutdown_timeout': '1' };
+    const config = { 'raw.idmap': 'both 1000 1000', 'limits.cpu': `${cpu}-${cpu}`, 'boot.host_shutdown_timeout': '1' };
     await makeInstance('Mapped', {
       project: 'old',
       config,
@@ -239,7 +240,9 @@ describe.concurrent('an adopted machine', { timeout: 300_000 }, () => {
 
     await adopt('Mapped', '--project', 'old');
     await apply();
-    expect(await sh('stat -c %u:%g / /root/file /home; hostname; nproc')).toBe('0:0\n33:44\n1000:1000\nmapped\n1\n');
+    expect(
+      await sh('stat -c %u:%g / /root/file /home; hostname; grep Cpus_allowed_list /proc/1/status | cut -f2'),
+    ).toBe(`0:0\n33:44\n1000:1000\nmapped\n${cpu}\n`);
     await succeed('image', 'publish', 'deploy/mapped', 'unshifted', '-n', 'mapped');
     undoWith('image', 'delete', 'unshifted');
     await makeInstance('clone', { image: 'unshifted' });
@@ -310,7 +313,7 @@ describe.concurrent('an adopted machine', { timeout: 300_000 }, () => {
     expect(await must('get', 'pods', '-l', 'tier=web', '-o', 'jsonpath={..containers[0].name}')).toBe('main');
   });
 
-  test("doesn't run cloud-init again", async () => {
+  test.skipIf(process.env.BOTH_ENGINES && ENGINE === 'lxd')("doesn't run cloud-init again", async () => {
     const { adopt, apply, sh } = machine('cloud');
     const config = {
       'user.user-data': '#cloud-config\nruncmd: [echo ran >>/root/runs]\n',

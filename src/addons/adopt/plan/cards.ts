@@ -5,7 +5,7 @@ import { familyOf } from '../../../base/ip.ts';
 import { parseInterfaces } from '../../../kube/machinery/interfaces.ts';
 import { formatYaml } from '../../../kube/manifest/format-yaml.ts';
 import { INTERFACES_ANNOTATION } from '../../../kube/types/lxpod.ts';
-import { validateNic, withoutPrefix } from '../../../runtime/cards/plan.ts';
+import { planCards, withoutPrefix } from '../../../runtime/cards/plan.ts';
 import { parseResolvConf } from '../../../runtime/cni/host-dns.ts';
 import type { Settings } from '../../../runtime/engine/instance-api.ts';
 import type { Draft } from './draft.ts';
@@ -30,13 +30,22 @@ export function convertCards(draft: Draft): string[] {
   const cards: Record<string, Card> = {};
   for (const [key, { hwaddr, ...device }] of draft.takeDevices(({ type }) => type === 'nic')) {
     const name = device.name || config[`volatile.${key}.name`] || key;
-    const supported = toSupported(draft, key, { ...device, name });
-    if (!supported) continue;
+    const link = pickBy({ ...device, name }, (option) => LINK_OPTIONS.test(option));
+    const problem = findProblem(draft, key, link);
+    if (problem) {
+      draft.omit(`the card ${key}`, problem);
+      continue;
+    }
     const mac = (hwaddr || config[`volatile.${key}.hwaddr`])?.toLowerCase().replaceAll('-', ':');
     const own = selectConfigs(configs, name, mac);
     for (const each of own) used.add(each);
     const card = { mac, ...toAddresses(draft, name, own) };
-    draft.profile.devices[key] = withoutOverridden(draft, key, supported, card.addresses);
+    draft.profile.devices[key] = withOptions(
+      draft,
+      key,
+      { link, card },
+      withoutOverridden(draft, key, device, card.addresses),
+    );
     cards[name] = card;
   }
   const known = Object.entries(cards).filter(([, { mac, addresses }]) => mac ?? addresses);
@@ -52,40 +61,53 @@ export function convertCards(draft: Draft): string[] {
   return Object.values(cards).flatMap(({ mac }) => mac ?? []);
 }
 
-/** Leaves out the options that a Pod's card can't have. Returns undefined if it can't be on the same network. */
-function toSupported(draft: Draft, key: string, device: Settings): Settings | undefined {
-  const network = draft.original.networks.find(({ name }) => name === (device.network ?? device.parent));
-  const findProblem = (settings: Settings): string | undefined => {
-    try {
-      validateNic({ profile: '', device: key, settings }, network);
-      return undefined;
-    } catch (error) {
-      return errorMessage(error).replace(`the card ${key} of the profile `, 'it');
-    }
-  };
-  const link = Object.fromEntries(Object.entries(device).filter(([option]) => LINK_OPTIONS.test(option)));
-  const problem = findProblem(link);
-  if (problem) {
-    draft.omit(`the card ${key}`, problem);
+/** Says why a Pod with this card would be refused. */
+function findProblem(
+  { original: { networks } }: Draft,
+  device: string,
+  settings: Settings,
+  card: Card = {},
+): string | undefined {
+  const annotation = JSON.stringify({ [settings.name ?? '']: card });
+  try {
+    planCards([{ profile: '', device, settings }], { networks, annotation, knowsCluster: true });
     return undefined;
+  } catch (error) {
+    return errorMessage(error).replace(`the card ${device} of the profile `, 'it');
   }
-  const options = Object.entries(device).filter(([option, value]) => {
-    const reason = findProblem({ ...link, [option]: value });
-    if (reason) draft.omit(`${option} of the card ${key}`, reason);
-    return !reason;
-  });
-  return Object.fromEntries(options);
+}
+
+/** Adds each option that a Pod's card can have. In alphabetical order, a filter follows the address that it needs. */
+function withOptions(
+  draft: Draft,
+  key: string,
+  { link, card }: { link: Settings; card: Card },
+  options: Settings,
+): Settings {
+  let settings = link;
+  for (const option of Object.keys(options)
+    .filter((each) => !(each in link))
+    .sort()) {
+    const extended = { ...settings, [option]: options[option] ?? '' };
+    const problem = findProblem(draft, key, extended, card);
+    if (problem) draft.omit(`${option} of the card ${key}`, problem);
+    else settings = extended;
+  }
+  return settings;
+}
+
+function pickBy(settings: Settings, isWanted: (option: string, value: string) => boolean): Settings {
+  return Object.fromEntries(Object.entries(settings).filter(([option, value]) => isWanted(option, value)));
 }
 
 /** The engine only offers a card's address by DHCP, so one that the system sets for itself wins. */
 function withoutOverridden(draft: Draft, key: string, device: Settings, addresses: readonly string[] = []): Settings {
-  const options = Object.entries(device).filter(([option, value]) => {
+  return pickBy(device, (option, value) => {
     const own = addresses.filter((each) => option === `${familyOf(each).toLowerCase()}.address`).map(withoutPrefix);
     if (own.length > 0 && !own.includes(value))
       draft.omit(`${option} of the card ${key}`, `the system sets ${own.join(', ')} instead`);
     return own.length === 0;
   });
-  return Object.fromEntries(options);
 }
 
 function toAddresses(draft: Draft, name: string, configs: readonly StaticConfig[]): Card {

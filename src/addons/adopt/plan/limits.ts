@@ -27,10 +27,12 @@ interface Amounts {
 
 function convertCpu(draft: Draft): Amounts {
   const [cpus = '', allowance = ''] = [draft.take('limits.cpu'), draft.take('limits.cpu.allowance')];
-  const isCount = /^\d+$/.test(cpus);
-  if (cpus && !isCount) draft.profile.config['limits.cpu'] = cpus;
-  const cores = isCount ? Number(cpus) : countCpus(cpus);
+  const isSet = /[,-]/.test(cpus);
   const [, quota, period] = /^(\d+)(?:ms)?\/(\d+)(?:ms)?$/.exec(allowance) ?? [];
+  // A Pod's CPU limit chooses its CPUs too, so a set can only stand in for a limit.
+  if (isSet && quota) draft.omit('limits.cpu', `with a CPU limit, the engine chooses the CPUs, and not ${cpus}`);
+  else if (isSet) draft.profile.config['limits.cpu'] = cpus;
+  const cores = !isSet ? Number(cpus) : quota ? countCpus(cpus) : 0;
   const limits = [1000 * cores, Math.ceil((1000 * Number(quota)) / Number(period))].filter((each) => each > 0);
   // A percentage is no limit, but a weight beside other instances, which have 100.
   const percent = Number(/^(\d+)%$/.exec(allowance)?.[1] ?? 100);

@@ -37,7 +37,7 @@ describe('limits', () => {
   test.each([
     [{}, undefined, '100m', '64Mi'],
     [{ 'limits.cpu': '4', 'limits.memory': '2GiB' }, { cpu: '4', memory: '2Gi' }, '100m', '64Mi'],
-    [{ 'limits.cpu': '0-2,5', 'limits.memory': '2GB' }, { cpu: '4', memory: '2G' }, '100m', '64Mi'],
+    [{ 'limits.cpu': '0-2,5', 'limits.memory': '2GB' }, { memory: '2G' }, '100m', '64Mi'],
     [{ 'limits.cpu': '2', 'limits.cpu.allowance': '25ms/200ms' }, { cpu: '125m' }, '100m', '64Mi'],
     [{ 'limits.cpu': '1', 'limits.cpu.allowance': '300ms/100ms' }, { cpu: '1' }, '100m', '64Mi'],
     [
@@ -59,6 +59,8 @@ describe('limits', () => {
 
   test('a set of CPUs stays pinned, and a count leaves the manifest in charge', () => {
     expect(adopt({ config: { 'limits.cpu': '1-1' } }).profile.config['limits.cpu']).toBe('1-1');
+    const both = adopt({ config: { 'limits.cpu': '0-1,5', 'limits.cpu.allowance': '400ms/100ms' } });
+    expect(both).toMatchObject({ container: { resources: { limits: { cpu: '3' } } }, omitted: ['limits.cpu'] });
     expect(adopt({ config: { 'limits.cpu': '1' } }).profile).toBeUndefined();
   });
 });
@@ -167,13 +169,20 @@ describe('a fixed address', () => {
 test('a card loses an option that Pods lack, but never moves to another network', () => {
   const { profile, omitted } = adopt({
     devices: {
-      eth0: { ...CARD.eth0, mtu: '1400', 'security.mac_filtering': 'true' },
+      eth0: { ...CARD.eth0, mtu: '1400', 'limits.priority': '3' },
       eth1: { ...CARD.eth0, vlan: '7' },
       eth2: { type: 'nic', nictype: 'physical', parent: 'eno2' },
     },
   });
   expect(profile.devices).toEqual({ eth0: { ...CARD.eth0, mtu: '1400', name: 'eth0' } });
-  expect(omitted).toEqual(['security.mac_filtering of the card eth0', 'the card eth1', 'the card eth2']);
+  expect(omitted).toEqual(['limits.priority of the card eth0', 'the card eth1', 'the card eth2']);
+});
+
+test('a card keeps its IP filter if it has a fixed address', () => {
+  const devices = { eth0: { ...CARD.eth0, 'security.ipv4_filtering': 'true' } };
+  const files = { '/etc/network/interfaces': 'iface eth0 inet static\naddress 10.0.0.5/24' };
+  expect(adopt({ devices, files }).profile.devices.eth0).toMatchObject(devices.eth0);
+  expect(adopt({ devices }).omitted).toEqual(['security.ipv4_filtering of the card eth0']);
 });
 
 test('a proxy with NAT becomes host ports', () => {
