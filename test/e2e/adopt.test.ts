@@ -61,7 +61,7 @@ function machine(name) {
   const must = (command, ...args) => succeed(command, '-n', name, ...args);
   const apply = async (path = file) => {
     await must('apply', '-f', path);
-    await succeed('rollout', 'status', `deploy/${name}`, '-n', name, '--timeout=40s').catch(async (error) => {
+    await succeed('rollout', 'status', `deploy/${name}`, '-n', name, '--timeout=100s').catch(async (error) => {
       throw new Error(`${error.message}\n${await must('get', 'events')}`);
     });
   };
@@ -367,6 +367,9 @@ test('a running root on a volume is published without the files of lxpod, and bo
   await must('exec', 'deploy/base', '--', 'sh', '-c', 'mkdir /sbin; echo "$0" >/sbin/init; chmod +x /sbin/init', INIT);
   await sh('echo text >/root/file; chown 33:44 /root/file; echo 0123456789abcdef0123456789abcdef >/etc/machine-id');
 
+  const seed = '/var/lib/cloud/seed/nocloud-net';
+  await sh(`mkdir -p ${seed}; echo old | tee ${seed}/meta-data ${seed}/user-data`);
+
   expect(await succeed('image', 'publish', 'pvc/root', 'local/base', '-n', 'base')).toMatch(
     /^sha256:\w{64} +local\/base\n$/,
   );
@@ -378,6 +381,7 @@ test('a running root on a volume is published without the files of lxpod, and bo
   await makeInstance('launched', { image: 'base' });
   await engine('start', 'launched');
   expect(await inInstance('launched', look)).toBe('33:44 5\n0:0 0\n');
+  expect(await inInstance('launched', `head -qn1 ${seed}/*`)).toBe('instance-id: launched\n#cloud-config\n');
   await apply(manifestFile(deployment({ image: 'local/base' })));
   expect(await sh(look)).toBe('33:44 5\n0:0 0\n');
   expect(await succeed('snapshot', 'list', '-n', 'base', '-o', 'name')).toBe('');

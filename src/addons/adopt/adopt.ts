@@ -65,7 +65,8 @@ export async function checkAdoption(
     await access(dirname(file.path), constants.W_OK).catch((cause: unknown) => {
       throw wrapError('invalid', `cannot write ${file.path}`, cause);
     });
-    if (await lstat(file.path).catch(ignoring('ENOENT'))) throw exists(file.path, 'Name another file with -o.');
+    if (await lstat(file.path).catch(ignoring('ENOENT')))
+      throw exists(file.path, 'Name another file with -o, or stdout with -o -.');
   }
   const found = await client.resource(NAMESPACES).get(namespace).catch(ignoring('not-found'));
   if (found && isDeleted(found)) throw new LxpodError('wrong-state', `the namespace ${namespace} is being deleted`);

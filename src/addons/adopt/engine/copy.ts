@@ -11,7 +11,7 @@ import {
   volumeDirectoryName,
 } from '../../../runtime/engine/installation.ts';
 import { getRootDisk, instanceUrl, type Settings } from '../../../runtime/engine/instance-api.ts';
-import { keptSettings } from '../../../runtime/engine/kept-instance.ts';
+import { keptMarks } from '../../../runtime/engine/kept-instance.ts';
 import { CLAIM_KEY, META_DATA_KEY } from '../../../runtime/engine/keys.ts';
 import { ensureOwnPool } from '../../../runtime/engine/own-pool.ts';
 import { isTrue, volumeProject } from '../../../runtime/engine/project.ts';
@@ -59,7 +59,7 @@ export async function copyRoot(
     [PENDING_TEMPLATES_KEY]: original.config[PENDING_TEMPLATES_KEY],
     [META_DATA_KEY]: metaData,
     ...rootCopySettings(name),
-    ...keptSettings(name, image),
+    ...keptMarks(copy, image),
   };
   await own.callAndWait('PUT', instanceUrl(name), { body: { ...copy, config, devices: { root: disk } } });
 
