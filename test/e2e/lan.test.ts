@@ -144,7 +144,7 @@ describe.concurrent('a card', () => {
       const card = await cardOf('web');
       return card.ip6 !== undefined && card;
     });
-    expect(lan.leases()).toContainEqual(expect.objectContaining({ ip, mac, hostname: 'web', clientId: `01:${mac}` }));
+    expect(lan.leases()).toContainEqual(expect.objectContaining({ ip, mac, hostname: 'web', clientId: '*' }));
     const paths = [
       [ip],
       [ip, { from: lan.remote }],

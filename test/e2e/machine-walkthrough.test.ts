@@ -17,7 +17,7 @@ const SET_UP = `
   touch /etc/cloud/cloud-init.disabled
   echo by hand >/root/note
   echo photos >/srv/share/index.html
-  service lan 'dhclient -d eth0'
+  service lan 'dhclient -d -i eth0'
   service files 'python3 -m http.server --directory / 80'`;
 
 const directory = scratchDirectory();

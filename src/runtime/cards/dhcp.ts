@@ -52,7 +52,10 @@ export async function findDhcpClient(spawner: Spawner): Promise<string[]> {
   });
 }
 
-/** The client's ID is its MAC address. It never releases its lease, so that the Pod gets the same address next time. */
+/**
+ * The client sends no ID, so the server goes by the MAC address, whichever ID an adopted machine's own client sent. It
+ * never releases its lease, so that the Pod gets the same address next time.
+ */
 export async function startDhcpClient(spawner: Spawner, options: ClientOptions): Promise<ProcessId | undefined> {
   const { directory, card, hostname, enter } = options;
   const [home, file] = [join(directory, 'dhcp'), leaseFile(directory, card)];
@@ -63,7 +66,7 @@ export async function startDhcpClient(spawner: Spawner, options: ClientOptions):
   if (!previous) writeFileSync(file, '\n', { mode: 0o600 });
   chownSync(file, CLIENT.uid, CLIENT.gid);
 
-  const flags = ['-f', '-i', card, '-s', './hook', '-x', `hostname:${hostname}`, ...RETRY_FLAGS];
+  const flags = ['-f', '-C', '-i', card, '-s', './hook', '-x', `hostname:${hostname}`, ...RETRY_FLAGS];
   const command = [...(await findDhcpClient(spawner)), ...flags, ...(previous ? ['-r', previous] : [])];
   const [, output] = await spawner.runSteps([
     ...enter,
