@@ -1,6 +1,6 @@
 // Runs the walk-through in the manual's page on machines, and looks at the machine from the LAN after each step.
 import { execFile } from 'node:child_process';
-import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { chmodSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { promisify } from 'node:util';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { addDhcpLan } from './support/dhcp-lan.ts';
@@ -61,11 +61,12 @@ const expectServing = () =>
 beforeAll(async () => {
   lan = addDhcpLan();
   mkdirSync(share);
+  chmodSync(share, 0o777);
   const instance = {
     config: { 'limits.cpu': '1', 'limits.memory': '512MiB' },
     devices: {
       eth0: { type: 'nic', nictype: 'bridged', parent: lan.bridge },
-      share: { type: 'disk', source: share, path: '/srv/share', shift: 'true' },
+      share: { type: 'disk', source: share, path: '/srv/share' },
     },
   };
   const launched = runWithInput(CLIENT, ['launch', '--quiet', 'debian', 'nas'], JSON.stringify(instance));
