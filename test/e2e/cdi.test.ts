@@ -12,7 +12,6 @@ const hook = (hookName, script, more) => ({
   hookName,
   path: '/bin/sh',
   args: ['sh', '-c', script],
-  env: ['PATH=/usr/sbin:/usr/bin:/bin'],
   ...more,
 });
 /** Finds the root as vendors' hooks do: by the bundle that the state on the input names. */
@@ -49,7 +48,7 @@ beforeAll(async () => {
         hook('createContainer', `${FIND_ROOT}; mount --bind ${files}/library "$root/etc/hostname"`),
       ],
     },
-    failing: { hooks: [hook('createContainer', 'echo no driver >&2; exit 3')] },
+    failing: { hooks: [hook('createContainer', 'echo no $WHAT >&2; exit 3', { env: ['WHAT=driver'] })] },
     hanging: { hooks: [hook('createRuntime', 'sleep 100', { timeout: 1 })] },
     missing: { hooks: [{ hookName: 'createContainer', path: '/no/hook' }] },
   });

@@ -106,8 +106,9 @@ async function runHooks(
   for (const hook of hooksNamed(container, name)) await runHook(context, container, hook, site);
 }
 
+/** As under runc, a hook that sets no variables can still find the host's programs. */
 async function runHook(context: Context, container: ContainerRecord, hook: Hook, site: Site): Promise<void> {
-  const { hookName, path, args = [path], env = [], timeout = DEFAULT_TIMEOUT_SECONDS } = hook;
+  const { hookName, path, args = [path], env = [`PATH=${process.env.PATH}`], timeout = DEFAULT_TIMEOUT_SECONDS } = hook;
   const failure = (what: string): Error => new LxpodError('failed', `the ${hookName} hook ${path} ${what}`);
   const state = JSON.stringify(await writeBundle(context, container, site));
   const { enter = [], confine = [] } = site;

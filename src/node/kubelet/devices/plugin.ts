@@ -1,5 +1,5 @@
 // The client of one device plugin. Every call but the watch has a deadline, so that a plugin that hangs holds up nothing.
-import { once } from 'node:events';
+import { once, setMaxListeners } from 'node:events';
 import { isAbsolute } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
 import {
@@ -40,6 +40,7 @@ export class DevicePlugin {
   }
 
   private constructor(socket: string) {
+    setMaxListeners(0, this.#closing.signal);
     this.#client = new Client(`unix:${socket}`, credentials.createInsecure(), {
       'grpc.default_authority': 'localhost',
       'grpc.enable_channelz': 0,

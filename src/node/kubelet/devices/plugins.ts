@@ -1,4 +1,5 @@
 // Keeps the registration socket open, and tracks each resource's plugin and the health of its devices.
+import { setMaxListeners } from 'node:events';
 import type { Socket } from 'node:net';
 import { errorMessage, hasCode } from '../../../base/errors.ts';
 import { monotonicNow } from '../../../base/host/clock.ts';
@@ -45,6 +46,7 @@ export class PluginRegistry {
   /** The `known` resources have no devices until their plugins register again. */
   constructor(known: Iterable<string>, options: PluginRegistryOptions) {
     this.#options = options;
+    setMaxListeners(0, this.signal);
     this.#socket = new RegistrationSocket(options.directory);
     for (const name of known) this.#resources.set(name, { devices: new Map(), lostAt: monotonicNow() });
   }
