@@ -98,7 +98,9 @@ export class PodManager implements SchedulerNode {
     if (!rejection) {
       const failure = await this.options.devices.admit(pod);
       if (failure === 'closed') return;
-      return failure ? this.#reject(pod, failure) : this.#startWorker(pod);
+      if (!failure) return this.#startWorker(pod);
+      // The binding has changed the Pod since the scheduler read it.
+      return this.#reject(getLatestPod(this.options.pods, pod.metadata) ?? pod, failure);
     }
     // The kubelet preempts only for requests, and only if nothing else stands in the Pod's way.
     const victims = !checkAdmission(pod, nodeInfo, { ignoreRequests: true }) && selectCriticalVictims(pod, nodeInfo);
