@@ -9,6 +9,8 @@ export interface InstanceEvent {
   readonly action: string;
   readonly instance: string;
   readonly snapshot?: string;
+  /** Set after a rename. */
+  readonly oldName?: string;
 }
 
 interface Listener {
@@ -31,10 +33,9 @@ export async function followInstanceEvents(engine: Engine, listener: Listener, s
 }
 
 function parseEvent(text: string): InstanceEvent | undefined {
-  const { metadata } = JSON.parse(text) as { metadata: { action: string; source?: string } };
-  const [, instance, snapshot] =
-    /^\/1\.0\/instances\/([^/?]+)(?:\/snapshots\/([^/?]+))?/.exec(metadata.source ?? '') ?? [];
-  return instance
-    ? { action: metadata.action, instance, snapshot: snapshot && decodeURIComponent(snapshot) }
-    : undefined;
+  type Lifecycle = { action: string; source?: string; context?: { old_name?: string } | null };
+  const { action, source = '', context } = (JSON.parse(text) as { metadata: Lifecycle }).metadata;
+  const [, instance, snapshot] = /^\/1\.0\/instances\/([^/?]+)(?:\/snapshots\/([^/?]+))?/.exec(source) ?? [];
+  if (!instance) return undefined;
+  return { action, instance, snapshot: snapshot && decodeURIComponent(snapshot), oldName: context?.old_name };
 }

@@ -40,23 +40,27 @@ export function keptMarks({ name, created_at: created }: Instance, image?: strin
   return { ...keptSettings(name, image), [CREATED_KEY]: created };
 }
 
-/** Returns the name that a kept instance had, if it has been renamed since. */
-export function getKeptName({ name, config, created_at: created }: Instance): string | undefined {
-  return config[CREATED_KEY] === created && config[KEPT_KEY] !== name ? config[KEPT_KEY] : undefined;
+/** Whether this is the kept instance `name` under another name. An import of its export looks the same, but no copy. */
+export function wasKeptAs(instance: Instance, name: string): boolean {
+  const { config, created_at: created } = instance;
+  return config[KEPT_KEY] === name && config[CREATED_KEY] === created && instance.name !== name;
 }
 
-/** Finds a kept instance. PVs and records refer to it by name, so if it has been renamed, it gets its name back. */
+/** Gives a kept instance its name back, because PVs and records refer to it by that. */
+export function undoRename(engine: Engine, renamed: string, name: string): Promise<void> {
+  return withInstanceLock(name, async () => {
+    await waitForOperations(engine, renamed);
+    if (!(await findInstance(engine, name))) await engine.callAndWait('POST', instanceUrl(renamed), { body: { name } });
+  });
+}
+
+/** Finds a kept instance, and undoes a rename of it. If several instances could be the renamed one, it takes none. */
 export async function findKeptInstance(engine: Engine, name: string): Promise<Instance | undefined> {
   const found = await findInstance(engine, name);
   if (found) return found;
-  return withInstanceLock(name, async () => {
-    const renamed = (await listLocalInstances(engine)).find((each) => getKeptName(each) === name);
-    if (renamed) {
-      await waitForOperations(engine, renamed.name);
-      await engine.callAndWait('POST', instanceUrl(renamed.name), { body: { name } }).catch(ignoring('not-found'));
-    }
-    return findInstance(engine, name);
-  });
+  const [renamed, another] = (await listLocalInstances(engine)).filter((each) => wasKeptAs(each, name));
+  if (renamed && !another) await undoRename(engine, renamed.name, name);
+  return findInstance(engine, name);
 }
 
 export function getImageName({ config }: Pick<Instance, 'config'>): string {

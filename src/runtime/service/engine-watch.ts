@@ -12,7 +12,7 @@ import { waitForOperations } from '../engine/engine.ts';
 import { followInstanceEvents, type InstanceEvent } from '../engine/events.ts';
 import { findInstance, type Instance, instanceSuffix, instanceUrl, withInstanceLock } from '../engine/instance-api.ts';
 import { desiredSettings, type InstanceSettings, listChanges, plannedSettings } from '../engine/instance-settings.ts';
-import { findKeptInstance, getKeptName, isKept, unprotect } from '../engine/kept-instance.ts';
+import { isKept, undoRename, unprotect, wasKeptAs } from '../engine/kept-instance.ts';
 import { CONTAINER_ID_KEY, KEPT_KEY, OVERLAY_KEY, ROOT_COPY_KEY } from '../engine/keys.ts';
 import { withPermitHook } from '../engine/lxc-config.ts';
 import { findOverlayRoot } from '../engine/overlay-root.ts';
@@ -42,8 +42,7 @@ export async function watchEngine(context: Context): Promise<void> {
   const onEvent = (event: InstanceEvent): void => {
     if (/-(paused|resumed)$/.test(event.action)) syncPauses(context);
     else if (/^instance-(snapshot|backup)-created$/.test(event.action)) enqueue(() => checkSavedRoot(context, event));
-    else if (/^instance-(updated|restored|renamed)$/.test(event.action))
-      enqueue(() => reconcileByName(context, event.instance));
+    else if (/^instance-(updated|restored|renamed)$/.test(event.action)) enqueue(() => reconcileAfter(context, event));
   };
   while (!closing.aborted) {
     await followInstanceEvents(engine, { onOpen: () => enqueue(reconcileAll), onEvent }, closing);
@@ -51,9 +50,15 @@ export async function watchEngine(context: Context): Promise<void> {
   }
 }
 
-async function reconcileByName(context: Context, name: string): Promise<void> {
+/** A rename that no event tells of is undone when the root is next looked for. */
+async function reconcileAfter(context: Context, { instance: name, oldName }: InstanceEvent): Promise<void> {
   const instance = await findInstance(context.engine, name);
-  if (instance) await reconcile(context, instance);
+  if (!instance) return;
+  if (!oldName || !wasKeptAs(instance, oldName)) return reconcile(context, instance);
+  if (!(await isOwn(context, instance))) return;
+  await undoRename(context.engine, name, oldName);
+  const message = `the instance ${name} is ${oldName} again, because a kept root is found by its name`;
+  context.onWarning(new LxpodError('wrong-state', message));
 }
 
 async function reconcile(context: Context, instance: Instance): Promise<void> {
@@ -64,15 +69,15 @@ async function reconcile(context: Context, instance: Instance): Promise<void> {
   if (container && (isKeptRoot ? isInUse : container.processes)) return restoreSettings(context, container, instance);
 
   if (!container && instance.config[OVERLAY_KEY]) await handOverOverlay(context, instance);
-  const keptName = getKeptName(instance);
-  if (!(isKeptRoot || keptName) || (await filterOwn(context.engine, [instance])).length === 0) return;
-  if (!keptName) return context.instances.releaseIfUnused(instance.name, (id) => isRecorded(context, id));
-  await findKeptInstance(context.engine, keptName);
-  const message = `the instance ${instance.name} is ${keptName} again, because a kept root is found by its name`;
-  context.onWarning(new LxpodError('wrong-state', message));
+  if (isKeptRoot && (await isOwn(context, instance)))
+    await context.instances.releaseIfUnused(instance.name, (id) => isRecorded(context, id));
 }
 
-/** Returns the latest of the containers that have had the instance. */
+async function isOwn({ engine }: Context, instance: Instance): Promise<boolean> {
+  return (await filterOwn(engine, [instance])).length > 0;
+}
+
+/** Returns the container that has the instance, or else one that has had it. */
 function findContainer({ containers }: Context, instance: string): ContainerRecord | undefined {
   const own = containers.list().filter((container) => container.instance === instance);
   return own.find(({ state }) => state !== 'exited') ?? own[0];
