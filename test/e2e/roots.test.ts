@@ -92,7 +92,7 @@ beforeAll(async () => {
 afterAll(async () => {
   await succeed('delete', 'namespace', ...namespaces, '--ignore-not-found');
   await eventually(async () => (await succeed('get', 'pv', '-o', 'name')) === '', { intervalMs: 300 });
-  await stopAgent(daemon);
+  await stopAgent(daemon, /The snapshot early goes with the container/);
   run(CLIENT, 'profile', 'delete', 'quota');
   run(CLIENT, 'storage', 'delete', 'quota');
   image.remove();

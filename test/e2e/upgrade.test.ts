@@ -171,7 +171,7 @@ test(`an upgrade from ${earlier} leaves Pods running and opens all that is store
   // The release's instances learn to refuse a start that isn't lxpod's, and the engine's restart keeps their volumes.
   const counter = run(CLIENT, 'list', 'user.lxpod.pod=default/counter', '--format=csv', '--columns=n').trim();
   await eventually(() => run(CLIENT, 'config', 'get', counter, 'raw.lxc').includes('lxpod refuses the start'));
-  await runAsync(CLIENT, 'restart', '--force', counter).catch((error) => expect(error.message).toContain('rootfs'));
+  await runAsync(CLIENT, 'restart', '--force', counter);
   await eventually(async () => expect(await succeed('exec', 'counter', '--', 'cat', '/word/word')).toBe('new'));
 
   // This build starts a container in a sandbox that the earlier one made.

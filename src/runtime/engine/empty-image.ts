@@ -2,10 +2,13 @@ import { createHash } from 'node:crypto';
 import { mkdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { machine } from 'node:os';
 import { join } from 'node:path';
+import { ignoring } from '../../base/errors.ts';
 import type { Paths } from '../../base/host/paths.ts';
 import { runProgram } from '../../base/host/program.ts';
 import { withLock } from '../../base/state/lock.ts';
 import type { Engine } from './engine.ts';
+import { type Installation, instanceDirectoryName, poolPath, viaEngineNamespace } from './installation.ts';
+import { OWN_POOL } from './own-pool.ts';
 
 const METADATA = `architecture: ${machine()}
 creation_date: 1
@@ -30,6 +33,17 @@ export function ensureEmptyImage(engine: Engine, paths: Paths): Promise<string> 
     });
     return fingerprint;
   });
+}
+
+/** Gives LXD's instance of a directly started container the `rootfs` that the engine's own `restart` needs. */
+export async function ensureRootDirectory(
+  installation: Installation,
+  instance: string,
+  pool = OWN_POOL,
+): Promise<void> {
+  if (installation.kind !== 'lxd') return;
+  const path = poolPath(installation, pool, 'containers', instanceDirectoryName(installation, instance), 'rootfs');
+  await mkdir(await viaEngineNamespace(installation, path)).catch(ignoring('EEXIST', 'ENOENT'));
 }
 
 /** Builds the same bytes every time, so that the fingerprint finds the image again. */

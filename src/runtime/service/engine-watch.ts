@@ -8,15 +8,24 @@ import { hasCode, LxpodError } from '../../base/errors.ts';
 import { isAlive } from '../../base/host/process.ts';
 import { setContainerLimits } from '../cgroups/limits.ts';
 import { listLocalInstances } from '../engine/cluster.ts';
+import { ensureRootDirectory } from '../engine/empty-image.ts';
 import { waitForOperations } from '../engine/engine.ts';
 import { followInstanceEvents, type InstanceEvent } from '../engine/events.ts';
-import { findInstance, type Instance, instanceSuffix, instanceUrl, withInstanceLock } from '../engine/instance-api.ts';
+import {
+  findInstance,
+  getRootDisk,
+  type Instance,
+  instanceSuffix,
+  instanceUrl,
+  withInstanceLock,
+} from '../engine/instance-api.ts';
 import { desiredSettings, type InstanceSettings, listChanges, plannedSettings } from '../engine/instance-settings.ts';
 import { isKept, undoRename, unprotect, wasKeptAs } from '../engine/kept-instance.ts';
 import { CONTAINER_ID_KEY, KEPT_KEY, OVERLAY_KEY, ROOT_COPY_KEY } from '../engine/keys.ts';
 import { withPermitHook } from '../engine/lxc-config.ts';
 import { findOverlayRoot } from '../engine/overlay-root.ts';
 import { filterOwn } from '../storage/ownership.ts';
+import { isAlwaysMounted } from '../storage/pools.ts';
 import { containerPaths } from '../store/container-paths.ts';
 import { type ContainerRecord, getRootKind } from '../store/records.ts';
 import { listScopes, scopeStores } from '../store/scopes.ts';
@@ -111,6 +120,8 @@ function isAsPlanned({ id }: ContainerRecord, planned: InstanceSettings, instanc
 /** Version 0.2.0 stored no settings, and let anyone start an instance. What its instance has now counts as planned. */
 async function adoptSettings(context: Context, { id }: ContainerRecord, instance: Instance): Promise<InstanceSettings> {
   const engine = await context.instances.installation();
+  const [, { pool = '' }] = getRootDisk(instance);
+  if (await isAlwaysMounted(context.engine, pool)) await ensureRootDirectory(engine, instance.name, pool);
   const spec = { name: instance.name, engine, permit: containerPaths(context, id).startPermit };
   const config = { ...instance.config, 'raw.lxc': withPermitHook(instance.config['raw.lxc'] ?? '', spec) };
   const instanceSettings = plannedSettings({ ...instance, config });

@@ -5,7 +5,7 @@
 // probe: it is started directly, and the engine must then list it as running. Its command hasn't run yet, so it can
 // still be started the other way.
 import { mkdirSync, readdirSync, readlinkSync, rmSync, writeFileSync } from 'node:fs';
-import { mkdir, readFile } from 'node:fs/promises';
+import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { settleAll, waitUntil } from '../../base/concurrency.ts';
 import { errorMessage, hasCode, ignoring, LxpodError } from '../../base/errors.ts';
@@ -15,9 +15,9 @@ import { getProcessId, isAlive, type ProcessId } from '../../base/host/process.t
 import { stdoutOrThrow } from '../../base/host/program.ts';
 import { readRecord, writeRecord } from '../../base/state/record.ts';
 import { VERSION } from '../../base/version.ts';
-import { type Installation, instanceDirectoryName, poolPath, viaEngineNamespace } from '../engine/installation.ts';
+import { ensureRootDirectory } from '../engine/empty-image.ts';
+import { type Installation, instanceDirectoryName } from '../engine/installation.ts';
 import { logLxc, standaloneLxc } from '../engine/lxc-config.ts';
-import { OWN_POOL } from '../engine/own-pool.ts';
 import { decodeFileContent, step, when } from '../shim/steps.ts';
 import { containerPaths } from '../store/container-paths.ts';
 import type { ContainerProcesses, ContainerRecord } from '../store/records.ts';
@@ -115,10 +115,7 @@ async function startDirectly(context: Context, options: StartOptions): Promise<C
     for (const directory of [engine.configDirectory, engine.logDirectory])
       mkdirSync(join(directory, name), { recursive: true, mode: 0o700 });
     writeFileSync(join(engine.configDirectory, name, 'lxc.conf'), config, { mode: 0o640 });
-    // LXD gives an instance with no image no `rootfs`, and its `restart` needs one.
-    if (engine.kind !== 'lxd') return;
-    const rootfs = await viaEngineNamespace(engine, poolPath(engine, OWN_POOL, 'containers', name, 'rootfs'));
-    await mkdir(rootfs).catch(ignoring('EEXIST', 'ENOENT'));
+    await ensureRootDirectory(engine, container.instance);
   });
   await settleAll(withLxcLogError(started, container.instance, lxcLog), configWritten);
   return findProcesses(context, options);

@@ -89,7 +89,11 @@ export async function testRuntime({ scope = `test-${randomUUID()}`, ...options }
  */
 export const engineClient = (...args) => runAsync(CLIENT, ...args);
 
-export function stoppedInEngine({ instance }) {
+export async function stoppedInEngine({ instance }) {
+  // The engine lists it as stopped for a moment before liblxc's monitor reports the stop, and the clean-up begins.
+  await eventually(
+    async () => !new RegExp(`lxc monitor.* ${instance}$`, 'm').test(await runAsync('ps', '-eo', 'args')),
+  );
   return eventually(async () => (await engineClient('list', instance, '--format=csv', '--columns=s')) === 'STOPPED\n');
 }
 
