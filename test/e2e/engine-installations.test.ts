@@ -26,7 +26,7 @@ describe.concurrent('an engine', { timeout: 300_000 }, () => {
        lxpod apply -f ${manifestFile(OCI_POD)} && ${READY}
        name=$(${client} list --format=csv --columns=n)
        tell pgrep --count --exact lxc-monitor
-       ${client} config get $name raw.lxc | tell grep -o '[^ ]* callhook'
+       ${client} config get $name raw.lxc | grep -o '[^ ]* callhook' | tell uniq
        tell ${client} list --format=csv --columns=sb
        tell ${client} exec $name -- echo entered
        tell lxpod run ${EXITS} || tell echo $?
