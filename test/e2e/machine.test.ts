@@ -81,6 +81,17 @@ describe.concurrent('a system container', () => {
     await pods.delete('loops', { gracePeriodSeconds: 1 });
   });
 
+  test.for([
+    ['admin', [], 'net/ipv4/ip_forward'],
+    ['humble', ['SYS_ADMIN'], ''],
+  ])("as %s, may write none of the host's sysctls, and its own only with SYS_ADMIN", async ([name, drop, writable]) => {
+    await create(machine(name, { image: SMALL_SYSTEM, securityContext: { capabilities: { drop } } }));
+    await statusOf(name, READY);
+    // Opening a file changes nothing.
+    const script = 'cd /proc/sys; for f in net/ipv4/ip_forward vm/swappiness; do ! (: >>$f) || echo $f; done';
+    expect(await inMachine(name, script)).toBe(writable);
+  });
+
   test.skipIf(IS_SNAP)('shows its limits, also after a resize and a reboot', async () => {
     const limited = (cpu, memory) => ({ resources: { requests: { cpu: '10m' }, limits: { cpu, memory } } });
     const script = "nproc; grep -c ^processor /proc/cpuinfo; awk '/MemTotal/ {print $2 / 1024}' /proc/meminfo";

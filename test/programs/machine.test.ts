@@ -172,6 +172,7 @@ describe.each([
     ['docker', 8080],
   ])('%s runs a container on overlayfs, with a limit and a published port', async (program, port) => {
     const report = `grep " / " /proc/mounts | cut -d" " -f3; cat /sys/fs/cgroup/memory.max /sys/fs/cgroup/memory/memory.limit_in_bytes || :`;
+    expect(await inMachine(name, 'cat /proc/1/oom_score_adj')).toBe('1000');
     await inMachine(name, `tar -C /inner -c . | ${program} import - inner`);
     expect(await inMachine(name, `${program} run --rm --memory 64m inner sh -c '${report}'`)).toBe('overlay\n67108864');
     await inMachine(name, `${program} run -d --name web --hostname served -p ${port}:80 inner httpd -f -h /etc`);

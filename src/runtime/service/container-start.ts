@@ -14,6 +14,7 @@ import { settleAll } from '../../base/concurrency.ts';
 import { ignoring } from '../../base/errors.ts';
 import { makeTraversableDirectory } from '../../base/host/files.ts';
 import { removeTree } from '../../base/host/mounts.ts';
+import { NESTING_ANNOTATION } from '../../kube/types/lxpod.ts';
 import { setContainerLimits } from '../cgroups/limits.ts';
 import { pauseCgroup } from '../cgroups/paths.ts';
 import type { Exit, User } from '../runtime.ts';
@@ -150,10 +151,16 @@ async function setUpSteps(
     hostDevices: config.security?.privileged && !idMap ? await listHostDevices(command) : [],
   };
   const terminal = config.tty || command.boots;
+  // A score that the host's root writes is also the lowest that the container may set, and Docker starts nothing unless it
+  // may set 0. So where an annotation or a profile can allow nesting, init raises its own score from 0.
+  const { oomScoreAdj = 0 } = config.resources ?? {};
+  const mayNest =
+    isUnprivilegedSystem(container) &&
+    (container.engineDevices || sandbox.config.annotations?.[NESTING_ANNOTATION] === 'true');
 
   return [
     // On the host.
-    step.tryWrite('oom_score_adj', config.resources?.oomScoreAdj ?? 0),
+    step.tryWrite('oom_score_adj', mayNest ? Math.min(oomScoreAdj, 0) : oomScoreAdj),
     step.tryWrite('/proc/self/oom_score_adj', INFRA_OOM_SCORE_ADJ),
     ...when(isUnprivilegedSystem(container), step.targetUserNamespace()),
     ...logSteps(container),
@@ -162,6 +169,7 @@ async function setUpSteps(
     // In the container's namespaces, with the host's privileges.
     step.enterTarget(),
     step.connectToInit(),
+    ...when(mayNest, step.inInit([step.tryWrite('/proc/self/oom_score_adj', oomScoreAdj)])),
     ...appArmorSteps(confinement).map((each) => step.inInit([each])),
     step.owner(toHostOwner(idMap, ROOT_OWNER)),
     ...when(!container.layers, step.hostname(getHostname(sandbox.config))),

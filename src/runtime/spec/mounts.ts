@@ -14,6 +14,7 @@ import {
   type SandboxConfig,
 } from '../config.ts';
 import { INIT_PATH } from '../engine/lxc-config.ts';
+import { toCapabilityMask } from '../security/capabilities.ts';
 import { hasUserNamespace, ROOT_OWNER, toHostOwner } from '../security/user-namespace.ts';
 import { type DeviceNode, step, type Step, when } from '../shim/steps.ts';
 import type { ContainerPaths } from '../store/container-paths.ts';
@@ -105,12 +106,13 @@ export function restrictionSteps(container: ContainerRecord): Step[] {
 }
 
 /**
- * A system may set the sysctls of its own namespaces, as a router or a nested engine must. The kernel refuses it all
- * others, unless its ID map has the host's root user.
+ * A system may set the sysctls of its own namespaces, as a router or a nested engine must. With SYS_ADMIN, it could undo the
+ * read-only mount anyway. The kernel refuses it all other sysctls, unless its ID map has the host's root user.
  */
 function withoutOwnSysctls(container: ContainerRecord, paths: readonly string[]): readonly string[] {
   const isConfined = isUnprivilegedSystem(container) && container.idMap?.uids.every(({ hostId }) => hostId > 0);
-  return isConfined ? paths.filter((path) => path !== '/proc/sys') : paths;
+  const isAdmin = BigInt(container.confinement.capabilities) & BigInt(toCapabilityMask(['SYS_ADMIN']));
+  return isConfined && isAdmin ? paths.filter((path) => path !== '/proc/sys') : paths;
 }
 
 /** Takes back what liblxc sets up for a whole system, and runc doesn't. */

@@ -25,7 +25,6 @@ export class ProbeManager {
   readonly #onChange: () => void;
   readonly #statuses = new Map<string, ProbeStatus>();
   readonly #workers = new Map<string, { controller: AbortController; reboots?: number }>();
-  readonly #createdAt = Date.now();
   /** A paused container can't answer, and must not be restarted for that. */
   #paused = new Set<string>();
 
@@ -63,7 +62,8 @@ export class ProbeManager {
     const { id, system, reboot } = running;
     const bootedAt = reboot?.rebootedAt ?? running.startedAt ?? running.createdAt;
     // After a daemon restart, continue from the last reported status, so that a ready Pod stays in its Services.
-    const statuses = (reboot?.rebootedAt ?? 0) < this.#createdAt ? containerStatuses(pod.status) : [];
+    // That status says nothing about a boot that this daemon has made.
+    const statuses = (reboot?.rebootedAt ?? 0) < performance.timeOrigin ? containerStatuses(pod.status) : [];
     const reported = statuses.find((status) => status.containerID === formatContainerId(running));
     const awaitsBoot = system !== undefined && pod.metadata.annotations?.[WAIT_FOR_BOOT_ANNOTATION] === 'true';
     const started = !(container.spec.startupProbe || awaitsBoot) || reported?.started === true;
