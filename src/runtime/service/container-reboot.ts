@@ -116,4 +116,6 @@ async function clearLastBoot(context: Context, container: ContainerRecord): Prom
   await runPoststopHooks(context, container);
   await Promise.all([context.cgroups.remove(cgroups.inner), context.cgroups.remove(cgroups.monitor)]);
   await Promise.all([removeTree(runDirectory), removeTree(staging), rm(oomCopy, { force: true })]);
+  // This keeps the hooks from running twice for one boot.
+  context.containers.updateInMemory(container.id, { processes: undefined });
 }

@@ -10,6 +10,8 @@ const FIRST_INTERVAL_MS = 250;
 const MAX_INTERVAL_MS = 10_000;
 /** A report that takes longer is asked for again, in case systemd's signal was lost. */
 const REPORT_TIMEOUT_MS = 120_000;
+/** Unless readiness depends on it, a boot is followed only for this long, also across restarts of the daemon. */
+const UNAWAITED_BOOT_MS = 3_600_000;
 /** A system can't answer at every moment of its boot. */
 const TOLERATED_ERRORS = 5;
 
@@ -27,6 +29,7 @@ export async function followBoot(
   const nextInterval = (): number => Math.min(FIRST_INTERVAL_MS + (monotonicNow() - startedAt) / 8, MAX_INTERVAL_MS);
   let errors = 0;
   for (let ms = FIRST_INTERVAL_MS; await sleep(ms, true, { signal }).catch(() => false); ms = nextInterval()) {
+    if (!isAwaited && monotonicNow() - startedAt > UNAWAITED_BOOT_MS) break;
     const report = await askSystem(context, target, startedAt).catch((error: unknown) => {
       if (++errors === TOLERATED_ERRORS && isAwaited && !signal.aborted)
         warn('BootUnknown', `Cannot tell whether container ${container.name} has booted: ${errorMessage(error)}`);
