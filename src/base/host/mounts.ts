@@ -57,9 +57,10 @@ export async function isMountPoint(path: string): Promise<boolean> {
 /** Detaches the mounts at or below `directory`. */
 export async function unmountBelow(directory: string): Promise<void> {
   for (const point of await listMountsBelow(directory)) {
-    await runProgram('umount', ['-l', point]).catch((error: unknown) => {
-      // The table also lists mounts that a later mount hides. They have no path, and can't be unmounted.
-      if (existsSync(point)) throw error;
+    await runProgram('umount', ['-l', point]).catch(async (error: unknown) => {
+      // The table also lists mounts that a later mount hides. They have no path, and can't be unmounted. And a mount that
+      // has propagated to a peer at the same path is listed twice, but goes with one call.
+      if (existsSync(point) && (await listMountsBelow(directory)).includes(point)) throw error;
     });
   }
 }
