@@ -18,7 +18,7 @@ const soon = (check) => eventually(check, { intervalMs: 200 });
 /** The engine refuses a command while lxpod is busy with the instance, and its user then repeats it. */
 const engine = (...args) =>
   runAsync(CLIENT, ...args).catch((error) =>
-    /is busy|ETag/.test(error.message) ? engine(...args) : Promise.reject(error),
+    /is busy|ETag|non-reusable/.test(error.message) ? engine(...args) : Promise.reject(error),
   );
 const query = async (path) => JSON.parse(await engine('query', `/1.0/instances/${path}`));
 /** This is `pause`, or the `start` that resumes. LXD 5.0's client can miss the end of so short an operation, and hang. */

@@ -73,6 +73,8 @@ export function isRootDisk({ type, path }: Settings): boolean {
 }
 
 export const BUSY_TIMEOUT_MS = 60_000;
+/** The engines have no error code for this. The second is their answer to an update that overlapped with another. */
+const BUSY = /Instance is busy|A matching non-reusable operation/;
 const RETRY_MS = 100;
 const locks = new KeyedMutex();
 
@@ -90,8 +92,7 @@ export function withInstanceLock<T>(name: string, change: () => Promise<T>): Pro
       try {
         return await change();
       } catch (error) {
-        // The engines have no error code for this.
-        if (!errorMessage(error).includes('Instance is busy') || performance.now() > deadline) throw error;
+        if (!BUSY.test(errorMessage(error)) || performance.now() > deadline) throw error;
         await sleep(RETRY_MS);
       }
     }

@@ -42,6 +42,7 @@ import {
   META_DATA_KEY,
   OVERLAY_KEY,
   POD_KEY,
+  RECORD_KEY,
 } from './keys.ts';
 import { INIT_PATH, releasedLxc } from './lxc-config.ts';
 import { findOverlayRoot } from './overlay-root.ts';
@@ -231,6 +232,8 @@ export class Instances {
       const present = await findInstance(this.#engine, name);
       if (present?.status !== 'Stopped' || !isKept(present)) return;
       const { [CONTAINER_ID_KEY]: id, 'raw.lxc': raw } = present.config;
+      // A root that has neither a container nor a claim yet is still being made, by a command in another process.
+      if (!id && !present.config[RECORD_KEY]) return;
       const released = await this.#releasedSettings(name);
       if (id ? await isContainer(id) : raw === released['raw.lxc']) return;
       await releaseInstance(this.#engine, name, released);
