@@ -38,7 +38,9 @@ export async function readInstanceFiles(
     else if (entry && path.endsWith('/')) {
       if (entry.length > MAX_FILES)
         throw new LxpodError('unsupported', `${path} in ${instance.name} has more than ${MAX_FILES} files`);
-      for (const name of entry.sort()) await read(path + name + (name.endsWith('.network.d') ? '/' : ''));
+      // Drop-ins are only one level deep, and a link could make the levels endless.
+      const hasDropIns = (name: string): boolean => name.endsWith('.network.d') && paths.includes(path);
+      for (const name of entry.sort()) await read(path + name + (hasDropIns(name) ? '/' : ''));
     }
   };
   for (const path of paths) await read(path);

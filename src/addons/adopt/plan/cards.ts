@@ -1,10 +1,12 @@
 // Converts network devices. The profile says what each card is plugged into, and the manifest which addresses it has.
-import { isIP } from 'node:net';
 import { errorMessage } from '../../../base/errors.ts';
 import { familyOf } from '../../../base/ip.ts';
+import type { Format } from '../../../kube/machinery/field.ts';
+import { ipAddress } from '../../../kube/machinery/formats.ts';
 import { parseInterfaces } from '../../../kube/machinery/interfaces.ts';
 import { formatYaml } from '../../../kube/manifest/format-yaml.ts';
 import { INTERFACES_ANNOTATION } from '../../../kube/types/lxpod.ts';
+import { searchDomain } from '../../../kube/validation/built-in/pod.ts';
 import { planCards, withoutPrefix } from '../../../runtime/cards/plan.ts';
 import { parseResolvConf } from '../../../runtime/cni/host-dns.ts';
 import type { Settings } from '../../../runtime/engine/instance-api.ts';
@@ -21,6 +23,8 @@ interface Card {
 /** The options that decide which network a card is on. */
 const LINK_OPTIONS = /^(type|nictype|network|parent|name|vlan)$/;
 const MAX_NAMESERVERS = 3;
+/** systemd-resolved's own address, which says nothing about the servers behind it. */
+const RESOLVED_STUB = '127.0.0.53';
 
 /** Returns the cards' MAC addresses. */
 export function convertCards(draft: Draft): string[] {
@@ -141,13 +145,21 @@ function convertDns(draft: Draft, configs: readonly StaticConfig[]): void {
   const isFixed = configs.some(({ addresses }) => addresses.length > 0);
   const written = parseResolvConf(draft.original.files.get('/etc/resolv.conf') ?? '');
   const sources = isFixed ? [...configs, written] : configs;
-  const servers = [...new Set(sources.flatMap((each) => each.servers))].filter((ip) => isIP(ip) && ip !== '127.0.0.53');
-  const searches = [...new Set(sources.flatMap((each) => each.searches))].map((name) => name.toLowerCase());
+  const keepValid = (what: string, values: string[], format: Format): string[] =>
+    [...new Set(values)].filter((value) => {
+      const problem = format(value);
+      if (problem) draft.omit(`the ${what} ${value}`, `in a Pod, it ${problem}`);
+      return !problem;
+    });
+  const named = sources.flatMap((each) => each.servers).filter((ip) => ip !== RESOLVED_STUB);
+  const servers = keepValid('DNS server', named, ipAddress);
+  const domains = sources.flatMap((each) => each.searches).map((name) => name.toLowerCase());
+  const searches = keepValid('search domain', domains, searchDomain);
   for (const server of servers.slice(MAX_NAMESERVERS))
     draft.omit(`the DNS server ${server}`, `a Pod has at most ${MAX_NAMESERVERS}`);
   if (servers.length > 0) {
     draft.spec.dnsPolicy = 'None';
     draft.spec.dnsConfig = { nameservers: servers.slice(0, MAX_NAMESERVERS), ...(searches.length > 0 && { searches }) };
-  } else if (written.servers.some((ip) => ip !== '127.0.0.53'))
+  } else if (written.servers.some((ip) => ip !== RESOLVED_STUB))
     draft.omit('the servers in /etc/resolv.conf', "the Pod uses the host's DNS, unless you set dnsConfig");
 }

@@ -53,5 +53,6 @@ export const SYSTEM_FILES = [
   '/etc/netplan/',
   '/etc/systemd/network/',
   '/etc/NetworkManager/system-connections/',
+  '/etc/sysconfig/network',
   '/etc/sysconfig/network-scripts/',
 ];

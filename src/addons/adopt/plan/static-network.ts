@@ -2,7 +2,7 @@
 // NetworkManager and Red Hat's network scripts. In a Pod, the system doesn't configure its cards.
 import { load } from 'js-yaml';
 import { errorMessage } from '../../../base/errors.ts';
-import { bitLength, familyOf, parseIpAddress } from '../../../base/ip.ts';
+import { bitLength, familyOf, parseCidr, parseIpAddress, rangeContains } from '../../../base/ip.ts';
 import { isTrue } from '../../../runtime/engine/project.ts';
 
 /** What one file says about one card. */
@@ -21,26 +21,29 @@ export interface StaticConfig {
   readonly others: readonly string[];
 }
 
-type Parser = (text: string, file: string) => Omit<StaticConfig, 'file'>[];
+type Parser = (text: string, file: string, files: ReadonlyMap<string, string>) => Omit<StaticConfig, 'file'>[];
 
 const PARSERS: readonly [RegExp, Parser][] = [
-  [/^\/etc\/network\/interfaces(\.d\/(?!.*(~|\.(bak|old|orig|save|dpkg-\w+))$).+)?$/, parseInterfaces],
+  [/^\/etc\/network\/interfaces(\.d\/.+)?$/, parseInterfaces],
   [/^\/etc\/netplan\/.*\.yaml$/, parseNetplan],
   [/^\/etc\/systemd\/network\/.*\.network$/, parseNetworkd],
-  [/^\/etc\/NetworkManager\/.*\.nmconnection$/, parseKeyfile],
+  [/^\/etc\/NetworkManager\/system-connections\/[^.]/, parseKeyfile],
   [/^\/etc\/sysconfig\/network-scripts\/ifcfg-[^.]+$/, parseIfcfg],
 ];
+/** The copies that editors and package managers leave beside a file. */
+const BACKUP_FILE = /(~|\.(bak|old|orig|save|swp|dpkg-\w+|rpm\w+))$/;
 
 export function findStaticConfigs(
   files: ReadonlyMap<string, string>,
   onUnreadable: (file: string, reason: string) => void,
 ): StaticConfig[] {
   return [...files].flatMap(([file, text]) => {
+    if (BACKUP_FILE.test(file)) return [];
     const [, parse] = PARSERS.find(([pattern]) => pattern.test(file)) ?? [];
     const dropIns = [...files].filter(([path]) => path.startsWith(`${file}.d/`) && path.endsWith('.conf'));
     const whole = parse === parseNetworkd ? [text, ...dropIns.map(([, more]) => more)].join('\n') : text;
     try {
-      return parse?.(whole, file).map((config) => ({ ...config, file })) ?? [];
+      return parse?.(whole, file, files).map((config) => ({ ...config, file })) ?? [];
     } catch (error) {
       onUnreadable(file, errorMessage(error).split('\n')[0] ?? '');
       return [];
@@ -53,7 +56,7 @@ export function selectConfigs(configs: readonly StaticConfig[], name: string, ma
   const isMatch = (pattern: string): boolean => {
     const glob = pattern
       .replace(/[^\w*?]/g, '\\$&')
-      .replaceAll('*', '.*')
+      .replace(/\*+/g, '.*')
       .replaceAll('?', '.');
     return pattern.toLowerCase() === mac || new RegExp(`^${glob}$`).test(name);
   };
@@ -175,22 +178,30 @@ function parseKeyfile(text: string): ReturnType<Parser> {
   ];
 }
 
-function parseIfcfg(text: string, file: string): ReturnType<Parser> {
+function parseIfcfg(text: string, file: string, files: ReadonlyMap<string, string>): ReturnType<Parser> {
   const values = (key: string): string[] => words(assignments(text, key));
   const [name = file.replace(/.*ifcfg-/, '')] = values('DEVICE');
   if (name === 'lo') return [];
   const v4 = [...text.matchAll(/^\s*IPADDR(\d*)=/gm)].flatMap(([, index]) =>
     values(`IPADDR${index}`).map((address) => withPrefix(address, values(`PREFIX${index}|NETMASK${index}`)[0])),
   );
+  // A card without a gateway of its own has the system's, if that is on its subnet.
+  const systemWide = words(assignments(files.get('/etc/sysconfig/network') ?? '', 'GATEWAY'));
+  const subnets = v4.flatMap((address) => parseCidr(address) ?? []);
+  const isOnSubnet = (gateway: string): boolean => subnets.some((subnet) => rangeContains(subnet, gateway));
+  const gateways = values('GATEWAY0?').length > 0 ? values('GATEWAY0?') : systemWide.filter(isOnSubnet);
+  const routes = ['route', 'route6'].flatMap(
+    (kind) => files.get(file.replace('/ifcfg-', `/${kind}-`))?.match(/^[^#\s].*/gm) ?? [],
+  );
   return [
     {
       matches: [name.replace(/:.*/, '')],
       addresses: [...v4, ...values('IPV6ADDR(?:_SECONDARIES)?').map((address) => withPrefix(address))],
       dhcp: values('BOOTPROTO').includes('dhcp'),
-      gateways: values('GATEWAY0?|IPV6_DEFAULTGW'),
+      gateways: [...gateways, ...values('IPV6_DEFAULTGW')],
       servers: values('DNS\\d'),
       searches: values('DOMAIN'),
-      others: [],
+      others: routes.map((route) => `route ${route}`),
     },
   ];
 }

@@ -96,7 +96,7 @@ function validateNetwork(spec: Field<PodSpec>): void {
 }
 
 const SEARCH_LABEL = '_?[a-z0-9](?:[-_a-z0-9]*[a-z0-9])?';
-const searchDomain = regexFormat(
+export const searchDomain = regexFormat(
   new RegExp(`^(?:\\.|(?=.{1,253}\\.?$)${SEARCH_LABEL}(?:\\.${SEARCH_LABEL})*\\.?)$`),
   `must be a DNS name of lower case letters, digits, '-', '_' and '.'`,
   254,
