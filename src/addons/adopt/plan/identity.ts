@@ -1,5 +1,6 @@
 // Carries over what the machine calls itself and others. A Pod mounts its own /etc/hostname and /etc/hosts.
 import { dnsLabel, dnsSubdomain, ipAddress } from '../../../kube/machinery/formats.ts';
+import { LEFT_KEY } from '../../../runtime/engine/keys.ts';
 import { type Draft, toLabel } from './draft.ts';
 import { CLOUD_INIT_ID_FILE, type Original } from './original.ts';
 
@@ -10,7 +11,9 @@ const USUAL_HOSTS = /^(localhost\d?(\.localdomain\d?)?|ip6-.*)$/;
 export function convertIdentity(draft: Draft): string {
   const { name, config, files } = draft.original;
   const [written] = /^[^#\s]\S*/m.exec(readRendered(draft.original, '/etc/hostname')) ?? [];
-  const hostname = draft.take('user.host_name') ?? written ?? name;
+  // A root that `lxpod reset` has left had its Pod's name, which is not in its own /etc/hostname.
+  const pod = config[LEFT_KEY]?.split('/')[1];
+  const hostname = draft.take('user.host_name') ?? written ?? pod ?? name;
   const lowered = hostname.toLowerCase();
   if (dnsLabel(lowered) && !dnsSubdomain(lowered) && lowered.length <= 64) draft.spec.hostnameOverride = lowered;
   else draft.spec.hostname = dnsLabel(lowered) ? toLabel(lowered) : lowered;

@@ -17,6 +17,8 @@ import { convertPorts } from './ports.ts';
 import { convertEnvironment, convertRest, convertSecurity } from './settings.ts';
 
 const NAME_LABEL = 'app.kubernetes.io/name';
+/** Kubernetes cuts the start of a generated name to this length. */
+const MAX_POD_PREFIX_LENGTH = 58;
 
 export interface Plan {
   readonly name: string;
@@ -99,6 +101,7 @@ function toProfile(
   container: string,
 ): Plan['profile'] {
   if (Object.keys({ ...config, ...devices }).length === 0) return undefined;
-  const access = { [ALLOW_KEY]: `${namespace}/${name}-*`, [CONTAINERS_KEY]: container };
+  const pods = `${name}-`.slice(0, MAX_POD_PREFIX_LENGTH);
+  const access = { [ALLOW_KEY]: `${namespace}/${pods}*`, [CONTAINERS_KEY]: container };
   return { name: `lxpod.${namespace}.${name}`, config: { ...access, ...config }, devices };
 }

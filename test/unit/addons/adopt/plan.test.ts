@@ -130,6 +130,8 @@ describe('a fixed address', () => {
         '[Match]\nName=e*\n[Network]\nDNS=192.168.1.2\n#Address=10.0.0.1/8\n[Address]\nAddress = 192.168.1.5/23\n[Route]\nGateway=192.168.1.1',
       '/etc/NetworkManager/system-connections/lan.nmconnection':
         '[connection]\ninterface-name=eth0\n[ipv4]\nmethod=manual\naddress1=192.168.1.5/23,192.168.1.1\ndns=192.168.1.2;',
+      '/etc/NetworkManager/system-connections/Wired connection 1':
+        '[ipv4]\nmethod=manual\naddress1=192.168.1.5/23,192.168.1.1\ndns=192.168.1.2;',
       '/etc/sysconfig/network-scripts/ifcfg-eth0':
         'IPADDR="192.168.1.5"\nPREFIX=23\nGATEWAY=192.168.1.1\nDNS1=192.168.1.2',
     }),
@@ -148,6 +150,35 @@ describe('a fixed address', () => {
     });
     expect(cards.eth0).toEqual({ mac: MAC, addresses: ['fd00::5/64'] });
     expect(omitted).toEqual(['the address 10.0.0.5/8 in /etc/systemd/network/old.network']);
+  });
+
+  test("of Red Hat's scripts has the system's gateway, and its routes are named", () => {
+    const files = {
+      '/etc/sysconfig/network': 'NETWORKING=yes\nGATEWAY=192.168.1.1\n',
+      '/etc/sysconfig/network-scripts/ifcfg-eth0': 'IPADDR=192.168.1.5\nPREFIX=24',
+      '/etc/sysconfig/network-scripts/ifcfg-eth0~': 'DEVICE=eth0\nIPADDR=192.168.1.4\nPREFIX=24',
+      '/etc/sysconfig/network-scripts/ifcfg-eth1': 'IPADDR=10.0.0.5\nPREFIX=24',
+      '/etc/sysconfig/network-scripts/route-eth1': '# office\n10.1.0.0/16 via 10.0.0.1\n',
+    };
+    const { cards, omitted } = adopt({ devices: { ...CARD, eth1: CARD.eth0 }, files });
+    expect(cards).toEqual({
+      eth0: { addresses: ['192.168.1.5/24'], gateway: '192.168.1.1' },
+      eth1: { addresses: ['10.0.0.5/24'], defaultRoute: false },
+    });
+    expect(omitted).toEqual([expect.stringContaining('route 10.1.0.0/16 via 10.0.0.1')]);
+  });
+
+  test('comes with only those DNS settings that the API takes', () => {
+    const { spec, omitted } = withFiles({
+      '/etc/systemd/network/lan.network': '[Network]\nAddress=10.0.0.5/24\nDNS=9.9.9.9#dns.quad9.net',
+      '/etc/resolv.conf': 'nameserver 10.0.0.1\nnameserver fe80::1%eth0\nsearch Home.lan (none)\n',
+    });
+    expect(spec.dnsConfig).toEqual({ nameservers: ['10.0.0.1'], searches: ['home.lan'] });
+    expect(omitted).toEqual([
+      'the DNS server 9.9.9.9#dns.quad9.net',
+      'the DNS server fe80::1%eth0',
+      'the search domain (none)',
+    ]);
   });
 
   test('survives what a Pod cannot have, which is named', () => {
@@ -185,6 +216,13 @@ test('a card keeps its IP filter if it has a fixed address', () => {
   expect(adopt({ devices }).omitted).toEqual(['security.ipv4_filtering of the card eth0']);
 });
 
+test.each([
+  ['My-NAS', 'default/my-nas-*'],
+  ['n'.repeat(63), `default/${'n'.repeat(58)}*`],
+])('the profile of %s allows the names that its Pods get', (name, allowed) => {
+  expect(adopt({ name, devices: CARD }).profile.config['user.lxpod.allow']).toBe(allowed);
+});
+
 test('a proxy with NAT becomes host ports', () => {
   const proxy = { type: 'proxy', nat: 'true', listen: 'udp:[fd00::1]:53,60-61', connect: 'udp:[::]:5353' };
   expect(adopt({ devices: { proxy } }).container.ports).toEqual(
@@ -203,6 +241,11 @@ test.each([
   ['My_Files', { hostname: 'my-files' }, ['the host name My_Files']],
 ])('the host name %j', (text, spec, omitted) => {
   expect(adopt({ files: { '/etc/hostname': text } })).toMatchObject({ spec, omitted });
+});
+
+test("a root that a reset has left keeps its Pod's host name", () => {
+  const { spec } = adopt({ config: { 'user.lxpod.left': 'home/files/system' }, files: { '/etc/hostname': '' } });
+  expect(spec.hostname).toBe('files');
 });
 
 test('cloud-init gets the ID that it last ran for', () => {
