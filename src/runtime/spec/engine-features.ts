@@ -44,7 +44,6 @@ export async function resolveEngineFeatures(context: FeatureContext, pod: Sandbo
 
   const profiles = [...new Set([...always, ...requested])];
   const nesting = parseBooleanAnnotation(annotations, NESTING_ANNOTATION);
-  const nests = (settings: Settings): boolean => isTrue(settings['security.nesting']);
   if (nesting && !allow.nesting && !(await Promise.all(requested.map(settingsOf))).some(nests)) {
     throw new LxpodError('invalid', `the annotation ${NESTING_ANNOTATION} asks for nesting, which is not allowed`, {
       hint: 'The operator allows it with --allow-nesting.',
@@ -53,19 +52,27 @@ export async function resolveEngineFeatures(context: FeatureContext, pod: Sandbo
   return { profiles, nesting };
 }
 
-/** Like `resolveEngineFeatures`, without the profiles that are meant for the Pod's other containers. */
+/** Like `resolveEngineFeatures`, without the profiles that are meant for the Pod's other containers, or their nesting. */
 export async function resolveContainerFeatures(
   context: FeatureContext,
   pod: SandboxConfig,
   container: string,
 ): Promise<EngineFeatures> {
-  const features = await resolveEngineFeatures(context, pod);
+  const { profiles, nesting } = await resolveEngineFeatures(context, pod);
   const others = new Set<string>();
+  let mayNest = context.allow?.nesting === true;
   for (const name of splitList(pod.annotations?.[PROFILES_ANNOTATION])) {
-    const only = splitList((await context.instances.profile(name)).config[CONTAINERS_KEY]);
-    if (only.length > 0 && !only.includes(container)) others.add(name);
+    const { config } = await context.instances.profile(name);
+    const only = splitList(config[CONTAINERS_KEY]);
+    // A Pod must not get rid of one of the operator's profiles by asking for it.
+    if (only.length > 0 && !only.includes(container) && !context.profiles?.includes(name)) others.add(name);
+    else mayNest ||= nests(config);
   }
-  return { ...features, profiles: features.profiles.filter((name) => !others.has(name)) };
+  return { profiles: profiles.filter((name) => !others.has(name)), nesting: nesting && mayNest };
+}
+
+function nests(profile: Settings): boolean {
+  return isTrue(profile['security.nesting']);
 }
 
 /** Whether a system container sees the host's own owners on this mount, as on the engine's disks without `shift`. */

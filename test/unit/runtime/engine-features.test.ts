@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { LxpodError } from '../../../src/base/errors.ts';
-import { resolveEngineFeatures } from '../../../src/runtime/spec/engine-features.ts';
+import { resolveContainerFeatures, resolveEngineFeatures } from '../../../src/runtime/spec/engine-features.ts';
 
 function resolve(config, annotations = {}) {
   const profile = async (name) => {
@@ -38,4 +38,16 @@ test('nesting is allowed only with a profile that has it', async () => {
   const [allow, ask] = [{ 'user.lxpod.allow': '*' }, { 'lxpod.io/nesting': 'true' }];
   await expect(resolve(allow, ask)).rejects.toThrow('asks for nesting');
   expect(await resolve({ ...allow, 'security.nesting': 'true' }, ask)).toMatchObject({ nesting: true });
+});
+
+test.each([
+  ['system', {}, { profiles: ['own'], nesting: true }],
+  ['sidecar', {}, { profiles: [], nesting: false }],
+  ['sidecar', { allow: { nesting: true } }, { profiles: [], nesting: true }],
+  ['sidecar', { profiles: ['own'] }, { profiles: ['own'], nesting: true }],
+])("the container %s, under the flags %j, gets its share of another's profile", async (container, flags, expected) => {
+  const config = { 'user.lxpod.allow': '*', 'user.lxpod.containers': 'system', 'security.nesting': 'true' };
+  const context = { ...flags, instances: { profile: async () => ({ config }) } };
+  const pod = { annotations: { 'lxpod.io/profiles': 'own', 'lxpod.io/nesting': 'true' } };
+  expect(await resolveContainerFeatures(context, pod, container)).toEqual(expected);
 });
