@@ -1,14 +1,16 @@
 // Validates the annotations under `lxpod.io/`, and catches misspellings of them. Kubernetes accepts any annotation, so
 // without this check a mistyped `keep-root` would silently keep nothing.
+import { posix } from 'node:path';
 import { errorMessage } from '../../base/errors.ts';
 import { formatValue, getOwn } from '../../base/json.ts';
 import { Field, type FieldError } from '../machinery/field.ts';
 import { parseInterfaces } from '../machinery/interfaces.ts';
-import { getPodTemplate } from '../machinery/pod.ts';
+import { allContainers, getPodTemplate } from '../machinery/pod.ts';
 import type { AddonKind } from '../machinery/schema/catalog.ts';
 import { editDistance, findClosest } from '../machinery/suggest.ts';
 import type { StatefulSet } from '../types/apps.ts';
 import type { CronJob } from '../types/batch.ts';
+import type { PodSpec, PodTemplateSpec } from '../types/core.ts';
 import {
   INTERFACES_ANNOTATION,
   KEEP_ROOT_ANNOTATION,
@@ -60,6 +62,7 @@ export function validateLxpodAnnotations(object: KubeObject, addon?: AddonKind):
   const allMetadata = [root.at('metadata'), ...templateMetadata(root)];
   for (const metadata of allMetadata) validateKeysAndValues(metadata.at('annotations'));
   if (template) validatePlacement(allMetadata, template.at('metadata'));
+  if (template) validateUnshiftedMounts(template);
   return [...root.errors, ...validateAddonAnnotations(object, addon)];
 }
 
@@ -145,6 +148,18 @@ function validatePlacement(allMetadata: readonly MetadataField[], pod: MetadataF
       map.entry(key).with(key).invalid(`has no effect here; put it in ${effective.name}`);
     }
   }
+}
+
+/** A mount that a mistyped path misses would be shifted, and the container's root user would write as the host's. */
+function validateUnshiftedMounts(template: Field<PodTemplateSpec>): void {
+  const annotation = template.at('metadata').at('annotations').entry(UNSHIFTED_ANNOTATION);
+  // Under kubelet, the runtime has the annotations without the containers.
+  if (typeof annotation.value !== 'string' || !template.value.spec?.containers?.length) return;
+  const mounts = allContainers(template.at('spec') as Field<PodSpec>).flatMap((each) => each.list('volumeMounts'));
+  const mounted = new Set(mounts.map(({ value }) => posix.resolve('/', value.mountPath ?? '')));
+  for (const path of annotation.value.split(',').map((each) => each.trim()))
+    if (path && !mounted.has(posix.resolve('/', path)))
+      annotation.with(path).invalid('no container has this mountPath');
 }
 
 /** Returns the key of which `typed` is a misspelling. Beyond one edit, its prefix and name must each be close. */

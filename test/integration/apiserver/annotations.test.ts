@@ -43,6 +43,16 @@ describe('check', () => {
     expect(errors(annotated({ [typed]: 'true' }))).toEqual([expect.stringContaining(`did you mean "${meant}"?`)]);
   });
 
+  test('reports an unshifted mount that no container has', () => {
+    const spec = {
+      containers: [{ name: 'main', image: 'busybox', volumeMounts: [{ name: 'share', mountPath: '/srv/share' }] }],
+      volumes: [{ name: 'share', emptyDir: {} }],
+    };
+    const listing = (paths) => errors({ ...annotated({ 'lxpod.io/unshifted-mounts': paths }), spec });
+    expect(listing(' /srv/share/,')).toEqual([]);
+    expect(listing('/srv/share,/srv/shar')).toEqual([expect.stringMatching(/"\/srv\/shar".*no container has/)]);
+  });
+
   test('finds the right key after any one typo', () => {
     const typos = fc.tuple(
       fc.constantFrom('lxpod.io/keep-root', 'lxpod.io/nesting', 'lxpod.io/profiles'),
