@@ -367,6 +367,7 @@ test('a running root on a volume is published without the files of lxpod, and bo
   await must('exec', 'deploy/base', '--', 'sh', '-c', 'mkdir /sbin; echo "$0" >/sbin/init; chmod +x /sbin/init', INIT);
   await sh('echo text >/root/file; chown 33:44 /root/file; echo 0123456789abcdef0123456789abcdef >/etc/machine-id');
 
+  await sh('mkdir -p /var/lib/dbus; cp /etc/machine-id /var/lib/dbus');
   const seed = '/var/lib/cloud/seed/nocloud-net';
   await sh(`mkdir -p ${seed}; echo old | tee ${seed}/meta-data ${seed}/user-data`);
 
@@ -377,7 +378,7 @@ test('a running root on a volume is published without the files of lxpod, and bo
   expect((await lxpod(['image', 'publish', 'deploy/base', 'base', '-n', 'base'])).stderr).toContain(
     'local/base exists already',
   );
-  const look = "stat -c '%u:%g %s' /root/file /etc/machine-id; [ ! -e /.lxpod ]";
+  const look = "stat -c '%u:%g %s' /root/file /etc/machine-id; ls /var/lib/dbus; [ ! -e /.lxpod ]";
   await makeInstance('launched', { image: 'base' });
   await engine('start', 'launched');
   expect(await inInstance('launched', look)).toBe('33:44 5\n0:0 0\n');

@@ -40,5 +40,7 @@ export const CONTAINERS_KEY = 'user.lxpod.containers';
 export const DELETE_PROTECTION_KEY = 'security.protection.delete';
 /** The engine's own key for the CPUs that it pins an instance to. */
 export const CPU_LIMIT_KEY = 'limits.cpu';
+/** The engine's own key for the ID map by which the owners of an instance's files are shifted on disk. */
+export const DISK_ID_MAP_KEY = 'volatile.last_state.idmap';
 /** cloud-init's meta-data. Its instance ID decides whether cloud-init runs again. */
 export const META_DATA_KEY = 'user.meta-data';

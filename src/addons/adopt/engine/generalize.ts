@@ -1,6 +1,7 @@
 // Prepares a copy of a root for becoming an image, so that each machine that starts from it gets an identity of its own.
 import type { Engine } from '../../../runtime/engine/engine.ts';
 import { type Instance, instanceUrl, patchInstance } from '../../../runtime/engine/instance-api.ts';
+import { DISK_ID_MAP_KEY } from '../../../runtime/engine/keys.ts';
 import { parseEngineIdRanges } from '../../../runtime/security/user-namespace.ts';
 import { CLOUD_INIT_ID_FILE } from '../plan/original.ts';
 import { readInstanceFiles } from './instance-files.ts';
@@ -9,7 +10,9 @@ import { readInstanceFiles } from './instance-files.ts';
 const MOUNT_POINTS = ['/etc/hostname', '/etc/hosts', '/etc/resolv.conf'];
 /** systemd fills this file if it is empty. Machines that share its ID get the same DHCP lease. */
 const MACHINE_ID_FILE = '/etc/machine-id';
-const DISK_ID_MAP_KEY = 'volatile.last_state.idmap';
+/** systemd would fill it from this copy. D-Bus makes the copy again if it is missing. */
+const DBUS_MACHINE_ID_FILE = '/var/lib/dbus/machine-id';
+const DELETED_FILES = [DBUS_MACHINE_ID_FILE, CLOUD_INIT_ID_FILE];
 const SEED = '/var/lib/cloud/seed/nocloud-net';
 
 const setting = (key: string, fallback = ''): string =>
@@ -31,10 +34,10 @@ export async function generalize(engine: Engine, instance: string): Promise<void
   // LXD 5.0's file API fails if the map has a range twice, which LXD itself writes for `raw.idmap`.
   const map = JSON.stringify(parseEngineIdRanges(copy.config[DISK_ID_MAP_KEY] ?? '[]'));
   await patchInstance(engine, instance, { config: { [DISK_ID_MAP_KEY]: map } });
-  const paths = new Set([...MOUNT_POINTS, MACHINE_ID_FILE, CLOUD_INIT_ID_FILE, ...Object.keys(TEMPLATES)]);
+  const paths = new Set([...MOUNT_POINTS, MACHINE_ID_FILE, ...DELETED_FILES, ...Object.keys(TEMPLATES)]);
   const files = await readInstanceFiles(engine, copy, [...paths]);
   for (const [path, text] of files) {
-    if (path === CLOUD_INIT_ID_FILE || (text === '' && MOUNT_POINTS.includes(path)))
+    if (DELETED_FILES.includes(path) || (text === '' && MOUNT_POINTS.includes(path)))
       await engine.call('DELETE', url('files', path));
     else if (path === MACHINE_ID_FILE) await engine.call('POST', url('files', path), { body: new Uint8Array() });
   }
