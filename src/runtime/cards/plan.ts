@@ -99,11 +99,6 @@ export function podInterfaceName(cards: readonly Pick<CardPlan, 'name'>[]): stri
   return cards.some(({ name }) => name === POD_INTERFACE) ? RENAMED_POD_INTERFACE : POD_INTERFACE;
 }
 
-/** Throws if a Pod couldn't have this card. `network` is the engine's network that the device names, if any. */
-export function validateNic(nic: Nic, network?: EngineNetwork): void {
-  planCards([nic], { networks: network ? [network] : [], knowsCluster: true });
-}
-
 function readAnnotation(text: string | undefined): Map<string, InterfaceSettings> {
   try {
     return parseInterfaces(text);

@@ -33,7 +33,7 @@ import {
   patchInstance,
   type Settings,
 } from './instance-api.ts';
-import { DELETE_PROTECTION_KEY, OVERLAY_KEY } from './keys.ts';
+import { DELETE_PROTECTION_KEY, DISK_ID_MAP_KEY, OVERLAY_KEY } from './keys.ts';
 import { engineHasImage, saveUnpackedImage, unpackedImagePath } from './unpacked-images.ts';
 
 const [LOWER, UPPER, WORK] = ['.lxpod-lower', '.lxpod-upper', '.lxpod-work'];
@@ -41,8 +41,8 @@ const [LOWER, UPPER, WORK] = ['.lxpod-lower', '.lxpod-upper', '.lxpod-work'];
 const FLAT = 'rootfs.flat';
 /** Without `redirect_dir`, a program can't rename a directory that comes from the image. */
 const MOUNT_OPTIONS = `lowerdir=${LOWER},upperdir=${UPPER},workdir=${WORK},redirect_dir=on,index=off,metacopy=off`;
-/** The engine's keys for the ID map that an instance will run with, and for the one that its files have on disk. */
-const [NEXT_ID_MAP_KEY, DISK_ID_MAP_KEY] = ['volatile.idmap.next', 'volatile.last_state.idmap'];
+/** The engine's key for the ID map that an instance will run with. */
+const NEXT_ID_MAP_KEY = 'volatile.idmap.next';
 
 /** Returns undefined unless the instance has `OVERLAY_KEY`. */
 export async function findOverlayRoot(

@@ -8,6 +8,7 @@ import { viaEngineNamespace } from '../engine/installation.ts';
 import { type Devices, getRootDisk, type NewInstance, type Settings } from '../engine/instance-api.ts';
 import { OVERLAY_KEY } from '../engine/keys.ts';
 import { findOverlayRoot, type OverlayRoot } from '../engine/overlay-root.ts';
+import { isTrue } from '../engine/project.ts';
 import { pruneUnpackedImages, unpackedImagePath } from '../engine/unpacked-images.ts';
 import { getEngineImage } from '../image/system-images.ts';
 import { findPool } from '../storage/pools.ts';
@@ -58,7 +59,7 @@ async function findPoolForOverlay(
 
   const layers = [...(await instances.profiles(plan.profiles)), plan];
   const config = Object.assign({}, ...layers.map((each) => each.config)) as Settings;
-  if (/^(true|1|yes|on)$/i.test(config['security.nesting'] ?? '')) return undefined;
+  if (isTrue(config['security.nesting'])) return undefined;
   const devices = Object.assign({}, ...layers.map((each) => each.devices)) as Devices;
   const [, { pool = '' }] = getRootDisk({ expanded_devices: devices });
   return (await findPool(engine, pool))?.driver === 'dir' ? pool : undefined;

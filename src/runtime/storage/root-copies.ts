@@ -23,7 +23,7 @@ import {
   inspectKeptRoot,
   keptSettings,
 } from '../engine/kept-instance.ts';
-import { META_DATA_KEY, ROOT_COPY_KEY, SNAPSHOT_KEY, STATE_KEY } from '../engine/keys.ts';
+import { DISK_ID_MAP_KEY, META_DATA_KEY, ROOT_COPY_KEY, SNAPSHOT_KEY, STATE_KEY } from '../engine/keys.ts';
 import { findOverlayRoot } from '../engine/overlay-root.ts';
 import { ensureOwnPool } from '../engine/own-pool.ts';
 import { parseEngineIdMap } from '../security/user-namespace.ts';
@@ -123,7 +123,7 @@ export async function locateRootFiles(engine: Engine, name: string): Promise<Roo
   const path = poolPath(installation, getPool(root), 'containers', instanceDirectoryName(engine, name), 'rootfs');
   return {
     directory: await viaEngineNamespace(installation, path),
-    idMap: parseEngineIdMap(root.config['volatile.last_state.idmap'] ?? '[]'),
+    idMap: parseEngineIdMap(root.config[DISK_ID_MAP_KEY] ?? '[]'),
     metaData: root.config[META_DATA_KEY] ?? '',
   };
 }
