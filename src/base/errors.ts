@@ -41,6 +41,11 @@ export function errorMessage(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
 
+/** Returns the message and the hint in one line, for a place that has no room for a hint of its own. */
+export function messageWithHint(error: unknown): string {
+  return error instanceof LxpodError && error.hint ? `${error.message}. ${error.hint}` : errorMessage(error);
+}
+
 /** Returns an error that says what failed, followed by the cause's own message, like Go's `%w`. */
 export function wrapError(code: ErrorCode, what: string, cause: unknown, hint?: string): LxpodError {
   return new LxpodError(code, `${what}: ${errorMessage(cause)}`, { hint, cause });

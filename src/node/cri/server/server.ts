@@ -5,7 +5,7 @@ import { create, type DescMethod, fromBinary, type Message, toBinary } from '@bu
 import { configureTextEncoding, getTextEncoding } from '@bufbuild/protobuf/wire';
 import { Server, ServerCredentials, type ServerWritableStream, status } from '@grpc/grpc-js';
 import type { Logger } from 'pino';
-import { type ErrorCode, errorMessage, LxpodError } from '../../../base/errors.ts';
+import { type ErrorCode, errorMessage, LxpodError, messageWithHint } from '../../../base/errors.ts';
 import { publishTiming } from '../../../base/timings.ts';
 import { ImageService, RuntimeService } from '../api/api.gen.ts';
 import { imageHandlers } from './image-service.ts';
@@ -133,9 +133,8 @@ function encode(method: DescMethod, reply: object | void): Buffer {
 
 function toGrpcError(error: unknown): { code: status; details: string } {
   const known = error instanceof LxpodError;
-  const text = known && error.hint ? `${error.message}. ${error.hint}` : errorMessage(error);
   // The round trip through UTF-8 repairs a surrogate pair that the truncation has split.
-  const details = Buffer.from(text.slice(0, MAX_REASON_CHARACTERS)).toString();
+  const details = Buffer.from(messageWithHint(error).slice(0, MAX_REASON_CHARACTERS)).toString();
   return { code: known ? GRPC_STATUS[error.code] : status.INTERNAL, details };
 }
 

@@ -1,6 +1,6 @@
 // Carries out the actions on a Pod's sandbox.
 import { clusterNetwork } from '../../../base/cluster-network.ts';
-import { errorMessage } from '../../../base/errors.ts';
+import { errorMessage, messageWithHint } from '../../../base/errors.ts';
 import { formatFieldErrors } from '../../../kube/machinery/field.ts';
 import { CLUSTER_DOMAIN } from '../../../kube/types/core.ts';
 import { keepsRoots } from '../../../kube/types/kept-roots.ts';
@@ -48,7 +48,7 @@ export async function runSandbox(context: PodContext, attempt: number): Promise<
     const connected = host.services?.connect().catch(host.onWarning);
     await Promise.all([host.runtime.runSandbox(generateSandboxConfig(pod, inputs)), connected]);
   } catch (error) {
-    context.recordEvent('Warning', 'FailedCreatePodSandBox', `Failed to create pod sandbox: ${errorMessage(error)}`);
+    context.recordEvent('Warning', 'FailedCreatePodSandBox', `Failed to create pod sandbox: ${messageWithHint(error)}`);
     await releaseHostResources(host.paths, pod.metadata.uid);
     throw error;
   }
