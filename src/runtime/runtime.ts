@@ -249,6 +249,8 @@ export interface SandboxStats {
   /** Set only while the sandbox is ready. */
   readonly usage?: Usage;
   readonly interfaces: readonly InterfaceStats[];
+  /** The name of the Pod network's interface. */
+  readonly defaultInterface: string;
 }
 
 /** Why Pods can't run. An error is unset if that part is ready. */

@@ -3,6 +3,7 @@ import { type DirectorySize, measureDirectory } from '../../base/host/disk-usage
 import { readInterfaces } from '../../base/host/net-dev.ts';
 import { isAlive } from '../../base/host/process.ts';
 import { readUsage } from '../cgroups/usage.ts';
+import { POD_INTERFACE } from '../cni/plugin.ts';
 import type { ContainerStats, SandboxStats } from '../runtime.ts';
 import { containerPaths } from '../store/container-paths.ts';
 import type { ContainerRecord } from '../store/records.ts';
@@ -33,9 +34,10 @@ export class StatsCollector {
   }
 
   sandboxStats(id: string): SandboxStats {
-    const { state, holder: pause, cgroup } = this.#context.sandboxes.get(id);
-    if (state !== 'ready' || !isAlive(pause)) return { interfaces: [] };
-    return { usage: readUsage(this.#context.cgroups, cgroup), interfaces: readInterfaces(pause.pid) };
+    const { state, holder: pause, cgroup, attachment } = this.#context.sandboxes.get(id);
+    const defaultInterface = attachment?.ifName ?? POD_INTERFACE;
+    if (state !== 'ready' || !isAlive(pause)) return { interfaces: [], defaultInterface };
+    return { usage: readUsage(this.#context.cgroups, cgroup), interfaces: readInterfaces(pause.pid), defaultInterface };
   }
 
   forget(containerId: string): void {

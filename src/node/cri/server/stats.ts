@@ -56,7 +56,7 @@ export function statsHandlers({ runtime }: Backend): Pick<Handlers, StatsRpc> {
   }
 
   async function readSandbox(sandbox: Sandbox): Promise<api.PodSandboxStats> {
-    const { usage, interfaces } = await runtime().sandboxStats(sandbox.id);
+    const { usage, interfaces, defaultInterface } = await runtime().sandboxStats(sandbox.id);
     const timestamp = toNanoseconds(usage?.time ?? Date.now());
     const links = interfaces.map(toCriInterfaceUsage);
     return create(api.PodSandboxStatsSchema, {
@@ -65,7 +65,11 @@ export function statsHandlers({ runtime }: Backend): Pick<Handlers, StatsRpc> {
         cpu: usage && toCriCpuUsage(sandbox.id, sandbox.createdAt, usage),
         memory: usage && toCriMemoryUsage(usage),
         process: usage && { timestamp, processCount: toUInt64Value(usage.threads) },
-        network: { timestamp, defaultInterface: links.find(({ name }) => name === 'eth0'), interfaces: links },
+        network: {
+          timestamp,
+          defaultInterface: links.find(({ name }) => name === defaultInterface),
+          interfaces: links,
+        },
         containers: await mapExisting(runningIn(sandbox.id), readContainer),
       },
     });

@@ -61,7 +61,7 @@ export class SummaryProvider {
   }
 
   async #podStats(pod: PodUsage): Promise<object> {
-    const { worker, usage, interfaces } = pod;
+    const { worker, usage, interfaces, defaultInterface } = pod;
     const [time, disk, basics] = [timestamp(), readFilesystem(this.#host.paths.state), this.#podBasics(pod)];
     const containers = await Promise.all(
       pod.containers.map(async ({ container, writableLayer: layer }, index) => ({
@@ -79,7 +79,7 @@ export class SummaryProvider {
     return {
       ...basics,
       containers,
-      network: toNetworkStats(interfaces, 'eth0'),
+      network: toNetworkStats(interfaces, defaultInterface),
       volume: volumes.map(({ name, claim, usage: own }) => ({
         name,
         ...own,

@@ -12,7 +12,7 @@ import type { PreparedVolume } from '../volumes/types.ts';
 import type { PodHost } from '../worker/context.ts';
 import type { PodWorker } from '../worker/pod-worker.ts';
 
-export interface PodUsage extends Pick<SandboxStats, 'interfaces'> {
+export interface PodUsage extends Pick<SandboxStats, 'interfaces' | 'defaultInterface'> {
   readonly worker: PodWorker;
   readonly sandbox: Sandbox;
   /** That of all its containers, its pause process and its shims. */
