@@ -18,6 +18,8 @@ export interface InterfaceSettings {
 
 const KEYS = ['mac', 'addresses', 'gateway', 'defaultRoute'];
 const MAX_LENGTH = 8192;
+/** On a managed bridge, each address costs an instance. */
+const MAX_ADDRESSES = 32;
 
 /** Parses the annotation into each card's settings. An error's message reads on from the annotation's name. */
 export function parseInterfaces(text = '{}'): Map<string, InterfaceSettings> {
@@ -65,6 +67,8 @@ function parseSettings(name: string, value: unknown): InterfaceSettings {
   const macs = optional('mac', parseMac, 'a unicast MAC address such as 02:00:00:12:34:56');
   if (macs && macs.length !== 1) throw invalid(`${name}.mac must be one address`);
   const addresses = optional('addresses', parseHostCidr, 'addresses with a prefix length, such as 192.168.1.5/24');
+  if (addresses && addresses.length > MAX_ADDRESSES)
+    throw invalid(`${name}.addresses may have at most ${MAX_ADDRESSES} addresses`);
   const gateways = optional('gateway', (text) => (isIP(text) ? canonicalIp(text) : undefined), 'an IP address');
   if (gateways) validateGateways(name, gateways, addresses ?? []);
   const { defaultRoute } = given;

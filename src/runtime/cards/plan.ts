@@ -233,7 +233,13 @@ function readAddress(
 ): string | undefined {
   const key = `${family.toLowerCase()}.address`;
   const text = nic.settings[key];
-  if (!text || (text === 'none' && family === 'IPv4')) return undefined;
+  if (!text) return undefined;
+  if (text === 'none' && family === 'IPv4') {
+    // A filter passes every fixed address, so the Pod could choose what it passes.
+    if (ofPod.length > 0 && isTrue(nic.settings['security.ipv4_filtering']))
+      throw refuse(nic, `has ${key}=none and a filter, which the annotation ${INTERFACES_ANNOTATION} may not change`);
+    return undefined;
+  }
   const repeated = ofPod.find((each) => withoutPrefix(each) === canonicalIp(text));
   const address = repeated ?? parseHostCidr(subnet?.contains(text) ? `${text}/${subnet.prefix}` : text);
   if (address && familyOf(address) === family) return address;

@@ -98,6 +98,8 @@ describe('planning', () => {
     expect(() => plan({ eth0 }, { eth0: { mac: '02:00:00:00:00:02' } })).toThrow(/may not change/);
     expect(() => plan({ eth0 }, { eth0: { addresses: ['10.5.0.8/24'] } })).toThrow(/may not change/);
     expect(() => plan({ eth0 }, { eth0: { defaultRoute: true } }, false)).toThrow(/under kubelet/);
+    const withoutIpv4 = { ...BRIDGED, 'ipv4.address': 'none', 'security.ipv4_filtering': 'true' };
+    expect(() => plan({ eth0: withoutIpv4 }, { eth0: { addresses: ['10.5.0.8/24'] } })).toThrow(/may not change/);
   });
 });
 

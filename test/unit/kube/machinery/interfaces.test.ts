@@ -32,6 +32,7 @@ test.each([
   ['{eth0: {addresses: [10.0.0.5/24], gateway: 10.0.1.1}}', /not in the subnet/],
   ['{eth0: {addresses: [10.0.0.5/24], gateway: [10.0.0.1, 10.0.0.2]}}', /one IPv4 and one IPv6/],
   ['{eth0: {defaultRoute: "no"}}', /true or false/],
+  [`{eth0: {addresses: [${Array.from({ length: 33 }, (_, host) => `10.0.1.${host}/16`).join()}]}}`, /at most 32/],
   [' '.repeat(9000), /at most 8192/],
 ])('refuses the annotation %#', (text, message) => {
   expect(() => parseInterfaces(text)).toThrow(message);
