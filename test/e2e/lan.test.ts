@@ -17,6 +17,7 @@ const MAC = '02:00:00:aa:bb:01';
 const bridged = (parent, more) => ({ type: 'nic', nictype: 'bridged', parent, ...more });
 const PROFILES = {
   lan: { eth0: bridged('lanbr0') },
+  rogue: { eth0: bridged('roguebr0') },
   slow: { eth0: bridged('slowbr0') },
   pinned: { eth0: bridged('lanbr0', { hwaddr: MAC, mtu: '1400', host_name: 'pinned0', 'limits.max': '8Mbit' }) },
   macvlan: { uplink: { type: 'nic', network: 'lanmv', name: 'lan0' } },
@@ -31,12 +32,15 @@ const PROFILES = {
       'security.ipv6_filtering': 'true',
     }),
   },
+  tagged: { eth0: bridged('lanbr0', { vlan: '7' }) },
   routed: { eth0: { type: 'nic', nictype: 'p2p' } },
 };
 
 let daemon, lan, slow, before;
 const engine = (...args) => runAsync(CLIENT, ...args);
 const links = () => readdirSync('/sys/class/net').filter((name) => /^(vethl|ifbl|pinned)/.test(name));
+const SANDBOXES = '/var/lib/lxpod/runtime/local/sandboxes';
+const sandboxRecords = () => readdirSync(SANDBOXES).map((id) => `${SANDBOXES}/${id}/record.json`);
 
 beforeAll(async () => {
   [lan, slow] = [addDhcpLan({ ipv6: true }), addDhcpLan({ name: 'slowbr0', number: 2 })];
@@ -178,6 +182,39 @@ describe.concurrent('a card', () => {
     expect(await cardOf('machine')).toMatchObject({ ip: first.ip, mac: first.mac });
   });
 
+  test('that the system downs or flushes is restored, unless it has become the port of a bridge', async () => {
+    await create('meddler', 'lan', { container: { name: 'main', image: 'local/lan-system' } });
+    const { ip } = await cardOf('meddler');
+    await inPod('meddler', 'ip link set eth0 down');
+    expect(await fromLan(ip, { from: lan.remote })).toBe('meddler');
+    await inPod('meddler', 'ip -4 address flush eth0');
+    expect(await fromLan(ip, { from: lan.remote })).toBe('meddler');
+    await inPod('meddler', 'ip link add br0 type bridge && ip link set eth0 master br0');
+    const isKnownPort = () => sandboxRecords().some((file) => readFileSync(file, 'utf8').includes('"ports":["eth0"]'));
+    await eventually(() => inPod('meddler', 'ip -4 address flush eth0').then(isKnownPort), { intervalMs: 1000 });
+    expect(await inPod('meddler', 'ip address')).not.toContain(`${ip}/`);
+    await remove('meddler');
+  });
+
+  test("doesn't take a lease that would draw the Services' traffic to the LAN", async () => {
+    const rogue = addDhcpLan({ name: 'roguebr0', number: 3 });
+    try {
+      const { clusterIP } = JSON.parse(await succeed('get', 'service', 'kubernetes', '-o', 'json')).spec;
+      const inRange = (host) => clusterIP.replace(/\d+$/, host);
+      await rogue.stopDhcp();
+      rogue.run('ip', 'address', 'flush', 'dev', 'eth0');
+      rogue.run('ip', 'address', 'add', `${inRange(2)}/24`, 'dev', 'eth0');
+      rogue.startDhcp('--dhcp-broadcast', `--dhcp-range=${inRange(100)},${inRange(100)},1h`);
+      await create('duped', 'rogue');
+      await hasEvent('duped', `its lease of ${inRange(100)} is not used`);
+      await statusOf('duped', READY);
+      expect(await inPod('duped', `ip route get ${clusterIP}`)).toContain('dev pod0');
+      await remove('duped');
+    } finally {
+      await rogue.remove();
+    }
+  });
+
   test("has its profile's settings, and a second Pod can't have its addresses", async () => {
     const interfaces = { eth0: { addresses: [`${lan.address(20)}/24`], gateway: lan.router } };
     await create('pinned', 'pinned', { interfaces });
@@ -272,10 +309,15 @@ describe.concurrent('a card', () => {
   });
 
   test('that lxpod cannot give is refused', async () => {
-    await Promise.all([create('p2p', 'routed'), create('host', 'lan', { spec: { hostNetwork: true } })]);
+    await Promise.all([
+      create('p2p', 'routed'),
+      create('vlan', 'tagged'),
+      create('host', 'lan', { spec: { hostNetwork: true } }),
+    ]);
     await hasEvent('p2p', 'the card eth0 of the profile routed has nictype=p2p');
     await hasEvent('host', "with hostNetwork, a Pod can't have the card eth0 of the profile lan");
-    await Promise.all(['p2p', 'host'].map(remove));
+    await hasEvent('vlan', /has vlan=7.*\. Create the VLAN's interface on the host/);
+    await Promise.all(['p2p', 'host', 'vlan'].map(remove));
   });
 
   test('works through CRI, where the Pod network keeps the default route', async () => {
@@ -291,6 +333,7 @@ describe.concurrent('a card', () => {
       expect(await Promise.all([fromLan(ip, { from: lan.remote }), fromHost(started.ip)])).toEqual(['cri', 'cri']);
       expect(await shellIn(cri, started, 'ip route get 10.96.0.1')).toContain('dev pod0');
       expect(JSON.stringify((await cri.podSandboxStatus({ ...started, verbose: true })).info)).toContain(`${ip}/24`);
+      expect((await cri.podSandboxStats(started)).stats.linux.network.defaultInterface.name).toBe('pod0');
     } finally {
       await removeCriPods(cri);
       cri.close();
@@ -310,9 +353,8 @@ test('a lease is renewed while the daemon is dead, and the next daemon follows a
   await eventually(() => renew() && leaseOf().expiry > expiry, { intervalMs: 500 });
   expect(await fromLan(ip, { on: slow })).toBe('late');
 
-  const sandboxes = '/var/lib/lxpod/runtime/local/sandboxes';
   const lost = ['pinned', 'filtered', 'reserved'];
-  for (const file of readdirSync(sandboxes).map((id) => `${sandboxes}/${id}/record.json`))
+  for (const file of sandboxRecords())
     if (lost.some((name) => readFileSync(file, 'utf8').includes(`"name":"${name}"`))) truncateSync(file);
   await slow.stopDhcp();
   slow.startDhcp(`--dhcp-host=${mac},${slow.address(30)}`);

@@ -77,6 +77,15 @@ export class SandboxLinks {
       await this.#batch('ip', joinCommands(veth, parent, link));
   }
 
+  /** Returns those of the named cards that the Pod has put in a bridge or a bond of its own. */
+  async findPorts(names: readonly string[]): Promise<string[]> {
+    if (names.length === 0) return [];
+    const command = ['-netns', this.#netns, '-json', 'link', 'show', 'group', String(GROUP)];
+    const listing = stdoutOrThrow('ip', await this.#spawner.tryProgram('ip', command));
+    const links = JSON.parse(listing) as { ifname?: string; master?: string }[];
+    return names.filter((name) => links.some(({ ifname, master }) => ifname === name && master));
+  }
+
   /** The kernel would delete the cards with their namespace, but too late for a new Pod with the same MAC address. */
   async deleteAll(): Promise<void> {
     const run = this.#spawner.tryProgram;

@@ -72,5 +72,7 @@ export interface CardState {
   /** The DHCP client of each card that has one, by the card's name. */
   readonly clients: Readonly<Record<string, ProcessId | undefined>>;
   readonly entries: readonly IpEntry[];
+  /** The cards that the Pod has put in a bridge or a bond of its own, and that get no addresses for that reason. */
+  readonly ports?: readonly string[];
   readonly statuses: readonly InterfaceStatus[];
 }

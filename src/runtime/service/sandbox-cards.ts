@@ -5,15 +5,15 @@ import { waitUntil } from '../../base/concurrency.ts';
 import { LxpodError } from '../../base/errors.ts';
 import { hasInterface } from '../../base/host/network.ts';
 import { isAlive, type ProcessId, readProcessFile } from '../../base/host/process.ts';
-import { isUnicastAddress } from '../../base/ip.ts';
+import { cidr, familyOf, isUnicastAddress, rangeContains } from '../../base/ip.ts';
 import type { InterfaceStatus } from '../../kube/machinery/interfaces.ts';
 import { readLease, startDhcpClient } from '../cards/dhcp.ts';
 import { releaseAddresses, releaseLostAddresses } from '../cards/engine-networks.ts';
 import { deleteFilters, hasFilter, writeFilters } from '../cards/filter.ts';
 import { SandboxLinks } from '../cards/links.ts';
-import { podInterfaceName } from '../cards/plan.ts';
+import { podInterfaceName, withoutPrefix } from '../cards/plan.ts';
+import { lacksRoutes, readAdvertised } from '../cards/proc-net.ts';
 import { type CardLink, planEntries } from '../cards/routes.ts';
-import { readAdvertised } from '../cards/slaac.ts';
 import type { Card, CardPlan, CardState } from '../cards/types.ts';
 import { pauseCgroup } from '../cgroups/paths.ts';
 import { step } from '../shim/steps.ts';
@@ -69,7 +69,8 @@ export async function detachLostCards(context: Context, id: string): Promise<voi
 
 /**
  * Configures the cards as their leases and routers say, and starts the DHCP clients that are missing. Unless `force` is
- * set, it leaves the cards alone while those are unchanged. Returns whether anything has changed.
+ * set, it leaves the cards alone while those are unchanged, and the Pod hasn't downed or flushed one. Returns
+ * whether anything has changed.
  */
 export async function syncCards(context: Context, id: string, { force = false } = {}): Promise<boolean> {
   const { cards: all = [], cardState: before, holder: pause, config } = context.sandboxes.get(id);
@@ -77,21 +78,25 @@ export async function syncCards(context: Context, id: string, { force = false } 
   const directory = context.sandboxes.directoryOf(id);
   const devices = readProcessFile(pause.pid, 'net/dev') ?? '';
   const cards = all.filter(({ name }) => devices.split('\n').some((line) => line.trim().startsWith(`${name}:`)));
-  const observed = all.map((card) => (cards.includes(card) ? observeCard(card, directory, pause) : missingCard(card)));
-  const resolvers = config.dns?.servers.filter((server) => isIP(server) && isUnicastAddress(server)) ?? [];
-  const entries = planEntries(
-    before.podLink,
-    observed.map(({ link }) => link),
-    resolvers,
+  // A cluster's network may route any range, even one that contains the LAN.
+  const podRanges = context.network.serviceRanges ? before.podLink.subnets : [];
+  const observed = all.map((card) =>
+    cards.includes(card) ? observeCard(card, { directory, pause, podRanges }) : missingCard(card),
   );
+  const resolvers = config.dns?.servers.filter((server) => isIP(server) && isUnicastAddress(server)) ?? [];
   const links = new SandboxLinks(context.spawner, id);
+  const bare = observed.flatMap(({ link }) => (isBare(link, pause) ? [link.name] : []));
+  const ports = !force && isDeepStrictEqual(bare, before.ports) ? bare : await links.findPorts(bare);
+  const routed = observed.map(({ link }) => (ports.includes(link.name) ? withoutAddresses(link) : link));
+  const entries = planEntries(before.podLink, routed, resolvers);
   for (const [index, card] of all.entries()) await links.rejoin(card, index);
-  if (force || !isDeepStrictEqual(entries, before.entries)) await links.configure(cards, before.entries, entries);
+  if (force || bare.length > ports.length || !isDeepStrictEqual(entries, before.entries))
+    await links.configure(cards, before.entries, entries);
 
   const clients = { ...before.clients };
   for (const { name, dhcp } of cards)
     if (dhcp && !isAlive(clients[name])) clients[name] = await startClient(context, id, name, pause);
-  const after: CardState = { ...before, clients, entries, statuses: observed.map(({ status }) => status) };
+  const after: CardState = { ...before, clients, entries, ports, statuses: observed.map(({ status }) => status) };
   if (isDeepStrictEqual(after, before)) return false;
   // A full disk must not keep a Pod from its address.
   context.sandboxes.updateInMemory(id, { cardState: after });
@@ -114,27 +119,48 @@ function startClient(context: Context, id: string, card: string, pause: ProcessI
   });
 }
 
+/** Whether the card lacks the routes that its IPv4 addresses give it. */
+function isBare({ name, addresses }: CardLink, pause: ProcessId): boolean {
+  return addresses.some((each) => familyOf(each) === 'IPv4' && !each.endsWith('/32')) && lacksRoutes(pause, name);
+}
+
+interface CardSources {
+  readonly directory: string;
+  readonly pause: ProcessId;
+  /** A lease in one of these is not used. It would let whoever answers DHCP draw the traffic of Services to the LAN. */
+  readonly podRanges: readonly string[];
+}
+
 type ObservedCard = { readonly link: CardLink; readonly status: InterfaceStatus };
 
-function observeCard(card: Card, directory: string, pause: ProcessId): ObservedCard {
+function observeCard(card: Card, { directory, pause, podRanges }: CardSources): ObservedCard {
   const { name, mac, parent, defaultRoute } = card;
-  const lease = card.dhcp ? readLease(directory, name) : undefined;
+  const offered = card.dhcp ? readLease(directory, name) : undefined;
+  const clash = offered && podRanges.find((range) => rangeContains(cidr(range), withoutPrefix(offered.address)));
+  const lease = clash ? undefined : offered;
   const addresses = [...(lease ? [lease.address] : []), ...card.addresses];
   const gateways = [...(lease?.gateway ? [lease.gateway] : []), ...card.gateways];
-  const advertised = readAdvertised(pause.pid, name);
+  const advertised = readAdvertised(pause, name);
   const problem = !hasInterface(parent)
     ? `the host's interface ${parent} is gone`
-    : card.dhcp && !lease && noLease(card);
+    : clash
+      ? `its lease of ${withoutPrefix(offered.address)} is not used, as the Pod network has that address`
+      : card.dhcp && !lease && noLease(card);
   return {
     link: { name, addresses, gateways, advertised, defaultRoute },
     status: { name, mac, addresses: [...addresses, ...advertised.addresses], ...(problem && { problem }) },
   };
 }
 
-function missingCard({ name, mac, parent, defaultRoute }: Card): ObservedCard {
+function withoutAddresses({ name, defaultRoute }: Pick<CardLink, 'name' | 'defaultRoute'>): CardLink {
   const none = { addresses: [], gateways: [] };
+  return { name, ...none, advertised: none, defaultRoute };
+}
+
+function missingCard(card: Card): ObservedCard {
+  const { name, mac, parent } = card;
   return {
-    link: { name, ...none, advertised: none, defaultRoute },
+    link: withoutAddresses(card),
     status: { name, mac, addresses: [], problem: `it was deleted or renamed in the Pod, or went with ${parent}` },
   };
 }
