@@ -32,10 +32,8 @@ export async function generalize(engine: Engine, instance: string): Promise<void
     `${instanceUrl(instance)}/${below}?path=${encodeURIComponent(path)}`;
   const copy = await engine.call<Instance & { architecture: string }>('GET', instanceUrl(instance));
   // LXD 5.0's file API fails if the map has a range twice, which LXD itself writes for `raw.idmap`.
-  const { [DISK_ID_MAP_KEY]: stored = '[]' } = copy.config;
-  const map = JSON.stringify(parseEngineIdRanges(stored));
-  // A volume's copy has no map. It counts as kept, so the daemon may be updating it, and LXD fails one of two updates.
-  if (map !== stored) await patchInstance(engine, instance, { config: { [DISK_ID_MAP_KEY]: map } });
+  const map = JSON.stringify(parseEngineIdRanges(copy.config[DISK_ID_MAP_KEY] ?? '[]'));
+  await patchInstance(engine, instance, { config: { [DISK_ID_MAP_KEY]: map } });
   const paths = new Set([...MOUNT_POINTS, MACHINE_ID_FILE, ...DELETED_FILES, ...Object.keys(TEMPLATES)]);
   const files = await readInstanceFiles(engine, copy, [...paths]);
   for (const [path, text] of files) {
