@@ -90,6 +90,9 @@ beforeAll(async () => {
 afterAll(async () => {
   await succeed('delete', 'namespace', ...namespaces, '--ignore-not-found');
   await eventually(async () => (await succeed('get', 'pv', '-o', 'name')) === '', { intervalMs: 300 });
+  // A Pod with no grace period leaves the API before its containers have stopped.
+  const hasContainer = ({ config }) => config['user.lxpod.id'];
+  await eventually(async () => !(await query('/1.0/instances?recursion=1&all-projects=true')).some(hasContainer));
   await stopAgent(daemon);
   for (const name of listed('profile', 'list')) if (name.startsWith('lxpod.')) run(CLIENT, 'profile', 'delete', name);
   for (const cleanUp of cleanUps.toReversed()) await cleanUp();
