@@ -45,7 +45,10 @@ test.each(Array.from({ length: 100 }, (_, seed) => seed))('retention is safe in 
     if (event === 2) store.splice(below(store.length), 1);
     if (event < 4) continue;
 
-    const listOwn = () => store.flatMap((each) => (parseOwnName(schedule, each.name) ? [Object.assign(each, parseBackupName(each.name))] : []));
+    const listOwn = () =>
+      store.flatMap((each) =>
+        parseOwnName(schedule, each.name) ? [Object.assign(each, parseBackupName(each.name))] : [],
+      );
     const name = nextBackupName(schedule, listOwn(), now);
     const retention = pick([{ count: 1 + below(4) }, { maxAge: '3d' }, { count: 1 + below(4), maxAge: '1s' }]);
     expect(findExpired(listOwn(), name, retention), 'before the run has succeeded').toEqual([]);

@@ -14,7 +14,7 @@ const FAILURE = { warnings: [], result: { reason: 'NoSpace', message: 'full' } }
 /** Follows the plans from one time to another, with runs that end at once. Returns when they began. */
 function follow(object, from, until, outcome = SUCCESS) {
   const runs = [];
-  for (let now = at(from); now <= at(until); ) {
+  for (let now = at(from); now <= at(until);) {
     let plan = planSchedule(object, { now });
     if (plan.start) {
       runs.push(new Date(now).toISOString().slice(5, 19));
