@@ -30,7 +30,11 @@ function convertHosts(draft: Draft, hostname: string): void {
   for (const line of readRendered(draft.original, '/etc/hosts').replace(/#.*/g, '').split('\n')) {
     const [ip = '', ...all] = line.trim().toLowerCase().split(/\s+/);
     const names = all.filter((name) => !USUAL_HOSTS.test(name));
-    if (names.every((name) => name === hostname)) continue;
+    if (names.every((name) => name === hostname)) {
+      if (names.length > 0 && !/^(127\.|::1$)/.test(ip))
+        draft.omit(`${ip} ${hostname} in /etc/hosts`, "a Pod's own name leads to its address on the Pod network");
+      continue;
+    }
     const isValid = (name: string): boolean => !ipAddress(ip) && !dnsSubdomain(name);
     for (const name of names.filter((each) => !isValid(each)))
       draft.omit(`${ip} ${name} in /etc/hosts`, 'hostAliases takes only IP addresses and DNS names');

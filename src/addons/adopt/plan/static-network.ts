@@ -30,6 +30,7 @@ const PARSERS: readonly [RegExp, Parser][] = [
   [/^\/etc\/NetworkManager\/system-connections\/[^.]/, parseKeyfile],
   [/^\/etc\/sysconfig\/network-scripts\/ifcfg-[^.]+$/, parseIfcfg],
 ];
+const NO_CARD = { matches: [], addresses: [], gateways: [], servers: [], searches: [], dhcp: false };
 /** The copies that editors and package managers leave beside a file. */
 const BACKUP_FILE = /(~|\.(bak|old|orig|save|swp|dpkg-\w+|rpm\w+))$/;
 
@@ -51,7 +52,7 @@ export function findStaticConfigs(
   });
 }
 
-/** Returns the configuration that is in effect for a card. It is from one file, where ifupdown has several stanzas. */
+/** Returns the configuration that is in effect for a card: one file's stanzas, and what netplan's other files add. */
 export function selectConfigs(configs: readonly StaticConfig[], name: string, mac?: string): StaticConfig[] {
   const isMatch = (pattern: string): boolean => {
     const glob = pattern
@@ -65,7 +66,8 @@ export function selectConfigs(configs: readonly StaticConfig[], name: string, ma
   const [, ...shadowed] = matching.filter(({ file }) => file.endsWith('.network'));
   const candidates = matching.filter((each) => !shadowed.includes(each));
   const { file } = candidates.find(({ addresses }) => addresses.length > 0) ?? candidates[0] ?? {};
-  return candidates.filter((each) => each.file === file);
+  const isNetplan = (path = ''): boolean => path.startsWith('/etc/netplan/');
+  return candidates.filter((each) => each.file === file || (isNetplan(file) && isNetplan(each.file) && !each.dhcp));
 }
 
 const words = (values: readonly string[]): string[] => values.flatMap((value) => value.match(/[^\s,;]+/g) ?? []);
@@ -82,10 +84,13 @@ function withPrefix(address: string, mask?: string): string {
 function parseInterfaces(text: string): ReturnType<Parser> {
   const lines = text.replace(/^\s*#.*/gm, '').replace(/\\\r?\n/g, ' ');
   const stanzas = lines.split(/^\s*(?=(?:iface|auto|allow-\S+|source\S*|mapping)\s)/m);
-  return stanzas.flatMap((stanza) => {
+  return stanzas.flatMap<ReturnType<Parser>[number]>((stanza) => {
     const [[keyword, name = '', family, method = 'static'] = [], ...rows] = stanza
       .split('\n')
       .map((line) => line.trim().split(/\s+/));
+    // The usual directory is read anyway.
+    if (keyword?.startsWith('source') && !/^(\/etc\/network\/)?interfaces\.d\b/.test(name))
+      return { ...NO_CARD, others: [`${keyword} ${name}`] };
     if (keyword !== 'iface' || name === 'lo') return [];
     const values = (key: string): string[] => rows.flatMap(([first, ...rest]) => (first === key ? rest : []));
     return {

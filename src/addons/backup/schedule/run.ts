@@ -110,6 +110,8 @@ async function deleteItems(task: NamespaceTask, items: readonly Item[]): Promise
   for (const item of items) {
     if (task.signal.aborted) break;
     const { name, source, file } = item;
+    // A root that has lost its claim during the run keeps its snapshots.
+    if (!file && !source.startsWith('pvc/')) continue;
     try {
       if (file) await rm(file.path, { force: true });
       else await (await pvcSnapshotSource(task, source.slice('pvc/'.length))).delete(name);

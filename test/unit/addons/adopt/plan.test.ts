@@ -168,6 +168,30 @@ describe('a fixed address', () => {
     expect(omitted).toEqual([expect.stringContaining('route 10.1.0.0/16 via 10.0.0.1')]);
   });
 
+  test('is merged from all of netplan’s files', () => {
+    const card = (settings) => JSON.stringify({ network: { ethernets: { eth0: settings } } });
+    const files = {
+      '/etc/netplan/50-cloud-init.yaml': card({ dhcp4: true }),
+      '/etc/netplan/60-address.yaml': card({ dhcp4: false, addresses: ['192.168.1.5/24'] }),
+      '/etc/netplan/70-router.yaml': card({ routes: [{ to: 'default', via: '192.168.1.1' }] }),
+    };
+    const { cards, omitted } = adopt({ devices: CARD, files });
+    expect(cards.eth0).toEqual({ addresses: ['192.168.1.5/24'], gateway: '192.168.1.1' });
+    expect(omitted).toEqual([]);
+  });
+
+  test('is named if it is in a file that is not read, or stands for the host name', () => {
+    const files = {
+      '/etc/network/interfaces': 'source /etc/network/interfaces.d/*\nsource /srv/lan.conf\n',
+      '/etc/hostname': 'box\n',
+      '/etc/hosts': '127.0.1.1 box\n192.168.1.5 box\n',
+    };
+    expect(adopt({ devices: CARD, files }).omitted.toSorted()).toEqual([
+      '"source /srv/lan.conf" in /etc/network/interfaces',
+      '192.168.1.5 box in /etc/hosts',
+    ]);
+  });
+
   test('comes with only those DNS settings that the API takes', () => {
     const { spec, omitted } = withFiles({
       '/etc/systemd/network/lan.network': '[Network]\nAddress=10.0.0.5/24\nDNS=9.9.9.9#dns.quad9.net',
