@@ -19,6 +19,7 @@ const ON_ONE_ENGINE = {
     'image-layers',
     'image-registry',
     'kubectl',
+    'lan',
     'monitoring',
     'network',
     'nftables',
@@ -39,6 +40,7 @@ const ON_ONE_ENGINE = {
     '*manifests',
   ],
   lxd: [
+    'adopt',
     'backup',
     'cdi',
     'clock',
@@ -75,11 +77,17 @@ const ON_ONE_ENGINE = {
 };
 // The imitation of LXD's snap runs only these. When both engines are tested, it runs them in place of the plain LXD.
 const ON_THE_SNAP = ['claims-on-btrfs', 'doctor', 'roots', 'runtime-*'];
+// When both engines are tested, a second host with Incus takes these, which mostly wait.
+const ON_A_SECOND_HOST = ['engine-commands', 'lan', 'machine-walkthrough', 'recover', 'roots'];
 
-const { BOTH_ENGINES, LXPOD_ENGINE, SNAP_SHARE } = process.env;
+const { BOTH_ENGINES, LXPOD_ENGINE, SHARE } = process.env;
 const toFiles = (names) => names.map((name) => `test/*/${name}.test.ts`);
-const leftToOthers = { incus: ON_ONE_ENGINE.lxd, lxd: [...ON_ONE_ENGINE.incus, ...(SNAP_SHARE ? [] : ON_THE_SNAP)] };
-const exclude = toFiles((BOTH_ENGINES && leftToOthers[LXPOD_ENGINE ?? '']) || []);
+const share = { snap: ON_THE_SNAP, second: ON_A_SECOND_HOST }[SHARE ?? ''];
+const leftToOthers = {
+  incus: [...ON_ONE_ENGINE.lxd, ...ON_A_SECOND_HOST],
+  lxd: [...ON_ONE_ENGINE.incus, ...ON_THE_SNAP],
+};
+const exclude = toFiles((BOTH_ENGINES && !share && leftToOthers[LXPOD_ENGINE ?? '']) || []);
 
 export default defineConfig({
   test: {
@@ -92,7 +100,7 @@ export default defineConfig({
       {
         test: {
           name: 'e2e',
-          include: SNAP_SHARE ? toFiles(ON_THE_SNAP) : ['test/e2e/**/*.test.ts'],
+          include: share ? toFiles(share) : ['test/e2e/**/*.test.ts'],
           exclude,
           testTimeout: 120_000,
           hookTimeout: 120_000,

@@ -32,6 +32,11 @@ export interface Runtime {
   status(): Promise<RuntimeStatus>;
   /** Calls `listener` after each change of state, until the returned function is called. */
   subscribe(listener: (event: RuntimeEvent) => void): () => void;
+  /**
+   * Starts to undo the changes that the engine's users make to the instances, also those made earlier. Each is reported
+   * as a `notice`, so subscribe first.
+   */
+  watchEngine(): void;
 
   /**
    * Creates a Pod's cgroup and namespaces, and attaches its network. If it fails, it removes what it has created.

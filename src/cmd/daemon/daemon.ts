@@ -89,11 +89,15 @@ function startDaemon(options: DaemonOptions): Promise<Component> {
 
     const openScope = async (scope: string, network: Network): Promise<Runtime> => {
       const settings = { scope, paths, engine: engine(), images, network, cgroupDriver, profiles, allow, onWarning };
-      const opened = await openRuntime({ ...settings, watchesEngine: true, refusesPause: scope === 'cri' });
+      const opened = await openRuntime({ ...settings, refusesPause: scope === 'cri' });
       logContainers(opened, log);
       return metrics.addRuntime(scope, opened);
     };
-    const runtime = await components.startWithRetry(async () => openScope('cri', options.network(engine())));
+    const runtime = await components.startWithRetry(async () => {
+      const opened = await openScope('cri', options.network(engine()));
+      opened.watchEngine();
+      return opened;
+    });
 
     const streams = components.add(await openStreamServer({ ...options.streaming, onWarning }));
     const backend = { name, cgroupDriver, streams, onPodCidr, runtime, images: () => images };

@@ -122,6 +122,7 @@ async function start(options: KubeletOptions): Promise<Kubelet> {
     onSync: (node) => podManager.nodeChanged(node),
   });
   await podManager.adoptExistingPods();
+  runtime.watchEngine();
 
   await startScheduler(schedulerManager, podManager, volumes);
   eviction.start(schedulerManager);

@@ -22,8 +22,6 @@ export interface RuntimeOptions extends FeaturePolicy {
   readonly network: Network;
   /** The default is `systemd` if systemd runs the host, and otherwise `cgroupfs`. */
   readonly cgroupDriver?: CgroupDriver;
-  /** Whether to follow the engine's events, and undo its users' changes to the instances. The daemon does. */
-  readonly watchesEngine?: boolean;
   /** Whether to resume a paused container at once. CRI has no such state, so kubelet would keep its Pod Ready. */
   readonly refusesPause?: boolean;
   /** Receives errors from background work, for which no caller is waiting. */

@@ -68,6 +68,7 @@ export async function openRuntime(options: RuntimeOptions): Promise<Runtime> {
   });
   const sweeper = new Sweeper(context);
   let housekeeping: NodeJS.Timeout | undefined;
+  let watching: Promise<void> | undefined;
 
   const close = async (): Promise<void> => {
     clearInterval(housekeeping);
@@ -82,7 +83,6 @@ export async function openRuntime(options: RuntimeOptions): Promise<Runtime> {
     throw error;
   });
   syncPauses(context);
-  if (options.watchesEngine) watchEngine(context).catch(options.onWarning);
   housekeeping = setInterval(() => {
     syncPauses(context);
     markDeadSandboxes(context);
@@ -99,6 +99,7 @@ export async function openRuntime(options: RuntimeOptions): Promise<Runtime> {
       events.on('event', listener);
       return () => void events.off('event', listener);
     },
+    watchEngine: () => void (watching ??= watchEngine(context).catch(options.onWarning)),
 
     runSandbox: async (config) => toSandbox(await runSandbox(context, config)),
     stopSandbox: (id) => stopSandbox(context, id),
