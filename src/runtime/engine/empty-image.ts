@@ -7,7 +7,7 @@ import type { Paths } from '../../base/host/paths.ts';
 import { runProgram } from '../../base/host/program.ts';
 import { withLock } from '../../base/state/lock.ts';
 import type { Engine } from './engine.ts';
-import { type Installation, instanceDirectoryName, poolPath, viaEngineNamespace } from './installation.ts';
+import { type Installation, instancePath, viaEngineNamespace } from './installation.ts';
 import { OWN_POOL } from './own-pool.ts';
 
 const METADATA = `architecture: ${machine()}
@@ -42,7 +42,7 @@ export async function ensureRootDirectory(
   pool = OWN_POOL,
 ): Promise<void> {
   if (installation.kind !== 'lxd') return;
-  const path = poolPath(installation, pool, 'containers', instanceDirectoryName(installation, instance), 'rootfs');
+  const path = instancePath(installation, pool, instance, 'rootfs');
   await mkdir(await viaEngineNamespace(installation, path)).catch(ignoring('EEXIST', 'ENOENT'));
 }
 

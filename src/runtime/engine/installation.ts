@@ -90,6 +90,11 @@ export function poolPath({ directory }: EngineLocation, pool: string, ...below: 
   return join(directory, 'storage-pools', pool, ...below);
 }
 
+/** Returns a path in an instance's directory, as the engine sees it. */
+export function instancePath(installation: Installation, pool: string, instance: string, ...below: string[]): string {
+  return poolPath(installation, pool, 'containers', instanceDirectoryName(installation, instance), ...below);
+}
+
 /**
  * Returns the path by which lxpod can read and write what the engine has at `path`. The two differ under LXD's snap,
  * which mounts its pools in its own mount namespace. The result is valid only until the engine restarts, so don't store

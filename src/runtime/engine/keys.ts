@@ -42,5 +42,7 @@ export const DELETE_PROTECTION_KEY = 'security.protection.delete';
 export const CPU_LIMIT_KEY = 'limits.cpu';
 /** The engine's own key for the ID map by which the owners of an instance's files are shifted on disk. */
 export const DISK_ID_MAP_KEY = 'volatile.last_state.idmap';
+/** The engine's key for the ID map that an instance will run with. */
+export const NEXT_ID_MAP_KEY = 'volatile.idmap.next';
 /** cloud-init's meta-data. Its instance ID decides whether cloud-init runs again. */
 export const META_DATA_KEY = 'user.meta-data';

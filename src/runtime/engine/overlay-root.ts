@@ -17,13 +17,7 @@ import { formatIdRanges, parseEngineIdMap, ROOT_OWNER, toHostOwner } from '../se
 import { BUILT_HELPER, type HelperProcess, spawnHelper } from '../shim/helper.ts';
 import { step, type Step } from '../shim/steps.ts';
 import type { Engine } from './engine.ts';
-import {
-  inspectInstallation,
-  type Installation,
-  instanceDirectoryName,
-  poolPath,
-  viaEngineNamespace,
-} from './installation.ts';
+import { inspectInstallation, type Installation, instancePath, viaEngineNamespace } from './installation.ts';
 import {
   findInstance,
   getRootDisk,
@@ -33,7 +27,7 @@ import {
   patchInstance,
   type Settings,
 } from './instance-api.ts';
-import { DELETE_PROTECTION_KEY, DISK_ID_MAP_KEY, OVERLAY_KEY } from './keys.ts';
+import { DELETE_PROTECTION_KEY, DISK_ID_MAP_KEY, NEXT_ID_MAP_KEY, OVERLAY_KEY } from './keys.ts';
 import { engineHasImage, saveUnpackedImage, unpackedImagePath } from './unpacked-images.ts';
 
 const [LOWER, UPPER, WORK] = ['.lxpod-lower', '.lxpod-upper', '.lxpod-work'];
@@ -41,8 +35,6 @@ const [LOWER, UPPER, WORK] = ['.lxpod-lower', '.lxpod-upper', '.lxpod-work'];
 const FLAT = 'rootfs.flat';
 /** Without `redirect_dir`, a program can't rename a directory that comes from the image. */
 const MOUNT_OPTIONS = `lowerdir=${LOWER},upperdir=${UPPER},workdir=${WORK},redirect_dir=on,index=off,metacopy=off`;
-/** The engine's key for the ID map that an instance will run with. */
-const NEXT_ID_MAP_KEY = 'volatile.idmap.next';
 
 /** Returns undefined unless the instance has `OVERLAY_KEY`. */
 export async function findOverlayRoot(
@@ -75,7 +67,7 @@ export class OverlayRoot {
     this.#installation = installation;
     this.#instance = instance;
     this.#prefix = prefix;
-    this.#directory = poolPath(installation, pool, 'containers', instanceDirectoryName(installation, instance.name));
+    this.#directory = instancePath(installation, pool, instance.name);
     this.#image = unpackedImagePath(installation, pool, this.#fingerprint);
   }
 

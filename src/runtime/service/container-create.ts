@@ -10,6 +10,7 @@ import { containerCgroups } from '../cgroups/paths.ts';
 import type { ContainerConfig } from '../config.ts';
 import { instanceName } from '../engine/instance-api.ts';
 import { plannedSettings } from '../engine/instance-settings.ts';
+import { NEXT_ID_MAP_KEY } from '../engine/keys.ts';
 import { resolveConfinement } from '../security/confinement.ts';
 import { networkOwnerUid, parseEngineIdMap } from '../security/user-namespace.ts';
 import { resolveAnonymousVolumes, withoutCoveringVolumes } from '../spec/anonymous-volumes.ts';
@@ -147,7 +148,7 @@ async function createResources(
 
   let { idMap } = container;
   if (isUnprivilegedSystem(container)) {
-    idMap = parseEngineIdMap(made.config['volatile.idmap.next'] ?? '[]');
+    idMap = parseEngineIdMap(made.config[NEXT_ID_MAP_KEY] ?? '[]');
     if (resolveNamespaces(context.containers, sandbox, container).user !== undefined)
       writeIdMap(getReadyPause(sandbox), idMap);
   }

@@ -5,7 +5,7 @@ import { type Paths, pathsFromEnv } from '../../base/host/paths.ts';
 import { runProgram } from '../../base/host/program.ts';
 import { onThisMember, STAY_ON_MEMBER } from '../engine/cluster.ts';
 import { type Engine, postAndWait } from '../engine/engine.ts';
-import { inspectInstallation, instanceDirectoryName, poolPath, viaEngineNamespace } from '../engine/installation.ts';
+import { inspectInstallation, instancePath, viaEngineNamespace } from '../engine/installation.ts';
 import {
   findInstance,
   getRootDisk,
@@ -120,7 +120,7 @@ async function importKeptRoot(engine: Engine, options: ImportRootOptions): Promi
 
 export async function locateRootFiles(engine: Engine, name: string): Promise<RootFiles> {
   const [installation, root] = await Promise.all([inspectInstallation(engine), getRoot(engine, name)]);
-  const path = poolPath(installation, getPool(root), 'containers', instanceDirectoryName(engine, name), 'rootfs');
+  const path = instancePath(installation, getPool(root), name, 'rootfs');
   return {
     directory: await viaEngineNamespace(installation, path),
     idMap: parseEngineIdMap(root.config[DISK_ID_MAP_KEY] ?? '[]'),

@@ -1,6 +1,6 @@
 import { measureDirectory } from '../../base/host/disk-usage.ts';
 import type { Engine } from '../engine/engine.ts';
-import { inspectInstallation, instanceDirectoryName, poolPath, viaEngineNamespace } from '../engine/installation.ts';
+import { inspectInstallation, instancePath, poolPath, viaEngineNamespace } from '../engine/installation.ts';
 import type { VolumeUsage } from '../snapshots.ts';
 import type { PoolVolume } from '../volumes.ts';
 import { isAlwaysMounted } from './pools.ts';
@@ -11,9 +11,7 @@ export async function measureVolume(engine: Engine, volume: PoolVolume): Promise
   const { pool, instance } = volume;
   if (!(await isAlwaysMounted(engine, pool))) return undefined;
   const installation = await inspectInstallation(engine);
-  const path = instance
-    ? poolPath(installation, pool, 'containers', instanceDirectoryName(engine, instance), 'rootfs')
-    : dataDirectoryIn(installation, volume);
+  const path = instance ? instancePath(installation, pool, instance, 'rootfs') : dataDirectoryIn(installation, volume);
   const { bytes } = await measureDirectory(await viaEngineNamespace(installation, path));
   return { bytes, poolDirectory: await viaEngineNamespace(installation, poolPath(installation, pool)) };
 }

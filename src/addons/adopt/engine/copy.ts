@@ -12,7 +12,7 @@ import {
 } from '../../../runtime/engine/installation.ts';
 import { getRootDisk, instanceUrl, type Settings } from '../../../runtime/engine/instance-api.ts';
 import { keptMarks } from '../../../runtime/engine/kept-instance.ts';
-import { CLAIM_KEY, META_DATA_KEY } from '../../../runtime/engine/keys.ts';
+import { CLAIM_KEY, META_DATA_KEY, NEXT_ID_MAP_KEY } from '../../../runtime/engine/keys.ts';
 import { ensureOwnPool } from '../../../runtime/engine/own-pool.ts';
 import { isTrue, volumeProject } from '../../../runtime/engine/project.ts';
 import { parseEngineIdMap } from '../../../runtime/security/user-namespace.ts';
@@ -83,7 +83,7 @@ export async function openVolume(
   volume: DataClaim['from'],
 ): Promise<OpenVolume> {
   // What the engine neither shifts nor maps, the machine sees through its own ID map.
-  const asMounted = parseEngineIdMap(original['volatile.idmap.current'] ?? original['volatile.idmap.next'] ?? '[]');
+  const asMounted = parseEngineIdMap(original['volatile.idmap.current'] ?? original[NEXT_ID_MAP_KEY] ?? '[]');
   if (typeof volume === 'string') return { directory: volume, idMap: asMounted };
   const isUnmapped = isTrue(volume.config['security.unmapped']);
   const idMap = isUnmapped ? asMounted : parseEngineIdMap(volume.config['volatile.idmap.last'] || '[]');
